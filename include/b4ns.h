@@ -1,0 +1,271 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * libb4ns: give a container's programs sockets of the host, through seccomp
+ * user notification.
+ *
+ * The first half of this file does the whole job: make a policy, put the
+ * filter on the container, attach its notify descriptor to a context, and
+ * dispatch. The second half has three building blocks for a runtime with a
+ * notify loop of its own.
+ *
+ * Failures are negative errno values. A descriptor argument is borrowed
+ * unless it is called consumed; a consumed one is closed on failure too.
+ * Descriptors that the library makes are close-on-exec. An object belongs to
+ * one thread at a time, objects share nothing, and every _free takes NULL.
+ */
+#ifndef B4NS_H
+#define B4NS_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct seccomp_notif; /* <linux/seccomp.h> */
+
+/* Where one is passed (NULL is allowed), a failure leaves a line for the user in it. */
+struct b4ns_error {
+	char message[512];
+};
+
+const char *b4ns_version(void);
+
+/* Whether this kernel has all that b4ns needs: 0, or -ENOSYS and what is missing. */
+int b4ns_check_kernel(struct b4ns_error *error);
+
+/* ---- Policy: which calls get a host socket ---- */
+
+struct b4ns_policy;
+
+int b4ns_policy_new(struct b4ns_policy **policy);
+void b4ns_policy_free(struct b4ns_policy *policy);
+
+/*
+ * Applies one policy flag, named without its dashes: ("publish", "8080:80"),
+ * ("ignore", "auto,10.0.0.0/8"), ("ignore-bind", NULL or "true" or "false").
+ * -ENOENT: no such flag. -EINVAL: a bad value. A failure changes nothing.
+ */
+int b4ns_policy_set(struct b4ns_policy *policy, const char *name, const char *value,
+		    struct b4ns_error *error);
+
+/*
+ * Takes the published host ports that are not yet taken, and holds them until
+ * the policy is freed. Call it early to learn of a clash (-EADDRINUSE) before
+ * the container starts. Forked children share the reservations.
+ */
+int b4ns_policy_reserve(struct b4ns_policy *policy, struct b4ns_error *error);
+
+/* The B4NS_TRAP_ bits that the policy needs of a filter. */
+unsigned b4ns_policy_traps(const struct b4ns_policy *policy);
+
+/* ---- Filter: which calls reach b4ns ---- */
+
+/*
+ * What a container's filter does. 0 stands for one that b4ns did not write:
+ * it must report connect, bind and setsockopt, and its side doors are open.
+ */
+#define B4NS_TRAP_CORE 0x1U	/* the switch, and the whole isolation rule */
+#define B4NS_TRAP_NAMES 0x2U	/* getsockname and getpeername */
+#define B4NS_TRAP_LANDLOCK 0x4U /* Landlock denies the container all TCP of its own */
+
+/*
+ * Confines the calling thread and its future children, sets no_new_privs, and
+ * returns the notify descriptor. Adds B4NS_TRAP_LANDLOCK to *traps where the
+ * kernel has it. -EBUSY: the thread already has a seccomp listener.
+ */
+int b4ns_filter_install(unsigned *traps, struct b4ns_error *error);
+
+/* Adds the rules to a scmp_filter_ctx that allows by default and has none for these calls. */
+int b4ns_filter_add_rules(void *seccomp_ctx, unsigned traps);
+
+/*
+ * The same rules as an OCI linux.seccomp object, in *json (to be freed with
+ * free). With base, a profile in JSON, they are merged into it, and nothing
+ * that it denies is allowed. listenerMetadata records the traps.
+ */
+int b4ns_filter_profile(char **json, const char *listener_path, unsigned traps, const char *base,
+			struct b4ns_error *error);
+
+/* ---- Hand-over: what an OCI runtime sends to listenerPath ---- */
+
+struct b4ns_handover;
+
+int b4ns_handover_new(struct b4ns_handover **handover);
+void b4ns_handover_free(struct b4ns_handover *handover);
+
+/*
+ * Reads what has arrived on an accepted connection, and never waits. 1: the
+ * hand-over is whole. 0: call again when the connection is readable. -EPERM:
+ * the peer is another user. -ENODATA: it left without sending a byte.
+ * -EMSGSIZE: more than 1 MiB. -EPROTO: malformed.
+ */
+int b4ns_handover_read(struct b4ns_handover *handover, int connection, struct b4ns_error *error);
+
+/* For a whole hand-over. The strings last as long as it does, and are untrusted text. */
+const char *b4ns_handover_id(const struct b4ns_handover *handover);
+pid_t b4ns_handover_pid(const struct b4ns_handover *handover);
+unsigned b4ns_handover_traps(const struct b4ns_handover *handover);
+/* listenerMetadata without the record of the traps; never NULL. */
+const char *b4ns_handover_metadata(const struct b4ns_handover *handover);
+/* The notify descriptor, which the caller now owns. -EBADF the second time. */
+int b4ns_handover_take_fd(struct b4ns_handover *handover);
+
+/* ---- Context: serves one container ---- */
+
+struct b4ns_context;
+
+/* priority is a syslog level. The message is one line, without its newline. */
+typedef void b4ns_log_fn(void *data, int priority, const char *message);
+
+/*
+ * A promise that no other thread or signal handler uses this process's
+ * descriptors during a call, and that it holds no POSIX record locks. An epoll
+ * registration is then renewed without a short-lived child.
+ */
+#define B4NS_SINGLE_THREADED 0x100U
+
+/*
+ * pid is a process in the container's network namespace that has not yet run
+ * the container's code. The calling thread's network namespace is the host's.
+ * flags are the filter's B4NS_TRAP_ bits, and B4NS_SINGLE_THREADED. The policy
+ * is reserved, and must outlive the context unchanged.
+ *
+ * The context may start helper processes, which raise no SIGCHLD. A container
+ * can stall whoever serves it, so give each its own thread or process.
+ */
+int b4ns_context_new(struct b4ns_context **context, struct b4ns_policy *policy, pid_t pid,
+		     unsigned flags, struct b4ns_error *error);
+void b4ns_context_free(struct b4ns_context *context);
+
+/* Reports messages of max_priority and more urgent ones. The default is silence. */
+void b4ns_context_set_log(struct b4ns_context *context, b4ns_log_fn *log, void *data,
+			  int max_priority);
+
+/* Where b4ns-memopen is, if not where it was installed. */
+int b4ns_context_set_memopen(struct b4ns_context *context, const char *path);
+
+/* Serves a notify descriptor (consumed): the container's first, and one for each exec. */
+int b4ns_context_attach(struct b4ns_context *context, int notify_fd);
+
+/*
+ * Serves calls until wake_fd (-1 for none) is readable, then returns 1, or
+ * until no attached descriptor has a process left, then returns 0. This is
+ * the fastest way to wait: the kernel hands over the caller's CPU directly.
+ */
+int b4ns_context_run(struct b4ns_context *context, int wake_fd);
+
+/*
+ * For another event loop: whenever this descriptor (the context's) is
+ * readable, dispatch. That does the work that is due, waits for nothing, and
+ * returns how many attached descriptors still have a process.
+ */
+int b4ns_context_fd(struct b4ns_context *context);
+int b4ns_context_dispatch(struct b4ns_context *context);
+
+/*
+ * For a runtime that receives notifications itself. 1: the call is b4ns's, and
+ * is answered now or from a later dispatch, so notify_fd must stay open as
+ * long as the context. 0: it is not, and is left unanswered.
+ */
+int b4ns_context_handle(struct b4ns_context *context, int notify_fd,
+			const struct seccomp_notif *request);
+
+/* ---- Building block: state for sockets ---- */
+
+/*
+ * Keeps a block of the caller's for each socket. The key is the socket, not
+ * its number, so the state follows it through dup, fork, exec and SCM_RIGHTS.
+ * The table holds no reference to a socket, and notices when one is gone.
+ */
+struct b4ns_fdtable;
+
+/* release (or NULL) is called on a state before it is freed. limit bounds the live records. */
+int b4ns_fdtable_new(struct b4ns_fdtable **table, size_t state_size, size_t limit,
+		     void (*release)(void *state));
+void b4ns_fdtable_free(struct b4ns_fdtable *table);
+
+/* The socket's state, zeroed if it is new. -ENOBUFS at the limit. May sweep. */
+int b4ns_fdtable_track(struct b4ns_fdtable *table, int sock, void **state);
+/* The socket's state, or NULL. */
+void *b4ns_fdtable_find(const struct b4ns_fdtable *table, int sock);
+/* The state after previous, the first after NULL, and NULL after the last. */
+void *b4ns_fdtable_next(const struct b4ns_fdtable *table, const void *previous);
+void b4ns_fdtable_forget(struct b4ns_fdtable *table, void *state);
+/* Drops the records of closed sockets now, and returns how many records remain. */
+int b4ns_fdtable_sweep(struct b4ns_fdtable *table);
+
+/* ---- Building block: the options of one TCP socket ---- */
+
+struct b4ns_sockopts;
+
+int b4ns_sockopts_new(struct b4ns_sockopts **options);
+void b4ns_sockopts_free(struct b4ns_sockopts *options);
+
+#define B4NS_SOCKOPT_READ_BACK 0x1U   /* replayed without a record, so it needs no trap */
+#define B4NS_SOCKOPT_CARRIED 0x2U     /* replay can carry it */
+#define B4NS_SOCKOPT_NEEDS_VALUE 0x4U /* the kernel cannot report it: record the value */
+#define B4NS_SOCKOPT_REDIRECTS 0x8U   /* can steer packets: never allow it on a host socket */
+
+/* The B4NS_SOCKOPT_ bits of an option. For one that is not carried, *why (or NULL) says why. */
+unsigned b4ns_sockopts_classify(int level, int name, const char **why);
+
+/*
+ * Notes that the program sets an option. Replay asks the kernel what it
+ * accepted, so the call may yet fail, and value may be NULL. The exception is
+ * B4NS_SOCKOPT_NEEDS_VALUE: pass the value, once the kernel has accepted it.
+ */
+int b4ns_sockopts_record(struct b4ns_sockopts *options, int level, int name, const void *value,
+			 size_t length);
+
+/*
+ * Gives the new socket `to` the options of `from`: the recorded ones (options
+ * may be NULL) and those that are read back. -EOPNOTSUPP: `from` has one that
+ * cannot be carried, which the error names.
+ */
+int b4ns_sockopts_replay(const struct b4ns_sockopts *options, int from, int to,
+			 struct b4ns_error *error);
+
+/* ---- Building block: replacing a socket in the caller of a notification ---- */
+
+/*
+ * These move sockets and decide nothing. Whoever uses them alone must keep the
+ * isolation rule of b4ns(7). -ENOENT means that the notification is no longer
+ * valid: a signal has interrupted the call, and it may come again.
+ */
+struct b4ns_switch;
+
+/* flags: B4NS_SINGLE_THREADED, and B4NS_TRAP_CORE if every epoll_create is passed on. */
+int b4ns_switch_new(struct b4ns_switch **sw, unsigned flags);
+void b4ns_switch_free(struct b4ns_switch *sw);
+
+/* Copies from the caller's memory. A b4ns_switch_take afterwards proves whose it was. */
+int b4ns_switch_read(struct b4ns_switch *sw, const struct seccomp_notif *request, uint64_t address,
+		     void *buffer, size_t length);
+
+/* Returns a copy of the caller's descriptor `number`, if the notification is still valid. */
+int b4ns_switch_take(struct b4ns_switch *sw, int notify_fd, const struct seccomp_notif *request,
+		     int number);
+
+/*
+ * Puts `replacement` behind `number` and its duplicates in the caller. `taken`
+ * (consumed) is what b4ns_switch_take returned. Close-on-exec, status flags,
+ * the signal owner and epoll registrations are kept. It sends no reply.
+ */
+int b4ns_switch_replace(struct b4ns_switch *sw, int notify_fd, const struct seccomp_notif *request,
+			int number, int taken, int replacement);
+
+/*
+ * Answers an epoll_create or epoll_create1 with a new set. Knowing of every
+ * set spares each replace a scan of the caller's descriptors.
+ */
+int b4ns_switch_epoll_create(struct b4ns_switch *sw, int notify_fd,
+			     const struct seccomp_notif *request, int epoll_flags);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

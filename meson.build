@@ -1,0 +1,33 @@
+project('b4ns', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+helper_dir = get_option('libexecdir') / 'b4ns'
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DB4NS_VERSION="@0@"'.format(meson.project_version()),
+  '-DB4NS_HELPER_DIR="@0@"'.format(get_option('prefix') / helper_dir),
+  cc.get_supported_arguments(
+    '-Wformat=2', '-Wmissing-prototypes', '-Wshadow', '-Wstrict-prototypes', '-Wundef', '-Wvla',
+    '-Wno-missing-field-initializers', '-fstack-protector-strong',
+  ),
+  language: 'c',
+)
+
+libseccomp = dependency('libseccomp', version: '>= 2.5.0')
+libcap = dependency('libcap')
+libmnl = dependency('libmnl')
+libcjson = dependency('libcjson')
+
+subdir('src/base')
+subdir('src/libb4ns')
+subdir('src/common')
+subdir('src/supervisor')
+subdir('tools')
+subdir('man')
+subdir('tests')

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+/* From a notification's architecture and number to the call that it is. */
+#pragma once
+
+#include <linux/seccomp.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum syscall_kind {
+	SYSCALL_UNKNOWN,
+	SYSCALL_CONNECT,
+	SYSCALL_BIND,
+	SYSCALL_LISTEN,
+	SYSCALL_SETSOCKOPT,
+	SYSCALL_GETSOCKNAME,
+	SYSCALL_GETPEERNAME,
+	SYSCALL_EPOLL_CREATE,
+	SYSCALL_EPOLL_CREATE1,
+	SYSCALL_SHARE_TABLE, /* clone with CLONE_FILES and without CLONE_THREAD */
+	SYSCALL_SOCKETCALL,
+	SYSCALL_HARMLESS, /* only bypass4netns's profile reports it: close, fcntl, exits */
+};
+
+struct syscall_number {
+	__u32 arch;
+	int nr;
+	enum syscall_kind kind;
+	bool compat; /* a 32-bit caller on a 64-bit kernel: pointers are 4 bytes */
+};
+
+struct syscall_map {
+	size_t count;
+	struct syscall_number numbers[64];
+};
+
+void syscall_map_init(struct syscall_map *map);
+
+/* NULL for a call that is not ours. */
+const struct syscall_number *syscall_map_find(const struct syscall_map *map,
+					      const struct seccomp_data *data);
