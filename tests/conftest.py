@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: MIT
+"""Runs pytest inside the sandbox and gives each test a lab of its own."""
+
+import os
+
+import harness
+import pytest
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main():
+    harness.enter()
+
+
+@pytest.fixture
+def lab():
+    with harness.Lab() as lab:
+        yield lab
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    """Show what a failed test's processes printed."""
+    report = (yield).get_result()
+    if report.failed and (lab := item.funcargs.get("lab")) and report.when == "call":
+        report.sections.append(("processes", "\n\n".join(map(repr, lab.processes[-20:]))))
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") == "true" and reporter.stats.get("skipped"):
+        reporter.write_line("\nwith CI=true, a skipped test fails the run", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,1 @@
+executable('without', 'without.c', dependencies: libseccomp)

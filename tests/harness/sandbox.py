@@ -1,0 +1,162 @@
+# SPDX-License-Identifier: MIT
+"""Private mount, pid and network namespaces for the calling process.
+
+After enter(), the caller is root there (in a user namespace, if an ordinary user started
+it) and sees the same pids and paths as everything that it starts. /run and the account
+files are private, the build in $B4NS_BUILD (default build/) appears installed under its
+prefix, and the user UID exists, with subordinate ids. When the caller ends, the kernel
+ends every other process in the namespace.
+
+    program("isolation/NAME")   a program built under tests/, where UID can run it
+    installed("libexecdir")     a directory of the installation, by its Meson name
+    with hidden(path): ...      an installed directory looks empty
+"""
+
+import contextlib
+import ctypes
+import functools
+import json
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("B4NS_BUILD", SOURCE / "build")).resolve()
+ROOT = Path("/run/lab")
+PROGRAMS = ROOT / "programs"
+DESTDIR = ROOT / "destdir"
+
+# All within the 65,536 subordinate ids that an ordinary user has to give.
+UID = GID = 1000
+SUBID_START, SUBID_COUNT = 10000, 50000
+
+ETC = {
+    "passwd": f"root:x:0:0::/:/bin/sh\nlab:x:{UID}:{GID}::/:/bin/sh\n"
+    "nobody:x:65534:65534::/:/bin/false\n",
+    "group": f"root:x:0:\nlab:x:{GID}:\nnogroup:x:65534:\n",
+    "subuid": f"lab:{SUBID_START}:{SUBID_COUNT}\n",
+    "subgid": f"lab:{SUBID_START}:{SUBID_COUNT}\n",
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+    "hosts": "127.0.0.1 localhost\n::1 localhost\n",
+    "resolv.conf": "",
+}
+
+_INSIDE = "B4NS_LAB_INSIDE"
+_PR_SET_PDEATHSIG = 1
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def enter():
+    """Start this Python program again inside the sandbox, where the call returns."""
+    os.environ["PATH"] += ":/usr/sbin:/sbin"
+    if not os.environ.pop(_INSIDE, None):
+        _restart_inside()
+    _become_init()
+    os.umask(0o022)
+    _mount("-t", "tmpfs", "-o", "mode=755", "lab", "/run")
+    PROGRAMS.mkdir(parents=True)
+    _replace_etc()
+    _prepare_for_runtimes()
+    _install()
+
+
+def _restart_inside():
+    if not (BUILD / "meson-info").is_dir():
+        sys.exit(f"no build in {BUILD}: run tests/run, or set B4NS_BUILD")
+    unshare = ["unshare", "--mount", "--net", "--pid", "--mount-proc", "--kill-child"]
+    if os.geteuid() != 0:
+        unshare += ["--map-root-user", "--map-auto"]
+        if subprocess.run([*unshare, "true"], check=False).returncode != 0:
+            sys.exit("the lab needs user namespaces and ids in /etc/subuid and /etc/subgid")
+    sys.stdout.flush()
+    libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    os.environ[_INSIDE] = "1"
+    os.execvp("unshare", [*unshare, sys.executable, *sys.orig_argv[1:]])
+
+
+def _become_init():
+    """Leave pid 1 behind to reap orphans, and return in its child."""
+    child = os.fork()
+    if child == 0:
+        return
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    while True:
+        pid, status = os.wait()
+        if pid == child:
+            os._exit(os.waitstatus_to_exitcode(status) & 0xFF)
+
+
+def _mount(*args):
+    subprocess.run(["mount", "--no-mtab", *args], check=True)
+
+
+def _replace_etc():
+    (ROOT / "etc").mkdir()
+    for name, text in ETC.items():
+        ours, theirs = ROOT / "etc" / name, Path("/etc", name).resolve()
+        ours.write_text(text)
+        if theirs.is_relative_to("/run"):  # where resolv.conf often points
+            theirs.parent.mkdir(parents=True, exist_ok=True)
+            theirs.touch()
+        _mount("--bind", ours, theirs)
+
+
+def _prepare_for_runtimes():
+    # crun 1.8 refuses a hybrid cgroup layout even when told to leave cgroups alone.
+    if not Path("/sys/fs/cgroup/cgroup.controllers").exists():
+        _mount("-t", "tmpfs", "lab", "/sys/fs/cgroup")
+        subprocess.run(
+            ["unshare", "--cgroup", "mount", "-n", "-r", "-t", "cgroup2", "lab", "/sys/fs/cgroup"],
+            check=True,
+        )
+    # Set-user-ID counts only if the file's owner is mapped, and the real root may not be.
+    for tool in filter(None, map(shutil.which, ["newuidmap", "newgidmap"])):
+        copy = shutil.copy(tool, ROOT)
+        os.chmod(copy, 0o4755)
+        _mount("--bind", copy, tool)
+    # slirp4netns and pasta open this as UID. Only the real root can make a node.
+    tun = Path("/dev/net/tun")
+    if tun.exists() and tun.stat().st_uid == 0 and not tun.stat().st_mode & stat.S_IWOTH:
+        os.mknod(ROOT / "tun", stat.S_IFCHR, tun.stat().st_rdev)
+        os.chmod(ROOT / "tun", 0o666)
+        _mount("--bind", ROOT / "tun", tun)
+
+
+@functools.cache
+def installed(option):
+    """The directory that a Meson option such as "bindir" or "prefix" names."""
+    options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
+    values = {o["name"]: o["value"] for o in options}
+    return Path(values["prefix"], values[option])
+
+
+def _install():
+    """Lay the installation over its prefix, so that compiled-in paths hold."""
+    install = ["meson", "install", "-C", BUILD, "--no-rebuild", "--quiet", "--destdir", DESTDIR]
+    subprocess.run(install, check=True)
+    prefix = installed("prefix")
+    _mount("-t", "overlay", "-o", f"lowerdir={DESTDIR}{prefix}:{prefix}", "lab", prefix)
+
+
+@functools.cache
+def program(name):
+    """The path of a copy of BUILD/tests/NAME; UID may be unable to read the build."""
+    copy = PROGRAMS / name
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(BUILD / "tests" / name, copy)
+    copy.chmod(0o755)
+    return str(copy)
+
+
+@contextlib.contextmanager
+def hidden(directory):
+    """Make a directory look empty."""
+    _mount("-t", "tmpfs", "-o", "mode=755", "lab", directory)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--no-mtab", "--lazy", directory], check=True)

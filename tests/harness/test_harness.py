@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: MIT
+"""What the other tests assume of the lab."""
+
+import errno
+
+import harness
+import pytest
+
+
+def test_commands_run_unprivileged(lab):
+    status = lab.host.run(["cat", "/proc/self/status"]).stdout
+    assert f"Uid:\t{harness.UID}\t{harness.UID}\t" in status
+    assert "CapPrm:\t0000000000000000" in status
+
+
+@pytest.mark.parametrize("runtime", ["crun", "runc"])
+@pytest.mark.parametrize("uid", [0, 33])
+def test_container_has_no_network_of_its_own(lab, runtime, uid):
+    container = lab.container(runtime, ["cat"], None, uid=uid)
+    assert container.exec(["id", "-u"]).stdout == f"{uid}\n"
+    assert container.exec(["ip", "route", "show", "default"]).stdout == ""
+
+
+# x86-64 and the generic table agree on the numbers from 424 up.
+PROBES = {
+    "buf-lock": ("socket.socket().getsockopt(socket.SOL_SOCKET, 72)", errno.ENOPROTOOPT),
+    "netns-cookie": ("socket.socket().getsockopt(socket.SOL_SOCKET, 71, 8)", errno.ENOPROTOOPT),
+    "pidfd-thread": ("os.pidfd_open(os.getpid(), os.O_EXCL)", errno.EINVAL),
+    "pidfd-getfd": ("c.syscall(438, -1, 0, 0)", errno.ENOSYS),
+    "landlock": ("c.syscall(444, None, 0, 1)", errno.ENOSYS),
+    "process-vm": ("c.process_vm_readv(0, None, 0, None, 0, 0)", errno.ENOSYS),
+    "sync-wake-up": ("c.ioctl(-1, 0x40082104, 1)", errno.EINVAL),
+}
+
+
+@pytest.mark.parametrize("feature", PROBES)
+def test_without_hides_a_feature(lab, feature):
+    call, error = PROBES[feature]
+    script = f"""
+import ctypes, os, socket
+c = ctypes.CDLL(None, use_errno=True)
+try:
+    print(ctypes.get_errno() if {call} == -1 else 0)
+except OSError as error:
+    print(error.errno)
+"""
+    without = [harness.program("harness/without"), feature, "--"]
+    assert int(lab.host.run([*without, "python3", "-c", script]).stdout) == error

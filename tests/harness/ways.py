@@ -1,0 +1,182 @@
+# SPDX-License-Identifier: MIT
+"""Ways to run one command, with one set of policy flags, on the lab's host.
+
+    way = lab.way(name, flags=[], without=[], **container_options)
+    way.run(argv), way.spawn(argv)      as on a machine; each is a new container
+    way.serve(argv, port)               spawn, then wait for a listener on the host's port
+    way.supervisor                      shared by the way's containers, or None
+
+    native                  no b4ns and no namespace: the flags are unused
+    b4ns-run                CONFINED is this, crun and runc; WAYS adds native
+    crun, runc              rootless, with the profile from --print-profile
+    crun-eight, runc-eight  EIGHT_CALL: with bypass4netns's profile
+
+`without` names kernel features to hide from b4ns-run or the supervisor: see without.c.
+
+The parts, for tests that need them:
+
+    s = lab.supervisor(flags=[], without=[])    returns once it listens
+    s.socket, s.process
+    s.profile(), s.eight_call_profile()         a linux.seccomp object
+    c = lab.container("crun", argv, seccomp, **container_options)   seccomp may be None
+    c.exec(argv), c.spawn(argv)                 run or start another process in it
+    c.init_pid(), c.id                          and all that a Process has
+
+Container options: uid (0; any other is a subordinate id), caps (names such as
+"CAP_NET_ADMIN"; by default CAP_NET_BIND_SERVICE for uid 0), filter_flags (such as
+"SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV"), metadata (added to listenerMetadata),
+annotations, env, and edit, a function that may change the finished config.json.
+A container has only loopback, and sees /usr, /etc, lab.dir and the test programs.
+"""
+
+import json
+import os
+import select
+
+from . import sandbox
+from .process import TIMEOUT, Process, Runner
+
+CONFINED = ["b4ns-run", "crun", "runc"]
+WAYS = ["native", *CONFINED]
+EIGHT_CALL = ["crun-eight", "runc-eight"]
+
+_EIGHT_CALLS = "bind close connect setsockopt fcntl _exit exit_group getpeername"
+_RUNTIMES = {"crun": ["crun", "--cgroup-manager=disabled"], "runc": ["runc"]}
+
+
+def _hiding(features):
+    return [sandbox.program("harness/without"), ",".join(features), "--"] if features else []
+
+
+class Supervisor:
+    def __init__(self, lab, flags=(), without=()):
+        self.lab = lab
+        self.socket = lab.runtime_dir / lab.unique("socket").name
+        self.argv = [*_hiding(without), "b4ns-supervisor", f"--socket={self.socket}", *flags]
+        ours, theirs = os.pipe()
+        with open(ours, "rb", buffering=0) as ready:
+            self.process = lab.host.spawn([*self.argv, f"--ready-fd={theirs}"], pass_fds=[theirs])
+            os.close(theirs)
+            if not (select.select([ready], [], [], TIMEOUT)[0] and ready.read(1)):
+                raise AssertionError(f"the supervisor did not start:\n{self.process}")
+
+    def profile(self):
+        return json.loads(self.lab.host.run([*self.argv, "--print-profile"]).stdout)
+
+    def eight_call_profile(self):
+        return {
+            "defaultAction": "SCMP_ACT_ALLOW",
+            "listenerPath": str(self.socket),
+            "syscalls": [{"names": _EIGHT_CALLS.split(), "action": "SCMP_ACT_NOTIFY"}],
+        }
+
+
+class Container(Process, Runner):
+    """The runtime's process, which passes on the output, signals and status of the first."""
+
+    lab = runtime = id = spec = None
+    exec = Runner.run
+
+    def spawn(self, argv, **options):
+        spec = self.lab.unique("process")  # without one, crun falls back to uid 0
+        spec.write_text(json.dumps(self.spec | {"args": [str(word) for word in argv]}))
+        self.init_pid()
+        return self.lab.host.spawn([*self.runtime, "exec", "--process", spec, self.id], **options)
+
+    def init_pid(self):
+        def running():
+            state = self.lab.host.run([*self.runtime, "state", self.id], check=False)
+            return '"running"' in state.stdout and json.loads(state.stdout)["pid"]
+
+        return self.until(running, "the container's start")
+
+    def kill(self):
+        if self.returncode is None:  # its processes are in a session of their own
+            self.lab.host.spawn([*self.runtime, "kill", self.id, "KILL"]).wait()
+        super().kill()
+
+
+def _config(lab, argv, *, uid=0, caps=None, env=None, annotations=None):
+    if caps is None:
+        caps = ["CAP_NET_BIND_SERVICE"] if uid == 0 else []
+    shared = ["/usr", "/etc", str(sandbox.PROGRAMS), str(lab.dir)]
+    ids = [
+        {"containerID": 0, "hostID": sandbox.UID, "size": 1},
+        {"containerID": 1, "hostID": sandbox.SUBID_START, "size": sandbox.SUBID_COUNT},
+    ]
+    sets = ["bounding", "effective", "permitted", "inheritable", "ambient"]
+    return {
+        "ociVersion": "1.0.2",
+        "root": {"path": "rootfs"},
+        "annotations": annotations or {},
+        "process": {
+            "args": [str(word) for word in argv],
+            "cwd": str(lab.dir),
+            "env": [f"{name}={value}" for name, value in (lab.env | (env or {})).items()],
+            "user": {"uid": uid, "gid": uid},
+            "capabilities": dict.fromkeys(sets, caps),
+            "noNewPrivileges": True,
+        },
+        "mounts": [
+            {"destination": "/proc", "type": "proc", "source": "proc"},
+            {"destination": "/dev", "type": "tmpfs", "source": "tmpfs", "options": ["mode=755"]},
+            {"destination": "/tmp", "type": "tmpfs", "source": "tmpfs"},
+            *({"destination": d, "type": "bind", "source": d, "options": ["rbind"]} for d in shared),
+        ],
+        "linux": {
+            "namespaces": [{"type": t} for t in ["user", "mount", "pid", "network", "ipc", "uts"]],
+            "uidMappings": ids,
+            "gidMappings": ids,
+        },
+    }
+
+
+def start_container(
+    lab, runtime, argv, seccomp, *, filter_flags=(), metadata=None, edit=None, **options
+):
+    config = _config(lab, argv, **options)
+    if seccomp:
+        seccomp = config["linux"]["seccomp"] = dict(seccomp)
+        if filter_flags:
+            seccomp["flags"] = [*seccomp.get("flags", []), *filter_flags]
+        if metadata:
+            seccomp["listenerMetadata"] = f"{seccomp.get('listenerMetadata', '')} {metadata}"
+    if edit:
+        edit(config)
+
+    bundle = lab.mkdir(lab.unique("container"))
+    (bundle / "config.json").write_text(json.dumps(config))
+    rootfs = lab.mkdir(bundle / "rootfs")
+    for name in "bin", "sbin", "lib", "lib64":
+        (rootfs / name).symlink_to(f"usr/{name}")
+
+    command = [*_RUNTIMES[runtime], "--root", lab.runtime_dir / runtime]
+    container = lab.host.spawn([*command, "run", "--bundle", bundle, bundle.name], kind=Container)
+    container.lab, container.runtime, container.id = lab, command, bundle.name
+    container.spec = config["process"]
+    return container
+
+
+class Way(Runner):
+    def __init__(self, lab, name, flags=(), without=(), **container_options):
+        self.lab, self.name = lab, name
+        self.supervisor = None
+        if name == "native":
+            self._prefix = []
+        elif name == "b4ns-run":
+            self._prefix = [*_hiding(without), "b4ns-run", *flags, "--"]
+        else:
+            self.supervisor = lab.supervisor(flags, without)
+            self._runtime, _, eight = name.partition("-")
+            self._seccomp = (
+                self.supervisor.eight_call_profile() if eight else self.supervisor.profile()
+            )
+            self._options = container_options
+
+    def spawn(self, argv, **options):
+        if not self.supervisor:
+            return self.lab.host.spawn([*self._prefix, *argv], **options)
+        return self.lab.container(self._runtime, argv, self._seccomp, **self._options | options)
+
+    def serve(self, argv, port, **options):
+        return self.lab.host.listening(self.spawn(argv, **options), port)
