@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: MIT */
+/* The rules of traps.c as a BPF program, and putting it on a thread. */
+#include <linux/filter.h>
+#include <linux/landlock.h>
+#include <seccomp.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "cleanup.h"
+#include "error.h"
+#include "traps.h"
+
+#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
+#endif
+#ifndef LANDLOCK_ACCESS_NET_BIND_TCP
+#define LANDLOCK_ACCESS_NET_BIND_TCP (1ULL << 0)
+#define LANDLOCK_ACCESS_NET_CONNECT_TCP (1ULL << 1)
+#endif
+
+static int add_trap(scmp_filter_ctx ctx, const struct trap *trap)
+{
+	uint32_t action = trap->refusal ? SCMP_ACT_ERRNO(trap->refusal) : SCMP_ACT_NOTIFY;
+	int nr = seccomp_syscall_resolve_name(trap->name);
+	struct cubes caught, passed;
+	int r = trap_divide(trap, &caught, &passed);
+
+	for (size_t i = 0; i < caught.count && r == 0; i++) {
+		const struct cube *cube = &caught.items[i];
+		struct scmp_arg_cmp conditions[CUBE_ARGS];
+		unsigned count = 0;
+
+		for (unsigned arg = 0; arg < CUBE_ARGS; arg++)
+			if (cube->mask[arg])
+				conditions[count++] = SCMP_CMP(arg, SCMP_CMP_MASKED_EQ,
+							       cube->mask[arg], cube->value[arg]);
+		r = seccomp_rule_add_array(ctx, action, nr, count, conditions);
+	}
+	return r;
+}
+
+int b4ns_filter_add_rules(void *seccomp_ctx, unsigned traps)
+{
+	int r = traps_check(traps, NULL);
+
+	for (const struct trap *trap = trap_table; trap->name && r == 0; trap++)
+		if (trap->group & traps)
+			r = add_trap(seccomp_ctx, trap);
+	return r;
+}
+
+static int export_filter(unsigned traps, int fd)
+{
+	scmp_filter_ctx ctx = seccomp_init(SCMP_ACT_ALLOW);
+	int r;
+
+	if (!ctx)
+		return -ENOMEM;
+	r = seccomp_attr_set(ctx, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));
+	for (const struct trap_arch *arch = trap_arches; arch->name && r == 0; arch++)
+		if (arch->compat)
+			r = seccomp_arch_add(ctx, arch->token);
+	if (r == 0)
+		r = b4ns_filter_add_rules(ctx, traps);
+	if (r == 0)
+		r = seccomp_export_bpf(ctx, fd);
+	seccomp_release(ctx);
+	return r;
+}
+
+/* Returns the number of instructions. seccomp_load cannot ask for all the flags that we want. */
+static int compile(unsigned traps, struct sock_filter code[static BPF_MAXINSNS])
+{
+	cleanup_close int fd = or_errno(memfd_create("b4ns-filter", MFD_CLOEXEC));
+	int r = fd < 0 ? fd : export_filter(traps, fd);
+
+	if (r == 0)
+		r = or_errno(pread(fd, code, BPF_MAXINSNS * sizeof(*code), 0));
+	return r < 0 ? r : r / (int)sizeof(*code);
+}
+
+/* Enters a domain with no rule for the rights that it handles. Before ABI 4 it cannot be made. */
+static bool deny_own_tcp(void)
+{
+	const struct {
+		uint64_t handled_access_fs, handled_access_net;
+	} attr = { 0, LANDLOCK_ACCESS_NET_BIND_TCP | LANDLOCK_ACCESS_NET_CONNECT_TCP };
+	cleanup_close int ruleset =
+		or_errno(syscall(SYS_landlock_create_ruleset, &attr, sizeof(attr), 0));
+
+	return ruleset >= 0 && syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
+}
+
+static int load(const struct sock_fprog *program, unsigned long flags)
+{
+	/* Without SPEC_ALLOW, a kernel before 5.16 slows every filtered process with SSBD. */
+	flags |= SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+	return or_errno(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, program));
+}
+
+int b4ns_filter_install(unsigned *traps, struct b4ns_error *error)
+{
+	cleanup_free struct sock_filter *code = calloc(BPF_MAXINSNS, sizeof(*code));
+	struct sock_fprog program = { .filter = code };
+	int r = traps_check(*traps, error);
+
+	if (r < 0)
+		return r;
+	r = code ? compile(*traps, code) : -ENOMEM;
+	if (r < 0)
+		return error_set(error, r, "cannot compile the seccomp filter: %s", strerror(-r));
+	program.len = r;
+
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+		return error_set(error, -errno, "cannot set no_new_privs: %s", strerror(errno));
+	*traps &= ~B4NS_TRAP_LANDLOCK;
+	if (deny_own_tcp())
+		*traps |= B4NS_TRAP_LANDLOCK;
+
+	r = load(&program, SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+	if (r == -EINVAL) /* before Linux 5.19 */
+		r = load(&program, 0);
+	if (r == -EBUSY)
+		return error_set(error, r,
+				 "cannot install the seccomp filter: this process already has a "
+				 "seccomp listener, and Linux allows only one (start outside b4ns "
+				 "or the other sandbox)");
+	if (r < 0)
+		return error_set(error, r, "cannot install the seccomp filter: %s", strerror(-r));
+	return r;
+}

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: MIT */
+/* What b4ns needs of the kernel. Each feature is tried, since a version says too little. */
+#include <linux/seccomp.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "cleanup.h"
+#include "error.h"
+
+#ifndef SO_NETNS_COOKIE
+#define SO_NETNS_COOKIE 71
+#endif
+
+const char *b4ns_version(void)
+{
+	return B4NS_VERSION;
+}
+
+static int try_notify(void)
+{
+	const uint32_t action = SECCOMP_RET_USER_NOTIF;
+
+	return or_errno(syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &action));
+}
+
+static int try_getfd(void)
+{
+	cleanup_close int self = or_errno(syscall(SYS_pidfd_open, getpid(), 0));
+	cleanup_close int copy =
+		self < 0 ? self : or_errno(syscall(SYS_pidfd_getfd, self, self, 0));
+
+	return copy < 0 ? copy : 0;
+}
+
+/* The youngest feature. It vouches for ADDFD, which only a listener could try. */
+static int try_netns_cookie(void)
+{
+	cleanup_close int sock = or_errno(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+	uint64_t cookie;
+	socklen_t length = sizeof(cookie);
+
+	if (sock < 0)
+		return sock;
+	return or_errno(getsockopt(sock, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &length));
+}
+
+static const struct {
+	const char *name;
+	int (*try)(void);
+} features[] = {
+	{ "seccomp user notification", try_notify },
+	{ "pidfd_getfd", try_getfd },
+	{ "SO_NETNS_COOKIE", try_netns_cookie },
+};
+
+int b4ns_check_kernel(struct b4ns_error *error)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
+		int r = features[i].try();
+
+		if (r < 0)
+			return error_set(
+				error, -ENOSYS,
+				"the kernel does not offer %s: %s (b4ns needs Linux 5.14 or "
+				"later, and no sandbox that forbids it)",
+				features[i].name, strerror(-r));
+	}
+	return 0;
+}

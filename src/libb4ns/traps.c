@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: MIT */
+#include "traps.h"
+
+#include <linux/audit.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "cleanup.h"
+#include "error.h"
+
+#define BITS(arg, set, clear)                                                                      \
+	{                                                                                          \
+		.mask[arg] = (set) | (clear), .value[arg] = (set)                                  \
+	}
+
+const struct trap trap_table[] = {
+	/*
+	 * Its arguments are in memory, so it is trapped whole. It comes first:
+	 * libseccomp copies each later socket rule onto it, with conditions on
+	 * the wrong registers, unless it has an unconditional rule.
+	 */
+	{ "socketcall", B4NS_TRAP_CORE, SYSCALL_SOCKETCALL },
+	{ "connect", B4NS_TRAP_CORE, SYSCALL_CONNECT },
+	{ "bind", B4NS_TRAP_CORE, SYSCALL_BIND },
+	{ "listen", B4NS_TRAP_CORE, SYSCALL_LISTEN },
+	{ "setsockopt", B4NS_TRAP_CORE, SYSCALL_SETSOCKOPT }, /* see divide_options */
+	{ "epoll_create", B4NS_TRAP_CORE, SYSCALL_EPOLL_CREATE },
+	{ "epoll_create1", B4NS_TRAP_CORE, SYSCALL_EPOLL_CREATE1 },
+	{ "clone", B4NS_TRAP_CORE, SYSCALL_SHARE_TABLE,
+	  .when = BITS(0, CLONE_FILES, CLONE_THREAD) },
+	{ "getsockname", B4NS_TRAP_NAMES, SYSCALL_GETSOCKNAME },
+	{ "getpeername", B4NS_TRAP_NAMES, SYSCALL_GETPEERNAME },
+	/* A fast open connects. This errno is that of a kernel where it is turned off. */
+	{ "sendto", B4NS_TRAP_CORE, .refusal = EOPNOTSUPP, .when = BITS(3, MSG_FASTOPEN, 0) },
+	{ "sendmsg", B4NS_TRAP_CORE, .refusal = EOPNOTSUPP, .when = BITS(2, MSG_FASTOPEN, 0) },
+	{ "sendmmsg", B4NS_TRAP_CORE, .refusal = EOPNOTSUPP, .when = BITS(3, MSG_FASTOPEN, 0) },
+	/* No filter sees a ring's operations or clone3's flags. Programs fall back on ENOSYS. */
+	{ "io_uring_setup", B4NS_TRAP_CORE, .refusal = ENOSYS },
+	{ "io_uring_enter", B4NS_TRAP_CORE, .refusal = ENOSYS },
+	{ "io_uring_register", B4NS_TRAP_CORE, .refusal = ENOSYS },
+	{ "clone3", B4NS_TRAP_CORE, .refusal = ENOSYS },
+	/* Once our listener is gone, the kernel would let the container answer its own calls. */
+	{ "seccomp", B4NS_TRAP_CORE, .refusal = EBUSY,
+	  .when = BITS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER, 0) },
+	{ NULL },
+};
+
+const struct trap_arch trap_arches[] = {
+#if defined(__x86_64__) && defined(__LP64__)
+	{ "SCMP_ARCH_X86_64", SCMP_ARCH_X86_64, AUDIT_ARCH_X86_64, false },
+	{ "SCMP_ARCH_X86", SCMP_ARCH_X86, AUDIT_ARCH_I386, true },
+	{ "SCMP_ARCH_X32", SCMP_ARCH_X32, AUDIT_ARCH_X86_64, true },
+#elif defined(__AARCH64EL__)
+	{ "SCMP_ARCH_AARCH64", SCMP_ARCH_AARCH64, AUDIT_ARCH_AARCH64, false },
+	{ "SCMP_ARCH_ARM", SCMP_ARCH_ARM, AUDIT_ARCH_ARM, true },
+#else
+#error "b4ns knows the system call entries of x86_64 and aarch64 only"
+#endif
+	{ NULL },
+};
+
+bool cube_intersect(struct cube *cube, const struct cube *other)
+{
+	for (int arg = 0; arg < CUBE_ARGS; arg++)
+		if ((cube->value[arg] ^ other->value[arg]) & cube->mask[arg] & other->mask[arg])
+			return false;
+	for (int arg = 0; arg < CUBE_ARGS; arg++) {
+		cube->mask[arg] |= other->mask[arg];
+		cube->value[arg] |= other->value[arg];
+	}
+	return true;
+}
+
+static int cubes_add(struct cubes *cubes, const struct cube *cube)
+{
+	if (cubes->count == ARRAY_SIZE(cubes->items))
+		return -E2BIG;
+	cubes->items[cubes->count++] = *cube;
+	return 0;
+}
+
+/* Fixes the bits of region in cube one at a time. Each splits off a half that lies outside. */
+static int add_outside(struct cubes *cubes, struct cube cube, const struct cube *region)
+{
+	for (int arg = 0; arg < CUBE_ARGS; arg++) {
+		for (uint32_t bit = 1U << 31; bit; bit >>= 1) {
+			if (!(bit & region->mask[arg] & ~cube.mask[arg]))
+				continue;
+			cube.mask[arg] |= bit;
+			cube.value[arg] |= bit & ~region->value[arg];
+			if (cubes_add(cubes, &cube) < 0)
+				return -E2BIG;
+			cube.value[arg] ^= bit;
+		}
+	}
+	return 0;
+}
+
+int cubes_move(struct cubes *from, struct cubes *to, const struct cube *region)
+{
+	for (size_t i = from->count; i-- > 0;) {
+		struct cube whole = from->items[i], inside = whole;
+
+		if (!cube_intersect(&inside, region))
+			continue;
+		from->items[i] = from->items[--from->count];
+		if (add_outside(from, whole, region) < 0 || (to && cubes_add(to, &inside) < 0))
+			return -E2BIG;
+	}
+	return 0;
+}
+
+/*
+ * Catches the options of a TCP socket, but for those that are read back. Eight
+ * bits of level and name keep the rules few: a larger level is only trapped
+ * needlessly, and a larger name that passes is no option of these levels.
+ */
+static int divide_options(struct cubes *caught, struct cubes *passed)
+{
+	static const int levels[] = { SOL_SOCKET, IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP };
+	int r = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(levels) && r == 0; i++) {
+		struct cube option = { .mask[1] = UINT8_MAX, .value[1] = levels[i] };
+
+		r = cubes_move(passed, caught, &option);
+		option.mask[2] = UINT8_MAX;
+		for (int name = 0; name <= UINT8_MAX && r == 0; name++) {
+			option.value[2] = name;
+			if (b4ns_sockopts_classify(levels[i], name, NULL) & B4NS_SOCKOPT_READ_BACK)
+				r = cubes_move(caught, passed, &option);
+		}
+	}
+	return r;
+}
+
+int trap_divide(const struct trap *trap, struct cubes *caught, struct cubes *passed)
+{
+	caught->count = 0;
+	passed->count = 1;
+	passed->items[0] = (struct cube){ 0 };
+	if (trap->kind == SYSCALL_SETSOCKOPT)
+		return divide_options(caught, passed);
+	return cubes_move(passed, caught, &trap->when);
+}
+
+int traps_check(unsigned traps, struct b4ns_error *error)
+{
+	if ((traps & ~(B4NS_TRAP_NAMES | B4NS_TRAP_LANDLOCK)) == B4NS_TRAP_CORE)
+		return 0;
+	return error_set(error, -EINVAL,
+			 "cannot make a filter of traps %#x: use what b4ns_policy_traps returns",
+			 traps);
+}
+
+#define TRAPS_FLAG "--traps="
+#define SPACES " \t\n\v\f\r"
+
+/* Profiles are stored, so these spellings cannot change. */
+static const struct {
+	const char *word;
+	unsigned traps;
+} words[] = {
+	{ TRAPS_FLAG "core", B4NS_TRAP_CORE },
+	{ TRAPS_FLAG "core,names", B4NS_TRAP_CORE | B4NS_TRAP_NAMES },
+};
+
+const char *traps_word(unsigned traps)
+{
+	return words[traps & B4NS_TRAP_NAMES ? 1 : 0].word;
+}
+
+static unsigned traps_of_word(const char *word, size_t length)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		if (strlen(words[i].word) == length && !memcmp(word, words[i].word, length))
+			return words[i].traps;
+	return 0;
+}
+
+int traps_cut_word(char *metadata, struct b4ns_error *error)
+{
+	const char *word = metadata + strspn(metadata, SPACES);
+	char *kept = metadata, *end = metadata;
+	unsigned traps = 0;
+
+	while (*word) {
+		size_t length = strcspn(word, SPACES);
+		size_t step = length + strspn(word + length, SPACES);
+
+		if (strncmp(word, TRAPS_FLAG, strlen(TRAPS_FLAG)) != 0) {
+			memmove(kept, word, step);
+			end = kept + length;
+			kept += step;
+		} else if (traps || !(traps = traps_of_word(word, length))) {
+			return error_set(error, -EINVAL,
+					 "listenerMetadata has an unknown or second " TRAPS_FLAG
+					 " word: make the profile again with this version of b4ns");
+		}
+		word += step;
+	}
+	*end = '\0';
+	return (int)traps;
+}
