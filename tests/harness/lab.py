@@ -69,7 +69,9 @@ class Machine(Runner):
         ids = {} if root else {"user": sandbox.UID, "group": sandbox.GID, "extra_groups": []}
         env = {k: str(v) for k, v in (self.lab.env | (env or {})).items() if v is not None}
         with self.entered():
-            process = kind(argv, self.lab.unique("log"), env=env, **{"cwd": self.lab.dir} | ids | popen)
+            process = kind(
+                argv, self.lab.unique("log"), env=env, **{"cwd": self.lab.dir} | ids | popen
+            )
         self.lab.processes.append(process)
         self.lab.cleanup.callback(process.kill)
         return process

@@ -59,9 +59,9 @@ def enter():
     os.umask(0o022)
     _mount("-t", "tmpfs", "-o", "mode=755", "lab", "/run")
     PROGRAMS.mkdir(parents=True)
+    _install()
     _replace_etc()
     _prepare_for_runtimes()
-    _install()
 
 
 def _restart_inside():

@@ -3,8 +3,9 @@
 
 import errno
 
-import harness
 import pytest
+
+import harness
 
 
 def test_commands_run_unprivileged(lab):

@@ -121,7 +121,10 @@ def _config(lab, argv, *, uid=0, caps=None, env=None, annotations=None):
             {"destination": "/proc", "type": "proc", "source": "proc"},
             {"destination": "/dev", "type": "tmpfs", "source": "tmpfs", "options": ["mode=755"]},
             {"destination": "/tmp", "type": "tmpfs", "source": "tmpfs"},
-            *({"destination": d, "type": "bind", "source": d, "options": ["rbind"]} for d in shared),
+            *(
+                {"destination": d, "type": "bind", "source": d, "options": ["rbind"]}
+                for d in shared
+            ),
         ],
         "linux": {
             "namespaces": [{"type": t} for t in ["user", "mount", "pid", "network", "ipc", "uts"]],
