@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: MIT
+"""The samples as a JSON document, and that document as Markdown tables."""
+
+from collections import Counter
+
+from .loads import LOADS
+from .targets import TARGETS, judge, summarize, summarize_ratio
+
+REFERENCES = ["native", "yardstick"]
+
+
+def document(setup, results, products):
+    """Adds summaries to `results`, and judges the contenders that `products` names."""
+    loads = {}
+    for name, cells in results.items():
+        contenders = {}
+        for contender, cell in cells.items():
+            ratios = {
+                other: summarize_ratio(cell["samples"], cells[other]["samples"])
+                for other in REFERENCES
+                if other in cells and other != contender
+            }
+            contenders[contender] = {"summary": summarize(cell["samples"]), "ratios": ratios} | cell
+        load = LOADS[name]
+        loads[name] = {"title": load.title, "unit": load.unit, "contenders": contenders}
+    targets = [
+        judge(target, contender, results)
+        for target in TARGETS
+        for contender in results.get(target.load, ())
+        if contender in products
+    ]
+    return {"setup": setup, "loads": loads, "targets": targets}
+
+
+def number(value):
+    return f"{value:.0f}" if value >= 100 else f"{value:.2f}" if value >= 2 else f"{value:.3f}"
+
+
+def figure(summary, spread):
+    if not summary:
+        return ""
+    text = number(summary["median"])
+    if summary["count"] > 1 and summary[spread]:
+        text += " ({} to {})".format(*map(number, summary[spread]))
+    return text
+
+
+def table(heading, rows):
+    """Leaves out the columns that no row fills."""
+    columns = [column for column in zip(heading, *rows, strict=True) if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    lines = list(zip(*columns, strict=True))
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def load_table(load):
+    heading = ["Contender", f"{load['unit']} (quartiles)"]
+    heading += [f"Ratio to {other} (95%)" for other in REFERENCES] + ["Problems"]
+    rows = []
+    for name, cell in load["contenders"].items():
+        problems = Counter(problem["kind"] for problem in cell["problems"])
+        rows.append(
+            [
+                name,
+                figure(cell["summary"], "quartiles"),
+                *(figure(cell["ratios"].get(other), "interval") for other in REFERENCES),
+                ", ".join(
+                    f"{kind} in {count} of {len(cell['samples'])} rounds"
+                    for kind, count in problems.items()
+                ),
+            ]
+        )
+    return table(heading, rows)
+
+
+def target_row(target):
+    reference = target["of_contender"] or target["of_load"]
+    unit = f"times {reference}" if reference else LOADS[target["load"]].unit
+    return [
+        target["load"],
+        f"at {'least' if target['at_least'] else 'most'} {target['limit']} {unit}",
+        target["contender"],
+        figure(target["measured"], "interval"),
+        target["verdict"] + (", within noise" if target["within_noise"] else ""),
+    ]
+
+
+def markdown(report):
+    parts = ["; ".join(f"{name}: {value}" for name, value in report["setup"].items())]
+    for name, load in report["loads"].items():
+        parts += [f"## {name}: {load['title']}", load_table(load)]
+    if report["targets"]:
+        heading = ["Load", "Target", "Contender", "Measured (95%)", "Verdict"]
+        parts += ["## Targets", table(heading, [target_row(row) for row in report["targets"]])]
+    return "\n\n".join(parts)

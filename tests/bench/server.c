@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+/* The remote end of the loads. Prints "ready" and serves until its standard input ends. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "bench.h"
+#include "cleanup.h"
+
+/*
+ * MSG_MORE holds the byte back until close, so it travels with the FIN. The client is then always
+ * the second to close, and uses up no port in TIME_WAIT.
+ */
+static void greet(int fd)
+{
+	send(fd, "!", 1, MSG_MORE);
+}
+
+static void echo(int fd)
+{
+	char byte;
+
+	while (recv(fd, &byte, 1, 0) == 1 && send(fd, &byte, 1, 0) == 1)
+		continue;
+}
+
+static void sink(int fd)
+{
+	static char chunk[CHUNK_SIZE];
+	uint64_t total = 0;
+
+	for (ssize_t size; (size = recv(fd, chunk, sizeof(chunk), 0)) > 0;)
+		total += size;
+	send(fd, &total, sizeof(total), 0);
+}
+
+static struct listener {
+	void (*serve)(int fd);
+	int fd;
+} listeners[SERVICE_COUNT] = {
+	[SERVICE_GREET] = { greet },
+	[SERVICE_ECHO] = { echo },
+	[SERVICE_SINK] = { sink },
+};
+
+/* One client at a time: the benchmark never runs two. */
+static void *accept_clients(void *data)
+{
+	const struct listener *listener = data;
+
+	for (;;) {
+		int fd = must(accept(listener->fd, NULL, NULL));
+
+		listener->serve(fd);
+		close(fd);
+	}
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc != 2)
+		errx(2, "usage: bench-server ADDRESS");
+	signal(SIGPIPE, SIG_IGN);
+	for (int i = 0; i < SERVICE_COUNT; i++) {
+		pthread_t thread;
+
+		listeners[i].fd = listen_on(ipv4_address(argv[1], FIRST_PORT + i));
+		errno = pthread_create(&thread, NULL, accept_clients, &listeners[i]);
+		if (errno)
+			err(1, "cannot start a thread");
+	}
+	puts("ready");
+	fflush(stdout);
+	while (getchar() != EOF)
+		continue;
+	return 0;
+}

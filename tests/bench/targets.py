@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: MIT
+"""What b4ns is held to, and the statistics that say whether it does."""
+
+import math
+import statistics
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    """A limit on a load's figure, or on its ratio to another contender or another load."""
+
+    load: str
+    limit: float
+    at_least: bool = False
+    of_contender: str | None = None
+    of_load: str | None = None
+
+    def met_by(self, value):
+        return value >= self.limit if self.at_least else value <= self.limit
+
+
+TARGETS = [
+    Target("stream", 0.97, at_least=True, of_contender="native"),
+    Target("round-trip", 1.05, of_contender="native"),
+    Target("file", 1.05, of_contender="native"),
+    Target("connect", 1.3, of_contender="yardstick"),
+    Target("connect-crowded", 1.2, of_load="connect"),
+    Target("memory", 1536),
+    Target("size", 200),
+]
+
+
+def median_interval(values):
+    """The 95% confidence interval of the median, or None for fewer than six values.
+
+    Each value falls below the true median with probability one half, whatever the distribution,
+    so the binomial tail says how many may be left out at each end.
+    """
+    ordered, count = sorted(values), len(values)
+    interval, tail = None, 0
+    for rank in range(count // 2):
+        tail += math.comb(count, rank)
+        if tail / 2**count > 0.025:
+            break
+        interval = [ordered[rank], ordered[-1 - rank]]
+    return interval
+
+
+def summarize(samples):
+    """The median and spread of a series, where None is a round without a figure."""
+    values = [sample for sample in samples if sample is not None]
+    if not values:
+        return None
+    median = statistics.median(values)
+    quartiles = statistics.quantiles(values, method="inclusive") if values[1:] else [median]
+    return {
+        "count": len(values),
+        "median": median,
+        "quartiles": [quartiles[0], quartiles[-1]],
+        "interval": median_interval(values),
+    }
+
+
+def summarize_ratio(samples, reference):
+    """Divides round by round, so that a slow spell of the machine cancels out."""
+    pairs = zip(samples, reference, strict=False)
+    return summarize([a / b for a, b in pairs if a is not None and b])
+
+
+def judge(target, contender, results):
+    """One row of the verdict table. `results[load][contender]` has samples and problems."""
+    own = results[target.load][contender]
+    if target.of_contender or target.of_load:
+        others = results.get(target.of_load or target.load, {})
+        reference = others.get(target.of_contender or contender, {"samples": []})
+        summary = summarize_ratio(own["samples"], reference["samples"])
+    else:
+        summary = summarize(own["samples"])
+
+    if own["problems"]:
+        verdict = "failed"
+    elif not summary:
+        verdict = "not measured"
+    else:
+        verdict = "holds" if target.met_by(summary["median"]) else "missed"
+    ends = summary and summary["interval"]
+    return {
+        **vars(target),
+        "contender": contender,
+        "measured": summary,
+        "verdict": verdict,
+        "within_noise": bool(ends) and target.met_by(ends[0]) != target.met_by(ends[1]),
+    }
