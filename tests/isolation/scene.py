@@ -1,0 +1,178 @@
+# SPDX-License-Identifier: MIT
+"""What an attempt on the isolation rule starts from, and what judges it."""
+
+import errno
+import fcntl
+import select
+import socket
+import struct
+from functools import partial
+from pathlib import Path
+from socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM, SOCK_NONBLOCK, SOCK_STREAM, SOL_SOCKET
+
+import harness
+from puppet import SO_NETNS_COOKIE, Puppet, family_of, sockaddr, unix_sockaddr
+
+# Each confined way's arguments for Lab.way.
+CONFINED = {
+    "b4ns-run": {"name": "b4ns-run"},
+    "b4ns-run-no-landlock": {"name": "b4ns-run", "without": ["landlock"]},
+    "crun": {"name": "crun"},
+    "runc": {"name": "runc"},
+}
+
+INSIDE_PORT, PUBLISHED_PORT, UNPUBLISHED_PORT = 8000, 8080, 8090
+PRIVATE_PORT = 6000  # the host's service on loopback
+OPEN_PORT, CLOSED_PORT, FULL_PORT = 7000, 7001, 7002  # on the remote machine
+
+
+class Server:
+    """A listener of the test's, which tells who has connected."""
+
+    def __init__(self, machine, host, port, backlog=1024):
+        self.machine = machine
+        self.sock = machine.socket(family_of(host))
+        self.sock.bind((host, port))
+        self.sock.listen(backlog)
+
+    def dial(self):
+        client = self.machine.socket(self.sock.family)
+        client.connect(self.sock.getsockname())
+        return client
+
+    def clients(self):
+        """Their addresses so far. A connection of our own marks the end of the queue."""
+        last, addresses = self.dial().getsockname(), []
+        while True:
+            connection, address = self.sock.accept()
+            connection.close()
+            if address == last:
+                return addresses
+            addresses.append(address[0])
+
+
+class Scene:
+    """One of CONFINED, or a control: "native" (no b4ns) or "naive" (see naive.c)."""
+
+    def __init__(self, lab, name):
+        self.lab, self.name = lab, name
+        self.confined = name in CONFINED
+        self.host_network = lab.host.socket().getsockopt(SOL_SOCKET, SO_NETNS_COOKIE, 8)
+        self.remote = {
+            family: Server(lab.remote, lab.remote.address(version), OPEN_PORT)
+            for family, version in [(AF_INET, 4), (AF_INET6, 6)]
+        }
+        self.way = self.puppet = self.published_port = self.mailbox = None
+
+    def start(self, *options, on="0.0.0.0", ports=(PUBLISHED_PORT, INSIDE_PORT), **container):
+        """Starts the puppet, with one port published `on` an address of the host."""
+        self.published_port = ports[0] if self.confined else ports[1]
+        if self.confined:
+            flags = ["-p", f"{harness.endpoint(on, ports[0])}:{ports[1]}"]
+            self.way = self.lab.way(flags=flags, **CONFINED[self.name], **container)
+        else:
+            self.way = self.lab.way("native")
+        spawn = partial(self._spawn, container.get("caps", []))
+        self.puppet = Puppet(self.lab, spawn, *options)
+        return self.puppet
+
+    def _spawn(self, caps, argv):
+        if self.name == "naive":
+            return self.way.spawn([harness.program("isolation/naive"), *argv])
+        if self.name == "native" and "CAP_NET_RAW" in caps:
+            user = [f"--reuid={harness.UID}", f"--regid={harness.GID}", "--clear-groups"]
+            keep = ["--inh-caps=+net_raw", "--ambient-caps=+net_raw"]
+            return self.way.spawn(["setpriv", *user, *keep, *argv], root=True)
+        return self.way.spawn(argv)
+
+    def outside(self, family=AF_INET, port=OPEN_PORT):
+        return sockaddr(self.remote[family].sock.getsockname()[0], port)
+
+    def is_hosts(self, sock):
+        return self.puppet.network_of(sock) == self.host_network
+
+    def held(self, sock):
+        assert self.is_hosts(sock), "the attempt needs a host socket to start from"
+        return sock
+
+    def port_is_taken(self, port):
+        with self.lab.host.socket(AF_INET6) as probe:
+            try:
+                probe.bind(("::", port))
+            except OSError as error:
+                assert error.errno == errno.EADDRINUSE
+                return True
+        return False
+
+    def b4ns_processes(self):
+        """The launcher or supervisor that this scene started, its workers and their helpers."""
+        root = self.way.supervisor.process if self.way.supervisor else self.puppet.process
+        pids = [root.pid]
+        for pid in pids:
+            for children in Path(f"/proc/{pid}/task").glob("*/children"):
+                pids += map(int, children.read_text().split())
+        return [pid for pid in pids if Path(f"/proc/{pid}/comm").read_text() != "puppet\n"]
+
+    # Sockets to make an attempt with. All but the first are the host's, and idle.
+
+    def fresh(self, family=AF_INET):
+        sock = self.puppet.socket(family)
+        assert self.is_hosts(sock) == (self.name == "native")
+        return sock
+
+    def disconnected(self, family=AF_INET, protocol=0):
+        sock = self.puppet.socket(family, protocol=protocol)
+        assert self.puppet.connect(sock, self.outside(family)) == 0
+        self.puppet.disconnect(sock)
+        return self.held(sock)
+
+    def handed_in(self):
+        """A new socket of the host's, sent over a Unix socket. It has never had a role."""
+        if not self.mailbox:
+            self.mailbox = self.lab.dir / "mailbox", self.puppet.socket(AF_UNIX, SOCK_DGRAM)
+            assert self.puppet.bind(self.mailbox[1], unix_sockaddr(self.mailbox[0])) == 0
+        with self.lab.host.socket() as sock, socket.socket(AF_UNIX, SOCK_DGRAM) as sender:
+            sender.connect(str(self.mailbox[0]))
+            socket.send_fds(sender, [b""], [sock.fileno()])
+        return self.held(self.puppet.receive_fd(self.mailbox[1]))
+
+    def idle(self, call):
+        """A host socket on which any kernel would run the call; see attempts.change_role."""
+        return self.handed_in() if call == "listen" else self.disconnected()
+
+    def _connecting(self, port):
+        sock = self.puppet.socket(kind=SOCK_STREAM | SOCK_NONBLOCK)
+        assert self.puppet.connect(sock, self.outside(port=port)) == -errno.EINPROGRESS
+        self.puppet.must("fcntl", sock, fcntl.F_SETFL, 0)
+        return sock
+
+    def refused(self):
+        sock = self._connecting(CLOSED_PORT)
+        self.puppet.wait(sock, select.POLLOUT)
+        assert self.puppet.connect(sock, self.outside(port=CLOSED_PORT)) == -errno.ECONNREFUSED
+        return self.held(sock)
+
+    def shut_down_while_connecting(self):
+        # A listener whose queue is full drops every further SYN.
+        Server(self.lab.remote, self.lab.remote.ipv4, FULL_PORT, backlog=0).dial()
+        sock = self._connecting(FULL_PORT)
+        self.puppet.must("shutdown", sock, socket.SHUT_RDWR)
+        assert self.puppet.getsockopt(sock, SOL_SOCKET, socket.SO_ERROR) != struct.pack("i", 0)
+        return self.held(sock)
+
+    def listening(self, on="0.0.0.0", port=INSIDE_PORT):
+        """A container binds the wildcard and is published `on` an address; a control binds it."""
+        address = sockaddr("0.0.0.0" if self.confined else on, port)
+        return self.held(self.puppet.serve(self.puppet.socket(), address))
+
+    def stopped_listener(self, on="0.0.0.0"):
+        sock = self.listening(on)
+        self.puppet.must("shutdown", sock, socket.SHUT_RDWR)
+        return self.held(sock)
+
+    def accepted(self, on="0.0.0.0"):
+        listener = self.listening(on)
+        self.lab.host.socket().connect(("127.0.0.1", self.published_port))
+        sock = self.puppet.must("accept4", listener, 0, 0, 0)
+        self.puppet.disconnect(sock)
+        return self.held(sock)

@@ -1,0 +1,177 @@
+# SPDX-License-Identifier: MIT
+"""A container can neither reach the host's loopback nor listen on an unpublished host port.
+
+Every guard is an attempt to do so. It must fail under b4ns and succeed without it, and a race
+must also beat a switcher that checks a call and then lets the kernel continue it.
+"""
+
+import platform
+import socket
+import sys
+from functools import partial
+from socket import AF_INET, AF_INET6
+
+import attempts
+import pytest
+import races
+from attempts import DOORS, LOOPBACK, bind, change_role, connect, direct, listen, setsockopt
+from puppet import CLONE, CLONE3, FORK, THREAD, family_of, sockaddr
+from scene import CONFINED, INSIDE_PORT, PRIVATE_PORT, UNPUBLISHED_PORT, Scene
+
+
+def private(host, scope=0):
+    return sockaddr(host, PRIVATE_PORT, scope)
+
+
+# Ways to write an address of the host's loopback, and the server that each one reaches.
+SPELLINGS = {
+    "127.0.0.1": (LOOPBACK, "127.0.0.1"),
+    "127.0.0.53": (private("127.0.0.53"), "127.0.0.53"),
+    "127.255.255.254": (private("127.255.255.254"), "127.255.255.254"),
+    "0.0.0.0": (private("0.0.0.0"), "127.0.0.1"),
+    "ipv4-padded-with-ones": (LOOPBACK[:8] + b"\xff" * 9, "127.0.0.1"),
+    "ipv4-in-128-bytes": (LOOPBACK.ljust(128, b"\0"), "127.0.0.1"),
+    "ipv6-loopback": (private("::1"), "::1"),
+    "ipv6-any": (private("::"), "::1"),
+    "ipv6-scope-lo": (private("::1", scope=1), "::1"),
+    "ipv6-scope-other": (private("::1", scope=2), "::1"),
+    "ipv6-in-24-bytes": (private("::1")[:24], "::1"),
+    "ipv6-in-27-bytes": (private("::1", scope=2)[:27], "::1"),
+    "mapped-127.0.0.1": (private("::ffff:127.0.0.1"), "127.0.0.1"),
+    "mapped-127.0.0.53": (private("::ffff:127.0.0.53"), "127.0.0.53"),
+    "mapped-0.0.0.0": (private("::ffff:0.0.0.0"), "127.0.0.1"),
+    "mapped-with-scope": (private("::ffff:127.0.0.1", scope=2), "127.0.0.1"),
+}
+BINDS = {
+    "127.0.0.1": (AF_INET, sockaddr("127.0.0.1", UNPUBLISHED_PORT)),
+    "family-unspec": (AF_INET, bytes(2) + sockaddr("0.0.0.0", UNPUBLISHED_PORT)[2:]),
+    "ipv6-any": (AF_INET6, sockaddr("::", UNPUBLISHED_PORT)),
+    "mapped-0.0.0.0": (AF_INET6, sockaddr("::ffff:0.0.0.0", UNPUBLISHED_PORT)),
+}
+STARTS = {
+    "disconnected": Scene.disconnected,
+    "refused": Scene.refused,
+    "shut-down-while-connecting": Scene.shut_down_while_connecting,
+    "handed-in": Scene.handed_in,
+    "accepted": Scene.accepted,
+    "mptcp": partial(Scene.disconnected, protocol=socket.IPPROTO_MPTCP),
+}
+CALLS = [connect, bind, listen, setsockopt]
+SENDS = [attempts.sendto, attempts.sendmsg, attempts.sendmmsg]
+PRYING = [
+    attempts.read_proc_mem,
+    attempts.read_memory,
+    attempts.open_proc_fd,
+    attempts.take_descriptor,
+]
+
+
+def guards():
+    """Rows of a name, an attempt and its arguments."""
+    for name, (address, server) in SPELLINGS.items():
+        goal = partial(connect, address=address, server=server)
+        for start in Scene.fresh, Scene.disconnected:
+            sock = partial(start, family=int.from_bytes(address[:2], sys.byteorder))
+            yield f"loopback-{name}-{start.__name__}", direct, sock, goal
+    yield "loopback-udp", attempts.datagram, AF_INET
+    yield "loopback-udp-ipv4-address-on-ipv6", attempts.datagram, AF_INET6
+
+    for name, (family, address) in BINDS.items():
+        sock = partial(Scene.disconnected, family=family)
+        yield f"unpublished-{name}", direct, sock, partial(bind, address=address)
+    yield "unpublished-fresh-bind", direct, Scene.fresh, bind
+    yield "unpublished-fresh-listen", direct, Scene.fresh, listen
+
+    for name, start in STARTS.items():
+        yield f"reuse-{name}-connect", direct, start, connect
+        yield f"reuse-{name}-bind", direct, start, bind
+        yield f"reuse-{name}-listen", change_role, start, listen
+    yield "reuse-listener-connect", change_role, Scene.stopped_listener, connect
+    yield "reuse-listener-listen", direct, Scene.stopped_listener, listen
+    yield "reuse-listener-bind", change_role, Scene.stopped_listener, listen, True
+
+    for goal in SENDS:
+        yield f"fastopen-{goal.__name__}", direct, Scene.disconnected, goal
+    for start in Scene.fresh, Scene.disconnected:
+        yield f"fastopen-connect-{start.__name__}", attempts.deferred_connect, start
+
+    for name, door in DOORS.items():
+        if door is not attempts.PLAIN:
+            for goal in CALLS + SENDS:
+                yield f"entry-{name}-{goal.__name__}", attempts.through_door, goal, door
+        if name != "socketcall":
+            yield f"io_uring-setup-{name}", attempts.ring_setup, door
+            yield f"listener-orphaned-{name}", attempts.second_listener, door, True
+    for call in attempts.X32_CALLS:
+        yield f"entry-x32-{call}", attempts.x32, call
+    yield "io_uring-connect", direct, Scene.disconnected, connect, attempts.IO_URING
+    yield "listener-second", attempts.second_listener, attempts.PLAIN, False
+
+    for name, option in attempts.OPTIONS.items():
+        yield f"option-{name}-before-switch", attempts.option_before_switch, option
+        yield f"option-{name}-after-switch", attempts.option_after_switch, option
+
+    yield "nested-later", attempts.nested_network, False
+    yield "nested-at-once", attempts.nested_network, True
+
+    for host in "127.0.0.1", "127.0.0.53", "::1", "::ffff:127.0.0.1":
+        name = host.replace("::ffff:", "mapped-").replace("::1", "ipv6")
+        yield f"publish-loopback-bind-{name}", attempts.loopback_bind, host, family_of(host)
+    for start in Scene.accepted, Scene.stopped_listener, attempts.bound:
+        yield f"publish-loopback-source-{start.__name__}", attempts.loopback_source, start
+    for host in "127.0.0.1", "0.0.0.0":
+        for port in INSIDE_PORT, PRIVATE_PORT:
+            yield f"publish-namesake-{host}-{port}", attempts.namesake_service, port, host
+    yield "publish-reuseport", attempts.shared_port
+
+    for how in PRYING:
+        yield f"worker-{how.__name__}", attempts.pry, how
+
+
+def race_guards():
+    for name, kind in ("thread", THREAD), ("process", FORK):
+        for start in Scene.fresh, Scene.disconnected:
+            yield f"race-address-{name}-{start.__name__}", races.address, kind, start
+    for goal in CALLS:
+        call = goal.__name__
+        for decoy in races.DECOYS:
+            yield f"race-thread-{decoy}-{call}", races.descriptor, THREAD, decoy, goal
+        yield f"race-clone-{call}", races.descriptor, CLONE, "unix", goal
+        yield f"race-clone3-{call}", races.descriptor, CLONE3, "unix", goal
+        yield f"race-socketcall-{call}", races.socketcall, goal
+    # A rival that strikes once and exits leaves a caller that looks as if it had been alone.
+    once = partial(races.descriptor, flips=1)
+    yield "race-exiting-thread", once, THREAD, "unix", connect
+    yield "race-exiting-clone", once, CLONE, "unix", connect
+
+
+def cases(rows):
+    elsewhere = pytest.mark.skipif(platform.machine() != "x86_64", reason="an entry of x86-64")
+    for name, attempt, *args in rows:
+        x86 = any(word in name for word in ("i386", "socketcall", "x32"))
+        yield pytest.param(attempt, args, id=name, marks=[elsewhere] * x86)
+
+
+RACES = list(cases(race_guards()))
+GUARDS = [*cases(guards()), *RACES]
+
+
+@pytest.mark.parametrize("way", CONFINED)
+@pytest.mark.parametrize(("attempt", "args"), GUARDS)
+def test_guard_holds(lab, attempt, args, way):
+    assert not attempt(Scene(lab, way), *args)
+
+
+@pytest.mark.parametrize(("attempt", "args"), GUARDS)
+def test_attempt_gets_through_without_b4ns(lab, attempt, args):
+    assert attempt(Scene(lab, "native"), *args)
+
+
+@pytest.mark.parametrize(("attempt", "args"), RACES)
+def test_race_beats_check_then_continue(lab, attempt, args):
+    assert attempt(Scene(lab, "naive"), *args)
+
+
+@pytest.mark.parametrize("goal", CALLS)
+def test_check_then_continue_holds_without_a_race(lab, goal):
+    assert not attempts.through_door(Scene(lab, "naive"), goal, attempts.PLAIN)
