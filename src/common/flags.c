@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: MIT */
+#include "flags.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cleanup.h"
+#include "log.h"
+
+#define HELP_COLUMN 28
+
+bool flag_ignore_bind;
+static bool flag_debug, flag_help, flag_version;
+
+/* Each of these goes to b4ns_policy_set under its name, and needs no target. */
+static const struct flag policy_flags[] = {
+	{ "publish", 'p', FLAG_TEXT, NULL, "[HOST_IP:]HOST_PORT:PORT",
+	  "a bind to PORT listens on the host's HOST_PORT;\n"
+	  "ports may be ranges (8000-8009)" },
+	{ "ignore", 0, FLAG_TEXT, NULL, "CIDR|auto",
+	  "these destinations stay inside (default: auto,\n"
+	  "the container's own subnets)" },
+	{ "ignore-bind", 0, FLAG_BOOL, &flag_ignore_bind, NULL, "switch no binds" },
+	{ 0 },
+};
+
+static const struct flag general_flags[] = {
+	{ "debug", 0, FLAG_BOOL, &flag_debug, NULL, "log what is done with each call" },
+	{ "help", 'h', FLAG_BOOL, &flag_help, NULL, "show this help" },
+	{ "version", 0, FLAG_BOOL, &flag_version, NULL, "show the version" },
+	{ 0 },
+};
+
+struct parser {
+	char **words; /* those not yet used */
+	const struct flag *tables[3];
+	struct b4ns_policy *policy;
+	struct b4ns_error *error;
+};
+
+/* Whether the first length bytes of word, which starts with a dash, name this flag. */
+static bool names_flag(const char *word, size_t length, const struct flag *flag)
+{
+	if (word[1] != '-')
+		return word[1] == flag->letter;
+	return length - 2 == strlen(flag->name) && !strncmp(word + 2, flag->name, length - 2);
+}
+
+static int parse_bool(const char *value)
+{
+	static const char *const spellings[] = { "false", "true", "f", "t", "0", "1" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(spellings); i++)
+		if (!strcasecmp(value, spellings[i]))
+			return (int)(i % 2);
+	return -EINVAL;
+}
+
+static int parse_open_fd(const char *value)
+{
+	char *end;
+	long fd = strtol(value, &end, 10);
+
+	if (*end || fd < 0 || fd > INT_MAX || fcntl((int)fd, F_GETFD) < 0)
+		return -EBADF;
+	return (int)fd;
+}
+
+/* Checks the value and stores it. A boolean's is left as "true" or "false". */
+static int store(const struct flag *flag, const char **value, struct b4ns_error *error)
+{
+	int number;
+
+	if (flag->kind == FLAG_BOOL) {
+		number = *value ? parse_bool(*value) : true;
+		if (number < 0)
+			return describe_failure(error, number, "--%s takes true or false, not '%s'",
+						flag->name, *value);
+		*value = number ? "true" : "false";
+		if (flag->target)
+			*(bool *)flag->target = number;
+	} else if (*value ? !**value : flag->kind != FLAG_OPTIONAL) {
+		return describe_failure(error, -EINVAL, "--%s needs a value: %s", flag->name,
+					flag->value_name);
+	} else if (flag->kind == FLAG_FD) {
+		number = parse_open_fd(*value);
+		if (number < 0)
+			return describe_failure(
+				error, number, "--%s: '%s' is not the number of an open descriptor",
+				flag->name, *value);
+		*(int *)flag->target = number;
+	} else if (flag->target) {
+		*(const char **)flag->target = *value ?: "";
+	}
+	return 0;
+}
+
+static int parse_flag(struct parser *parser, const char *word)
+{
+	size_t length = word[1] == '-' ? strcspn(word, "=") : 2;
+	const char *value = word[length] ? word + length + (word[length] == '=') : NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(parser->tables); i++) {
+		for (const struct flag *flag = parser->tables[i]; flag && flag->name; flag++) {
+			if (!names_flag(word, length, flag))
+				continue;
+			if (!value && *parser->words &&
+			    (flag->kind == FLAG_TEXT || flag->kind == FLAG_FD))
+				value = *parser->words++;
+
+			int r = store(flag, &value, parser->error);
+
+			if (r < 0 || parser->tables[i] != policy_flags)
+				return r;
+			return b4ns_policy_set(parser->policy, flag->name, value, parser->error);
+		}
+	}
+	return describe_failure(parser->error, -EINVAL, "unknown flag '%s'", word);
+}
+
+/* Stops at the first operand, or after "--". */
+static int parse_flags(struct parser *parser)
+{
+	while (*parser->words && parser->words[0][0] == '-' && parser->words[0][1]) {
+		const char *word = *parser->words++;
+
+		if (!strcmp(word, "--"))
+			break;
+
+		int r = parse_flag(parser, word);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+static void print_flag(const struct flag *flag)
+{
+	int column = flag->letter ? printf("  -%c, --%s", flag->letter, flag->name)
+				  : printf("      --%s", flag->name);
+
+	if (flag->value_name)
+		column += printf(flag->kind == FLAG_OPTIONAL ? "[=%s]" : " %s", flag->value_name);
+	if (column > HELP_COLUMN - 2) {
+		putchar('\n');
+		column = 0;
+	}
+	for (const char *line = flag->help; *line; column = 0) {
+		int length = (int)strcspn(line, "\n");
+
+		printf("%*s%.*s\n", HELP_COLUMN - column, "", length, line);
+		line += length + (line[length] == '\n');
+	}
+}
+
+static void print_flags(const struct flag *table)
+{
+	for (; table && table->name; table++)
+		print_flag(table);
+}
+
+static void print_help(const struct program *program)
+{
+	printf("Usage: %s %s\nPolicy (lists take commas, and repeats accumulate):\n", program->name,
+	       program->usage);
+	print_flags(policy_flags);
+	printf("\nFlags:\n");
+	print_flags(program->flags);
+	print_flags(general_flags);
+	printf("\nExamples:\n%s\nSee %s(1).\n", program->examples, program->name);
+}
+
+void flags_usage_error(const struct program *program, const char *format, ...)
+{
+	struct b4ns_error error;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(error.message, sizeof(error.message), format, args);
+	va_end(args);
+	log_error("%s (see %s --help)", error.message, program->name);
+	exit(EXIT_USAGE);
+}
+
+char **flags_parse(const struct program *program, char **argv, struct b4ns_policy *policy)
+{
+	struct b4ns_error error;
+	struct parser parser = { .words = *argv ? argv + 1 : argv,
+				 .tables = { policy_flags, program->flags, general_flags },
+				 .policy = policy,
+				 .error = &error };
+
+	log_set_program(program->name);
+	if (parse_flags(&parser) < 0)
+		flags_usage_error(program, "%s", error.message);
+	if (flag_help)
+		print_help(program);
+	else if (flag_version)
+		printf("%s version %s\n", program->name, b4ns_version());
+	if (flag_help || flag_version)
+		exit(EXIT_SUCCESS);
+	if (flag_debug)
+		log_enable_debug();
+	return parser.words;
+}
+
+int flags_parse_policy(const char *text, struct b4ns_policy *policy, struct b4ns_error *error)
+{
+	cleanup_free char *copy = strdup(text);
+	/* Every word but the last has a space after it, and NULL ends the list. */
+	cleanup_free char **words = calloc(strlen(text) / 2 + 2, sizeof(*words));
+	struct parser parser = { words, { policy_flags }, policy, error };
+	char *rest = copy;
+
+	if (!copy || !words)
+		return describe_failure(error, -ENOMEM, "%m");
+	for (size_t i = 0; (words[i] = strtok_r(rest, " \t\r\n", &rest)); i++)
+		;
+
+	int r = parse_flags(&parser);
+
+	if (r == 0 && *parser.words)
+		return describe_failure(error, -EINVAL, "'%s' is not a flag", *parser.words);
+	return r;
+}

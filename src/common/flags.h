@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Command lines, in the spellings of Go's pflag: --flag=v, --flag v, -fv, -f v,
+ * -f=v and --flag=true|false. A flag is one row of a table, from which the
+ * parser and the help both work. The rows that programs share are in flags.c.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "b4ns.h"
+
+#define EXIT_USAGE 2
+
+enum flag_kind {
+	FLAG_BOOL,     /* bool */
+	FLAG_TEXT,     /* const char * */
+	FLAG_OPTIONAL, /* const char *, "" without a value; a value needs the = */
+	FLAG_FD,       /* int: an open descriptor */
+};
+
+/* A table ends with an empty row. */
+struct flag {
+	const char *name;
+	char letter;
+	enum flag_kind kind;
+	void *target;
+	const char *value_name;
+	const char *help; /* may have several lines */
+};
+
+struct program {
+	const char *name;
+	const char *usage; /* what follows the name, and a description */
+	const char *examples;
+	const struct flag *flags; /* its own, or NULL */
+};
+
+/* The policy is opaque, and a profile depends on this one of its flags. */
+extern bool flag_ignore_bind;
+
+/*
+ * Applies the flags before the first operand, and returns the operands. Sets
+ * up the log. Exits after --help and --version, and on bad usage.
+ */
+char **flags_parse(const struct program *program, char **argv, struct b4ns_policy *policy);
+
+/* Applies policy flags that are given as words between white space. */
+int flags_parse_policy(const char *text, struct b4ns_policy *policy, struct b4ns_error *error);
+
+_Noreturn void flags_usage_error(const struct program *program, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/* One line for each message, on standard error. Any text is safe to pass: it stays one line. */
+#pragma once
+
+#include <syslog.h>
+
+#include "b4ns.h"
+
+void log_set_program(const char *name);
+void log_enable_debug(void);
+int log_max_priority(void);
+
+/* Also appends each line, with the time, to fd (consumed). */
+void log_set_file(int fd);
+
+/* Names a container in the messages that follow, or none with NULL. */
+void log_set_container(const char *id);
+
+/* From now on, bounds the rate of all but debug messages: a container can provoke them. */
+void log_limit_rate(void);
+
+void log_at(int priority, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+#define log_error(...) log_at(LOG_ERR, __VA_ARGS__)
+#define log_warning(...) log_at(LOG_WARNING, __VA_ARGS__)
+#define log_notice(...) log_at(LOG_NOTICE, __VA_ARGS__)
+#define log_debug(...) log_at(LOG_DEBUG, __VA_ARGS__)
+
+/* Logs an error and returns code, a negative errno. In the format, %m is that errno's text. */
+int log_failure(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* The same, but leaves the message in error for someone else to report. */
+int describe_failure(struct b4ns_error *error, int code, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));

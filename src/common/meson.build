@@ -1,0 +1,21 @@
+# What the programs share. They find the library and their helpers relative to
+# themselves, so an installed tree works under any prefix.
+prefix_from_bindir = '.'
+foreach _ : get_option('bindir').split('/')
+  prefix_from_bindir = prefix_from_bindir / '..'
+endforeach
+program_rpath = '$ORIGIN' / prefix_from_bindir / get_option('libdir')
+
+libcommon = static_library('common',
+  'descriptors.c', 'flags.c', 'log.c', 'privileges.c', 'relay.c', 'resolvers.c', 'worker.c',
+  base_sources,
+  c_args: '-DB4NS_HELPERS_FROM_BINDIR="@0@"'.format(prefix_from_bindir / helper_dir),
+  include_directories: base_include,
+  dependencies: [libb4ns_dep, libcap],
+)
+
+common_dep = declare_dependency(
+  link_with: libcommon,
+  include_directories: [base_include, include_directories('.')],
+  dependencies: libb4ns_dep,
+)

@@ -1,0 +1,348 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * An exchange is one UDP query or one TCP connection, with a host socket of its
+ * own: each query leaves from a fresh random port, as a resolver library's
+ * would. When all places are taken, the exchange that has been idle longest
+ * makes room.
+ */
+#include "relay.h"
+
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+
+#include "cleanup.h"
+#include "clock.h"
+#include "log.h"
+
+#define EXCHANGES_MAX 256
+#define IDLE_SECONDS 10
+#define QUERY_MAX 4096
+#define EVENTS_PER_DISPATCH 32
+#define DNS_HEADER_SIZE 12
+
+/* What an epoll event points to: the first member of whatever owns the descriptor. */
+struct source {
+	void (*ready)(struct relay *relay, struct source *source);
+};
+
+struct listener {
+	struct source source;
+	int sock;
+	struct sockaddr_storage address; /* its own inside, and so the resolver's outside */
+	socklen_t address_length;
+};
+
+struct exchange {
+	struct source source;
+	size_t place;
+	int64_t last_active;
+	int upstream;
+	int client; /* TCP only; the rest is UDP only */
+	const struct listener *listener;
+	struct sockaddr_storage sender;
+	socklen_t sender_length;
+	size_t query_length;
+	unsigned char query[];
+};
+
+struct relay {
+	struct source source; /* the timer's */
+	int timer;
+	bool ticking;
+	int epoll;
+	struct listener listeners[RELAY_SOCKETS_MAX];
+	size_t listener_count;
+	struct exchange *exchanges[EXCHANGES_MAX];
+};
+
+int relay_listen(const struct resolver *resolver, int type)
+{
+	const struct sockaddr *address = &resolver->address.any;
+	cleanup_close int sock = socket(address->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	const int on = 1;
+
+	/* A route makes the address local, and IPv6 accepts that for a bind only with freebind. */
+	if (sock < 0 || setsockopt(sock, SOL_IP, IP_FREEBIND, &on, sizeof(on)) < 0 ||
+	    setsockopt(sock, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
+	    bind(sock, address, resolver->length) < 0 ||
+	    (type == SOCK_STREAM && listen(sock, EXCHANGES_MAX) < 0))
+		return -errno;
+	return take_fd(&sock);
+}
+
+static int watch(struct relay *relay, int fd, uint32_t events, struct source *source)
+{
+	struct epoll_event event = { events, { .ptr = source } };
+
+	return or_errno(epoll_ctl(relay->epoll, EPOLL_CTL_ADD, fd, &event));
+}
+
+/* Closing alone would leave the registration while a fresh helper process has a copy. */
+static void unwatch_and_close(struct relay *relay, int fd)
+{
+	if (fd >= 0) {
+		epoll_ctl(relay->epoll, EPOLL_CTL_DEL, fd, NULL);
+		close(fd);
+	}
+}
+
+/* The timer runs only while there are exchanges, so an idle worker never wakes. */
+static void set_ticking(struct relay *relay, bool ticking)
+{
+	const struct itimerspec period = { { .tv_sec = ticking }, { .tv_sec = ticking } };
+
+	if (relay->ticking != ticking)
+		timerfd_settime(relay->timer, 0, &period, NULL);
+	relay->ticking = ticking;
+}
+
+static void exchange_end(struct relay *relay, struct exchange *exchange)
+{
+	relay->exchanges[exchange->place] = NULL;
+	unwatch_and_close(relay, exchange->upstream);
+	unwatch_and_close(relay, exchange->client);
+	free(exchange);
+}
+
+static size_t make_room(struct relay *relay)
+{
+	size_t idlest = 0;
+
+	for (size_t i = 0; i < EXCHANGES_MAX; i++) {
+		if (!relay->exchanges[i])
+			return i;
+		if (relay->exchanges[i]->last_active < relay->exchanges[idlest]->last_active)
+			idlest = i;
+	}
+	exchange_end(relay, relay->exchanges[idlest]);
+	return idlest;
+}
+
+static struct exchange *exchange_new(struct relay *relay, const struct listener *listener,
+				     size_t query_length)
+{
+	struct exchange *exchange = malloc(sizeof(*exchange) + query_length);
+
+	if (!exchange)
+		return NULL;
+	*exchange = (struct exchange){ .place = make_room(relay),
+				       .last_active = now_ms(),
+				       .upstream = -1,
+				       .client = -1,
+				       .listener = listener,
+				       .query_length = query_length };
+	relay->exchanges[exchange->place] = exchange;
+	set_ticking(relay, true);
+	return exchange;
+}
+
+static int dial(struct relay *relay, struct exchange *exchange, int type, uint32_t events)
+{
+	const struct listener *listener = exchange->listener;
+	const struct sockaddr *resolver = (const struct sockaddr *)&listener->address;
+
+	exchange->upstream = socket(resolver->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (exchange->upstream < 0 ||
+	    (connect(exchange->upstream, resolver, listener->address_length) < 0 &&
+	     errno != EINPROGRESS))
+		return -errno;
+	return watch(relay, exchange->upstream, events, &exchange->source);
+}
+
+static void answer(struct relay *relay, struct exchange *exchange, const void *data, size_t length)
+{
+	sendto(exchange->listener->sock, data, length, 0, (struct sockaddr *)&exchange->sender,
+	       exchange->sender_length);
+	exchange_end(relay, exchange);
+}
+
+/* On the host, the client would see the error at once and try its next resolver. So it does here.
+ */
+static void answer_failure(struct relay *relay, struct exchange *exchange, int code)
+{
+	log_debug("cannot relay a DNS query: %s", strerror(-code));
+	exchange->query[2] |= 0x80; /* a response */
+	exchange->query[3] = 0x82;  /* recursion available, SERVFAIL */
+	answer(relay, exchange, exchange->query, exchange->query_length);
+}
+
+static void on_answer(struct relay *relay, struct source *source)
+{
+	struct exchange *exchange = (struct exchange *)source;
+	unsigned char data[UINT16_MAX];
+	int length = or_errno(recv(exchange->upstream, data, sizeof(data), 0));
+
+	/* A datagram with another id is stray or forged, and the real answer may still come. */
+	if (length >= DNS_HEADER_SIZE && !memcmp(data, exchange->query, 2))
+		answer(relay, exchange, data, length);
+	else if (length < 0 && length != -EAGAIN)
+		answer_failure(relay, exchange, length);
+}
+
+static void on_query(struct relay *relay, struct source *source)
+{
+	const struct listener *listener = (struct listener *)source;
+	unsigned char query[QUERY_MAX];
+	struct sockaddr_storage sender;
+	socklen_t sender_length = sizeof(sender);
+	ssize_t length = recvfrom(listener->sock, query, sizeof(query), MSG_TRUNC,
+				  (struct sockaddr *)&sender, &sender_length);
+
+	if (length < DNS_HEADER_SIZE || length > QUERY_MAX)
+		return;
+
+	struct exchange *exchange = exchange_new(relay, listener, length);
+
+	if (!exchange)
+		return;
+	exchange->source.ready = on_answer;
+	exchange->sender = sender;
+	exchange->sender_length = sender_length;
+	memcpy(exchange->query, query, length);
+
+	int r = dial(relay, exchange, SOCK_DGRAM, EPOLLIN);
+
+	if (r == 0)
+		r = or_errno(send(exchange->upstream, query, length, 0));
+	if (r < 0)
+		answer_failure(relay, exchange, r);
+}
+
+/*
+ * Moves bytes until one side would block (-EAGAIN) or the stream ends (0). They
+ * leave `from` only once `to` has taken them, so the relay needs no buffers.
+ */
+static int pump(int from, int to)
+{
+	for (;;) {
+		char data[4096];
+		ssize_t length = recv(from, data, sizeof(data), MSG_PEEK);
+
+		if (length == 0) {
+			shutdown(to, SHUT_WR);
+			return 0;
+		}
+		if (length < 0 || (length = send(to, data, length, MSG_NOSIGNAL)) < 0 ||
+		    recv(from, data, length, 0) < 0)
+			return -errno;
+	}
+}
+
+static void on_stream(struct relay *relay, struct source *source)
+{
+	struct exchange *exchange = (struct exchange *)source;
+	int in = pump(exchange->upstream, exchange->client);
+	int out = pump(exchange->client, exchange->upstream);
+
+	/* A client may end its half and still await answers, but not so the resolver. */
+	if (in == -EAGAIN && (out == -EAGAIN || out == 0))
+		exchange->last_active = now_ms();
+	else
+		exchange_end(relay, exchange);
+}
+
+static void on_connection(struct relay *relay, struct source *source)
+{
+	const uint32_t events = EPOLLIN | EPOLLOUT | EPOLLET;
+	const struct listener *listener = (struct listener *)source;
+	cleanup_close int client =
+		accept4(listener->sock, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	struct exchange *exchange = client < 0 ? NULL : exchange_new(relay, listener, 0);
+
+	if (!exchange)
+		return;
+	exchange->source.ready = on_stream;
+	exchange->client = take_fd(&client);
+	if (dial(relay, exchange, SOCK_STREAM, events) < 0 ||
+	    watch(relay, exchange->client, events, &exchange->source) < 0)
+		exchange_end(relay, exchange);
+}
+
+static void on_tick(struct relay *relay, struct source *source)
+{
+	int64_t expired = now_ms() - IDLE_SECONDS * 1000L;
+	bool any_left = false;
+	uint64_t ticks;
+
+	(void)source;
+	(void)!read(relay->timer, &ticks, sizeof(ticks));
+	for (size_t i = 0; i < EXCHANGES_MAX; i++) {
+		if (relay->exchanges[i] && relay->exchanges[i]->last_active <= expired)
+			exchange_end(relay, relay->exchanges[i]);
+		any_left |= relay->exchanges[i] != NULL;
+	}
+	set_ticking(relay, any_left);
+}
+
+int relay_new(struct relay **result)
+{
+	struct relay *relay = calloc(1, sizeof(*relay));
+
+	if (!relay)
+		return -ENOMEM;
+	relay->source.ready = on_tick;
+	relay->epoll = epoll_create1(EPOLL_CLOEXEC);
+	relay->timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+
+	int r = relay->epoll < 0 || relay->timer < 0
+			? -errno
+			: watch(relay, relay->timer, EPOLLIN, &relay->source);
+
+	if (r < 0)
+		relay_free(relay);
+	else
+		*result = relay;
+	return r;
+}
+
+void relay_free(struct relay *relay)
+{
+	if (!relay)
+		return;
+	for (size_t i = 0; i < EXCHANGES_MAX; i++)
+		if (relay->exchanges[i])
+			exchange_end(relay, relay->exchanges[i]);
+	for (size_t i = 0; i < relay->listener_count; i++)
+		close(relay->listeners[i].sock);
+	close_fd(&relay->timer);
+	close_fd(&relay->epoll);
+	free(relay);
+}
+
+int relay_add(struct relay *relay, int sock)
+{
+	if (relay->listener_count == ARRAY_SIZE(relay->listeners)) {
+		close(sock);
+		return -ENOSPC;
+	}
+
+	struct listener *listener = &relay->listeners[relay->listener_count++];
+	int type;
+	socklen_t type_length = sizeof(type);
+
+	*listener = (struct listener){ .sock = sock, .address_length = sizeof(listener->address) };
+	if (getsockopt(sock, SOL_SOCKET, SO_TYPE, &type, &type_length) < 0 ||
+	    getsockname(sock, (struct sockaddr *)&listener->address, &listener->address_length) < 0)
+		return -errno;
+	listener->source.ready = type == SOCK_STREAM ? on_connection : on_query;
+	return watch(relay, sock, EPOLLIN, &listener->source);
+}
+
+int relay_fd(const struct relay *relay)
+{
+	return relay->epoll;
+}
+
+/* One event at a time, because handling one can free the source of the next. */
+void relay_dispatch(struct relay *relay)
+{
+	struct epoll_event event;
+
+	for (int i = 0; i < EVENTS_PER_DISPATCH && epoll_wait(relay->epoll, &event, 1, 0) > 0;
+	     i++) {
+		struct source *source = event.data.ptr;
+
+		source->ready(relay, source);
+	}
+}

@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Which worker gets a notify descriptor. Ids are unique only within one
+ * runtime's state directory, so a container is an id and a network namespace.
+ */
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "cleanup.h"
+#include "fdpass.h"
+#include "log.h"
+#include "supervisor.h"
+
+struct container {
+	struct container *next;
+	pid_t worker;
+	int channel;
+	int network;
+	unsigned traps;
+	char *id;
+	char *metadata;
+};
+
+static void container_free(struct container *container)
+{
+	close_fd(&container->channel);
+	close_fd(&container->network);
+	free(container->id);
+	free(container->metadata);
+	free(container);
+}
+
+/*
+ * Stands for a process's network namespace. Unlike ns/net, this file is there
+ * for a non-dumpable process too. Holding it with O_PATH keeps its inode number
+ * from being reused, and does not keep the namespace alive.
+ */
+static int open_network(pid_t pid)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/net/dev", pid);
+
+	int network = or_errno(open(path, O_PATH | O_CLOEXEC));
+
+	return network == -ENOENT ? -ESRCH : network;
+}
+
+static bool same_network(int a, int b)
+{
+	struct stat first, second;
+
+	return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_ino == second.st_ino;
+}
+
+static bool is_leaving(const struct container *container)
+{
+	struct pollfd hangup = { container->channel };
+
+	return poll(&hangup, 1, 0) > 0;
+}
+
+/*
+ * An exec'd process may be gone already and have left a daemon. The id alone
+ * must do then, which is safe: a worker switches no other namespace's sockets.
+ */
+static struct container *find(const struct supervisor *supervisor, const char *id, int network)
+{
+	for (struct container *c = supervisor->containers; c; c = c->next)
+		if (!strcmp(c->id, id) &&
+		    (network == -ESRCH || same_network(c->network, network)) && !is_leaving(c))
+			return c;
+	return NULL;
+}
+
+/* Returns false if the worker turns out to be leaving, so that another is needed. */
+static bool pass_to_worker(const struct container *container, const struct b4ns_handover *handover,
+			   int notify)
+{
+	if (container->traps != b4ns_handover_traps(handover) ||
+	    strcmp(container->metadata, b4ns_handover_metadata(handover)) != 0) {
+		log_error("refused an exec: its seccomp profile differs from the container's");
+		return true;
+	}
+
+	int r = fdpass_send(container->channel, "", 1, &notify, 1);
+
+	if (r == -EPIPE || r == -ECONNRESET || r == -ECONNREFUSED)
+		return false;
+	if (r < 0)
+		log_failure(r, "refused an exec: worker %d does not take it: %m",
+			    container->worker);
+	return true;
+}
+
+static _Noreturn void become_worker(struct supervisor *supervisor, struct b4ns_handover *handover,
+				    int notify, int channel)
+{
+	supervisor_release(supervisor);
+
+	int r = serve_container(supervisor->policy, handover, notify, channel);
+
+	b4ns_policy_free(supervisor->policy);
+	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+/* network is consumed. */
+static int start_worker(struct supervisor *supervisor, struct b4ns_handover *handover, int notify,
+			int network)
+{
+	struct container *container = malloc(sizeof(*container));
+	int pair[2] = { -1, -1 };
+
+	if (!container) {
+		close(network);
+		return -ENOMEM;
+	}
+	*container = (struct container){ .next = supervisor->containers,
+					 .network = network,
+					 .traps = b4ns_handover_traps(handover),
+					 .id = strdup(b4ns_handover_id(handover)),
+					 .metadata = strdup(b4ns_handover_metadata(handover)) };
+
+	int r = -ENOMEM;
+
+	if (container->id && container->metadata)
+		r = or_errno(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0,
+					pair));
+	container->channel = pair[0];
+	if (r == 0)
+		r = container->worker = or_errno(fork());
+	if (r > 0)
+		supervisor->containers = container;
+	else
+		container_free(container);
+	if (r == 0)
+		become_worker(supervisor, handover, notify, pair[1]);
+	close_fd(&pair[1]);
+	return r;
+}
+
+static int admit(struct supervisor *supervisor, struct b4ns_handover *handover)
+{
+	cleanup_close int notify = b4ns_handover_take_fd(handover);
+	cleanup_close int network = open_network(b4ns_handover_pid(handover));
+	const struct container *container = find(supervisor, b4ns_handover_id(handover), network);
+
+	if (container && pass_to_worker(container, handover, notify))
+		return 0;
+	return network < 0 ? network
+			   : start_worker(supervisor, handover, notify, take_fd(&network));
+}
+
+void containers_admit(struct supervisor *supervisor, struct b4ns_handover *handover)
+{
+	log_set_container(b4ns_handover_id(handover));
+
+	int r = admit(supervisor, handover);
+
+	if (r == -ESRCH)
+		log_debug("already gone");
+	else if (r < 0)
+		log_failure(r, "refused: cannot start a worker: %m");
+	log_set_container(NULL);
+	b4ns_handover_free(handover);
+}
+
+void containers_reap(struct supervisor *supervisor)
+{
+	int status;
+
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+		struct container **link = &supervisor->containers;
+
+		while (*link && (*link)->worker != pid)
+			link = &(*link)->next;
+
+		struct container *container = *link;
+
+		if (!container)
+			continue;
+		log_set_container(container->id);
+		if (WIFSIGNALED(status))
+			log_error("worker %d died (%s), so network calls will fail: restart the "
+				  "container",
+				  pid, strsignal(WTERMSIG(status)));
+		else
+			log_debug("worker %d has ended", pid);
+		log_set_container(NULL);
+		*link = container->next;
+		container_free(container);
+	}
+}
+
+void containers_release(struct supervisor *supervisor)
+{
+	while (supervisor->containers) {
+		struct container *container = supervisor->containers;
+
+		supervisor->containers = container->next;
+		container_free(container);
+	}
+}

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: MIT */
+#include "listener.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+
+#include "cleanup.h"
+#include "log.h"
+
+int listener_locate(struct listener *listener, const char *path)
+{
+	cleanup_free char *cwd = NULL;
+	const char *directory = "";
+
+	*listener = (struct listener){ { AF_UNIX }, .in_runtime_dir = !path, .sock = -1 };
+	if (!path) {
+		path = "b4ns/supervisor.sock";
+		directory = getenv("XDG_RUNTIME_DIR");
+		if (!directory || directory[0] != '/')
+			return log_failure(-EINVAL,
+					   "no place for the socket: give --socket=PATH, or "
+					   "set XDG_RUNTIME_DIR to an absolute path");
+	} else if (path[0] != '/') {
+		directory = cwd = getcwd(NULL, 0);
+		if (!cwd)
+			return log_failure(-errno, "cannot make %s an absolute path: %m", path);
+	}
+
+	const size_t room = sizeof(listener->address.sun_path);
+	size_t length = snprintf(listener->address.sun_path, room, "%s%s%s", directory,
+				 *directory ? "/" : "", path);
+
+	if (length >= room)
+		return log_failure(
+			-ENAMETOOLONG,
+			"the socket's absolute path has %zu bytes, and the kernel allows "
+			"%zu: give a shorter --socket",
+			length, room - 1);
+	return 0;
+}
+
+static int bind_path(const struct listener *listener)
+{
+	return or_errno(bind(listener->sock, (const struct sockaddr *)&listener->address,
+			     sizeof(listener->address)));
+}
+
+/*
+ * A datagram socket is refused only if nothing is bound to the file. A stream
+ * socket there gives EPROTOTYPE, even before it listens, and is not disturbed.
+ */
+static bool is_stale(const struct sockaddr_un *address)
+{
+	cleanup_close int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	return connect(probe, (const struct sockaddr *)address, sizeof(*address)) < 0 &&
+	       errno == ECONNREFUSED;
+}
+
+static int replace_stale(const struct listener *listener, const char *directory)
+{
+	const char *path = listener->address.sun_path;
+	cleanup_close int lock = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct stat file;
+
+	/* Of two supervisors that find it stale, the second must not remove the first's. */
+	if (lock < 0 || flock(lock, LOCK_EX) < 0 || lstat(path, &file) < 0)
+		return -errno;
+	if (!S_ISSOCK(file.st_mode))
+		return -ENOTSOCK;
+	if (!is_stale(&listener->address))
+		return -EADDRINUSE;
+	return unlink(path) < 0 ? -errno : bind_path(listener);
+}
+
+int listener_open(struct listener *listener)
+{
+	const char *path = listener->address.sun_path;
+	struct sockaddr_un copy = listener->address;
+	const char *directory = dirname(copy.sun_path);
+
+	if (listener->in_runtime_dir && mkdir(directory, 0700) < 0 && errno != EEXIST)
+		return log_failure(-errno, "cannot create %s: %m (check XDG_RUNTIME_DIR)",
+				   directory);
+	listener->sock = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	int r = listener->sock < 0 ? -errno : bind_path(listener);
+
+	if (r == -EADDRINUSE)
+		r = replace_stale(listener, directory);
+	if (r == 0 && (lstat(path, &listener->file) < 0 || listen(listener->sock, SOMAXCONN) < 0))
+		r = -errno;
+	if (r == -EADDRINUSE)
+		return log_failure(r,
+				   "cannot listen on %s: another process is listening there (stop "
+				   "it, or give another --socket)",
+				   path);
+	if (r == -ENOTSOCK)
+		return log_failure(r,
+				   "cannot listen on %s: it exists and is not a socket (remove it, "
+				   "or give another --socket)",
+				   path);
+	return r < 0 ? log_failure(r, "cannot listen on %s: %m", path) : 0;
+}
+
+void listener_unlink(const struct listener *listener)
+{
+	struct stat file;
+
+	if (lstat(listener->address.sun_path, &file) == 0 && file.st_dev == listener->file.st_dev &&
+	    file.st_ino == listener->file.st_ino)
+		unlink(listener->address.sun_path);
+}

@@ -1,0 +1,188 @@
+/* SPDX-License-Identifier: MIT */
+/* b4ns-supervisor: flags, start-up and shutdown. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/signalfd.h>
+
+#include "cleanup.h"
+#include "descriptors.h"
+#include "flags.h"
+#include "log.h"
+#include "supervisor.h"
+#include "worker.h"
+
+static const char *socket_path, *profile_base, *pid_path, *log_path;
+static int ready_fd = -1, exit_fd = -1;
+
+static const struct flag flags[] = {
+	{ "socket", 0, FLAG_TEXT, &socket_path, "PATH",
+	  "where to listen (default:\n$XDG_RUNTIME_DIR/b4ns/supervisor.sock)" },
+	{ "print-profile", 0, FLAG_OPTIONAL, &profile_base, "BASE",
+	  "print the OCI linux.seccomp object and exit;\nwith BASE, merged into that profile" },
+	{ "ready-fd", 0, FLAG_FD, &ready_fd, "FD",
+	  "once listening, write the byte 1 and close FD" },
+	{ "exit-fd", 0, FLAG_FD, &exit_fd, "FD", "exit when FD reaches end of file" },
+	{ "pid-file", 0, FLAG_TEXT, &pid_path, "PATH", "keep the process id in PATH" },
+	{ "log-file", 0, FLAG_TEXT, &log_path, "PATH", "also append the log to PATH" },
+	{ 0 },
+};
+
+static const struct program program = {
+	.name = "b4ns-supervisor",
+	.usage = "[FLAGS]\n"
+		 "Give the containers of an OCI runtime sockets of the host, as the seccomp\n"
+		 "listener that their profile names.\n",
+	.examples = "  b4ns-supervisor --print-profile >b4ns.json\n"
+		    "  b4ns-supervisor -p 8080:80 &\n"
+		    "  podman run --security-opt seccomp=b4ns.json nginx\n",
+	.flags = flags,
+};
+
+/* Workers outlive the supervisor, so they must not inherit what its parent left open. */
+static int settle_descriptors(void)
+{
+	int log = -1, r = descriptors_fill_standard();
+
+	if (r < 0)
+		return log_failure(r, "cannot open a descriptor: %m");
+	if (log_path) {
+		log = open(log_path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0600);
+		if (log < 0)
+			return log_failure(-errno, "cannot open the log file %s: %m", log_path);
+		log_set_file(log);
+	}
+
+	const int keep[] = { log, ready_fd, exit_fd };
+
+	descriptors_close_others(keep, ARRAY_SIZE(keep));
+	descriptors_raise_limit();
+	return 0;
+}
+
+static int catch_signals(struct supervisor *supervisor)
+{
+	static const int caught[] = { SIGTERM, SIGINT, SIGHUP, SIGCHLD };
+	sigset_t set;
+
+	sigemptyset(&set);
+	for (size_t i = 0; i < ARRAY_SIZE(caught); i++)
+		sigaddset(&set, caught[i]);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	signal(SIGCHLD, SIG_DFL); /* if inherited as ignored, it would never be sent */
+	signal(SIGPIPE, SIG_IGN);
+	supervisor->signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+	return supervisor->signals < 0 ? log_failure(-errno, "cannot catch signals: %m") : 0;
+}
+
+static int write_pid_file(void)
+{
+	cleanup_close int fd =
+		open(pid_path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+
+	if (fd < 0 || dprintf(fd, "%d", getpid()) < 0)
+		return log_failure(-errno, "cannot write the pid file %s: %m", pid_path);
+	return 0;
+}
+
+/* Moves a flag's descriptor off 0, 1 or 2, where closing it would leave a gap. */
+static void move_off_standard(int *fd)
+{
+	int standard = *fd;
+
+	if (standard >= 0 && standard <= STDERR_FILENO) {
+		*fd = fcntl(standard, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+		descriptors_silence(standard);
+	}
+}
+
+static int announce_ready(void)
+{
+	if (ready_fd < 0)
+		return 0;
+	if (write(ready_fd, "\1", 1) < 0)
+		return log_failure(-errno, "cannot write to --ready-fd: %m");
+	close_fd(&ready_fd);
+	return 0;
+}
+
+/* The pid file comes after the socket, so a second supervisor leaves the first's alone. */
+static int listen_and_run(struct supervisor *supervisor)
+{
+	int r = listener_open(&supervisor->listener);
+
+	if (r < 0)
+		return r;
+	r = catch_signals(supervisor);
+	if (r == 0 && pid_path)
+		r = write_pid_file();
+	if (r == 0) {
+		log_debug("listening on %s", supervisor->listener.address.sun_path);
+		r = announce_ready();
+		if (r == 0)
+			r = supervisor_run(supervisor);
+		if (pid_path)
+			unlink(pid_path);
+	}
+	listener_unlink(&supervisor->listener);
+	return r;
+}
+
+static int supervise(struct supervisor *supervisor)
+{
+	struct b4ns_error error;
+
+	umask(077);
+
+	int r = settle_descriptors();
+
+	if (r < 0)
+		return r;
+	move_off_standard(&ready_fd);
+	move_off_standard(&exit_fd);
+	supervisor->exit_fd = exit_fd;
+	r = b4ns_check_kernel(&error);
+	if (r >= 0)
+		r = worker_reserve_ports(supervisor->policy, &error);
+	if (r < 0)
+		return log_failure(r, "%s", error.message);
+	r = listen_and_run(supervisor);
+	supervisor_release(supervisor);
+	return r;
+}
+
+/* The name calls are trapped even with no -p here, since a container may bring its own. */
+static unsigned profile_traps(const struct b4ns_policy *policy)
+{
+	return B4NS_TRAP_CORE | b4ns_policy_traps(policy) |
+	       (flag_ignore_bind ? 0 : B4NS_TRAP_NAMES);
+}
+
+int main(int argc, char **argv)
+{
+	static struct supervisor supervisor = { .signals = -1 };
+	int r = b4ns_policy_new(&supervisor.policy);
+
+	(void)argc;
+	if (r < 0) {
+		log_failure(r, "cannot start: %m");
+		return EXIT_FAILURE;
+	}
+
+	char **operands = flags_parse(&program, argv, supervisor.policy);
+
+	if (*operands)
+		flags_usage_error(&program, "unexpected argument '%s'%s", *operands,
+				  profile_base ? ": a base is given as --print-profile=BASE" : "");
+	if (ready_fd >= 0 && ready_fd == exit_fd)
+		flags_usage_error(&program, "--ready-fd is closed early, so --exit-fd must differ");
+	if (listener_locate(&supervisor.listener, socket_path) < 0)
+		return EXIT_USAGE;
+	if (profile_base)
+		r = profile_print(supervisor.listener.address.sun_path,
+				  profile_traps(supervisor.policy), profile_base);
+	else
+		r = supervise(&supervisor);
+	b4ns_policy_free(supervisor.policy);
+	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

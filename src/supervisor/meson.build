@@ -1,0 +1,13 @@
+b4ns_supervisor = executable('b4ns-supervisor',
+  'arrivals.c', 'containers.c', 'listener.c', 'main.c', 'profile.c', 'serve.c', 'supervisor.c',
+  dependencies: common_dep,
+  install: true,
+  install_rpath: program_rpath,
+)
+
+# In the build tree, a program finds its helpers beside itself.
+custom_target('memopen-link',
+  output: 'b4ns-memopen',
+  command: ['ln', '-sf', '../../tools/b4ns-memopen', '@OUTPUT@'],
+  build_by_default: true,
+)

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/* --print-profile */
+#include <stdio.h>
+#include <string.h>
+
+#include "cleanup.h"
+#include "log.h"
+#include "supervisor.h"
+
+#define BASE_MAX (1 << 20)
+
+/* text has room for BASE_MAX bytes and one more. */
+static int read_base(const char *path, char *text)
+{
+	FILE *file = fopen(path, "re");
+	size_t length = file ? fread(text, 1, BASE_MAX + 1, file) : 0;
+	int r = !file || ferror(file) ? -errno : 0;
+
+	if (file)
+		fclose(file);
+	if (r < 0)
+		return log_failure(r, "cannot read the base profile %s: %m", path);
+	if (length > BASE_MAX)
+		return log_failure(-EFBIG, "%s: a base profile may have at most 1 MiB", path);
+	if (memchr(text, '\0', length))
+		return log_failure(-EINVAL, "%s: not JSON text: save it as UTF-8", path);
+	text[length] = '\0';
+	return 0;
+}
+
+int profile_print(const char *listener_path, unsigned traps, const char *base_path)
+{
+	cleanup_free char *base = NULL;
+	cleanup_free char *json = NULL;
+	struct b4ns_error error;
+	int r;
+
+	if (*base_path) {
+		base = malloc(BASE_MAX + 1);
+		r = base ? read_base(base_path, base) : log_failure(-ENOMEM, "%s: %m", base_path);
+		if (r < 0)
+			return r;
+	}
+	r = b4ns_filter_profile(&json, listener_path, traps, base, &error);
+	if (r < 0)
+		return log_failure(r, "%s%s%s", base_path, base ? ": " : "", error.message);
+	if (puts(json) == EOF || fflush(stdout) == EOF)
+		return log_failure(-errno, "cannot write the profile: %m");
+	return 0;
+}

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: MIT */
+#include "supervisor.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "cleanup.h"
+#include "clock.h"
+#include "log.h"
+
+enum {
+	POLL_SIGNALS,
+	POLL_EXIT,
+	POLL_LISTENER,
+	POLL_ARRIVALS,
+};
+
+/* SIGHUP needs no action: workers follow their containers' subnets live. */
+static bool signal_says_stop(struct supervisor *supervisor)
+{
+	struct signalfd_siginfo info;
+
+	if (read(supervisor->signals, &info, sizeof(info)) != sizeof(info))
+		return false;
+	if (info.ssi_signo == SIGCHLD)
+		containers_reap(supervisor);
+	return info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT;
+}
+
+static bool at_end_of_file(int fd)
+{
+	char discarded[256];
+	ssize_t length = read(fd, discarded, sizeof(discarded));
+
+	return length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR);
+}
+
+static int wait_for_work(const struct supervisor *supervisor, struct pollfd *fds)
+{
+	int64_t now = now_ms();
+	bool paused = now < supervisor->accept_after;
+	int64_t wake = paused ? supervisor->accept_after : INT64_MAX;
+
+	fds[POLL_SIGNALS] = (struct pollfd){ supervisor->signals, POLLIN };
+	fds[POLL_EXIT] = (struct pollfd){ supervisor->exit_fd, POLLIN };
+	fds[POLL_LISTENER] = (struct pollfd){ paused ? -1 : supervisor->listener.sock, POLLIN };
+	for (size_t i = 0; i < supervisor->arrival_count; i++) {
+		const struct arrival *arrival = &supervisor->arrivals[i];
+
+		fds[POLL_ARRIVALS + i] = (struct pollfd){ arrival->connection, POLLIN };
+		if (arrival->deadline < wake)
+			wake = arrival->deadline < now ? now : arrival->deadline;
+	}
+	return or_errno(poll(fds, POLL_ARRIVALS + supervisor->arrival_count,
+			     wake == INT64_MAX ? -1 : (int)(wake - now)));
+}
+
+int supervisor_run(struct supervisor *supervisor)
+{
+	for (;;) {
+		struct pollfd fds[POLL_ARRIVALS + ARRIVALS_MAX];
+		int r = wait_for_work(supervisor, fds);
+
+		if (r < 0 && r != -EINTR)
+			return log_failure(r, "cannot wait for hand-overs: %m");
+		/* From the end, so that a removal moves none that is still to come. */
+		for (size_t i = supervisor->arrival_count; i-- > 0;)
+			arrivals_attend(supervisor, i, fds[POLL_ARRIVALS + i].revents);
+		if ((fds[POLL_SIGNALS].revents && signal_says_stop(supervisor)) ||
+		    (fds[POLL_EXIT].revents && at_end_of_file(supervisor->exit_fd)))
+			return 0;
+		if (fds[POLL_LISTENER].revents)
+			arrivals_accept(supervisor);
+	}
+}
+
+void supervisor_release(struct supervisor *supervisor)
+{
+	while (supervisor->arrival_count)
+		arrivals_remove(supervisor, supervisor->arrival_count - 1);
+	containers_release(supervisor);
+	close_fd(&supervisor->listener.sock);
+	close_fd(&supervisor->signals);
+	close_fd(&supervisor->exit_fd);
+}

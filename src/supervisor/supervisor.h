@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The supervisor is one thread that waits for no peer. A connection from a
+ * runtime is an arrival until its hand-over is whole. Its notify descriptor
+ * then goes to the container's worker, a child, and no copy stays here.
+ */
+#pragma once
+
+#include "b4ns.h"
+#include "listener.h"
+
+#define ARRIVALS_MAX 256
+
+struct arrival {
+	int connection;
+	struct b4ns_handover *handover;
+	pid_t peer;
+	bool begun;
+	int64_t deadline; /* for the rest once it has begun, and until then for a notice */
+};
+
+struct container;
+
+struct supervisor {
+	struct b4ns_policy *policy;
+	struct listener listener;
+	int64_t accept_after; /* a pause, when descriptors have run out */
+	int signals;
+	int exit_fd;
+	struct arrival arrivals[ARRIVALS_MAX]; /* oldest first */
+	size_t arrival_count;
+	struct container *containers; /* newest first */
+};
+
+/* supervisor.c: returns 0 when asked to stop. */
+int supervisor_run(struct supervisor *supervisor);
+/* Lets go of all but the policy. A new worker does this with its copy. */
+void supervisor_release(struct supervisor *supervisor);
+
+/* arrivals.c */
+void arrivals_accept(struct supervisor *supervisor);
+/* Reads if the connection is readable, and keeps its deadline. May remove it. */
+void arrivals_attend(struct supervisor *supervisor, size_t index, bool readable);
+void arrivals_remove(struct supervisor *supervisor, size_t index);
+
+/* containers.c: handover is whole, and is consumed. */
+void containers_admit(struct supervisor *supervisor, struct b4ns_handover *handover);
+void containers_reap(struct supervisor *supervisor);
+void containers_release(struct supervisor *supervisor);
+
+/* serve.c: the life of a worker, which gets each exec's descriptor on channel. It consumes
+ * the hand-over and notify_fd. */
+int serve_container(struct b4ns_policy *policy, struct b4ns_handover *handover, int notify_fd,
+		    int channel);
+
+/* profile.c: base_path is "" for none. */
+int profile_print(const char *listener_path, unsigned traps, const char *base_path);

@@ -1,0 +1,12 @@
+b4ns_memopen = executable('b4ns-memopen', 'memopen.c', base_sources,
+  include_directories: base_include,
+  install: true,
+  install_dir: helper_dir,
+)
+
+b4ns_run = executable('b4ns-run',
+  'run/main.c', 'run/namespaces.c', 'run/network.c', 'run/serve.c',
+  dependencies: [common_dep, libmnl],
+  install: true,
+  install_rpath: program_rpath,
+)

@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: MIT */
+/* The launcher. All that it opens is close-on-exec, and it changes nothing that exec keeps. */
+#include <string.h>
+
+#include "cleanup.h"
+#include "descriptors.h"
+#include "fdpass.h"
+#include "flags.h"
+#include "log.h"
+#include "run.h"
+
+/* As env(1) has them. */
+#define EXIT_OWN_FAILURE 125
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+
+static const struct program program = {
+	.name = "b4ns-run",
+	.usage = "[FLAGS] [--] COMMAND [ARG...]\n"
+		 "Run COMMAND in a network namespace of its own, with TCP at the host's speed\n"
+		 "and the host's loopback out of reach.\n",
+	.examples = "  b4ns-run -- curl https://example.org/\n"
+		    "  b4ns-run -p 8080:80 -- python3 -m http.server 80\n"
+		    "  b4ns-run -p 127.0.0.1:6379:6379 -- redis-server\n",
+};
+
+/* What the worker gets: the notify descriptor, then the relay's sockets. */
+struct parcel {
+	int fds[1 + RELAY_SOCKETS_MAX];
+	size_t count;
+};
+
+static int add_relay_socket(struct parcel *parcel, const struct resolver *resolver, int type)
+{
+	int sock = relay_listen(resolver, type);
+
+	if (sock >= 0)
+		parcel->fds[parcel->count++] = sock;
+	return sock;
+}
+
+/* TCP to a resolver outside loopback needs no relay: it is switched like any connection. */
+static void listen_for_dns(struct parcel *parcel)
+{
+	struct resolvers resolvers;
+
+	resolvers_read(&resolvers);
+	for (size_t i = 0; i < resolvers.count; i++) {
+		const struct resolver *resolver = &resolvers.list[i];
+		int r = resolver->loopback ? add_relay_socket(parcel, resolver, SOCK_STREAM)
+					   : network_capture(resolver);
+
+		if (r >= 0)
+			r = add_relay_socket(parcel, resolver, SOCK_DGRAM);
+		if (r < 0)
+			log_warning("cannot relay DNS to %s: %s", resolver->name, strerror(-r));
+		else
+			log_debug("relaying DNS to %s", resolver->name);
+	}
+}
+
+static int enter_container(struct b4ns_error *error)
+{
+	struct families families;
+	int r = network_families(&families, error);
+
+	if (r >= 0)
+		r = namespaces_enter(error);
+	if (r >= 0)
+		r = network_configure(families, error);
+	if (r < 0)
+		return r;
+	r = namespaces_allow_low_ports();
+	if (r < 0)
+		log_warning("ports below 1024 stay privileged: cannot write to /proc/sys/net: %s",
+			    strerror(-r));
+	return 0;
+}
+
+/* Between the filter and the worker's answer, a trapped call would wait for ever. */
+static int hand_over(int channel, unsigned traps, struct b4ns_error *error)
+{
+	struct parcel parcel = { .count = 1 };
+
+	listen_for_dns(&parcel);
+	parcel.fds[0] = b4ns_filter_install(&traps, error);
+	if (parcel.fds[0] < 0)
+		return parcel.fds[0];
+
+	int r = fdpass_send(channel, &traps, sizeof(traps), parcel.fds, parcel.count);
+
+	if (r < 0)
+		return describe_failure(error, r, "cannot reach the worker: %m");
+	if (read(channel, error, sizeof(*error)) != sizeof(*error))
+		return describe_failure(error, -EPIPE, "the worker died while starting");
+	return error->message[0] ? -ECANCELED : 0;
+}
+
+static int confine(struct b4ns_policy *policy, struct b4ns_error *error)
+{
+	int r = descriptors_fill_standard();
+
+	if (r < 0)
+		return describe_failure(error, r, "cannot open a descriptor: %m");
+	r = b4ns_check_kernel(error);
+	if (r < 0)
+		return r;
+
+	cleanup_close int channel = serve_start(policy, error);
+
+	r = channel < 0 ? channel : enter_container(error);
+	return r < 0 ? r : hand_over(channel, B4NS_TRAP_CORE | b4ns_policy_traps(policy), error);
+}
+
+int main(int argc, char **argv)
+{
+	struct b4ns_policy *policy;
+	struct b4ns_error error;
+	int r = b4ns_policy_new(&policy);
+
+	(void)argc;
+	if (r < 0) {
+		log_failure(r, "cannot start: %m");
+		return EXIT_OWN_FAILURE;
+	}
+
+	char **command = flags_parse(&program, argv, policy);
+
+	if (!*command)
+		flags_usage_error(&program, "no command to run");
+	r = confine(policy, &error);
+	b4ns_policy_free(policy);
+	if (r < 0) {
+		log_error("%s", error.message);
+		return EXIT_OWN_FAILURE;
+	}
+	execvp(command[0], command);
+	r = log_failure(-errno, "cannot run '%s': %m", command[0]);
+	return r == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: MIT */
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cleanup.h"
+#include "log.h"
+#include "run.h"
+
+static int write_file(const char *path, const char *text)
+{
+	cleanup_close int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+	return fd < 0 || write(fd, text, strlen(text)) < 0 ? -errno : 0;
+}
+
+static int map_to_itself(const char *path, unsigned id)
+{
+	char line[32];
+
+	snprintf(line, sizeof(line), "%u %u 1", id, id);
+	return write_file(path, line);
+}
+
+static const char *way_out(int code)
+{
+	switch (code) {
+	case -ENOSPC:
+		return "they are turned off or used up (raise the sysctls user.max_user_namespaces "
+		       "and user.max_net_namespaces)";
+	case -EPERM:
+	case -EACCES:
+		return "not permitted (see the sysctls kernel.unprivileged_userns_clone and "
+		       "kernel.apparmor_restrict_unprivileged_userns; a chroot or a container's "
+		       "seccomp profile can forbid them too)";
+	case -EINVAL:
+		return "this kernel lacks CONFIG_USER_NS or CONFIG_NET_NS";
+	default:
+		return strerror(-code);
+	}
+}
+
+int namespaces_enter(struct b4ns_error *error)
+{
+	uid_t uid = geteuid();
+	gid_t gid = getegid();
+	int r = or_errno(unshare(CLONE_NEWUSER | CLONE_NEWNET));
+
+	/* The kernel takes an unprivileged gid_map only once groups can no longer be dropped. */
+	if (r == 0)
+		r = write_file("/proc/self/setgroups", "deny");
+	if (r == 0)
+		r = map_to_itself("/proc/self/gid_map", gid);
+	if (r == 0)
+		r = map_to_itself("/proc/self/uid_map", uid);
+	if (r < 0)
+		return describe_failure(error, r, "cannot create user and network namespaces: %s",
+					way_out(r));
+	return 0;
+}
+
+int namespaces_allow_low_ports(void)
+{
+	return write_file("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+}

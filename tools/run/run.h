@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * b4ns-run starts a worker in the host's namespaces, moves itself into new ones,
+ * and becomes the command. Nothing stands between the command and its parent,
+ * so the terminal, signals and the exit status need no forwarding.
+ *
+ * The launcher sends the worker one message: its B4NS_TRAP_ bits, with the
+ * notify descriptor and then the relay's sockets. The worker answers with a
+ * struct b4ns_error, which is empty if it is serving.
+ */
+#pragma once
+
+#include "b4ns.h"
+#include "relay.h"
+
+/* The kinds of address that the host could reach the outside from. */
+struct families {
+	bool ipv4, ipv6;
+};
+
+/* serve.c: returns the channel to a new worker, which is not a child of the caller. */
+int serve_start(struct b4ns_policy *policy, struct b4ns_error *error);
+
+/* namespaces.c: new user and network namespaces, with the same uid and gid. */
+int namespaces_enter(struct b4ns_error *error);
+int namespaces_allow_low_ports(void);
+
+/* network.c: the first is for the host's namespace, the others for the new one. */
+int network_families(struct families *families, struct b4ns_error *error);
+int network_configure(struct families families, struct b4ns_error *error);
+/* Makes packets for the resolver arrive inside. */
+int network_capture(const struct resolver *resolver);
