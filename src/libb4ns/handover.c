@@ -199,10 +199,8 @@ static int interpret(struct b4ns_handover *handover, const cJSON *root)
 
 	if (!id || !*id)
 		return malformed(handover, "it has no state.id");
-	/* On an exec, pid is the new process and state.pid the container's first. */
+	/* On an exec, runc's state.pid is the container's first process. crun 1.8 sends 0 twice. */
 	handover->pid = pid_member(state) ?: pid_member(root);
-	if (!handover->pid)
-		return malformed(handover, "it has no pid");
 	if (metadata && !cJSON_IsString(metadata) && !cJSON_IsNull(metadata))
 		return malformed(handover, "its metadata is not a string");
 
