@@ -89,8 +89,9 @@ static cJSON *ensure_array(cJSON *object, const char *name)
 
 static int refuse(const struct merge *merge, const char *subject, const char *problem)
 {
-	return error_set(merge->error, -EINVAL, "cannot merge into the base profile: %s %s",
-			 subject, problem);
+	error_set(merge->error, -EINVAL, "cannot merge into the base profile: %s %s", subject,
+		  problem);
+	return -EINVAL;
 }
 
 static bool allows(const char *action)

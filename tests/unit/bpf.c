@@ -16,8 +16,9 @@ scmp_filter_ctx bpf_context(uint32_t default_action)
 	scmp_filter_ctx ctx = seccomp_init(default_action);
 
 	assert_non_null(ctx);
-	for_each(arch, arches) if (*arch != seccomp_arch_native())
-		assert_int_equal(seccomp_arch_add(ctx, *arch), 0);
+	foreach (arch, arches)
+		if (*arch != seccomp_arch_native())
+			assert_int_equal(seccomp_arch_add(ctx, *arch), 0);
 	return ctx;
 }
 
@@ -88,8 +89,8 @@ static uint64_t random_argument(void)
 	static const uint32_t flags[] = { CLONE_FILES,	 CLONE_THREAD,
 					  CLONE_NEWUSER, MSG_FASTOPEN,
 					  MSG_OOB,	 SECCOMP_FILTER_FLAG_NEW_LISTENER };
-	const uint32_t lows[] = { random_bits() % 21, random_item(flags) | random_item(flags),
-				  random_bits() };
+	const uint32_t flag = random_item(flags);
+	const uint32_t lows[] = { random_bits() % 21, flag | random_item(flags), random_bits() };
 
 	return random_item(lows) | (random_bits() % 2 ? random_bits() << 32 : 0);
 }
@@ -97,7 +98,8 @@ static uint64_t random_argument(void)
 static void visit_randomly(struct call *call, void (*visit)(const struct call *call), int times)
 {
 	while (times--) {
-		for_each(arg, call->data.args) *arg = random_argument();
+		foreach (arg, call->data.args)
+			*arg = random_argument();
 		visit(call);
 	}
 }
@@ -107,8 +109,7 @@ static void visit_options(struct call *call, void (*visit)(const struct call *ca
 	static const int levels[] = { SOL_SOCKET,  IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP,
 				      IPPROTO_UDP, SOL_TLS,    SOL_NETLINK };
 
-	for_each(level, levels)
-	{
+	foreach (level, levels) {
 		for (uint64_t i = 0; i < 512; i++) {
 			uint64_t garbage = i % 2 ? random_bits() << 32 : 0;
 
@@ -121,8 +122,7 @@ static void visit_options(struct call *call, void (*visit)(const struct call *ca
 
 void for_each_call(void (*visit)(const struct call *call))
 {
-	for_each(arch, arches)
-	{
+	foreach (arch, arches) {
 		for (int nr = 0; nr <= LAST_NUMBER; nr++) {
 			bool x32 = *arch == SCMP_ARCH_X32;
 			struct call call = { .arch = *arch,

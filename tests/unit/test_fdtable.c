@@ -60,7 +60,8 @@ TEST(socket_in_flight_keeps_its_state)
 	assert_int_equal(b4ns_fdtable_sweep(table), 1);
 	assert_int_equal(fdpass_receive(pair[1], &byte, 1, &sock, &count, 0), 1);
 	assert_ptr_equal(b4ns_fdtable_find(table, sock), block);
-	for_each(fd, pair) close(*fd);
+	foreach (fd, pair)
+		close(*fd);
 }
 
 TEST(table_keeps_no_socket_alive)
@@ -133,7 +134,8 @@ TEST(churn_loses_no_live_record_and_piles_up_no_dead_ones)
 	assert_in_range(listed, ARRAY_SIZE(socks), 2 * ARRAY_SIZE(socks));
 	b4ns_fdtable_free(take_pointer(table));
 	assert_int_equal(released, made);
-	for_each(sock, socks) close(*sock);
+	foreach (sock, socks)
+		close(*sock);
 }
 
 int main(void)

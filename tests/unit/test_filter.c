@@ -88,8 +88,7 @@ TEST(no_filter_is_made_without_the_core_or_of_unknown_traps)
 {
 	static const unsigned bad[] = { 0, B4NS_TRAP_NAMES, B4NS_TRAP_CORE | 0x80 };
 
-	for_each(bits, bad)
-	{
+	foreach (bits, bad) {
 		traps = *bits;
 		assert_int_equal(b4ns_filter_install(&traps, NULL), -EINVAL);
 	}
@@ -110,8 +109,7 @@ static void try_side_doors(void)
 		  EBUSY },
 	};
 
-	for_each(door, doors)
-	{
+	foreach (door, doors) {
 		const long *args = door->args;
 
 		require(syscall(door->nr, args[0], args[1], args[2], args[3], 0, 0) < 0);
@@ -189,8 +187,7 @@ TEST(kernel_check_names_the_missing_feature)
 	};
 
 	assert_int_equal(b4ns_check_kernel(NULL), 0);
-	for_each(c, cases)
-	{
+	foreach (c, cases) {
 		pid_t child = fork();
 
 		if (child == 0) {

@@ -77,8 +77,7 @@ TEST(whole_message_gives_id_pid_traps_and_flags)
 		{ WHOLE(",'metadata':'x--traps=core'"), 7, 0, "x--traps=core" },
 	};
 
-	for_each(c, cases)
-	{
+	foreach (c, cases) {
 		expect(hand_over(c->json, &notify_fd, 1) == 1, "%s: %s", c->json, error.message);
 		assert_string_equal(b4ns_handover_id(handover), "web");
 		assert_int_equal(b4ns_handover_pid(handover), c->pid);
@@ -148,7 +147,8 @@ TEST(malformed_message_is_refused_with_the_reason_and_keeps_no_descriptor)
 		{ WHOLE(",'metadata':'--traps=core --traps=core,names'"), "--traps" },
 	};
 
-	for_each(c, cases) check_malformed(c->json, &notify_fd, 1, c->reason);
+	foreach (c, cases)
+		check_malformed(c->json, &notify_fd, 1, c->reason);
 	check_malformed(WHOLE(""), NULL, 0, "did not come");
 	check_malformed(WHOLE(""), &other_fd, 1, "not a seccomp notify descriptor");
 }

@@ -54,9 +54,9 @@ static void add_rule(scmp_filter_ctx ctx, const cJSON *rule, uint32_t action, co
 		conditions[count] =
 			(struct scmp_arg_cmp){ number(arg, "index", 0), 0, number(arg, "value", 0),
 					       number(arg, "valueTwo", 0) };
-		for_each(op, ops) if (*op && !strcmp(*op, get(arg, "op")->valuestring))
-			conditions[count]
-				.op = op - ops;
+		foreach (op, ops)
+			if (*op && !strcmp(*op, get(arg, "op")->valuestring))
+				conditions[count].op = op - ops;
 	}
 	/* This also fails for two conditions on one argument, which runtimes would take apart. */
 	if (nr != __NR_SCMP_ERROR)
@@ -67,12 +67,12 @@ static void add_rule(scmp_filter_ctx ctx, const cJSON *rule, uint32_t action, co
 /* As an engine and its runtime do, for a container with or without the capabilities in rules. */
 static void load(struct program *program, const char *json, bool capable)
 {
-	cJSON *profile = cJSON_Parse(json), *rule, *name;
+	cJSON *profile = cJSON_Parse(json);
 	uint32_t default_action = action_of(profile, "defaultAction", "defaultErrnoRet");
 	scmp_filter_ctx ctx = bpf_context(default_action);
 
-	cJSON_ArrayForEach(rule, get(profile, "syscalls"))
-	{
+	for (const cJSON *rule = cJSON_GetArrayItem(get(profile, "syscalls"), 0); rule;
+	     rule = rule->next) {
 		uint32_t action = action_of(rule, "action", "errnoRet");
 
 		if (action == default_action ||
@@ -80,7 +80,8 @@ static void load(struct program *program, const char *json, bool capable)
 			continue;
 		if (get(rule, "name"))
 			add_rule(ctx, rule, action, get(rule, "name")->valuestring);
-		cJSON_ArrayForEach(name, get(rule, "names"))
+		for (const cJSON *name = cJSON_GetArrayItem(get(rule, "names"), 0); name;
+		     name = name->next)
 			add_rule(ctx, rule, action, name->valuestring);
 	}
 	cJSON_Delete(profile);
@@ -166,8 +167,7 @@ static const struct {
 
 TEST(merged_profile_keeps_each_denial_and_traps_the_rest)
 {
-	for_each(b, bases)
-	{
+	foreach (b, bases) {
 		cleanup_free char *json = requote(strdup(b->json));
 		cleanup_free char *result = merge(json, ALL_TRAPS);
 
@@ -243,8 +243,7 @@ TEST(what_cannot_be_merged_exactly_is_refused_with_the_reason)
 	/* clang-format on */
 	cleanup_free char *once = merge(NULL, B4NS_TRAP_CORE);
 
-	for_each(c, cases)
-	{
+	foreach (c, cases) {
 		cleanup_free char *json = requote(strdup(c->json));
 
 		check_refused(json, PATH, c->reason);
@@ -264,8 +263,7 @@ TEST(metadata_records_the_traps_and_other_members_survive)
 		{ B4NS_TRAP_CORE, " --udp --traps=core,names ", "--traps=core --udp" },
 	};
 
-	for_each(c, cases)
-	{
+	foreach (c, cases) {
 		cleanup_free char *json = requote(
 			format("{'defaultAction':'SCMP_ACT_ALLOW','listenerMetadata':'%s',\r\n"
 			       "'future':999999999999999}\r\n",

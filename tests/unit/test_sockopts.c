@@ -81,8 +81,7 @@ static void replay(void)
 
 TEST(each_option_arrives_as_the_kernel_holds_it)
 {
-	for_each(o, carried)
-	{
+	foreach (o, carried) {
 		begin(o->level == IPPROTO_IPV6 ? AF_INET6 : AF_INET);
 		assert_int_equal(set(o), 0);
 		assert_false(agree_on(o->level, o->name));
@@ -98,8 +97,9 @@ TEST(options_set_in_any_order_all_arrive)
 		for (uint64_t n = random_bits() % 40; n; n--)
 			assert_int_equal(set(&random_item(carried)), 0);
 		replay();
-		for_each(o, carried) expect(agree_on(o->level, o->name), "option %d:%d differs",
-					    o->level, o->name);
+		foreach (o, carried)
+			expect(agree_on(o->level, o->name), "option %d:%d differs", o->level,
+			       o->name);
 	}
 }
 
@@ -111,8 +111,7 @@ TEST(what_the_kernel_refused_is_not_carried)
 		{ SOL_SOCKET, SO_LINGER, "", 0 },
 	};
 
-	for_each(o, refused)
-	{
+	foreach (o, refused) {
 		begin(AF_INET);
 		assert_int_equal(set(o), -1);
 		replay();
@@ -139,8 +138,7 @@ TEST(options_that_steer_packets_are_trapped_and_never_carried)
 		{ IPPROTO_IPV6, IPV6_2292PKTOPTIONS },
 	};
 
-	for_each(o, steering)
-	{
+	foreach (o, steering) {
 		const char *why = NULL;
 
 		assert_int_equal(b4ns_sockopts_classify((*o)[0], (*o)[1], &why),

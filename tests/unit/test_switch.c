@@ -60,10 +60,10 @@ static void renews_epoll_registrations(void)
 	struct epoll_event event = { EPOLLOUT | EPOLLET, { .u64 = DATA_WORD } };
 
 	require(fcntl(sets[0], F_GETFD) == 0 && fcntl(sets[1], F_GETFD) == FD_CLOEXEC);
-	for_each(set, sets) require(epoll_ctl(*set, EPOLL_CTL_ADD, sock, &event) == 0);
+	foreach (set, sets)
+		require(epoll_ctl(*set, EPOLL_CTL_ADD, sock, &event) == 0);
 	dial(sock);
-	for_each(set, sets)
-	{
+	foreach (set, sets) {
 		/* The old socket would report EPOLLHUP too, and a level trigger again. */
 		require(epoll_wait(*set, &event, 1, 0) == 1);
 		require(event.events == EPOLLOUT && event.data.u64 == DATA_WORD);
@@ -139,7 +139,8 @@ static void check(void (*body)(void))
 	static const unsigned flags[] = { 0, B4NS_TRAP_CORE, B4NS_SINGLE_THREADED,
 					  B4NS_TRAP_CORE | B4NS_SINGLE_THREADED };
 
-	for_each(f, flags) check_with(body, *f);
+	foreach (f, flags)
+		check_with(body, *f);
 }
 
 TEST(flags_and_owner_are_kept_set_or_clear)

@@ -28,7 +28,7 @@ uint64_t random_bits(void)
 	static unsigned short seed[3] = { 0xb4, 0xb4, 0xb4 };
 	uint64_t high = (uint32_t)jrand48(seed);
 
-	return high << 32 | (uint32_t)jrand48(seed) >> 8 | (uint32_t)jrand48(seed) >> 24 << 24;
+	return high << 32 | (uint32_t)jrand48(seed);
 }
 
 void mutate(char *text, size_t length)

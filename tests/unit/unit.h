@@ -17,8 +17,9 @@
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
-#define for_each(item, table)                                                                      \
-	for (__typeof__(&(table)[0]) item = (table); item < (table) + ARRAY_SIZE(table); item++)
+#define foreach(item, table)                                                                       \
+	for (__typeof__ (&(table)[0])(item) = (table); (item) < (table) + ARRAY_SIZE(table);       \
+	     (item)++)
 
 /* Like assert_true, with a message that tells the case. */
 #define expect(condition, ...)                                                                     \
