@@ -1,0 +1,16 @@
+scdoc = find_program('scdoc', required: get_option('man'), native: true)
+if not scdoc.found()
+  subdir_done()
+endif
+
+foreach page : ['b4ns-memopen.1', 'b4ns-run.1', 'b4ns-supervisor.1']
+  custom_target(page,
+    input: page + '.scd',
+    output: page,
+    command: scdoc,
+    feed: true,
+    capture: true,
+    install: true,
+    install_dir: get_option('mandir') / 'man' + page.split('.')[1],
+  )
+endforeach

@@ -106,11 +106,10 @@ int listener_open(struct listener *listener)
 	return r < 0 ? log_failure(r, "cannot listen on %s: %m", path) : 0;
 }
 
-void listener_unlink(const struct listener *listener)
+bool listener_owns_path(const struct listener *listener)
 {
 	struct stat file;
 
-	if (lstat(listener->address.sun_path, &file) == 0 && file.st_dev == listener->file.st_dev &&
-	    file.st_ino == listener->file.st_ino)
-		unlink(listener->address.sun_path);
+	return lstat(listener->address.sun_path, &file) == 0 &&
+	       file.st_dev == listener->file.st_dev && file.st_ino == listener->file.st_ino;
 }

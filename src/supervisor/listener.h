@@ -19,5 +19,5 @@ int listener_locate(struct listener *listener, const char *path);
 /* Listens. Replaces a stale socket, but neither a live one nor any other file. */
 int listener_open(struct listener *listener);
 
-/* Removes the file, unless it has become someone else's. */
-void listener_unlink(const struct listener *listener);
+/* Whether the path still leads to this socket, and not to that of a successor. */
+bool listener_owns_path(const struct listener *listener);

@@ -85,6 +85,16 @@ static int write_pid_file(void)
 	return 0;
 }
 
+/* A successor may have written its own by now. */
+static void remove_pid_file(void)
+{
+	cleanup_close int fd = open(pid_path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	char text[16] = "";
+
+	if (read(fd, text, sizeof(text) - 1) > 0 && strtol(text, NULL, 10) == getpid())
+		unlink(pid_path);
+}
+
 /* Moves a flag's descriptor off 0, 1 or 2, where closing it would leave a gap. */
 static void move_off_standard(int *fd)
 {
@@ -122,9 +132,10 @@ static int listen_and_run(struct supervisor *supervisor)
 		if (r == 0)
 			r = supervisor_run(supervisor);
 		if (pid_path)
-			unlink(pid_path);
+			remove_pid_file();
 	}
-	listener_unlink(&supervisor->listener);
+	if (listener_owns_path(&supervisor->listener))
+		unlink(supervisor->listener.address.sun_path);
 	return r;
 }
 

@@ -1,0 +1,36 @@
+b4ns-memopen(1)
+
+# NAME
+
+b4ns-memopen - open a thread's memory from its user namespace
+
+# SYNOPSIS
+
+*b4ns-memopen* _TID_
+
+# DESCRIPTION
+
+A b4ns worker copies the arguments of a call from the caller's memory. Where it
+may not read that memory directly, it starts this helper. There is no need to
+run it by hand.
+
+*b4ns-memopen* enters the user namespace of thread _TID_, opens
+_/proc/TID/mem_ from there, and sends the descriptor with SCM_RIGHTS over its
+standard output, which must be a Unix socket.
+
+It is not set-user-ID, and gives no access that its user lacks: the owner of a
+user namespace has every capability in it.
+
+# FILES
+
+It is installed in the _b4ns_ directory under _libexecdir_. *b4ns-run*(1) and
+*b4ns-supervisor*(1) find it relative to themselves, so an installed tree may be
+moved as a whole.
+
+# EXIT STATUS
+
+0 if the descriptor was sent, and otherwise not 0.
+
+# SEE ALSO
+
+*b4ns-run*(1), *b4ns-supervisor*(1), *user_namespaces*(7)

@@ -1,0 +1,113 @@
+b4ns-supervisor(1)
+
+# NAME
+
+b4ns-supervisor - give OCI containers sockets of the host
+
+# SYNOPSIS
+
+*b4ns-supervisor* [--socket=_PATH_] [_FLAGS_]
+
+*b4ns-supervisor* [--socket=_PATH_] [_FLAGS_] --print-profile[=_BASE_]
+
+# DESCRIPTION
+
+*b4ns-supervisor* is the seccomp listener for any number of containers. Run it
+in the host's network namespace, as the user who runs them, and start each
+container with the profile from *--print-profile*. The runtime then hands the
+container's seccomp descriptor over.
+
+Each container gets a worker process, which also serves every *exec* into it and
+ends when the container does. A container can stall only its own worker. If a
+worker is killed, its container's network calls fail with ENOSYS.
+
+# FLAGS
+
+The policy flags *-p*, *--ignore* and *--ignore-bind*, and the ways to spell a
+flag, are those of *b4ns-run*(1). They apply to every container.
+
+*--socket* _PATH_
+	Where to listen. The default is _$XDG_RUNTIME_DIR/b4ns/supervisor.sock_. A
+	stale socket is replaced; a live one, or any other file, is an error.
+
+*--print-profile*[=_BASE_]
+	Print the OCI _linux.seccomp_ object for this socket, and exit. With
+	_BASE_, a profile in JSON of up to 1 MiB, merge into that, allowing nothing
+	that it denies. With *--ignore-bind*, the profile does not trap
+	*getsockname*(2) and *getpeername*(2), and cannot serve published ports.
+
+*--ready-fd* _FD_
+	Once listening, write the byte 0x01 to _FD_ and close it.
+
+*--exit-fd* _FD_
+	Stop, as on SIGTERM, when _FD_ reaches end of file.
+
+*--pid-file* _PATH_
+	Keep the process id in _PATH_ while listening.
+
+*--log-file* _PATH_
+	Append the log to _PATH_, with times in UTC, as well as to standard error.
+
+*--debug*
+	Log what is done with each container and call. Of other messages, a worker
+	logs at most 20 a minute.
+
+*-h*, *--help*, *--version*
+	Show a summary of the flags, or the version.
+
+# SETTINGS FOR ONE CONTAINER
+
+Policy flags for one container go at the end of its profile's
+_listenerMetadata_, separated by spaces, and add to the supervisor's. Keep the
+word that is there already, which records what the profile traps. Ports that are
+published this way are reserved when the container starts, and free when it has
+ended. Annotations are never read, since an image can set them.
+
+# REFUSALS
+
+A refusal logs one message and affects no other container. The refused
+container's network calls fail with ENOSYS. These are refused:
+
+- A connection from another user.
+- A hand-over that is malformed, is larger than 1 MiB, or is not whole 5 seconds
+  after its first byte.
+- The oldest waiting connection, when there are more than 256. A connection may
+  otherwise stay silent for any time, because crun connects when it creates a
+  container and may send only when it starts it.
+- A container with a bad flag or a port in use in its _listenerMetadata_, or
+  whose profile lacks a trap that the flags need.
+- An *exec* with other _listenerMetadata_ than its container.
+
+A profile that b4ns did not write, such as that of bypass4netns, is served with a
+warning: it leaves side doors to the host's network open.
+
+# SIGNALS
+
+SIGTERM and SIGINT remove the socket and the pid file, and exit with status 0.
+Workers carry on until their containers end, and hold the published ports until
+then. SIGHUP does nothing, since *--ignore=auto* is followed live.
+
+# EXIT STATUS
+
+0 after a stop, 1 on failure, and 2 on bad usage.
+
+# EXAMPLES
+
+Publish port 80 of a container as port 8080 of the host:
+
+```
+b4ns-supervisor -p 8080:80 &
+b4ns-supervisor --print-profile=/usr/share/containers/seccomp.json >b4ns.json
+podman run --security-opt seccomp=b4ns.json nginx
+```
+
+Make a profile that publishes a port for its own container alone:
+
+```
+b4ns-supervisor --print-profile |
+	jq '.listenerMetadata += " -p 8081:80"' >web.json
+```
+
+# SEE ALSO
+
+*b4ns-run*(1), *b4ns-memopen*(1), *b4ns*(7), *seccomp_unotify*(2)

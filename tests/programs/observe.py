@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: MIT
+"""What the tests of the programs share: small commands, and views of /proc."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+from harness import wait_until
+
+PYTHON = "/usr/bin/python3"
+
+
+def python(code, *args):
+    return [PYTHON, "-uSc", f"import os, signal, socket, sys\n{code}", *args]
+
+
+def dialler(lab):
+    """A command that dials the remote machine for each input line, and says how it went."""
+    if 7000 not in lab.remote.listeners():
+        listener = lab.remote.socket()
+        listener.bind(("", 7000))
+        listener.listen(64)
+    return python(f"""
+import errno
+print("started")
+for line in sys.stdin:
+    code = socket.socket().connect_ex(("{lab.remote.ipv4}", 7000))
+    print(line.strip(), errno.errorcode.get(code, "connected"))
+""")
+
+
+def dial(process):
+    """Have a running dialler connect; returns "connected" or the errno's name."""
+    tag = os.urandom(4).hex()
+    process.send(f"{tag}\n")
+    return process.until(lambda: re.search(rf"{tag} (\w+)\n", process.stdout), "a connect")[1]
+
+
+def only_message(process, *parts):
+    """Check that all of standard error is one line, with each of the parts."""
+    lines = process.stderr.splitlines()
+    assert len(lines) == 1, lines
+    assert re.match(r"b4ns-(run|supervisor): ", lines[0])
+    for part in parts:
+        assert part in lines[0]
+
+
+def status(pid):
+    """The fields of /proc/PID/status, or none once the process has ended."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        fields = dict(re.findall(r"(\w+):\t(.*)", Path(f"/proc/{pid}/status").read_text()))
+        if not fields["State"].startswith("Z"):
+            return fields
+    return {}
+
+
+def children(pid):
+    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+    return [child for child in pids if status(child).get("PPid") == str(pid)]
+
+
+def descriptors(pid):
+    """What each descriptor leads to, by number."""
+    links = {}
+    for entry in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            links[int(entry.name)] = os.readlink(entry)
+    return links
+
+
+def worker_of(process):
+    """The first worker of a program that runs with --debug."""
+    return int(process.until(lambda: re.search(r"worker (\d+) ", process.stderr), "a worker")[1])
+
+
+def wait_for_end(pid):
+    wait_until(lambda: not status(pid), f"the end of process {pid}")
+
+
+def port_is_free(lab, port):
+    with lab.host.socket() as sock, contextlib.suppress(OSError):
+        sock.bind(("", port))
+        return True
+    return False

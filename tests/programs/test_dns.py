@@ -1,0 +1,187 @@
+# SPDX-License-Identifier: MIT
+"""Names resolve inside b4ns-run with the host's resolv.conf, through those resolvers alone."""
+
+import socket
+
+import pytest
+from harness import wait_until
+from observe import descriptors, only_message, python, worker_of
+
+NAME = "web.test"
+STUB = "127.0.0.53"
+RESOLVERS = [STUB, "::1", "192.0.2.1", "192.0.2.2", "2001:db8::2"]
+QUERY = b"\x12\x34\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00\x03web\x04test\x00\x00\x01\x00\x01"
+
+
+def start_resolver(lab, address, *flags):
+    """dnsmasq, where the address is. It knows NAME as the remote machine, and asks nobody."""
+    machine = lab.remote if address in (lab.remote.ipv4, lab.remote.ipv6) else lab.host
+    lab.resolv_conf(f"nameserver {address}\n")
+    argv = ["dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts"]
+    argv += ["--bind-interfaces", f"--listen-address={address}", "--local=/test/"]
+    argv += [f"--host-record={NAME},{lab.remote.ipv4},{lab.remote.ipv6}", *flags]
+    return allow_low_ports(machine).spawn(argv).expect("started")
+
+
+def allow_low_ports(machine):
+    with machine.entered(), open("/proc/sys/net/ipv4/ip_unprivileged_port_start", "w") as file:
+        file.write("0")
+    return machine
+
+
+def dig(lab, *args, way="b4ns-run"):
+    return lab.way(way).run(["dig", "+tries=1", "+time=2", *args], check=False)
+
+
+def fake_stub(lab):
+    lab.resolv_conf(f"nameserver {STUB}\n")
+    stub = lab.host.socket(type=socket.SOCK_DGRAM)
+    stub.bind((STUB, 53))
+    return stub
+
+
+def start_client(lab):
+    """A UDP socket inside, connected to the stub's address, and the worker that relays for it."""
+    ours, theirs = socket.socketpair()
+    code = f"""
+s = socket.socket(type=socket.SOCK_DGRAM)
+s.connect(("{STUB}", 53))
+socket.send_fds(socket.socket(fileno={theirs.fileno()}), [b"."], [s.fileno()])
+input()
+"""
+    with ours:
+        with theirs:
+            way = lab.way("b4ns-run", ["--debug"])
+            process = way.spawn(python(code), pass_fds=[theirs.fileno()])
+        (fd,) = socket.recv_fds(ours, 1, 1)[1]
+    client = lab.cleanup.enter_context(socket.socket(fileno=fd))
+    client.settimeout(20)
+    return client, worker_of(process)
+
+
+@pytest.mark.parametrize("transport", ["+notcp", "+tcp"])
+@pytest.mark.parametrize("address", RESOLVERS)
+def test_query(lab, address, transport):
+    start_resolver(lab, address)
+    process = dig(lab, "+short", transport, NAME)
+    assert (process.stdout, process.stderr) == (f"{lab.remote.ipv4}\n", "")
+
+
+@pytest.mark.parametrize("family", ["-4", "-6"])
+@pytest.mark.parametrize("address", RESOLVERS)
+def test_curl_by_name(lab, address, family):
+    """With the resolver on the web server's address, its other ports must still be switched."""
+    start_resolver(lab, address)
+    lab.write("index.html", "hello")
+    server = python("""
+import http.server, socketserver
+socketserver.TCPServer.address_family = socket.AF_INET6
+socketserver.TCPServer(("::", 80), http.server.SimpleHTTPRequestHandler).serve_forever()
+""")
+    allow_low_ports(lab.remote).serve(server, 80)
+    assert lab.way("b4ns-run").run(["curl", "-sS", family, f"http://{NAME}/"]).stdout == "hello"
+
+
+def test_large_answers_on_one_connection(lab):
+    records = [f"--txt-record=big.test,{n:0250}" for n in range(100)]
+    start_resolver(lab, STUB, *records)
+    process = dig(lab, "+short", "+tcp", "+keepopen", *["big.test", "TXT"] * 3)
+    assert sorted(process.stdout.split()) == sorted([f'"{n:0250}"' for n in range(100)] * 3)
+
+
+@pytest.mark.parametrize(
+    ("removed", "expected"),
+    [
+        ([], ["192.0.2.2", "2001:db8::2"]),
+        (["2001:db8::1/64"], ["192.0.2.2"]),
+        (["192.0.2.1/24"], ["2001:db8::2"]),
+    ],
+    ids=["both", "IPv4 only", "IPv6 only"],
+)
+def test_getaddrinfo_offers_the_hosts_families_with_ipv4_first(lab, removed, expected):
+    start_resolver(lab, STUB)
+    lab.host.ip(*(f"addr del {address} dev eth0" for address in removed))
+    lookup = f"socket.getaddrinfo('{NAME}', 80, 0, socket.SOCK_STREAM, 0, socket.AI_ADDRCONFIG)"
+    process = lab.way("b4ns-run").run(python(f"print(*(entry[4][0] for entry in {lookup}))"))
+    assert process.stdout.split() == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "relayed"),
+    [
+        ("", ["127.0.0.1"]),
+        ("search test\n#nameserver 127.0.0.2\n;nameserver 127.0.0.3\n", ["127.0.0.1"]),
+        ("nameserver 127.0.0.2\r\n\r\nnameserver ::1\r\n", ["127.0.0.2", "::1"]),
+        ("  NameServer\t 127.0.0.2 # stub\nnameserver 127.0.0.3;x", ["127.0.0.2", "127.0.0.3"]),
+        ("nameserver 0.0.0.0\nnameserver ::ffff:127.0.0.1\nnameserver ::\n", ["127.0.0.1", "::1"]),
+        ("nameserver fe80::1%eth0\nnameserver 192.0.2.2\n", ["192.0.2.2"]),
+        ("".join(f"nameserver 127.0.0.{n}\n" for n in (1, 2, 1, 4)), ["127.0.0.1", "127.0.0.2"]),
+    ],
+    ids=["empty", "comments", "CRLF", "spacing", "aliases", "link-local", "first three"],
+)
+def test_resolv_conf(lab, text, relayed):
+    lab.resolv_conf(text)
+    process = lab.way("b4ns-run").run(["ss", "-Hlnu"])
+    bound = [
+        line.split()[3].removesuffix(":53").strip("[]") for line in process.stdout.splitlines()
+    ]
+    assert (sorted(bound), process.stderr) == (relayed, "")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("\nnameserver dns.test\n", "/etc/resolv.conf:2: skipping 'dns.test'"),
+        ("nameserver fe80::1%eth0\n", "link-local"),
+    ],
+)
+def test_unusable_name_server_gets_a_warning(lab, text, message):
+    lab.resolv_conf(text)
+    only_message(lab.way("b4ns-run").run(["true"]), "warning", message)
+
+
+@pytest.mark.parametrize("transport", ["+notcp", "+tcp"])
+@pytest.mark.parametrize(("address", "port"), [("127.0.0.54", 53), (STUB, 5353)])
+def test_no_other_loopback_server_is_reached(lab, address, port, transport):
+    start_resolver(lab, address, f"--port={port}")
+    start_resolver(lab, STUB)
+    query = ["+short", transport, f"@{address}", f"-p{port}", NAME]
+    assert dig(lab, *query, way="native").stdout == f"{lab.remote.ipv4}\n"
+    assert "connection refused" in dig(lab, *query).stdout
+
+
+def test_absent_resolver_fails_the_query(lab):
+    lab.resolv_conf(f"nameserver {STUB}\n")
+    assert "status: SERVFAIL" in dig(lab, NAME).stdout
+    assert "communications error" in dig(lab, "+tcp", NAME).stdout
+
+
+def test_only_the_answer_with_the_querys_id_is_passed_on(lab):
+    stub, (client, _) = fake_stub(lab), start_client(lab)
+    client.send(QUERY)
+    query, relay = stub.recvfrom(512)
+    stub.sendto(b"\xff\xff" + query[2:], relay)
+    stub.sendto(query + b"x" * 5000, relay)
+    assert client.recv(8192) == QUERY + b"x" * 5000
+
+
+def test_runts_and_giants_are_dropped(lab):
+    stub, (client, _) = fake_stub(lab), start_client(lab)
+    for size in 11, 4097, 4096:
+        client.send(bytes(size))
+    assert len(stub.recv(8192)) == 4096
+
+
+def test_unanswered_queries_have_a_port_each_and_are_bounded_and_expire(lab):
+    stub, (client, worker) = fake_stub(lab), start_client(lab)
+
+    def sockets():
+        return {link for link in descriptors(worker).values() if link.startswith("socket:")}
+
+    at_rest, ports = sockets(), []
+    for _ in range(300):
+        client.send(QUERY)
+        ports.append(stub.recvfrom(512)[1][1])
+    assert len(set(ports[:256])) == 256
+    assert len(sockets() - at_rest) == 256
+    wait_until(lambda: sockets() <= at_rest, "the queries to expire")

@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: MIT
+"""A bad hand-over gets one message, and the other containers carry on."""
+
+import contextlib
+import json
+import os
+import socket
+
+import pytest
+from harness import UID
+from observe import dial, dialler, only_message
+
+STATE = json.dumps({"fds": ["seccompFd"], "pid": 1, "state": {"id": "bad", "pid": 1}}).encode()
+
+
+class Scene:
+    """A supervisor that is serving one container."""
+
+    def __init__(self, lab):
+        self.lab, self.supervisor = lab, lab.supervisor()
+        self.log = self.supervisor.process
+        self.bystander = self.container()
+        assert dial(self.bystander) == "connected"
+
+    def container(self, profile=None, **options):
+        profile = profile or self.supervisor.profile()
+        return self.lab.container("crun", dialler(self.lab), profile, **options)
+
+    def connect(self, uid=UID):
+        sock = self.lab.host.socket(socket.AF_UNIX)
+        os.seteuid(uid)
+        try:
+            sock.connect(str(self.supervisor.socket))
+        finally:
+            os.seteuid(0)
+        return sock
+
+    def others_carry_on(self):
+        assert dial(self.bystander) == dial(self.container()) == "connected"
+
+    def said_only(self, *parts):
+        self.log.expect(parts[0])
+        self.others_carry_on()
+        only_message(self.log, *parts)
+
+
+@pytest.fixture
+def scene(lab):
+    return Scene(lab)
+
+
+def was_closed(sock):
+    with contextlib.suppress(ConnectionResetError):
+        return sock.recv(1) == b""
+    return True
+
+
+@pytest.mark.parametrize(
+    ("data", "fds", "message"),
+    [
+        pytest.param(b"GET / HTTP/1.0\r\n\r\n", [], "not a JSON object", id="not JSON"),
+        pytest.param(b'{"pid": }', [], "not valid JSON", id="invalid"),
+        pytest.param(STATE[:20], [], "ends inside", id="cut short"),
+        pytest.param(STATE, [], "did not come", id="no descriptor"),
+        pytest.param(STATE, [1], "not a seccomp notify descriptor", id="wrong descriptor"),
+        pytest.param(b'{"a": "' + b"x" * 2**21, [], "larger than 1 MiB", id="oversized"),
+    ],
+)
+def test_malformed(scene, data, fds, message):
+    sock = scene.connect()
+    with contextlib.suppress(ConnectionError):
+        sock.sendall(data[socket.send_fds(sock, [data[:1]], fds) :])
+        sock.shutdown(socket.SHUT_WR)
+    assert was_closed(sock)
+    scene.said_only(message, f"process {os.getpid()}")
+
+
+def test_another_user(scene):
+    assert was_closed(scene.connect(uid=0))
+    scene.said_only("another user (uid 0)")
+
+
+def test_stalled_is_dropped_but_silent_is_kept(scene):
+    silent, stalled = scene.connect(), scene.connect()
+    stalled.send(STATE[:20])
+    scene.others_carry_on()
+    assert was_closed(stalled)
+    only_message(scene.log, "stalled")
+    scene.log.expect("has sent nothing")
+    silent.send(STATE)
+    scene.log.expect("did not come")
+    assert len(scene.log.stderr.splitlines()) == 3
+
+
+def test_silent_connections_are_bounded(scene):
+    oldest, *others = (scene.connect() for _ in range(257))
+    assert was_closed(oldest)
+    for sock in others:
+        sock.close()
+    scene.said_only("oldest of 256")
+
+
+@pytest.mark.parametrize(
+    ("metadata", "message"),
+    [
+        ("-p 80", "--publish '80'"),
+        ("--log-file=x", "unknown flag '--log-file=x'"),
+        ("8080:80", "'8080:80' is not a flag"),
+        ("--\x1b[2J", r"'--\x1b[2J'"),
+        ("-p 8080:80", "already in use"),
+    ],
+)
+def test_bad_settings_of_one_container(scene, metadata, message):
+    scene.lab.host.socket().bind(("", 8080))
+    container = scene.container(metadata=metadata)
+    assert dial(container) == "ENOSYS"
+    scene.said_only(message, f"container {container.id}: refused")
+
+
+def test_settings_of_one_container_reach_no_other(scene):
+    ignoring = scene.container(metadata=f"\t--ignore  {scene.lab.remote.ipv4}/32\r\n")
+    assert dial(ignoring) == "ENETUNREACH"
+    scene.others_carry_on()
+
+
+def test_profile_that_lacks_a_trap(scene):
+    argv = [*scene.supervisor.argv, "--ignore-bind", "--print-profile"]
+    profile = json.loads(scene.lab.host.run(argv).stdout)
+    assert dial(scene.container(profile)) == "connected"
+    assert dial(scene.container(profile, metadata="-p8080:80")) == "ENOSYS"
+    scene.said_only("lacks a trap", "--print-profile")
+
+
+def test_exec_with_another_profile(scene):
+    """crun takes an exec's profile from its own copy of the configuration."""
+    path = scene.lab.runtime_dir / "crun" / scene.bystander.id / "config.json"
+    config = json.loads(path.read_text())
+    del config["linux"]["seccomp"]["listenerMetadata"]
+    path.write_text(json.dumps(config))
+    assert dial(scene.bystander.spawn(dialler(scene.lab))) == "ENOSYS"
+    scene.said_only("refused an exec", scene.bystander.id)
