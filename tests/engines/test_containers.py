@@ -31,6 +31,12 @@ def test_exec_publishes(lab, engine):
     lab.remote.run(["iperf3", "--client", lab.host.ipv4, "--port", 8080, "--bytes", "1M"])
 
 
+@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("nested", [False, True], ids=["bare", "nested"])
+def test_runtime_in_or_outside_a_user_namespace(lab, peer, runtime, nested):
+    assert peer.outcome(lab.way(runtime, nested=nested)) == "switched"
+
+
 def test_wait_killable_filter(lab, peer):
     way = lab.way("crun", filter_flags=["SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV"])
     assert peer.outcome(way) == "switched"

@@ -141,6 +141,9 @@ class Lab:
                 "link set lo up",
                 "link set eth0 up",
             )
+        for machine in self.host, self.remote:  # asking delivers the carrier event at once
+            machine.run(["ip", "link", "show", "eth0"])
+        self.processes.clear()
         self.host.ip(*(f"route add default via {self.remote.address(v)}" for v in (4, 6)))
         self.resolv_conf(f"nameserver {self.remote.ipv4}\n")
 

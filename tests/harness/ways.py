@@ -25,7 +25,9 @@ The parts, for tests that need them:
 Container options: uid (0; any other is a subordinate id), caps (names such as
 "CAP_NET_ADMIN"; by default CAP_NET_BIND_SERVICE for uid 0), filter_flags (such as
 "SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV"), metadata (added to listenerMetadata),
-annotations, env, and edit, a function that may change the finished config.json.
+annotations, env, nested, and edit, a function that may change the finished config.json.
+With nested, the runtime itself runs in a user namespace, as under Podman or RootlessKit.
+That is the default for runc, whose `exec` cannot otherwise take the notify descriptor.
 A container has only loopback, and sees /usr, /etc, lab.dir and the test programs.
 """
 
@@ -41,7 +43,7 @@ WAYS = ["native", *CONFINED]
 EIGHT_CALL = ["crun-eight", "runc-eight"]
 
 _EIGHT_CALLS = "bind close connect setsockopt fcntl _exit exit_group getpeername"
-_RUNTIMES = {"crun": ["crun", "--cgroup-manager=disabled"], "runc": ["runc"]}
+_RUNTIMES = {"crun": ["crun", "--cgroup-manager=disabled"], "runc": ["runc", "--rootless=true"]}
 
 
 def _hiding(features):
@@ -96,13 +98,14 @@ class Container(Process, Runner):
         super().kill()
 
 
-def _config(lab, argv, *, uid=0, caps=None, env=None, annotations=None):
+def _config(lab, argv, nested, *, uid=0, caps=None, env=None, annotations=None):
     if caps is None:
         caps = ["CAP_NET_BIND_SERVICE"] if uid == 0 else []
     shared = ["/usr", "/etc", str(sandbox.PROGRAMS), str(lab.dir)]
+    own, subordinate = (0, 1) if nested else (sandbox.UID, sandbox.SUBID_START)
     ids = [
-        {"containerID": 0, "hostID": sandbox.UID, "size": 1},
-        {"containerID": 1, "hostID": sandbox.SUBID_START, "size": sandbox.SUBID_COUNT},
+        {"containerID": 0, "hostID": own, "size": 1},
+        {"containerID": 1, "hostID": subordinate, "size": sandbox.SUBID_COUNT},
     ]
     sets = ["bounding", "effective", "permitted", "inheritable", "ambient"]
     return {
@@ -134,10 +137,32 @@ def _config(lab, argv, *, uid=0, caps=None, env=None, annotations=None):
     }
 
 
+def _user_namespace(lab):
+    """Make one with all the user's ids, and return the words that run a command in it."""
+    script = "echo mapped; exec cat"
+    maps = [
+        f"--map-{kind}={sandbox.SUBID_START},1,{sandbox.SUBID_COUNT}"
+        for kind in ("users", "groups")
+    ]
+    holder = lab.host.spawn(["unshare", "--mount", "--map-root-user", *maps, "sh", "-c", script])
+    return ["nsenter", "--user", "--mount", "--target", holder.expect("mapped").pid]
+
+
 def start_container(
-    lab, runtime, argv, seccomp, *, filter_flags=(), metadata=None, edit=None, **options
+    lab,
+    runtime,
+    argv,
+    seccomp,
+    *,
+    filter_flags=(),
+    metadata=None,
+    nested=None,
+    edit=None,
+    **options,
 ):
-    config = _config(lab, argv, **options)
+    if nested is None:
+        nested = runtime == "runc"
+    config = _config(lab, argv, nested, **options)
     if seccomp:
         seccomp = config["linux"]["seccomp"] = dict(seccomp)
         if filter_flags:
@@ -154,6 +179,8 @@ def start_container(
         (rootfs / name).symlink_to(f"usr/{name}")
 
     command = [*_RUNTIMES[runtime], "--root", lab.runtime_dir / runtime]
+    if nested:
+        command = [*_user_namespace(lab), *command]
     container = lab.host.spawn([*command, "run", "--bundle", bundle, bundle.name], kind=Container)
     container.lab, container.runtime, container.id = lab, command, bundle.name
     container.spec = config["process"]
