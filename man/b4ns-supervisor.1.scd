@@ -77,6 +77,8 @@ container's network calls fail with ENOSYS. These are refused:
 - A container with a bad flag or a port in use in its _listenerMetadata_, or
   whose profile lacks a trap that the flags need.
 - An *exec* with other _listenerMetadata_ than its container.
+- An *exec* that comes without a pid, as from crun 1.8, unless exactly one of
+  this supervisor's containers has its id.
 
 A profile that b4ns did not write, such as that of bypass4netns, is served with a
 warning: it leaves side doors to the host's network open.

@@ -65,16 +65,23 @@ static bool is_leaving(const struct container *container)
 }
 
 /*
- * An exec'd process may be gone already and have left a daemon. The id alone
- * must do then, which is safe: a worker switches no other namespace's sockets.
+ * Returns how many containers match, and one of them. The id alone must do when
+ * the network is unknown: crun sends no pid with an exec, and an exec'd process
+ * may be gone already and have left a daemon.
  */
-static struct container *find(const struct supervisor *supervisor, const char *id, int network)
+static size_t find(const struct supervisor *supervisor, const char *id, int network,
+		   const struct container **found)
 {
-	for (struct container *c = supervisor->containers; c; c = c->next)
-		if (!strcmp(c->id, id) &&
-		    (network == -ESRCH || same_network(c->network, network)) && !is_leaving(c))
-			return c;
-	return NULL;
+	size_t count = 0;
+
+	for (const struct container *c = supervisor->containers; c; c = c->next) {
+		if (!strcmp(c->id, id) && (network < 0 || same_network(c->network, network)) &&
+		    !is_leaving(c)) {
+			*found = c;
+			count++;
+		}
+	}
+	return count;
 }
 
 /* Returns false if the worker turns out to be leaving, so that another is needed. */
@@ -143,28 +150,39 @@ static int start_worker(struct supervisor *supervisor, struct b4ns_handover *han
 	return r;
 }
 
-static int admit(struct supervisor *supervisor, struct b4ns_handover *handover)
+static void admit(struct supervisor *supervisor, struct b4ns_handover *handover)
 {
+	pid_t pid = b4ns_handover_pid(handover);
 	cleanup_close int notify = b4ns_handover_take_fd(handover);
-	cleanup_close int network = open_network(b4ns_handover_pid(handover));
-	const struct container *container = find(supervisor, b4ns_handover_id(handover), network);
+	cleanup_close int network = open_network(pid);
+	const struct container *container = NULL;
+	size_t matches = find(supervisor, b4ns_handover_id(handover), network, &container);
 
-	if (container && pass_to_worker(container, handover, notify))
-		return 0;
-	return network < 0 ? network
-			   : start_worker(supervisor, handover, notify, take_fd(&network));
+	if (matches > 1) {
+		log_error("refused an exec: %zu containers have this id, and the runtime does not "
+			  "say which it means: give them different ids",
+			  matches);
+		return;
+	}
+	if (matches && pass_to_worker(container, handover, notify))
+		return;
+
+	int r = network < 0 ? network
+			    : start_worker(supervisor, handover, notify, take_fd(&network));
+
+	if (!pid)
+		log_error("refused an exec: the runtime sent no pid, and this supervisor has no "
+			  "worker for the container: restart the container");
+	else if (r == -ESRCH)
+		log_debug("already gone");
+	else if (r < 0)
+		log_failure(r, "refused: cannot start a worker: %m");
 }
 
 void containers_admit(struct supervisor *supervisor, struct b4ns_handover *handover)
 {
 	log_set_container(b4ns_handover_id(handover));
-
-	int r = admit(supervisor, handover);
-
-	if (r == -ESRCH)
-		log_debug("already gone");
-	else if (r < 0)
-		log_failure(r, "refused: cannot start a worker: %m");
+	admit(supervisor, handover);
 	log_set_container(NULL);
 	b4ns_handover_free(handover);
 }

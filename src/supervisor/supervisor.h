@@ -29,7 +29,7 @@ struct supervisor {
 	int exit_fd;
 	struct arrival arrivals[ARRIVALS_MAX]; /* oldest first */
 	size_t arrival_count;
-	struct container *containers; /* newest first */
+	struct container *containers;
 };
 
 /* supervisor.c: returns 0 when asked to stop. */

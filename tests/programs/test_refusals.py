@@ -8,7 +8,7 @@ import socket
 
 import pytest
 from harness import UID
-from observe import dial, dialler, only_message
+from observe import dial, dialler, only_message, python
 
 STATE = json.dumps({"fds": ["seccompFd"], "pid": 1, "state": {"id": "bad", "pid": 1}}).encode()
 
@@ -139,3 +139,38 @@ def test_exec_with_another_profile(scene):
     path.write_text(json.dumps(config))
     assert dial(scene.bystander.spawn(dialler(scene.lab))) == "ENOSYS"
     scene.said_only("refused an exec", scene.bystander.id)
+
+
+def hand_over_without_pid(scene, container_id):
+    """What crun 1.8 sends for an exec, with the descriptor of a real filter."""
+    metadata = scene.supervisor.profile()["listenerMetadata"]
+    state = {"fds": ["seccompFd"], "pid": 0, "metadata": metadata, "state": {"id": container_id}}
+    code = """
+import ctypes
+lib = ctypes.CDLL("libseccomp.so.2")
+lib.seccomp_init.restype = ctypes.c_void_p
+ALLOW, NOTIFY = 0x7FFF0000, 0x7FC00000
+ctx = ctypes.c_void_p(lib.seccomp_init(ALLOW))
+lib.seccomp_rule_add(ctx, NOTIFY, lib.seccomp_syscall_resolve_name(b"listen"), 0)
+lib.seccomp_load(ctx)
+sock = socket.socket(socket.AF_UNIX)
+sock.connect(sys.argv[1])
+socket.send_fds(sock, [sys.argv[2].encode()], [lib.seccomp_notify_fd(ctx)])
+"""
+    scene.lab.host.run(python(code, scene.supervisor.socket, json.dumps(state)))
+
+
+def test_exec_without_a_pid_into_an_unknown_container(scene):
+    hand_over_without_pid(scene, scene.bystander.id)
+    hand_over_without_pid(scene, "un\nknown")
+    scene.said_only("has no worker", r"container un\x0aknown")
+
+
+def test_exec_without_a_pid_into_one_of_two_namesakes(scene):
+    lab, name = scene.lab, scene.bystander.id
+    runc = ["runc", "--root", lab.runtime_dir / "runc"]
+    namesake = lab.host.spawn([*runc, "run", "--bundle", lab.private / name, name])
+    assert dial(namesake) == "connected"
+    hand_over_without_pid(scene, name)
+    scene.said_only("2 containers have this id")
+    namesake.wait(check=True)

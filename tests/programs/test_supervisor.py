@@ -225,6 +225,7 @@ def test_containers_with_one_id_get_a_worker_each(lab):
     second = lab.host.spawn([*runc, "run", "--bundle", lab.private / first.id, first.id])
     assert dial(second) == "connected"
     assert len(children(supervisor.process.pid)) == 2
+    assert dial(lab.host.spawn([*runc, "exec", first.id, *dialler(lab)])) == "connected"
     second.wait(check=True)
 
 
