@@ -16,7 +16,7 @@ struct relay;
 int relay_listen(const struct resolver *resolver, int type);
 
 /* The rest is for the worker. None of it waits. */
-int relay_new(struct relay **relay);
+int relay_new(struct relay **result);
 void relay_free(struct relay *relay);
 
 /* Serves sock (consumed), which came from relay_listen before the container's code ran. */

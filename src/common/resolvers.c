@@ -70,10 +70,10 @@ static bool add(struct resolvers *resolvers, const char *text)
 	return true;
 }
 
-/* The argument of a nameserver line, or NULL for any other line. */
+/* The argument of a nameserver line, without a %zone, or NULL for any other line. */
 static const char *nameserver_of(char *line)
 {
-	line[strcspn(line, "#;")] = '\0';
+	line[strcspn(line, "#;%")] = '\0';
 
 	const char *keyword = strtok_r(line, BLANKS, &line);
 
