@@ -139,6 +139,8 @@ def main():
         results = rounds.run(
             options.loads or LOADS, contenders, options.rounds, options.milliseconds / 1000
         )
+    if not results:
+        parser.error("none of these loads applies to these contenders; add b4ns-crun or a load")
 
     judged = [name for name in programs if CONTENDERS[name].judged]
     document = report.document(setup, results, judged)
