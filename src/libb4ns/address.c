@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: MIT */
+#include "address.h"
+
+#include <arpa/inet.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+
+struct in6_addr ip_from_v4(in_addr_t network_order)
+{
+	return (struct in6_addr){ .s6_addr32 = { 0, 0, htonl(0xffff), network_order } };
+}
+
+struct in6_addr ip_any(bool v4)
+{
+	return v4 ? ip_from_v4(htonl(INADDR_ANY)) : in6addr_any;
+}
+
+struct in6_addr ip_loopback(bool v4)
+{
+	return v4 ? ip_from_v4(htonl(INADDR_LOOPBACK)) : in6addr_loopback;
+}
+
+bool ip_equal(const struct in6_addr *a, const struct in6_addr *b)
+{
+	return memcmp(a->s6_addr, b->s6_addr, sizeof(a->s6_addr)) == 0;
+}
+
+bool ip_is_v4(const struct in6_addr *ip)
+{
+	return IN6_IS_ADDR_V4MAPPED(ip);
+}
+
+bool ip_is_any(const struct in6_addr *ip)
+{
+	return ip_is_v4(ip) ? ip->s6_addr32[3] == 0 : IN6_IS_ADDR_UNSPECIFIED(ip);
+}
+
+bool ip_is_loopback(const struct in6_addr *ip)
+{
+	return ip_is_v4(ip) ? ip->s6_addr[12] == IN_LOOPBACKNET : IN6_IS_ADDR_LOOPBACK(ip);
+}
+
+bool ip_is_scoped(const struct in6_addr *ip)
+{
+	if (ip_is_any(ip) || ip_is_loopback(ip))
+		return true;
+	if (ip_is_v4(ip))
+		return IN_MULTICAST(ntohl(ip->s6_addr32[3])) ||
+		       ip->s6_addr32[3] == INADDR_BROADCAST;
+	/* A sit device would turn the IPv4-compatible ::127.0.0.1 into 127.0.0.1. */
+	return IN6_IS_ADDR_LINKLOCAL(ip) || IN6_IS_ADDR_MULTICAST(ip) || IN6_IS_ADDR_V4COMPAT(ip);
+}
+
+bool ip_parse(struct in6_addr *ip, const char *text)
+{
+	struct in_addr v4;
+
+	if (inet_pton(AF_INET, text, &v4) != 1)
+		return inet_pton(AF_INET6, text, ip) == 1;
+	*ip = ip_from_v4(v4.s_addr);
+	return true;
+}
+
+bool subnet_contains(const struct subnet *subnet, const struct in6_addr *ip)
+{
+	unsigned whole = subnet->bits / 8, rest = subnet->bits % 8;
+
+	if (ip_is_v4(ip) != ip_is_v4(&subnet->ip) ||
+	    memcmp(ip->s6_addr, subnet->ip.s6_addr, whole) != 0)
+		return false;
+	return rest == 0 || (ip->s6_addr[whole] ^ subnet->ip.s6_addr[whole]) >> (8 - rest) == 0;
+}
+
+bool address_equal(const struct address *a, const struct address *b)
+{
+	return a->port == b->port && ip_equal(&a->ip, &b->ip);
+}
+
+bool address_from_raw(struct address *address, const struct raw_address *raw, int domain)
+{
+	if (raw->any.sa_family != domain)
+		return false;
+	if (domain == AF_INET && raw->length >= sizeof(raw->in)) {
+		*address = (struct address){ ip_from_v4(raw->in.sin_addr.s_addr),
+					     ntohs(raw->in.sin_port) };
+		return true;
+	}
+	/* The kernel still takes RFC 2133's form, which ends before the scope id. */
+	if (domain == AF_INET6 && raw->length >= offsetof(struct sockaddr_in6, sin6_scope_id)) {
+		*address = (struct address){ raw->in6.sin6_addr, ntohs(raw->in6.sin6_port) };
+		return true;
+	}
+	return false;
+}
+
+struct raw_address address_to_raw(const struct address *address, int domain)
+{
+	if (domain == AF_INET)
+		return (struct raw_address){
+			.in = { .sin_family = AF_INET,
+				.sin_port = htons(address->port),
+				.sin_addr.s_addr = address->ip.s6_addr32[3] },
+			.length = sizeof(struct sockaddr_in),
+		};
+	return (struct raw_address){
+		.in6 = { .sin6_family = AF_INET6,
+			 .sin6_port = htons(address->port),
+			 .sin6_addr = address->ip },
+		.length = sizeof(struct sockaddr_in6),
+	};
+}
+
+struct address_text address_format(const struct address *address)
+{
+	struct address_text out;
+	char ip[INET6_ADDRSTRLEN];
+	bool v4 = ip_is_v4(&address->ip);
+
+	inet_ntop(v4 ? AF_INET : AF_INET6, address->ip.s6_addr + (v4 ? 12 : 0), ip, sizeof(ip));
+	snprintf(out.text, sizeof(out.text), v4 ? "%s:%hu" : "[%s]:%hu", ip, address->port);
+	return out;
+}

@@ -1,0 +1,179 @@
+/* SPDX-License-Identifier: MIT */
+#include "bindings.h"
+
+#include <sys/stat.h>
+
+#include "cleanup.h"
+#include "ports.h"
+#include "sock.h"
+
+#define BINDINGS_MAX 16384
+
+int bindings_init(struct bindings *bindings, const struct b4ns_policy *policy,
+		  bool listen_is_trapped)
+{
+	*bindings = (struct bindings){ policy, .listen_is_trapped = listen_is_trapped };
+	bindings->claims = calloc(policy->publish_count + 1, sizeof(struct claim));
+	if (!bindings->claims)
+		return -ENOMEM;
+	for (size_t i = 0; i < policy->publish_count; i++)
+		bindings->claims[i].lock = -1;
+	return b4ns_fdtable_new(&bindings->table, sizeof(struct binding), BINDINGS_MAX, NULL);
+}
+
+void bindings_free(struct bindings *bindings)
+{
+	for (size_t i = 0; bindings->claims && i < bindings->policy->publish_count; i++) {
+		if (bindings->claims[i].lock >= 0)
+			port_set_open(&bindings->policy->publishes[i], false);
+		close_fd(&bindings->claims[i].lock);
+	}
+	free(bindings->claims);
+	b4ns_fdtable_free(bindings->table);
+}
+
+static struct claim *claim_of(const struct bindings *bindings, const struct publish *rule)
+{
+	return &bindings->claims[rule - bindings->policy->publishes];
+}
+
+struct binding binding_describe(int sock, const struct address *local)
+{
+	struct stat st = { 0 };
+
+	fstat(sock, &st);
+	return (struct binding){
+		.local = *local,
+		.owner = st.st_uid,
+		.v6only = sock_get(sock, IPPROTO_IPV6, IPV6_V6ONLY) > 0,
+		.reuse_address = sock_get(sock, SOL_SOCKET, SO_REUSEADDR) > 0,
+		.reuse_port = sock_get(sock, SOL_SOCKET, SO_REUSEPORT) > 0,
+	};
+}
+
+struct binding *bindings_find(const struct bindings *bindings, int sock)
+{
+	return b4ns_fdtable_find(bindings->table, sock);
+}
+
+int bindings_add(struct bindings *bindings, int sock, const struct binding *binding)
+{
+	void *state;
+	int r = b4ns_fdtable_track(bindings->table, sock, &state);
+
+	if (r == 0)
+		*(struct binding *)state = *binding;
+	return r;
+}
+
+static bool covers(const struct binding *binding, const struct address *address)
+{
+	const struct in6_addr *ip = &binding->local.ip;
+
+	if (binding->local.port != address->port)
+		return false;
+	if (!ip_is_any(ip))
+		return ip_equal(ip, &address->ip);
+	return ip_is_v4(&address->ip) ? ip_is_v4(ip) || !binding->v6only : !ip_is_v4(ip);
+}
+
+static bool conflict(const struct binding *new, const struct binding *old)
+{
+	if (!covers(new, &old->local) && !covers(old, &new->local))
+		return false;
+	if (new->reuse_port && old->reuse_port &&new->owner == old->owner)
+		return false;
+	return !(new->reuse_address && old->reuse_address && !old->listening);
+}
+
+int bindings_check(struct bindings *bindings, const struct binding *binding)
+{
+	int r = b4ns_fdtable_sweep(bindings->table);
+
+	for (const struct binding *b = NULL; r >= 0 && (b = b4ns_fdtable_next(bindings->table, b));)
+		/* Between two sockets inside, the kernel knows better. */
+		if (b != binding && (b->rule || binding->rule) && conflict(binding, b))
+			return -EADDRINUSE;
+	return r < 0 ? r : 0;
+}
+
+int bindings_claim(struct bindings *bindings, const struct publish *rule)
+{
+	int *lock = &claim_of(bindings, rule)->lock;
+
+	if (*lock < 0)
+		*lock = port_lock(rule);
+	return *lock < 0 ? *lock : 0;
+}
+
+/*
+ * The socket keeps SO_REUSEADDR. Its connections inherit it, and without it
+ * they would keep the port from the next container for a minute.
+ */
+static int open_for(int sock, const struct publish *rule)
+{
+	int r = sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 1);
+
+	return r < 0 ? r : port_set_open(rule, true);
+}
+
+int bindings_bind_host(struct bindings *bindings, int sock, int domain,
+		       const struct binding *binding, const struct address *host)
+{
+	const struct in6_addr *local = &binding->local.ip;
+	int r = open_for(sock, binding->rule);
+
+	/* The host's :: must not take IPv4 if the program's address or the rule's does not. */
+	if (r == 0 && !ip_is_v4(&host->ip) && !(ip_is_any(local) && binding->rule->both_families))
+		r = sock_set(sock, IPPROTO_IPV6, IPV6_V6ONLY, 1);
+	if (r == 0)
+		r = sock_bind(sock, host, domain);
+	if (r == 0)
+		claim_of(bindings, binding->rule)->local[ip_is_v4(local)] = *local;
+	/* A listen that we will not see must find the port open. */
+	if (bindings->listen_is_trapped)
+		port_set_open(binding->rule, false);
+	return r;
+}
+
+int bindings_listen_host(int sock, const struct binding *binding, int backlog)
+{
+	int r = open_for(sock, binding->rule);
+
+	if (r == 0)
+		r = or_errno(listen(sock, backlog));
+	port_set_open(binding->rule, false);
+	return r;
+}
+
+const struct publish *bindings_listener(struct bindings *bindings, const struct address *to)
+{
+	const struct publish *found = NULL;
+
+	if (!policy_publishes(bindings->policy, to->port) ||
+	    b4ns_fdtable_sweep(bindings->table) < 0)
+		return NULL;
+	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));) {
+		if (!covers(b, to))
+			continue;
+		if (b->rule)
+			found = b->rule;
+		else if (b->listening && !ip_is_any(&b->local.ip))
+			return NULL;
+	}
+	return found;
+}
+
+bool bindings_translate(const struct bindings *bindings, struct address *address)
+{
+	const struct publish *rule = policy_find_host(bindings->policy, address);
+
+	if (!rule)
+		return false;
+
+	const struct in6_addr *local = &claim_of(bindings, rule)->local[ip_is_v4(&address->ip)];
+	if (!ip_is_any(local))
+		address->ip = *local;
+	address->port = rule->port;
+	return true;
+}

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The container's sockets that are bound to a published port.
+ *
+ * Some are on the host and some inside, so neither namespace sees them all.
+ * This table lets the two kinds conflict as they would in one, and tells which
+ * of them a connect to the container's own address would reach.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "policy.h"
+
+struct binding {
+	struct address local;	    /* as the program bound it */
+	const struct publish *rule; /* NULL for a socket inside */
+	uid_t owner;
+	bool v6only, reuse_address, reuse_port, listening;
+};
+
+/* For each of the policy's rules. */
+struct claim {
+	int lock;		  /* -1 until this container binds the port */
+	struct in6_addr local[2]; /* the latest bind of an IPv6 and an IPv4 address */
+};
+
+struct bindings {
+	const struct b4ns_policy *policy;
+	struct b4ns_fdtable *table;
+	struct claim *claims;
+	bool listen_is_trapped;
+};
+
+int bindings_init(struct bindings *bindings, const struct b4ns_policy *policy,
+		  bool listen_is_trapped);
+void bindings_free(struct bindings *bindings);
+
+/* The binding that the socket would have with this address. */
+struct binding binding_describe(int sock, const struct address *local);
+
+struct binding *bindings_find(const struct bindings *bindings, int sock);
+int bindings_add(struct bindings *bindings, int sock, const struct binding *binding);
+
+/* -EADDRINUSE if the kernel, seeing them all, would not let the binding bind or listen. */
+int bindings_check(struct bindings *bindings, const struct binding *binding);
+
+/* Makes the rule's port this container's. -EADDRINUSE if it is another's. */
+int bindings_claim(struct bindings *bindings, const struct publish *rule);
+/* Bind or listen a host socket, past the reservation of a claimed rule. */
+int bindings_bind_host(struct bindings *bindings, int sock, int domain,
+		       const struct binding *binding, const struct address *host);
+int bindings_listen_host(int sock, const struct binding *binding, int backlog);
+
+/* The rule of the host socket that a connect to this local address would reach, or NULL. */
+const struct publish *bindings_listener(struct bindings *bindings, const struct address *to);
+
+/* Turns the local address of a socket accepted on a published port into the container's. */
+bool bindings_translate(const struct bindings *bindings, struct address *address);

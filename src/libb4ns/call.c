@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: MIT */
+/* The way of a call: find its handler, copy its arguments, take its socket, reply. */
+#include "call.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "cleanup.h"
+#include "context.h"
+#include "notify.h"
+#include "restart.h"
+#include "sock.h"
+#include "switch.h"
+
+#ifndef IPPROTO_MPTCP
+#define IPPROTO_MPTCP 262
+#endif
+
+int call_read(const struct call *call, uint64_t address, void *buffer, size_t length)
+{
+	return b4ns_switch_read(call->context->sw, &call->request, address, buffer, length);
+}
+
+int call_write(const struct call *call, uint64_t address, const void *buffer, size_t length)
+{
+	/* A call that a signal has ended no longer owns its buffers. */
+	if (!notify_is_valid(call->notify, call->request.id))
+		return -ENOENT;
+	return switch_write(call->context->sw, &call->request, address, buffer, length);
+}
+
+int call_take(struct call *call)
+{
+	close_fd(&call->sock);
+	call->sock = switch_take(call->context->sw, call->notify, &call->request,
+				 (int)call->args[0], &call->thread);
+	if (call->sock < 0)
+		return call->sock;
+	call->domain = sock_get(call->sock, SOL_SOCKET, SO_DOMAIN);
+	call->type = call->domain < 0 ? call->domain : sock_get(call->sock, SOL_SOCKET, SO_TYPE);
+	if (call->type < 0)
+		return call->type;
+	call->inet = call->domain == AF_INET || call->domain == AF_INET6;
+	call->tcp = false;
+	call->place = PLACE_OTHER;
+	if (!call->inet)
+		return 0;
+
+	int protocol = sock_get(call->sock, SOL_SOCKET, SO_PROTOCOL);
+	call->tcp =
+		call->type == SOCK_STREAM && (protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP);
+	return netns_locate(call);
+}
+
+int call_load(struct call *call)
+{
+	uint32_t length = (uint32_t)call->args[2];
+	int copied = -EINVAL;
+
+	if (length <= sizeof(call->address.storage)) {
+		call->address.length = length;
+		copied = call_read(call, call->args[1], &call->address.storage, length);
+	}
+
+	/* The kernel's order of complaints: connect looks at the address before the file's type. */
+	int taken = call_take(call);
+	if (copied < 0 && (taken == 0 || (taken == -ENOTSOCK && call->kind == SYSCALL_CONNECT)))
+		taken = copied;
+	if (taken == -EPERM)
+		context_log(call->context, LOG_WARNING,
+			    "cannot inspect thread %u, so its socket calls fail (it may run a file "
+			    "that it "
+			    "cannot read, or need b4ns-memopen)",
+			    call->request.pid);
+	return taken;
+}
+
+int call_track(const struct call *call, int sock, struct socket_state **state)
+{
+	void *found = NULL;
+	int r = b4ns_fdtable_track(call->context->sockets, sock, &found);
+
+	*state = found;
+	return r;
+}
+
+int call_as_caller(const struct call *call, struct deputy_job job)
+{
+	if (!job.fds) {
+		job.fds = &call->sock;
+		job.fd_count = 1;
+	}
+	return deputies_run(&call->context->deputies, call->notify, call->request.id,
+			    (pid_t)call->request.pid, &job);
+}
+
+/* /proc/self would be the deputy. Programs use it to get round the length limit of a path. */
+static void name_self(const struct call *call, struct raw_address *address)
+{
+	static const char self[] = "/proc/self/";
+	char status[8192], path[sizeof(address->un.sun_path)];
+
+	if (strncmp(address->un.sun_path, self, strlen(self)) != 0)
+		return;
+
+	cleanup_close int file = proc_open((pid_t)call->request.pid, O_RDONLY, "status");
+	const char *ids = proc_read(file, status, sizeof(status)) < 0
+				  ? NULL
+				  : proc_field(status, "\nNStgid:");
+	const char *innermost = ids ? memrchr(ids, '\t', strcspn(ids, "\n")) : NULL;
+	if (!innermost)
+		return;
+
+	int length =
+		snprintf(path, sizeof(path), "/proc/%ld/%.*s", strtol(innermost, NULL, 10),
+			 (int)(sizeof(path) - strlen(self)), address->un.sun_path + strlen(self));
+	if (length < (int)sizeof(path)) {
+		memcpy(address->un.sun_path, path, length + 1);
+		address->length = sizeof(address->un);
+	}
+}
+
+int call_address_as_caller(const struct call *call, deputy_task *task)
+{
+	struct raw_address address = call->address;
+	bool is_path = call->domain == AF_UNIX && address.un.sun_path[0];
+
+	if (is_path && address.length <= sizeof(address.un))
+		name_self(call, &address);
+	return call_as_caller(
+		call, (struct deputy_job){ .task = task,
+					   .data = &address.storage,
+					   .length = address.length,
+					   .uses_cwd = is_path && address.un.sun_path[0] != '/' });
+}
+
+static int handle_epoll_create(struct call *call)
+{
+	bool old_form = call->kind == SYSCALL_EPOLL_CREATE;
+	int argument = (int)call->args[0];
+
+	if (old_form ? argument <= 0 : (argument & ~EPOLL_CLOEXEC) != 0)
+		return -EINVAL;
+	b4ns_switch_epoll_create(call->context->sw, call->notify, &call->request,
+				 old_form ? 0 : argument);
+	return CALL_ANSWERED;
+}
+
+static int handle_share_table(struct call *call)
+{
+	call->context->tables_shared = true;
+	return CALL_CONTINUE;
+}
+
+static int handle_harmless(struct call *call)
+{
+	(void)call;
+	return CALL_CONTINUE;
+}
+
+int call_dispatch(struct call *call)
+{
+	static call_handler *const handlers[] = {
+		[SYSCALL_CONNECT] = handle_connect,
+		[SYSCALL_BIND] = handle_bind,
+		[SYSCALL_LISTEN] = handle_listen,
+		[SYSCALL_SETSOCKOPT] = handle_setsockopt,
+		[SYSCALL_GETSOCKNAME] = handle_name,
+		[SYSCALL_GETPEERNAME] = handle_name,
+		[SYSCALL_EPOLL_CREATE] = handle_epoll_create,
+		[SYSCALL_EPOLL_CREATE1] = handle_epoll_create,
+		[SYSCALL_SHARE_TABLE] = handle_share_table,
+		[SYSCALL_SOCKETCALL] = handle_socketcall,
+		[SYSCALL_HARMLESS] = handle_harmless,
+	};
+
+	return handlers[call->kind](call);
+}
+
+void call_finish(struct call *call, int result)
+{
+	int r = 0;
+
+	if (result != CALL_CONTINUE)
+		result = restart_settle(call, result);
+	/* Before the reply, or the program's next close would not be the socket's last. */
+	close_fd(&call->sock);
+	if (result == CALL_CONTINUE)
+		r = notify_continue(call->notify, call->request.id);
+	else if (result != CALL_HELD && result != CALL_ANSWERED)
+		r = notify_reply(call->notify, call->request.id, result);
+	if (r == -ENOENT && result == -EINPROGRESS)
+		restart_reply_lost(call);
+}
+
+int b4ns_context_handle(struct b4ns_context *context, int notify_fd,
+			const struct seccomp_notif *request)
+{
+	const struct syscall_number *number = syscall_map_find(&context->syscalls, &request->data);
+
+	if (!number)
+		return 0;
+
+	struct call call = { context, notify_fd, *request, number->kind, .sock = -1 };
+	for (size_t i = 0; i < ARRAY_SIZE(call.args); i++)
+		call.args[i] =
+			number->compat ? (uint32_t)request->data.args[i] : request->data.args[i];
+	/* A container in the host's network namespace has nothing to gain, and nothing to hide. */
+	call_finish(&call, context->netns.is_hosts ? CALL_CONTINUE : call_dispatch(&call));
+	return 1;
+}

@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * One trapped call, from its notification to its reply.
+ *
+ * The isolation rule: the kernel never runs an address that the container can
+ * still change on a socket of the host. So a handler works on copies of the
+ * address and of the descriptor, and makes the call itself. The kernel gets a
+ * call back only if it is harmless on any socket, or call_may_continue agrees.
+ */
+#pragma once
+
+#include <limits.h>
+#include <linux/seccomp.h>
+
+#include "address.h"
+#include "deputy.h"
+#include "syscalls.h"
+
+/* A handler returns the call's result, a negative errno, or one of these. */
+enum {
+	CALL_CONTINUE = INT_MIN, /* let the kernel run it */
+	CALL_HELD,		 /* see holds.h */
+	CALL_ANSWERED,
+};
+
+/* The network namespace that a socket belongs to. */
+enum place {
+	PLACE_OTHER, /* a nested one, say: it asked for isolation, and keeps it */
+	PLACE_OWN,
+	PLACE_HOST,
+};
+
+struct call {
+	struct b4ns_context *context;
+	int notify;
+	struct seccomp_notif request;
+	enum syscall_kind kind;
+	bool indirect; /* through socketcall: even the integer arguments can still change */
+	uint64_t args[6];
+
+	/* Set by call_take. */
+	struct thread *thread; /* good until the handler returns */
+	int sock, domain, type;
+	bool inet, tcp; /* tcp: MPTCP too */
+	enum place place;
+
+	struct raw_address address;	 /* set by call_load */
+	struct raw_address host_address; /* where a connect goes, as the host names it */
+	int progress;			 /* kept for a held call's handler */
+};
+
+typedef int call_handler(struct call *call);
+
+call_handler handle_connect, handle_bind, handle_listen, handle_setsockopt, handle_name,
+	handle_socketcall;
+
+/* Runs the handler for call->kind. */
+int call_dispatch(struct call *call);
+/* Replies, and lets go of the socket. */
+void call_finish(struct call *call, int result);
+
+int call_read(const struct call *call, uint64_t address, void *buffer, size_t length);
+int call_write(const struct call *call, uint64_t address, const void *buffer, size_t length);
+
+/* Takes the socket in args[0]. Success also proves that all earlier reads were of the caller. */
+int call_take(struct call *call);
+/* The same, after copying the address in args[1] and args[2]. */
+int call_load(struct call *call);
+
+/* After call_take: whether the kernel can run the call without it reaching a host socket. */
+bool call_may_continue(const struct call *call);
+
+/* Has a deputy run the job as the caller. With no descriptors given, it gets the call's socket. */
+int call_as_caller(const struct call *call, struct deputy_job job);
+/* connect or bind, to the call's address. */
+int call_address_as_caller(const struct call *call, deputy_task *task);
+
+/* The socket's state, made if it has none. */
+struct socket_state;
+int call_track(const struct call *call, int sock, struct socket_state **state);
+
+/*
+ * Replaces the call's socket with `replacement` (consumed), which is in
+ * `place`. `then`, if any, runs on the new socket before anything can wait on
+ * it, and gives the result.
+ */
+int call_replace(struct call *call, int replacement, enum place place, call_handler *then);
+/* A host socket like the call's. -EOPNOTSUPP, logged, if an option cannot be carried. */
+int call_new_host_socket(const struct call *call);
+/* Replaces an idle host socket with a socket inside that has its options and its binding. */
+int call_bring_inside(struct call *call);

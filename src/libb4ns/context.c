@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: MIT */
+/* A context's life, and its event loop. */
+#include "context.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "cleanup.h"
+#include "error.h"
+#include "notify.h"
+#include "switch.h"
+
+#define SOCKETS_MAX 65536
+
+void context_report(const struct b4ns_context *context, int priority, const char *format, ...)
+{
+	char message[768];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(message, sizeof(message), format, args);
+	va_end(args);
+	context->log(context->log_data, priority, message);
+}
+
+static void release_state(void *state)
+{
+	b4ns_sockopts_free(((struct socket_state *)state)->options);
+}
+
+static int set_up(struct b4ns_context *context, pid_t pid)
+{
+	int r = netns_open(&context->netns, pid);
+
+	if (r < 0)
+		return r;
+	syscall_map_init(&context->syscalls);
+	context->listeners = calloc(2, sizeof(struct pollfd));
+	if (!context->listeners)
+		return -ENOMEM;
+	r = context->events = or_errno(epoll_create1(EPOLL_CLOEXEC));
+	if (r >= 0)
+		r = holds_init(&context->holds, context->events);
+	if (r >= 0)
+		r = bindings_init(&context->bindings, context->policy,
+				  context->flags & B4NS_TRAP_CORE);
+	if (r >= 0)
+		r = b4ns_switch_new(&context->sw, context->flags);
+	if (r >= 0)
+		r = b4ns_fdtable_new(&context->sockets, sizeof(struct socket_state), SOCKETS_MAX,
+				     release_state);
+	return r;
+}
+
+int b4ns_context_new(struct b4ns_context **context, struct b4ns_policy *policy, pid_t pid,
+		     unsigned flags, struct b4ns_error *error)
+{
+	if (flags & ~(B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_LANDLOCK | B4NS_SINGLE_THREADED))
+		return error_set(error, -EINVAL, "unknown flags %#x", flags);
+
+	int r = b4ns_policy_reserve(policy, error);
+	if (r < 0)
+		return r;
+
+	struct b4ns_context *c = malloc(sizeof(*c));
+	if (!c)
+		return error_set(error, -ENOMEM, "out of memory");
+	*c = (struct b4ns_context){ .policy = policy,
+				    .flags = flags,
+				    .holds.timer = -1,
+				    .events = -1,
+				    .outer = -1,
+				    .log_priority = -1 };
+	r = set_up(c, pid);
+	if (r < 0) {
+		b4ns_context_free(c);
+		return error_set(error, r, "cannot serve the container of process %d: %s", pid,
+				 strerror(-r));
+	}
+	*context = c;
+	return 0;
+}
+
+void b4ns_context_free(struct b4ns_context *context)
+{
+	if (!context)
+		return;
+	bindings_free(&context->bindings);
+	holds_free(&context->holds);
+	deputies_stop(&context->deputies);
+	b4ns_fdtable_free(context->sockets);
+	b4ns_switch_free(context->sw);
+	netns_close(&context->netns);
+	while (context->listener_count)
+		close(context->listeners[--context->listener_count].fd);
+	free(context->listeners);
+	close_fd(&context->events);
+	close_fd(&context->outer);
+	free(context);
+}
+
+void b4ns_context_set_log(struct b4ns_context *context, b4ns_log_fn *log, void *data,
+			  int max_priority)
+{
+	context->log = log;
+	context->log_data = data;
+	context->log_priority = log ? max_priority : -1;
+}
+
+int b4ns_context_set_memopen(struct b4ns_context *context, const char *path)
+{
+	char *copy = strdup(path);
+
+	if (!copy)
+		return -ENOMEM;
+	free(context->sw->memopen);
+	context->sw->memopen = copy;
+	return 0;
+}
+
+static int watch(int set, int fd)
+{
+	return or_errno(
+		epoll_ctl(set, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN }));
+}
+
+int b4ns_context_attach(struct b4ns_context *context, int notify_fd)
+{
+	cleanup_close int notify = notify_fd;
+	int r = notify_check(notify);
+
+	if (r < 0)
+		return r;
+
+	struct pollfd *grown =
+		reallocarray(context->listeners, context->listener_count + 3, sizeof(*grown));
+	if (!grown)
+		return -ENOMEM;
+	context->listeners = grown;
+	r = context->outer < 0 ? 0 : watch(context->outer, notify);
+	if (r < 0)
+		return r;
+	notify_prefer_sync(notify);
+	grown[context->listener_count++] = (struct pollfd){ take_fd(&notify), POLLIN, 0 };
+	return 0;
+}
+
+static void detach(struct b4ns_context *context, size_t index)
+{
+	int notify = context->listeners[index].fd;
+
+	holds_cancel(&context->holds, notify);
+	if (context->outer >= 0)
+		epoll_ctl(context->outer, EPOLL_CTL_DEL, notify, NULL);
+	close(notify);
+	context->listeners[index] = context->listeners[--context->listener_count];
+}
+
+int b4ns_context_fd(struct b4ns_context *context)
+{
+	if (context->outer >= 0)
+		return context->outer;
+
+	cleanup_close int outer = or_errno(epoll_create1(EPOLL_CLOEXEC));
+	int r = outer < 0 ? outer : watch(outer, context->events);
+	for (size_t i = 0; r == 0 && i < context->listener_count; i++)
+		r = watch(outer, context->listeners[i].fd);
+	if (r < 0)
+		return r;
+	context->outer = take_fd(&outer);
+	return context->outer;
+}
+
+static void serve_events(struct b4ns_context *context)
+{
+	struct epoll_event events[64];
+	int count = epoll_wait(context->events, events, ARRAY_SIZE(events), 0);
+	bool tick = false;
+
+	for (int i = 0; i < count; i++) {
+		if (events[i].data.ptr == &context->netns.addresses)
+			addresses_changed(&context->netns.addresses);
+		else if (events[i].data.ptr == &context->holds)
+			tick = true;
+		else
+			holds_ready(&context->holds, events[i].data.ptr);
+	}
+	/* Last, because it may end holds that have an event in this batch. */
+	if (tick)
+		holds_tick(&context->holds);
+}
+
+static void serve_listener(struct b4ns_context *context, int notify)
+{
+	struct seccomp_notif request;
+
+	/* Whoever asked to hear of another call wanted it checked, and we cannot. */
+	if (notify_receive(notify, &request) == 0 &&
+	    !b4ns_context_handle(context, notify, &request))
+		notify_reply(notify, request.id, -ENOSYS);
+}
+
+/*
+ * One round; returns whether wake_fd is readable. The notify descriptors are
+ * polled directly: through an epoll set the wake-up loses its hand-over of the CPU.
+ */
+static int serve(struct b4ns_context *context, int wake_fd, int timeout)
+{
+	struct pollfd *fds = context->listeners;
+	size_t count = context->listener_count;
+
+	fds[count] = (struct pollfd){ context->events, POLLIN, 0 };
+	fds[count + 1] = (struct pollfd){ wake_fd, POLLIN, 0 };
+	if (poll(fds, count + 2, timeout) < 0)
+		return errno == EINTR ? 0 : -errno;
+
+	/* First, so that a connect sees the address that was added just before it. */
+	if (fds[count].revents)
+		serve_events(context);
+	for (size_t i = count; i-- > 0;) {
+		if (fds[i].revents & POLLIN)
+			serve_listener(context, fds[i].fd);
+		else if (fds[i].revents & (POLLHUP | POLLNVAL))
+			detach(context, i);
+	}
+	return fds[count + 1].revents != 0;
+}
+
+int b4ns_context_run(struct b4ns_context *context, int wake_fd)
+{
+	int r = 0;
+
+	while (r == 0 && context->listener_count)
+		r = serve(context, wake_fd, -1);
+	return r;
+}
+
+int b4ns_context_dispatch(struct b4ns_context *context)
+{
+	int r = serve(context, -1, 0);
+
+	return r < 0 ? r : (int)context->listener_count;
+}

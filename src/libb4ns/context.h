@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+/* The inside of struct b4ns_context: all that is known of one container. */
+#pragma once
+
+#include <poll.h>
+#include <syslog.h>
+
+#include "bindings.h"
+#include "deputy.h"
+#include "holds.h"
+#include "netns.h"
+#include "policy.h"
+#include "syscalls.h"
+
+/* What the kernel cannot tell us of a socket. An ordinary connection has none. */
+struct socket_state {
+	struct b4ns_sockopts *options; /* of a socket that is still inside */
+	struct address local, peer;    /* of a host socket, as the program named them */
+	bool has_local, has_peer;
+};
+
+struct b4ns_context {
+	const struct b4ns_policy *policy;
+	unsigned flags;
+	bool tables_shared; /* some process has been cloned with CLONE_FILES */
+	struct syscall_map syscalls;
+	struct netns netns;
+	struct b4ns_switch *sw;
+	struct b4ns_fdtable *sockets; /* of struct socket_state */
+	struct bindings bindings;
+	struct holds holds;
+	struct deputies deputies;
+
+	/* The notify descriptors, and room for two more entries. */
+	struct pollfd *listeners;
+	size_t listener_count;
+	int events; /* an epoll set: held calls, their timer, and address changes */
+	int outer;  /* the epoll set behind b4ns_context_fd, or -1 */
+
+	b4ns_log_fn *log;
+	void *log_data;
+	int log_priority;
+};
+
+/* A macro, so that the arguments of a message that nobody wants cost nothing. */
+#define context_log(context, priority, ...)                                                        \
+	((priority) <= (context)->log_priority ? context_report(context, priority, __VA_ARGS__)    \
+					       : (void)0)
+
+void context_report(const struct b4ns_context *context, int priority, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));

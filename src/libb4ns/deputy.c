@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: MIT */
+#include "deputy.h"
+
+#include <fcntl.h>
+#include <linux/nsfs.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "cleanup.h"
+#include "identity.h"
+#include "notify.h"
+#include "procfs.h"
+
+#define PATIENCE_MS 100
+
+/* The deputy is a fork that never execs, so a function's address means the same to it. */
+struct request {
+	deputy_task *task;
+	bool returns_fd, uses_cwd, joins_netns, as_owner;
+	max_align_t data[];
+};
+
+/* A request's descriptors: these, and then the task's. */
+enum {
+	FD_PROC_DIR,
+	FD_STATUS,
+	FD_NETNS,
+	FD_TASK
+};
+
+struct reply {
+	int result;
+	bool unfit; /* it could not become the caller, and a new deputy might */
+};
+
+static bool is_own_userns(int userns)
+{
+	struct stat ours, theirs;
+
+	return stat("/proc/thread-self/ns/user", &ours) == 0 && fstat(userns, &theirs) == 0 &&
+	       ours.st_ino == theirs.st_ino;
+}
+
+static struct reply perform(struct request *request, size_t length, int *fds, int own_status)
+{
+	int r = identity_raise();
+
+	if (r == 0 && request->joins_netns)
+		r = or_errno(setns(fds[FD_NETNS], CLONE_NEWNET));
+	if (r == 0 && !request->as_owner)
+		r = identity_assume(fds[FD_PROC_DIR], fds[FD_STATUS], own_status,
+				    request->uses_cwd);
+	/* A path through /proc/self/fd must find no directory of the host's. */
+	for (int i = 0; i < FD_TASK; i++)
+		close_fd(&fds[i]);
+	if (r < 0)
+		return (struct reply){ r, r == -EPERM };
+	return (struct reply){ request->task(fds + FD_TASK, request->data, length) };
+}
+
+static int serve(int sock, int userns)
+{
+	const size_t size = sizeof(struct request) + DEPUTY_DATA_MAX;
+	struct request *request =
+		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (request == MAP_FAILED || dup2(sock, 0) < 0 || dup2(userns, 1) < 0 ||
+	    syscall(SYS_close_range, 2, ~0U, 0) < 0)
+		return 1;
+	sock = 0;
+	userns = 1;
+
+	int own_status = open("/proc/self/status", O_RDONLY);
+	bool joins = !is_own_userns(userns);
+	/* Not dumpable first, or the container's root could trace us once we are in. */
+	if (own_status < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || identity_raise() < 0 ||
+	    (joins && setns(userns, CLONE_NEWUSER) < 0) || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+		return 1;
+	close(userns);
+	prctl(PR_SET_NAME, "b4ns-deputy", 0, 0, 0);
+
+	for (;;) {
+		int fds[FDPASS_MAX];
+		size_t count = ARRAY_SIZE(fds);
+		int n = fdpass_receive(sock, request, size, fds, &count, 0);
+
+		if (n < (int)sizeof(*request) || count < FD_TASK)
+			return 0;
+
+		struct reply reply = perform(request, n - sizeof(*request), fds, own_status);
+		cleanup_close int made = request->returns_fd ? reply.result : -1;
+
+		/* Let go of the caller's sockets, and of a directory that it may want to unmount.
+		 */
+		while (count > FD_TASK)
+			close(fds[--count]);
+		bool left = chdir("/") == 0;
+		if (fdpass_send(sock, &reply, sizeof(reply), &made, made >= 0) < 0 || !left)
+			return 0;
+	}
+}
+
+static void stop(struct deputy *deputy)
+{
+	if (!deputy->pid)
+		return;
+	close(deputy->sock);
+	kill(deputy->pid, SIGKILL);
+	TEMP_FAILURE_RETRY(waitpid(deputy->pid, NULL, __WALL));
+	deputy->pid = 0;
+}
+
+void deputies_stop(struct deputies *deputies)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(deputies->slots); i++)
+		stop(&deputies->slots[i]);
+}
+
+static int start(struct deputy *deputy, int userns)
+{
+	sigset_t all, before;
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return -errno;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+
+	/* A fork with no exit signal and no atfork handlers: our host need never know of it. */
+	int pid = or_errno(syscall(SYS_clone, 0, 0, 0, 0, 0));
+	if (pid == 0)
+		_exit(serve(fcntl(pair[1], F_DUPFD, 3), fcntl(userns, F_DUPFD, 3)));
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	close(pair[1]);
+	if (pid < 0) {
+		close(pair[0]);
+		return pid;
+	}
+	deputy->pid = pid;
+	deputy->sock = pair[0];
+	return 0;
+}
+
+static int find(struct deputies *deputies, int userns, struct deputy **found)
+{
+	struct stat st;
+
+	if (fstat(userns, &st) < 0)
+		return -errno;
+	/* A deputy keeps its namespace alive, so the inode number cannot have been reused. */
+	for (size_t i = 0; i < ARRAY_SIZE(deputies->slots); i++) {
+		*found = &deputies->slots[i];
+		if ((*found)->pid && (*found)->userns == st.st_ino)
+			return 0;
+	}
+	*found = &deputies->slots[deputies->next++ % ARRAY_SIZE(deputies->slots)];
+	stop(*found);
+	(*found)->userns = st.st_ino;
+	return start(*found, userns);
+}
+
+/* A deputy can be held up, by a stop signal or a slow file system. We wait while the caller does.
+ */
+static struct reply await(struct deputy *deputy, int notify, __u64 id, bool returns_fd)
+{
+	struct reply reply;
+	size_t count = 1;
+	int made = -1;
+
+	while (poll(&(struct pollfd){ deputy->sock, POLLIN, 0 }, 1, PATIENCE_MS) <= 0) {
+		if (!notify_is_valid(notify, id)) {
+			stop(deputy);
+			return (struct reply){ -ENOENT };
+		}
+	}
+
+	int n = fdpass_receive(deputy->sock, &reply, sizeof(reply), &made, &count, 0);
+	if (n != sizeof(reply))
+		return (struct reply){ n == -EMFILE ? n : -EPERM, true };
+	if (returns_fd && reply.result >= 0)
+		reply.result = made;
+	return reply;
+}
+
+int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
+		 const struct deputy_job *job)
+{
+	if (job->length > DEPUTY_DATA_MAX || job->fd_count > DEPUTY_FDS_MAX)
+		return -EMSGSIZE;
+
+	cleanup_close int proc_dir = proc_open(tid, O_PATH | O_DIRECTORY, ".");
+	if (proc_dir < 0)
+		return proc_dir;
+	cleanup_close int status = or_errno(openat(proc_dir, "status", O_RDONLY | O_CLOEXEC));
+	if (status < 0)
+		return status;
+	cleanup_close int userns =
+		or_errno(job->netns ? ioctl(*job->netns, NS_GET_USERNS)
+				    : openat(proc_dir, "ns/user", O_RDONLY | O_CLOEXEC));
+	if (userns < 0)
+		return userns;
+	if (!notify_is_valid(notify, id))
+		return -ENOENT;
+
+	const size_t size = sizeof(struct request) + job->length;
+	cleanup_free struct request *request = calloc(1, size);
+	if (!request)
+		return -ENOMEM;
+	request->task = job->task;
+	request->returns_fd = job->returns_fd;
+	request->uses_cwd = job->uses_cwd;
+	request->joins_netns = job->netns;
+	request->as_owner = job->as_owner;
+	if (job->length)
+		memcpy(request->data, job->data, job->length);
+
+	int fds[FDPASS_MAX] = { proc_dir, status, job->netns ? *job->netns : userns };
+	for (size_t i = 0; i < job->fd_count; i++)
+		fds[FD_TASK + i] = job->fds[i];
+
+	struct reply reply = { .unfit = true };
+	for (int attempt = 0; attempt < 2 && reply.unfit; attempt++) {
+		struct deputy *deputy = NULL;
+		int r = find(deputies, userns, &deputy);
+
+		if (r < 0)
+			return r;
+		if (fdpass_send(deputy->sock, request, size, fds, FD_TASK + job->fd_count) < 0)
+			reply = (struct reply){ -EPERM, true };
+		else
+			reply = await(deputy, notify, id, job->returns_fd);
+		if (reply.unfit)
+			stop(deputy);
+	}
+	return reply.result;
+}

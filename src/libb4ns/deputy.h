@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Deputies: helper processes that make a call from inside the container.
+ *
+ * We own the container's user namespace and so hold every capability over it,
+ * and we see the host's files. A call whose outcome depends on who makes it is
+ * therefore given to a deputy: a long-lived copy of this process that has
+ * joined the caller's user namespace and takes on the caller's identity. It
+ * has no filter, is not dumpable, and stays out of the container's pid
+ * namespace. One is started when first needed, for each user namespace.
+ */
+#pragma once
+
+#include <linux/types.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+#include "fdpass.h"
+
+#define DEPUTY_DATA_MAX (72 * 1024UL)
+#define DEPUTY_FDS_MAX (FDPASS_MAX - 3)
+
+/* Runs in the deputy, so it must be async-signal-safe. Returns a value or a negative errno. */
+typedef int deputy_task(const int *fds, void *data, size_t length);
+
+struct deputy_job {
+	deputy_task *task;
+	const int *fds;
+	size_t fd_count;
+	const void *data;
+	size_t length;
+	bool returns_fd;
+	bool uses_cwd;
+	/*
+	 * Or NULL. A network namespace to join first. The deputy is then the one
+	 * in the user namespace that owns it, which need not be the caller's.
+	 */
+	const int *netns;
+	/* Keep the namespace owner's rights, and do not become the caller. */
+	bool as_owner;
+};
+
+struct deputy {
+	pid_t pid; /* 0 for a free slot */
+	int sock;
+	ino_t userns;
+};
+
+struct deputies {
+	struct deputy slots[4];
+	size_t next;
+};
+
+/*
+ * Runs the job for the thread behind a notification, and waits for the result
+ * for as long as the notification is valid.
+ */
+int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
+		 const struct deputy_job *job);
+void deputies_stop(struct deputies *deputies);

@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Moving a socket's epoll registrations to its replacement.
+ *
+ * Nothing leads from a socket to the sets that watch it, so we keep a list of
+ * each process's sets, and look in those. The list comes from a scan of its
+ * descriptors, repeated after an epoll_create or when a set has been closed.
+ */
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "cleanup.h"
+#include "notify.h"
+#include "renumber.h"
+#include "sock.h"
+#include "switch.h"
+
+/* Past this many registrations, asking a set is cheaper than reading it. */
+#define SMALL_SET 4
+
+struct search {
+	struct b4ns_switch *sw;
+	const struct thread *thread;
+};
+
+static int note_if_epoll(void *data, int number, const struct fdinfo *info)
+{
+	const struct search *search = data;
+	struct process *process = search->thread->process;
+
+	/* Other files are left alone: closing a copy of one can flush it, and that can wait. */
+	if (info->mount != search->sw->epoll_info.mount)
+		return 0;
+
+	cleanup_close int file = thread_take(search->thread, number);
+	if (file < 0)
+		return file == -EBADF ? 0 : file;
+	if (epoll_ctl(file, EPOLL_CTL_DEL, search->sw->witness, NULL) < 0 && errno != ENOENT)
+		return 0;
+
+	struct epoll_set *grown =
+		reallocarray(process->epolls, process->epoll_count + 1, sizeof(*grown));
+	if (!grown)
+		return -ENOMEM;
+	process->epolls = grown;
+	grown[process->epoll_count++] = (struct epoll_set){ .number = number, .fdinfo = -1 };
+	return 0;
+}
+
+static int find_sets(struct b4ns_switch *sw, const struct thread *thread)
+{
+	process_forget_epolls(thread->process);
+
+	int r = thread_scan(thread, note_if_epoll, &(struct search){ sw, thread });
+	thread->process->epolls_known = r == 0 && (sw->flags & B4NS_TRAP_CORE);
+	return r;
+}
+
+/*
+ * Whether the set surely lacks the old socket, in constant time. The only
+ * question that epoll answers without loss is an ADD. But an unconnected
+ * socket is always ready (EPOLLHUP), and would hand the program an event with
+ * our data word; a listening one is not. The program no longer has this
+ * socket, so it can listen for a moment, unless it is one of the host's.
+ */
+static bool surely_absent(const struct b4ns_switch *sw, const struct swap *swap, int number)
+{
+	const struct epoll_event none = { 0 };
+	bool alone = sw->flags & B4NS_SINGLE_THREADED;
+	uint64_t netns = sock_netns(swap->old);
+	cleanup_close int set = thread_take(swap->thread, number);
+	struct address local;
+
+	if (set < 0 || !netns || netns == sw->own_netns || sock_local(swap->old, &local) < 0 ||
+	    local.port != 0 || listen(swap->old, 0) < 0)
+		return false;
+
+	bool absent = epoll_ctl_as(swap->number, alone, set, EPOLL_CTL_ADD, swap->old, none) == 0;
+	if (absent)
+		epoll_ctl_as(swap->number, alone, set, EPOLL_CTL_DEL, swap->old, none);
+	shutdown(swap->old, SHUT_RD);
+	return absent;
+}
+
+static int move_one(const struct b4ns_switch *sw, const struct swap *swap, int number,
+		    const struct epoll_line *line)
+{
+	const struct epoll_event event = { (uint32_t)line->events, { .u64 = line->data } };
+	bool alone = sw->flags & B4NS_SINGLE_THREADED;
+	struct stat old;
+
+	if (fstat(swap->old, &old) < 0)
+		return -errno;
+	if (line->device != minor(old.st_dev))
+		return 0; /* the same inode number on another file system */
+
+	cleanup_close int set = thread_take(swap->thread, number);
+	if (set < 0)
+		return set;
+
+	int r = epoll_ctl_as((int)line->number, alone, set, EPOLL_CTL_ADD, swap->new, event);
+	if (r < 0 && r != -EEXIST)
+		return r;
+	/* Another process may keep the old socket alive, and it would be ready for ever. */
+	epoll_ctl_as((int)line->number, alone, set, EPOLL_CTL_DEL, swap->old, event);
+	return 0;
+}
+
+/* -ESTALE: the number is no longer an epoll set. */
+static int read_set(const struct b4ns_switch *sw, const struct thread *thread,
+		    struct epoll_set *set, char **text)
+{
+	struct fdinfo info;
+
+	if (set->fdinfo < 0)
+		set->fdinfo = proc_open(thread->tid, O_RDONLY, "fdinfo/%d", set->number);
+
+	int r = set->fdinfo < 0 ? set->fdinfo : proc_read_all(set->fdinfo, text);
+	if (r < 0)
+		return r == -ENOENT || r == -ESRCH ? -ESTALE : r;
+	return fdinfo_parse(*text, &info) && info.mount == sw->epoll_info.mount ? 0 : -ESTALE;
+}
+
+static int move_in_set(const struct b4ns_switch *sw, const struct swap *swap, struct epoll_set *set)
+{
+	cleanup_free char *text = NULL;
+	struct epoll_line line;
+	size_t count = 0;
+	int r = read_set(sw, swap->thread, set, &text);
+
+	for (const char *cursor = text; r == 0 && epoll_line_next(&cursor, &line); count++)
+		if (line.inode == swap->old_info.inode)
+			r = move_one(sw, swap, set->number, &line);
+	set->large = count > SMALL_SET;
+	if (set->large)
+		close_fd(&set->fdinfo); /* the kernel keeps its buffer with it */
+	return r;
+}
+
+/* With a list that was just made, a set that has gone was closed by another thread. */
+static int move_in_sets(const struct b4ns_switch *sw, const struct swap *swap, bool thorough,
+			bool fresh)
+{
+	const struct process *process = swap->thread->process;
+
+	for (size_t i = 0; i < process->epoll_count; i++) {
+		struct epoll_set *set = &process->epolls[i];
+
+		if (set->large && !thorough && surely_absent(sw, swap, set->number))
+			continue;
+
+		int r = move_in_set(sw, swap, set);
+		if (r < 0 && !(fresh && r == -ESTALE))
+			return r;
+	}
+	return 0;
+}
+
+int epolls_move(struct b4ns_switch *sw, const struct swap *swap, bool thorough)
+{
+	int r = swap->thread->process->epolls_known ? move_in_sets(sw, swap, thorough, false)
+						    : -ESTALE;
+
+	if (r != -ESTALE)
+		return r;
+	r = find_sets(sw, swap->thread);
+	return r < 0 ? r : move_in_sets(sw, swap, thorough, true);
+}
+
+/*
+ * We make the set, and do not let the call continue: we could not tell when
+ * the kernel had finished, and a scan in between would miss the set for good.
+ */
+int b4ns_switch_epoll_create(struct b4ns_switch *sw, int notify_fd,
+			     const struct seccomp_notif *request, int epoll_flags)
+{
+	struct thread *thread;
+	cleanup_close int set = or_errno(epoll_create1(epoll_flags | EPOLL_CLOEXEC));
+	int r = set < 0 ? set : threads_get(&sw->threads, (pid_t)request->pid, &thread);
+
+	if (r >= 0) {
+		thread->process->epolls_known = false;
+		r = notify_reply_fd(notify_fd, request->id, set, epoll_flags & EPOLL_CLOEXEC);
+	}
+	return r >= 0 ? 0 : notify_reply(notify_fd, request->id, r);
+}

@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * State for sockets, keyed by SO_COOKIE.
+ *
+ * Nobody tells us of a close. Instead each tracked socket is put in a private
+ * epoll set, which holds no reference and from which the kernel removes a file
+ * when it is freed. A sweep keeps the records that the set still lists. It
+ * runs whenever the table has doubled, so its cost for each record is constant.
+ */
+#include <stddef.h>
+#include <sys/epoll.h>
+
+#include "b4ns.h"
+#include "cleanup.h"
+#include "procfs.h"
+#include "sock.h"
+
+#define FIRST_SWEEP 64
+
+struct record {
+	struct record *next;
+	uint64_t cookie;
+	bool alive;
+	max_align_t state[];
+};
+
+struct b4ns_fdtable {
+	struct record **buckets;
+	size_t bucket_count, count, sweep_at, limit, state_size;
+	void (*release)(void *state);
+	int living; /* the epoll set */
+};
+
+static size_t bucket_of(const struct b4ns_fdtable *table, uint64_t cookie)
+{
+	/* Cookies count up, so they need no mixing. */
+	return cookie % table->bucket_count;
+}
+
+/* The link that points at the cookie's record, or at the NULL that ends its chain. */
+static struct record **link_to(const struct b4ns_fdtable *table, uint64_t cookie)
+{
+	struct record **link = &table->buckets[bucket_of(table, cookie)];
+
+	while (*link && (*link)->cookie != cookie)
+		link = &(*link)->next;
+	return link;
+}
+
+static const struct record *record_of(const void *state)
+{
+	return (const void *)((const char *)state - offsetof(struct record, state));
+}
+
+static void drop(struct b4ns_fdtable *table, struct record **link)
+{
+	struct record *record = *link;
+
+	*link = record->next;
+	table->count--;
+	if (table->release)
+		table->release(record->state);
+	free(record);
+}
+
+/* Sizes the table for the records that it may have at the next sweep. */
+static int resize(struct b4ns_fdtable *table)
+{
+	struct record **old = table->buckets;
+	size_t old_count = table->bucket_count;
+
+	table->sweep_at = table->count * 2 > FIRST_SWEEP ? table->count * 2 : FIRST_SWEEP;
+	if (old_count == table->sweep_at)
+		return 0;
+
+	struct record **buckets = calloc(table->sweep_at, sizeof(struct record *));
+	if (!buckets)
+		return -ENOMEM;
+	table->buckets = buckets;
+	table->bucket_count = table->sweep_at;
+	for (size_t i = 0; i < old_count; i++) {
+		while (old[i]) {
+			struct record *record = old[i];
+			struct record **head = &buckets[bucket_of(table, record->cookie)];
+
+			old[i] = record->next;
+			record->next = *head;
+			*head = record;
+		}
+	}
+	free(old);
+	return 0;
+}
+
+int b4ns_fdtable_new(struct b4ns_fdtable **table, size_t state_size, size_t limit,
+		     void (*release)(void *state))
+{
+	if (state_size > SIZE_MAX - sizeof(struct record))
+		return -EINVAL;
+
+	struct b4ns_fdtable *t = malloc(sizeof(*t));
+	if (!t)
+		return -ENOMEM;
+	*t = (struct b4ns_fdtable){ .limit = limit, .state_size = state_size, .release = release };
+	t->living = or_errno(epoll_create1(EPOLL_CLOEXEC));
+
+	int r = t->living < 0 ? t->living : resize(t);
+	if (r < 0) {
+		b4ns_fdtable_free(t);
+		return r;
+	}
+	*table = t;
+	return 0;
+}
+
+void b4ns_fdtable_free(struct b4ns_fdtable *table)
+{
+	if (!table)
+		return;
+	for (size_t i = 0; i < table->bucket_count; i++)
+		while (table->buckets[i])
+			drop(table, &table->buckets[i]);
+	close_fd(&table->living);
+	free(table->buckets);
+	free(table);
+}
+
+int b4ns_fdtable_sweep(struct b4ns_fdtable *table)
+{
+	if (table->count == 0)
+		return 0;
+
+	cleanup_close int info = fdinfo_open_own(table->living);
+	cleanup_free char *text = NULL;
+	struct epoll_line line;
+	int r = info < 0 ? info : proc_read_all(info, &text);
+	if (r < 0)
+		return r;
+
+	for (const char *cursor = text; epoll_line_next(&cursor, &line);) {
+		struct record *record = *link_to(table, line.data);
+
+		if (record)
+			record->alive = true;
+	}
+	for (size_t i = 0; i < table->bucket_count; i++) {
+		for (struct record **link = &table->buckets[i]; *link;) {
+			if ((*link)->alive) {
+				(*link)->alive = false;
+				link = &(*link)->next;
+			} else {
+				drop(table, link);
+			}
+		}
+	}
+	r = resize(table);
+	return r < 0 ? r : (int)table->count;
+}
+
+int b4ns_fdtable_track(struct b4ns_fdtable *table, int sock, void **state)
+{
+	uint64_t cookie = sock_cookie(sock);
+
+	if (!cookie)
+		return -errno;
+
+	struct record *known = *link_to(table, cookie);
+	if (known) {
+		*state = known->state;
+		return 0;
+	}
+	if (table->count >= table->sweep_at || table->count >= table->limit) {
+		int r = b4ns_fdtable_sweep(table);
+
+		if (r < 0)
+			return r;
+		if (table->count >= table->limit)
+			return -ENOBUFS;
+	}
+
+	/* EEXIST: it was tracked and forgotten under this number before. */
+	struct epoll_event event = { .data.u64 = cookie };
+	if (epoll_ctl(table->living, EPOLL_CTL_ADD, sock, &event) < 0 && errno != EEXIST)
+		return -errno;
+
+	struct record *record = calloc(1, sizeof(*record) + table->state_size);
+	if (!record)
+		return -ENOMEM;
+	record->cookie = cookie;
+	*link_to(table, cookie) = record;
+	table->count++;
+	*state = record->state;
+	return 0;
+}
+
+void *b4ns_fdtable_find(const struct b4ns_fdtable *table, int sock)
+{
+	struct record *record = table->count ? *link_to(table, sock_cookie(sock)) : NULL;
+
+	return record ? record->state : NULL;
+}
+
+void *b4ns_fdtable_next(const struct b4ns_fdtable *table, const void *previous)
+{
+	const struct record *from = previous ? record_of(previous) : NULL;
+	struct record *next = from ? from->next : NULL;
+
+	for (size_t i = from ? bucket_of(table, from->cookie) + 1 : 0;
+	     !next && i < table->bucket_count; i++)
+		next = table->buckets[i];
+	return next ? next->state : NULL;
+}
+
+void b4ns_fdtable_forget(struct b4ns_fdtable *table, void *state)
+{
+	struct record **link = state ? link_to(table, record_of(state)->cookie) : NULL;
+
+	if (link && *link)
+		drop(table, link);
+}

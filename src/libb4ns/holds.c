@@ -1,0 +1,188 @@
+/* SPDX-License-Identifier: MIT */
+#include "holds.h"
+
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <time.h>
+
+#include "cleanup.h"
+#include "context.h"
+#include "notify.h"
+#include "signals.h"
+
+#define HOLDS_MAX 16384
+#define SECOND UINT64_C(1000000000)
+#define MICROSECOND UINT64_C(1000)
+
+/* The kernel's own code for "run the handler, then restart if SA_RESTART says so". */
+#define ERESTARTSYS 512
+
+struct hold {
+	struct hold *next, **link;
+	struct call call;
+	struct hold_terms terms;
+	uint64_t deadline; /* UINT64_MAX for none */
+	unsigned signal_sightings;
+};
+
+static uint64_t now(void)
+{
+	struct timespec t;
+
+	clock_gettime(CLOCK_MONOTONIC, &t);
+	return t.tv_sec * SECOND + t.tv_nsec;
+}
+
+/* A tick costs some 20 µs for each hold, so with many it comes less often. */
+static uint64_t next_tick(const struct holds *holds)
+{
+	return now() + (10000 + 200 * holds->count) * MICROSECOND;
+}
+
+static void arm(struct holds *holds, uint64_t when)
+{
+	const struct itimerspec spec = { .it_value = { (time_t)(when / SECOND),
+						       (long)(when % SECOND) } };
+
+	if (!holds->armed_for || when < holds->armed_for) {
+		holds->armed_for = when;
+		timerfd_settime(holds->timer, TFD_TIMER_ABSTIME, &spec, NULL);
+	}
+}
+
+int holds_init(struct holds *holds, int events)
+{
+	struct epoll_event event = { EPOLLIN, { .ptr = holds } };
+
+	holds->events = events;
+	holds->timer = or_errno(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
+	return holds->timer < 0 ? holds->timer
+				: or_errno(epoll_ctl(events, EPOLL_CTL_ADD, holds->timer, &event));
+}
+
+static void end(struct holds *holds, struct hold *hold, int result)
+{
+	*hold->link = hold->next;
+	if (hold->next)
+		hold->next->link = hold->link;
+	holds->count--;
+	/* The program's copy keeps the file, and so its registration, alive. */
+	if (hold->terms.when_writable)
+		epoll_ctl(holds->events, EPOLL_CTL_DEL, hold->call.sock, NULL);
+	call_finish(&hold->call, result);
+	free(hold);
+}
+
+void holds_free(struct holds *holds)
+{
+	for (struct hold *hold = holds->first, *next; hold; hold = next) {
+		next = hold->next;
+		end(holds, hold, -ECONNABORTED);
+	}
+	close_fd(&holds->timer);
+}
+
+void holds_cancel(struct holds *holds, int notify)
+{
+	for (struct hold *hold = holds->first, *next; hold; hold = next) {
+		next = hold->next;
+		if (hold->call.notify == notify)
+			end(holds, hold, CALL_ANSWERED);
+	}
+}
+
+static uint64_t deadline_of(int sock)
+{
+	struct timeval timeout = { 0 };
+
+	getsockopt(sock, SOL_SOCKET, SO_SNDTIMEO, &timeout, &(socklen_t){ sizeof(timeout) });
+	if ((!timeout.tv_sec && !timeout.tv_usec) || timeout.tv_sec >= INT32_MAX)
+		return UINT64_MAX;
+	return now() + timeout.tv_sec * SECOND + timeout.tv_usec * MICROSECOND;
+}
+
+int call_hold(const struct call *call, struct hold_terms terms)
+{
+	struct holds *holds = &call->context->holds;
+
+	/* A thread waits in one call at a time, so an older hold of its own was interrupted. */
+	for (struct hold *old = holds->first; old; old = old->next) {
+		if (old->call.request.pid == call->request.pid) {
+			end(holds, old, CALL_ANSWERED);
+			break;
+		}
+	}
+	if (holds->count == HOLDS_MAX)
+		return -ENOBUFS;
+
+	cleanup_close int sock = or_errno(fcntl(call->sock, F_DUPFD_CLOEXEC, 0));
+	cleanup_free struct hold *hold = malloc(sizeof(*hold));
+	struct epoll_event event = { EPOLLOUT, { .ptr = hold } };
+	if (sock < 0 || !hold)
+		return sock < 0 ? sock : -ENOMEM;
+	if (terms.when_writable && epoll_ctl(holds->events, EPOLL_CTL_ADD, sock, &event) < 0)
+		return -errno;
+
+	*hold = (struct hold){ holds->first, &holds->first, *call, terms, deadline_of(sock) };
+	hold->call.sock = take_fd(&sock);
+	hold->call.thread = NULL;
+	if (hold->next)
+		hold->next->link = &hold->next;
+	arm(holds, hold->deadline < next_tick(holds) ? hold->deadline : next_tick(holds));
+	holds->first = take_pointer(hold);
+	holds->count++;
+	return CALL_HELD;
+}
+
+void holds_ready(struct holds *holds, struct hold *hold)
+{
+	/* Resuming would use up the socket's error, which the program now has to fetch itself. */
+	bool waiting = notify_is_valid(hold->call.notify, hold->call.request.id);
+	int result = waiting ? hold->terms.resume(&hold->call) : CALL_ANSWERED;
+
+	if (result != CALL_HELD)
+		end(holds, hold, result);
+}
+
+static int review(struct hold *hold, uint64_t time)
+{
+	struct call *call = &hold->call;
+
+	/*
+	 * Look for the signal first. If the call is still waiting after that, the
+	 * filter has WAIT_KILLABLE_RECV, and the handler cannot run until we reply.
+	 */
+	bool signalled = signal_is_waiting((pid_t)call->request.pid, &hold->signal_sightings);
+	if (!notify_is_valid(call->notify, call->request.id))
+		return CALL_ANSWERED;
+
+	int result = hold->terms.when_writable ? CALL_HELD : hold->terms.resume(call);
+	if (result != CALL_HELD || (!signalled && time < hold->deadline))
+		return result;
+	if (call->progress)
+		return call->progress;
+	if (!signalled)
+		return hold->terms.on_timeout;
+	return hold->deadline == UINT64_MAX ? -ERESTARTSYS : -EINTR;
+}
+
+void holds_tick(struct holds *holds)
+{
+	uint64_t time = now(), earliest = UINT64_MAX;
+
+	/* Disarming also takes the expiry away. */
+	timerfd_settime(holds->timer, 0, &(struct itimerspec){ 0 }, NULL);
+	holds->armed_for = 0;
+	for (struct hold *hold = holds->first, *next; hold; hold = next) {
+		int result = review(hold, time);
+
+		next = hold->next;
+		if (result != CALL_HELD)
+			end(holds, hold, result);
+		else if (hold->deadline < earliest)
+			earliest = hold->deadline;
+	}
+	if (holds->count)
+		arm(holds, earliest < next_tick(holds) ? earliest : next_tick(holds));
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Calls whose reply is held, because natively they would block.
+ *
+ * A hold ends when its handler has a result, when the socket's SO_SNDTIMEO
+ * runs out, or when a signal is waiting for the caller. Nothing announces that
+ * a caller has gone, so a timer looks at all holds while there are any.
+ */
+#pragma once
+
+#include "call.h"
+
+struct holds {
+	struct hold *first;
+	size_t count;
+	int events; /* borrowed; the timer's event has this struct as its data, and others a hold */
+	int timer;
+	uint64_t armed_for; /* 0 if not */
+};
+
+struct hold_terms {
+	call_handler *resume; /* returns CALL_HELD to go on waiting; call->thread is NULL */
+	bool when_writable;   /* resume then; otherwise at each tick */
+	int on_timeout;
+};
+
+int holds_init(struct holds *holds, int events);
+void holds_free(struct holds *holds);
+
+/* Returns CALL_HELD, or an error. */
+int call_hold(const struct call *call, struct hold_terms terms);
+
+void holds_ready(struct holds *holds, struct hold *hold);
+void holds_tick(struct holds *holds);
+/* Drops the holds of a notify descriptor that is about to be closed. */
+void holds_cancel(struct holds *holds, int notify);

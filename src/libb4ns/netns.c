@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: MIT */
+#include "netns.h"
+
+#include <linux/netlink.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+
+#include "cleanup.h"
+#include "context.h"
+#include "sock.h"
+#include "switch.h"
+
+int netns_open(struct netns *netns, pid_t pid)
+{
+	struct stat its, ours;
+
+	*netns = (struct netns){ .mark = proc_open(pid, O_RDONLY, "net/dev"),
+				 .fd = -1,
+				 .port_start = -1,
+				 .addresses = { .events = -1, .requests = -1 } };
+	if (netns->mark < 0)
+		return netns->mark == -ENOENT || netns->mark == -ENXIO ? -ESRCH : netns->mark;
+	if (fstat(netns->mark, &its) < 0 || stat("/proc/thread-self/net/dev", &ours) < 0)
+		return -errno;
+	netns->mark_inode = its.st_ino;
+	netns->is_hosts = its.st_ino == ours.st_ino;
+	return 0;
+}
+
+static void leave(struct netns *netns)
+{
+	close_fd(&netns->fd);
+	close_fd(&netns->port_start);
+	addresses_close(&netns->addresses);
+}
+
+void netns_close(struct netns *netns)
+{
+	leave(netns);
+	close_fd(&netns->mark);
+}
+
+static int socket_task(const int *fds, void *data, size_t length)
+{
+	const int *arguments = data;
+
+	(void)fds;
+	(void)length;
+	return or_errno(socket(arguments[0], arguments[1], arguments[2]));
+}
+
+/* Which namespace's setting the file is depends on who opens it. */
+static int port_start_task(const int *fds, void *data, size_t length)
+{
+	(void)data;
+	(void)length;
+	return or_errno(openat(fds[0], "sys/net/ipv4/ip_unprivileged_port_start", O_RDONLY));
+}
+
+static int new_socket(const struct call *call, bool as_owner, int domain, int type, int protocol)
+{
+	const int arguments[] = { domain, type, protocol };
+
+	return call_as_caller(call, (struct deputy_job){ .task = socket_task,
+							 .data = arguments,
+							 .length = sizeof(arguments),
+							 .returns_fd = true,
+							 .netns = &call->context->netns.fd,
+							 .as_owner = as_owner });
+}
+
+static int open_inside(const struct call *call, struct netns *netns)
+{
+	struct addresses *addresses = &netns->addresses;
+	struct epoll_event event = { EPOLLIN, { .ptr = addresses } };
+	cleanup_close int proc = or_errno(open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC));
+	int r = proc;
+
+	if (r >= 0)
+		r = addresses->events = new_socket(call, true, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
+	if (r >= 0)
+		r = addresses->requests =
+			new_socket(call, true, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
+	if (r >= 0)
+		r = addresses_follow(addresses);
+	if (r >= 0)
+		r = or_errno(
+			epoll_ctl(call->context->events, EPOLL_CTL_ADD, addresses->events, &event));
+	if (r < 0)
+		return r;
+	netns->port_start = call_as_caller(call, (struct deputy_job){ .task = port_start_task,
+								      .fds = &proc,
+								      .fd_count = 1,
+								      .returns_fd = true,
+								      .netns = &netns->fd,
+								      .as_owner = true });
+	netns->cookie = sock_netns(addresses->events);
+	return 0;
+}
+
+/* Does nothing if the caller is in another namespace. */
+static int enter(const struct call *call, struct netns *netns)
+{
+	cleanup_close int caller = proc_open((pid_t)call->request.pid, O_PATH | O_DIRECTORY, ".");
+	struct stat mark;
+
+	if (caller < 0)
+		return caller;
+	/* A thread can change only its own namespace, so not while its call is waiting. */
+	if (fstatat(caller, "net/dev", &mark, 0) < 0)
+		return -errno;
+	if (mark.st_ino != netns->mark_inode)
+		return 0;
+	netns->fd = or_errno(openat(caller, "ns/net", O_RDONLY | O_CLOEXEC));
+
+	/* A deputy is not asked until the call has been found to be still waiting. */
+	int r = netns->fd < 0 ? netns->fd : open_inside(call, netns);
+	if (r < 0)
+		leave(netns);
+	/* Most containers never need one again. */
+	deputies_stop(&call->context->deputies);
+	return r;
+}
+
+int netns_locate(struct call *call)
+{
+	struct netns *netns = &call->context->netns;
+	uint64_t cookie = sock_netns(call->sock);
+
+	if (!cookie)
+		return -EPERM;
+	if (!netns->cookie) {
+		int r = enter(call, netns);
+
+		if (r < 0)
+			return r;
+	}
+	if (cookie == call->context->sw->own_netns)
+		call->place = PLACE_HOST;
+	else
+		call->place = cookie == netns->cookie ? PLACE_OWN : PLACE_OTHER;
+	return 0;
+}
+
+int netns_new_socket(const struct call *call)
+{
+	return call->context->netns.cookie
+		       ? new_socket(call, false, call->domain, SOCK_STREAM, IPPROTO_TCP)
+		       : -EACCES;
+}
+
+bool netns_port_is_unprivileged(const struct netns *netns, uint16_t port)
+{
+	char text[16];
+
+	return proc_read(netns->port_start, text, sizeof(text)) > 0 &&
+	       port >= strtoul(text, NULL, 10);
+}

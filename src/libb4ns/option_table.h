@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/* What b4ns knows of each socket option, as it applies to a TCP socket. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#ifndef SO_BUF_LOCK
+#define SO_BUF_LOCK 72
+#endif
+
+#define OPTION_TABLE_MAX 192
+
+enum option_kind {
+	OPTION_QUICK,	/* set on most connections: never trapped, always read back */
+	OPTION_COPY,	/* what getsockopt returns, setsockopt takes */
+	OPTION_DERIVED, /* the same, but once connected the kernel reports values of its own */
+	OPTION_BUFFER,	/* the kernel doubles it, and setting it ends autotuning */
+	OPTION_SECRET,	/* cannot be read, so its value is recorded */
+	OPTION_INERT,	/* cannot be set on an unconnected TCP socket, or leaves nothing behind */
+	OPTION_STAYS,	/* cannot be carried; reading it tells whether it took effect */
+	OPTION_OPAQUE,	/* can be neither carried nor read */
+};
+
+struct option {
+	int level, name;
+	const char *text;
+	enum option_kind kind;
+	int usual;	 /* for OPTION_QUICK: the kernel's default, or -1 if it varies */
+	const char *why; /* it is not carried */
+	bool redirects;	 /* it can steer a host socket's packets past the policy */
+	bool refers;	 /* its value holds a pointer or a descriptor of the caller's */
+};
+
+/* The quick options come first, and the rest in the order in which they must be set. */
+extern const struct option option_table[];
+extern const size_t option_count;
+
+const struct option *option_find(int level, int name);

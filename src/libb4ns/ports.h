@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Holding a published host port.
+ *
+ * A reservation is a bound socket that does not listen. Without SO_REUSEADDR
+ * it keeps every other socket off the port, also while the container's server
+ * is restarting; the option is set only to let our own socket in. Containers
+ * that share a policy share its reservations, so the first to bind also takes
+ * a lock, an abstract Unix name, which like the port belongs to the network
+ * namespace and ends with its holder.
+ */
+#pragma once
+
+#include "policy.h"
+
+/* Returns the descriptor that holds the lock, or -EADDRINUSE. */
+int port_lock(const struct publish *rule);
+
+/* While it is open, a socket with SO_REUSEADDR can bind and listen on the port. */
+int port_set_open(const struct publish *rule, bool open);

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/* Reading /proc. What neither opens nor allocates is async-signal-safe. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Opens /proc/TID/NAME. */
+int proc_open(pid_t tid, int flags, const char *name_format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+/* Reads as much of the file's start as fits, as a string. Returns its length. */
+int proc_read(int fd, char *text, size_t size);
+/* Reads the whole file into a string for the caller to free. */
+int proc_read_all(int fd, char **text);
+
+/*
+ * What follows key, or NULL. A key such as "\nTgid:" starts with the newline,
+ * which the kernel escapes in the one field that a process can choose.
+ */
+const char *proc_field(const char *text, const char *key);
+bool proc_number(const char *text, const char *key, int base, uint64_t *value);
+
+/* The head of a descriptor's fdinfo. */
+struct fdinfo {
+	uint64_t flags; /* the file's status flags, and O_CLOEXEC */
+	uint64_t mount, inode;
+};
+
+bool fdinfo_parse(const char *text, struct fdinfo *info);
+int fdinfo_read(int fd, struct fdinfo *info);
+/* Of a descriptor of our own. */
+int fdinfo_open_own(int fd);
+int fdinfo_of_own(int fd, struct fdinfo *info);
+
+/* One registration in the fdinfo of an epoll set. */
+struct epoll_line {
+	uint64_t number, events, data, inode, device;
+};
+
+/* Parses the next one at or after *cursor, and moves the cursor past it. */
+bool epoll_line_next(const char **cursor, struct epoll_line *line);

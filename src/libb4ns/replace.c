@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: MIT */
+/* Moving a call's socket to the host, and back inside. */
+#include "cleanup.h"
+#include "context.h"
+#include "sock.h"
+#include "sockopts.h"
+#include "switch.h"
+
+static int set_owner_task(const int *fds, void *owner, size_t length)
+{
+	(void)length;
+	return or_errno(fcntl(fds[0], F_SETOWN_EX, owner));
+}
+
+static int set_owner_as_caller(void *call, int sock, const struct f_owner_ex *owner)
+{
+	return call_as_caller(
+		call, (struct deputy_job){ set_owner_task, &sock, 1, owner, sizeof(*owner) });
+}
+
+/*
+ * The socket goes in before it is used. If a signal then restarts the call, it
+ * finds this socket, and the server sees one connection and not two.
+ */
+int call_replace(struct call *call, int replacement, enum place place, call_handler *then)
+{
+	struct swap swap = { .notify = call->notify,
+			     .id = call->request.id,
+			     .thread = call->thread,
+			     .number = (int)call->args[0],
+			     .old = call->sock,
+			     .new = replacement,
+			     .set_owner = set_owner_as_caller,
+			     .data = call };
+	int r = swap_begin(call->context->sw, &swap);
+
+	if (r < 0) {
+		close(replacement);
+		return r;
+	}
+	call->sock = replacement;
+	call->place = place;
+
+	int result = then ? then(call) : 0;
+	r = swap_finish(call->context->sw, &swap);
+	/* An interrupted call gets no reply, but its restart must know what this one did. */
+	return r < 0 && r != -ENOENT ? r : result;
+}
+
+int call_new_host_socket(const struct call *call)
+{
+	const struct socket_state *state = b4ns_fdtable_find(call->context->sockets, call->sock);
+	/* Plain TCP for MPTCP too: Landlock misses that, and a peer can steer its subflows. */
+	cleanup_close int sock =
+		or_errno(socket(call->domain, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_TCP));
+	struct b4ns_error error;
+
+	if (sock < 0)
+		return sock;
+
+	int r = b4ns_sockopts_replay(state ? state->options : NULL, call->sock, sock, &error);
+	if (r < 0)
+		context_log(call->context, LOG_WARNING, "thread %u gets no host socket: %s",
+			    call->request.pid, error.message);
+	return r < 0 ? r : take_fd(&sock);
+}
+
+/* What the program bound the host socket to, if it did. */
+static const struct address *bound_to(const struct call *call)
+{
+	const struct binding *binding = bindings_find(&call->context->bindings, call->sock);
+	const struct socket_state *state = b4ns_fdtable_find(call->context->sockets, call->sock);
+
+	if (binding)
+		return &binding->local;
+	return state && state->has_local ? &state->local : NULL;
+}
+
+int call_bring_inside(struct call *call)
+{
+	cleanup_close int sock = netns_new_socket(call);
+	struct socket_state *state = NULL;
+	int r = sock < 0 ? sock : call_track(call, sock, &state);
+
+	if (r == 0)
+		r = b4ns_sockopts_new(&state->options);
+	if (r < 0)
+		return r;
+	sockopts_record_all(state->options, call->sock);
+	r = b4ns_sockopts_replay(state->options, call->sock, sock, NULL);
+
+	/* The program was allowed this address once, so the bind needs no deputy. */
+	const struct address *local = bound_to(call);
+	if (r == 0 && local)
+		r = sock_bind(sock, local, call->domain);
+	return r < 0 ? r : call_replace(call, take_fd(&sock), PLACE_OWN, NULL);
+}

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: MIT */
+#include "restart.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "context.h"
+#include "sock.h"
+#include "switch.h"
+
+static struct last_call *last_of(const struct call *call)
+{
+	struct thread *thread = threads_peek(&call->context->sw->threads, (pid_t)call->request.pid);
+
+	return thread ? &thread->last : NULL;
+}
+
+static bool repeats(const struct last_call *last, const struct call *call, uint64_t cookie)
+{
+	return last->kind == (int)call->kind && last->cookie == cookie &&
+	       last->address.length == call->address.length &&
+	       memcmp(&last->address.storage, &call->address.storage, call->address.length) == 0;
+}
+
+bool restart_is_repeat(const struct call *call)
+{
+	return repeats(&call->thread->last, call, sock_cookie(call->sock));
+}
+
+int restart_settle(const struct call *call, int result)
+{
+	bool acts = call->kind == SYSCALL_CONNECT || call->kind == SYSCALL_BIND ||
+		    call->kind == SYSCALL_LISTEN;
+	struct last_call *last = acts && call->sock >= 0 ? last_of(call) : NULL;
+
+	if (!last)
+		return result;
+
+	uint64_t cookie = sock_cookie(call->sock);
+	if (repeats(last, call, cookie)) {
+		if (result == -EISCONN)
+			result = 0;
+		else if (result == -EALREADY && last->reply_lost)
+			result = -EINPROGRESS;
+		last->reply_lost = false;
+	} else if (result == 0 || result == -EINPROGRESS || result == CALL_HELD) {
+		*last = (struct last_call){ call->kind, cookie, call->address };
+	}
+	return result;
+}
+
+void restart_reply_lost(const struct call *call)
+{
+	struct last_call *last = last_of(call);
+
+	if (last)
+		last->reply_lost = true;
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Calls that a signal restarts.
+ *
+ * The kernel can restart a call after we have made it, even after it has
+ * accepted our reply, and the second notification looks like any other. So a
+ * thread that repeats its latest connect or bind, on the same socket with the
+ * same address, gets the first one's success and not EISCONN or EINVAL.
+ */
+#pragma once
+
+#include "call.h"
+
+/* Whether the loaded call repeats the thread's latest, which took effect. */
+bool restart_is_repeat(const struct call *call);
+
+/* Remembers the call if it took effect, and returns the result that the program should get. */
+int restart_settle(const struct call *call, int result);
+
+/* The program never saw this connect's EINPROGRESS, so its repeat must not say EALREADY. */
+void restart_reply_lost(const struct call *call);

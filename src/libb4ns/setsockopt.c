@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * setsockopt: note the option for the switch, and keep some off host sockets.
+ *
+ * The level and the name are in registers. So for an option that is harmless
+ * on a host socket there is no race to lose, and the kernel runs the call,
+ * with the caller's own capabilities.
+ */
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/time.h>
+
+#include "cleanup.h"
+#include "context.h"
+#include "option_table.h"
+
+#ifndef SO_RCVTIMEO_OLD
+#define SO_RCVTIMEO_OLD SO_RCVTIMEO
+#define SO_SNDTIMEO_OLD SO_SNDTIMEO
+#endif
+
+struct setting {
+	int level, name;
+	_Alignas(struct timeval) char value[4096];
+};
+
+static int setsockopt_task(const int *fds, void *data, size_t length)
+{
+	const struct setting *setting = data;
+
+	return or_errno(setsockopt(fds[0], setting->level, setting->name, setting->value,
+				   length - offsetof(struct setting, value)));
+}
+
+static int record(const struct call *call, int level, int name, const void *value, size_t length)
+{
+	struct socket_state *state;
+
+	if (call->place != PLACE_OWN || !call->tcp)
+		return 0;
+
+	int r = call_track(call, call->sock, &state);
+	if (r == 0 && !state->options)
+		r = b4ns_sockopts_new(&state->options);
+	return r < 0 ? r : b4ns_sockopts_record(state->options, level, name, value, length);
+}
+
+/* Taking an option off is harmless, and so is kernel TLS. */
+static bool host_socket_may_have(const struct setting *setting, size_t length)
+{
+	if (setting->level == IPPROTO_TCP && setting->name == TCP_ULP)
+		return length >= 3 && strcmp(setting->value, "tls") == 0;
+	return length == 0;
+}
+
+/* A socketcall's timeval has 32-bit members. */
+static size_t widen_timeval(struct setting *setting, size_t length)
+{
+	int32_t narrow[2];
+
+	if (setting->level != SOL_SOCKET || length != sizeof(narrow) ||
+	    (setting->name != SO_RCVTIMEO_OLD && setting->name != SO_SNDTIMEO_OLD))
+		return length;
+	memcpy(narrow, setting->value, sizeof(narrow));
+	memcpy(setting->value, (long[]){ narrow[0], narrow[1] }, 2 * sizeof(long));
+	return 2 * sizeof(long);
+}
+
+/* Whether the value surely holds no pointer, which would be followed in the deputy's memory. */
+static bool is_plain(int level, int name, size_t length)
+{
+	const struct option *option = option_find(level, name);
+
+	if (option)
+		return !option->refers;
+	/* A pointer comes with a length. The multicast options end where netfilter's begin. */
+	return length <= sizeof(uint64_t) || ((level == IPPROTO_IP || level == IPPROTO_IPV6) &&
+					      name >= 0 && name <= MCAST_MSFILTER);
+}
+
+/* Makes the call on a copy of the value. */
+static int set_as_caller(const struct call *call, int level, int name, unsigned traits)
+{
+	struct setting setting = { level, name };
+	size_t length = (uint32_t)call->args[4];
+
+	if (length >= sizeof(setting.value))
+		return -EINVAL;
+	if (!is_plain(level, name, length))
+		return -ENOPROTOOPT;
+
+	int r = call_read(call, call->args[3], setting.value, length);
+	if (r < 0)
+		return r;
+	if (call->place == PLACE_HOST && (traits & B4NS_SOCKOPT_REDIRECTS) &&
+	    !host_socket_may_have(&setting, length))
+		return -EPERM;
+	if (call->indirect)
+		length = widen_timeval(&setting, length);
+	r = call_as_caller(
+		call, (struct deputy_job){ setsockopt_task, .data = &setting,
+					   .length = offsetof(struct setting, value) + length });
+	return r < 0 ? r : record(call, level, name, setting.value, length);
+}
+
+int handle_setsockopt(struct call *call)
+{
+	int level = (int)call->args[1], name = (int)call->args[2];
+	unsigned traits = b4ns_sockopts_classify(level, name, NULL);
+	bool harmless = !call->indirect && !(traits & B4NS_SOCKOPT_REDIRECTS);
+
+	if (harmless && (traits & B4NS_SOCKOPT_READ_BACK))
+		return CALL_CONTINUE;
+
+	/* A socket that goes unrecorded could be switched without the option. */
+	int r = call_take(call);
+	if (r < 0)
+		return harmless && r == -EPERM ? CALL_CONTINUE : r;
+
+	bool needs_value =
+		(traits & B4NS_SOCKOPT_NEEDS_VALUE) && call->place == PLACE_OWN && call->tcp;
+	if (needs_value || !(harmless || call_may_continue(call)))
+		return set_as_caller(call, level, name, traits);
+	r = record(call, level, name, NULL, 0);
+	return r < 0 ? r : CALL_CONTINUE;
+}

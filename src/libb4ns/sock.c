@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: MIT */
+#include "sock.h"
+
+#include <poll.h>
+
+#include "cleanup.h"
+
+int sock_get(int sock, int level, int name)
+{
+	int value = 0;
+	socklen_t length = sizeof(value);
+
+	return getsockopt(sock, level, name, &value, &length) < 0 ? -errno : value;
+}
+
+int sock_set(int sock, int level, int name, int value)
+{
+	return or_errno(setsockopt(sock, level, name, &value, sizeof(value)));
+}
+
+static uint64_t get_cookie(int sock, int name)
+{
+	uint64_t cookie = 0;
+	socklen_t length = sizeof(cookie);
+
+	return getsockopt(sock, SOL_SOCKET, name, &cookie, &length) < 0 ? 0 : cookie;
+}
+
+uint64_t sock_cookie(int sock)
+{
+	return get_cookie(sock, SO_COOKIE);
+}
+
+uint64_t sock_netns(int sock)
+{
+	return get_cookie(sock, SO_NETNS_COOKIE);
+}
+
+int sock_own_netns(uint64_t *cookie)
+{
+	cleanup_close int sock = or_errno(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+
+	if (sock < 0)
+		return sock;
+	*cookie = sock_netns(sock);
+	return *cookie ? 0 : -ENOSYS;
+}
+
+int sock_local(int sock, struct address *address)
+{
+	struct raw_address raw = { .length = sizeof(raw.storage) };
+
+	if (getsockname(sock, &raw.any, &raw.length) < 0)
+		return -errno;
+	return address_from_raw(address, &raw, raw.any.sa_family) ? 0 : -EAFNOSUPPORT;
+}
+
+int sock_bind(int sock, const struct address *address, int domain)
+{
+	struct raw_address raw = address_to_raw(address, domain);
+
+	return or_errno(bind(sock, &raw.any, raw.length));
+}
+
+int sock_events(int sock)
+{
+	struct pollfd p = { sock, POLLIN | POLLOUT | POLLRDHUP, 0 };
+
+	return TEMP_FAILURE_RETRY(poll(&p, 1, 0)) > 0 ? p.revents : 0;
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/* Questions to the kernel about a socket that we hold. */
+#pragma once
+
+#include "address.h"
+
+#ifndef SO_NETNS_COOKIE
+#define SO_NETNS_COOKIE 71
+#endif
+
+/* A non-negative int option, or a negative errno. */
+int sock_get(int sock, int level, int name);
+int sock_set(int sock, int level, int name, int value);
+
+/* Identities that the kernel never reuses. 0, which is none, on failure. */
+uint64_t sock_cookie(int sock);
+uint64_t sock_netns(int sock);
+
+/* The identity of the calling thread's network namespace. */
+int sock_own_netns(uint64_t *cookie);
+
+int sock_local(int sock, struct address *address);
+int sock_bind(int sock, const struct address *address, int domain);
+
+/* The poll events that hold now. A TCP socket has POLLHUP unless it listens or has a peer. */
+int sock_events(int sock);

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * socketcall, through which i386 programs make every socket call. Only the
+ * kind of call is in a register; its arguments are in memory, out of the
+ * filter's sight and open to change until the kernel reads them.
+ */
+#include <errno.h>
+#include <linux/net.h>
+
+#include "call.h"
+
+static int handle_send(struct call *call)
+{
+	int r = call_take(call);
+
+	if (r < 0)
+		return r;
+	return call_may_continue(call) ? CALL_CONTINUE : -EOPNOTSUPP;
+}
+
+int handle_socketcall(struct call *call)
+{
+	static const struct {
+		enum syscall_kind kind;
+		size_t count;
+	} calls[SYS_SENDMMSG + 1] = {
+		[SYS_BIND] = { SYSCALL_BIND, 3 },
+		[SYS_CONNECT] = { SYSCALL_CONNECT, 3 },
+		[SYS_LISTEN] = { SYSCALL_LISTEN, 2 },
+		[SYS_GETSOCKNAME] = { SYSCALL_GETSOCKNAME, 3 },
+		[SYS_GETPEERNAME] = { SYSCALL_GETPEERNAME, 3 },
+		[SYS_SETSOCKOPT] = { SYSCALL_SETSOCKOPT, 5 },
+		/* These can carry MSG_FASTOPEN and an address. SYS_SEND has no address. */
+		[SYS_SENDTO] = { SYSCALL_UNKNOWN, 6 },
+		[SYS_SENDMSG] = { SYSCALL_UNKNOWN, 3 },
+		[SYS_SENDMMSG] = { SYSCALL_UNKNOWN, 4 },
+	};
+	uint32_t which = (uint32_t)call->args[0], args[6] = { 0 };
+
+	if (which > SYS_SENDMMSG)
+		return -EINVAL;
+	if (calls[which].count == 0)
+		return CALL_CONTINUE;
+
+	int r = call_read(call, call->args[1], args, calls[which].count * sizeof(args[0]));
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < 6; i++)
+		call->args[i] = args[i];
+	call->indirect = true;
+	call->kind = calls[which].kind;
+	return call->kind == SYSCALL_UNKNOWN ? handle_send(call) : call_dispatch(call);
+}

@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "b4ns.h"
+
+/* Records every option that can be read and carried: for a socket whose history is unknown. */
+void sockopts_record_all(struct b4ns_sockopts *options, int sock);

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The threads that have called, and their processes.
+ *
+ * This is a cache of handles. Each is a pidfd or an open /proc file, which
+ * fails once its task is gone, so a reused id is noticed and never followed.
+ * Entries of dead threads are dropped whenever the cache has doubled.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "address.h"
+#include "procfs.h"
+
+struct epoll_set {
+	int number;
+	int fdinfo; /* kept open while the set is small; otherwise -1 */
+	bool large;
+};
+
+struct process {
+	pid_t pid;
+	int pidfd;
+	unsigned references;
+	int memory; /* /proc/PID/mem where process_vm_readv fails, or -1 */
+	struct epoll_set *epolls;
+	size_t epoll_count;
+	bool epolls_known;
+};
+
+/* A thread's latest connect or bind that took effect, in case a signal restarts it. */
+struct last_call {
+	int kind;
+	uint64_t cookie;
+	struct raw_address address;
+	bool reply_lost;
+};
+
+struct thread {
+	struct thread *next;
+	struct process *process;
+	pid_t tid;
+	int pidfd; /* -1 before Linux 6.9, which has none for threads */
+	int fdinfo, fdinfo_number;
+	uint64_t used;
+	struct last_call last;
+	/* A switch that was interrupted before it reached the old socket's duplicates. */
+	struct {
+		struct fdinfo old;
+		uint64_t new_cookie;
+	} unfinished;
+};
+
+struct threads {
+	struct thread *buckets[256];
+	size_t count, sweep_at;
+	uint64_t clock;
+};
+
+void threads_clear(struct threads *threads);
+
+/* The entry is good until the next threads_get. -ESRCH: there is no such thread. */
+int threads_get(struct threads *threads, pid_t tid, struct thread **thread);
+/* The entry as it is, which may be a dead thread's, or NULL. */
+struct thread *threads_peek(struct threads *threads, pid_t tid);
+
+/* Copies of the thread's descriptors, and what only /proc tells of them. */
+int thread_take(const struct thread *thread, int number);
+int thread_fdinfo(struct thread *thread, int number, struct fdinfo *info);
+
+/* Calls visit for each descriptor until one returns non-zero, which is the result. Slow. */
+typedef int descriptor_visitor(void *data, int number, const struct fdinfo *info);
+int thread_scan(const struct thread *thread, descriptor_visitor *visit, void *data);
+
+void process_forget_epolls(struct process *process);
