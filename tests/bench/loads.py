@@ -49,7 +49,8 @@ def proportional_set_sizes():
             name, rollup = ((directory / file).read_text() for file in ("comm", "smaps_rollup"))
         except (FileNotFoundError, ProcessLookupError):
             continue
-        sizes[directory.name, name.strip()] = int(re.search(r"^Pss: +(\d+)", rollup, re.M)[1])
+        pss = re.search(r"^Pss: +(\d+)", rollup, re.MULTILINE)
+        sizes[int(directory.name), name.strip()] = int(pss[1])
     return sizes
 
 
@@ -59,10 +60,11 @@ def memory(contender, seconds):
     argv = [*load_command("connect", contender, seconds), PUBLISHED_PORT]
     process = contender.start(argv, PUBLISHED_PORT)
     process.expect("listening", PATIENCE + 2 * seconds)
+    runtime = process.pid if isinstance(process, harness.Container) else None
     total = sum(
         size
         for (pid, name), size in proportional_set_sizes().items()
-        if (pid, name) not in before and name not in ("bench-load", "crun", "runc")
+        if (pid, name) not in before and pid != runtime and name != "bench-load"
     )
     # The load ends on its first client, which shows that the port was really published.
     with lab.remote.socket() as client:

@@ -70,7 +70,7 @@ def make_parser():
     add(
         "--milliseconds",
         type=count_up_to(10_000),
-        default=40,
+        default=30,
         metavar="N",
         help="the timed part of one sample; default: %(default)s",
     )
