@@ -13,6 +13,9 @@ from .contenders import PATIENCE, Contender, Launcher, Yardstick
 
 PUBLISHED_PORT = 7200
 
+# Processes that are no contender's: the load, and the lab's holder of runc's user namespace.
+SCAFFOLDING = {"bench-load", "cat"}
+
 
 def load_command(name, contender, seconds):
     return [harness.program("bench/bench-load"), name, contender.lab.remote.ipv4, seconds]
@@ -64,7 +67,7 @@ def memory(contender, seconds):
     total = sum(
         size
         for (pid, name), size in proportional_set_sizes().items()
-        if (pid, name) not in before and pid != runtime and name != "bench-load"
+        if (pid, name) not in before and pid != runtime and name not in SCAFFOLDING
     )
     # The load ends on its first client, which shows that the port was really published.
     with lab.remote.socket() as client:
