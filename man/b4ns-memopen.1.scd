@@ -8,6 +8,8 @@ b4ns-memopen - open a thread's memory from its user namespace
 
 *b4ns-memopen* _TID_
 
+*b4ns-memopen* --help|--version
+
 # DESCRIPTION
 
 A b4ns worker copies the arguments of a call from the caller's memory. Where it
@@ -21,6 +23,12 @@ standard output, which must be a Unix socket.
 It is not set-user-ID, and gives no access that its user lacks: the owner of a
 user namespace has every capability in it.
 
+# LIMITS
+
+The memory file of a non-dumpable process belongs to uid 0 of its namespace.
+Where that uid is not mapped, as under *b4ns-run*(1), the file cannot be opened,
+and such a process is served only if *process_vm_readv*(2) is available.
+
 # FILES
 
 It is installed in the _b4ns_ directory under _libexecdir_. *b4ns-run*(1) and
@@ -29,7 +37,7 @@ moved as a whole.
 
 # EXIT STATUS
 
-0 if the descriptor was sent, and otherwise not 0.
+0 if the descriptor was sent, 1 on failure, and 2 on bad usage.
 
 # SEE ALSO
 

@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from harness import installed, program, sandbox
+from harness import BUILD, hidden, installed, program, sandbox
 from observe import dial, dialler, only_message, python
 
 PROGRAMS = ["b4ns-run", "b4ns-supervisor"]
@@ -138,10 +138,32 @@ def test_nesting(lab):
     only_message(process, "already has a seccomp listener")
 
 
-def test_moved_installation_uses_its_own_library(lab):
-    moved = lab.dir / "moved"
-    shutil.copytree(f"{sandbox.DESTDIR}{installed('prefix')}", moved, symlinks=True)
-    run = moved / installed("bindir").relative_to(installed("prefix")) / "b4ns-run"
-    env = {"LD_LIBRARY_PATH": None}
-    assert f"=> {moved}/" in lab.host.run(["ldd", run], env=env).stdout
-    assert dial(lab.host.spawn([run, *dialler(lab)], env=env)) == "connected"
+def copy_installation(to):
+    shutil.copytree(f"{sandbox.DESTDIR}{installed('prefix')}", to, symlinks=True)
+    return [to / installed("bindir").relative_to(installed("prefix")) / n for n in PROGRAMS]
+
+
+def copy_build_tree(to):
+    for part in "src", "tools":
+        shutil.copytree(
+            BUILD / part, to / part, symlinks=True, ignore=shutil.ignore_patterns("*.p")
+        )
+    return [to / "tools/b4ns-run", to / "src/supervisor/b4ns-supervisor"]
+
+
+@pytest.mark.parametrize("copy", [copy_installation, copy_build_tree])
+def test_programs_find_their_library_and_helper_anywhere(lab, copy):
+    """Without process_vm_readv, only b4ns-memopen can reach another uid's memory."""
+    tree = lab.dir / "tree"
+    run, supervisor = copy(tree)
+    lab.env |= {"LD_LIBRARY_PATH": None, "PATH": f"{run.parent}:{supervisor.parent}:/usr/bin"}
+    for path in run, supervisor:
+        assert f"=> {tree}/" in lab.host.run(["ldd", path]).stdout
+    assert dial(lab.way("b4ns-run").spawn(dialler(lab))) == "connected"
+
+    way = lab.way("crun", without=["process-vm"], uid=33)
+    with hidden(installed("libexecdir") / "b4ns"):
+        assert dial(way.spawn(dialler(lab))) == "connected"
+        for helper in list(tree.rglob("b4ns-memopen")):
+            helper.unlink()
+        assert dial(way.spawn(dialler(lab))) != "connected"

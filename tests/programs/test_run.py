@@ -3,9 +3,11 @@
 
 import os
 import pty
+import re
 import resource
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import GID, UID, wait_until
@@ -146,7 +148,7 @@ def test_worker_is_detached(lab):
     assert os.getsid(worker) == worker
     assert os.readlink(f"/proc/{worker}/cwd") == "/"
     assert os.stat(f"/proc/{worker}/mem").st_uid != UID, "a dumpable process owns its files"
-    assert resource.prlimit(worker, resource.RLIMIT_NOFILE) == (200, 200)
+    assert re.search(r"open files +200 +200 ", Path(f"/proc/{worker}/limits").read_text())
     assert int(status(worker)["SigBlk"], 16) == 0
     assert int(status(worker)["SigIgn"], 16) >> (signal.SIGPIPE - 1) & 1
 
@@ -160,3 +162,16 @@ def test_worker_drops_capabilities(lab):
     assert int(fields["CapEff"], 16) == sum(1 << bit for bit in effective)
     assert int(fields["CapPrm"], 16) == sum(1 << bit for bit in effective | for_the_deputy)
     assert fields["NoNewPrivs"] == "1"
+
+
+def test_command_cannot_flood_the_log(lab):
+    """A socket that is tied to an interface gets no host socket, and the worker says so."""
+    code = f"""
+for _ in range(100):
+    with socket.socket() as s:
+        s.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+        s.connect_ex(("{lab.remote.ipv4}", 7000))
+"""
+    *warnings, last = lab.way("b4ns-run").run(python(code)).stderr.splitlines()
+    assert ["gets no host socket" in line for line in warnings] == [True] * 20
+    assert "too many messages" in last

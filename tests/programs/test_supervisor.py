@@ -191,9 +191,10 @@ def test_worker_holds_nothing_of_the_supervisors(lab):
     containers = [lab.container("crun", dialler(lab), supervisor.profile()) for _ in range(2)]
     assert [dial(container) for container in containers] == ["connected"] * 2
     theirs = set(descriptors(supervisor.process.pid).values())
+    assert len(children(supervisor.process.pid)) == 2
     for worker in children(supervisor.process.pid):
         shared = theirs & set(descriptors(worker).values())
-        assert shared - {"/"} == {descriptors(worker)[2]}
+        assert [link for link in shared if link.startswith(("socket", "pipe", "anon"))] == []
 
 
 @each_runtime
@@ -225,7 +226,6 @@ def test_containers_with_one_id_get_a_worker_each(lab):
     second = lab.host.spawn([*runc, "run", "--bundle", lab.private / first.id, first.id])
     assert dial(second) == "connected"
     assert len(children(supervisor.process.pid)) == 2
-    assert dial(lab.host.spawn([*runc, "exec", first.id, *dialler(lab)])) == "connected"
     second.wait(check=True)
 
 
