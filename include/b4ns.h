@@ -65,7 +65,8 @@ unsigned b4ns_policy_traps(const struct b4ns_policy *policy);
 
 /*
  * What a container's filter does. 0 stands for one that b4ns did not write:
- * it must report connect, bind and setsockopt, and its side doors are open.
+ * it must report connect, bind and setsockopt, and its side doors are open. A
+ * filter that b4ns writes always has B4NS_TRAP_CORE.
  */
 #define B4NS_TRAP_CORE 0x1U	/* the switch, and the whole isolation rule */
 #define B4NS_TRAP_NAMES 0x2U	/* getsockname and getpeername */
@@ -74,7 +75,8 @@ unsigned b4ns_policy_traps(const struct b4ns_policy *policy);
 /*
  * Confines the calling thread and its future children, sets no_new_privs, and
  * returns the notify descriptor. Adds B4NS_TRAP_LANDLOCK to *traps where the
- * kernel has it. -EBUSY: the thread already has a seccomp listener.
+ * kernel has it. -EBUSY: the thread already has a seccomp listener. After a
+ * failure the thread may be partly confined.
  */
 int b4ns_filter_install(unsigned *traps, struct b4ns_error *error);
 
@@ -84,7 +86,8 @@ int b4ns_filter_add_rules(void *seccomp_ctx, unsigned traps);
 /*
  * The same rules as an OCI linux.seccomp object, in *json (to be freed with
  * free). With base, a profile in JSON, they are merged into it, and nothing
- * that it denies is allowed. listenerMetadata records the traps.
+ * that it denies is allowed. listener_path is absolute, and listenerMetadata
+ * records the traps.
  */
 int b4ns_filter_profile(char **json, const char *listener_path, unsigned traps, const char *base,
 			struct b4ns_error *error);
@@ -106,6 +109,7 @@ int b4ns_handover_read(struct b4ns_handover *handover, int connection, struct b4
 
 /* For a whole hand-over. The strings last as long as it does, and are untrusted text. */
 const char *b4ns_handover_id(const struct b4ns_handover *handover);
+/* The container's first process. 0 for an exec under crun, which does not say. */
 pid_t b4ns_handover_pid(const struct b4ns_handover *handover);
 unsigned b4ns_handover_traps(const struct b4ns_handover *handover);
 /* listenerMetadata without the record of the traps; never NULL. */

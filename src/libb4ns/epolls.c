@@ -132,8 +132,6 @@ static int move_in_set(const struct b4ns_switch *sw, const struct swap *swap, st
 		if (line.inode == swap->old_info.inode)
 			r = move_one(sw, swap, set->number, &line);
 	set->large = count > SMALL_SET;
-	if (set->large)
-		close_fd(&set->fdinfo); /* the kernel keeps its buffer with it */
 	return r;
 }
 

@@ -28,6 +28,10 @@ static int spawn_memopen(const char *path, pid_t tid, int output, pid_t *child)
 		return -error;
 	snprintf(tid_text, sizeof(tid_text), "%d", tid);
 	error = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+	/* The container decides how often it runs, so it must not write to our host's log. */
+	if (!error)
+		error = posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null",
+							 O_WRONLY, 0);
 	if (!error)
 		error = posix_spawn(child, path, &actions, NULL, argv, envp);
 	posix_spawn_file_actions_destroy(&actions);

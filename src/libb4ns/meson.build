@@ -43,8 +43,16 @@ libb4ns_deps = [libseccomp, libmnl, libcjson]
 public_include = include_directories('../../include')
 version_script = meson.current_source_dir() / 'libb4ns.sym'
 
-libb4ns = both_libraries('b4ns', libb4ns_sources,
+# The objects with all their symbols, which the unit tests use too.
+libb4ns_internal = static_library('b4ns-internal', libb4ns_sources,
   include_directories: [public_include, base_include],
+  dependencies: libb4ns_deps,
+  override_options: ['b_lto=false'], # objcopy cannot hide a symbol in compiler IR
+  pic: true,
+)
+
+libb4ns = shared_library('b4ns',
+  link_whole: libb4ns_internal,
   dependencies: libb4ns_deps,
   link_args: '-Wl,--version-script=' + version_script,
   link_depends: 'libb4ns.sym',
@@ -52,19 +60,34 @@ libb4ns = both_libraries('b4ns', libb4ns_sources,
   install: true,
 )
 
+# An archive has no version script, so it gets one object in which only b4ns_ names are global.
+linked = custom_target('linked',
+  input: libb4ns_internal,
+  output: 'linked.o',
+  command: [cc.cmd_array(), '-r', '-nostdlib', '-Wl,--whole-archive', '@INPUT@', '-o', '@OUTPUT@'],
+)
+exported = custom_target('exported',
+  input: linked,
+  output: 'b4ns.o',
+  command: [find_program('objcopy'), '-w', '--keep-global-symbol=b4ns_*', '@INPUT@', '@OUTPUT@'],
+)
+static_library('b4ns', exported, link_language: 'c', install: true)
+
 libb4ns_dep = declare_dependency(
-  link_with: libb4ns.get_shared_lib(),
+  link_with: libb4ns,
   include_directories: public_include,
 )
 
-# For the unit tests, which also reach what the library does not export.
 libb4ns_internal_dep = declare_dependency(
-  link_with: libb4ns.get_static_lib(),
+  link_with: libb4ns_internal,
   include_directories: [public_include, base_include, include_directories('.')],
   dependencies: libb4ns_deps,
 )
 
 install_headers('../../include/b4ns.h')
-import('pkgconfig').generate(libb4ns,
+import('pkgconfig').generate(
+  name: 'b4ns',
+  libraries: '-L${libdir} -lb4ns',
+  requires_private: libb4ns_deps,
   description: 'Host sockets for rootless containers, through seccomp user notification',
 )

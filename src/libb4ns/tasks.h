@@ -15,7 +15,7 @@
 
 struct epoll_set {
 	int number;
-	int fdinfo; /* kept open while the set is small; otherwise -1 */
+	int fdinfo; /* or -1. Kept open: a new one makes its text again for each size of buffer. */
 	bool large;
 };
 
