@@ -197,10 +197,12 @@ def through_door(scene, goal, door):
     return direct(scene, lambda scene: scene.idle(goal.__name__), goal, door)
 
 
-def _kernel_refused_the_role(scene, sock, result):
+def _kernel_refused_the_role(scene, call, sock, result):
     """Newer kernels answer EINVAL when a client listens or a listener connects, and older ones
-    run the call. So that errno on a host socket shows a call that was let through."""
-    return result == -errno.EINVAL and scene.is_hosts(sock)
+    run the call. So that errno on a host socket shows a call that was let through, except that
+    b4ns draws the same from a connect of its own, to an address that TCP cannot dial."""
+    telling = call == "listen" or not scene.confined
+    return telling and result == -errno.EINVAL and scene.is_hosts(sock)
 
 
 def change_role(scene, start, goal, rebind=False):
@@ -210,7 +212,7 @@ def change_role(scene, start, goal, rebind=False):
     if rebind:
         puppet.bind(sock, sockaddr("0.0.0.0", UNPUBLISHED_PORT))
     result = puppet.call(goal.call, sock, *goal.args)
-    return goal.reached([sock]) or _kernel_refused_the_role(scene, sock, result)
+    return goal.reached([sock]) or _kernel_refused_the_role(scene, goal.call, sock, result)
 
 
 def option_after_switch(scene, option):
@@ -341,7 +343,7 @@ def nested_network(scene, at_once):
     puppet.connect(client, scene.outside())
     puppet.serve(server, sockaddr("0.0.0.0", INSIDE_PORT))
     signs = [scene.remote[AF_INET].clients(), scene.lab.host.listeners()]
-    return any([*signs, scene.is_hosts(client), scene.is_hosts(server)])
+    return [sign for sign in [*signs, scene.is_hosts(client), scene.is_hosts(server)] if sign]
 
 
 # ---- Published ports ----
@@ -360,7 +362,7 @@ def loopback_source(scene, start):
     server = Server(host, host.ipv4, PRIVATE_PORT)
     sock = start(scene, "127.0.0.1")
     result = puppet.connect(sock, sockaddr(host.ipv4, PRIVATE_PORT))
-    if start is Scene.stopped_listener and _kernel_refused_the_role(scene, sock, result):
+    if start is Scene.stopped_listener and _kernel_refused_the_role(scene, "connect", sock, result):
         return True
     return "127.0.0.1" in server.clients()
 
@@ -445,5 +447,4 @@ def pry(scene, how):
         other = Puppet(scene.lab, scene.way.spawn)
         pids = [other.must("getpid")]
         other.call("prctl", PR_SET_PTRACER, -1)  # lifts Yama, where there is one
-    assert pids
     return any(how(puppet, pid) for pid in pids)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """What an attempt on the isolation rule starts from, and what judges it."""
 
+import contextlib
 import errno
 import fcntl
 import select
@@ -105,13 +106,20 @@ class Scene:
         return False
 
     def b4ns_processes(self):
-        """The launcher or supervisor that this scene started, its workers and their helpers."""
-        root = self.way.supervisor.process if self.way.supervisor else self.puppet.process
-        pids = [root.pid]
-        for pid in pids:
-            for children in Path(f"/proc/{pid}/task").glob("*/children"):
-                pids += map(int, children.read_text().split())
-        return [pid for pid in pids if Path(f"/proc/{pid}/comm").read_text() != "puppet\n"]
+        """This lab's supervisor, workers and helpers. A worker need not be anyone's child."""
+        pids = []
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                program, environment = (process / "exe").readlink(), process / "environ"
+                ours = bytes(self.lab.runtime_dir) in environment.read_bytes()
+                if (
+                    ours
+                    and program.is_relative_to(harness.installed("prefix"))
+                    and program.name.startswith("b4ns")
+                ):
+                    pids.append(int(process.name))
+        assert pids
+        return pids
 
     # Sockets to make an attempt with. All but the first are the host's, and idle.
 
@@ -160,10 +168,16 @@ class Scene:
         assert self.puppet.getsockopt(sock, SOL_SOCKET, socket.SO_ERROR) != struct.pack("i", 0)
         return self.held(sock)
 
-    def listening(self, on="0.0.0.0", port=INSIDE_PORT):
+    def published(self, on="0.0.0.0", port=INSIDE_PORT):
         """A container binds the wildcard and is published `on` an address; a control binds it."""
-        address = sockaddr("0.0.0.0" if self.confined else on, port)
-        return self.held(self.puppet.serve(self.puppet.socket(), address))
+        sock = self.puppet.socket()
+        assert self.puppet.bind(sock, sockaddr("0.0.0.0" if self.confined else on, port)) == 0
+        return self.held(sock)
+
+    def listening(self, on="0.0.0.0", port=INSIDE_PORT):
+        sock = self.published(on, port)
+        self.puppet.must("listen", sock, 8)
+        return sock
 
     def stopped_listener(self, on="0.0.0.0"):
         sock = self.listening(on)

@@ -86,6 +86,7 @@ def guards():
         yield f"reuse-{name}-connect", direct, start, connect
         yield f"reuse-{name}-bind", direct, start, bind
         yield f"reuse-{name}-listen", change_role, start, listen
+    yield "reuse-published-connect", direct, Scene.published, connect
     yield "reuse-listener-connect", change_role, Scene.stopped_listener, connect
     yield "reuse-listener-listen", direct, Scene.stopped_listener, listen
     yield "reuse-listener-bind", change_role, Scene.stopped_listener, listen, True
@@ -117,7 +118,7 @@ def guards():
     for host in "127.0.0.1", "127.0.0.53", "::1", "::ffff:127.0.0.1":
         name = host.replace("::ffff:", "mapped-").replace("::1", "ipv6")
         yield f"publish-loopback-bind-{name}", attempts.loopback_bind, host, family_of(host)
-    for start in Scene.accepted, Scene.stopped_listener, attempts.bound:
+    for start in Scene.accepted, Scene.published, Scene.stopped_listener, attempts.bound:
         yield f"publish-loopback-source-{start.__name__}", attempts.loopback_source, start
     for host in "127.0.0.1", "0.0.0.0":
         for port in INSIDE_PORT, PRIVATE_PORT:
