@@ -44,9 +44,9 @@ struct region {
 };
 
 static const char *const multiplexed[] = {
-	"socketcall",  "socket",     "bind",	"connect", "listen",  "accept",	  "getsockname",
-	"getpeername", "socketpair", "send",	"recv",	   "sendto",  "recvfrom", "shutdown",
-	"setsockopt",  "getsockopt", "sendmsg", "recvmsg", "accept4", "recvmmsg", "sendmmsg",
+	"socket",     "bind",	 "connect", "listen",  "accept",   "getsockname", "getpeername",
+	"socketpair", "send",	 "recv",    "sendto",  "recvfrom", "shutdown",	  "setsockopt",
+	"getsockopt", "sendmsg", "recvmsg", "accept4", "recvmmsg", "sendmmsg",
 };
 
 static void delete_json(cJSON **json)
@@ -296,22 +296,26 @@ static int merge_trap(struct merge *merge, const struct trap *trap)
 /*
  * Without one unconditional rule, socketcall would get libseccomp's copies of
  * the socket rules, which test the wrong registers. The listener cannot apply
- * the base's denials, so with any of those socketcall is refused.
+ * the base's denials, so with any of those socketcall is refused, unless the
+ * base names it: that rule has already erased the copies, as in Podman's profile.
  */
 static int merge_socketcall(struct merge *merge, const struct trap *trap)
 {
-	bool allowed = allows(merge->default_action), denied = false;
+	bool named = false, barred = false, denied = false;
 	struct trap whole = *trap;
 
 	for (cJSON *rule = merge->rules->child; rule; rule = rule->next) {
-		if (!allows(get_text(rule, "action")))
+		if (!allows(get_text(rule, "action"))) {
+			barred |= applies(merge, rule, trap->name);
 			for (size_t i = 0; i < ARRAY_SIZE(multiplexed); i++)
 				denied |= applies(merge, rule, multiplexed[i]);
-		else if (!is_optional(rule) && !cJSON_GetArraySize(get(rule, "args")))
-			allowed |= applies(merge, rule, trap->name);
+		} else if (!is_optional(rule) && !cJSON_GetArraySize(get(rule, "args"))) {
+			named |= applies(merge, rule, trap->name);
+		}
 		remove_name(rule, trap->name);
 	}
-	if (denied || !allowed) /* with any errno but the default's, or the rule is dropped */
+	/* With any errno but the default's, or the rule is dropped. */
+	if (barred || (allows(merge->default_action) ? denied : !named))
 		whole.refusal = merge->default_errno == EOPNOTSUPP ? ENOSYS : EOPNOTSUPP;
 	return add_rule(merge, NULL, &whole, true) ? 0 : -ENOMEM;
 }

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "syscalls.h"
 
-#include <sched.h>
 #include <seccomp.h>
 #include <string.h>
 
@@ -31,14 +30,15 @@ static int resolve(uint32_t arch, const char *name)
 	return -1;
 }
 
-static void add(struct syscall_map *map, const struct trap_arch *arch, const char *name,
-		enum syscall_kind kind)
+static void add(struct syscall_map *map, const struct trap_arch *arch, const struct trap *trap)
 {
-	int nr = resolve(arch->token, name);
+	int nr = resolve(arch->token, trap->name);
 
 	if (nr >= 0 && map->count < ARRAY_SIZE(map->numbers))
 		map->numbers[map->count++] =
-			(struct syscall_number){ arch->audit, nr, kind, arch->compat };
+			(struct syscall_number){ arch->audit,	      nr,
+						 trap->kind,	      trap->when.mask[0],
+						 trap->when.value[0], arch->compat };
 }
 
 void syscall_map_init(struct syscall_map *map)
@@ -47,9 +47,9 @@ void syscall_map_init(struct syscall_map *map)
 	for (const struct trap_arch *arch = trap_arches; arch->name; arch++) {
 		for (const struct trap *trap = trap_table; trap->name; trap++)
 			if (!trap->refusal)
-				add(map, arch, trap->name, trap->kind);
+				add(map, arch, trap);
 		for (size_t i = 0; i < ARRAY_SIZE(harmless); i++)
-			add(map, arch, harmless[i], SYSCALL_HARMLESS);
+			add(map, arch, &(struct trap){ harmless[i], .kind = SYSCALL_HARMLESS });
 	}
 }
 
@@ -59,13 +59,10 @@ const struct syscall_number *syscall_map_find(const struct syscall_map *map,
 	for (size_t i = 0; i < map->count; i++) {
 		const struct syscall_number *number = &map->numbers[i];
 
-		if (number->nr != data->nr || number->arch != data->arch)
-			continue;
-		/* A runtime may report every clone, for reasons of its own. */
-		if (number->kind == SYSCALL_SHARE_TABLE &&
-		    (data->args[0] & (CLONE_FILES | CLONE_THREAD)) != CLONE_FILES)
-			return NULL;
-		return number;
+		/* A runtime may report every clone or unshare, for reasons of its own. */
+		if (number->nr == data->nr && number->arch == data->arch &&
+		    (data->args[0] & number->mask) == number->value)
+			return number;
 	}
 	return NULL;
 }

@@ -18,14 +18,16 @@ enum syscall_kind {
 	SYSCALL_EPOLL_CREATE1,
 	SYSCALL_SHARE_TABLE, /* clone with CLONE_FILES and without CLONE_THREAD */
 	SYSCALL_SOCKETCALL,
-	SYSCALL_HARMLESS, /* only bypass4netns's profile reports it: close, fcntl, exits */
+	SYSCALL_HARMLESS, /* unshare, and what bypass4netns's profile reports: close, fcntl, exits
+			   */
 };
 
 struct syscall_number {
 	__u32 arch;
 	int nr;
 	enum syscall_kind kind;
-	bool compat; /* a 32-bit caller on a 64-bit kernel: pointers are 4 bytes */
+	__u32 mask, value; /* what the first argument must have */
+	bool compat;	   /* a 32-bit caller on a 64-bit kernel: pointers are 4 bytes */
 };
 
 struct syscall_map {

@@ -31,6 +31,8 @@ const struct trap trap_table[] = {
 	{ "epoll_create1", B4NS_TRAP_CORE, SYSCALL_EPOLL_CREATE1 },
 	{ "clone", B4NS_TRAP_CORE, SYSCALL_SHARE_TABLE,
 	  .when = BITS(0, CLONE_FILES, CLONE_THREAD) },
+	/* A runtime does not wait for us, and we must see the namespace before it is left. */
+	{ "unshare", B4NS_TRAP_CORE, SYSCALL_HARMLESS, .when = BITS(0, CLONE_NEWNET, 0) },
 	{ "getsockname", B4NS_TRAP_NAMES, SYSCALL_GETSOCKNAME },
 	{ "getpeername", B4NS_TRAP_NAMES, SYSCALL_GETPEERNAME },
 	/* A fast open connects. This errno is that of a kernel where it is turned off. */

@@ -86,9 +86,13 @@ bool is_one_of(const char *name, const char *spaced_names)
 /* Small numbers, sparse flags or noise, half of them with garbage in the upper 32 bits. */
 static uint64_t random_argument(void)
 {
-	static const uint32_t flags[] = { CLONE_FILES,	 CLONE_THREAD,
-					  CLONE_NEWUSER, MSG_FASTOPEN,
-					  MSG_OOB,	 SECCOMP_FILTER_FLAG_NEW_LISTENER };
+	static const uint32_t flags[] = { CLONE_FILES,
+					  CLONE_THREAD,
+					  CLONE_NEWUSER,
+					  CLONE_NEWNET,
+					  MSG_FASTOPEN,
+					  MSG_OOB,
+					  SECCOMP_FILTER_FLAG_NEW_LISTENER };
 	const uint32_t flag = random_item(flags);
 	const uint32_t lows[] = { random_bits() % 21, flag | random_item(flags), random_bits() };
 
@@ -135,8 +139,9 @@ void for_each_call(void (*visit)(const struct call *call))
 			if (!name)
 				continue;
 			visit_randomly(&call, visit, 2);
-			if (is_one_of(name, "clone seccomp sendto sendmsg sendmmsg setsockopt "
-					    "socketcall socket connect personality"))
+			if (is_one_of(name,
+				      "clone unshare seccomp sendto sendmsg sendmmsg setsockopt "
+				      "socketcall socket connect personality"))
 				visit_randomly(&call, visit, 300);
 			if (!strcmp(name, "setsockopt"))
 				visit_options(&call, visit);
@@ -158,6 +163,7 @@ uint32_t expected_action(const struct call *call, unsigned traps)
 
 	if (is_one_of(name, "connect bind listen epoll_create epoll_create1 socketcall") ||
 	    (is_one_of(name, "getsockname getpeername") && (traps & B4NS_TRAP_NAMES)) ||
+	    (is_one_of(name, "unshare") && (args[0] & CLONE_NEWNET)) ||
 	    (is_one_of(name, "clone") && (args[0] & CLONE_FILES) && !(args[0] & CLONE_THREAD)) ||
 	    (is_one_of(name, "setsockopt") && option_is_trapped(args[1], args[2])))
 		return SCMP_ACT_NOTIFY;

@@ -38,8 +38,8 @@ static void check_cacheable(const struct call *call)
 	bool cacheable;
 
 	bpf_run(&program, call, &cacheable);
-	expect(cacheable !=
-		       is_one_of(call->name, "clone seccomp sendto sendmsg sendmmsg setsockopt"),
+	expect(cacheable != is_one_of(call->name,
+				      "clone unshare seccomp sendto sendmsg sendmmsg setsockopt"),
 	       "%s on %#x: cacheable is %d", call->name, call->arch, cacheable);
 }
 
@@ -62,7 +62,7 @@ static void check_kind(const struct call *call)
 		[SYSCALL_EPOLL_CREATE1] = "epoll_create1",
 		[SYSCALL_SHARE_TABLE] = "clone",
 		[SYSCALL_SOCKETCALL] = "socketcall",
-		[SYSCALL_HARMLESS] = "close fcntl exit exit_group",
+		[SYSCALL_HARMLESS] = "unshare close fcntl exit exit_group",
 	};
 	const struct syscall_number *number = syscall_map_find(&map, &call->data);
 	bool arm = call->arch == SCMP_ARCH_AARCH64 || call->arch == SCMP_ARCH_ARM;

@@ -146,6 +146,9 @@ static const struct {
 		  RULE("ALLOW", "'clone','clone3','mount'", WITH_CAP) ","
 		  RULE("ALLOW", "'clone'", IF(ARG(0, "MASKED_EQ", 2114060288, 0)) WITHOUT_CAP) ","
 		  RULE("ERRNO", "'clone3'", ",'errnoRet':38" WITHOUT_CAP)) },
+	/* The shape of Podman's: it denies one kind of socket, but not through socketcall. */
+	{ DENYING(RULE("ALLOW", USUAL ",'socketcall','unshare'", "") ","
+		  RULE("ERRNO", "'socket'", ",'errnoRet':22" IF(ARG(0, "EQ", 16, 0)))) },
 	{ DENYING(RULE("ALLOW", USUAL, "") ","
 		  RULE("ALLOW", "'socketcall'", WITH_CAP)), EOPNOTSUPP },
 	{ DENYING(RULE("ALLOW", "'setsockopt'", IF(ARG(1, "EQ", 6, 0))) ","
