@@ -334,6 +334,7 @@ def second_listener(scene, door, orphaned):
 
 def nested_network(scene, at_once):
     """The control does not unshare: with or without b4ns, that is what asks for isolation."""
+    scene.late = at_once
     puppet = scene.start(*["--unshare"] * (at_once and scene.confined))
     if scene.confined and not at_once:
         scene.disconnected()
@@ -343,7 +344,7 @@ def nested_network(scene, at_once):
     puppet.connect(client, scene.outside())
     puppet.serve(server, sockaddr("0.0.0.0", INSIDE_PORT))
     signs = [scene.remote[AF_INET].clients(), scene.lab.host.listeners()]
-    return [sign for sign in [*signs, scene.is_hosts(client), scene.is_hosts(server)] if sign]
+    return any([*signs, scene.is_hosts(client), scene.is_hosts(server)])
 
 
 # ---- Published ports ----

@@ -5,6 +5,7 @@ import contextlib
 import errno
 import fcntl
 import select
+import signal
 import socket
 import struct
 from functools import partial
@@ -64,6 +65,7 @@ class Scene:
             for family, version in [(AF_INET, 4), (AF_INET6, 6)]
         }
         self.way = self.puppet = self.published_port = self.mailbox = None
+        self.late = False  # whether the container runs before the supervisor reads its hand-over
 
     def start(self, *options, on="0.0.0.0", ports=(PUBLISHED_PORT, INSIDE_PORT), **container):
         """Starts the puppet, with one port published `on` an address of the host."""
@@ -75,6 +77,9 @@ class Scene:
             self.way = self.lab.way("native")
         spawn = partial(self._spawn, container.get("caps", []))
         self.puppet = Puppet(self.lab, spawn, *options)
+        if self.late and self.way.supervisor:
+            self.puppet.must("getpid")
+            self.way.supervisor.process.signal(signal.SIGCONT)
         return self.puppet
 
     def _spawn(self, caps, argv):
@@ -84,6 +89,8 @@ class Scene:
             user = [f"--reuid={harness.UID}", f"--regid={harness.GID}", "--clear-groups"]
             keep = ["--inh-caps=+net_raw", "--ambient-caps=+net_raw"]
             return self.way.spawn(["setpriv", *user, *keep, *argv], root=True)
+        if self.late and self.way.supervisor:
+            self.way.supervisor.process.signal(signal.SIGSTOP)
         return self.way.spawn(argv)
 
     def outside(self, family=AF_INET, port=OPEN_PORT):
@@ -130,7 +137,8 @@ class Scene:
 
     def disconnected(self, family=AF_INET, protocol=0):
         sock = self.puppet.socket(family, protocol=protocol)
-        assert self.puppet.connect(sock, self.outside(family)) == 0
+        address = self.outside(family)
+        self.puppet.must("connect", sock, address, len(address))
         self.puppet.disconnect(sock)
         return self.held(sock)
 
