@@ -13,7 +13,7 @@ from pathlib import Path
 from socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM, SOCK_NONBLOCK, SOCK_STREAM, SOL_SOCKET
 
 import harness
-from puppet import SO_NETNS_COOKIE, Puppet, family_of, sockaddr, unix_sockaddr
+from puppet import SO_NETNS_COOKIE, Puppet, family_of, native_number, sockaddr, unix_sockaddr
 
 # Each confined way's arguments for Lab.way.
 CONFINED = {
@@ -78,7 +78,10 @@ class Scene:
         spawn = partial(self._spawn, container.get("caps", []))
         self.puppet = Puppet(self.lab, spawn, *options)
         if self.late and self.way.supervisor:
-            self.puppet.must("getpid")
+            # It goes as far as it can alone: into a trapped unshare, or on to read a request.
+            call = Path(f"/proc/{self.puppet.process.init_pid()}/syscall")
+            stops = f"{native_number('unshare')} ", f"{native_number('read')} 0x0 "
+            harness.wait_until(lambda: call.read_text().startswith(stops), "the puppet's start")
             self.way.supervisor.process.signal(signal.SIGCONT)
         return self.puppet
 
