@@ -166,10 +166,9 @@ static int from_inside(struct call *call, const struct plan *plan)
 	/* A socket without a port has never connected or listened. */
 	if (local.port && !is_idle(call, &r))
 		return r;
-	/* The kernel refuses a loopback source for an outside peer. */
-	if (ip_is_loopback(&local.ip) && address_equal(&plan->asked, &plan->verdict.to) &&
-	    !ip_is_loopback(&plan->asked.ip))
-		return dial(call, &call->address);
+	/* As the kernel refuses a loopback source on any way out. */
+	if (ip_is_loopback(&local.ip) && !plan->verdict.publish)
+		return -EINVAL;
 
 	cleanup_close int host = call_new_host_socket(call);
 	if (host == -EOPNOTSUPP)

@@ -53,9 +53,7 @@ static struct verdict to_own_listener(const struct publish *listener, bool v4, i
 		to.ip = ip_loopback(listener->both_families ? v4 : ip_is_v4(&to.ip));
 	if (domain == AF_INET && !ip_is_v4(&to.ip))
 		return inside("published for IPv6 alone");
-	return (struct verdict){ .kind = VERDICT_HOST,
-				 .to = to,
-				 .reason = "its own published port" };
+	return (struct verdict){ VERDICT_HOST, to, listener, "its own published port" };
 }
 
 struct verdict policy_connect(const struct b4ns_policy *policy, const struct own_network *own,

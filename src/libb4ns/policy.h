@@ -40,7 +40,7 @@ struct verdict {
 		VERDICT_HOST
 	} kind;
 	struct address to;	       /* for VERDICT_HOST */
-	const struct publish *publish; /* the rule behind a bind's VERDICT_HOST */
+	const struct publish *publish; /* if `to` is a published port */
 	const char *reason;
 };
 

@@ -217,8 +217,9 @@ static int replay_quick(int from, int to, struct b4ns_error *error)
 			continue;
 		keepalive |= option->level == SOL_SOCKET && option->name == SO_KEEPALIVE;
 
+		/* An IPv4 MPTCP socket reports IPV6_V6ONLY, which an IPv4 socket cannot have. */
 		int r = sock_set(to, option->level, option->name, value);
-		if (r < 0)
+		if (r < 0 && !(r == -ENOPROTOOPT && option->level == IPPROTO_IPV6))
 			return refuse(option, r, error);
 	}
 	return 0;
