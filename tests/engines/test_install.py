@@ -57,7 +57,7 @@ def test_program_has_a_version_and_a_man_page(lab, option, name):
 
 def test_shared_library_exports_the_header_with_versions():
     header = re.sub(r"/\*.*?\*/", "", staged("includedir", "b4ns.h").read_text(), flags=re.S)
-    declared = set(re.findall(r"\b(b4ns_\w+)\(", header))
+    declared = set(re.findall(r"^(?!typedef)\w.*?\b(b4ns_\w+)\(", header, flags=re.M))
     exported = symbols("--dynamic", staged("libdir", "libb4ns.so"))
     assert {symbol.partition("@@")[0] for symbol in exported} == declared
     assert all("@@" in symbol for symbol in exported)

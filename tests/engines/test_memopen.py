@@ -1,26 +1,48 @@
 # SPDX-License-Identifier: MIT
-"""When b4ns-memopen is needed: no process_vm_readv, and /proc/PID/mem is someone else's."""
+"""When b4ns-memopen is needed: no process_vm_readv, and /proc/PID/mem is someone else's.
+
+That file belongs to the process's uid or, if it is not dumpable, to its namespace's root.
+"""
 
 import contextlib
 
 import harness
 import pytest
 
-# engine, uid in the container, greet's extra argument, whether our user can open its memory
-CASES = [
-    ("b4ns-run", 0, [], True),
-    ("b4ns-run", 0, ["undumpable"], False),
-    *((runtime, 0, [], True) for runtime in ["crun", "runc"]),
-    *((runtime, 33, [], False) for runtime in ["crun", "runc"]),
-]
+
+def keep_id(config):
+    """Make our own user the container's uid 1, and its root a subordinate id."""
+    own, others = config["linux"]["uidMappings"]
+    own["containerID"] = 1
+    others.update(containerID=0, size=1)
 
 
-@pytest.mark.parametrize(("engine", "uid", "extra", "ours"), CASES, ids=str)
+# engine, container options, greet's extra argument, whether the file is our user's
+CASES = {
+    "b4ns-run": ("b4ns-run", {}, [], True),
+    "crun-root": ("crun", {}, [], True),
+    "runc-root": ("runc", {}, [], True),
+    "crun-other-uid": ("crun", {"uid": 33}, [], False),
+    "runc-other-uid": ("runc", {"uid": 33}, [], False),
+    "crun-undumpable": ("crun", {}, ["undumpable"], True),
+    "crun-keep-id": ("crun", {"uid": 1, "edit": keep_id}, [], True),
+    "crun-keep-id-undumpable": ("crun", {"uid": 1, "edit": keep_id}, ["undumpable"], False),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("without", [[], ["process-vm"]], ids=["process-vm", "no-process-vm"])
 @pytest.mark.parametrize("helper", [True, False], ids=["helper", "no-helper"])
-def test_memory_is_read(lab, peer, engine, uid, extra, ours, without, helper):
+def test_memory_is_read(lab, peer, case, without, helper):
+    engine, options, extra, ours = CASES[case]
     helpers = harness.installed("libexecdir") / "b4ns"
     with contextlib.nullcontext() if helper else harness.hidden(helpers):
         assert (helpers / "b4ns-memopen").exists() == helper
-        outcome = peer.outcome(lab.way(engine, without=without, uid=uid), *extra)
-    assert (outcome == "switched") == (helper or ours or not without), outcome
+        outcome = peer.outcome(lab.way(engine, without=without, **options), *extra)
+    assert outcome == ("switched" if helper or ours or not without else "EPERM")
+
+
+@pytest.mark.parametrize(("without", "expected"), [([], "switched"), (["process-vm"], "EPERM")])
+def test_undumpable_under_b4ns_run_needs_process_vm(lab, peer, without, expected):
+    """Its namespace has no root, so the file is the real root's and no helper can open it."""
+    assert peer.outcome(lab.way("b4ns-run", without=without), "undumpable") == expected

@@ -38,31 +38,35 @@ def answer(machine, address, port):
 @pytest.mark.parametrize(
     ("ignore", "ipv4", "ipv6"),
     [
-        ("192.0.2.0/24", "ENETUNREACH", "switched"),
-        ("2001:db8::/64", "switched", "ENETUNREACH"),
-        ("192.0.2.2/32,2001:db8::2/128", "ENETUNREACH", "ENETUNREACH"),
+        ("192.0.2.0/24", "inside", "switched"),
+        ("2001:db8::/64", "switched", "inside"),
+        ("192.0.2.2/32,2001:db8::2/128", "inside", "inside"),
         ("192.0.2.0/31,2001:db8::/127", "switched", "switched"),
     ],
 )
 def test_ignored_destinations_stay_inside(lab, peer, engine, ignore, ipv4, ipv6):
     way = lab.way(engine, ["--ignore", ignore])
-    # With no address at all, the kernel fails IPv6 at the choice of a source instead.
-    outcomes = [
-        peer.outcome(way, version=v).replace("EADDRNOTAVAIL", "ENETUNREACH") for v in (4, 6)
-    ]
+    outcomes = [peer.outcome(way, version=v) for v in (4, 6)]
+    # The peer listens, so these come from inside; which one depends on the routes there.
+    outcomes = ["inside" if o in {"ENETUNREACH", "EADDRNOTAVAIL", REFUSED} else o for o in outcomes]
     assert outcomes == [ipv4, ipv6]
 
 
 @pytest.mark.parametrize("runtime", ["crun", "runc"])
 @pytest.mark.parametrize(
     ("flags", "meanwhile"),
-    [([], REFUSED), (["--ignore", "auto"], REFUSED), (["--ignore", "203.0.113.0/24"], "switched")],
+    [
+        ([], "EHOSTUNREACH"),
+        (["--ignore", "auto"], "EHOSTUNREACH"),
+        (["--ignore", "203.0.113.0/24"], "switched"),
+    ],
     ids=["default", "auto", "control"],
 )
 def test_auto_follows_the_containers_addresses(lab, peer, runtime, version, flags, meanwhile):
     container = lab.way(runtime, flags, caps=["CAP_NET_ADMIN"]).spawn(["cat"])
-    # The remote machine's own address, so that staying inside is refused at once.
-    address = [f"{lab.remote.address(version)}/{ {4: 24, 6: 64}[version] }", "dev", "inner"]
+    address = [{4: "192.0.2.3/24", 6: "2001:db8::3/64"}[version], "dev", "inner"]
+    # So that a connect that stays inside fails at once, and in a way of its own.
+    container.exec(["ip", "route", "add", "unreachable", lab.remote.address(version)])
     container.exec(["ip", "link", "add", "inner", "up", "type", "veth", "peer", "name", "outer"])
     container.exec(["ip", "link", "set", "outer", "up"])
 

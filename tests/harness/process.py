@@ -47,7 +47,7 @@ class Process:
         self.pid = self.popen.pid
 
     def __repr__(self):
-        output = (self.stdout[-4000:] + self.stderr[-4000:]).rstrip()
+        output = (self.stdout[-500:] + self.stderr[-3000:]).rstrip()
         return f"$ {shlex.join(self.argv)}\n{output}\n[status {self.returncode}]"
 
     @property

@@ -174,7 +174,7 @@ def start_container(
 
     bundle = lab.mkdir(lab.unique("container"))
     (bundle / "config.json").write_text(json.dumps(config))
-    rootfs = lab.mkdir(bundle / "rootfs")
+    rootfs = lab.mkdir(bundle / "rootfs", 0o777)
     for name in "bin", "sbin", "lib", "lib64":
         (rootfs / name).symlink_to(f"usr/{name}")
 
