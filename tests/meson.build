@@ -4,8 +4,7 @@ if not cmocka.found()
 endif
 
 subdir('harness')
-foreach dir : ['unit', 'isolation', 'programs', 'engines', 'bench']
-  if import('fs').exists(dir / 'meson.build')
-    subdir(dir)
-  endif
-endforeach
+subdir('unit')
+subdir('isolation')
+subdir('engines')
+subdir('bench')
