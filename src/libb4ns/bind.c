@@ -40,10 +40,7 @@ static bool requested_address(const struct call *call, struct address *local)
 /* Whether an earlier try at publishing this socket got as far as the bind inside. */
 static bool is_half_published(const struct call *call, const struct address *wanted)
 {
-	struct address local;
-
-	return sock_local(call->sock, &local) == 0 && address_equal(&local, wanted) &&
-	       (sock_events(call->sock) & POLLHUP);
+	return address_equal(&call->local, wanted) && (sock_events(call->sock) & POLLHUP);
 }
 
 static int publish(struct call *call, const struct binding *binding, const struct address *to)

@@ -37,11 +37,19 @@ int call_take(struct call *call)
 				 (int)call->args[0], &call->thread);
 	if (call->sock < 0)
 		return call->sock;
-	call->domain = sock_get(call->sock, SOL_SOCKET, SO_DOMAIN);
-	call->type = call->domain < 0 ? call->domain : sock_get(call->sock, SOL_SOCKET, SO_TYPE);
+	call->type = sock_get(call->sock, SOL_SOCKET, SO_TYPE);
 	if (call->type < 0)
 		return call->type;
+
+	struct raw_address name = { .length = sizeof(name.storage) };
+	call->domain = getsockname(call->sock, &name.any, &name.length) == 0
+			       ? name.any.sa_family
+			       : sock_get(call->sock, SOL_SOCKET, SO_DOMAIN);
+	if (call->domain < 0)
+		return call->domain;
 	call->inet = call->domain == AF_INET || call->domain == AF_INET6;
+	if (call->inet && !address_from_raw(&call->local, &name, call->domain))
+		return -EPERM;
 	call->tcp = false;
 	call->place = PLACE_OTHER;
 	if (!call->inet)

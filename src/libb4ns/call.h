@@ -43,6 +43,7 @@ struct call {
 	int sock, domain, type;
 	bool inet, tcp; /* tcp: MPTCP too */
 	enum place place;
+	struct address local; /* of an inet socket, when it was taken */
 
 	struct raw_address address;	 /* set by call_load */
 	struct raw_address host_address; /* where a connect goes, as the host names it */
@@ -79,12 +80,15 @@ int call_address_as_caller(const struct call *call, deputy_task *task);
 struct socket_state;
 int call_track(const struct call *call, int sock, struct socket_state **state);
 
+/* Gets a socket that is non-blocking for now. If `blocks`, it must clear that. */
+typedef int call_dialer(const struct call *call, bool blocks);
+
 /*
  * Replaces the call's socket with `replacement` (consumed), which is in
- * `place`. `then`, if any, runs on the new socket before anything can wait on
- * it, and gives the result.
+ * `place`. `then`, if any, runs on the new socket before an epoll set can
+ * report it, and gives the result.
  */
-int call_replace(struct call *call, int replacement, enum place place, call_handler *then);
+int call_replace(struct call *call, int replacement, enum place place, call_dialer *then);
 /* A host socket like the call's. -EOPNOTSUPP, logged, if an option cannot be carried. */
 int call_new_host_socket(const struct call *call);
 /* Replaces an idle host socket with a socket inside that has its options and its binding. */

@@ -30,27 +30,30 @@ static int connect_task(const int *fds, void *address, size_t length)
 }
 
 /*
- * Connects without waiting. O_NONBLOCK belongs to the file that the program
- * shares, so it is set for this instant only. *blocks: the program expects to wait.
+ * Returns whether the program expects to wait. If so, the socket is made
+ * non-blocking until the end of `attempt`: no longer, since the program shares the flag.
  */
-static int attempt(const struct call *call, const struct raw_address *to, bool *blocks)
+static bool stop_blocking(const struct call *call)
 {
 	bool can_wait = call->type == SOCK_STREAM || call->type == SOCK_SEQPACKET;
 
-	*blocks = can_wait && !(fcntl(call->sock, F_GETFL) & O_NONBLOCK);
-	if (*blocks)
-		ioctl(call->sock, FIONBIO, &(int){ 1 });
+	return can_wait && !(fcntl(call->sock, F_GETFL) & O_NONBLOCK) &&
+	       ioctl(call->sock, FIONBIO, &(int){ 1 }) == 0;
+}
 
+static int attempt(const struct call *call, const struct raw_address *to, bool blocks)
+{
 	int r = call->inet ? or_errno(connect(call->sock, &to->any, to->length))
 			   : call_address_as_caller(call, connect_task);
+
 	/* A near peer has answered already, which saves a hold. */
-	if (*blocks && call->tcp && r == -EINPROGRESS) {
+	if (blocks && call->tcp && r == -EINPROGRESS) {
 		const struct raw_address again = nowhere(call->domain);
 
 		r = or_errno(connect(call->sock, &again.any, again.length));
 		r = r == -EALREADY ? -EINPROGRESS : r;
 	}
-	if (*blocks)
+	if (blocks)
 		ioctl(call->sock, FIONBIO, &(int){ 0 });
 	return r;
 }
@@ -59,8 +62,7 @@ static int attempt(const struct call *call, const struct raw_address *to, bool *
 static int resume_connecting(struct call *call)
 {
 	const struct raw_address again = nowhere(call->domain);
-	bool blocks;
-	int r = call->tcp ? attempt(call, &again, &blocks) : -ENETUNREACH;
+	int r = call->tcp ? attempt(call, &again, stop_blocking(call)) : -ENETUNREACH;
 
 	if (r == -ENETUNREACH) {
 		/* Another thread's shutdown leaves an unconnected socket with an error. */
@@ -75,22 +77,25 @@ static int resume_connecting(struct call *call)
 /* Nothing signals that a Unix listener's backlog has room again. */
 static int resume_queueing(struct call *call)
 {
-	bool blocks;
-	int r = attempt(call, &call->address, &blocks);
+	int r = attempt(call, &call->address, stop_blocking(call));
 
 	return r == -EAGAIN ? CALL_HELD : r;
 }
 
-static int dial(const struct call *call, const struct raw_address *to)
+static int attempt_or_hold(const struct call *call, const struct raw_address *to, bool blocks)
 {
-	bool blocks;
-	int r = attempt(call, to, &blocks);
+	int r = attempt(call, to, blocks);
 
 	if (blocks && (r == -EINPROGRESS || r == -EALREADY))
 		return call_hold(call, (struct hold_terms){ resume_connecting, true, r });
 	if (blocks && r == -EAGAIN && call->domain == AF_UNIX)
 		return call_hold(call, (struct hold_terms){ resume_queueing, false, r });
 	return r;
+}
+
+static int dial(const struct call *call, const struct raw_address *to)
+{
+	return attempt_or_hold(call, to, stop_blocking(call));
 }
 
 /* Whether the TCP socket can start a connection. If not, *answer is the call's result. */
@@ -151,18 +156,16 @@ static int note_names(const struct call *call, int sock, const struct plan *plan
 	return r;
 }
 
-static int dial_host(struct call *call)
+static int dial_new_host(const struct call *call, bool blocks)
 {
-	return dial(call, &call->host_address);
+	return attempt_or_hold(call, &call->host_address, blocks);
 }
 
 static int from_inside(struct call *call, const struct plan *plan)
 {
-	struct address local;
-	int r = sock_local(call->sock, &local);
+	const struct address local = call->local;
+	int r;
 
-	if (r < 0)
-		return r;
 	/* A socket without a port has never connected or listened. */
 	if (local.port && !is_idle(call, &r))
 		return r;
@@ -182,7 +185,7 @@ static int from_inside(struct call *call, const struct plan *plan)
 			  &(struct address){ ip_any(ip_is_v4(&plan->verdict.to.ip)), local.port },
 			  call->domain);
 	r = note_names(call, host, plan, local.port ? &local : NULL);
-	return r < 0 ? r : call_replace(call, take_fd(&host), PLACE_HOST, dial_host);
+	return r < 0 ? r : call_replace(call, take_fd(&host), PLACE_HOST, dial_new_host);
 }
 
 /*
@@ -217,7 +220,8 @@ int handle_connect(struct call *call)
 	call->host_address = address_to_raw(&plan.verdict.to, call->domain);
 	if (call->place == PLACE_HOST) {
 		if (!call->tcp)
-			return plan.verdict.kind == VERDICT_HOST ? dial_host(call) : -EACCES;
+			return plan.verdict.kind == VERDICT_HOST ? dial(call, &call->host_address)
+								 : -EACCES;
 		if (!is_idle(call, &r))
 			return r;
 		if (may_redial(call, &plan))
@@ -225,7 +229,7 @@ int handle_connect(struct call *call)
 		else
 			r = call_bring_inside(call);
 		if (r < 0 || call->place == PLACE_HOST)
-			return r < 0 ? r : dial_host(call);
+			return r < 0 ? r : dial(call, &call->host_address);
 	}
 	return plan.verdict.kind == VERDICT_HOST ? from_inside(call, &plan)
 						 : dial(call, &call->address);

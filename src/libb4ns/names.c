@@ -6,7 +6,6 @@
 #include <errno.h>
 
 #include "context.h"
-#include "sock.h"
 
 static bool local_name(const struct call *call, const struct socket_state *state,
 		       struct address *name)
@@ -18,8 +17,7 @@ static bool local_name(const struct call *call, const struct socket_state *state
 		*name = binding->local;
 		return true;
 	}
-	if (sock_local(call->sock, name) < 0)
-		return false;
+	*name = call->local;
 	if (!state || !state->has_local)
 		return bindings_translate(bindings, name);
 	name->port = state->local.port;

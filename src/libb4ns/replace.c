@@ -22,7 +22,7 @@ static int set_owner_as_caller(void *call, int sock, const struct f_owner_ex *ow
  * The socket goes in before it is used. If a signal then restarts the call, it
  * finds this socket, and the server sees one connection and not two.
  */
-int call_replace(struct call *call, int replacement, enum place place, call_handler *then)
+int call_replace(struct call *call, int replacement, enum place place, call_dialer *then)
 {
 	struct swap swap = { .notify = call->notify,
 			     .id = call->request.id,
@@ -30,6 +30,8 @@ int call_replace(struct call *call, int replacement, enum place place, call_hand
 			     .number = (int)call->args[0],
 			     .old = call->sock,
 			     .new = replacement,
+			     .new_flags = place == PLACE_HOST ? O_NONBLOCK : 0,
+			     .extra_flags = then ? O_NONBLOCK : 0,
 			     .set_owner = set_owner_as_caller,
 			     .data = call };
 	int r = swap_begin(call->context->sw, &swap);
@@ -39,9 +41,12 @@ int call_replace(struct call *call, int replacement, enum place place, call_hand
 		return r;
 	}
 	call->sock = replacement;
-	call->place = place;
 
-	int result = then ? then(call) : 0;
+	call->place = place;
+	if (place == PLACE_OWN)
+		sock_local(call->sock, &call->local);
+
+	int result = then ? then(call, !(swap.old_info.flags & O_NONBLOCK)) : 0;
 	r = swap_finish(call->context->sw, &swap);
 	/* An interrupted call gets no reply, but its restart must know what this one did. */
 	return r < 0 && r != -ENOENT ? r : result;
@@ -51,14 +56,15 @@ int call_new_host_socket(const struct call *call)
 {
 	const struct socket_state *state = b4ns_fdtable_find(call->context->sockets, call->sock);
 	/* Plain TCP for MPTCP too: Landlock misses that, and a peer can steer its subflows. */
-	cleanup_close int sock =
-		or_errno(socket(call->domain, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_TCP));
+	cleanup_close int sock = or_errno(
+		socket(call->domain, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_TCP));
 	struct b4ns_error error;
 
 	if (sock < 0)
 		return sock;
 
-	int r = b4ns_sockopts_replay(state ? state->options : NULL, call->sock, sock, &error);
+	int r = sockopts_replay(state ? state->options : NULL, call->domain, call->sock, sock,
+				&error);
 	if (r < 0)
 		context_log(call->context, LOG_WARNING, "thread %u gets no host socket: %s",
 			    call->request.pid, error.message);
@@ -87,7 +93,7 @@ int call_bring_inside(struct call *call)
 	if (r < 0)
 		return r;
 	sockopts_record_all(state->options, call->sock);
-	r = b4ns_sockopts_replay(state->options, call->sock, sock, NULL);
+	r = sockopts_replay(state->options, call->domain, call->sock, sock, NULL);
 
 	/* The program was allowed this address once, so the bind needs no deputy. */
 	const struct address *local = bound_to(call);

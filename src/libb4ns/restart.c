@@ -15,16 +15,26 @@ static struct last_call *last_of(const struct call *call)
 	return thread ? &thread->last : NULL;
 }
 
-static bool repeats(const struct last_call *last, const struct call *call, uint64_t cookie)
+/*
+ * A repeated bind is not made at all, so it needs the socket's identity. A
+ * repeated connect is, and the kernel's EISCONN already says that the socket is
+ * no new one: there the number will do, which spares the usual call a question.
+ */
+static uint64_t socket_of(const struct call *call)
 {
-	return last->kind == (int)call->kind && last->cookie == cookie &&
+	return call->kind == SYSCALL_BIND ? sock_cookie(call->sock) : (uint32_t)call->args[0];
+}
+
+static bool repeats(const struct last_call *last, const struct call *call, uint64_t socket)
+{
+	return last->kind == (int)call->kind && last->socket == socket &&
 	       last->address.length == call->address.length &&
 	       memcmp(&last->address.storage, &call->address.storage, call->address.length) == 0;
 }
 
 bool restart_is_repeat(const struct call *call)
 {
-	return repeats(&call->thread->last, call, sock_cookie(call->sock));
+	return repeats(&call->thread->last, call, socket_of(call));
 }
 
 int restart_settle(const struct call *call, int result)
@@ -36,15 +46,15 @@ int restart_settle(const struct call *call, int result)
 	if (!last)
 		return result;
 
-	uint64_t cookie = sock_cookie(call->sock);
-	if (repeats(last, call, cookie)) {
+	uint64_t socket = socket_of(call);
+	if (repeats(last, call, socket)) {
 		if (result == -EISCONN)
 			result = 0;
 		else if (result == -EALREADY && last->reply_lost)
 			result = -EINPROGRESS;
 		last->reply_lost = false;
 	} else if (result == 0 || result == -EINPROGRESS || result == CALL_HELD) {
-		*last = (struct last_call){ call->kind, cookie, call->address };
+		*last = (struct last_call){ call->kind, socket, call->address };
 	}
 	return result;
 }

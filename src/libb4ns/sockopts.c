@@ -202,11 +202,14 @@ static int refuse(const struct option *option, int code, struct b4ns_error *erro
 			 option->why ? option->why : strerror(-code));
 }
 
-static int replay_quick(int from, int to, struct b4ns_error *error)
+static int replay_quick(int domain, int from, int to, struct b4ns_error *error)
 {
 	bool keepalive = false;
 
 	for (const struct option *option = option_table; option->kind == OPTION_QUICK; option++) {
+		if (option->level == IPPROTO_IPV6 && domain != AF_INET6)
+			continue;
+
 		int value = sock_get(from, option->level, option->name);
 		/* The host's defaults for these may be others, which matters once they are in use.
 		 */
@@ -217,18 +220,17 @@ static int replay_quick(int from, int to, struct b4ns_error *error)
 			continue;
 		keepalive |= option->level == SOL_SOCKET && option->name == SO_KEEPALIVE;
 
-		/* An IPv4 MPTCP socket reports IPV6_V6ONLY, which an IPv4 socket cannot have. */
 		int r = sock_set(to, option->level, option->name, value);
-		if (r < 0 && !(r == -ENOPROTOOPT && option->level == IPPROTO_IPV6))
+		if (r < 0)
 			return refuse(option, r, error);
 	}
 	return 0;
 }
 
-int b4ns_sockopts_replay(const struct b4ns_sockopts *options, int from, int to,
-			 struct b4ns_error *error)
+int sockopts_replay(const struct b4ns_sockopts *options, int domain, int from, int to,
+		    struct b4ns_error *error)
 {
-	int r = replay_quick(from, to, error);
+	int r = replay_quick(domain, from, to, error);
 
 	if (r < 0 || !options)
 		return r;
@@ -254,4 +256,14 @@ int b4ns_sockopts_replay(const struct b4ns_sockopts *options, int from, int to,
 			return refuse(&option, r, error);
 	}
 	return 0;
+}
+
+int b4ns_sockopts_replay(const struct b4ns_sockopts *options, int from, int to,
+			 struct b4ns_error *error)
+{
+	int domain = sock_get(from, SOL_SOCKET, SO_DOMAIN);
+
+	if (domain < 0)
+		return error_set(error, domain, "cannot read the options: %s", strerror(-domain));
+	return sockopts_replay(options, domain, from, to, error);
 }

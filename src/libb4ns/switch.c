@@ -139,11 +139,12 @@ int b4ns_switch_take(struct b4ns_switch *sw, int notify_fd, const struct seccomp
 static int copy_owner(const struct swap *swap)
 {
 	struct f_owner_ex owner = { 0 };
-	int signal = fcntl(swap->old, F_GETSIG);
+	fcntl(swap->old, F_GETOWN_EX, &owner);
 
+	int signal = owner.pid || (swap->old_info.flags & O_ASYNC) ? fcntl(swap->old, F_GETSIG) : 0;
 	if (signal > 0 && fcntl(swap->new, F_SETSIG, signal) < 0)
 		return -errno;
-	if (fcntl(swap->old, F_GETOWN_EX, &owner) < 0 || owner.pid == 0)
+	if (owner.pid == 0)
 		return 0;
 	if (swap->set_owner)
 		return swap->set_owner(swap->data, swap->new, &owner);
@@ -162,11 +163,12 @@ int swap_begin(struct b4ns_switch *sw, struct swap *swap)
 	if (r < 0)
 		return r;
 
-	int flags = (int)swap->old_info.flags & (O_NONBLOCK | O_ASYNC | O_APPEND | O_NOATIME);
+	int flags = ((int)swap->old_info.flags & (O_NONBLOCK | O_ASYNC | O_APPEND | O_NOATIME)) |
+		    swap->extra_flags;
 	if (flags & O_ASYNC)
 		r = set_status_flags_as(swap->number, sw->flags & B4NS_SINGLE_THREADED, swap->new,
 					flags);
-	else
+	else if (flags != swap->new_flags)
 		r = or_errno(fcntl(swap->new, F_SETFL, flags));
 	if (r < 0)
 		return r;
@@ -185,7 +187,8 @@ int swap_finish(struct b4ns_switch *sw, struct swap *swap)
 int b4ns_switch_replace(struct b4ns_switch *sw, int notify_fd, const struct seccomp_notif *request,
 			int number, int taken, int replacement)
 {
-	struct swap swap = { notify_fd, request->id, NULL, number, taken, replacement };
+	struct swap swap = { notify_fd, request->id, NULL,	     number,
+			     taken,	replacement, .new_flags = -1 };
 	int r = threads_get(&sw->threads, (pid_t)request->pid, &swap.thread);
 
 	if (r == 0)

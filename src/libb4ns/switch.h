@@ -26,6 +26,8 @@ struct swap {
 	int old; /* consumed by swap_finish */
 	int new;
 	struct fdinfo old_info;
+	int new_flags;	 /* the status flags that `new` has now, or -1 */
+	int extra_flags; /* for it to have besides those of `old` */
 	/* Sets the new socket's signal owner as the caller would. NULL: only the caller itself. */
 	int (*set_owner)(void *data, int sock, const struct f_owner_ex *owner);
 	void *data;
@@ -34,7 +36,7 @@ struct swap {
 int switch_take(struct b4ns_switch *sw, int notify, const struct seccomp_notif *request, int number,
 		struct thread **thread);
 
-/* Copies the file's flags, and puts the new socket behind the number. */
+/* Copies the file's flags and signal owner, and puts the new socket behind the number. */
 int swap_begin(struct b4ns_switch *sw, struct swap *swap);
 /* Moves the epoll registrations, and replaces the duplicates. */
 int swap_finish(struct b4ns_switch *sw, struct swap *swap);

@@ -32,7 +32,7 @@ struct process {
 /* A thread's latest connect or bind that took effect, in case a signal restarts it. */
 struct last_call {
 	int kind;
-	uint64_t cookie;
+	uint64_t socket;
 	struct raw_address address;
 	bool reply_lost;
 };
