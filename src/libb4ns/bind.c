@@ -40,7 +40,7 @@ static bool requested_address(const struct call *call, struct address *local)
 /* Whether an earlier try at publishing this socket got as far as the bind inside. */
 static bool is_half_published(const struct call *call, const struct address *wanted)
 {
-	return address_equal(&call->local, wanted) && (sock_events(call->sock) & POLLHUP);
+	return address_equal(&call->local, wanted) && sock_is_closed(call->sock);
 }
 
 static int publish(struct call *call, const struct binding *binding, const struct address *to)
@@ -113,7 +113,7 @@ int handle_bind(struct call *call)
 	if (!call->inet)
 		return call_address_as_caller(call, bind_task);
 	if (call->place == PLACE_HOST) {
-		r = leave_host(call, (sock_events(call->sock) & POLLHUP) &&
+		r = leave_host(call, sock_is_closed(call->sock) &&
 					     !bindings_find(&call->context->bindings, call->sock));
 		if (r < 0)
 			return r;
@@ -161,7 +161,7 @@ int handle_listen(struct call *call)
 		/* A listener that the container inherited. It could stop meanwhile, so no call. */
 		if (sock_get(call->sock, SOL_SOCKET, SO_ACCEPTCONN) > 0)
 			return 0;
-		r = leave_host(call, (sock_events(call->sock) & (POLLHUP | POLLRDHUP)) == POLLHUP);
+		r = leave_host(call, sock_is_unconnected(call->sock));
 	}
 	return r < 0 ? r : or_errno(listen(call->sock, backlog));
 }

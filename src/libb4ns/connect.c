@@ -102,9 +102,12 @@ static int dial(const struct call *call, const struct raw_address *to)
 static bool is_idle(const struct call *call, int *answer)
 {
 	const struct raw_address again = nowhere(call->domain);
+	bool untouched = sock_is_unconnected(call->sock);
 
+	/* An "unreachable" or "prohibit" route has its own errno for that address. */
 	*answer = dial(call, &again);
-	return *answer == -ENETUNREACH;
+	return *answer == -ENETUNREACH ||
+	       (untouched && (*answer == -EHOSTUNREACH || *answer == -EACCES));
 }
 
 struct plan {

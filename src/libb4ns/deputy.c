@@ -16,7 +16,6 @@
 #include <sys/wait.h>
 
 #include "cleanup.h"
-#include "identity.h"
 #include "notify.h"
 #include "procfs.h"
 
@@ -25,15 +24,14 @@
 /* The deputy is a fork that never execs, so a function's address means the same to it. */
 struct request {
 	deputy_task *task;
-	bool returns_fd, uses_cwd, joins_netns, as_owner;
+	bool returns_fd, joins_netns, as_owner;
+	struct identity caller;
 	max_align_t data[];
 };
 
-/* A request's descriptors: these, and then the task's. */
+/* A request's descriptors: the identity's, the network namespace, and the task's. */
 enum {
-	FD_PROC_DIR,
-	FD_STATUS,
-	FD_NETNS,
+	FD_NETNS = IDENTITY_FDS,
 	FD_TASK
 };
 
@@ -54,11 +52,11 @@ static struct reply perform(struct request *request, size_t length, int *fds, in
 {
 	int r = identity_raise();
 
+	memcpy(request->caller.fds, fds, sizeof(request->caller.fds));
 	if (r == 0 && request->joins_netns)
 		r = or_errno(setns(fds[FD_NETNS], CLONE_NEWNET));
 	if (r == 0 && !request->as_owner)
-		r = identity_assume(fds[FD_PROC_DIR], fds[FD_STATUS], own_status,
-				    request->uses_cwd);
+		r = identity_assume(&request->caller, own_status);
 	/* A path through /proc/self/fd must find no directory of the host's. */
 	for (int i = 0; i < FD_TASK; i++)
 		close_fd(&fds[i]);
@@ -197,33 +195,32 @@ int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
 	if (job->length > DEPUTY_DATA_MAX || job->fd_count > DEPUTY_FDS_MAX)
 		return -EMSGSIZE;
 
-	cleanup_close int proc_dir = proc_open(tid, O_PATH | O_DIRECTORY, ".");
-	if (proc_dir < 0)
-		return proc_dir;
-	cleanup_close int status = or_errno(openat(proc_dir, "status", O_RDONLY | O_CLOEXEC));
-	if (status < 0)
-		return status;
-	cleanup_close int userns =
-		or_errno(job->netns ? ioctl(*job->netns, NS_GET_USERNS)
-				    : openat(proc_dir, "ns/user", O_RDONLY | O_CLOEXEC));
+	__attribute__((cleanup(identity_release))) struct identity caller = { 0 };
+	int captured =
+		identity_capture(&caller, proc_open(tid, O_PATH | O_DIRECTORY, "."), job->uses_cwd);
+	if (captured < 0)
+		return captured;
+
+	cleanup_close int userns = or_errno(job->netns ? ioctl(*job->netns, NS_GET_USERNS)
+						       : openat(caller.fds[IDENTITY_PROC_DIR],
+								"ns/user", O_RDONLY | O_CLOEXEC));
 	if (userns < 0)
 		return userns;
+	/* Only now: this proves that all of the above is the caller's, as it made the call. */
 	if (!notify_is_valid(notify, id))
 		return -ENOENT;
 
 	const size_t size = sizeof(struct request) + job->length;
-	cleanup_free struct request *request = calloc(1, size);
+	cleanup_free struct request *request = malloc(size);
 	if (!request)
 		return -ENOMEM;
-	request->task = job->task;
-	request->returns_fd = job->returns_fd;
-	request->uses_cwd = job->uses_cwd;
-	request->joins_netns = job->netns;
-	request->as_owner = job->as_owner;
+	*request =
+		(struct request){ job->task, job->returns_fd, job->netns, job->as_owner, caller };
 	if (job->length)
 		memcpy(request->data, job->data, job->length);
 
-	int fds[FDPASS_MAX] = { proc_dir, status, job->netns ? *job->netns : userns };
+	int fds[FDPASS_MAX] = { [FD_NETNS] = job->netns ? *job->netns : userns };
+	memcpy(fds, caller.fds, sizeof(caller.fds));
 	for (size_t i = 0; i < job->fd_count; i++)
 		fds[FD_TASK + i] = job->fds[i];
 

@@ -17,9 +17,10 @@
 #include <sys/types.h>
 
 #include "fdpass.h"
+#include "identity.h"
 
 #define DEPUTY_DATA_MAX (72 * 1024UL)
-#define DEPUTY_FDS_MAX (FDPASS_MAX - 3)
+#define DEPUTY_FDS_MAX (FDPASS_MAX - IDENTITY_FDS - 1)
 
 /* Runs in the deputy, so it must be async-signal-safe. Returns a value or a negative errno. */
 typedef int deputy_task(const int *fds, void *data, size_t length);

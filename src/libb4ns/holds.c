@@ -118,7 +118,8 @@ int call_hold(const struct call *call, struct hold_terms terms)
 
 	cleanup_close int sock = or_errno(fcntl(call->sock, F_DUPFD_CLOEXEC, 0));
 	cleanup_free struct hold *hold = malloc(sizeof(*hold));
-	struct epoll_event event = { EPOLLOUT, { .ptr = hold } };
+	/* By edge: a socket that was shut down before it connected stays hung up as it waits. */
+	struct epoll_event event = { EPOLLOUT | EPOLLET, { .ptr = hold } };
 	if (sock < 0 || !hold)
 		return sock < 0 ? sock : -ENOMEM;
 	if (terms.when_writable && epoll_ctl(holds->events, EPOLL_CTL_ADD, sock, &event) < 0)

@@ -11,7 +11,6 @@
 #include "cleanup.h"
 #include "procfs.h"
 
-#define STATUS_MAX 8192
 #define GROUPS_MAX 512
 
 /* The libc wrappers would signal the other threads of the process that we are a copy of. */
@@ -51,7 +50,7 @@ static bool same_line(const char *a, const char *b, const char *key)
 
 static bool same_ids(const char *its, int our_status)
 {
-	char ours[STATUS_MAX];
+	char ours[IDENTITY_STATUS_MAX];
 
 	return proc_read(our_status, ours, sizeof(ours)) > 0 && same_line(its, ours, "\nUid:") &&
 	       same_line(its, ours, "\nGid:") && same_line(its, ours, "\nGroups:");
@@ -78,7 +77,7 @@ static size_t parse_ids(const char *status, const char *key, uint32_t *ids, size
 static void try_ids(int proc_dir)
 {
 	cleanup_close int file = openat(proc_dir, "status", O_RDONLY | O_CLOEXEC);
-	char status[STATUS_MAX];
+	char status[IDENTITY_STATUS_MAX];
 	uint32_t uid[4], gid[4], groups[GROUPS_MAX];
 
 	if (proc_read(file, status, sizeof(status)) < 0 ||
@@ -95,34 +94,46 @@ static void try_ids(int proc_dir)
 	prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
 }
 
-static int enter(int proc_dir, const char *link)
+int identity_capture(struct identity *identity, int proc_dir, bool with_cwd)
 {
-	cleanup_close int directory = openat(proc_dir, link, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	const int flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
+	int *fds = identity->fds;
+	cleanup_close int status =
+		proc_dir < 0 ? proc_dir
+			     : or_errno(openat(proc_dir, "status", O_RDONLY | O_CLOEXEC));
+	int r = status < 0 ? status : proc_read(status, identity->status, sizeof(identity->status));
 
-	return directory < 0 ? -errno : or_errno(fchdir(directory));
+	fds[IDENTITY_PROC_DIR] = proc_dir;
+	r = fds[IDENTITY_ROOT] = r < 0 ? r : or_errno(openat(proc_dir, "root", flags));
+	/* A process can be in a directory that it may not enter, and still use absolute paths. */
+	r = fds[IDENTITY_CWD] =
+		r < 0 ? r : or_errno(openat(proc_dir, with_cwd ? "cwd" : "root", flags));
+	return r < 0 ? r : 0;
 }
 
-int identity_assume(int proc_dir, int its_status, int our_status, bool with_cwd)
+void identity_release(struct identity *identity)
 {
-	char its[STATUS_MAX];
+	for (int i = 0; i < IDENTITY_FDS; i++)
+		close_fd(&identity->fds[i]);
+}
+
+int identity_assume(const struct identity *identity, int our_status)
+{
+	const char *its = identity->status;
 	uint64_t capabilities, mask;
 
-	if (proc_read(its_status, its, sizeof(its)) < 0 ||
-	    !proc_number(its, "\nCapEff:", 16, &capabilities) ||
+	if (!proc_number(its, "\nCapEff:", 16, &capabilities) ||
 	    !proc_number(its, "\nUmask:", 8, &mask))
 		return -EPERM;
 	if (!same_ids(its, our_status)) {
-		try_ids(proc_dir);
+		try_ids(identity->fds[IDENTITY_PROC_DIR]);
 		if (!same_ids(its, our_status))
 			return -EPERM;
 	}
 	umask((mode_t)mask);
-
 	/* Lookups follow the mounts below the root, so there is no need to join their namespace. */
-	int r = enter(proc_dir, "root");
-	if (r == 0)
-		r = or_errno(chroot("."));
-	if (r == 0 && with_cwd)
-		r = enter(proc_dir, "cwd");
-	return r < 0 ? r : set_effective(capabilities);
+	if (fchdir(identity->fds[IDENTITY_ROOT]) < 0 || chroot(".") < 0 ||
+	    fchdir(identity->fds[IDENTITY_CWD]) < 0)
+		return -errno;
+	return set_effective(capabilities);
 }

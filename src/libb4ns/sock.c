@@ -62,9 +62,19 @@ int sock_bind(int sock, const struct address *address, int domain)
 	return or_errno(bind(sock, &raw.any, raw.length));
 }
 
-int sock_events(int sock)
+static int events_of(int sock)
 {
 	struct pollfd p = { sock, POLLIN | POLLOUT | POLLRDHUP, 0 };
 
 	return TEMP_FAILURE_RETRY(poll(&p, 1, 0)) > 0 ? p.revents : 0;
+}
+
+bool sock_is_closed(int sock)
+{
+	return events_of(sock) & POLLHUP;
+}
+
+bool sock_is_unconnected(int sock)
+{
+	return (events_of(sock) & (POLLHUP | POLLRDHUP)) == POLLHUP;
 }

@@ -22,5 +22,7 @@ int sock_own_netns(uint64_t *cookie);
 int sock_local(int sock, struct address *address);
 int sock_bind(int sock, const struct address *address, int domain);
 
-/* The poll events that hold now. A TCP socket has POLLHUP unless it listens or has a peer. */
-int sock_events(int sock);
+/* Of a TCP socket: it neither listens nor has a peer. */
+bool sock_is_closed(int sock);
+/* Nor has it a connection's end to report: it is new, or was disconnected. */
+bool sock_is_unconnected(int sock);

@@ -45,9 +45,14 @@ void syscall_map_init(struct syscall_map *map)
 {
 	map->count = 0;
 	for (const struct trap_arch *arch = trap_arches; arch->name; arch++) {
-		for (const struct trap *trap = trap_table; trap->name; trap++)
+		for (const struct trap *trap = trap_table; trap->name; trap++) {
 			if (!trap->refusal)
 				add(map, arch, trap);
+			if (trap->also.mask[0])
+				add(map, arch,
+				    &(struct trap){ trap->name, .kind = SYSCALL_HARMLESS,
+						    .when = trap->also });
+		}
 		for (size_t i = 0; i < ARRAY_SIZE(harmless); i++)
 			add(map, arch, &(struct trap){ harmless[i], .kind = SYSCALL_HARMLESS });
 	}

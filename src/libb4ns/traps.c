@@ -29,9 +29,12 @@ const struct trap trap_table[] = {
 	{ "setsockopt", B4NS_TRAP_CORE, SYSCALL_SETSOCKOPT }, /* see divide_options */
 	{ "epoll_create", B4NS_TRAP_CORE, SYSCALL_EPOLL_CREATE },
 	{ "epoll_create1", B4NS_TRAP_CORE, SYSCALL_EPOLL_CREATE1 },
-	{ "clone", B4NS_TRAP_CORE, SYSCALL_SHARE_TABLE,
-	  .when = BITS(0, CLONE_FILES, CLONE_THREAD) },
-	/* A runtime does not wait for us, and we must see the namespace before it is left. */
+	/*
+	 * A runtime does not wait for us, and we must see the container's network
+	 * namespace before it can move to a new one. CLONE_NEWNET makes it wait.
+	 */
+	{ "clone", B4NS_TRAP_CORE, SYSCALL_SHARE_TABLE, .when = BITS(0, CLONE_FILES, CLONE_THREAD),
+	  .also = BITS(0, CLONE_NEWNET, 0) },
 	{ "unshare", B4NS_TRAP_CORE, SYSCALL_HARMLESS, .when = BITS(0, CLONE_NEWNET, 0) },
 	{ "getsockname", B4NS_TRAP_NAMES, SYSCALL_GETSOCKNAME },
 	{ "getpeername", B4NS_TRAP_NAMES, SYSCALL_GETPEERNAME },
@@ -146,7 +149,8 @@ int trap_divide(const struct trap *trap, struct cubes *caught, struct cubes *pas
 	passed->items[0] = (struct cube){ 0 };
 	if (trap->kind == SYSCALL_SETSOCKOPT)
 		return divide_options(caught, passed);
-	return cubes_move(passed, caught, &trap->when);
+	int r = cubes_move(passed, caught, &trap->when);
+	return r == 0 && trap->also.mask[0] ? cubes_move(passed, caught, &trap->also) : r;
 }
 
 int traps_check(unsigned traps, struct b4ns_error *error)

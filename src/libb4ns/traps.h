@@ -40,6 +40,7 @@ struct trap {
 	enum syscall_kind kind;
 	int refusal;	  /* the errno that the filter answers with, or 0 to notify */
 	struct cube when; /* empty for always */
+	struct cube also; /* or empty: these are reported too, as SYSCALL_HARMLESS */
 };
 
 /* Ends with a NULL name. */

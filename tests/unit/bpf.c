@@ -163,7 +163,7 @@ uint32_t expected_action(const struct call *call, unsigned traps)
 
 	if (is_one_of(name, "connect bind listen epoll_create epoll_create1 socketcall") ||
 	    (is_one_of(name, "getsockname getpeername") && (traps & B4NS_TRAP_NAMES)) ||
-	    (is_one_of(name, "unshare") && (args[0] & CLONE_NEWNET)) ||
+	    (is_one_of(name, "clone unshare") && (args[0] & CLONE_NEWNET)) ||
 	    (is_one_of(name, "clone") && (args[0] & CLONE_FILES) && !(args[0] & CLONE_THREAD)) ||
 	    (is_one_of(name, "setsockopt") && option_is_trapped(args[1], args[2])))
 		return SCMP_ACT_NOTIFY;

@@ -62,7 +62,7 @@ static void check_kind(const struct call *call)
 		[SYSCALL_EPOLL_CREATE1] = "epoll_create1",
 		[SYSCALL_SHARE_TABLE] = "clone",
 		[SYSCALL_SOCKETCALL] = "socketcall",
-		[SYSCALL_HARMLESS] = "unshare close fcntl exit exit_group",
+		[SYSCALL_HARMLESS] = "clone unshare close fcntl exit exit_group",
 	};
 	const struct syscall_number *number = syscall_map_find(&map, &call->data);
 	bool arm = call->arch == SCMP_ARCH_AARCH64 || call->arch == SCMP_ARCH_ARM;
