@@ -34,16 +34,16 @@ print(bound)
 """
 
 JOIN_NESTED = """
-import ctypes, os, signal, socket, sys
+import ctypes, os, signal, sys
 libc = ctypes.CDLL(None)
 NEW = 0x10000000 | 0x40000000
-print("started", flush=True)
 if sys.argv[2] == "join":
     clone = ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(b"clone")
     child = libc.syscall(clone, NEW | signal.SIGCHLD, 0, 0, 0, 0)
     if child == 0:
         signal.pause()
     assert libc.setns(os.pidfd_open(child), NEW) == 0
+import socket  # not before: it makes an epoll set, and so waits for the worker
 print(socket.socket().connect_ex((sys.argv[1], 7000)))
 """
 
@@ -74,11 +74,11 @@ def test_namespace_joined_before_the_worker_starts_is_nested(lab, step, result):
     server.listen()
     way = lab.way("crun")
     way.supervisor.process.signal(signal.SIGSTOP)
-    container = way.spawn([*PYTHON, JOIN_NESTED, lab.remote.ipv4, step]).expect("started")
+    container = way.spawn([*PYTHON, JOIN_NESTED, lab.remote.ipv4, step])
     call = Path(f"/proc/{container.init_pid()}/wchan")
     harness.wait_until(lambda: "seccomp" in call.read_text(), "a call that waits for b4ns")
     way.supervisor.process.signal(signal.SIGCONT)
-    assert container.wait().stdout.split() == ["started", str(result)]
+    assert container.wait().stdout.strip() == str(result)
 
 
 def test_worker_sleeps_while_a_hung_up_socket_connects(lab):
