@@ -25,6 +25,7 @@ extern "C" {
 #endif
 
 struct seccomp_notif; /* <linux/seccomp.h> */
+struct sockaddr;
 
 /* Where one is passed (NULL is allowed), a failure leaves a line for the user in it. */
 struct b4ns_error {
@@ -60,6 +61,16 @@ int b4ns_policy_reserve(struct b4ns_policy *policy, struct b4ns_error *error);
 
 /* The B4NS_TRAP_ bits that the policy needs of a filter. */
 unsigned b4ns_policy_traps(const struct b4ns_policy *policy);
+
+/*
+ * What would become of a TCP socket's call, in a container with only loopback:
+ * 1 if it would get a host socket, 0 if it would stay inside, or -EAFNOSUPPORT
+ * for no IP address. *why (or NULL) is set to a static phrase.
+ */
+int b4ns_policy_would_connect(const struct b4ns_policy *policy, const struct sockaddr *address,
+			      size_t length, const char **why);
+int b4ns_policy_would_bind(const struct b4ns_policy *policy, const struct sockaddr *address,
+			   size_t length, int v6only, const char **why);
 
 /* ---- Filter: which calls reach b4ns ---- */
 

@@ -129,18 +129,21 @@ static void name_self(const struct call *call, struct raw_address *address)
 	}
 }
 
+bool call_names_relative_path(const struct call *call, const struct raw_address *address)
+{
+	return call->domain == AF_UNIX && address->un.sun_path[0] && address->un.sun_path[0] != '/';
+}
+
 int call_address_as_caller(const struct call *call, deputy_task *task)
 {
 	struct raw_address address = call->address;
-	bool is_path = call->domain == AF_UNIX && address.un.sun_path[0];
-
-	if (is_path && address.length <= sizeof(address.un))
+	if (call->domain == AF_UNIX && address.length <= sizeof(address.un))
 		name_self(call, &address);
 	return call_as_caller(
 		call, (struct deputy_job){ .task = task,
 					   .data = &address.storage,
 					   .length = address.length,
-					   .uses_cwd = is_path && address.un.sun_path[0] != '/' });
+					   .uses_cwd = call_names_relative_path(call, &address) });
 }
 
 static int handle_epoll_create(struct call *call)
@@ -180,6 +183,7 @@ int call_dispatch(struct call *call)
 		[SYSCALL_EPOLL_CREATE1] = handle_epoll_create,
 		[SYSCALL_SHARE_TABLE] = handle_share_table,
 		[SYSCALL_SOCKETCALL] = handle_socketcall,
+		[SYSCALL_SEND] = handle_send,
 		[SYSCALL_HARMLESS] = handle_harmless,
 	};
 
@@ -198,8 +202,9 @@ void call_finish(struct call *call, int result)
 		r = notify_continue(call->notify, call->request.id);
 	else if (result != CALL_HELD && result != CALL_ANSWERED)
 		r = notify_reply(call->notify, call->request.id, result);
-	if (r == -ENOENT && result == -EINPROGRESS)
-		restart_reply_lost(call);
+	else
+		return;
+	restart_replied(call, result, r == 0);
 }
 
 int b4ns_context_handle(struct b4ns_context *context, int notify_fd,

@@ -35,7 +35,9 @@ struct call {
 	int notify;
 	struct seccomp_notif request;
 	enum syscall_kind kind;
-	bool indirect; /* through socketcall: even the integer arguments can still change */
+	/* 0, or the SYS_ number if it came that way: then even integer arguments can still change.
+	 */
+	int socketcall;
 	uint64_t args[6];
 
 	/* Set by call_take. */
@@ -53,7 +55,7 @@ struct call {
 typedef int call_handler(struct call *call);
 
 call_handler handle_connect, handle_bind, handle_listen, handle_setsockopt, handle_name,
-	handle_socketcall;
+	handle_send, handle_socketcall;
 
 /* Runs the handler for call->kind. */
 int call_dispatch(struct call *call);
@@ -73,6 +75,7 @@ bool call_may_continue(const struct call *call);
 
 /* Has a deputy run the job as the caller. With no descriptors given, it gets the call's socket. */
 int call_as_caller(const struct call *call, struct deputy_job job);
+bool call_names_relative_path(const struct call *call, const struct raw_address *address);
 /* connect or bind, to the call's address. */
 int call_address_as_caller(const struct call *call, deputy_task *task);
 

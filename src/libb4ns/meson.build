@@ -29,6 +29,7 @@ libb4ns_sources = base_sources + files(
   'renumber.c',
   'replace.c',
   'restart.c',
+  'send.c',
   'setsockopt.c',
   'signals.c',
   'sock.c',

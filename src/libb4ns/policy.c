@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "policy.h"
 
+#include <string.h>
+
 #include "cleanup.h"
 
 int b4ns_policy_new(struct b4ns_policy **policy)
@@ -92,6 +94,44 @@ struct verdict policy_bind(const struct b4ns_policy *policy, const struct addres
 			return (struct verdict){ VERDICT_HOST, to, rule, "--publish" };
 	}
 	return inside("not published");
+}
+
+static bool read_address(struct address *address, const struct sockaddr *given, size_t length)
+{
+	struct raw_address raw = { .length = length < sizeof(raw.storage) ? length
+									  : sizeof(raw.storage) };
+
+	memcpy(&raw.storage, given, raw.length);
+	return address_from_raw(address, &raw, raw.any.sa_family);
+}
+
+static int tell(struct verdict verdict, const char **why)
+{
+	if (why)
+		*why = verdict.reason;
+	return verdict.kind == VERDICT_HOST;
+}
+
+int b4ns_policy_would_connect(const struct b4ns_policy *policy, const struct sockaddr *address,
+			      size_t length, const char **why)
+{
+	struct address to;
+
+	if (!read_address(&to, address, length))
+		return -EAFNOSUPPORT;
+	return tell(
+		policy_connect(policy, &(struct own_network){ 0 }, NULL, &to, address->sa_family),
+		why);
+}
+
+int b4ns_policy_would_bind(const struct b4ns_policy *policy, const struct sockaddr *address,
+			   size_t length, int v6only, const char **why)
+{
+	struct address local;
+
+	return read_address(&local, address, length)
+		       ? tell(policy_bind(policy, &local, v6only), why)
+		       : -EAFNOSUPPORT;
 }
 
 bool policy_publishes(const struct b4ns_policy *policy, uint16_t port)

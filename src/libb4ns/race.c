@@ -67,13 +67,13 @@ bool call_may_continue(const struct call *call)
 		if (call->context->flags & B4NS_TRAP_LANDLOCK)
 			return true;
 		/* The length is in a register, and too short for an inet address (netlink's is). */
-		if (!call->indirect && (uint32_t)call->args[2] < sizeof(struct sockaddr_in))
+		if (!call->socketcall && (uint32_t)call->args[2] < sizeof(struct sockaddr_in))
 			return true;
 	}
 	if (!table_is_private(call))
 		return false;
 	/* With socketcall even the number is in memory, which another process may share. */
-	if (call->indirect)
+	if (call->socketcall)
 		return holds_no_host_socket(call);
 
 	/* Look again: the last other thread may have swapped the socket before it ended. */

@@ -8,11 +8,10 @@
 #include "sock.h"
 #include "switch.h"
 
-static struct last_call *last_of(const struct call *call)
+/* A held call has no call->thread. */
+static struct thread *thread_of(const struct call *call)
 {
-	struct thread *thread = threads_peek(&call->context->sw->threads, (pid_t)call->request.pid);
-
-	return thread ? &thread->last : NULL;
+	return threads_peek(&call->context->sw->threads, (pid_t)call->request.pid);
 }
 
 /*
@@ -41,11 +40,12 @@ int restart_settle(const struct call *call, int result)
 {
 	bool acts = call->kind == SYSCALL_CONNECT || call->kind == SYSCALL_BIND ||
 		    call->kind == SYSCALL_LISTEN;
-	struct last_call *last = acts && call->sock >= 0 ? last_of(call) : NULL;
+	struct thread *thread = acts && call->sock >= 0 ? thread_of(call) : NULL;
 
-	if (!last)
+	if (!thread)
 		return result;
 
+	struct last_call *last = &thread->last;
 	uint64_t socket = socket_of(call);
 	if (repeats(last, call, socket)) {
 		if (result == -EISCONN)
@@ -59,10 +59,31 @@ int restart_settle(const struct call *call, int result)
 	return result;
 }
 
-void restart_reply_lost(const struct call *call)
+void restart_replied(const struct call *call, int result, bool delivered)
 {
-	struct last_call *last = last_of(call);
+	struct thread *thread = thread_of(call);
 
-	if (last)
-		last->reply_lost = true;
+	if (thread && !delivered && result == -EINPROGRESS)
+		thread->last.reply_lost = true;
+	if (thread && delivered && call->kind == SYSCALL_SEND)
+		thread->unreported.bytes = 0;
+}
+
+void restart_note_progress(const struct call *call)
+{
+	struct thread *thread = thread_of(call);
+
+	if (thread) {
+		memcpy(thread->unreported.args, call->args, sizeof(thread->unreported.args));
+		thread->unreported.bytes = call->progress;
+	}
+}
+
+int restart_progress(const struct call *call)
+{
+	const struct thread *thread = call->thread;
+
+	return memcmp(thread->unreported.args, call->args, sizeof(thread->unreported.args))
+		       ? 0
+		       : thread->unreported.bytes;
 }

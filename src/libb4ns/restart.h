@@ -17,5 +17,12 @@ bool restart_is_repeat(const struct call *call);
 /* Remembers the call if it took effect, and returns the result that the program should get. */
 int restart_settle(const struct call *call, int result);
 
-/* The program never saw this connect's EINPROGRESS, so its repeat must not say EALREADY. */
-void restart_reply_lost(const struct call *call);
+/* If the program never saw a connect's EINPROGRESS, its repeat must not say EALREADY. */
+void restart_replied(const struct call *call, int result, bool delivered);
+
+/*
+ * What a send has sent without being able to say so. Its repeat reports that,
+ * and sends nothing. A repeat after an accepted reply cannot be told from a new send.
+ */
+void restart_note_progress(const struct call *call);
+int restart_progress(const struct call *call);

@@ -95,7 +95,7 @@ static int set_as_caller(const struct call *call, int level, int name, unsigned 
 	if (call->place == PLACE_HOST && (traits & B4NS_SOCKOPT_REDIRECTS) &&
 	    !host_socket_may_have(&setting, length))
 		return -EPERM;
-	if (call->indirect)
+	if (call->socketcall)
 		length = widen_timeval(&setting, length);
 	r = call_as_caller(
 		call, (struct deputy_job){ setsockopt_task, .data = &setting,
@@ -107,7 +107,7 @@ int handle_setsockopt(struct call *call)
 {
 	int level = (int)call->args[1], name = (int)call->args[2];
 	unsigned traits = b4ns_sockopts_classify(level, name, NULL);
-	bool harmless = !call->indirect && !(traits & B4NS_SOCKOPT_REDIRECTS);
+	bool harmless = !call->socketcall && !(traits & B4NS_SOCKOPT_REDIRECTS);
 
 	if (harmless && (traits & B4NS_SOCKOPT_READ_BACK))
 		return CALL_CONTINUE;

@@ -9,15 +9,6 @@
 
 #include "call.h"
 
-static int handle_send(struct call *call)
-{
-	int r = call_take(call);
-
-	if (r < 0)
-		return r;
-	return call_may_continue(call) ? CALL_CONTINUE : -EOPNOTSUPP;
-}
-
 int handle_socketcall(struct call *call)
 {
 	static const struct {
@@ -31,9 +22,9 @@ int handle_socketcall(struct call *call)
 		[SYS_GETPEERNAME] = { SYSCALL_GETPEERNAME, 3 },
 		[SYS_SETSOCKOPT] = { SYSCALL_SETSOCKOPT, 5 },
 		/* These can carry MSG_FASTOPEN and an address. SYS_SEND has no address. */
-		[SYS_SENDTO] = { SYSCALL_UNKNOWN, 6 },
-		[SYS_SENDMSG] = { SYSCALL_UNKNOWN, 3 },
-		[SYS_SENDMMSG] = { SYSCALL_UNKNOWN, 4 },
+		[SYS_SENDTO] = { SYSCALL_SEND, 6 },
+		[SYS_SENDMSG] = { SYSCALL_SEND, 3 },
+		[SYS_SENDMMSG] = { SYSCALL_SEND, 4 },
 	};
 	uint32_t which = (uint32_t)call->args[0], args[6] = { 0 };
 
@@ -47,7 +38,7 @@ int handle_socketcall(struct call *call)
 		return r;
 	for (size_t i = 0; i < 6; i++)
 		call->args[i] = args[i];
-	call->indirect = true;
+	call->socketcall = (int)which;
 	call->kind = calls[which].kind;
-	return call->kind == SYSCALL_UNKNOWN ? handle_send(call) : call_dispatch(call);
+	return call_dispatch(call);
 }

@@ -18,6 +18,7 @@ enum syscall_kind {
 	SYSCALL_EPOLL_CREATE1,
 	SYSCALL_SHARE_TABLE, /* clone with CLONE_FILES and without CLONE_THREAD */
 	SYSCALL_SOCKETCALL,
+	SYSCALL_SEND,	  /* only through socketcall */
 	SYSCALL_HARMLESS, /* CLONE_NEWNET, and what bypass4netns's profile reports: close, fcntl,
 			   * exits
 			   */

@@ -45,6 +45,10 @@ struct thread {
 	int fdinfo, fdinfo_number;
 	uint64_t used;
 	struct last_call last;
+	struct {
+		uint64_t args[3];
+		int bytes;
+	} unreported; /* of a send; see restart.h */
 	/* A switch that was interrupted before it reached the old socket's duplicates. */
 	struct {
 		struct fdinfo old;
