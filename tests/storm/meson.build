@@ -1,0 +1,3 @@
+foreach name : ['client', 'server']
+  executable('storm-' + name, name + '.c', dependencies: dependency('threads'))
+endforeach
