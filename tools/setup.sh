@@ -6,7 +6,7 @@ B4NS_BUILD=$(realpath -m "${B4NS_BUILD:-build}")
 export B4NS_BUILD
 
 # Installs those Debian packages that are missing: the ones named, and what the build and the
-# lab need. Only this step uses root.
+# lab need. Only this step uses root. No service is started or enabled.
 install_packages() {
 	local package missing=() sudo=()
 
@@ -31,7 +31,8 @@ install_packages() {
 	fi
 	"${sudo[@]}" apt-get -qq update
 	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
-		apt-get -qq install --no-install-recommends "${missing[@]}"
+		apt-get -qq install --no-install-recommends -o DPkg::Lock::Timeout=300 \
+		-o DPkg::Path="$PWD/tools/no-services:/usr/sbin:/usr/bin:/sbin:/bin" "${missing[@]}"
 }
 
 # Builds in $B4NS_BUILD, with these Meson options.
