@@ -6,7 +6,9 @@
  * each process's sets, and look in those. The list comes from a scan of its
  * descriptors, repeated after an epoll_create or when a set has been closed.
  */
+#include <linux/kcmp.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #include "cleanup.h"
@@ -21,12 +23,50 @@
 struct search {
 	struct b4ns_switch *sw;
 	const struct thread *thread;
+	size_t found; /* the sets before this index; the rest are from the last search */
+	int error;
 };
 
-static int note_if_epoll(void *data, int number, const struct fdinfo *info)
+/* A number that was a set before keeps its entry, and so what we know of its size. */
+static int note_set(struct search *search, int number)
 {
-	const struct search *search = data;
 	struct process *process = search->thread->process;
+	size_t i = search->found;
+
+	while (i < process->epoll_count && process->epolls[i].number != number)
+		i++;
+	if (i == process->epoll_count) {
+		struct epoll_set *grown = reallocarray(process->epolls, i + 1, sizeof(*grown));
+
+		if (!grown)
+			return -ENOMEM;
+		process->epolls = grown;
+		grown[process->epoll_count++] =
+			(struct epoll_set){ .number = number, .fdinfo = -1 };
+	}
+
+	const struct epoll_set set = process->epolls[i];
+	process->epolls[i] = process->epolls[search->found];
+	process->epolls[search->found++] = set;
+	return 0;
+}
+
+/* Where the kernel has kcmp, it tells a set from any other file without an fdinfo. */
+static bool settled_by_kcmp(void *data, int number)
+{
+	struct search *search = data;
+	const struct kcmp_epoll_slot slot = { .efd = number, .tfd = UINT32_MAX };
+	pid_t tid = search->thread->tid;
+	int r = or_errno(syscall(SYS_kcmp, tid, tid, KCMP_EPOLL_TFD, number, &slot));
+
+	if (r == -ENOENT && note_set(search, number) < 0)
+		search->error = -ENOMEM;
+	return r == -ENOENT || r == -EINVAL;
+}
+
+static int note_if_set(void *data, int number, const struct fdinfo *info)
+{
+	struct search *search = data;
 
 	/* Other files are left alone: closing a copy of one can flush it, and that can wait. */
 	if (info->mount != search->sw->epoll_info.mount)
@@ -37,21 +77,16 @@ static int note_if_epoll(void *data, int number, const struct fdinfo *info)
 		return file == -EBADF ? 0 : file;
 	if (epoll_ctl(file, EPOLL_CTL_DEL, search->sw->witness, NULL) < 0 && errno != ENOENT)
 		return 0;
-
-	struct epoll_set *grown =
-		reallocarray(process->epolls, process->epoll_count + 1, sizeof(*grown));
-	if (!grown)
-		return -ENOMEM;
-	process->epolls = grown;
-	grown[process->epoll_count++] = (struct epoll_set){ .number = number, .fdinfo = -1 };
-	return 0;
+	return note_set(search, number);
 }
 
 static int find_sets(struct b4ns_switch *sw, const struct thread *thread)
 {
-	process_forget_epolls(thread->process);
+	struct search search = { sw, thread };
+	int r = thread_scan(thread, settled_by_kcmp, note_if_set, &search);
 
-	int r = thread_scan(thread, note_if_epoll, &(struct search){ sw, thread });
+	r = r < 0 ? r : search.error;
+	process_keep_epolls(thread->process, search.found);
 	thread->process->epolls_known = r == 0 && (sw->flags & B4NS_TRAP_CORE);
 	return r;
 }
@@ -111,11 +146,14 @@ static int read_set(const struct b4ns_switch *sw, const struct thread *thread,
 		    struct epoll_set *set, char **text)
 {
 	struct fdinfo info;
+	int r = set->fdinfo < 0 ? -ENOENT : proc_read_all(set->fdinfo, text);
 
-	if (set->fdinfo < 0)
+	/* The open one is of some thread's table, and fails once that thread has ended. */
+	if (r < 0) {
+		close_fd(&set->fdinfo);
 		set->fdinfo = proc_open(thread->tid, O_RDONLY, "fdinfo/%d", set->number);
-
-	int r = set->fdinfo < 0 ? set->fdinfo : proc_read_all(set->fdinfo, text);
+		r = set->fdinfo < 0 ? set->fdinfo : proc_read_all(set->fdinfo, text);
+	}
 	if (r < 0)
 		return r == -ENOENT || r == -ESRCH ? -ESTALE : r;
 	return fdinfo_parse(*text, &info) && info.mount == sw->epoll_info.mount ? 0 : -ESTALE;

@@ -56,7 +56,7 @@ static bool holds_no_host_socket(const struct call *call)
 	struct fdinfo socket_info;
 
 	return fdinfo_of_own(call->sock, &socket_info) == 0 &&
-	       thread_scan(call->thread, is_host_socket,
+	       thread_scan(call->thread, NULL, is_host_socket,
 			   &(struct search){ call, socket_info.mount }) == 0;
 }
 

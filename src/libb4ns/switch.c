@@ -71,7 +71,8 @@ static int replace_duplicate(void *data, int number, const struct fdinfo *info)
 
 static int replace_duplicates(struct b4ns_switch *sw, const struct swap *swap)
 {
-	int r = thread_scan(swap->thread, replace_duplicate, &(struct duplicates){ sw, swap });
+	int r = thread_scan(swap->thread, NULL, replace_duplicate,
+			    &(struct duplicates){ sw, swap });
 
 	swap->thread->unfinished.old = swap->old_info;
 	swap->thread->unfinished.new_cookie = r == -ENOENT ? sock_cookie(swap->new) : 0;

@@ -29,12 +29,10 @@ static bool is_alive(const struct thread *thread)
 	       (syscall(SYS_tgkill, thread->process->pid, thread->tid, 0) == 0 || errno == EPERM);
 }
 
-void process_forget_epolls(struct process *process)
+void process_keep_epolls(struct process *process, size_t count)
 {
-	while (process->epoll_count)
+	while (process->epoll_count > count)
 		close_fd(&process->epolls[--process->epoll_count].fdinfo);
-	free(take_pointer(process->epolls));
-	process->epolls_known = false;
 }
 
 static void drop(struct threads *threads, struct thread **link)
@@ -48,7 +46,8 @@ static void drop(struct threads *threads, struct thread **link)
 	close_fd(&thread->fdinfo);
 	free(thread);
 	if (--process->references == 0) {
-		process_forget_epolls(process);
+		process_keep_epolls(process, 0);
+		free(process->epolls);
 		close_fd(&process->pidfd);
 		close_fd(&process->memory);
 		free(process);
@@ -188,7 +187,8 @@ int thread_fdinfo(struct thread *thread, int number, struct fdinfo *info)
 }
 
 /* Through fdinfo, which needs only ptrace access; fd/ is closed to us for another uid. */
-int thread_scan(const struct thread *thread, descriptor_visitor *visit, void *data)
+int thread_scan(const struct thread *thread, descriptor_filter *skip, descriptor_visitor *visit,
+		void *data)
 {
 	cleanup_close int fd = proc_open(thread->tid, O_RDONLY | O_DIRECTORY, "fdinfo");
 	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
@@ -205,7 +205,8 @@ int thread_scan(const struct thread *thread, descriptor_visitor *visit, void *da
 			r = -errno;
 			break;
 		}
-		if (entry->d_name[0] == '.')
+		int number = (int)strtol(entry->d_name, NULL, 10);
+		if (entry->d_name[0] == '.' || (skip && skip(data, number)))
 			continue;
 
 		cleanup_close int file =
@@ -213,7 +214,7 @@ int thread_scan(const struct thread *thread, descriptor_visitor *visit, void *da
 		struct fdinfo info;
 		r = file < 0 ? file : fdinfo_read(file, &info);
 		if (r == 0)
-			r = visit(data, (int)strtol(entry->d_name, NULL, 10), &info);
+			r = visit(data, number, &info);
 		else if (r == -ENOENT)
 			r = 0; /* closed meanwhile */
 	}

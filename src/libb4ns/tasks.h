@@ -73,8 +73,14 @@ struct thread *threads_peek(struct threads *threads, pid_t tid);
 int thread_take(const struct thread *thread, int number);
 int thread_fdinfo(struct thread *thread, int number, struct fdinfo *info);
 
-/* Calls visit for each descriptor until one returns non-zero, which is the result. Slow. */
+/*
+ * Calls visit for each descriptor until one returns non-zero, which is the
+ * result. That is slow, so skip (or NULL) is asked first.
+ */
+typedef bool descriptor_filter(void *data, int number);
 typedef int descriptor_visitor(void *data, int number, const struct fdinfo *info);
-int thread_scan(const struct thread *thread, descriptor_visitor *visit, void *data);
+int thread_scan(const struct thread *thread, descriptor_filter *skip, descriptor_visitor *visit,
+		void *data);
 
-void process_forget_epolls(struct process *process);
+/* Drops all but the first sets. */
+void process_keep_epolls(struct process *process, size_t count);
