@@ -226,7 +226,7 @@ int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
 
 	struct reply reply = { .unfit = true };
 	for (int attempt = 0; attempt < 2 && reply.unfit; attempt++) {
-		struct deputy *deputy = NULL;
+		struct deputy *deputy = deputies->slots;
 		int r = find(deputies, userns, &deputy);
 
 		if (r < 0)

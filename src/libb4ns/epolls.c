@@ -17,8 +17,13 @@
 #include "sock.h"
 #include "switch.h"
 
-/* Past this many registrations, asking a set is cheaper than reading it. */
-#define SMALL_SET 4
+/*
+ * For each registration, reading a set takes about 1 µs and kcmp 20 ns. A trial
+ * ADD takes 15 µs in all. Only reading finds a registration under another number.
+ */
+#define READ_UP_TO 4
+#define KCMP_UP_TO 512
+#define RECOUNT_AFTER 1024
 
 struct search {
 	struct b4ns_switch *sw;
@@ -51,13 +56,19 @@ static int note_set(struct search *search, int number)
 	return 0;
 }
 
+/* -ENOENT: the set has nothing under that number. -EINVAL: it is no set. */
+static int kcmp_find(const struct thread *thread, int set, uint32_t number)
+{
+	const struct kcmp_epoll_slot slot = { .efd = set, .tfd = number };
+
+	return or_errno(syscall(SYS_kcmp, thread->tid, thread->tid, KCMP_EPOLL_TFD, set, &slot));
+}
+
 /* Where the kernel has kcmp, it tells a set from any other file without an fdinfo. */
 static bool settled_by_kcmp(void *data, int number)
 {
 	struct search *search = data;
-	const struct kcmp_epoll_slot slot = { .efd = number, .tfd = UINT32_MAX };
-	pid_t tid = search->thread->tid;
-	int r = or_errno(syscall(SYS_kcmp, tid, tid, KCMP_EPOLL_TFD, number, &slot));
+	int r = kcmp_find(search->thread, number, UINT32_MAX);
 
 	if (r == -ENOENT && note_set(search, number) < 0)
 		search->error = -ENOMEM;
@@ -98,7 +109,7 @@ static int find_sets(struct b4ns_switch *sw, const struct thread *thread)
  * our data word; a listening one is not. The program no longer has this
  * socket, so it can listen for a moment, unless it is one of the host's.
  */
-static bool surely_absent(const struct b4ns_switch *sw, const struct swap *swap, int number)
+static bool absent_by_trial(const struct b4ns_switch *sw, const struct swap *swap, int number)
 {
 	const struct epoll_event none = { 0 };
 	bool alone = sw->flags & B4NS_SINGLE_THREADED;
@@ -115,6 +126,17 @@ static bool surely_absent(const struct b4ns_switch *sw, const struct swap *swap,
 		epoll_ctl_as(swap->number, alone, set, EPOLL_CTL_DEL, swap->old, none);
 	shutdown(swap->old, SHUT_RD);
 	return absent;
+}
+
+static bool surely_absent(const struct b4ns_switch *sw, const struct swap *swap,
+			  struct epoll_set *set)
+{
+	if (set->size <= READ_UP_TO || ++set->unread_for > RECOUNT_AFTER + set->size)
+		return false;
+
+	int r = set->size <= KCMP_UP_TO ? kcmp_find(swap->thread, set->number, swap->number)
+					: -ENOSYS;
+	return r == -ENOSYS || r == -EPERM ? absent_by_trial(sw, swap, set->number) : r == -ENOENT;
 }
 
 static int move_one(const struct b4ns_switch *sw, const struct swap *swap, int number,
@@ -169,7 +191,8 @@ static int move_in_set(const struct b4ns_switch *sw, const struct swap *swap, st
 	for (const char *cursor = text; r == 0 && epoll_line_next(&cursor, &line); count++)
 		if (line.inode == swap->old_info.inode)
 			r = move_one(sw, swap, set->number, &line);
-	set->large = count > SMALL_SET;
+	set->size = count;
+	set->unread_for = 0;
 	return r;
 }
 
@@ -182,7 +205,7 @@ static int move_in_sets(const struct b4ns_switch *sw, const struct swap *swap, b
 	for (size_t i = 0; i < process->epoll_count; i++) {
 		struct epoll_set *set = &process->epolls[i];
 
-		if (set->large && !thorough && surely_absent(sw, swap, set->number))
+		if (!thorough && surely_absent(sw, swap, set))
 			continue;
 
 		int r = move_in_set(sw, swap, set);

@@ -15,8 +15,9 @@
 
 struct epoll_set {
 	int number;
-	int fdinfo; /* or -1. Kept open: a new one makes its text again for each size of buffer. */
-	bool large;
+	int fdinfo;  /* or -1. Kept open: a new one makes its text again for each size of buffer. */
+	size_t size; /* its registrations when it was last read */
+	size_t unread_for; /* switches since then */
 };
 
 struct process {
