@@ -18,6 +18,7 @@ enum service {
 
 #define FIRST_PORT 7100
 #define CHUNK_SIZE (128 * 1024)
+#define MOST_STREAMS 8
 
 /* A benchmark that meets an error has no result, so every failed call ends the program. */
 #define must(call)                                                                                 \

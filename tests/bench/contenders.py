@@ -9,10 +9,12 @@ process, and any started beside it, end with the sample.
 import contextlib
 import json
 import os
+import re
 import select
 import shutil
 import socket
 from dataclasses import dataclass
+from pathlib import Path
 
 import harness
 
@@ -20,16 +22,42 @@ import harness
 PATIENCE = 4
 
 
+def printed_figure(process, seconds=0):
+    """The programs time themselves, so starting a contender is no part of a figure."""
+    output = process.wait(PATIENCE + 2 * seconds, check=True).stdout
+    if not (match := re.search(r"^[0-9][0-9.e+-]*$", output, re.MULTILINE)):
+        raise AssertionError(f"printed no figure:\n{process}")
+    return float(match[0])
+
+
+def set_ipv4_sysctls(machine, **values):
+    with machine.entered():
+        for name, value in values.items():
+            Path("/proc/sys/net/ipv4", name).write_text(str(value))
+
+
+def forget_connections(machine):
+    """What one sample leaves in the kernel must not slow or tune the next one."""
+    set_ipv4_sysctls(machine, tcp_max_tw_buckets=0, tcp_no_metrics_save=1)
+
+
 @dataclass
 class Contender:
     lab: harness.Lab
     program: str | None
+    remote_cpus: list[int]
 
     publishes = True
 
     def files(self):
         """What has to be installed, where that is compared."""
         return []
+
+    def finish(self):
+        """Undoes what `start` changed on the host, other than by starting processes."""
+
+    def spawn_remote(self, argv):
+        return spawn_remote(self.lab, self.remote_cpus, argv)
 
     def spawn_ready(self, argv):
         """Starts a daemon that takes --ready-fd, and waits for its word."""
@@ -40,6 +68,16 @@ class Contender:
                 process = self.lab.host.spawn(argv, pass_fds=[theirs])
             if not (select.select([ready], [], [], PATIENCE)[0] and ready.read(1)):
                 raise AssertionError(f"did not start:\n{process}")
+
+
+def spawn_remote(lab, cpus, argv):
+    """Starts the other end of a load, on CPUs of its own."""
+    ours = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cpus)
+    try:
+        return lab.remote.spawn(argv)
+    finally:
+        os.sched_setaffinity(0, ours)
 
 
 def publish_flags(port):
@@ -125,12 +163,54 @@ class Slirp4netns(Contender):
         return process
 
 
+class RootfulVeth(Contender):
+    """The lab's root makes the network; the command is as unprivileged as any other."""
+
+    GATEWAY, ADDRESS = "198.51.100.1", "198.51.100.2"
+
+    def __init__(self, *fields):
+        super().__init__(*fields)
+        self.inside = harness.Machine(self.lab, "veth", 3)
+        self.lab.host.ip(
+            f"link add veth0 type veth peer name eth0 netns {self.inside.name}",
+            f"addr add {self.GATEWAY}/24 dev veth0",
+            "link set veth0 up",
+        )
+        self.inside.ip(
+            f"addr add {self.ADDRESS}/24 dev eth0",
+            "link set lo up",
+            "link set eth0 up",
+            f"route add default via {self.GATEWAY}",
+        )
+        forget_connections(self.inside)
+
+    def nft(self, commands):
+        self.lab.host.run([self.program, commands], root=True)
+
+    def start(self, argv, port=None):
+        publish = f"iifname eth0 tcp dport {port} dnat to {self.ADDRESS};" if port else ""
+        self.nft(f"""table ip nat {{
+            chain inbound {{ type nat hook prerouting priority dstnat; {publish} }}
+            chain outbound {{
+                type nat hook postrouting priority srcnat; ip saddr {self.ADDRESS} masquerade;
+            }}
+        }}""")
+        set_ipv4_sysctls(self.lab.host, ip_forward=1)
+        return self.inside.spawn(argv)
+
+    def finish(self):
+        # While a NAT rule exists the host tracks every connection, which would slow the others.
+        self.nft("flush ruleset")
+        set_ipv4_sysctls(self.lab.host, ip_forward=0)
+
+
 @dataclass(frozen=True)
 class Entry:
     kind: type[Contender]
     title: str
     needs: str | None = None  # a program on PATH
     judged: bool = False  # held to the targets
+    peer: bool = False  # there for comparison, so some loads give it fewer rounds
 
 
 CONTENDERS = {
@@ -139,9 +219,12 @@ CONTENDERS = {
     "yardstick": Entry(Yardstick, "the launcher given with --yardstick"),
     "b4ns-run": Entry(B4nsRun, "b4ns-run", judged=True),
     "b4ns-crun": Entry(B4nsCrun, "rootless crun with b4ns-supervisor", "crun", judged=True),
-    "slirp4netns": Entry(Slirp4netns, "slirp4netns with an MTU of 65520", "slirp4netns"),
-    "pasta": Entry(Pasta, "pasta", "pasta"),
-    "bypass4netns": Entry(Bypass4netns, "rootless runc with bypass4netns", "bypass4netns"),
+    "slirp4netns": Entry(Slirp4netns, "slirp4netns with an MTU of 65520", "slirp4netns", peer=True),
+    "pasta": Entry(Pasta, "pasta", "pasta", peer=True),
+    "bypass4netns": Entry(
+        Bypass4netns, "rootless runc with bypass4netns", "bypass4netns", peer=True
+    ),
+    "rootful-veth": Entry(RootfulVeth, "rootful veth container, behind NAT", "nft", peer=True),
 }
 
 
@@ -155,8 +238,9 @@ def within_reach(lab, program):
 
 
 @contextlib.contextmanager
-def ending_processes(lab):
+def one_sample(contender):
     """Ends what the block starts, so that no contender runs during another's sample."""
+    lab = contender.lab
     first = len(lab.processes)
     try:
         yield
@@ -165,3 +249,4 @@ def ending_processes(lab):
             with contextlib.suppress(TimeoutError):
                 process.stop(timeout=0.2)
             process.kill()
+        contender.finish()

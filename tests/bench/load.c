@@ -6,6 +6,7 @@
  */
 #include <fcntl.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,10 +18,20 @@
 
 #define CROWD_SIZE 1000
 #define WARM_UP_SHARE 0.25
+#define PACED_BITS_PER_SECOND 1e9
+
+struct load {
+	const char *name;
+	double (*measure)(const struct load *load, double seconds);
+	void (*step)(void);
+	void (*prepare)(void);
+	int streams;
+};
 
 static const char *server;
 static struct sockaddr_in greeter;
 static int echo_fd, epoll_fd;
+static char chunk[CHUNK_SIZE];
 
 static int new_socket(void)
 {
@@ -112,7 +123,7 @@ static void step_connect_watched(void)
 	receive(fd, &byte, 1);
 }
 
-static double time_steps(void (*step)(void), double seconds)
+static double time_steps(const struct load *load, double seconds)
 {
 	/* Reading the clock once a batch keeps its cost out of the shortest step. */
 	const int batch = 8;
@@ -121,40 +132,80 @@ static double time_steps(void (*step)(void), double seconds)
 
 	do {
 		for (int i = 0; i < batch; i++, steps++)
-			step();
+			load->step();
 		elapsed = now() - start;
 	} while (elapsed < seconds);
 	return elapsed * 1e6 / (double)steps;
 }
 
-/* The clock stops when the server has counted every byte, so no buffer on the way adds speed. */
-static double time_stream(void (*step)(void), double seconds)
+/* Returns once the server has counted every byte, so that no buffer on the way adds speed. */
+static void end_stream(int fd, uint64_t sent)
 {
-	static char chunk[CHUNK_SIZE];
-	cleanup_close int fd = dial(SERVICE_SINK);
-	uint64_t sent = 0, received;
-	double start;
+	uint64_t received;
 
-	(void)step;
-	memset(chunk, 'x', sizeof(chunk));
-	start = now();
-	do
-		sent += must(send(fd, chunk, sizeof(chunk), 0));
-	while (now() - start < seconds);
 	must(shutdown(fd, SHUT_WR));
 	receive(fd, &received, sizeof(received));
 	if (received != sent)
 		errx(1, "sent %ju bytes, but %ju arrived", (uintmax_t)sent, (uintmax_t)received);
-	return (double)sent * 8 / 1e9 / (now() - start);
+	close(fd);
 }
 
-static const struct load {
-	const char *name;
-	double (*measure)(void (*step)(void), double seconds);
-	void (*step)(void);
-	void (*prepare)(void);
-} loads[] = {
-	{ "stream", time_stream },
+static double gigabits_since(double start, uint64_t bytes)
+{
+	return (double)bytes * 8 / 1e9 / (now() - start);
+}
+
+/* The streams take turns, a chunk each. */
+static double time_streams(const struct load *load, double seconds)
+{
+	uint64_t sent[MOST_STREAMS] = { 0 }, total = 0;
+	const int count = load->streams;
+	int fds[MOST_STREAMS];
+	double start;
+
+	for (int i = 0; i < count; i++)
+		fds[i] = dial(SERVICE_SINK);
+	start = now();
+	do
+		for (int i = 0; i < count; i++)
+			sent[i] += must(send(fds[i], chunk, sizeof(chunk), 0));
+	while (now() - start < seconds);
+	for (int i = 0; i < count; i++) {
+		end_stream(fds[i], sent[i]);
+		total += sent[i];
+	}
+	return gigabits_since(start, total);
+}
+
+/* Stops early when standard input ends, so that whoever watches the CPU says for how long. */
+static double pace_stream(const struct load *load, double seconds)
+{
+	struct pollfd input = { .fd = STDIN_FILENO, .events = POLLIN };
+	struct timespec pause;
+	int fd = dial(SERVICE_SINK);
+	double start = now();
+	uint64_t sent = 0;
+
+	(void)load;
+	puts("pacing");
+	fflush(stdout);
+	do {
+		double ahead;
+
+		sent += must(send(fd, chunk, sizeof(chunk), 0));
+		ahead = (double)sent * 8 / PACED_BITS_PER_SECOND - (now() - start);
+		pause = (struct timespec){ .tv_nsec = ahead > 0 ? (long)(ahead * 1e9) : 0 };
+	} while (must(ppoll(&input, 1, &pause, NULL)) == 0 && now() - start < seconds);
+	end_stream(fd, sent);
+	return gigabits_since(start, sent);
+}
+
+static const struct load loads[] = {
+	{ "streams-1", time_streams, .streams = 1 },
+	{ "streams-2", time_streams, .streams = 2 },
+	{ "streams-4", time_streams, .streams = 4 },
+	{ "streams-8", time_streams, .streams = MOST_STREAMS },
+	{ "paced", pace_stream },
 	{ "round-trip", time_steps, step_round_trip, open_echo },
 	{ "file", time_steps, step_file },
 	{ "connect", time_steps, step_connect },
@@ -177,6 +228,7 @@ int main(int argc, char **argv)
 	if (argc != 4 && argc != 5)
 		errx(2, "usage: bench-load LOAD SERVER SECONDS [PORT]");
 	server = argv[2];
+	memset(chunk, 'x', sizeof(chunk));
 	greeter = ipv4_address(server, FIRST_PORT + SERVICE_GREET);
 
 	for (const struct load *load = loads; load < loads + ARRAY_SIZE(loads); load++) {
@@ -186,8 +238,9 @@ int main(int argc, char **argv)
 			continue;
 		if (load->prepare)
 			load->prepare();
-		load->measure(load->step, seconds * WARM_UP_SHARE);
-		printf("%g\n", load->measure(load->step, seconds));
+		if (load->measure != pace_stream)
+			load->measure(load, seconds * WARM_UP_SHARE);
+		printf("%g\n", load->measure(load, seconds));
 		if (argc == 5)
 			hold((int)strtol(argv[4], NULL, 10));
 		return 0;

@@ -1,15 +1,21 @@
 # SPDX-License-Identifier: MIT
 """What is measured. A load takes a contender and a duration, and returns one figure."""
 
+import contextlib
+import ctypes
+import os
 import re
 import subprocess
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import harness
 
-from .contenders import PATIENCE, Contender, Launcher, Yardstick
+from . import applications
+from .applications import NGINX, REDIS, Server
+from .contenders import PATIENCE, Contender, Launcher, RootfulVeth, Yardstick, printed_figure
 
 PUBLISHED_PORT = 7200
 
@@ -21,14 +27,6 @@ def load_command(name, contender, seconds):
     return [harness.program("bench/bench-load"), name, contender.lab.remote.ipv4, seconds]
 
 
-def printed_figure(process, seconds=0):
-    """The programs time themselves, so starting a contender is no part of a figure."""
-    output = process.wait(PATIENCE + 2 * seconds, check=True).stdout
-    if not (match := re.search(r"^[0-9][0-9.e+-]*$", output, re.MULTILINE)):
-        raise AssertionError(f"printed no figure:\n{process}")
-    return float(match[0])
-
-
 def timed(name):
     """A load of load.c."""
 
@@ -37,6 +35,30 @@ def timed(name):
         return printed_figure(process, seconds)
 
     return measure
+
+
+def cpu_seconds():
+    """By process, for all of the lab but this one. Unlike /proc/stat, these clocks are exact."""
+    seconds, clock = {}, ctypes.c_int()
+    for pid in {int(path.name) for path in Path("/proc").glob("[0-9]*")} - {os.getpid()}:
+        if harness.sandbox.libc.clock_getcpuclockid(pid, ctypes.byref(clock)) == 0:
+            with contextlib.suppress(OSError):  # it has ended since
+                seconds[pid] = time.clock_gettime(clock.value)
+    return seconds
+
+
+def cpu_use(contender, seconds):
+    """Divides by the rate reached, so that a contender gains nothing by falling behind."""
+    process = contender.start(load_command("paced", contender, PATIENCE + 2 * seconds))
+    process.expect("pacing", PATIENCE)
+    time.sleep(seconds / 4)
+    before, start = cpu_seconds(), time.monotonic()
+    time.sleep(seconds)
+    after, elapsed = cpu_seconds(), time.monotonic() - start
+    if process.returncode is not None:
+        raise AssertionError(f"ended while its CPU use was measured:\n{process}")
+    used = sum(after[pid] - before.get(pid, 0) for pid in after)
+    return 100 * used / elapsed / printed_figure(process)
 
 
 def start_up(contender, _seconds):
@@ -92,10 +114,38 @@ class Load:
     measure: Callable[[Contender, float], float]
     applies_to: Callable[[Contender], object] = lambda contender: True
     most_rounds: int | None = None
+    most_peer_rounds: int | None = None
+    length: int = 1  # of a sample, in multiples of --milliseconds
+    remote_server: Server | None = None
 
 
-LOADS = {
-    "stream": Load("one TCP stream, outbound", "Gbit/s", timed("stream")),
+# The fewest rounds that give a median a confidence interval.
+FEW_ROUNDS = 6
+
+
+def not_yardstick(contender):
+    return not isinstance(contender, Yardstick)
+
+
+def informative(title, unit, measure, length):
+    """A load without a target."""
+    return Load(title, unit, measure, not_yardstick, most_rounds=FEW_ROUNDS, length=length)
+
+
+def both_ends(name, title, server, client, length):
+    """Two loads: one with the server under the contender, and one with the client."""
+    shared = {"applies_to": not_yardstick, "most_peer_rounds": FEW_ROUNDS, "length": length}
+    served, dialled = applications.served(server, client), applications.dialled(server, client)
+    return {
+        f"{name}-server": Load(f"{title}, server inside", "requests/s", served, **shared),
+        f"{name}-client": Load(
+            f"{title}, client inside", "requests/s", dialled, remote_server=server, **shared
+        ),
+    }
+
+
+BASIC = {
+    "stream": Load("one TCP stream, outbound", "Gbit/s", timed("streams-1")),
     "round-trip": Load("one byte there and back", "µs", timed("round-trip")),
     "file": Load("open, fcntl, close of a file", "µs", timed("file")),
     "connect": Load("socket, connect, read, close", "µs", timed("connect")),
@@ -106,15 +156,53 @@ LOADS = {
         "connect-crowded, non-blocking and added to the set first",
         "µs",
         timed("connect-watched"),
-        lambda c: not isinstance(c, Yardstick),  # it does not renew epoll registrations
+        not_yardstick,  # it does not renew epoll registrations
     ),
     "start-up": Load(
         "running true, from start to exit", "ms", start_up, lambda c: isinstance(c, Launcher)
     ),
     "memory": Load(
-        "PSS of all that serves one container", "KiB", memory, lambda c: c.publishes, most_rounds=3
+        "PSS of all that serves one container",
+        "KiB",
+        memory,
+        lambda c: c.publishes and not isinstance(c, RootfulVeth),
+        most_rounds=3,
     ),
     "size": Load(
         "library and supervisor, stripped", "KiB", size, lambda c: c.files(), most_rounds=1
     ),
 }
+
+GROUPS = {
+    "basic": BASIC,
+    "redis": {
+        **both_ends("get", "redis-benchmark GET", REDIS, applications.redis_benchmark("get"), 3),
+        **both_ends("set", "redis-benchmark SET", REDIS, applications.redis_benchmark("set"), 3),
+    },
+    "http": {
+        **both_ends("keep-alive", "wrk and nginx, keep-alive", NGINX, applications.wrk(), 2),
+        **both_ends(
+            "close", "wrk and nginx, no keep-alive", NGINX, applications.wrk(keep_alive=False), 2
+        ),
+    },
+    "sizes": {
+        f"http-{kib}k": informative(
+            f"wrk and nginx, a file of {kib:,} KiB, server inside",
+            "requests/s",
+            applications.served(NGINX, applications.wrk(kib, connections=4)),
+            length=2,
+        )
+        for kib in applications.FILE_KIB
+    },
+    "streams": {
+        f"streams-{count}": informative(
+            f"TCP streams, outbound, {count} at once", "Gbit/s", timed(f"streams-{count}"), length=2
+        )
+        for count in (1, 2, 4, 8)
+    },
+    "cpu": {
+        "cpu": informative("all processes, at a paced 1 Gbit/s", "% of a CPU", cpu_use, length=8)
+    },
+}
+
+LOADS = {name: load for group in GROUPS.values() for name, load in group.items()}

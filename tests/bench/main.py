@@ -2,7 +2,9 @@
 """Compares b4ns with the native network and with its peers, over a veth pair.
 
 Each round runs every load once under every contender, in rotating order. Ratios are taken
-within a round, and the tables give medians. The build is $B4NS_BUILD, or build/.
+within a round, and the tables give medians. The groups sizes, streams and cpu stop after six
+rounds, as do the peers in redis and http. Missing Debian packages are installed first, and b4ns
+is built in $B4NS_BUILD, or build/.
 The exit status is 1 if b4ns stalled or failed; a missed target only shows in the table.
 """
 
@@ -18,10 +20,12 @@ import harness
 
 from . import report, rounds
 from .contenders import CONTENDERS, within_reach
-from .loads import LOADS
+from .loads import GROUPS, LOADS
 
 EXAMPLES = """examples:
   tests/bench/run --json bench.json
+  tests/bench/run --tables bench.json
+  tests/bench/run --loads redis,http
   tests/bench/run --loads connect,connect-crowded --contenders native,b4ns-run --rounds 60"""
 
 
@@ -45,6 +49,17 @@ def count_up_to(limit):
     return parse
 
 
+def saved_report(text):
+    try:
+        document = json.loads(Path(text).read_bytes())
+        report.compact([document])
+    except OSError as error:
+        raise argparse.ArgumentTypeError(f"cannot read {text!r}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a file that --json wrote") from None
+    return document
+
+
 def executable(text):
     if not (path := shutil.which(text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not a program that can be run")
@@ -52,9 +67,10 @@ def executable(text):
 
 
 def make_parser():
+    tables = {f"loads in the group {name}": group for name, group in GROUPS.items()}
     lists = [
-        f"{heading}:\n" + "".join(f"  {name:18}{row.title}\n" for name, row in table.items())
-        for heading, table in (("loads", LOADS), ("contenders", CONTENDERS))
+        f"{heading}:\n" + "".join(f"  {name:19}{row.title}\n" for name, row in table.items())
+        for heading, table in (tables | {"contenders": CONTENDERS}).items()
     ]
     parser = argparse.ArgumentParser(
         prog="tests/bench/run",
@@ -64,7 +80,7 @@ def make_parser():
     )
     add = parser.add_argument
     listed = {"action": "extend", "metavar": "NAME,..."}
-    add("--loads", type=names_from(LOADS), help="default: all", **listed)
+    add("--loads", type=names_from(GROUPS | LOADS), help="loads or groups; default: all", **listed)
     add("--contenders", type=names_from(CONTENDERS), help="default: all that are here", **listed)
     add("--rounds", type=count_up_to(1000), default=32, metavar="N", help="default: %(default)s")
     add(
@@ -72,13 +88,14 @@ def make_parser():
         type=count_up_to(10_000),
         default=30,
         metavar="N",
-        help="the timed part of one sample; default: %(default)s",
+        help="the timed part of a basic sample; the others take 2 to 8 times that; "
+        "default: %(default)s",
     )
     add(
         "--placement",
         choices=rounds.PLACEMENTS,
         default="split",
-        help="split (the default): the server has one CPU, as if on another machine, and a "
+        help="split (the default): the remote end has one CPU, as if on another machine, and a "
         "contender with all its processes has the rest; single: all share one CPU; free: the "
         "scheduler decides",
     )
@@ -92,6 +109,14 @@ def make_parser():
         "thread and IPv4 is all that it must serve. Without one, ratios are to native alone",
     )
     add("--json", type=Path, metavar="FILE", help="also write the samples and summaries there")
+    add(
+        "--tables",
+        type=saved_report,
+        nargs="+",
+        metavar="FILE",
+        help="measure nothing, and print compact Markdown tables from files that --json wrote; "
+        "a load that is in several is taken from the last",
+    )
     return parser
 
 
@@ -124,21 +149,23 @@ def machine():
 def main():
     parser = make_parser()
     options = parser.parse_args()
+    if options.tables:
+        print(report.compact(options.tables))
+        return 0
     if options.json and (options.json.is_dir() or not os.access(options.json.parent, os.W_OK)):
         parser.error(f"--json: cannot write a file at {options.json}")
     harness.enter()
     programs = find_programs(parser, options)
+    loads = [load for name in options.loads or GROUPS for load in GROUPS.get(name, [name])]
 
     setup = machine() | {"rounds": options.rounds, "milliseconds": options.milliseconds}
     with harness.Lab() as lab:
-        setup |= rounds.prepare(lab, options.placement)
+        setup |= rounds.prepare(lab, options.placement, loads)
         contenders = {
-            name: CONTENDERS[name].kind(lab, within_reach(lab, program))
+            name: CONTENDERS[name].kind(lab, within_reach(lab, program), setup["remote_cpus"])
             for name, program in programs.items()
         }
-        results = rounds.run(
-            options.loads or LOADS, contenders, options.rounds, options.milliseconds / 1000
-        )
+        results = rounds.run(loads, contenders, options.rounds, options.milliseconds / 1000)
     if not results:
         parser.error("none of these loads applies to these contenders; add b4ns-crun or a load")
 

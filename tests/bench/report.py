@@ -3,7 +3,8 @@
 
 from collections import Counter
 
-from .loads import LOADS
+from .contenders import CONTENDERS
+from .loads import GROUPS, LOADS
 from .targets import TARGETS, judge, summarize, summarize_ratio
 
 REFERENCES = ["native", "yardstick"]
@@ -54,21 +55,23 @@ def table(heading, rows):
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
+def problems(cell):
+    kinds = Counter(problem["kind"] for problem in cell["problems"])
+    rounds = len(cell["samples"])
+    return ", ".join(f"{kind} in {count} of {rounds} rounds" for kind, count in kinds.items())
+
+
 def load_table(load):
     heading = ["Contender", f"{load['unit']} (quartiles)"]
     heading += [f"Ratio to {other} (95%)" for other in REFERENCES] + ["Problems"]
     rows = []
     for name, cell in load["contenders"].items():
-        problems = Counter(problem["kind"] for problem in cell["problems"])
         rows.append(
             [
                 name,
                 figure(cell["summary"], "quartiles"),
                 *(figure(cell["ratios"].get(other), "interval") for other in REFERENCES),
-                ", ".join(
-                    f"{kind} in {count} of {len(cell['samples'])} rounds"
-                    for kind, count in problems.items()
-                ),
+                problems(cell),
             ]
         )
     return table(heading, rows)
@@ -86,11 +89,46 @@ def target_row(target):
     ]
 
 
+def setup_line(report):
+    return "; ".join(f"{name}: {value}" for name, value in report["setup"].items())
+
+
+def targets_section(targets):
+    heading = ["Load", "Target", "Contender", "Measured (95%)", "Verdict"]
+    return ["## Targets", table(heading, [target_row(row) for row in targets])] if targets else []
+
+
 def markdown(report):
-    parts = ["; ".join(f"{name}: {value}" for name, value in report["setup"].items())]
+    parts = [setup_line(report)]
     for name, load in report["loads"].items():
         parts += [f"## {name}: {load['title']}", load_table(load)]
-    if report["targets"]:
-        heading = ["Load", "Target", "Contender", "Measured (95%)", "Verdict"]
-        parts += ["## Targets", table(heading, [target_row(row) for row in report["targets"]])]
-    return "\n\n".join(parts)
+    return "\n\n".join(parts + targets_section(report["targets"]))
+
+
+def compact_cell(cell):
+    if not cell:
+        return ""
+    median = cell["summary"] and number(cell["summary"]["median"])
+    if ratio := cell["ratios"].get("native"):
+        median += f" ({ratio['median']:.2f})"
+    return "; ".join(filter(None, [median, problems(cell)]))
+
+
+def compact(reports):
+    """A table for each group. A load that is in several reports is taken from the last."""
+    source = {name: report for report in reports for name in report["loads"]}
+    parts = [*dict.fromkeys(map(setup_line, reports))]
+    parts.append("Medians, with the median ratio to native in brackets.")
+    for group, names in GROUPS.items():
+        loads = [source[name]["loads"][name] for name in names if name in source]
+        rows = [
+            [
+                f"{load['title']} ({load['unit']})",
+                *(compact_cell(load["contenders"].get(name)) for name in CONTENDERS),
+            ]
+            for load in loads
+        ]
+        if rows:
+            parts += [f"## {group}", table(["Load", *CONTENDERS], rows)]
+    targets = [row for r in reports for row in r["targets"] if source[row["load"]] is r]
+    return "\n\n".join(parts + targets_section(targets))

@@ -3,14 +3,13 @@
 
 import os
 import sys
-from pathlib import Path
 
 import harness
 
-from .contenders import ending_processes
+from .contenders import CONTENDERS, forget_connections, one_sample, spawn_remote
 from .loads import LOADS
 
-# From the CPUs that the benchmark may use: those of the server, and those of a contender.
+# From the CPUs that the benchmark may use: those of the remote end, and those of a contender.
 PLACEMENTS = {
     "split": lambda cpus: (cpus[-1:], cpus[:-1] or cpus),
     "single": lambda cpus: (cpus[-1:], cpus[-1:]),
@@ -21,18 +20,17 @@ PLACEMENTS = {
 MOST_PROBLEMS = 2
 
 
-def prepare(lab, placement):
-    """Starts the server. Every process started later inherits the contenders' CPUs."""
+def prepare(lab, placement, loads):
+    """Starts the remote servers. Every process started later inherits the contenders' CPUs."""
     for machine in lab.host, lab.remote:
-        # What one sample leaves in the kernel must not slow or tune the next one.
-        with machine.entered():
-            Path("/proc/sys/net/ipv4/tcp_max_tw_buckets").write_text("0")
-            Path("/proc/sys/net/ipv4/tcp_no_metrics_save").write_text("1")
-    server_cpus, contender_cpus = PLACEMENTS[placement](sorted(os.sched_getaffinity(0)))
-    os.sched_setaffinity(0, server_cpus)
-    lab.remote.spawn([harness.program("bench/bench-server"), lab.remote.ipv4]).expect("ready")
+        forget_connections(machine)
+    remote_cpus, contender_cpus = PLACEMENTS[placement](sorted(os.sched_getaffinity(0)))
+    argv = [harness.program("bench/bench-server"), lab.remote.ipv4]
+    spawn_remote(lab, remote_cpus, argv).expect("ready")
+    for server in {LOADS[name].remote_server for name in loads} - {None}:
+        spawn_remote(lab, remote_cpus, server.command(lab)).expect(server.ready)
     os.sched_setaffinity(0, contender_cpus)
-    return {"server_cpus": server_cpus, "contender_cpus": contender_cpus}
+    return {"remote_cpus": remote_cpus, "contender_cpus": contender_cpus}
 
 
 def rotated(names, number):
@@ -45,13 +43,18 @@ def rotated(names, number):
 def take_sample(load, contender, seconds, cell):
     figure = None
     try:
-        with ending_processes(contender.lab):
-            figure = load.measure(contender, seconds)
+        with one_sample(contender):
+            figure = load.measure(contender, seconds * load.length)
     except (AssertionError, OSError) as error:
         kind = "stalled" if isinstance(error, TimeoutError) else "failed"
         cell["problems"].append({"round": len(cell["samples"]), "kind": kind, "detail": str(error)})
         print(error, file=sys.stderr)
     cell["samples"].append(figure)
+
+
+def rounds_for(load, contender, rounds):
+    limits = [rounds, load.most_rounds, CONTENDERS[contender].peer and load.most_peer_rounds]
+    return min(filter(None, limits))
 
 
 def run(loads, contenders, rounds, seconds):
@@ -64,9 +67,8 @@ def run(loads, contenders, rounds, seconds):
         if sys.stderr.isatty():
             print(f"round {number + 1} of {rounds}", end="\r", file=sys.stderr)
         for load, cells in results.items():
-            if number >= (LOADS[load].most_rounds or rounds):
-                continue
-            for name in rotated(list(cells), number):
+            due = [name for name in cells if number < rounds_for(LOADS[load], name, rounds)]
+            for name in due and rotated(due, number):
                 if cells[name]["samples"][-MOST_PROBLEMS:] != [None] * MOST_PROBLEMS:
                     take_sample(LOADS[load], contenders[name], seconds, cells[name])
     return results

@@ -27,7 +27,7 @@ static void echo(int fd)
 
 static void sink(int fd)
 {
-	static char chunk[CHUNK_SIZE];
+	static char chunk[CHUNK_SIZE]; /* never read, so the threads can share it */
 	uint64_t total = 0;
 
 	for (ssize_t size; (size = recv(fd, chunk, sizeof(chunk), 0)) > 0;)
@@ -37,14 +37,14 @@ static void sink(int fd)
 
 static struct listener {
 	void (*serve)(int fd);
+	int threads;
 	int fd;
 } listeners[SERVICE_COUNT] = {
-	[SERVICE_GREET] = { greet },
-	[SERVICE_ECHO] = { echo },
-	[SERVICE_SINK] = { sink },
+	[SERVICE_GREET] = { greet, 1 },
+	[SERVICE_ECHO] = { echo, 1 },
+	[SERVICE_SINK] = { sink, MOST_STREAMS },
 };
 
-/* One client at a time: the benchmark never runs two. */
 static void *accept_clients(void *data)
 {
 	const struct listener *listener = data;
@@ -67,9 +67,11 @@ int main(int argc, char **argv)
 		pthread_t thread;
 
 		listeners[i].fd = listen_on(ipv4_address(argv[1], FIRST_PORT + i));
-		errno = pthread_create(&thread, NULL, accept_clients, &listeners[i]);
-		if (errno)
-			err(1, "cannot start a thread");
+		for (int started = 0; started < listeners[i].threads; started++) {
+			errno = pthread_create(&thread, NULL, accept_clients, &listeners[i]);
+			if (errno)
+				err(1, "cannot start a thread");
+		}
 	}
 	puts("ready");
 	fflush(stdout);

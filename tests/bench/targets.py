@@ -28,6 +28,13 @@ TARGETS = [
     Target("connect-crowded", 1.2, of_load="connect"),
     Target("memory", 1536),
     Target("size", 200),
+    *(
+        Target(f"{load}-{end}", 0.97, at_least=True, of_contender="native")
+        for load in ("get", "set", "keep-alive")
+        for end in ("server", "client")
+    ),
+    Target("close-server", 0.95, at_least=True, of_contender="native"),
+    Target("close-client", 0.8, at_least=True, of_contender="native"),
 ]
 
 

@@ -3,33 +3,142 @@
 
 import json
 import subprocess
+import sys
 
 import harness
 import pytest
 
-from bench.loads import LOADS
+from bench import applications, report
+from bench.contenders import CONTENDERS, RootfulVeth, one_sample
+from bench.loads import GROUPS, LOADS
+from bench.rounds import rounds_for
 from bench.targets import TARGETS, Target, judge
 
 
-def test_tiny_run_reports_every_load_and_target(tmp_path):
-    output = tmp_path / "bench.json"
-    command = [harness.SOURCE / "tests/bench/run", "--rounds=2", "--milliseconds=1"]
-    command += ["--contenders=native,b4ns-run,b4ns-crun", f"--json={output}"]
-    tables = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=120, check=True)
-    report = json.loads(output.read_text())
+def bench(*arguments, check=True):
+    """What tests/bench/run starts once it has installed and built."""
+    command = [sys.executable, "-m", "bench", *arguments]
+    options = {"capture_output": True, "text": True, "timeout": 120}
+    result = subprocess.run(command, cwd=harness.SOURCE / "tests", check=False, **options)
+    assert not (check and result.returncode), result.stderr
+    return result
 
-    assert list(report["loads"]) == list(LOADS)
-    for name, load in report["loads"].items():
-        assert f"## {name}: " in tables.stdout
-        for cell in load["contenders"].values():
+
+@pytest.mark.parametrize(
+    "group", [pytest.param(g, marks=[] if g == "basic" else pytest.mark.full) for g in GROUPS]
+)
+def test_tiny_run_reports_every_load_and_target(tmp_path, group):
+    output = tmp_path / "bench.json"
+    contenders = "--contenders=native,b4ns-run,b4ns-crun,rootful-veth"
+    run = bench(
+        f"--loads={group}", contenders, "--rounds=2", "--milliseconds=1", f"--json={output}"
+    )
+    saved, compact = json.loads(output.read_text()), bench("--tables", output).stdout
+
+    assert list(saved["loads"]) == list(GROUPS[group])
+    for name, load in saved["loads"].items():
+        assert f"## {name}: " in run.stdout
+        (row,) = (line for line in compact.splitlines() if f"| {load['title']} (" in line)
+        for contender, cell in load["contenders"].items():
+            assert cell["problems"] == []
             assert len(cell["samples"]) == min(2, LOADS[name].most_rounds or 2)
             assert cell["summary"]["median"] > 0
-    assert report["loads"]["connect"]["contenders"]["b4ns-run"]["ratios"]["native"]["count"] == 2
+            assert f"| {report.number(cell['summary']['median'])} " in row
+            if contender != "native" and "native" in load["contenders"]:
+                assert cell["ratios"]["native"]["count"] == 2
 
-    verdicts = {row["load"]: row["verdict"] for row in report["targets"]}
-    assert list(verdicts) == [target.load for target in TARGETS]
-    assert verdicts.pop("connect") == "not measured"  # there was no yardstick
+    verdicts = {row["load"]: row["verdict"] for row in saved["targets"]}
+    assert list(verdicts) == [target.load for target in TARGETS if target.load in GROUPS[group]]
+    if group == "basic":
+        assert verdicts.pop("connect") == "not measured"  # there was no yardstick
     assert set(verdicts.values()) <= {"holds", "missed"}
+
+
+def test_targets_get_every_round_of_b4ns_and_native():
+    for name in "native", *(name for name, entry in CONTENDERS.items() if entry.judged):
+        assert {rounds_for(LOADS[t.load], name, 99) for t in TARGETS if t.of_contender} == {99}
+    assert rounds_for(LOADS["close-client"], "pasta", 99) == 6
+
+
+def saved_stream(**samples):
+    cells = {
+        name: {"samples": series, "problems": [{"kind": "stalled"}] * series.count(None)}
+        for name, series in samples.items()
+    }
+    return report.document({}, {"stream": cells}, [])
+
+
+def test_compact_table_takes_the_last_report_and_shows_problems():
+    last = saved_stream(native=[10, 10], slirp4netns=[None, None], pasta=[5, None])
+    row = report.compact([saved_stream(native=[77]), last]).splitlines()[-1]
+    assert [cell.strip() for cell in row.split("|")[2:-1]] == [
+        "10.00",
+        "stalled in 2 of 2 rounds",
+        "5.00 (0.50); stalled in 1 of 2 rounds",
+    ]
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"loads": {}}'])
+def test_tables_refuses_other_files(tmp_path, text):
+    (tmp_path / "other.json").write_text(text)
+    result = bench("--tables", tmp_path / "other.json", check=False)
+    assert result.returncode == 2
+    assert "other.json' is not a file that --json wrote" in result.stderr
+
+
+def check_client(lab, client, port, complaint):
+    arguments = lab, lab.host.spawn, (lab.remote.ipv4, port), 0.001
+    if complaint:
+        with pytest.raises(AssertionError, match=complaint):
+            client(*arguments)
+    else:
+        assert client(*arguments) > 0
+
+
+# What nginx does on every second connection, and the client's complaint.
+HTTP_FAULTS = {
+    "none": ("", None),
+    "not-found": ("return 404;", "status errors"),
+    "closed-unanswered": ("return 444;", "read errors"),
+    "not-the-file": ("return 204;", "short answers"),
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("fault", HTTP_FAULTS)
+def test_failing_web_server_gets_no_figure(lab, fault):
+    action, complaint = HTTP_FAULTS[fault]
+    argv = applications.NGINX.command(lab)
+    faulty = f"root .; if ($connection ~ [02468]$) {{ {action} }}"
+    argv[-1].write_text(argv[-1].read_text().replace("root .;", faulty))
+    lab.remote.serve(argv, applications.HTTP_PORT)
+    check_client(lab, applications.wrk(keep_alive=False), applications.HTTP_PORT, complaint)
+
+
+# A server without memory refuses every SET, so GET finds nothing.
+@pytest.mark.parametrize(
+    ("test", "memory", "complaint"),
+    [("set", 0, None), ("set", 1, "OOM"), ("get", 0, None), ("get", 1, "keyspace_misses:1000")],
+)
+def test_failing_redis_gets_no_figure(lab, test, memory, complaint):
+    argv = [*applications.REDIS.command(lab), "--maxmemory", memory]
+    lab.remote.serve(argv, applications.REDIS_PORT)
+    check_client(lab, applications.redis_benchmark(test), applications.REDIS_PORT, complaint)
+
+
+@pytest.mark.full
+def test_rootful_veth_is_unprivileged_behind_nat_that_ends_with_the_sample(lab):
+    veth = RootfulVeth(lab, "nft", [])
+    listener = lab.remote.socket()
+    listener.bind(("", 7000))
+    listener.listen()
+    with one_sample(veth):
+        script = f"id -u >/dev/tcp/{lab.remote.ipv4}/7000"
+        veth.start(["bash", "-c", script]).wait(check=True)
+        connection, (source, _) = listener.accept()
+        with connection:
+            assert (source, int(connection.recv(16))) == (lab.host.ipv4, harness.UID)
+    assert lab.host.run(["nft", "list ruleset"], root=True).stdout == ""
 
 
 # Samples against a native figure of 10, with a limit of 1.2 times that.
