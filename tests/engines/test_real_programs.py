@@ -3,6 +3,8 @@
 
 import json
 import random
+import re
+import signal
 import subprocess
 
 import harness
@@ -105,6 +107,47 @@ def test_nginx_proxies_to_an_upstream(lab, engine, version):
     upstream = f"proxy_pass http://{endpoint(lab.remote.address(version), 8000)}"
     way = lab.way(engine, ["-p", "8080:80"], caps=ROOT_CAPS)
     published_nginx(lab, way, nginx(lab, 80, upstream, user="lab"), version)
+
+
+REQUESTS = 1000
+
+
+def start_load(lab, port):
+    """Ask for /1 to /REQUESTS, 50 at a time, each on a new connection."""
+    curl = ["curl", "-sSf", "--parallel", "--parallel-immediate", "-H", "Connection: close"]
+    return lab.remote.spawn([*curl, f"http://{lab.host.ipv4}:{port}/[1-{REQUESTS}]"])
+
+
+def generations(load):
+    """Check that each request got its own "/GENERATION/NUMBER," and return the generations."""
+    answers = re.findall(r"/(\w+)/(\d+),", load.wait(60, check=True).stdout)
+    assert sorted(int(number) for _, number in answers) == list(range(1, REQUESTS + 1))
+    return {generation for generation, _ in answers}
+
+
+@pytest.mark.full
+@every_engine
+def test_nginx_proxies_under_load_and_across_a_reload(lab, engine):
+    lab.remote.serve(nginx(lab, 8000, "return 200 $uri,"), 8000)
+    way = lab.way(engine, ["-p", "8080-8081:80-81"], caps=ROOT_CAPS)
+    server = way.serve(nginx(lab, 80, f"proxy_pass http://{lab.remote.ipv4}:8000/old/"), 8080)
+    held = lab.remote.socket()
+    held.connect((lab.host.ipv4, 8080))
+    held.sendall(b"GET /held HTTP/1.0\r\n")
+    assert generations(start_load(lab, 8080)) == {"old"}
+
+    config = lab.dir / "nginx-80.conf"
+    text = config.read_text().replace("/old/", "/new/")
+    config.write_text(text.replace("listen 80;", "listen 80; listen 81;"))
+    load = start_load(lab, 8080)
+    server.signal(signal.SIGHUP)
+    assert generations(load) <= {"old", "new"}
+    lab.host.listening(server, 8081)
+    assert generations(start_load(lab, 8081)) == {"new"}
+
+    held.sendall(b"\r\n")  # its worker has stayed for it
+    assert held.makefile().read().endswith("/old/held,")
+    assert "[alert]" not in server.stop().stderr
 
 
 def check_redis(client, server_address, client_address):

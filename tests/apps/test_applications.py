@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: MIT
+"""Real applications, with the server or the client confined and the other on the remote machine.
+
+The confined side has no link, so whatever arrives went through a socket of the host.
+iperf3, nginx and redis, which run under every engine, are in engines/test_real_programs.py.
+"""
+
+import applications as apps
+import harness
+import pytest
+
+QUICK = [apps.Asyncio, apps.Git, apps.Memcached]
+FULL = [
+    apps.Etcd,
+    apps.Go,
+    apps.Java,
+    apps.MariaDB,
+    apps.Node,
+    apps.OpenSSH,
+    apps.PostgreSQL,
+    apps.RabbitMQ,
+]
+
+HOST_PORT = 20000
+OWN_ADDRESS = "192.0.0.8"  # what b4ns-run gives its loopback interface
+
+pytestmark = pytest.mark.parametrize("engine", ["b4ns-run", "crun"])
+
+
+@pytest.fixture(
+    params=[*QUICK, *(pytest.param(kind, marks=pytest.mark.full) for kind in FULL)],
+    ids=lambda kind: kind.__name__.lower(),
+)
+def app(request, lab):
+    return request.param(lab)
+
+
+def test_confined_side_has_no_link(lab, engine):
+    links = lab.way(engine).run(["ip", "-brief", "link", "show", "up"]).stdout
+    assert [line.split()[0] for line in links.splitlines()] == ["lo"]
+
+
+def test_server_on_a_published_port(lab, engine, app):
+    flags = ["-p", f"{HOST_PORT}:{app.port}"]
+    app.start(lab.way(engine, flags, uid=harness.UID, caps=app.caps), OWN_ADDRESS)
+    assert lab.host.listeners() == {HOST_PORT}
+    assert app.use(lab.remote, lab.host.ipv4, HOST_PORT) == {lab.remote.ipv4}
+
+
+def test_client_of_a_remote_server(lab, engine, app):
+    app.start(lab.remote, lab.remote.ipv4)
+    assert app.use(lab.way(engine, uid=harness.UID), lab.remote.ipv4, app.port) == {lab.host.ipv4}
