@@ -3,7 +3,7 @@ if not scdoc.found()
   subdir_done()
 endif
 
-foreach page : ['b4ns-memopen.1', 'b4ns-run.1', 'b4ns-supervisor.1', 'b4ns.7']
+foreach page : ['b4ns-memopen.1', 'b4ns-run.1', 'b4ns-supervisor.1', 'b4nsctl.1', 'b4ns.7']
   custom_target(page,
     input: page + '.scd',
     output: page,

@@ -10,3 +10,5 @@ b4ns_run = executable('b4ns-run',
   install: true,
   install_rpath: program_rpath,
 )
+
+subdir('ctl')

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+/* What b4ns would do with a traced socket, worked out call by call. */
+#pragma once
+
+#include "b4ns.h"
+#include "endpoint.h"
+#include "json.h"
+#include "record.h"
+
+/* What the sockets of one trace share. */
+struct scene {
+	const struct b4ns_policy *policy;
+	void *services; /* a tsearch tree of the names that traced sockets answer to */
+};
+
+struct fate {
+	enum {
+		KIND_OTHER,
+		KIND_TCP,
+		KIND_DATAGRAM
+	} kind;
+	bool mptcp, v6only, switched;
+	const char *reason;
+	char publish[16];   /* the value of -p that would switch it */
+	cJSON *differences; /* an object: a sentence under each one's name */
+
+	struct endpoint local, peer;
+	bool needs_service; /* it reached peer or abstract, which only a traced socket can serve */
+	char *abstract;
+	int obstacle_level, obstacle_option; /* an option that cannot be carried, if has_obstacle */
+	bool has_obstacle;
+
+	/* The processes, and the number of messages, that hold the socket from before the switch.
+	 */
+	pid_t *holders;
+	size_t holder_count, in_flight;
+};
+
+/* listener is the socket that accepted this one, or NULL. */
+void fate_start(struct fate *fate, const struct record *first, const struct fate *listener);
+void fate_follow(struct fate *fate, struct scene *scene, const struct record *record);
+/* Once the whole trace is read: a client's line can come before its server's. */
+void fate_finish(struct fate *fate, const struct scene *scene);
+void fate_clear(struct fate *fate);
+
+struct label option_label(int level, int option);

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: MIT */
+#include <cJSON.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cleanup.h"
+#include "ctl.h"
+#include "flags.h"
+#include "log.h"
+
+static const struct {
+	const char *name;
+	int (*run)(char **argv, struct b4ns_policy *policy);
+	const char *help;
+} subcommands[] = {
+	{ "trace", trace_main, "record the socket calls of a command" },
+	{ "analyze", analyze_main, "tell from a trace what b4ns would do with each socket" },
+};
+
+static const struct program program = { .name = "b4nsctl" };
+
+void *must(void *allocated)
+{
+	if (!allocated) {
+		log_error("out of memory");
+		exit(EXIT_FAILURE);
+	}
+	return allocated;
+}
+
+static void *allocate(size_t size)
+{
+	return must(malloc(size));
+}
+
+static int print_help(void)
+{
+	printf("Usage: b4nsctl SUBCOMMAND [FLAGS] ...\n\nSubcommands:\n");
+	for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++)
+		printf("  %-10s%s\n", subcommands[i].name, subcommands[i].help);
+	printf("\nSee b4nsctl SUBCOMMAND --help, and b4nsctl(1).\n");
+	return EXIT_SUCCESS;
+}
+
+static int run(char **argv, struct b4ns_policy *policy)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++)
+		if (!strcmp(argv[1], subcommands[i].name))
+			return subcommands[i].run(argv + 1, policy);
+	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"))
+		return print_help();
+	if (!strcmp(argv[1], "--version"))
+		flags_parse(&program, argv, policy);
+	flags_usage_error(&program, "'%s' is not a subcommand", argv[1]);
+}
+
+int main(int argc, char **argv)
+{
+	struct b4ns_policy *policy = NULL;
+
+	log_set_program(program.name);
+	cJSON_InitHooks(&(cJSON_Hooks){ allocate, free });
+	if (argc < 2)
+		flags_usage_error(&program, "no subcommand");
+	b4ns_policy_new(&policy);
+
+	int status = run(argv, must(policy));
+
+	b4ns_policy_free(policy);
+	return status;
+}
