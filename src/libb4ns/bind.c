@@ -20,11 +20,19 @@ static int listen_task(const int *fds, void *backlog, size_t length)
 static int bind_in_place(const struct call *call)
 {
 	uint16_t port = ntohs(call->address.in.sin_port); /* at the same offset in both families */
+	bool own = call->place == PLACE_OWN;
+	struct socket_state *state = NULL;
+	int r = own && call->tcp ? call_track(call, call->sock, &state) : 0;
 
-	if (port &&
-	    !(call->place == PLACE_OWN && netns_port_is_unprivileged(&call->context->netns, port)))
-		return call_address_as_caller(call, bind_task);
-	return or_errno(bind(call->sock, &call->address.any, call->address.length));
+	if (r < 0)
+		return r;
+	if (port && !(own && netns_port_is_unprivileged(&call->context->netns, port)))
+		r = call_address_as_caller(call, bind_task);
+	else
+		r = or_errno(bind(call->sock, &call->address.any, call->address.length));
+	if (r == 0 && state)
+		state->bound = true;
+	return r;
 }
 
 static bool requested_address(const struct call *call, struct address *local)
@@ -81,7 +89,7 @@ static int bind_published_port(struct call *call, const struct address *local)
 
 	int r = bindings_check(&context->bindings, &binding);
 	if (r < 0)
-		return r;
+		return call->local.port && call_is_bound(call) ? -EINVAL : r;
 	if (verdict.kind == VERDICT_HOST)
 		return publish(call, &binding, &verdict.to);
 	r = bind_in_place(call);

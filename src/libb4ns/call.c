@@ -2,8 +2,6 @@
 /* The way of a call: find its handler, copy its arguments, take its socket, reply. */
 #include "call.h"
 
-#include <stdio.h>
-#include <string.h>
 #include <sys/epoll.h>
 
 #include "cleanup.h"
@@ -84,6 +82,13 @@ int call_load(struct call *call)
 	return taken;
 }
 
+bool call_is_bound(const struct call *call)
+{
+	const struct socket_state *state = b4ns_fdtable_find(call->context->sockets, call->sock);
+
+	return state && state->bound;
+}
+
 int call_track(const struct call *call, int sock, struct socket_state **state)
 {
 	void *found = NULL;
@@ -91,59 +96,6 @@ int call_track(const struct call *call, int sock, struct socket_state **state)
 
 	*state = found;
 	return r;
-}
-
-int call_as_caller(const struct call *call, struct deputy_job job)
-{
-	if (!job.fds) {
-		job.fds = &call->sock;
-		job.fd_count = 1;
-	}
-	return deputies_run(&call->context->deputies, call->notify, call->request.id,
-			    (pid_t)call->request.pid, &job);
-}
-
-/* /proc/self would be the deputy. Programs use it to get round the length limit of a path. */
-static void name_self(const struct call *call, struct raw_address *address)
-{
-	static const char self[] = "/proc/self/";
-	char status[8192], path[sizeof(address->un.sun_path)];
-
-	if (strncmp(address->un.sun_path, self, strlen(self)) != 0)
-		return;
-
-	cleanup_close int file = proc_open((pid_t)call->request.pid, O_RDONLY, "status");
-	const char *ids = proc_read(file, status, sizeof(status)) < 0
-				  ? NULL
-				  : proc_field(status, "\nNStgid:");
-	const char *innermost = ids ? memrchr(ids, '\t', strcspn(ids, "\n")) : NULL;
-	if (!innermost)
-		return;
-
-	int length =
-		snprintf(path, sizeof(path), "/proc/%ld/%.*s", strtol(innermost, NULL, 10),
-			 (int)(sizeof(path) - strlen(self)), address->un.sun_path + strlen(self));
-	if (length < (int)sizeof(path)) {
-		memcpy(address->un.sun_path, path, length + 1);
-		address->length = sizeof(address->un);
-	}
-}
-
-bool call_names_relative_path(const struct call *call, const struct raw_address *address)
-{
-	return call->domain == AF_UNIX && address->un.sun_path[0] && address->un.sun_path[0] != '/';
-}
-
-int call_address_as_caller(const struct call *call, deputy_task *task)
-{
-	struct raw_address address = call->address;
-	if (call->domain == AF_UNIX && address.length <= sizeof(address.un))
-		name_self(call, &address);
-	return call_as_caller(
-		call, (struct deputy_job){ .task = task,
-					   .data = &address.storage,
-					   .length = address.length,
-					   .uses_cwd = call_names_relative_path(call, &address) });
 }
 
 static int handle_epoll_create(struct call *call)

@@ -166,14 +166,17 @@ static int dial_new_host(const struct call *call, bool blocks)
 
 static int from_inside(struct call *call, const struct plan *plan)
 {
-	const struct address local = call->local;
+	const struct address local = call_is_bound(call) ? call->local : (struct address){ 0 };
+	bool to_v4 = ip_is_v4(&plan->asked.ip);
 	int r;
 
 	/* A socket without a port has never connected or listened. */
-	if (local.port && !is_idle(call, &r))
+	if (call->local.port && !is_idle(call, &r))
 		return r;
-	/* As the kernel refuses a loopback source on any way out. */
-	if (ip_is_loopback(&local.ip) && !plan->verdict.publish)
+	/* The host socket will not have this source, so refuse what the kernel would for it. */
+	if (ip_is_v4(&local.ip) && !to_v4)
+		return -EAFNOSUPPORT;
+	if (ip_is_loopback(&local.ip) && ip_is_v4(&local.ip) == to_v4 && !plan->verdict.publish)
 		return -EINVAL;
 
 	cleanup_close int host = call_new_host_socket(call);

@@ -14,8 +14,11 @@
 
 /* What the kernel cannot tell us of a socket. An ordinary connection has none. */
 struct socket_state {
-	struct b4ns_sockopts *options; /* of a socket that is still inside */
-	struct address local, peer;    /* of a host socket, as the program named them */
+	/* Inside. Its name cannot tell whether it is bound: a failed connect leaves one behind. */
+	struct b4ns_sockopts *options;
+	bool bound;
+	/* On the host: as the program named them. */
+	struct address local, peer;
 	bool has_local, has_peer;
 };
 

@@ -1,6 +1,7 @@
 libb4ns_sources = base_sources + files(
   'address.c',
   'addresses.c',
+  'as_caller.c',
   'bind.c',
   'bindings.c',
   'call.c',

@@ -71,15 +71,17 @@ int call_new_host_socket(const struct call *call)
 	return r < 0 ? r : take_fd(&sock);
 }
 
-/* What the program bound the host socket to, if it did. */
-static const struct address *bound_to(const struct call *call)
+/* Binds as the program had bound the host socket. It was allowed that once, so no deputy. */
+static int bind_again(const struct call *call, int sock, struct socket_state *state)
 {
 	const struct binding *binding = bindings_find(&call->context->bindings, call->sock);
-	const struct socket_state *state = b4ns_fdtable_find(call->context->sockets, call->sock);
+	const struct socket_state *old = b4ns_fdtable_find(call->context->sockets, call->sock);
 
+	state->bound = binding || (old && old->has_local);
 	if (binding)
-		return &binding->local;
-	return state && state->has_local ? &state->local : NULL;
+		sock_set(sock, SOL_SOCKET, SO_REUSEADDR, binding->reuse_address);
+	return state->bound ? sock_bind(sock, binding ? &binding->local : &old->local, call->domain)
+			    : 0;
 }
 
 int call_bring_inside(struct call *call)
@@ -94,10 +96,7 @@ int call_bring_inside(struct call *call)
 		return r;
 	sockopts_record_all(state->options, call->sock);
 	r = sockopts_replay(state->options, call->domain, call->sock, sock, NULL);
-
-	/* The program was allowed this address once, so the bind needs no deputy. */
-	const struct address *local = bound_to(call);
-	if (r == 0 && local)
-		r = sock_bind(sock, local, call->domain);
+	if (r == 0)
+		r = bind_again(call, sock, state);
 	return r < 0 ? r : call_replace(call, take_fd(&sock), PLACE_OWN, NULL);
 }

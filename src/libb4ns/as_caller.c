@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: MIT */
+/* Giving a call to a deputy, with paths that mean to it what they mean to the caller. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cleanup.h"
+#include "context.h"
+#include "procfs.h"
+
+int call_as_caller(const struct call *call, struct deputy_job job)
+{
+	if (!job.fds) {
+		job.fds = &call->sock;
+		job.fd_count = 1;
+	}
+	return deputies_run(&call->context->deputies, call->notify, call->request.id,
+			    (pid_t)call->request.pid, &job);
+}
+
+/* These would be the deputy's. Programs use them to get round the length limit of a path. */
+static const struct self_path {
+	const char *prefix, *id_key, *rest;
+} self_paths[] = {
+	{ "/proc/self/", "\nNStgid:", "" },
+	{ "/proc/thread-self/", "\nNSpid:", "" },
+	{ "/dev/fd/", "\nNStgid:", "fd/" },
+};
+
+static void name_self(const struct call *call, const struct self_path *self,
+		      struct raw_address *address)
+{
+	char status[IDENTITY_STATUS_MAX], path[sizeof(address->un.sun_path)];
+	size_t skip = strlen(self->prefix);
+
+	if (strncmp(address->un.sun_path, self->prefix, skip) != 0)
+		return;
+
+	cleanup_close int file = proc_open((pid_t)call->request.pid, O_RDONLY, "status");
+	const char *ids = proc_read(file, status, sizeof(status)) < 0
+				  ? NULL
+				  : proc_field(status, self->id_key);
+	const char *innermost = ids ? memrchr(ids, '\t', strcspn(ids, "\n")) : NULL;
+	if (!innermost)
+		return;
+
+	int length = snprintf(path, sizeof(path), "/proc/%ld/%s%.*s", strtol(innermost, NULL, 10),
+			      self->rest, (int)(sizeof(path) - skip), address->un.sun_path + skip);
+	if (length < (int)sizeof(path)) {
+		memcpy(address->un.sun_path, path, length + 1);
+		address->length = sizeof(address->un);
+	}
+}
+
+bool call_names_relative_path(const struct call *call, const struct raw_address *address)
+{
+	return call->domain == AF_UNIX && address->un.sun_path[0] && address->un.sun_path[0] != '/';
+}
+
+int call_address_as_caller(const struct call *call, deputy_task *task)
+{
+	struct raw_address address = call->address;
+	if (call->domain == AF_UNIX && address.length <= sizeof(address.un))
+		for (size_t i = 0; i < ARRAY_SIZE(self_paths); i++)
+			name_self(call, &self_paths[i], &address);
+	return call_as_caller(
+		call, (struct deputy_job){ .task = task,
+					   .data = &address.storage,
+					   .length = address.length,
+					   .uses_cwd = call_names_relative_path(call, &address) });
+}
