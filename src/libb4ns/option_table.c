@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * An option that is missing here is treated as OPTION_STAYS. That is right for
- * those of newer kernels, and for those of raw and multicast sockets, which a
- * TCP socket refuses or never reports.
+ * An option that is missing here is treated as OPTION_STAYS, which is right for
+ * those of newer kernels. tests/sockets/test_options.py holds these tables against
+ * the kernel's headers, the running kernel and docs/options.md.
  */
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -23,11 +23,35 @@
 #ifndef SO_RCVMARK
 #define SO_RCVMARK 75
 #endif
+#ifndef SO_PASSPIDFD
+#define SO_PASSPIDFD 76
+#endif
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77
+#endif
+#ifndef SO_DEVMEM_DONTNEED
+#define SO_DEVMEM_DONTNEED 80
+#endif
+#ifndef SO_RCVPRIORITY
+#define SO_RCVPRIORITY 82
+#endif
+#ifndef SO_PASSRIGHTS
+#define SO_PASSRIGHTS 83
+#endif
 #ifndef IP_LOCAL_PORT_RANGE
 #define IP_LOCAL_PORT_RANGE 51
 #endif
+#ifndef IP_PROTOCOL
+#define IP_PROTOCOL 52
+#endif
 #ifndef TCP_AO_ADD_KEY
 #define TCP_AO_ADD_KEY 38
+#endif
+#ifndef TCP_AO_INFO
+#define TCP_AO_INFO 40
+#endif
+#ifndef TCP_IS_MPTCP
+#define TCP_IS_MPTCP 43
 #endif
 #ifndef TCP_RTO_MAX_MS
 #define TCP_RTO_MAX_MS 44
@@ -56,10 +80,15 @@
 		IPPROTO_TCP, name, #name, OPTION_##kind, __VA_ARGS__                               \
 	}
 
-static const char names_interface[] = "it names one of the container's interfaces";
-static const char routes[] = "it can send packets by way of another address";
-static const char privileged[] = "it needs a capability over the host's network";
-static const char program[] = "a BPF program cannot be moved to another socket";
+static const char *const reasons[] = {
+	[WHY_INTERFACE] = "it names one of the container's interfaces",
+	[WHY_ROUTES] = "it can send packets by way of another address",
+	[WHY_PRIVILEGED] = "it needs a capability over the host's network",
+	[WHY_PROGRAM] = "a BPF program cannot be moved to another socket",
+	[WHY_PROTOCOL] = "it changes the protocol",
+	[WHY_KEYS] = "the kernel does not give its keys back",
+	[WHY_UNKNOWN] = "b4ns does not know it",
+};
 
 const struct option option_table[] = {
 	SOCK(SO_KEEPALIVE, QUICK, .usual = 0),
@@ -92,11 +121,15 @@ const struct option option_table[] = {
 	IP4(IP_MULTICAST_LOOP, COPY),
 	IP4(IP_MULTICAST_ALL, COPY),
 	IP4(IP_LOCAL_PORT_RANGE, COPY),
-	IP4(IP_OPTIONS, STAYS, .why = routes, .redirects = true),
-	IP4(IP_UNICAST_IF, STAYS, .why = names_interface, .redirects = true),
-	IP4(IP_TRANSPARENT, STAYS, .why = privileged),
-	IP4(IP_IPSEC_POLICY, OPAQUE, .why = privileged),
-	IP4(IP_XFRM_POLICY, OPAQUE, .why = privileged),
+	IP4(IP_OPTIONS, STAYS, .why = WHY_ROUTES, .redirects = true),
+	IP4(IP_UNICAST_IF, STAYS, .why = WHY_INTERFACE, .redirects = true),
+	/* Unlike IP_ADD_MEMBERSHIP, these join a group on a TCP socket too. */
+	IP4(IP_ADD_SOURCE_MEMBERSHIP, OPAQUE, .why = WHY_INTERFACE),
+	IP4(MCAST_JOIN_GROUP, OPAQUE, .why = WHY_INTERFACE),
+	IP4(MCAST_JOIN_SOURCE_GROUP, OPAQUE, .why = WHY_INTERFACE),
+	IP4(IP_TRANSPARENT, STAYS, .why = WHY_PRIVILEGED),
+	IP4(IP_IPSEC_POLICY, OPAQUE, .why = WHY_PRIVILEGED),
+	IP4(IP_XFRM_POLICY, OPAQUE, .why = WHY_PRIVILEGED),
 
 	IP6(IPV6_2292PKTINFO, COPY),
 	IP6(IPV6_2292HOPOPTS, COPY),
@@ -128,18 +161,20 @@ const struct option option_table[] = {
 	IP6(IPV6_RECVFRAGSIZE, COPY),
 	IP6(IPV6_FREEBIND, COPY),
 	IP6(IPV6_MTU, SECRET),
-	IP6(IPV6_RTHDR, STAYS, .why = routes, .redirects = true),
-	IP6(IPV6_2292PKTOPTIONS, OPAQUE, .why = routes, .redirects = true),
-	IP6(IPV6_FLOWLABEL_MGR, OPAQUE, .why = routes, .redirects = true),
-	IP6(IPV6_UNICAST_IF, STAYS, .why = names_interface, .redirects = true),
-	IP6(IPV6_PKTINFO, OPAQUE, .why = names_interface, .redirects = true),
-	IP6(IPV6_HOPOPTS, STAYS, .why = privileged),
-	IP6(IPV6_RTHDRDSTOPTS, STAYS, .why = privileged),
-	IP6(IPV6_DSTOPTS, STAYS, .why = privileged),
-	IP6(IPV6_TRANSPARENT, STAYS, .why = privileged),
-	IP6(IPV6_IPSEC_POLICY, OPAQUE, .why = privileged),
-	IP6(IPV6_XFRM_POLICY, OPAQUE, .why = privileged),
-	IP6(IPV6_JOIN_ANYCAST, OPAQUE, .why = privileged),
+	IP6(IPV6_RTHDR, STAYS, .why = WHY_ROUTES, .redirects = true),
+	IP6(IPV6_2292PKTOPTIONS, OPAQUE, .why = WHY_ROUTES, .redirects = true),
+	IP6(IPV6_FLOWLABEL_MGR, OPAQUE, .why = WHY_ROUTES, .redirects = true),
+	IP6(IPV6_UNICAST_IF, STAYS, .why = WHY_INTERFACE, .redirects = true),
+	IP6(IPV6_PKTINFO, OPAQUE, .why = WHY_INTERFACE, .redirects = true),
+	IP6(MCAST_JOIN_GROUP, OPAQUE, .why = WHY_INTERFACE),
+	IP6(MCAST_JOIN_SOURCE_GROUP, OPAQUE, .why = WHY_INTERFACE),
+	IP6(IPV6_HOPOPTS, STAYS, .why = WHY_PRIVILEGED),
+	IP6(IPV6_RTHDRDSTOPTS, STAYS, .why = WHY_PRIVILEGED),
+	IP6(IPV6_DSTOPTS, STAYS, .why = WHY_PRIVILEGED),
+	IP6(IPV6_TRANSPARENT, STAYS, .why = WHY_PRIVILEGED),
+	IP6(IPV6_IPSEC_POLICY, OPAQUE, .why = WHY_PRIVILEGED),
+	IP6(IPV6_XFRM_POLICY, OPAQUE, .why = WHY_PRIVILEGED),
+	IP6(IPV6_JOIN_ANYCAST, OPAQUE, .why = WHY_PRIVILEGED),
 
 	SOCK(SO_SNDBUF, BUFFER),
 	SOCK(SO_RCVBUF, BUFFER),
@@ -154,6 +189,7 @@ const struct option option_table[] = {
 	SOCK(SO_REUSEPORT, COPY),
 	SOCK(SO_PASSCRED, COPY),
 	SOCK(SO_PASSSEC, COPY),
+	SOCK(SO_PASSPIDFD, COPY),
 	SOCK(SO_RCVLOWAT, COPY),
 	SOCK(SO_RCVTIMEO_OLD, COPY),
 	SOCK(SO_SNDTIMEO_OLD, COPY),
@@ -180,13 +216,14 @@ const struct option option_table[] = {
 	SOCK(SO_RESERVE_MEM, COPY),
 	SOCK(SO_TXREHASH, COPY),
 	SOCK(SO_RCVMARK, COPY),
-	SOCK(SO_BINDTODEVICE, STAYS, .why = names_interface, .redirects = true),
-	SOCK(SO_BINDTOIFINDEX, STAYS, .why = names_interface, .redirects = true),
-	SOCK(SO_MARK, STAYS, .why = privileged),
-	SOCK(SO_ATTACH_FILTER, STAYS, .why = program, .refers = true),
-	SOCK(SO_ATTACH_BPF, OPAQUE, .why = program, .refers = true),
-	SOCK(SO_ATTACH_REUSEPORT_CBPF, OPAQUE, .why = program, .refers = true),
-	SOCK(SO_ATTACH_REUSEPORT_EBPF, OPAQUE, .why = program, .refers = true),
+	SOCK(SO_RCVPRIORITY, COPY),
+	SOCK(SO_BINDTODEVICE, STAYS, .why = WHY_INTERFACE, .redirects = true),
+	SOCK(SO_BINDTOIFINDEX, STAYS, .why = WHY_INTERFACE, .redirects = true),
+	SOCK(SO_MARK, STAYS, .why = WHY_PRIVILEGED),
+	SOCK(SO_ATTACH_FILTER, STAYS, .why = WHY_PROGRAM, .refers = true),
+	SOCK(SO_ATTACH_BPF, OPAQUE, .why = WHY_PROGRAM, .refers = true),
+	SOCK(SO_ATTACH_REUSEPORT_CBPF, OPAQUE, .why = WHY_PROGRAM, .refers = true),
+	SOCK(SO_ATTACH_REUSEPORT_EBPF, OPAQUE, .why = WHY_PROGRAM, .refers = true),
 
 	TCP(TCP_SYNCNT, COPY),
 	TCP(TCP_LINGER2, COPY),
@@ -209,48 +246,101 @@ const struct option option_table[] = {
 	TCP(TCP_WINDOW_CLAMP, DERIVED),
 	TCP(TCP_MD5SIG, SECRET),
 	TCP(TCP_MD5SIG_EXT, SECRET),
-	TCP(TCP_REPAIR, STAYS, .why = privileged),
-	TCP(TCP_ULP, STAYS, .why = "it changes the protocol", .redirects = true),
-	TCP(TCP_AO_ADD_KEY, OPAQUE, .why = "the kernel does not give its keys back"),
+	TCP(TCP_REPAIR, STAYS, .why = WHY_PRIVILEGED),
+	TCP(TCP_ULP, STAYS, .why = WHY_PROTOCOL, .redirects = true),
+	TCP(TCP_AO_ADD_KEY, OPAQUE, .why = WHY_KEYS),
+	TCP(TCP_AO_INFO, OPAQUE, .why = WHY_KEYS),
 
+	{ .level = -1, .kind = OPTION_INERT }, /* stands for all of the next table */
+};
+
+static const struct {
+	unsigned short level, name;
+} inert[] = {
 	/* These need a capability over the whole machine, which no rootless container has. */
-	SOCK(SO_SNDBUFFORCE, INERT),
-	SOCK(SO_RCVBUFFORCE, INERT),
-	SOCK(SO_BUSY_POLL_BUDGET, INERT),
+	{ SOL_SOCKET, SO_SNDBUFFORCE },
+	{ SOL_SOCKET, SO_RCVBUFFORCE },
+	{ SOL_SOCKET, SO_BUSY_POLL_BUDGET },
 
 	/* These only report, undo, or need a connection or TCP_REPAIR. */
-	SOCK(SO_TYPE, INERT),
-	SOCK(SO_ERROR, INERT),
-	SOCK(SO_BSDCOMPAT, INERT),
-	SOCK(SO_PEERCRED, INERT),
-	SOCK(SO_SNDLOWAT, INERT),
-	SOCK(SO_DETACH_FILTER, INERT),
-	SOCK(SO_PEERNAME, INERT),
-	SOCK(SO_ACCEPTCONN, INERT),
-	SOCK(SO_PEERSEC, INERT),
-	SOCK(SO_PROTOCOL, INERT),
-	SOCK(SO_DOMAIN, INERT),
-	SOCK(SO_BPF_EXTENSIONS, INERT),
-	SOCK(SO_CNX_ADVICE, INERT),
-	SOCK(SO_MEMINFO, INERT),
-	SOCK(SO_INCOMING_NAPI_ID, INERT),
-	SOCK(SO_COOKIE, INERT),
-	SOCK(SO_PEERGROUPS, INERT),
-	SOCK(SO_DETACH_REUSEPORT_BPF, INERT),
-	SOCK(SO_NETNS_COOKIE, INERT),
-	IP4(IP_PKTOPTIONS, INERT),
-	IP4(IP_MTU, INERT),
-	IP6(IPV6_ADDRFORM, INERT),
-	TCP(TCP_INFO, INERT),
-	TCP(TCP_THIN_DUPACK, INERT),
-	TCP(TCP_REPAIR_QUEUE, INERT),
-	TCP(TCP_QUEUE_SEQ, INERT),
-	TCP(TCP_REPAIR_OPTIONS, INERT),
-	TCP(TCP_TIMESTAMP, INERT),
-	TCP(TCP_CC_INFO, INERT),
-	TCP(TCP_SAVED_SYN, INERT),
-	TCP(TCP_REPAIR_WINDOW, INERT),
-	TCP(TCP_ZEROCOPY_RECEIVE, INERT),
+	{ SOL_SOCKET, SO_TYPE },
+	{ SOL_SOCKET, SO_ERROR },
+	{ SOL_SOCKET, SO_BSDCOMPAT },
+	{ SOL_SOCKET, SO_PEERCRED },
+	{ SOL_SOCKET, SO_SNDLOWAT },
+	{ SOL_SOCKET, SO_DETACH_FILTER },
+	{ SOL_SOCKET, SO_PEERNAME },
+	{ SOL_SOCKET, SO_ACCEPTCONN },
+	{ SOL_SOCKET, SO_PEERSEC },
+	{ SOL_SOCKET, SO_PROTOCOL },
+	{ SOL_SOCKET, SO_DOMAIN },
+	{ SOL_SOCKET, SO_BPF_EXTENSIONS },
+	{ SOL_SOCKET, SO_CNX_ADVICE },
+	{ SOL_SOCKET, SO_MEMINFO },
+	{ SOL_SOCKET, SO_INCOMING_NAPI_ID },
+	{ SOL_SOCKET, SO_COOKIE },
+	{ SOL_SOCKET, SO_PEERGROUPS },
+	{ SOL_SOCKET, SO_DETACH_REUSEPORT_BPF },
+	{ SOL_SOCKET, SO_NETNS_COOKIE },
+	{ SOL_SOCKET, SO_PEERPIDFD },
+	{ SOL_SOCKET, SO_DEVMEM_DONTNEED },
+	{ IPPROTO_IP, IP_PKTOPTIONS },
+	{ IPPROTO_IP, IP_MTU },
+	{ IPPROTO_IP, IP_PROTOCOL },
+	{ IPPROTO_IPV6, IPV6_ADDRFORM },
+	{ IPPROTO_IPV6, IPV6_PATHMTU },
+	{ IPPROTO_TCP, TCP_INFO },
+	{ IPPROTO_TCP, TCP_THIN_DUPACK },
+	{ IPPROTO_TCP, TCP_REPAIR_QUEUE },
+	{ IPPROTO_TCP, TCP_QUEUE_SEQ },
+	{ IPPROTO_TCP, TCP_REPAIR_OPTIONS },
+	{ IPPROTO_TCP, TCP_TIMESTAMP },
+	{ IPPROTO_TCP, TCP_CC_INFO },
+	{ IPPROTO_TCP, TCP_SAVED_SYN },
+	{ IPPROTO_TCP, TCP_REPAIR_WINDOW },
+	{ IPPROTO_TCP, TCP_ZEROCOPY_RECEIVE },
+	{ IPPROTO_TCP, TCP_IS_MPTCP },
+
+	/* These change a membership, and joining has already kept the socket inside. */
+	{ IPPROTO_IP, IP_DROP_MEMBERSHIP },
+	{ IPPROTO_IP, IP_UNBLOCK_SOURCE },
+	{ IPPROTO_IP, IP_BLOCK_SOURCE },
+	{ IPPROTO_IP, IP_DROP_SOURCE_MEMBERSHIP },
+	{ IPPROTO_IP, IP_MSFILTER },
+	{ IPPROTO_IP, MCAST_BLOCK_SOURCE },
+	{ IPPROTO_IP, MCAST_UNBLOCK_SOURCE },
+	{ IPPROTO_IP, MCAST_LEAVE_GROUP },
+	{ IPPROTO_IP, MCAST_LEAVE_SOURCE_GROUP },
+	{ IPPROTO_IP, MCAST_MSFILTER },
+	{ IPPROTO_IPV6, IPV6_DROP_MEMBERSHIP },
+	{ IPPROTO_IPV6, IPV6_LEAVE_ANYCAST },
+	{ IPPROTO_IPV6, MCAST_BLOCK_SOURCE },
+	{ IPPROTO_IPV6, MCAST_UNBLOCK_SOURCE },
+	{ IPPROTO_IPV6, MCAST_LEAVE_GROUP },
+	{ IPPROTO_IPV6, MCAST_LEAVE_SOURCE_GROUP },
+	{ IPPROTO_IPV6, MCAST_MSFILTER },
+
+	/* These are for other kinds of socket, for control messages, or not implemented. */
+	{ SOL_SOCKET, SO_SECURITY_AUTHENTICATION },
+	{ SOL_SOCKET, SO_SECURITY_ENCRYPTION_TRANSPORT },
+	{ SOL_SOCKET, SO_SECURITY_ENCRYPTION_NETWORK },
+	{ SOL_SOCKET, SO_PASSRIGHTS },
+	{ IPPROTO_IP, IP_HDRINCL },
+	{ IPPROTO_IP, IP_ROUTER_ALERT },
+	{ IPPROTO_IP, IP_NODEFRAG },
+	{ IPPROTO_IP, IP_RECVFRAGSIZE },
+	{ IPPROTO_IP, IP_MULTICAST_IF },
+	{ IPPROTO_IP, IP_MULTICAST_TTL },
+	{ IPPROTO_IP, IP_ADD_MEMBERSHIP },
+	{ IPPROTO_IPV6, IPV6_CHECKSUM },
+	{ IPPROTO_IPV6, IPV6_NEXTHOP },
+	{ IPPROTO_IPV6, IPV6_AUTHHDR },
+	{ IPPROTO_IPV6, IPV6_MULTICAST_IF },
+	{ IPPROTO_IPV6, IPV6_MULTICAST_HOPS },
+	{ IPPROTO_IPV6, IPV6_ADD_MEMBERSHIP },
+	{ IPPROTO_IPV6, IPV6_ROUTER_ALERT },
+	{ IPPROTO_IPV6, IPV6_HDRINCL },
+	{ IPPROTO_IPV6, IPV6_HOPLIMIT },
 };
 
 const size_t option_count = ARRAY_SIZE(option_table);
@@ -261,5 +351,13 @@ const struct option *option_find(int level, int name)
 	for (size_t i = 0; i < option_count; i++)
 		if (option_table[i].name == name && option_table[i].level == level)
 			return &option_table[i];
+	for (size_t i = 0; i < ARRAY_SIZE(inert); i++)
+		if (inert[i].name == name && inert[i].level == level)
+			return &option_table[option_count - 1];
 	return NULL;
+}
+
+const char *option_why_text(enum option_why why)
+{
+	return reasons[why];
 }

@@ -22,14 +22,27 @@ enum option_kind {
 	OPTION_OPAQUE,	/* can be neither carried nor read */
 };
 
+/* Why an option is not carried. */
+enum option_why {
+	WHY_NONE,
+	WHY_INTERFACE,
+	WHY_ROUTES,
+	WHY_PRIVILEGED,
+	WHY_PROGRAM,
+	WHY_PROTOCOL,
+	WHY_KEYS,
+	WHY_UNKNOWN,
+};
+
+/* Without pointers, each of which would cost the library a relocation. */
 struct option {
 	int level, name;
-	const char *text;
-	enum option_kind kind;
-	int usual;	 /* for OPTION_QUICK: the kernel's default, or -1 if it varies */
-	const char *why; /* it is not carried */
-	bool redirects;	 /* it can steer a host socket's packets past the policy */
-	bool refers;	 /* its value holds a pointer or a descriptor of the caller's */
+	char text[26];
+	enum option_kind kind : 8;
+	enum option_why why : 8;
+	short usual;	/* for OPTION_QUICK: the kernel's default, or -1 if it varies */
+	bool redirects; /* it can steer a host socket's packets past the policy */
+	bool refers;	/* its value holds a pointer or a descriptor of the caller's */
 };
 
 /* The quick options come first, and the rest in the order in which they must be set. */
@@ -37,3 +50,6 @@ extern const struct option option_table[];
 extern const size_t option_count;
 
 const struct option *option_find(int level, int name);
+
+/* The reason in words, or NULL for WHY_NONE. */
+const char *option_why_text(enum option_why why);

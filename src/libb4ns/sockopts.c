@@ -38,8 +38,6 @@ struct b4ns_sockopts {
 	size_t unknown_count; /* past UNKNOWN_MAX once one was lost */
 };
 
-static const char not_known[] = "b4ns does not know it";
-
 int b4ns_sockopts_new(struct b4ns_sockopts **options)
 {
 	*options = calloc(1, sizeof(**options));
@@ -58,7 +56,7 @@ unsigned b4ns_sockopts_classify(int level, int name, const char **why)
 	const struct option *option = option_find(level, name);
 
 	if (why)
-		*why = option ? option->why : not_known;
+		*why = option_why_text(option ? option->why : WHY_UNKNOWN);
 	if (!option)
 		return 0;
 	return (option->kind == OPTION_QUICK ? B4NS_SOCKOPT_READ_BACK : 0) |
@@ -139,7 +137,7 @@ void sockopts_record_all(struct b4ns_sockopts *options, int sock)
 static bool read_value(int sock, const struct option *option, struct value *value)
 {
 	/* SO_ATTACH_FILTER counts its length in instructions; given none, it says how many. */
-	*value = (struct value){ option->refers ? 0 : option->text ? VALUE_MAX : sizeof(int) };
+	*value = (struct value){ option->refers ? 0 : option->text[0] ? VALUE_MAX : sizeof(int) };
 	return getsockopt(sock, option->level, option->name, value->bytes, &value->length) == 0;
 }
 
@@ -193,13 +191,13 @@ static int copy(const struct option *option, int from, int to)
 
 static int refuse(const struct option *option, int code, struct b4ns_error *error)
 {
-	if (!option->text)
+	if (!option->text[0])
 		return error_set(error, -EOPNOTSUPP,
 				 "option %d of level %d cannot be carried over: %s", option->name,
-				 option->level, not_known);
+				 option->level, option_why_text(WHY_UNKNOWN));
 	return error_set(error, code == -ENOMEM ? code : -EOPNOTSUPP,
 			 "%s cannot be carried over: %s", option->text,
-			 option->why ? option->why : strerror(-code));
+			 option->why ? option_why_text(option->why) : strerror(-code));
 }
 
 static int replay_quick(int domain, int from, int to, struct b4ns_error *error)
