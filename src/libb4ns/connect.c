@@ -215,9 +215,9 @@ int handle_connect(struct call *call)
 		return r;
 	if (!call->inet)
 		return call_may_continue(call) ? CALL_CONTINUE : dial(call, &call->address);
-	/* AF_UNSPEC only disconnects. */
+	/* AF_UNSPEC only disconnects, and less than a family is refused first of all. */
 	if (call->place == PLACE_OTHER || (call->place == PLACE_OWN && !call->tcp) ||
-	    call->address.any.sa_family == AF_UNSPEC)
+	    call->address.any.sa_family == AF_UNSPEC || call->address.length < sizeof(sa_family_t))
 		return dial(call, &call->address);
 
 	r = decide(call, &plan);

@@ -10,6 +10,7 @@
 #include "context.h"
 #include "notify.h"
 #include "signals.h"
+#include "sock.h"
 
 #define HOLDS_MAX 16384
 #define SECOND UINT64_C(1000000000)
@@ -23,7 +24,7 @@ struct hold {
 	struct call call;
 	struct hold_terms terms;
 	uint64_t deadline; /* UINT64_MAX for none */
-	unsigned signal_sightings;
+	unsigned signal_sightings, interrupted;
 };
 
 static uint64_t now(void)
@@ -105,13 +106,20 @@ static uint64_t deadline_of(int sock)
 int call_hold(const struct call *call, struct hold_terms terms)
 {
 	struct holds *holds = &call->context->holds;
+	uint64_t deadline = deadline_of(call->sock);
 
 	/* A thread waits in one call at a time, so an older hold of its own was interrupted. */
 	for (struct hold *old = holds->first; old; old = old->next) {
-		if (old->call.request.pid == call->request.pid) {
-			end(holds, old, CALL_ANSWERED);
-			break;
+		if (old->call.request.pid != call->request.pid)
+			continue;
+		/* Natively a timed call is not restarted, so signals cannot put its end off. */
+		if (old->call.kind == call->kind &&
+		    sock_cookie(old->call.sock) == sock_cookie(call->sock)) {
+			deadline = old->deadline;
+			terms.on_timeout = old->terms.on_timeout;
 		}
+		end(holds, old, CALL_ANSWERED);
+		break;
 	}
 	if (holds->count == HOLDS_MAX)
 		return -ENOBUFS;
@@ -125,7 +133,7 @@ int call_hold(const struct call *call, struct hold_terms terms)
 	if (terms.when_writable && epoll_ctl(holds->events, EPOLL_CTL_ADD, sock, &event) < 0)
 		return -errno;
 
-	*hold = (struct hold){ holds->first, &holds->first, *call, terms, deadline_of(sock) };
+	*hold = (struct hold){ holds->first, &holds->first, *call, terms, deadline };
 	hold->call.sock = take_fd(&sock);
 	hold->call.thread = NULL;
 	if (hold->next)
@@ -156,7 +164,9 @@ static int review(struct hold *hold, uint64_t time)
 	 */
 	bool signalled = signal_is_waiting((pid_t)call->request.pid, &hold->signal_sightings);
 	if (!notify_is_valid(call->notify, call->request.id))
-		return CALL_ANSWERED;
+		/* A timed call stays for one more tick, for its restart to find. */
+		return hold->deadline != UINT64_MAX && !hold->interrupted++ ? CALL_HELD
+									    : CALL_ANSWERED;
 
 	int result = hold->terms.when_writable ? CALL_HELD : hold->terms.resume(call);
 	if (result != CALL_HELD || (!signalled && time < hold->deadline))
