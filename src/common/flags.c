@@ -163,11 +163,13 @@ static void print_flags(const struct flag *table)
 		print_flag(table);
 }
 
-static void print_help(const struct program *program)
+static void print_help(const struct program *program, bool has_policy)
 {
-	printf("Usage: %s %s\nPolicy (lists take commas, and repeats accumulate):\n", program->name,
-	       program->usage);
-	print_flags(policy_flags);
+	printf("Usage: %s %s", program->name, program->usage);
+	if (has_policy) {
+		printf("\nPolicy (lists take commas, and repeats accumulate):\n");
+		print_flags(policy_flags);
+	}
 	printf("\nFlags:\n");
 	print_flags(program->flags);
 	print_flags(general_flags);
@@ -190,7 +192,8 @@ char **flags_parse(const struct program *program, char **argv, struct b4ns_polic
 {
 	struct b4ns_error error;
 	struct parser parser = { .words = *argv ? argv + 1 : argv,
-				 .tables = { policy_flags, program->flags, general_flags },
+				 .tables = { policy ? policy_flags : NULL, program->flags,
+					     general_flags },
 				 .policy = policy,
 				 .error = &error };
 
@@ -198,7 +201,7 @@ char **flags_parse(const struct program *program, char **argv, struct b4ns_polic
 	if (parse_flags(&parser) < 0)
 		flags_usage_error(program, "%s", error.message);
 	if (flag_help)
-		print_help(program);
+		print_help(program, policy != NULL);
 	else if (flag_version)
 		printf("%s version %s\n", program->name, b4ns_version());
 	if (flag_help || flag_version)

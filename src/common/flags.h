@@ -41,7 +41,8 @@ extern bool flag_ignore_bind;
 
 /*
  * Applies the flags before the first operand, and returns the operands. Sets
- * up the log. Exits after --help and --version, and on bad usage.
+ * up the log. Exits after --help and --version, and on bad usage. If policy is
+ * NULL, there are no policy flags.
  */
 char **flags_parse(const struct program *program, char **argv, struct b4ns_policy *policy);
 

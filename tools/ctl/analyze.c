@@ -316,7 +316,7 @@ static void analysis_clear(struct analysis *analysis)
 	}
 }
 
-int analyze_main(char **argv, struct b4ns_policy *policy)
+static int analyze(char **argv, struct b4ns_policy *policy)
 {
 	char **operands = flags_parse(&program, argv, policy);
 
@@ -327,10 +327,8 @@ int analyze_main(char **argv, struct b4ns_policy *policy)
 	struct reader reader = { *operands,
 				 strcmp(*operands, "-") ? fopen(*operands, "re") : stdin };
 
-	if (!reader.file) {
-		log_failure(-errno, "cannot open %s: %m", reader.path);
-		return EXIT_FAILURE;
-	}
+	if (!reader.file)
+		return log_failure(-errno, "cannot open %s: %m", reader.path);
 
 	struct analysis analysis = { { policy },
 				     .last = &analysis.lives,
@@ -343,5 +341,17 @@ int analyze_main(char **argv, struct b4ns_policy *policy)
 		r = print_report(&analysis, !reader.ended);
 	analysis_clear(&analysis);
 	fclose(reader.file);
+	return r;
+}
+
+int analyze_main(char **argv)
+{
+	struct b4ns_policy *policy = NULL;
+
+	b4ns_policy_new(&policy);
+
+	int r = analyze(argv, must(policy));
+
+	b4ns_policy_free(policy);
 	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

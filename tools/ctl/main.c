@@ -10,7 +10,7 @@
 
 static const struct {
 	const char *name;
-	int (*run)(char **argv, struct b4ns_policy *policy);
+	int (*run)(char **argv);
 	const char *help;
 } subcommands[] = {
 	{ "trace", trace_main, "record the socket calls of a command" },
@@ -42,30 +42,18 @@ static int print_help(void)
 	return EXIT_SUCCESS;
 }
 
-static int run(char **argv, struct b4ns_policy *policy)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++)
-		if (!strcmp(argv[1], subcommands[i].name))
-			return subcommands[i].run(argv + 1, policy);
-	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"))
-		return print_help();
-	if (!strcmp(argv[1], "--version"))
-		flags_parse(&program, argv, policy);
-	flags_usage_error(&program, "'%s' is not a subcommand", argv[1]);
-}
-
 int main(int argc, char **argv)
 {
-	struct b4ns_policy *policy = NULL;
-
 	log_set_program(program.name);
 	cJSON_InitHooks(&(cJSON_Hooks){ allocate, free });
 	if (argc < 2)
 		flags_usage_error(&program, "no subcommand");
-	b4ns_policy_new(&policy);
-
-	int status = run(argv, must(policy));
-
-	b4ns_policy_free(policy);
-	return status;
+	for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++)
+		if (!strcmp(argv[1], subcommands[i].name))
+			return subcommands[i].run(argv + 1);
+	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"))
+		return print_help();
+	if (!strcmp(argv[1], "--version"))
+		flags_parse(&program, argv, NULL);
+	flags_usage_error(&program, "'%s' is not a subcommand", argv[1]);
 }

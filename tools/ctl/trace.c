@@ -201,7 +201,7 @@ static void pass_on(int number, siginfo_t *info, void *context)
 	(void)context;
 	if (!command_pid)
 		die_of(number);
-	else if (info->si_code != SI_KERNEL) /* a terminal signals the command too */
+	else if (info->si_code != SI_KERNEL || number == SIGHUP) /* ^C reaches the command too */
 		kill(command_pid, number);
 	errno = saved;
 }
@@ -266,9 +266,9 @@ static int start(char **command)
 	return 0;
 }
 
-int trace_main(char **argv, struct b4ns_policy *policy)
+int trace_main(char **argv)
 {
-	char **command = flags_parse(&program, argv, policy);
+	char **command = flags_parse(&program, argv, NULL);
 
 	if (!writer.path)
 		flags_usage_error(&program, "trace needs -o FILE");
