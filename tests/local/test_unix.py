@@ -11,6 +11,11 @@ ROOT_CAPS = ["CAP_SETUID", "CAP_SETGID", "CAP_CHOWN", "CAP_FOWNER", "CAP_DAC_OVE
 
 DEPUTY_DIFFERS = {
     "peer-pids": "SO_PEERCRED shows the pid of the process that made the call",
+    "connect-twice": "a repeated connect cannot be told from one that a signal restarted",
+    **{
+        f"reported-{name}": "the deputy has to spell /proc/self as /proc/PID"
+        for name in ["proc-self-fd", "proc-self-cwd", "proc-thread-self-fd", "dev-fd"]
+    },
 }
 
 

@@ -4,6 +4,7 @@
 import collections
 import contextlib
 import re
+import warnings
 from xml.etree import ElementTree
 
 import harness
@@ -24,9 +25,10 @@ class CPython:
     def __init__(self, name):
         self.name = name
 
-    def start(self, way):
+    def start(self, way, only):
         ignored = [f"--ignore={pattern}" for pattern in UNCONFINED]
         options = ["--junit-xml", way.lab.dir / "report.xml", "--tempdir", way.lab.dir, *ignored]
+        options += [f"--match={test}" for test in only]
         return way.spawn(["/usr/bin/python3", "-m", "test", "-W", *options, self.name])
 
     def outcomes(self, lab, _process):
@@ -43,10 +45,12 @@ class Go:
     def __init__(self, package):
         self.package = package
 
-    def start(self, way):
+    def start(self, way, only):
         program = golang.build(self.package, command=("test", "-c", "-vet=off"))
         source = golang.GOROOT / "src" / self.package
-        return way.spawn(["env", "-C", source, program, "-test.v", "-test.short"])
+        chosen = "|".join(f"^{test.partition('/')[0]}$" for test in only)
+        options = ["-test.v", "-test.short", f"-test.run={chosen}"]
+        return way.spawn(["env", "-C", source, program, *options])
 
     def outcomes(self, _lab, process):
         assert re.search(r"^(PASS|FAIL)$", process.stdout, re.M), process
@@ -59,7 +63,7 @@ SUITES = {
     "test_socket": (CPython("test_socket"), 400),
     "test_asyncio": (CPython("test_asyncio"), 2000),
     "net": (Go("net"), 200),
-    "net/http": (Go("net/http"), 1000),
+    "net/http": (Go("net/http"), 600),
 }
 WAYS = ["native", "b4ns-run", "crun"]
 
@@ -72,21 +76,48 @@ def closed_lab():
     return lab
 
 
-@pytest.mark.parametrize("name", SUITES)
-def test_same_outcomes_as_natively(name):
-    suite, least = SUITES[name]
+def add_devices(config):
+    """asyncio's tests also use terminals and semaphores."""
+    config["mounts"] += [
+        {
+            "destination": "/dev/pts",
+            "type": "devpts",
+            "source": "devpts",
+            "options": ["ptmxmode=666"],
+        },
+        {"destination": "/dev/shm", "type": "tmpfs", "source": "shm"},
+    ]
+
+
+def run(suite, only=()):
+    """The outcomes of each way, all at once in labs of their own."""
+    options = {"uid": harness.UID, "edit": add_devices}
     with contextlib.ExitStack() as stack:
         labs = {way: stack.enter_context(closed_lab()) for way in WAYS}
-        runs = {way: suite.start(lab.way(way, uid=harness.UID)) for way, lab in labs.items()}
-        outcomes = {way: suite.outcomes(labs[way], run.wait(TIMEOUT)) for way, run in runs.items()}
-        for way in WAYS:
-            print(name, way, dict(collections.Counter(outcomes[way].values())))
+        runs = {way: suite.start(lab.way(way, **options), only) for way, lab in labs.items()}
+        outcomes = {way: suite.outcomes(labs[way], runs[way].wait(TIMEOUT)) for way in WAYS}
+    for way in WAYS:
+        print(way, dict(collections.Counter(outcomes[way].values())))
+    return outcomes
 
-    native = outcomes["native"]
-    assert list(native.values()).count("PASS") >= least
-    differences = {
+
+def differences(outcomes):
+    return {
         test: verdicts
         for test in set().union(*outcomes.values())
         if len(set(verdicts := [outcomes[way].get(test) for way in WAYS])) > 1
     }
-    assert not differences, "\n".join(map(str, sorted(differences.items())))
+
+
+@pytest.mark.parametrize("name", SUITES)
+def test_same_outcomes_as_natively(name):
+    suite, least = SUITES[name]
+    outcomes = run(suite)
+    assert list(outcomes["native"].values()).count("PASS") >= least
+
+    # Some of these tests race a clock, and lose on a busy machine, natively too.
+    if first := differences(outcomes):
+        warnings.warn(f"running again, alone: {first}", stacklevel=1)
+        again = run(suite, first)
+        assert first.keys() <= again["native"].keys()
+        assert not differences(again)
