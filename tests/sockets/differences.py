@@ -1,0 +1,121 @@
+# SPDX-License-Identifier: MIT
+"""Every way in which a scenario may differ from its native run, and then must.
+
+The titles are those of "Differences" in docs/compatibility.md, which gives the reasons.
+"""
+
+import os
+import re
+from typing import Any, NamedTuple
+
+_KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+
+ALL = "(?!native).*"
+EIGHT = ".*-eight"
+OURS = "(?!native|.*-eight).*"
+BEFORE_6_9 = "crun-before-6.9" if _KERNEL >= (6, 9) else ALL
+NOT_KILLABLE = "(?!native|b4ns-run|crun-killable).*"
+
+
+class Row(NamedTuple):
+    """Patterns for the scenario (or scenario/kind), the label and the run."""
+
+    cases: str
+    labels: str
+    value: Any  # what b4ns gives, or a function of what the kernel gives
+    runs: str = ALL
+    always: bool = True  # or a race decides between that and the kernel's answer
+
+    def covers(self, run, case, label):
+        pairs = (self.labels, label), (f"({self.cases})/.*", case), (self.runs, run)
+        return all(re.fullmatch(pattern, text) for pattern, text in pairs)
+
+    def apply(self, native):
+        return self.value(native) if callable(self.value) else self.value
+
+
+def swap(old, new):
+    return lambda name: name.replace(old, new)
+
+
+def own_address_is(case, labels, ipv4, ipv6, runs=ALL):
+    return [
+        Row(f"{case}/(ipv4|mptcp4|mapped)", labels, swap("own", ipv4), runs),
+        Row(f"{case}/(ipv6|mptcp6)", labels, swap("own", ipv6), runs),
+    ]
+
+
+FILTERED = "calls_that_a_filter_cannot_judge"
+UNSERVED = "leader_has_exited|thread_has_its_own_descriptors"
+
+DIFFERENCES = {
+    "Host address": [Row("what_the_socket_is", "its address is an interface's", False)],
+    "Own published port": own_address_is(
+        "health_check_reaches_its_own_port:own",
+        "client: name|accepted: (name|peer)",
+        "127.0.0.1",
+        "::1",
+    ),
+    "Low source port": [Row("source_port_is_low", "the peer sees it", False)],
+    "Source port is free inside": [
+        Row("source_port_reaches_the_peer", "another socket binds it", 0)
+    ],
+    "Name server's address": [Row("bind_to_the_name_servers_address", "bind", 0, "b4ns-run")],
+    "MPTCP": [Row("what_the_socket_is/mptcp.", "SO_PROTOCOL", 6)],
+    "Rebinding": [
+        Row("server_binds_again:plain", "SO_REUSEADDR", 1),
+        Row("server_binds_again:plain", "with a connection closing", 0),
+    ],
+    "Repeated call": [
+        Row("connect_when_connected", "same peer", 0),
+        Row("bind_when_bound", "same address", 0),
+    ],
+    # No scenario can time this: see test_signal_interrupts_a_call_* in test_scenarios.py.
+    "Early signal": [],
+    "Restart despite a timeout": [
+        Row("signal_meets_.* SA_RESTART SO_SNDTIMEO", "connect", 0, NOT_KILLABLE, always=False)
+    ],
+    "Copy in another process": [
+        Row("another_process_connects:.*", "the first process's copy was connected", False)
+    ],
+    "Inode": [Row("what_the_socket_is", "same inode", False)],
+    "Signal number alone": [Row("signal_number_alone_is_set", "F_GETSIG", 0)],
+    "Received epoll set": [Row("set_appears_between_connects:received", "events", [], OURS)],
+    "Registration under a closed number": [
+        Row("epoll_watches_a_duplicate:large closed", "events", [])
+    ],
+    "Spent one-shot registration": [
+        Row("oneshot_has_fired_before_connect", "hung up", ["HUP fedcba9876543210"])
+    ],
+    "Unix socket through a helper": [],  # see local/test_unix.py
+    "Refused calls": [
+        Row(FILTERED, "MSG_FASTOPEN", "ENOTSUP", OURS),  # which is EOPNOTSUPP
+        Row(FILTERED, "io_uring_setup exists", False, OURS),
+        Row(FILTERED, "clone3", "ENOSYS", OURS),
+    ],
+    "Threads before Linux 6.9": [
+        Row("leader_has_exited", "connect", "ESRCH", BEFORE_6_9),
+        Row("thread_has_its_own_descriptors", "connect", "EBADF", BEFORE_6_9),
+        Row(UNSERVED, "connections", 0, BEFORE_6_9),
+    ],
+    "Untrapped getsockname": [
+        Row(
+            "server_from_start_to_end:.*|health_check_reaches_its_own_port:.*",
+            "(bound|listening|accepted): name",
+            swap("published", "host port"),
+            EIGHT,
+        ),
+        *own_address_is(
+            "server_from_start_to_end:own", "(bound|listening): name", "0.0.0.0", "::", EIGHT
+        ),
+        Row("source_port_is_low", "getsockname shows it", False, EIGHT),
+    ],
+    "Untrapped listen": [
+        Row("two_sockets_bind_before_either_listens", "bind", [0, "EADDRINUSE"], EIGHT),
+        Row("two_sockets_bind_before_either_listens", "listen", [0, 0], EIGHT),
+        Row("bind_when_bound", "same address, later", 0, EIGHT),
+    ],
+    "Untrapped fast open": [Row(FILTERED, "MSG_FASTOPEN", "ENETUNREACH", EIGHT)],
+}
+
+ROWS = [row for rows in DIFFERENCES.values() for row in rows]

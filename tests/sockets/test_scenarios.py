@@ -1,0 +1,217 @@
+# SPDX-License-Identifier: MIT
+"""Each scenario gives under b4ns what it gives natively, but for differences.py.
+
+stage.py says what a scenario is. Faults of other socket switchers that are tested elsewhere:
+
+    signals all the time                storm/test_storm.py
+    two containers on one host port     programs/test_command_line.py, test_port_in_use
+    getaddrinfo and AI_ADDRCONFIG       programs/test_dns.py, test_getaddrinfo_offers_*
+    a daemon left behind by an exec     programs/test_supervisor.py, test_exec_that_has_gone_*
+    the container stops                 programs/test_supervisor.py, test_worker_ends_*
+    stale files, no XDG_RUNTIME_DIR     programs/test_supervisor.py, test_stale_*, test_live_*,
+                                        test_bad_path_*
+    the runtime's own early calls       engines/test_containers.py
+    days of short-lived tasks           test_churn.py
+"""
+
+import contextlib
+import errno
+import functools
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import threading
+from pathlib import Path
+
+import harness
+import play
+import pytest
+from differences import DIFFERENCES, ROWS
+from stage import CASES, FIRST_PORT, KINDS, PATIENCE, published_ports
+from test_churn import start_with_worker
+
+HERE = Path(play.__file__).parent
+SCENARIOS = list(dict.fromkeys(case.scenario for case in CASES.values()))
+PORT_OFFSET = 5000
+CONTAINER = {"caps": ["CAP_NET_ADMIN", "CAP_NET_BIND_SERVICE"]}
+ADD_ADDRESSES = 'ip addr add 10.0.2.100/32 dev lo && ip addr add fd00::100 dev lo && exec "$@"'
+KILLABLE = ["SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV"]
+
+# name: the harness's way, and its options
+RUNS = {
+    "native": ("native", {}),
+    "b4ns-run": ("b4ns-run", {}),
+    "crun": ("crun", CONTAINER),
+    "crun-other-uid": ("crun", CONTAINER | {"uid": 33}),
+    "crun-killable": ("crun", CONTAINER | {"filter_flags": KILLABLE}),
+    "crun-before-6.9": ("crun", CONTAINER | {"without": ["pidfd-thread"]}),
+    "crun-eight": ("crun-eight", CONTAINER),
+    "runc-eight": ("runc-eight", CONTAINER),
+}
+QUICK = ["b4ns-run"]
+
+
+def hand_out_sockets(machine, line):
+    """Answer Stage.remote_socket until the line is shut down."""
+    with machine.entered():
+        while True:
+            try:
+                asker, _ = line.accept()
+            except OSError:
+                return
+            with asker:
+                action, ip, port, backlog = json.loads(asker.recv(200))
+                with socket.socket(socket.AF_INET6 if ":" in ip else socket.AF_INET) as sock:
+                    if action == "listen":
+                        sock.bind((ip, port))
+                        sock.listen(backlog)
+                    else:
+                        sock.settimeout(PATIENCE)
+                        if error := sock.connect_ex((ip, port)):
+                            asker.send(errno.errorcode[error].encode())
+                            continue
+                        sock.settimeout(None)
+                    socket.send_fds(asker, [b"ok"], [sock.fileno()])
+
+
+@contextlib.contextmanager
+def line_to(machine, path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as line:
+        line.bind(str(path))
+        path.chmod(0o666)
+        line.listen(128)
+        thread = threading.Thread(target=hand_out_sockets, args=(machine, line))
+        thread.start()
+        try:
+            yield str(path)
+        finally:
+            line.shutdown(socket.SHUT_RD)
+            thread.join()
+
+
+@functools.cache
+def notes_of(run, scenarios=tuple(SCENARIOS), forgetful=False):
+    """{case: {label: value}}, from one process tree in a lab of its own."""
+    name, options = RUNS[run]
+    first, last = FIRST_PORT, FIRST_PORT + published_ports() - 1
+    flags = ["-p", f"{first + PORT_OFFSET}-{last + PORT_OFFSET}:{first}-{last}"]
+    with harness.Lab() as lab, line_to(lab.remote, lab.dir / "line") as line:
+        for file in "play.py", "stage.py", *HERE.glob("scenarios_*.py"):
+            shutil.copy(HERE / file, lab.dir)
+        with lab.host.entered():
+            Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
+        setting = {
+            "line": line,
+            "host": [lab.host.ipv4, lab.host.ipv6],
+            "remote": [lab.remote.ipv4, lab.remote.ipv6],
+            "port_offset": 0 if run == "native" else PORT_OFFSET,
+            "scenarios": scenarios,
+            "forgetful": forgetful,
+        }
+        way = lab.way(name, flags, **options)
+        prefix = ["sh", "-c", ADD_ADDRESSES, "sh"] if way.supervisor else []
+        player = way.run([*prefix, "python3", "-B", "play.py", json.dumps(setting)], timeout=120)
+        return dict(map(json.loads, player.stdout.splitlines()))
+
+
+def surprises(run, scenario, notes):
+    """The notes that are neither the kernel's nor a listed difference."""
+    native, found = notes_of("native"), []
+    for name, case in CASES.items():
+        if case.scenario != scenario:
+            continue
+        assert native[name] and "exception" not in native[name], native[name].get("exception")
+        as_tcp = native.get(name.replace(f"/{case.kind}/", f"/{KINDS[case.kind].as_tcp}/"), {})
+        ours = notes.get(name, {"exception": "the process died"})
+        for label in native[name] | ours:
+            kernels, value = native[name].get(label), ours.get(label)
+            # An MPTCP socket is one until the switch, and a TCP socket after it.
+            allowed = [kernels, as_tcp.get(label, kernels)]
+            if rows := [row for row in ROWS if row.covers(run, name, label)]:
+                allowed = [functools.reduce(lambda v, row: row.apply(v), rows, kernels)]
+                assert kernels not in allowed, f"{name}: {label} is listed, but native"
+                if not all(row.always for row in rows):
+                    allowed.append(kernels)
+            if value not in allowed:
+                found.append(f"{name}: {label}: {value!r}, expected {allowed[0]!r}")
+    return found
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.parametrize(
+    "run",
+    [pytest.param(r, marks=[] if r in QUICK else pytest.mark.full) for r in RUNS if r != "native"],
+)
+def test_as_native(run, scenario):
+    if found := surprises(run, scenario, notes_of(run)):
+        pytest.fail("\n".join(found), pytrace=False)
+
+
+@pytest.mark.parametrize("title", DIFFERENCES)
+def test_listed_difference_is_observed(title):
+    """test_as_native then insists on it."""
+    notes = [(name, label) for name, case in notes_of("native").items() for label in case]
+    for row in DIFFERENCES[title]:
+        assert any(row.covers(run, *note) for note in notes for run in RUNS), row
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("row", [row for row in ROWS if not row.always], ids=lambda row: row.cases)
+def test_racy_difference_shows_at_least_once(row):
+    assert any(
+        value == row.value
+        for run in RUNS
+        for name, notes in notes_of(run).items()
+        for label, value in notes.items()
+        if row.covers(run, name, label)
+    )
+
+
+def test_manual_lists_the_same_differences():
+    page = (harness.SOURCE / "docs/compatibility.md").read_text()
+    section = page.partition("\n## Differences\n")[2].partition("\n## ")[0]
+    assert re.findall(r"^\| \*\*(.+?)\*\*", section, re.MULTILINE) == list(DIFFERENCES)
+
+
+@pytest.mark.parametrize("way", ["b4ns-run", "crun"])
+def test_signal_interrupts_a_call_that_the_worker_does_not_have_yet(lab, way):
+    script = """if True:
+        import signal, socket, stage
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        for _ in range(2):
+            print(stage.call("listen", socket.socket(), 1), flush=True)
+            signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+            input()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    """
+    shutil.copy(HERE / "stage.py", lab.dir)
+    argv = ["python3", "-c", script]
+    assert lab.way("native").run(argv, input="\n\n").stdout == "0\n0\n"
+    process, worker = start_with_worker(lab, way, argv)
+    process.until(lambda: process.stdout, "the first call")
+    os.kill(worker, signal.SIGSTOP)
+    process.send("\n")
+    process.expect("0\nEINTR\n")
+    os.kill(worker, signal.SIGCONT)
+
+
+# What a switch that keeps nothing must be caught at.
+LOSSES = {
+    "flags_are_kept:set": "connected: flags",
+    "duplicates_follow:high": "copy 0: peer",
+    "failed_setsockopt_changes_nothing": "TCP_NODELAY afterwards",
+    "source_port_reaches_the_peer": "port",
+    "epoll_before_connect:large edge": "events",
+    "epoll_before_bind:small level": "events",
+    "two_listeners_on_one_port:both SO_REUSEPORT": "second bind",
+}
+
+
+@pytest.mark.parametrize("scenario", LOSSES)
+def test_comparison_catches_a_forgetful_switch(scenario):
+    found = surprises("native", scenario, notes_of("native", tuple(LOSSES), forgetful=True))
+    for name in (name for name, case in CASES.items() if case.scenario == scenario):
+        assert any(line.startswith(f"{name}: {LOSSES[scenario]}: ") for line in found)
