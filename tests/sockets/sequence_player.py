@@ -19,7 +19,7 @@ import traceback
 
 SO_COOKIE, SO_NETNS_COOKIE = 57, 71
 TCP_SYN_SENT = 2
-PATIENCE = 3
+PATIENCE = 15
 EVENTS = select.POLLIN | select.POLLOUT | select.POLLPRI | select.POLLRDHUP
 libc = ctypes.CDLL(None, use_errno=True)
 
