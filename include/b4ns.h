@@ -227,6 +227,9 @@ void b4ns_sockopts_free(struct b4ns_sockopts *options);
 /* The B4NS_SOCKOPT_ bits of an option. For one that is not carried, *why (or NULL) says why. */
 unsigned b4ns_sockopts_classify(int level, int name, const char **why);
 
+/* Such as "SO_MARK". NULL if the option is unknown, or leaves a TCP socket nothing to carry. */
+const char *b4ns_sockopts_name(int level, int name);
+
 /*
  * Notes that the program sets an option. Replay asks the kernel what it
  * accepted, so the call may yet fail, and value may be NULL. The exception is

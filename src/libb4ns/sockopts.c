@@ -65,6 +65,13 @@ unsigned b4ns_sockopts_classify(int level, int name, const char **why)
 	       (option->redirects ? B4NS_SOCKOPT_REDIRECTS : 0);
 }
 
+const char *b4ns_sockopts_name(int level, int name)
+{
+	const struct option *option = option_find(level, name);
+
+	return option && option->text[0] ? option->text : NULL;
+}
+
 static void touch(struct b4ns_sockopts *options, size_t index)
 {
 	options->touched[index / 64] |= UINT64_C(1) << index % 64;

@@ -137,13 +137,15 @@ def serve(lab, version):
 
 
 def test_library_and_manual_classify_every_option_alike():
-    classify = ctypes.CDLL(next(harness.installed("libdir").glob("libb4ns.so.*")))
-    classify, why = classify.b4ns_sockopts_classify, ctypes.c_char_p()
+    library = ctypes.CDLL(next(harness.installed("libdir").glob("libb4ns.so.*")))
+    library.b4ns_sockopts_name.restype = ctypes.c_char_p
+    why = ctypes.c_char_p()
     assert set(documented()) == set(options().values())
     for key, name in options().items():
-        classify(*key, ctypes.byref(why))
+        library.b4ns_sockopts_classify(*key, ctypes.byref(why))
         fate = documented()[name]
         assert why.value == (None if fate in (CARRIED, INERT) else fate.encode()), name
+        assert library.b4ns_sockopts_name(*key) == (None if fate == INERT else name.encode())
 
 
 def fault(name, call, native, seen, log):
