@@ -36,7 +36,8 @@ and leaves the descendants running.
 *analyze* reads _FILE_, or standard input for *-*. It reduces each socket's life
 to its distinct calls, in order of first use and grouped by class. Sockets with
 the same calls and verdict are one sequence; the commonest comes first, with up
-to four of its addresses.
+to four of its addresses. An option that b4ns does not know is shown as
+_LEVEL_:_NUMBER_.
 
 The verdict follows the policy flags of *b4ns-run*(1): *-p*, *--ignore* and
 *--ignore-bind*. The container is taken to have only loopback, and to hold all

@@ -42,6 +42,7 @@ def test_version_1_opens():
 def test_text_report():
     text = read(FIXTURE).stdout.decode()
     assert text.startswith("1 x TCPv6: not switched (not published)\n")
+    assert "  configuration  setsockopt(IPV6_V6ONLY)\n" in text
     assert "  connection     bind listen\n" in text
     assert "  ! -p 80:80 would switch it\n" in text
     assert text.endswith("sockets: 4, switched: 1, with differences: 3\n")
@@ -75,7 +76,7 @@ REFUSED = {
     "two-traces": (FIXTURE * 2, f":{len(LINES) + 1}: the line follows the end"),
     "cut-in-the-middle": (with_line_3(LINES[1][:20]), ":3: the line is not a JSON object"),
     "too-long": (with_line_3(call().ljust(4097)), ":3: the line is longer than 4096"),
-    "too-deep": (with_line_3(b'{"a":' + b"[" * 1000 + b"]" * 1000 + b"}"), "at most 1000 deep"),
+    "too-deep": (with_line_3(b'{"a":' + b"[" * 1000 + b"]" * 1000 + b"}"), "nests past 1000"),
     "missing": (with_line_3(b'{"call":"read"}'), ":3: socket is missing"),
     "class": (with_line_3(call(**{"class": "other"})), ":3: class is"),
     "range": (with_line_3(call(port=65536)), ":3: port is not"),

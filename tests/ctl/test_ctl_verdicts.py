@@ -98,6 +98,7 @@ def asked_namespace(sequence):
         ("socket(AF_INET, SOCK_DGRAM).sendto(b'x', (REMOTE, 123))", "not-tcp"),
         ("socket(AF_INET, SOCK_DGRAM).sendmsg([b'x'], [], 0, (REMOTE, 53))", "dns"),
         ("socket(AF_INET, SOCK_DGRAM).sendto(b'x', ('127.0.0.1', 8125))", "host-service"),
+        ("s = socket(); s.setblocking(False); s.connect_ex(('127.0.0.53', 53))", "dns"),
         ("socket(AF_INET, SOCK_RAW, 253).sendto(b'x', (REMOTE, 0))", "not-tcp"),
         ("s = socket(); s.bind(('', 700)); s.connect((REMOTE, 80))", "low-source-port"),
         (

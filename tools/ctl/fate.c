@@ -29,9 +29,13 @@ static bool starts(const char *text, const char *word)
 
 struct label option_label(int level, int option)
 {
+	const char *name = b4ns_sockopts_name(level, option);
 	struct label label;
 
-	snprintf(label.text, sizeof(label.text), "%d:%d", level, option);
+	if (name)
+		SET_TEXT(label.text, name);
+	else
+		snprintf(label.text, sizeof(label.text), "%d:%d", level, option);
 	return label;
 }
 
@@ -51,6 +55,13 @@ __attribute__((format(printf, 3, 4))) static void differs(struct fate *fate, con
 static void not_tcp(struct fate *fate)
 {
 	differs(fate, "not-tcp", "only TCP is switched: this needs the container's own network");
+}
+
+static void dns(struct fate *fate)
+{
+	differs(fate, "dns",
+		"b4ns-run relays DNS to the servers in /etc/resolv.conf; "
+		"otherwise it needs the container's own network");
 }
 
 /* ---- Who answers where ---- */
@@ -242,9 +253,7 @@ static void on_connect(struct fate *fate, const struct scene *scene, const struc
 static void on_datagram(struct fate *fate)
 {
 	if (fate->peer.port == DNS_PORT)
-		differs(fate, "dns",
-			"b4ns-run relays DNS to the servers in /etc/resolv.conf; "
-			"otherwise it needs the container's own network");
+		dns(fate);
 	else if (!endpoint_is_loopback(&fate->peer))
 		not_tcp(fate);
 	else /* a socket with a port of its own may only be answering */
@@ -336,7 +345,9 @@ void fate_finish(struct fate *fate, const struct scene *scene)
 		service_find(scene, service_at(fate, fate->peer, fate->abstract))
 			?: service_find(scene, service_at(fate, any, fate->abstract));
 
-	if (!service) {
+	if (!service && fate->peer.port == DNS_PORT) {
+		dns(fate);
+	} else if (!service) {
 		differs(fate, "host-service",
 			"no traced process listens there, and the host's %s out of reach",
 			fate->abstract ? "abstract Unix sockets are" : "loopback is");

@@ -203,7 +203,7 @@ int record_read(struct reader *reader, struct record *record)
 		else if (cJSON_IsObject(object))
 			r = read_members(reader, object, record);
 		else if (object || !feof(reader->file)) /* a last line may have been cut short */
-			r = damaged(reader, "the line", "is not a JSON object at most 1000 deep");
+			r = damaged(reader, "the line", "is not a JSON object, or nests past 1000");
 	}
 	if (r == 0 && !reader->started)
 		return log_failure(-ENODATA, "%s is empty: make a trace with b4nsctl trace",
