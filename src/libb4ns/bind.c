@@ -31,7 +31,7 @@ static int bind_in_place(const struct call *call)
 	else
 		r = or_errno(bind(call->sock, &call->address.any, call->address.length));
 	if (r == 0 && state)
-		state->bound = true;
+		state->has_local = sock_local(call->sock, &state->local) == 0;
 	return r;
 }
 
@@ -45,10 +45,25 @@ static bool requested_address(const struct call *call, struct address *local)
 	return address_from_raw(local, &raw, call->domain);
 }
 
-/* Whether an earlier try at publishing this socket got as far as the bind inside. */
-static bool is_half_published(const struct call *call, const struct address *wanted)
+/* The old socket is bound first, so that the kernel judges the address and the caller. */
+static int bind_before_publishing(const struct call *call, const struct address *wanted)
 {
-	return address_equal(&call->local, wanted) && sock_is_closed(call->sock);
+	struct socket_state *state;
+	int r = call_track(call, call->sock, &state);
+
+	if (r < 0 || (state->half_published && address_equal(&state->local, wanted) &&
+		      sock_is_closed(call->sock)))
+		return r;
+	r = bind_in_place(call);
+	state->half_published |= r == 0;
+	return r;
+}
+
+static bool has_port(const struct call *call)
+{
+	const struct socket_state *state = b4ns_fdtable_find(call->context->sockets, call->sock);
+
+	return call->local.port && ((state && state->has_local) || !sock_is_closed(call->sock));
 }
 
 static int publish(struct call *call, const struct binding *binding, const struct address *to)
@@ -65,9 +80,8 @@ static int publish(struct call *call, const struct binding *binding, const struc
 	cleanup_close int host = call_new_host_socket(call);
 	if (host < 0)
 		return host;
-	/* The old socket is bound first, so that the kernel judges the address and the caller. */
-	r = bind_in_place(call);
-	if (r == 0 || (r == -EINVAL && is_half_published(call, &binding->local)))
+	r = bind_before_publishing(call, &binding->local);
+	if (r == 0)
 		r = bindings_bind_host(bindings, host, call->domain, binding, to);
 	if (r == 0)
 		r = bindings_add(bindings, host, binding);
@@ -89,7 +103,7 @@ static int bind_published_port(struct call *call, const struct address *local)
 
 	int r = bindings_check(&context->bindings, &binding);
 	if (r < 0)
-		return call->local.port && call_is_bound(call) ? -EINVAL : r;
+		return has_port(call) ? -EINVAL : r;
 	if (verdict.kind == VERDICT_HOST)
 		return publish(call, &binding, &verdict.to);
 	r = bind_in_place(call);

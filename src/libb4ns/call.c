@@ -82,13 +82,6 @@ int call_load(struct call *call)
 	return taken;
 }
 
-bool call_is_bound(const struct call *call)
-{
-	const struct socket_state *state = b4ns_fdtable_find(call->context->sockets, call->sock);
-
-	return state && state->bound;
-}
-
 int call_track(const struct call *call, int sock, struct socket_state **state)
 {
 	void *found = NULL;

@@ -79,9 +79,6 @@ bool call_names_relative_path(const struct call *call, const struct raw_address 
 /* connect or bind, to the call's address. */
 int call_address_as_caller(const struct call *call, deputy_task *task);
 
-/* Whether the program has bound the call's socket, which is inside. */
-bool call_is_bound(const struct call *call);
-
 /* The socket's state, made if it has none. */
 struct socket_state;
 int call_track(const struct call *call, int sock, struct socket_state **state);

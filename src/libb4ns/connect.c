@@ -166,7 +166,9 @@ static int dial_new_host(const struct call *call, bool blocks)
 
 static int from_inside(struct call *call, const struct plan *plan)
 {
-	const struct address local = call_is_bound(call) ? call->local : (struct address){ 0 };
+	const struct socket_state *state = b4ns_fdtable_find(call->context->sockets, call->sock);
+	const struct address local =
+		state && state->has_local ? state->local : (struct address){ 0 };
 	bool to_v4 = ip_is_v4(&plan->asked.ip);
 	int r;
 
@@ -176,7 +178,9 @@ static int from_inside(struct call *call, const struct plan *plan)
 	/* The host socket will not have this source, so refuse what the kernel would for it. */
 	if (ip_is_v4(&local.ip) && !to_v4)
 		return -EAFNOSUPPORT;
-	if (ip_is_loopback(&local.ip) && ip_is_v4(&local.ip) == to_v4 && !plan->verdict.publish)
+	if (!ip_is_v4(&local.ip) && !ip_is_any(&local.ip) && to_v4)
+		return -ENETUNREACH;
+	if (ip_is_loopback(&local.ip) && !plan->verdict.publish)
 		return -EINVAL;
 
 	cleanup_close int host = call_new_host_socket(call);

@@ -14,12 +14,14 @@
 
 /* What the kernel cannot tell us of a socket. An ordinary connection has none. */
 struct socket_state {
-	/* Inside. Its name cannot tell whether it is bound: a failed connect leaves one behind. */
-	struct b4ns_sockopts *options;
-	bool bound;
-	/* On the host: as the program named them. */
+	struct b4ns_sockopts *options; /* inside */
+	/*
+	 * What the program bound and dialled. A socket's name cannot tell: a host
+	 * socket has another, and inside a failed connect leaves one behind.
+	 */
 	struct address local, peer;
 	bool has_local, has_peer;
+	bool half_published; /* bound inside on its way to the host, and then interrupted */
 };
 
 struct b4ns_context {

@@ -77,11 +77,13 @@ static int bind_again(const struct call *call, int sock, struct socket_state *st
 	const struct binding *binding = bindings_find(&call->context->bindings, call->sock);
 	const struct socket_state *old = b4ns_fdtable_find(call->context->sockets, call->sock);
 
-	state->bound = binding || (old && old->has_local);
+	if (!binding && !(old && old->has_local))
+		return 0;
 	if (binding)
 		sock_set(sock, SOL_SOCKET, SO_REUSEADDR, binding->reuse_address);
-	return state->bound ? sock_bind(sock, binding ? &binding->local : &old->local, call->domain)
-			    : 0;
+	state->local = binding ? binding->local : old->local;
+	state->has_local = true;
+	return sock_bind(sock, &state->local, call->domain);
 }
 
 int call_bring_inside(struct call *call)
