@@ -82,7 +82,7 @@ DIFFERENCES = {
     "Signal number alone": [Row("signal_number_alone_is_set", "F_GETSIG", 0)],
     "Received epoll set": [Row("set_appears_between_connects:received", "events", [], OURS)],
     "Registration under a closed number": [
-        Row("epoll_watches_a_duplicate:large closed", "events", [])
+        Row("epoll_watches_a_duplicate:(large|huge) closed", "events", [])
     ],
     "Spent one-shot registration": [
         Row("oneshot_has_fired_before_connect", "hung up", ["HUP fedcba9876543210"])

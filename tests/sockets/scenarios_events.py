@@ -348,6 +348,17 @@ def send_timeout_ends_a_hanging_connect(t, threaded):
     t.see("data", linked(sock, server.accept()))
 
 
+@scenario(kinds=["ipv4"], **HANGING)
+def restarts_do_not_defeat_a_send_timeout(t):
+    sock, server = t.socket(), t.silent_server()
+    handle_alarm(restart=True)
+    set_send_timeout(sock, 1)
+    signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)
+    result = t.connect(sock, server.address)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    t.see("it ends", result in ("EINTR", "EINPROGRESS") or result)
+
+
 ENDINGS = {
     "answer": [lambda sock, server: server.accept()],
     "refusal": [lambda sock, server: server.sock.close()],

@@ -4,12 +4,11 @@
 stage.py says what a scenario is. Faults of other socket switchers that are tested elsewhere:
 
     signals all the time                storm/test_storm.py
-    two containers on one host port     programs/test_command_line.py, test_port_in_use
     getaddrinfo and AI_ADDRCONFIG       programs/test_dns.py, test_getaddrinfo_offers_*
     a daemon left behind by an exec     programs/test_supervisor.py, test_exec_that_has_gone_*
     the container stops                 programs/test_supervisor.py, test_worker_ends_*
-    stale files, no XDG_RUNTIME_DIR     programs/test_supervisor.py, test_stale_*, test_live_*,
-                                        test_bad_path_*
+    a stale socket or pid file          programs/test_supervisor.py, test_stale_*, test_live_*
+    no XDG_RUNTIME_DIR                  programs/test_command_line.py, test_bad_usage
     the runtime's own early calls       engines/test_containers.py
     days of short-lived tasks           test_churn.py
 """
@@ -196,6 +195,26 @@ def test_signal_interrupts_a_call_that_the_worker_does_not_have_yet(lab, way):
     process.send("\n")
     process.expect("0\nEINTR\n")
     os.kill(worker, signal.SIGCONT)
+
+
+def test_two_containers_cannot_share_a_host_port(lab):
+    script = """if True:
+        import socket
+        sock = socket.socket()
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        sock.bind(("", 8000))
+        sock.listen()
+        print("listening", flush=True)
+        input()
+    """
+    argv = ["python3", "-c", script]
+    for process in [lab.host.spawn(argv).expect("listening") for _ in range(2)]:
+        process.stop()  # the kernel alone would let them
+    crun = lab.way("crun", ["-p", "8000:8000"])
+    first = crun.serve(argv, 8000)
+    assert "in use" in crun.run(argv, check=False).stderr
+    first.send("\n")
+    first.wait(check=True)
 
 
 # What a switch that keeps nothing must be caught at.
