@@ -59,6 +59,7 @@ b4ns needs Linux 5.14 or later, on x86-64 or arm64.
 
 # SEE ALSO
 
-*b4ns-run*(1), *b4ns-supervisor*(1), *b4ns-memopen*(1), *seccomp_unotify*(2)
+*b4ns-run*(1), *b4ns-supervisor*(1), *b4nsctl*(1), *b4ns-memopen*(1),
+*seccomp_unotify*(2)
 
 The idea is that of bypass4netns, and of its paper, arXiv 2402.00365.

@@ -103,12 +103,30 @@ static int set_as_caller(const struct call *call, int level, int name, unsigned 
 	return r < 0 ? r : record(call, level, name, setting.value, length);
 }
 
+/* A published socket needs SO_REUSEADDR to listen, and a foreign filter does not report that. */
+static int keep_reuse_address(struct call *call)
+{
+	int value;
+	bool readable = (int)call->args[4] >= (int)sizeof(value) &&
+			call_read(call, call->args[3], &value, sizeof(value)) == 0;
+	struct binding *binding = readable && call_take(call) == 0
+					  ? bindings_find(&call->context->bindings, call->sock)
+					  : NULL;
+
+	if (!binding || !binding->rule)
+		return CALL_CONTINUE;
+	binding->reuse_address = value != 0;
+	return 0;
+}
+
 int handle_setsockopt(struct call *call)
 {
 	int level = (int)call->args[1], name = (int)call->args[2];
 	unsigned traits = b4ns_sockopts_classify(level, name, NULL);
 	bool harmless = !call->socketcall && !(traits & B4NS_SOCKOPT_REDIRECTS);
 
+	if (harmless && level == SOL_SOCKET && name == SO_REUSEADDR)
+		return keep_reuse_address(call);
 	if (harmless && (traits & B4NS_SOCKOPT_READ_BACK))
 		return CALL_CONTINUE;
 

@@ -171,7 +171,7 @@ static unsigned profile_traps(const struct b4ns_policy *policy)
 
 int main(int argc, char **argv)
 {
-	static struct supervisor supervisor = { .signals = -1 };
+	struct supervisor supervisor = { .signals = -1 };
 	int r = b4ns_policy_new(&supervisor.policy);
 
 	(void)argc;

@@ -11,6 +11,7 @@ from harness.sandbox import DESTDIR
 CORE_LIBRARIES = {"libseccomp", "libcap", "libmnl", "libcjson"}
 PROGRAMS = [
     ("bindir", "b4ns-run"),
+    ("bindir", "b4nsctl"),
     ("bindir", "b4ns-supervisor"),
     ("libexecdir", "b4ns/b4ns-memopen"),
 ]
