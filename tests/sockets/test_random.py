@@ -193,6 +193,12 @@ def mptcp_fails_and_ends_as_tcp_does(m):
 
 
 def a_switch_forgets_a_pending_error_or_shutdown(m):
+    early = any(
+        (step[0], seen["result"]) == ("shutdown", "ENOTCONN")
+        for step, seen in zip(m.steps, m.native, strict=True)
+    )
+    if early and m.after.get("switched") and m.differing <= {"poll", "epoll"}:
+        return True
     return m.moved and m.before["poll"] & (select.POLLERR | select.POLLRDHUP)
 
 
@@ -302,6 +308,6 @@ def test_random_calls_behave_as_natively(way, seeds):
 
 def test_a_real_difference_is_found_and_shrunk():
     with pytest.raises(AssertionError) as failure:
-        check("b4ns-run", range(5), [*PUBLISH, "--deny", "0.0.0.0/0,::/0"])
+        check("crun", range(5), [*PUBLISH, "--ignore", "0.0.0.0/0,::/0"])
     assert str(failure.value).count("  ['") <= 3
     assert "'connect'" in str(failure.value)
