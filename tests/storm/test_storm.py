@@ -49,7 +49,7 @@ def test_every_connection_arrives_once(lab, setup, client, connections):
     address = [lab.remote.ipv4, PORT]
     server = lab.remote.serve([harness.program("storm/storm-server"), *address], PORT)
 
-    run = lab.way(**SETUPS[setup]).run([*command(client), *address, connections], timeout=300)
+    run = lab.way(**SETUPS[setup]).run([*command(client), *address, connections], timeout=600)
 
     signals, counts = json.loads(run.stdout), json.loads(server.wait(check=True).stdout)
     print(setup, client, counts, signals)

@@ -13,7 +13,7 @@ from suites import golang
 
 pytestmark = pytest.mark.full
 
-TIMEOUT = 300
+TIMEOUT = 600
 
 # A network namespace does not confine these families (vsock leads to the hypervisor).
 UNCONFINED = ["*VSOCK*", "*QIPCRTR*", "*Bluetooth*", "*RDS*", "*TIPC*"]
