@@ -192,6 +192,13 @@ def mptcp_fails_and_ends_as_tcp_does(m):
     return any(fell_back(*p) for p in m.pairs) and m.differing <= {"epoll", "poll", "local", "peer"}
 
 
+def mptcp_closes_in_the_background(m):
+    """A kernel worker ends its connections, so even two native runs can differ."""
+    ended = any(step[0] in ("shutdown", "disconnect", "close") for step in m.steps)
+    mptcp = any(theirs["SO_PROTOCOL"] == socket.IPPROTO_MPTCP for theirs, _ in m.pairs)
+    return ended and mptcp and m.differing <= {"epoll", "poll", "peer"}
+
+
 def a_switch_forgets_a_pending_error_or_shutdown(m):
     early = any(
         (step[0], seen["result"]) == ("shutdown", "ENOTCONN")
@@ -241,6 +248,7 @@ def a_refused_published_bind_leaves_the_name_alone(m):
 PARTINGS = [
     a_repeated_connect_or_bind_succeeds,
     mptcp_fails_and_ends_as_tcp_does,
+    mptcp_closes_in_the_background,
     a_switch_forgets_a_pending_error_or_shutdown,
     a_switch_arms_epoll_again,
     a_refused_published_bind_leaves_the_name_alone,
