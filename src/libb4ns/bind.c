@@ -30,8 +30,10 @@ static int bind_in_place(const struct call *call)
 		r = call_address_as_caller(call, bind_task);
 	else
 		r = or_errno(bind(call->sock, &call->address.any, call->address.length));
-	if (r == 0 && state)
+	if (r == 0 && state) {
 		state->has_local = sock_local(call->sock, &state->local) == 0;
+		state->any_port = port == 0;
+	}
 	return r;
 }
 

@@ -142,18 +142,19 @@ static int decide(const struct call *call, struct plan *plan)
 
 /* Keeps the names that the program gave a host socket, where the kernel would report others. */
 static int note_names(const struct call *call, int sock, const struct plan *plan,
-		      const struct address *local)
+		      const struct socket_state *bound)
 {
 	bool rerouted = !address_equal(&plan->asked, &plan->verdict.to);
 	struct socket_state *state = b4ns_fdtable_find(call->context->sockets, sock);
-	int r = !state && (rerouted || local) ? call_track(call, sock, &state) : 0;
+	int r = !state && (rerouted || bound) ? call_track(call, sock, &state) : 0;
 
 	if (state) {
 		state->peer = plan->asked;
 		state->has_peer = rerouted;
 	}
-	if (state && local) {
-		state->local = *local;
+	if (state && bound) {
+		state->local = bound->local;
+		state->any_port = bound->any_port;
 		state->has_local = true;
 	}
 	return r;
@@ -194,7 +195,7 @@ static int from_inside(struct call *call, const struct plan *plan)
 		sock_bind(host,
 			  &(struct address){ ip_any(ip_is_v4(&plan->verdict.to.ip)), local.port },
 			  call->domain);
-	r = note_names(call, host, plan, local.port ? &local : NULL);
+	r = note_names(call, host, plan, local.port ? state : NULL);
 	return r < 0 ? r : call_replace(call, take_fd(&host), PLACE_HOST, dial_new_host);
 }
 

@@ -21,6 +21,7 @@ struct socket_state {
 	 */
 	struct address local, peer;
 	bool has_local, has_peer;
+	bool any_port;	     /* it bound port 0, so the port lasts only as long as its connection */
 	bool half_published; /* bound inside on its way to the host, and then interrupted */
 };
 

@@ -77,7 +77,7 @@ static int bind_again(const struct call *call, int sock, struct socket_state *st
 	const struct binding *binding = bindings_find(&call->context->bindings, call->sock);
 	const struct socket_state *old = b4ns_fdtable_find(call->context->sockets, call->sock);
 
-	if (!binding && !(old && old->has_local))
+	if (!binding && (!old || !old->has_local || (old->any_port && ip_is_any(&old->local.ip))))
 		return 0;
 	if (binding)
 		sock_set(sock, SOL_SOCKET, SO_REUSEADDR, binding->reuse_address);

@@ -157,7 +157,7 @@ static int copy_owner(const struct swap *swap)
 
 int swap_begin(struct b4ns_switch *sw, struct swap *swap)
 {
-	int r = thread_fdinfo(swap->thread, swap->number, &swap->old_info);
+	int r = thread_fdinfo(&sw->threads, swap->thread, swap->number, &swap->old_info);
 
 	if (r == 0)
 		r = copy_owner(swap);

@@ -35,6 +35,13 @@ void process_keep_epolls(struct process *process, size_t count)
 		close_fd(&process->epolls[--process->epoll_count].fdinfo);
 }
 
+static void close_fdinfo(struct open_fdinfo *slot)
+{
+	if (slot->tid)
+		close(slot->fd);
+	slot->tid = 0;
+}
+
 static void drop(struct threads *threads, struct thread **link)
 {
 	struct thread *thread = *link;
@@ -43,7 +50,9 @@ static void drop(struct threads *threads, struct thread **link)
 	*link = thread->next;
 	threads->count--;
 	close_fd(&thread->pidfd);
-	close_fd(&thread->fdinfo);
+	for (size_t i = 0; i < ARRAY_SIZE(threads->fdinfos); i++)
+		if (threads->fdinfos[i].tid == thread->tid)
+			close_fdinfo(&threads->fdinfos[i]);
 	free(thread);
 	if (--process->references == 0) {
 		process_keep_epolls(process, 0);
@@ -130,9 +139,7 @@ static int add(struct threads *threads, pid_t tid, struct thread **added)
 	if (r < 0)
 		return r;
 	process->references++;
-	*thread = (struct thread){
-		.process = process, .tid = tid, .pidfd = take_fd(&pidfd), .fdinfo = -1
-	};
+	*thread = (struct thread){ .process = process, .tid = tid, .pidfd = take_fd(&pidfd) };
 	*added = *link_to(threads, tid) = take_pointer(thread);
 	threads->count++;
 	return 0;
@@ -171,18 +178,21 @@ int thread_take(const struct thread *thread, int number)
 	return or_errno(syscall(SYS_pidfd_getfd, pidfd, number, 0));
 }
 
-int thread_fdinfo(struct thread *thread, int number, struct fdinfo *info)
+int thread_fdinfo(struct threads *threads, const struct thread *thread, int number,
+		  struct fdinfo *info)
 {
-	/* An open fdinfo follows its number through close and reuse, and reads four times faster.
-	 */
-	if (thread->fdinfo >= 0 && thread->fdinfo_number == number &&
-	    fdinfo_read(thread->fdinfo, info) == 0)
-		return 0;
-	close_fd(&thread->fdinfo);
-	thread->fdinfo = proc_open(thread->tid, O_RDONLY, "fdinfo/%d", number);
-	thread->fdinfo_number = number;
+	struct open_fdinfo *slot = &threads->fdinfos[((size_t)thread->tid * 37 + (size_t)number) %
+						     ARRAY_SIZE(threads->fdinfos)];
 
-	int r = thread->fdinfo < 0 ? thread->fdinfo : fdinfo_read(thread->fdinfo, info);
+	if (slot->tid == thread->tid && slot->number == number && fdinfo_read(slot->fd, info) == 0)
+		return 0;
+	close_fdinfo(slot);
+
+	int r = proc_open(thread->tid, O_RDONLY, "fdinfo/%d", number);
+	if (r >= 0) {
+		*slot = (struct open_fdinfo){ thread->tid, number, r };
+		r = fdinfo_read(slot->fd, info);
+	}
 	return r == -ENOENT ? -EBADF : r;
 }
 

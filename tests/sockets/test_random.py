@@ -142,8 +142,8 @@ def reads_differently(way, key, native, ours):
         return "a published socket has SO_REUSEADDR"
     if key in ("local", "peer") and isinstance(native[key], list) and isinstance(ours[key], list):
         (host, port), (our_host, our_port) = native[key], ours[key]
-        if way in harness.EIGHT_CALL and key == "local" and our_port == "host":
-            our_port = "published"
+        if way in harness.EIGHT_CALL and key == "local":
+            our_host, our_port = host, "published" if our_port == "host" else our_port
         if port == our_port and (our_host == host or our_host.endswith(HOST_ADDRESSES)):
             return "a host socket shows the host's address, and with eight calls its port"
     return None
@@ -244,6 +244,19 @@ def a_refused_published_bind_leaves_the_name_alone(m):
     return m.call == "bind" and m.results == ("EADDRINUSE",) * 2 and m.differing == {"local"}
 
 
+def a_refused_loopback_source_is_forgotten(m):
+    """On ::ffff:0.0.0.0 the kernel keeps it, and then refuses every way out."""
+    bound = any(step[0] == "bind" and step[2] == "mapped any" for step in m.steps)
+    tried = any(step[0] == "connect" and "remote" not in step[2] for step in m.steps[:-1])
+    return bound and tried and m.call == "connect" and m.results[0] == "EINVAL"
+
+
+def a_bind_after_a_failed_connect_has_either_errno(m):
+    """Nothing tells whether the socket still has its port."""
+    dialled = any(step[0] == "connect" for step in m.steps)
+    return dialled and m.call == "bind" and set(m.results) == {"EINVAL", "EADDRINUSE"}
+
+
 # After one of these the two runs are in different states, so the comparison ends.
 PARTINGS = [
     a_repeated_connect_or_bind_succeeds,
@@ -255,6 +268,8 @@ PARTINGS = [
     a_host_socket_comes_back_as_new,
     dialling_out_frees_the_port_inside,
     a_published_socket_cannot_connect_to_itself,
+    a_refused_loopback_source_is_forgotten,
+    a_bind_after_a_failed_connect_has_either_errno,
 ]
 
 
