@@ -222,10 +222,10 @@ def a_published_socket_cannot_connect_to_itself(m):
     return published and m.before["local"][1] in ("published", "host")
 
 
-def a_host_socket_comes_back_as_new(m):
+def a_replaced_socket_is_new(m):
     """It lacks its last connect's port, and may listen where newer kernels refuse a used one."""
-    came_back = m.before.get("switched") and m.moved and m.before["local"][1] == "ephemeral"
-    lost_port = came_back and m.differing == {"local"} and m.after["local"][1] == "zero"
+    had_port = m.moved and m.before["local"][1] == "ephemeral"
+    lost_port = had_port and m.differing == {"local"} and m.after["local"][1] == "zero"
     dialled = any(step[0] == "connect" for step in m.steps)
     return lost_port or (dialled and m.call == "listen" and m.results == ("EINVAL", None))
 
@@ -265,7 +265,7 @@ PARTINGS = [
     a_switch_forgets_a_pending_error_or_shutdown,
     a_switch_arms_epoll_again,
     a_refused_published_bind_leaves_the_name_alone,
-    a_host_socket_comes_back_as_new,
+    a_replaced_socket_is_new,
     dialling_out_frees_the_port_inside,
     a_published_socket_cannot_connect_to_itself,
     a_refused_loopback_source_is_forgotten,
