@@ -188,6 +188,47 @@ int b4ns_context_dispatch(struct b4ns_context *context);
 int b4ns_context_handle(struct b4ns_context *context, int notify_fd,
 			const struct seccomp_notif *request);
 
+/* ---- Neighbours: other containers, here and on other machines ---- */
+
+/* An IPv6 or IPv4-mapped address, and a port in host byte order. */
+struct b4ns_endpoint {
+	uint8_t ip[16];
+	uint16_t port;
+};
+
+#define B4NS_SHORTCUT_NONE 0
+#define B4NS_SHORTCUT_REMOTE 1 /* loopback is refused */
+#define B4NS_SHORTCUT_LOCAL 2  /* the caller vouches that *host is a live container's own port */
+
+/*
+ * Asked at each TCP connect to an address that is not the container's, before
+ * --ignore. It must answer from memory. With a shortcut, the socket goes to
+ * *host, which must be of the same family, and never arrives from loopback.
+ * getpeername still gives what was dialled, if the filter traps it.
+ */
+typedef int b4ns_shortcut_fn(void *data, const struct b4ns_endpoint *dialled,
+			     struct b4ns_endpoint *host);
+void b4ns_context_set_shortcuts(struct b4ns_context *context, b4ns_shortcut_fn *find, void *data);
+
+/*
+ * A published listener has begun to serve `local`, which may be the wildcard
+ * of its family, and the host reaches it at `host`. With host NULL it has been
+ * found closed. The host port stays this container's until the context is freed.
+ */
+typedef void b4ns_listener_fn(void *data, const struct b4ns_endpoint *local,
+			      const struct b4ns_endpoint *host);
+/* Both are consumed, and non-blocking. `host` may still be connecting. */
+typedef void b4ns_relay_fn(void *data, int inside, int host);
+
+/*
+ * Keeps published ports open inside the container's network too. relay gets
+ * each connection that arrives there, with one to the real listener, and must
+ * have bytes copied between the two. announce may be NULL. Set it before the
+ * first call is served. No callback may call the context.
+ */
+void b4ns_context_set_relay(struct b4ns_context *context, b4ns_listener_fn *announce,
+			    b4ns_relay_fn *relay, void *data);
+
 /* ---- Building block: state for sockets ---- */
 
 /*

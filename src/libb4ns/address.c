@@ -111,6 +111,22 @@ struct raw_address address_to_raw(const struct address *address, int domain)
 	};
 }
 
+struct address address_from_endpoint(const struct b4ns_endpoint *endpoint)
+{
+	struct address address = { .port = endpoint->port };
+
+	memcpy(&address.ip, endpoint->ip, sizeof(endpoint->ip));
+	return address;
+}
+
+struct b4ns_endpoint address_to_endpoint(const struct address *address)
+{
+	struct b4ns_endpoint endpoint = { .port = address->port };
+
+	memcpy(endpoint.ip, &address->ip, sizeof(endpoint.ip));
+	return endpoint;
+}
+
 struct address_text address_format(const struct address *address)
 {
 	struct address_text out;

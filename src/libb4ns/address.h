@@ -11,6 +11,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "b4ns.h"
+
 struct address {
 	struct in6_addr ip;
 	uint16_t port; /* host byte order */
@@ -56,4 +58,6 @@ bool address_equal(const struct address *a, const struct address *b);
 bool address_from_raw(struct address *address, const struct raw_address *raw, int domain);
 /* The address must be IPv4 if the domain is AF_INET. There is no scope id or flow label. */
 struct raw_address address_to_raw(const struct address *address, int domain);
+struct address address_from_endpoint(const struct b4ns_endpoint *endpoint);
+struct b4ns_endpoint address_to_endpoint(const struct address *address);
 struct address_text address_format(const struct address *address);

@@ -83,11 +83,16 @@ static int publish(struct call *call, const struct binding *binding, const struc
 	if (host < 0)
 		return host;
 	r = bind_before_publishing(call, &binding->local);
-	if (r == 0)
+	/* A clash is the last thing that it checks, and bindings_check has passed our own doors. */
+	if (r == 0 || (r == -EADDRINUSE && doors_hold(&call->context->doors, binding->local.port)))
 		r = bindings_bind_host(bindings, host, call->domain, binding, to);
 	if (r == 0)
 		r = bindings_add(bindings, host, binding);
-	return r < 0 ? r : call_replace(call, take_fd(&host), PLACE_HOST, NULL);
+	if (r == 0)
+		r = call_replace(call, take_fd(&host), PLACE_HOST, NULL);
+	if (r == 0 && binding->listening)
+		doors_open(call, binding);
+	return r;
 }
 
 static int bind_published_port(struct call *call, const struct address *local)
@@ -104,6 +109,7 @@ static int bind_published_port(struct call *call, const struct address *local)
 	binding.listening = !(context->flags & B4NS_TRAP_CORE); /* we would not be told */
 
 	int r = bindings_check(&context->bindings, &binding);
+	doors_prune(context);
 	if (r < 0)
 		return has_port(call) ? -EINVAL : r;
 	if (verdict.kind == VERDICT_HOST)
@@ -156,6 +162,8 @@ static int listen_bound(struct call *call, struct binding *binding, int backlog)
 		r = binding->rule ? bindings_listen_host(call->sock, binding, backlog)
 				  : or_errno(listen(call->sock, backlog));
 	binding->listening |= r == 0;
+	if (r == 0 && binding->rule)
+		doors_open(call, binding);
 	return r;
 }
 

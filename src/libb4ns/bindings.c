@@ -66,7 +66,7 @@ int bindings_add(struct bindings *bindings, int sock, const struct binding *bind
 	return r;
 }
 
-static bool covers(const struct binding *binding, const struct address *address)
+bool binding_covers(const struct binding *binding, const struct address *address)
 {
 	const struct in6_addr *ip = &binding->local.ip;
 
@@ -79,7 +79,7 @@ static bool covers(const struct binding *binding, const struct address *address)
 
 static bool conflict(const struct binding *new, const struct binding *old)
 {
-	if (!covers(new, &old->local) && !covers(old, &new->local))
+	if (!binding_covers(new, &old->local) && !binding_covers(old, &new->local))
 		return false;
 	if (new->reuse_port && old->reuse_port &&new->owner == old->owner)
 		return false;
@@ -154,7 +154,7 @@ const struct publish *bindings_listener(struct bindings *bindings, const struct 
 	    b4ns_fdtable_sweep(bindings->table) < 0)
 		return NULL;
 	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));) {
-		if (!covers(b, to))
+		if (!binding_covers(b, to))
 			continue;
 		if (b->rule)
 			found = b->rule;
@@ -162,6 +162,14 @@ const struct publish *bindings_listener(struct bindings *bindings, const struct 
 			return NULL;
 	}
 	return found;
+}
+
+bool bindings_serve(const struct bindings *bindings, const struct address *local)
+{
+	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));)
+		if (b->rule && b->listening && binding_covers(b, local))
+			return true;
+	return false;
 }
 
 bool bindings_translate(const struct bindings *bindings, struct address *address)

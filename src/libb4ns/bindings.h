@@ -39,6 +39,9 @@ void bindings_free(struct bindings *bindings);
 /* The binding that the socket would have with this address. */
 struct binding binding_describe(int sock, const struct address *local);
 
+/* Whether a connection to the address would come to the binding. */
+bool binding_covers(const struct binding *binding, const struct address *address);
+
 struct binding *bindings_find(const struct bindings *bindings, int sock);
 int bindings_add(struct bindings *bindings, int sock, const struct binding *binding);
 
@@ -54,6 +57,9 @@ int bindings_listen_host(int sock, const struct binding *binding, int backlog);
 
 /* The rule of the host socket that a connect to this local address would reach, or NULL. */
 const struct publish *bindings_listener(struct bindings *bindings, const struct address *to);
+
+/* Whether, as of the last sweep, a host socket listens for this local address. */
+bool bindings_serve(const struct bindings *bindings, const struct address *local);
 
 /* Turns the local address of a socket accepted on a published port into the container's. */
 bool bindings_translate(const struct bindings *bindings, struct address *address);

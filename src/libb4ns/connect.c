@@ -115,6 +115,19 @@ struct plan {
 	struct verdict verdict;
 };
 
+static void ask_for_shortcut(struct b4ns_context *context, const struct address *to,
+			     struct own_network *own)
+{
+	const struct b4ns_endpoint dialled = address_to_endpoint(to);
+	struct b4ns_endpoint host = { 0 };
+
+	own->shortcut.kind = context->find_shortcut(context->shortcut_data, &dialled, &host);
+	own->shortcut.to = address_from_endpoint(&host);
+	if (ip_is_loopback(&own->shortcut.to.ip) &&
+	    !sources_get(&context->sources, ip_is_v4(&to->ip)))
+		own->shortcut.kind = B4NS_SHORTCUT_NONE;
+}
+
 static int decide(const struct call *call, struct plan *plan)
 {
 	struct b4ns_context *context = call->context;
@@ -132,6 +145,8 @@ static int decide(const struct call *call, struct plan *plan)
 		return r;
 	if (call->tcp && policy_is_local(&own, &plan->asked.ip))
 		listener = bindings_listener(&context->bindings, &plan->asked);
+	else if (call->tcp && context->find_shortcut)
+		ask_for_shortcut(context, &plan->asked, &own);
 	plan->verdict = policy_connect(context->policy, &own, listener, &plan->asked, call->domain);
 	context_log(context, LOG_DEBUG, "thread %u: connect to %s %s (%s)", call->request.pid,
 		    address_format(&plan->asked).text,
@@ -165,6 +180,21 @@ static int dial_new_host(const struct call *call, bool blocks)
 	return attempt_or_hold(call, &call->host_address, blocks);
 }
 
+static int bind_source(const struct call *call, int host, const struct plan *plan, uint16_t port)
+{
+	bool v4 = ip_is_v4(&plan->verdict.to.ip);
+	struct address source = { ip_any(v4), port >= FIRST_UNRESERVED_PORT ? port : 0 };
+
+	if (plan->verdict.needs_source) {
+		const struct in6_addr *ip = sources_get(&call->context->sources, v4);
+
+		if (!ip)
+			return -EADDRNOTAVAIL;
+		source.ip = *ip;
+	}
+	return source_bind(host, call->domain, &source);
+}
+
 static int from_inside(struct call *call, const struct plan *plan)
 {
 	const struct socket_state *state = b4ns_fdtable_find(call->context->sockets, call->sock);
@@ -190,12 +220,9 @@ static int from_inside(struct call *call, const struct plan *plan)
 	if (host < 0)
 		return host;
 
-	/* If the host has that port in use, connect picks another. */
-	if (local.port >= FIRST_UNRESERVED_PORT)
-		sock_bind(host,
-			  &(struct address){ ip_any(ip_is_v4(&plan->verdict.to.ip)), local.port },
-			  call->domain);
-	r = note_names(call, host, plan, local.port ? state : NULL);
+	r = bind_source(call, host, plan, local.port);
+	if (r == 0)
+		r = note_names(call, host, plan, local.port ? state : NULL);
 	return r < 0 ? r : call_replace(call, take_fd(&host), PLACE_HOST, dial_new_host);
 }
 
@@ -207,8 +234,9 @@ static bool may_redial(const struct call *call, const struct plan *plan)
 {
 	struct address local;
 
-	return plan->verdict.kind == VERDICT_HOST && sock_local(call->sock, &local) == 0 &&
-	       !ip_is_loopback(&local.ip) && !bindings_find(&call->context->bindings, call->sock);
+	return plan->verdict.kind == VERDICT_HOST && !plan->verdict.needs_source &&
+	       sock_local(call->sock, &local) == 0 && !ip_is_loopback(&local.ip) &&
+	       !bindings_find(&call->context->bindings, call->sock);
 }
 
 int handle_connect(struct call *call)

@@ -70,6 +70,7 @@ int b4ns_context_new(struct b4ns_context **context, struct b4ns_policy *policy, 
 	*c = (struct b4ns_context){ .policy = policy,
 				    .flags = flags,
 				    .holds.timer = -1,
+				    .doors.events = -1,
 				    .events = -1,
 				    .outer = -1,
 				    .log_priority = -1 };
@@ -87,6 +88,7 @@ void b4ns_context_free(struct b4ns_context *context)
 {
 	if (!context)
 		return;
+	doors_free(&context->doors);
 	bindings_free(&context->bindings);
 	holds_free(&context->holds);
 	deputies_stop(&context->deputies);
@@ -107,6 +109,12 @@ void b4ns_context_set_log(struct b4ns_context *context, b4ns_log_fn *log, void *
 	context->log = log;
 	context->log_data = data;
 	context->log_priority = log ? max_priority : -1;
+}
+
+void b4ns_context_set_shortcuts(struct b4ns_context *context, b4ns_shortcut_fn *find, void *data)
+{
+	context->find_shortcut = find;
+	context->shortcut_data = data;
 }
 
 int b4ns_context_set_memopen(struct b4ns_context *context, const char *path)
@@ -182,6 +190,8 @@ static void serve_events(struct b4ns_context *context)
 	for (int i = 0; i < count; i++) {
 		if (events[i].data.ptr == &context->netns.addresses)
 			addresses_changed(&context->netns.addresses);
+		else if (events[i].data.ptr == &context->doors)
+			doors_admit(context);
 		else if (events[i].data.ptr == &context->holds)
 			tick = true;
 		else

@@ -7,9 +7,11 @@
 
 #include "bindings.h"
 #include "deputy.h"
+#include "doors.h"
 #include "holds.h"
 #include "netns.h"
 #include "policy.h"
+#include "source.h"
 #include "syscalls.h"
 
 /* What the kernel cannot tell us of a socket. An ordinary connection has none. */
@@ -36,11 +38,15 @@ struct b4ns_context {
 	struct bindings bindings;
 	struct holds holds;
 	struct deputies deputies;
+	struct doors doors;
+	struct sources sources;
+	b4ns_shortcut_fn *find_shortcut;
+	void *shortcut_data;
 
 	/* The notify descriptors, and room for two more entries. */
 	struct pollfd *listeners;
 	size_t listener_count;
-	int events; /* an epoll set: held calls, their timer, and address changes */
+	int events; /* an epoll set: held calls, their timer, address changes and doors */
 	int outer;  /* the epoll set behind b4ns_context_fd, or -1 */
 
 	b4ns_log_fn *log;

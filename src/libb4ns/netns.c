@@ -142,10 +142,10 @@ int netns_locate(struct call *call)
 	return 0;
 }
 
-int netns_new_socket(const struct call *call)
+int netns_new_socket(const struct call *call, int domain)
 {
 	return call->context->netns.cookie
-		       ? new_socket(call, false, call->domain, SOCK_STREAM, IPPROTO_TCP)
+		       ? new_socket(call, false, domain, SOCK_STREAM, IPPROTO_TCP)
 		       : -EACCES;
 }
 

@@ -33,8 +33,8 @@ void netns_close(struct netns *netns);
 /* Sets the place of the call's socket. */
 int netns_locate(struct call *call);
 
-/* A TCP socket of the call's domain inside, owned by the caller. */
-int netns_new_socket(const struct call *call);
+/* A TCP socket inside, owned by the caller. */
+int netns_new_socket(const struct call *call, int domain);
 
 /* Whether binding the port inside needs no capability. False when in doubt. */
 bool netns_port_is_unprivileged(const struct netns *netns, uint16_t port);

@@ -46,13 +46,29 @@ bool policy_is_local(const struct own_network *own, const struct in6_addr *ip)
 	return ip_is_loopback(ip);
 }
 
-/* The result is always an address that the rule's reservation covers, so no other service's. */
-static struct verdict to_own_listener(const struct publish *listener, bool v4, int domain)
+struct address policy_listener_address(const struct publish *rule, bool v4)
 {
-	struct address to = listener->host;
+	struct address to = rule->host;
 
 	if (ip_is_any(&to.ip))
-		to.ip = ip_loopback(listener->both_families ? v4 : ip_is_v4(&to.ip));
+		to.ip = ip_loopback(rule->both_families ? v4 : ip_is_v4(&to.ip));
+	return to;
+}
+
+static bool shortcut_is_sound(const struct own_network *own, const struct address *dialled)
+{
+	const struct in6_addr *ip = &own->shortcut.to.ip;
+
+	if (own->shortcut.kind == B4NS_SHORTCUT_NONE || ip_is_v4(ip) != ip_is_v4(&dialled->ip))
+		return false;
+	return !ip_is_scoped(ip) ||
+	       (ip_is_loopback(ip) && own->shortcut.kind == B4NS_SHORTCUT_LOCAL);
+}
+
+static struct verdict to_own_listener(const struct publish *listener, bool v4, int domain)
+{
+	const struct address to = policy_listener_address(listener, v4);
+
 	if (domain == AF_INET && !ip_is_v4(&to.ip))
 		return inside("published for IPv6 alone");
 	return (struct verdict){ VERDICT_HOST, to, listener, "its own published port" };
@@ -67,6 +83,10 @@ struct verdict policy_connect(const struct b4ns_policy *policy, const struct own
 		return to_own_listener(listener, ip_is_v4(&to->ip), domain);
 	if (ip_is_scoped(&to->ip) || policy_is_local(own, &to->ip))
 		return inside("a local address");
+	if (shortcut_is_sound(own, to))
+		return (struct verdict){ VERDICT_HOST, own->shortcut.to, NULL,
+					 "a neighbour's published port",
+					 ip_is_loopback(&own->shortcut.to.ip) };
 	for (size_t i = 0; follow && i < own->count; i++)
 		if (subnet_contains(&own->addresses[i].subnet, &to->ip))
 			return inside("--ignore auto");

@@ -32,6 +32,11 @@ struct own_network {
 		struct subnet subnet; /* on a point-to-point link, the peer's */
 	} * addresses;
 	size_t count;
+	/* What the runtime knows of the destination. */
+	struct {
+		int kind; /* B4NS_SHORTCUT_ */
+		struct address to;
+	} shortcut;
 };
 
 struct verdict {
@@ -42,6 +47,7 @@ struct verdict {
 	struct address to;	       /* for VERDICT_HOST */
 	const struct publish *publish; /* if `to` is a published port */
 	const char *reason;
+	bool needs_source; /* `to` is loopback, but the call must not arrive from there */
 };
 
 /* Whether the address is the container itself. */
@@ -49,12 +55,16 @@ bool policy_is_local(const struct own_network *own, const struct in6_addr *ip);
 
 /*
  * listener is the rule under which the container itself holds a host socket
- * for this destination, if it does: the one way to the host's loopback.
+ * for this destination, if it does. That and a local shortcut are the only
+ * ways to the host's loopback.
  */
 struct verdict policy_connect(const struct b4ns_policy *policy, const struct own_network *own,
 			      const struct publish *listener, const struct address *to, int domain);
 struct verdict policy_bind(const struct b4ns_policy *policy, const struct address *local,
 			   bool v6only);
+
+/* Where the host reaches a listener: an address that the rule's reservation covers. */
+struct address policy_listener_address(const struct publish *rule, bool v4);
 
 bool policy_publishes(const struct b4ns_policy *policy, uint16_t port);
 /* The rule that covers a host socket's local address, or NULL. */

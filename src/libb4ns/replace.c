@@ -88,7 +88,7 @@ static int bind_again(const struct call *call, int sock, struct socket_state *st
 
 int call_bring_inside(struct call *call)
 {
-	cleanup_close int sock = netns_new_socket(call);
+	cleanup_close int sock = netns_new_socket(call, call->domain);
 	struct socket_state *state = NULL;
 	int r = sock < 0 ? sock : call_track(call, sock, &state);
 
