@@ -212,8 +212,8 @@ void b4ns_context_set_shortcuts(struct b4ns_context *context, b4ns_shortcut_fn *
 
 /*
  * A published listener has begun to serve `local`, which may be the wildcard
- * of its family, and the host reaches it at `host`. With host NULL it has been
- * found closed. The host port stays this container's until the context is freed.
+ * of its family, on `host`, which may be too. With host NULL it has been found
+ * closed. The host port stays this container's until the context is freed.
  */
 typedef void b4ns_listener_fn(void *data, const struct b4ns_endpoint *local,
 			      const struct b4ns_endpoint *host);

@@ -12,7 +12,8 @@
 struct door {
 	struct door *next;
 	int sock;
-	struct address local, host;
+	struct address local;
+	const struct publish *rule;
 };
 
 void b4ns_context_set_relay(struct b4ns_context *context, b4ns_listener_fn *announce,
@@ -30,8 +31,13 @@ static int domain_of(const struct address *address)
 
 static void announce(const struct doors *doors, const struct door *door, bool open)
 {
-	const struct b4ns_endpoint local = address_to_endpoint(&door->local),
-				   host = address_to_endpoint(&door->host);
+	struct address published = door->rule->host;
+
+	if (door->rule->both_families)
+		published.ip = ip_any(ip_is_v4(&door->local.ip));
+
+	const struct b4ns_endpoint local = address_to_endpoint(&door->local);
+	const struct b4ns_endpoint host = address_to_endpoint(&published);
 
 	if (doors->announce)
 		doors->announce(doors->data, &local, open ? &host : NULL);
@@ -93,8 +99,7 @@ static int open_door(const struct call *call, const struct address *local,
 	    epoll_ctl(doors->events, EPOLL_CTL_ADD, sock,
 		      &(struct epoll_event){ EPOLLIN, { .ptr = door } }) < 0)
 		return -errno;
-	*door = (struct door){ doors->first, take_fd(&sock), *local,
-			       policy_listener_address(rule, domain == AF_INET) };
+	*door = (struct door){ doors->first, take_fd(&sock), *local, rule };
 	doors->first = take_pointer(door);
 	announce(doors, doors->first, true);
 	return 0;
@@ -138,16 +143,16 @@ bool doors_hold(const struct doors *doors, uint16_t port)
 }
 
 /* Only a client that is on the container's loopback arrives from the host's. */
-static int dial_listener(struct b4ns_context *context, const struct door *door,
+static int dial_listener(struct b4ns_context *context, const struct address *listener,
 			 const struct address *client)
 {
-	int domain = domain_of(&door->host);
-	const struct raw_address to = address_to_raw(&door->host, domain);
+	int domain = domain_of(listener);
+	const struct raw_address to = address_to_raw(listener, domain);
 	cleanup_close int sock =
 		or_errno(socket(domain, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_TCP));
 	int r = sock < 0 ? sock : 0;
 
-	if (r == 0 && ip_is_loopback(&door->host.ip) && !ip_is_loopback(&client->ip)) {
+	if (r == 0 && ip_is_loopback(&listener->ip) && !ip_is_loopback(&client->ip)) {
 		const struct in6_addr *source = sources_get(&context->sources, domain == AF_INET);
 
 		r = source ? source_bind(sock, domain, &(struct address){ *source })
@@ -173,13 +178,15 @@ static void admit(struct b4ns_context *context, const struct door *door)
 	if (inside < 0 || !address_from_raw(&client, &raw, raw.any.sa_family))
 		return;
 
-	int host = dial_listener(context, door, &client);
+	const struct address listener =
+		policy_listener_address(door->rule, ip_is_v4(&door->local.ip));
+	int host = dial_listener(context, &listener, &client);
 	if (host >= 0) {
 		context->doors.relay(context->doors.data, take_fd(&inside), host);
 		return;
 	}
 	context_log(context, LOG_WARNING, "cannot relay %s to %s: %s", address_format(&client).text,
-		    address_format(&door->host).text,
+		    address_format(&listener).text,
 		    host == -EADDRNOTAVAIL ? "the host has no address but loopback to come from"
 					   : strerror(-host));
 	setsockopt(inside, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
