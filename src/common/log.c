@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "log.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -38,9 +39,12 @@ int log_max_priority(void)
 	return logger.max_priority;
 }
 
-void log_set_file(int fd)
+int log_open_file(const char *path)
 {
-	logger.file = fd;
+	logger.file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0600);
+	if (logger.file < 0)
+		return log_failure(-errno, "cannot open the log file %s: %m", path);
+	return logger.file;
 }
 
 void log_set_container(const char *id)

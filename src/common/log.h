@@ -10,8 +10,8 @@ void log_set_program(const char *name);
 void log_enable_debug(void);
 int log_max_priority(void);
 
-/* Also appends each line, with the time, to fd (consumed). */
-void log_set_file(int fd);
+/* Also appends each line, with the time, to path. Returns its descriptor, or logs a failure. */
+int log_open_file(const char *path);
 
 /* Names a container in the messages that follow, or none with NULL. */
 void log_set_container(const char *id);

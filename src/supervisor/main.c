@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* b4ns-supervisor: flags, start-up and shutdown. */
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
-#include <sys/signalfd.h>
+#include <string.h>
 
 #include "cleanup.h"
 #include "descriptors.h"
 #include "flags.h"
 #include "log.h"
+#include "service.h"
 #include "supervisor.h"
 #include "worker.h"
 
@@ -47,10 +47,9 @@ static int settle_descriptors(void)
 	if (r < 0)
 		return log_failure(r, "cannot open a descriptor: %m");
 	if (log_path) {
-		log = open(log_path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0600);
+		log = log_open_file(log_path);
 		if (log < 0)
-			return log_failure(-errno, "cannot open the log file %s: %m", log_path);
-		log_set_file(log);
+			return log;
 	}
 
 	const int keep[] = { log, ready_fd, exit_fd };
@@ -58,41 +57,6 @@ static int settle_descriptors(void)
 	descriptors_close_others(keep, ARRAY_SIZE(keep));
 	descriptors_raise_limit();
 	return 0;
-}
-
-static int catch_signals(struct supervisor *supervisor)
-{
-	static const int caught[] = { SIGTERM, SIGINT, SIGHUP, SIGCHLD };
-	sigset_t set;
-
-	sigemptyset(&set);
-	for (size_t i = 0; i < ARRAY_SIZE(caught); i++)
-		sigaddset(&set, caught[i]);
-	sigprocmask(SIG_BLOCK, &set, NULL);
-	signal(SIGCHLD, SIG_DFL); /* if inherited as ignored, it would never be sent */
-	signal(SIGPIPE, SIG_IGN);
-	supervisor->signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
-	return supervisor->signals < 0 ? log_failure(-errno, "cannot catch signals: %m") : 0;
-}
-
-static int write_pid_file(void)
-{
-	cleanup_close int fd =
-		open(pid_path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-
-	if (fd < 0 || dprintf(fd, "%d", getpid()) < 0)
-		return log_failure(-errno, "cannot write the pid file %s: %m", pid_path);
-	return 0;
-}
-
-/* A successor may have written its own by now. */
-static void remove_pid_file(void)
-{
-	cleanup_close int fd = open(pid_path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	char text[16] = "";
-
-	if (read(fd, text, sizeof(text) - 1) > 0 && strtol(text, NULL, 10) == getpid())
-		unlink(pid_path);
 }
 
 /* Moves a flag's descriptor off 0, 1 or 2, where closing it would leave a gap. */
@@ -123,16 +87,17 @@ static int listen_and_run(struct supervisor *supervisor)
 
 	if (r < 0)
 		return r;
-	r = catch_signals(supervisor);
+	supervisor->signals = service_catch_signals();
+	r = supervisor->signals < 0 ? supervisor->signals : 0;
 	if (r == 0 && pid_path)
-		r = write_pid_file();
+		r = pid_file_write(pid_path);
 	if (r == 0) {
 		log_debug("listening on %s", supervisor->listener.address.sun_path);
 		r = announce_ready();
 		if (r == 0)
 			r = supervisor_run(supervisor);
 		if (pid_path)
-			remove_pid_file();
+			pid_file_remove(pid_path, getpid());
 	}
 	if (listener_owns_path(&supervisor->listener))
 		unlink(supervisor->listener.address.sun_path);
@@ -169,6 +134,12 @@ static unsigned profile_traps(const struct b4ns_policy *policy)
 	       (flag_ignore_bind ? 0 : B4NS_TRAP_NAMES);
 }
 
+static const char *default_socket(void)
+{
+	return strcmp(program_invocation_short_name, "bypass4netns") == 0 ? "bypass4netns.sock"
+									  : "b4ns/supervisor.sock";
+}
+
 int main(int argc, char **argv)
 {
 	struct supervisor supervisor = { .signals = -1 };
@@ -187,7 +158,7 @@ int main(int argc, char **argv)
 				  profile_base ? ": a base is given as --print-profile=BASE" : "");
 	if (ready_fd >= 0 && ready_fd == exit_fd)
 		flags_usage_error(&program, "--ready-fd is closed early, so --exit-fd must differ");
-	if (listener_locate(&supervisor.listener, socket_path) < 0)
+	if (listener_locate(&supervisor.listener, socket_path, default_socket()) < 0)
 		return EXIT_USAGE;
 	if (profile_base)
 		r = profile_print(supervisor.listener.address.sun_path,

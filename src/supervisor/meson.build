@@ -1,5 +1,5 @@
 b4ns_supervisor = executable('b4ns-supervisor',
-  'arrivals.c', 'containers.c', 'listener.c', 'main.c', 'profile.c', 'serve.c', 'supervisor.c',
+  'arrivals.c', 'containers.c', 'main.c', 'profile.c', 'serve.c', 'supervisor.c',
   dependencies: common_dep,
   install: true,
   install_rpath: program_rpath,

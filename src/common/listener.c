@@ -4,20 +4,21 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 
 #include "cleanup.h"
 #include "log.h"
 
-int listener_locate(struct listener *listener, const char *path)
+int listener_locate(struct listener *listener, const char *path, const char *default_name)
 {
 	cleanup_free char *cwd = NULL;
 	const char *directory = "";
 
 	*listener = (struct listener){ { AF_UNIX }, .in_runtime_dir = !path, .sock = -1 };
 	if (!path) {
-		path = "b4ns/supervisor.sock";
+		path = default_name;
 		directory = getenv("XDG_RUNTIME_DIR");
 		if (!directory || directory[0] != '/')
 			return log_failure(-EINVAL,
@@ -60,20 +61,31 @@ static bool is_stale(const struct sockaddr_un *address)
 	       errno == ECONNREFUSED;
 }
 
-static int replace_stale(const struct listener *listener, const char *directory)
+/* With a successor, binds that in its place. */
+static int remove_stale(const struct sockaddr_un *address, const struct listener *successor)
 {
-	const char *path = listener->address.sun_path;
-	cleanup_close int lock = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct sockaddr_un copy = *address;
+	cleanup_close int lock = open(dirname(copy.sun_path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	struct stat file;
 
-	/* Of two supervisors that find it stale, the second must not remove the first's. */
-	if (lock < 0 || flock(lock, LOCK_EX) < 0 || lstat(path, &file) < 0)
+	/* Of two processes that find it stale, the second must not remove the first's. */
+	if (lock < 0 || flock(lock, LOCK_EX) < 0 || lstat(address->sun_path, &file) < 0)
 		return -errno;
 	if (!S_ISSOCK(file.st_mode))
 		return -ENOTSOCK;
-	if (!is_stale(&listener->address))
+	if (!is_stale(address))
 		return -EADDRINUSE;
-	return unlink(path) < 0 ? -errno : bind_path(listener);
+	if (unlink(address->sun_path) < 0)
+		return -errno;
+	return successor ? bind_path(successor) : 0;
+}
+
+void listener_remove_stale(const char *path)
+{
+	struct sockaddr_un address = { AF_UNIX };
+
+	if (memccpy(address.sun_path, path, '\0', sizeof(address.sun_path)))
+		remove_stale(&address, NULL);
 }
 
 int listener_open(struct listener *listener)
@@ -90,7 +102,7 @@ int listener_open(struct listener *listener)
 	int r = listener->sock < 0 ? -errno : bind_path(listener);
 
 	if (r == -EADDRINUSE)
-		r = replace_stale(listener, directory);
+		r = remove_stale(&listener->address, listener);
 	if (r == 0 && (lstat(path, &listener->file) < 0 || listen(listener->sock, SOMAXCONN) < 0))
 		r = -errno;
 	if (r == -EADDRINUSE)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The socket that a profile's listenerPath names. Failures are logged. */
+/* The Unix socket on which a program listens. Failures are logged. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,11 +13,14 @@ struct listener {
 	struct stat file;
 };
 
-/* Settles the path: the given one, or with NULL the default. Touches no file. */
-int listener_locate(struct listener *listener, const char *path);
+/* Settles the path: the given one, or with NULL default_name in $XDG_RUNTIME_DIR. */
+int listener_locate(struct listener *listener, const char *path, const char *default_name);
 
 /* Listens. Replaces a stale socket, but neither a live one nor any other file. */
 int listener_open(struct listener *listener);
+
+/* Removes a socket's file if nothing is bound to it. Logs nothing. */
+void listener_remove_stale(const char *path);
 
 /* Whether the path still leads to this socket, and not to that of a successor. */
 bool listener_owns_path(const struct listener *listener);
