@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 #include "worker.h"
 
-#include <limits.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/epoll.h>
 
 #include "cleanup.h"
 #include "clock.h"
 #include "descriptors.h"
+#include "helper.h"
 #include "log.h"
 #include "privileges.h"
 
@@ -53,21 +51,12 @@ int worker_detach(struct b4ns_error *error)
 	return r < 0 ? describe_failure(error, r, "cannot drop the worker's privileges: %m") : 0;
 }
 
-/* The helper that belongs to this program: in an installed tree, even a moved one, or a build. */
 static int find_memopen(struct b4ns_context *context)
 {
-	static const char *const directories[] = { B4NS_HELPERS_FROM_BINDIR, "." };
-	cleanup_free char *self = realpath("/proc/self/exe", NULL);
+	cleanup_free char *path = helper_find("b4ns-memopen");
 
-	for (size_t i = 0; self && i < ARRAY_SIZE(directories); i++) {
-		char path[PATH_MAX];
-		int length = snprintf(path, sizeof(path), "%.*s/%s/b4ns-memopen",
-				      (int)(strrchr(self, '/') - self), self, directories[i]);
-
-		if (length < (int)sizeof(path) && access(path, X_OK) == 0)
-			return b4ns_context_set_memopen(context, path);
-	}
-	return 0; /* the library knows where it was meant to be installed */
+	/* Without one, the library knows where it was meant to be installed. */
+	return path ? b4ns_context_set_memopen(context, path) : 0;
 }
 
 static void log_from_library(void *data, int priority, const char *message)

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+#include "helper.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cleanup.h"
+
+char *helper_find(const char *name)
+{
+	static const char *const directories[] = { B4NS_HELPERS_FROM_BINDIR, "." };
+	cleanup_free char *self = realpath("/proc/self/exe", NULL);
+
+	for (size_t i = 0; self && i < ARRAY_SIZE(directories); i++) {
+		char path[PATH_MAX];
+		int length = snprintf(path, sizeof(path), "%.*s/%s/%s",
+				      (int)(strrchr(self, '/') - self), self, directories[i], name);
+
+		if (length < (int)sizeof(path) && access(path, X_OK) == 0)
+			return strdup(path);
+	}
+	return NULL;
+}
+
+pid_t helper_start(const char *const *argv, int input)
+{
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	sigset_t none;
+	pid_t pid;
+
+	sigemptyset(&none);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setsigmask(&attributes, &none);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
+	posix_spawn_file_actions_init(&actions);
+
+	int r = posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+
+	/* Whoever reads our output must not wait for a helper that outlives us. */
+	if (r == 0)
+		r = posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+	if (r == 0)
+		r = posix_spawn(&pid, argv[0], &actions, &attributes, (char *const *)argv, environ);
+	posix_spawn_file_actions_destroy(&actions);
+	posix_spawnattr_destroy(&attributes);
+	return r ? -r : pid;
+}
