@@ -10,10 +10,12 @@
         print(way.run(["iperf3", "-c", lab.remote.ipv4, "-n", "1M"]).stdout)
 
 Each module describes its part: sandbox (private namespaces, the user, the installed
-product), process, lab (the two machines) and ways (native, b4ns-run, containers).
+product), process, machine, lab (the two machines), ways (native, b4ns-run, containers) and
+network (bridges, pods and more machines).
 """
 
-from .lab import Lab, Machine, endpoint
+from .lab import Lab
+from .machine import Machine, endpoint
 from .process import Process, wait_until
 from .sandbox import BUILD, GID, SOURCE, UID, enter, hidden, installed, program
 from .ways import CONFINED, EIGHT_CALL, WAYS, Container, Supervisor, Way

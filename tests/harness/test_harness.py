@@ -22,6 +22,30 @@ def test_container_has_no_network_of_its_own(lab, runtime, uid):
     assert container.exec(["ip", "route", "show", "default"]).stdout == ""
 
 
+@pytest.mark.parametrize("runtime", ["crun", "runc"])
+def test_bridge_carries_traffic_until_its_firewall_says_no(lab, runtime):
+    bridge = lab.bridge()
+    ours, theirs = bridge.attach(), bridge.attach()
+    theirs.serve(["python3", "-m", "http.server", "--bind", "::", "8000"], 8000)
+    container = lab.container(runtime, ["cat"], None, network=ours)
+    assert ours.ipv4 in container.exec(["ip", "address"]).stdout
+    urls = [f"http://{harness.endpoint(theirs.address(v), 8000)}" for v in (4, 6)]
+    container.exec(["curl", "-fs", "--fail-early", *urls])
+    bridge.nft("table bridge t { chain c { type filter hook forward priority 0; policy drop; }; }")
+    assert container.exec(["curl", "-m", "0.2", urls[0]], check=False).returncode == 28
+
+
+def test_nodes_share_a_lan_and_no_runtime_directory(lab):
+    first, second = lab.node(), lab.node()
+    second.serve(["python3", "-m", "http.server", "8000"], 8000)
+    way = lab.way("crun", ["-p", "8080:80"], network=lab.bridge(machine=first).attach())
+    way.run(["curl", "-fs", f"http://{second.ipv4}:8000"])
+    way.serve(["python3", "-m", "http.server", "80"], 8080)
+    second.run(["curl", "-fs", f"http://{first.ipv4}:8080"])
+    directories = {m.run(["printenv", "XDG_RUNTIME_DIR"]).stdout for m in (first, second, lab.host)}
+    assert len(directories) == 3
+
+
 # x86-64 and the generic table agree on the numbers from 424 up.
 PROBES = {
     "buf-lock": ("socket.socket().getsockopt(socket.SOL_SOCKET, 72)", errno.ENOPROTOOPT),

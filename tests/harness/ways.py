@@ -28,7 +28,8 @@ Container options: uid (0; any other is a subordinate id), caps (names such as
 annotations, env, nested, and edit, a function that may change the finished config.json.
 With nested, the runtime itself runs in a user namespace, as under Podman or RootlessKit.
 That is the default for runc, whose `exec` cannot otherwise take the notify descriptor.
-A container has only loopback, and sees /usr, /etc, lab.dir and the test programs.
+A container sees /usr, /etc, lab.dir and the test programs. It has only loopback, unless
+it is given a network: for that and for machine, see network.py.
 """
 
 import json
@@ -51,19 +52,21 @@ def _hiding(features):
 
 
 class Supervisor:
-    def __init__(self, lab, flags=(), without=()):
-        self.lab = lab
-        self.socket = lab.runtime_dir / lab.unique("socket").name
+    def __init__(self, lab, flags=(), without=(), machine=None):
+        self.lab, self.machine = lab, machine or lab.host
+        self.socket = self.machine.runtime_dir / lab.unique("socket").name
         self.argv = [*_hiding(without), "b4ns-supervisor", f"--socket={self.socket}", *flags]
         ours, theirs = os.pipe()
         with open(ours, "rb", buffering=0) as ready:
-            self.process = lab.host.spawn([*self.argv, f"--ready-fd={theirs}"], pass_fds=[theirs])
+            self.process = self.machine.spawn(
+                [*self.argv, f"--ready-fd={theirs}"], pass_fds=[theirs]
+            )
             os.close(theirs)
             if not (select.select([ready], [], [], TIMEOUT)[0] and ready.read(1)):
                 raise AssertionError(f"the supervisor did not start:\n{self.process}")
 
     def profile(self):
-        return json.loads(self.lab.host.run([*self.argv, "--print-profile"]).stdout)
+        return json.loads(self.machine.run([*self.argv, "--print-profile"]).stdout)
 
     def eight_call_profile(self):
         return {
@@ -76,25 +79,25 @@ class Supervisor:
 class Container(Process, Runner):
     """The runtime's process, which passes on the output, signals and status of the first."""
 
-    lab = runtime = id = spec = None
+    lab = machine = runtime = id = spec = None
     exec = Runner.run
 
     def spawn(self, argv, **options):
         spec = self.lab.unique("process")  # without one, crun falls back to uid 0
         spec.write_text(json.dumps(self.spec | {"args": [str(word) for word in argv]}))
         self.init_pid()
-        return self.lab.host.spawn([*self.runtime, "exec", "--process", spec, self.id], **options)
+        return self.machine.spawn([*self.runtime, "exec", "--process", spec, self.id], **options)
 
     def init_pid(self):
         def running():
-            state = self.lab.host.run([*self.runtime, "state", self.id], check=False)
+            state = self.machine.run([*self.runtime, "state", self.id], check=False)
             return '"running"' in state.stdout and json.loads(state.stdout)["pid"]
 
         return self.until(running, "the container's start")
 
     def kill(self):
         if self.returncode is None:  # its processes are in a session of their own
-            self.lab.host.spawn([*self.runtime, "kill", self.id, "KILL"]).wait()
+            self.machine.spawn([*self.runtime, "kill", self.id, "KILL"]).wait()
         super().kill()
 
 
@@ -137,17 +140,6 @@ def _config(lab, argv, nested, *, uid=0, caps=None, env=None, annotations=None):
     }
 
 
-def _user_namespace(lab):
-    """Make one with all the user's ids, and return the words that run a command in it."""
-    script = "echo mapped; exec cat"
-    maps = [
-        f"--map-{kind}={sandbox.SUBID_START},1,{sandbox.SUBID_COUNT}"
-        for kind in ("users", "groups")
-    ]
-    holder = lab.host.spawn(["unshare", "--mount", "--map-root-user", *maps, "sh", "-c", script])
-    return ["nsenter", "--user", "--mount", "--target", holder.expect("mapped").pid]
-
-
 def start_container(
     lab,
     runtime,
@@ -157,12 +149,19 @@ def start_container(
     filter_flags=(),
     metadata=None,
     nested=None,
+    network=None,
+    machine=None,
     edit=None,
     **options,
 ):
+    machine = network.machine if network else machine or lab.host
     if nested is None:
         nested = runtime == "runc"
     config = _config(lab, argv, nested, **options)
+    if network:
+        joined = {"type": "network", "path": f"/proc/{network.pid}/ns/net"}
+        own = [{"type": t} for t in ["mount", "pid", "ipc", "uts"]]
+        config["linux"] = {"namespaces": [*own, joined]}
     if seccomp:
         seccomp = config["linux"]["seccomp"] = dict(seccomp)
         if filter_flags:
@@ -178,35 +177,37 @@ def start_container(
     for name in "bin", "sbin", "lib", "lib64":
         (rootfs / name).symlink_to(f"usr/{name}")
 
-    command = [*_RUNTIMES[runtime], "--root", lab.runtime_dir / runtime]
-    if nested:
-        command = [*_user_namespace(lab), *command]
-    container = lab.host.spawn([*command, "run", "--bundle", bundle, bundle.name], kind=Container)
+    command = [*_RUNTIMES[runtime], "--root", machine.runtime_dir / runtime]
+    if network or nested:
+        command = [*(machine.engine if network else machine.user_namespace()), *command]
+    container = machine.spawn([*command, "run", "--bundle", bundle, bundle.name], kind=Container)
     container.lab, container.runtime, container.id = lab, command, bundle.name
-    container.spec = config["process"]
+    container.machine, container.spec = machine, config["process"]
     return container
 
 
 class Way(Runner):
-    def __init__(self, lab, name, flags=(), without=(), **container_options):
+    def __init__(self, lab, name, flags=(), without=(), machine=None, **container_options):
+        network = container_options.get("network")
         self.lab, self.name = lab, name
+        self.machine = network.machine if network else machine or lab.host
         self.supervisor = None
         if name == "native":
             self._prefix = []
         elif name == "b4ns-run":
             self._prefix = [*_hiding(without), "b4ns-run", *flags, "--"]
         else:
-            self.supervisor = lab.supervisor(flags, without)
+            self.supervisor = lab.supervisor(flags, without, self.machine)
             self._runtime, _, eight = name.partition("-")
             self._seccomp = (
                 self.supervisor.eight_call_profile() if eight else self.supervisor.profile()
             )
-            self._options = container_options
+            self._options = container_options | {"machine": self.machine}
 
     def spawn(self, argv, **options):
         if not self.supervisor:
-            return self.lab.host.spawn([*self._prefix, *argv], **options)
+            return self.machine.spawn([*self._prefix, *argv], **options)
         return self.lab.container(self._runtime, argv, self._seccomp, **self._options | options)
 
     def serve(self, argv, port, **options):
-        return self.lab.host.listening(self.spawn(argv, **options), port)
+        return self.machine.listening(self.spawn(argv, **options), port)
