@@ -12,3 +12,5 @@ b4ns_run = executable('b4ns-run',
 )
 
 subdir('ctl')
+subdir('daemon')
+subdir('probe')

@@ -6,7 +6,6 @@
  */
 #include "announcement.h"
 
-#include <cJSON.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <netinet/ether.h>
@@ -15,14 +14,10 @@
 
 #include "cleanup.h"
 #include "ip.h"
+#include "json.h"
 #include "neighbours.h"
 
 #define FILE_MAX (ANNOUNCEMENT_MAX * 256)
-
-static void delete_json(cJSON **item)
-{
-	cJSON_Delete(*item);
-}
 
 static bool put_endpoint(cJSON *entry, const char *name, const struct b4ns_endpoint *endpoint)
 {
@@ -34,14 +29,15 @@ static bool put_endpoint(cJSON *entry, const char *name, const struct b4ns_endpo
 
 static char *print(const struct announced *entries, size_t count)
 {
-	__attribute__((cleanup(delete_json))) cJSON *list = cJSON_CreateArray();
+	cleanup_json cJSON *list = cJSON_CreateArray();
 
 	for (const struct announced *e = entries; list && count--; e++) {
 		cJSON *entry = cJSON_CreateObject();
 		char mac[sizeof("00:00:00:00:00:00")];
 
 		ether_ntoa_r((const struct ether_addr *)e->mac, mac);
-		if (!cJSON_AddItemToArray(list, entry) || !put_endpoint(entry, "local", &e->local) ||
+		if (!cJSON_AddItemToArray(list, entry) ||
+		    !put_endpoint(entry, "local", &e->local) ||
 		    !put_endpoint(entry, "host", &e->host) ||
 		    !cJSON_AddStringToObject(entry, "mac", mac))
 			return NULL;
@@ -68,17 +64,12 @@ int announcement_write(int directory, uint64_t token, const struct announced *en
 		renameat(directory, draft.text, directory, neighbour_name(token, ".json").text));
 }
 
-static const char *get_text(const cJSON *object, const char *name)
-{
-	return cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, name)) ?: "";
-}
-
 static bool get_endpoint(const cJSON *entry, const char *name, struct b4ns_endpoint *endpoint)
 {
-	const cJSON *object = cJSON_GetObjectItemCaseSensitive(entry, name);
-	double port = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, "port"));
+	const cJSON *object = json_get(entry, name);
+	double port = cJSON_GetNumberValue(json_get(object, "port"));
 
-	if (!endpoint_parse_ip(endpoint, get_text(object, "ip")) ||
+	if (!endpoint_parse_ip(endpoint, json_text(object, "ip")) ||
 	    !(port >= 1 && port <= UINT16_MAX))
 		return false;
 	endpoint->port = (uint16_t)port;
@@ -89,7 +80,7 @@ static bool get_entry(const cJSON *item, struct announced *entry)
 {
 	return get_endpoint(item, "local", &entry->local) && endpoint_routable(&entry->local) &&
 	       get_endpoint(item, "host", &entry->host) &&
-	       ether_aton_r(get_text(item, "mac"), (struct ether_addr *)entry->mac);
+	       ether_aton_r(json_text(item, "mac"), (struct ether_addr *)entry->mac);
 }
 
 /* NULL for whatever is not a file of JSON within the limit. O_NONBLOCK is for a FIFO. */
@@ -119,7 +110,7 @@ static int read_one(int directory, const char *name, announcement_visitor *visit
 		return 0;
 	}
 
-	__attribute__((cleanup(delete_json))) cJSON *list = load(directory, name);
+	cleanup_json cJSON *list = load(directory, name);
 	int r = 0;
 
 	if (!list || !cJSON_IsArray(list) || cJSON_GetArraySize(list) > ANNOUNCEMENT_MAX)

@@ -6,12 +6,16 @@ foreach _ : get_option('bindir').split('/')
 endforeach
 program_rpath = '$ORIGIN' / prefix_from_bindir / get_option('libdir')
 
+# A trapped call spends its time in the library, so this code is better small than fast.
+for_size = get_option('optimization') in ['2', '3'] ? ['optimization=s'] : []
+
 libcommon = static_library('common',
   'descriptors.c', 'flags.c', 'log.c', 'peers.c', 'privileges.c', 'relay.c', 'resolvers.c', 'worker.c',
   'helper.c', 'listener.c', 'neighbours.c', 'service.c',
   base_sources,
   c_args: '-DB4NS_HELPERS_FROM_BINDIR="@0@"'.format(prefix_from_bindir / helper_dir),
   include_directories: base_include,
+  override_options: for_size,
   dependencies: [libb4ns_dep, libcap],
 )
 
@@ -19,4 +23,10 @@ common_dep = declare_dependency(
   link_with: libcommon,
   include_directories: [base_include, include_directories('.')],
   dependencies: libb4ns_dep,
+)
+
+# Apart from the rest, since the supervisor has no use for it.
+announcement_dep = declare_dependency(
+  link_with: static_library('announcement', 'announcement.c', dependencies: [common_dep, libcjson]),
+  dependencies: common_dep,
 )

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: MIT */
+#include "enter.h"
+
+#include <fcntl.h>
+#include <linux/nsfs.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <sys/capability.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "cleanup.h"
+#include "log.h"
+
+#define OWN_NETWORK "/proc/self/net/dev"
+
+/* Each network namespace has its own net/dev, and an open one keeps its inode number. */
+static bool is_identity(int identity, int directory, const char *path)
+{
+	struct stat wanted, found;
+
+	return fstat(identity, &wanted) == 0 && fstatat(directory, path, &found, 0) == 0 &&
+	       wanted.st_ino == found.st_ino;
+}
+
+int enter_network(int process, int identity, struct b4ns_error *error)
+{
+	cleanup_close int network = or_errno(openat(process, "ns/net", O_RDONLY | O_CLOEXEC));
+
+	if (network == -EACCES || network == -EPERM)
+		return -EAGAIN;
+	if (network < 0)
+		return describe_failure(error, network, "cannot open its network namespace: %m");
+	if (!is_identity(identity, process, "net/dev"))
+		return describe_failure(error, -ESTALE, "its first process has left its network");
+	if (is_identity(identity, AT_FDCWD, OWN_NETWORK))
+		return describe_failure(error, -EINVAL, "it has no network namespace of its own");
+
+	/* EINVAL is for the user namespace that we are in. A change of credentials resets the flag.
+	 */
+	cleanup_close int owner = ioctl(network, NS_GET_USERNS);
+	if (owner < 0 || (setns(owner, CLONE_NEWUSER) < 0 && errno != EINVAL) ||
+	    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || setns(network, CLONE_NEWNET) < 0)
+		return describe_failure(error, -errno, "cannot enter its network namespace: %m");
+	/* The process may have been elsewhere just when we opened the namespace. */
+	if (!is_identity(identity, AT_FDCWD, OWN_NETWORK))
+		return describe_failure(error, -ESTALE, "its first process has changed networks");
+	return 0;
+}
+
+int drop_capabilities(void)
+{
+	cap_t none = cap_init();
+	int r = none ? or_errno(cap_set_proc(none)) : -ENOMEM;
+
+	cap_free(none);
+	return r;
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* The container's published listeners, and the announcement that is made of them. */
+#pragma once
+
+#include "announcement.h"
+#include "network.h"
+
+struct listeners {
+	struct announced
+		open[ANNOUNCEMENT_MAX]; /* as the worker told them: no MAC, and wildcards */
+	size_t count;
+	struct announced *written;
+	size_t written_count;
+};
+
+/* With host NULL, the listener has closed. */
+int listeners_set(struct listeners *listeners, const struct b4ns_endpoint *local,
+		  const struct b4ns_endpoint *host);
+
+/* Writes the announcement if it differs from the last, since that wakes every neighbour. */
+int listeners_announce(struct listeners *listeners, const struct network *network, int directory,
+		       uint64_t token);
