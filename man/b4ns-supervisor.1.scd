@@ -27,14 +27,16 @@ The policy flags *-p*, *--ignore* and *--ignore-bind*, and the ways to spell a
 flag, are those of *b4ns-run*(1). They apply to every container.
 
 *--socket* _PATH_
-	Where to listen. The default is _$XDG_RUNTIME_DIR/b4ns/supervisor.sock_. A
+	Where to listen. The default is _$XDG_RUNTIME_DIR/b4ns/supervisor.sock_, or
+	_$XDG_RUNTIME_DIR/bypass4netns.sock_ under the name *bypass4netns*. A
 	stale socket is replaced; a live one, or any other file, is an error.
 
 *--print-profile*[=_BASE_]
 	Print the OCI _linux.seccomp_ object for this socket, and exit. With
 	_BASE_, a profile in JSON of up to 1 MiB, merge into that, allowing nothing
-	that it denies. With *--ignore-bind*, the profile does not trap
-	*getsockname*(2) and *getpeername*(2), and cannot serve published ports.
+	that it denies. With *--ignore-bind* and no flag for shortcuts, the profile
+	does not trap *getsockname*(2) and *getpeername*(2), and cannot serve
+	published ports or shortcuts.
 
 *--ready-fd* _FD_
 	Once listening, write the byte 0x01 to _FD_ and close it.
@@ -47,6 +49,32 @@ flag, are those of *b4ns-run*(1). They apply to every container.
 
 *--log-file* _PATH_
 	Append the log to _PATH_, with times in UTC, as well as to standard error.
+	*b4ns-probe*(1) and *b4ns-etcd*(1) log to standard error alone.
+
+*--handle-c2c-connections*
+	Take shortcuts to this user's other containers on this machine. See
+	NEIGHBOURS.
+
+*--tracer*=false
+	Take those shortcuts even where a firewall closes the port. By default, one
+	is taken only where a probe reaches the port through the container network.
+
+*--multinode*
+	Take shortcuts to containers on other nodes, and announce this node's.
+	Needs the next two flags.
+
+*--multinode-etcd-address* _URL_[,_URL_...]
+	The etcd that the nodes share.
+
+*--multinode-host-address* _ADDR_
+	Where other nodes reach this one.
+
+*--multinode-etcd-cacert* _FILE_, *--multinode-etcd-cert* _FILE_, *--multinode-etcd-key* _FILE_
+	The authority that signed etcd's certificate, and a client certificate with
+	its key. See *b4ns-etcd*(1).
+
+*--com-socket* _PATH_
+	Accepted, as bypass4netnsd passes it, and ignored.
 
 *--debug*
 	Log what is done with each container and call. Of other messages, a worker
@@ -54,6 +82,28 @@ flag, are those of *b4ns-run*(1). They apply to every container.
 
 *-h*, *--help*, *--version*
 	Show a summary of the flags, or the version.
+
+# NEIGHBOURS
+
+A published port is always open inside the container's network too, for
+neighbours and for containers that share the network namespace. The worker
+starts *b4ns-probe*(1) at the first such connection, to copy its bytes. The
+server sees a neighbour come from one of the host's addresses, never from
+loopback.
+
+With *--handle-c2c-connections*, a connection to a neighbour's address and
+published port goes straight to its host socket, and *getpeername*(2) gives the
+address that was dialled. Both containers need the flag, but not the same
+supervisor: they find each other in _$XDG_RUNTIME_DIR/b4ns/neighbours_. Until a
+shortcut is known, connections take the container network.
+
+A *b4ns-probe* that dies is started again, at most once a second. The
+connections that it was copying end, and its shortcuts are learnt anew.
+
+With *--multinode*, the supervisor runs *b4ns-etcd*(1), which lasts until the
+supervisor and all its workers have ended. If it rejects its flags, the
+supervisor exits with status 1. If it dies, the supervisor starts it again after
+a second.
 
 # SETTINGS FOR ONE CONTAINER
 
@@ -112,4 +162,5 @@ b4ns-supervisor --print-profile |
 
 # SEE ALSO
 
-*b4ns-run*(1), *b4ns-memopen*(1), *b4ns*(7), *seccomp_unotify*(2)
+*b4ns-run*(1), *b4ns-probe*(1), *b4ns-etcd*(1), *b4ns-memopen*(1), *b4ns*(7),
+*seccomp_unotify*(2)

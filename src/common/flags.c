@@ -64,7 +64,7 @@ static int parse_open_fd(const char *value)
 	char *end;
 	long fd = strtol(value, &end, 10);
 
-	if (*end || fd < 0 || fd > INT_MAX || fcntl((int)fd, F_GETFD) < 0)
+	if (*end || fd < -1 || fd > INT_MAX || (fd >= 0 && fcntl((int)fd, F_GETFD) < 0))
 		return -EBADF;
 	return (int)fd;
 }
@@ -87,7 +87,7 @@ static int store(const struct flag *flag, const char **value, struct b4ns_error 
 					flag->value_name);
 	} else if (flag->kind == FLAG_FD) {
 		number = parse_open_fd(*value);
-		if (number < 0)
+		if (number == -EBADF)
 			return describe_failure(
 				error, number, "--%s: '%s' is not the number of an open descriptor",
 				flag->name, *value);

@@ -16,7 +16,7 @@ enum flag_kind {
 	FLAG_BOOL,     /* bool */
 	FLAG_TEXT,     /* const char * */
 	FLAG_OPTIONAL, /* const char *, "" without a value; a value needs the = */
-	FLAG_FD,       /* int: an open descriptor */
+	FLAG_FD,       /* int: an open descriptor, or -1 for none */
 };
 
 /* A table ends with an empty row. */

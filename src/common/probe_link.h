@@ -10,6 +10,8 @@
 
 #include "b4ns.h"
 
+#define PROBE_PROGRAM "b4ns-probe"
+
 enum probe_kind {
 	/* To the probe. The first message: the container, and what to do for it. */
 	PROBE_START,

@@ -109,7 +109,7 @@ static _Noreturn void become_worker(struct supervisor *supervisor, struct b4ns_h
 {
 	supervisor_release(supervisor);
 
-	int r = serve_container(supervisor->policy, handover, notify, channel);
+	int r = serve_container(supervisor->policy, &supervisor->reach, handover, notify, channel);
 
 	b4ns_policy_free(supervisor->policy);
 	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
@@ -187,31 +187,26 @@ void containers_admit(struct supervisor *supervisor, struct b4ns_handover *hando
 	b4ns_handover_free(handover);
 }
 
-void containers_reap(struct supervisor *supervisor)
+void containers_worker_ended(struct supervisor *supervisor, pid_t pid, int status)
 {
-	int status;
+	struct container **link = &supervisor->containers;
 
-	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-		struct container **link = &supervisor->containers;
+	while (*link && (*link)->worker != pid)
+		link = &(*link)->next;
 
-		while (*link && (*link)->worker != pid)
-			link = &(*link)->next;
+	struct container *container = *link;
 
-		struct container *container = *link;
-
-		if (!container)
-			continue;
-		log_set_container(container->id);
-		if (WIFSIGNALED(status))
-			log_error("worker %d died (%s), so network calls will fail: restart the "
-				  "container",
-				  pid, strsignal(WTERMSIG(status)));
-		else
-			log_debug("worker %d has ended", pid);
-		log_set_container(NULL);
-		*link = container->next;
-		container_free(container);
-	}
+	if (!container)
+		return;
+	log_set_container(container->id);
+	if (WIFSIGNALED(status))
+		log_error("worker %d died (%s), so network calls will fail: restart the container",
+			  pid, strsignal(WTERMSIG(status)));
+	else
+		log_debug("worker %d has ended", pid);
+	log_set_container(NULL);
+	*link = container->next;
+	container_free(container);
 }
 
 void containers_release(struct supervisor *supervisor)

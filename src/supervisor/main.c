@@ -14,6 +14,8 @@
 
 static const char *socket_path, *profile_base, *pid_path, *log_path;
 static int ready_fd = -1, exit_fd = -1;
+static struct reach reach = { .firewall = true };
+static struct mirror mirror = { .exit_fd = -1 };
 
 static const struct flag flags[] = {
 	{ "socket", 0, FLAG_TEXT, &socket_path, "PATH",
@@ -25,6 +27,22 @@ static const struct flag flags[] = {
 	{ "exit-fd", 0, FLAG_FD, &exit_fd, "FD", "exit when FD reaches end of file" },
 	{ "pid-file", 0, FLAG_TEXT, &pid_path, "PATH", "keep the process id in PATH" },
 	{ "log-file", 0, FLAG_TEXT, &log_path, "PATH", "also append the log to PATH" },
+	{ "handle-c2c-connections", 0, FLAG_BOOL, &reach.neighbours, NULL,
+	  "connect straight to the published ports of this\nuser's other containers" },
+	{ "tracer", 0, FLAG_BOOL, &reach.firewall, NULL,
+	  "only where their network lets a probe through\n(default: true)" },
+	{ "multinode", 0, FLAG_BOOL, &reach.nodes, NULL,
+	  "connect straight to containers on other nodes" },
+	{ "multinode-etcd-address", 0, FLAG_TEXT, &mirror.endpoints, "URL[,URL...]",
+	  "the etcd that the nodes share" },
+	{ "multinode-host-address", 0, FLAG_TEXT, &mirror.host_address, "ADDR",
+	  "where other nodes reach this one" },
+	{ "multinode-etcd-cacert", 0, FLAG_TEXT, &mirror.cacert, "FILE",
+	  "the authority that signed etcd's certificate" },
+	{ "multinode-etcd-cert", 0, FLAG_TEXT, &mirror.cert, "FILE",
+	  "a client certificate for etcd" },
+	{ "multinode-etcd-key", 0, FLAG_TEXT, &mirror.key, "FILE", "its private key" },
+	{ "com-socket", 0, FLAG_TEXT, NULL, "PATH", "ignored; bypass4netnsd passes it" },
 	{ 0 },
 };
 
@@ -59,14 +77,17 @@ static int settle_descriptors(void)
 	return 0;
 }
 
-/* Moves a flag's descriptor off 0, 1 or 2, where closing it would leave a gap. */
-static void move_off_standard(int *fd)
+/* Keeps a flag's descriptor from helpers, and off 0, 1 and 2, where closing it would leave a gap.
+ */
+static void make_private(int *fd)
 {
-	int standard = *fd;
+	int given = *fd;
 
-	if (standard >= 0 && standard <= STDERR_FILENO) {
-		*fd = fcntl(standard, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-		descriptors_silence(standard);
+	if (given > STDERR_FILENO) {
+		fcntl(given, F_SETFD, FD_CLOEXEC);
+	} else if (given >= 0) {
+		*fd = fcntl(given, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+		descriptors_silence(given);
 	}
 }
 
@@ -89,6 +110,8 @@ static int listen_and_run(struct supervisor *supervisor)
 		return r;
 	supervisor->signals = service_catch_signals();
 	r = supervisor->signals < 0 ? supervisor->signals : 0;
+	if (r == 0 && reach.nodes)
+		r = mirror_open(&supervisor->mirror);
 	if (r == 0 && pid_path)
 		r = pid_file_write(pid_path);
 	if (r == 0) {
@@ -114,10 +137,14 @@ static int supervise(struct supervisor *supervisor)
 
 	if (r < 0)
 		return r;
-	move_off_standard(&ready_fd);
-	move_off_standard(&exit_fd);
+	make_private(&ready_fd);
+	make_private(&exit_fd);
 	supervisor->exit_fd = exit_fd;
+	supervisor->reach = reach;
+	supervisor->mirror = mirror;
 	r = b4ns_check_kernel(&error);
+	if (r >= 0)
+		r = neighbourhood_check(&reach, &error);
 	if (r >= 0)
 		r = worker_reserve_ports(supervisor->policy, &error);
 	if (r < 0)
@@ -130,7 +157,7 @@ static int supervise(struct supervisor *supervisor)
 /* The name calls are trapped even with no -p here, since a container may bring its own. */
 static unsigned profile_traps(const struct b4ns_policy *policy)
 {
-	return B4NS_TRAP_CORE | b4ns_policy_traps(policy) |
+	return B4NS_TRAP_CORE | b4ns_policy_traps(policy) | reach_traps(&reach) |
 	       (flag_ignore_bind ? 0 : B4NS_TRAP_NAMES);
 }
 
@@ -158,6 +185,9 @@ int main(int argc, char **argv)
 				  profile_base ? ": a base is given as --print-profile=BASE" : "");
 	if (ready_fd >= 0 && ready_fd == exit_fd)
 		flags_usage_error(&program, "--ready-fd is closed early, so --exit-fd must differ");
+	if (reach.nodes && !(mirror.endpoints && mirror.host_address))
+		flags_usage_error(&program, "--multinode needs --multinode-%s-address",
+				  mirror.endpoints ? "host" : "etcd");
 	if (listener_locate(&supervisor.listener, socket_path, default_socket()) < 0)
 		return EXIT_USAGE;
 	if (profile_base)

@@ -1,6 +1,8 @@
 b4ns_supervisor = executable('b4ns-supervisor',
-  'arrivals.c', 'containers.c', 'main.c', 'profile.c', 'serve.c', 'supervisor.c',
+  'arrivals.c', 'containers.c', 'main.c', 'mirror.c', 'neighbourhood.c', 'prober.c', 'profile.c',
+  'serve.c', 'supervisor.c',
   dependencies: common_dep,
+  override_options: for_size,
   install: true,
   install_rpath: program_rpath,
 )

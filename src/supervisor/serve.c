@@ -32,8 +32,8 @@ static bool attach_exec(void *data)
 	return true;
 }
 
-static int apply_profile(struct b4ns_policy *policy, const struct b4ns_handover *handover,
-			 struct b4ns_error *error)
+static int apply_profile(struct b4ns_policy *policy, const struct reach *reach,
+			 const struct b4ns_handover *handover, struct b4ns_error *error)
 {
 	unsigned traps = b4ns_handover_traps(handover);
 	struct b4ns_error cause;
@@ -42,55 +42,67 @@ static int apply_profile(struct b4ns_policy *policy, const struct b4ns_handover 
 	if (r < 0)
 		return describe_failure(error, r, "in the profile's listenerMetadata: %s",
 					cause.message);
-	if ((traps & B4NS_TRAP_CORE) && (b4ns_policy_traps(policy) & ~traps))
+	if ((traps & B4NS_TRAP_CORE) && ((b4ns_policy_traps(policy) | reach_traps(reach)) & ~traps))
 		return describe_failure(error, -EINVAL,
 					"its seccomp profile lacks a trap that these flags need: "
 					"print it again, with the same flags and --print-profile");
 	return 0;
 }
 
-int serve_container(struct b4ns_policy *policy, struct b4ns_handover *handover, int notify_fd,
-		    int channel)
+static int serve(struct execs *execs, struct neighbourhood *hood, unsigned traps)
+{
+	struct watch watches[] = { { hood->events, neighbourhood_attend, hood },
+				   { execs->channel, attach_exec, execs } };
+
+	if (!(traps & B4NS_TRAP_CORE))
+		log_warning(
+			"its seccomp profile is not b4ns's, so side doors to the host's network "
+			"are open: use one from --print-profile");
+
+	int r = worker_serve(execs->context, watches, ARRAY_SIZE(watches));
+
+	/*
+	 * From here the supervisor's sends fail, and it starts another worker. An
+	 * exec that it sent just before is still in the channel, and is served.
+	 */
+	shutdown(execs->channel, SHUT_RDWR);
+	if (r < 0)
+		return r;
+	for (char byte; recv(execs->channel, &byte, 1, MSG_PEEK) > 0;)
+		attach_exec(execs);
+	return worker_serve(execs->context, watches, 1);
+}
+
+int serve_container(struct b4ns_policy *policy, const struct reach *reach,
+		    struct b4ns_handover *handover, int notify_fd, int channel)
 {
 	cleanup_close int notify = notify_fd;
 	unsigned traps = b4ns_handover_traps(handover);
 	pid_t pid = b4ns_handover_pid(handover);
 	struct execs execs = { channel };
 	struct b4ns_error error;
-	int r = worker_detach(&error);
+	int served = 0, r = worker_detach(&error);
 
 	if (r >= 0)
-		r = apply_profile(policy, handover, &error);
+		r = apply_profile(policy, reach, handover, &error);
 	b4ns_handover_free(handover);
 	if (r >= 0)
 		r = worker_reserve_ports(policy, &error);
 	if (r >= 0)
 		r = worker_context_new(&execs.context, policy, pid, traps, take_fd(&notify),
 				       &error);
+	if (r >= 0) {
+		struct neighbourhood hood;
+
+		r = neighbourhood_join(&hood, execs.context, pid, reach, &error);
+		if (r >= 0)
+			served = serve(&execs, &hood, traps);
+		neighbourhood_leave(&hood);
+		b4ns_context_free(execs.context);
+	}
 	if (r == -ESRCH) {
 		log_debug("already gone");
 		return 0;
 	}
-	if (r < 0)
-		return log_failure(r, "refused: %s", error.message);
-	if (!(traps & B4NS_TRAP_CORE))
-		log_warning(
-			"its seccomp profile is not b4ns's, so side doors to the host's network "
-			"are open: use one from --print-profile");
-
-	struct watch watch = { channel, attach_exec, &execs };
-
-	r = worker_serve(execs.context, &watch, 1);
-	/*
-	 * From here the supervisor's sends fail, and it starts another worker. An
-	 * exec that it sent just before is still in the channel, and is served.
-	 */
-	shutdown(channel, SHUT_RDWR);
-	if (r == 0) {
-		for (char byte; recv(channel, &byte, 1, MSG_PEEK) > 0;)
-			attach_exec(&execs);
-		r = worker_serve(execs.context, NULL, 0);
-	}
-	b4ns_context_free(execs.context);
-	return r;
+	return r < 0 ? log_failure(r, "refused: %s", error.message) : served;
 }

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <sys/wait.h>
 
 #include "cleanup.h"
 #include "clock.h"
@@ -16,6 +17,18 @@ enum {
 	POLL_ARRIVALS,
 };
 
+static void reap(struct supervisor *supervisor)
+{
+	int status;
+
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+		if (pid == supervisor->mirror.pid)
+			mirror_ended(&supervisor->mirror, status);
+		else
+			containers_worker_ended(supervisor, pid, status);
+	}
+}
+
 /* SIGHUP needs no action: workers follow their containers' subnets live. */
 static bool signal_says_stop(struct supervisor *supervisor)
 {
@@ -24,7 +37,7 @@ static bool signal_says_stop(struct supervisor *supervisor)
 	if (read(supervisor->signals, &info, sizeof(info)) != sizeof(info))
 		return false;
 	if (info.ssi_signo == SIGCHLD)
-		containers_reap(supervisor);
+		reap(supervisor);
 	return info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT;
 }
 
@@ -36,12 +49,13 @@ static bool at_end_of_file(int fd)
 	return length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR);
 }
 
-static int wait_for_work(const struct supervisor *supervisor, struct pollfd *fds)
+static int wait_for_work(const struct supervisor *supervisor, struct pollfd *fds, int64_t wake)
 {
 	int64_t now = now_ms();
 	bool paused = now < supervisor->accept_after;
-	int64_t wake = paused ? supervisor->accept_after : INT64_MAX;
 
+	if (paused && supervisor->accept_after < wake)
+		wake = supervisor->accept_after;
 	fds[POLL_SIGNALS] = (struct pollfd){ supervisor->signals, POLLIN };
 	fds[POLL_EXIT] = (struct pollfd){ supervisor->exit_fd, POLLIN };
 	fds[POLL_LISTENER] = (struct pollfd){ paused ? -1 : supervisor->listener.sock, POLLIN };
@@ -50,8 +64,10 @@ static int wait_for_work(const struct supervisor *supervisor, struct pollfd *fds
 
 		fds[POLL_ARRIVALS + i] = (struct pollfd){ arrival->connection, POLLIN };
 		if (arrival->deadline < wake)
-			wake = arrival->deadline < now ? now : arrival->deadline;
+			wake = arrival->deadline;
 	}
+	if (wake < now)
+		wake = now;
 	return or_errno(poll(fds, POLL_ARRIVALS + supervisor->arrival_count,
 			     wake == INT64_MAX ? -1 : (int)(wake - now)));
 }
@@ -60,7 +76,7 @@ int supervisor_run(struct supervisor *supervisor)
 {
 	for (;;) {
 		struct pollfd fds[POLL_ARRIVALS + ARRIVALS_MAX];
-		int r = wait_for_work(supervisor, fds);
+		int r = wait_for_work(supervisor, fds, mirror_attend(&supervisor->mirror));
 
 		if (r < 0 && r != -EINTR)
 			return log_failure(r, "cannot wait for hand-overs: %m");
@@ -70,6 +86,8 @@ int supervisor_run(struct supervisor *supervisor)
 		if ((fds[POLL_SIGNALS].revents && signal_says_stop(supervisor)) ||
 		    (fds[POLL_EXIT].revents && at_end_of_file(supervisor->exit_fd)))
 			return 0;
+		if (supervisor->mirror.refused)
+			return log_failure(-EINVAL, "cannot go on with these --multinode flags");
 		if (fds[POLL_LISTENER].revents)
 			arrivals_accept(supervisor);
 	}
@@ -80,6 +98,7 @@ void supervisor_release(struct supervisor *supervisor)
 	while (supervisor->arrival_count)
 		arrivals_remove(supervisor, supervisor->arrival_count - 1);
 	containers_release(supervisor);
+	mirror_release(&supervisor->mirror);
 	close_fd(&supervisor->listener.sock);
 	close_fd(&supervisor->signals);
 	close_fd(&supervisor->exit_fd);

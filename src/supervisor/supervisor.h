@@ -8,6 +8,8 @@
 
 #include "b4ns.h"
 #include "listener.h"
+#include "mirror.h"
+#include "neighbourhood.h"
 
 #define ARRIVALS_MAX 256
 
@@ -23,6 +25,8 @@ struct container;
 
 struct supervisor {
 	struct b4ns_policy *policy;
+	struct reach reach;
+	struct mirror mirror;
 	struct listener listener;
 	int64_t accept_after; /* a pause, when descriptors have run out */
 	int signals;
@@ -34,7 +38,7 @@ struct supervisor {
 
 /* supervisor.c: returns 0 when asked to stop. */
 int supervisor_run(struct supervisor *supervisor);
-/* Lets go of all but the policy. A new worker does this with its copy. */
+/* Lets go of all but the policy and the mirror's lifeline. A new worker does this with its copy. */
 void supervisor_release(struct supervisor *supervisor);
 
 /* arrivals.c */
@@ -45,13 +49,13 @@ void arrivals_remove(struct supervisor *supervisor, size_t index);
 
 /* containers.c: handover is whole, and is consumed. */
 void containers_admit(struct supervisor *supervisor, struct b4ns_handover *handover);
-void containers_reap(struct supervisor *supervisor);
+void containers_worker_ended(struct supervisor *supervisor, pid_t pid, int status);
 void containers_release(struct supervisor *supervisor);
 
 /* serve.c: the life of a worker, which gets each exec's descriptor on channel. It consumes
  * the hand-over and notify_fd. */
-int serve_container(struct b4ns_policy *policy, struct b4ns_handover *handover, int notify_fd,
-		    int channel);
+int serve_container(struct b4ns_policy *policy, const struct reach *reach,
+		    struct b4ns_handover *handover, int notify_fd, int channel);
 
 /* profile.c: base_path is "" for none. */
 int profile_print(const char *listener_path, unsigned traps, const char *base_path);

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * b4ns-etcd, kept running for --multinode. It ends when the supervisor and all
+ * its workers have, since each holds the write end of its --exit-fd.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct mirror {
+	const char *endpoints, *host_address, *cacert, *cert, *key;
+
+	char *path; /* NULL without --multinode */
+	int exit_fd, lifeline;
+	pid_t pid;
+	int64_t start_after; /* 0 until it has ended once */
+	bool refused;	     /* it does not accept its flags */
+};
+
+/* Failures are logged. */
+int mirror_open(struct mirror *mirror);
+/* Starts it again if that is due. Returns when to call next, or INT64_MAX. */
+int64_t mirror_attend(struct mirror *mirror);
+void mirror_ended(struct mirror *mirror, int status);
+/* Keeps the lifeline, which lasts as long as the process. */
+void mirror_release(struct mirror *mirror);

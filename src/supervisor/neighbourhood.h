@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/* A worker's dealings with other containers: being reached by them, and shortcuts to them. */
+#pragma once
+
+#include "prober.h"
+
+/* How far shortcuts go. */
+struct reach {
+	bool neighbours, nodes;
+	bool firewall; /* to a neighbour, only where a probe gets through */
+};
+
+/* The B4NS_TRAP_ bits that it needs: getpeername must give what was dialled. */
+static inline unsigned reach_traps(const struct reach *reach)
+{
+	return reach->neighbours || reach->nodes ? B4NS_TRAP_NAMES : 0;
+}
+
+struct neighbourhood {
+	struct b4ns_context *context;
+	struct prober prober;
+	int events; /* whenever it is readable, attend */
+	int process, network;
+	int directory, lock;
+	int runtime_dir, remote_changes;
+	struct peer_table remote;
+};
+
+/* Whether a worker would find what it needs for this reach. */
+int neighbourhood_check(const struct reach *reach, struct b4ns_error *error);
+
+/* For the container of pid. -ESRCH: that has gone. Leave after a failure too. */
+int neighbourhood_join(struct neighbourhood *hood, struct b4ns_context *context, pid_t pid,
+		       const struct reach *reach, struct b4ns_error *error);
+/* A watch's `ready`. */
+bool neighbourhood_attend(void *data);
+/* This must come before the context is freed, which lets the host ports go. */
+void neighbourhood_leave(struct neighbourhood *hood);
