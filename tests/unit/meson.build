@@ -11,3 +11,13 @@ foreach name : ['filter', 'profile', 'handover', 'policy', 'fdtable', 'sockopts'
     suite: 'unit',
   )
 endforeach
+
+foreach name : ['announcement', 'candidates', 'relays']
+  test(name,
+    executable('test_' + name, 'test_' + name + '.c',
+      link_with: unit_support,
+      dependencies: [probe_dep, cmocka, libseccomp],
+    ),
+    suite: 'unit',
+  )
+endforeach
