@@ -14,3 +14,4 @@ b4ns_run = executable('b4ns-run',
 subdir('ctl')
 subdir('daemon')
 subdir('probe')
+subdir('etcd')

@@ -5,6 +5,11 @@ foreach _ : get_option('bindir').split('/')
   prefix_from_bindir = prefix_from_bindir / '..'
 endforeach
 program_rpath = '$ORIGIN' / prefix_from_bindir / get_option('libdir')
+helper_rpath = '$ORIGIN'
+foreach _ : helper_dir.split('/')
+  helper_rpath = helper_rpath / '..'
+endforeach
+helper_rpath = helper_rpath / get_option('libdir')
 
 # A trapped call spends its time in the library, so this code is better small than fast.
 for_size = get_option('optimization') in ['2', '3'] ? ['optimization=s'] : []

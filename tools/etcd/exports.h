@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Outward: the listeners that this node's containers announce, as keys in etcd.
+ *
+ * A new listener takes its key from whoever has it, since an address may have
+ * moved here from a node that died. After that the key is only restored when
+ * it is missing, so two nodes that claim one key do not take turns at it, and
+ * only deleted while it is on this node's lease.
+ */
+#pragma once
+
+#include "entries.h"
+
+/* Returns a descriptor: when it is readable, call exports_notice. */
+int exports_open(uint32_t host_ip);
+void exports_notice(void);
+void exports_step(void);
+
+/* Whether etcd has been told of every change that was noticed. */
+bool exports_are_settled(void);
+bool exports_have(place key);
+
+/* What etcd holds under a key: a host on a lease, or with host 0 nothing of use. */
+void exports_observe(place key, place host, int64_t lease);
+/* Any key may have gone unobserved. */
+void exports_restore(void);

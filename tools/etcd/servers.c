@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: MIT */
+#include "servers.h"
+
+#include <curl/curl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cleanup.h"
+#include "need.h"
+
+#define CLIENT_PORT "2379"
+
+/* What etcd's Go client, and so bypass4netns, takes. The first that matches counts. */
+static const struct scheme {
+	const char *prefix;
+	bool tls, is_socket;
+} schemes[] = {
+	{ "http://", false, false }, { "https://", true, false }, { "unix://", false, true },
+	{ "unix:", false, true },    { "unixs://", true, true },  { "unixs:", true, true },
+};
+
+/* The URL for HOST[:PORT][/], or NULL if that is not what the text is. */
+static char *make_url(bool tls, const char *authority)
+{
+	const char *rest = authority + strcspn(authority, "/?#");
+	cleanup_free char *text = NULL;
+	char *url = NULL, *port = NULL;
+
+	if (rest == authority || rest[strspn(rest, "/")] ||
+	    asprintf(&text, "http%s://%.*s", tls ? "s" : "", (int)(rest - authority), authority) <
+		    0)
+		return NULL;
+
+	CURLU *parts = need(curl_url());
+
+	if (curl_url_set(parts, CURLUPART_URL, text, 0) == CURLUE_OK) {
+		if (curl_url_get(parts, CURLUPART_PORT, &port, 0) == CURLUE_NO_PORT)
+			curl_url_set(parts, CURLUPART_PORT, CLIENT_PORT, 0);
+		curl_url_get(parts, CURLUPART_URL, &url, 0);
+	}
+	curl_free(port);
+	curl_url_cleanup(parts);
+	return url;
+}
+
+static int parse_server(struct server *server, const char *name, bool has_files,
+			struct b4ns_error *error)
+{
+	struct scheme scheme = { "", has_files, false };
+
+	for (size_t i = 0; i < ARRAY_SIZE(schemes) && !*scheme.prefix; i++)
+		if (!strncasecmp(name, schemes[i].prefix, strlen(schemes[i].prefix)))
+			scheme = schemes[i];
+
+	const char *rest = name + strlen(scheme.prefix);
+
+	if (!scheme.is_socket && strchr(rest, '@'))
+		return describe_failure(error, -EINVAL,
+					"an endpoint takes no user name or password: use --cert");
+	if (has_files && !scheme.tls)
+		return describe_failure(error, -EINVAL,
+					"'%s' would not use the certificates: write https://",
+					name);
+	*server =
+		(struct server){ name, make_url(scheme.tls, scheme.is_socket ? "localhost" : rest),
+				 scheme.is_socket ? rest : NULL };
+	if (!server->url || !*rest)
+		return describe_failure(error, -EINVAL,
+					"'%s' is not [http[s]://]HOST[:PORT] or unix[s]://PATH",
+					name);
+	return 0;
+}
+
+int servers_parse(struct servers *servers, char *text, struct b4ns_error *error)
+{
+	for (const char *name; (name = strtok_r(text, ", \t\r\n", &text));) {
+		if (servers->count == SERVERS_MAX)
+			return describe_failure(error, -E2BIG, "name at most %d endpoints",
+						SERVERS_MAX);
+
+		int r = parse_server(&servers->list[servers->count++], name,
+				     servers->cacert || servers->cert, error);
+
+		if (r < 0)
+			return r;
+	}
+	return servers->count ? 0 : describe_failure(error, -EINVAL, "no endpoint is named");
+}
