@@ -3,7 +3,12 @@ if not scdoc.found()
   subdir_done()
 endif
 
-foreach page : ['b4ns-memopen.1', 'b4ns-run.1', 'b4ns-supervisor.1', 'b4nsctl.1', 'b4ns.7']
+pages = ['b4ns-memopen.1', 'b4ns-probe.1', 'b4ns-run.1', 'b4ns-supervisor.1', 'b4nsctl.1', 'b4ns.7']
+if libmicrohttpd.found()
+  pages += 'b4nsd.1'
+endif
+
+foreach page : pages
   custom_target(page,
     input: page + '.scd',
     output: page,

@@ -14,6 +14,7 @@ PROGRAMS = [
     ("bindir", "b4nsctl"),
     ("bindir", "b4ns-supervisor"),
     ("libexecdir", "b4ns/b4ns-memopen"),
+    ("libexecdir", "b4ns/b4ns-probe"),
 ]
 
 USER = """
