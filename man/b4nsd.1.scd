@@ -1,0 +1,118 @@
+b4nsd(1)
+
+# NAME
+
+b4nsd - start a b4ns supervisor for each container of nerdctl
+
+# SYNOPSIS
+
+*b4nsd* [_FLAGS_]
+
+# DESCRIPTION
+
+*b4nsd* serves the REST interface of bypass4netnsd 0.4.2 on a Unix socket, and
+runs one *b4ns-supervisor*(1) for each spec that is posted. Run it in the host's
+network namespace, as the user who runs the containers. Only that user can
+connect. What the supervisors log appears in its log, after the start of the id.
+
+# FLAGS
+
+The ways to spell a flag are those of *b4ns-run*(1).
+
+*--socket* _PATH_
+	Where to listen. The default is _$XDG_RUNTIME_DIR/bypass4netnsd.sock_, where
+	nerdctl looks. A stale socket is replaced; a live one, or any other file, is
+	an error.
+
+*--b4nn-executable* _PATH_
+	The *b4ns-supervisor* to run. The default is the one beside *b4nsd*.
+
+*--handle-c2c-connections*, *--tracer*, *--multinode*, *--multinode-\**, *--debug*
+	Passed to each supervisor, and checked at the start. Probing is on unless
+	*--tracer=false* is given.
+
+*--pid-file* _PATH_, *--log-file* _PATH_
+	Keep the process id in _PATH_; append the log to _PATH_ too.
+
+*--com-socket* _PATH_
+	Accepted, and not used: supervisors find each other without the daemon.
+
+*-h*, *--help*, *--version*
+	Show a summary of the flags, or the version.
+
+# REQUESTS
+
+*GET /v1/bypass*
+	200, and an array of _{id, pid, spec}_ for the running supervisors.
+
+*POST /v1/bypass*, with a spec
+	201 and _{id, pid, spec}_, once the supervisor listens and has reserved the
+	ports. 400 for a bad spec, for an id in use, or with the supervisor's own
+	message.
+
+*DELETE /v1/bypass/*_ID_
+	200 once the supervisor has exited. A container that still runs keeps its
+	worker and its ports until it ends. 400 for an unknown id, or one that is
+	still starting or stopping.
+
+Another route gets 404, and another method 405. An error is _{message}_, and
+changes nothing, except that a supervisor that failed may have written its log
+file. What is not HTTP gets libmicrohttpd's own answer.
+
+A supervisor that dies is logged and no longer listed, and its socket and pid
+file are removed. Its id can still be deleted, or posted again.
+
+# THE SPEC
+
+Only _id_ is required. The case of a name is free, null is the same as absent,
+unknown fields are dropped, and a repeated one is an error.
+
+_id_
+	1 to 128 letters, digits, underscores, hyphens and dots, with no dot first.
+
+_socketPath_, _pidFilePath_, _logFilePath_
+	Absolute paths, for *--socket*, *--pid-file* and *--log-file*.
+
+_ignoreSubnets_
+	A list of values for *--ignore*.
+
+_ignoreBind_
+	If true, nothing is published.
+
+_portMapping_
+	A list of _{protos, parentIP, parentPort, childIP, childPort}_, for
+	*--publish*. _protos_ is a list of *tcp* (the default), *tcp4* and *tcp6*; any
+	other is an error. _parentIP_ is the host's address: *0.0.0.0* is IPv4 alone
+	and *::* IPv6 alone, while the two together, or an empty one, are both.
+	_childIP_ is not used.
+
+# LIMITS
+
+A body has at most 1 MiB; a longer one gets 413, at once if it has a
+Content-Length. A list has at most 4096 items. There are at most 1024 specs and
+256 connections, and a connection is closed after 30 idle seconds. A supervisor
+that takes 10 seconds to start or stop is killed. No request waits for another's
+supervisor.
+
+# SIGNALS
+
+SIGTERM and SIGINT stop the supervisors, remove the socket and the pid file, and
+exit with status 0. The supervisors also stop if *b4nsd* is killed. Running
+containers keep their workers, but a new *exec* into one finds no listener.
+SIGHUP does nothing.
+
+# EXIT STATUS
+
+0 after a stop, 1 on failure, and 2 on bad usage.
+
+# EXAMPLES
+
+```
+b4nsd &
+nerdctl run --annotation nerdctl/bypass4netns=true -p 8080:80 nginx
+curl --unix-socket $XDG_RUNTIME_DIR/bypass4netnsd.sock http://b4nsd/v1/bypass
+```
+
+# SEE ALSO
+
+*b4ns-supervisor*(1), *b4ns*(7)

@@ -1,0 +1,303 @@
+/* SPDX-License-Identifier: MIT */
+#include "children.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "cleanup.h"
+#include "clock.h"
+#include "listener.h"
+#include "log.h"
+#include "service.h"
+
+#define PATIENCE_SECONDS 10
+#define READY_FD 3
+/* The log escapes control characters, so this byte can share a pipe with it. */
+#define READY_BYTE '\1'
+
+static struct child *find(const struct children *children, const char *id)
+{
+	for (size_t i = 0; i < children->count; i++)
+		if (!strcmp(children->list[i]->spec.id, id))
+			return children->list[i];
+	return NULL;
+}
+
+static void forget(struct children *children, struct child *child)
+{
+	size_t i = 0;
+
+	while (children->list[i] != child)
+		i++;
+	for (children->count--; i < children->count; i++)
+		children->list[i] = children->list[i + 1];
+	spec_release(&child->spec);
+	close_fd(&child->output);
+	free(child);
+}
+
+static void await(struct child *child, struct waiter waiter)
+{
+	child->waiter = waiter;
+	child->deadline = now_ms() + PATIENCE_SECONDS * 1000L;
+}
+
+static void report(struct child *child, const char *failure)
+{
+	if (child->waiter.done)
+		child->waiter.done(child->waiter.data, child, failure);
+	child->waiter.done = NULL;
+}
+
+static const char **make_argv(const char *const *command, const cJSON *flags)
+{
+	size_t count = 0;
+
+	while (command[count])
+		count++;
+
+	const char **argv = calloc(count + cJSON_GetArraySize(flags) + 3, sizeof(*argv));
+
+	if (!argv)
+		return NULL;
+	memcpy(argv, command, count * sizeof(*argv));
+	argv[count++] = "--exit-fd=0";
+	argv[count++] = "--ready-fd=3";
+	for (const cJSON *flag = flags->child; flag; flag = flag->next)
+		argv[count++] = flag->valuestring;
+	return argv;
+}
+
+/* In a session of its own, so that a terminal's signal does not look like a crash. */
+static int spawn(pid_t *pid, const char **argv, int lifeline, int output)
+{
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	sigset_t none;
+
+	sigemptyset(&none);
+	posix_spawn_file_actions_init(&actions);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setsigmask(&attributes, &none);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
+
+	int r = posix_spawn_file_actions_adddup2(&actions, lifeline, STDIN_FILENO);
+
+	if (r == 0)
+		r = posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+	if (r == 0)
+		r = posix_spawn_file_actions_adddup2(&actions, output, READY_FD);
+	if (r == 0)
+		r = posix_spawn(pid, argv[0], &actions, &attributes, (char **)argv, environ);
+	posix_spawnattr_destroy(&attributes);
+	posix_spawn_file_actions_destroy(&actions);
+	return -r;
+}
+
+static int launch(const struct children *children, struct child *child, const cJSON *flags)
+{
+	cleanup_free const char **argv = make_argv(children->command, flags);
+	int ends[2];
+
+	/* Non-blocking at both ends: a worker must drop a line rather than stall its container. */
+	if (!argv || pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+		return -errno;
+
+	int r = spawn(&child->pid, argv, children->lifeline[0], ends[1]);
+
+	close(ends[1]);
+	child->output = ends[0];
+	if (r < 0)
+		close_fd(&child->output);
+	return r;
+}
+
+int children_start(struct children *children, struct spec *spec, struct waiter waiter,
+		   struct b4ns_error *error)
+{
+	struct child *old = find(children, spec->id);
+
+	if (old && old->state != CHILD_DEAD)
+		return describe_failure(
+			error, -EEXIST,
+			"%s already has a supervisor (stop it with DELETE /v1/bypass/%s)", spec->id,
+			spec->id);
+	if (!old && children->count == CHILDREN_MAX)
+		return describe_failure(error, -ENOSPC,
+					"there are %d specs already (delete one first)",
+					CHILDREN_MAX);
+
+	cleanup_free struct child *child = calloc(1, sizeof(*child));
+	int r = child ? launch(children, child, spec->flags) : -ENOMEM;
+
+	if (r < 0)
+		return describe_failure(error, r, "cannot run %s: %m", children->command[0]);
+	if (old)
+		forget(children, old);
+	child->spec = *spec;
+	*spec = (struct spec){ 0 };
+	await(child, waiter);
+	children->list[children->count++] = take_pointer(child);
+	return 0;
+}
+
+/* nerdctl skips the rest of its clean-up if this fails, so a dead one's stop succeeds. */
+static void stop(struct children *children, struct child *child)
+{
+	if (child->state == CHILD_DEAD) {
+		report(child, NULL);
+		forget(children, child);
+		return;
+	}
+	child->state = CHILD_STOPPING;
+	kill(child->pid, SIGTERM);
+}
+
+int children_stop(struct children *children, const char *id, struct waiter waiter,
+		  struct b4ns_error *error)
+{
+	struct child *child = find(children, id);
+
+	if (!child)
+		return describe_failure(error, -ENOENT, "no spec has the id '%.128s'", id);
+	if (child->waiter.done)
+		return describe_failure(error, -EBUSY, "the supervisor of %s is still %s", id,
+					child->state == CHILD_STARTING ? "starting" : "stopping");
+	await(child, waiter);
+	stop(children, child);
+	return 0;
+}
+
+void children_stop_all(struct children *children)
+{
+	for (size_t i = children->count; i-- > 0;) {
+		report(children->list[i], "the daemon is stopping");
+		await(children->list[i], (struct waiter){ 0 });
+		stop(children, children->list[i]);
+	}
+}
+
+static void take_byte(struct child *child, char byte)
+{
+	char *line = child->last_line.message;
+
+	if (byte == READY_BYTE) {
+		if (child->state != CHILD_STARTING || !child->deadline)
+			return;
+		child->state = CHILD_RUNNING;
+		child->deadline = 0;
+		log_debug("%s: supervisor %d is ready", child->spec.id, child->pid);
+		report(child, NULL);
+	} else if (byte == '\n') {
+		if (!child->line_ended)
+			log_notice("%.12s: %s", child->spec.id, line);
+		child->line_ended = true;
+	} else {
+		size_t length = child->line_ended ? 0 : strlen(line);
+
+		child->line_ended = false;
+		if (length + 1 < sizeof(child->last_line.message)) {
+			line[length] = byte;
+			line[length + 1] = '\0';
+		}
+	}
+}
+
+/* One read takes all that a pipe can hold. */
+static void read_output(struct child *child)
+{
+	char bytes[64 * 1024];
+	ssize_t length = read(child->output, bytes, sizeof(bytes));
+
+	if (length == 0)
+		close_fd(&child->output);
+	for (ssize_t i = 0; i < length; i++)
+		take_byte(child, bytes[i]);
+}
+
+int children_prepare_poll(const struct children *children, struct pollfd *fds)
+{
+	int64_t now = now_ms(), wake = INT64_MAX;
+
+	for (size_t i = 0; i < children->count; i++) {
+		const struct child *child = children->list[i];
+
+		fds[i] = (struct pollfd){ child->output, POLLIN };
+		if (child->deadline && child->deadline < wake)
+			wake = child->deadline < now ? now : child->deadline;
+	}
+	return wake == INT64_MAX ? -1 : (int)(wake - now);
+}
+
+void children_attend(struct children *children, const struct pollfd *fds)
+{
+	int64_t now = now_ms();
+
+	for (size_t i = 0; i < children->count; i++) {
+		struct child *child = children->list[i];
+
+		if (fds[i].revents)
+			read_output(child);
+		if (child->deadline && child->deadline <= now) {
+			log_warning("%s: supervisor %d is stuck: killing it", child->spec.id,
+				    child->pid);
+			kill(child->pid, SIGKILL);
+			child->deadline = 0;
+		}
+	}
+}
+
+static struct b4ns_error describe_end(const struct child *child, int status)
+{
+	struct b4ns_error end;
+
+	if (child->state == CHILD_STARTING && !child->deadline)
+		describe_failure(&end, 0, "the supervisor was not ready within %d seconds",
+				 PATIENCE_SECONDS);
+	else if (WIFSIGNALED(status))
+		describe_failure(&end, 0, "the supervisor was killed by signal %d",
+				 WTERMSIG(status));
+	else if (child->state == CHILD_STARTING && *child->last_line.message)
+		end = child->last_line;
+	else
+		describe_failure(&end, 0, "the supervisor exited with status %d",
+				 WEXITSTATUS(status));
+	return end;
+}
+
+static void bury(struct children *children, struct child *child, int status)
+{
+	read_output(child);
+
+	const struct b4ns_error end = describe_end(child, status);
+
+	if (WIFSIGNALED(status)) {
+		listener_remove_stale(child->spec.socket_path);
+		pid_file_remove(child->spec.pid_path, child->pid);
+	}
+	if (child->state == CHILD_RUNNING) {
+		log_warning("%s: %s", child->spec.id, end.message);
+		child->state = CHILD_DEAD;
+		return;
+	}
+	report(child, child->state == CHILD_STARTING ? end.message : NULL);
+	forget(children, child);
+}
+
+void children_reap(struct children *children)
+{
+	int status;
+
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+		for (size_t i = 0; i < children->count; i++) {
+			if (children->list[i]->pid == pid &&
+			    children->list[i]->state != CHILD_DEAD) {
+				bury(children, children->list[i], status);
+				break;
+			}
+		}
+	}
+}

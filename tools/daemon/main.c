@@ -1,0 +1,208 @@
+/* SPDX-License-Identifier: MIT */
+/* b4nsd: flags, start-up, the loop and shutdown. */
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "api.h"
+#include "cleanup.h"
+#include "descriptors.h"
+#include "flags.h"
+#include "helper.h"
+#include "listener.h"
+#include "log.h"
+#include "service.h"
+
+static const char *socket_path, *pid_path, *log_path, *executable;
+
+static struct {
+	bool shortcuts, tracer, multinode;
+	const char *etcd_address, *host_address, *cacert, *cert, *key;
+} mode = { .tracer = true };
+
+/* The rows from MODE_FLAGS on are passed to each supervisor. */
+#define MODE_FLAGS 5
+static const struct flag flags[] = {
+	{ "socket", 0, FLAG_TEXT, &socket_path, "PATH",
+	  "where to listen (default:\n$XDG_RUNTIME_DIR/bypass4netnsd.sock)" },
+	{ "b4nn-executable", 0, FLAG_TEXT, &executable, "PATH",
+	  "the supervisor (default: the b4ns-supervisor\nbeside this program)" },
+	{ "pid-file", 0, FLAG_TEXT, &pid_path, "PATH", "keep the daemon's process id in PATH" },
+	{ "log-file", 0, FLAG_TEXT, &log_path, "PATH", "also append the daemon's log to PATH" },
+	{ "com-socket", 0, FLAG_TEXT, NULL, "PATH", "accepted, and not used" },
+	[MODE_FLAGS] = { "handle-c2c-connections", 0, FLAG_BOOL, &mode.shortcuts, NULL,
+			 "this and the next seven: see b4ns-supervisor(1)" },
+	{ "tracer", 0, FLAG_BOOL, &mode.tracer, NULL, "probe shortcuts first (default: true)" },
+	{ "multinode", 0, FLAG_BOOL, &mode.multinode, NULL, "reach containers on other nodes" },
+	{ "multinode-etcd-address", 0, FLAG_TEXT, &mode.etcd_address, "URLS", "etcd's endpoints" },
+	{ "multinode-host-address", 0, FLAG_TEXT, &mode.host_address, "ADDR", "this node" },
+	{ "multinode-etcd-cacert", 0, FLAG_TEXT, &mode.cacert, "FILE", "who signs for etcd" },
+	{ "multinode-etcd-cert", 0, FLAG_TEXT, &mode.cert, "FILE", "the client certificate" },
+	{ "multinode-etcd-key", 0, FLAG_TEXT, &mode.key, "FILE", "its key" },
+	{ 0 },
+};
+
+static const struct program program = {
+	.name = "b4nsd",
+	.usage = "[FLAGS]\n"
+		 "Start and stop a b4ns-supervisor for each container of nerdctl, in place of\n"
+		 "bypass4netnsd.\n",
+	.examples = "  b4nsd --handle-c2c-connections &\n"
+		    "  nerdctl run --annotation nerdctl/bypass4netns=true -p 8080:80 nginx\n",
+	.flags = flags,
+};
+
+/* NULL where the operator left the default. */
+static const char *chosen_value(const struct flag *flag)
+{
+	if (flag->kind == FLAG_TEXT)
+		return *(const char **)flag->target;
+	if (flag->target == &mode.tracer)
+		return mode.tracer ? NULL : "false";
+	return *(bool *)flag->target ? "true" : NULL;
+}
+
+/* Returns the number of words, which last as long as the process. */
+static int make_command(const char **words)
+{
+	int count = 0;
+
+	words[count++] = executable ?: helper_find("b4ns-supervisor");
+	if (!words[0])
+		return log_failure(-ENOENT, "there is no b4ns-supervisor beside this program "
+					    "(give --b4nn-executable=PATH)");
+	if (log_max_priority() == LOG_DEBUG)
+		words[count++] = "--debug";
+	for (const struct flag *flag = flags + MODE_FLAGS; flag->name; flag++) {
+		const char *value = chosen_value(flag);
+
+		if (value && asprintf((char **)&words[count++], "--%s=%s", flag->name, value) < 0)
+			return log_failure(-ENOMEM, "cannot start: %m");
+	}
+	return count;
+}
+
+/*
+ * The supervisor judges the mode flags, and logs what is wrong: now, and not
+ * at the first container. Returns its exit status.
+ */
+static int try_command(const char **words, int count)
+{
+	posix_spawn_file_actions_t actions;
+	int status;
+	pid_t pid;
+
+	words[count] = "--socket=/unused";
+	words[count + 1] = "--print-profile";
+	posix_spawn_file_actions_init(&actions);
+
+	int r = posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+
+	if (r == 0)
+		r = posix_spawn(&pid, words[0], &actions, NULL, (char **)words, environ);
+	posix_spawn_file_actions_destroy(&actions);
+	words[count] = NULL;
+	if (r != 0 || waitpid(pid, &status, 0) < 0)
+		return log_failure(r ? -r : -errno, "cannot run %s: %m (check --b4nn-executable)",
+				   words[0]);
+	if (status != 0)
+		log_error("cannot start: %s fails with these flags", words[0]);
+	return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
+}
+
+static int sooner(int timeout, struct MHD_Daemon *http)
+{
+	MHD_UNSIGNED_LONG_LONG theirs;
+
+	if (http && MHD_get_timeout(http, &theirs) == MHD_YES &&
+	    (timeout < 0 || theirs < (unsigned)timeout))
+		return (int)theirs;
+	return timeout;
+}
+
+/* One turn of the loop, with or without requests. Returns whether a signal said to stop. */
+static bool turn(struct children *children, int signals, struct MHD_Daemon *http)
+{
+	struct pollfd fds[2 + CHILDREN_MAX] = { { signals, POLLIN }, { -1, POLLIN } };
+	struct signalfd_siginfo info = { 0 };
+	int timeout = sooner(children_prepare_poll(children, fds + 2), http);
+
+	if (http)
+		fds[1].fd = MHD_get_daemon_info(http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+	poll(fds, 2 + children->count, timeout);
+	children_attend(children, fds + 2);
+	if (read(signals, &info, sizeof(info)) > 0 && info.ssi_signo == SIGCHLD)
+		children_reap(children);
+	if (http)
+		MHD_run(http);
+	return info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT;
+}
+
+static int serve(struct children *children, int signals, int sock)
+{
+	struct MHD_Daemon *http = api_start(sock, children);
+
+	if (!http)
+		return log_failure(-EIO, "cannot start the HTTP server");
+	while (!turn(children, signals, http))
+		;
+	children_stop_all(children); /* first, since no request may be left suspended */
+	MHD_stop_daemon(http);
+	while (children->count)
+		turn(children, signals, NULL);
+	return 0;
+}
+
+static int listen_and_serve(struct listener *listener, struct children *children, int signals)
+{
+	if (pipe2(children->lifeline, O_CLOEXEC) < 0)
+		return log_failure(-errno, "cannot make a pipe: %m");
+
+	int r = listener_open(listener);
+
+	if (r < 0)
+		return r;
+	if (pid_path)
+		r = pid_file_write(pid_path);
+	if (r == 0) {
+		log_notice("listening on %s", listener->address.sun_path);
+		r = serve(children, signals, take_fd(&listener->sock));
+	}
+	if (pid_path)
+		pid_file_remove(pid_path, getpid());
+	close_fd(&listener->sock);
+	listener_remove_stale(listener->address.sun_path);
+	return r;
+}
+
+int main(int argc, char **argv)
+{
+	static const char *command[ARRAY_SIZE(flags) - MODE_FLAGS + 4];
+	static struct children children = { command };
+	char **operands = flags_parse(&program, argv, NULL);
+	struct listener listener;
+
+	(void)argc;
+	if (*operands)
+		flags_usage_error(&program, "unexpected argument '%s'", *operands);
+	if (listener_locate(&listener, socket_path, "bypass4netnsd.sock") < 0)
+		return EXIT_USAGE;
+	umask(077); /* whoever can connect can write files as this user */
+	descriptors_raise_limit();
+	if (descriptors_fill_standard() < 0 || (log_path && log_open_file(log_path) < 0))
+		return EXIT_FAILURE;
+
+	cleanup_close int signals = service_catch_signals();
+	int r = signals < 0 ? signals : make_command(command);
+
+	if (r > 0)
+		r = try_command(command, r);
+	if (r == 0)
+		r = listen_and_serve(&listener, &children, signals);
+	return r < 0 ? EXIT_FAILURE : r;
+}
