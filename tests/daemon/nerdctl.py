@@ -67,9 +67,9 @@ class Daemon:
     def state(self):
         return self.listed(), self.children(), sorted(self.files.iterdir())
 
-    def container(self, spec, argv):
+    def container(self, spec, argv, **options):
         profile = harness.Supervisor.eight_call_profile(SimpleNamespace(socket=spec["socketPath"]))
-        return self.lab.container("runc", argv, profile)
+        return self.lab.container("runc", argv, profile, **options)
 
 
 def answer(curl):

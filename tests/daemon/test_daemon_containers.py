@@ -6,7 +6,7 @@ from pathlib import Path
 
 import harness
 import pytest
-from nerdctl import mapping
+from nerdctl import OTHER_ID, Daemon, mapping
 
 SERVER = ["iperf3", "--server", "--port", 80]  # one dual-stack socket
 LOOPBACK_4, LOOPBACK_6, HOST_4, HOST_6 = EVERY = ["127.0.0.1", "::1", "192.0.2.1", "2001:db8::1"]
@@ -86,3 +86,24 @@ def test_ignored_subnet_stays_inside(lab, daemon, subnet, switched):
     container = daemon.container(spec, client(lab.remote.ipv4, 5201)).wait()
     assert (container.returncode == 0) == switched
     assert ("unreachable" in container.stderr) != switched
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("shortcuts", [True, False])
+def test_neighbours_reach_each_other(lab, shortcuts):
+    daemon, bridge = Daemon(lab, f"--handle-c2c-connections={shortcuts}"), lab.bridge()
+    serving, calling = daemon.spec(mapping()), daemon.spec(id=OTHER_ID)
+    pods = bridge.attach(), bridge.attach()
+    daemon.start(serving)
+    daemon.start(calling)
+    lab.host.listening(daemon.container(serving, SERVER, network=pods[0]), 8080)
+    pods[0].wait_for_port(80)
+    caller = daemon.container(calling, ["cat"], network=pods[1])
+
+    def source():
+        """iperf3 prints what getsockname says, which this profile does not trap."""
+        run = caller.exec(client(pods[0].ipv4, 80), check=False)
+        return run.returncode == 0 and run.stdout.partition(" local ")[2].split()[0]
+
+    expected = lab.host.ipv4 if shortcuts else pods[1].ipv4
+    harness.wait_until(lambda: source() == expected, f"a connection from {expected}")
