@@ -25,7 +25,7 @@ char *helper_find(const char *name)
 	return NULL;
 }
 
-pid_t helper_start(const char *const *argv, int input)
+pid_t helper_start(const char *const *argv, int input, int output)
 {
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
@@ -40,9 +40,8 @@ pid_t helper_start(const char *const *argv, int input)
 
 	int r = posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
 
-	/* Whoever reads our output must not wait for a helper that outlives us. */
-	if (r == 0)
-		r = posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+	for (int fd = STDOUT_FILENO; r == 0 && fd <= STDERR_FILENO; fd++)
+		r = posix_spawn_file_actions_adddup2(&actions, output, fd);
 	if (r == 0)
 		r = posix_spawn(&pid, argv[0], &actions, &attributes, (char *const *)argv, environ);
 	posix_spawn_file_actions_destroy(&actions);

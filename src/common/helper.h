@@ -12,6 +12,6 @@ char *helper_find(const char *name);
 
 /*
  * Runs argv[0], a path, in a session of its own, with input as its standard
- * input and our standard error as its output. Returns the pid.
+ * input and output as its standard output and error. Returns the pid.
  */
-pid_t helper_start(const char *const *argv, int input);
+pid_t helper_start(const char *const *argv, int input, int output);

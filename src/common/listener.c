@@ -10,14 +10,16 @@
 
 #include "cleanup.h"
 #include "log.h"
+#include "neighbours.h"
 
 int listener_locate(struct listener *listener, const char *path, const char *default_name)
 {
 	cleanup_free char *cwd = NULL;
 	const char *directory = "";
 
-	*listener = (struct listener){ { AF_UNIX }, .in_runtime_dir = !path, .sock = -1 };
+	*listener = (struct listener){ { AF_UNIX }, .sock = -1 };
 	if (!path) {
+		listener->in_runtime_dir = strchr(default_name, '/');
 		path = default_name;
 		directory = getenv("XDG_RUNTIME_DIR");
 		if (!directory || directory[0] != '/')
@@ -91,12 +93,14 @@ void listener_remove_stale(const char *path)
 int listener_open(struct listener *listener)
 {
 	const char *path = listener->address.sun_path;
-	struct sockaddr_un copy = listener->address;
-	const char *directory = dirname(copy.sun_path);
 
-	if (listener->in_runtime_dir && mkdir(directory, 0700) < 0 && errno != EEXIST)
-		return log_failure(-errno, "cannot create %s: %m (check XDG_RUNTIME_DIR)",
-				   directory);
+	if (listener->in_runtime_dir) {
+		struct b4ns_error error;
+		cleanup_close int made = runtime_dir_open(NULL, &error);
+
+		if (made < 0)
+			return log_failure(made, "%s", error.message);
+	}
 	listener->sock = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	int r = listener->sock < 0 ? -errno : bind_path(listener);

@@ -8,7 +8,7 @@
 
 struct listener {
 	struct sockaddr_un address; /* an absolute path */
-	bool in_runtime_dir;
+	bool in_runtime_dir;	    /* in $XDG_RUNTIME_DIR/b4ns, which may have to be made */
 	int sock;
 	struct stat file;
 };

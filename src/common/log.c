@@ -16,6 +16,7 @@
 
 static struct {
 	const char *program;
+	char id[65];
 	char container[96];
 	int max_priority;
 	int file;
@@ -50,8 +51,14 @@ int log_open_file(const char *path)
 void log_set_container(const char *id)
 {
 	logger.container[0] = '\0';
+	snprintf(logger.id, sizeof(logger.id), "%s", id ?: "");
 	if (id)
-		snprintf(logger.container, sizeof(logger.container), "container %.64s: ", id);
+		snprintf(logger.container, sizeof(logger.container), "container %s: ", logger.id);
+}
+
+const char *log_container(void)
+{
+	return logger.id;
 }
 
 void log_limit_rate(void)

@@ -93,7 +93,7 @@ bool neighbour_is_alive(int directory, uint64_t token)
 void neighbour_remove(int directory, uint64_t token)
 {
 	/* The lock first: whoever is told that the announcement has gone must find it dead. */
-	static const char *const suffixes[] = { ".lock", ".json.new", ".json" };
+	static const char *const suffixes[] = { ".lock", ".sock", ".json.new", ".json" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
 		unlinkat(directory, neighbour_name(token, suffixes[i]).text, 0);

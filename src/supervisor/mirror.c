@@ -33,7 +33,7 @@ static int start(struct mirror *mirror)
 	}
 	if (log_max_priority() == LOG_DEBUG)
 		*word = "--debug";
-	mirror->pid = helper_start(argv, mirror->exit_fd);
+	mirror->pid = helper_start(argv, mirror->exit_fd, STDERR_FILENO);
 	return mirror->pid < 0 ? log_failure(mirror->pid, "cannot start %s: %m", mirror->path) : 0;
 }
 
