@@ -4,7 +4,7 @@
 #include "directory.h"
 #include "peers.h"
 
-#define NOW 1000
+#define SENT 0 /* the time of every probe */
 
 static struct network network;
 static struct candidates candidates;
@@ -42,8 +42,8 @@ static int announce(uint64_t *token, const char *ip, const char *host, uint8_t m
 
 static void confirm(const struct candidate *candidate, const uint64_t *witness)
 {
-	candidates_note(&candidates, &candidate->syn, NULL, NOW);
-	candidates_note(&candidates, &candidate->syn, witness, NOW);
+	candidates_note(&candidates, &candidate->syn, NULL);
+	candidates_note(&candidates, &candidate->syn, witness);
 }
 
 /* The only shortcut, or one whose owner is 0. */
@@ -99,12 +99,12 @@ TEST(shortcut_needs_an_answer_and_the_owners_word_for_that_very_probe)
 		struct syn seen = candidates.list->syn;
 
 		if (flaw != NO_ANSWER)
-			candidates_note(&candidates, &seen, NULL, NOW);
+			candidates_note(&candidates, &seen, NULL);
 		assert_int_equal(shortcut().owner, 0);
 		seen.sequence += flaw == SEQUENCE;
 		seen.from.ip[15] += flaw == SOURCE;
 		seen.to.port += flaw == PORT;
-		candidates_note(&candidates, &seen, &witness, NOW);
+		candidates_note(&candidates, &seen, &witness);
 		expect(shortcut().owner == (flaw ? 0 : token), "flaw %d", flaw);
 	}
 }
@@ -137,13 +137,11 @@ TEST(shortcut_outlasts_a_rereading_and_one_lost_probe_but_not_two)
 
 	confirm(candidates.list, &token);
 	reread();
-	candidates_expire(&candidates, NOW + 2 * ROUND_MS);
+	candidates_expire(&candidates, SENT + 2 * ROUND_MS);
 	assert_int_equal(shortcut().owner, token);
 
-	/* The same answers again are no news. */
-	candidates_note(&candidates, &candidates.list->syn, &token, NOW + 2 * ROUND_MS);
 	candidates.changed = false;
-	assert_true(candidates_expire(&candidates, NOW + 3 * ROUND_MS) == INT64_MAX);
+	assert_true(candidates_expire(&candidates, SENT + 3 * ROUND_MS) == INT64_MAX);
 	assert_true(candidates.changed);
 	assert_int_equal(shortcut().owner, 0);
 }

@@ -14,7 +14,7 @@
 #include "witness.h"
 
 #define NEVER INT64_MAX
-#define ENTRY_RETRY_MAX_MS 100
+#define ENTRY_RETRY_MAX_MS 20
 #define READS_PER_TURN 256
 /* Probes go a few at a time, so that their answers fit the sockets' queues. */
 #define BURST 8
@@ -34,6 +34,8 @@ static int open_sockets(struct agent *agent, struct b4ns_error *error)
 {
 	struct pollfd *fds = agent->fds;
 
+	/* An earlier probe of this container may have died. */
+	unlinkat(agent->directory, neighbour_name(agent->token, ".json").text, 0);
 	if (fchdir(agent->directory) < 0 ||
 	    (fds[AGENT_WITNESS].fd = witness_open(agent->token)) < 0)
 		return describe_failure(error, -errno, "cannot use the neighbours' directory: %m");
@@ -104,7 +106,7 @@ static void note_changes(struct agent *agent, const struct pollfd *watch)
 	agent->stale = true;
 }
 
-static void read_wire(struct agent *agent, const struct wire *wire, int64_t now)
+static void read_wire(struct agent *agent, const struct wire *wire)
 {
 	const int sock = agent->fds[AGENT_WITNESS].fd;
 	struct testimony testimony = { agent->token };
@@ -113,7 +115,7 @@ static void read_wire(struct agent *agent, const struct wire *wire, int64_t now)
 
 	for (int i = 0, r; i < READS_PER_TURN && (r = wire_receive(wire, &syn, &token)) >= 0; i++) {
 		if (r == WIRE_ANSWERED)
-			candidates_note(&agent->candidates, &syn, NULL, now);
+			candidates_note(&agent->candidates, &syn, NULL);
 		if (r != WIRE_PROBED || !(agent->flags & PROBE_ANNOUNCE))
 			continue;
 		if (token != prober || testimony.count == TESTIMONY_MAX)
@@ -124,14 +126,14 @@ static void read_wire(struct agent *agent, const struct wire *wire, int64_t now)
 	witness_tell(sock, prober, &testimony);
 }
 
-static void hear_witnesses(struct agent *agent, int64_t now)
+static void hear_witnesses(struct agent *agent)
 {
 	struct testimony told;
 
 	for (int i = 0; i < READS_PER_TURN && witness_hear(agent->fds[AGENT_WITNESS].fd, &told);
 	     i++)
 		for (size_t s = 0; s < told.count; s++)
-			candidates_note(&agent->candidates, &told.seen[s], &told.witness, now);
+			candidates_note(&agent->candidates, &told.seen[s], &told.witness);
 }
 
 static void refresh(struct agent *agent, int64_t now)
@@ -177,6 +179,7 @@ static void examine(struct agent *agent, struct candidate *c, int64_t now)
 		c->syn = (struct syn){ 0 };
 		candidates_prove(&agent->candidates, c, 0);
 	} else if (agent->flags & PROBE_FIREWALL) {
+		c->probed_at = now;
 		wire_probe(wire, &route, to, agent->token, &c->syn);
 	} else {
 		wire_resolve(wire, &route, to);
@@ -196,12 +199,16 @@ static int64_t probe(struct agent *agent, int64_t now)
 
 	int allowed = now >= agent->next_burst ? BURST : 0;
 
-	for (size_t i = 0; i < agent->candidates.count; i++) {
-		if (!agent->candidates.list[i].due)
+	/* In a circle, or frequent changes would keep the end of the list waiting. */
+	for (size_t i = 0; i < agent->candidates.count; i++, agent->cursor++) {
+		struct candidate *c =
+			&agent->candidates.list[agent->cursor % agent->candidates.count];
+
+		if (!c->due)
 			continue;
 		if (allowed-- == 0)
 			return agent->next_burst;
-		examine(agent, &agent->candidates.list[i], now);
+		examine(agent, c, now);
 		agent->next_burst = now + BURST_MS;
 	}
 	return agent->next_round;
@@ -220,9 +227,9 @@ int64_t agent_run(struct agent *agent)
 	note_changes(agent, &agent->fds[AGENT_DIRECTORY]);
 	for (int v4 = 0; v4 <= 1; v4++)
 		if (agent->fds[AGENT_WIRE + v4].revents)
-			read_wire(agent, &agent->wires[v4], now);
+			read_wire(agent, &agent->wires[v4]);
 	if (agent->fds[AGENT_WITNESS].revents)
-		hear_witnesses(agent, now);
+		hear_witnesses(agent);
 	if (agent->stale && now >= agent->next_refresh)
 		refresh(agent, now);
 

@@ -29,6 +29,7 @@ struct agent {
 	struct network network;
 	struct listeners listeners;
 	struct candidates candidates;
+	size_t cursor; /* the candidate whose turn it is */
 };
 
 /* With host NULL, the listener has closed. */

@@ -83,18 +83,17 @@ void candidates_prove(struct candidates *candidates, struct candidate *candidate
 	candidate->proven_until = until;
 }
 
-void candidates_note(struct candidates *candidates, const struct syn *syn, const uint64_t *witness,
-		     int64_t now)
+void candidates_note(struct candidates *candidates, const struct syn *syn, const uint64_t *witness)
 {
 	for (struct candidate *c = candidates->list; c != end(candidates); c++) {
 		/* With both ends compared, a probe that was rewritten on its way proves nothing. */
 		if (c->syn.sequence != syn->sequence || !endpoint_same(&c->syn.from, &syn->from) ||
-		    !endpoint_same(&c->entry.local, &syn->to) || (c->answered && c->witnessed))
+		    !endpoint_same(&c->entry.local, &syn->to))
 			continue;
 		c->answered |= !witness;
 		c->witnessed |= witness && *witness == c->owner;
 		if (c->answered && c->witnessed)
-			candidates_prove(candidates, c, now + EVIDENCE_MS);
+			candidates_prove(candidates, c, c->probed_at + EVIDENCE_MS);
 	}
 }
 

@@ -17,6 +17,7 @@ struct candidate {
 	bool shares_mac; /* another neighbour announces this address and MAC */
 	bool due;	 /* to be probed */
 	struct syn syn;	 /* the last probe */
+	int64_t probed_at;
 	bool answered, witnessed;
 	int64_t proven_until; /* 0 if it is no shortcut */
 };
@@ -34,8 +35,7 @@ int candidates_read(struct candidates *candidates, int directory, const struct n
 void candidates_prove(struct candidates *candidates, struct candidate *candidate, int64_t until);
 
 /* Notes a SYN-ACK, or with a witness that neighbour's word. A probe needs both. */
-void candidates_note(struct candidates *candidates, const struct syn *syn, const uint64_t *witness,
-		     int64_t now);
+void candidates_note(struct candidates *candidates, const struct syn *syn, const uint64_t *witness);
 
 /* Withdraws what is too old, and returns when that is next needed, or INT64_MAX. */
 int64_t candidates_expire(struct candidates *candidates, int64_t now);

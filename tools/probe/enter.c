@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <linux/nsfs.h>
 #include <sched.h>
-#include <stdbool.h>
 #include <sys/capability.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -16,12 +15,13 @@
 #define OWN_NETWORK "/proc/self/net/dev"
 
 /* Each network namespace has its own net/dev, and an open one keeps its inode number. */
-static bool is_identity(int identity, int directory, const char *path)
+static int check_identity(int identity, int directory, const char *path)
 {
 	struct stat wanted, found;
 
-	return fstat(identity, &wanted) == 0 && fstatat(directory, path, &found, 0) == 0 &&
-	       wanted.st_ino == found.st_ino;
+	if (fstat(identity, &wanted) < 0 || fstatat(directory, path, &found, 0) < 0)
+		return -errno;
+	return wanted.st_ino == found.st_ino ? 0 : -ESTALE;
 }
 
 int enter_network(int process, int identity, struct b4ns_error *error)
@@ -32,9 +32,11 @@ int enter_network(int process, int identity, struct b4ns_error *error)
 		return -EAGAIN;
 	if (network < 0)
 		return describe_failure(error, network, "cannot open its network namespace: %m");
-	if (!is_identity(identity, process, "net/dev"))
-		return describe_failure(error, -ESTALE, "its first process has left its network");
-	if (is_identity(identity, AT_FDCWD, OWN_NETWORK))
+
+	int r = check_identity(identity, process, "net/dev");
+	if (r < 0)
+		return describe_failure(error, r, "its first process has left its network");
+	if (check_identity(identity, AT_FDCWD, OWN_NETWORK) == 0)
 		return describe_failure(error, -EINVAL, "it has no network namespace of its own");
 
 	/* EINVAL is for the user namespace that we are in. A change of credentials resets the flag.
@@ -44,7 +46,7 @@ int enter_network(int process, int identity, struct b4ns_error *error)
 	    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || setns(network, CLONE_NEWNET) < 0)
 		return describe_failure(error, -errno, "cannot enter its network namespace: %m");
 	/* The process may have been elsewhere just when we opened the namespace. */
-	if (!is_identity(identity, AT_FDCWD, OWN_NETWORK))
+	if (check_identity(identity, AT_FDCWD, OWN_NETWORK) < 0)
 		return describe_failure(error, -ESTALE, "its first process has changed networks");
 	return 0;
 }

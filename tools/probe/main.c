@@ -3,6 +3,7 @@
 #include <err.h>
 #include <fcntl.h>
 #include <getopt.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
@@ -84,8 +85,9 @@ static int obey(struct probe *probe, const struct probe_message *message, int *f
 	case PROBE_RELAY:
 		if (fds[1] < 0)
 			return -EPROTO;
-		return relays_add(&probe->relays, take_fd(&fds[0]), take_fd(&fds[1])) < 0 ? -EMFILE
-											  : 0;
+		if (relays_add(&probe->relays, take_fd(&fds[0]), take_fd(&fds[1])) < 0)
+			return -EMFILE;
+		return 0;
 	default:
 		return -EPROTO;
 	}
@@ -100,13 +102,12 @@ static int read_link(struct probe *probe)
 		size_t count = ARRAY_SIZE(fds);
 		int r = fdpass_receive(LINK, &message, sizeof(message), fds, &count, MSG_DONTWAIT);
 
-		if (r >= 0) {
-			r = r == sizeof(message) ? obey(probe, &message, fds)
-			    : r			 ? -EPROTO
-						 : -ECONNRESET;
-			while (count)
-				close_fd(&fds[--count]);
-		}
+		if (r == 0)
+			return -ECONNRESET;
+		if (r > 0)
+			r = r == sizeof(message) ? obey(probe, &message, fds) : -EPROTO;
+		while (count)
+			close_fd(&fds[--count]);
 		if (r == -EMFILE)
 			log_warning(
 				"refused a connection, with %zu being relayed: the limit is %d, "
@@ -180,6 +181,7 @@ int main(int argc, char **argv)
 		errx(2, "standard input is not a worker's socket (see --help)");
 	log_set_program("b4ns-probe");
 	log_limit_rate();
+	signal(SIGPIPE, SIG_IGN); /* whoever reads the log may go */
 	descriptors_raise_limit();
 	/* We hold host sockets, and will be where the container's root has every capability. */
 	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||

@@ -13,4 +13,5 @@ b4ns_probe = executable('b4ns-probe', 'main.c',
   dependencies: probe_dep,
   install: true,
   install_dir: helper_dir,
+  install_rpath: helper_rpath,
 )
