@@ -20,6 +20,7 @@ import ctypes
 import functools
 import socket
 import subprocess
+from ipaddress import ip_address
 from pathlib import Path
 
 from . import sandbox
@@ -43,7 +44,7 @@ class Machine(Runner):
     def __init__(self, lab, name, number, prefixes=("192.0.2.", "2001:db8::"), pid=None):
         """A new namespace, or that of pid."""
         self.lab, self.prefixes, self.runtime_dir = lab, prefixes, lab.runtime_dir
-        self.ipv4, self.ipv6 = (number and f"{prefix}{number}" for prefix in prefixes)
+        self.ipv4, self.ipv6 = (number and str(ip_address(f"{p}{number}")) for p in prefixes)
         self.pid = pid
         self.name = f"{lab.private.name}-{name}"
         self.netns = f"/run/netns/{self.name}"

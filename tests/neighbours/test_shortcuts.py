@@ -1,0 +1,213 @@
+# SPDX-License-Identifier: MIT
+"""--handle-c2c-connections: where a connection to a neighbour goes, and where it never does."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import socket
+
+import pytest
+from harness import wait_until
+from programs.observe import status, wait_for_end
+from street import C2C, PORT, SETTLE, Resident, filed, frozen
+
+UNPROBED = (C2C, "--tracer=false")
+full = pytest.mark.full
+
+
+def pair(bridge, flags=(C2C,), way="crun", **options):
+    """A server, and a client that has a shortcut to it."""
+    server = Resident(bridge.attach(), flags, 8080, way, serves="server", **options)
+    client = Resident(bridge.attach(), flags, way=way, **options)
+    client.await_path("host", server.pod.ipv4)
+    return server, client
+
+
+@pytest.mark.parametrize(
+    "way", ["crun", *(pytest.param(w, marks=full) for w in ["runc", "crun-eight", "runc-eight"])]
+)
+def test_shortcut_is_a_host_socket_that_shows_what_was_dialled(lab, bridge, way):
+    server, client = pair(bridge, way=way)
+    for version in 4, 6:
+        address = server.pod.address(version)
+        client.await_path("host", address)
+        result = client.dial(address)
+        assert (result["server"], result["path"]) == ("server", "host")
+        assert result["peer"] == [address, PORT]
+        assert result["seen_as"] == lab.host.address(version)
+
+
+@full
+def test_containers_of_a_subordinate_user_take_shortcuts(bridge):
+    server, client = pair(bridge, uid=33, caps=["CAP_NET_BIND_SERVICE"])
+    assert client.reaches(server.pod.ipv4) == ("server", "host")
+
+
+@full
+def test_only_who_asks_takes_shortcuts(bridge):
+    plain = Resident(bridge.attach(), [])
+    server, _ = pair(bridge)
+    assert plain.reaches(server.pod.ipv4) == ("server", "pod")
+    assert not plain.probes()
+
+
+@full
+def test_unpublished_port_takes_the_container_network(bridge):
+    server, client = pair(bridge)
+    server.call("listen", "private", 81)
+    assert client.reaches(server.pod.ipv4, 81) == ("private", "pod")
+
+
+@full
+def test_ordinary_path_works_until_there_is_an_answer(bridge):
+    client = Resident(bridge.attach())
+    with frozen(client.probe):
+        server = Resident(bridge.attach(), host_port=8080, serves="server")
+        assert client.reaches(server.pod.ipv4) == ("server", "pod")
+    client.await_path("host", server.pod.ipv4)
+
+
+@full
+@pytest.mark.parametrize("flags", [(C2C,), UNPROBED], ids=["probed", "unprobed"])
+@pytest.mark.parametrize("uses_b4ns", [True, False], ids=["b4ns", "plain"])
+def test_two_networks_with_one_subnet_are_not_confused(lab, bridge, flags, uses_b4ns):
+    twin, twins_client = pair(lab.bridge(), flags)
+    real = Resident(bridge.attach(), flags if uses_b4ns else None, 8081, serves="real")
+    client = Resident(bridge.attach(), flags)
+    assert (real.pod.ipv4, client.pod.ipv4) == (twin.pod.ipv4, twins_client.pod.ipv4)
+    # Once the last to start is known, the twin has been considered too.
+    last = Resident(bridge.attach(), flags, 8082, serves="last")
+    for version in 4, 6:
+        address = real.pod.address(version)
+        client.await_path("host", last.pod.address(version))
+        twins_client.await_path("host", address)
+        if uses_b4ns:
+            client.await_path("host", address)
+        assert client.reaches(address) == ("real", "host" if uses_b4ns else "pod")
+        assert twins_client.reaches(address) == ("server", "host")
+        assert twins_client.reaches(last.pod.address(version), timeout=0.1)[1] == "pod"
+
+
+@pytest.mark.parametrize("end", [pytest.param("exit", marks=full), "kill"])
+def test_dead_containers_entry_does_not_lead_to_the_next_holder_of_its_port(lab, bridge, end):
+    server = Resident(bridge.attach(), host_port=8080, serves="server")
+    (lock,) = (path for path in filed(lab) if path.suffix == ".lock")
+    client, address = Resident(bridge.attach()), server.pod.ipv4
+    client.await_path("host", address)
+
+    with frozen(client.probe), frozen(server.probe):  # the entry stays, and so do the files
+        assert client.reaches(address) == ("server", "host")
+        if end == "kill":
+            os.kill(server.worker, signal.SIGKILL)
+            wait_for_end(server.worker)
+        server.container.wait()
+        wait_for_end(server.worker)
+        assert lock.exists() == (end == "kill")
+
+        holder = lab.host.socket()
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("", 8080))
+        holder.listen()
+        assert client.reaches(address) == ("ECONNREFUSED", "pod")
+
+        # The control: were its lock still held, the entry would lead there.
+        with lock.open("w") as held:
+            fcntl.lockf(held, fcntl.LOCK_EX)
+            assert client.dial(address, timeout=0.1)["path"] == "host"
+            holder.accept()[0].close()
+
+
+@contextlib.contextmanager
+def firewall(machine, family, hook, rule):
+    chain = f"chain c {{ type filter hook {hook} priority 0; {rule}; }}"
+    machine.nft(f"table {family} test {{ {chain}; }}")
+    yield
+    machine.nft(f"delete table {family} test")
+
+
+RULES = {
+    "bridge": ("bridge", "forward", "drop", "ETIMEDOUT"),
+    "server": ("inet", "input", "reject with tcp reset", "ECONNREFUSED"),
+    "client": ("inet", "output", "drop", "ETIMEDOUT"),
+}
+
+
+@pytest.mark.parametrize(
+    "where", ["bridge", pytest.param("server", marks=full), pytest.param("client", marks=full)]
+)
+def test_firewall_rule_takes_effect_and_so_does_its_removal(bridge, where):
+    server, client = pair(bridge)
+    addresses = server.pod.ipv4, server.pod.ipv6
+    client.await_path("host", server.pod.ipv6)
+    machine = {"bridge": bridge, "server": server.pod, "client": client.pod}[where]
+    family, hook, verdict, error = RULES[where]
+    with firewall(machine, family, hook, f"tcp dport {PORT} {verdict}"):
+        for address in addresses:
+            client.await_path("pod", address, timeout=SETTLE)
+            timeout = 0.2 if error == "ETIMEDOUT" else 10
+            assert client.reaches(address, timeout=timeout) == (error, "pod")
+    for address in addresses:
+        client.await_path("host", address, timeout=SETTLE)
+        assert client.reaches(address) == ("server", "host")
+
+
+@full
+def test_rule_against_one_source_spares_the_others_and_binds_only_with_probes(bridge):
+    server = Resident(bridge.attach(), host_port=8080, serves="server")
+    barred, address = bridge.attach(), server.pod.ipv4
+    with firewall(bridge, "bridge", "forward", f"ip saddr {barred.ipv4} tcp dport {PORT} drop"):
+        probed, unprobed = Resident(barred), Resident(barred, UNPROBED)
+        Resident(bridge.attach()).await_path("host", address)
+        probed.await_path("host", server.pod.ipv6)
+        assert probed.reaches(address, timeout=0.2) == ("ETIMEDOUT", "pod")
+        unprobed.await_path("host", address)
+        assert unprobed.reaches(address) == ("server", "host")
+
+
+@full
+def test_application_sees_the_real_connections_and_no_probe(bridge):
+    server = Resident(bridge.attach(), host_port=8080, serves="server")
+    client, address, dialled = Resident(bridge.attach()), server.pod.ipv4, []
+
+    def has_shortcut():
+        dialled.append(client.dial(address))
+        return dialled[-1]["path"] == "host"
+
+    wait_until(has_shortcut, "a shortcut")  # so there has been a probe
+    assert server.call("accepted") == [result["seen_as"] for result in dialled]
+
+
+@full
+def test_dead_probe_takes_its_shortcuts_along_and_is_replaced(bridge):
+    server, client = pair(bridge)
+    address, first = server.pod.ipv4, client.probe
+    with frozen(server.probe), firewall(bridge, "bridge", "forward", "drop"):
+        os.kill(first, signal.SIGKILL)
+        client.way.supervisor.process.expect(f"b4ns-probe {first} has ended")
+        assert client.reaches(address, timeout=0.1)[1] == "pod"
+    client.await_path("host", address)
+
+    # The successor is told of the listener, and announces it.
+    first = server.probe
+    os.kill(first, signal.SIGKILL)
+    wait_for_end(first)
+    server.call("close")
+    server.call("listen", "again", PORT)
+    Resident(bridge.attach()).await_path("host", address)
+    assert client.reaches(address)[0] == "again"
+
+
+@pytest.mark.parametrize("end", ["exit", pytest.param("kill", marks=full)])
+def test_nothing_is_left_behind(lab, bridge, end):
+    residents = pair(bridge)
+    processes = [pid for r in residents for pid in (r.worker, r.probe)]
+    assert filed(lab) and all(map(status, processes))
+    for resident in residents:
+        if end == "kill":
+            os.kill(resident.worker, signal.SIGKILL)
+        resident.container.wait()
+    for pid in processes:
+        wait_for_end(pid)
+    assert filed(lab) == []
+    assert lab.host.listeners() == residents[0].pod.listeners() == set()
