@@ -34,7 +34,8 @@ struct exported {
 	/* What the scan in progress has found. */
 	uint64_t token;
 	place found;
-	bool ambiguous, reported;
+	bool ambiguous;
+	bool in_use, reported; /* as of the last whole scan */
 };
 
 static struct {
@@ -43,6 +44,7 @@ static struct {
 	uint32_t host_ip;
 	int64_t scan_at;
 	bool noticed, owing;
+	void (*changed)(void);
 } exports;
 
 static void owe(struct exported *item, enum debt debt)
@@ -88,6 +90,9 @@ static void apply_scan(struct exported *item)
 		log_warning("not exporting %s: two containers here have that address and port",
 			    place_format("", item->entry.key).text);
 	item->reported = item->ambiguous;
+	if (item->in_use != (item->found != 0))
+		exports.changed();
+	item->in_use = item->found != 0;
 	if (host != item->entry.host)
 		owe(item, DEBT_WRITE);
 	item->entry.host = host;
@@ -179,12 +184,13 @@ static void send_batch(void)
 		call_start(&transaction, "kv/txn", "{\"success\":[%s]}", operations);
 }
 
-int exports_open(uint32_t host_ip)
+int exports_open(uint32_t host_ip, void (*changed)(void))
 {
 	struct b4ns_error error;
 	char path[32];
 
 	exports.host_ip = host_ip;
+	exports.changed = changed;
 	exports.directory = runtime_dir_open(NEIGHBOURS_DIR, &error);
 	if (exports.directory < 0)
 		return log_failure(exports.directory, "%s", error.message);
@@ -226,7 +232,7 @@ bool exports_have(place key)
 {
 	const struct exported *item = entries_find(&exports.set, key);
 
-	return item && item->found;
+	return item && item->in_use;
 }
 
 void exports_observe(place key, place host, int64_t lease)

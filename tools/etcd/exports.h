@@ -11,13 +11,17 @@
 
 #include "entries.h"
 
-/* Returns a descriptor: when it is readable, call exports_notice. */
-int exports_open(uint32_t host_ip);
+/*
+ * Returns a descriptor: when it is readable, call exports_notice. changed is
+ * called when an answer of exports_have does.
+ */
+int exports_open(uint32_t host_ip, void (*changed)(void));
 void exports_notice(void);
 void exports_step(void);
 
 /* Whether etcd has been told of every change that was noticed. */
 bool exports_are_settled(void);
+/* Whether a container here listens on that address and port. */
 bool exports_have(place key);
 
 /* What etcd holds under a key: a host on a lease, or with host 0 nothing of use. */

@@ -38,6 +38,7 @@ enum {
 static struct servers servers;
 static const char *endpoints, *host_address;
 static int exit_fd = -1;
+static bool check_only;
 
 static const struct flag flags[] = {
 	{ "endpoints", 0, FLAG_TEXT, &endpoints, "URL[,URL...]",
@@ -49,6 +50,7 @@ static const struct flag flags[] = {
 	{ "key", 0, FLAG_TEXT, &servers.key, "FILE", "its private key (PEM)" },
 	{ "exit-fd", 0, FLAG_FD, &exit_fd, "FD",
 	  "exit when FD is readable or its other end closes" },
+	{ "check", 0, FLAG_BOOL, &check_only, NULL, "only check the flags, and exit" },
 	{ 0 },
 };
 
@@ -199,7 +201,7 @@ static int run(uint32_t host_ip)
 	if (r == 0)
 		r = gateway_open(&servers);
 	if (r == 0)
-		r = fds[FD_ANNOUNCEMENTS].fd = exports_open(host_ip);
+		r = fds[FD_ANNOUNCEMENTS].fd = exports_open(host_ip, mirror_refresh);
 	if (r < 0)
 		return r == -ECANCELED ? 0 : r;
 
@@ -219,6 +221,10 @@ int main(int argc, char **argv)
 	parse_flags(argv);
 
 	uint32_t host_ip = parse_host_address();
+
+	if (check_only)
+		return EXIT_SUCCESS;
+
 	int r = descriptors_fill_standard() ?: privileges_drop();
 
 	if (r < 0)

@@ -15,7 +15,7 @@
 #include "peers.h"
 #include "wire.h"
 
-#define ENTRIES_MAX 200000
+#define ENTRIES_MAX 100000
 #define PAGE_MAX 4096
 #define PAGE_TIMEOUT_MS 10000
 #define WRITE_EVERY_MS 100
@@ -201,6 +201,11 @@ static int write_table(void)
 		return log_failure(r, "cannot write the table of other nodes' containers: %m");
 	log_debug("wrote %zu entries, of revision %" PRId64, count, mirror.revision);
 	return 0;
+}
+
+void mirror_refresh(void)
+{
+	mirror.changed = true;
 }
 
 void mirror_restart(void)

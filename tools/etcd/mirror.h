@@ -13,6 +13,8 @@
 void mirror_open(int runtime_dir, uint32_t host_ip);
 void mirror_step(void);
 
+/* Has the table written again. */
+void mirror_refresh(void);
 /* Forgets what is known, and lists the keys anew. */
 void mirror_restart(void);
 /* Leaves an empty table, for when nobody will keep it true. */
