@@ -99,11 +99,12 @@ shortcut is known, connections take the container network.
 
 A *b4ns-probe* that dies is started again, at most once a second. The
 connections that it was copying end, and its shortcuts are learnt anew.
+While one is stopped, its container keeps the shortcuts that it has.
 
 With *--multinode*, the supervisor runs *b4ns-etcd*(1), which lasts until the
-supervisor and all its workers have ended. If it rejects its flags, the
-supervisor exits with status 1. If it dies, the supervisor starts it again after
-a second.
+supervisor and all its workers have ended. If it dies, the supervisor starts it
+again after a second. Flags that it rejects are bad usage, with
+*--print-profile* too.
 
 # SETTINGS FOR ONE CONTAINER
 

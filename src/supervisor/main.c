@@ -190,6 +190,8 @@ int main(int argc, char **argv)
 				  mirror.endpoints ? "host" : "etcd");
 	if (listener_locate(&supervisor.listener, socket_path, default_socket()) < 0)
 		return EXIT_USAGE;
+	if (reach.nodes && (r = mirror_check(&mirror)) < 0)
+		return r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
 	if (profile_base)
 		r = profile_print(supervisor.listener.address.sun_path,
 				  profile_traps(supervisor.policy), profile_base);

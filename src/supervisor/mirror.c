@@ -2,6 +2,7 @@
 #include "mirror.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/wait.h>
 
 #include "cleanup.h"
@@ -13,7 +14,7 @@
 #define MIRROR_PROGRAM "b4ns-etcd"
 #define RESTART_PAUSE_MS 1000
 
-static int start(struct mirror *mirror)
+static pid_t run(const struct mirror *mirror, const char *last_flag, int input)
 {
 	const char *const flags[][2] = {
 		{ "--exit-fd", "0" },
@@ -31,21 +32,45 @@ static int start(struct mirror *mirror)
 			*word++ = flags[i][1];
 		}
 	}
-	if (log_max_priority() == LOG_DEBUG)
-		*word = "--debug";
-	mirror->pid = helper_start(argv, mirror->exit_fd, STDERR_FILENO);
-	return mirror->pid < 0 ? log_failure(mirror->pid, "cannot start %s: %m", mirror->path) : 0;
+	*word = last_flag;
+
+	pid_t pid = helper_start(argv, input, STDERR_FILENO);
+
+	return pid < 0 ? log_failure(pid, "cannot start %s: %m", mirror->path) : pid;
 }
 
-int mirror_open(struct mirror *mirror)
+static int start(struct mirror *mirror)
 {
-	int ends[2];
+	mirror->pid =
+		run(mirror, log_max_priority() == LOG_DEBUG ? "--debug" : NULL, mirror->exit_fd);
+	return mirror->pid < 0 ? mirror->pid : 0;
+}
+
+int mirror_check(struct mirror *mirror)
+{
+	int status;
 
 	mirror->path = helper_find(MIRROR_PROGRAM);
 	if (!mirror->path)
 		return log_failure(-ENOENT, "--multinode needs " MIRROR_PROGRAM
 					    ", which is missing: install it, or build b4ns with "
 					    "libcurl");
+	signal(SIGCHLD, SIG_DFL); /* if inherited as ignored, it would leave no status */
+
+	cleanup_close int input = open("/", O_PATH | O_CLOEXEC); /* ours may be closed */
+	pid_t pid = run(mirror, "--check", input);
+
+	if (pid < 0 || waitpid(pid, &status, 0) < 0)
+		return -ECHILD;
+	if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_USAGE)
+		return log_failure(-EINVAL, MIRROR_PROGRAM " rejects the --multinode flags");
+	return status ? log_failure(-ECHILD, "%s does not run", mirror->path) : 0;
+}
+
+int mirror_open(struct mirror *mirror)
+{
+	int ends[2];
+
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return log_failure(-errno, "cannot start " MIRROR_PROGRAM ": %m");
 	mirror->exit_fd = ends[0];
@@ -65,12 +90,9 @@ int64_t mirror_attend(struct mirror *mirror)
 	return mirror->start_after;
 }
 
-void mirror_ended(struct mirror *mirror, int status)
+void mirror_ended(struct mirror *mirror)
 {
-	mirror->refused =
-		!mirror->start_after && WIFEXITED(status) && WEXITSTATUS(status) == EXIT_USAGE;
-	if (!mirror->refused)
-		log_warning(MIRROR_PROGRAM " %d has ended, and will be started again", mirror->pid);
+	log_warning(MIRROR_PROGRAM " %d has ended, and will be started again", mirror->pid);
 	mirror->pid = 0;
 	mirror->start_after = now_ms() + RESTART_PAUSE_MS;
 }

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -15,14 +14,15 @@ struct mirror {
 	char *path; /* NULL without --multinode */
 	int exit_fd, lifeline;
 	pid_t pid;
-	int64_t start_after; /* 0 until it has ended once */
-	bool refused;	     /* it does not accept its flags */
+	int64_t start_after;
 };
 
-/* Failures are logged. */
+/* Finds the program and has it judge its flags: -EINVAL for bad ones. Failures are logged. */
+int mirror_check(struct mirror *mirror);
+/* Starts it, after the check. */
 int mirror_open(struct mirror *mirror);
 /* Starts it again if that is due. Returns when to call next, or INT64_MAX. */
 int64_t mirror_attend(struct mirror *mirror);
-void mirror_ended(struct mirror *mirror, int status);
+void mirror_ended(struct mirror *mirror);
 /* Keeps the lifeline, which lasts as long as the process. */
 void mirror_release(struct mirror *mirror);

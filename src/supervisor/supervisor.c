@@ -23,7 +23,7 @@ static void reap(struct supervisor *supervisor)
 
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
 		if (pid == supervisor->mirror.pid)
-			mirror_ended(&supervisor->mirror, status);
+			mirror_ended(&supervisor->mirror);
 		else
 			containers_worker_ended(supervisor, pid, status);
 	}
@@ -86,8 +86,6 @@ int supervisor_run(struct supervisor *supervisor)
 		if ((fds[POLL_SIGNALS].revents && signal_says_stop(supervisor)) ||
 		    (fds[POLL_EXIT].revents && at_end_of_file(supervisor->exit_fd)))
 			return 0;
-		if (supervisor->mirror.refused)
-			return log_failure(-EINVAL, "cannot go on with these --multinode flags");
 		if (fds[POLL_LISTENER].revents)
 			arrivals_accept(supervisor);
 	}

@@ -82,10 +82,12 @@ def test_missing_program_is_an_error_at_the_start(lab, flags, missing):
     assert not (lab.dir / "s").exists()
 
 
-def test_flags_that_the_mirror_rejects_stop_the_supervisor(lab):
-    flags = [*MULTINODE, "--multinode-host-address=nonsense"]
+@pytest.mark.parametrize("job", ["--ready-fd=1", "--print-profile"])
+def test_flags_that_the_mirror_rejects_are_bad_usage(lab, job):
+    flags = [*MULTINODE, "--multinode-host-address=nonsense", job]
     process = lab.host.run(["b4ns-supervisor", *flags], check=False)
-    assert process.returncode == 1
+    assert process.returncode == 2
+    assert process.stdout == ""
     assert "nonsense" in process.stderr
 
 
