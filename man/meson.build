@@ -7,6 +7,9 @@ pages = ['b4ns-memopen.1', 'b4ns-probe.1', 'b4ns-run.1', 'b4ns-supervisor.1', 'b
 if libmicrohttpd.found()
   pages += 'b4nsd.1'
 endif
+if is_variable('b4ns_etcd')
+  pages += 'b4ns-etcd.1'
+endif
 
 foreach page : pages
   custom_target(page,

@@ -1,0 +1,110 @@
+b4ns-etcd(1)
+
+# NAME
+
+b4ns-etcd - share containers' published ports with other nodes, through etcd
+
+# SYNOPSIS
+
+*b4ns-etcd* --endpoints _URL_[,_URL_...] --host-address _ADDR_ [_FLAGS_]
+
+# DESCRIPTION
+
+*b4ns-etcd* writes the published IPv4 listeners of this user's containers to
+etcd 3, and keeps a table of the other nodes' listeners in the runtime
+directory. Workers look addresses up in that table, so no connect waits for
+etcd. *b4ns-supervisor*(1) starts it for *--multinode*. It may also be run by
+hand.
+
+One instance works for each runtime directory, with its own flags. Others wait,
+and one of them takes over its lease, its keys and its table when it ends.
+
+While etcd cannot be reached, the table stays as it is. The failure is logged
+once for each endpoint, and the endpoints are tried in turn. One that has gone
+silent is left within 5 seconds.
+
+# OPTIONS
+
+*--endpoints* _URL_[,_URL_...]
+	Up to 16 members of one cluster, each *http://*_HOST_[:_PORT_],
+	*https://*_HOST_[:_PORT_], *unix://*_PATH_ or *unixs://*_PATH_. The port
+	defaults to 2379. Without a scheme it is https if *--cacert* or *--cert*
+	is given, and otherwise http. There is no default endpoint, and no proxy
+	is ever used.
+
+*--host-address* _ADDR_
+	The IPv4 address at which other nodes reach this one.
+
+*--cacert* _FILE_
+	Trust the authorities in this PEM file, and not the system's.
+
+*--cert* _FILE_, *--key* _FILE_
+	A client certificate and its private key, in PEM. With these or with
+	*--cacert*, an endpoint without TLS is refused.
+
+*--exit-fd* _FD_
+	Exit when _FD_ is readable, or its other end is closed.
+
+*--check*
+	Only check the flags, and exit.
+
+*--debug*
+	Log each request, and each table that is written.
+
+*-h*, *--help*, *--version*
+	Show the help or the version.
+
+# KEYS
+
+The keys are those of bypass4netns, on a lease of 15 seconds:
+
+	bypass4netns/multinode/_CONTAINER_IPV4_:_PORT_ = _HOST_IPV4_:_HOST_PORT_
+
+The container's address must be in 10.0.0.0/8, 100.64.0.0/10, 172.16.0.0/12,
+192.168.0.0/16 or 198.18.0.0/15. The host's is the one that the port is
+published on, or _ADDR_ if that is every address. A port that is published only
+on loopback or on an IPv6 address is not exported, nor is an address and port
+that two containers of this node have.
+
+A new listener takes its key from any node that has it. A key is deleted when
+its listener goes, unless another node has taken it since.
+
+An entry in etcd is ignored, with a warning, if it has any other form, or if its
+value is a loopback, unspecified, link-local or multicast address. Entries that
+name _ADDR_, or a listener of this node, are left out of the table.
+
+# LIMITS
+
+The table holds 100,000 entries, and is written at most ten times a second.
+Further entries get no shortcut until a tenth of that room is free again. The
+log takes 20 messages a minute.
+
+etcd's JSON gateway must be on. etcd's users and passwords are not supported.
+
+# SIGNALS
+
+On SIGTERM or SIGINT it deletes the keys of listeners that have gone, and exits
+within about a second. The other keys stay for a successor, or expire. The last
+instance to exit leaves the table empty. One that is killed leaves it as it was.
+
+# FILES
+
+It is installed in the _b4ns_ directory under _libexecdir_. These are in
+_$XDG_RUNTIME_DIR/b4ns_:
+
+_neighbours/_
+	The containers' announcements, which it reads.
+
+_remote_
+	The table, which it replaces by renaming.
+
+_etcd.lock_
+	Decides which instance works, and holds the id of the lease.
+
+# EXIT STATUS
+
+0 when told to exit, 1 on failure, and 2 on bad usage.
+
+# SEE ALSO
+
+*b4ns-supervisor*(1), *b4ns*(7), *etcd*(1)

@@ -1,0 +1,13 @@
+# SPDX-License-Identifier: MIT
+import pytest
+from nodes.cluster import Etcd
+
+
+@pytest.fixture
+def etcd(lab):
+    return Etcd(lab).start()
+
+
+@pytest.fixture
+def node(lab):
+    return lab.node()
