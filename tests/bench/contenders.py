@@ -70,14 +70,21 @@ class Contender:
                 raise AssertionError(f"did not start:\n{process}")
 
 
-def spawn_remote(lab, cpus, argv):
-    """Starts the other end of a load, on CPUs of its own."""
+@contextlib.contextmanager
+def on_cpus(cpus):
+    """What the block starts stays on these CPUs."""
     ours = os.sched_getaffinity(0)
     os.sched_setaffinity(0, cpus)
     try:
-        return lab.remote.spawn(argv)
+        yield
     finally:
         os.sched_setaffinity(0, ours)
+
+
+def spawn_remote(lab, cpus, argv):
+    """Starts the other end of a load, on CPUs of its own."""
+    with on_cpus(cpus):
+        return lab.remote.spawn(argv)
 
 
 def publish_flags(port):
@@ -204,6 +211,22 @@ class RootfulVeth(Contender):
         set_ipv4_sysctls(self.lab.host, ip_forward=0)
 
 
+class PairOnly(Contender):
+    """A way between two containers, which has no way out: see neighbours.py."""
+
+
+class PlainBridge(PairOnly):
+    pass
+
+
+class Relay(PairOnly):
+    pass
+
+
+class Vxlan(PairOnly):
+    pass
+
+
 @dataclass(frozen=True)
 class Entry:
     kind: type[Contender]
@@ -225,6 +248,9 @@ CONTENDERS = {
         Bypass4netns, "rootless runc with bypass4netns", "bypass4netns", peer=True
     ),
     "rootful-veth": Entry(RootfulVeth, "rootful veth container, behind NAT", "nft", peer=True),
+    "bridge": Entry(PlainBridge, "two rootless crun containers on a bridge", "crun", peer=True),
+    "relay": Entry(Relay, "the same, with b4ns for the server alone", "crun", peer=True),
+    "vxlan": Entry(Vxlan, "two nodes' bridges, joined by the kernel's VXLAN", "crun", peer=True),
 }
 
 

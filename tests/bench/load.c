@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,6 +20,7 @@
 #define CROWD_SIZE 1000
 #define WARM_UP_SHARE 0.25
 #define PACED_BITS_PER_SECOND 1e9
+#define SHORTCUT_PATIENCE_SECONDS 3
 
 struct load {
 	const char *name;
@@ -32,10 +34,26 @@ static const char *server;
 static struct sockaddr_in greeter;
 static int echo_fd, epoll_fd;
 static char chunk[CHUNK_SIZE];
+static uint64_t own_network; /* set once every connection has to take a shortcut */
 
 static int new_socket(void)
 {
 	return must(socket(AF_INET, SOCK_STREAM, 0));
+}
+
+static uint64_t network_of(int fd)
+{
+	uint64_t cookie;
+
+	must(getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &(socklen_t){ sizeof(cookie) }));
+	return cookie;
+}
+
+static void connect_to(int fd, const struct sockaddr_in *to)
+{
+	must(connect(fd, (const struct sockaddr *)to, sizeof(*to)));
+	if (own_network && network_of(fd) == own_network)
+		errx(1, "a connection took no shortcut");
 }
 
 static int dial(enum service service)
@@ -43,7 +61,7 @@ static int dial(enum service service)
 	struct sockaddr_in to = ipv4_address(server, FIRST_PORT + (int)service);
 	int fd = new_socket();
 
-	must(connect(fd, (struct sockaddr *)&to, sizeof(to)));
+	connect_to(fd, &to);
 	return fd;
 }
 
@@ -83,6 +101,44 @@ static void open_crowd(void)
 		errx(1, "the epoll set does not hold all %d sockets", CROWD_SIZE);
 }
 
+/* An attempt may lead nowhere, so it gets little time. */
+static bool reaches_by_shortcut(enum service service)
+{
+	struct sockaddr_in to = ipv4_address(server, FIRST_PORT + (int)service);
+	cleanup_close int fd = must(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0));
+	struct pollfd state = { .fd = fd, .events = POLLOUT };
+
+	own_network = network_of(fd);
+	if (connect(fd, (struct sockaddr *)&to, sizeof(to)) < 0 && errno != EINPROGRESS)
+		return false;
+	return network_of(fd) != own_network && must(poll(&state, 1, 1)) &&
+	       state.revents == POLLOUT;
+}
+
+static void await_shortcut(enum service service)
+{
+	double start = now();
+
+	while (!reaches_by_shortcut(service)) {
+		if (now() - start > SHORTCUT_PATIENCE_SECONDS)
+			errx(1, "no shortcut within %d s", SHORTCUT_PATIENCE_SECONDS);
+		usleep(1000);
+	}
+}
+
+static void await_greeter(void)
+{
+	puts("dialling");
+	fflush(stdout);
+	await_shortcut(SERVICE_GREET);
+}
+
+/* The server's last port: once it is known, no table changes under the load. */
+static void await_sink(void)
+{
+	await_shortcut(SERVICE_SINK);
+}
+
 static void step_round_trip(void)
 {
 	char byte = '?';
@@ -103,7 +159,7 @@ static void step_connect(void)
 	cleanup_close int fd = new_socket();
 	char byte;
 
-	must(connect(fd, (struct sockaddr *)&greeter, sizeof(greeter)));
+	connect_to(fd, &greeter);
 	receive(fd, &byte, 1);
 }
 
@@ -200,6 +256,14 @@ static double pace_stream(const struct load *load, double seconds)
 	return gigabits_since(start, sent);
 }
 
+/* The clock is the same in every container, so this compares with what bench-server prints. */
+static double clock_after_step(const struct load *load, double seconds)
+{
+	(void)seconds;
+	load->step();
+	return now();
+}
+
 static const struct load loads[] = {
 	{ "streams-1", time_streams, .streams = 1 },
 	{ "streams-2", time_streams, .streams = 2 },
@@ -211,6 +275,9 @@ static const struct load loads[] = {
 	{ "connect", time_steps, step_connect },
 	{ "connect-crowded", time_steps, step_connect, open_crowd },
 	{ "connect-watched", time_steps, step_connect_watched, open_crowd },
+	{ "shortcut-streams-1", time_streams, .prepare = await_sink, .streams = 1 },
+	{ "shortcut-connect", time_steps, step_connect, await_sink },
+	{ "shortcut-clock", clock_after_step, step_connect, await_greeter },
 };
 
 /* Stays alive, for memory to be measured, until a client comes to the port. */
@@ -238,9 +305,9 @@ int main(int argc, char **argv)
 			continue;
 		if (load->prepare)
 			load->prepare();
-		if (load->measure != pace_stream)
+		if (load->measure == time_steps || load->measure == time_streams)
 			load->measure(load, seconds * WARM_UP_SHARE);
-		printf("%g\n", load->measure(load, seconds));
+		printf("%.15g\n", load->measure(load, seconds));
 		if (argc == 5)
 			hold((int)strtol(argv[4], NULL, 10));
 		return 0;

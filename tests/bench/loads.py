@@ -13,7 +13,7 @@ from pathlib import Path
 
 import harness
 
-from . import applications
+from . import applications, neighbours
 from .applications import NGINX, REDIS, Server
 from .contenders import PATIENCE, Contender, Launcher, RootfulVeth, Yardstick, printed_figure
 
@@ -117,6 +117,7 @@ class Load:
     most_peer_rounds: int | None = None
     length: int = 1  # of a sample, in multiples of --milliseconds
     remote_server: Server | None = None
+    networks: neighbours.Networks | None = None  # with these, `measure` takes a Pair
 
 
 # The fewest rounds that give a median a confidence interval.
@@ -142,6 +143,12 @@ def both_ends(name, title, server, client, length):
             f"{title}, client inside", "requests/s", dialled, remote_server=server, **shared
         ),
     }
+
+
+def paired(title, unit, measure, networks, length=1):
+    """A load with a container at each end."""
+    options = {"most_peer_rounds": FEW_ROUNDS, "length": length, "networks": networks}
+    return Load(title, unit, measure, networks.include, **options)
 
 
 BASIC = {
@@ -202,6 +209,34 @@ GROUPS = {
     },
     "cpu": {
         "cpu": informative("all processes, at a paced 1 Gbit/s", "% of a CPU", cpu_use, length=8)
+    },
+    "neighbours": {
+        "one-node": paired(
+            "one TCP stream, on one node", "Gbit/s", neighbours.stream, neighbours.ONE_NODE, 3
+        ),
+        "two-nodes": paired(
+            "one TCP stream, across two nodes", "Gbit/s", neighbours.stream, neighbours.TWO_NODES, 3
+        ),
+        "entries-10": paired(
+            "connect to another node, 10 known entries",
+            "µs",
+            neighbours.connect,
+            neighbours.SMALL_CLUSTER,
+            2,
+        ),
+        "entries-10000": paired(
+            "connect to another node, 10,000 known entries",
+            "µs",
+            neighbours.connect,
+            neighbours.LARGE_CLUSTER,
+            2,
+        ),
+        "new-listener": paired(
+            "from listen until another node has connected",
+            "ms",
+            neighbours.new_listener,
+            neighbours.SMALL_CLUSTER,
+        ),
     },
 }
 

@@ -3,7 +3,8 @@
 
 Each round runs every load once under every contender, in rotating order. Ratios are taken
 within a round, and the tables give medians. The groups sizes, streams and cpu stop after six
-rounds, as do the peers in redis and http. Missing Debian packages are installed first, and b4ns
+rounds, as do the peers in redis, http and neighbours. That last group has a container at each
+end, and native is then two host processes. Missing Debian packages are installed first, and b4ns
 is built in $B4NS_BUILD, or build/.
 The exit status is 1 if b4ns stalled or failed; a missed target only shows in the table.
 """
@@ -26,6 +27,7 @@ EXAMPLES = """examples:
   tests/bench/run --json bench.json
   tests/bench/run --tables bench.json
   tests/bench/run --loads redis,http
+  tests/bench/run --loads neighbours
   tests/bench/run --loads connect,connect-crowded --contenders native,b4ns-run --rounds 60"""
 
 

@@ -6,7 +6,7 @@ import sys
 
 import harness
 
-from .contenders import CONTENDERS, forget_connections, one_sample, spawn_remote
+from .contenders import CONTENDERS, PairOnly, forget_connections, one_sample, spawn_remote
 from .loads import LOADS
 
 # From the CPUs that the benchmark may use: those of the remote end, and those of a contender.
@@ -43,8 +43,9 @@ def rotated(names, number):
 def take_sample(load, contender, seconds, cell):
     figure = None
     try:
+        subject = load.networks.pair(contender) if load.networks else contender
         with one_sample(contender):
-            figure = load.measure(contender, seconds * load.length)
+            figure = load.measure(subject, seconds * load.length)
     except (AssertionError, OSError) as error:
         kind = "stalled" if isinstance(error, TimeoutError) else "failed"
         cell["problems"].append({"round": len(cell["samples"]), "kind": kind, "detail": str(error)})
@@ -57,11 +58,22 @@ def rounds_for(load, contender, rounds):
     return min(filter(None, limits))
 
 
-def run(loads, contenders, rounds, seconds):
+def applies(load, contender):
+    return (load.networks or not isinstance(contender, PairOnly)) and load.applies_to(contender)
+
+
+def run(loads, *plan):
     """Returns results[load][contender]: a sample for each round, and the problems met."""
+    # Their etcd servers stay, so the loads with networks have their rounds after all the others.
+    early = [name for name in loads if not LOADS[name].networks]
+    late = [name for name in loads if LOADS[name].networks]
+    return interleave(early, *plan) | interleave(late, *plan)
+
+
+def interleave(loads, contenders, rounds, seconds):
     results = {}
     for load in loads:
-        if names := [name for name in contenders if LOADS[load].applies_to(contenders[name])]:
+        if names := [name for name in contenders if applies(LOADS[load], contenders[name])]:
             results[load] = {name: {"samples": [], "problems": []} for name in names}
     for number in range(rounds):
         if sys.stderr.isatty():

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The remote end of the loads. Prints "ready" and serves until its standard input ends. */
+/*
+ * The remote end of the loads. Prints the clock as it was before the first listen, then "ready",
+ * and serves until its standard input ends.
+ */
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
@@ -60,6 +63,8 @@ static void *accept_clients(void *data)
 
 int main(int argc, char **argv)
 {
+	double start = now();
+
 	if (argc != 2)
 		errx(2, "usage: bench-server ADDRESS");
 	signal(SIGPIPE, SIG_IGN);
@@ -73,7 +78,7 @@ int main(int argc, char **argv)
 				err(1, "cannot start a thread");
 		}
 	}
-	puts("ready");
+	printf("%.6f\nready\n", start);
 	fflush(stdout);
 	while (getchar() != EOF)
 		continue;

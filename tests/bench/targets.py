@@ -35,6 +35,10 @@ TARGETS = [
     ),
     Target("close-server", 0.95, at_least=True, of_contender="native"),
     Target("close-client", 0.8, at_least=True, of_contender="native"),
+    Target("one-node", 0.95, at_least=True, of_contender="native"),
+    Target("two-nodes", 0.95, at_least=True, of_contender="native"),
+    Target("entries-10000", 1.1, of_load="entries-10"),
+    Target("new-listener", 1000),
 ]
 
 

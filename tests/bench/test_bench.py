@@ -2,14 +2,15 @@
 """The benchmark's output and arithmetic. No test here depends on a speed."""
 
 import json
+import os
 import subprocess
 import sys
 
 import harness
 import pytest
 
-from bench import applications, report
-from bench.contenders import CONTENDERS, RootfulVeth, one_sample
+from bench import applications, neighbours, report
+from bench.contenders import CONTENDERS, B4nsCrun, RootfulVeth, one_sample
 from bench.loads import GROUPS, LOADS
 from bench.rounds import rounds_for
 from bench.targets import TARGETS, Target, judge
@@ -29,7 +30,7 @@ def bench(*arguments, check=True):
 )
 def test_tiny_run_reports_every_load_and_target(tmp_path, group):
     output = tmp_path / "bench.json"
-    contenders = "--contenders=native,b4ns-run,b4ns-crun,rootful-veth"
+    contenders = "--contenders=native,b4ns-run,b4ns-crun,rootful-veth,bridge,relay,vxlan"
     run = bench(
         f"--loads={group}", contenders, "--rounds=2", "--milliseconds=1", f"--json={output}"
     )
@@ -51,6 +52,12 @@ def test_tiny_run_reports_every_load_and_target(tmp_path, group):
     assert list(verdicts) == [target.load for target in TARGETS if target.load in GROUPS[group]]
     if group == "basic":
         assert verdicts.pop("connect") == "not measured"  # there was no yardstick
+    if group == "neighbours":
+        assert [list(load["contenders"]) for load in saved["loads"].values()] == [
+            ["native", "b4ns-crun", "bridge", "relay"],
+            ["native", "b4ns-crun", "vxlan"],
+            *[["b4ns-crun"]] * 3,
+        ]
     assert set(verdicts.values()) <= {"holds", "missed"}
 
 
@@ -139,6 +146,19 @@ def test_rootful_veth_is_unprivileged_behind_nat_that_ends_with_the_sample(lab):
         with connection:
             assert (source, int(connection.recv(16))) == (lab.host.ipv4, harness.UID)
     assert lab.host.run(["nft", "list ruleset"], root=True).stdout == ""
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("flags", [["--handle-c2c-connections"], []], ids=["shortcut", "relay"])
+def test_stream_without_its_shortcut_gets_no_figure(lab, flags):
+    network = neighbours.OneNode(lab)
+    network.flags = lambda _node: flags
+    pair = neighbours.Pair(B4nsCrun(lab, None, os.sched_getaffinity(0)), network)
+    if flags:
+        assert neighbours.stream(pair, 0.001) > 0
+    else:
+        with pytest.raises(AssertionError, match="no shortcut within"):
+            neighbours.stream(pair, 0.001)
 
 
 # Samples against a native figure of 10, with a limit of 1.2 times that.
