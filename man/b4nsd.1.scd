@@ -88,8 +88,8 @@ _portMapping_
 
 # LIMITS
 
-A body has at most 1 MiB; a longer one gets 413, at once if it has a
-Content-Length. A list has at most 4096 items. There are at most 1024 specs and
+A body has at most 1 MiB; a longer one gets 413, at once if it announces
+over 16 MiB. A list has at most 4096 items. There are at most 1024 specs and
 256 connections, and a connection is closed after 30 idle seconds. A supervisor
 that takes 10 seconds to start or stop is killed. No request waits for another's
 supervisor.

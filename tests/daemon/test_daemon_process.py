@@ -9,6 +9,11 @@ import pytest
 from nerdctl import Daemon, arguments
 
 SHORTCUTS = "--handle-c2c-connections"
+MULTINODE = [
+    "--multinode=true",
+    "--multinode-etcd-address=http://127.0.0.1:2379",
+    "--multinode-host-address=192.0.2.1",
+]
 
 
 def test_socket_is_private(lab):
@@ -56,14 +61,7 @@ def test_reload_and_stop(lab):
         ([SHORTCUTS], [f"{SHORTCUTS}=true"]),
         ([SHORTCUTS, "--tracer"], [f"{SHORTCUTS}=true"]),
         ([SHORTCUTS, "--tracer=false"], [f"{SHORTCUTS}=true", "--tracer=false"]),
-        (
-            multinode := [
-                "--multinode=true",
-                "--multinode-etcd-address=http://127.0.0.1:2379",
-                "--multinode-host-address=192.0.2.1",
-            ],
-            multinode,
-        ),
+        (MULTINODE, MULTINODE),
     ],
 )
 def test_mode_flags_are_passed_on(lab, flags, passed):
@@ -73,15 +71,16 @@ def test_mode_flags_are_passed_on(lab, flags, passed):
 
 
 @pytest.mark.parametrize(
-    ("flag", "status", "message"),
+    ("flags", "status", "message"),
     [
         ("--b4nn-executable=/missing", 1, "cannot run /missing"),
         ("--multinode", 2, "--multinode-etcd-address"),
+        (" ".join(MULTINODE).replace("192.0.2.1", "nowhere"), 2, "'nowhere'"),
         ("serve", 2, "unexpected argument"),
     ],
 )
-def test_bad_flag_is_refused_at_the_start(lab, flag, status, message):
-    process = lab.host.run(["b4nsd", flag], check=False)
+def test_bad_flag_is_refused_at_the_start(lab, flags, status, message):
+    process = lab.host.run(["b4nsd", *flags.split()], check=False)
     assert process.returncode == status and message in process.stderr
     assert not any(lab.runtime_dir.iterdir())
 

@@ -108,6 +108,15 @@ def test_body_has_a_limit(daemon, options):
     assert daemon.ask("POST", body=text.ljust(MIB), options=options)[0] == 201
 
 
+@pytest.mark.parametrize(("announced", "sent"), [(4 * MIB, 4 * MIB), (2**40, 0)])
+def test_large_body_is_answered_if_sent_unasked_or_never(lab, daemon, announced, sent):
+    sock = lab.host.socket(socket.AF_UNIX)
+    sock.connect(str(daemon.socket))
+    head = f"POST /v1/bypass HTTP/1.1\r\nHost: a\r\nContent-Length: {announced}\r\n\r\n"
+    sock.sendall(head.encode() + bytes(sent))
+    assert sock.recv(4096).startswith(b"HTTP/1.1 413")
+
+
 def test_text_stays_one_argument(lab, daemon):
     log = lab.dir / "a --ignore-bind; $(touch b) '\n"
     words = arguments(daemon.start(daemon.spec(logFilePath=str(log)))["pid"])

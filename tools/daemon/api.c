@@ -7,6 +7,9 @@
 #include "log.h"
 
 #define BODY_MAX (1024 * 1024UL)
+/* An answer before the body's end closes the connection, and a client that still writes misses it.
+ */
+#define DISCARD_MAX (16 * BODY_MAX)
 #define CONNECTIONS_MAX 256U
 #define IDLE_SECONDS 30U
 #define COLLECTION "/v1/bypass"
@@ -130,7 +133,7 @@ static enum MHD_Result send_answer(const struct request *request)
 	return result;
 }
 
-/* No answer can be sent in the middle of a body, so the excess of a chunked one is discarded. */
+/* No answer can be sent in the middle of a body, so the excess is discarded. */
 static enum MHD_Result receive(struct request *request, const char *data, size_t size)
 {
 	if (!request->status && size > BODY_MAX - request->length)
@@ -158,7 +161,7 @@ static enum MHD_Result begin(struct MHD_Connection *connection, void **state)
 	if (!request)
 		return MHD_NO;
 	request->connection = connection;
-	if (!length || strtoull(length, NULL, 10) <= BODY_MAX)
+	if (!length || strtoull(length, NULL, 10) <= DISCARD_MAX)
 		return MHD_YES;
 	refuse_size(request);
 	return send_answer(request);

@@ -3,18 +3,17 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
 
 #include "cleanup.h"
 #include "clock.h"
+#include "helper.h"
 #include "listener.h"
 #include "log.h"
 #include "service.h"
 
 #define PATIENCE_SECONDS 10
-#define READY_FD 3
 /* The log escapes control characters, so this byte can share a pipe with it. */
 #define READY_BYTE '\1'
 
@@ -65,36 +64,10 @@ static const char **make_argv(const char *const *command, const cJSON *flags)
 		return NULL;
 	memcpy(argv, command, count * sizeof(*argv));
 	argv[count++] = "--exit-fd=0";
-	argv[count++] = "--ready-fd=3";
+	argv[count++] = "--ready-fd=1";
 	for (const cJSON *flag = flags->child; flag; flag = flag->next)
 		argv[count++] = flag->valuestring;
 	return argv;
-}
-
-/* In a session of its own, so that a terminal's signal does not look like a crash. */
-static int spawn(pid_t *pid, const char **argv, int lifeline, int output)
-{
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
-	sigset_t none;
-
-	sigemptyset(&none);
-	posix_spawn_file_actions_init(&actions);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setsigmask(&attributes, &none);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
-
-	int r = posix_spawn_file_actions_adddup2(&actions, lifeline, STDIN_FILENO);
-
-	if (r == 0)
-		r = posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-	if (r == 0)
-		r = posix_spawn_file_actions_adddup2(&actions, output, READY_FD);
-	if (r == 0)
-		r = posix_spawn(pid, argv[0], &actions, &attributes, (char **)argv, environ);
-	posix_spawnattr_destroy(&attributes);
-	posix_spawn_file_actions_destroy(&actions);
-	return -r;
 }
 
 static int launch(const struct children *children, struct child *child, const cJSON *flags)
@@ -105,14 +78,13 @@ static int launch(const struct children *children, struct child *child, const cJ
 	/* Non-blocking at both ends: a worker must drop a line rather than stall its container. */
 	if (!argv || pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
 		return -errno;
-
-	int r = spawn(&child->pid, argv, children->lifeline[0], ends[1]);
-
-	close(ends[1]);
+	child->pid = helper_start(argv, children->lifeline[0], ends[1]);
 	child->output = ends[0];
-	if (r < 0)
-		close_fd(&child->output);
-	return r;
+	close(ends[1]);
+	if (child->pid > 0)
+		return 0;
+	close_fd(&child->output);
+	return child->pid;
 }
 
 int children_start(struct children *children, struct spec *spec, struct waiter waiter,

@@ -30,7 +30,7 @@ struct child {
 	} state;
 	struct spec spec;
 	pid_t pid;
-	int output;	  /* its standard error, which is also its --ready-fd */
+	int output;	  /* its log, and also its --ready-fd */
 	int64_t deadline; /* when it is killed, or 0 */
 	struct waiter waiter;
 	bool line_ended;
