@@ -8,7 +8,7 @@ import signal
 import socket
 
 import pytest
-from harness import wait_until
+from harness import Machine, wait_until
 from programs.observe import status, wait_for_end
 from street import C2C, PORT, SETTLE, Resident, filed, frozen
 
@@ -150,6 +150,71 @@ def test_firewall_rule_takes_effect_and_so_does_its_removal(bridge, where):
     for address in addresses:
         client.await_path("host", address, timeout=SETTLE)
         assert client.reaches(address) == ("server", "host")
+
+
+@full
+@pytest.mark.parametrize(
+    ("rule", "outcome"),
+    [
+        (
+            "filter hook input priority 0; ct state established accept; tcp dport 80 drop",
+            "ETIMEDOUT",
+        ),
+        ("nat hook prerouting priority 0; tcp dport 80 redirect to :81", "other"),
+    ],
+    ids=["stateful", "redirect"],
+)
+def test_rule_that_follows_connections_keeps_its_meaning(bridge, rule, outcome):
+    server, client = pair(bridge)
+    server.call("listen", "other", 81)
+    server.pod.nft(f"table inet test {{ chain c {{ type {rule}; }}; }}")
+    client.await_path("pod", server.pod.ipv4, timeout=SETTLE)
+    timeout = 0.2 if outcome == "ETIMEDOUT" else 10
+    assert client.reaches(server.pod.ipv4, timeout=timeout) == (outcome, "pod")
+
+
+@full
+def test_shortcuts_follow_addresses_and_routes(bridge):
+    server, client = pair(bridge)
+    added = f"{bridge.prefixes[0]}77"
+    server.pod.ip(f"addr add {added}/24 dev eth0")
+    client.await_path("host", added)
+    assert client.reaches(added) == ("server", "host")
+    client.pod.ip(f"route add {added} via {bridge.ipv4}")  # a dead end
+    client.await_path("pod", added, timeout=SETTLE)
+
+
+@full
+@pytest.mark.parametrize("runtime", ["crun", "runc"])
+def test_container_with_namespaces_of_its_own_that_is_plugged_in_later(lab, bridge, runtime):
+    server = Resident(bridge.attach(), host_port=8080, serves="server")
+    way = lab.way(runtime, [C2C, "--debug"], uid=33)
+    pid = way.spawn(["cat"]).init_pid()
+    bridge.plug(Machine(lab, "own", 9, bridge.prefixes, pid))
+    way.supervisor.process.expect(f"found a shortcut to {server.pod.ipv4}")
+
+
+@full
+def test_each_of_many_ports_gets_its_shortcut(bridge):
+    count = 300  # more than the link to the probe holds
+    server = Resident(
+        bridge.attach(), [C2C, f"-p21000-{21000 + count - 1}:1000-{1000 + count - 1}"]
+    )
+    client = Resident(bridge.attach())
+    with frozen(server.probe):
+        for port in range(1000, 1000 + count):
+            server.ask("listen", str(port), port, "0.0.0.0")
+        server.answer()
+    for port in 1000, 1000 + count - 1:
+        client.await_path("host", server.pod.ipv4, port)
+        assert client.reaches(server.pod.ipv4, port) == (str(port), "host")
+
+
+@full
+def test_probe_is_in_the_containers_network_without_capabilities(bridge):
+    _, client = pair(bridge)
+    assert os.path.samefile(f"/proc/{client.probe}/ns/net", client.pod.netns)
+    assert int(status(client.probe)["CapPrm"], 16) == 0
 
 
 @full
