@@ -197,7 +197,7 @@ struct b4ns_endpoint {
 };
 
 #define B4NS_SHORTCUT_NONE 0
-#define B4NS_SHORTCUT_REMOTE 1 /* loopback is refused */
+#define B4NS_SHORTCUT_REMOTE 1 /* refused if *host is loopback or ignored */
 #define B4NS_SHORTCUT_LOCAL 2  /* the caller vouches that *host is a live container's own port */
 
 /*

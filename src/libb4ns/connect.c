@@ -143,10 +143,12 @@ static int decide(const struct call *call, struct plan *plan)
 	int r = context->netns.cookie ? addresses_get(&context->netns.addresses, &own) : 0;
 	if (r < 0)
 		return r;
-	if (call->tcp && policy_is_local(&own, &plan->asked.ip))
+	if (call->tcp && policy_is_local(&own, &plan->asked.ip)) {
 		listener = bindings_listener(&context->bindings, &plan->asked);
-	else if (call->tcp && context->find_shortcut)
+		doors_prune(context); /* or the door of a listener that has closed would answer */
+	} else if (call->tcp && context->find_shortcut) {
 		ask_for_shortcut(context, &plan->asked, &own);
+	}
 	plan->verdict = policy_connect(context->policy, &own, listener, &plan->asked, call->domain);
 	context_log(context, LOG_DEBUG, "thread %u: connect to %s %s (%s)", call->request.pid,
 		    address_format(&plan->asked).text,

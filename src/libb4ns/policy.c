@@ -55,14 +55,25 @@ struct address policy_listener_address(const struct publish *rule, bool v4)
 	return to;
 }
 
-static bool shortcut_is_sound(const struct own_network *own, const struct address *dialled)
+static bool is_ignored(const struct b4ns_policy *policy, const struct in6_addr *ip)
+{
+	for (size_t i = 0; i < policy->ignored_count; i++)
+		if (subnet_contains(&policy->ignored[i], ip))
+			return true;
+	return false;
+}
+
+/* Another node's entry leads only where the container could have dialled itself. */
+static bool shortcut_is_sound(const struct b4ns_policy *policy, const struct own_network *own,
+			      const struct address *dialled)
 {
 	const struct in6_addr *ip = &own->shortcut.to.ip;
 
 	if (own->shortcut.kind == B4NS_SHORTCUT_NONE || ip_is_v4(ip) != ip_is_v4(&dialled->ip))
 		return false;
-	return !ip_is_scoped(ip) ||
-	       (ip_is_loopback(ip) && own->shortcut.kind == B4NS_SHORTCUT_LOCAL);
+	if (own->shortcut.kind == B4NS_SHORTCUT_LOCAL)
+		return !ip_is_scoped(ip) || ip_is_loopback(ip);
+	return !ip_is_scoped(ip) && !is_ignored(policy, ip);
 }
 
 static struct verdict to_own_listener(const struct publish *listener, bool v4, int domain)
@@ -83,16 +94,15 @@ struct verdict policy_connect(const struct b4ns_policy *policy, const struct own
 		return to_own_listener(listener, ip_is_v4(&to->ip), domain);
 	if (ip_is_scoped(&to->ip) || policy_is_local(own, &to->ip))
 		return inside("a local address");
-	if (shortcut_is_sound(own, to))
+	if (shortcut_is_sound(policy, own, to))
 		return (struct verdict){ VERDICT_HOST, own->shortcut.to, NULL,
 					 "a neighbour's published port",
 					 ip_is_loopback(&own->shortcut.to.ip) };
 	for (size_t i = 0; follow && i < own->count; i++)
 		if (subnet_contains(&own->addresses[i].subnet, &to->ip))
 			return inside("--ignore auto");
-	for (size_t i = 0; i < policy->ignored_count; i++)
-		if (subnet_contains(&policy->ignored[i], &to->ip))
-			return inside("--ignore");
+	if (is_ignored(policy, &to->ip))
+		return inside("--ignore");
 	return (struct verdict){ .kind = VERDICT_HOST, .to = *to, .reason = "an outside address" };
 }
 

@@ -74,13 +74,18 @@ int call_new_host_socket(const struct call *call)
 /* Binds as the program had bound the host socket. It was allowed that once, so no deputy. */
 static int bind_again(const struct call *call, int sock, struct socket_state *state)
 {
-	const struct binding *binding = bindings_find(&call->context->bindings, call->sock);
+	struct binding *binding = bindings_find(&call->context->bindings, call->sock);
 	const struct socket_state *old = b4ns_fdtable_find(call->context->sockets, call->sock);
 
 	if (!binding && (!old || !old->has_local || (old->any_port && ip_is_any(&old->local.ip))))
 		return 0;
-	if (binding)
+	if (binding) {
+		/* An idle socket does not listen, whatever we assumed, and its door has the port.
+		 */
+		binding->listening = false;
+		doors_prune(call->context);
 		sock_set(sock, SOL_SOCKET, SO_REUSEADDR, binding->reuse_address);
+	}
 	state->local = binding ? binding->local : old->local;
 	state->has_local = true;
 	return sock_bind(sock, &state->local, call->domain);
