@@ -58,6 +58,8 @@ flag, are those of *b4ns-run*(1). They apply to every container.
 *--tracer*=false
 	Take those shortcuts even where a firewall closes the port. By default, one
 	is taken only where a probe reaches the port through the container network.
+	Turn this off only if you trust each of your containers that has
+	CAP_NET_ADMIN not to take another's address.
 
 *--multinode*
 	Take shortcuts to containers on other nodes, and announce this node's.
