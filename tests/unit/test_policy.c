@@ -58,7 +58,8 @@ TEST(publish_spellings_decide_where_a_bind_goes)
 		{ "9000-9009:80-89", "0.0.0.0", 90, "inside" },
 	};
 
-	foreach (c, cases) {
+	foreach(c, cases)
+	{
 		struct address local = address_of(c->bound, c->port);
 		struct verdict verdict;
 
@@ -90,7 +91,8 @@ TEST(ignore_spellings_decide_where_a_connect_goes)
 		{ "0.0.0.0/0", "2001:db8::1", "[2001:db8::1]:80" },
 	};
 
-	foreach (c, cases) {
+	foreach(c, cases)
+	{
 		struct address to = address_of(c->to, 80);
 		struct verdict verdict;
 
@@ -128,7 +130,8 @@ TEST(bad_value_is_explained_and_changes_nothing)
 		{ "ignore-bind", "maybe", "true or false" },
 	};
 
-	foreach (c, cases) {
+	foreach(c, cases)
+	{
 		struct b4ns_error error = { "" };
 
 		begin(NULL, NULL);
@@ -196,6 +199,40 @@ static bool goes_to_host(const struct raw_address *raw)
 	return policy_connect(policy, &own, NULL, &to, raw->any.sa_family).kind == VERDICT_HOST;
 }
 
+TEST(only_a_local_shortcut_leads_to_loopback_and_then_from_another_source)
+{
+	static const struct {
+		int kind;
+		const char *dialled, *host, *verdict;
+	} cases[] = {
+		{ B4NS_SHORTCUT_LOCAL, "10.4.0.2", "127.0.0.1", "127.0.0.1:8080" },
+		{ B4NS_SHORTCUT_LOCAL, "10.4.0.2", "0.0.0.0", "inside" },
+		{ B4NS_SHORTCUT_LOCAL, "127.0.0.1", "127.0.0.1", "inside" },
+		{ B4NS_SHORTCUT_REMOTE, "10.4.0.2", "192.0.2.9", "192.0.2.9:8080" },
+		{ B4NS_SHORTCUT_REMOTE, "10.4.0.2", "127.0.0.1", "inside" },
+		{ B4NS_SHORTCUT_REMOTE, "10.4.0.2", "::ffff:127.0.0.53", "inside" },
+		{ B4NS_SHORTCUT_REMOTE, "10.4.0.2", "0.0.0.0", "inside" },
+		{ B4NS_SHORTCUT_REMOTE, "10.4.0.2", "2001:db8::9", "inside" },
+		{ B4NS_SHORTCUT_REMOTE, "10.4.0.2", "10.9.0.1", "inside" },
+		{ B4NS_SHORTCUT_NONE, "10.4.0.2", "192.0.2.9", "inside" },
+	};
+
+	begin("ignore", "10.0.0.0/8");
+	foreach(c, cases)
+	{
+		struct own_network known = { .shortcut = { c->kind, { .port = 8080 } } };
+		struct address dialled = { .port = 80 };
+
+		assert_true(ip_parse(&known.shortcut.to.ip, c->host) &&
+			    ip_parse(&dialled.ip, c->dialled));
+
+		const struct verdict verdict =
+			policy_connect(policy, &known, NULL, &dialled, AF_INET);
+		check_verdict(&verdict, c->verdict, c->host);
+		assert_int_equal(verdict.needs_source, !strcmp(c->verdict, "127.0.0.1:8080"));
+	}
+}
+
 TEST(no_spelling_of_loopback_goes_to_the_host)
 {
 	static const char *const ignored[] = { "auto", "198.51.100.0/24", "::/0" };
@@ -214,8 +251,7 @@ TEST(no_spelling_of_loopback_goes_to_the_host)
 		};
 
 		begin("ignore", random_item(ignored));
-		foreach (raw, spellings)
-			assert_false(goes_to_host(raw));
+		foreach(raw, spellings) assert_false(goes_to_host(raw));
 		assert_true(goes_to_host(&outside));
 	}
 }
@@ -233,7 +269,8 @@ TEST(address_that_is_short_or_of_another_family_is_no_address)
 		{ AF_UNSPEC, AF_INET, 16, false }, { AF_UNIX, AF_UNIX, 110, false },
 	};
 
-	foreach (c, cases) {
+	foreach(c, cases)
+	{
 		const struct raw_address raw = { .any.sa_family = c->family, .length = c->length };
 		struct address address;
 
@@ -273,6 +310,8 @@ int main(void)
 		cmocka_unit_test(bad_value_is_explained_and_changes_nothing),
 		cmocka_unit_test(names_are_trapped_only_while_a_port_is_published),
 		cmocka_unit_test(reservation_reports_a_clash_then_holds_the_port_until_freed),
+		cmocka_unit_test(
+			only_a_local_shortcut_leads_to_loopback_and_then_from_another_source),
 		cmocka_unit_test(no_spelling_of_loopback_goes_to_the_host),
 		cmocka_unit_test(address_that_is_short_or_of_another_family_is_no_address),
 		cmocka_unit_test(damaged_value_is_taken_whole_or_not_at_all),

@@ -126,6 +126,8 @@ static void send_shortcuts(struct candidates *candidates)
 
 	if (table >= 0 && fdpass_send(LINK, &message, sizeof(message), &table, 1) >= 0)
 		candidates->changed = false;
+	else /* The old table may allow what is now forbidden. A message with none withdraws it. */
+		fdpass_send(LINK, &message, sizeof(message), NULL, 0);
 }
 
 static int serve(struct probe *probe)

@@ -64,6 +64,8 @@ static int watch(const struct relays *relays, int operation, struct side *side)
 	return or_errno(epoll_ctl(relays->events, operation, side->sock, &event));
 }
 
+#define KEEPALIVE_SECONDS 60
+
 static int start(const struct relays *relays, struct side *side)
 {
 	const int on = 1;
@@ -71,6 +73,11 @@ static int start(const struct relays *relays, struct side *side)
 	/* The sender has made its segments. An urgent byte must count in peek and discard alike. */
 	if (setsockopt(side->sock, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
 	    setsockopt(side->sock, SOL_SOCKET, SO_OOBINLINE, &on, sizeof(on)) < 0)
+		return -errno;
+	/* A half-closed pair would otherwise wait for ever for a peer that has vanished. */
+	if (setsockopt(side->sock, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on)) < 0 ||
+	    setsockopt(side->sock, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ KEEPALIVE_SECONDS },
+		       sizeof(int)) < 0)
 		return -errno;
 	return watch(relays, EPOLL_CTL_ADD, side);
 }

@@ -211,6 +211,9 @@ int wire_receive(const struct wire *wire, struct syn *syn, uint64_t *token)
 	if ((tcp->th_flags & HANDSHAKE_FLAGS) != TH_SYN || segment.option != htonl(OPTION_TOKEN))
 		return WIRE_NOTHING;
 	*syn = (struct syn){ from, to, ntohl(tcp->th_seq) };
+	/* With a bad sum, a firewall would not have taken it for a new connection. */
+	if (checksum(syn, &segment) != 0)
+		return WIRE_NOTHING;
 	memcpy(token, segment.token, sizeof(*token));
 	return WIRE_PROBED;
 }
