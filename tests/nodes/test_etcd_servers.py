@@ -124,7 +124,9 @@ def test_tls_needs_the_right_certificate_on_both_sides(lab, node):
     etcd.await_keys(FIRST | {OWN_KEY: f"{node.ipv4}:1"})
 
 
-@pytest.mark.parametrize("history", ["kept", "compacted", "lost"])
+@pytest.mark.parametrize(
+    "history", ["kept", "compacted", pytest.param("lost", marks=pytest.mark.full)]
+)
 def test_table_outlasts_an_outage_and_catches_up(lab, etcd, node, history):
     etcd.put(FIRST)
     leaving = Announcer(node, {"198.18.1.9:80": "0.0.0.0:9"})
@@ -152,6 +154,7 @@ def test_table_outlasts_an_outage_and_catches_up(lab, etcd, node, history):
     assert (mirror.process.stderr.count("kv/range") > 1) == (history != "kept")
 
 
+@pytest.mark.full
 def test_outage_is_logged_once(lab, node):
     etcd = Etcd(lab)
     mirror = Mirror(node, etcd.url, "--debug")

@@ -38,12 +38,7 @@ static struct {
 
 int gateway_open(struct servers *servers)
 {
-	static const char *const headers[] = {
-		"Content-Type: application/json",
-		"Expect:",
-		/* A member that is cut off from its cluster then ends a watch, not starves it. */
-		"Grpc-Metadata-hasleader: true",
-	};
+	static const char *const headers[] = { "Content-Type: application/json", "Expect:" };
 	CURLcode code = curl_global_init(CURL_GLOBAL_DEFAULT);
 
 	if (code != CURLE_OK)
@@ -75,7 +70,10 @@ static size_t receive(const char *bytes, size_t one, size_t size, void *data)
 	call->overflowed = call->size + size > REPLY_MAX;
 	if (call->overflowed)
 		return 0;
-	call->received = need(realloc(call->received, call->size + size + 1));
+	if (call->size + size >= call->room) {
+		call->room = 2 * (call->size + size) + 1;
+		call->received = need(realloc(call->received, call->room));
+	}
 	memcpy(call->received + call->size, bytes, size);
 	call->size += size;
 	call->received[call->size] = '\0';
@@ -132,7 +130,7 @@ void call_start(struct call *call, const char *method, const char *format, ...)
 
 	call->transfer = transfer;
 	call->received = need(strdup(""));
-	call->size = 0;
+	call->size = call->room = 0;
 	call->overflowed = false;
 	call->error[0] = '\0';
 	call->next = gateway.running;

@@ -26,7 +26,7 @@ struct call {
 	struct call *next;
 	CURL *transfer;
 	char *received;
-	size_t size;
+	size_t size, room;
 	int64_t paused_until;
 	bool overflowed, refused;
 	char error[CURL_ERROR_SIZE];

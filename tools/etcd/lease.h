@@ -2,7 +2,8 @@
 /*
  * The one lease on which this node's keys live. Its id is kept in a file, so
  * that the instance that takes over goes on with it, and knows its keys by it.
- * Renewals are also how a server that has gone silent is found out.
+ * Renewals go through the leader, so they also find out a server that has gone
+ * silent or is cut off from its cluster, which a quiet watch cannot.
  */
 #pragma once
 

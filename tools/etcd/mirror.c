@@ -124,6 +124,8 @@ static void on_page(const cJSON *reply)
 
 static void on_page_failed(int error)
 {
+	if (error == -ENOTCONN) /* any member can give the same page */
+		return;
 	if (error == -EMSGSIZE && mirror.page > 1) {
 		mirror.page = MAX(mirror.page / 16, 1);
 		return;
