@@ -6,6 +6,7 @@ import fcntl
 import os
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 from harness import Machine, wait_until
@@ -171,6 +172,18 @@ def test_rule_that_follows_connections_keeps_its_meaning(bridge, rule, outcome):
     client.await_path("pod", server.pod.ipv4, timeout=SETTLE)
     timeout = 0.2 if outcome == "ETIMEDOUT" else 10
     assert client.reaches(server.pod.ipv4, timeout=timeout) == (outcome, "pod")
+
+
+@full
+def test_probe_that_cannot_write_a_table_withdraws_the_old_one(bridge):
+    server, client = pair(bridge)
+    probe = client.probe
+    taken = {int(fd.name) for fd in Path(f"/proc/{probe}/fd").iterdir()}
+    free = min(set(range(len(taken) + 1)) - taken)
+    bridge.lab.host.run(["prlimit", f"--pid={probe}", f"--nofile={free}:{free}"])
+    with firewall(bridge, "bridge", "forward", f"tcp dport {PORT} drop"):
+        client.await_path("pod", server.pod.ipv4, timeout=SETTLE)
+    assert client.probe == probe
 
 
 @full
