@@ -17,7 +17,9 @@ preloaded, so static programs work.
 A connect stays inside if its destination is loopback, link-local for IPv6,
 multicast, one of the container's own addresses, or ignored. A connect to the
 container's own published port reaches that listener. A bind goes to the host if
-its port is published and its address is not a loopback one.
+its port is published and its address is not a loopback one. Under
+*b4ns-supervisor*(1) the port stays reachable inside too, and a connect to another
+container's published port can take a shortcut through the host.
 
 The switch keeps socket options, file status flags, close-on-exec, the signal
 owner, epoll registrations, and the descriptor's duplicates in the process.
@@ -41,7 +43,8 @@ blocks of _b4ns.h_ must keep this rule itself:
   loopback.
 . Close the side doors, as the filter of *b4ns_filter_add_rules*() does.
 
-The host's other addresses stay reachable, as from any machine.
+The host's other addresses stay reachable, as from any machine. On its loopback,
+only a port that the container itself or a proven neighbour has published is.
 
 # LIMITS
 
@@ -59,7 +62,8 @@ b4ns needs Linux 5.14 or later, on x86-64 or arm64.
 
 # SEE ALSO
 
-*b4ns-run*(1), *b4ns-supervisor*(1), *b4nsctl*(1), *b4ns-memopen*(1),
+*b4ns-run*(1), *b4ns-supervisor*(1), *b4nsctl*(1), *b4nsd*(1),
+*b4ns-etcd*(1), *b4ns-probe*(1), *b4ns-memopen*(1),
 *seccomp_unotify*(2)
 
 The idea is that of bypass4netns, and of its paper, arXiv 2402.00365.

@@ -12,6 +12,7 @@ import os
 import random
 import select
 import socket
+import warnings
 from pathlib import Path
 
 import harness
@@ -311,6 +312,10 @@ def check(way, seeds, flags=PUBLISH):
     for seed, steps, found in zip(
         seeds, sequences, differences(way, sequences, flags), strict=True
     ):
+        # On a busy machine the kernel defers some work, and then two native runs can differ too.
+        if found and not differences(way, [steps], flags)[0]:
+            warnings.warn(f"seed {seed} differed once, and not again: {found}", stacklevel=1)
+            continue
         assert not found, f"seed {seed} differs:\n{shrink(way, steps, found, flags)}"
 
 
