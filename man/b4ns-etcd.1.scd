@@ -62,12 +62,13 @@ The keys are those of bypass4netns, on a lease of 15 seconds:
 
 The container's address must be in 10.0.0.0/8, 100.64.0.0/10, 172.16.0.0/12,
 192.168.0.0/16 or 198.18.0.0/15. The host's is the one that the port is
-published on, or _ADDR_ if that is every address. A port that is published only
+published on, or _ADDR_ if that is 0.0.0.0. A port that is published only
 on loopback or on an IPv6 address is not exported, nor is an address and port
 that two containers of this node have.
 
-A new listener takes its key from any node that has it. A key is deleted when
-its listener goes, unless another node has taken it since.
+A key that another node has is left to it, with a warning, and written once it
+is free. A key is deleted when its listener goes, unless another node has taken
+it since.
 
 An entry in etcd is ignored, with a warning, if it has any other form, or if its
 value is a loopback, unspecified, link-local or multicast address. Entries that

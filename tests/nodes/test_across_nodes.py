@@ -112,6 +112,15 @@ def test_port_on_loopback_is_not_exported(etcd):
     etcd.await_keys({f"{site.pod.ipv4}:81": f"{site.node.ipv4}:8081"})
 
 
+@pytest.mark.parametrize("host", ["", "[::]:"])
+def test_dual_stack_listener_is_exported_if_it_holds_the_ipv4_port(etcd, host):
+    site = Site(etcd, 1, f"-p{host}8080:80", "-p8081:81")
+    site.way.serve(["python3", "-m", "http.server", "--bind", "::", "80"], 8080)
+    site.serve(81, 8081)
+    ports = [81] if host else [80, 81]
+    etcd.await_keys({f"{site.pod.ipv4}:{n}": f"{site.node.ipv4}:80{n}" for n in ports})
+
+
 def test_key_from_bypass4netns_is_followed_unless_it_names_loopback(lab, etcd):
     here, theirs = Site(etcd, 1), lab.node()
     for machine in here.node, theirs:

@@ -37,7 +37,6 @@ def test_listeners_are_exported_as_bypass4netns_would(etcd, node):
         GOOD
         | {
             "198.18.1.2:1": f"{node.ipv4}:8001",
-            "198.18.1.2:2": f"{node.ipv4}:8002",
             "198.18.1.2:3": "198.51.100.77:8003",
         }
     )
@@ -63,22 +62,34 @@ def test_keys_go_with_their_listeners(etcd, node, end):
     etcd.await_keys(staying)
 
 
-def test_key_that_another_node_took_is_left_to_it(lab, etcd, node):
+def test_key_that_another_node_took_is_left_to_it(etcd, node):
     mirror = Mirror(node, etcd.url)
     announcer = Announcer(node, {KEY: "0.0.0.0:1", OTHER_KEY: "0.0.0.0:2"})
     etcd.await_keys({KEY: f"{node.ipv4}:1", OTHER_KEY: f"{node.ipv4}:2"})
-    successor = lab.node()
-    Mirror(successor, etcd.url)
-    Announcer(successor, {KEY: "0.0.0.0:3"})
+    etcd.put({KEY: ELSEWHERE})  # without asking, as bypass4netns does
     mirror.process.expect(f"another node claims {KEY}")
     taken = etcd.records()[KEY]
     etcd.put(GOOD)
     mirror.await_table(GOOD)  # while the address is in use here, it leads nowhere else
     announcer.announce({OTHER_KEY: "0.0.0.0:2"})
-    mirror.await_table(GOOD | {KEY: f"{successor.ipv4}:3"})
+    mirror.await_table(GOOD | {KEY: ELSEWHERE})
     announcer.die()
-    etcd.await_keys(GOOD | {KEY: f"{successor.ipv4}:3"})
+    etcd.await_keys(GOOD | {KEY: ELSEWHERE})
     assert etcd.records()[KEY] == taken
+
+
+def test_key_of_a_living_node_is_not_taken(lab, etcd, node):
+    owner, rival = Announcer(node, {KEY: "0.0.0.0:1"}), lab.node()
+    Mirror(node, etcd.url)
+    etcd.await_keys({KEY: f"{node.ipv4}:1"})
+    announcer = Announcer(rival, {OTHER_KEY: "0.0.0.0:3"})
+    mirror = Mirror(rival, etcd.url).await_table({KEY: f"{node.ipv4}:1"})
+    announcer.announce({KEY: "0.0.0.0:2", OTHER_KEY: "0.0.0.0:4"})
+    mirror.process.expect(f"another node claims {KEY}")
+    etcd.await_keys({KEY: f"{node.ipv4}:1", OTHER_KEY: f"{rival.ipv4}:4"})
+    owner.die()
+    etcd.await_keys({KEY: f"{rival.ipv4}:2", OTHER_KEY: f"{rival.ipv4}:4"})
+    assert OTHER_KEY not in mirror.process.stderr
 
 
 def test_address_that_two_containers_have_is_not_exported(etcd, node):

@@ -164,12 +164,12 @@ def test_outage_is_logged_once(lab, node):
     assert len(mirror.warnings()) == 1
 
 
-def test_cluster_that_refuses_writes_is_still_followed(lab, etcd, node):
-    mirror = Mirror(node, etcd.url).await_table({})
+def test_cluster_that_refuses_a_lease_is_still_followed(etcd, node):
     etcd.put(FIRST | SECOND)
     member = etcd.call("maintenance/status")["leader"]
     etcd.call("maintenance/alarm", action="ACTIVATE", alarm="NOSPACE", memberID=member)
     Announcer(node, {OWN_KEY: "0.0.0.0:1"})
+    mirror = Mirror(node, etcd.url).await_table(FIRST | SECOND)
     mirror.process.expect("database space exceeded")
     etcd.delete(*FIRST)
     mirror.await_table(SECOND)

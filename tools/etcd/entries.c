@@ -73,7 +73,7 @@ place place_from_endpoint(const struct b4ns_endpoint *endpoint)
 {
 	uint32_t ip;
 
-	if (!endpoint_v4(endpoint) && !endpoint_wildcard(endpoint))
+	if (!endpoint_v4(endpoint))
 		return 0;
 	memcpy(&ip, endpoint->ip + IP_V4_OFFSET, sizeof(ip));
 	return PLACE(ntohl(ip), endpoint->port);

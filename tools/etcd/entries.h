@@ -25,7 +25,7 @@ struct place_text {
 struct place_text place_format(const char *prefix, place where);
 /* Takes only what place_format writes, so that no two keys name one place. */
 place place_parse(const char *prefix, const char *bytes, size_t size);
-/* 0 for an IPv6 address. Either wildcard gives address 0, with the port. */
+/* 0 for an IPv6 address, the wildcard too: it does not hold the IPv4 port. */
 place place_from_endpoint(const struct b4ns_endpoint *endpoint);
 struct b4ns_endpoint place_to_endpoint(place where);
 

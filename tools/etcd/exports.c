@@ -21,16 +21,9 @@
 #define SETTLE_MS 20
 #define RESCAN_MS 1000
 
-/* What etcd has yet to be told. Each covers the one before it. */
-enum debt {
-	DEBT_NONE,
-	DEBT_RESTORE,
-	DEBT_WRITE
-};
-
 struct exported {
 	struct mapping entry; /* with host 0, the key is to be deleted */
-	enum debt owed, sent;
+	bool owed, sent;      /* etcd has yet to be told, or is being told */
 	/* What the scan in progress has found. */
 	uint64_t token;
 	place found;
@@ -47,10 +40,9 @@ static struct {
 	void (*changed)(void);
 } exports;
 
-static void owe(struct exported *item, enum debt debt)
+static void owe(struct exported *item)
 {
-	item->owed = MAX(item->owed, debt);
-	exports.owing |= debt != DEBT_NONE;
+	item->owed = exports.owing = true;
 }
 
 static struct exported *find_or_add(place key)
@@ -94,7 +86,7 @@ static void apply_scan(struct exported *item)
 		exports.changed();
 	item->in_use = item->found != 0;
 	if (host != item->entry.host)
-		owe(item, DEBT_WRITE);
+		owe(item);
 	item->entry.host = host;
 	if (!item->found && !item->owed && !item->sent)
 		entries_remove(&exports.set, &item->entry);
@@ -127,15 +119,41 @@ static void conclude(int error)
 	struct exported *item;
 
 	entries_for_each (item, &exports.set) {
-		if (error)
-			owe(item, item->sent);
-		item->sent = DEBT_NONE;
+		if (error && item->sent)
+			owe(item);
+		item->sent = false;
 	}
 }
 
+static const cJSON *nested(const cJSON *responses)
+{
+	return json_get(responses, "response_txn");
+}
+
+static const cJSON *first_response(const cJSON *txn)
+{
+	return cJSON_GetArrayItem(json_get(txn, "responses"), 0);
+}
+
+/* The responses are in the order of the set, to which items are only added in front. */
 static void on_written(const cJSON *reply)
 {
-	(void)reply;
+	const cJSON *response = first_response(reply);
+	const struct exported *item;
+
+	entries_for_each (item, &exports.set) {
+		if (!item->sent || !response)
+			continue;
+
+		const cJSON *if_missing = nested(first_response(nested(response)));
+
+		if (if_missing && !cJSON_IsTrue(json_get(if_missing, "succeeded")))
+			log_warning(
+				"another node claims %s, so it is not exported until that ends: "
+				"give each node a subnet of its own",
+				place_format("", item->entry.key).text);
+		response = response->next;
+	}
 	conclude(0);
 }
 
@@ -147,19 +165,21 @@ static struct call transaction = { "store this node's keys", TIMEOUT_MS, on_writ
 #define ERASE "{\"request_delete_range\":{" KEY "}}"
 #define IS_MISSING "\"target\":\"CREATE\",\"create_revision\":0"
 #define IS_OURS "\"target\":\"LEASE\"," LEASE
-#define IF(test, then) "{\"request_txn\":{\"compare\":[{" KEY "," test "}],\"success\":[" then "]}}"
+#define IF(test, then, otherwise)                                                                  \
+	"{\"request_txn\":{\"compare\":[{" KEY "," test "}],\"success\":[" then                    \
+	"],\"failure\":[" otherwise "]}}"
 
 static void print_operation(FILE *out, const struct exported *item)
 {
 	cleanup_free char *key = wire_encode_text(place_format(PREFIX, item->entry.key).text);
 	cleanup_free char *value = wire_encode_text(place_format("", item->entry.host).text);
+	int64_t lease = lease_id();
 
-	if (!item->entry.host)
-		fprintf(out, IF(IS_OURS, ERASE), key, lease_id(), key);
-	else if (item->owed == DEBT_RESTORE)
-		fprintf(out, IF(IS_MISSING, PUT), key, key, value, lease_id());
+	if (item->entry.host)
+		fprintf(out, IF(IS_OURS, PUT, IF(IS_MISSING, PUT, "")), key, lease, key, value,
+			lease, key, key, value, lease);
 	else
-		fprintf(out, PUT, key, value, lease_id());
+		fprintf(out, IF(IS_OURS, ERASE, ""), key, lease, key);
 }
 
 static void send_batch(void)
@@ -175,8 +195,8 @@ static void send_batch(void)
 		if (count++)
 			fputc(',', out);
 		print_operation(out, item);
-		item->sent = item->owed;
-		item->owed = DEBT_NONE;
+		item->sent = true;
+		item->owed = false;
 	}
 	need(fclose(out) ? NULL : operations);
 	exports.owing = count == BATCH_MAX;
@@ -240,15 +260,9 @@ void exports_observe(place key, place host, int64_t lease)
 	struct exported *item = entries_find(&exports.set, key);
 	place wanted = item ? item->entry.host : 0;
 
-	if (host == wanted)
-		return;
-	if (lease && lease == lease_id()) /* a predecessor's, or a write that was applied late */
-		owe(find_or_add(key), DEBT_WRITE);
-	else if (wanted && !host)
-		owe(item, DEBT_RESTORE);
-	else if (wanted)
-		log_warning("another node claims %s for %s: give each node a subnet of its own",
-			    place_format("", key).text, place_format("", host).text);
+	/* An unwanted key on our lease is a predecessor's, or a write that was applied late. */
+	if (host != wanted && (wanted || (lease && lease == lease_id())))
+		owe(find_or_add(key));
 }
 
 void exports_restore(void)
@@ -257,5 +271,5 @@ void exports_restore(void)
 
 	entries_for_each (item, &exports.set)
 		if (item->entry.host)
-			owe(item, DEBT_RESTORE);
+			owe(item);
 }

@@ -2,10 +2,9 @@
 /*
  * Outward: the listeners that this node's containers announce, as keys in etcd.
  *
- * A new listener takes its key from whoever has it, since an address may have
- * moved here from a node that died. After that the key is only restored when
- * it is missing, so two nodes that claim one key do not take turns at it, and
- * only deleted while it is on this node's lease.
+ * A key is written only while it is missing or on this node's lease, and deleted
+ * only while on that lease. A container may give itself any address, and must
+ * not get another node's key by that.
  */
 #pragma once
 
