@@ -224,7 +224,8 @@ typedef void b4ns_relay_fn(void *data, int inside, int host);
  * Keeps published ports open inside the container's network too. relay gets
  * each connection that arrives there, with one to the real listener, and must
  * have bytes copied between the two. announce may be NULL. Set it before the
- * first call is served. No callback may call the context.
+ * first call is served; a NULL relay closes the ports again. No callback may
+ * call the context.
  */
 void b4ns_context_set_relay(struct b4ns_context *context, b4ns_listener_fn *announce,
 			    b4ns_relay_fn *relay, void *data);

@@ -38,7 +38,8 @@ and *=false*. Flags end at _COMMAND_.
 
 *--ignore* _CIDR_|auto
 	These destinations stay inside. The default, *auto*, is the namespace's own
-	subnets, followed as they change. Loopback always stays inside.
+	subnets, followed as they change; name it too to keep it beside a _CIDR_.
+	Loopback and the namespace's own addresses always stay inside.
 
 *--ignore-bind*
 	Switch no binds.

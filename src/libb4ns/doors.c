@@ -22,6 +22,8 @@ void b4ns_context_set_relay(struct b4ns_context *context, b4ns_listener_fn *anno
 	context->doors.announce = announce;
 	context->doors.relay = relay;
 	context->doors.data = data;
+	if (!relay)
+		doors_free(&context->doors);
 }
 
 static int domain_of(const struct address *address)

@@ -6,12 +6,12 @@
  */
 #include <cJSON.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "cleanup.h"
 #include "error.h"
 #include "fdpass.h"
+#include "notify.h"
 #include "traps.h"
 
 #define FIRST_ROOM 4096
@@ -175,7 +175,6 @@ static int pick_notify_fd(struct b4ns_handover *handover, const cJSON *names)
 {
 	const cJSON *name = cJSON_IsArray(names) ? names->child : NULL;
 	size_t index = 0;
-	uint64_t id = 0;
 
 	for (; name; name = name->next, index++)
 		if (cJSON_IsString(name) && !strcmp(name->valuestring, "seccompFd"))
@@ -184,8 +183,7 @@ static int pick_notify_fd(struct b4ns_handover *handover, const cJSON *names)
 		return malformed(handover, "fds does not name seccompFd");
 	if (index >= handover->fd_count)
 		return malformed(handover, "the seccompFd descriptor did not come with it");
-	/* Only a listener knows this request, and answers that it has no such notification. */
-	if (ioctl(handover->fds[index], SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0 || errno != ENOENT)
+	if (notify_check(handover->fds[index]) < 0)
 		return malformed(handover, "seccompFd is not a seccomp notify descriptor");
 	handover->notify_fd = take_fd(&handover->fds[index]);
 	return 1;

@@ -7,10 +7,7 @@
 
 #include "cleanup.h"
 #include "error.h"
-
-#ifndef SO_NETNS_COOKIE
-#define SO_NETNS_COOKIE 71
-#endif
+#include "sock.h"
 
 const char *b4ns_version(void)
 {

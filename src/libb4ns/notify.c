@@ -23,7 +23,8 @@ int notify_check(int notify)
 {
 	int r = notify_ioctl(notify, SECCOMP_IOCTL_NOTIF_ID_VALID, &(__u64){ 0 });
 
-	return r == 0 || r == -ENOENT ? 0 : -EBADF;
+	/* Only a listener knows this request, and answers that it has no such notification. */
+	return r == -ENOENT ? 0 : -EBADF;
 }
 
 int notify_receive(int notify, struct seccomp_notif *request)
