@@ -106,7 +106,9 @@ static int read_one(int directory, const char *name, announcement_visitor *visit
 	if (strcmp(name, neighbour_name(token, ".json").text) != 0)
 		return 0;
 	if (!neighbour_is_alive(directory, token)) {
-		neighbour_remove(directory, token);
+		/* Nothing would make a living neighbour's lock again. */
+		if (errno == 0 || errno == ENOENT)
+			neighbour_remove(directory, token);
 		return 0;
 	}
 

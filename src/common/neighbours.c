@@ -87,7 +87,10 @@ bool neighbour_is_alive(int directory, uint64_t token)
 					O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	struct flock holder = { .l_type = F_RDLCK };
 
-	return lock >= 0 && fcntl(lock, F_OFD_GETLK, &holder) == 0 && holder.l_type != F_UNLCK;
+	if (lock < 0 || fcntl(lock, F_OFD_GETLK, &holder) < 0)
+		return false;
+	errno = 0;
+	return holder.l_type != F_UNLCK;
 }
 
 void neighbour_remove(int directory, uint64_t token)

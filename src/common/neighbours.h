@@ -28,6 +28,7 @@ struct neighbour_name neighbour_name(uint64_t token, const char *suffix);
 
 /* Takes a new token, and returns the descriptor that holds its lock. */
 int neighbour_join(int directory, uint64_t *token);
+/* False also when it cannot tell; errno is then neither 0 nor ENOENT. */
 bool neighbour_is_alive(int directory, uint64_t token);
 /* Removes the token's files: one's own on leaving, or those of a dead one. */
 void neighbour_remove(int directory, uint64_t token);

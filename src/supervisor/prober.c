@@ -24,6 +24,7 @@ struct port {
 	struct port *next;
 	struct b4ns_endpoint local, host;
 	bool open, probe_has_it;
+	bool changed; /* since the probe was told: it may have reopened on another host address */
 };
 
 /* A connection to relay. */
@@ -149,11 +150,14 @@ static int send_ports(struct prober *prober)
 			.local = port->local,
 			.host = port->host,
 		};
-		int r = port->open == port->probe_has_it ? 0 : tell(prober->link, message, NULL, 0);
+		int r = port->open == port->probe_has_it && !port->changed
+				? 0
+				: tell(prober->link, message, NULL, 0);
 
 		if (r < 0)
 			return r;
 		port->probe_has_it = port->open;
+		port->changed = false;
 		if (port->open) {
 			link = &port->next;
 		} else {
@@ -208,6 +212,7 @@ void prober_announce(void *data, const struct b4ns_endpoint *local,
 		return;
 	port->local = *local;
 	port->open = host;
+	port->changed = true;
 	if (host) {
 		port->host = *host;
 	} else if (!port->probe_has_it) {

@@ -137,6 +137,19 @@ TEST(dead_neighbour_is_skipped_and_removed)
 	assert_int_equal(faccessat(directory, neighbour_name(token, ".json").text, F_OK, 0), -1);
 }
 
+TEST(neighbour_whose_lock_cannot_be_read_is_skipped_but_kept)
+{
+	const struct announced entry = random_entry();
+	uint64_t token;
+	cleanup_close int lock = join(&token);
+
+	assert_int_equal(announcement_write(directory, token, &entry, 1), 0);
+	assert_int_equal(fchmod(lock, 0), 0);
+	assert_int_equal(read_from(token), 0);
+	assert_int_equal(fchmod(lock, 0600), 0);
+	assert_int_equal(read_from(token), 1);
+}
+
 TEST(damaged_file_gives_only_entries_that_are_valid)
 {
 	uint64_t token;
@@ -163,6 +176,7 @@ int main(void)
 		cmocka_unit_test(bad_entry_is_skipped_and_the_rest_are_kept),
 		cmocka_unit_test(bad_file_is_skipped),
 		cmocka_unit_test(dead_neighbour_is_skipped_and_removed),
+		cmocka_unit_test(neighbour_whose_lock_cannot_be_read_is_skipped_but_kept),
 		cmocka_unit_test(damaged_file_gives_only_entries_that_are_valid),
 	};
 
