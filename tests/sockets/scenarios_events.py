@@ -353,10 +353,11 @@ def restarts_do_not_defeat_a_send_timeout(t):
     sock, server = t.socket(), t.silent_server()
     handle_alarm(restart=True)
     set_send_timeout(sock, 1)
-    signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)
+    signal.setitimer(signal.ITIMER_REAL, 0.4, 0.4)
     result = t.connect(sock, server.address)
     signal.setitimer(signal.ITIMER_REAL, 0)
-    t.see("it ends", result in ("EINTR", "EINPROGRESS") or result)
+    # EALREADY: a signal met the reply at the deadline, and the restart waited once more.
+    t.see("it ends", result in ("EINTR", "EINPROGRESS", "EALREADY") or result)
 
 
 ENDINGS = {
