@@ -57,8 +57,7 @@ TEST(whatever_is_written_is_read_back_up_to_the_limit)
 	uint64_t token;
 	cleanup_close int lock = join(&token);
 
-	foreach(n, counts)
-	{
+	foreach (n, counts) {
 		for (size_t i = 0; i < *n; i++)
 			entries[i] = random_entry();
 		assert_int_equal(announcement_write(directory, token, entries, *n), 0);
@@ -93,8 +92,7 @@ TEST(bad_entry_is_skipped_and_the_rest_are_kept)
 	uint64_t token;
 	cleanup_close int lock = join(&token);
 
-	foreach(entry, bad)
-	{
+	foreach (entry, bad) {
 		cleanup_free char *text = requote(format("[%s,\r\n " GOOD "]", *entry));
 
 		expect(read_text(token, text) == 1, "%zu entries from %s", count, text);
@@ -109,8 +107,7 @@ TEST(bad_file_is_skipped)
 	cleanup_close int lock = join(&token);
 	const struct neighbour_name name = neighbour_name(token, ".json");
 
-	foreach(file, bad)
-	{
+	foreach (file, bad) {
 		cleanup_free char *text = requote(strdup(*file));
 
 		expect(read_text(token, text) == 0, "accepted %s", text);
@@ -166,7 +163,8 @@ TEST(damaged_file_gives_only_entries_that_are_valid)
 			expect(endpoint_routable(&e->local) && e->local.port && e->host.port,
 			       "an invalid entry from %s", text);
 	}
-	foreach(outcome, outcomes) assert_true(*outcome > 0);
+	foreach (outcome, outcomes)
+		assert_true(*outcome > 0);
 }
 
 int main(void)

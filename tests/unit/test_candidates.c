@@ -72,8 +72,7 @@ TEST(only_another_address_in_an_own_prefix_is_a_candidate)
 		      { "2001:db8::2", 0 } };
 	uint64_t token;
 
-	foreach(c, cases)
-	{
+	foreach (c, cases) {
 		cleanup_close int lock = announce(&token, c->ip, "0.0.0.0", 1);
 
 		expect(candidates.count == c->count, "%zu for %s", candidates.count, c->ip);
@@ -119,8 +118,7 @@ TEST(wildcard_host_becomes_loopback_and_another_family_gives_no_shortcut)
 		      { "2001:db8::3", "0.0.0.0", "::" } };
 	uint64_t token;
 
-	foreach(c, cases)
-	{
+	foreach (c, cases) {
 		cleanup_close int lock = announce(&token, c->ip, c->host, 1);
 
 		confirm(candidates.list, &token);
@@ -181,8 +179,9 @@ TEST(candidates_are_bounded)
 	uint64_t token;
 	cleanup_close int lock = join(&token);
 
-	foreach(entry, entries) *entry =
-		(struct announced){ at("198.18.0.3", 1 + (entry - entries)), at("0.0.0.0", 8080) };
+	foreach (entry, entries)
+		*entry = (struct announced){ at("198.18.0.3", 1 + (entry - entries)),
+					     at("0.0.0.0", 8080) };
 	assert_int_equal(announcement_write(directory, token, entries, ARRAY_SIZE(entries)), 0);
 	reread();
 	assert_int_equal(candidates.count, CANDIDATES_MAX);

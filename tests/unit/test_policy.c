@@ -58,8 +58,7 @@ TEST(publish_spellings_decide_where_a_bind_goes)
 		{ "9000-9009:80-89", "0.0.0.0", 90, "inside" },
 	};
 
-	foreach(c, cases)
-	{
+	foreach (c, cases) {
 		struct address local = address_of(c->bound, c->port);
 		struct verdict verdict;
 
@@ -91,8 +90,7 @@ TEST(ignore_spellings_decide_where_a_connect_goes)
 		{ "0.0.0.0/0", "2001:db8::1", "[2001:db8::1]:80" },
 	};
 
-	foreach(c, cases)
-	{
+	foreach (c, cases) {
 		struct address to = address_of(c->to, 80);
 		struct verdict verdict;
 
@@ -130,8 +128,7 @@ TEST(bad_value_is_explained_and_changes_nothing)
 		{ "ignore-bind", "maybe", "true or false" },
 	};
 
-	foreach(c, cases)
-	{
+	foreach (c, cases) {
 		struct b4ns_error error = { "" };
 
 		begin(NULL, NULL);
@@ -218,8 +215,7 @@ TEST(only_a_local_shortcut_leads_to_loopback_and_then_from_another_source)
 	};
 
 	begin("ignore", "10.0.0.0/8");
-	foreach(c, cases)
-	{
+	foreach (c, cases) {
 		struct own_network known = { .shortcut = { c->kind, { .port = 8080 } } };
 		struct address dialled = { .port = 80 };
 
@@ -251,7 +247,8 @@ TEST(no_spelling_of_loopback_goes_to_the_host)
 		};
 
 		begin("ignore", random_item(ignored));
-		foreach(raw, spellings) assert_false(goes_to_host(raw));
+		foreach (raw, spellings)
+			assert_false(goes_to_host(raw));
 		assert_true(goes_to_host(&outside));
 	}
 }
@@ -269,8 +266,7 @@ TEST(address_that_is_short_or_of_another_family_is_no_address)
 		{ AF_UNSPEC, AF_INET, 16, false }, { AF_UNIX, AF_UNIX, 110, false },
 	};
 
-	foreach(c, cases)
-	{
+	foreach (c, cases) {
 		const struct raw_address raw = { .any.sa_family = c->family, .length = c->length };
 		struct address address;
 
