@@ -46,8 +46,10 @@ void b4ns_policy_free(struct b4ns_policy *policy);
 
 /*
  * Applies one policy flag, named without its dashes: ("publish", "8080:80"),
- * ("ignore", "auto,10.0.0.0/8"), ("ignore-bind", NULL or "true" or "false").
- * -ENOENT: no such flag. -EINVAL: a bad value. A failure changes nothing.
+ * ("allow", "10.0.0.0/8:443"), ("udp", NULL or "true" or "false"), or a file
+ * of them, ("config", PATH). -ENOENT: no such flag. -EINVAL: a bad value, a
+ * file that cannot be read, or UDP together with egress rules. A failure
+ * changes nothing.
  */
 int b4ns_policy_set(struct b4ns_policy *policy, const char *name, const char *value,
 		    struct b4ns_error *error);
@@ -59,13 +61,33 @@ int b4ns_policy_set(struct b4ns_policy *policy, const char *name, const char *va
  */
 int b4ns_policy_reserve(struct b4ns_policy *policy, struct b4ns_error *error);
 
+/* For a policy that succeeds `old`: shares its reservations of the ports that both publish. */
+int b4ns_policy_inherit(struct b4ns_policy *policy, const struct b4ns_policy *old);
+
+/* An IPv6 or IPv4-mapped address, and a port in host byte order. */
+struct b4ns_endpoint {
+	uint8_t ip[16];
+	uint16_t port;
+};
+
+struct b4ns_port {
+	int protocol;		   /* IPPROTO_TCP or IPPROTO_UDP */
+	uint16_t port;		   /* in the container */
+	struct b4ns_endpoint host; /* :: is also what "no host address" gives */
+	const char *path;	   /* or NULL: a Unix socket instead, as long as the policy lasts */
+};
+
+/* Describes one published port and returns 1, or returns 0 past the last. */
+int b4ns_policy_port(const struct b4ns_policy *policy, size_t index, struct b4ns_port *port);
+
 /* The B4NS_TRAP_ bits that the policy needs of a filter. */
 unsigned b4ns_policy_traps(const struct b4ns_policy *policy);
 
 /*
  * What would become of a TCP socket's call, in a container with only loopback:
- * 1 if it would get a host socket, 0 if it would stay inside, or -EAFNOSUPPORT
- * for no IP address. *why (or NULL) is set to a static phrase.
+ * 1 if it would get a host socket, 0 if it would stay inside, -EACCES if it
+ * would be denied, or -EAFNOSUPPORT for no IP address. *why (or NULL) is set
+ * to a static phrase.
  */
 int b4ns_policy_would_connect(const struct b4ns_policy *policy, const struct sockaddr *address,
 			      size_t length, const char **why);
@@ -82,6 +104,8 @@ int b4ns_policy_would_bind(const struct b4ns_policy *policy, const struct sockad
 #define B4NS_TRAP_CORE 0x1U	/* the switch, and the whole isolation rule */
 #define B4NS_TRAP_NAMES 0x2U	/* getsockname and getpeername */
 #define B4NS_TRAP_LANDLOCK 0x4U /* Landlock denies the container all TCP of its own */
+#define B4NS_TRAP_UNIX 0x8U	/* accept and the TCP options, for Unix sockets that stand in */
+#define B4NS_TRAP_UDP 0x10U	/* socket, for UDP */
 
 /*
  * Confines the calling thread and its future children, sets no_new_privs, and
@@ -132,7 +156,10 @@ int b4ns_handover_take_fd(struct b4ns_handover *handover);
 
 struct b4ns_context;
 
-/* priority is a syslog level. The message is one line, without its newline. */
+/*
+ * priority is a syslog level: LOG_INFO has each decision and its rule, and
+ * LOG_WARNING denials, at a bounded rate. The message is one line, without its newline.
+ */
 typedef void b4ns_log_fn(void *data, int priority, const char *message);
 
 /*
@@ -146,7 +173,8 @@ typedef void b4ns_log_fn(void *data, int priority, const char *message);
  * pid is a process in the container's network namespace that has not yet run
  * the container's code. The calling thread's network namespace is the host's.
  * flags are the filter's B4NS_TRAP_ bits, and B4NS_SINGLE_THREADED. The policy
- * is reserved, and must outlive the context unchanged.
+ * is reserved, and must outlive the context unchanged. -EINVAL: it needs
+ * B4NS_TRAP_UNIX or B4NS_TRAP_UDP, and the filter lacks that.
  *
  * The context may start helper processes, which raise no SIGCHLD. A container
  * can stall whoever serves it, so give each its own thread or process.
@@ -158,6 +186,42 @@ void b4ns_context_free(struct b4ns_context *context);
 /* Reports messages of max_priority and more urgent ones. The default is silence. */
 void b4ns_context_set_log(struct b4ns_context *context, b4ns_log_fn *log, void *data,
 			  int max_priority);
+
+/*
+ * From now on, connects follow the routes, egress rules, ignored subnets and
+ * source addresses of `rules`, which must last unchanged until they are
+ * replaced or the context is freed. Published ports and --udp stay those of
+ * the first policy, and open connections stay open. -EINVAL, and no change:
+ * the filter lacks a trap, or egress rules would meet UDP.
+ */
+int b4ns_context_set_rules(struct b4ns_context *context, const struct b4ns_policy *rules,
+			   struct b4ns_error *error);
+
+/* How the container's connects and binds have ended: indexes of an array. */
+#define B4NS_COUNT_SWITCHED 0 /* on a socket of the host, or a Unix socket */
+#define B4NS_COUNT_KEPT 1     /* left inside, with whatever result */
+#define B4NS_COUNT_DENIED 2   /* by an egress rule */
+#define B4NS_COUNT_FAILED 3   /* meant for the host, but b4ns could not do it */
+#define B4NS_COUNTS 4
+
+/* Counts in the first `count` elements of an array that may be shared memory; NULL ends that. */
+void b4ns_context_set_counters(struct b4ns_context *context, uint64_t *counters, size_t count);
+
+/* Called once, before the first call from the container's network namespace is answered. */
+typedef void b4ns_network_fn(void *data, int netns_fd, pid_t caller);
+/*
+ * A bind inside has found its address in use. Return 1 if a socket of yours is
+ * what is in the way, after closing it if `release` is set, and otherwise 0.
+ * type is SOCK_STREAM or SOCK_DGRAM.
+ */
+typedef int b4ns_clash_fn(void *data, const struct b4ns_endpoint *local, int type, int release);
+
+/*
+ * For a runtime that serves something, such as DNS, inside the container's
+ * network. Either callback may be NULL, and neither may call the context.
+ */
+void b4ns_context_set_network(struct b4ns_context *context, b4ns_network_fn *found,
+			      b4ns_clash_fn *clash, void *data);
 
 /* Where b4ns-memopen is, if not where it was installed. */
 int b4ns_context_set_memopen(struct b4ns_context *context, const char *path);
@@ -190,19 +254,14 @@ int b4ns_context_handle(struct b4ns_context *context, int notify_fd,
 
 /* ---- Neighbours: other containers, here and on other machines ---- */
 
-/* An IPv6 or IPv4-mapped address, and a port in host byte order. */
-struct b4ns_endpoint {
-	uint8_t ip[16];
-	uint16_t port;
-};
-
 #define B4NS_SHORTCUT_NONE 0
 #define B4NS_SHORTCUT_REMOTE 1 /* refused if *host is loopback or ignored */
 #define B4NS_SHORTCUT_LOCAL 2  /* the caller vouches that *host is a live container's own port */
 
 /*
  * Asked at each TCP connect to an address that is not the container's, before
- * --ignore. It must answer from memory. With a shortcut, the socket goes to
+ * --ignore. Egress rules apply to what was dialled, and to a remote *host too.
+ * It must answer from memory. With a shortcut, the socket goes to
  * *host, which must be of the same family, and never arrives from loopback.
  * getpeername still gives what was dialled, if the filter traps it.
  */
