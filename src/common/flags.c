@@ -13,17 +13,33 @@
 #define HELP_COLUMN 28
 
 bool flag_ignore_bind;
-static bool flag_debug, flag_help, flag_version;
+static bool flag_verbose, flag_debug, flag_help, flag_version;
 
 /* Each of these goes to b4ns_policy_set under its name, and needs no target. */
 static const struct flag policy_flags[] = {
-	{ "publish", 'p', FLAG_TEXT, NULL, "[HOST_IP:]HOST_PORT:PORT",
-	  "a bind to PORT listens on the host's HOST_PORT;\n"
-	  "ports may be ranges (8000-8009)" },
+	{ "publish", 'p', FLAG_TEXT, NULL, "[HOST_IP:]HOST_PORT:PORT[/udp]|unix:PATH:PORT",
+	  "a bind to PORT listens on the host's HOST_PORT or\n"
+	  "at PATH; ports may be ranges (8000-8009)" },
 	{ "ignore", 0, FLAG_TEXT, NULL, "CIDR|auto",
 	  "these destinations stay inside (default: auto,\n"
 	  "the container's own subnets)" },
 	{ "ignore-bind", 0, FLAG_BOOL, &flag_ignore_bind, NULL, "switch no binds" },
+	{ "allow", 0, FLAG_TEXT, NULL, "DEST",
+	  "allow CIDR|ADDR|host[:PORT[-PORT]], and deny\n"
+	  "whatever no rule matches" },
+	{ "deny", 0, FLAG_TEXT, NULL, "DEST", "deny it; the first rule that matches wins" },
+	{ "route", 0, FLAG_TEXT, NULL, "ADDR:PORT=TARGET[,TARGET...]",
+	  "send connects to each TARGET in turn: the host's\n"
+	  "ADDR:PORT, or unix:PATH" },
+	{ "outbound-addr", 0, FLAG_TEXT, NULL, "ADDR", "the source of outbound connections" },
+	{ "udp", 0, FLAG_BOOL, NULL, NULL, "also switch outbound UDP, with less isolation" },
+	{ "config", 0, FLAG_TEXT, NULL, "FILE", "read these flags from FILE, one on each line" },
+	{ 0 },
+};
+
+/* For the programs that have a policy. */
+static const struct flag worker_flags[] = {
+	{ "verbose", 'v', FLAG_BOOL, &flag_verbose, NULL, "log each decision, and its rule" },
 	{ 0 },
 };
 
@@ -36,7 +52,7 @@ static const struct flag general_flags[] = {
 
 struct parser {
 	char **words; /* those not yet used */
-	const struct flag *tables[3];
+	const struct flag *tables[4];
 	struct b4ns_policy *policy;
 	struct b4ns_error *error;
 };
@@ -172,6 +188,7 @@ static void print_help(const struct program *program, bool has_policy)
 	}
 	printf("\nFlags:\n");
 	print_flags(program->flags);
+	print_flags(has_policy ? worker_flags : NULL);
 	print_flags(general_flags);
 	printf("\nExamples:\n%s\nSee %s(1).\n", program->examples, program->name);
 }
@@ -192,7 +209,8 @@ char **flags_parse(const struct program *program, char **argv, struct b4ns_polic
 {
 	struct b4ns_error error;
 	struct parser parser = { .words = *argv ? argv + 1 : argv,
-				 .tables = { policy ? policy_flags : NULL, program->flags,
+				 .tables = { policy ? policy_flags : NULL,
+					     policy ? worker_flags : NULL, program->flags,
 					     general_flags },
 				 .policy = policy,
 				 .error = &error };
@@ -206,8 +224,8 @@ char **flags_parse(const struct program *program, char **argv, struct b4ns_polic
 		printf("%s version %s\n", program->name, b4ns_version());
 	if (flag_help || flag_version)
 		exit(EXIT_SUCCESS);
-	if (flag_debug)
-		log_enable_debug();
+	if (flag_debug || flag_verbose)
+		log_set_max_priority(flag_debug ? LOG_DEBUG : LOG_INFO);
 	return parser.words;
 }
 

@@ -23,16 +23,16 @@ static struct {
 	bool limited;
 	int64_t period_end;
 	unsigned in_period;
-} logger = { .program = "b4ns", .max_priority = LOG_INFO, .file = -1 };
+} logger = { .program = "b4ns", .max_priority = LOG_NOTICE, .file = -1 };
 
 void log_set_program(const char *name)
 {
 	logger.program = name;
 }
 
-void log_enable_debug(void)
+void log_set_max_priority(int priority)
 {
-	logger.max_priority = LOG_DEBUG;
+	logger.max_priority = priority;
 }
 
 int log_max_priority(void)
@@ -132,7 +132,7 @@ __attribute__((format(printf, 2, 0))) static void log_list(int priority, const c
 	if (priority > logger.max_priority)
 		return;
 	vsnprintf(message, sizeof(message), format, args);
-	if (priority == LOG_DEBUG || !logger.limited || within_rate())
+	if (priority >= LOG_INFO || !logger.limited || within_rate())
 		emit(priority, message);
 }
 

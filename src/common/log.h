@@ -7,7 +7,7 @@
 #include "b4ns.h"
 
 void log_set_program(const char *name);
-void log_enable_debug(void);
+void log_set_max_priority(int priority);
 int log_max_priority(void);
 
 /* Also appends each line, with the time, to path. Returns its descriptor, or logs a failure. */
@@ -17,7 +17,7 @@ int log_open_file(const char *path);
 void log_set_container(const char *id);
 const char *log_container(void);
 
-/* From now on, bounds the rate of all but debug messages: a container can provoke them. */
+/* From now on, bounds the rate of notices and worse: a container can provoke them. */
 void log_limit_rate(void);
 
 void log_at(int priority, const char *format, ...) __attribute__((format(printf, 2, 3)));
