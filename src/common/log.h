@@ -8,6 +8,7 @@
 
 void log_set_program(const char *name);
 void log_set_max_priority(int priority);
+#define log_enable_debug() log_set_max_priority(LOG_DEBUG)
 int log_max_priority(void);
 
 /* Also appends each line, with the time, to path. Returns its descriptor, or logs a failure. */
