@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: MIT */
+#include "status.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "cleanup.h"
+#include "log.h"
+#include "neighbours.h"
+
+/* The lock and the mapping last as long as the process. */
+static int directory = -1;
+static uint64_t token;
+
+static void put_text(FILE *file, const char *text)
+{
+	fprintf(file, "%s%c", text ?: "", 0);
+}
+
+static uint32_t put_body(FILE *file, const struct b4ns_policy *policy,
+			 const struct status_subject *subject)
+{
+	struct b4ns_port port;
+	uint32_t ports = 0;
+
+	for (; b4ns_policy_port(policy, ports, &port) > 0; ports++) {
+		const struct status_port record = { port.host, port.port, port.protocol };
+
+		fwrite(&record, sizeof(record), 1, file);
+		put_text(file, port.path);
+	}
+	put_text(file, subject->id);
+	put_text(file, NULL);
+	for (char *const *word = subject->command; word && *word; word++)
+		put_text(file, *word);
+	return ports;
+}
+
+/* The head is written before it is mapped, so a full disk is an error and not a SIGBUS. */
+static struct status_head *write_entry(const struct b4ns_policy *policy,
+				       const struct status_subject *subject)
+{
+	struct status_head first = { .traps = subject->traps,
+				     .worker = getpid(),
+				     .pid = subject->pid };
+	struct timespec now;
+	struct stat network;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/net/dev", subject->pid);
+	if (stat(path, &network) < 0)
+		return MAP_FAILED;
+	clock_gettime(CLOCK_BOOTTIME, &now);
+	first.network = network.st_ino;
+	first.made_ms = now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+
+	int fd = openat(directory, neighbour_name(token, ".lock").text,
+			O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+	FILE *file = fdopen(fd, "w");
+
+	if (!file) {
+		close_fd(&fd);
+		return MAP_FAILED;
+	}
+	fwrite(&first, sizeof(first), 1, file);
+
+	uint32_t ports = put_body(file, policy, subject);
+	struct status_head *head = MAP_FAILED;
+
+	if (fflush(file) == 0 && !ferror(file))
+		head = mmap(NULL, sizeof(*head), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	fclose(file);
+	if (head != MAP_FAILED) {
+		head->ports = ports;
+		__atomic_store_n(&head->version, STATUS_VERSION, __ATOMIC_RELEASE);
+	}
+	return head;
+}
+
+void status_enter(struct b4ns_context *context, const struct b4ns_policy *policy,
+		  const struct status_subject *subject)
+{
+	struct status_head *head = MAP_FAILED;
+	struct b4ns_error error;
+	struct stat st;
+
+	/* After su the variable may name another user's, who could not use what we made there. */
+	if (stat(getenv("XDG_RUNTIME_DIR") ?: "", &st) == 0 && st.st_uid == geteuid())
+		directory = runtime_dir_open(STATUS_DIR, &error);
+	if (directory >= 0 && neighbour_join(directory, &token) >= 0)
+		head = write_entry(policy, subject);
+	if (head != MAP_FAILED) {
+		b4ns_context_set_counters(context, head->counts, STATUS_COUNTS);
+		return;
+	}
+	log_debug("b4nsctl status will not show it: cannot write in XDG_RUNTIME_DIR");
+	status_leave();
+}
+
+void status_leave(void)
+{
+	if (directory >= 0)
+		neighbour_remove(directory, token);
+	close_fd(&directory);
+}
