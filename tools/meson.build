@@ -4,6 +4,8 @@ b4ns_memopen = executable('b4ns-memopen', 'memopen.c', base_sources,
   install_dir: helper_dir,
 )
 
+subdir('dns')
+
 b4ns_run = executable('b4ns-run',
   'run/main.c', 'run/namespaces.c', 'run/network.c', 'run/serve.c',
   dependencies: [common_dep, libmnl],

@@ -16,7 +16,7 @@ for_size = get_option('optimization') in ['2', '3'] ? ['optimization=s'] : []
 
 libcommon = static_library('common',
   'descriptors.c', 'flags.c', 'log.c', 'peers.c', 'privileges.c', 'relay.c', 'resolvers.c', 'worker.c',
-  'helper.c', 'listener.c', 'neighbours.c', 'service.c', 'status.c',
+  'dns.c', 'helper.c', 'listener.c', 'neighbours.c', 'service.c', 'status.c',
   base_sources,
   c_args: '-DB4NS_HELPERS_FROM_BINDIR="@0@"'.format(prefix_from_bindir / helper_dir),
   include_directories: base_include,

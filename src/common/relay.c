@@ -13,10 +13,12 @@
 
 #include "cleanup.h"
 #include "clock.h"
+#include "ip.h"
 #include "log.h"
 
 #define EXCHANGES_MAX 256
 #define IDLE_SECONDS 10
+#define PATIENCE_SECONDS 1
 #define QUERY_MAX 4096
 #define EVENTS_PER_DISPATCH 32
 #define DNS_HEADER_SIZE 12
@@ -28,9 +30,11 @@ struct source {
 
 struct listener {
 	struct source source;
-	int sock;
-	struct sockaddr_storage address; /* its own inside, and so the resolver's outside */
-	socklen_t address_length;
+	int sock; /* -1 once it has yielded */
+	int type;
+	struct b4ns_endpoint local;
+	struct resolvers upstreams;
+	size_t current; /* of the upstreams: the one to ask */
 };
 
 struct exchange {
@@ -38,8 +42,9 @@ struct exchange {
 	size_t place;
 	int64_t last_active;
 	int upstream;
-	int client; /* TCP only; the rest is UDP only */
-	const struct listener *listener;
+	struct listener *listener;
+	size_t asked; /* of the listener's upstreams */
+	int client;   /* TCP only; the rest is UDP only */
 	struct sockaddr_storage sender;
 	socklen_t sender_length;
 	size_t query_length;
@@ -119,7 +124,7 @@ static size_t make_room(struct relay *relay)
 	return idlest;
 }
 
-static struct exchange *exchange_new(struct relay *relay, const struct listener *listener,
+static struct exchange *exchange_new(struct relay *relay, struct listener *listener,
 				     size_t query_length)
 {
 	struct exchange *exchange = malloc(sizeof(*exchange) + query_length);
@@ -131,6 +136,7 @@ static struct exchange *exchange_new(struct relay *relay, const struct listener 
 				       .upstream = -1,
 				       .client = -1,
 				       .listener = listener,
+				       .asked = listener->current,
 				       .query_length = query_length };
 	relay->exchanges[exchange->place] = exchange;
 	set_ticking(relay, true);
@@ -139,15 +145,21 @@ static struct exchange *exchange_new(struct relay *relay, const struct listener 
 
 static int dial(struct relay *relay, struct exchange *exchange, int type, uint32_t events)
 {
-	const struct listener *listener = exchange->listener;
-	const struct sockaddr *resolver = (const struct sockaddr *)&listener->address;
+	const struct resolver *resolver = &exchange->listener->upstreams.list[exchange->asked];
 
-	exchange->upstream = socket(resolver->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	exchange->upstream =
+		socket(resolver->address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (exchange->upstream < 0 ||
-	    (connect(exchange->upstream, resolver, listener->address_length) < 0 &&
+	    (connect(exchange->upstream, &resolver->address.any, resolver->length) < 0 &&
 	     errno != EINPROGRESS))
 		return -errno;
 	return watch(relay, exchange->upstream, events, &exchange->source);
+}
+
+/* A client that knows one address cannot try the host's next resolver, so its next query does. */
+static void pass_over(const struct exchange *exchange)
+{
+	exchange->listener->current = (exchange->asked + 1) % exchange->listener->upstreams.count;
 }
 
 static void answer(struct relay *relay, struct exchange *exchange, const void *data, size_t length)
@@ -162,6 +174,7 @@ static void answer(struct relay *relay, struct exchange *exchange, const void *d
 static void answer_failure(struct relay *relay, struct exchange *exchange, int code)
 {
 	log_debug("cannot relay a DNS query: %s", strerror(-code));
+	pass_over(exchange);
 	exchange->query[2] |= 0x80; /* a response */
 	exchange->query[3] = 0x82;  /* recursion available, SERVFAIL */
 	answer(relay, exchange, exchange->query, exchange->query_length);
@@ -182,7 +195,7 @@ static void on_answer(struct relay *relay, struct source *source)
 
 static void on_query(struct relay *relay, struct source *source)
 {
-	const struct listener *listener = (struct listener *)source;
+	struct listener *listener = (struct listener *)source;
 	unsigned char query[QUERY_MAX];
 	struct sockaddr_storage sender;
 	socklen_t sender_length = sizeof(sender);
@@ -245,7 +258,7 @@ static void on_stream(struct relay *relay, struct source *source)
 static void on_connection(struct relay *relay, struct source *source)
 {
 	const uint32_t events = EPOLLIN | EPOLLOUT | EPOLLET;
-	const struct listener *listener = (struct listener *)source;
+	struct listener *listener = (struct listener *)source;
 	cleanup_close int client =
 		accept4(listener->sock, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	struct exchange *exchange = client < 0 ? NULL : exchange_new(relay, listener, 0);
@@ -261,15 +274,20 @@ static void on_connection(struct relay *relay, struct source *source)
 
 static void on_tick(struct relay *relay, struct source *source)
 {
-	int64_t expired = now_ms() - IDLE_SECONDS * 1000L;
+	int64_t now = now_ms();
 	bool any_left = false;
 	uint64_t ticks;
 
 	(void)source;
 	(void)!read(relay->timer, &ticks, sizeof(ticks));
 	for (size_t i = 0; i < EXCHANGES_MAX; i++) {
-		if (relay->exchanges[i] && relay->exchanges[i]->last_active <= expired)
-			exchange_end(relay, relay->exchanges[i]);
+		struct exchange *exchange = relay->exchanges[i];
+		int64_t seconds = exchange ? (now - exchange->last_active) / 1000 : 0;
+
+		if (seconds >= IDLE_SECONDS)
+			exchange_end(relay, exchange);
+		else if (seconds == PATIENCE_SECONDS && exchange->client < 0)
+			pass_over(exchange);
 		any_left |= relay->exchanges[i] != NULL;
 	}
 	set_ticking(relay, any_left);
@@ -304,13 +322,13 @@ void relay_free(struct relay *relay)
 		if (relay->exchanges[i])
 			exchange_end(relay, relay->exchanges[i]);
 	for (size_t i = 0; i < relay->listener_count; i++)
-		close(relay->listeners[i].sock);
+		close_fd(&relay->listeners[i].sock);
 	close_fd(&relay->timer);
 	close_fd(&relay->epoll);
 	free(relay);
 }
 
-int relay_add(struct relay *relay, int sock)
+int relay_serve(struct relay *relay, int sock, const struct resolvers *hosts)
 {
 	if (relay->listener_count == ARRAY_SIZE(relay->listeners)) {
 		close(sock);
@@ -318,15 +336,73 @@ int relay_add(struct relay *relay, int sock)
 	}
 
 	struct listener *listener = &relay->listeners[relay->listener_count++];
-	int type;
-	socklen_t type_length = sizeof(type);
+	struct resolver *own = listener->upstreams.list;
 
-	*listener = (struct listener){ .sock = sock, .address_length = sizeof(listener->address) };
-	if (getsockopt(sock, SOL_SOCKET, SO_TYPE, &type, &type_length) < 0 ||
-	    getsockname(sock, (struct sockaddr *)&listener->address, &listener->address_length) < 0)
+	listener->sock = sock;
+	listener->upstreams.count = 1;
+	own->length = sizeof(own->address);
+	if (getsockopt(sock, SOL_SOCKET, SO_TYPE, &listener->type, &(socklen_t){ sizeof(int) }) <
+		    0 ||
+	    getsockname(sock, &own->address.any, &own->length) < 0)
 		return -errno;
-	listener->source.ready = type == SOCK_STREAM ? on_connection : on_query;
+	listener->local = own->address.any.sa_family == AF_INET
+				  ? endpoint_make(AF_INET, &own->address.in.sin_addr, DNS_PORT)
+				  : endpoint_make(AF_INET6, &own->address.in6.sin6_addr, DNS_PORT);
+
+	bool is_hosts = !hosts;
+
+	for (size_t i = 0; hosts && i < hosts->count; i++)
+		is_hosts |= !memcmp(&hosts->list[i].address, &own->address, own->length);
+	if (!is_hosts)
+		listener->upstreams = *hosts;
+	listener->source.ready = listener->type == SOCK_STREAM ? on_connection : on_query;
 	return watch(relay, sock, EPOLLIN, &listener->source);
+}
+
+int relay_add(struct relay *relay, int sock)
+{
+	return relay_serve(relay, sock, NULL);
+}
+
+static bool is_in_the_way(const struct listener *listener, const struct b4ns_endpoint *local,
+			  int type)
+{
+	if (listener->sock < 0 || listener->type != type || listener->local.port != local->port)
+		return false;
+	/* The IPv6 wildcard may be meant for both families. */
+	if (endpoint_wildcard(local))
+		return !endpoint_v4(local) || endpoint_v4(&listener->local);
+	return endpoint_same_ip(local, &listener->local);
+}
+
+static void close_listener(struct relay *relay, struct listener *listener)
+{
+	const struct linger reset = { 1, 0 };
+
+	for (size_t i = 0; i < EXCHANGES_MAX; i++) {
+		struct exchange *exchange = relay->exchanges[i];
+
+		if (!exchange || exchange->listener != listener)
+			continue;
+		/* A connection that is closed in order keeps the port for a while. */
+		setsockopt(exchange->client, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+		exchange_end(relay, exchange);
+	}
+	unwatch_and_close(relay, take_fd(&listener->sock));
+}
+
+bool relay_yield(struct relay *relay, const struct b4ns_endpoint *local, int type, bool release)
+{
+	bool any = false;
+
+	for (size_t i = 0; i < relay->listener_count; i++) {
+		if (!is_in_the_way(&relay->listeners[i], local, type))
+			continue;
+		any = true;
+		if (release)
+			close_listener(relay, &relay->listeners[i]);
+	}
+	return any;
 }
 
 int relay_fd(const struct relay *relay)

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The DNS relay. It listens inside a container at the addresses of the host's
- * resolvers, so the host's resolv.conf works there unchanged. What arrives at
- * one address goes to that resolver's port 53: a client chooses no destination.
+ * The DNS relay. It listens inside a container at the addresses that its
+ * resolv.conf names. What arrives at the address of one of the host's resolvers
+ * goes to that one, and the rest to any of them: a client chooses no destination.
  */
 #pragma once
 
+#include "b4ns.h"
 #include "resolvers.h"
 
 #define RELAY_SOCKETS_MAX (2 * RESOLVERS_MAX)
@@ -21,6 +22,15 @@ void relay_free(struct relay *relay);
 
 /* Serves sock (consumed), which came from relay_listen before the container's code ran. */
 int relay_add(struct relay *relay, int sock);
+
+/*
+ * Serves sock (consumed), a socket inside at port 53. hosts, the host's resolvers,
+ * is not empty. It is NULL only if the socket's address is known to be one of them.
+ */
+int relay_serve(struct relay *relay, int sock, const struct resolvers *hosts);
+
+/* Whether a socket of the relay is in the way of a bind. With release, each that is gets closed. */
+bool relay_yield(struct relay *relay, const struct b4ns_endpoint *local, int type, bool release);
 
 /* Whenever this descriptor is readable, dispatch. */
 int relay_fd(const struct relay *relay);

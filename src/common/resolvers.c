@@ -2,15 +2,21 @@
 #include "resolvers.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "cleanup.h"
 #include "log.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
-#define BLANKS " \t\r\n"
+#define BLANKS " \t"
+#define FILE_MAX 65536
 
 static bool parse_address(struct resolver *resolver, const char *text)
 {
@@ -82,30 +88,72 @@ static const char *nameserver_of(char *line)
 	return strtok_r(NULL, BLANKS, &line) ?: "";
 }
 
-void resolvers_read(struct resolvers *resolvers)
+static void parse(struct resolvers *resolvers, char *text, bool warn)
 {
-	FILE *file = fopen(RESOLV_CONF, "re");
-	cleanup_free char *line = NULL;
-	size_t size = 0, listed = 0;
+	size_t listed = 0;
 
 	resolvers->count = 0;
-	if (!file && errno != ENOENT)
-		log_warning("cannot read " RESOLV_CONF ": %m");
-	for (unsigned n = 1; file && listed < RESOLVERS_MAX && getline(&line, &size, file) > 0;
-	     n++) {
-		const char *text = nameserver_of(line);
+	for (unsigned n = 1; text && listed < RESOLVERS_MAX; n++) {
+		size_t length = strcspn(text, "\r\n");
+		bool crlf = text[length] == '\r' && text[length + 1] == '\n';
+		const char *address = nameserver_of(strsep(&text, "\r\n"));
 
-		if (text && add(resolvers, text))
+		if (crlf)
+			text++;
+		if (address && add(resolvers, address))
 			listed++;
-		else if (text)
+		else if (address && warn)
 			log_warning(RESOLV_CONF ":%u: skipping '%s', which is no usable IP address",
-				    n, text);
+				    n, address);
 	}
-	if (file)
-		fclose(file);
 	if (!listed)
 		add(resolvers, "127.0.0.1");
-	else if (!resolvers->count)
+}
+
+/* Returns the start of a regular file, to be freed. Opening anything else could wait, or act. */
+static char *read_text(int root)
+{
+	const struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+				      .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+	cleanup_close int found =
+		root == AT_FDCWD ? open(RESOLV_CONF, (int)how.flags)
+				 : (int)syscall(SYS_openat2, root, RESOLV_CONF, &how, sizeof(how));
+	struct stat status;
+	char path[32];
+
+	if (found < 0 || fstat(found, &status) < 0)
+		return NULL;
+
+	/* A file of /proc has no size, so it is not read either. */
+	size_t size = S_ISREG(status.st_mode) ? MIN(status.st_size, FILE_MAX) : 0;
+	cleanup_free char *text = calloc(1, size + 1);
+
+	if (text && size) {
+		snprintf(path, sizeof(path), "/proc/self/fd/%d", found);
+
+		cleanup_close int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+		if (file < 0 || read(file, text, size) < 0)
+			return NULL;
+	}
+	return take_pointer(text);
+}
+
+void resolvers_read(struct resolvers *resolvers)
+{
+	cleanup_free char *text = read_text(AT_FDCWD);
+
+	if (!text && errno != ENOENT)
+		log_warning("cannot read " RESOLV_CONF ": %m");
+	parse(resolvers, text, true);
+	if (!resolvers->count)
 		log_warning("names will not resolve: link-local name servers cannot be relayed, so "
 			    "add another to " RESOLV_CONF);
+}
+
+void resolvers_read_under(struct resolvers *resolvers, int root)
+{
+	cleanup_free char *text = read_text(root);
+
+	parse(resolvers, text, false);
 }

@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 #include <stdbool.h>
 
+#define DNS_PORT 53
 #define RESOLVERS_MAX 3 /* as in the C library */
 
 struct resolver {
@@ -25,3 +26,7 @@ struct resolvers {
 
 /* Reads /etc/resolv.conf, and warns of what it cannot use. No name server means 127.0.0.1. */
 void resolvers_read(struct resolvers *resolvers);
+
+/* The same for a container, given its root directory. Its file is untrusted, and gets no warnings.
+ */
+void resolvers_read_under(struct resolvers *resolvers, int root);

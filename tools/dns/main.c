@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: MIT */
+/* b4ns-dns: enters a container's network, opens the relay's sockets, and ends. See dns_link.h. */
+#include <linux/nsfs.h>
+#include <poll.h>
+#include <sched.h>
+#include <stddef.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "cleanup.h"
+#include "dns_link.h"
+#include "fdpass.h"
+#include "flags.h"
+#include "log.h"
+#include "network.h"
+#include "relay.h"
+
+#define POD_NAME "\0" DNS_PROGRAM
+#define JOIN_ATTEMPTS 400
+#define JOIN_PAUSE_MS 5
+
+static const struct program program = {
+	.name = DNS_PROGRAM,
+	.usage = "[FLAGS] [CONTAINER]\n"
+		 "Open the DNS relay's sockets in a container that has no network. A b4ns worker\n"
+		 "starts it, with a socket as standard input. CONTAINER is a name for the log.\n",
+	.examples = "  b4ns-dns --debug web <&3\n",
+};
+
+static bool is_own_namespace(int netns)
+{
+	struct stat its, ours;
+
+	return fstat(netns, &its) < 0 || stat("/proc/self/ns/net", &ours) < 0 ||
+	       its.st_ino == ours.st_ino;
+}
+
+/* The container's root has every capability there, and only the dumpable flag keeps it from us. */
+static int enter_namespace(int netns)
+{
+	cleanup_close int owner = ioctl(netns, NS_GET_USERNS);
+
+	/* EINVAL: we are in the owner already. */
+	if (owner < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ||
+	    (setns(owner, CLONE_NEWUSER) < 0 && errno != EINVAL) ||
+	    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+		return -errno;
+	return or_errno(setns(netns, CLONE_NEWNET));
+}
+
+/* Takes the pod's name or connects to it. Its holder listens only once the relay's sockets are
+ * open. */
+static int join_pod(bool *first)
+{
+	const struct sockaddr_un name = { AF_UNIX, POD_NAME };
+	const socklen_t length = offsetof(struct sockaddr_un, sun_path) + sizeof(POD_NAME) - 1;
+	cleanup_close int sock = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	for (int i = 0; sock >= 0 && i < JOIN_ATTEMPTS; i++) {
+		*first = bind(sock, (const struct sockaddr *)&name, length) == 0;
+		if (*first || connect(sock, (const struct sockaddr *)&name, length) == 0)
+			return take_fd(&sock);
+		poll(NULL, 0, JOIN_PAUSE_MS);
+	}
+	return -errno;
+}
+
+static int serve(int netns, int root, struct b4ns_error *error)
+{
+	struct dns_answer answer = { 0 };
+	struct resolvers wanted;
+	struct families families;
+	int fds[1 + RELAY_SOCKETS_MAX];
+	size_t count = 1;
+
+	if (is_own_namespace(netns))
+		return 0;
+	resolvers_read(&answer.hosts);
+
+	int r = network_families(&families, error);
+
+	if (r < 0 || !answer.hosts.count)
+		return r;
+	r = enter_namespace(netns);
+	if (r >= 0)
+		r = network_is_loopback_alone();
+	if (r <= 0)
+		return r ? describe_failure(error, r, "cannot enter its network namespace: %m") : 0;
+	resolvers_read_under(&wanted, root);
+	r = fds[0] = join_pod(&answer.first);
+	if (r >= 0 && answer.first) {
+		count += network_listen(&wanted, fds + 1);
+		r = network_add_placeholders(families);
+		if (r < 0)
+			log_failure(
+				r,
+				"lookups with AI_ADDRCONFIG may fail: cannot add an address: %m");
+		r = or_errno(listen(fds[0], SOMAXCONN));
+	}
+	if (r >= 0)
+		r = fdpass_send(STDIN_FILENO, &answer, sizeof(answer), fds, count);
+	return r < 0 ? describe_failure(error, r, "cannot share the relay of its network: %m") : 0;
+}
+
+int main(int argc, char **argv)
+{
+	struct b4ns_error error;
+	int fds[2] = { -1, -1 };
+	size_t count = ARRAY_SIZE(fds);
+	char byte;
+
+	(void)argc;
+	log_set_container(*flags_parse(&program, argv, NULL));
+	if (fdpass_receive(STDIN_FILENO, &byte, 1, fds, &count, MSG_DONTWAIT) != 1 || !count)
+		flags_usage_error(&program, "standard input has no request of a worker");
+	if (serve(fds[0], fds[1], &error) >= 0)
+		return EXIT_SUCCESS;
+	log_warning("names may not resolve: %s", error.message);
+	return EXIT_FAILURE;
+}
