@@ -13,19 +13,13 @@
 #define STEPS_MAX 128
 #define ADDRESSES_MAX 4
 
-static bool flag_json;
-
 static const struct program program = {
 	.name = "b4nsctl",
 	.usage = "analyze [FLAGS] FILE\n"
 		 "Show the distinct lives of the sockets in a trace, whether b4ns would switch\n"
 		 "each, and what would differ. FILE may be - for standard input.\n",
 	.examples = "  b4nsctl analyze -p 8080:80 nginx.trace\n",
-	.flags =
-		(const struct flag[]){
-			{ "json", 0, FLAG_BOOL, &flag_json, NULL, "print the report as JSON" },
-			{ 0 },
-		},
+	.flags = report_flags,
 };
 
 /* What an event means for the program as a whole. Others are skipped. */
@@ -63,16 +57,9 @@ struct analysis {
 	cJSON *notes;
 };
 
-static int compare_sockets(const void *a, const void *b)
-{
-	const int64_t *x = a, *y = b;
-
-	return (*x > *y) - (*x < *y);
-}
-
 static struct life *find_life(const struct analysis *analysis, int64_t socket)
 {
-	struct life **found = tfind(&socket, &analysis->by_socket, compare_sockets);
+	struct life **found = tfind(&socket, &analysis->by_socket, compare_numbers);
 
 	return found ? *found : NULL;
 }
@@ -86,7 +73,7 @@ static struct life *new_life(struct analysis *analysis, const struct record *rec
 	SET_TEXT(life->protocol, record->protocol);
 	fate_start(&life->fate, record, listener ? &listener->fate : NULL);
 	/* The kernel can use a number again. */
-	*(struct life **)must(tsearch(life, &analysis->by_socket, compare_sockets)) = life;
+	*(struct life **)must(tsearch(life, &analysis->by_socket, compare_numbers)) = life;
 	*analysis->last = life;
 	analysis->last = &life->next;
 	analysis->count++;
@@ -291,15 +278,7 @@ static int print_report(struct analysis *analysis, bool truncated)
 	cJSON_AddBoolToObject(report, "truncated", truncated);
 	cJSON_AddItemReferenceToObject(report, "notes", analysis->notes);
 	add_sequences(analysis, cJSON_AddArrayToObject(report, "sequences"));
-
-	cleanup_free char *json = flag_json ? cJSON_Print(report) : NULL;
-
-	if (json)
-		puts(json);
-	else
-		print_text(report);
-	return fflush(stdout) || ferror(stdout) ? log_failure(-errno, "cannot print the report: %m")
-						: 0;
+	return report_print(report, print_text);
 }
 
 static void analysis_clear(struct analysis *analysis)

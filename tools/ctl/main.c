@@ -13,11 +13,19 @@ static const struct {
 	int (*run)(char **argv);
 	const char *help;
 } subcommands[] = {
+	{ "status", status_main, "show the running containers, their ports and their sockets" },
 	{ "trace", trace_main, "record the socket calls of a command" },
 	{ "analyze", analyze_main, "tell from a trace what b4ns would do with each socket" },
 };
 
 static const struct program program = { .name = "b4nsctl" };
+
+static bool flag_json;
+
+const struct flag report_flags[] = {
+	{ "json", 0, FLAG_BOOL, &flag_json, NULL, "print the report as JSON" },
+	{ 0 },
+};
 
 void *must(void *allocated)
 {
@@ -26,6 +34,25 @@ void *must(void *allocated)
 		exit(EXIT_FAILURE);
 	}
 	return allocated;
+}
+
+int compare_numbers(const void *a, const void *b)
+{
+	const uint64_t *x = a, *y = b;
+
+	return (*x > *y) - (*x < *y);
+}
+
+int report_print(const cJSON *report, void (*print_text)(const cJSON *report))
+{
+	cleanup_free char *json = flag_json ? cJSON_Print(report) : NULL;
+
+	if (json)
+		puts(json);
+	else
+		print_text(report);
+	return fflush(stdout) || ferror(stdout) ? log_failure(-errno, "cannot print the report: %m")
+						: 0;
 }
 
 static void *allocate(size_t size)
