@@ -24,6 +24,9 @@ libcap = dependency('libcap')
 libmnl = dependency('libmnl')
 libcjson = dependency('libcjson')
 
+# A trapped call spends its time in the kernel, so our code is better small than fast.
+for_size = get_option('optimization') in ['2', '3'] ? ['optimization=s'] : []
+
 subdir('src/base')
 subdir('src/libb4ns')
 subdir('src/common')

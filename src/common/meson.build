@@ -11,9 +11,6 @@ foreach _ : helper_dir.split('/')
 endforeach
 helper_rpath = helper_rpath / get_option('libdir')
 
-# A trapped call spends its time in the library, so this code is better small than fast.
-for_size = get_option('optimization') in ['2', '3'] ? ['optimization=s'] : []
-
 libcommon = static_library('common',
   'descriptors.c', 'flags.c', 'log.c', 'peers.c', 'privileges.c', 'relay.c', 'resolvers.c', 'worker.c',
   'dns.c', 'helper.c', 'listener.c', 'neighbours.c', 'service.c', 'status.c',

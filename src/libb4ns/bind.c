@@ -4,6 +4,8 @@
 #include "context.h"
 #include "restart.h"
 #include "sock.h"
+#include "stand_in.h"
+#include "udp.h"
 
 static int bind_task(const int *fds, void *address, size_t length)
 {
@@ -16,13 +18,37 @@ static int listen_task(const int *fds, void *backlog, size_t length)
 	return or_errno(listen(fds[0], *(int *)backlog));
 }
 
+static bool requested_address(const struct call *call, struct address *local)
+{
+	struct raw_address raw = call->address;
+
+	/* The kernel takes this for AF_INET, as old programs expect. */
+	if (raw.any.sa_family == AF_UNSPEC && call->domain == AF_INET && !raw.in.sin_addr.s_addr)
+		raw.any.sa_family = AF_INET;
+	return address_from_raw(local, &raw, call->domain);
+}
+
+/* Whether it is a socket of the runtime's that has the address. With `release`, it no longer does.
+ */
+static bool runtime_holds(const struct call *call, bool release)
+{
+	const struct b4ns_context *context = call->context;
+	struct address local;
+
+	if (!context->network.clash || call->place != PLACE_OWN || !requested_address(call, &local))
+		return false;
+
+	const struct b4ns_endpoint endpoint = address_to_endpoint(&local);
+	return context->network.clash(context->network.data, &endpoint, call->type, release) > 0;
+}
+
 /* For a socket that is not the host's. A low port is the caller's privilege to have, not ours. */
-static int bind_in_place(const struct call *call)
+static int try_in_place(const struct call *call)
 {
 	uint16_t port = ntohs(call->address.in.sin_port); /* at the same offset in both families */
 	bool own = call->place == PLACE_OWN;
 	struct socket_state *state = NULL;
-	int r = own && call->tcp ? call_track(call, call->sock, &state) : 0;
+	int r = own && (call->tcp || call->udp) ? call_track(call, call->sock, &state) : 0;
 
 	if (r < 0)
 		return r;
@@ -37,14 +63,11 @@ static int bind_in_place(const struct call *call)
 	return r;
 }
 
-static bool requested_address(const struct call *call, struct address *local)
+static int bind_in_place(const struct call *call)
 {
-	struct raw_address raw = call->address;
+	int r = try_in_place(call);
 
-	/* The kernel takes this for AF_INET, as old programs expect. */
-	if (raw.any.sa_family == AF_UNSPEC && call->domain == AF_INET && !raw.in.sin_addr.s_addr)
-		raw.any.sa_family = AF_INET;
-	return address_from_raw(local, &raw, call->domain);
+	return r == -EADDRINUSE && runtime_holds(call, true) ? try_in_place(call) : r;
 }
 
 /* The old socket is bound first, so that the kernel judges the address and the caller. */
@@ -54,42 +77,47 @@ static int bind_before_publishing(const struct call *call, const struct address 
 	int r = call_track(call, call->sock, &state);
 
 	if (r < 0 || (state->half_published && address_equal(&state->local, wanted) &&
-		      sock_is_closed(call->sock)))
+		      (call->udp || sock_is_closed(call->sock))))
 		return r;
-	r = bind_in_place(call);
+	r = try_in_place(call);
 	state->half_published |= r == 0;
+	/* A clash is the last thing that it checks, and bindings_check has passed our own doors. */
+	if (r == -EADDRINUSE && ((call->tcp && doors_hold(&call->context->doors, wanted->port)) ||
+				 runtime_holds(call, false)))
+		return 0;
 	return r;
 }
 
 static bool has_port(const struct call *call)
 {
-	const struct socket_state *state = b4ns_fdtable_find(call->context->sockets, call->sock);
+	const struct socket_state *state = call_state(call);
 
 	return call->local.port && ((state && state->has_local) || !sock_is_closed(call->sock));
 }
 
-static int publish(struct call *call, const struct binding *binding, const struct address *to)
+static int publish(struct call *call, const struct binding *binding, const struct verdict *verdict)
 {
 	struct bindings *bindings = &call->context->bindings;
+	int domain = verdict->path ? AF_UNIX : call->domain;
 	int r = bindings_claim(bindings, binding->rule);
 
 	if (r == -EADDRINUSE)
-		context_log(call->context, LOG_WARNING,
-			    "cannot publish %s: another container has it", address_format(to).text);
+		context_log(call->context, LOG_WARNING, "cannot publish %s: another %s has it",
+			    verdict->path ?: address_format(&verdict->to).text,
+			    call->udp ? "program" : "container");
 	if (r < 0)
 		return r;
 
-	cleanup_close int host = call_new_host_socket(call);
-	if (host < 0)
-		return host;
-	r = bind_before_publishing(call, &binding->local);
-	/* A clash is the last thing that it checks, and bindings_check has passed our own doors. */
-	if (r == 0 || (r == -EADDRINUSE && doors_hold(&call->context->doors, binding->local.port)))
-		r = bindings_bind_host(bindings, host, call->domain, binding, to);
+	cleanup_close int host = call_new_host_socket(call, domain);
+	r = host < 0 ? host : bind_before_publishing(call, &binding->local);
+	if (r == 0 && call->udp)
+		r = udp_confine_published(call, host, binding->rule);
+	if (r == 0)
+		r = bindings_bind_host(bindings, host, domain, binding, &verdict->to);
 	if (r == 0)
 		r = bindings_add(bindings, host, binding);
 	if (r == 0)
-		r = call_replace(call, take_fd(&host), PLACE_HOST, NULL);
+		r = call_replace(call, take_fd(&host), domain, PLACE_HOST, NULL);
 	if (r == 0 && binding->listening)
 		doors_open(call, binding);
 	return r;
@@ -98,60 +126,78 @@ static int publish(struct call *call, const struct binding *binding, const struc
 static int bind_published_port(struct call *call, const struct address *local)
 {
 	struct b4ns_context *context = call->context;
-	struct binding binding = binding_describe(call->sock, local);
-	const struct verdict verdict = policy_bind(context->policy, local, binding.v6only);
+	struct binding binding = binding_describe(call->sock, local, call->udp);
+	struct verdict verdict = policy_bind(context->policy, local, binding.v6only, call->udp);
 
-	context_log(context, LOG_DEBUG, "thread %u: bind to %s %s (%s)", call->request.pid,
-		    address_format(local).text,
-		    verdict.kind == VERDICT_HOST ? "goes to the host" : "stays inside",
-		    verdict.reason);
 	binding.rule = verdict.publish;
-	binding.listening = !(context->flags & B4NS_TRAP_CORE); /* we would not be told */
+	binding.listening =
+		call->tcp && !(context->flags & B4NS_TRAP_CORE); /* we would not be told */
 
 	int r = bindings_check(&context->bindings, &binding);
 	doors_prune(context);
 	if (r < 0)
 		return has_port(call) ? -EINVAL : r;
-	if (verdict.kind == VERDICT_HOST)
-		return publish(call, &binding, &verdict.to);
-	r = bind_in_place(call);
-	return r < 0 ? r : bindings_add(&context->bindings, call->sock, &binding);
+	if (verdict.path && bindings_use(&context->bindings, binding.rule)) {
+		verdict = (struct verdict){ VERDICT_INSIDE,
+					    .reason = "an earlier bind has the path" };
+		binding.rule = NULL;
+	}
+	tally_log(call, local, &verdict);
+	if (binding.rule) {
+		r = publish(call, &binding, &verdict);
+	} else {
+		r = bind_in_place(call);
+		r = r < 0 ? r : bindings_add(&context->bindings, call->sock, &binding);
+	}
+	tally_count(call, &verdict, r);
+	return r;
 }
 
 /*
- * A host socket is never bound again. An idle one makes way for a socket
- * inside, which takes the call; one that is in use gets the kernel's errno.
+ * A stream socket of the host is never bound again. An idle one makes way for a
+ * socket inside, which takes the call; one that is in use gets the kernel's errno.
  */
-static int leave_host(struct call *call, bool idle)
+static int leave_host(struct call *call, bool (*is_idle)(int sock))
 {
-	if (!call->tcp)
+	if (!call->tcp && !call_has_stand_in(call))
 		return -EACCES;
-	return idle ? call_bring_inside(call) : -EINVAL;
+	return (call->tcp ? is_idle(call->sock) : !stand_in_is_busy(call->sock)) &&
+			       !bindings_find(&call->context->bindings, call->sock)
+		       ? call_bring_inside(call)
+		       : -EINVAL;
 }
 
 int handle_bind(struct call *call)
 {
+	static const struct verdict unpublished = { VERDICT_INSIDE, .reason = "not published" };
 	struct address local;
 	int r = call_load(call);
 
 	if (r < 0)
 		return r;
-	if (!call->inet && call_may_continue(call))
+
+	bool ours = call->inet || call_has_stand_in(call);
+	if (!ours && call_may_continue(call))
 		return CALL_CONTINUE;
 	if (restart_is_repeat(call))
 		return 0;
-	if (!call->inet)
+	if (!ours)
 		return call_address_as_caller(call, bind_task);
-	if (call->place == PLACE_HOST) {
-		r = leave_host(call, sock_is_closed(call->sock) &&
-					     !bindings_find(&call->context->bindings, call->sock));
-		if (r < 0)
-			return r;
-	}
-	if (call->place == PLACE_OWN && call->tcp && requested_address(call, &local) &&
-	    policy_publishes(call->context->policy, local.port))
+	if (call->place == PLACE_HOST)
+		r = call->udp ? udp_bind_outbound(call,
+						  requested_address(call, &local) ? &local : NULL)
+			      : leave_host(call, sock_is_closed);
+	if (r < 0 || call->place == PLACE_HOST)
+		return r;
+	if (call->place != PLACE_OWN || !(call->tcp || call->udp) ||
+	    !requested_address(call, &local))
+		return bind_in_place(call);
+	if (policy_publishes(call->context->policy, local.port, call->udp))
 		return bind_published_port(call, &local);
-	return bind_in_place(call);
+	tally_log(call, &local, &unpublished);
+	r = bind_in_place(call);
+	tally_count(call, &unpublished, r);
+	return r;
 }
 
 static int listen_bound(struct call *call, struct binding *binding, int backlog)
@@ -175,7 +221,7 @@ int handle_listen(struct call *call)
 	if (r < 0)
 		return r;
 	/* Whoever listens on a Unix socket is whom its clients see in SO_PEERCRED. */
-	if (!call->inet)
+	if (!call->inet && !call_has_stand_in(call))
 		return call_may_continue(call)
 			       ? CALL_CONTINUE
 			       : call_as_caller(call,
@@ -187,13 +233,15 @@ int handle_listen(struct call *call)
 	 * that port after a disconnect too, but would listen on a random one.
 	 */
 	struct binding *binding = bindings_find(&call->context->bindings, call->sock);
+	if (call->udp)
+		return -EOPNOTSUPP;
 	if (binding)
 		return listen_bound(call, binding, backlog);
 	if (call->place == PLACE_HOST) {
 		/* A listener that the container inherited. It could stop meanwhile, so no call. */
 		if (sock_get(call->sock, SOL_SOCKET, SO_ACCEPTCONN) > 0)
 			return 0;
-		r = leave_host(call, sock_is_unconnected(call->sock));
+		r = leave_host(call, sock_is_unconnected);
 	}
 	return r < 0 ? r : or_errno(listen(call->sock, backlog));
 }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "cleanup.h"
+#include "paths.h"
 #include "ports.h"
 #include "sock.h"
 
@@ -24,8 +25,12 @@ int bindings_init(struct bindings *bindings, const struct b4ns_policy *policy,
 void bindings_free(struct bindings *bindings)
 {
 	for (size_t i = 0; bindings->claims && i < bindings->policy->publish_count; i++) {
-		if (bindings->claims[i].lock >= 0)
-			port_set_open(&bindings->policy->publishes[i], false);
+		const struct publish *rule = &bindings->policy->publishes[i];
+
+		if (bindings->claims[i].lock >= 0 && rule->path)
+			path_clear(rule->path);
+		else if (bindings->claims[i].lock >= 0)
+			port_set_open(rule, false);
 		close_fd(&bindings->claims[i].lock);
 	}
 	free(bindings->claims);
@@ -37,7 +42,7 @@ static struct claim *claim_of(const struct bindings *bindings, const struct publ
 	return &bindings->claims[rule - bindings->policy->publishes];
 }
 
-struct binding binding_describe(int sock, const struct address *local)
+struct binding binding_describe(int sock, const struct address *local, bool udp)
 {
 	struct stat st = { 0 };
 
@@ -45,6 +50,7 @@ struct binding binding_describe(int sock, const struct address *local)
 	return (struct binding){
 		.local = *local,
 		.owner = st.st_uid,
+		.udp = udp,
 		.v6only = sock_get(sock, IPPROTO_IPV6, IPV6_V6ONLY) > 0,
 		.reuse_address = sock_get(sock, SOL_SOCKET, SO_REUSEADDR) > 0,
 		.reuse_port = sock_get(sock, SOL_SOCKET, SO_REUSEPORT) > 0,
@@ -66,11 +72,11 @@ int bindings_add(struct bindings *bindings, int sock, const struct binding *bind
 	return r;
 }
 
-bool binding_covers(const struct binding *binding, const struct address *address)
+bool binding_covers(const struct binding *binding, const struct address *address, bool udp)
 {
 	const struct in6_addr *ip = &binding->local.ip;
 
-	if (binding->local.port != address->port)
+	if (binding->local.port != address->port || binding->udp != udp)
 		return false;
 	if (!ip_is_any(ip))
 		return ip_equal(ip, &address->ip);
@@ -79,7 +85,8 @@ bool binding_covers(const struct binding *binding, const struct address *address
 
 static bool conflict(const struct binding *new, const struct binding *old)
 {
-	if (!binding_covers(new, &old->local) && !binding_covers(old, &new->local))
+	if (!binding_covers(new, &old->local, old->udp) &&
+	    !binding_covers(old, &new->local, new->udp))
 		return false;
 	if (new->reuse_port && old->reuse_port &&new->owner == old->owner)
 		return false;
@@ -97,13 +104,24 @@ int bindings_check(struct bindings *bindings, const struct binding *binding)
 	return r < 0 ? r : 0;
 }
 
+bool bindings_use(const struct bindings *bindings, const struct publish *rule)
+{
+	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));)
+		if (b->rule == rule)
+			return true;
+	return false;
+}
+
 int bindings_claim(struct bindings *bindings, const struct publish *rule)
 {
 	int *lock = &claim_of(bindings, rule)->lock;
 
 	if (*lock < 0)
 		*lock = port_lock(rule);
-	return *lock < 0 ? *lock : 0;
+	if (*lock < 0)
+		return *lock;
+	/* With SO_REUSEADDR, the bind itself would take the port from whoever has it by now. */
+	return rule->udp && !bindings_use(bindings, rule) ? port_check_free(rule) : 0;
 }
 
 /*
@@ -112,6 +130,9 @@ int bindings_claim(struct bindings *bindings, const struct publish *rule)
  */
 static int open_for(int sock, const struct publish *rule)
 {
+	if (rule->udp || rule->path)
+		return 0;
+
 	int r = sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 1);
 
 	return r < 0 ? r : port_set_open(rule, true);
@@ -121,8 +142,10 @@ int bindings_bind_host(struct bindings *bindings, int sock, int domain,
 		       const struct binding *binding, const struct address *host)
 {
 	const struct in6_addr *local = &binding->local.ip;
-	int r = open_for(sock, binding->rule);
+	if (binding->rule->path)
+		return path_bind(sock, binding->rule->path);
 
+	int r = open_for(sock, binding->rule);
 	/* The host's :: must not take IPv4 if the program's address or the rule's does not. */
 	if (r == 0 && !ip_is_v4(&host->ip) && !(ip_is_any(local) && binding->rule->both_families))
 		r = sock_set(sock, IPPROTO_IPV6, IPV6_V6ONLY, 1);
@@ -146,19 +169,20 @@ int bindings_listen_host(int sock, const struct binding *binding, int backlog)
 	return r;
 }
 
-const struct publish *bindings_listener(struct bindings *bindings, const struct address *to)
+const struct publish *bindings_listener(struct bindings *bindings, const struct address *to,
+					bool udp)
 {
 	const struct publish *found = NULL;
 
-	if (!policy_publishes(bindings->policy, to->port) ||
+	if (!policy_publishes(bindings->policy, to->port, udp) ||
 	    b4ns_fdtable_sweep(bindings->table) < 0)
 		return NULL;
 	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));) {
-		if (!binding_covers(b, to))
+		if (!binding_covers(b, to, udp))
 			continue;
 		if (b->rule)
 			found = b->rule;
-		else if (b->listening && !ip_is_any(&b->local.ip))
+		else if ((b->listening || udp) && !ip_is_any(&b->local.ip))
 			return NULL;
 	}
 	return found;
@@ -167,7 +191,7 @@ const struct publish *bindings_listener(struct bindings *bindings, const struct 
 bool bindings_serve(const struct bindings *bindings, const struct address *local)
 {
 	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));)
-		if (b->rule && b->listening && binding_covers(b, local))
+		if (b->rule && b->listening && binding_covers(b, local, false))
 			return true;
 	return false;
 }

@@ -16,7 +16,7 @@ struct binding {
 	struct address local;	    /* as the program bound it */
 	const struct publish *rule; /* NULL for a socket inside */
 	uid_t owner;
-	bool v6only, reuse_address, reuse_port, listening;
+	bool udp, v6only, reuse_address, reuse_port, listening;
 };
 
 /* For each of the policy's rules. */
@@ -37,10 +37,10 @@ int bindings_init(struct bindings *bindings, const struct b4ns_policy *policy,
 void bindings_free(struct bindings *bindings);
 
 /* The binding that the socket would have with this address. */
-struct binding binding_describe(int sock, const struct address *local);
+struct binding binding_describe(int sock, const struct address *local, bool udp);
 
-/* Whether a connection to the address would come to the binding. */
-bool binding_covers(const struct binding *binding, const struct address *address);
+/* Whether a connection or datagram to the address would come to the binding. */
+bool binding_covers(const struct binding *binding, const struct address *address, bool udp);
 
 struct binding *bindings_find(const struct bindings *bindings, int sock);
 int bindings_add(struct bindings *bindings, int sock, const struct binding *binding);
@@ -48,6 +48,8 @@ int bindings_add(struct bindings *bindings, int sock, const struct binding *bind
 /* -EADDRINUSE if the kernel, seeing them all, would not let the binding bind or listen. */
 int bindings_check(struct bindings *bindings, const struct binding *binding);
 
+/* Whether, as of the last sweep, a socket is bound under the rule. */
+bool bindings_use(const struct bindings *bindings, const struct publish *rule);
 /* Makes the rule's port this container's. -EADDRINUSE if it is another's. */
 int bindings_claim(struct bindings *bindings, const struct publish *rule);
 /* Bind or listen a host socket, past the reservation of a claimed rule. */
@@ -56,7 +58,8 @@ int bindings_bind_host(struct bindings *bindings, int sock, int domain,
 int bindings_listen_host(int sock, const struct binding *binding, int backlog);
 
 /* The rule of the host socket that a connect to this local address would reach, or NULL. */
-const struct publish *bindings_listener(struct bindings *bindings, const struct address *to);
+const struct publish *bindings_listener(struct bindings *bindings, const struct address *to,
+					bool udp);
 
 /* Whether, as of the last sweep, a host socket listens for this local address. */
 bool bindings_serve(const struct bindings *bindings, const struct address *local);

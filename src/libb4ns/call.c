@@ -48,14 +48,22 @@ int call_take(struct call *call)
 	call->inet = call->domain == AF_INET || call->domain == AF_INET6;
 	if (call->inet && !address_from_raw(&call->local, &name, call->domain))
 		return -EPERM;
-	call->tcp = false;
+	call->tcp = call->udp = false;
 	call->place = PLACE_OTHER;
+	call->shown = call->domain;
+
+	const struct socket_state *state = call->context->disguises ? call_state(call) : NULL;
+	if (state && state->shown)
+		call->shown = state->shown;
+	if (call_has_stand_in(call))
+		call->place = PLACE_HOST;
 	if (!call->inet)
 		return 0;
 
 	int protocol = sock_get(call->sock, SOL_SOCKET, SO_PROTOCOL);
 	call->tcp =
 		call->type == SOCK_STREAM && (protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP);
+	call->udp = call->context->has_udp && call->type == SOCK_DGRAM && protocol == IPPROTO_UDP;
 	return netns_locate(call);
 }
 
@@ -68,6 +76,11 @@ int call_load(struct call *call)
 		call->address.length = length;
 		copied = call_read(call, call->args[1], &call->address.storage, length);
 	}
+
+	/* A resolver's first step is a netlink bind, and by then the runtime must have been told.
+	 */
+	if (taken == 0 && call->domain == AF_NETLINK && call->context->network.found)
+		netns_enter(call);
 
 	/* The kernel's order of complaints: connect looks at the address before the file's type. */
 	int taken = call_take(call);
@@ -89,6 +102,11 @@ int call_track(const struct call *call, int sock, struct socket_state **state)
 
 	*state = found;
 	return r;
+}
+
+struct socket_state *call_state(const struct call *call)
+{
+	return b4ns_fdtable_find(call->context->sockets, call->sock);
 }
 
 static int handle_epoll_create(struct call *call)
@@ -130,6 +148,10 @@ int call_dispatch(struct call *call)
 		[SYSCALL_SOCKETCALL] = handle_socketcall,
 		[SYSCALL_SEND] = handle_send,
 		[SYSCALL_HARMLESS] = handle_harmless,
+		[SYSCALL_ACCEPT] = handle_accept,
+		[SYSCALL_ACCEPT4] = handle_accept,
+		[SYSCALL_GETSOCKOPT] = handle_getsockopt,
+		[SYSCALL_SOCKET] = handle_socket,
 	};
 
 	return handlers[call->kind](call);

@@ -21,6 +21,7 @@ enum {
 	CALL_CONTINUE = INT_MIN, /* let the kernel run it */
 	CALL_HELD,		 /* see holds.h */
 	CALL_ANSWERED,
+	CALL_AGAIN, /* only from a hold: handle the call anew */
 };
 
 /* The network namespace that a socket belongs to. */
@@ -28,6 +29,13 @@ enum place {
 	PLACE_OTHER, /* a nested one, say: it asked for isolation, and keeps it */
 	PLACE_OWN,
 	PLACE_HOST,
+};
+
+/* A connect's way through the targets of a route. */
+struct round {
+	unsigned turn;	/* of the next target */
+	unsigned left;	/* how many have not been tried */
+	uint64_t until; /* how long a non-blocking connect may wait to learn of a refusal */
 };
 
 struct call {
@@ -43,19 +51,29 @@ struct call {
 	/* Set by call_take. */
 	struct thread *thread; /* good until the handler returns */
 	int sock, domain, type;
+	int shown;	/* the domain that the program made it with, which a route can change */
 	bool inet, tcp; /* tcp: MPTCP too */
+	bool udp;	/* only if the policy has UDP */
 	enum place place;
 	struct address local; /* of an inet socket, when it was taken */
 
 	struct raw_address address;	 /* set by call_load */
 	struct raw_address host_address; /* where a connect goes, as the host names it */
 	int progress;			 /* kept for a held call's handler */
+	struct round round;
+	bool resumed; /* it is being handled anew, after CALL_AGAIN */
 };
+
+/* Whether it is a Unix socket that the program takes for TCP. See stand_in.h. */
+static inline bool call_has_stand_in(const struct call *call)
+{
+	return call->domain == AF_UNIX && call->shown != AF_UNIX;
+}
 
 typedef int call_handler(struct call *call);
 
 call_handler handle_connect, handle_bind, handle_listen, handle_setsockopt, handle_name,
-	handle_send, handle_socketcall;
+	handle_send, handle_socketcall, handle_accept, handle_getsockopt, handle_socket;
 
 /* Runs the handler for call->kind. */
 int call_dispatch(struct call *call);
@@ -64,6 +82,9 @@ void call_finish(struct call *call, int result);
 
 int call_read(const struct call *call, uint64_t address, void *buffer, size_t length);
 int call_write(const struct call *call, uint64_t address, const void *buffer, size_t length);
+
+/* Gives the program an address, at args[1] with its length at args[2]. */
+int call_write_name(const struct call *call, const struct address *name);
 
 /* Takes the socket in args[0]. Success also proves that all earlier reads were of the caller. */
 int call_take(struct call *call);
@@ -82,17 +103,23 @@ int call_address_as_caller(const struct call *call, deputy_task *task);
 /* The socket's state, made if it has none. */
 struct socket_state;
 int call_track(const struct call *call, int sock, struct socket_state **state);
+/* The state of the call's own socket, or NULL. */
+struct socket_state *call_state(const struct call *call);
 
 /* Gets a socket that is non-blocking for now. If `blocks`, it must clear that. */
 typedef int call_dialer(const struct call *call, bool blocks);
 
 /*
- * Replaces the call's socket with `replacement` (consumed), which is in
- * `place`. `then`, if any, runs on the new socket before an epoll set can
- * report it, and gives the result.
+ * Replaces the call's socket with `replacement` (consumed), which is of `domain`
+ * and in `place`. `then`, if any, runs on the new socket before an epoll set
+ * can report it, and gives the result.
  */
-int call_replace(struct call *call, int replacement, enum place place, call_dialer *then);
-/* A host socket like the call's. -EOPNOTSUPP, logged, if an option cannot be carried. */
-int call_new_host_socket(const struct call *call);
+int call_replace(struct call *call, int replacement, int domain, enum place place,
+		 call_dialer *then);
+/*
+ * A non-blocking socket of the host, or with AF_UNIX a stand-in, that is like
+ * the call's. -EOPNOTSUPP, logged, if an option cannot be carried.
+ */
+int call_new_host_socket(const struct call *call, int domain);
 /* Replaces an idle host socket with a socket inside that has its options and its binding. */
 int call_bring_inside(struct call *call);

@@ -1,231 +1,79 @@
 /* SPDX-License-Identifier: MIT */
 /* connect: copy, find, decide, act. */
 #include <fcntl.h>
-#include <sys/ioctl.h>
+#include <stdio.h>
 
 #include "cleanup.h"
 #include "context.h"
+#include "dial.h"
+#include "plan.h"
 #include "sock.h"
+#include "stand_in.h"
+#include "udp.h"
 
 /* Below it, a source port tells the peer that root is calling. */
 #define FIRST_UNRESERVED_PORT 1024
 
-/*
- * An address that TCP refuses with ENETUNREACH before it does anything. On a
- * socket that has a connection, or has just lost one, connect never looks at
- * its address, so this draws the kernel's own answer with no risk of dialling.
- */
-static struct raw_address nowhere(int domain)
+/* Of the socket that can reach the verdict's destination. */
+static int domain_for(const struct call *call, const struct verdict *verdict)
 {
-	struct address multicast = { ip_from_v4(htonl(INADDR_ALLHOSTS_GROUP)), 9 };
-
-	if (domain == AF_INET6)
-		multicast.ip = (struct in6_addr){ .s6_addr = { 0xff, 0x01, [15] = 1 } };
-	return address_to_raw(&multicast, domain);
+	if (verdict->kind == VERDICT_UNIX)
+		return AF_UNIX;
+	return ip_is_v4(&verdict->to.ip) ? call->shown : AF_INET6;
 }
 
-static int connect_task(const int *fds, void *address, size_t length)
+static void aim(struct call *call, const struct verdict *verdict)
 {
-	return or_errno(connect(fds[0], address, length));
+	call->host_address = address_to_raw(&verdict->to, domain_for(call, verdict));
+	if (verdict->path)
+		snprintf(call->host_address.un.sun_path, sizeof(call->host_address.un.sun_path),
+			 "%s", verdict->path);
 }
 
-/*
- * Returns whether the program expects to wait. If so, the socket is made
- * non-blocking until the end of `attempt`: no longer, since the program shares the flag.
- */
-static bool stop_blocking(const struct call *call)
-{
-	bool can_wait = call->type == SOCK_STREAM || call->type == SOCK_SEQPACKET;
-
-	return can_wait && !(fcntl(call->sock, F_GETFL) & O_NONBLOCK) &&
-	       ioctl(call->sock, FIONBIO, &(int){ 1 }) == 0;
-}
-
-static int attempt(const struct call *call, const struct raw_address *to, bool blocks)
-{
-	int r = call->inet ? or_errno(connect(call->sock, &to->any, to->length))
-			   : call_address_as_caller(call, connect_task);
-
-	/* A near peer has answered already, which saves a hold. */
-	if (blocks && call->tcp && r == -EINPROGRESS) {
-		const struct raw_address again = nowhere(call->domain);
-
-		r = or_errno(connect(call->sock, &again.any, again.length));
-		r = r == -EALREADY ? -EINPROGRESS : r;
-	}
-	if (blocks)
-		ioctl(call->sock, FIONBIO, &(int){ 0 });
-	return r;
-}
-
-/* Only a second connect moves a TCP socket from connecting to connected, or back to unconnected. */
-static int resume_connecting(struct call *call)
-{
-	const struct raw_address again = nowhere(call->domain);
-	int r = call->tcp ? attempt(call, &again, stop_blocking(call)) : -ENETUNREACH;
-
-	if (r == -ENETUNREACH) {
-		/* Another thread's shutdown leaves an unconnected socket with an error. */
-		int error = sock_get(call->sock, SOL_SOCKET, SO_ERROR);
-
-		return error > 0 ? -error : call->tcp ? r : error;
-	}
-	/* If another thread has made that second call, this one has succeeded with it. */
-	return r == -EALREADY ? CALL_HELD : r == -EISCONN ? 0 : r;
-}
-
-/* Nothing signals that a Unix listener's backlog has room again. */
-static int resume_queueing(struct call *call)
-{
-	int r = attempt(call, &call->address, stop_blocking(call));
-
-	return r == -EAGAIN ? CALL_HELD : r;
-}
-
-static int attempt_or_hold(const struct call *call, const struct raw_address *to, bool blocks)
-{
-	int r = attempt(call, to, blocks);
-
-	if (blocks && (r == -EINPROGRESS || r == -EALREADY))
-		return call_hold(call, (struct hold_terms){ resume_connecting, true, r });
-	if (blocks && r == -EAGAIN && call->domain == AF_UNIX)
-		return call_hold(call, (struct hold_terms){ resume_queueing, false, r });
-	return r;
-}
-
-static int dial(const struct call *call, const struct raw_address *to)
-{
-	return attempt_or_hold(call, to, stop_blocking(call));
-}
-
-/* Whether the TCP socket can start a connection. If not, *answer is the call's result. */
-static bool is_idle(const struct call *call, int *answer)
-{
-	const struct raw_address again = nowhere(call->domain);
-	bool untouched = sock_is_unconnected(call->sock);
-
-	/* An "unreachable" or "prohibit" route has its own errno for that address. */
-	*answer = dial(call, &again);
-	return *answer == -ENETUNREACH ||
-	       (untouched && (*answer == -EHOSTUNREACH || *answer == -EACCES));
-}
-
-struct plan {
-	struct address asked;
-	struct verdict verdict;
-};
-
-static void ask_for_shortcut(struct b4ns_context *context, const struct address *to,
-			     struct own_network *own)
-{
-	const struct b4ns_endpoint dialled = address_to_endpoint(to);
-	struct b4ns_endpoint host = { 0 };
-
-	own->shortcut.kind = context->find_shortcut(context->shortcut_data, &dialled, &host);
-	own->shortcut.to = address_from_endpoint(&host);
-	if (ip_is_loopback(&own->shortcut.to.ip) &&
-	    !sources_get(&context->sources, ip_is_v4(&to->ip)))
-		own->shortcut.kind = B4NS_SHORTCUT_NONE;
-}
-
-static int decide(const struct call *call, struct plan *plan)
-{
-	struct b4ns_context *context = call->context;
-	const struct publish *listener = NULL;
-	struct own_network own = { 0 };
-
-	plan->verdict = (struct verdict){ .kind = VERDICT_INSIDE };
-	if (!address_from_raw(&plan->asked, &call->address, call->domain))
-		return 0;
-	if (ip_is_any(&plan->asked.ip))
-		plan->asked.ip = ip_loopback(ip_is_v4(&plan->asked.ip));
-
-	int r = context->netns.cookie ? addresses_get(&context->netns.addresses, &own) : 0;
-	if (r < 0)
-		return r;
-	if (call->tcp && policy_is_local(&own, &plan->asked.ip)) {
-		listener = bindings_listener(&context->bindings, &plan->asked);
-		doors_prune(context); /* or the door of a listener that has closed would answer */
-	} else if (call->tcp && context->find_shortcut) {
-		ask_for_shortcut(context, &plan->asked, &own);
-	}
-	plan->verdict = policy_connect(context->policy, &own, listener, &plan->asked, call->domain);
-	context_log(context, LOG_DEBUG, "thread %u: connect to %s %s (%s)", call->request.pid,
-		    address_format(&plan->asked).text,
-		    plan->verdict.kind == VERDICT_HOST ? "goes to the host" : "stays inside",
-		    plan->verdict.reason);
-	return 0;
-}
-
-/* Keeps the names that the program gave a host socket, where the kernel would report others. */
-static int note_names(const struct call *call, int sock, const struct plan *plan,
-		      const struct socket_state *bound)
-{
-	bool rerouted = !address_equal(&plan->asked, &plan->verdict.to);
-	struct socket_state *state = b4ns_fdtable_find(call->context->sockets, sock);
-	int r = !state && (rerouted || bound) ? call_track(call, sock, &state) : 0;
-
-	if (state) {
-		state->peer = plan->asked;
-		state->has_peer = rerouted;
-	}
-	if (state && bound) {
-		state->local = bound->local;
-		state->any_port = bound->any_port;
-		state->has_local = true;
-	}
-	return r;
-}
-
-static int dial_new_host(const struct call *call, bool blocks)
-{
-	return attempt_or_hold(call, &call->host_address, blocks);
-}
-
-static int bind_source(const struct call *call, int host, const struct plan *plan, uint16_t port)
+static int prepare_host(const struct call *call, int host, const struct plan *plan, uint16_t port)
 {
 	bool v4 = ip_is_v4(&plan->verdict.to.ip);
 	struct address source = { ip_any(v4), port >= FIRST_UNRESERVED_PORT ? port : 0 };
+	const struct in6_addr *ip = plan->verdict.source;
 
-	if (plan->verdict.needs_source) {
-		const struct in6_addr *ip = sources_get(&call->context->sources, v4);
-
-		if (!ip)
-			return -EADDRNOTAVAIL;
+	if (plan->verdict.needs_source && !(ip = sources_get(&call->context->sources, v4)))
+		return -EADDRNOTAVAIL;
+	if (ip)
 		source.ip = *ip;
-	}
-	return source_bind(host, call->domain, &source);
+	if (v4 && !ip_is_v4(&plan->asked.ip))
+		sock_set(host, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+	return source_bind(host, domain_for(call, &plan->verdict), &source);
+}
+
+/* The host socket will not have this source, so refuse what the kernel would for it. */
+static int check_source(const struct in6_addr *local, const struct plan *plan)
+{
+	bool to_v4 = ip_is_v4(&plan->asked.ip);
+
+	if (ip_is_v4(local) && !to_v4)
+		return -EAFNOSUPPORT;
+	if (!ip_is_v4(local) && !ip_is_any(local) && to_v4)
+		return -ENETUNREACH;
+	return ip_is_loopback(local) && !policy_is_local(&plan->own, &plan->asked.ip) ? -EINVAL : 0;
 }
 
 static int from_inside(struct call *call, const struct plan *plan)
 {
-	const struct socket_state *state = b4ns_fdtable_find(call->context->sockets, call->sock);
+	const struct socket_state *state = call_state(call);
 	const struct address local =
 		state && state->has_local ? state->local : (struct address){ 0 };
-	bool to_v4 = ip_is_v4(&plan->asked.ip);
-	int r;
+	int domain = domain_for(call, &plan->verdict), r = check_source(&local.ip, plan);
 
-	/* A socket without a port has never connected or listened. */
-	if (call->local.port && !is_idle(call, &r))
+	if (r < 0)
 		return r;
-	/* The host socket will not have this source, so refuse what the kernel would for it. */
-	if (ip_is_v4(&local.ip) && !to_v4)
-		return -EAFNOSUPPORT;
-	if (!ip_is_v4(&local.ip) && !ip_is_any(&local.ip) && to_v4)
-		return -ENETUNREACH;
-	if (ip_is_loopback(&local.ip) && !plan->verdict.publish)
-		return -EINVAL;
 
-	cleanup_close int host = call_new_host_socket(call);
-	if (host == -EOPNOTSUPP)
-		return dial(call, &call->address);
+	cleanup_close int host = call_new_host_socket(call, domain);
 	if (host < 0)
-		return host;
-
-	r = bind_source(call, host, plan, local.port);
+		return host == -EOPNOTSUPP ? dial(call, &call->address) : host;
+	r = domain == AF_UNIX ? 0 : prepare_host(call, host, plan, local.port);
 	if (r == 0)
-		r = note_names(call, host, plan, local.port ? state : NULL);
-	return r < 0 ? r : call_replace(call, take_fd(&host), PLACE_HOST, dial_new_host);
+		r = plan_note_names(call, plan, host, local.port ? state : NULL);
+	return r < 0 ? r : call_replace(call, take_fd(&host), domain, PLACE_HOST, dial_new_host);
 }
 
 /*
@@ -234,11 +82,77 @@ static int from_inside(struct call *call, const struct plan *plan)
  */
 static bool may_redial(const struct call *call, const struct plan *plan)
 {
+	const struct verdict *verdict = &plan->verdict;
 	struct address local;
 
-	return plan->verdict.kind == VERDICT_HOST && !plan->verdict.needs_source &&
+	return verdict->kind == VERDICT_HOST && !verdict->needs_source && !verdict->source &&
+	       call->domain == call->shown &&
+	       ip_is_v4(&verdict->to.ip) == ip_is_v4(&plan->asked.ip) &&
 	       sock_local(call->sock, &local) == 0 && !ip_is_loopback(&local.ip) &&
 	       !bindings_find(&call->context->bindings, call->sock);
+}
+
+static bool can_start(const struct call *call, const struct plan *plan, int *answer)
+{
+	*answer = -EISCONN;
+	if (call_has_stand_in(call))
+		return !stand_in_is_busy(call->sock);
+	/* A socket without a port has never connected or listened. */
+	if (call->place == PLACE_OWN && (!call->local.port || plan->verdict.kind == VERDICT_INSIDE))
+		return true;
+	return dial_is_idle(call, answer);
+}
+
+static int act(struct call *call, const struct plan *plan)
+{
+	int r;
+
+	if (plan->verdict.kind == VERDICT_REFUSE)
+		return -EACCES;
+	aim(call, &plan->verdict);
+	if (call->place == PLACE_HOST && may_redial(call, plan)) {
+		r = plan_note_names(call, plan, call->sock, NULL);
+		return r < 0 ? r : dial(call, &call->host_address);
+	}
+	r = call->place == PLACE_HOST ? call_bring_inside(call) : 0;
+	if (r < 0)
+		return r;
+	return plan->verdict.kind == VERDICT_INSIDE ? dial(call, &call->address)
+						    : from_inside(call, plan);
+}
+
+/* A round goes on in a later call if we held this one, or if a signal has restarted it. */
+static void resume_round(struct call *call, const struct plan *plan)
+{
+	const struct socket_state *state = plan->verdict.targets > 1 ? call_state(call) : NULL;
+
+	call->round.left = 0;
+	if (state && state->round.left && address_equal(&state->peer, &plan->asked) &&
+	    (call->resumed || holds_now() < state->round.until ||
+	     !(fcntl(call->sock, F_GETFL) & O_NONBLOCK)))
+		call->round = state->round;
+}
+
+static int connect_stream(struct call *call, struct plan *plan)
+{
+	unsigned tries = plan->verdict.targets + 1;
+	int r;
+
+	resume_round(call, plan);
+	do {
+		bool first = !call->round.left;
+
+		if (!can_start(call, plan, &r))
+			continue;
+		r = plan->verdict.targets > 1 ? plan_next_target(call, plan) : 0;
+		if (r < 0)
+			break;
+		tally_log(call, &plan->asked, &plan->verdict);
+		r = act(call, plan);
+		if (first)
+			tally_count(call, &plan->verdict, r);
+	} while (dial_should_skip(call, r) && --tries);
+	return dial_settle(call, r);
 }
 
 int handle_connect(struct call *call)
@@ -248,30 +162,28 @@ int handle_connect(struct call *call)
 
 	if (r < 0)
 		return r;
-	if (!call->inet)
+	if (!call->inet && !call_has_stand_in(call))
 		return call_may_continue(call) ? CALL_CONTINUE : dial(call, &call->address);
+	if (call->address.length < sizeof(sa_family_t) && call_has_stand_in(call))
+		return -EINVAL;
 	/* AF_UNSPEC only disconnects, and less than a family is refused first of all. */
-	if (call->place == PLACE_OTHER || (call->place == PLACE_OWN && !call->tcp) ||
-	    call->address.any.sa_family == AF_UNSPEC || call->address.length < sizeof(sa_family_t))
+	if (call->address.any.sa_family == AF_UNSPEC || call->address.length < sizeof(sa_family_t))
+		return call_has_stand_in(call) ? call_bring_inside(call)
+					       : dial(call, &call->address);
+	if (call->place == PLACE_OTHER || (call->place == PLACE_OWN && !call->tcp && !call->udp))
 		return dial(call, &call->address);
 
-	r = decide(call, &plan);
+	r = plan_connect(call, &plan);
 	if (r < 0)
 		return r;
-	call->host_address = address_to_raw(&plan.verdict.to, call->domain);
-	if (call->place == PLACE_HOST) {
-		if (!call->tcp)
-			return plan.verdict.kind == VERDICT_HOST ? dial(call, &call->host_address)
-								 : -EACCES;
-		if (!is_idle(call, &r))
-			return r;
-		if (may_redial(call, &plan))
-			r = note_names(call, call->sock, &plan, NULL);
-		else
-			r = call_bring_inside(call);
-		if (r < 0 || call->place == PLACE_HOST)
-			return r < 0 ? r : dial(call, &call->host_address);
-	}
-	return plan.verdict.kind == VERDICT_HOST ? from_inside(call, &plan)
-						 : dial(call, &call->address);
+	if (call->udp)
+		return udp_connect(call, &plan);
+	if (call->tcp || call_has_stand_in(call))
+		return connect_stream(call, &plan);
+
+	/* Some other socket of the host, which the container was given. */
+	const struct raw_address to = address_to_raw(&plan.verdict.to, call->domain);
+	return plan.verdict.kind == VERDICT_HOST && address_equal(&plan.verdict.to, &plan.asked)
+		       ? dial(call, &to)
+		       : -EACCES;
 }

@@ -10,7 +10,10 @@
 #include "cleanup.h"
 #include "error.h"
 #include "notify.h"
+#include "ports.h"
+#include "stand_in.h"
 #include "switch.h"
+#include "traps.h"
 
 #define SOCKETS_MAX 65536
 
@@ -28,6 +31,7 @@ void context_report(const struct b4ns_context *context, int priority, const char
 static void release_state(void *state)
 {
 	b4ns_sockopts_free(((struct socket_state *)state)->options);
+	stand_in_free(((struct socket_state *)state)->stand_in);
 }
 
 static int set_up(struct b4ns_context *context, pid_t pid)
@@ -36,7 +40,7 @@ static int set_up(struct b4ns_context *context, pid_t pid)
 
 	if (r < 0)
 		return r;
-	syscall_map_init(&context->syscalls);
+	syscall_map_init(&context->syscalls, context->flags);
 	context->listeners = calloc(2, sizeof(struct pollfd));
 	if (!context->listeners)
 		return -ENOMEM;
@@ -54,13 +58,45 @@ static int set_up(struct b4ns_context *context, pid_t pid)
 	return r;
 }
 
+/* Without the name calls a program only sees the real names, but the others are its sockets. */
+static int check_traps(unsigned needed, unsigned flags, struct b4ns_error *error)
+{
+	unsigned missing = needed & ~flags & (B4NS_TRAP_UNIX | B4NS_TRAP_UDP);
+
+	return missing ? error_set(error, -EINVAL,
+				   "the container's seccomp filter lacks the traps that %s needs: "
+				   "make its profile again with these flags, and restart it",
+				   missing & B4NS_TRAP_UNIX ? "unix:PATH" : "--udp")
+		       : 0;
+}
+
+int b4ns_context_set_rules(struct b4ns_context *context, const struct b4ns_policy *rules,
+			   struct b4ns_error *error)
+{
+	int r = check_traps(policy_route_traps(rules), context->flags, error);
+
+	if (r == 0)
+		r = port_check_outbound(rules, error);
+	if (r < 0)
+		return r;
+	if (rules->egress.count && context->has_udp)
+		return error_set(error, -EINVAL,
+				 "the container has UDP sockets of the host, so --allow and --deny "
+				 "would not hold: restart it without UDP");
+	free(take_pointer(context->turns));
+	context->rules = rules;
+	return 0;
+}
+
 int b4ns_context_new(struct b4ns_context **context, struct b4ns_policy *policy, pid_t pid,
 		     unsigned flags, struct b4ns_error *error)
 {
-	if (flags & ~(B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_LANDLOCK | B4NS_SINGLE_THREADED))
+	if (flags & ~(TRAPS_ALL | B4NS_SINGLE_THREADED))
 		return error_set(error, -EINVAL, "unknown flags %#x", flags);
 
-	int r = b4ns_policy_reserve(policy, error);
+	int r = check_traps(b4ns_policy_traps(policy), flags, error);
+	if (r == 0)
+		r = b4ns_policy_reserve(policy, error);
 	if (r < 0)
 		return r;
 
@@ -68,7 +104,10 @@ int b4ns_context_new(struct b4ns_context **context, struct b4ns_policy *policy, 
 	if (!c)
 		return error_set(error, -ENOMEM, "out of memory");
 	*c = (struct b4ns_context){ .policy = policy,
+				    .rules = policy,
 				    .flags = flags,
+				    .has_udp = policy_has_udp(policy),
+				    .routing = -1,
 				    .holds.timer = -1,
 				    .doors.events = -1,
 				    .events = -1,
@@ -89,8 +128,8 @@ void b4ns_context_free(struct b4ns_context *context)
 	if (!context)
 		return;
 	doors_free(&context->doors);
-	bindings_free(&context->bindings);
 	holds_free(&context->holds);
+	bindings_free(&context->bindings);
 	deputies_stop(&context->deputies);
 	b4ns_fdtable_free(context->sockets);
 	b4ns_switch_free(context->sw);
@@ -100,6 +139,8 @@ void b4ns_context_free(struct b4ns_context *context)
 	free(context->listeners);
 	close_fd(&context->events);
 	close_fd(&context->outer);
+	close_fd(&context->routing);
+	free(context->turns);
 	free(context);
 }
 
@@ -115,6 +156,14 @@ void b4ns_context_set_shortcuts(struct b4ns_context *context, b4ns_shortcut_fn *
 {
 	context->find_shortcut = find;
 	context->shortcut_data = data;
+}
+
+void b4ns_context_set_network(struct b4ns_context *context, b4ns_network_fn *found,
+			      b4ns_clash_fn *clash, void *data)
+{
+	context->network.found = found;
+	context->network.clash = clash;
+	context->network.data = data;
 }
 
 int b4ns_context_set_memopen(struct b4ns_context *context, const char *path)

@@ -13,6 +13,7 @@
 #include "policy.h"
 #include "source.h"
 #include "syscalls.h"
+#include "tally.h"
 
 /* What the kernel cannot tell us of a socket. An ordinary connection has none. */
 struct socket_state {
@@ -25,11 +26,18 @@ struct socket_state {
 	bool has_local, has_peer;
 	bool any_port;	     /* it bound port 0, so the port lasts only as long as its connection */
 	bool half_published; /* bound inside on its way to the host, and then interrupted */
+	int shown;	     /* or 0: the domain that the program made it with, if it has another */
+	struct round round;  /* of a connect that the program has not had an answer to */
+	struct stand_in *stand_in;
 };
 
 struct b4ns_context {
-	const struct b4ns_policy *policy;
+	const struct b4ns_policy *policy; /* for binds and UDP */
+	const struct b4ns_policy *rules;  /* for connects */
+	unsigned *turns;		  /* for each of its routes, which target is next */
 	unsigned flags;
+	bool has_udp;
+	bool disguises;	    /* some socket has had a `shown` domain */
 	bool tables_shared; /* some process has been cloned with CLONE_FILES */
 	struct syscall_map syscalls;
 	struct netns netns;
@@ -42,6 +50,14 @@ struct b4ns_context {
 	struct sources sources;
 	b4ns_shortcut_fn *find_shortcut;
 	void *shortcut_data;
+	int routing; /* see routing.h */
+	uint16_t made_up_port;
+	struct {
+		b4ns_network_fn *found;
+		b4ns_clash_fn *clash;
+		void *data;
+	} network;
+	struct tally tally;
 
 	/* The notify descriptors, and room for two more entries. */
 	struct pollfd *listeners;

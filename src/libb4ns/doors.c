@@ -87,7 +87,7 @@ static int open_door(const struct call *call, const struct address *local,
 			return 0;
 
 	int r = doors->events < 0 ? start_events(call->context) : 0;
-	cleanup_close int sock = r < 0 ? r : netns_new_socket(call, domain);
+	cleanup_close int sock = r < 0 ? r : netns_new_socket(call, domain, SOCK_STREAM);
 	cleanup_free struct door *door = malloc(sizeof(*door));
 	if (sock < 0 || !door)
 		return sock < 0 ? sock : -ENOMEM;
@@ -109,12 +109,12 @@ static int open_door(const struct call *call, const struct address *local,
 
 void doors_open(const struct call *call, const struct binding *binding)
 {
-	for (int v4 = 0; call->context->doors.relay && v4 <= 1; v4++) {
+	for (int v4 = 0; call->context->doors.relay && !binding->rule->path && v4 <= 1; v4++) {
 		struct address local = binding->local;
 
 		if (ip_is_any(&local.ip))
 			local.ip = ip_any(v4);
-		if (ip_is_v4(&local.ip) != v4 || !binding_covers(binding, &local))
+		if (ip_is_v4(&local.ip) != v4 || !binding_covers(binding, &local, false))
 			continue;
 
 		int r = open_door(call, &local, binding->rule);

@@ -20,12 +20,12 @@
 #define LANDLOCK_ACCESS_NET_CONNECT_TCP (1ULL << 1)
 #endif
 
-static int add_trap(scmp_filter_ctx ctx, const struct trap *trap)
+static int add_trap(scmp_filter_ctx ctx, const struct trap *trap, unsigned traps)
 {
 	uint32_t action = trap->refusal ? SCMP_ACT_ERRNO(trap->refusal) : SCMP_ACT_NOTIFY;
 	int nr = seccomp_syscall_resolve_name(trap->name);
 	struct cubes caught, passed;
-	int r = trap_divide(trap, &caught, &passed);
+	int r = trap_divide(trap, traps, &caught, &passed);
 
 	for (size_t i = 0; i < caught.count && r == 0; i++) {
 		const struct cube *cube = &caught.items[i];
@@ -47,7 +47,7 @@ int b4ns_filter_add_rules(void *seccomp_ctx, unsigned traps)
 
 	for (const struct trap *trap = trap_table; trap->name && r == 0; trap++)
 		if (trap->group & traps)
-			r = add_trap(seccomp_ctx, trap);
+			r = add_trap(seccomp_ctx, trap, traps);
 	return r;
 }
 

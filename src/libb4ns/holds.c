@@ -23,11 +23,12 @@ struct hold {
 	struct hold *next, **link;
 	struct call call;
 	struct hold_terms terms;
+	uint64_t since;
 	uint64_t deadline; /* UINT64_MAX for none */
 	unsigned signal_sightings, interrupted;
 };
 
-static uint64_t now(void)
+uint64_t holds_now(void)
 {
 	struct timespec t;
 
@@ -35,10 +36,16 @@ static uint64_t now(void)
 	return t.tv_sec * SECOND + t.tv_nsec;
 }
 
-/* A tick costs some 20 µs for each hold, so with many it comes less often. */
+/*
+ * A tick costs some 20 µs for each hold, so with many it comes less often. So
+ * it does when even the youngest is old, as a server's accept is while it idles.
+ */
 static uint64_t next_tick(const struct holds *holds)
 {
-	return now() + (10000 + 200 * holds->count) * MICROSECOND;
+	uint64_t time = holds_now(), idle = holds->first ? (time - holds->first->since) / 16 : 0;
+
+	return time + (10000 + 200 * holds->count) * MICROSECOND +
+	       (idle < SECOND / 4 ? idle : SECOND / 4);
 }
 
 static void arm(struct holds *holds, uint64_t when)
@@ -69,9 +76,9 @@ static void end(struct holds *holds, struct hold *hold, int result)
 		hold->next->link = hold->link;
 	holds->count--;
 	/* The program's copy keeps the file, and so its registration, alive. */
-	if (hold->terms.when_writable)
+	if (hold->terms.events)
 		epoll_ctl(holds->events, EPOLL_CTL_DEL, hold->call.sock, NULL);
-	call_finish(&hold->call, result);
+	call_finish(&hold->call, result == CALL_AGAIN ? call_dispatch(&hold->call) : result);
 	free(hold);
 }
 
@@ -93,20 +100,23 @@ void holds_cancel(struct holds *holds, int notify)
 	}
 }
 
-static uint64_t deadline_of(int sock)
+static uint64_t deadline_of(int sock, int option)
 {
 	struct timeval timeout = { 0 };
 
-	getsockopt(sock, SOL_SOCKET, SO_SNDTIMEO, &timeout, &(socklen_t){ sizeof(timeout) });
+	getsockopt(sock, SOL_SOCKET, option, &timeout, &(socklen_t){ sizeof(timeout) });
 	if ((!timeout.tv_sec && !timeout.tv_usec) || timeout.tv_sec >= INT32_MAX)
 		return UINT64_MAX;
-	return now() + timeout.tv_sec * SECOND + timeout.tv_usec * MICROSECOND;
+	return holds_now() + timeout.tv_sec * SECOND + timeout.tv_usec * MICROSECOND;
 }
 
 int call_hold(const struct call *call, struct hold_terms terms)
 {
 	struct holds *holds = &call->context->holds;
-	uint64_t deadline = deadline_of(call->sock);
+	uint64_t deadline =
+		terms.until
+			?: deadline_of(call->sock,
+				       terms.events == EPOLLIN ? SO_RCVTIMEO : SO_SNDTIMEO);
 
 	/* A thread waits in one call at a time, so an older hold of its own was interrupted. */
 	for (struct hold *old = holds->first; old; old = old->next) {
@@ -127,20 +137,20 @@ int call_hold(const struct call *call, struct hold_terms terms)
 	cleanup_close int sock = or_errno(fcntl(call->sock, F_DUPFD_CLOEXEC, 0));
 	cleanup_free struct hold *hold = malloc(sizeof(*hold));
 	/* By edge: a socket that was shut down before it connected stays hung up as it waits. */
-	struct epoll_event event = { EPOLLOUT | EPOLLET, { .ptr = hold } };
+	struct epoll_event event = { terms.events | EPOLLET, { .ptr = hold } };
 	if (sock < 0 || !hold)
 		return sock < 0 ? sock : -ENOMEM;
-	if (terms.when_writable && epoll_ctl(holds->events, EPOLL_CTL_ADD, sock, &event) < 0)
+	if (terms.events && epoll_ctl(holds->events, EPOLL_CTL_ADD, sock, &event) < 0)
 		return -errno;
 
-	*hold = (struct hold){ holds->first, &holds->first, *call, terms, deadline };
+	*hold = (struct hold){ holds->first, &holds->first, *call, terms, holds_now(), deadline };
 	hold->call.sock = take_fd(&sock);
 	hold->call.thread = NULL;
 	if (hold->next)
 		hold->next->link = &hold->next;
-	arm(holds, hold->deadline < next_tick(holds) ? hold->deadline : next_tick(holds));
 	holds->first = take_pointer(hold);
 	holds->count++;
+	arm(holds, deadline < next_tick(holds) ? deadline : next_tick(holds));
 	return CALL_HELD;
 }
 
@@ -162,13 +172,14 @@ static int review(struct hold *hold, uint64_t time)
 	 * Look for the signal first. If the call is still waiting after that, the
 	 * filter has WAIT_KILLABLE_RECV, and the handler cannot run until we reply.
 	 */
-	bool signalled = signal_is_waiting((pid_t)call->request.pid, &hold->signal_sightings);
+	bool signalled = !hold->terms.until &&
+			 signal_is_waiting((pid_t)call->request.pid, &hold->signal_sightings);
 	if (!notify_is_valid(call->notify, call->request.id))
 		/* A timed call stays for one more tick, for its restart to find. */
 		return hold->deadline != UINT64_MAX && !hold->interrupted++ ? CALL_HELD
 									    : CALL_ANSWERED;
 
-	int result = hold->terms.when_writable ? CALL_HELD : hold->terms.resume(call);
+	int result = hold->terms.events ? CALL_HELD : hold->terms.resume(call);
 	if (result != CALL_HELD || (!signalled && time < hold->deadline))
 		return result;
 	if (call->progress)
@@ -180,7 +191,7 @@ static int review(struct hold *hold, uint64_t time)
 
 void holds_tick(struct holds *holds)
 {
-	uint64_t time = now(), earliest = UINT64_MAX;
+	uint64_t time = holds_now(), earliest = UINT64_MAX;
 
 	/* Disarming also takes the expiry away. */
 	timerfd_settime(holds->timer, 0, &(struct itimerspec){ 0 }, NULL);

@@ -2,7 +2,7 @@
 /*
  * Calls whose reply is held, because natively they would block.
  *
- * A hold ends when its handler has a result, when the socket's SO_SNDTIMEO
+ * A hold ends when its handler has a result, when the socket's timeout
  * runs out, or when a signal is waiting for the caller. Nothing announces that
  * a caller has gone, so a timer looks at all holds while there are any.
  */
@@ -20,9 +20,15 @@ struct holds {
 
 struct hold_terms {
 	call_handler *resume; /* returns CALL_HELD to go on waiting; call->thread is NULL */
-	bool when_writable;   /* resume then; otherwise at each tick */
+	uint32_t events;      /* EPOLLIN or EPOLLOUT: resume then. 0: at each tick. */
 	int on_timeout;
+	uint64_t until; /* or 0. For a call that natively never waits: no signal ends it sooner. */
 };
+
+#define MILLISECOND UINT64_C(1000000)
+
+/* The clock of `until`, in nanoseconds. */
+uint64_t holds_now(void);
 
 int holds_init(struct holds *holds, int events);
 void holds_free(struct holds *holds);

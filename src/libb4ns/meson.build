@@ -1,14 +1,18 @@
 libb4ns_sources = base_sources + files(
+  'accept.c',
   'address.c',
   'addresses.c',
   'as_caller.c',
   'bind.c',
   'bindings.c',
   'call.c',
+  'config.c',
   'connect.c',
   'context.c',
   'deputy.c',
+  'dial.c',
   'doors.c',
+  'egress.c',
   'epolls.c',
   'error.c',
   'fdtable.c',
@@ -22,6 +26,8 @@ libb4ns_sources = base_sources + files(
   'netns.c',
   'notify.c',
   'option_table.c',
+  'paths.c',
+  'plan.c',
   'policy.c',
   'policy_flags.c',
   'ports.c',
@@ -31,6 +37,7 @@ libb4ns_sources = base_sources + files(
   'renumber.c',
   'replace.c',
   'restart.c',
+  'routing.c',
   'send.c',
   'setsockopt.c',
   'signals.c',
@@ -38,10 +45,14 @@ libb4ns_sources = base_sources + files(
   'socketcall.c',
   'sockopts.c',
   'source.c',
+  'stand_in.c',
   'switch.c',
   'syscalls.c',
+  'tally.c',
   'tasks.c',
   'traps.c',
+  'udp.c',
+  'words.c',
 )
 libb4ns_deps = [libseccomp, libmnl, libcjson]
 public_include = include_directories('../../include')
@@ -51,7 +62,7 @@ version_script = meson.current_source_dir() / 'libb4ns.sym'
 libb4ns_internal = static_library('b4ns-internal', libb4ns_sources,
   include_directories: [public_include, base_include],
   dependencies: libb4ns_deps,
-  override_options: ['b_lto=false'], # objcopy cannot hide a symbol in compiler IR
+  override_options: for_size + ['b_lto=false'], # objcopy cannot hide a symbol in compiler IR
   c_args: cc.get_supported_arguments('-fno-plt', '-fno-semantic-interposition'),
   pic: true,
 )

@@ -6,6 +6,7 @@
 #include <errno.h>
 
 #include "context.h"
+#include "sock.h"
 
 static bool local_name(const struct call *call, const struct socket_state *state,
 		       struct address *name)
@@ -13,13 +14,20 @@ static bool local_name(const struct call *call, const struct socket_state *state
 	const struct bindings *bindings = &call->context->bindings;
 	const struct binding *binding = bindings_find(bindings, call->sock);
 
-	if (binding) {
-		*name = binding->local;
+	if (binding || call_has_stand_in(call)) {
+		*name = binding ? binding->local : state->local;
 		return true;
 	}
 	*name = call->local;
+
+	/* A route has taken it to the other family, where it has no name that the program knows. */
+	bool crossed = state && state->has_peer &&
+		       ip_is_v4(&state->peer.ip) != ip_is_v4(&name->ip) &&
+		       (call->shown != call->domain || !ip_is_any(&name->ip));
+	if (crossed)
+		name->ip = ip_loopback(ip_is_v4(&state->peer.ip));
 	if (!state || !state->has_local)
-		return bindings_translate(bindings, name);
+		return crossed || (call->tcp && bindings_translate(bindings, name));
 	name->port = state->local.port;
 	if (!ip_is_any(&state->local.ip))
 		name->ip = state->local.ip;
@@ -29,17 +37,15 @@ static bool local_name(const struct call *call, const struct socket_state *state
 static bool peer_name(const struct call *call, const struct socket_state *state,
 		      struct address *name)
 {
-	struct raw_address real = { .length = sizeof(real.storage) };
-
-	if (!state || !state->has_peer || getpeername(call->sock, &real.any, &real.length) < 0)
+	if (!state || !state->has_peer || !sock_has_peer(call->sock))
 		return false;
 	*name = state->peer;
 	return true;
 }
 
-static int write_name(const struct call *call, const struct address *name)
+int call_write_name(const struct call *call, const struct address *name)
 {
-	const struct raw_address raw = address_to_raw(name, call->domain);
+	const struct raw_address raw = address_to_raw(name, call->shown);
 	int room;
 	int r = call_read(call, call->args[2], &room, sizeof(room));
 
@@ -55,14 +61,14 @@ int handle_name(struct call *call)
 {
 	struct address name;
 
-	if (call_take(call) < 0 || call->place != PLACE_HOST || !call->tcp)
+	if (call_take(call) < 0 || call->place != PLACE_HOST ||
+	    !(call->tcp || call->udp || call_has_stand_in(call)))
 		return CALL_CONTINUE;
 
-	const struct socket_state *state = b4ns_fdtable_find(call->context->sockets, call->sock);
-	bool differs =
-		(call->kind == SYSCALL_GETSOCKNAME ? local_name : peer_name)(call, state, &name);
+	bool differs = (call->kind == SYSCALL_GETSOCKNAME ? local_name : peer_name)(
+		call, call_state(call), &name);
 	/* IPV6_ADDRFORM can have made an IPv6 socket an IPv4 one since. */
-	if (!differs || (call->domain == AF_INET && !ip_is_v4(&name.ip)))
+	if (!differs || (call->shown == AF_INET && !ip_is_v4(&name.ip)))
 		return CALL_CONTINUE;
-	return write_name(call, &name);
+	return call_write_name(call, &name);
 }

@@ -98,55 +98,54 @@ static int open_inside(const struct call *call, struct netns *netns)
 	return 0;
 }
 
-/* Does nothing if the caller is in another namespace. */
-static int enter(const struct call *call, struct netns *netns)
+/* A thread can change only its own namespace, so not while its call is waiting. */
+int netns_has_caller(const struct call *call)
 {
-	cleanup_close int caller = proc_open((pid_t)call->request.pid, O_PATH | O_DIRECTORY, ".");
+	cleanup_close int file = proc_open((pid_t)call->request.pid, O_PATH, "net/dev");
 	struct stat mark;
 
-	if (caller < 0)
-		return caller;
-	/* A thread can change only its own namespace, so not while its call is waiting. */
-	if (fstatat(caller, "net/dev", &mark, 0) < 0)
-		return -errno;
-	if (mark.st_ino != netns->mark_inode)
-		return 0;
-	netns->fd = or_errno(openat(caller, "ns/net", O_RDONLY | O_CLOEXEC));
+	if (file < 0 || fstat(file, &mark) < 0)
+		return file < 0 ? file : -errno;
+	return mark.st_ino == call->context->netns.mark_inode;
+}
 
+int netns_enter(const struct call *call)
+{
+	struct b4ns_context *context = call->context;
+	struct netns *netns = &context->netns;
+	int r = netns->cookie ? 0 : netns_has_caller(call);
+
+	if (r <= 0)
+		return r;
+	netns->fd = proc_open((pid_t)call->request.pid, O_RDONLY, "ns/net");
 	/* A deputy is not asked until the call has been found to be still waiting. */
-	int r = netns->fd < 0 ? netns->fd : open_inside(call, netns);
+	r = netns->fd < 0 ? netns->fd : open_inside(call, netns);
 	if (r < 0)
 		leave(netns);
 	/* Most containers never need one again. */
-	deputies_stop(&call->context->deputies);
+	deputies_stop(&context->deputies);
+	if (r == 0 && context->network.found)
+		context->network.found(context->network.data, netns->fd, (pid_t)call->request.pid);
 	return r;
 }
 
 int netns_locate(struct call *call)
 {
-	struct netns *netns = &call->context->netns;
 	uint64_t cookie = sock_netns(call->sock);
+	int r = cookie ? netns_enter(call) : -EPERM;
 
-	if (!cookie)
-		return -EPERM;
-	if (!netns->cookie) {
-		int r = enter(call, netns);
-
-		if (r < 0)
-			return r;
-	}
+	if (r < 0)
+		return r;
 	if (cookie == call->context->sw->own_netns)
 		call->place = PLACE_HOST;
 	else
-		call->place = cookie == netns->cookie ? PLACE_OWN : PLACE_OTHER;
+		call->place = cookie == call->context->netns.cookie ? PLACE_OWN : PLACE_OTHER;
 	return 0;
 }
 
-int netns_new_socket(const struct call *call, int domain)
+int netns_new_socket(const struct call *call, int domain, int type)
 {
-	return call->context->netns.cookie
-		       ? new_socket(call, false, domain, SOCK_STREAM, IPPROTO_TCP)
-		       : -EACCES;
+	return call->context->netns.cookie ? new_socket(call, false, domain, type, 0) : -EACCES;
 }
 
 bool netns_port_is_unprivileged(const struct netns *netns, uint16_t port)

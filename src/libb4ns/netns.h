@@ -33,8 +33,13 @@ void netns_close(struct netns *netns);
 /* Sets the place of the call's socket. */
 int netns_locate(struct call *call);
 
-/* A TCP socket inside, owned by the caller. */
-int netns_new_socket(const struct call *call, int domain);
+/* Enters it if that is still to do, and the caller is in it. */
+int netns_enter(const struct call *call);
+/* 1 if the caller is in it, and 0 if in another. */
+int netns_has_caller(const struct call *call);
+
+/* A socket inside, owned by the caller. */
+int netns_new_socket(const struct call *call, int domain, int type);
 
 /* Whether binding the port inside needs no capability. False when in doubt. */
 bool netns_port_is_unprivileged(const struct netns *netns, uint16_t port);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cleanup.h"
+#include "routing.h"
 
 int b4ns_policy_new(struct b4ns_policy **policy)
 {
@@ -11,26 +12,85 @@ int b4ns_policy_new(struct b4ns_policy **policy)
 	return *policy ? 0 : -ENOMEM;
 }
 
+void policy_truncate(struct b4ns_policy *policy, const struct b4ns_policy *counts)
+{
+	while (policy->publish_count > counts->publish_count) {
+		close_fd(&policy->publishes[--policy->publish_count].reservation);
+		free(policy->publishes[policy->publish_count].path);
+	}
+	while (policy->target_count > counts->target_count)
+		free(policy->targets[--policy->target_count].path);
+	policy->ignored_count = counts->ignored_count;
+	egress_truncate(&policy->egress, counts->egress.count);
+}
+
 void b4ns_policy_free(struct b4ns_policy *policy)
 {
 	if (!policy)
 		return;
-	for (size_t i = 0; i < policy->publish_count; i++)
-		close_fd(&policy->publishes[i].reservation);
+	policy_truncate(policy, &(struct b4ns_policy){ 0 });
+	egress_free(&policy->egress);
 	free(policy->publishes);
 	free(policy->ignored);
+	free(policy->targets);
 	free(policy);
 }
 
-static size_t published_count(const struct b4ns_policy *policy)
+size_t policy_published(const struct b4ns_policy *policy)
 {
-	return policy->ignore_bind ? 0 : policy->publish_count;
+	return policy->settings.ignore_bind ? 0 : policy->publish_count;
+}
+
+int b4ns_policy_port(const struct b4ns_policy *policy, size_t index, struct b4ns_port *port)
+{
+	if (index >= policy_published(policy))
+		return 0;
+
+	const struct publish *rule = &policy->publishes[index];
+	*port = (struct b4ns_port){ rule->udp ? IPPROTO_UDP : IPPROTO_TCP, rule->port,
+				    address_to_endpoint(&rule->host), rule->path };
+	return 1;
+}
+
+unsigned policy_route_traps(const struct b4ns_policy *policy)
+{
+	unsigned traps = 0;
+
+	for (size_t i = 0; i < policy->target_count; i++)
+		traps |= B4NS_TRAP_NAMES | (policy->targets[i].path ? B4NS_TRAP_UNIX : 0);
+	return traps;
 }
 
 unsigned b4ns_policy_traps(const struct b4ns_policy *policy)
 {
-	/* Only a published port makes a socket's real name differ from the program's idea of it. */
-	return B4NS_TRAP_CORE | (published_count(policy) ? B4NS_TRAP_NAMES : 0);
+	unsigned traps = B4NS_TRAP_CORE | policy_route_traps(policy) |
+			 (policy->settings.udp ? B4NS_TRAP_UDP : 0);
+
+	/* Only these and routes make a socket's real names differ from the program's idea of them.
+	 */
+	if (policy_published(policy) || policy->settings.udp)
+		traps |= B4NS_TRAP_NAMES;
+	for (size_t i = 0; i < policy_published(policy); i++)
+		traps |= policy->publishes[i].path ? B4NS_TRAP_UNIX : 0;
+	return traps;
+}
+
+bool policy_has_udp(const struct b4ns_policy *policy)
+{
+	for (size_t i = 0; i < policy_published(policy); i++)
+		if (policy->publishes[i].udp)
+			return true;
+	return policy->settings.udp;
+}
+
+bool policy_names_host(const struct b4ns_policy *policy)
+{
+	return policy->egress.of_length[EGRESS_HOST] != 0;
+}
+
+const struct in6_addr *policy_outbound(const struct b4ns_policy *policy, bool v4)
+{
+	return ip_is_any(&policy->settings.outbound[v4]) ? NULL : &policy->settings.outbound[v4];
 }
 
 static struct verdict inside(const char *reason)
@@ -63,17 +123,77 @@ static bool is_ignored(const struct b4ns_policy *policy, const struct in6_addr *
 	return false;
 }
 
+static struct verdict to_host(const struct b4ns_policy *policy, const struct address *to,
+			      const char *reason)
+{
+	return (struct verdict){ VERDICT_HOST, *to, .reason = reason,
+				 .source = ip_is_loopback(&to->ip)
+						   ? NULL
+						   : policy_outbound(policy, ip_is_v4(&to->ip)) };
+}
+
+static struct verdict by_egress_rules(const struct b4ns_policy *policy, const struct address *to,
+				      bool is_host)
+{
+	const struct egress_rule *rule = egress_match(&policy->egress, to, is_host);
+	struct verdict verdict = to_host(policy, to, rule ? "--allow" : "an outside address");
+
+	if (rule ? !rule->allow : policy->egress.allows != 0)
+		verdict = (struct verdict){ VERDICT_REFUSE,
+					    .reason = rule ? "--deny" : "no --allow matches" };
+	verdict.rule = rule ? rule->text : NULL;
+	return verdict;
+}
+
 /* Another node's entry leads only where the container could have dialled itself. */
 static bool shortcut_is_sound(const struct b4ns_policy *policy, const struct own_network *own,
 			      const struct address *dialled)
 {
-	const struct in6_addr *ip = &own->shortcut.to.ip;
+	const struct address *to = &own->shortcut.to;
 
-	if (own->shortcut.kind == B4NS_SHORTCUT_NONE || ip_is_v4(ip) != ip_is_v4(&dialled->ip))
+	if (own->shortcut.kind == B4NS_SHORTCUT_NONE || ip_is_v4(&to->ip) != ip_is_v4(&dialled->ip))
 		return false;
 	if (own->shortcut.kind == B4NS_SHORTCUT_LOCAL)
-		return !ip_is_scoped(ip) || ip_is_loopback(ip);
-	return !ip_is_scoped(ip) && !is_ignored(policy, ip);
+		return !ip_is_scoped(&to->ip) || ip_is_loopback(&to->ip);
+	return !ip_is_scoped(&to->ip) && !is_ignored(policy, &to->ip) &&
+	       by_egress_rules(policy, to, own->shortcut.is_host).kind == VERDICT_HOST;
+}
+
+static struct verdict by_shortcut(const struct b4ns_policy *policy, const struct own_network *own,
+				  const struct address *dialled)
+{
+	struct verdict verdict = by_egress_rules(policy, dialled, own->is_host);
+
+	if (verdict.kind == VERDICT_HOST) {
+		verdict = to_host(policy, &own->shortcut.to, "a neighbour's published port");
+		verdict.needs_source = ip_is_loopback(&verdict.to.ip);
+	}
+	return verdict;
+}
+
+/* With no route for the address, the verdict has no targets. */
+static struct verdict by_route(const struct b4ns_policy *policy, const struct address *service,
+			       unsigned turn)
+{
+	unsigned first = 0, count = 0;
+
+	for (size_t i = 0; i < policy->target_count; i++)
+		if (address_equal(&policy->targets[i].service, service) && count++ == 0)
+			first = i;
+	if (!count)
+		return inside(NULL);
+
+	const struct target *target = &policy->targets[first];
+	for (turn %= count; turn;)
+		turn -= address_equal(&(++target)->service, service);
+
+	struct verdict verdict = to_host(policy, &target->to, "--route");
+	if (target->path)
+		verdict =
+			(struct verdict){ VERDICT_UNIX, .reason = "--route", .path = target->path };
+	verdict.route = first;
+	verdict.targets = count;
+	return verdict;
 }
 
 static struct verdict to_own_listener(const struct publish *listener, bool v4, int domain)
@@ -82,46 +202,50 @@ static struct verdict to_own_listener(const struct publish *listener, bool v4, i
 
 	if (domain == AF_INET && !ip_is_v4(&to.ip))
 		return inside("published for IPv6 alone");
-	return (struct verdict){ VERDICT_HOST, to, listener, "its own published port" };
+	return (struct verdict){ listener->path ? VERDICT_UNIX : VERDICT_HOST, to, listener,
+				 "its own published port", .path = listener->path };
 }
 
 struct verdict policy_connect(const struct b4ns_policy *policy, const struct own_network *own,
 			      const struct publish *listener, const struct address *to, int domain)
 {
-	bool follow = policy->ignore_auto || policy->ignored_count == 0;
+	const struct verdict routed = by_route(policy, to, own->turn);
+	bool follow = policy->settings.ignore_auto || policy->ignored_count == 0;
 
+	if (routed.targets && !own->udp)
+		return routed;
 	if (listener)
 		return to_own_listener(listener, ip_is_v4(&to->ip), domain);
 	if (ip_is_scoped(&to->ip) || policy_is_local(own, &to->ip))
 		return inside("a local address");
 	if (shortcut_is_sound(policy, own, to))
-		return (struct verdict){ VERDICT_HOST, own->shortcut.to, NULL,
-					 "a neighbour's published port",
-					 ip_is_loopback(&own->shortcut.to.ip) };
+		return by_shortcut(policy, own, to);
 	for (size_t i = 0; follow && i < own->count; i++)
 		if (subnet_contains(&own->addresses[i].subnet, &to->ip))
 			return inside("--ignore auto");
 	if (is_ignored(policy, &to->ip))
 		return inside("--ignore");
-	return (struct verdict){ .kind = VERDICT_HOST, .to = *to, .reason = "an outside address" };
+	return by_egress_rules(policy, to, own->is_host);
 }
 
 struct verdict policy_bind(const struct b4ns_policy *policy, const struct address *local,
-			   bool v6only)
+			   bool v6only, bool udp)
 {
 	bool v4 = ip_is_v4(&local->ip), any = ip_is_any(&local->ip);
 	bool dual_stack = any && !v4 && !v6only;
 
 	if (!any && ip_is_scoped(&local->ip))
 		return inside("a local address");
-	for (size_t i = 0; i < published_count(policy); i++) {
+	for (size_t i = 0; i < policy_published(policy); i++) {
 		const struct publish *rule = &policy->publishes[i];
 		struct address to = rule->host;
 
 		if (rule->both_families)
 			to.ip = ip_any(v4);
-		if (rule->port == local->port && (dual_stack || ip_is_v4(&to.ip) == v4))
-			return (struct verdict){ VERDICT_HOST, to, rule, "--publish" };
+		if (rule->port == local->port && rule->udp == udp &&
+		    (dual_stack || ip_is_v4(&to.ip) == v4))
+			return (struct verdict){ rule->path ? VERDICT_UNIX : VERDICT_HOST, to, rule,
+						 "--publish", .path = rule->path };
 	}
 	return inside("not published");
 }
@@ -139,19 +263,23 @@ static int tell(struct verdict verdict, const char **why)
 {
 	if (why)
 		*why = verdict.reason;
-	return verdict.kind == VERDICT_HOST;
+	return verdict.kind == VERDICT_REFUSE ? -EACCES : verdict.kind != VERDICT_INSIDE;
 }
 
 int b4ns_policy_would_connect(const struct b4ns_policy *policy, const struct sockaddr *address,
 			      size_t length, const char **why)
 {
+	struct own_network own = { 0 };
+	cleanup_close int routing = -1;
 	struct address to;
 
 	if (!read_address(&to, address, length))
 		return -EAFNOSUPPORT;
-	return tell(
-		policy_connect(policy, &(struct own_network){ 0 }, NULL, &to, address->sa_family),
-		why);
+	if (ip_is_any(&to.ip))
+		to.ip = ip_loopback(ip_is_v4(&to.ip));
+
+	int r = policy_names_host(policy) ? routing_is_local(&routing, &to.ip, &own.is_host) : 0;
+	return r < 0 ? r : tell(policy_connect(policy, &own, NULL, &to, address->sa_family), why);
 }
 
 int b4ns_policy_would_bind(const struct b4ns_policy *policy, const struct sockaddr *address,
@@ -160,25 +288,25 @@ int b4ns_policy_would_bind(const struct b4ns_policy *policy, const struct sockad
 	struct address local;
 
 	return read_address(&local, address, length)
-		       ? tell(policy_bind(policy, &local, v6only), why)
+		       ? tell(policy_bind(policy, &local, v6only, false), why)
 		       : -EAFNOSUPPORT;
 }
 
-bool policy_publishes(const struct b4ns_policy *policy, uint16_t port)
+bool policy_publishes(const struct b4ns_policy *policy, uint16_t port, bool udp)
 {
-	for (size_t i = 0; i < published_count(policy); i++)
-		if (policy->publishes[i].port == port)
+	for (size_t i = 0; i < policy_published(policy); i++)
+		if (policy->publishes[i].port == port && policy->publishes[i].udp == udp)
 			return true;
 	return false;
 }
 
 const struct publish *policy_find_host(const struct b4ns_policy *policy, const struct address *host)
 {
-	for (size_t i = 0; i < published_count(policy); i++) {
+	for (size_t i = 0; i < policy_published(policy); i++) {
 		const struct publish *rule = &policy->publishes[i];
 		const struct in6_addr any = ip_any(ip_is_v4(&host->ip));
 
-		if (rule->host.port == host->port &&
+		if (!rule->udp && !rule->path && rule->host.port == host->port &&
 		    (rule->both_families || ip_equal(&rule->host.ip, &any) ||
 		     ip_equal(&rule->host.ip, &host->ip)))
 			return rule;

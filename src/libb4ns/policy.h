@@ -4,16 +4,26 @@
 
 #include "address.h"
 #include "b4ns.h"
+#include "egress.h"
 
 #define POLICY_PUBLISH_MAX 4096
 #define POLICY_IGNORE_MAX 4096
+#define POLICY_TARGETS_MAX 4096
 
 /* One published port; a range is a run of these. */
 struct publish {
 	struct address host;
 	bool both_families; /* no host address was given; host.ip is :: */
-	uint16_t port;	    /* in the container */
-	int reservation;    /* see ports.c; -1 until reserved */
+	bool udp;
+	uint16_t port;	 /* in the container */
+	int reservation; /* see ports.h; -1 until reserved */
+	char *path;	 /* or NULL: a Unix socket in place of `host` */
+};
+
+/* One target of a service. A route is all that have the same service. */
+struct target {
+	struct address service, to;
+	char *path; /* or NULL: a Unix socket in place of `to` */
 };
 
 struct b4ns_policy {
@@ -21,12 +31,20 @@ struct b4ns_policy {
 	size_t publish_count;
 	struct subnet *ignored;
 	size_t ignored_count;
-	bool ignore_auto; /* "auto" was given; it also holds while nothing is */
-	bool ignore_bind;
+	struct target *targets;
+	size_t target_count;
+	struct egress egress;
+	struct settings {
+		bool ignore_auto; /* "auto" was given; it also holds while nothing is */
+		bool ignore_bind;
+		bool udp;
+		struct in6_addr outbound[2]; /* IPv6 and IPv4; all zero for none */
+	} settings;
 };
 
-/* What is true of the container at the moment of a call. */
+/* What is true at the moment of a connect. */
 struct own_network {
+	/* The container's addresses. */
 	const struct own_address {
 		struct in6_addr ip;
 		struct subnet subnet; /* on a point-to-point link, the peer's */
@@ -36,37 +54,59 @@ struct own_network {
 	struct {
 		int kind; /* B4NS_SHORTCUT_ */
 		struct address to;
+		bool is_host;
 	} shortcut;
+	bool is_host; /* the destination is the host's; known only if policy_names_host */
+	bool udp;
+	unsigned turn; /* which of a route's targets is next */
 };
 
 struct verdict {
 	enum {
 		VERDICT_INSIDE,
-		VERDICT_HOST
+		VERDICT_HOST,
+		VERDICT_UNIX,
+		VERDICT_REFUSE,
 	} kind;
 	struct address to;	       /* for VERDICT_HOST */
-	const struct publish *publish; /* if `to` is a published port */
-	const char *reason;
+	const struct publish *publish; /* if it leads to a published port */
+	const char *reason;	       /* static */
 	bool needs_source; /* `to` is loopback, but the call must not arrive from there */
+	const struct in6_addr *source; /* or NULL: --outbound-addr */
+	const char *path;	       /* for VERDICT_UNIX */
+	const char *rule;	       /* or NULL: the egress rule that decided */
+	unsigned route, targets;       /* of a route: its first target's index, and their number */
 };
+
+/* Drops what was added after there were this many of each. */
+void policy_truncate(struct b4ns_policy *policy, const struct b4ns_policy *counts);
+
+/* The published ports that are in force. */
+size_t policy_published(const struct b4ns_policy *policy);
+/* Whether the container can come to hold a UDP socket of the host. */
+bool policy_has_udp(const struct b4ns_policy *policy);
+unsigned policy_route_traps(const struct b4ns_policy *policy);
+bool policy_names_host(const struct b4ns_policy *policy);
+/* The --outbound-addr of that family, or NULL. */
+const struct in6_addr *policy_outbound(const struct b4ns_policy *policy, bool v4);
 
 /* Whether the address is the container itself. */
 bool policy_is_local(const struct own_network *own, const struct in6_addr *ip);
 
 /*
  * listener is the rule under which the container itself holds a host socket
- * for this destination, if it does. That and a local shortcut are the only
- * ways to the host's loopback.
+ * for this destination, if it does. That, a local shortcut and a route are the
+ * only ways to the host's loopback.
  */
 struct verdict policy_connect(const struct b4ns_policy *policy, const struct own_network *own,
 			      const struct publish *listener, const struct address *to, int domain);
 struct verdict policy_bind(const struct b4ns_policy *policy, const struct address *local,
-			   bool v6only);
+			   bool v6only, bool udp);
 
 /* Where the host reaches a listener: an address that the rule's reservation covers. */
 struct address policy_listener_address(const struct publish *rule, bool v4);
 
-bool policy_publishes(const struct b4ns_policy *policy, uint16_t port);
-/* The rule that covers a host socket's local address, or NULL. */
+bool policy_publishes(const struct b4ns_policy *policy, uint16_t port, bool udp);
+/* The rule that covers a TCP host socket's local address, or NULL. */
 const struct publish *policy_find_host(const struct b4ns_policy *policy,
 				       const struct address *host);

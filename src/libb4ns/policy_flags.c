@@ -1,96 +1,55 @@
 /* SPDX-License-Identifier: MIT */
 /* From the text of a policy flag to rules. */
-#include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
 #include "cleanup.h"
+#include "config.h"
 #include "error.h"
 #include "policy.h"
+#include "words.h"
 
 #define VALUE_MAX (256 * 1024UL)
 
+struct parse {
+	struct b4ns_policy *policy;
+	bool in_file;
+	struct address service; /* of the route that this value is listing; port 0 before it */
+};
+
 /* A parser returns NULL, or what is wrong with the item, which it may have cut up. */
-typedef const char *parser(struct b4ns_policy *policy, char *item);
+typedef const char *parser(struct parse *parse, char *item);
 
-static const char no_memory[] = "out of memory";
+/* Evaluates to NULL, or the problem. */
+#define append(array, count, element)                                                              \
+	({                                                                                         \
+		__typeof__(array) grown = reallocarray(array, (count) + 1, sizeof(*grown));        \
+		if (grown)                                                                         \
+			((array) = grown)[(count)++] = (element);                                  \
+		grown ? NULL : word_no_memory;                                                     \
+	})
 
-static char *trim(char *text)
-{
-	char *end = text + strlen(text);
-
-	while (end > text && isspace((unsigned char)end[-1]))
-		*--end = '\0';
-	while (isspace((unsigned char)*text))
-		text++;
-	return text;
-}
-
-/* Cuts the text at its last separator, and returns what follows, or NULL. */
-static char *cut_last(char *text, char separator)
-{
-	char *at = strrchr(text, separator);
-
-	if (!at)
-		return NULL;
-	*at = '\0';
-	return trim(at + 1);
-}
-
-static bool parse_number(const char *text, unsigned min, unsigned max, unsigned *number)
-{
-	char *end;
-	unsigned long value = strtoul(text, &end, 10);
-
-	*number = (unsigned)value;
-	return isdigit((unsigned char)*text) && !*end && value >= min && value <= max;
-}
-
-static bool parse_ports(char *text, unsigned *first, unsigned *count)
-{
-	const char *upper = cut_last(text, '-');
-	unsigned last;
-
-	if (!parse_number(trim(text), 1, UINT16_MAX, first))
-		return false;
-	last = *first;
-	if (upper && !parse_number(upper, *first, UINT16_MAX, &last))
-		return false;
-	*count = last - *first + 1;
-	return true;
-}
-
-static const char *parse_host_ip(char *text, struct in6_addr *ip)
-{
-	size_t length = strlen(text);
-
-	if (text[0] == '[' && text[length - 1] == ']') {
-		text[length - 1] = '\0';
-		text = trim(text + 1);
-	} else if (strchr(text, ':')) {
-		return "an IPv6 host address goes in brackets, as in [::1]:8080:80";
-	}
-	if (!ip_parse(ip, text))
-		return "the host address must be an IP address, as in 127.0.0.1:8080:80";
-	if (ip_is_scoped(ip) && !ip_is_any(ip) && !ip_is_loopback(ip))
-		return "a link-local or multicast host address cannot be published";
-	return NULL;
-}
-
-static const char *add_publish(struct b4ns_policy *policy, const struct publish *rule)
+static const char *add_publish(struct b4ns_policy *policy, struct publish *rule)
 {
 	for (size_t i = 0; i < policy->publish_count; i++) {
 		const struct publish *old = &policy->publishes[i];
-		bool same_family = old->both_families || rule->both_families ||
-				   ip_is_v4(&old->host.ip) == ip_is_v4(&rule->host.ip);
+		bool same_path = old->path && rule->path && !strcmp(old->path, rule->path);
+		bool on_ports = !old->path && !rule->path;
 
-		if (old->port == rule->port && address_equal(&old->host, &rule->host) &&
-		    old->both_families == rule->both_families)
+		if (old->udp != rule->udp || (!old->both_families && !rule->both_families &&
+					      ip_is_v4(&old->host.ip) != ip_is_v4(&rule->host.ip)))
+			continue;
+		if (old->port == rule->port &&
+		    (same_path || (on_ports && address_equal(&old->host, &rule->host) &&
+				   old->both_families == rule->both_families)))
 			return NULL;
-		if (same_family && old->port == rule->port)
+		if (old->port == rule->port)
 			return "the container port is already published, and one socket listens "
 			       "in one place";
-		if (same_family && old->host.port == rule->host.port &&
+		if (same_path)
+			return "the path is already published";
+		if (on_ports && old->host.port == rule->host.port &&
 		    (ip_is_any(&old->host.ip) || ip_is_any(&rule->host.ip) ||
 		     ip_equal(&old->host.ip, &rule->host.ip)))
 			return "the host port is already published";
@@ -98,112 +57,208 @@ static const char *add_publish(struct b4ns_policy *policy, const struct publish 
 	if (policy->publish_count == POLICY_PUBLISH_MAX)
 		return "more than 4096 published ports";
 
-	struct publish *grown =
-		reallocarray(policy->publishes, policy->publish_count + 1, sizeof(*grown));
-	if (!grown)
-		return no_memory;
-	policy->publishes = grown;
-	grown[policy->publish_count++] = *rule;
-	return NULL;
+	const char *problem = append(policy->publishes, policy->publish_count, *rule);
+	rule->path = problem ? rule->path : NULL;
+	return problem;
 }
 
-static const char *parse_publish(struct b4ns_policy *policy, char *item)
+static const char *publish_on_path(struct parse *parse, struct publish *rule, char *path,
+				   uint16_t last)
 {
-	struct publish rule = { .reservation = -1 };
-	unsigned first, count, host_first, host_count;
-	const char *protocol = cut_last(item, '/'), *problem = NULL;
-	char *ports = cut_last(item, ':'), *host_ports = cut_last(item, ':');
+	const char *problem = rule->udp || last != rule->port
+				      ? "a Unix socket stands for one TCP port"
+				      : word_path(path, !parse->in_file, &rule->path);
 
-	if (protocol && strcasecmp(protocol, "tcp") != 0)
-		return "only TCP ports can be published";
-	if (!ports)
-		return "expected [HOST_IP:]HOST_PORT:PORT, as in 8080:80";
-	if (!parse_ports(ports, &first, &count) ||
-	    !parse_ports(host_ports ? host_ports : item, &host_first, &host_count))
-		return "a port is a number from 1 to 65535, or a rising range such as 8000-8009";
-	if (count != host_count)
+	problem = problem ?: add_publish(parse->policy, rule);
+	free(rule->path);
+	return problem;
+}
+
+static const char *publish_on_ports(struct parse *parse, struct publish *rule, char *host,
+				    uint16_t last)
+{
+	char *ports = word_cut_last(host, ':');
+	uint16_t host_last;
+	const char *problem = word_ports(ports ?: host, &rule->host.port, &host_last);
+
+	if (!problem && last - rule->port != host_last - rule->host.port)
 		return "the two port ranges differ in length";
-	rule.both_families = !host_ports;
-	if (host_ports)
-		problem = parse_host_ip(trim(item), &rule.host.ip);
-	for (unsigned i = 0; !problem && i < count; i++) {
-		rule.host.port = (uint16_t)(host_first + i);
-		rule.port = (uint16_t)(first + i);
-		problem = add_publish(policy, &rule);
+	if (!problem && ports)
+		problem = word_ip(host, &rule->host.ip);
+	if (!problem && ip_is_scoped(&rule->host.ip) && !ip_is_any(&rule->host.ip) &&
+	    !ip_is_loopback(&rule->host.ip))
+		return "a link-local or multicast host address cannot be published";
+	rule->both_families = !ports;
+	for (int left = last - rule->port; !problem && left >= 0; left--) {
+		problem = add_publish(parse->policy, rule);
+		rule->port++;
+		rule->host.port++;
 	}
 	return problem;
 }
 
-static const char *parse_ignore(struct b4ns_policy *policy, char *item)
+static const char *parse_publish(struct parse *parse, char *item)
 {
-	struct subnet subnet = { .bits = 128 };
+	struct publish rule = { .both_families = true, .reservation = -1 };
+	char *path = word_after_unix(item), *ports = word_cut_last(path ?: item, ':');
+	const char *protocol = ports ? word_cut_last(ports, '/') : NULL;
+	uint16_t last;
+
+	if (!ports)
+		return "expected [HOST_IP:]HOST_PORT:PORT, as in 8080:80, or unix:PATH:PORT";
+	rule.udp = protocol && strcasecmp(protocol, "udp") == 0;
+	if (protocol && !rule.udp && strcasecmp(protocol, "tcp") != 0)
+		return "only TCP and UDP ports can be published";
+	return word_ports(ports, &rule.port, &last)
+		       ?: (path ? publish_on_path : publish_on_ports)(parse, &rule, path ?: item,
+								      last);
+}
+
+static const char *parse_ignore(struct parse *parse, char *item)
+{
+	struct b4ns_policy *policy = parse->policy;
+	struct subnet subnet;
 
 	if (strcasecmp(item, "auto") == 0) {
-		policy->ignore_auto = true;
+		policy->settings.ignore_auto = true;
 		return NULL;
 	}
-
-	const char *prefix = cut_last(item, '/');
-	unsigned mapped_bits = strchr(item, ':') ? 0 : 96;
-	if (!ip_parse(&subnet.ip, trim(item)))
-		return "expected a subnet such as 10.0.0.0/8, or auto";
-	if (prefix) {
-		if (!parse_number(prefix, 0, 128 - mapped_bits, &subnet.bits))
-			return "the prefix length is 0 to 32 for IPv4, and 0 to 128 for IPv6";
-		subnet.bits += mapped_bits;
-	}
-	if (ip_is_v4(&subnet.ip) && subnet.bits < 96)
-		return "an IPv4-mapped subnet has a prefix length of 96 or more";
 	if (policy->ignored_count == POLICY_IGNORE_MAX)
 		return "more than 4096 ignored subnets";
+	return word_subnet(item, &subnet) ?: append(policy->ignored, policy->ignored_count, subnet);
+}
 
-	struct subnet *grown =
-		reallocarray(policy->ignored, policy->ignored_count + 1, sizeof(*grown));
-	if (!grown)
-		return no_memory;
-	policy->ignored = grown;
-	grown[policy->ignored_count++] = subnet;
+static const char *parse_egress(struct egress *egress, char *item, bool allow)
+{
+	struct egress_rule rule = { .last_port = UINT16_MAX, .allow = allow };
+	const char *colon = strrchr(item, ':'), *bracket = strrchr(item, ']'), *problem = NULL;
+	const char *address_end = bracket ?: strchr(item, '/');
+
+	if (egress->count == EGRESS_MAX)
+		return "more than 65536 egress rules";
+	if (asprintf(&rule.text, "--%s %s", allow ? "allow" : "deny", item) < 0)
+		return word_no_memory;
+	/* The last colon of a bare IPv6 address is its own. */
+	if (colon && (address_end ? colon > address_end : colon == strchr(item, ':')))
+		problem = word_ports(word_cut_last(item, ':'), &rule.first_port, &rule.last_port);
+	if (strcasecmp(word_trim(item), "host") == 0)
+		rule.subnet.bits = EGRESS_HOST;
+	else if (!problem)
+		problem = word_subnet(item, &rule.subnet);
+	if (!problem)
+		return egress_add(egress, rule) < 0 ? word_no_memory : NULL;
+	free(rule.text);
+	return problem;
+}
+
+static const char *parse_allow(struct parse *parse, char *item)
+{
+	return parse_egress(&parse->policy->egress, item, true);
+}
+
+static const char *parse_deny(struct parse *parse, char *item)
+{
+	return parse_egress(&parse->policy->egress, item, false);
+}
+
+static const char *parse_routed_address(char *text, struct address *address)
+{
+	const char *problem = word_address(text, address);
+
+	return !problem && ip_is_scoped(&address->ip) && !ip_is_loopback(&address->ip)
+		       ? "a route cannot have a wildcard, link-local or multicast address"
+		       : problem;
+}
+
+static const char *parse_route(struct parse *parse, char *item)
+{
+	struct b4ns_policy *policy = parse->policy;
+	char *equals = word_after_unix(item) ? NULL : strchr(item, '=');
+	const char *problem = NULL;
+
+	if (equals) {
+		*equals = '\0';
+		problem = parse_routed_address(item, &parse->service);
+		item = word_trim(equals + 1);
+	}
+	if (problem || !parse->service.port || !*item)
+		return problem ?: "expected ADDR:PORT=TARGET, as in 10.96.0.1:80=127.0.0.1:8080";
+	if (policy->target_count == POLICY_TARGETS_MAX)
+		return "more than 4096 route targets";
+
+	struct target target = { parse->service };
+	char *path = word_after_unix(item);
+	problem = path ? word_path(path, !parse->in_file, &target.path)
+		       : parse_routed_address(item, &target.to);
+	problem = problem ?: append(policy->targets, policy->target_count, target);
+	if (problem)
+		free(target.path);
+	return problem;
+}
+
+static const char *parse_outbound(struct parse *parse, char *item)
+{
+	struct subnet given;
+
+	if (strchr(item, '/') || word_subnet(item, &given) || ip_is_scoped(&given.ip))
+		return "expected an address of the host that is not loopback or link-local";
+
+	struct in6_addr *outbound = &parse->policy->settings.outbound[ip_is_v4(&given.ip)];
+	if (!ip_is_any(outbound) && !ip_equal(outbound, &given.ip))
+		return "there is already another for this IP version";
+	*outbound = given.ip;
 	return NULL;
 }
 
-static const char *parse_ignore_bind(struct b4ns_policy *policy, char *item)
+static const char *parse_ignore_bind(struct parse *parse, char *item)
 {
-	static const char *const words[] = { "false", "true", "f", "t", "0", "1" };
+	return word_bool(item, &parse->policy->settings.ignore_bind);
+}
 
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
-		if (strcasecmp(item, words[i]) == 0) {
-			policy->ignore_bind = i % 2;
-			return NULL;
-		}
-	}
-	return "expected true or false";
+static const char *parse_udp(struct parse *parse, char *item)
+{
+	return word_bool(item, &parse->policy->settings.udp);
 }
 
 static const struct flag {
-	const char *name;
+	char name[14];
+	char implied[5]; /* the value of a flag that is given none */
 	parser *parse;
-	const char *implied; /* the value of a flag that is given none */
 } flags[] = {
-	{ "publish", parse_publish, "" },
-	{ "ignore", parse_ignore, "" },
-	{ "ignore-bind", parse_ignore_bind, "true" },
+	{ "publish", "", parse_publish },
+	{ "ignore", "", parse_ignore },
+	{ "ignore-bind", "true", parse_ignore_bind },
+	{ "allow", "", parse_allow },
+	{ "deny", "", parse_deny },
+	{ "route", "", parse_route },
+	{ "outbound-addr", "", parse_outbound },
+	{ "udp", "true", parse_udp },
 };
 
-static int parse_list(struct b4ns_policy *policy, const struct flag *flag, const char *value,
+static const char *check_promises(const struct b4ns_policy *policy)
+{
+	return policy->egress.count && policy_has_udp(policy)
+		       ? "a UDP socket of the host can send anywhere, so --allow and --deny would "
+			 "not hold: leave out the rules, or --udp and every /udp port"
+		       : NULL;
+}
+
+static int parse_list(struct parse *parse, const struct flag *flag, const char *value,
 		      struct b4ns_error *error)
 {
 	cleanup_free char *copy = strdup(value);
 	bool empty = true;
 
 	if (!copy)
-		return error_set(error, -ENOMEM, no_memory);
+		return error_set(error, -ENOMEM, "%s", word_no_memory);
 	for (char *rest = copy; rest;) {
-		char *item = trim(strsep(&rest, ","));
-		int length = (int)strnlen(item, 100);
-		const char *problem = length ? flag->parse(policy, item) : NULL;
+		char *item = word_trim(strsep(&rest, ","));
+		int length = (int)strnlen(item, 200);
+		const char *problem =
+			length ? flag->parse(parse, item) ?: check_promises(parse->policy) : NULL;
 
 		if (problem)
-			return error_set(error, problem == no_memory ? -ENOMEM : -EINVAL,
+			return error_set(error, problem == word_no_memory ? -ENOMEM : -EINVAL,
 					 "--%s '%.*s': %s", flag->name, length,
 					 value + (item - copy), problem);
 		empty &= length == 0;
@@ -211,25 +266,38 @@ static int parse_list(struct b4ns_policy *policy, const struct flag *flag, const
 	return empty ? error_set(error, -EINVAL, "--%s needs a value", flag->name) : 0;
 }
 
-int b4ns_policy_set(struct b4ns_policy *policy, const char *name, const char *value,
-		    struct b4ns_error *error)
+static int apply(struct parse parse, const char *name, const char *value, struct b4ns_error *error)
 {
-	const struct b4ns_policy before = *policy;
 	const struct flag *flag = flags;
 
 	while (strcasecmp(flag->name, name) != 0)
 		if (++flag == flags + ARRAY_SIZE(flags))
-			return error_set(error, -ENOENT, "unknown policy flag --%s", name);
+			return error_set(error, -ENOENT, "unknown policy flag --%.100s", name);
 	if (value && strnlen(value, VALUE_MAX + 1) > VALUE_MAX)
 		return error_set(error, -EINVAL, "--%s: the value is over 256 KiB", flag->name);
+	return parse_list(&parse, flag, value ?: flag->implied, error);
+}
 
-	int r = parse_list(policy, flag, value ? value : flag->implied, error);
+static int apply_line(void *policy, const char *name, const char *value, struct b4ns_error *error)
+{
+	if (strcasecmp(name, "config") == 0)
+		return error_set(error, -EINVAL, "one file cannot name another: repeat --config");
+	return apply((struct parse){ policy, true }, strcasecmp(name, "p") ? name : "publish",
+		     value, error);
+}
+
+int b4ns_policy_set(struct b4ns_policy *policy, const char *name, const char *value,
+		    struct b4ns_error *error)
+{
+	const struct b4ns_policy before = *policy;
+	int r = strcasecmp(name, "config") == 0
+			? config_read(value, apply_line, policy, error)
+			: apply((struct parse){ policy }, name, value, error);
+
 	if (r < 0) {
 		/* Parsers only append, so the old counts undo them. */
-		policy->publish_count = before.publish_count;
-		policy->ignored_count = before.ignored_count;
-		policy->ignore_auto = before.ignore_auto;
-		policy->ignore_bind = before.ignore_bind;
+		policy_truncate(policy, &before);
+		policy->settings = before.settings;
 	}
 	return r;
 }

@@ -1,24 +1,45 @@
 /* SPDX-License-Identifier: MIT */
 #include "ports.h"
 
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "cleanup.h"
 #include "error.h"
+#include "paths.h"
 #include "sock.h"
 
-int port_lock(const struct publish *rule)
+static int take_name(const struct publish *rule, const char *purpose)
 {
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
-	int length = snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "b4ns/tcp/%s",
-			      address_format(&rule->host).text);
-	cleanup_close int lock = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	struct address_text what = address_format(&rule->host);
 
+	if (rule->path) {
+		uint64_t hash = 0; /* the path itself may not fit */
+
+		for (const char *c = rule->path; *c; c++)
+			hash = (hash ^ (unsigned char)*c) * UINT64_C(0x100000001b3);
+		snprintf(what.text, sizeof(what.text), "%" PRIx64, hash);
+	}
+
+	int length = snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "b4ns/%s/%s%s",
+			      rule->path  ? "unix"
+			      : rule->udp ? "udp"
+					  : "tcp",
+			      what.text, purpose);
+	cleanup_close int lock = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (lock < 0 || bind(lock, (struct sockaddr *)&name,
 			     offsetof(struct sockaddr_un, sun_path) + 1 + length) < 0)
 		return -errno;
 	return take_fd(&lock);
+}
+
+int port_lock(const struct publish *rule)
+{
+	return take_name(rule, "");
 }
 
 int port_set_open(const struct publish *rule, bool open)
@@ -45,63 +66,122 @@ static int bind_past_time_wait(int sock, const struct publish *rule, const struc
 	return sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 0);
 }
 
-static int reserve(const struct publish *rule, const struct address *address)
+static int occupy_at(const struct publish *rule, const struct address *address)
 {
 	int domain = ip_is_v4(&address->ip) ? AF_INET : AF_INET6;
-	cleanup_close int sock = or_errno(socket(domain, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_TCP));
+	cleanup_close int sock =
+		or_errno(socket(domain, (rule->udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_CLOEXEC, 0));
 	int r = sock;
 
 	if (r >= 0 && domain == AF_INET6)
 		r = sock_set(sock, IPPROTO_IPV6, IPV6_V6ONLY, !rule->both_families);
 	if (r >= 0)
 		r = sock_bind(sock, address, domain);
-	if (r == -EADDRINUSE)
+	if (r == -EADDRINUSE && !rule->udp)
 		r = bind_past_time_wait(sock, rule, address, domain);
 	return r < 0 ? r : take_fd(&sock);
+}
+
+/* Returns a socket that is bound to the rule's port. */
+static int occupy(const struct publish *rule)
+{
+	int r = occupy_at(rule, &rule->host);
+
+	return r == -EAFNOSUPPORT && rule->both_families
+		       ? occupy_at(rule, &(struct address){ ip_any(true), rule->host.port })
+		       : r;
+}
+
+int port_check_free(const struct publish *rule)
+{
+	cleanup_close int sock = rule->path ? -1 : occupy(rule);
+
+	return rule->path ? path_clear(rule->path) : sock < 0 ? sock : 0;
+}
+
+static int reserve(const struct publish *rule)
+{
+	if (!rule->udp && !rule->path)
+		return occupy(rule);
+
+	cleanup_close int name = take_name(rule, "/reserved");
+	int r = name < 0 ? name : port_check_free(rule);
+	return r < 0 ? r : take_fd(&name);
 }
 
 static int explain(const struct publish *rule, int code, struct b4ns_error *error)
 {
 	struct address shown = rule->host;
+	const char *cause = strerror(-code);
+	char low_port[96];
 
 	if (rule->both_families)
 		shown.ip = ip_any(true);
+	snprintf(low_port, sizeof(low_port),
+		 "permission denied (this port needs net.ipv4.ip_unprivileged_port_start=%u)",
+		 shown.port);
+	if (code == -EACCES && !rule->path)
+		cause = low_port;
+	else if (code == -EADDRINUSE)
+		cause = rule->path ? "a live socket or another kind of file is there"
+				   : "address already in use (stop what holds it, or choose "
+				     "another host port)";
+	else if (code == -EADDRNOTAVAIL)
+		cause = "the host has no such address";
+	return error_set(error, code, "cannot publish %s%s: %s",
+			 rule->path ?: address_format(&shown).text, rule->udp ? "/udp" : "", cause);
+}
 
-	const struct address_text name = address_format(&shown);
-	switch (code) {
-	case -EACCES:
-		return error_set(error, code,
-				 "cannot publish %s: permission denied (this port needs "
-				 "net.ipv4.ip_unprivileged_port_start=%u)",
-				 name.text, shown.port);
-	case -EADDRINUSE:
-		return error_set(
-			error, code,
-			"cannot publish %s: address already in use (stop what holds it, or "
-			"choose another host port)",
-			name.text);
-	case -EADDRNOTAVAIL:
-		return error_set(error, code, "cannot publish %s: the host has no such address",
-				 name.text);
-	default:
-		return error_set(error, code, "cannot publish %s: %s", name.text, strerror(-code));
+int port_check_outbound(const struct b4ns_policy *policy, struct b4ns_error *error)
+{
+	for (int v4 = 0; v4 <= 1; v4++) {
+		const struct in6_addr *ip = policy_outbound(policy, v4);
+		cleanup_close int sock = ip ? occupy(&(struct publish){ { *ip } }) : -1;
+		char text[INET6_ADDRSTRLEN];
+
+		if (ip && sock < 0)
+			return error_set(error, sock, "cannot use --outbound-addr %s: %s",
+					 inet_ntop(v4 ? AF_INET : AF_INET6,
+						   ip->s6_addr + (v4 ? 12 : 0), text, sizeof(text)),
+					 sock == -EADDRNOTAVAIL ? "the host has no such address"
+								: strerror(-sock));
 	}
+	return 0;
 }
 
 int b4ns_policy_reserve(struct b4ns_policy *policy, struct b4ns_error *error)
 {
-	for (size_t i = 0; !policy->ignore_bind && i < policy->publish_count; i++) {
+	for (size_t i = 0; i < policy_published(policy); i++) {
 		struct publish *rule = &policy->publishes[i];
+		int r = rule->reservation < 0 ? reserve(rule) : rule->reservation;
 
-		if (rule->reservation >= 0)
-			continue;
-
-		int r = reserve(rule, &rule->host);
-		if (r == -EAFNOSUPPORT && rule->both_families)
-			r = reserve(rule, &(struct address){ ip_any(true), rule->host.port });
 		if (r < 0)
 			return explain(rule, r, error);
 		rule->reservation = r;
+	}
+	return port_check_outbound(policy, error);
+}
+
+static bool same_place(const struct publish *a, const struct publish *b)
+{
+	return address_equal(&a->host, &b->host) && a->both_families == b->both_families &&
+	       a->udp == b->udp && strcmp(a->path ?: "", b->path ?: "") == 0;
+}
+
+int b4ns_policy_inherit(struct b4ns_policy *policy, const struct b4ns_policy *old)
+{
+	for (size_t i = 0; i < policy->publish_count; i++) {
+		struct publish *rule = &policy->publishes[i];
+
+		for (size_t j = 0; rule->reservation < 0 && j < old->publish_count; j++) {
+			if (old->publishes[j].reservation < 0 ||
+			    !same_place(rule, &old->publishes[j]))
+				continue;
+			rule->reservation =
+				fcntl(old->publishes[j].reservation, F_DUPFD_CLOEXEC, 0);
+			if (rule->reservation < 0)
+				return -errno;
+		}
 	}
 	return 0;
 }

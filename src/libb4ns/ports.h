@@ -8,6 +8,9 @@
  * that share a policy share its reservations, so the first to bind also takes
  * a lock, an abstract Unix name, which like the port belongs to the network
  * namespace and ends with its holder.
+ *
+ * A second UDP socket would take datagrams from the first, and a path has room
+ * for only one. So these are found free, and reserved by a name alone.
  */
 #pragma once
 
@@ -15,6 +18,12 @@
 
 /* Returns the descriptor that holds the lock, or -EADDRINUSE. */
 int port_lock(const struct publish *rule);
+
+/* For a UDP port or a path that the container has not bound: 0, or why it could not. */
+int port_check_free(const struct publish *rule);
+
+/* Whether the host has the policy's source addresses. */
+int port_check_outbound(const struct b4ns_policy *policy, struct b4ns_error *error);
 
 /* While it is open, a socket with SO_REUSEADDR can bind and listen on the port. */
 int port_set_open(const struct publish *rule, bool open);

@@ -259,11 +259,11 @@ static int check_unopposed(const struct merge *merge, const struct region *allow
 	return 0;
 }
 
-static int merge_trap(struct merge *merge, const struct trap *trap)
+static int merge_trap(struct merge *merge, const struct trap *trap, unsigned traps)
 {
 	struct cubes caught, passed, rest = { 0 };
 	struct region region;
-	int r = trap_divide(trap, &caught, &passed);
+	int r = trap_divide(trap, traps, &caught, &passed);
 
 	if (allows(merge->default_action))
 		rest = caught;
@@ -397,7 +397,7 @@ static int set_listener(const struct merge *merge, cJSON *profile, const char *p
 
 	if (r < 0)
 		return r;
-	if (asprintf(&metadata, "%s%s%s", traps_word(traps), *flags ? " " : "", flags) < 0) {
+	if (asprintf(&metadata, "%s%s%s", traps_word(traps).text, *flags ? " " : "", flags) < 0) {
 		metadata = NULL;
 		return -ENOMEM;
 	}
@@ -419,7 +419,7 @@ static int merge_all(cJSON *profile, const char *path, unsigned traps, struct b4
 		if (trap->kind == SYSCALL_SOCKETCALL)
 			r = merge_socketcall(&merge, trap);
 		else if (trap->group & traps)
-			r = merge_trap(&merge, trap);
+			r = merge_trap(&merge, trap, traps);
 	}
 	if (r < 0)
 		return r;

@@ -63,8 +63,9 @@ static bool holds_no_host_socket(const struct call *call)
 bool call_may_continue(const struct call *call)
 {
 	if (call->kind == SYSCALL_CONNECT || call->kind == SYSCALL_BIND) {
-		/* Host sockets are plain TCP, so the kernel would refuse the winner of a race. */
-		if (call->context->flags & B4NS_TRAP_LANDLOCK)
+		/* If host sockets are all plain TCP, the kernel would refuse the winner of a race.
+		 */
+		if ((call->context->flags & B4NS_TRAP_LANDLOCK) && !call->context->has_udp)
 			return true;
 		/* The length is in a register, and too short for an inet address (netlink's is). */
 		if (!call->socketcall && (uint32_t)call->args[2] < sizeof(struct sockaddr_in))

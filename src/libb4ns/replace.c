@@ -4,7 +4,9 @@
 #include "context.h"
 #include "sock.h"
 #include "sockopts.h"
+#include "stand_in.h"
 #include "switch.h"
+#include "udp.h"
 
 static int set_owner_task(const int *fds, void *owner, size_t length)
 {
@@ -22,7 +24,8 @@ static int set_owner_as_caller(void *call, int sock, const struct f_owner_ex *ow
  * The socket goes in before it is used. If a signal then restarts the call, it
  * finds this socket, and the server sees one connection and not two.
  */
-int call_replace(struct call *call, int replacement, enum place place, call_dialer *then)
+int call_replace(struct call *call, int replacement, int domain, enum place place,
+		 call_dialer *then)
 {
 	struct swap swap = { .notify = call->notify,
 			     .id = call->request.id,
@@ -41,7 +44,9 @@ int call_replace(struct call *call, int replacement, enum place place, call_dial
 		return r;
 	}
 	call->sock = replacement;
-
+	call->domain = domain;
+	call->inet = domain != AF_UNIX;
+	call->tcp = call->inet && !call->udp;
 	call->place = place;
 	if (place == PLACE_OWN)
 		sock_local(call->sock, &call->local);
@@ -52,22 +57,40 @@ int call_replace(struct call *call, int replacement, enum place place, call_dial
 	return r < 0 && r != -ENOENT ? r : result;
 }
 
-int call_new_host_socket(const struct call *call)
+/* Gives `sock` the options of the call's socket, and their record where it will need one. */
+static int carry_options(const struct call *call, int sock, int domain)
 {
-	const struct socket_state *state = b4ns_fdtable_find(call->context->sockets, call->sock);
-	/* Plain TCP for MPTCP too: Landlock misses that, and a peer can steer its subflows. */
-	cleanup_close int sock = or_errno(
-		socket(call->domain, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_TCP));
 	struct b4ns_error error;
-
-	if (sock < 0)
-		return sock;
-
-	int r = sockopts_replay(state ? state->options : NULL, call->domain, call->sock, sock,
+	const struct socket_state *old = call_state(call);
+	const struct b4ns_sockopts *options = old ? old->options : NULL;
+	struct socket_state *state = NULL;
+	int r = sockopts_replay(options, domain == AF_UNIX ? domain : call->shown, call->sock, sock,
 				&error);
+
 	if (r < 0)
 		context_log(call->context, LOG_WARNING, "thread %u gets no host socket: %s",
 			    call->request.pid, error.message);
+	else if (domain == AF_UNIX)
+		r = stand_in_new(call, sock, &state);
+	else if (domain != call->shown || (call->udp && options))
+		r = call_track(call, sock, &state);
+	if (r == 0 && call->udp)
+		r = udp_copy_options(call->sock, sock);
+	if (r < 0 || !state)
+		return r;
+	state->shown = domain == call->shown ? 0 : call->shown;
+	call->context->disguises |= state->shown;
+	return sockopts_copy(options, &state->options);
+}
+
+int call_new_host_socket(const struct call *call, int domain)
+{
+	/* Plain TCP for MPTCP too: Landlock misses that, and a peer can steer its subflows. */
+	int type = call->type | SOCK_NONBLOCK | SOCK_CLOEXEC;
+	cleanup_close int sock = domain == AF_UNIX ? netns_new_socket(call, domain, type)
+						   : or_errno(socket(domain, type, 0));
+	int r = sock < 0 ? sock : carry_options(call, sock, domain);
+
 	return r < 0 ? r : take_fd(&sock);
 }
 
@@ -75,7 +98,7 @@ int call_new_host_socket(const struct call *call)
 static int bind_again(const struct call *call, int sock, struct socket_state *state)
 {
 	struct binding *binding = bindings_find(&call->context->bindings, call->sock);
-	const struct socket_state *old = b4ns_fdtable_find(call->context->sockets, call->sock);
+	const struct socket_state *old = call_state(call);
 
 	if (!binding && (!old || !old->has_local || (old->any_port && ip_is_any(&old->local.ip))))
 		return 0;
@@ -88,22 +111,34 @@ static int bind_again(const struct call *call, int sock, struct socket_state *st
 	}
 	state->local = binding ? binding->local : old->local;
 	state->has_local = true;
-	return sock_bind(sock, &state->local, call->domain);
+	return sock_bind(sock, &state->local, call->shown);
+}
+
+/* For a TCP socket or a stand-in, whose record, if it has one, is not the whole story. */
+static int carry_all_options(const struct call *call, int sock, struct socket_state *state)
+{
+	const struct socket_state *old = call_state(call);
+	int r = b4ns_sockopts_new(&state->options);
+
+	if (r == 0 && old && old->stand_in)
+		r = stand_in_apply(old->stand_in, sock);
+	if (r < 0)
+		return r;
+	sockopts_record_all(state->options, call->sock);
+	return sockopts_replay(state->options, call->inet ? call->shown : AF_UNIX, call->sock, sock,
+			       NULL);
 }
 
 int call_bring_inside(struct call *call)
 {
-	cleanup_close int sock = netns_new_socket(call, call->domain);
+	cleanup_close int sock = netns_new_socket(call, call->shown, call->type);
 	struct socket_state *state = NULL;
 	int r = sock < 0 ? sock : call_track(call, sock, &state);
 
 	if (r == 0)
-		r = b4ns_sockopts_new(&state->options);
-	if (r < 0)
-		return r;
-	sockopts_record_all(state->options, call->sock);
-	r = sockopts_replay(state->options, call->domain, call->sock, sock, NULL);
+		r = call->udp ? carry_options(call, sock, call->shown)
+			      : carry_all_options(call, sock, state);
 	if (r == 0)
 		r = bind_again(call, sock, state);
-	return r < 0 ? r : call_replace(call, take_fd(&sock), PLACE_OWN, NULL);
+	return r < 0 ? r : call_replace(call, take_fd(&sock), call->shown, PLACE_OWN, NULL);
 }

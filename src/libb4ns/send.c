@@ -8,6 +8,7 @@
 #include <linux/net.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -251,8 +252,9 @@ int handle_send(struct call *call)
 	r = send_rest(call);
 	/* An unconnected datagram socket is always writable, whatever its peer's queue. */
 	if (r == CALL_HELD)
-		r = call_hold(call,
-			      (struct hold_terms){ send_rest, call->type == SOCK_STREAM, -EAGAIN });
+		r = call_hold(call, (struct hold_terms){ send_rest,
+							 call->type == SOCK_STREAM ? EPOLLOUT : 0,
+							 -EAGAIN });
 	if (r != -EPIPE || (flags_of(call) & MSG_NOSIGNAL))
 		return r;
 	/* After the reply: a handled signal would otherwise restart the call for ever. */

@@ -13,6 +13,8 @@
 #include "cleanup.h"
 #include "context.h"
 #include "option_table.h"
+#include "stand_in.h"
+#include "udp.h"
 
 #ifndef SO_RCVTIMEO_OLD
 #define SO_RCVTIMEO_OLD SO_RCVTIMEO
@@ -32,12 +34,21 @@ static int setsockopt_task(const int *fds, void *data, size_t length)
 				   length - offsetof(struct setting, value)));
 }
 
+/* A TCP socket of the host is asked for all its options, on the rare day that it comes back. */
+static bool is_recorded(const struct call *call)
+{
+	return call->place == PLACE_HOST ? call->udp || call_has_stand_in(call)
+					 : call->place == PLACE_OWN && (call->tcp || call->udp);
+}
+
 static int record(const struct call *call, int level, int name, const void *value, size_t length)
 {
 	struct socket_state *state;
 
-	if (call->place != PLACE_OWN || !call->tcp)
+	if (!is_recorded(call))
 		return 0;
+	if (call->udp && udp_names_interface(level, name))
+		name = MCAST_JOIN_GROUP; /* which TCP has too, and cannot be carried either */
 
 	int r = call_track(call, call->sock, &state);
 	if (r == 0 && !state->options)
@@ -113,7 +124,7 @@ static int keep_reuse_address(struct call *call)
 					  ? bindings_find(&call->context->bindings, call->sock)
 					  : NULL;
 
-	if (!binding || !binding->rule)
+	if (!binding || !binding->rule || !call->tcp)
 		return CALL_CONTINUE;
 	binding->reuse_address = value != 0;
 	return 0;
@@ -127,6 +138,9 @@ int handle_setsockopt(struct call *call)
 
 	if (harmless && level == SOL_SOCKET && name == SO_REUSEADDR)
 		return keep_reuse_address(call);
+	if ((call->context->flags & B4NS_TRAP_UNIX) && stand_in_answers(level, name) &&
+	    call_take(call) == 0 && call_has_stand_in(call))
+		return stand_in_setsockopt(call);
 	if (harmless && (traits & B4NS_SOCKOPT_READ_BACK))
 		return CALL_CONTINUE;
 
@@ -135,8 +149,7 @@ int handle_setsockopt(struct call *call)
 	if (r < 0)
 		return harmless && r == -EPERM ? CALL_CONTINUE : r;
 
-	bool needs_value =
-		(traits & B4NS_SOCKOPT_NEEDS_VALUE) && call->place == PLACE_OWN && call->tcp;
+	bool needs_value = (traits & B4NS_SOCKOPT_NEEDS_VALUE) && is_recorded(call);
 	if (needs_value || !(harmless || call_may_continue(call)))
 		return set_as_caller(call, level, name, traits);
 	r = record(call, level, name, NULL, 0);

@@ -62,6 +62,13 @@ int sock_bind(int sock, const struct address *address, int domain)
 	return or_errno(bind(sock, &raw.any, raw.length));
 }
 
+bool sock_has_peer(int sock)
+{
+	struct raw_address peer = { .length = sizeof(peer.storage) };
+
+	return getpeername(sock, &peer.any, &peer.length) == 0;
+}
+
 static int events_of(int sock)
 {
 	struct pollfd p = { sock, POLLIN | POLLOUT | POLLRDHUP, 0 };

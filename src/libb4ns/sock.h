@@ -22,6 +22,7 @@ int sock_own_netns(uint64_t *cookie);
 int sock_local(int sock, struct address *address);
 int sock_bind(int sock, const struct address *address, int domain);
 
+bool sock_has_peer(int sock);
 /* Of a TCP socket: it neither listens nor has a peer. */
 bool sock_is_closed(int sock);
 /* Nor has it a connection's end to report: it is new, or was disconnected. */

@@ -7,13 +7,14 @@
 #include <errno.h>
 #include <linux/net.h>
 
-#include "call.h"
+#include "context.h"
 
 int handle_socketcall(struct call *call)
 {
 	static const struct {
 		enum syscall_kind kind;
-		size_t count;
+		unsigned char count;
+		unsigned char trap; /* or 0: without this B4NS_TRAP_ bit, it is not our business */
 	} calls[SYS_SENDMMSG + 1] = {
 		[SYS_BIND] = { SYSCALL_BIND, 3 },
 		[SYS_CONNECT] = { SYSCALL_CONNECT, 3 },
@@ -21,6 +22,10 @@ int handle_socketcall(struct call *call)
 		[SYS_GETSOCKNAME] = { SYSCALL_GETSOCKNAME, 3 },
 		[SYS_GETPEERNAME] = { SYSCALL_GETPEERNAME, 3 },
 		[SYS_SETSOCKOPT] = { SYSCALL_SETSOCKOPT, 5 },
+		[SYS_GETSOCKOPT] = { SYSCALL_GETSOCKOPT, 5, B4NS_TRAP_UNIX },
+		[SYS_ACCEPT] = { SYSCALL_ACCEPT, 3, B4NS_TRAP_UNIX },
+		[SYS_ACCEPT4] = { SYSCALL_ACCEPT4, 4, B4NS_TRAP_UNIX },
+		[SYS_SOCKET] = { SYSCALL_SOCKET, 3, B4NS_TRAP_UDP },
 		/* These can carry MSG_FASTOPEN and an address. SYS_SEND has no address. */
 		[SYS_SENDTO] = { SYSCALL_SEND, 6 },
 		[SYS_SENDMSG] = { SYSCALL_SEND, 3 },
@@ -30,7 +35,7 @@ int handle_socketcall(struct call *call)
 
 	if (which > SYS_SENDMMSG)
 		return -EINVAL;
-	if (calls[which].count == 0)
+	if (calls[which].count == 0 || (calls[which].trap & ~call->context->flags))
 		return CALL_CONTINUE;
 
 	int r = call_read(call, call->args[1], args, calls[which].count * sizeof(args[0]));

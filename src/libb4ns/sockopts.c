@@ -13,6 +13,7 @@
 #include "error.h"
 #include "option_table.h"
 #include "sock.h"
+#include "stand_in.h"
 
 #define VALUE_MAX 256
 #define SECRETS_MAX 256
@@ -80,6 +81,25 @@ static void touch(struct b4ns_sockopts *options, size_t index)
 static bool is_touched(const struct b4ns_sockopts *options, size_t index)
 {
 	return options->touched[index / 64] >> index % 64 & 1;
+}
+
+bool sockopts_may_have(const struct b4ns_sockopts *options, size_t index)
+{
+	return option_table[index].kind == OPTION_QUICK || (options && is_touched(options, index));
+}
+
+int sockopts_copy(const struct b4ns_sockopts *options, struct b4ns_sockopts **copy)
+{
+	int r = options ? b4ns_sockopts_new(copy) : 0;
+
+	if (!options || r < 0)
+		return r;
+	**copy = *options;
+	(*copy)->secrets = calloc(options->secret_count + 1, sizeof(struct secret));
+	(*copy)->secret_count = (*copy)->secrets ? options->secret_count : 0;
+	for (size_t i = 0; i < (*copy)->secret_count; i++)
+		(*copy)->secrets[i] = options->secrets[i];
+	return (*copy)->secrets ? 0 : -ENOMEM;
 }
 
 static void record_unknown(struct b4ns_sockopts *options, int level, int name)
@@ -155,7 +175,8 @@ static bool differs(const struct option *option, int from, int to, struct value 
 
 	if (!read_value(from, option, value) || value->length == 0)
 		return false;
-	return !read_value(to, option, &other) || other.length != value->length ||
+	/* One that it cannot report, it does not have: as good as zero. */
+	return (read_value(to, option, &other) ? other.length != value->length : option->refers) ||
 	       memcmp(other.bytes, value->bytes, VALUE_MAX) != 0;
 }
 
@@ -207,12 +228,19 @@ static int refuse(const struct option *option, int code, struct b4ns_error *erro
 			 option->why ? option_why_text(option->why) : strerror(-code));
 }
 
+static bool applies(const struct option *option, int domain)
+{
+	if (domain == AF_UNIX)
+		return !stand_in_answers(option->level, option->name);
+	return option->level != IPPROTO_IPV6 || domain == AF_INET6;
+}
+
 static int replay_quick(int domain, int from, int to, struct b4ns_error *error)
 {
 	bool keepalive = false;
 
 	for (const struct option *option = option_table; option->kind == OPTION_QUICK; option++) {
-		if (option->level == IPPROTO_IPV6 && domain != AF_INET6)
+		if (!applies(option, domain))
 			continue;
 
 		int value = sock_get(from, option->level, option->name);
@@ -243,11 +271,13 @@ int sockopts_replay(const struct b4ns_sockopts *options, int domain, int from, i
 		return error_set(error, -EOPNOTSUPP, "more than %d options that b4ns does not know",
 				 UNKNOWN_MAX);
 	for (size_t i = 0; i < option_count; i++) {
-		r = is_touched(options, i) ? copy(&option_table[i], from, to) : 0;
+		r = is_touched(options, i) && applies(&option_table[i], domain)
+			    ? copy(&option_table[i], from, to)
+			    : 0;
 		if (r < 0)
 			return refuse(&option_table[i], r, error);
 	}
-	for (size_t i = 0; i < options->secret_count; i++) {
+	for (size_t i = 0; domain != AF_UNIX && i < options->secret_count; i++) {
 		r = write_value(to, options->secrets[i].option, &options->secrets[i].value);
 		if (r < 0)
 			return refuse(options->secrets[i].option, r, error);
@@ -256,7 +286,7 @@ int sockopts_replay(const struct b4ns_sockopts *options, int domain, int from, i
 		const struct option option = { options->unknown[i].level, options->unknown[i].name,
 					       .kind = OPTION_STAYS };
 
-		r = copy(&option, from, to);
+		r = applies(&option, domain) ? copy(&option, from, to) : 0;
 		if (r < 0)
 			return refuse(&option, r, error);
 	}

@@ -41,12 +41,13 @@ static void add(struct syscall_map *map, const struct trap_arch *arch, const str
 						 trap->when.value[0], arch->compat };
 }
 
-void syscall_map_init(struct syscall_map *map)
+void syscall_map_init(struct syscall_map *map, unsigned traps)
 {
 	map->count = 0;
 	for (const struct trap_arch *arch = trap_arches; arch->name; arch++) {
 		for (const struct trap *trap = trap_table; trap->name; trap++) {
-			if (!trap->refusal)
+			if (!trap->refusal &&
+			    (trap->group & (traps | B4NS_TRAP_CORE | B4NS_TRAP_NAMES)))
 				add(map, arch, trap);
 			if (trap->also.mask[0])
 				add(map, arch,

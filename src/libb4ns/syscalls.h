@@ -17,6 +17,10 @@ enum syscall_kind {
 	SYSCALL_EPOLL_CREATE,
 	SYSCALL_EPOLL_CREATE1,
 	SYSCALL_SHARE_TABLE, /* clone with CLONE_FILES and without CLONE_THREAD */
+	SYSCALL_ACCEPT,
+	SYSCALL_ACCEPT4,
+	SYSCALL_GETSOCKOPT,
+	SYSCALL_SOCKET,
 	SYSCALL_SOCKETCALL,
 	SYSCALL_SEND,	  /* only through socketcall */
 	SYSCALL_HARMLESS, /* CLONE_NEWNET, and what bypass4netns's profile reports: close, fcntl,
@@ -34,10 +38,11 @@ struct syscall_number {
 
 struct syscall_map {
 	size_t count;
-	struct syscall_number numbers[64];
+	struct syscall_number numbers[80];
 };
 
-void syscall_map_init(struct syscall_map *map);
+/* A call of B4NS_TRAP_UNIX or B4NS_TRAP_UDP is ours only if traps has that bit. */
+void syscall_map_init(struct syscall_map *map, unsigned traps);
 
 /* NULL for a call that is not ours. */
 const struct syscall_number *syscall_map_find(const struct syscall_map *map,

@@ -5,11 +5,13 @@
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "cleanup.h"
 #include "error.h"
+#include "stand_in.h"
 
 #define BITS(arg, set, clear)                                                                      \
 	{                                                                                          \
@@ -38,6 +40,12 @@ const struct trap trap_table[] = {
 	{ "unshare", B4NS_TRAP_CORE, SYSCALL_HARMLESS, .when = BITS(0, CLONE_NEWNET, 0) },
 	{ "getsockname", B4NS_TRAP_NAMES, SYSCALL_GETSOCKNAME },
 	{ "getpeername", B4NS_TRAP_NAMES, SYSCALL_GETPEERNAME },
+	{ "accept", B4NS_TRAP_UNIX, SYSCALL_ACCEPT },
+	{ "accept4", B4NS_TRAP_UNIX, SYSCALL_ACCEPT4 },
+	{ "getsockopt", B4NS_TRAP_UNIX, SYSCALL_GETSOCKOPT }, /* see divide_options */
+	/* AF_INET and AF_INET6 differ in one bit, and flags lie above the type's four. */
+	{ "socket", B4NS_TRAP_UDP, SYSCALL_SOCKET,
+	  .when = { { UINT8_MAX & ~(AF_INET ^ AF_INET6), 0xf }, { AF_INET, SOCK_DGRAM } } },
 	/* A fast open connects. This errno is that of a kernel where it is turned off. */
 	{ "sendto", B4NS_TRAP_CORE, .refusal = EOPNOTSUPP, .when = BITS(3, MSG_FASTOPEN, 0) },
 	{ "sendmsg", B4NS_TRAP_CORE, .refusal = EOPNOTSUPP, .when = BITS(2, MSG_FASTOPEN, 0) },
@@ -118,44 +126,56 @@ int cubes_move(struct cubes *from, struct cubes *to, const struct cube *region)
 	return 0;
 }
 
+static bool catches_option(const struct trap *trap, unsigned traps, int level, int name)
+{
+	if ((traps & B4NS_TRAP_UNIX) && stand_in_answers(level, name))
+		return true;
+	return trap->kind == SYSCALL_SETSOCKOPT &&
+	       !(b4ns_sockopts_classify(level, name, NULL) & B4NS_SOCKOPT_READ_BACK);
+}
+
 /*
- * Catches the options of a TCP socket, but for those that are read back. Eight
- * bits of level and name keep the rules few: a larger level is only trapped
+ * Catches the options of a TCP socket that we must record or answer. Eight bits
+ * of level and name keep the rules few: a larger level is only trapped
  * needlessly, and a larger name that passes is no option of these levels.
  */
-static int divide_options(struct cubes *caught, struct cubes *passed)
+static int divide_options(const struct trap *trap, unsigned traps, struct cubes *caught,
+			  struct cubes *passed)
 {
 	static const int levels[] = { SOL_SOCKET, IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP };
 	int r = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(levels) && r == 0; i++) {
 		struct cube option = { .mask[1] = UINT8_MAX, .value[1] = levels[i] };
+		bool most = catches_option(trap, traps, levels[i], UINT8_MAX);
 
-		r = cubes_move(passed, caught, &option);
+		r = most ? cubes_move(passed, caught, &option) : 0;
 		option.mask[2] = UINT8_MAX;
 		for (int name = 0; name <= UINT8_MAX && r == 0; name++) {
 			option.value[2] = name;
-			if (b4ns_sockopts_classify(levels[i], name, NULL) & B4NS_SOCKOPT_READ_BACK)
-				r = cubes_move(caught, passed, &option);
+			if (catches_option(trap, traps, levels[i], name) != most)
+				r = cubes_move(most ? caught : passed, most ? passed : caught,
+					       &option);
 		}
 	}
 	return r;
 }
 
-int trap_divide(const struct trap *trap, struct cubes *caught, struct cubes *passed)
+int trap_divide(const struct trap *trap, unsigned traps, struct cubes *caught, struct cubes *passed)
 {
 	caught->count = 0;
 	passed->count = 1;
 	passed->items[0] = (struct cube){ 0 };
-	if (trap->kind == SYSCALL_SETSOCKOPT)
-		return divide_options(caught, passed);
+	if (trap->kind == SYSCALL_SETSOCKOPT || trap->kind == SYSCALL_GETSOCKOPT)
+		return divide_options(trap, traps, caught, passed);
+
 	int r = cubes_move(passed, caught, &trap->when);
 	return r == 0 && trap->also.mask[0] ? cubes_move(passed, caught, &trap->also) : r;
 }
 
 int traps_check(unsigned traps, struct b4ns_error *error)
 {
-	if ((traps & ~(B4NS_TRAP_NAMES | B4NS_TRAP_LANDLOCK)) == B4NS_TRAP_CORE)
+	if ((traps & B4NS_TRAP_CORE) && !(traps & ~TRAPS_ALL))
 		return 0;
 	return error_set(error, -EINVAL,
 			 "cannot make a filter of traps %#x: use what b4ns_policy_traps returns",
@@ -165,25 +185,26 @@ int traps_check(unsigned traps, struct b4ns_error *error)
 #define TRAPS_FLAG "--traps="
 #define SPACES " \t\n\v\f\r"
 
-/* Profiles are stored, so these spellings cannot change. */
-static const struct {
-	const char *word;
-	unsigned traps;
-} words[] = {
-	{ TRAPS_FLAG "core", B4NS_TRAP_CORE },
-	{ TRAPS_FLAG "core,names", B4NS_TRAP_CORE | B4NS_TRAP_NAMES },
-};
-
-const char *traps_word(unsigned traps)
+/* Profiles are stored, so these spellings and their order cannot change. */
+struct traps_word traps_word(unsigned traps)
 {
-	return words[traps & B4NS_TRAP_NAMES ? 1 : 0].word;
+	struct traps_word word;
+
+	snprintf(word.text, sizeof(word.text), TRAPS_FLAG "core%s%s%s",
+		 traps & B4NS_TRAP_NAMES ? ",names" : "", traps & B4NS_TRAP_UNIX ? ",unix" : "",
+		 traps & B4NS_TRAP_UDP ? ",udp" : "");
+	return word;
 }
 
 static unsigned traps_of_word(const char *word, size_t length)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-		if (strlen(words[i].word) == length && !memcmp(word, words[i].word, length))
-			return words[i].traps;
+	for (unsigned traps = B4NS_TRAP_CORE; traps <= TRAPS_ALL; traps++) {
+		const struct traps_word known = traps_word(traps);
+
+		if ((traps & B4NS_TRAP_CORE) && strlen(known.text) == length &&
+		    !memcmp(word, known.text, length))
+			return traps;
+	}
 	return 0;
 }
 

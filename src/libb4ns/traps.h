@@ -16,6 +16,8 @@
 #include "b4ns.h"
 #include "syscalls.h"
 
+#define TRAPS_ALL                                                                                  \
+	(B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_LANDLOCK | B4NS_TRAP_UNIX | B4NS_TRAP_UDP)
 #define CUBE_ARGS 6
 
 struct cube {
@@ -57,13 +59,16 @@ struct trap_arch {
 extern const struct trap_arch trap_arches[];
 
 /* Divides all arguments of the call into those that the trap catches and those that pass. */
-int trap_divide(const struct trap *trap, struct cubes *caught, struct cubes *passed);
+int trap_divide(const struct trap *trap, unsigned traps, struct cubes *caught,
+		struct cubes *passed);
 
 /* -EINVAL unless a filter can be made of these bits. */
 int traps_check(unsigned traps, struct b4ns_error *error);
 
 /* The word that records the traps in listenerMetadata. */
-const char *traps_word(unsigned traps);
+struct traps_word {
+	char text[40];
+} traps_word(unsigned traps);
 
 /* Cuts that word out of metadata, and returns the traps that it names: 0 if there is none. */
 int traps_cut_word(char *metadata, struct b4ns_error *error);

@@ -80,7 +80,7 @@ static void check_kind(const struct call *call)
 
 TEST(every_reported_call_is_known_by_its_number)
 {
-	syscall_map_init(&map);
+	syscall_map_init(&map, 0);
 	check_compiled(check_kind, B4NS_TRAP_CORE | B4NS_TRAP_NAMES);
 }
 

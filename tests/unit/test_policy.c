@@ -63,7 +63,7 @@ TEST(publish_spellings_decide_where_a_bind_goes)
 		struct verdict verdict;
 
 		begin("publish", c->value);
-		verdict = policy_bind(policy, &local, false);
+		verdict = policy_bind(policy, &local, false, false);
 		check_verdict(&verdict, c->verdict, c->value);
 	}
 }
@@ -136,7 +136,7 @@ TEST(bad_value_is_explained_and_changes_nothing)
 			       strstr(error.message, c->name) && strstr(error.message, c->reason),
 		       "--%s %s gives '%s'", c->name, c->value, error.message);
 		assert_int_equal(policy->publish_count + policy->ignored_count, 0);
-		assert_false(policy->ignore_auto);
+		assert_false(policy->settings.ignore_auto);
 	}
 	assert_int_equal(b4ns_policy_set(policy, "no-such-flag", "1", NULL), -ENOENT);
 }
@@ -292,7 +292,7 @@ TEST(damaged_value_is_taken_whole_or_not_at_all)
 		r = b4ns_policy_set(policy, flags[round % 2][0], value, &error);
 		expect(r == 0 || (r == -EINVAL && *error.message), "'%s' gives %d", value, r);
 		assert_int_equal(r == 0, policy->publish_count || policy->ignored_count ||
-						 policy->ignore_auto);
+						 policy->settings.ignore_auto);
 		accepted += r == 0;
 	}
 	assert_in_range(accepted, 50, 4950);

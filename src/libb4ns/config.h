@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: MIT */
+/* A file of settings: on each line a name, and after white space or = its value. */
+#pragma once
+
+#include "b4ns.h"
+
+/* value is NULL if the line has none. */
+typedef int config_setter(void *data, const char *name, const char *value,
+			  struct b4ns_error *error);
+
+/* Stops at the first failure, and puts the file and the line before its message. */
+int config_read(const char *path, config_setter *set, void *data, struct b4ns_error *error);

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The host's Unix sockets that the policy names.
+ *
+ * The container may be able to write to their directories. A symbolic link put
+ * there would lead us to any socket of the user's, so none is followed: the
+ * policy resolved those that were there when it was made.
+ */
+#pragma once
+
+/* -ELOOP: the path has a symbolic link. */
+int path_connect(int sock, const char *path);
+
+/* Takes the place of a socket file that nothing is bound to. -EADDRINUSE for any other file. */
+int path_bind(int sock, const char *path);
+
+/* Removes such a file, and returns 0 if path_bind would now find room and permission. */
+int path_clear(const char *path);

@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: MIT */
+#include "plan.h"
+
+#include "cleanup.h"
+#include "context.h"
+#include "routing.h"
+#include "stand_in.h"
+
+#define ROUND_PATIENCE (50 * MILLISECOND)
+
+static void ask_for_shortcut(struct b4ns_context *context, const struct address *to,
+			     struct own_network *own)
+{
+	const struct b4ns_endpoint dialled = address_to_endpoint(to);
+	struct b4ns_endpoint host = { 0 };
+
+	own->shortcut.kind = context->find_shortcut(context->shortcut_data, &dialled, &host);
+	own->shortcut.to = address_from_endpoint(&host);
+	if (ip_is_loopback(&own->shortcut.to.ip) &&
+	    !sources_get(&context->sources, ip_is_v4(&to->ip)))
+		own->shortcut.kind = B4NS_SHORTCUT_NONE;
+}
+
+static int look_outside(const struct call *call, const struct address *to, struct own_network *own)
+{
+	struct b4ns_context *context = call->context;
+
+	if (call->type == SOCK_STREAM && context->find_shortcut)
+		ask_for_shortcut(context, to, own);
+	if (!policy_names_host(context->rules))
+		return 0;
+
+	int r = routing_is_local(&context->routing, &to->ip, &own->is_host);
+	return r < 0 || own->shortcut.kind != B4NS_SHORTCUT_REMOTE
+		       ? r
+		       : routing_is_local(&context->routing, &own->shortcut.to.ip,
+					  &own->shortcut.is_host);
+}
+
+int plan_connect(const struct call *call, struct plan *plan)
+{
+	struct b4ns_context *context = call->context;
+	const struct publish *listener = NULL;
+
+	*plan = (struct plan){ .verdict.kind = VERDICT_INSIDE };
+	if (!address_from_raw(&plan->asked, &call->address, call->shown))
+		return 0;
+	if (ip_is_any(&plan->asked.ip))
+		plan->asked.ip = ip_loopback(ip_is_v4(&plan->asked.ip));
+
+	int r = context->netns.cookie ? addresses_get(&context->netns.addresses, &plan->own) : 0;
+	if (r < 0)
+		return r;
+	plan->own.udp = call->type != SOCK_STREAM;
+	if (!policy_is_local(&plan->own, &plan->asked.ip)) {
+		r = look_outside(call, &plan->asked, &plan->own);
+	} else if (!plan->own.udp || call->udp) {
+		listener = bindings_listener(&context->bindings, &plan->asked, call->udp);
+		doors_prune(context); /* or the door of a listener that has closed would answer */
+	}
+	plan->verdict =
+		policy_connect(context->rules, &plan->own, listener, &plan->asked, call->shown);
+	return r;
+}
+
+int plan_next_target(struct call *call, struct plan *plan)
+{
+	struct b4ns_context *context = call->context;
+	struct round *round = &call->round;
+
+	if (!context->turns)
+		context->turns = calloc(context->rules->target_count, sizeof(*context->turns));
+	if (!context->turns)
+		return -ENOMEM;
+
+	unsigned *next = &context->turns[plan->verdict.route];
+	if (!round->left)
+		*round = (struct round){ *next, plan->verdict.targets,
+					 holds_now() + ROUND_PATIENCE };
+	plan->own.turn = round->turn++;
+	round->left--;
+	/* Past a skipped target too, or the one after it would get a double share. */
+	*next = round->turn % plan->verdict.targets;
+	plan->verdict = policy_connect(context->rules, &plan->own, NULL, &plan->asked, call->shown);
+	return 0;
+}
+
+int plan_note_names(const struct call *call, const struct plan *plan, int sock,
+		    const struct socket_state *bound)
+{
+	bool rerouted = plan->verdict.targets || plan->verdict.path ||
+			!address_equal(&plan->asked, &plan->verdict.to);
+	struct socket_state *state = b4ns_fdtable_find(call->context->sockets, sock);
+	int r = !state && (rerouted || bound) ? call_track(call, sock, &state) : 0;
+
+	if (!state)
+		return r;
+	state->peer = plan->asked;
+	state->has_peer = rerouted;
+	state->round = call->round;
+	if (bound) {
+		state->local = bound->local;
+		state->any_port = bound->any_port;
+		state->has_local = true;
+	} else if (state->stand_in) {
+		state->local = stand_in_make_up_name(call, ip_is_v4(&plan->asked.ip));
+	}
+	return 0;
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * UDP sockets of the host.
+ *
+ * A datagram's address is out of the filter's sight, so such a socket is
+ * confined by the kernel or not at all. It is bound to one interface, which
+ * its holder cannot undo, and loopback is not reached through that. A locked
+ * socket filter drops whatever comes from a loopback address. But for IPv4 the
+ * kernel lets an IP_PKTINFO control message name another interface, so a
+ * hostile program can still send, unanswered, to the host's loopback.
+ */
+#pragma once
+
+#include "plan.h"
+
+int udp_connect(struct call *call, struct plan *plan);
+
+/* For an outbound host socket: binds it if it can stay, or brings it inside for the caller to. */
+int udp_bind_outbound(struct call *call, const struct address *local);
+
+/* Confines a socket that is to be published. On all addresses or on loopback, it cannot be. */
+int udp_confine_published(const struct call *call, int sock, const struct publish *rule);
+
+/* Options that TCP lacks, and so the table. */
+int udp_copy_options(int from, int to);
+bool udp_names_interface(int level, int name);
