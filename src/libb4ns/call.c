@@ -77,11 +77,6 @@ int call_load(struct call *call)
 		copied = call_read(call, call->args[1], &call->address.storage, length);
 	}
 
-	/* A resolver's first step is a netlink bind, and by then the runtime must have been told.
-	 */
-	if (taken == 0 && call->domain == AF_NETLINK && call->context->network.found)
-		netns_enter(call);
-
 	/* The kernel's order of complaints: connect looks at the address before the file's type. */
 	int taken = call_take(call);
 	if (copied < 0 && (taken == 0 || (taken == -ENOTSOCK && call->kind == SYSCALL_CONNECT)))
@@ -89,9 +84,12 @@ int call_load(struct call *call)
 	if (taken == -EPERM)
 		context_log(call->context, LOG_WARNING,
 			    "cannot inspect thread %u, so its socket calls fail (it may run a file "
-			    "that it "
-			    "cannot read, or need b4ns-memopen)",
+			    "that it cannot read, or need b4ns-memopen)",
 			    call->request.pid);
+	/* A resolver's first step is a netlink bind, and by then the runtime must have been told.
+	 */
+	if (taken == 0 && call->domain == AF_NETLINK && call->context->network.found)
+		netns_enter(call);
 	return taken;
 }
 
