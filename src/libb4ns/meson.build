@@ -63,7 +63,7 @@ libb4ns_internal = static_library('b4ns-internal', libb4ns_sources,
   include_directories: [public_include, base_include],
   dependencies: libb4ns_deps,
   override_options: for_size + ['b_lto=false'], # objcopy cannot hide a symbol in compiler IR
-  c_args: cc.get_supported_arguments('-fno-plt', '-fno-semantic-interposition'),
+  c_args: cc.get_supported_arguments('-fno-semantic-interposition'),
   pic: true,
 )
 
