@@ -24,27 +24,21 @@ standard error until _COMMAND_ exits.
 
 Inside, any user may bind ports below 1024.
 
-# POLICY FLAGS
+# FLAGS
 
-Lists take commas, and repeats accumulate. A value may be written *--flag=v*,
-*--flag v*, *-pv*, *-p v* or *-p=v*. A flag without a value also takes *=true*
-and *=false*. Flags end at _COMMAND_.
+The policy flags, which say what may connect and listen, and the format of a
+configuration file are in *b4ns-policy*(5).
 
-*-p*, *--publish* [_HOST_IP_:]_HOST_PORT_:_PORT_[/tcp]
-	A bind to _PORT_ listens on the host's _HOST_PORT_. Both may be ranges of
-	one length, such as 8000-8009. An IPv6 _HOST_IP_ goes in brackets. The host
-	port is reserved at start, so a clash is reported then. A bind to a
-	loopback address is never published.
+A value may be written *--flag=v*, *--flag v*, *-pv*, *-p v* or *-p=v*. A flag
+without a value also takes *=true* and *=false*. Flags end at _COMMAND_.
 
-*--ignore* _CIDR_|auto
-	These destinations stay inside. The default, *auto*, is the namespace's own
-	subnets, followed as they change; name it too to keep it beside a _CIDR_.
-	Loopback and the namespace's own addresses always stay inside.
+*--dns*=false
+	Do none of what NAME RESOLUTION describes: a query fails at once.
 
-*--ignore-bind*
-	Switch no binds.
-
-# OTHER FLAGS
+*-v*, *--verbose*
+	Log where each connection goes and the rule behind that, with no limit on
+	the rate. One run gives all that an allow list needs. Without this flag,
+	denials are logged as warnings, at a limited rate.
 
 *--debug*
 	Log what is done with each call.
@@ -60,7 +54,8 @@ the worker listens inside at that same address, port 53, and relays to that
 server's port 53 alone. It relays UDP, and TCP for servers on loopback. TCP to
 the others is switched like any connection.
 
-The file is read once, at start. Link-local name servers cannot be relayed.
+The file is read once, at start. Link-local name servers cannot be relayed. See also
+*b4ns-dns*(1).
 
 The relay holds up to 256 queries and connections; beyond that, the one that has
 been idle longest is dropped. Each ends after 10 seconds without traffic. A UDP
@@ -70,6 +65,19 @@ server's port is closed, the answer is SERVFAIL.
 So that *getaddrinfo*(3) returns usable addresses, the loopback interface has
 192.0.0.8 and a default route if the host has an IPv4 address, and 100::8 if it
 has an IPv6 one. IPv4 results come first.
+
+# SIGNALS
+
+Signals to *b4ns-run* reach _COMMAND_. The worker, whose process id is in
+*b4nsctl status*, reads its configuration files again on SIGHUP. New connections
+then follow the new rules, and open ones stay open. Published ports and outbound
+UDP stay as they were at start. If a file is bad, the worker logs its name, the
+line and the cause, and keeps the old rules.
+
+_COMMAND_ has the same user as its worker, and can signal it. So a command that
+can write a configuration file, or replace it through a directory above, can
+change its own rules. For one that you do not trust, give the rules as flags or
+in a file that belongs to another user.
 
 # EXIT STATUS
 
@@ -91,7 +99,7 @@ That of _COMMAND_, or:
 
 - Only the network is confined. Files, and the Unix sockets among them, stay as
   the caller has them.
-- Only TCP and DNS leave the namespace.
+- Only TCP and DNS leave the namespace, unless the policy asks for UDP.
 - Only the caller's uid and gid are mapped. Other owners show as _nobody_, root
   has no special access to their files, and set-user-ID programs such as
   *sudo*(8) gain nothing.
@@ -111,6 +119,14 @@ Serve port 80 inside as port 8080 of the host's loopback:
 
 	b4ns-run -p 127.0.0.1:8080:80 -- python3 -m http.server 80
 
+See what a command connects to, then allow only that:
+
+```
+b4ns-run --verbose -- ./deploy
+b4ns-run --allow 192.0.2.10:443 -- ./deploy
+```
+
 # SEE ALSO
 
-*b4ns-supervisor*(1), *b4ns*(7), *resolv.conf*(5), *user_namespaces*(7)
+*b4ns-supervisor*(1), *b4nsctl*(1), *b4ns-policy*(5), *b4ns*(7), *resolv.conf*(5),
+*user_namespaces*(7)

@@ -23,8 +23,8 @@ worker is killed, its container's network calls fail with ENOSYS.
 
 # FLAGS
 
-The policy flags *-p*, *--ignore* and *--ignore-bind*, and the ways to spell a
-flag, are those of *b4ns-run*(1). They apply to every container.
+The policy flags are in *b4ns-policy*(5), and apply to every container. The ways
+to spell a flag are those of *b4ns-run*(1).
 
 *--socket* _PATH_
 	Where to listen. The default is _$XDG_RUNTIME_DIR/b4ns/supervisor.sock_, or
@@ -34,9 +34,16 @@ flag, are those of *b4ns-run*(1). They apply to every container.
 *--print-profile*[=_BASE_]
 	Print the OCI _linux.seccomp_ object for this socket, and exit. With
 	_BASE_, a profile in JSON of up to 1 MiB, merge into that, allowing nothing
-	that it denies. With *--ignore-bind* and no flag for shortcuts, the profile
-	does not trap *getsockname*(2) and *getpeername*(2), and cannot serve
-	published ports or shortcuts.
+	that it denies. The profile traps only what the other flags, and those in
+	_BASE_'s _listenerMetadata_, need: Unix sockets and outbound UDP each add
+	traps. It can serve published ports unless the policy switches no binds.
+
+*--dns*=false
+	Relay no DNS for containers that have no network. See *b4ns-dns*(1).
+
+*-v*, *--verbose*
+	Log where each connection goes and the rule behind that, with no limit on
+	the rate.
 
 *--ready-fd* _FD_
 	Once listening, write the byte 0x01 to _FD_ and close it.
@@ -79,8 +86,8 @@ flag, are those of *b4ns-run*(1). They apply to every container.
 	Accepted, as bypass4netnsd passes it, and ignored.
 
 *--debug*
-	Log what is done with each container and call. Of other messages, a worker
-	logs at most 20 a minute.
+	Log what is done with each container and call. Of notices, warnings and
+	errors, a worker logs at most 20 a minute.
 
 *-h*, *--help*, *--version*
 	Show a summary of the flags, or the version.
@@ -110,11 +117,18 @@ again after a second. Flags that it rejects are bad usage, with
 
 # SETTINGS FOR ONE CONTAINER
 
-Policy flags for one container go at the end of its profile's
-_listenerMetadata_, separated by spaces, and add to the supervisor's. Keep the
-word that is there already, which records what the profile traps. Ports that are
-published this way are reserved when the container starts, and free when it has
-ended. Annotations are never read, since an image can set them.
+Policy flags, *--dns* and *--verbose* for one container go at the end of its
+profile's _listenerMetadata_, separated by spaces. Keep the word that is there
+already, which records what the profile traps. Paths must be absolute.
+Annotations are never read, since an image can set them.
+
+The supervisor's rules come first, then the container's, as one list. So a
+container's rules can allow more than the supervisor's do, but nothing that they
+deny by name. Ports that are published this way are reserved when the container
+starts, and free when it has ended.
+
+Unix sockets and outbound UDP need more traps. To get them, put the flags in a
+base profile's _listenerMetadata_ and print the profile from that.
 
 # REFUSALS
 
@@ -140,7 +154,21 @@ warning: it leaves side doors to the host's network open.
 
 SIGTERM and SIGINT remove the socket and the pid file, and exit with status 0.
 Workers carry on until their containers end, and hold the published ports until
-then. SIGHUP does nothing, since *--ignore=auto* is followed live.
+then.
+
+SIGHUP reads the configuration files again: the supervisor's, with relative paths
+as at start, and then each container's own. New connections follow the new
+rules, and open ones stay open. Changes to published ports and outbound UDP
+apply to new containers only. The supervisor, if it has a file, and each worker
+that has one log the outcome.
+
+If a file of the supervisor's is bad, or a new port is taken, it logs the cause,
+with the file and line where there is one, and the old rules stay in force for
+running and new containers. A container keeps its old rules if its own file is
+bad, or if its profile lacks a trap that the new ones need. Only a regular file
+can be read again.
+
+A worker also reloads on a SIGHUP of its own, with or without its supervisor.
 
 # EXIT STATUS
 
@@ -163,7 +191,15 @@ b4ns-supervisor --print-profile |
 	jq '.listenerMetadata += " -p 8081:80"' >web.json
 ```
 
+Make one whose container reaches a database through a Unix socket:
+
+```
+jq '.listenerMetadata = "--route 10.0.0.1:5432=unix:/run/db.sock"' \\
+	/usr/share/containers/seccomp.json >base.json
+b4ns-supervisor --print-profile=base.json >app.json
+```
+
 # SEE ALSO
 
-*b4ns-run*(1), *b4ns-probe*(1), *b4ns-etcd*(1), *b4ns-memopen*(1), *b4ns*(7),
-*seccomp_unotify*(2)
+*b4ns-run*(1), *b4nsctl*(1), *b4ns-dns*(1), *b4ns-probe*(1), *b4ns-etcd*(1),
+*b4ns-memopen*(1), *b4ns-policy*(5), *b4ns*(7), *seccomp_unotify*(2)

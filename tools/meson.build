@@ -7,8 +7,8 @@ b4ns_memopen = executable('b4ns-memopen', 'memopen.c', base_sources,
 subdir('dns')
 
 b4ns_run = executable('b4ns-run',
-  'run/main.c', 'run/namespaces.c', 'run/network.c', 'run/serve.c',
-  dependencies: [common_dep, libmnl],
+  'run/main.c', 'run/namespaces.c', 'run/serve.c',
+  dependencies: network_dep,
   install: true,
   install_rpath: program_rpath,
 )

@@ -9,10 +9,11 @@
 
 #include "cleanup.h"
 #include "log.h"
+#include "settings.h"
 
 #define HELP_COLUMN 28
 
-bool flag_ignore_bind;
+bool flag_ignore_bind, flag_dns = true;
 static bool flag_verbose, flag_debug, flag_help, flag_version;
 
 /* Each of these goes to b4ns_policy_set under its name, and needs no target. */
@@ -37,8 +38,10 @@ static const struct flag policy_flags[] = {
 	{ 0 },
 };
 
-/* For the programs that have a policy. */
+/* How a container is served, beside its policy. */
 static const struct flag worker_flags[] = {
+	{ "dns", 0, FLAG_BOOL, &flag_dns, NULL,
+	  "relay DNS to the host's name servers (default: true)" },
 	{ "verbose", 'v', FLAG_BOOL, &flag_verbose, NULL, "log each decision, and its rule" },
 	{ 0 },
 };
@@ -52,9 +55,10 @@ static const struct flag general_flags[] = {
 
 struct parser {
 	char **words; /* those not yet used */
-	const struct flag *tables[4];
+	const struct flag *tables[5];
 	struct b4ns_policy *policy;
 	struct b4ns_error *error;
+	bool absolute; /* there is no working directory that a path could mean */
 };
 
 /* Whether the first length bytes of word, which starts with a dash, name this flag. */
@@ -114,6 +118,14 @@ static int store(const struct flag *flag, const char **value, struct b4ns_error 
 	return 0;
 }
 
+static int apply_policy_flag(const struct parser *parser, const char *name, const char *value)
+{
+	if (parser->absolute && setting_is_relative(name, value))
+		return describe_failure(parser->error, -EINVAL,
+					"--%s '%.200s': give an absolute path", name, value);
+	return settings_apply(parser->policy, name, value, parser->error);
+}
+
 static int parse_flag(struct parser *parser, const char *word)
 {
 	size_t length = word[1] == '-' ? strcspn(word, "=") : 2;
@@ -131,7 +143,7 @@ static int parse_flag(struct parser *parser, const char *word)
 
 			if (r < 0 || parser->tables[i] != policy_flags)
 				return r;
-			return b4ns_policy_set(parser->policy, flag->name, value, parser->error);
+			return apply_policy_flag(parser, flag->name, value);
 		}
 	}
 	return describe_failure(parser->error, -EINVAL, "unknown flag '%s'", word);
@@ -188,7 +200,8 @@ static void print_help(const struct program *program, bool has_policy)
 	}
 	printf("\nFlags:\n");
 	print_flags(program->flags);
-	print_flags(has_policy ? worker_flags : NULL);
+	print_flags(program->more_flags);
+	print_flags(program->serves ? worker_flags : NULL);
 	print_flags(general_flags);
 	printf("\nExamples:\n%s\nSee %s(1).\n", program->examples, program->name);
 }
@@ -205,13 +218,18 @@ void flags_usage_error(const struct program *program, const char *format, ...)
 	exit(EXIT_USAGE);
 }
 
+static void set_log_level(void)
+{
+	log_set_max_priority(flag_debug ? LOG_DEBUG : flag_verbose ? LOG_INFO : LOG_NOTICE);
+}
+
 char **flags_parse(const struct program *program, char **argv, struct b4ns_policy *policy)
 {
 	struct b4ns_error error;
 	struct parser parser = { .words = *argv ? argv + 1 : argv,
 				 .tables = { policy ? policy_flags : NULL,
-					     policy ? worker_flags : NULL, program->flags,
-					     general_flags },
+					     program->serves ? worker_flags : NULL, program->flags,
+					     program->more_flags, general_flags },
 				 .policy = policy,
 				 .error = &error };
 
@@ -224,17 +242,17 @@ char **flags_parse(const struct program *program, char **argv, struct b4ns_polic
 		printf("%s version %s\n", program->name, b4ns_version());
 	if (flag_help || flag_version)
 		exit(EXIT_SUCCESS);
-	if (flag_debug || flag_verbose)
-		log_set_max_priority(flag_debug ? LOG_DEBUG : LOG_INFO);
+	set_log_level();
 	return parser.words;
 }
 
-int flags_parse_policy(const char *text, struct b4ns_policy *policy, struct b4ns_error *error)
+int flags_parse_metadata(const char *text, struct b4ns_policy *policy, struct b4ns_error *error)
 {
 	cleanup_free char *copy = strdup(text);
 	/* Every word but the last has a space after it, and NULL ends the list. */
 	cleanup_free char **words = calloc(strlen(text) / 2 + 2, sizeof(*words));
-	struct parser parser = { words, { policy_flags }, policy, error };
+	struct b4ns_error cause;
+	struct parser parser = { words, { policy_flags, worker_flags }, policy, &cause, true };
 	char *rest = copy;
 
 	if (!copy || !words)
@@ -245,6 +263,10 @@ int flags_parse_policy(const char *text, struct b4ns_policy *policy, struct b4ns
 	int r = parse_flags(&parser);
 
 	if (r == 0 && *parser.words)
-		return describe_failure(error, -EINVAL, "'%s' is not a flag", *parser.words);
-	return r;
+		r = describe_failure(&cause, -EINVAL, "'%s' is not a flag", *parser.words);
+	if (r < 0)
+		return describe_failure(error, r, "in the profile's listenerMetadata: %s",
+					cause.message);
+	set_log_level();
+	return 0;
 }

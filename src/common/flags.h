@@ -33,11 +33,13 @@ struct program {
 	const char *name;
 	const char *usage; /* what follows the name, and a description */
 	const char *examples;
-	const struct flag *flags; /* its own, or NULL */
+	const struct flag *flags;      /* its own, or NULL */
+	const struct flag *more_flags; /* those that it shares with another, or NULL */
+	bool serves;		       /* it starts workers, and takes their flags */
 };
 
-/* The policy is opaque, and a profile depends on this one of its flags. */
-extern bool flag_ignore_bind;
+/* As the flags have them. A --config file does not change flag_ignore_bind. */
+extern bool flag_ignore_bind, flag_dns;
 
 /*
  * Applies the flags before the first operand, and returns the operands. Sets
@@ -46,8 +48,8 @@ extern bool flag_ignore_bind;
  */
 char **flags_parse(const struct program *program, char **argv, struct b4ns_policy *policy);
 
-/* Applies policy flags that are given as words between white space. */
-int flags_parse_policy(const char *text, struct b4ns_policy *policy, struct b4ns_error *error);
+/* Applies one container's flags, which are words between white space. */
+int flags_parse_metadata(const char *text, struct b4ns_policy *policy, struct b4ns_error *error);
 
 _Noreturn void flags_usage_error(const struct program *program, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));

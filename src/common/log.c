@@ -66,6 +66,11 @@ void log_limit_rate(void)
 	logger.limited = true;
 }
 
+void log_renew_rate(void)
+{
+	logger.period_end = 0;
+}
+
 /* Writes control characters, C1 in UTF-8 among them, as \xNN: at most four bytes for one. */
 static char *escape(char *out, const char *text)
 {

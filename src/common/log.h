@@ -20,6 +20,8 @@ const char *log_container(void);
 
 /* From now on, bounds the rate of notices and worse: a container can provoke them. */
 void log_limit_rate(void);
+/* Starts the count again, so that a container's noise cannot hide the answer to an operator. */
+void log_renew_rate(void);
 
 void log_at(int priority, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

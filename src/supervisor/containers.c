@@ -94,7 +94,7 @@ static bool pass_to_worker(const struct container *container, const struct b4ns_
 		return true;
 	}
 
-	int r = fdpass_send(container->channel, "", 1, &notify, 1);
+	int r = fdpass_send(container->channel, ORDER_EXEC, 1, &notify, 1);
 
 	if (r == -EPIPE || r == -ECONNRESET || r == -ECONNREFUSED)
 		return false;
@@ -111,7 +111,6 @@ static _Noreturn void become_worker(struct supervisor *supervisor, struct b4ns_h
 
 	int r = serve_container(supervisor->policy, &supervisor->reach, handover, notify, channel);
 
-	b4ns_policy_free(supervisor->policy);
 	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
@@ -207,6 +206,18 @@ void containers_worker_ended(struct supervisor *supervisor, pid_t pid, int statu
 	log_set_container(NULL);
 	*link = container->next;
 	container_free(container);
+}
+
+/* Unlike a signal, a message is not lost on a worker that is still starting. */
+void containers_reload(const struct supervisor *supervisor)
+{
+	for (const struct container *c = supervisor->containers; c; c = c->next) {
+		int r = fdpass_send(c->channel, ORDER_RELOAD, 1, NULL, 0);
+
+		if (r < 0 && !is_leaving(c))
+			log_failure(r, "container %s: kept the old rules: worker %d is stalled: %m",
+				    c->id, c->worker);
+	}
 }
 
 void containers_release(struct supervisor *supervisor)

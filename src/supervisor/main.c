@@ -8,14 +8,13 @@
 #include "descriptors.h"
 #include "flags.h"
 #include "log.h"
+#include "modes.h"
 #include "service.h"
 #include "supervisor.h"
 #include "worker.h"
 
 static const char *socket_path, *profile_base, *pid_path, *log_path;
 static int ready_fd = -1, exit_fd = -1;
-static struct reach reach = { .firewall = true };
-static struct mirror mirror = { .exit_fd = -1 };
 
 static const struct flag flags[] = {
 	{ "socket", 0, FLAG_TEXT, &socket_path, "PATH",
@@ -27,21 +26,6 @@ static const struct flag flags[] = {
 	{ "exit-fd", 0, FLAG_FD, &exit_fd, "FD", "exit when FD reaches end of file" },
 	{ "pid-file", 0, FLAG_TEXT, &pid_path, "PATH", "keep the process id in PATH" },
 	{ "log-file", 0, FLAG_TEXT, &log_path, "PATH", "also append the log to PATH" },
-	{ "handle-c2c-connections", 0, FLAG_BOOL, &reach.neighbours, NULL,
-	  "connect straight to the published ports of this\nuser's other containers" },
-	{ "tracer", 0, FLAG_BOOL, &reach.firewall, NULL,
-	  "only where their network lets a probe through\n(default: true)" },
-	{ "multinode", 0, FLAG_BOOL, &reach.nodes, NULL,
-	  "connect straight to containers on other nodes" },
-	{ "multinode-etcd-address", 0, FLAG_TEXT, &mirror.endpoints, "URL[,URL...]",
-	  "the etcd that the nodes share" },
-	{ "multinode-host-address", 0, FLAG_TEXT, &mirror.host_address, "ADDR",
-	  "where other nodes reach this one" },
-	{ "multinode-etcd-cacert", 0, FLAG_TEXT, &mirror.cacert, "FILE",
-	  "the authority that signed etcd's certificate" },
-	{ "multinode-etcd-cert", 0, FLAG_TEXT, &mirror.cert, "FILE",
-	  "a client certificate for etcd" },
-	{ "multinode-etcd-key", 0, FLAG_TEXT, &mirror.key, "FILE", "its private key" },
 	{ "com-socket", 0, FLAG_TEXT, NULL, "PATH", "ignored; bypass4netnsd passes it" },
 	{ 0 },
 };
@@ -55,6 +39,8 @@ static const struct program program = {
 		    "  b4ns-supervisor -p 8080:80 &\n"
 		    "  podman run --security-opt seccomp=b4ns.json nginx\n",
 	.flags = flags,
+	.more_flags = mode_flags,
+	.serves = true,
 };
 
 /* Workers outlive the supervisor, so they must not inherit what its parent left open. */
@@ -110,7 +96,7 @@ static int listen_and_run(struct supervisor *supervisor)
 		return r;
 	supervisor->signals = service_catch_signals();
 	r = supervisor->signals < 0 ? supervisor->signals : 0;
-	if (r == 0 && reach.nodes)
+	if (r == 0 && modes.nodes)
 		r = mirror_open(&supervisor->mirror);
 	if (r == 0 && pid_path)
 		r = pid_file_write(pid_path);
@@ -140,11 +126,9 @@ static int supervise(struct supervisor *supervisor)
 	make_private(&ready_fd);
 	make_private(&exit_fd);
 	supervisor->exit_fd = exit_fd;
-	supervisor->reach = reach;
-	supervisor->mirror = mirror;
 	r = b4ns_check_kernel(&error);
 	if (r >= 0)
-		r = neighbourhood_check(&reach, &error);
+		r = neighbourhood_check(&supervisor->reach, &error);
 	if (r >= 0)
 		r = worker_reserve_ports(supervisor->policy, &error);
 	if (r < 0)
@@ -152,13 +136,6 @@ static int supervise(struct supervisor *supervisor)
 	r = listen_and_run(supervisor);
 	supervisor_release(supervisor);
 	return r;
-}
-
-/* The name calls are trapped even with no -p here, since a container may bring its own. */
-static unsigned profile_traps(const struct b4ns_policy *policy)
-{
-	return B4NS_TRAP_CORE | b4ns_policy_traps(policy) | reach_traps(&reach) |
-	       (flag_ignore_bind ? 0 : B4NS_TRAP_NAMES);
 }
 
 static const char *default_socket(void)
@@ -180,21 +157,25 @@ int main(int argc, char **argv)
 
 	char **operands = flags_parse(&program, argv, supervisor.policy);
 
+	supervisor.reach = (struct reach){ modes.neighbours, modes.nodes, modes.tracer };
+	supervisor.mirror =
+		(struct mirror){ modes.etcd_address, modes.host_address, modes.cacert,
+				 modes.cert,	     modes.key,		 .exit_fd = -1 };
 	if (*operands)
 		flags_usage_error(&program, "unexpected argument '%s'%s", *operands,
 				  profile_base ? ": a base is given as --print-profile=BASE" : "");
 	if (ready_fd >= 0 && ready_fd == exit_fd)
 		flags_usage_error(&program, "--ready-fd is closed early, so --exit-fd must differ");
-	if (reach.nodes && !(mirror.endpoints && mirror.host_address))
+	if (modes.nodes && !(modes.etcd_address && modes.host_address))
 		flags_usage_error(&program, "--multinode needs --multinode-%s-address",
-				  mirror.endpoints ? "host" : "etcd");
+				  modes.etcd_address ? "host" : "etcd");
 	if (listener_locate(&supervisor.listener, socket_path, default_socket()) < 0)
 		return EXIT_USAGE;
-	if (reach.nodes && (r = mirror_check(&mirror)) < 0)
+	if (modes.nodes && (r = mirror_check(&supervisor.mirror)) < 0)
 		return r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
 	if (profile_base)
-		r = profile_print(supervisor.listener.address.sun_path,
-				  profile_traps(supervisor.policy), profile_base);
+		r = profile_print(supervisor.policy, &supervisor.reach,
+				  supervisor.listener.address.sun_path, profile_base);
 	else
 		r = supervise(&supervisor);
 	b4ns_policy_free(supervisor.policy);

@@ -1,7 +1,7 @@
 b4ns_supervisor = executable('b4ns-supervisor',
   'arrivals.c', 'containers.c', 'main.c', 'mirror.c', 'neighbourhood.c', 'prober.c', 'profile.c',
   'serve.c', 'supervisor.c',
-  dependencies: common_dep,
+  dependencies: [common_dep, libcjson],
   override_options: for_size,
   install: true,
   install_rpath: program_rpath,

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "cleanup.h"
+#include "flags.h"
+#include "json.h"
 #include "log.h"
 #include "supervisor.h"
 
@@ -28,7 +30,37 @@ static int read_base(const char *path, char *text)
 	return 0;
 }
 
-int profile_print(const char *listener_path, unsigned traps, const char *base_path)
+/* The flags in the base's listenerMetadata. A first merge checks the base, and finds them. */
+static int apply_base(struct b4ns_policy *policy, const char *listener_path, const char *base,
+		      struct b4ns_error *error)
+{
+	cleanup_free char *json = NULL;
+	int r = b4ns_filter_profile(&json, listener_path, B4NS_TRAP_CORE, base, error);
+
+	if (r < 0)
+		return r;
+
+	cleanup_json cJSON *profile = cJSON_Parse(json);
+
+	if (!profile)
+		return describe_failure(error, -ENOMEM, "%m");
+	/* The first word records the traps. */
+	return flags_parse_metadata(strchrnul(json_text(profile, "listenerMetadata"), ' '), policy,
+				    error);
+}
+
+/*
+ * A container may bring a -p of its own, so ask what one more would need:
+ * nothing, with --ignore-bind. It can clash only with one that needs the same.
+ */
+static unsigned traps_for(struct b4ns_policy *policy, const struct reach *reach)
+{
+	b4ns_policy_set(policy, "publish", "1:1", NULL);
+	return B4NS_TRAP_CORE | b4ns_policy_traps(policy) | reach_traps(reach);
+}
+
+int profile_print(struct b4ns_policy *policy, const struct reach *reach, const char *listener_path,
+		  const char *base_path)
 {
 	cleanup_free char *base = NULL;
 	cleanup_free char *json = NULL;
@@ -41,7 +73,10 @@ int profile_print(const char *listener_path, unsigned traps, const char *base_pa
 		if (r < 0)
 			return r;
 	}
-	r = b4ns_filter_profile(&json, listener_path, traps, base, &error);
+	r = base ? apply_base(policy, listener_path, base, &error) : 0;
+	if (r >= 0)
+		r = b4ns_filter_profile(&json, listener_path, traps_for(policy, reach), base,
+					&error);
 	if (r < 0)
 		return log_failure(r, "%s%s%s", base_path, base ? ": " : "", error.message);
 	if (puts(json) == EOF || fflush(stdout) == EOF)

@@ -9,68 +9,78 @@
 #include "supervisor.h"
 #include "worker.h"
 
-struct execs {
+struct service {
+	struct worker worker;
 	int channel;
-	struct b4ns_context *context;
 };
 
 /* Returns whether more may come. The channel ends when the supervisor does. */
-static bool attach_exec(void *data)
+static bool obey(void *data)
 {
-	const struct execs *execs = data;
+	struct service *service = data;
 	size_t count = 1;
-	int notify;
-	char byte;
-	int r = fdpass_receive(execs->channel, &byte, 1, &notify, &count, 0);
+	char order = 0;
+	int notify, r = fdpass_receive(service->channel, &order, 1, &notify, &count, 0);
 
 	if (r == 0)
 		return false;
 	if (count)
-		r = b4ns_context_attach(execs->context, notify);
+		r = b4ns_context_attach(service->worker.context, notify);
+	else if (order == *ORDER_RELOAD)
+		worker_reload(&service->worker);
 	if (r < 0 && r != -EAGAIN)
 		log_failure(r, "refused an exec: %m");
 	return true;
 }
 
-static int apply_profile(struct b4ns_policy *policy, const struct reach *reach,
-			 const struct b4ns_handover *handover, struct b4ns_error *error)
+static int check_traps(unsigned needed, unsigned traps, struct b4ns_error *error)
 {
-	unsigned traps = b4ns_handover_traps(handover);
-	struct b4ns_error cause;
-	int r = flags_parse_policy(b4ns_handover_metadata(handover), policy, &cause);
+	static const struct {
+		unsigned trap;
+		const char *user;
+	} uses[] = {
+		{ B4NS_TRAP_UDP, "--udp" },
+		{ B4NS_TRAP_UNIX, "a unix: path" },
+		{ B4NS_TRAP_NAMES, "a published port, a route or a shortcut" },
+	};
 
-	if (r < 0)
-		return describe_failure(error, r, "in the profile's listenerMetadata: %s",
-					cause.message);
-	if ((traps & B4NS_TRAP_CORE) && ((b4ns_policy_traps(policy) | reach_traps(reach)) & ~traps))
-		return describe_failure(error, -EINVAL,
-					"its seccomp profile lacks a trap that these flags need: "
-					"print it again, with the same flags and --print-profile");
+	/* Under a foreign profile, sockets show the host's names, and work. */
+	if (!(traps & B4NS_TRAP_CORE))
+		needed &= ~B4NS_TRAP_NAMES;
+	for (size_t i = 0; i < ARRAY_SIZE(uses); i++)
+		if (uses[i].trap & needed & ~traps)
+			return describe_failure(
+				error, -EINVAL,
+				"its seccomp profile lacks a trap that %s needs: print it again "
+				"with "
+				"the supervisor's flags and --print-profile=BASE, with the "
+				"container's own flags in BASE's listenerMetadata",
+				uses[i].user);
 	return 0;
 }
 
-static int serve(struct execs *execs, struct neighbourhood *hood, unsigned traps)
+static int serve(struct service *service, struct neighbourhood *hood, unsigned traps)
 {
 	struct watch watches[] = { { hood->events, neighbourhood_attend, hood },
-				   { execs->channel, attach_exec, execs } };
+				   { service->channel, obey, service } };
 
 	if (!(traps & B4NS_TRAP_CORE))
 		log_warning(
 			"its seccomp profile is not b4ns's, so side doors to the host's network "
 			"are open: use one from --print-profile");
 
-	int r = worker_serve(execs->context, watches, ARRAY_SIZE(watches));
+	int r = worker_serve(&service->worker, watches, ARRAY_SIZE(watches));
 
 	/*
 	 * From here the supervisor's sends fail, and it starts another worker. An
 	 * exec that it sent just before is still in the channel, and is served.
 	 */
-	shutdown(execs->channel, SHUT_RDWR);
+	shutdown(service->channel, SHUT_RDWR);
 	if (r < 0)
 		return r;
-	for (char byte; recv(execs->channel, &byte, 1, MSG_PEEK) > 0;)
-		attach_exec(execs);
-	return worker_serve(execs->context, watches, 1);
+	for (char byte; recv(service->channel, &byte, 1, MSG_PEEK) > 0;)
+		obey(service);
+	return worker_serve(&service->worker, watches, 1);
 }
 
 int serve_container(struct b4ns_policy *policy, const struct reach *reach,
@@ -79,27 +89,30 @@ int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 	cleanup_close int notify = notify_fd;
 	unsigned traps = b4ns_handover_traps(handover);
 	pid_t pid = b4ns_handover_pid(handover);
-	struct execs execs = { channel };
+	const struct status_subject container = { pid, traps, b4ns_handover_id(handover) };
+	struct service service = { { policy }, channel };
+	struct worker *worker = &service.worker;
 	struct b4ns_error error;
 	int served = 0, r = worker_detach(&error);
 
 	if (r >= 0)
-		r = apply_profile(policy, reach, handover, &error);
+		r = flags_parse_metadata(b4ns_handover_metadata(handover), policy, &error);
+	if (r >= 0)
+		r = check_traps(b4ns_policy_traps(policy) | reach_traps(reach), traps, &error);
+	if (r >= 0)
+		r = worker_start(worker, &container, take_fd(&notify), &error);
 	b4ns_handover_free(handover);
-	if (r >= 0)
-		r = worker_reserve_ports(policy, &error);
-	if (r >= 0)
-		r = worker_context_new(&execs.context, policy, pid, traps, take_fd(&notify),
-				       &error);
+	if (r >= 0 && flag_dns && (r = dns_for_container(&worker->dns, worker->context)) < 0)
+		describe_failure(&error, r, "cannot start the DNS relay: %m");
 	if (r >= 0) {
 		struct neighbourhood hood;
 
-		r = neighbourhood_join(&hood, execs.context, pid, reach, &error);
+		r = neighbourhood_join(&hood, worker->context, pid, reach, &error);
 		if (r >= 0)
-			served = serve(&execs, &hood, traps);
+			served = serve(&service, &hood, traps);
 		neighbourhood_leave(&hood);
-		b4ns_context_free(execs.context);
 	}
+	worker_release(worker);
 	if (r == -ESRCH) {
 		log_debug("already gone");
 		return 0;

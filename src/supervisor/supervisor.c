@@ -9,6 +9,8 @@
 #include "cleanup.h"
 #include "clock.h"
 #include "log.h"
+#include "settings.h"
+#include "worker.h"
 
 enum {
 	POLL_SIGNALS,
@@ -29,7 +31,21 @@ static void reap(struct supervisor *supervisor)
 	}
 }
 
-/* SIGHUP needs no action: workers follow their containers' subnets live. */
+static int adopt_policy(void *data, struct b4ns_policy *fresh, struct b4ns_error *error)
+{
+	struct supervisor *supervisor = data;
+	int r = b4ns_policy_inherit(fresh, supervisor->policy);
+
+	if (r < 0)
+		return describe_failure(error, r, "cannot keep the published ports: %m");
+	r = worker_reserve_ports(fresh, error);
+	if (r < 0)
+		return r;
+	b4ns_policy_free(supervisor->policy);
+	supervisor->policy = fresh;
+	return 0;
+}
+
 static bool signal_says_stop(struct supervisor *supervisor)
 {
 	struct signalfd_siginfo info;
@@ -38,6 +54,9 @@ static bool signal_says_stop(struct supervisor *supervisor)
 		return false;
 	if (info.ssi_signo == SIGCHLD)
 		reap(supervisor);
+	if (info.ssi_signo == SIGHUP &&
+	    settings_reload(supervisor->policy, adopt_policy, supervisor))
+		containers_reload(supervisor);
 	return info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT;
 }
 

@@ -50,12 +50,17 @@ void arrivals_remove(struct supervisor *supervisor, size_t index);
 /* containers.c: handover is whole, and is consumed. */
 void containers_admit(struct supervisor *supervisor, struct b4ns_handover *handover);
 void containers_worker_ended(struct supervisor *supervisor, pid_t pid, int status);
+void containers_reload(const struct supervisor *supervisor);
 void containers_release(struct supervisor *supervisor);
 
-/* serve.c: the life of a worker, which gets each exec's descriptor on channel. It consumes
- * the hand-over and notify_fd. */
+/* A message on a worker's channel is one of these bytes. */
+#define ORDER_EXEC "x" /* with its notify descriptor */
+#define ORDER_RELOAD "r"
+
+/* serve.c: the life of a worker. It consumes the policy, the hand-over and notify_fd. */
 int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 		    struct b4ns_handover *handover, int notify_fd, int channel);
 
-/* profile.c: base_path is "" for none. */
-int profile_print(const char *listener_path, unsigned traps, const char *base_path);
+/* profile.c: base_path is "" for none. The policy is of no use afterwards. */
+int profile_print(struct b4ns_policy *policy, const struct reach *reach, const char *listener_path,
+		  const char *base_path);

@@ -21,13 +21,21 @@ def fails_to_start(lab, name, flags=(), wrapper=()):
     return process
 
 
+def flags_in_page(page, line=".+"):
+    lines = re.findall(line, (sandbox.SOURCE / f"man/{page}.scd").read_text(), re.MULTILINE)
+    return set(re.findall(r"\*(--[\w-]+)\*", " ".join(lines)))
+
+
 @each_program
 def test_help_and_man_page_list_the_same_flags(lab, name):
     text = lab.host.run([name, "--help"]).stdout
     assert f"Examples:\n  {name} " in text
-    pages = "".join((sandbox.SOURCE / f"man/{n}.1.scd").read_text() for n in {name, "b4ns-run"})
-    in_help = re.findall(r"^ {2}(?:-\w,| {3}) (--[\w-]+)", text, re.MULTILINE)
-    assert set(in_help) == set(re.findall(r"\*(--[\w-]+)\*", pages)) - {"--flag"}
+    policy, own = (
+        set(re.findall(r"^ {2}(?:-\w,| {3}) (--[\w-]+)", part, re.MULTILINE))
+        for part in text.split("\nFlags:\n")
+    )
+    assert own == flags_in_page(f"{name}.1") - {"--flag"}
+    assert policy == flags_in_page("b4ns-policy.5", line=r"^\*-.*") - {"--flag"}
 
 
 @each_program

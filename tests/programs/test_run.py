@@ -149,7 +149,7 @@ def test_worker_is_detached(lab):
     assert os.readlink(f"/proc/{worker}/cwd") == "/"
     assert os.stat(f"/proc/{worker}/mem").st_uid != UID, "a dumpable process owns its files"
     assert re.search(r"open files +200 +200 ", Path(f"/proc/{worker}/limits").read_text())
-    assert int(status(worker)["SigBlk"], 16) == 0
+    assert int(status(worker)["SigBlk"], 16) == 1 << (signal.SIGHUP - 1)
     assert int(status(worker)["SigIgn"], 16) >> (signal.SIGPIPE - 1) & 1
 
 

@@ -16,17 +16,11 @@
 #include "helper.h"
 #include "listener.h"
 #include "log.h"
+#include "modes.h"
 #include "service.h"
 
 static const char *socket_path, *pid_path, *log_path, *executable;
 
-static struct {
-	bool shortcuts, tracer, multinode;
-	const char *etcd_address, *host_address, *cacert, *cert, *key;
-} mode = { .tracer = true };
-
-/* The rows from MODE_FLAGS on are passed to each supervisor. */
-#define MODE_FLAGS 5
 static const struct flag flags[] = {
 	{ "socket", 0, FLAG_TEXT, &socket_path, "PATH",
 	  "where to listen (default:\n$XDG_RUNTIME_DIR/bypass4netnsd.sock)" },
@@ -35,15 +29,6 @@ static const struct flag flags[] = {
 	{ "pid-file", 0, FLAG_TEXT, &pid_path, "PATH", "keep the daemon's process id in PATH" },
 	{ "log-file", 0, FLAG_TEXT, &log_path, "PATH", "also append the daemon's log to PATH" },
 	{ "com-socket", 0, FLAG_TEXT, NULL, "PATH", "accepted, and not used" },
-	[MODE_FLAGS] = { "handle-c2c-connections", 0, FLAG_BOOL, &mode.shortcuts, NULL,
-			 "this and the next seven: see b4ns-supervisor(1)" },
-	{ "tracer", 0, FLAG_BOOL, &mode.tracer, NULL, "probe shortcuts first (default: true)" },
-	{ "multinode", 0, FLAG_BOOL, &mode.multinode, NULL, "reach containers on other nodes" },
-	{ "multinode-etcd-address", 0, FLAG_TEXT, &mode.etcd_address, "URLS", "etcd's endpoints" },
-	{ "multinode-host-address", 0, FLAG_TEXT, &mode.host_address, "ADDR", "this node" },
-	{ "multinode-etcd-cacert", 0, FLAG_TEXT, &mode.cacert, "FILE", "who signs for etcd" },
-	{ "multinode-etcd-cert", 0, FLAG_TEXT, &mode.cert, "FILE", "the client certificate" },
-	{ "multinode-etcd-key", 0, FLAG_TEXT, &mode.key, "FILE", "its key" },
 	{ 0 },
 };
 
@@ -55,6 +40,7 @@ static const struct program program = {
 	.examples = "  b4nsd --handle-c2c-connections &\n"
 		    "  nerdctl run --annotation nerdctl/bypass4netns=true -p 8080:80 nginx\n",
 	.flags = flags,
+	.more_flags = mode_flags,
 };
 
 /* NULL where the operator left the default. */
@@ -62,8 +48,8 @@ static const char *chosen_value(const struct flag *flag)
 {
 	if (flag->kind == FLAG_TEXT)
 		return *(const char **)flag->target;
-	if (flag->target == &mode.tracer)
-		return mode.tracer ? NULL : "false";
+	if (flag->target == &modes.tracer)
+		return modes.tracer ? NULL : "false";
 	return *(bool *)flag->target ? "true" : NULL;
 }
 
@@ -78,7 +64,7 @@ static int make_command(const char **words)
 					    "(give --b4nn-executable=PATH)");
 	if (log_max_priority() == LOG_DEBUG)
 		words[count++] = "--debug";
-	for (const struct flag *flag = flags + MODE_FLAGS; flag->name; flag++) {
+	for (const struct flag *flag = mode_flags; flag->name; flag++) {
 		const char *value = chosen_value(flag);
 
 		if (value && asprintf((char **)&words[count++], "--%s=%s", flag->name, value) < 0)
@@ -182,7 +168,7 @@ static int listen_and_serve(struct listener *listener, struct children *children
 
 int main(int argc, char **argv)
 {
-	static const char *command[ARRAY_SIZE(flags) - MODE_FLAGS + 4];
+	static const char *command[ARRAY_SIZE(mode_flags) + 4];
 	static struct children children = { command };
 	char **operands = flags_parse(&program, argv, NULL);
 	struct listener listener;

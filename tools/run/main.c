@@ -21,7 +21,9 @@ static const struct program program = {
 		 "and the host's loopback out of reach.\n",
 	.examples = "  b4ns-run -- curl https://example.org/\n"
 		    "  b4ns-run -p 8080:80 -- python3 -m http.server 80\n"
-		    "  b4ns-run -p 127.0.0.1:6379:6379 -- redis-server\n",
+		    "  b4ns-run -p 127.0.0.1:6379:6379 -- redis-server\n"
+		    "  b4ns-run --verbose --allow 192.0.2.0/24:443 -- ./deploy\n",
+	.serves = true,
 };
 
 /* What the worker gets: the notify descriptor, then the relay's sockets. */
@@ -30,39 +32,11 @@ struct parcel {
 	size_t count;
 };
 
-static int add_relay_socket(struct parcel *parcel, const struct resolver *resolver, int type)
-{
-	int sock = relay_listen(resolver, type);
-
-	if (sock >= 0)
-		parcel->fds[parcel->count++] = sock;
-	return sock;
-}
-
-/* TCP to a resolver outside loopback needs no relay: it is switched like any connection. */
-static void listen_for_dns(struct parcel *parcel)
-{
-	struct resolvers resolvers;
-
-	resolvers_read(&resolvers);
-	for (size_t i = 0; i < resolvers.count; i++) {
-		const struct resolver *resolver = &resolvers.list[i];
-		int r = resolver->loopback ? add_relay_socket(parcel, resolver, SOCK_STREAM)
-					   : network_capture(resolver);
-
-		if (r >= 0)
-			r = add_relay_socket(parcel, resolver, SOCK_DGRAM);
-		if (r < 0)
-			log_warning("cannot relay DNS to %s: %s", resolver->name, strerror(-r));
-		else
-			log_debug("relaying DNS to %s", resolver->name);
-	}
-}
-
 static int enter_container(struct b4ns_error *error)
 {
-	struct families families;
-	int r = network_families(&families, error);
+	/* Without the relay, no placeholder route: a query then fails at once, and is not lost. */
+	struct families families = { 0 };
+	int r = flag_dns ? network_families(&families, error) : 0;
 
 	if (r >= 0)
 		r = namespaces_enter(error);
@@ -82,7 +56,8 @@ static int hand_over(int channel, unsigned traps, struct b4ns_error *error)
 {
 	struct parcel parcel = { .count = 1 };
 
-	listen_for_dns(&parcel);
+	if (flag_dns)
+		parcel.count += network_listen_as_host(parcel.fds + 1);
 	parcel.fds[0] = b4ns_filter_install(&traps, error);
 	if (parcel.fds[0] < 0)
 		return parcel.fds[0];
@@ -96,7 +71,7 @@ static int hand_over(int channel, unsigned traps, struct b4ns_error *error)
 	return error->message[0] ? -ECANCELED : 0;
 }
 
-static int confine(struct b4ns_policy *policy, struct b4ns_error *error)
+static int confine(struct b4ns_policy *policy, char **command, struct b4ns_error *error)
 {
 	int r = descriptors_fill_standard();
 
@@ -106,7 +81,7 @@ static int confine(struct b4ns_policy *policy, struct b4ns_error *error)
 	if (r < 0)
 		return r;
 
-	cleanup_close int channel = serve_start(policy, error);
+	cleanup_close int channel = serve_start(policy, command, error);
 
 	r = channel < 0 ? channel : enter_container(error);
 	return r < 0 ? r : hand_over(channel, B4NS_TRAP_CORE | b4ns_policy_traps(policy), error);
@@ -128,7 +103,7 @@ int main(int argc, char **argv)
 
 	if (!*command)
 		flags_usage_error(&program, "no command to run");
-	r = confine(policy, &error);
+	r = confine(policy, command, &error);
 	b4ns_policy_free(policy);
 	if (r < 0) {
 		log_error("%s", error.message);

@@ -11,22 +11,12 @@
 #pragma once
 
 #include "b4ns.h"
+#include "network.h"
 #include "relay.h"
 
-/* The kinds of address that the host could reach the outside from. */
-struct families {
-	bool ipv4, ipv6;
-};
-
 /* serve.c: returns the channel to a new worker, which is not a child of the caller. */
-int serve_start(struct b4ns_policy *policy, struct b4ns_error *error);
+int serve_start(struct b4ns_policy *policy, char **command, struct b4ns_error *error);
 
 /* namespaces.c: new user and network namespaces, with the same uid and gid. */
 int namespaces_enter(struct b4ns_error *error);
 int namespaces_allow_low_ports(void);
-
-/* network.c: the first is for the host's namespace, the others for the new one. */
-int network_families(struct families *families, struct b4ns_error *error);
-int network_configure(struct families families, struct b4ns_error *error);
-/* Makes packets for the resolver arrive inside. */
-int network_capture(const struct resolver *resolver);

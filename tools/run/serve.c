@@ -12,12 +12,10 @@
 #include "worker.h"
 
 struct service {
-	struct b4ns_policy *policy;
-	pid_t launcher;
+	struct worker worker;
+	struct status_subject launcher;
 	int pidfd; /* the launcher's, and so the command's */
 	int channel;
-	struct b4ns_context *context;
-	struct relay *relay;
 };
 
 /*
@@ -31,37 +29,27 @@ static bool on_command_exit(void *data)
 	return false;
 }
 
-static bool on_relay(void *relay)
-{
-	relay_dispatch(relay);
-	return true;
-}
-
 static int set_up(struct service *service, struct b4ns_error *error)
 {
+	struct worker *worker = &service->worker;
+	unsigned *traps = &service->launcher.traps;
 	int fds[1 + RELAY_SOCKETS_MAX];
 	size_t count = ARRAY_SIZE(fds);
-	unsigned traps;
 	int r = worker_detach(error);
 
-	if (r >= 0)
-		r = worker_reserve_ports(service->policy, error);
-
 	/* Even after a failure: closing on an unread message would reset the channel. */
-	int length = fdpass_receive(service->channel, &traps, sizeof(traps), fds, &count, 0);
+	int length = fdpass_receive(service->channel, traps, sizeof(*traps), fds, &count, 0);
 
 	if (r < 0)
 		return r;
-	if (length != sizeof(traps) || !count)
+	if (length != sizeof(*traps) || !count)
 		return describe_failure(error, length < 0 ? length : -EPROTO,
 					"the worker got no seccomp descriptor: %m");
-	r = relay_new(&service->relay);
-	for (size_t i = 1; r >= 0 && i < count; i++)
-		r = relay_add(service->relay, fds[i]);
-	if (r < 0)
-		return describe_failure(error, r, "cannot start the DNS relay: %m");
-	return worker_context_new(&service->context, service->policy, service->launcher, traps,
-				  fds[0], error);
+	r = worker_start(worker, &service->launcher, fds[0], error);
+	if (r < 0 || count == 1)
+		return r;
+	r = dns_for_launcher(&worker->dns, worker->context, fds + 1, count - 1);
+	return r < 0 ? describe_failure(error, r, "cannot start the DNS relay: %m") : 0;
 }
 
 static int serve(struct service *service)
@@ -77,17 +65,10 @@ static int serve(struct service *service)
 		error.message[0] = '\0';
 	fdpass_send(service->channel, &error, sizeof(error), NULL, 0);
 	close(service->channel);
-	if (r >= 0) {
-		struct watch watches[] = {
-			{ service->pidfd, on_command_exit },
-			{ relay_fd(service->relay), on_relay, service->relay },
-		};
-
-		r = worker_serve(service->context, watches, ARRAY_SIZE(watches));
-	}
-	b4ns_context_free(service->context);
-	b4ns_policy_free(service->policy);
-	relay_free(service->relay);
+	if (r >= 0)
+		r = worker_serve(&service->worker,
+				 &(struct watch){ service->pidfd, on_command_exit }, 1);
+	worker_release(&service->worker);
 	return r;
 }
 
@@ -114,11 +95,11 @@ static int fork_twice(struct service *service)
 	return WIFEXITED(status) ? -WEXITSTATUS(status) : -EINTR;
 }
 
-int serve_start(struct b4ns_policy *policy, struct b4ns_error *error)
+int serve_start(struct b4ns_policy *policy, char **command, struct b4ns_error *error)
 {
-	struct service service = { .policy = policy, .launcher = getpid() };
+	struct service service = { { policy }, { .pid = getpid(), .command = command } };
 	int pair[2] = { -1, -1 };
-	int r = service.pidfd = or_errno(syscall(SYS_pidfd_open, service.launcher, 0));
+	int r = service.pidfd = or_errno(syscall(SYS_pidfd_open, service.launcher.pid, 0));
 
 	if (r >= 0)
 		r = or_errno(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair));

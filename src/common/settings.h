@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The policy flags that this process has been given, in order, so that their
+ * files can be read again. A worker inherits its parent's, and adds its own.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "b4ns.h"
+
+/* b4ns_policy_set, and a record of it. name must last, and value is not NULL. */
+int settings_apply(struct b4ns_policy *policy, const char *name, const char *value,
+		   struct b4ns_error *error);
+
+/* Whether the flag's meaning depends on the working directory. */
+bool setting_is_relative(const char *name, const char *value);
+
+/* Without a --config, there is nothing to reload. */
+bool settings_have_file(void);
+
+/* Puts a new policy to use. Only on success does it become the callee's. */
+typedef int settings_adopter(void *data, struct b4ns_policy *fresh, struct b4ns_error *error);
+
+/*
+ * Builds the policy anew, has it adopted, and logs how that went. `running` has
+ * the ports and --udp that are in use. Returns whether it did not fail.
+ */
+bool settings_reload(const struct b4ns_policy *running, settings_adopter *adopt, void *data);
