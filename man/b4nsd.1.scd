@@ -81,8 +81,9 @@ _ignoreBind_
 
 _portMapping_
 	A list of _{protos, parentIP, parentPort, childIP, childPort}_, for
-	*--publish*. _protos_ is a list of *tcp* (the default), *tcp4* and *tcp6*; any
-	other is an error. _parentIP_ is the host's address: *0.0.0.0* is IPv4 alone
+	*--publish*. _protos_ is a list of *tcp* (the default) and *udp*, each of which
+	may end in *4* or *6*; any other is an error. A UDP port weakens isolation:
+	see *b4ns-policy*(5). _parentIP_ is the host's address: *0.0.0.0* is IPv4 alone
 	and *::* IPv6 alone, while the two together, or an empty one, are both.
 	_childIP_ is not used.
 
@@ -115,4 +116,4 @@ curl --unix-socket $XDG_RUNTIME_DIR/bypass4netnsd.sock http://b4nsd/v1/bypass
 
 # SEE ALSO
 
-*b4ns-supervisor*(1), *b4ns*(7)
+*b4ns-supervisor*(1), *b4ns-policy*(5), *b4ns*(7)

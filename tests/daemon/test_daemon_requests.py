@@ -52,7 +52,7 @@ BAD_SPECS = [
     ),
     ({"portMapping": [mapping("127.0.0.1:9:9,0.0.0.0")]}, "is not an IP address"),
     ({"portMapping": [mapping("::1", ["tcp4"])]}, "not of the family"),
-    ({"portMapping": [mapping(), mapping(protos=["udp"])]}, "8080/udp: only TCP"),
+    ({"portMapping": [mapping(), mapping(protos=["udp5"])]}, "8080/udp5: only TCP and UDP"),
     ({"portMapping": [mapping(protos=["tcp", "sctp"])]}, "ignore-bind=true"),
     # The rest are the supervisor's own messages.
     ({"portMapping": [mapping(port=0)]}, "a port is a number from 1 to 65535"),
@@ -60,8 +60,8 @@ BAD_SPECS = [
     ({"portMapping": [mapping("192.0.2.99")]}, "the host has no such address"),
     ({"portMapping": [mapping(), mapping(host_port=8081)]}, "already published"),
     ({"ignoreSubnets": ["--publish=9000:80"]}, "--ignore '--publish=9000:80'"),
-    ({"ignoreSubnets": ["auto -p 9000:80"]}, "expected a subnet"),
-    ({"ignoreSubnets": ["\x01\n"]}, "expected a subnet"),
+    ({"ignoreSubnets": ["auto -p 9000:80"]}, "a subnet such as"),
+    ({"ignoreSubnets": ["\x01\n"]}, "a subnet such as"),
     ({"socketPath": "/missing/a.sock"}, "cannot listen on /missing/a.sock"),
     ({"pidFilePath": "/missing/a.pid"}, "cannot write the pid file"),
 ]

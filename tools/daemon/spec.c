@@ -135,29 +135,46 @@ static int add_flag(struct spec *spec, const char *name, const char *value,
 	return added ? 0 : out_of_memory(error);
 }
 
-static int read_protocols(struct mapping *mapping, const cJSON *list, struct b4ns_error *error)
-{
-	mapping->v4 = mapping->v6 = !list->child;
-	for (const cJSON *item = list->child; item; item = item->next) {
-		bool both = !strcasecmp(item->valuestring, "tcp");
-		bool v4 = both || !strcasecmp(item->valuestring, "tcp4");
-		bool v6 = both || !strcasecmp(item->valuestring, "tcp6");
+static const char *const protocols[] = { "tcp", "udp" };
 
+/* Whether name is the protocol's, with this suffix or none. */
+static bool names_protocol(const char *name, const char *protocol, const char *suffix)
+{
+	size_t length = strlen(protocol);
+
+	return !strncasecmp(name, protocol, length) &&
+	       (!name[length] || !strcmp(name + length, suffix));
+}
+
+/* Finds the families in which the list asks for one protocol. */
+static int read_protocols(struct mapping *mapping, const cJSON *list, const char *protocol,
+			  struct b4ns_error *error)
+{
+	mapping->v4 = mapping->v6 = !list->child && protocol == protocols[0];
+	for (const cJSON *item = list->child; item; item = item->next) {
+		const char *name = item->valuestring;
+		bool known = false;
+
+		for (size_t i = 0; i < ARRAY_SIZE(protocols); i++)
+			known |= names_protocol(name, protocols[i], "4") ||
+				 names_protocol(name, protocols[i], "6");
 		/* nerdctl forwards none of the ports that it posts, so this one would be dead. */
-		if (!v4 && !v6)
+		if (!known)
 			return describe_failure(
 				error, -EINVAL,
-				"cannot publish %d/%.16s: only TCP ports can be published (the "
+				"cannot publish %d/%.16s: only TCP and UDP ports can be published "
+				"(the "
 				"annotation nerdctl/bypass4netns-ignore-bind=true leaves the "
 				"ports to RootlessKit)",
-				mapping->host_port, item->valuestring);
-		mapping->v4 |= v4;
-		mapping->v6 |= v6;
+				mapping->host_port, name);
+		mapping->v4 |= names_protocol(name, protocol, "4");
+		mapping->v6 |= names_protocol(name, protocol, "6");
 	}
 	return 0;
 }
 
-static int read_mapping(struct mapping *mapping, const cJSON *json, struct b4ns_error *error)
+static int read_mapping(struct mapping *mapping, const cJSON *json, const char *protocol,
+			struct b4ns_error *error)
 {
 	const char *ip = text_of(json, "parentIP");
 	struct in6_addr binary;
@@ -165,9 +182,9 @@ static int read_mapping(struct mapping *mapping, const cJSON *json, struct b4ns_
 	mapping->host_port = cJSON_GetObjectItem(json, "parentPort")->valueint;
 	mapping->port = cJSON_GetObjectItem(json, "childPort")->valueint;
 
-	int r = read_protocols(mapping, cJSON_GetObjectItem(json, "protos"), error);
+	int r = read_protocols(mapping, cJSON_GetObjectItem(json, "protos"), protocol, error);
 
-	if (r < 0 || (!*ip && mapping->v4 && mapping->v6))
+	if (r < 0 || (!mapping->v4 && !mapping->v6) || (!*ip && mapping->v4 && mapping->v6))
 		return r;
 	if (!*ip)
 		ip = mapping->v4 ? "0.0.0.0" : "::";
@@ -199,7 +216,8 @@ static bool covers_both_families(const struct mapping *mapping, const struct map
 	return false;
 }
 
-static int add_mappings(struct spec *spec, const cJSON *list, struct b4ns_error *error)
+static int add_mappings(struct spec *spec, const cJSON *list, const char *protocol,
+			struct b4ns_error *error)
 {
 	cleanup_free struct mapping *all = calloc(cJSON_GetArraySize(list) + 1, sizeof(*all));
 	size_t count = 0;
@@ -207,16 +225,18 @@ static int add_mappings(struct spec *spec, const cJSON *list, struct b4ns_error 
 
 	if (!all)
 		return out_of_memory(error);
-	for (const cJSON *item = list->child; r == 0 && item; item = item->next)
-		r = read_mapping(&all[count++], item, error);
+	for (const cJSON *item = list->child; r == 0 && item; item = item->next) {
+		r = read_mapping(&all[count], item, protocol, error);
+		count += all[count].v4 || all[count].v6;
+	}
 	for (size_t i = 0; r == 0 && i < count; i++) {
-		char value[sizeof(all->ip) + sizeof("[]:65535:65535")];
+		char value[sizeof(all->ip) + sizeof("[]:65535:65535/tcp")];
 		int length = 0;
 
 		if (!covers_both_families(&all[i], all, count))
 			length =
 				sprintf(value, strchr(all[i].ip, ':') ? "[%s]:" : "%s:", all[i].ip);
-		sprintf(value + length, "%d:%d", all[i].host_port, all[i].port);
+		sprintf(value + length, "%d:%d/%s", all[i].host_port, all[i].port, protocol);
 		r = add_flag(spec, "publish", value, error);
 	}
 	return r;
@@ -243,7 +263,9 @@ static int add_flags(struct spec *spec, struct b4ns_error *error)
 		return r;
 	if (cJSON_IsTrue(cJSON_GetObjectItem(spec->json, "ignoreBind")))
 		return add_flag(spec, "ignore-bind", "true", error);
-	return add_mappings(spec, mappings, error);
+	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(protocols); i++)
+		r = add_mappings(spec, mappings, protocols[i], error);
+	return r;
 }
 
 int spec_parse(struct spec *spec, const char *text, size_t length, struct b4ns_error *error)
