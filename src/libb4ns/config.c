@@ -26,6 +26,9 @@ static int read_line(char *line, config_setter *set, void *data, struct b4ns_err
 		return 0;
 
 	char *name = line + strspn(line, "-"), *end = name + strcspn(name, " \t=");
+	/* As on a command line, the value may follow the one short flag at once. */
+	if (strncmp(line, "-p", 2) == 0 && strncmp(line, "-publish", 8) != 0)
+		return set(data, "publish", line + 2 + strspn(line + 2, " \t="), error);
 	char *value = end + strspn(end, " \t");
 	bool has_value = *value;
 	value += *value == '=';

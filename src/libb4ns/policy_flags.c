@@ -282,8 +282,7 @@ static int apply_line(void *policy, const char *name, const char *value, struct 
 {
 	if (strcasecmp(name, "config") == 0)
 		return error_set(error, -EINVAL, "one file cannot name another: repeat --config");
-	return apply((struct parse){ policy, true }, strcasecmp(name, "p") ? name : "publish",
-		     value, error);
+	return apply((struct parse){ policy, true }, name, value, error);
 }
 
 int b4ns_policy_set(struct b4ns_policy *policy, const char *name, const char *value,
