@@ -3,7 +3,7 @@ if not scdoc.found()
   subdir_done()
 endif
 
-pages = ['b4ns-dns.1', 'b4ns-memopen.1', 'b4ns-probe.1', 'b4ns-run.1', 'b4ns-supervisor.1', 'b4nsctl.1', 'b4ns.7']
+pages = ['b4ns-dns.1', 'b4ns-memopen.1', 'b4ns-probe.1', 'b4ns-run.1', 'b4ns-supervisor.1', 'b4nsctl.1', 'b4ns-policy.5', 'b4ns.7']
 if libmicrohttpd.found()
   pages += 'b4nsd.1'
 endif
