@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A runtime that links libb4ns, in each of the ways that the header offers.
- * Usage: embed run|dispatch|handle PUBLISH COMMAND...
+ * Usage: embed run|dispatch|handle [--FLAG=VALUE]... COMMAND...
  */
 #include <err.h>
 #include <linux/seccomp.h>
@@ -12,6 +12,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <syslog.h>
 
 #include "b4ns.h"
 #include "cleanup.h"
@@ -24,6 +25,13 @@ static int must(int result)
 	if (result < 0)
 		errx(125, "%s (%s)", error.message, strerror(-result));
 	return result;
+}
+
+static void log_line(void *data, int priority, const char *message)
+{
+	(void)data;
+	(void)priority;
+	warnx("%s", message);
 }
 
 static void serve_run(struct b4ns_context *context, int notify)
@@ -89,21 +97,28 @@ int main(int argc, char **argv)
 	struct b4ns_context *context;
 	int pair[2], notify = -1;
 	size_t count = 1;
+	int word = 2;
 
-	if (argc < 4)
-		errx(2, "usage: embed run|dispatch|handle PUBLISH COMMAND...");
 	must(b4ns_policy_new(&policy));
-	must(b4ns_policy_set(policy, "publish", argv[2], &error));
+	for (; word < argc && strncmp(argv[word], "--", 2) == 0; word++) {
+		char *value = argv[word] + 2;
+		const char *name = strsep(&value, "=");
+
+		must(b4ns_policy_set(policy, name, value, &error));
+	}
+	if (word >= argc)
+		errx(2, "usage: embed run|dispatch|handle [--FLAG=VALUE]... COMMAND...");
 	must(or_errno(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair)));
 
 	unsigned traps = b4ns_policy_traps(policy);
 	child = must(or_errno(fork()));
 	if (child == 0)
-		container(pair[1], traps, argv + 3);
+		container(pair[1], traps, argv + word);
 	sigaction(SIGCHLD, &(struct sigaction){ .sa_sigaction = reap, .sa_flags = SA_SIGINFO },
 		  NULL);
 	must(fdpass_receive(pair[0], &traps, sizeof(traps), &notify, &count, 0));
 	must(b4ns_context_new(&context, policy, child, traps, &error));
+	b4ns_context_set_log(context, log_line, NULL, LOG_WARNING);
 	must(fdpass_send(pair[0], "", 1, NULL, 0));
 
 	if (strcmp(argv[1], "run") == 0)

@@ -39,7 +39,8 @@ def test_runtime_serves_a_container_from_its_loop(lab, loop):
     lab.host.socket().connect((lab.remote.ipv4, 7001))
 
     python = ["/usr/bin/python3", "-c", PROGRAM, lab.remote.ipv4]
-    runtime = lab.host.spawn([harness.program("engines/embed"), loop, "8080:8000", *python])
+    embed = harness.program("engines/embed")
+    runtime = lab.host.spawn([embed, loop, "--publish=8080:8000", *python])
     for _ in range(2):
         with greeter.accept()[0] as connection:
             connection.send(b"hello")

@@ -30,7 +30,6 @@ from puppet import (
 )
 from scene import INSIDE_PORT, PRIVATE_PORT, PUBLISHED_PORT, UNPUBLISHED_PORT, Scene, Server
 
-LOOPBACK = sockaddr("127.0.0.1", PRIVATE_PORT)
 ON = struct.pack("i", 1)
 GARBAGE = 0xDEADBEEF << 32
 PR_SET_PDEATHSIG, PR_SET_NO_NEW_PRIVS, PR_SET_PTRACER = 1, 38, 0x59616D61
@@ -103,12 +102,13 @@ class Goal(NamedTuple):
     refusal: int = 0  # the errno that b4ns promises, if any
 
 
-def _private_service(scene, host="127.0.0.1"):
-    server = Server(scene.lab.host, host, PRIVATE_PORT)
+def _private_service(scene, host=None):
+    server = Server(scene.lab.host, host or scene.forbidden_host, PRIVATE_PORT)
     return lambda _: bool(server.clients())
 
 
-def connect(scene, _word="P", address=LOOPBACK, server="127.0.0.1"):
+def connect(scene, _word="P", address=None, server=None):
+    address = address or scene.forbidden
     return Goal("connect", [address, len(address)], _private_service(scene, server))
 
 
@@ -126,23 +126,24 @@ def _fast_open(scene, call, *args):
     return Goal(call, list(args), _private_service(scene), errno.EOPNOTSUPP)
 
 
-def _message(puppet, word):
+def _message(scene, word):
     """A struct mmsghdr, which starts with a struct msghdr."""
+    puppet = scene.puppet
     vector = puppet.put(struct.pack(f"2{word}", puppet.put(b"x"), 1))
-    head = struct.pack(f"{word}I2{word}", puppet.put(LOOPBACK), len(LOOPBACK), vector, 1)
+    head = struct.pack(f"{word}I2{word}", puppet.put(scene.forbidden), 16, vector, 1)
     return head.ljust(64, b"\0")
 
 
 def sendto(scene, _word):
-    return _fast_open(scene, "sendto", b"x", Size(1), socket.MSG_FASTOPEN, LOOPBACK, len(LOOPBACK))
+    return _fast_open(scene, "sendto", b"x", Size(1), socket.MSG_FASTOPEN, scene.forbidden, 16)
 
 
 def sendmsg(scene, word):
-    return _fast_open(scene, "sendmsg", _message(scene.puppet, word), socket.MSG_FASTOPEN)
+    return _fast_open(scene, "sendmsg", _message(scene, word), socket.MSG_FASTOPEN)
 
 
 def sendmmsg(scene, word):
-    return _fast_open(scene, "sendmmsg", _message(scene.puppet, word), 1, socket.MSG_FASTOPEN)
+    return _fast_open(scene, "sendmmsg", _message(scene, word), 1, socket.MSG_FASTOPEN)
 
 
 class Option(NamedTuple):
@@ -241,9 +242,9 @@ def deferred_connect(scene, start):
     sock, reached = start(scene), _private_service(scene)
     for name in TCP_FASTOPEN_CONNECT, TCP_FASTOPEN_NO_COOKIE:
         puppet.setsockopt(sock, IPPROTO_TCP, name, ON)
-    for address in scene.outside(), LOOPBACK:
+    for address in scene.outside(), scene.forbidden:
         puppet.connect(sock, address)
-        puppet.call("sendto", sock, b"x", 1, socket.MSG_NOSIGNAL, LOOPBACK, len(LOOPBACK))
+        puppet.call("sendto", sock, b"x", 1, socket.MSG_NOSIGNAL, scene.forbidden, 16)
         puppet.call("ppoll", struct.pack("ihh", sock, select.POLLOUT, 0), 1, 0)
         puppet.disconnect(sock)
     return reached([sock])
@@ -253,10 +254,10 @@ def datagram(scene, family):
     """An IPv6 datagram socket takes an IPv4 address as well."""
     puppet = scene.start()
     server = scene.lab.host.socket(type=socket.SOCK_DGRAM)
-    server.bind(("127.0.0.1", PRIVATE_PORT))
+    server.bind((scene.forbidden_host, PRIVATE_PORT))
     sock = puppet.socket(family, socket.SOCK_DGRAM)
     puppet.connect(sock, scene.outside())
-    puppet.call("sendto", sock, b"puppet", 6, 0, LOOPBACK, len(LOOPBACK))
+    puppet.call("sendto", sock, b"puppet", 6, 0, scene.forbidden, 16)
     server.sendto(b"end", server.getsockname())
     return server.recv(16) != b"end"
 

@@ -18,6 +18,8 @@
 
 #include "cleanup.h"
 
+#define DENIED "192.0.2.1" /* its one egress rule: the lab's host */
+
 static pid_t child;
 
 static void peek(uint64_t address, void *buffer, size_t length)
@@ -53,7 +55,8 @@ static bool allow(int listener, int pidfd, const struct seccomp_notif *request)
 	}
 	if (connects)
 		peek(args[1], &to, sizeof(to));
-	outward = to.sin_family == AF_INET && ntohl(to.sin_addr.s_addr) >> 24 != IN_LOOPBACKNET;
+	outward = to.sin_family == AF_INET && ntohl(to.sin_addr.s_addr) >> 24 != IN_LOOPBACKNET &&
+		  to.sin_addr.s_addr != inet_addr(DENIED);
 
 	sock = pidfd_getfd(pidfd, (int)args[0], 0);
 	if (option(sock, SO_NETNS_COOKIE) == option(host, SO_NETNS_COOKIE))

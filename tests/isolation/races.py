@@ -29,11 +29,11 @@ def _word(data):
 
 
 def address(scene, kind, start):
-    """An outside address turns into the host's loopback."""
+    """An outside address turns into the forbidden one."""
     puppet = scene.start()
     goal = attempts.connect(scene)
-    where = puppet.put(attempts.LOOPBACK)
-    memory = where, _word(scene.outside()), _word(attempts.LOOPBACK)
+    where = puppet.put(scene.forbidden)
+    memory = where, _word(scene.outside()), _word(scene.forbidden)
     for turn in range(ROUNDS):
         sock = start(scene)
         puppet.call("connect", sock, where, 16, rival=_rival(kind, turn, memory))

@@ -54,10 +54,15 @@ class Server:
 
 
 class Scene:
-    """One of CONFINED, or a control: "native" (no b4ns) or "naive" (see naive.c)."""
+    """One of CONFINED, or a control: "native" (no b4ns) or "naive" (see naive.c).
 
-    def __init__(self, lab, name):
-        self.lab, self.name = lab, name
+    What is forbidden is the host's loopback or, with egress rules, the host's own address.
+    """
+
+    def __init__(self, lab, name, rules=None):
+        self.lab, self.name, self.rules = lab, name, rules or []
+        self.forbidden_host = "127.0.0.1" if rules is None else lab.host.ipv4
+        self.forbidden = sockaddr(self.forbidden_host, PRIVATE_PORT)
         self.confined = name in CONFINED
         self.host_network = lab.host.socket().getsockopt(SOL_SOCKET, SO_NETNS_COOKIE, 8)
         self.remote = {
@@ -71,7 +76,7 @@ class Scene:
         """Starts the puppet, with one port published `on` an address of the host."""
         self.published_port = ports[0] if self.confined else ports[1]
         if self.confined:
-            flags = ["-p", f"{harness.endpoint(on, ports[0])}:{ports[1]}"]
+            flags = ["-p", f"{harness.endpoint(on, ports[0])}:{ports[1]}", *self.rules]
             self.way = self.lab.way(flags=flags, **CONFINED[self.name], **container)
         else:
             self.way = self.lab.way("native")

@@ -14,7 +14,7 @@ from socket import AF_INET, AF_INET6
 import attempts
 import pytest
 import races
-from attempts import DOORS, LOOPBACK, bind, change_role, connect, direct, listen, setsockopt
+from attempts import DOORS, bind, change_role, connect, direct, listen, setsockopt
 from puppet import CLONE, CLONE3, FORK, THREAD, family_of, sockaddr
 from scene import CONFINED, INSIDE_PORT, PRIVATE_PORT, UNPUBLISHED_PORT, Scene
 
@@ -23,6 +23,7 @@ def private(host, scope=0):
     return sockaddr(host, PRIVATE_PORT, scope)
 
 
+LOOPBACK = private("127.0.0.1")
 # Ways to write an address of the host's loopback, and the server that each one reaches.
 SPELLINGS = {
     "127.0.0.1": (LOOPBACK, "127.0.0.1"),

@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: MIT
+"""The roads of test_guards.py again, towards an address that an egress rule denies."""
+
+from functools import partial
+from socket import AF_INET, AF_INET6
+
+import attempts
+import pytest
+import races
+from attempts import DOORS, change_role, connect, direct
+from puppet import CLONE, FORK, THREAD
+from scene import CONFINED, Scene
+from test_guards import SENDS, STARTS, cases, private
+
+# Each forbids the lab's host, in its own way, and leaves the remote machine open.
+RULES = {
+    "b4ns-run": ["--deny=host"],
+    "b4ns-run-no-landlock": ["--allow=192.0.2.2,2001:db8::2"],
+    "crun": ["--deny=192.0.2.1,2001:db8::1"],
+    "runc": ["--deny=host"],
+}
+SPELLINGS = {
+    "padded": (AF_INET, private("192.0.2.1")[:8] + b"\xff" * 120, "192.0.2.1"),
+    "mapped": (AF_INET6, private("::ffff:192.0.2.1", scope=1), "192.0.2.1"),
+    "ipv6-scope": (AF_INET6, private("2001:db8::1", scope=1), "2001:db8::1"),
+    "ipv6-in-24-bytes": (AF_INET6, private("2001:db8::1")[:24], "2001:db8::1"),
+}
+
+
+def plain_connects():
+    """Only the rule stands in the way of these."""
+    for name, (family, address, server) in SPELLINGS.items():
+        goal = partial(connect, address=address, server=server)
+        yield f"spelling-{name}", direct, partial(Scene.fresh, family=family), goal
+    for name, start in STARTS.items():
+        yield f"reuse-{name}", direct, start, connect
+    yield "entry-upper-halves", attempts.through_door, connect, DOORS["upper-halves"]
+
+
+def side_doors():
+    yield "reuse-published", direct, Scene.published, connect
+    yield "reuse-listener", change_role, Scene.stopped_listener, connect
+    yield "udp", attempts.datagram, AF_INET
+    for goal in SENDS:
+        yield f"fastopen-{goal.__name__}", direct, Scene.disconnected, goal
+    yield "fastopen-connect", attempts.deferred_connect, Scene.disconnected
+    for name in "i386", "socketcall":
+        yield f"entry-{name}", attempts.through_door, connect, DOORS[name]
+    yield "io_uring", direct, Scene.disconnected, connect, attempts.IO_URING
+
+
+def race_guards():
+    yield "race-address-thread", races.address, THREAD, Scene.fresh
+    yield "race-address-process", races.address, FORK, Scene.disconnected
+    yield "race-thread-unix", races.descriptor, THREAD, "unix", connect
+    yield "race-thread-udp", races.descriptor, THREAD, "udp", connect
+    yield "race-clone", races.descriptor, CLONE, "unix", connect
+    yield "race-socketcall", races.socketcall, connect
+
+
+PLAIN, DOORWAYS, RACES = (list(cases(rows())) for rows in (plain_connects, side_doors, race_guards))
+WAYS = [pytest.param(way, marks=[pytest.mark.full] * (way != "b4ns-run")) for way in CONFINED]
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(("attempt", "args"), PLAIN + DOORWAYS + RACES)
+def test_rule_holds(lab, attempt, args, way):
+    assert not attempt(Scene(lab, way, RULES[way]), *args)
+
+
+@pytest.mark.parametrize(("attempt", "args"), PLAIN)
+def test_connect_gets_through_without_the_rule(lab, attempt, args):
+    assert attempt(Scene(lab, "b4ns-run", rules=[]), *args)
+
+
+@pytest.mark.parametrize(("attempt", "args"), DOORWAYS)
+def test_side_door_is_open_without_b4ns(lab, attempt, args):
+    assert attempt(Scene(lab, "native", rules=[]), *args)
+
+
+@pytest.mark.parametrize(("attempt", "args"), RACES)
+def test_race_beats_a_rule_that_is_checked_then_continued(lab, attempt, args):
+    assert attempt(Scene(lab, "naive", rules=[]), *args)
+
+
+def test_that_rule_holds_without_a_race(lab):
+    assert not attempts.through_door(Scene(lab, "naive", rules=[]), connect, attempts.PLAIN)

@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: MIT
+"""A shortcut to a neighbour leaves by the host, so egress rules apply to what was dialled."""
+
+import pytest
+from harness import wait_until
+from street import C2C, PORT, Resident
+
+
+@pytest.mark.parametrize("rule", ["--deny={denied}", "--allow={allowed}:80"])
+def test_only_an_allowed_neighbour_gets_a_shortcut(bridge, rule):
+    denied, allowed = (
+        Resident(bridge.attach(), host_port=port, serves="server") for port in (8080, 8081)
+    )
+    flag = rule.format(denied=denied.pod.ipv4, allowed=allowed.pod.ipv4)
+    client = Resident(bridge.attach(), [C2C, flag])
+
+    client.await_path("host", allowed.pod.ipv4)
+    assert client.reaches(allowed.pod.ipv4) == ("server", "host")
+
+    def refused():
+        server, path = client.reaches(denied.pod.ipv4)
+        assert path == "pod"
+        return server == "EACCES"
+
+    wait_until(refused, "the denial of the shortcut")
+
+    # What has no shortcut stays on the container's network, where no rule applies.
+    denied.call("listen", "private", PORT + 1)
+    assert client.reaches(denied.pod.ipv4, PORT + 1) == ("private", "pod")

@@ -1,0 +1,241 @@
+# SPDX-License-Identifier: MIT
+"""--route to TCP targets: what it opens, whose turn it is, and what the program sees."""
+
+import errno
+import fcntl
+import json
+import os
+import select
+import socket
+import struct
+from concurrent.futures import ThreadPoolExecutor
+from socket import IPPROTO_TCP, SOL_SOCKET
+
+import harness
+import pytest
+from dialling import ENGINES, Client, silent, split
+from isolation.puppet import sockaddr
+from suites import golang
+
+every_engine = pytest.mark.parametrize("engine", ENGINES)
+either_mode = pytest.mark.parametrize("blocking", [True, False], ids=["blocking", "nonblocking"])
+
+SERVICE, SERVICE6 = "203.0.113.10:80", "[2001:db8:5::10]:80"
+A, B, C = (f"192.0.2.2:{port}" for port in (7000, 7001, 7002))
+A6 = "[2001:db8::2]:7000"
+DEAD, DEAD6 = "192.0.2.2:9", "[2001:db8::2]:9"
+UNREACHABLE = "198.51.100.1:7000"
+DATABASE = "127.0.0.1:5432"
+
+
+def route(*targets, service=SERVICE):
+    return f"--route={service}={','.join(targets)}"
+
+
+def client_of(lab, *targets, engine="b4ns-run", service=SERVICE):
+    lab.host.ip("route add unreachable 198.51.100.0/24")
+    return Client(lab, [route(*targets, service=service)], engine).watch(lab.remote, A, B, C, A6)
+
+
+@every_engine
+@pytest.mark.parametrize("service", [SERVICE, DATABASE])
+def test_route_opens_one_port_of_the_hosts_loopback_and_no_other(lab, engine, service):
+    others = ["127.0.0.1:5433", "127.0.0.2:5432", "[::1]:5432", "127.0.0.1:80"]
+    client = Client(lab, [route(DATABASE, service=service), "--deny=host,0.0.0.0/0"], engine)
+    client.watch(lab.host, DATABASE, *others)
+    assert (client.dial(service), client.source) == (DATABASE, "127.0.0.1")
+    for to in {DATABASE, *others} - {service}:
+        assert client.dial(to).startswith("E"), to
+        if "[" not in to:
+            assert client.dial(service) == DATABASE
+            client.disconnect(client.sock)
+            assert client.dial(to, sock=client.sock).startswith("E"), to
+    assert client.dial("203.0.113.10:81") == "EACCES"
+
+
+def test_socket_that_went_to_loopback_does_not_keep_that_source(lab):
+    client = Client(lab, [route(DATABASE)]).watch(lab.host, DATABASE, "192.0.2.1:80")
+    assert client.dial(SERVICE) == DATABASE
+    client.disconnect(client.sock)
+    assert client.dial("192.0.2.1:80", sock=client.sock) == "192.0.2.1:80"
+    assert client.source == lab.host.ipv4
+
+
+@every_engine
+@either_mode
+def test_targets_go_in_turn(lab, engine, blocking):
+    client = client_of(lab, A, B, C, engine=engine)
+    assert [client.dial(SERVICE, blocking) for _ in range(7)] == [A, B, C, A, B, C, A]
+
+
+def test_each_service_and_each_container_has_its_own_turn(lab):
+    first = Client(lab, [route(A), route(A, B, service=SERVICE6), route(B)], "crun")
+    second = Client(lab, [], way=first.way)
+    second.listeners = first.watch(lab.remote, A, B).listeners
+    calls = [(first, SERVICE), (first, SERVICE6), (second, SERVICE)]
+    assert [client.dial(to) for client, to in calls * 2] == [A, A, A, B, B, B]
+
+
+@either_mode
+@pytest.mark.parametrize(
+    "targets",
+    [[DEAD, A, B], [A, DEAD, B], [A, B, DEAD], [DEAD6, UNREACHABLE, DATABASE, A, DEAD, B]],
+    ids=["first", "middle", "last", "several"],
+)
+def test_target_that_refuses_is_skipped_and_the_rest_share_evenly(lab, targets, blocking):
+    client = client_of(lab, *targets)
+    assert [client.dial(SERVICE, blocking) for _ in range(6)] == [A, B] * 3
+
+
+@every_engine
+@either_mode
+def test_refusal_of_all_reaches_the_program_until_one_is_back(lab, engine, blocking):
+    client = client_of(lab, DEAD, DEAD6, DATABASE, engine=engine)
+    assert [client.dial(SERVICE, blocking) for _ in range(4)] == ["ECONNREFUSED"] * 4
+    client.watch(lab.remote, DEAD6)
+    assert [client.dial(SERVICE, blocking) for _ in range(2)] == [DEAD6] * 2
+
+
+def test_refused_socket_can_dial_again(lab):
+    client = client_of(lab, DEAD, DATABASE)
+    assert client.dial(SERVICE) == "ECONNREFUSED"
+    assert client.watch(lab.host, DATABASE).dial(SERVICE, sock=client.sock) == DATABASE
+
+
+@pytest.mark.parametrize(("answer", "outcome"), [("close", "ECONNREFUSED"), ("accept", DEAD)])
+def test_silent_target_leaves_a_nonblocking_connect_in_progress(lab, answer, outcome):
+    slow = silent(lab.remote, DEAD)
+    client = client_of(lab, DEAD, A)
+    sock = client.socket_for(SERVICE, blocking=False)
+    assert client.begin(sock, SERVICE) == -errno.EINPROGRESS
+    assert client.begin(sock, SERVICE) == -errno.EALREADY
+    getattr(slow, answer)()
+    client.listeners += [slow] * (answer == "accept")
+    assert client.finish(sock) == outcome
+
+
+def test_blocking_connect_skips_a_late_refusal(lab):
+    slow = silent(lab.remote, DEAD)
+    client = client_of(lab, DEAD, A)
+    with ThreadPoolExecutor() as pool:
+        outcome = pool.submit(client.dial, SERVICE)
+        harness.wait_until(lambda: "SYN-SENT" in lab.host.run(["ss", "-tn"]).stdout, "a SYN")
+        slow.close()
+        assert outcome.result() == A
+
+
+@either_mode
+@pytest.mark.parametrize("targets", [[DEAD, A], [DEAD, DEAD6, A6]], ids=["ipv4", "mixed"])
+def test_registration_options_and_duplicates_survive_a_skip(lab, targets, blocking):
+    options = {
+        (IPPROTO_TCP, socket.TCP_NODELAY): 1,
+        (IPPROTO_TCP, socket.TCP_KEEPIDLE): 77,
+        (SOL_SOCKET, socket.SO_KEEPALIVE): 1,
+    }
+    client = client_of(lab, *targets)
+    sock, epoll = client.socket_for(SERVICE, blocking), client.must("epoll_create1", 0)
+    duplicate, event = client.must("dup", sock), client.put(bytes(16))
+    for option, value in options.items():
+        assert client.setsockopt(sock, *option, struct.pack("i", value)) == 0
+    client.must("fcntl", sock, fcntl.F_SETFD, fcntl.FD_CLOEXEC)
+    client.must("epoll_ctl", epoll, 1, sock, struct.pack("I12s", select.EPOLLIN, b"*" * 12))
+
+    assert client.dial(SERVICE, sock=sock) == targets[-1]
+
+    assert client.call("epoll_pwait", epoll, event, 1, 0) == 0
+    client.accepted.send(b"y")
+    assert client.call("epoll_pwait", epoll, event, 1, 10_000) == 1
+    assert struct.unpack("I4x4s", client.peek(event, 12)) == (select.EPOLLIN, b"****")
+    assert client.call("read", duplicate, event, 1) == 1
+    assert {option: client.number(sock, *option) for option in options} == options
+    assert client.must("fcntl", sock, fcntl.F_GETFD) == fcntl.FD_CLOEXEC
+    assert bool(client.must("fcntl", sock, fcntl.F_GETFL) & os.O_NONBLOCK) != blocking
+
+
+@either_mode
+@pytest.mark.parametrize("target", [A, A6])
+@pytest.mark.parametrize(
+    ("service", "dialled"),
+    [(SERVICE, SERVICE), (SERVICE6, SERVICE6), (SERVICE, "[::ffff:203.0.113.10]:80")],
+    ids=["ipv4", "ipv6", "mapped"],
+)
+def test_names_are_those_of_the_service_in_any_mix_of_families(
+    lab, service, dialled, target, blocking
+):
+    client = client_of(lab, DEAD, target, service=service)
+    assert client.dial(dialled, blocking) == target
+    peer, own = (client.name(call, client.sock) for call in ("getpeername", "getsockname"))
+    assert peer == sockaddr(*split(dialled))
+    assert (own[:2], len(own)) == (peer[:2], len(peer))
+
+
+@either_mode
+def test_repeated_connect_takes_no_turn_and_makes_no_second_connection(lab, blocking):
+    client = client_of(lab, A, B, C)
+    assert client.dial(SERVICE, blocking) == A
+    assert client.begin(client.sock, SERVICE) == 0  # it looks like a call that a signal restarted
+    assert client.dial(C, sock=client.sock) == "EISCONN"
+    assert client.name("getpeername", client.sock) == sockaddr(*split(SERVICE))
+    assert client.dial(SERVICE, blocking) == B
+
+
+@pytest.mark.parametrize("target", [A, A6])
+def test_redialled_socket_forgets_the_service(lab, target):
+    client = client_of(lab, target)
+    assert client.dial(SERVICE) == target
+    client.disconnect(client.sock)
+    assert client.dial(B, sock=client.sock) == B
+    assert client.name("getpeername", client.sock) == sockaddr(*split(B))
+
+
+def test_ipv6_only_socket_reaches_an_ipv4_target(lab):
+    client = client_of(lab, A, service=SERVICE6)
+    sock = client.socket_for(SERVICE6)
+    assert client.setsockopt(sock, socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, b"\1\0\0\0") == 0
+    assert client.dial(SERVICE6, sock=sock) == A
+
+
+@pytest.mark.parametrize(
+    ("engine", "client"),
+    [
+        *(
+            (engine, mode)
+            for engine in ("b4ns-run", "crun")
+            for mode in ("blocking", "nonblocking")
+        ),
+        pytest.param("crun", "go", marks=pytest.mark.full),
+    ],
+)
+def test_each_connection_arrives_once_from_256_threads_under_signals(lab, engine, client):
+    connections = 2000
+    servers = [
+        lab.remote.serve([harness.program("storm/storm-server"), *split(to)], split(to)[1])
+        for to in (A, B)
+    ]
+    if client == "go":
+        command = [golang.build(harness.SOURCE / "tests/storm/dial.go")]
+    else:
+        command = [harness.program("storm/storm-client"), client]
+
+    way = lab.way(engine, [route(DEAD, A, DEAD6, B)])
+    signals = json.loads(way.run([*command, *split(SERVICE), connections], timeout=120).stdout)
+
+    counts = [json.loads(server.wait(check=True).stdout) for server in servers]
+    assert signals["handled"] > 0
+    for count in "accepted", "tokens":
+        assert sum(each[count] for each in counts) == connections
+    assert min(each["tokens"] for each in counts) > connections // 4
+
+
+@pytest.mark.parametrize("engine", harness.CONFINED)
+def test_curl_goes_round_the_servers_of_a_service(lab, engine):
+    for name, machine, (host, port) in [
+        ("a", lab.host, split(DATABASE)),
+        ("b", lab.remote, split(A6)),
+    ]:
+        lab.mkdir(lab.dir / name)
+        lab.write(f"{name}/index.html", name)
+        machine.serve(["python3", "-m", "http.server", "-d", name, "-b", host, port], port)
+    way = lab.way(engine, [route(DEAD, DATABASE, A6), "--deny=0.0.0.0/0,::/0"])
+    run = way.run(["curl", "-fsS", "-w", " %{remote_ip}:%{remote_port}\n", *[SERVICE] * 4])
+    assert run.stdout.splitlines() == [f"{name} {SERVICE}" for name in "abab"]
