@@ -19,10 +19,14 @@ each_way = pytest.mark.parametrize("name", CONFINED)
 each_runtime = pytest.mark.parametrize("runtime", ["crun", "runc"])
 
 
+def log_of(way, process):
+    return way.supervisor.process if way.supervisor else process
+
+
 def start(way, **options):
     """A dialler, and the process that has its worker's log."""
     process = way.spawn(dialler(way.lab), **options).expect("started")
-    return process, way.supervisor.process if way.supervisor else process
+    return process, log_of(way, process)
 
 
 def hang_up(pid, log, *outcomes):
@@ -116,7 +120,7 @@ while True:
     lab.write("rules", "publish 8080:80\n")
     way = lab.way(name, ["--debug", "--config", "rules"])
     process = way.serve(python(copy, sink.getsockname()[1]), 8080)
-    log = way.supervisor.process if way.supervisor else process
+    log = log_of(way, process)
     with sink.accept()[0] as arriving, arriving.makefile("rb") as stream:
         arriving.settimeout(sink.gettimeout())
         for rule in "deny", "allow", "deny":
@@ -162,6 +166,34 @@ def test_changed_ports_are_for_new_containers(lab):
         lab.host.listening(container, port)
     old.kill()
     wait_until(lambda: port_is_free(lab, 8080), "the old port to be let go")
+
+
+@each_way
+def test_reload_keeps_udp_ports_and_socket_files(lab, name):
+    server = """
+udp, tcp = socket.socket(type=socket.SOCK_DGRAM), socket.create_server(("", 80))
+udp.bind(("", 53))
+print("bound")
+tcp.accept()[0].send(udp.recv(1))
+"""
+    lab.write("rules", f"publish 5353:53/udp\npublish unix:{lab.dir}/web.sock:80\n")
+    way = lab.way(name, ["--debug", "--config", "rules"])
+    process = way.spawn(python(server)).expect("bound\n")
+    for _ in range(2):  # the second frees what the first has built
+        assert LATER not in reload(way, log_of(way, process), RELOADED)
+    lab.remote.socket(type=socket.SOCK_DGRAM).sendto(b"!", (lab.host.ipv4, 5353))
+    client = lab.host.socket(socket.AF_UNIX)
+    client.connect(str(lab.dir / "web.sock"))
+    assert client.recv(1) == b"!"
+
+
+def test_container_with_udp_takes_no_egress_rules(lab):
+    lab.write("rules", "udp\n")
+    way = lab.way("b4ns-run", ["--debug", "--config", "rules"])
+    process, log = start(way)
+    lab.write("rules", DENY)
+    assert "UDP" in reload(way, log, KEPT)
+    assert dial(process) == "connected"
 
 
 def test_worker_reloads_without_its_supervisor(lab):
@@ -308,7 +340,7 @@ def test_one_verbose_run_gives_an_allow_list(lab, name):
     def run(flags, endpoints):
         way = lab.way(name, flags)
         process = way.run(visit(*endpoints))
-        return process.stdout, (way.supervisor.process if way.supervisor else process).stderr
+        return process.stdout, log_of(way, process).stderr
 
     assert run([], used) == ("Success\n" * len(used), "")
     _, log = run(["--verbose"], used)
