@@ -124,6 +124,18 @@ static void visit_options(struct call *call, void (*visit)(const struct call *ca
 	}
 }
 
+static void visit_sockets(struct call *call, void (*visit)(const struct call *call))
+{
+	for (uint64_t domain = 0; domain < AF_MAX; domain++) {
+		for (uint64_t type = 0; type <= SOCK_PACKET; type++) {
+			call->data.args[0] = random_bits() << 32 | domain;
+			call->data.args[1] =
+				type | (random_bits() & (SOCK_CLOEXEC | SOCK_NONBLOCK));
+			visit(call);
+		}
+	}
+}
+
 void for_each_call(void (*visit)(const struct call *call))
 {
 	foreach (arch, arches) {
@@ -143,8 +155,10 @@ void for_each_call(void (*visit)(const struct call *call))
 				      "clone unshare seccomp sendto sendmsg sendmmsg setsockopt "
 				      "socketcall socket connect personality"))
 				visit_randomly(&call, visit, 300);
-			if (!strcmp(name, "setsockopt"))
+			if (is_one_of(name, "setsockopt getsockopt"))
 				visit_options(&call, visit);
+			if (!strcmp(name, "socket"))
+				visit_sockets(&call, visit);
 		}
 	}
 }
@@ -156,6 +170,22 @@ static bool option_is_trapped(uint8_t level, uint8_t name)
 	       !(b4ns_sockopts_classify(level, name, NULL) & B4NS_SOCKOPT_READ_BACK);
 }
 
+/* The calls in which a Unix socket would show that it is no TCP socket. */
+static bool unix_is_trapped(const char *name, uint8_t level, uint8_t option)
+{
+	if (!is_one_of(name, "setsockopt getsockopt"))
+		return is_one_of(name, "accept accept4");
+	if (level == SOL_SOCKET)
+		return option == SO_DOMAIN || option == SO_PROTOCOL || option == SO_REUSEPORT;
+	return level == IPPROTO_IP || level == IPPROTO_IPV6 || level == IPPROTO_TCP;
+}
+
+static bool udp_is_trapped(const char *name, uint8_t domain, uint8_t type)
+{
+	return !strcmp(name, "socket") && (domain == AF_INET || domain == AF_INET6) &&
+	       (type & 0xf) == SOCK_DGRAM;
+}
+
 uint32_t expected_action(const struct call *call, unsigned traps)
 {
 	const __u64 *args = call->data.args;
@@ -163,6 +193,8 @@ uint32_t expected_action(const struct call *call, unsigned traps)
 
 	if (is_one_of(name, "connect bind listen epoll_create epoll_create1 socketcall") ||
 	    (is_one_of(name, "getsockname getpeername") && (traps & B4NS_TRAP_NAMES)) ||
+	    (unix_is_trapped(name, args[1], args[2]) && (traps & B4NS_TRAP_UNIX)) ||
+	    (udp_is_trapped(name, args[0], args[1]) && (traps & B4NS_TRAP_UDP)) ||
 	    (is_one_of(name, "clone unshare") && (args[0] & CLONE_NEWNET)) ||
 	    (is_one_of(name, "clone") && (args[0] & CLONE_FILES) && !(args[0] & CLONE_THREAD)) ||
 	    (is_one_of(name, "setsockopt") && option_is_trapped(args[1], args[2])))

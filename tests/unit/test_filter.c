@@ -29,8 +29,11 @@ static void check_action(const struct call *call)
 
 TEST(compiled_filter_traps_exactly_its_calls_on_every_architecture)
 {
-	check_compiled(check_action, B4NS_TRAP_CORE);
-	check_compiled(check_action, B4NS_TRAP_CORE | B4NS_TRAP_NAMES);
+	static const unsigned extras[] = { 0, B4NS_TRAP_NAMES, B4NS_TRAP_UNIX, B4NS_TRAP_UDP,
+					   ALL_TRAPS };
+
+	foreach (extra, extras)
+		check_compiled(check_action, B4NS_TRAP_CORE | *extra);
 }
 
 static void check_cacheable(const struct call *call)
@@ -58,6 +61,10 @@ static void check_kind(const struct call *call)
 		[SYSCALL_SETSOCKOPT] = "setsockopt",
 		[SYSCALL_GETSOCKNAME] = "getsockname",
 		[SYSCALL_GETPEERNAME] = "getpeername",
+		[SYSCALL_ACCEPT] = "accept",
+		[SYSCALL_ACCEPT4] = "accept4",
+		[SYSCALL_GETSOCKOPT] = "getsockopt",
+		[SYSCALL_SOCKET] = "socket",
 		[SYSCALL_EPOLL_CREATE] = "epoll_create",
 		[SYSCALL_EPOLL_CREATE1] = "epoll_create1",
 		[SYSCALL_SHARE_TABLE] = "clone",
@@ -68,8 +75,13 @@ static void check_kind(const struct call *call)
 	bool arm = call->arch == SCMP_ARCH_AARCH64 || call->arch == SCMP_ARCH_ARM;
 	bool local = arm == (seccomp_arch_native() == SCMP_ARCH_AARCH64);
 	bool ours = bpf_run(&program, call, NULL) == SCMP_ACT_NOTIFY ||
-		    is_one_of(call->name, "setsockopt close fcntl exit exit_group");
+		    is_one_of(call->name, "setsockopt close fcntl exit exit_group") ||
+		    (is_one_of(call->name, "getsockopt") && (traps & B4NS_TRAP_UNIX));
+	uint8_t domain = call->data.args[0];
 
+	/* It is found by its domain alone, and the handler looks at the type. */
+	ours |= is_one_of(call->name, "socket") && (traps & B4NS_TRAP_UDP) &&
+		(domain == AF_INET || domain == AF_INET6);
 	expect(!!number == (local && ours), "%s on %#x: found is %d", call->name, call->arch,
 	       !!number);
 	if (number) {
@@ -82,6 +94,8 @@ TEST(every_reported_call_is_known_by_its_number)
 {
 	syscall_map_init(&map, 0);
 	check_compiled(check_kind, B4NS_TRAP_CORE | B4NS_TRAP_NAMES);
+	syscall_map_init(&map, ALL_TRAPS);
+	check_compiled(check_kind, ALL_TRAPS);
 }
 
 TEST(no_filter_is_made_without_the_core_or_of_unknown_traps)

@@ -74,6 +74,10 @@ TEST(whole_message_gives_id_pid_traps_and_flags)
 		{ WHOLE(",'metadata':'--traps=core'"), 7, B4NS_TRAP_CORE, "" },
 		{ WHOLE(",'metadata':' -p 80:80\\t--traps=core,names\\n--udp '"), 7,
 		  B4NS_TRAP_CORE | B4NS_TRAP_NAMES, "-p 80:80\t--udp" },
+		{ WHOLE(",'metadata':'--traps=core,names,unix'"), 7,
+		  B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_UNIX, "" },
+		{ WHOLE(",'metadata':'--traps=core,names,udp'"), 7,
+		  B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_UDP, "" },
 		{ WHOLE(",'metadata':'x--traps=core'"), 7, 0, "x--traps=core" },
 	};
 
@@ -144,6 +148,8 @@ TEST(malformed_message_is_refused_with_the_reason_and_keeps_no_descriptor)
 		{ WHOLE(",'metadata':'--traps='"), "--traps" },
 		{ WHOLE(",'metadata':'--traps=names'"), "--traps" },
 		{ WHOLE(",'metadata':'--traps=core,landlock'"), "--traps" },
+		{ WHOLE(",'metadata':'--traps=core,udp,unix'"), "--traps" },
+		{ WHOLE(",'metadata':'--traps=core,unix,'"), "--traps" },
 		{ WHOLE(",'metadata':'--traps=core --traps=core,names'"), "--traps" },
 	};
 

@@ -4,7 +4,7 @@
 #include "bpf.h"
 
 #define PATH "/run/b4ns.sock"
-#define ALL_TRAPS (B4NS_TRAP_CORE | B4NS_TRAP_NAMES)
+#define NAMED (B4NS_TRAP_CORE | B4NS_TRAP_NAMES)
 
 #define ALLOWING(rules) "{'defaultAction':'SCMP_ACT_ALLOW','syscalls':[" rules "]}"
 #define DENYING(rules) "{'defaultAction':'SCMP_ACT_ERRNO','syscalls':[" rules "]}"
@@ -20,6 +20,7 @@
 
 static struct program base, merged;
 static uint32_t socketcall_action;
+static unsigned merged_traps;
 
 #define get cJSON_GetObjectItemCaseSensitive
 
@@ -96,7 +97,7 @@ static bool runs(uint32_t action)
 static void check_call(const struct call *call)
 {
 	uint32_t before = bpf_run(&base, call, NULL), after = bpf_run(&merged, call, NULL);
-	uint32_t ours = expected_action(call, ALL_TRAPS);
+	uint32_t ours = expected_action(call, merged_traps);
 
 	if (is_one_of(call->name, "socketcall")) {
 		expect_action(call, after, socketcall_action);
@@ -111,6 +112,7 @@ static char *merge(const char *json, unsigned traps)
 	struct b4ns_error error;
 	char *result;
 
+	merged_traps = traps;
 	expect(b4ns_filter_profile(&result, PATH, traps, json, &error) == 0, "%s: %s", json,
 	       error.message);
 	return result;
@@ -172,9 +174,33 @@ TEST(merged_profile_keeps_each_denial_and_traps_the_rest)
 {
 	foreach (b, bases) {
 		cleanup_free char *json = requote(strdup(b->json));
-		cleanup_free char *result = merge(json, ALL_TRAPS);
+		cleanup_free char *result = merge(json, NAMED);
 
 		check_merged(json, result, b->socketcall_errno);
+	}
+}
+
+TEST(merged_profile_traps_the_calls_for_unix_and_udp_where_they_are_allowed)
+{
+	/* clang-format off */
+	static const char *const profiles[] = {
+		DENYING(RULE("ALLOW", USUAL ",'socketcall','accept4','getsockopt','setsockopt'", "")),
+		/* Docker's rule for socket. */
+		DENYING(RULE("ALLOW", "'read','socketcall','accept','accept4'", "") ","
+			RULE("ALLOW", "'socket'", IF(ARG(0, "NE", 40, 0)))),
+		/* Podman's. */
+		DENYING(RULE("ALLOW", "'read','socketcall','getsockopt'", "") ","
+			RULE("ERRNO", "'socket'", ",'errnoRet':22" IF(ARG(0, "EQ", 16, 0) "," ARG(2, "EQ", 9, 0))) ","
+			RULE("ALLOW", "'socket'", IF(ARG(2, "NE", 9, 0))) ","
+			RULE("ALLOW", "'socket'", IF(ARG(0, "NE", 16, 0)))),
+	};
+	/* clang-format on */
+
+	foreach (profile, profiles) {
+		cleanup_free char *json = requote(strdup(*profile));
+		cleanup_free char *result = merge(json, ALL_TRAPS);
+
+		check_merged(json, result, 0);
 	}
 }
 
@@ -199,7 +225,7 @@ TEST(random_masks_merge_exactly)
 		cleanup_free char *c = random_rule(action, "setsockopt", 1 + round / 4, 0x7);
 		cleanup_free char *json = requote(format(
 			round % 2 ? DENYING("%s,%s,%s," READ) : ALLOWING("%s,%s,%s"), a, b, c));
-		cleanup_free char *result = merge(json, ALL_TRAPS);
+		cleanup_free char *result = merge(json, NAMED);
 
 		check_merged(json, result, EOPNOTSUPP);
 	}
@@ -262,8 +288,10 @@ TEST(metadata_records_the_traps_and_other_members_survive)
 		const char *before, *after;
 	} cases[] = {
 		{ B4NS_TRAP_CORE | B4NS_TRAP_LANDLOCK, "", "--traps=core" },
-		{ ALL_TRAPS, "-p 80:80", "--traps=core,names -p 80:80" },
+		{ NAMED, "-p 80:80", "--traps=core,names -p 80:80" },
 		{ B4NS_TRAP_CORE, " --udp --traps=core,names ", "--traps=core --udp" },
+		{ NAMED | B4NS_TRAP_UDP, "--traps=core", "--traps=core,names,udp" },
+		{ ALL_TRAPS, "", "--traps=core,names,unix,udp" },
 	};
 
 	foreach (c, cases) {
@@ -277,7 +305,7 @@ TEST(metadata_records_the_traps_and_other_members_survive)
 		assert_string_equal(get(profile, "listenerPath")->valuestring, PATH);
 		assert_string_equal(get(profile, "listenerMetadata")->valuestring, c->after);
 		assert_int_equal(number(profile, "future", 0), 999999999999999);
-		assert_int_equal(!!strstr(result, "getpeername"), c->traps == ALL_TRAPS);
+		assert_int_equal(!!strstr(result, "getpeername"), !!(c->traps & B4NS_TRAP_NAMES));
 		cJSON_Delete(profile);
 	}
 }
@@ -293,7 +321,7 @@ TEST(damaged_base_gives_a_profile_or_a_message)
 		int r;
 
 		mutate(json, strlen(json));
-		r = b4ns_filter_profile(&result, PATH, ALL_TRAPS, json, &error);
+		r = b4ns_filter_profile(&result, PATH, NAMED, json, &error);
 		expect(r == 0 ? !!strstr(result, "socketcall") : r == -EINVAL && *error.message,
 		       "%s gives %d", json, r);
 		merges += r == 0;
@@ -306,6 +334,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(profile_alone_compiles_to_the_filter),
 		cmocka_unit_test(merged_profile_keeps_each_denial_and_traps_the_rest),
+		cmocka_unit_test(
+			merged_profile_traps_the_calls_for_unix_and_udp_where_they_are_allowed),
 		cmocka_unit_test(random_masks_merge_exactly),
 		cmocka_unit_test(what_cannot_be_merged_exactly_is_refused_with_the_reason),
 		cmocka_unit_test(metadata_records_the_traps_and_other_members_survive),
