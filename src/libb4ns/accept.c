@@ -4,12 +4,15 @@
  * program understands. On any other socket the call is harmless, and the kernel's.
  */
 #include <fcntl.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 
 #include "cleanup.h"
 #include "context.h"
 #include "notify.h"
+#include "paths.h"
+#include "sock.h"
 #include "sockopts.h"
 #include "stand_in.h"
 
@@ -18,21 +21,57 @@ static int flags_of(const struct call *call)
 	return call->kind == SYSCALL_ACCEPT4 ? (int)call->args[3] : 0;
 }
 
+/* The abstract name of a client of ours that only makes the listener readable. */
+#define WAKER "\0b4ns/waker/"
+
+static int events_of(const struct call *call)
+{
+	struct pollfd ready = { call->sock, POLLIN | POLLRDHUP, 0 };
+
+	return poll(&ready, 1, 0) > 0 ? ready.revents : 0;
+}
+
+/* Natively, an interrupted call or a full table leaves the connection where poll sees it. */
+static void park(const struct call *call, const struct binding *binding, int sock)
+{
+	struct sockaddr_un name = { AF_UNIX, WAKER };
+	uint64_t unique = sock_cookie(sock);
+
+	call_state(call)->stand_in->parked = sock;
+	memcpy(name.sun_path + sizeof(WAKER), &unique, sizeof(unique));
+
+	cleanup_close int waker =
+		events_of(call) ? -1
+				: socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (waker >= 0 && bind(waker, (struct sockaddr *)&name, sizeof(name)) == 0)
+		path_connect(waker, binding->rule->path);
+}
+
 /* Only we accept from it, so what poll has seen is still there. */
+static int accept_client(const struct call *call)
+{
+	for (int events; (events = events_of(call));) {
+		struct raw_address client = { .length = sizeof(client.storage) };
+		cleanup_close int sock = events & POLLRDHUP /* it has been shut down */
+						 ? -EINVAL
+						 : or_errno(accept4(call->sock, &client.any,
+								    &client.length, SOCK_CLOEXEC));
+
+		if (sock < 0 || memcmp(client.un.sun_path, WAKER, sizeof(WAKER)) != 0)
+			return sock < 0 ? sock : take_fd(&sock);
+	}
+	return -EAGAIN;
+}
+
 static int next_connection(const struct call *call, const struct socket_state *listener,
 			   const struct address *bound)
 {
-	struct pollfd ready = { call->sock, POLLIN | POLLRDHUP, 0 };
 	struct socket_state *state;
 
 	if (listener->stand_in->parked >= 0)
 		return take_fd(&listener->stand_in->parked);
-	if (poll(&ready, 1, 0) <= 0)
-		return -EAGAIN;
-	if (ready.revents & POLLRDHUP) /* it has been shut down */
-		return -EINVAL;
 
-	cleanup_close int sock = or_errno(accept4(call->sock, NULL, NULL, SOCK_CLOEXEC));
+	cleanup_close int sock = accept_client(call);
 	int r = sock < 0 ? sock : stand_in_new(call, sock, &state);
 	if (r == 0)
 		r = sockopts_replay(listener->options, AF_UNIX, call->sock, sock, NULL);
@@ -64,9 +103,8 @@ static int try_accept(struct call *call)
 	if (r == 0)
 		r = notify_reply_fd(call->notify, call->request.id, sock,
 				    flags_of(call) & SOCK_CLOEXEC);
-	/* Natively, an interrupted call or a full table leaves the connection in the queue. */
 	if (r == -ENOENT || r == -EMFILE)
-		listener->stand_in->parked = take_fd(&sock);
+		park(call, binding, take_fd(&sock));
 	return r < 0 ? r : CALL_ANSWERED;
 }
 

@@ -28,7 +28,7 @@ void bindings_free(struct bindings *bindings)
 		const struct publish *rule = &bindings->policy->publishes[i];
 
 		if (bindings->claims[i].lock >= 0 && rule->path)
-			path_clear(rule->path);
+			path_clear(rule->path, bindings->claims[i].file);
 		else if (bindings->claims[i].lock >= 0)
 			port_set_open(rule, false);
 		close_fd(&bindings->claims[i].lock);
@@ -143,7 +143,8 @@ int bindings_bind_host(struct bindings *bindings, int sock, int domain,
 {
 	const struct in6_addr *local = &binding->local.ip;
 	if (binding->rule->path)
-		return path_bind(sock, binding->rule->path);
+		return path_bind(sock, binding->rule->path,
+				 &claim_of(bindings, binding->rule)->file);
 
 	int r = open_for(sock, binding->rule);
 	/* The host's :: must not take IPv4 if the program's address or the rule's does not. */

@@ -23,6 +23,7 @@ struct binding {
 struct claim {
 	int lock;		  /* -1 until this container binds the port */
 	struct in6_addr local[2]; /* the latest bind of an IPv6 and an IPv4 address */
+	ino_t file;		  /* that a path has had since then */
 };
 
 struct bindings {

@@ -17,9 +17,6 @@
 #ifndef SO_RESERVE_MEM
 #define SO_RESERVE_MEM 73
 #endif
-#ifndef SO_TXREHASH
-#define SO_TXREHASH 74
-#endif
 #ifndef SO_RCVMARK
 #define SO_RCVMARK 75
 #endif

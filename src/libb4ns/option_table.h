@@ -9,6 +9,10 @@
 #define SO_BUF_LOCK 72
 #endif
 
+#ifndef SO_TXREHASH
+#define SO_TXREHASH 74
+#endif
+
 #define OPTION_TABLE_MAX 192
 
 enum option_kind {

@@ -53,7 +53,7 @@ int path_connect(int sock, const char *path)
 	return file < 0 ? file : connect_file(sock, file);
 }
 
-static int clear(int directory, const char *name)
+static int clear(int directory, const char *name, ino_t made)
 {
 	cleanup_close int file = or_errno(openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
 	struct stat st;
@@ -68,27 +68,38 @@ static int clear(int directory, const char *name)
 	cleanup_close int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (probe < 0 || fstat(file, &st) < 0)
 		return -errno;
-	if (!S_ISSOCK(st.st_mode) || connect_file(probe, file) != -ECONNREFUSED)
+	if (!S_ISSOCK(st.st_mode) ||
+	    (st.st_ino != made && connect_file(probe, file) != -ECONNREFUSED))
 		return -EADDRINUSE;
 	return or_errno(unlinkat(directory, name, 0));
 }
 
-/* With sock -1, does all but the bind. */
-int path_bind(int sock, const char *path)
+/* With sock -1, only clears. */
+static int take(int sock, const char *path, ino_t *made)
 {
 	struct sockaddr_un address = { 0 };
+	struct stat st = { 0 };
 	const char *name;
 	cleanup_close int directory = open_directory(path, &name);
 	int r = directory < 0 ? directory : through(directory, name, &address);
 
 	if (r == 0)
-		r = clear(directory, name + 1);
-	return r < 0 || sock < 0
-		       ? r
-		       : or_errno(bind(sock, (struct sockaddr *)&address, sizeof(address)));
+		r = clear(directory, name + 1, sock < 0 ? *made : 0);
+	if (r < 0 || sock < 0)
+		return r;
+	if (bind(sock, (struct sockaddr *)&address, sizeof(address)) < 0)
+		return -errno;
+	fstatat(directory, name + 1, &st, AT_SYMLINK_NOFOLLOW);
+	*made = st.st_ino;
+	return 0;
 }
 
-int path_clear(const char *path)
+int path_bind(int sock, const char *path, ino_t *made)
 {
-	return path_bind(-1, path);
+	return take(sock, path, made);
+}
+
+int path_clear(const char *path, ino_t made)
+{
+	return take(-1, path, &made);
 }

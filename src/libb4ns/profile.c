@@ -41,6 +41,7 @@ struct region {
 		EQUAL,
 		OPAQUE
 	} kinds[CUBE_ARGS];
+	double excluded[CUBE_ARGS]; /* for OPAQUE: the one value that fails it, or -1 */
 };
 
 static const char *const multiplexed[] = {
@@ -139,6 +140,7 @@ static int read_region(const struct merge *merge, const cJSON *rule, const char 
 				      "has a rule with a bad condition, or two on one argument: "
 				      "give each index from 0 to 5 at most once");
 		region->kinds[i] = OPAQUE;
+		region->excluded[i] = strcmp(op, "SCMP_CMP_NE") ? -1 : value;
 		if (value <= UINT32_MAX && !strcmp(op, "SCMP_CMP_EQ")) {
 			region->kinds[i] = EQUAL;
 			region->cube.mask[i] = UINT32_MAX;
@@ -241,6 +243,15 @@ static bool applies(const struct merge *merge, const cJSON *rule, const char *na
 		 get_number(rule, "errnoRet", EPERM) != merge->default_errno));
 }
 
+static bool excludes(const struct region *a, const struct region *b)
+{
+	for (int arg = 0; arg < CUBE_ARGS; arg++)
+		if (a->kinds[arg] == OPAQUE && b->kinds[arg] == EQUAL &&
+		    a->excluded[arg] == b->cube.value[arg])
+			return true;
+	return false;
+}
+
 /* Which of two overlapping rules wins depends on their shape, and dividing one changes that. */
 static int check_unopposed(const struct merge *merge, const struct region *allowed,
 			   const char *name)
@@ -252,7 +263,8 @@ static int check_unopposed(const struct merge *merge, const struct region *allow
 			continue;
 		if (read_region(merge, rule, name, &denied) < 0)
 			return -EINVAL;
-		if (cube_intersect(&denied.cube, &allowed->cube))
+		if (!excludes(allowed, &denied) && !excludes(&denied, allowed) &&
+		    cube_intersect(&denied.cube, &allowed->cube))
 			return refuse(merge, name,
 				      "is allowed and denied by rules that overlap: remove one");
 	}

@@ -15,7 +15,7 @@
 bool stand_in_answers(int level, int name)
 {
 	return level != SOL_SOCKET || name == SO_DOMAIN || name == SO_PROTOCOL ||
-	       name == SO_REUSEPORT;
+	       name == SO_REUSEPORT || name == SO_TXREHASH;
 }
 
 void stand_in_free(struct stand_in *stand_in)
@@ -57,25 +57,37 @@ static int note(struct stand_in **stand_in, const struct note *new)
 	return 0;
 }
 
-static int note_options_of(struct stand_in **stand_in, const struct socket_state *old, int sock)
+static int set(int sock, const struct note *note)
 {
-	int r = 0;
+	return or_errno(setsockopt(sock, note->level, note->name, note->value, note->length));
+}
+
+static bool get(int sock, struct note *note)
+{
+	socklen_t length = sizeof(note->value);
+	bool known = getsockopt(sock, note->level, note->name, note->value, &length) == 0;
+
+	note->length = length;
+	return known;
+}
+
+/* Notes those in which the call's TCP socket differs from a new one. */
+static int note_options(const struct call *call, struct stand_in **stand_in,
+			const struct socket_state *old)
+{
+	cleanup_close int scratch =
+		or_errno(socket(call->shown, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_TCP));
+	int r = scratch < 0 ? scratch : 0;
 
 	for (size_t i = 0; r == 0 && i < option_count; i++) {
 		const struct option *option = &option_table[i];
-		struct note new = { option->level, option->name };
-		socklen_t length = sizeof(new.value);
+		struct note its = { option->level, option->name }, usual = its;
 
-		if (option->kind > OPTION_DERIVED ||
-		    !stand_in_answers(option->level, option->name) ||
-		    !sockopts_may_have(old ? old->options : NULL, i) ||
-		    getsockopt(sock, option->level, option->name, new.value, &length) < 0 ||
-		    !length)
-			continue;
-		new.length = length;
-		if (option->kind != OPTION_QUICK ||
-		    memcmp(new.value, &(int){ option->usual }, sizeof(int)) != 0)
-			r = note(stand_in, &new);
+		if (option->kind <= OPTION_DERIVED &&
+		    stand_in_answers(option->level, option->name) &&
+		    sockopts_may_have(old ? old->options : NULL, i) && get(call->sock, &its) &&
+		    get(scratch, &usual) && memcmp(&its, &usual, sizeof(its)) != 0)
+			r = set(scratch, &its) ?: note(stand_in, &its);
 	}
 	return r;
 }
@@ -94,15 +106,10 @@ int stand_in_new(const struct call *call, int sock, struct socket_state **state)
 		return -ENOMEM;
 	*(*state)->stand_in = (struct stand_in){ .parked = -1 };
 	if (!old || !old->stand_in)
-		return note_options_of(&(*state)->stand_in, old, call->sock);
+		return note_options(call, &(*state)->stand_in, old);
 	for (size_t i = 0; r == 0 && i < old->stand_in->count; i++)
 		r = note(&(*state)->stand_in, &old->stand_in->notes[i]);
 	return r;
-}
-
-static int set(int sock, const struct note *note)
-{
-	return or_errno(setsockopt(sock, note->level, note->name, note->value, note->length));
 }
 
 int stand_in_apply(const struct stand_in *stand_in, int sock)
@@ -131,7 +138,10 @@ int stand_in_setsockopt(const struct call *call)
 
 	if (!option || option->kind > OPTION_DERIVED)
 		return -ENOPROTOOPT;
-	if (length < 0)
+	/* The scratch socket has no port, and so would allow it. */
+	if (length < 0 ||
+	    (option->level == IPPROTO_IPV6 && option->name == IPV6_V6ONLY &&
+	     (stand_in_is_busy(call->sock) || bindings_find(&call->context->bindings, call->sock))))
 		return -EINVAL;
 
 	struct note new = { option->level, option->name };

@@ -43,9 +43,8 @@ const struct trap trap_table[] = {
 	{ "accept", B4NS_TRAP_UNIX, SYSCALL_ACCEPT },
 	{ "accept4", B4NS_TRAP_UNIX, SYSCALL_ACCEPT4 },
 	{ "getsockopt", B4NS_TRAP_UNIX, SYSCALL_GETSOCKOPT }, /* see divide_options */
-	/* AF_INET and AF_INET6 differ in one bit, and flags lie above the type's four. */
-	{ "socket", B4NS_TRAP_UDP, SYSCALL_SOCKET,
-	  .when = { { UINT8_MAX & ~(AF_INET ^ AF_INET6), 0xf }, { AF_INET, SOCK_DGRAM } } },
+	/* Of any family: engines' profiles test that argument in ways that cannot be divided. */
+	{ "socket", B4NS_TRAP_UDP, SYSCALL_SOCKET, .when = BITS(1, SOCK_DGRAM, 0xf & ~SOCK_DGRAM) },
 	/* A fast open connects. This errno is that of a kernel where it is turned off. */
 	{ "sendto", B4NS_TRAP_CORE, .refusal = EOPNOTSUPP, .when = BITS(3, MSG_FASTOPEN, 0) },
 	{ "sendmsg", B4NS_TRAP_CORE, .refusal = EOPNOTSUPP, .when = BITS(2, MSG_FASTOPEN, 0) },
