@@ -14,7 +14,7 @@ from socket import IPPROTO_TCP, SOL_SOCKET
 import harness
 import pytest
 from dialling import ENGINES, Client, silent, split
-from isolation.puppet import sockaddr
+from isolation.puppet import CLONE_NEWNET, CLONE_NEWUSER, sockaddr
 from suites import golang
 
 every_engine = pytest.mark.parametrize("engine", ENGINES)
@@ -186,6 +186,22 @@ def test_redialled_socket_forgets_the_service(lab, target):
     client.disconnect(client.sock)
     assert client.dial(B, sock=client.sock) == B
     assert client.name("getpeername", client.sock) == sockaddr(*split(B))
+
+
+@either_mode
+def test_bound_source_port_survives_a_skip(lab, blocking):
+    client = client_of(lab, DEAD, DEAD6, A)
+    sock = client.socket_for(SERVICE, blocking)
+    assert client.bind(sock, sockaddr("0.0.0.0", 5000)) == 0
+    assert client.dial(SERVICE, sock=sock) == A
+    assert client.accepted.getpeername()[1] == 5000
+
+
+def test_nested_network_has_no_routes(lab):
+    client = Client(lab, [route(DATABASE)]).watch(lab.host, DATABASE)
+    assert client.dial(SERVICE) == DATABASE
+    client.must("unshare", CLONE_NEWUSER | CLONE_NEWNET)
+    assert client.dial(SERVICE) == "ENETUNREACH"
 
 
 def test_ipv6_only_socket_reaches_an_ipv4_target(lab):
