@@ -170,6 +170,7 @@ def test_command_cannot_flood_the_log(lab):
 for _ in range(100):
     with socket.socket() as s:
         s.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+        s.setblocking(False)
         s.connect_ex(("{lab.remote.ipv4}", 7000))
 """
     *warnings, last = lab.way("b4ns-run").run(python(code)).stderr.splitlines()
