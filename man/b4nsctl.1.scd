@@ -2,9 +2,11 @@ b4nsctl(1)
 
 # NAME
 
-b4nsctl - learn what b4ns would do with a program's sockets
+b4nsctl - show running containers, and what b4ns would do with a program
 
 # SYNOPSIS
+
+*b4nsctl status* [*--json*]
 
 *b4nsctl trace* *-o* _FILE_ [--] _COMMAND_ [_ARG_...]
 
@@ -12,8 +14,80 @@ b4nsctl - learn what b4ns would do with a program's sockets
 
 # DESCRIPTION
 
-Trace a program where it runs today, without b4ns, and analyse the trace to see
-whether it fits. Each subcommand also takes *--help* and *--version*.
+*status* shows what b4ns is doing now. To see whether a program fits, trace it
+where it runs today, without b4ns, and analyse the trace. Each subcommand also
+takes *--help* and *--version*.
+
+# STATUS
+
+*status* lists the containers of *b4ns-run*(1) and *b4ns-supervisor*(1) that
+have the same $XDG_RUNTIME_DIR, the oldest first.
+
+```
+container web
+  process   4711
+  worker    4709
+  publishes 80/tcp on [::]:8080
+  calls     2 switched, 1 kept, 3 denied, 0 failed
+  PROTO STATE        LOCAL            PEER            SENT  RECEIVED   PID
+  tcp   listening    0.0.0.0:8080     -                  -         -  4711
+  tcp   established  192.0.2.1:40312  192.0.2.2:443   1234        77  4711
+```
+
+The counts say how the container's connects and binds have ended:
+
+*switched*
+	On a socket of the host, or on a Unix socket.
+
+*kept*
+	Left inside the container, with whatever result.
+
+*denied*
+	By an egress rule.
+
+*failed*
+	Meant for the host, but b4ns could not do it.
+
+The table has the host's TCP and UDP sockets that the container's processes hold,
+with one such process each. SENT and RECEIVED are bytes of data, without
+retransmissions; the kernel keeps them for TCP alone. A container with *unix:* in
+its flags also shows its published Unix sockets, and its accepted connections to
+socket files that are served outside it.
+
+A container whose worker has died is listed until its first process ends. In
+ids, commands and paths, each byte that is not UTF-8 becomes U+FFFD. A backslash
+and each byte outside visible ASCII is then written as \\x_NN_. A command is cut
+after 200 columns.
+
+*--json* prints an object with the array *containers*. A member that does not
+apply is absent. Text is whole.
+
+*id*, *command*
+	The runtime's id, or the words of the command of *b4ns-run*.
+
+*pid*, *worker*, *reason*
+	The first process, and the worker or why there is none.
+
+*ports*
+	Each has *protocol*, *port*, and *host* or *path*. [::] is also the host
+	address of a port that was published without one.
+
+*counts*
+	The four above.
+
+*sockets*
+	Each has *protocol* (*tcp*, *udp* or *unix*), *state*, *local*, *peer*,
+	*sent*, *received* and *pid*.
+
+*complete*
+	False if sockets may be missing. *status* must run in the worker's user and
+	network namespaces: for rootless Docker, enter those of its daemon with
+	*nsenter*(1).
+
+Each worker keeps a file in $XDG_RUNTIME_DIR/b4ns/status, and the sockets come
+from /proc and *sock_diag*(7), so a stalled worker does not delay *status*. A
+worker without that directory runs, and is not listed. *status* removes the files
+that killed workers have left.
 
 # TRACE
 
@@ -39,10 +113,10 @@ the same calls and verdict are one sequence; the commonest comes first, with up
 to four of its addresses. An option that b4ns does not know is shown as
 _LEVEL_:_NUMBER_.
 
-The verdict follows the policy flags of *b4ns-run*(1): *-p*, *--ignore* and
-*--ignore-bind*. The container is taken to have only loopback, and to hold all
-the traced processes. For a listener that is not published, the report gives the
-*-p* that would switch it. These differences are reported:
+The verdict follows the policy flags of *b4ns-policy*(5), *--config* among them.
+The container is taken to have only loopback, and to hold all
+the traced processes. For a listener or UDP port that is not published, the report
+gives the *-p* that would switch it. These differences are reported:
 
 *unpublished*
 	A listener that only the container can reach.
@@ -54,9 +128,19 @@ the traced processes. For a listener that is not published, the report gives the
 *kept-inside*
 	A connect to an ignored or link-local address.
 
-*not-tcp*, *dns*
-	UDP, raw or other traffic that needs the container's own network.
-	*b4ns-run* relays DNS.
+*denied*
+	A connect that an egress rule refuses.
+
+*not-tcp*
+	Traffic that needs the container's own network: raw sockets, and UDP
+	without *--udp* or *-p* _HOST_:_PORT_*/udp*.
+
+*dns*
+	A query that b4ns relays only if it is for a server in /etc/resolv.conf.
+
+*udp-loopback*
+	With *--udp*, a datagram to loopback from a socket that is neither bound
+	there nor connected does not arrive.
 
 *option*, *option-refused*
 	An option that cannot be carried to a host socket, or be set on one.
@@ -160,8 +244,8 @@ A line with the member *event* is about the process *pid* or the whole trace.
 
 # EXIT STATUS
 
-Bad usage gives *2*. *analyze* gives *0* if it printed a report, and otherwise
-*1*. *trace* ends as _COMMAND_ did, by the same status or signal, or with:
+Bad usage gives *2*. *status* and *analyze* give *0* if they printed a report, and
+otherwise *1*. *trace* ends as _COMMAND_ did, by the same status or signal, or with:
 
 *125*
 	Tracing could not start, or the trace could not be written in full.
@@ -171,6 +255,12 @@ Bad usage gives *2*. *analyze* gives *0* if it printed a report, and otherwise
 
 # LIMITS
 
+- *status* must run in the workers' pid namespace. It does not show a UDP socket
+  that has no port yet, a TCP socket that has been reset, or one that is held only
+  by a thread with its own descriptor table. A socket that two containers share
+  is shown for one.
+- A container that can write to $XDG_RUNTIME_DIR, as a command of *b4ns-run* can,
+  can falsify the report.
 - A line has up to 4096 bytes and 1000 levels of nesting, a string up to 32 bytes
   (*address* 45, *abstract* 214), and a trace up to 1,000,000 sockets. More is
   refused.

@@ -30,6 +30,11 @@ OWN = "(l := create_server(('{}', {}))), reached('127.0.0.1', l.getsockname()[1]
 OWN_NAME = "(l := socket(AF_UNIX)).bind(''), l.listen(), s.connect(l.getsockname())"
 NO_TIME_WAIT = "s.setsockopt(SOL_SOCKET, SO_LINGER, bytes([1] + [0] * 7))"
 PUBLISH = ["-p", "8080:8000"]
+ROUTED = ["--route", "127.0.0.1:5000=127.0.0.1:5000"]
+UDP = "AF_INET, SOCK_DGRAM"
+OWN_UDP = (
+    f"(l := socket({UDP})).bind(to := ('127.0.0.1', 6000)), {{}}, l.settimeout(1), len(l.recv(1))"
+)
 
 # socket's arguments, what is done, the flags, and the difference that must be named.
 CASES = {
@@ -54,7 +59,24 @@ CASES = {
     "source-port": ("", f"{NO_TIME_WAIT}, s.bind(('', 7000)), {OUT}", [], None),
     "fork-before": ("", f"in_child(lambda: {OUT})", [], "stale-copy"),
     "fork-after": ("", f"{OUT}, in_child(lambda: 0)", [], None),
-    "udp-route-probe": ("AF_INET, SOCK_DGRAM", OUT, [], None),
+    "denied": ("", OUT, ["--deny", "192.0.2.0/24"], "denied"),
+    "allowed": ("", OUT, ["--allow", "192.0.2.2:80"], None),
+    "not-allowed": ("", OUT, ["--allow", "192.0.2.2:443"], "denied"),
+    "routed-loopback": ("", "reached('127.0.0.1', 5000)", ROUTED, None),
+    "udp-route-probe": (UDP, OUT, [], None),
+    "udp-connected": (UDP, OUT, ["--udp"], None),
+    "udp-unconnected": (UDP, "s.sendto(b'x', (REMOTE, 123))", ["--udp"], None),
+    "udp-ignored": (
+        UDP,
+        f"{OUT}, s.send(b'x'), s.getsockname()[0]",
+        ["--udp", "--ignore", "192.0.2.0/24"],
+        "kept-inside",
+    ),
+    "udp-connected-inside": (UDP, OWN_UDP.format("s.connect(to), s.send(b'x')"), ["--udp"], None),
+    "udp-to-loopback": (UDP, OWN_UDP.format("s.sendto(b'x', to)"), ["--udp"], "udp-loopback"),
+    "udp-bound-inside": (UDP, "s.bind(('127.0.0.1', 8000))", ["--udp"], None),
+    "udp-published": (UDP, "s.bind(('', 8000))", ["-p", "8080:8000/udp"], None),
+    "tcp-on-a-udp-port": ("", "s.bind(('', 8000))", ["-p", "8080:8000/udp"], None),
 }
 
 
@@ -113,6 +135,22 @@ def asked_namespace(sequence):
 def test_names_the_difference(lab, script, difference):
     lab.host.run([*TRACE, *python(script)], root=True)  # for raw sockets and low ports
     assert [name for s in analyze(lab)["sequences"] for name in s["differences"]] == [difference]
+
+
+@pytest.mark.parametrize(
+    ("script", "flag"),
+    [
+        ("create_server(('', 8000))", "8000:8000"),
+        (f"socket({UDP}).bind(('', 53000))", "53000:53000/udp"),
+    ],
+)
+def test_suggests_the_port_to_publish_unless_binds_are_ignored(lab, script, flag):
+    lab.host.run([*TRACE, *python(script)])
+    (before,), (after,) = (analyze(lab, *flags)["sequences"] for flags in ([], ["-p", flag]))
+    assert (before["switched"], before["publish"]) == (False, flag)
+    assert (after["switched"], after["differences"]) == (True, {})
+    (ignored,) = analyze(lab, "--config", lab.write("conf", "ignore-bind\n"))["sequences"]
+    assert "publish" not in ignored
 
 
 @pytest.mark.usefixtures("remote")

@@ -71,7 +71,7 @@ static struct life *new_life(struct analysis *analysis, const struct record *rec
 
 	life->socket = record->socket;
 	SET_TEXT(life->protocol, record->protocol);
-	fate_start(&life->fate, record, listener ? &listener->fate : NULL);
+	fate_start(&life->fate, &analysis->scene, record, listener ? &listener->fate : NULL);
 	/* The kernel can use a number again. */
 	*(struct life **)must(tsearch(life, &analysis->by_socket, compare_numbers)) = life;
 	*analysis->last = life;
@@ -295,6 +295,13 @@ static void analysis_clear(struct analysis *analysis)
 	}
 }
 
+/* The policy is opaque, so this publishes a port to see. It is of no use afterwards. */
+static bool ignores_binds(struct b4ns_policy *policy)
+{
+	b4ns_policy_set(policy, "publish", "1:1", NULL);
+	return b4ns_policy_port(policy, 0, &(struct b4ns_port){ 0 }) == 0;
+}
+
 static int analyze(char **argv, struct b4ns_policy *policy)
 {
 	char **operands = flags_parse(&program, argv, policy);
@@ -314,6 +321,7 @@ static int analyze(char **argv, struct b4ns_policy *policy)
 				     .notes = cJSON_CreateObject() };
 	int r = read_trace(&analysis, &reader);
 
+	analysis.scene.ignores_binds = ignores_binds(policy);
 	if (r == 0 && !reader.ended)
 		log_warning("%s is truncated: analysing it as far as it goes", reader.path);
 	if (r == 0)

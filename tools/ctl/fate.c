@@ -1,21 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 #include "fate.h"
 
-#include <search.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include "cleanup.h"
 #include "ctl.h"
-#include "flags.h"
+#include "services.h"
 
 #define DNS_PORT 53
 #define HOLDERS_MAX 1024
-
-struct service {
-	char name[ABSTRACT_MAX + 2]; /* first, so that a name is a key */
-	bool switched;
-};
 
 static bool is(const char *text, const char *word)
 {
@@ -54,54 +48,17 @@ __attribute__((format(printf, 3, 4))) static void differs(struct fate *fate, con
 
 static void not_tcp(struct fate *fate)
 {
-	differs(fate, "not-tcp", "only TCP is switched: this needs the container's own network");
+	differs(fate, "not-tcp",
+		fate->udp
+			? "without --udp or a published port, UDP needs the container's own network"
+			: "only TCP and UDP are switched: this needs the container's own network");
 }
 
 static void dns(struct fate *fate)
 {
 	differs(fate, "dns",
-		"b4ns-run relays DNS to the servers in /etc/resolv.conf; "
-		"otherwise it needs the container's own network");
-}
-
-/* ---- Who answers where ---- */
-
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(a, b);
-}
-
-static struct service service_at(const struct fate *fate, struct endpoint at, const char *abstract)
-{
-	struct service service = { .switched = fate->switched };
-
-	if (abstract)
-		snprintf(service.name, sizeof(service.name), "@%s", abstract);
-	else
-		snprintf(service.name, sizeof(service.name), "%d %s", fate->kind,
-			 endpoint_label(&at).text);
-	return service;
-}
-
-static const struct service *service_find(const struct scene *scene, struct service wanted)
-{
-	const struct service **found = tfind(&wanted, &scene->services, compare_names);
-
-	return found ? *found : NULL;
-}
-
-static void service_add(struct scene *scene, struct service service)
-{
-	if (!service_find(scene, service))
-		must(tsearch(memcpy(must(malloc(sizeof(service))), &service, sizeof(service)),
-			     &scene->services, compare_names));
-}
-
-static void serve(const struct fate *fate, struct scene *scene, const struct endpoint *at)
-{
-	service_add(scene, service_at(fate, *at, NULL));
-	if (endpoint_is_any(at) && !fate->v6only)
-		service_add(scene, service_at(fate, endpoint_any(true, at->port), NULL));
+		"b4ns relays DNS to the servers in /etc/resolv.conf; "
+		"others need --udp or the container's own network");
 }
 
 /* ---- Copies in other processes ---- */
@@ -178,6 +135,8 @@ static void on_setsockopt(struct fate *fate, const struct record *record)
 
 	if (level == IPPROTO_IPV6 && option == IPV6_V6ONLY)
 		fate->v6only = on;
+	if (fate->kind != KIND_TCP)
+		return;
 	if (fate->switched && record->length && (traits & B4NS_SOCKOPT_REDIRECTS))
 		differs(fate, "option-refused",
 			"option %s fails with EPERM on a host socket, unless it starts kernel TLS",
@@ -197,6 +156,44 @@ static bool would_bind(struct fate *fate, const struct b4ns_policy *policy, cons
 				      fate->v6only, why) > 0;
 }
 
+static bool publishes_udp(const struct fate *fate, const struct b4ns_policy *policy)
+{
+	bool v4 = endpoint_is_v4(&fate->local);
+	bool dual_stack = !v4 && endpoint_is_any(&fate->local) && !fate->v6only;
+	struct b4ns_port port;
+
+	for (size_t i = 0; b4ns_policy_port(policy, i, &port) > 0; i++) {
+		struct endpoint host;
+
+		memcpy(&host.ip, port.host.ip, sizeof(host.ip));
+		if (port.protocol == IPPROTO_UDP && port.port == fate->local.port &&
+		    (dual_stack || endpoint_is_v4(&host) == v4 ||
+		     IN6_IS_ADDR_UNSPECIFIED(&host.ip)))
+			return true;
+	}
+	return false;
+}
+
+static void udp_goes(struct fate *fate, bool to_host, const char *reason)
+{
+	fate->switched = to_host;
+	fate->reason = reason;
+}
+
+static void on_udp_bind(struct fate *fate, const struct b4ns_policy *policy)
+{
+	if (endpoint_is_loopback(&fate->local)) {
+		udp_goes(fate, false, "a local address");
+	} else if (publishes_udp(fate, policy)) {
+		udp_goes(fate, true, "--publish");
+		fate->published = true;
+	} else if (fate->local.port) {
+		udp_goes(fate, false, "not published");
+		snprintf(fate->publish, sizeof(fate->publish), "%u:%u/udp", fate->local.port,
+			 fate->local.port);
+	}
+}
+
 static void on_bind(struct fate *fate, struct scene *scene, const struct record *record)
 {
 	fate->local = endpoint_of(record->address, record->port);
@@ -208,8 +205,10 @@ static void on_bind(struct fate *fate, struct scene *scene, const struct record 
 			try_switch(fate, record, "the bind fails with EOPNOTSUPP");
 		return;
 	}
-	serve(fate, scene, &fate->local);
-	if (record->port && !endpoint_is_loopback(&fate->local))
+	if (fate->udp)
+		on_udp_bind(fate, scene->policy);
+	service_add_ip(fate, scene, &fate->local);
+	if (!fate->switched && record->port && !endpoint_is_loopback(&fate->local))
 		not_tcp(fate);
 }
 
@@ -219,42 +218,75 @@ static void on_listen(struct fate *fate, struct scene *scene)
 	char rule[sizeof(fate->publish)];
 	const char *why;
 
-	serve(fate, scene, &fate->local);
+	service_add_ip(fate, scene, &fate->local);
 	if (fate->switched || json_get(fate->differences, "option"))
 		return;
 	snprintf(rule, sizeof(rule), "%u:%u", fate->local.port, fate->local.port);
 	b4ns_policy_new(&trial);
-	if (!flag_ignore_bind && b4ns_policy_set(must(trial), "publish", rule, NULL) == 0 &&
+	if (b4ns_policy_set(must(trial), "publish", rule, NULL) == 0 &&
 	    would_bind(fate, trial, &why))
 		SET_TEXT(fate->publish, rule);
 	b4ns_policy_free(trial);
 	differs(fate, "unpublished", "only programs in the container can connect to it");
 }
 
-static void on_connect(struct fate *fate, const struct scene *scene, const struct record *record)
+static int would_connect(const struct fate *fate, const struct b4ns_policy *policy,
+			 const char **why)
 {
 	const struct sockaddr_in6 to = endpoint_raw(&fate->peer);
 
-	if (b4ns_policy_would_connect(scene->policy, (const struct sockaddr *)&to, sizeof(to),
-				      &fate->reason) <= 0) {
-		if (!endpoint_is_loopback(&fate->peer))
-			differs(fate, "kept-inside",
-				"the peer must be on the container's own network");
-		return;
-	}
-	if (fate->switched)
-		return;
+	return b4ns_policy_would_connect(policy, (const struct sockaddr *)&to, sizeof(to), why);
+}
+
+static void kept_inside(struct fate *fate)
+{
+	if (!endpoint_is_loopback(&fate->peer))
+		differs(fate, "kept-inside", "the peer must be on the container's own network");
+}
+
+/* Returns whether the policy leaves it inside. A route takes even loopback to the host. */
+static bool on_connect(struct fate *fate, const struct scene *scene, const struct record *record)
+{
+	int verdict = would_connect(fate, scene->policy, &fate->reason);
+
+	if (verdict == -EACCES)
+		differs(fate, "denied", "the connect fails with EACCES");
+	else if (verdict <= 0)
+		kept_inside(fate);
+	if (verdict <= 0 || fate->switched)
+		return verdict == 0;
 	try_switch(fate, record, "the connection needs the container's own network");
 	if (fate->switched && fate->local.port && fate->local.port < IPPORT_RESERVED)
 		differs(fate, "low-source-port",
 			"the peer sees another source port, not one below 1024");
+	return false;
+}
+
+/* Routes are for TCP, so loopback is inside whatever the policy says of it. */
+static void on_udp_connect(struct fate *fate, const struct b4ns_policy *policy)
+{
+	if (!fate->switched || fate->published ||
+	    (!endpoint_is_loopback(&fate->peer) && would_connect(fate, policy, NULL) > 0))
+		return;
+	udp_goes(fate, false, "it connects to an address inside");
+	fate->ignored = !endpoint_is_loopback(&fate->peer);
 }
 
 static void on_datagram(struct fate *fate)
 {
+	bool loopback = endpoint_is_loopback(&fate->peer);
+
+	if (fate->switched && loopback && !fate->published)
+		differs(fate, "udp-loopback",
+			"with --udp, a datagram to loopback is lost unless the socket is "
+			"connected or bound there first");
+	if (fate->switched)
+		return;
 	if (fate->peer.port == DNS_PORT)
 		dns(fate);
-	else if (!endpoint_is_loopback(&fate->peer))
+	else if (fate->ignored)
+		kept_inside(fate);
+	else if (!loopback)
 		not_tcp(fate);
 	else /* a socket with a port of its own may only be answering */
 		fate->needs_service = fate->peer.port && !fate->local.port;
@@ -277,25 +309,27 @@ static void follow_ip(struct fate *fate, struct scene *scene, const struct recor
 	} else if (sends && !tcp && done && fate->peer.known) {
 		on_datagram(fate);
 	} else if (dials && tcp && named.known) {
-		on_connect(fate, scene, record);
 		/* A connect that failed at once needs nobody. */
 		fate->needs_service =
-			endpoint_is_loopback(&fate->peer) &&
+			on_connect(fate, scene, record) && endpoint_is_loopback(&fate->peer) &&
 			(done || record->result == -EINPROGRESS || record->result == -EINTR ||
 			 record->result == -EALREADY || record->result == -EISCONN);
+	} else if (dials && fate->udp && named.known) {
+		on_udp_connect(fate, scene->policy);
 	} else if (done && named.known && is(record->call, "bind")) {
 		on_bind(fate, scene, record);
 	} else if (done && tcp && is(record->call, "listen")) {
 		on_listen(fate, scene);
-	} else if (done && tcp && is(record->call, "setsockopt")) {
+	} else if (done && is(record->call, "setsockopt")) {
 		on_setsockopt(fate, record);
 	} else if (named.known && is(record->call, "getsockname") && !fate->peer.known) {
 		/* This is how a port that the kernel chose becomes known, to clients and to us. */
-		serve(fate, scene, &named);
+		service_add_ip(fate, scene, &named);
 	}
 }
 
-void fate_start(struct fate *fate, const struct record *first, const struct fate *listener)
+void fate_start(struct fate *fate, const struct scene *scene, const struct record *first,
+		const struct fate *listener)
 {
 	const char *protocol = first->protocol;
 
@@ -307,11 +341,16 @@ void fate_start(struct fate *fate, const struct record *first, const struct fate
 		fate->reason = "it neither connects nor binds";
 	} else if (starts(protocol, "UDP") || starts(protocol, "RAW") || starts(protocol, "PING")) {
 		fate->kind = KIND_DATAGRAM;
+		fate->udp = is(protocol, "UDP") || is(protocol, "UDPv6");
+		if (fate->udp && (b4ns_policy_traps(scene->policy) & B4NS_TRAP_UDP))
+			udp_goes(fate, true, "--udp");
 	} else if (starts(protocol, "SCTP") || is(protocol, "PACKET")) {
 		not_tcp(fate);
 	}
-	if (is(first->call, "inherit"))
+	if (is(first->call, "inherit")) {
+		fate->switched = false;
 		fate->reason = "an inherited socket stays as it is";
+	}
 	if (listener && fate->kind == KIND_TCP) {
 		fate->switched = listener->switched;
 		fate->reason = "as its listener";
@@ -338,6 +377,8 @@ void fate_finish(struct fate *fate, const struct scene *scene)
 {
 	const struct endpoint any = endpoint_any(endpoint_is_v4(&fate->peer), fate->peer.port);
 
+	if (scene->ignores_binds)
+		fate->publish[0] = '\0';
 	if (!fate->needs_service)
 		return;
 

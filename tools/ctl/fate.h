@@ -10,7 +10,8 @@
 /* What the sockets of one trace share. */
 struct scene {
 	const struct b4ns_policy *policy;
-	void *services; /* a tsearch tree of the names that traced sockets answer to */
+	void *services;	    /* a tsearch tree of the names that traced sockets answer to */
+	bool ignores_binds; /* known only to fate_finish */
 };
 
 struct fate {
@@ -19,7 +20,7 @@ struct fate {
 		KIND_TCP,
 		KIND_DATAGRAM
 	} kind;
-	bool mptcp, v6only, switched;
+	bool mptcp, udp, v6only, switched, published, ignored;
 	const char *reason;
 	char publish[16];   /* the value of -p that would switch it */
 	cJSON *differences; /* an object: a sentence under each one's name */
@@ -37,7 +38,8 @@ struct fate {
 };
 
 /* listener is the socket that accepted this one, or NULL. */
-void fate_start(struct fate *fate, const struct record *first, const struct fate *listener);
+void fate_start(struct fate *fate, const struct scene *scene, const struct record *first,
+		const struct fate *listener);
 void fate_follow(struct fate *fate, struct scene *scene, const struct record *record);
 /* Once the whole trace is read: a client's line can come before its server's. */
 void fate_finish(struct fate *fate, const struct scene *scene);

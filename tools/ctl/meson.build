@@ -1,6 +1,6 @@
 b4nsctl = executable('b4nsctl',
   'analyze.c', 'diag.c', 'entries.c', 'fate.c', 'holders.c', 'main.c', 'observe.c', 'record.c',
-  'status.c', 'trace.c', '../probe/enter.c',
+  'services.c', 'status.c', 'trace.c', '../probe/enter.c',
   include_directories: '../probe',
   dependencies: [common_dep, libcap, libcjson, libmnl, libseccomp],
   install: true,

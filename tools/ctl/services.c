@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+#include "services.h"
+
+#include <search.h>
+#include <string.h>
+
+#include "ctl.h"
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+struct service service_at(const struct fate *fate, struct endpoint at, const char *abstract)
+{
+	struct service service = { .switched = fate->switched };
+
+	if (abstract)
+		snprintf(service.name, sizeof(service.name), "@%s", abstract);
+	else
+		snprintf(service.name, sizeof(service.name), "%d %s", fate->kind,
+			 endpoint_label(&at).text);
+	return service;
+}
+
+const struct service *service_find(const struct scene *scene, struct service wanted)
+{
+	const struct service **found = tfind(&wanted, &scene->services, compare_names);
+
+	return found ? *found : NULL;
+}
+
+void service_add(struct scene *scene, struct service service)
+{
+	if (!service_find(scene, service))
+		must(tsearch(memcpy(must(malloc(sizeof(service))), &service, sizeof(service)),
+			     &scene->services, compare_names));
+}
+
+void service_add_ip(const struct fate *fate, struct scene *scene, const struct endpoint *at)
+{
+	service_add(scene, service_at(fate, *at, NULL));
+	if (endpoint_is_any(at) && !fate->v6only)
+		service_add(scene, service_at(fate, endpoint_any(true, at->port), NULL));
+}
