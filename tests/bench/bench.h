@@ -6,6 +6,8 @@
 #include <err.h>
 #include <errno.h>
 #include <netinet/in.h>
+#include <stdio.h>
+#include <sys/un.h>
 #include <time.h>
 
 /* Each service listens on FIRST_PORT plus its number, so no request has to name it. */
@@ -16,7 +18,12 @@ enum service {
 	SERVICE_COUNT,
 };
 
+/*
+ * FIRST_PORT is also a UDP port, which counts datagrams. One whose first byte is not 0 is
+ * answered with the count so far, as a uint64_t.
+ */
 #define FIRST_PORT 7100
+#define DATAGRAM_SIZE 64
 #define CHUNK_SIZE (128 * 1024)
 #define MOST_STREAMS 8
 
@@ -37,6 +44,12 @@ static inline double now(void)
 	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
+union address {
+	struct sockaddr any;
+	struct sockaddr_in in;
+	struct sockaddr_un un;
+};
+
 static inline struct sockaddr_in ipv4_address(const char *text, int port)
 {
 	struct sockaddr_in address = { .sin_family = AF_INET, .sin_port = htons(port) };
@@ -46,12 +59,34 @@ static inline struct sockaddr_in ipv4_address(const char *text, int port)
 	return address;
 }
 
-static inline int listen_on(struct sockaddr_in address)
+/* text is an IPv4 address, or the absolute path of a directory with a Unix socket for each port. */
+static inline union address address_of(const char *text, int port)
 {
-	int fd = must(socket(AF_INET, SOCK_STREAM, 0));
+	union address address = { .un = { AF_UNIX } };
+
+	if (text[0] == '/')
+		snprintf(address.un.sun_path, sizeof(address.un.sun_path), "%s/%d", text, port);
+	else
+		address.in = ipv4_address(text, port);
+	return address;
+}
+
+static inline socklen_t size_of(const union address *address)
+{
+	return address->any.sa_family == AF_UNIX ? sizeof(address->un) : sizeof(address->in);
+}
+
+static inline int listen_at(union address address)
+{
+	int fd = must(socket(address.any.sa_family, SOCK_STREAM, 0));
 
 	must(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)));
-	must(bind(fd, (struct sockaddr *)&address, sizeof(address)));
+	must(bind(fd, &address.any, size_of(&address)));
 	must(listen(fd, SOMAXCONN));
 	return fd;
+}
+
+static inline int listen_on(struct sockaddr_in address)
+{
+	return listen_at((union address){ .in = address });
 }

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
 """The ways of giving a command a network that the benchmark compares.
 
-A contender's `start(argv, port)` runs the command afresh on the lab's host, with `port` published
-if one is given. It returns the process that carries the command's output and status. That
-process, and any started beside it, end with the sample.
+A contender's `start(argv, port, protocol)` runs the command afresh on the lab's host, able to use
+that protocol, and with `port` published if one is given. It returns the process that carries the
+command's output and status. That process, and any started beside it, end with the sample.
 """
 
 import contextlib
@@ -57,7 +57,7 @@ class Contender:
         """Undoes what `start` changed on the host, other than by starting processes."""
 
     def spawn_remote(self, argv):
-        return spawn_remote(self.lab, self.remote_cpus, argv)
+        return spawn_on(self.lab.remote, self.remote_cpus, argv)
 
     def spawn_ready(self, argv):
         """Starts a daemon that takes --ready-fd, and waits for its word."""
@@ -81,52 +81,65 @@ def on_cpus(cpus):
         os.sched_setaffinity(0, ours)
 
 
-def spawn_remote(lab, cpus, argv):
+def spawn_on(machine, cpus, argv):
     """Starts the other end of a load, on CPUs of its own."""
     with on_cpus(cpus):
-        return lab.remote.spawn(argv)
+        return machine.spawn(argv)
 
 
-def publish_flags(port):
+def policy_flags(port, protocol):
+    if protocol == "udp":
+        return ["-p", f"{port}:{port}/udp"] if port else ["--udp"]
     return ["-p", f"{port}:{port}"] if port else []
 
 
 class Launcher(Contender):
     """A contender that is a prefix to the command line."""
 
-    def start(self, argv, port=None):
-        return self.lab.host.spawn([*self.prefix(port), *argv])
+    def start(self, argv, port=None, protocol="tcp"):
+        return self.lab.host.spawn([*self.prefix(port, protocol), *argv])
 
 
 class Native(Launcher):
     publishes = False
 
-    def prefix(self, port):
+    def prefix(self, port, protocol):
         return []
 
 
 class Yardstick(Launcher):
     publishes = False
 
-    def prefix(self, port):
+    def prefix(self, port, protocol):
         return [self.program]
 
 
-class B4nsRun(Launcher):
-    def prefix(self, port):
-        return ["b4ns-run", *publish_flags(port), "--"]
+class B4ns(Contender):
+    """Also has start_with(flags, argv), for any policy."""
+
+    def start(self, argv, port=None, protocol="tcp"):
+        return self.start_with(policy_flags(port, protocol), argv)
+
+
+class B4nsRun(B4ns, Launcher):
+    def start_with(self, flags, argv):
+        return self.lab.way("b4ns-run", flags).spawn(argv)
+
+    def prefix(self, port, protocol):
+        return ["b4ns-run", *policy_flags(port, protocol), "--"]
 
 
 class Pasta(Launcher):
-    def prefix(self, port):
+    def prefix(self, port, protocol):
         # Podman's flags. The remote machine is the gateway, which would otherwise mean the host.
-        ports = ["-t", str(port or "none"), "-u", "none", "-T", "none", "-U", "none"]
+        tcp, udp = (str(port) if port and protocol == p else "none" for p in ("tcp", "udp"))
+        ports = ["-t", tcp, "-u", udp, "-T", "none", "-U", "none"]
         return [self.program, "--config-net", "--no-map-gw", "--foreground", "-q", *ports, "--"]
 
 
-class B4nsCrun(Contender):
-    def start(self, argv, port=None):
-        return self.lab.way("crun", publish_flags(port)).spawn(argv)
+class B4nsCrun(B4ns):
+    def start_with(self, flags, argv):
+        return self.lab.way("crun", flags).spawn(argv)
 
     def files(self):
         return [
@@ -138,9 +151,9 @@ class B4nsCrun(Contender):
 class Bypass4netns(Contender):
     eight_call_profile = harness.Supervisor.eight_call_profile
 
-    def start(self, argv, port=None):
+    def start(self, argv, port=None, protocol="tcp"):
         self.socket = self.lab.runtime_dir / self.lab.unique("socket").name
-        self.spawn_ready([f"--socket={self.socket}", *publish_flags(port)])
+        self.spawn_ready([f"--socket={self.socket}", *policy_flags(port, protocol)])
         return self.lab.container("runc", argv, self.eight_call_profile())
 
     def files(self):
@@ -148,7 +161,7 @@ class Bypass4netns(Contender):
 
 
 class Slirp4netns(Contender):
-    def start(self, argv, port=None):
+    def start(self, argv, port=None, protocol="tcp"):
         wait_for_link = ["sh", "-c", 'echo unshared >&2 && read -r _ && exec "$@"', "sh"]
         process = self.lab.host.spawn(["unshare", "-Un", "--map-root-user", *wait_for_link, *argv])
         process.expect("unshared", PATIENCE)
@@ -157,7 +170,7 @@ class Slirp4netns(Contender):
         flags = ["--configure", "--mtu=65520", "--disable-host-loopback", f"--api-socket={api}"]
         self.spawn_ready([*flags, process.pid, "tap0"])
         if port:
-            forward = {"proto": "tcp", "host_port": port, "guest_port": port}
+            forward = {"proto": protocol, "host_port": port, "guest_port": port}
             with socket.socket(socket.AF_UNIX) as client:
                 client.settimeout(PATIENCE)
                 client.connect(str(api))
@@ -194,8 +207,8 @@ class RootfulVeth(Contender):
     def nft(self, commands):
         self.lab.host.run([self.program, commands], root=True)
 
-    def start(self, argv, port=None):
-        publish = f"iifname eth0 tcp dport {port} dnat to {self.ADDRESS};" if port else ""
+    def start(self, argv, port=None, protocol="tcp"):
+        publish = f"iifname eth0 {protocol} dport {port} dnat to {self.ADDRESS};" if port else ""
         self.nft(f"""table ip nat {{
             chain inbound {{ type nat hook prerouting priority dstnat; {publish} }}
             chain outbound {{
@@ -211,19 +224,30 @@ class RootfulVeth(Contender):
         set_ipv4_sysctls(self.lab.host, ip_forward=0)
 
 
-class PairOnly(Contender):
-    """A way between two containers, which has no way out: see neighbours.py."""
+class Specialist(Contender):
+    """A contender with no way out, for a few loads: see neighbours.py and policy.py."""
 
 
-class PlainBridge(PairOnly):
+class LoopbackTcp(Specialist):
     pass
 
 
-class Relay(PairOnly):
+class Socat(Specialist):
+    def forward(self, port, path):
+        listen = f"TCP4-LISTEN:{port},bind=127.0.0.1,reuseaddr,nodelay,fork"
+        # The buffer is one write of the load's; the default of 8 KiB would slow a stream.
+        self.lab.host.serve([self.program, "-b131072", listen, f"UNIX-CONNECT:{path}"], port)
+
+
+class PlainBridge(Specialist):
     pass
 
 
-class Vxlan(PairOnly):
+class Relay(Specialist):
+    pass
+
+
+class Vxlan(Specialist):
     pass
 
 
@@ -248,6 +272,8 @@ CONTENDERS = {
         Bypass4netns, "rootless runc with bypass4netns", "bypass4netns", peer=True
     ),
     "rootful-veth": Entry(RootfulVeth, "rootful veth container, behind NAT", "nft", peer=True),
+    "loopback": Entry(LoopbackTcp, "TCP on the host's loopback, for a Unix socket", peer=True),
+    "socat": Entry(Socat, "socat, from loopback TCP to a Unix socket", "socat", peer=True),
     "bridge": Entry(PlainBridge, "two rootless crun containers on a bridge", "crun", peer=True),
     "relay": Entry(Relay, "the same, with b4ns for the server alone", "crun", peer=True),
     "vxlan": Entry(Vxlan, "two nodes' bridges, joined by the kernel's VXLAN", "crun", peer=True),

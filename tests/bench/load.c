@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The program that runs under each contender. It warms up, runs one load against bench-server for
- * a given time, and prints one number: Gbit/s for a stream, microseconds a step for the rest.
- * It stays one process with one thread, which is all that a yardstick has to serve.
+ * a given time, and prints one number: Gbit/s for a stream, microseconds a step, or a count each
+ * second. It stays one process with one thread, which is all that a yardstick has to serve.
  */
 #include <fcntl.h>
 #include <netinet/tcp.h>
@@ -21,6 +21,8 @@
 #define WARM_UP_SHARE 0.25
 #define PACED_BITS_PER_SECOND 1e9
 #define SHORTCUT_PATIENCE_SECONDS 3
+#define BURST 32
+#define GREETINGS 100
 
 struct load {
 	const char *name;
@@ -31,14 +33,14 @@ struct load {
 };
 
 static const char *server;
-static struct sockaddr_in greeter;
-static int echo_fd, epoll_fd;
+static union address greeter;
+static int echo_fd, epoll_fd, udp_fd;
 static char chunk[CHUNK_SIZE];
 static uint64_t own_network; /* set once every connection has to take a shortcut */
 
 static int new_socket(void)
 {
-	return must(socket(AF_INET, SOCK_STREAM, 0));
+	return must(socket(greeter.any.sa_family, SOCK_STREAM, 0));
 }
 
 static uint64_t network_of(int fd)
@@ -49,16 +51,16 @@ static uint64_t network_of(int fd)
 	return cookie;
 }
 
-static void connect_to(int fd, const struct sockaddr_in *to)
+static void connect_to(int fd, const union address *to)
 {
-	must(connect(fd, (const struct sockaddr *)to, sizeof(*to)));
+	must(connect(fd, &to->any, size_of(to)));
 	if (own_network && network_of(fd) == own_network)
 		errx(1, "a connection took no shortcut");
 }
 
 static int dial(enum service service)
 {
-	struct sockaddr_in to = ipv4_address(server, FIRST_PORT + (int)service);
+	union address to = address_of(server, FIRST_PORT + (int)service);
 	int fd = new_socket();
 
 	connect_to(fd, &to);
@@ -81,7 +83,8 @@ static void watch(int fd)
 static void open_echo(void)
 {
 	echo_fd = dial(SERVICE_ECHO);
-	must(setsockopt(echo_fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)));
+	if (greeter.any.sa_family != AF_UNIX)
+		must(setsockopt(echo_fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)));
 }
 
 /* A busy server's descriptor table: idle TCP sockets, each of them in one epoll set. */
@@ -104,12 +107,12 @@ static void open_crowd(void)
 /* An attempt may lead nowhere, so it gets little time. */
 static bool reaches_by_shortcut(enum service service)
 {
-	struct sockaddr_in to = ipv4_address(server, FIRST_PORT + (int)service);
+	union address to = address_of(server, FIRST_PORT + (int)service);
 	cleanup_close int fd = must(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0));
 	struct pollfd state = { .fd = fd, .events = POLLOUT };
 
 	own_network = network_of(fd);
-	if (connect(fd, (struct sockaddr *)&to, sizeof(to)) < 0 && errno != EINPROGRESS)
+	if (connect(fd, &to.any, size_of(&to)) < 0 && errno != EINPROGRESS)
 		return false;
 	return network_of(fd) != own_network && must(poll(&state, 1, 1)) &&
 	       state.revents == POLLOUT;
@@ -171,7 +174,7 @@ static void step_connect_watched(void)
 	char byte;
 
 	watch(fd);
-	if (connect(fd, (struct sockaddr *)&greeter, sizeof(greeter)) < 0 && errno != EINPROGRESS)
+	if (connect(fd, &greeter.any, size_of(&greeter)) < 0 && errno != EINPROGRESS)
 		err(1, "connect");
 	while (event.data.fd != fd || !(event.events & EPOLLIN))
 		if (must(epoll_wait(epoll_fd, &event, 1, 1000)) == 0)
@@ -192,6 +195,73 @@ static double time_steps(const struct load *load, double seconds)
 		elapsed = now() - start;
 	} while (elapsed < seconds);
 	return elapsed * 1e6 / (double)steps;
+}
+
+static double steps_a_second(const struct load *load, double seconds)
+{
+	return 1e6 / time_steps(load, seconds);
+}
+
+/* The socket stays unconnected. The last datagram asks for the server's count. */
+static void send_burst(int count)
+{
+	char datagram[DATAGRAM_SIZE] = { 0 };
+
+	while (count--) {
+		datagram[0] = (char)!count;
+		must(sendto(udp_fd, datagram, sizeof(datagram), 0, &greeter.any,
+			    size_of(&greeter)));
+	}
+}
+
+/* 0 if no answer comes in time. */
+static uint64_t await_count(int milliseconds)
+{
+	uint64_t count = 0;
+
+	if (must(poll(&(struct pollfd){ udp_fd, POLLIN }, 1, milliseconds)))
+		receive(udp_fd, &count, sizeof(count));
+	return count;
+}
+
+/* The first datagrams may be lost, while a relay or a neighbour entry is not ready. */
+static void open_datagrams(void)
+{
+	int tries = 0;
+
+	udp_fd = must(socket(AF_INET, SOCK_DGRAM, 0));
+	do {
+		if (tries++ == GREETINGS)
+			errx(1, "no answer to %d datagrams", GREETINGS);
+		send_burst(1);
+	} while (!await_count(20));
+	while (tries > 1 && await_count(100))
+		continue;
+}
+
+static void expect_count(uint64_t sent)
+{
+	if (await_count(1000) != sent)
+		errx(1, "a datagram was lost");
+}
+
+/* Two bursts are under way at a time, so neither end waits and no queue overflows. */
+static double time_datagrams(const struct load *load, double seconds)
+{
+	(void)load;
+	send_burst(1);
+
+	const uint64_t before = await_count(1000);
+	const double start = now();
+	uint64_t sent = BURST;
+
+	send_burst(BURST);
+	for (; now() - start < seconds; sent += BURST) {
+		send_burst(BURST);
+		expect_count(before + sent);
+	}
+	expect_count(before + sent);
+	return (double)sent / (now() - start);
 }
 
 /* Returns once the server has counted every byte, so that no buffer on the way adds speed. */
@@ -271,6 +341,8 @@ static const struct load loads[] = {
 	{ "streams-8", time_streams, .streams = MOST_STREAMS },
 	{ "paced", pace_stream },
 	{ "round-trip", time_steps, step_round_trip, open_echo },
+	{ "round-trips", steps_a_second, step_round_trip, open_echo },
+	{ "datagrams", time_datagrams, .prepare = open_datagrams },
 	{ "file", time_steps, step_file },
 	{ "connect", time_steps, step_connect },
 	{ "connect-crowded", time_steps, step_connect, open_crowd },
@@ -296,7 +368,7 @@ int main(int argc, char **argv)
 		errx(2, "usage: bench-load LOAD SERVER SECONDS [PORT]");
 	server = argv[2];
 	memset(chunk, 'x', sizeof(chunk));
-	greeter = ipv4_address(server, FIRST_PORT + SERVICE_GREET);
+	greeter = address_of(server, FIRST_PORT + SERVICE_GREET);
 
 	for (const struct load *load = loads; load < loads + ARRAY_SIZE(loads); load++) {
 		double seconds = strtod(argv[3], NULL);
@@ -305,7 +377,7 @@ int main(int argc, char **argv)
 			continue;
 		if (load->prepare)
 			load->prepare();
-		if (load->measure == time_steps || load->measure == time_streams)
+		if (load->measure != pace_stream && load->measure != clock_after_step)
 			load->measure(load, seconds * WARM_UP_SHARE);
 		printf("%.15g\n", load->measure(load, seconds));
 		if (argc == 5)

@@ -13,9 +13,18 @@ from pathlib import Path
 
 import harness
 
-from . import applications, neighbours
+from . import applications, neighbours, policy
 from .applications import NGINX, REDIS, Server
-from .contenders import PATIENCE, Contender, Launcher, RootfulVeth, Yardstick, printed_figure
+from .contenders import (
+    PATIENCE,
+    B4ns,
+    Bypass4netns,
+    Contender,
+    Launcher,
+    RootfulVeth,
+    Yardstick,
+    printed_figure,
+)
 
 PUBLISHED_PORT = 7200
 
@@ -24,7 +33,7 @@ SCAFFOLDING = {"bench-load", "cat"}
 
 
 def load_command(name, contender, seconds):
-    return [harness.program("bench/bench-load"), name, contender.lab.remote.ipv4, seconds]
+    return policy.load_argv(name, contender.lab.remote.ipv4, seconds)
 
 
 def timed(name):
@@ -62,7 +71,7 @@ def cpu_use(contender, seconds):
 
 
 def start_up(contender, _seconds):
-    argv = [harness.program("bench/bench-stopwatch"), *contender.prefix(None), "true"]
+    argv = [harness.program("bench/bench-stopwatch"), *contender.prefix(None, "tcp"), "true"]
     return printed_figure(contender.lab.host.spawn(argv))
 
 
@@ -118,6 +127,7 @@ class Load:
     length: int = 1  # of a sample, in multiples of --milliseconds
     remote_server: Server | None = None
     networks: neighbours.Networks | None = None  # with these, `measure` takes a Pair
+    specialists: bool = False  # whether applies_to is asked about those too
 
 
 # The fewest rounds that give a median a confidence interval.
@@ -148,7 +158,19 @@ def both_ends(name, title, server, client, length):
 def paired(title, unit, measure, networks, length=1):
     """A load with a container at each end."""
     options = {"most_peer_rounds": FEW_ROUNDS, "length": length, "networks": networks}
-    return Load(title, unit, measure, networks.include, **options)
+    return Load(title, unit, measure, networks.include, specialists=True, **options)
+
+
+def by_policy(title, unit, measure, applies_to, **options):
+    return Load(title, unit, measure, applies_to, most_peer_rounds=FEW_ROUNDS, length=2, **options)
+
+
+def is_b4ns(contender):
+    return isinstance(contender, B4ns)
+
+
+def carries_udp(contender):
+    return not isinstance(contender, Yardstick | Bypass4netns)
 
 
 BASIC = {
@@ -209,6 +231,37 @@ GROUPS = {
     },
     "cpu": {
         "cpu": informative("all processes, at a paced 1 Gbit/s", "% of a CPU", cpu_use, length=8)
+    },
+    "policy": {
+        **{
+            f"rules-{count}": by_policy(
+                f"connect, with {count:,} egress rules", "µs", policy.connect_under(count), is_b4ns
+            )
+            for count in (0, 10_000)
+        },
+        "unix-stream": by_policy(
+            "one stream to a Unix socket",
+            "Gbit/s",
+            policy.to_unix("streams-1", neighbours.PORTS[2]),
+            policy.reaches_unix,
+            specialists=True,
+        ),
+        "unix-round-trips": by_policy(
+            "one byte to a Unix socket and back",
+            "round trips/s",
+            policy.to_unix("round-trips", neighbours.PORTS[1]),
+            policy.reaches_unix,
+            specialists=True,
+        ),
+        "udp-outbound": by_policy(
+            "UDP, 64 bytes each, outbound", "packets/s", policy.udp_outbound, carries_udp
+        ),
+        "udp-published": by_policy(
+            "UDP, 64 bytes each, to a published port",
+            "packets/s",
+            policy.udp_published,
+            carries_udp,
+        ),
     },
     "neighbours": {
         "one-node": paired(

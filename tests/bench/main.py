@@ -3,9 +3,9 @@
 
 Each round runs every load once under every contender, in rotating order. Ratios are taken
 within a round, and the tables give medians. The groups sizes, streams and cpu stop after six
-rounds, as do the peers in redis, http and neighbours. That last group has a container at each
-end, and native is then two host processes. Missing Debian packages are installed first, and b4ns
-is built in $B4NS_BUILD, or build/.
+rounds, as do the peers in redis, http, policy and neighbours. That last group has a container at
+each end, and native is then two host processes. Missing Debian packages are installed first, and
+b4ns is built in $B4NS_BUILD, or build/.
 The exit status is 1 if b4ns stalled or failed; a missed target only shows in the table.
 """
 
@@ -19,13 +19,14 @@ from pathlib import Path
 
 import harness
 
-from . import report, rounds
+from . import page, report, rounds
 from .contenders import CONTENDERS, within_reach
 from .loads import GROUPS, LOADS
 
 EXAMPLES = """examples:
   tests/bench/run --json bench.json
   tests/bench/run --tables bench.json
+  tests/bench/run --tables bench.json --page docs/performance.md
   tests/bench/run --loads redis,http
   tests/bench/run --loads neighbours
   tests/bench/run --loads connect,connect-crowded --contenders native,b4ns-run --rounds 60"""
@@ -119,7 +120,23 @@ def make_parser():
         help="measure nothing, and print compact Markdown tables from files that --json wrote; "
         "a load that is in several is taken from the last",
     )
+    add(
+        "--page",
+        type=Path,
+        metavar="FILE",
+        help="with --tables: put the tables between their markers in this Markdown file instead; "
+        "those of groups that were not measured stay as they are",
+    )
     return parser
+
+
+def rewrite_page(parser, path, reports):
+    if not reports:
+        parser.error("--page needs --tables FILE...")
+    try:
+        path.write_text(page.rewrite(path.read_text("utf-8"), reports), "utf-8")
+    except (OSError, ValueError) as error:
+        parser.error(f"--page: cannot rewrite {path}: {getattr(error, 'strerror', error)}")
 
 
 def find_programs(parser, options):
@@ -151,6 +168,9 @@ def machine():
 def main():
     parser = make_parser()
     options = parser.parse_args()
+    if options.page:
+        rewrite_page(parser, options.page, options.tables)
+        return 0
     if options.tables:
         print(report.compact(options.tables))
         return 0

@@ -8,6 +8,7 @@ from .loads import GROUPS, LOADS
 from .targets import TARGETS, judge, summarize, summarize_ratio
 
 REFERENCES = ["native", "yardstick"]
+TARGET_HEADING = ["Load", "Target", "Contender", "Measured (95%)", "Verdict"]
 
 
 def document(setup, results, products):
@@ -94,8 +95,8 @@ def setup_line(report):
 
 
 def targets_section(targets):
-    heading = ["Load", "Target", "Contender", "Measured (95%)", "Verdict"]
-    return ["## Targets", table(heading, [target_row(row) for row in targets])] if targets else []
+    rows = [target_row(row) for row in targets]
+    return ["## Targets", table(TARGET_HEADING, rows)] if rows else []
 
 
 def markdown(report):
@@ -114,21 +115,30 @@ def compact_cell(cell):
     return "; ".join(filter(None, [median, problems(cell)]))
 
 
-def compact(reports):
-    """A table for each group. A load that is in several reports is taken from the last."""
+def latest(reports):
+    """The loads and targets. A load that is in several reports is taken from the last."""
     source = {name: report for report in reports for name in report["loads"]}
+    targets = [row for r in reports for row in r["targets"] if source[row["load"]] is r]
+    return {name: report["loads"][name] for name, report in source.items()}, targets
+
+
+def group_table(group, loads):
+    rows = [
+        [
+            f"{load['title']} ({load['unit']})",
+            *(compact_cell(load["contenders"].get(name)) for name in CONTENDERS),
+        ]
+        for load in filter(None, map(loads.get, GROUPS[group]))
+    ]
+    return table(["Load", *CONTENDERS], rows)
+
+
+def compact(reports):
+    """A table for each group."""
+    loads, targets = latest(reports)
     parts = [*dict.fromkeys(map(setup_line, reports))]
     parts.append("Medians, with the median ratio to native in brackets.")
     for group, names in GROUPS.items():
-        loads = [source[name]["loads"][name] for name in names if name in source]
-        rows = [
-            [
-                f"{load['title']} ({load['unit']})",
-                *(compact_cell(load["contenders"].get(name)) for name in CONTENDERS),
-            ]
-            for load in loads
-        ]
-        if rows:
-            parts += [f"## {group}", table(["Load", *CONTENDERS], rows)]
-    targets = [row for r in reports for row in r["targets"] if source[row["load"]] is r]
+        if names.keys() & loads.keys():
+            parts += [f"## {group}", group_table(group, loads)]
     return "\n\n".join(parts + targets_section(targets))

@@ -6,7 +6,7 @@ import sys
 
 import harness
 
-from .contenders import CONTENDERS, PairOnly, forget_connections, one_sample, spawn_remote
+from .contenders import CONTENDERS, Specialist, forget_connections, one_sample, spawn_on
 from .loads import LOADS
 
 # From the CPUs that the benchmark may use: those of the remote end, and those of a contender.
@@ -26,9 +26,9 @@ def prepare(lab, placement, loads):
         forget_connections(machine)
     remote_cpus, contender_cpus = PLACEMENTS[placement](sorted(os.sched_getaffinity(0)))
     argv = [harness.program("bench/bench-server"), lab.remote.ipv4]
-    spawn_remote(lab, remote_cpus, argv).expect("ready")
+    spawn_on(lab.remote, remote_cpus, argv).expect("ready")
     for server in {LOADS[name].remote_server for name in loads} - {None}:
-        spawn_remote(lab, remote_cpus, server.command(lab)).expect(server.ready)
+        spawn_on(lab.remote, remote_cpus, server.command(lab)).expect(server.ready)
     os.sched_setaffinity(0, contender_cpus)
     return {"remote_cpus": remote_cpus, "contender_cpus": contender_cpus}
 
@@ -59,7 +59,9 @@ def rounds_for(load, contender, rounds):
 
 
 def applies(load, contender):
-    return (load.networks or not isinstance(contender, PairOnly)) and load.applies_to(contender)
+    return (load.specialists or not isinstance(contender, Specialist)) and load.applies_to(
+        contender
+    )
 
 
 def run(loads, *plan):

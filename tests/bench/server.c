@@ -61,6 +61,42 @@ static void *accept_clients(void *data)
 	return NULL;
 }
 
+static void *count_datagrams(void *data)
+{
+	const int fd = *(int *)data;
+	char datagram[DATAGRAM_SIZE];
+	union address from;
+
+	for (uint64_t count = 1;; count++) {
+		socklen_t size = sizeof(from);
+
+		must(recvfrom(fd, datagram, sizeof(datagram), 0, &from.any, &size));
+		if (datagram[0])
+			sendto(fd, &count, sizeof(count), 0, &from.any, size);
+	}
+	return NULL;
+}
+
+static void start_thread(void *(*run)(void *), void *data)
+{
+	pthread_t thread;
+
+	errno = pthread_create(&thread, NULL, run, data);
+	if (errno)
+		err(1, "cannot start a thread");
+}
+
+static void serve_datagrams(union address address)
+{
+	static int fd;
+
+	if (address.any.sa_family == AF_UNIX)
+		return;
+	fd = must(socket(AF_INET, SOCK_DGRAM, 0));
+	must(bind(fd, &address.any, size_of(&address)));
+	start_thread(count_datagrams, &fd);
+}
+
 int main(int argc, char **argv)
 {
 	double start = now();
@@ -68,15 +104,11 @@ int main(int argc, char **argv)
 	if (argc != 2)
 		errx(2, "usage: bench-server ADDRESS");
 	signal(SIGPIPE, SIG_IGN);
+	serve_datagrams(address_of(argv[1], FIRST_PORT));
 	for (int i = 0; i < SERVICE_COUNT; i++) {
-		pthread_t thread;
-
-		listeners[i].fd = listen_on(ipv4_address(argv[1], FIRST_PORT + i));
-		for (int started = 0; started < listeners[i].threads; started++) {
-			errno = pthread_create(&thread, NULL, accept_clients, &listeners[i]);
-			if (errno)
-				err(1, "cannot start a thread");
-		}
+		listeners[i].fd = listen_at(address_of(argv[1], FIRST_PORT + i));
+		for (int started = 0; started < listeners[i].threads; started++)
+			start_thread(accept_clients, &listeners[i]);
 	}
 	printf("%.6f\nready\n", start);
 	fflush(stdout);

@@ -9,8 +9,8 @@ import sys
 import harness
 import pytest
 
-from bench import applications, neighbours, report
-from bench.contenders import CONTENDERS, B4nsCrun, RootfulVeth, one_sample
+from bench import applications, neighbours, page, policy, report
+from bench.contenders import CONTENDERS, B4nsCrun, B4nsRun, RootfulVeth, one_sample
 from bench.loads import GROUPS, LOADS
 from bench.rounds import rounds_for
 from bench.targets import TARGETS, Target, judge
@@ -30,7 +30,8 @@ def bench(*arguments, check=True):
 )
 def test_tiny_run_reports_every_load_and_target(tmp_path, group):
     output = tmp_path / "bench.json"
-    contenders = "--contenders=native,b4ns-run,b4ns-crun,rootful-veth,bridge,relay,vxlan"
+    contenders = "--contenders=native,b4ns-run,b4ns-crun,rootful-veth,"
+    contenders += "loopback,socat,bridge,relay,vxlan"
     run = bench(
         f"--loads={group}", contenders, "--rounds=2", "--milliseconds=1", f"--json={output}"
     )
@@ -91,6 +92,73 @@ def test_tables_refuses_other_files(tmp_path, text):
     result = bench("--tables", tmp_path / "other.json", check=False)
     assert result.returncode == 2
     assert "other.json' is not a file that --json wrote" in result.stderr
+
+
+PAGE = """Prose.
+<!-- table: targets -->
+| Load | Target | Contender | Measured (95%) | Verdict |
+|---|---|---|---|---|
+| stream | a | b | c | kept |
+| rules-10000 | a | b | c | old |
+| one-node | a | b | c | kept |
+<!-- end -->
+<!-- table: basic -->
+kept
+<!-- end -->
+<!-- table: policy -->
+old
+<!-- end -->
+More  prose.
+"""
+
+
+def saved_policy(tmp_path, loads):
+    results = {name: {"b4ns-run": {"samples": [123], "problems": []}} for name in loads}
+    (tmp_path / "saved.json").write_text(json.dumps(report.document({}, results, ["b4ns-run"])))
+    return "--tables", tmp_path / "saved.json", "--page", tmp_path / "page.md"
+
+
+def test_page_gets_the_measured_tables_and_keeps_the_rest(tmp_path):
+    (path := tmp_path / "page.md").write_text(PAGE)
+    bench(*saved_policy(tmp_path, GROUPS["policy"]))
+    text = path.read_text()
+    rows = [line.split()[1] for line in page.find(text, "targets")[1].strip().splitlines()[2:]]
+    assert rows == ["stream", *list(GROUPS["policy"])[1:], "one-node"]
+    assert "| connect, with 10,000 egress rules (µs) | 123 |" in page.find(text, "policy")[1]
+    assert (text.count("kept"), text.count(" old "), text.count("\nold")) == (3, 0, 0)
+    assert text.startswith("Prose.\n") and text.endswith("\nMore  prose.\n")
+    bench(*saved_policy(tmp_path, GROUPS["policy"]))
+    assert path.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("text", "loads", "complaint"),
+    [
+        (PAGE, ["rules-0"], "the table policy would lose rules-10000"),
+        (PAGE, ["cpu"], "lacks the lines <!-- table: cpu -->"),
+        (PAGE.replace("<!-- end -->", "", 1), GROUPS["policy"], "<!-- table: targets --> and"),
+    ],
+    ids=["part-of-a-group", "no-marker", "no-end"],
+)
+def test_page_is_untouched_after_a_refusal(tmp_path, text, loads, complaint):
+    (tmp_path / "page.md").write_text(text)
+    result = bench(*saved_policy(tmp_path, loads), check=False)
+    assert (result.returncode, (tmp_path / "page.md").read_text()) == (2, text)
+    assert complaint in result.stderr
+
+
+def test_performance_page_has_a_place_for_every_table():
+    text = (harness.SOURCE / "docs/performance.md").read_text()
+    assert all(page.find(text, name) for name in [*GROUPS, "targets"])
+
+
+def test_only_the_last_of_the_rules_lets_the_client_through(lab):
+    lab.remote.spawn(policy.server_argv(lab.remote.ipv4)).expect("ready")
+    contender = B4nsRun(lab, None, [])
+    assert policy.connect_under(10_000)(contender, 0.001) > 0
+    assert len(set((lab.dir / "rules.conf").read_text().splitlines())) == 10_000
+    with pytest.raises(AssertionError, match="Permission denied"):
+        policy.connect_under(10_000, port=1)(contender, 0.001)
 
 
 def check_client(lab, client, port, complaint):

@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: MIT
+"""Loads for egress rules, routes to Unix sockets, and UDP."""
+
+import functools
+import ipaddress
+import random
+
+import harness
+
+from .contenders import PATIENCE, B4ns, LoopbackTcp, Native, Socat, printed_figure, spawn_on
+from .neighbours import PORTS
+
+UDP_PORT = PORTS[0]
+SERVICE = "198.18.0.1"  # only a route leads anywhere from here
+
+# Where the rules that do not match come from, and their shortest prefixes.
+ELSEWHERE = [("10.0.0.0/8", 12), ("172.16.0.0/12", 16), ("2001:db8:f::/48", 48)]
+
+
+def load_argv(name, address, seconds):
+    return [harness.program("bench/bench-load"), name, address, seconds]
+
+
+def server_argv(address):
+    return [harness.program("bench/bench-server"), address]
+
+
+@functools.cache
+def other_rules(count):
+    """Distinct rules of both kinds, with prefixes of many lengths, ports and port ranges."""
+    chance, rules = random.Random(0), {}
+    while len(rules) < count:
+        text, shortest = chance.choice(ELSEWHERE)
+        space = ipaddress.ip_network(text)
+        length = chance.randint(shortest, space.max_prefixlen)
+        subnet = ipaddress.ip_network((space[chance.randrange(space.num_addresses)], length), False)
+        port = chance.randint(1, 60_000)
+        ports = chance.choice(["", f":{port}", f":{port}-{port + 100}"])
+        rules[f"{subnet}{ports}"] = chance.choice(["allow", "allow", "deny"])
+    return "".join(f"{kind} {destination}\n" for destination, kind in rules.items())
+
+
+def connect_under(count, port=PORTS[0]):
+    """The last rule is the only one that lets the client through, and only to that port."""
+
+    def measure(contender, seconds):
+        lab, flags = contender.lab, []
+        if count:
+            rules = f"{other_rules(count - 1)}allow {lab.remote.ipv4}:{port}\n"
+            flags = ["--config", lab.write("rules.conf", rules)]
+        argv = load_argv("connect", lab.remote.ipv4, seconds)
+        return printed_figure(contender.start_with(flags, argv), seconds)
+
+    return measure
+
+
+def reaches_unix(contender):
+    return isinstance(contender, Native | B4ns | LoopbackTcp | Socat)
+
+
+def to_unix(name, port):
+    """The server is on the host, with the remote end's CPUs. Only the native client knows Unix."""
+
+    def measure(contender, seconds):
+        lab = contender.lab
+        directory = lab.mkdir(lab.unique("sockets"))
+        listens = "127.0.0.1" if isinstance(contender, LoopbackTcp) else directory
+        spawn_on(lab.host, contender.remote_cpus, server_argv(listens)).expect("ready", PATIENCE)
+        if isinstance(contender, B4ns):
+            route = f"--route={SERVICE}:{port}=unix:{directory}/{port}"
+            client = contender.start_with([route], load_argv(name, SERVICE, seconds))
+        elif isinstance(contender, Socat):
+            contender.forward(port, f"{directory}/{port}")
+            client = lab.host.spawn(load_argv(name, "127.0.0.1", seconds))
+        else:
+            client = lab.host.spawn(load_argv(name, listens, seconds))
+        return printed_figure(client, seconds)
+
+    return measure
+
+
+def udp_outbound(contender, seconds):
+    argv = load_argv("datagrams", contender.lab.remote.ipv4, seconds)
+    return printed_figure(contender.start(argv, protocol="udp"), seconds)
+
+
+def udp_published(contender, seconds):
+    contender.start(server_argv("0.0.0.0"), UDP_PORT, "udp").expect("ready", PATIENCE)
+    argv = load_argv("datagrams", contender.lab.host.ipv4, seconds)
+    return printed_figure(contender.spawn_remote(argv), seconds)
