@@ -61,21 +61,6 @@ struct relay {
 	struct exchange *exchanges[EXCHANGES_MAX];
 };
 
-int relay_listen(const struct resolver *resolver, int type)
-{
-	const struct sockaddr *address = &resolver->address.any;
-	cleanup_close int sock = socket(address->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	const int on = 1;
-
-	/* A route makes the address local, and IPv6 accepts that for a bind only with freebind. */
-	if (sock < 0 || setsockopt(sock, SOL_IP, IP_FREEBIND, &on, sizeof(on)) < 0 ||
-	    setsockopt(sock, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
-	    bind(sock, address, resolver->length) < 0 ||
-	    (type == SOCK_STREAM && listen(sock, EXCHANGES_MAX) < 0))
-		return -errno;
-	return take_fd(&sock);
-}
-
 static int watch(struct relay *relay, int fd, uint32_t events, struct source *source)
 {
 	struct epoll_event event = { events, { .ptr = source } };
@@ -357,11 +342,6 @@ int relay_serve(struct relay *relay, int sock, const struct resolvers *hosts)
 		listener->upstreams = *hosts;
 	listener->source.ready = listener->type == SOCK_STREAM ? on_connection : on_query;
 	return watch(relay, sock, EPOLLIN, &listener->source);
-}
-
-int relay_add(struct relay *relay, int sock)
-{
-	return relay_serve(relay, sock, NULL);
 }
 
 static bool is_in_the_way(const struct listener *listener, const struct b4ns_endpoint *local,

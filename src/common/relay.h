@@ -13,15 +13,9 @@
 
 struct relay;
 
-/* Inside the container: returns a SOCK_DGRAM or SOCK_STREAM socket for relay_add. */
-int relay_listen(const struct resolver *resolver, int type);
-
-/* The rest is for the worker. None of it waits. */
+/* None of these waits. */
 int relay_new(struct relay **result);
 void relay_free(struct relay *relay);
-
-/* Serves sock (consumed), which came from relay_listen before the container's code ran. */
-int relay_add(struct relay *relay, int sock);
 
 /*
  * Serves sock (consumed), a socket inside at port 53. hosts, the host's resolvers,

@@ -13,7 +13,7 @@
 #include "log.h"
 
 #define LOOPBACK_INDEX 1 /* in every network namespace */
-#define DNS_TABLE 53	 /* a routing table, and the priority of the rules that lead to it */
+#define DNS_TABLE 53	 /* a routing table, and the priority of our rules */
 
 /* Addresses that no real destination has: RFC 7600's dummy, and one from RFC 6666's discard block.
  */
@@ -138,6 +138,29 @@ static int add_route(int family, uint8_t table)
 	return submit(&message);
 }
 
+static struct fib_rule_hdr *begin_rule(union message *message, int family, uint8_t protocol,
+				       uint8_t action)
+{
+	struct fib_rule_hdr *rule =
+		begin(message, RTM_NEWRULE, NLM_F_CREATE | NLM_F_EXCL, sizeof(*rule));
+
+	rule->family = family;
+	rule->action = action;
+	mnl_attr_put_u32(&message->header, FRA_PRIORITY, DNS_TABLE);
+	mnl_attr_put_u8(&message->header, FRA_IP_PROTO, protocol);
+	return rule;
+}
+
+/* The route is only for show: a SYN that took it would never be answered. */
+static int add_default_route(void)
+{
+	union message message;
+	int r = add_route(AF_INET, RT_TABLE_MAIN);
+
+	begin_rule(&message, AF_INET, IPPROTO_TCP, FR_ACT_UNREACHABLE);
+	return r < 0 ? r : submit(&message);
+}
+
 int network_add_placeholders(struct families families)
 {
 	int r = families.ipv4 ? add_address(AF_INET, PLACEHOLDER_IPV4) : 0;
@@ -156,7 +179,7 @@ int network_configure(struct families families, struct b4ns_error *error)
 	if (r >= 0)
 		r = network_add_placeholders(families);
 	if (r >= 0 && families.ipv4)
-		r = add_route(AF_INET, RT_TABLE_MAIN);
+		r = add_default_route();
 	return r < 0 ? describe_failure(error, r, "cannot set up the network namespace: %m") : 0;
 }
 
@@ -167,15 +190,10 @@ static int capture(const struct resolver *resolver)
 	const struct fib_rule_port_range ports = { DNS_PORT, DNS_PORT };
 	int family = resolver->address.any.sa_family;
 	union message message;
-	struct fib_rule_hdr *rule =
-		begin(&message, RTM_NEWRULE, NLM_F_CREATE | NLM_F_EXCL, sizeof(*rule));
+	struct fib_rule_hdr *rule = begin_rule(&message, family, IPPROTO_UDP, FR_ACT_TO_TBL);
 
-	rule->family = family;
 	rule->dst_len = 8 * address_size(family);
 	rule->table = DNS_TABLE;
-	rule->action = FR_ACT_TO_TBL;
-	mnl_attr_put_u32(&message.header, FRA_PRIORITY, DNS_TABLE);
-	mnl_attr_put_u8(&message.header, FRA_IP_PROTO, IPPROTO_UDP);
 	mnl_attr_put(&message.header, FRA_DPORT_RANGE, sizeof(ports), &ports);
 	mnl_attr_put(&message.header, FRA_DST, address_size(family),
 		     family == AF_INET ? (const void *)&resolver->address.in.sin_addr
