@@ -2,6 +2,7 @@
 #include "services.h"
 
 #include <search.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "ctl.h"
