@@ -56,7 +56,7 @@ socket files that are served outside it.
 
 A container whose worker has died is listed until its first process ends. In
 ids, commands and paths, each byte that is not UTF-8 becomes U+FFFD. A backslash
-and each byte outside visible ASCII is then written as \\x_NN_. A command is cut
+and each byte outside visible ASCII is then written as \\xNN. A command is cut
 after 200 columns.
 
 *--json* prints an object with the array *containers*. A member that does not
