@@ -165,6 +165,10 @@ def by_policy(title, unit, measure, applies_to, **options):
     return Load(title, unit, measure, applies_to, most_peer_rounds=FEW_ROUNDS, length=2, **options)
 
 
+def to_unix(title, unit, name, port):
+    return by_policy(title, unit, policy.to_unix(name, port), policy.reaches_unix, specialists=True)
+
+
 def is_b4ns(contender):
     return isinstance(contender, B4ns)
 
@@ -239,19 +243,9 @@ GROUPS = {
             )
             for count in (0, 10_000)
         },
-        "unix-stream": by_policy(
-            "one stream to a Unix socket",
-            "Gbit/s",
-            policy.to_unix("streams-1", neighbours.PORTS[2]),
-            policy.reaches_unix,
-            specialists=True,
-        ),
-        "unix-round-trips": by_policy(
-            "one byte to a Unix socket and back",
-            "round trips/s",
-            policy.to_unix("round-trips", neighbours.PORTS[1]),
-            policy.reaches_unix,
-            specialists=True,
+        "unix-stream": to_unix("one stream to a Unix socket", "Gbit/s", "streams-1", policy.SINK),
+        "unix-round-trips": to_unix(
+            "one byte to a Unix socket and back", "round trips/s", "round-trips", policy.ECHO
         ),
         "udp-outbound": by_policy(
             "UDP, 64 bytes each, outbound", "packets/s", policy.udp_outbound, carries_udp

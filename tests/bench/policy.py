@@ -10,7 +10,8 @@ import harness
 from .contenders import PATIENCE, B4ns, LoopbackTcp, Native, Socat, printed_figure, spawn_on
 from .neighbours import PORTS
 
-UDP_PORT = PORTS[0]
+GREET, ECHO, SINK = PORTS
+UDP_PORT = GREET
 SERVICE = "198.18.0.1"  # only a route leads anywhere from here
 
 # Where the rules that do not match come from, and their shortest prefixes.
@@ -40,7 +41,7 @@ def other_rules(count):
     return "".join(f"{kind} {destination}\n" for destination, kind in rules.items())
 
 
-def connect_under(count, port=PORTS[0]):
+def connect_under(count, port=GREET):
     """The last rule is the only one that lets the client through, and only to that port."""
 
     def measure(contender, seconds):
