@@ -110,7 +110,7 @@ static void forget_container(struct dns *dns)
 
 static void start(struct dns *dns)
 {
-	struct dns_answer answer;
+	struct dns_answer answer = { 0 };
 	int fds[1 + RELAY_SOCKETS_MAX] = { -1 };
 	size_t count = ARRAY_SIZE(fds);
 	int r = dns->starts++ < STARTS_MAX ? ask_helper(dns, &answer, fds, &count) : -ELOOP;
