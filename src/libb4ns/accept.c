@@ -32,12 +32,11 @@ static int events_of(const struct call *call)
 }
 
 /* Natively, an interrupted call or a full table leaves the connection where poll sees it. */
-static void park(const struct call *call, const struct binding *binding, int sock)
+static void keep_readable(const struct call *call, const struct binding *binding, int sock)
 {
 	struct sockaddr_un name = { AF_UNIX, WAKER };
 	uint64_t unique = sock_cookie(sock);
 
-	call_state(call)->stand_in->parked = sock;
 	memcpy(name.sun_path + sizeof(WAKER), &unique, sizeof(unique));
 
 	cleanup_close int waker =
@@ -67,10 +66,6 @@ static int next_connection(const struct call *call, const struct socket_state *l
 			   const struct address *bound)
 {
 	struct socket_state *state;
-
-	if (listener->stand_in->parked >= 0)
-		return take_fd(&listener->stand_in->parked);
-
 	cleanup_close int sock = accept_client(call);
 	int r = sock < 0 ? sock : stand_in_new(call, sock, &state);
 	if (r == 0)
@@ -89,10 +84,17 @@ static int try_accept(struct call *call)
 {
 	const struct socket_state *listener = call_state(call);
 	const struct binding *binding = bindings_find(&call->context->bindings, call->sock);
-	cleanup_close int sock = binding && binding->listening
-					 ? next_connection(call, listener, &binding->local)
-					 : -EINVAL;
 
+	if (!binding || !binding->listening)
+		return -EINVAL;
+
+	/* Looking past a parked one takes its waker out of the queue, before the program can poll.
+	 */
+	int *parked = listener->stand_in->parked, *vacant = &parked[parked[0] >= 0];
+	if (*vacant < 0)
+		*vacant = next_connection(call, listener, &binding->local);
+
+	int sock = parked[0];
 	if (sock < 0)
 		return sock == -EAGAIN ? CALL_HELD : sock;
 
@@ -103,8 +105,12 @@ static int try_accept(struct call *call)
 	if (r == 0)
 		r = notify_reply_fd(call->notify, call->request.id, sock,
 				    flags_of(call) & SOCK_CLOEXEC);
-	if (r == -ENOENT || r == -EMFILE)
-		park(call, binding, take_fd(&sock));
+	if (r != -ENOENT && r != -EMFILE) {
+		close(sock);
+		parked[0] = take_fd(&parked[1]);
+	}
+	if (parked[0] >= 0)
+		keep_readable(call, binding, parked[0]);
 	return r < 0 ? r : CALL_ANSWERED;
 }
 

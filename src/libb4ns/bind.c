@@ -133,8 +133,7 @@ static int bind_published_port(struct call *call, const struct address *local)
 	binding.listening =
 		call->tcp && !(context->flags & B4NS_TRAP_CORE); /* we would not be told */
 
-	int r = bindings_check(&context->bindings, &binding);
-	doors_prune(context);
+	int r = context_sweep_bindings(context) ?: bindings_check(&context->bindings, &binding);
 	if (r < 0)
 		return has_port(call) ? -EINVAL : r;
 	if (verdict.path && bindings_use(&context->bindings, binding.rule)) {
@@ -202,7 +201,7 @@ int handle_bind(struct call *call)
 
 static int listen_bound(struct call *call, struct binding *binding, int backlog)
 {
-	int r = binding->listening ? 0 : bindings_check(&call->context->bindings, binding);
+	int r = binding->listening ? 0 : context_sweep_bindings(call->context) ?: bindings_check(&call->context->bindings, binding);
 
 	if (r == 0)
 		r = binding->rule ? bindings_listen_host(call->sock, binding, backlog)

@@ -18,7 +18,7 @@ int bindings_init(struct bindings *bindings, const struct b4ns_policy *policy,
 	if (!bindings->claims)
 		return -ENOMEM;
 	for (size_t i = 0; i < policy->publish_count; i++)
-		bindings->claims[i].lock = -1;
+		bindings->claims[i] = (struct claim){ .lock = -1, .file = -1 };
 	return b4ns_fdtable_new(&bindings->table, sizeof(struct binding), BINDINGS_MAX, NULL);
 }
 
@@ -32,6 +32,7 @@ void bindings_free(struct bindings *bindings)
 		else if (bindings->claims[i].lock >= 0)
 			port_set_open(rule, false);
 		close_fd(&bindings->claims[i].lock);
+		close_fd(&bindings->claims[i].file);
 	}
 	free(bindings->claims);
 	b4ns_fdtable_free(bindings->table);
@@ -93,15 +94,13 @@ static bool conflict(const struct binding *new, const struct binding *old)
 	return !(new->reuse_address && old->reuse_address && !old->listening);
 }
 
-int bindings_check(struct bindings *bindings, const struct binding *binding)
+int bindings_check(const struct bindings *bindings, const struct binding *binding)
 {
-	int r = b4ns_fdtable_sweep(bindings->table);
-
-	for (const struct binding *b = NULL; r >= 0 && (b = b4ns_fdtable_next(bindings->table, b));)
+	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));)
 		/* Between two sockets inside, the kernel knows better. */
 		if (b != binding && (b->rule || binding->rule) && conflict(binding, b))
 			return -EADDRINUSE;
-	return r < 0 ? r : 0;
+	return 0;
 }
 
 bool bindings_use(const struct bindings *bindings, const struct publish *rule)
@@ -170,14 +169,11 @@ int bindings_listen_host(int sock, const struct binding *binding, int backlog)
 	return r;
 }
 
-const struct publish *bindings_listener(struct bindings *bindings, const struct address *to,
+const struct publish *bindings_listener(const struct bindings *bindings, const struct address *to,
 					bool udp)
 {
 	const struct publish *found = NULL;
 
-	if (!policy_publishes(bindings->policy, to->port, udp) ||
-	    b4ns_fdtable_sweep(bindings->table) < 0)
-		return NULL;
 	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));) {
 		if (!binding_covers(b, to, udp))
 			continue;

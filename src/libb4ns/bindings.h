@@ -4,7 +4,8 @@
  *
  * Some are on the host and some inside, so neither namespace sees them all.
  * This table lets the two kinds conflict as they would in one, and tells which
- * of them a connect to the container's own address would reach.
+ * of them a connect to the container's own address would reach. Its answers
+ * are as of the last context_sweep_bindings.
  */
 #pragma once
 
@@ -23,7 +24,7 @@ struct binding {
 struct claim {
 	int lock;		  /* -1 until this container binds the port */
 	struct in6_addr local[2]; /* the latest bind of an IPv6 and an IPv4 address */
-	ino_t file;		  /* that a path has had since then */
+	int file;		  /* or -1: the one that was last made at a path */
 };
 
 struct bindings {
@@ -47,9 +48,9 @@ struct binding *bindings_find(const struct bindings *bindings, int sock);
 int bindings_add(struct bindings *bindings, int sock, const struct binding *binding);
 
 /* -EADDRINUSE if the kernel, seeing them all, would not let the binding bind or listen. */
-int bindings_check(struct bindings *bindings, const struct binding *binding);
+int bindings_check(const struct bindings *bindings, const struct binding *binding);
 
-/* Whether, as of the last sweep, a socket is bound under the rule. */
+/* Whether a socket is bound under the rule. */
 bool bindings_use(const struct bindings *bindings, const struct publish *rule);
 /* Makes the rule's port this container's. -EADDRINUSE if it is another's. */
 int bindings_claim(struct bindings *bindings, const struct publish *rule);
@@ -59,10 +60,10 @@ int bindings_bind_host(struct bindings *bindings, int sock, int domain,
 int bindings_listen_host(int sock, const struct binding *binding, int backlog);
 
 /* The rule of the host socket that a connect to this local address would reach, or NULL. */
-const struct publish *bindings_listener(struct bindings *bindings, const struct address *to,
+const struct publish *bindings_listener(const struct bindings *bindings, const struct address *to,
 					bool udp);
 
-/* Whether, as of the last sweep, a host socket listens for this local address. */
+/* Whether a host socket listens for this local address. */
 bool bindings_serve(const struct bindings *bindings, const struct address *local);
 
 /* Turns the local address of a socket accepted on a published port into the container's. */

@@ -28,6 +28,15 @@ void context_report(const struct b4ns_context *context, int priority, const char
 	context->log(context->log_data, priority, message);
 }
 
+int context_sweep_bindings(struct b4ns_context *context)
+{
+	holds_release_listeners(&context->holds);
+
+	int r = b4ns_fdtable_sweep(context->bindings.table);
+	doors_prune(context);
+	return r < 0 ? r : 0;
+}
+
 static void release_state(void *state)
 {
 	b4ns_sockopts_free(((struct socket_state *)state)->options);

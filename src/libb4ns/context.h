@@ -75,5 +75,8 @@ struct b4ns_context {
 	((priority) <= (context)->log_priority ? context_report(context, priority, __VA_ARGS__)    \
 					       : (void)0)
 
+/* Learns which sockets on published ports have been closed, and closes their doors. */
+int context_sweep_bindings(struct b4ns_context *context);
+
 void context_report(const struct b4ns_context *context, int priority, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));

@@ -198,8 +198,7 @@ void doors_admit(struct b4ns_context *context)
 {
 	struct epoll_event events[16];
 
-	b4ns_fdtable_sweep(context->bindings.table);
-	doors_prune(context);
+	context_sweep_bindings(context);
 	for (int i = epoll_wait(context->doors.events, events, ARRAY_SIZE(events), 0); i-- > 0;)
 		admit(context, events[i].data.ptr);
 }

@@ -100,6 +100,18 @@ void holds_cancel(struct holds *holds, int notify)
 	}
 }
 
+/* The holds themselves stay until the next tick, since their events may be in hand. */
+void holds_release_listeners(struct holds *holds)
+{
+	for (struct hold *hold = holds->first; hold; hold = hold->next) {
+		if (hold->terms.events != EPOLLIN ||
+		    notify_is_valid(hold->call.notify, hold->call.request.id))
+			continue;
+		epoll_ctl(holds->events, EPOLL_CTL_DEL, hold->call.sock, NULL);
+		close_fd(&hold->call.sock);
+	}
+}
+
 static uint64_t deadline_of(int sock, int option)
 {
 	struct timeval timeout = { 0 };

@@ -38,5 +38,7 @@ int call_hold(const struct call *call, struct hold_terms terms);
 
 void holds_ready(struct holds *holds, struct hold *hold);
 void holds_tick(struct holds *holds);
+/* Lets go of the listeners of accepts that no longer wait: the program may have closed them. */
+void holds_release_listeners(struct holds *holds);
 /* Drops the holds of a notify descriptor that is about to be closed. */
 void holds_cancel(struct holds *holds, int notify);

@@ -53,11 +53,12 @@ int path_connect(int sock, const char *path)
 	return file < 0 ? file : connect_file(sock, file);
 }
 
-static int clear(int directory, const char *name, ino_t made)
+static int clear(int directory, const char *name, int made)
 {
 	cleanup_close int file = or_errno(openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
-	struct stat st;
+	struct stat st, ours = { 0 };
 
+	fstat(made, &ours);
 	if (file < 0)
 		return file == -ENOENT
 			       ? or_errno(faccessat(directory, ".", W_OK | X_OK, AT_EACCESS))
@@ -69,37 +70,36 @@ static int clear(int directory, const char *name, ino_t made)
 	if (probe < 0 || fstat(file, &st) < 0)
 		return -errno;
 	if (!S_ISSOCK(st.st_mode) ||
-	    (st.st_ino != made && connect_file(probe, file) != -ECONNREFUSED))
+	    (st.st_ino != ours.st_ino && connect_file(probe, file) != -ECONNREFUSED))
 		return -EADDRINUSE;
 	return or_errno(unlinkat(directory, name, 0));
 }
 
 /* With sock -1, only clears. */
-static int take(int sock, const char *path, ino_t *made)
+static int take(int sock, const char *path, int *made)
 {
 	struct sockaddr_un address = { 0 };
-	struct stat st = { 0 };
 	const char *name;
 	cleanup_close int directory = open_directory(path, &name);
 	int r = directory < 0 ? directory : through(directory, name, &address);
 
 	if (r == 0)
-		r = clear(directory, name + 1, sock < 0 ? *made : 0);
+		r = clear(directory, name + 1, sock < 0 ? *made : -1);
 	if (r < 0 || sock < 0)
 		return r;
 	if (bind(sock, (struct sockaddr *)&address, sizeof(address)) < 0)
 		return -errno;
-	fstatat(directory, name + 1, &st, AT_SYMLINK_NOFOLLOW);
-	*made = st.st_ino;
+	close_fd(made);
+	*made = openat(directory, name + 1, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	return 0;
 }
 
-int path_bind(int sock, const char *path, ino_t *made)
+int path_bind(int sock, const char *path, int *made)
 {
 	return take(sock, path, made);
 }
 
-int path_clear(const char *path, ino_t made)
+int path_clear(const char *path, int made)
 {
 	return take(-1, path, &made);
 }

@@ -8,17 +8,18 @@
  */
 #pragma once
 
-#include <sys/types.h>
-
 /* -ELOOP: the path has a symbolic link. */
 int path_connect(int sock, const char *path);
 
-/* Takes the place of a socket file that nothing is bound to. -EADDRINUSE for any other file. */
-int path_bind(int sock, const char *path, ino_t *made);
+/*
+ * Takes the place of a socket file that nothing is bound to. -EADDRINUSE for any
+ * other file. *made, or -1, is replaced by a descriptor of the new one.
+ */
+int path_bind(int sock, const char *path, int *made);
 
 /*
- * Removes such a file, or the one that path_bind made (0 for none), whose
+ * Removes such a file, or the one that path_bind made (-1 for none), whose
  * socket may outlive its process for a moment. Returns 0 if path_bind would
  * now find room and permission.
  */
-int path_clear(const char *path, ino_t made);
+int path_clear(const char *path, int made);

@@ -54,9 +54,10 @@ int plan_connect(const struct call *call, struct plan *plan)
 	plan->own.udp = call->type != SOCK_STREAM;
 	if (!policy_is_local(&plan->own, &plan->asked.ip)) {
 		r = look_outside(call, &plan->asked, &plan->own);
-	} else if (!plan->own.udp || call->udp) {
+	} else if ((!plan->own.udp || call->udp) &&
+		   policy_publishes(context->policy, plan->asked.port, call->udp)) {
+		r = context_sweep_bindings(context);
 		listener = bindings_listener(&context->bindings, &plan->asked, call->udp);
-		doors_prune(context); /* or the door of a listener that has closed would answer */
 	}
 	plan->verdict =
 		policy_connect(context->rules, &plan->own, listener, &plan->asked, call->shown);

@@ -96,7 +96,7 @@ int port_check_free(const struct publish *rule)
 {
 	cleanup_close int sock = rule->path ? -1 : occupy(rule);
 
-	return rule->path ? path_clear(rule->path, 0) : sock < 0 ? sock : 0;
+	return rule->path ? path_clear(rule->path, -1) : sock < 0 ? sock : 0;
 }
 
 static int reserve(const struct publish *rule)

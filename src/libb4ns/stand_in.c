@@ -20,8 +20,8 @@ bool stand_in_answers(int level, int name)
 
 void stand_in_free(struct stand_in *stand_in)
 {
-	if (stand_in)
-		close_fd(&stand_in->parked);
+	for (size_t i = 0; stand_in && i < ARRAY_SIZE(stand_in->parked); i++)
+		close_fd(&stand_in->parked[i]);
 	free(stand_in);
 }
 
@@ -104,7 +104,7 @@ int stand_in_new(const struct call *call, int sock, struct socket_state **state)
 	(*state)->stand_in = malloc(sizeof(struct stand_in));
 	if (!(*state)->stand_in)
 		return -ENOMEM;
-	*(*state)->stand_in = (struct stand_in){ .parked = -1 };
+	*(*state)->stand_in = (struct stand_in){ .parked = { -1, -1 } };
 	if (!old || !old->stand_in)
 		return note_options(call, &(*state)->stand_in, old);
 	for (size_t i = 0; r == 0 && i < old->stand_in->count; i++)
@@ -141,6 +141,7 @@ int stand_in_setsockopt(const struct call *call)
 	/* The scratch socket has no port, and so would allow it. */
 	if (length < 0 ||
 	    (option->level == IPPROTO_IPV6 && option->name == IPV6_V6ONLY &&
+	     call->shown == AF_INET6 &&
 	     (stand_in_is_busy(call->sock) || bindings_find(&call->context->bindings, call->sock))))
 		return -EINVAL;
 

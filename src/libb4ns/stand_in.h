@@ -16,7 +16,7 @@
 #include "call.h"
 
 struct stand_in {
-	int parked; /* or -1: a listener's connection that could not be handed over */
+	int parked[2]; /* or negative: a listener's connections that are not yet handed over */
 	size_t count;
 	struct note {
 		uint8_t level, name, length;
