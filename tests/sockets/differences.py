@@ -60,7 +60,6 @@ DIFFERENCES = {
     "Source port is free inside": [
         Row("source_port_reaches_the_peer", "another socket binds it", 0)
     ],
-    "Name server's address": [Row("bind_to_the_name_servers_address", "bind", 0, "b4ns-run")],
     "MPTCP": [Row("what_the_socket_is/mptcp.", "SO_PROTOCOL", 6)],
     "Rebinding": [
         Row("server_binds_again:plain", "SO_REUSEADDR", 1),
