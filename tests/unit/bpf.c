@@ -176,14 +176,9 @@ static bool unix_is_trapped(const char *name, uint8_t level, uint8_t option)
 	if (!is_one_of(name, "setsockopt getsockopt"))
 		return is_one_of(name, "accept accept4");
 	if (level == SOL_SOCKET)
-		return option == SO_DOMAIN || option == SO_PROTOCOL || option == SO_REUSEPORT;
+		return option == SO_DOMAIN || option == SO_PROTOCOL || option == SO_REUSEPORT ||
+		       option == SO_TXREHASH;
 	return level == IPPROTO_IP || level == IPPROTO_IPV6 || level == IPPROTO_TCP;
-}
-
-static bool udp_is_trapped(const char *name, uint8_t domain, uint8_t type)
-{
-	return !strcmp(name, "socket") && (domain == AF_INET || domain == AF_INET6) &&
-	       (type & 0xf) == SOCK_DGRAM;
 }
 
 uint32_t expected_action(const struct call *call, unsigned traps)
@@ -194,7 +189,8 @@ uint32_t expected_action(const struct call *call, unsigned traps)
 	if (is_one_of(name, "connect bind listen epoll_create epoll_create1 socketcall") ||
 	    (is_one_of(name, "getsockname getpeername") && (traps & B4NS_TRAP_NAMES)) ||
 	    (unix_is_trapped(name, args[1], args[2]) && (traps & B4NS_TRAP_UNIX)) ||
-	    (udp_is_trapped(name, args[0], args[1]) && (traps & B4NS_TRAP_UDP)) ||
+	    (is_one_of(name, "socket") && (args[1] & 0xf) == SOCK_DGRAM &&
+	     (traps & B4NS_TRAP_UDP)) ||
 	    (is_one_of(name, "clone unshare") && (args[0] & CLONE_NEWNET)) ||
 	    (is_one_of(name, "clone") && (args[0] & CLONE_FILES) && !(args[0] & CLONE_THREAD)) ||
 	    (is_one_of(name, "setsockopt") && option_is_trapped(args[1], args[2])))

@@ -76,12 +76,8 @@ static void check_kind(const struct call *call)
 	bool local = arm == (seccomp_arch_native() == SCMP_ARCH_AARCH64);
 	bool ours = bpf_run(&program, call, NULL) == SCMP_ACT_NOTIFY ||
 		    is_one_of(call->name, "setsockopt close fcntl exit exit_group") ||
-		    (is_one_of(call->name, "getsockopt") && (traps & B4NS_TRAP_UNIX));
-	uint8_t domain = call->data.args[0];
+		    (is_one_of(call->name, "getsockopt socket") && traps == ALL_TRAPS);
 
-	/* It is found by its domain alone, and the handler looks at the type. */
-	ours |= is_one_of(call->name, "socket") && (traps & B4NS_TRAP_UDP) &&
-		(domain == AF_INET || domain == AF_INET6);
 	expect(!!number == (local && ours), "%s on %#x: found is %d", call->name, call->arch,
 	       !!number);
 	if (number) {
