@@ -19,7 +19,7 @@ from pathlib import Path
 
 import harness
 
-from . import page, report, rounds
+from . import chart, page, report, rounds
 from .contenders import CONTENDERS, within_reach
 from .loads import GROUPS, LOADS
 
@@ -127,16 +127,17 @@ def make_parser():
         help="with --tables: put the tables between their markers in this Markdown file instead; "
         "those of groups that were not measured stay as they are",
     )
+    add("--chart", type=Path, metavar="FILE", help="with --tables: draw this SVG file instead")
     return parser
 
 
-def rewrite_page(parser, path, reports):
+def rewrite(parser, flag, path, reports, make):
     if not reports:
-        parser.error("--page needs --tables FILE...")
+        parser.error(f"{flag} needs --tables FILE...")
     try:
-        path.write_text(page.rewrite(path.read_text("utf-8"), reports), "utf-8")
+        path.write_text(make(reports), "utf-8")
     except (OSError, ValueError) as error:
-        parser.error(f"--page: cannot rewrite {path}: {getattr(error, 'strerror', error)}")
+        parser.error(f"{flag}: cannot rewrite {path}: {getattr(error, 'strerror', error)}")
 
 
 def find_programs(parser, options):
@@ -169,7 +170,14 @@ def main():
     parser = make_parser()
     options = parser.parse_args()
     if options.page:
-        rewrite_page(parser, options.page, options.tables)
+
+        def tables(reports):
+            return page.rewrite(options.page.read_text("utf-8"), reports)
+
+        rewrite(parser, "--page", options.page, options.tables, tables)
+    if options.chart:
+        rewrite(parser, "--chart", options.chart, options.tables, chart.draw)
+    if options.page or options.chart:
         return 0
     if options.tables:
         print(report.compact(options.tables))

@@ -5,11 +5,12 @@ import json
 import os
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import harness
 import pytest
 
-from bench import applications, neighbours, page, policy, report
+from bench import applications, chart, neighbours, page, policy, report
 from bench.contenders import CONTENDERS, B4nsCrun, B4nsRun, RootfulVeth, one_sample
 from bench.loads import GROUPS, LOADS
 from bench.rounds import rounds_for
@@ -145,6 +146,17 @@ def test_page_is_untouched_after_a_refusal(tmp_path, text, loads, complaint):
     result = bench(*saved_policy(tmp_path, loads), check=False)
     assert (result.returncode, (tmp_path / "page.md").read_text()) == (2, text)
     assert complaint in result.stderr
+
+
+def test_chart_draws_a_time_as_its_inverse_and_refuses_a_gap():
+    cells = {name: {"ratios": {"native": {"median": 0.5}}} for name in chart.COLOURS}
+    loads = {name: {"unit": LOADS[name].unit, "contenders": cells} for name in chart.ROWS}
+    svg = ElementTree.fromstring(chart.draw([{"loads": loads, "targets": []}]))
+    labels = [node.text for node in svg if node.text in ("0.50", "2.00")]
+    assert labels[:8] == ["0.50"] * 4 + ["2.00"] * 4
+    del cells["pasta"]
+    with pytest.raises(ValueError, match="lack stream under pasta"):
+        chart.draw([{"loads": loads, "targets": []}])
 
 
 def test_performance_page_has_a_place_for_every_table():
