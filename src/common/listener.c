@@ -12,12 +12,48 @@
 #include "log.h"
 #include "neighbours.h"
 
+#define FIRST_PASSED_FD 3
+
+/* See sd_listen_fds(3). The variables are meant for one process, whose children may see them. */
+static bool is_activated(void)
+{
+	return strtol(getenv("LISTEN_PID") ?: "", NULL, 10) == getpid();
+}
+
+/* Only a socket with a file has permissions, and can be named in a profile. */
+static int inherit(struct listener *listener, const char *path)
+{
+	struct sockaddr_un *address = &listener->address;
+	const int sock = FIRST_PASSED_FD;
+	int listens = 0;
+	socklen_t size = sizeof(listens), room = sizeof(*address) - 1;
+
+	if (strcmp(getenv("LISTEN_FDS") ?: "", "1") != 0 ||
+	    getsockopt(sock, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size) < 0 || !listens ||
+	    getsockname(sock, (struct sockaddr *)address, &room) < 0 ||
+	    address->sun_family != AF_UNIX || address->sun_path[0] != '/')
+		return log_failure(-EINVAL,
+				   "socket activation must pass one listening Unix socket: "
+				   "use one ListenStream=/PATH, with Accept=no");
+	if (path && strcmp(path, address->sun_path) != 0)
+		return log_failure(-EINVAL, "socket activation passed %s: leave out --socket",
+				   address->sun_path);
+	unsetenv("LISTEN_PID");
+	fcntl(sock, F_SETFD, FD_CLOEXEC);
+	fcntl(sock, F_SETFL, O_NONBLOCK);
+	listener->sock = sock;
+	listener->inherited = true;
+	return 0;
+}
+
 int listener_locate(struct listener *listener, const char *path, const char *default_name)
 {
 	cleanup_free char *cwd = NULL;
 	const char *directory = "";
 
 	*listener = (struct listener){ { AF_UNIX }, .sock = -1 };
+	if (is_activated())
+		return inherit(listener, path);
 	if (!path) {
 		listener->in_runtime_dir = strchr(default_name, '/');
 		path = default_name;
@@ -94,6 +130,8 @@ int listener_open(struct listener *listener)
 {
 	const char *path = listener->address.sun_path;
 
+	if (listener->inherited)
+		return 0;
 	if (listener->in_runtime_dir) {
 		struct b4ns_error error;
 		cleanup_close int made = runtime_dir_open(NULL, &error);

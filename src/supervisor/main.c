@@ -35,7 +35,7 @@ static const struct program program = {
 	.usage = "[FLAGS]\n"
 		 "Give the containers of an OCI runtime sockets of the host, as the seccomp\n"
 		 "listener that their profile names.\n",
-	.examples = "  b4ns-supervisor --print-profile >b4ns.json\n"
+	.examples = "  b4ns-supervisor --print-profile=/usr/share/containers/seccomp.json >b4ns.json\n"
 		    "  b4ns-supervisor -p 8080:80 &\n"
 		    "  podman run --security-opt seccomp=b4ns.json nginx\n",
 	.flags = flags,
@@ -44,7 +44,7 @@ static const struct program program = {
 };
 
 /* Workers outlive the supervisor, so they must not inherit what its parent left open. */
-static int settle_descriptors(void)
+static int settle_descriptors(int inherited_socket)
 {
 	int log = -1, r = descriptors_fill_standard();
 
@@ -56,7 +56,7 @@ static int settle_descriptors(void)
 			return log;
 	}
 
-	const int keep[] = { log, ready_fd, exit_fd };
+	const int keep[] = { log, ready_fd, exit_fd, inherited_socket };
 
 	descriptors_close_others(keep, ARRAY_SIZE(keep));
 	descriptors_raise_limit();
@@ -119,7 +119,7 @@ static int supervise(struct supervisor *supervisor)
 
 	umask(077);
 
-	int r = settle_descriptors();
+	int r = settle_descriptors(supervisor->listener.sock);
 
 	if (r < 0)
 		return r;

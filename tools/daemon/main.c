@@ -162,7 +162,8 @@ static int listen_and_serve(struct listener *listener, struct children *children
 	if (pid_path)
 		pid_file_remove(pid_path, getpid());
 	close_fd(&listener->sock);
-	listener_remove_stale(listener->address.sun_path);
+	if (!listener->inherited)
+		listener_remove_stale(listener->address.sun_path);
 	return r;
 }
 
