@@ -210,9 +210,9 @@ void b4ns_context_set_counters(struct b4ns_context *context, uint64_t *counters,
 /* Called once, before the first call from the container's network namespace is answered. */
 typedef void b4ns_network_fn(void *data, int netns_fd, pid_t caller);
 /*
- * A bind inside has found its address in use. Return 1 if a socket of yours is
- * what is in the way, after closing it if `release` is set, and otherwise 0.
- * type is SOCK_STREAM or SOCK_DGRAM.
+ * Asked when a bind inside finds its address in use, and before a connect goes
+ * to a published port. Return 1 if a socket of yours has the address, after closing it if `release`
+ * is set, and otherwise 0. type is SOCK_STREAM or SOCK_DGRAM.
  */
 typedef int b4ns_clash_fn(void *data, const struct b4ns_endpoint *local, int type, int release);
 

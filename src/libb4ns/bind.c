@@ -28,18 +28,12 @@ static bool requested_address(const struct call *call, struct address *local)
 	return address_from_raw(local, &raw, call->domain);
 }
 
-/* Whether it is a socket of the runtime's that has the address. With `release`, it no longer does.
- */
 static bool runtime_holds(const struct call *call, bool release)
 {
-	const struct b4ns_context *context = call->context;
 	struct address local;
 
-	if (!context->network.clash || call->place != PLACE_OWN || !requested_address(call, &local))
-		return false;
-
-	const struct b4ns_endpoint endpoint = address_to_endpoint(&local);
-	return context->network.clash(context->network.data, &endpoint, call->type, release) > 0;
+	return call->place == PLACE_OWN && requested_address(call, &local) &&
+	       context_runtime_holds(call->context, &local, call->type, release);
 }
 
 /* For a socket that is not the host's. A low port is the caller's privilege to have, not ours. */

@@ -155,6 +155,14 @@ static int connect_stream(struct call *call, struct plan *plan)
 	return dial_settle(call, r);
 }
 
+static int disconnect(struct call *call)
+{
+	if (call_has_stand_in(call))
+		return call_bring_inside(call);
+	return call->udp && call->place == PLACE_HOST ? udp_disconnect(call)
+						      : dial(call, &call->address);
+}
+
 int handle_connect(struct call *call)
 {
 	struct plan plan;
@@ -164,12 +172,11 @@ int handle_connect(struct call *call)
 		return r;
 	if (!call->inet && !call_has_stand_in(call))
 		return call_may_continue(call) ? CALL_CONTINUE : dial(call, &call->address);
-	if (call->address.length < sizeof(sa_family_t) && call_has_stand_in(call))
-		return -EINVAL;
-	/* AF_UNSPEC only disconnects, and less than a family is refused first of all. */
-	if (call->address.any.sa_family == AF_UNSPEC || call->address.length < sizeof(sa_family_t))
-		return call_has_stand_in(call) ? call_bring_inside(call)
-					       : dial(call, &call->address);
+	/* Less than a family is refused first of all. */
+	if (call->address.length < sizeof(sa_family_t))
+		return call->inet ? dial(call, &call->address) : -EINVAL;
+	if (call->address.any.sa_family == AF_UNSPEC)
+		return disconnect(call);
 	if (call->place == PLACE_OTHER || (call->place == PLACE_OWN && !call->tcp && !call->udp))
 		return dial(call, &call->address);
 

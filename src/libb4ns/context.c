@@ -28,6 +28,15 @@ void context_report(const struct b4ns_context *context, int priority, const char
 	context->log(context->log_data, priority, message);
 }
 
+bool context_runtime_holds(const struct b4ns_context *context, const struct address *local,
+			   int type, bool release)
+{
+	const struct b4ns_endpoint endpoint = address_to_endpoint(local);
+
+	return context->network.clash &&
+	       context->network.clash(context->network.data, &endpoint, type, release) > 0;
+}
+
 int context_sweep_bindings(struct b4ns_context *context)
 {
 	holds_release_listeners(&context->holds);

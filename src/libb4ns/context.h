@@ -75,6 +75,10 @@ struct b4ns_context {
 	((priority) <= (context)->log_priority ? context_report(context, priority, __VA_ARGS__)    \
 					       : (void)0)
 
+/* Whether a socket of the runtime's has this address inside. With `release`, it no longer does. */
+bool context_runtime_holds(const struct b4ns_context *context, const struct address *local,
+			   int type, bool release);
+
 /* Learns which sockets on published ports have been closed, and closes their doors. */
 int context_sweep_bindings(struct b4ns_context *context);
 

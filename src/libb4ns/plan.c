@@ -37,6 +37,17 @@ static int look_outside(const struct call *call, const struct address *to, struc
 					  &own->shortcut.is_host);
 }
 
+/* A socket of the runtime's, such as a DNS relay, goes first, except where health checks call. */
+static bool may_be_published(const struct call *call, const struct address *to)
+{
+	const struct in6_addr usual = ip_loopback(ip_is_v4(&to->ip));
+
+	return (call->type == SOCK_STREAM || call->udp) &&
+	       policy_publishes(call->context->policy, to->port, call->udp) &&
+	       (ip_equal(&to->ip, &usual) ||
+		!context_runtime_holds(call->context, to, call->type, false));
+}
+
 int plan_connect(const struct call *call, struct plan *plan)
 {
 	struct b4ns_context *context = call->context;
@@ -54,8 +65,7 @@ int plan_connect(const struct call *call, struct plan *plan)
 	plan->own.udp = call->type != SOCK_STREAM;
 	if (!policy_is_local(&plan->own, &plan->asked.ip)) {
 		r = look_outside(call, &plan->asked, &plan->own);
-	} else if ((!plan->own.udp || call->udp) &&
-		   policy_publishes(context->policy, plan->asked.port, call->udp)) {
+	} else if (may_be_published(call, &plan->asked)) {
 		r = context_sweep_bindings(context);
 		listener = bindings_listener(&context->bindings, &plan->asked, call->udp);
 	}

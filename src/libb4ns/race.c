@@ -62,13 +62,19 @@ static bool holds_no_host_socket(const struct call *call)
 
 bool call_may_continue(const struct call *call)
 {
+	bool has_udp = call->context->has_udp;
+
 	if (call->kind == SYSCALL_CONNECT || call->kind == SYSCALL_BIND) {
 		/* If host sockets are all plain TCP, the kernel would refuse the winner of a race.
 		 */
-		if ((call->context->flags & B4NS_TRAP_LANDLOCK) && !call->context->has_udp)
+		if ((call->context->flags & B4NS_TRAP_LANDLOCK) && !has_udp)
 			return true;
-		/* The length is in a register, and too short for an inet address (netlink's is). */
-		if (!call->socketcall && (uint32_t)call->args[2] < sizeof(struct sockaddr_in))
+		/*
+		 * The length is in a register, and too short for an inet address (netlink's
+		 * is). It is enough to disconnect, which would unconfine a UDP socket.
+		 */
+		if (!call->socketcall && (uint32_t)call->args[2] < sizeof(struct sockaddr_in) &&
+		    !(has_udp && call->kind == SYSCALL_CONNECT))
 			return true;
 	}
 	if (!table_is_private(call))

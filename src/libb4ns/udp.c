@@ -72,8 +72,7 @@ int udp_confine_published(const struct call *call, int sock, const struct publis
 		       : confine(sock, routing_interface(&call->context->routing, &rule->host.ip));
 }
 
-/* For a socket with no peer: that of the source address, the default route, or any address. */
-static int usual_interface(struct b4ns_context *context, bool v4)
+static int interface_for_family(struct b4ns_context *context, bool v4)
 {
 	/* Set aside for documentation, so only a default route leads there. Nothing is sent. */
 	const struct in6_addr far = v4 ? ip_from_v4(htonl(0xcb007101))
@@ -83,6 +82,15 @@ static int usual_interface(struct b4ns_context *context, bool v4)
 	const struct in6_addr *own = interface ? NULL : sources_get(&context->sources, v4);
 
 	return own ? routing_interface(&context->routing, own) : interface;
+}
+
+/* For a socket with no peer: that of the source address, the default route, or any address. */
+static int usual_interface(const struct call *call)
+{
+	int interface = call->domain == AF_INET6 ? interface_for_family(call->context, false) : 0;
+
+	interface = interface ?: interface_for_family(call->context, true);
+	return interface == LOOPBACK_INTERFACE ? 0 : interface;
 }
 
 static int bind_outbound(const struct call *call, int sock, bool v4)
@@ -104,17 +112,14 @@ int handle_socket(struct call *call)
 	    (protocol && protocol != IPPROTO_UDP) || netns_has_caller(call) <= 0)
 		return CALL_CONTINUE;
 
-	bool v4 = call->domain == AF_INET;
-	int interface = usual_interface(call->context, v4);
-	if (interface == 0 && !v4)
-		interface = usual_interface(call->context, true);
-	if (interface == 0 || interface == LOOPBACK_INTERFACE)
+	int interface = usual_interface(call);
+	if (interface == 0)
 		return CALL_CONTINUE;
 
 	cleanup_close int sock = or_errno(socket(call->domain, type | SOCK_CLOEXEC, IPPROTO_UDP));
 	int r = sock < 0 ? sock : confine(sock, interface);
 	if (r == 0)
-		r = bind_outbound(call, sock, v4);
+		r = bind_outbound(call, sock, call->domain == AF_INET);
 	/* Its success also proves that it was the caller whose namespace we saw. */
 	if (r == 0)
 		r = notify_reply_fd(call->notify, call->request.id, sock, type & SOCK_CLOEXEC);
@@ -183,6 +188,41 @@ static int to_host(struct call *call, const struct plan *plan)
 		r = plan_note_names(call, plan, host, state && state->has_local ? state : NULL);
 	return r < 0 ? r
 		     : call_replace(call, take_fd(&host), call->domain, PLACE_HOST, dial_new_host);
+}
+
+/* The two share the port until the old one is gone. */
+static int take_over_port(const struct call *call, int sock, const struct binding *binding)
+{
+	int reuse = sock_get(call->sock, SOL_SOCKET, SO_REUSEADDR) > 0;
+	int r = udp_confine_published(call, sock, binding->rule);
+
+	sock_set(call->sock, SOL_SOCKET, SO_REUSEADDR, 1);
+	sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 1);
+	r = r ?: sock_bind(sock, &binding->rule->host, call->domain);
+	sock_set(call->sock, SOL_SOCKET, SO_REUSEADDR, reuse);
+	sock_set(sock, SOL_SOCKET, SO_REUSEADDR, reuse);
+	return r ?: bindings_add(&call->context->bindings, sock, binding);
+}
+
+int udp_disconnect(struct call *call)
+{
+	const struct binding *binding = bindings_find(&call->context->bindings, call->sock);
+	const struct socket_state *state = call_state(call);
+
+	if (binding && ip_is_scoped(&binding->rule->host.ip))
+		return dial(call, &call->address);
+	if (!sock_has_peer(call->sock))
+		return 0;
+
+	int interface = binding || !call->context->policy->settings.udp ? 0 : usual_interface(call);
+	if (!binding && (!interface || (state && state->has_local && !state->any_port)))
+		return call_bring_inside(call);
+
+	cleanup_close int sock = call_new_host_socket(call, call->domain);
+	int r = sock < 0 ? sock
+		: binding ? take_over_port(call, sock, binding)
+			  : confine(sock, interface) ?: bind_outbound(call, sock, call->domain == AF_INET);
+	return r < 0 ? r : call_replace(call, take_fd(&sock), call->domain, PLACE_HOST, NULL);
 }
 
 int udp_connect(struct call *call, struct plan *plan)

@@ -4,7 +4,7 @@
  *
  * A datagram's address is out of the filter's sight, so such a socket is
  * confined by the kernel or not at all. It is bound to one interface, which
- * its holder cannot undo, and loopback is not reached through that. A locked
+ * its holder cannot undo but by a disconnect, and loopback is not reached through that. A locked
  * socket filter drops whatever comes from a loopback address. But for IPv4 the
  * kernel lets an IP_PKTINFO control message name another interface, so a
  * hostile program can still send, unanswered, to the host's loopback.
@@ -14,6 +14,8 @@
 #include "plan.h"
 
 int udp_connect(struct call *call, struct plan *plan);
+/* For a host socket. A disconnect would free it from its interface, so it is replaced instead. */
+int udp_disconnect(struct call *call);
 
 /* For an outbound host socket: binds it if it can stay, or brings it inside for the caller to. */
 int udp_bind_outbound(struct call *call, const struct address *local);
