@@ -32,6 +32,11 @@ SOCKETS = {
         ["-p", "{bracketed}:8053:5000/udp"],
         "s = udp('{any}', 5000); libc.connect(s.fileno(), bytes(16), 16)",
     ),
+    "published, connected and disconnected": (
+        ["-p", "{bracketed}:8053:5000/udp"],
+        "s = udp('{any}', 5000); s.connect(('{remote}', 7000)); "
+        "libc.connect(s.fileno(), bytes(16), 16)",
+    ),
 }
 
 # What it tries, with `to` on the host's loopback. Each step may fail.

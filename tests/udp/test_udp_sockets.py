@@ -45,6 +45,17 @@ def test_published_socket_connects_to_its_client(lab, version):
     assert guest("s.getsockname()[1]") == 5000
 
 
+@pytest.mark.parametrize("version", [4, 6])
+def test_confined_published_socket_hears_others_again_after_a_disconnect(lab, version):
+    host, remote = lab.host.address(version), lab.remote.address(version)
+    guest = start(lab, ["-p", f"[{host}]:8053:5000/udp"])
+    guest.do(f"s = udp('{ANY[version]}', 5000); s.connect(('{remote}', 7000))")
+    assert guest("libc.connect(s.fileno(), bytes(16), 16)") == 0
+    udp(lab.remote, remote).sendto(b"again", (host, 8053))
+    assert guest("heard(s), s.getsockname()[1]") == ((b"again", remote), 5000)
+    assert guest("s.getsockopt(SOL_SOCKET, SO_REUSEADDR)") == 0
+
+
 @pytest.mark.parametrize("way", CONFINED)
 @pytest.mark.parametrize("version", [4, 6])
 def test_outbound_connected_and_unconnected(lab, way, version):
