@@ -252,6 +252,30 @@ int b4ns_context_dispatch(struct b4ns_context *context);
 int b4ns_context_handle(struct b4ns_context *context, int notify_fd,
 			const struct seccomp_notif *request);
 
+/* ---- Journal: carrying on after the serving process has died ---- */
+
+/*
+ * Holds what a context knows of the container's sockets and waiting calls, in
+ * memory that forked children share. A keeper makes the journal, reserves the
+ * policy, keeps a copy of each notify descriptor, and forks a child to serve.
+ * When that child has died, it forks another.
+ */
+struct b4ns_journal;
+
+/* pid is as for b4ns_context_new. */
+int b4ns_journal_new(struct b4ns_journal **journal, pid_t pid);
+void b4ns_journal_free(struct b4ns_journal *journal);
+
+/*
+ * b4ns_context_new, on a journal that outlives the context and serves only one
+ * at a time, always with the same flags and the same policy object. Attach all
+ * notify descriptors and set the callbacks before the first run or dispatch.
+ * That takes up the calls which a predecessor left waiting. A connect or bind
+ * that it had half made fails with ECONNABORTED.
+ */
+int b4ns_context_resume(struct b4ns_context **context, struct b4ns_policy *policy,
+			struct b4ns_journal *journal, unsigned flags, struct b4ns_error *error);
+
 /* ---- Neighbours: other containers, here and on other machines ---- */
 
 #define B4NS_SHORTCUT_NONE 0

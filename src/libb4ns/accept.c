@@ -69,7 +69,7 @@ static int next_connection(const struct call *call, const struct socket_state *l
 	cleanup_close int sock = accept_client(call);
 	int r = sock < 0 ? sock : stand_in_new(call, sock, &state);
 	if (r == 0)
-		r = sockopts_replay(listener->options, AF_UNIX, call->sock, sock, NULL);
+		r = sockopts_replay(&listener->options, AF_UNIX, call->sock, sock, NULL);
 	if (r < 0)
 		return r;
 	state->peer = stand_in_make_up_name(call, ip_is_v4(&bound->ip));

@@ -8,10 +8,28 @@
 #include "ports.h"
 #include "sock.h"
 
-#define BINDINGS_MAX 16384
+static struct claim *claim_of(const struct bindings *bindings, const struct publish *rule)
+{
+	return &bindings->claims[rule - bindings->policy->publishes];
+}
+
+/* Takes the locks that ended with a predecessor, which may also have left a port open. */
+static int claim_again(struct bindings *bindings)
+{
+	int r = b4ns_fdtable_sweep(bindings->table);
+
+	for (const struct binding *b = NULL;
+	     r >= 0 && (b = b4ns_fdtable_next(bindings->table, b));) {
+		if (!b->rule || bindings_claim(bindings, b->rule) < 0)
+			continue;
+		claim_of(bindings, b->rule)->local[ip_is_v4(&b->local.ip)] = b->local.ip;
+		port_set_open(b->rule, !bindings->listen_is_trapped);
+	}
+	return r < 0 ? r : 0;
+}
 
 int bindings_init(struct bindings *bindings, const struct b4ns_policy *policy,
-		  bool listen_is_trapped)
+		  const struct fdtable_store *store, bool listen_is_trapped)
 {
 	*bindings = (struct bindings){ policy, .listen_is_trapped = listen_is_trapped };
 	bindings->claims = calloc(policy->publish_count + 1, sizeof(struct claim));
@@ -19,7 +37,9 @@ int bindings_init(struct bindings *bindings, const struct b4ns_policy *policy,
 		return -ENOMEM;
 	for (size_t i = 0; i < policy->publish_count; i++)
 		bindings->claims[i] = (struct claim){ .lock = -1, .file = -1 };
-	return b4ns_fdtable_new(&bindings->table, sizeof(struct binding), BINDINGS_MAX, NULL);
+
+	int r = fdtable_new_in(&bindings->table, store, NULL);
+	return r < 0 ? r : claim_again(bindings);
 }
 
 void bindings_free(struct bindings *bindings)
@@ -36,11 +56,6 @@ void bindings_free(struct bindings *bindings)
 	}
 	free(bindings->claims);
 	b4ns_fdtable_free(bindings->table);
-}
-
-static struct claim *claim_of(const struct bindings *bindings, const struct publish *rule)
-{
-	return &bindings->claims[rule - bindings->policy->publishes];
 }
 
 struct binding binding_describe(int sock, const struct address *local, bool udp)

@@ -11,6 +11,7 @@
 
 #include <sys/types.h>
 
+#include "fdtable.h"
 #include "policy.h"
 
 struct binding {
@@ -35,7 +36,7 @@ struct bindings {
 };
 
 int bindings_init(struct bindings *bindings, const struct b4ns_policy *policy,
-		  bool listen_is_trapped);
+		  const struct fdtable_store *store, bool listen_is_trapped);
 void bindings_free(struct bindings *bindings);
 
 /* The binding that the socket would have with this address. */

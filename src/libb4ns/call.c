@@ -121,7 +121,7 @@ static int handle_epoll_create(struct call *call)
 
 static int handle_share_table(struct call *call)
 {
-	call->context->tables_shared = true;
+	call->context->journal->ledger->tables_shared = true;
 	return CALL_CONTINUE;
 }
 

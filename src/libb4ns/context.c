@@ -15,8 +15,6 @@
 #include "switch.h"
 #include "traps.h"
 
-#define SOCKETS_MAX 65536
-
 void context_report(const struct b4ns_context *context, int priority, const char *format, ...)
 {
 	char message[768];
@@ -46,15 +44,34 @@ int context_sweep_bindings(struct b4ns_context *context)
 	return r < 0 ? r : 0;
 }
 
-static void release_state(void *state)
+static void release_state(void *data)
 {
-	b4ns_sockopts_free(((struct socket_state *)state)->options);
-	stand_in_free(((struct socket_state *)state)->stand_in);
+	struct socket_state *state = data;
+
+	free(state->options.secrets);
+	stand_in_free(state->stand_in);
 }
 
-static int set_up(struct b4ns_context *context, pid_t pid)
+/* What a predecessor had on its heap is gone. */
+static int adopt_states(struct b4ns_context *context)
 {
-	int r = netns_open(&context->netns, pid);
+	int r = 0;
+
+	for (struct socket_state *s = NULL; (s = b4ns_fdtable_next(context->sockets, s));) {
+		s->options.secrets_lost |= s->options.secret_count != 0;
+		s->options.secret_count = 0;
+		s->options.secrets = NULL;
+		s->stand_in = s->is_stand_in ? stand_in_empty() : NULL;
+		r = s->is_stand_in && !s->stand_in ? -ENOMEM : r;
+		context->disguises |= s->shown;
+	}
+	return r;
+}
+
+static int set_up(struct b4ns_context *context)
+{
+	struct b4ns_journal *journal = context->journal;
+	int r = netns_open(&context->netns, journal->mark);
 
 	if (r < 0)
 		return r;
@@ -64,16 +81,15 @@ static int set_up(struct b4ns_context *context, pid_t pid)
 		return -ENOMEM;
 	r = context->events = or_errno(epoll_create1(EPOLL_CLOEXEC));
 	if (r >= 0)
-		r = holds_init(&context->holds, context->events);
+		r = holds_init(&context->holds, context->events, journal->ledger);
 	if (r >= 0)
-		r = bindings_init(&context->bindings, context->policy,
+		r = bindings_init(&context->bindings, context->policy, &journal->bindings,
 				  context->flags & B4NS_TRAP_CORE);
 	if (r >= 0)
 		r = b4ns_switch_new(&context->sw, context->flags);
 	if (r >= 0)
-		r = b4ns_fdtable_new(&context->sockets, sizeof(struct socket_state), SOCKETS_MAX,
-				     release_state);
-	return r;
+		r = fdtable_new_in(&context->sockets, &journal->sockets, release_state);
+	return r < 0 ? r : adopt_states(context);
 }
 
 /* Without the name calls a program only sees the real names, but the others are its sockets. */
@@ -106,8 +122,14 @@ int b4ns_context_set_rules(struct b4ns_context *context, const struct b4ns_polic
 	return 0;
 }
 
-int b4ns_context_new(struct b4ns_context **context, struct b4ns_policy *policy, pid_t pid,
-		     unsigned flags, struct b4ns_error *error)
+static int cannot_serve(pid_t pid, int code, struct b4ns_error *error)
+{
+	return error_set(error, code, "cannot serve the container of process %d: %s", pid,
+			 strerror(-code));
+}
+
+int b4ns_context_resume(struct b4ns_context **context, struct b4ns_policy *policy,
+			struct b4ns_journal *journal, unsigned flags, struct b4ns_error *error)
 {
 	if (flags & ~(TRAPS_ALL | B4NS_SINGLE_THREADED))
 		return error_set(error, -EINVAL, "unknown flags %#x", flags);
@@ -123,6 +145,7 @@ int b4ns_context_new(struct b4ns_context **context, struct b4ns_policy *policy, 
 		return error_set(error, -ENOMEM, "out of memory");
 	*c = (struct b4ns_context){ .policy = policy,
 				    .rules = policy,
+				    .journal = journal,
 				    .flags = flags,
 				    .has_udp = policy_has_udp(policy),
 				    .routing = -1,
@@ -131,14 +154,29 @@ int b4ns_context_new(struct b4ns_context **context, struct b4ns_policy *policy, 
 				    .events = -1,
 				    .outer = -1,
 				    .log_priority = -1 };
-	r = set_up(c, pid);
+	r = set_up(c);
 	if (r < 0) {
 		b4ns_context_free(c);
-		return error_set(error, r, "cannot serve the container of process %d: %s", pid,
-				 strerror(-r));
+		return cannot_serve(journal->pid, r, error);
 	}
 	*context = c;
 	return 0;
+}
+
+int b4ns_context_new(struct b4ns_context **context, struct b4ns_policy *policy, pid_t pid,
+		     unsigned flags, struct b4ns_error *error)
+{
+	struct b4ns_journal *journal;
+	int r = b4ns_journal_new(&journal, pid);
+
+	if (r < 0)
+		return cannot_serve(pid, r, error);
+	r = b4ns_context_resume(context, policy, journal, flags, error);
+	if (r < 0)
+		b4ns_journal_free(journal);
+	else
+		(*context)->own_journal = journal;
+	return r;
 }
 
 void b4ns_context_free(struct b4ns_context *context)
@@ -158,6 +196,7 @@ void b4ns_context_free(struct b4ns_context *context)
 	close_fd(&context->events);
 	close_fd(&context->outer);
 	close_fd(&context->routing);
+	b4ns_journal_free(context->own_journal);
 	free(context->turns);
 	free(context);
 }
@@ -271,12 +310,11 @@ static void serve_events(struct b4ns_context *context)
 
 static void serve_listener(struct b4ns_context *context, int notify)
 {
-	struct seccomp_notif request;
+	struct seccomp_notif *request = &context->journal->ledger->current;
 
 	/* Whoever asked to hear of another call wanted it checked, and we cannot. */
-	if (notify_receive(notify, &request) == 0 &&
-	    !b4ns_context_handle(context, notify, &request))
-		notify_reply(notify, request.id, -ENOSYS);
+	if (notify_receive(notify, request) == 0 && !b4ns_context_handle(context, notify, request))
+		notify_reply(notify, request->id, -ENOSYS);
 }
 
 /*
@@ -288,6 +326,9 @@ static int serve(struct b4ns_context *context, int wake_fd, int timeout)
 	struct pollfd *fds = context->listeners;
 	size_t count = context->listener_count;
 
+	if (!context->taken_up && !context->own_journal)
+		journal_take_up(context);
+	context->taken_up = true;
 	fds[count] = (struct pollfd){ context->events, POLLIN, 0 };
 	fds[count + 1] = (struct pollfd){ wake_fd, POLLIN, 0 };
 	if (poll(fds, count + 2, timeout) < 0)

@@ -9,15 +9,17 @@
 #include "deputy.h"
 #include "doors.h"
 #include "holds.h"
+#include "journal.h"
 #include "netns.h"
 #include "policy.h"
+#include "sockopts.h"
 #include "source.h"
 #include "syscalls.h"
 #include "tally.h"
 
 /* What the kernel cannot tell us of a socket. An ordinary connection has none. */
 struct socket_state {
-	struct b4ns_sockopts *options; /* inside */
+	struct b4ns_sockopts options;
 	/*
 	 * What the program bound and dialled. A socket's name cannot tell: a host
 	 * socket has another, and inside a failed connect leaves one behind.
@@ -28,6 +30,7 @@ struct socket_state {
 	bool half_published; /* bound inside on its way to the host, and then interrupted */
 	int shown;	     /* or 0: the domain that the program made it with, if it has another */
 	struct round round;  /* of a connect that the program has not had an answer to */
+	bool is_stand_in;
 	struct stand_in *stand_in;
 };
 
@@ -37,8 +40,9 @@ struct b4ns_context {
 	unsigned *turns;		  /* for each of its routes, which target is next */
 	unsigned flags;
 	bool has_udp;
-	bool disguises;	    /* some socket has had a `shown` domain */
-	bool tables_shared; /* some process has been cloned with CLONE_FILES */
+	bool disguises;				    /* some socket has had a `shown` domain */
+	struct b4ns_journal *journal, *own_journal; /* the second is NULL if it is borrowed */
+	bool taken_up;
 	struct syscall_map syscalls;
 	struct netns netns;
 	struct b4ns_switch *sw;

@@ -175,7 +175,7 @@ static struct reply await(struct deputy *deputy, int notify, __u64 id, bool retu
 	int made = -1;
 
 	while (poll(&(struct pollfd){ deputy->sock, POLLIN, 0 }, 1, PATIENCE_MS) <= 0) {
-		if (!notify_is_valid(notify, id)) {
+		if (notify >= 0 && !notify_is_valid(notify, id)) {
 			stop(deputy);
 			return (struct reply){ -ENOENT };
 		}
@@ -207,7 +207,7 @@ int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
 	if (userns < 0)
 		return userns;
 	/* Only now: this proves that all of the above is the caller's, as it made the call. */
-	if (!notify_is_valid(notify, id))
+	if (notify >= 0 && !notify_is_valid(notify, id))
 		return -ENOENT;
 
 	const size_t size = sizeof(struct request) + job->length;

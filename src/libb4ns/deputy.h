@@ -55,7 +55,8 @@ struct deputies {
 
 /*
  * Runs the job for the thread behind a notification, and waits for the result
- * for as long as the notification is valid.
+ * for as long as the notification is valid. With notify -1 there is none, and
+ * the job must be one that is harmless whoever the thread turns out to be.
  */
 int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
 		 const struct deputy_job *job);

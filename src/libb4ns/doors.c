@@ -126,6 +126,15 @@ void doors_open(const struct call *call, const struct binding *binding)
 	}
 }
 
+void doors_reopen(const struct call *call)
+{
+	const struct b4ns_fdtable *table = call->context->bindings.table;
+
+	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(table, b));)
+		if (b->rule && b->listening)
+			doors_open(call, b);
+}
+
 void doors_prune(struct b4ns_context *context)
 {
 	for (struct door **link = &context->doors.first; *link;) {

@@ -24,6 +24,8 @@ struct doors {
 /* For a host socket that has begun to listen. A failure is logged, and leaves the port closed
  * inside. */
 void doors_open(const struct call *call, const struct binding *binding);
+/* For the listeners that a predecessor left. */
+void doors_reopen(const struct call *call);
 /* Closes those whose listeners the last sweep of the bindings found gone. */
 void doors_prune(struct b4ns_context *context);
 bool doors_hold(const struct doors *doors, uint16_t port);

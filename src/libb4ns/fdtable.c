@@ -7,13 +7,16 @@
  * when it is freed. A sweep keeps the records that the set still lists. It
  * runs whenever the table has doubled, so its cost for each record is constant.
  */
-#include <stddef.h>
-#include <sys/epoll.h>
+#include "fdtable.h"
 
-#include "b4ns.h"
 #include "cleanup.h"
 #include "procfs.h"
 #include "sock.h"
+#include <fcntl.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
 
 #define FIRST_SWEEP 64
 
@@ -24,12 +27,85 @@ struct record {
 	max_align_t state[];
 };
 
+/* A slot is free if its record's cookie is 0. */
+struct fdtable_slots {
+	size_t end; /* all from here on are free */
+	max_align_t records[];
+};
+
 struct b4ns_fdtable {
 	struct record **buckets;
 	size_t bucket_count, count, sweep_at, limit, state_size;
 	void (*release)(void *state);
-	int living; /* the epoll set */
+	int living;		     /* the epoll set */
+	struct fdtable_slots *slots; /* or NULL, for the heap */
+	size_t first_free;	     /* no slot before it is */
 };
+
+static size_t record_size(size_t state_size)
+{
+	return sizeof(struct record) +
+	       ((state_size + _Alignof(max_align_t) - 1) & -_Alignof(max_align_t));
+}
+
+static size_t store_size(size_t state_size, size_t count)
+{
+	return sizeof(struct fdtable_slots) + count * record_size(state_size);
+}
+
+static struct record *slot(const struct b4ns_fdtable *table, size_t index)
+{
+	return (void *)((char *)table->slots + store_size(table->state_size, index));
+}
+
+static struct record *new_record(struct b4ns_fdtable *table)
+{
+	if (!table->slots)
+		return calloc(1, sizeof(struct record) + table->state_size);
+	while (slot(table, table->first_free)->cookie)
+		table->first_free++;
+	if (table->slots->end <= table->first_free)
+		table->slots->end = table->first_free + 1;
+	return memset(slot(table, table->first_free), 0, record_size(table->state_size));
+}
+
+/* Gives the pages after the last record back. */
+static void trim_slots(struct b4ns_fdtable *table)
+{
+	size_t page = getpagesize(), old_size = store_size(table->state_size, table->slots->end);
+
+	while (table->slots->end && !slot(table, table->slots->end - 1)->cookie)
+		table->slots->end--;
+
+	size_t size =
+		(store_size(table->state_size, table->slots->end + FIRST_SWEEP) + page - 1) & -page;
+	if (size < old_size)
+		madvise((char *)table->slots + size, old_size - size, MADV_REMOVE);
+}
+
+void *map_shared(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			    MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+int fdtable_store_open(struct fdtable_store *store, size_t state_size, size_t limit)
+{
+	*store = (struct fdtable_store){ map_shared(store_size(state_size, limit)), state_size,
+					 limit };
+	store->living = store->slots ? or_errno(epoll_create1(EPOLL_CLOEXEC)) : -ENOMEM;
+	return store->living < 0 ? store->living : 0;
+}
+
+void fdtable_store_close(struct fdtable_store *store)
+{
+	if (store->slots) {
+		munmap(take_pointer(store->slots), store_size(store->state_size, store->limit));
+		close_fd(&store->living);
+	}
+}
 
 static size_t bucket_of(const struct b4ns_fdtable *table, uint64_t cookie)
 {
@@ -60,7 +136,10 @@ static void drop(struct b4ns_fdtable *table, struct record **link)
 	table->count--;
 	if (table->release)
 		table->release(record->state);
-	free(record);
+	record->cookie = 0;
+	table->first_free = 0;
+	if (!table->slots)
+		free(record);
 }
 
 /* Sizes the table for the records that it may have at the next sweep. */
@@ -92,34 +171,61 @@ static int resize(struct b4ns_fdtable *table)
 	return 0;
 }
 
-int b4ns_fdtable_new(struct b4ns_fdtable **table, size_t state_size, size_t limit,
-		     void (*release)(void *state))
+int fdtable_new_in(struct b4ns_fdtable **table, const struct fdtable_store *store,
+		   void (*release)(void *state))
 {
-	if (state_size > SIZE_MAX - sizeof(struct record))
-		return -EINVAL;
-
 	struct b4ns_fdtable *t = malloc(sizeof(*t));
+
 	if (!t)
 		return -ENOMEM;
-	*t = (struct b4ns_fdtable){ .limit = limit, .state_size = state_size, .release = release };
-	t->living = or_errno(epoll_create1(EPOLL_CLOEXEC));
+	*t = (struct b4ns_fdtable){ .limit = store->limit,
+				    .state_size = store->state_size,
+				    .release = release,
+				    .slots = store->slots };
+	t->living = or_errno(t->slots ? fcntl(store->living, F_DUPFD_CLOEXEC, 0)
+				      : epoll_create1(EPOLL_CLOEXEC));
+	for (size_t i = 0; t->slots && i < t->slots->end; i++)
+		t->count += slot(t, i)->cookie != 0;
 
 	int r = t->living < 0 ? t->living : resize(t);
 	if (r < 0) {
 		b4ns_fdtable_free(t);
 		return r;
 	}
+	for (size_t i = 0; t->slots && i < t->slots->end; i++) {
+		struct record *record = slot(t, i);
+
+		record->next = NULL;
+		record->alive = false;
+		if (record->cookie)
+			*link_to(t, record->cookie) = record;
+	}
 	*table = t;
 	return 0;
+}
+
+int b4ns_fdtable_new(struct b4ns_fdtable **table, size_t state_size, size_t limit,
+		     void (*release)(void *state))
+{
+	return state_size > SIZE_MAX - sizeof(struct record)
+		       ? -EINVAL
+		       : fdtable_new_in(table, &(struct fdtable_store){ NULL, state_size, limit },
+					release);
 }
 
 void b4ns_fdtable_free(struct b4ns_fdtable *table)
 {
 	if (!table)
 		return;
-	for (size_t i = 0; i < table->bucket_count; i++)
-		while (table->buckets[i])
-			drop(table, &table->buckets[i]);
+	for (size_t i = 0; i < table->bucket_count; i++) {
+		for (struct record *record = table->buckets[i], *next; record; record = next) {
+			next = record->next;
+			if (table->release)
+				table->release(record->state);
+			if (!table->slots)
+				free(record);
+		}
+	}
 	close_fd(&table->living);
 	free(table->buckets);
 	free(table);
@@ -153,6 +259,8 @@ int b4ns_fdtable_sweep(struct b4ns_fdtable *table)
 			}
 		}
 	}
+	if (table->slots)
+		trim_slots(table);
 	r = resize(table);
 	return r < 0 ? r : (int)table->count;
 }
@@ -183,7 +291,7 @@ int b4ns_fdtable_track(struct b4ns_fdtable *table, int sock, void **state)
 	if (epoll_ctl(table->living, EPOLL_CTL_ADD, sock, &event) < 0 && errno != EEXIST)
 		return -errno;
 
-	struct record *record = calloc(1, sizeof(*record) + table->state_size);
+	struct record *record = new_record(table);
 	if (!record)
 		return -ENOMEM;
 	record->cookie = cookie;

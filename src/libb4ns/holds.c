@@ -12,7 +12,6 @@
 #include "signals.h"
 #include "sock.h"
 
-#define HOLDS_MAX 16384
 #define SECOND UINT64_C(1000000000)
 #define MICROSECOND UINT64_C(1000)
 
@@ -26,6 +25,7 @@ struct hold {
 	uint64_t since;
 	uint64_t deadline; /* UINT64_MAX for none */
 	unsigned signal_sightings, interrupted;
+	struct seccomp_notif *entry; /* in the ledger */
 };
 
 uint64_t holds_now(void)
@@ -59,11 +59,12 @@ static void arm(struct holds *holds, uint64_t when)
 	}
 }
 
-int holds_init(struct holds *holds, int events)
+int holds_init(struct holds *holds, int events, struct ledger *ledger)
 {
 	struct epoll_event event = { EPOLLIN, { .ptr = holds } };
 
 	holds->events = events;
+	holds->ledger = ledger;
 	holds->timer = or_errno(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
 	return holds->timer < 0 ? holds->timer
 				: or_errno(epoll_ctl(events, EPOLL_CTL_ADD, holds->timer, &event));
@@ -75,10 +76,18 @@ static void end(struct holds *holds, struct hold *hold, int result)
 	if (hold->next)
 		hold->next->link = hold->link;
 	holds->count--;
+
 	/* The program's copy keeps the file, and so its registration, alive. */
 	if (hold->terms.events)
 		epoll_ctl(holds->events, EPOLL_CTL_DEL, hold->call.sock, NULL);
-	call_finish(&hold->call, result == CALL_AGAIN ? call_dispatch(&hold->call) : result);
+	if (result == CALL_AGAIN) {
+		holds->ledger->current = *hold->entry;
+		hold->entry->pid = 0;
+		call_finish(&hold->call, call_dispatch(&hold->call));
+	} else {
+		call_finish(&hold->call, result);
+		hold->entry->pid = 0;
+	}
 	free(hold);
 }
 
@@ -122,6 +131,20 @@ static uint64_t deadline_of(int sock, int option)
 	return holds_now() + timeout.tv_sec * SECOND + timeout.tv_usec * MICROSECOND;
 }
 
+static struct seccomp_notif *enter_in_ledger(struct ledger *ledger,
+					     const struct seccomp_notif *request)
+{
+	size_t i = 0;
+
+	while (i < ledger->held_end && ledger->held[i].pid)
+		i++;
+	if (i == HOLDS_MAX)
+		return NULL;
+	ledger->held_end += i == ledger->held_end;
+	ledger->held[i] = *request;
+	return &ledger->held[i];
+}
+
 int call_hold(const struct call *call, struct hold_terms terms)
 {
 	struct holds *holds = &call->context->holds;
@@ -143,8 +166,6 @@ int call_hold(const struct call *call, struct hold_terms terms)
 		end(holds, old, CALL_ANSWERED);
 		break;
 	}
-	if (holds->count == HOLDS_MAX)
-		return -ENOBUFS;
 
 	cleanup_close int sock = or_errno(fcntl(call->sock, F_DUPFD_CLOEXEC, 0));
 	cleanup_free struct hold *hold = malloc(sizeof(*hold));
@@ -152,10 +173,19 @@ int call_hold(const struct call *call, struct hold_terms terms)
 	struct epoll_event event = { terms.events | EPOLLET, { .ptr = hold } };
 	if (sock < 0 || !hold)
 		return sock < 0 ? sock : -ENOMEM;
-	if (terms.events && epoll_ctl(holds->events, EPOLL_CTL_ADD, sock, &event) < 0)
+	*hold = (struct hold){ holds->first,
+			       &holds->first,
+			       *call,
+			       terms,
+			       holds_now(),
+			       deadline,
+			       .entry = enter_in_ledger(holds->ledger, &call->request) };
+	if (!hold->entry)
+		return -ENOBUFS;
+	if (terms.events && epoll_ctl(holds->events, EPOLL_CTL_ADD, sock, &event) < 0) {
+		hold->entry->pid = 0;
 		return -errno;
-
-	*hold = (struct hold){ holds->first, &holds->first, *call, terms, holds_now(), deadline };
+	}
 	hold->call.sock = take_fd(&sock);
 	hold->call.thread = NULL;
 	if (hold->next)

@@ -9,12 +9,14 @@
 #pragma once
 
 #include "call.h"
+#include "journal.h"
 
 struct holds {
 	struct hold *first;
 	size_t count;
 	int events; /* borrowed; the timer's event has this struct as its data, and others a hold */
 	int timer;
+	struct ledger *ledger;
 	uint64_t armed_for; /* 0 if not */
 };
 
@@ -30,7 +32,7 @@ struct hold_terms {
 /* The clock of `until`, in nanoseconds. */
 uint64_t holds_now(void);
 
-int holds_init(struct holds *holds, int events);
+int holds_init(struct holds *holds, int events, struct ledger *ledger);
 void holds_free(struct holds *holds);
 
 /* Returns CALL_HELD, or an error. */

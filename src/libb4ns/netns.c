@@ -10,34 +10,25 @@
 #include "sock.h"
 #include "switch.h"
 
-int netns_open(struct netns *netns, pid_t pid)
+int netns_open(struct netns *netns, int mark)
 {
 	struct stat its, ours;
 
-	*netns = (struct netns){ .mark = proc_open(pid, O_RDONLY, "net/dev"),
-				 .fd = -1,
+	*netns = (struct netns){ .fd = -1,
 				 .port_start = -1,
 				 .addresses = { .events = -1, .requests = -1 } };
-	if (netns->mark < 0)
-		return netns->mark == -ENOENT || netns->mark == -ENXIO ? -ESRCH : netns->mark;
-	if (fstat(netns->mark, &its) < 0 || stat("/proc/thread-self/net/dev", &ours) < 0)
+	if (fstat(mark, &its) < 0 || stat("/proc/thread-self/net/dev", &ours) < 0)
 		return -errno;
 	netns->mark_inode = its.st_ino;
 	netns->is_hosts = its.st_ino == ours.st_ino;
 	return 0;
 }
 
-static void leave(struct netns *netns)
+void netns_close(struct netns *netns)
 {
 	close_fd(&netns->fd);
 	close_fd(&netns->port_start);
 	addresses_close(&netns->addresses);
-}
-
-void netns_close(struct netns *netns)
-{
-	leave(netns);
-	close_fd(&netns->mark);
 }
 
 static int socket_task(const int *fds, void *data, size_t length)
@@ -94,7 +85,13 @@ static int open_inside(const struct call *call, struct netns *netns)
 								      .returns_fd = true,
 								      .netns = &netns->fd,
 								      .as_owner = true });
-	netns->cookie = sock_netns(addresses->events);
+	/* A successor enters with no call waiting, so the process could have moved meanwhile. */
+	uint64_t cookie = sock_netns(addresses->events),
+		 *known = &call->context->journal->ledger->netns_cookie;
+	if (!cookie || (*known && *known != cookie))
+		return -EAGAIN;
+	*known = netns->cookie = cookie;
+	doors_reopen(call);
 	return 0;
 }
 
@@ -121,7 +118,7 @@ int netns_enter(const struct call *call)
 	/* A deputy is not asked until the call has been found to be still waiting. */
 	r = netns->fd < 0 ? netns->fd : open_inside(call, netns);
 	if (r < 0)
-		leave(netns);
+		netns_close(netns);
 	/* Most containers never need one again. */
 	deputies_stop(&context->deputies);
 	if (r == 0 && context->network.found)

@@ -15,7 +15,6 @@
 #include "call.h"
 
 struct netns {
-	int mark; /* its /proc/net/dev, which keeps it alive and so keeps the inode unique */
 	ino_t mark_inode;
 	bool is_hosts;
 
@@ -26,8 +25,11 @@ struct netns {
 	struct addresses addresses;
 };
 
-/* Call netns_close after a failure too. */
-int netns_open(struct netns *netns, pid_t pid);
+/*
+ * mark is its /proc/net/dev, which keeps it alive and so keeps the inode unique.
+ * Call netns_close after a failure too.
+ */
+int netns_open(struct netns *netns, int mark);
 void netns_close(struct netns *netns);
 
 /* Sets the place of the call's socket. */

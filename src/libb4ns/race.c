@@ -22,7 +22,7 @@ static bool table_is_private(const struct call *call)
 {
 	const struct b4ns_context *context = call->context;
 
-	if (!(context->flags & B4NS_TRAP_CORE) || context->tables_shared)
+	if (!(context->flags & B4NS_TRAP_CORE) || context->journal->ledger->tables_shared)
 		return false;
 
 	cleanup_close int tasks = proc_open((pid_t)call->request.pid, O_PATH, "task");

@@ -62,7 +62,7 @@ static int carry_options(const struct call *call, int sock, int domain)
 {
 	struct b4ns_error error;
 	const struct socket_state *old = call_state(call);
-	const struct b4ns_sockopts *options = old ? old->options : NULL;
+	const struct b4ns_sockopts *options = old ? &old->options : NULL;
 	struct socket_state *state = NULL;
 	int r = sockopts_replay(options, domain == AF_UNIX ? domain : call->shown, call->sock, sock,
 				&error);
@@ -80,7 +80,7 @@ static int carry_options(const struct call *call, int sock, int domain)
 		return r;
 	state->shown = domain == call->shown ? 0 : call->shown;
 	call->context->disguises |= state->shown;
-	return sockopts_copy(options, &state->options);
+	return options ? sockopts_copy(options, &state->options) : 0;
 }
 
 int call_new_host_socket(const struct call *call, int domain)
@@ -118,15 +118,13 @@ static int bind_again(const struct call *call, int sock, struct socket_state *st
 static int carry_all_options(const struct call *call, int sock, struct socket_state *state)
 {
 	const struct socket_state *old = call_state(call);
-	int r = b4ns_sockopts_new(&state->options);
+	int r = old && old->stand_in ? stand_in_apply(old->stand_in, sock) : 0;
 
-	if (r == 0 && old && old->stand_in)
-		r = stand_in_apply(old->stand_in, sock);
 	if (r < 0)
 		return r;
-	sockopts_record_all(state->options, call->sock);
-	return sockopts_replay(state->options, call->inet ? call->shown : AF_UNIX, call->sock, sock,
-			       NULL);
+	sockopts_record_all(&state->options, call->sock);
+	return sockopts_replay(&state->options, call->inet ? call->shown : AF_UNIX, call->sock,
+			       sock, NULL);
 }
 
 int call_bring_inside(struct call *call)

@@ -51,9 +51,7 @@ static int record(const struct call *call, int level, int name, const void *valu
 		name = MCAST_JOIN_GROUP; /* which TCP has too, and cannot be carried either */
 
 	int r = call_track(call, call->sock, &state);
-	if (r == 0 && !state->options)
-		r = b4ns_sockopts_new(&state->options);
-	return r < 0 ? r : b4ns_sockopts_record(state->options, level, name, value, length);
+	return r < 0 ? r : b4ns_sockopts_record(&state->options, level, name, value, length);
 }
 
 /* Taking an option off is harmless, and so is kernel TLS. */

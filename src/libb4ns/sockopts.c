@@ -17,7 +17,6 @@
 
 #define VALUE_MAX 256
 #define SECRETS_MAX 256
-#define UNKNOWN_MAX 8
 
 struct value {
 	socklen_t length;
@@ -27,16 +26,6 @@ struct value {
 struct secret {
 	const struct option *option;
 	struct value value;
-};
-
-struct b4ns_sockopts {
-	uint64_t touched[OPTION_TABLE_MAX / 64];
-	struct secret *secrets;
-	size_t secret_count;
-	struct {
-		int level, name;
-	} unknown[UNKNOWN_MAX];
-	size_t unknown_count; /* past UNKNOWN_MAX once one was lost */
 };
 
 int b4ns_sockopts_new(struct b4ns_sockopts **options)
@@ -88,18 +77,19 @@ bool sockopts_may_have(const struct b4ns_sockopts *options, size_t index)
 	return option_table[index].kind == OPTION_QUICK || (options && is_touched(options, index));
 }
 
-int sockopts_copy(const struct b4ns_sockopts *options, struct b4ns_sockopts **copy)
+int sockopts_copy(const struct b4ns_sockopts *options, struct b4ns_sockopts *copy)
 {
-	int r = options ? b4ns_sockopts_new(copy) : 0;
-
-	if (!options || r < 0)
-		return r;
-	**copy = *options;
-	(*copy)->secrets = calloc(options->secret_count + 1, sizeof(struct secret));
-	(*copy)->secret_count = (*copy)->secrets ? options->secret_count : 0;
-	for (size_t i = 0; i < (*copy)->secret_count; i++)
-		(*copy)->secrets[i] = options->secrets[i];
-	return (*copy)->secrets ? 0 : -ENOMEM;
+	*copy = *options;
+	copy->secrets = NULL;
+	copy->secret_count = 0;
+	if (!options->secret_count)
+		return 0;
+	copy->secrets = calloc(options->secret_count, sizeof(struct secret));
+	if (!copy->secrets)
+		return -ENOMEM;
+	memcpy(copy->secrets, options->secrets, options->secret_count * sizeof(struct secret));
+	copy->secret_count = options->secret_count;
+	return 0;
 }
 
 static void record_unknown(struct b4ns_sockopts *options, int level, int name)
@@ -267,6 +257,9 @@ int sockopts_replay(const struct b4ns_sockopts *options, int domain, int from, i
 
 	if (r < 0 || !options)
 		return r;
+	if (options->secrets_lost)
+		return error_set(error, -EOPNOTSUPP,
+				 "an earlier worker took an option's value with it");
 	if (options->unknown_count > UNKNOWN_MAX)
 		return error_set(error, -EOPNOTSUPP, "more than %d options that b4ns does not know",
 				 UNKNOWN_MAX);

@@ -4,12 +4,27 @@
 #include <stdbool.h>
 
 #include "b4ns.h"
+#include "option_table.h"
+
+#define UNKNOWN_MAX 8
+
+/* All zero is an empty record. */
+struct b4ns_sockopts {
+	uint64_t touched[OPTION_TABLE_MAX / 64];
+	struct secret *secrets;
+	size_t secret_count;
+	struct {
+		int level, name;
+	} unknown[UNKNOWN_MAX];
+	size_t unknown_count; /* past UNKNOWN_MAX once one was lost */
+	bool secrets_lost;
+};
 
 /* Records every option that can be read and carried: for a socket whose history is unknown. */
 void sockopts_record_all(struct b4ns_sockopts *options, int sock);
 
-/* options may be NULL, and then so is the copy. */
-int sockopts_copy(const struct b4ns_sockopts *options, struct b4ns_sockopts **copy);
+/* Into an empty record. */
+int sockopts_copy(const struct b4ns_sockopts *options, struct b4ns_sockopts *copy);
 /* Whether the option at this index of the table may have been set. options may be NULL. */
 bool sockopts_may_have(const struct b4ns_sockopts *options, size_t index);
 

@@ -18,6 +18,15 @@ bool stand_in_answers(int level, int name)
 	       name == SO_REUSEPORT || name == SO_TXREHASH;
 }
 
+struct stand_in *stand_in_empty(void)
+{
+	struct stand_in *stand_in = malloc(sizeof(*stand_in));
+
+	if (stand_in)
+		*stand_in = (struct stand_in){ .parked = { -1, -1 } };
+	return stand_in;
+}
+
 void stand_in_free(struct stand_in *stand_in)
 {
 	for (size_t i = 0; stand_in && i < ARRAY_SIZE(stand_in->parked); i++)
@@ -85,7 +94,7 @@ static int note_options(const struct call *call, struct stand_in **stand_in,
 
 		if (option->kind <= OPTION_DERIVED &&
 		    stand_in_answers(option->level, option->name) &&
-		    sockopts_may_have(old ? old->options : NULL, i) && get(call->sock, &its) &&
+		    sockopts_may_have(old ? &old->options : NULL, i) && get(call->sock, &its) &&
 		    get(scratch, &usual) && memcmp(&its, &usual, sizeof(its)) != 0)
 			r = set(scratch, &its) ?: note(stand_in, &its);
 	}
@@ -101,10 +110,10 @@ int stand_in_new(const struct call *call, int sock, struct socket_state **state)
 		return r;
 	call->context->disguises = true;
 	(*state)->shown = call->shown;
-	(*state)->stand_in = malloc(sizeof(struct stand_in));
+	(*state)->is_stand_in = true;
+	(*state)->stand_in = stand_in_empty();
 	if (!(*state)->stand_in)
 		return -ENOMEM;
-	*(*state)->stand_in = (struct stand_in){ .parked = { -1, -1 } };
 	if (!old || !old->stand_in)
 		return note_options(call, &(*state)->stand_in, old);
 	for (size_t i = 0; r == 0 && i < old->stand_in->count; i++)

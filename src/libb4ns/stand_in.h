@@ -29,6 +29,7 @@ bool stand_in_answers(int level, int name);
 
 /* Makes sock a stand-in for the call's socket, or for one accepted from it, with its options. */
 int stand_in_new(const struct call *call, int sock, struct socket_state **state);
+struct stand_in *stand_in_empty(void);
 void stand_in_free(struct stand_in *stand_in);
 
 /* Whether it has a peer or listens. */
