@@ -15,6 +15,8 @@
 #include "switch.h"
 #include "traps.h"
 
+#define LARGE_TABLE 16
+
 void context_report(const struct b4ns_context *context, int priority, const char *format, ...)
 {
 	char message[768];
@@ -331,8 +333,14 @@ static int serve(struct b4ns_context *context, int wake_fd, int timeout)
 	context->taken_up = true;
 	fds[count] = (struct pollfd){ context->events, POLLIN, 0 };
 	fds[count + 1] = (struct pollfd){ wake_fd, POLLIN, 0 };
-	if (poll(fds, count + 2, timeout) < 0)
+	int ready = poll(fds, count + 2, timeout);
+	if (ready < 0)
 		return errno == EINTR ? 0 : -errno;
+	context->idle_rounds = ready || timeout == 0 ? 0 : context->idle_rounds + 1;
+	if (context->idle_rounds) {
+		b4ns_fdtable_sweep(context->sockets);
+		threads_sweep(&context->sw->threads);
+	}
 
 	/* First, so that a connect sees the address that was added just before it. */
 	if (fds[count].revents)
@@ -346,12 +354,24 @@ static int serve(struct b4ns_context *context, int wake_fd, int timeout)
 	return fds[count + 1].revents != 0;
 }
 
+/*
+ * Tables are swept as they grow, which leaves the last burst's dead in them. So
+ * large ones are also swept when calls cease: after 1 s, 4 s, and so on for an hour.
+ */
+static int time_until_sweep(const struct b4ns_context *context)
+{
+	bool large = fdtable_count(context->sockets) > LARGE_TABLE ||
+		     context->sw->threads.count > LARGE_TABLE;
+
+	return large && context->idle_rounds <= 6 ? 1000 << 2 * context->idle_rounds : -1;
+}
+
 int b4ns_context_run(struct b4ns_context *context, int wake_fd)
 {
 	int r = 0;
 
 	while (r == 0 && context->listener_count)
-		r = serve(context, wake_fd, -1);
+		r = serve(context, wake_fd, time_until_sweep(context));
 	return r;
 }
 

@@ -66,6 +66,7 @@ struct b4ns_context {
 	/* The notify descriptors, and room for two more entries. */
 	struct pollfd *listeners;
 	size_t listener_count;
+	unsigned idle_rounds;
 	int events; /* an epoll set: held calls, their timer, address changes and doors */
 	int outer;  /* the epoll set behind b4ns_context_fd, or -1 */
 

@@ -231,6 +231,11 @@ void b4ns_fdtable_free(struct b4ns_fdtable *table)
 	free(table);
 }
 
+size_t fdtable_count(const struct b4ns_fdtable *table)
+{
+	return table->count;
+}
+
 int b4ns_fdtable_sweep(struct b4ns_fdtable *table)
 {
 	if (table->count == 0)

@@ -70,8 +70,7 @@ void threads_clear(struct threads *threads)
 			drop(threads, &threads->buckets[i]);
 }
 
-/* Drops the dead, and at the limit also all that were not among the latest to call. */
-static void sweep(struct threads *threads)
+void threads_sweep(struct threads *threads)
 {
 	bool full = threads->count >= THREADS_MAX;
 
@@ -127,7 +126,7 @@ static struct thread **link_to(struct threads *threads, pid_t tid)
 static int add(struct threads *threads, pid_t tid, struct thread **added)
 {
 	if (threads->count >= FIRST_SWEEP && threads->count >= threads->sweep_at)
-		sweep(threads);
+		threads_sweep(threads);
 
 	cleanup_close int pidfd = or_errno(syscall(SYS_pidfd_open, tid, PIDFD_THREAD));
 	if (pidfd < 0 && pidfd != -EINVAL)

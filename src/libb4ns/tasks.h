@@ -69,6 +69,8 @@ struct threads {
 };
 
 void threads_clear(struct threads *threads);
+/* Drops the dead, and at the limit also all that were not among the latest to call. */
+void threads_sweep(struct threads *threads);
 
 /* The entry is good until the next threads_get. -ESRCH: there is no such thread. */
 int threads_get(struct threads *threads, pid_t tid, struct thread **thread);
