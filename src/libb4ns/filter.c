@@ -27,6 +27,9 @@ static int add_trap(scmp_filter_ctx ctx, const struct trap *trap, unsigned traps
 	struct cubes caught, passed;
 	int r = trap_divide(trap, traps, &caught, &passed);
 
+	/* The kernel cannot cache a send's verdict, and so runs the filter up to its rule. */
+	if (r == 0 && trap->refusal == EOPNOTSUPP)
+		r = seccomp_syscall_priority(ctx, nr, UINT8_MAX);
 	for (size_t i = 0; i < caught.count && r == 0; i++) {
 		const struct cube *cube = &caught.items[i];
 		struct scmp_arg_cmp conditions[CUBE_ARGS];

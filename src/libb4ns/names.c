@@ -61,6 +61,9 @@ int handle_name(struct call *call)
 {
 	struct address name;
 
+	/* A profile may trap these for the sake of other containers. */
+	if (!policy_published(call->context->policy) && !fdtable_count(call->context->sockets))
+		return CALL_CONTINUE;
 	if (call_take(call) < 0 || call->place != PLACE_HOST ||
 	    !(call->tcp || call->udp || call_has_stand_in(call)))
 		return CALL_CONTINUE;

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import harness
+from suites import golang
 
 from . import applications, neighbours, policy
 from .applications import NGINX, REDIS, Server
@@ -44,6 +45,12 @@ def timed(name):
         return printed_figure(process, seconds)
 
     return measure
+
+
+def connect_from_go(contender, seconds):
+    program = golang.build(harness.SOURCE / "tests/bench/connect.go")
+    process = contender.start([program, contender.lab.remote.ipv4, f"{seconds:f}"])
+    return printed_figure(process, seconds)
 
 
 def cpu_seconds():
@@ -208,6 +215,15 @@ BASIC = {
 
 GROUPS = {
     "basic": BASIC,
+    "go": {
+        "connect-go": Load(
+            "Go's net.Dial, read, close",
+            "µs",
+            connect_from_go,
+            most_peer_rounds=FEW_ROUNDS,
+            length=2,
+        )
+    },
     "redis": {
         **both_ends("get", "redis-benchmark GET", REDIS, applications.redis_benchmark("get"), 3),
         **both_ends("set", "redis-benchmark SET", REDIS, applications.redis_benchmark("set"), 3),

@@ -52,8 +52,8 @@ def test_tiny_run_reports_every_load_and_target(tmp_path, group):
 
     verdicts = {row["load"]: row["verdict"] for row in saved["targets"]}
     assert list(verdicts) == [target.load for target in TARGETS if target.load in GROUPS[group]]
-    if group == "basic":
-        assert verdicts.pop("connect") == "not measured"  # there was no yardstick
+    for name in verdicts.keys() & {"connect", "connect-go"}:
+        assert verdicts.pop(name) == "not measured"  # there was no yardstick
     if group == "neighbours":
         assert [list(load["contenders"]) for load in saved["loads"].values()] == [
             ["native", "b4ns-crun", "bridge", "relay"],
