@@ -1,0 +1,31 @@
+# What the library calls, by how it fails: see inject.h. test_faults.py finds any that is missing.
+wrapped = {
+  'ALLOCATES': 'calloc fdopendir fopen64 malloc realloc reallocarray realpath seccomp_init strdup',
+  'MAKES': '''accept4 asprintf clone epoll_create1 getifaddrs memfd_create mmap64 open64 openat64
+    socket socketpair timerfd_create''',
+  'RETURNS_ERRNO': '''posix_spawn posix_spawn_file_actions_adddup2 posix_spawn_file_actions_addopen
+    posix_spawn_file_actions_init''',
+  'RETURNS_MINUS_ERRNO': '''seccomp_arch_add seccomp_attr_set seccomp_export_bpf
+    seccomp_rule_add_array seccomp_syscall_priority''',
+  'ASKS': '''bind chdir chroot connect dup2 dup3 epoll_ctl epoll_wait faccessat fchdir fcntl64 fstat64
+    getpeername getsockname getsockopt ioctl listen madvise poll prctl pread64 preadv64
+    process_vm_readv process_vm_writev pwritev64 recv recvfrom recvmsg send sendmsg setns setsockopt
+    stat64 syscall timerfd_settime unlinkat''',
+  'READS': 'fread readdir64',
+  'RELEASES': 'close closedir fclose free kill munmap shutdown waitpid',
+}
+wraps = []
+wrappers = []
+foreach kind, names : wrapped
+  foreach name : names.split()
+    wraps += '-Wl,--wrap=' + name
+    wrappers += 'WRAP(@0@,@1@)'.format(name, kind)
+  endforeach
+endforeach
+
+executable('faulty', 'faulty.c', 'inject.c', 'steps.c',
+  c_args: '-DWRAPPERS=' + ' '.join(wrappers),
+  link_args: wraps,
+  dependencies: libb4ns_internal_dep,
+  override_options: 'b_lto=false', # --wrap works on undefined symbols
+)
