@@ -28,7 +28,11 @@ static uint32_t *bucket_for(const struct egress *egress, const struct egress_rul
 
 int egress_add(struct egress *egress, struct egress_rule rule)
 {
-	struct egress_rule *grown = reallocarray(egress->rules, egress->count + 1, sizeof(rule));
+	/* The room doubles at each power of two, since realloc may copy the whole list. */
+	struct egress_rule *grown =
+		egress->count & (egress->count - 1)
+			? egress->rules
+			: reallocarray(egress->rules, 2 * egress->count ?: 1, sizeof(rule));
 
 	egress->rules = grown ?: egress->rules;
 	if (!egress->buckets)
