@@ -12,6 +12,10 @@ def pytest_cmdline_main():
     harness.enter()
 
 
+def pytest_configure(config):
+    config.pluginmanager.import_plugin("harness.instruments")
+
+
 @pytest.fixture
 def lab():
     with harness.Lab() as lab:

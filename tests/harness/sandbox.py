@@ -127,11 +127,15 @@ def _prepare_for_runtimes():
 
 
 @functools.cache
-def installed(option):
-    """The directory that a Meson option such as "bindir" or "prefix" names."""
+def option(name):
+    """The value of one of the build's Meson options."""
     options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
-    values = {o["name"]: o["value"] for o in options}
-    return Path(values["prefix"], values[option])
+    return next(o["value"] for o in options if o["name"] == name)
+
+
+def installed(directory):
+    """The directory that a Meson option such as "bindir" or "prefix" names."""
+    return Path(option("prefix"), option(directory))
 
 
 def _install():

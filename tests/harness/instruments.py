@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: MIT
+"""A pytest plugin for the builds of `tests/run --sanitize` and `tests/run --coverage`.
+
+Whatever a sanitizer prints, in any process, fails the test that is running: see reports.c.
+Coverage counters are a shared mapping of a file too, so a process counts however it ends.
+Both files lie among the test programs, which containers can see.
+
+    @pytest.mark.uninstrumented("why")      deselects a test in these builds
+"""
+
+import contextlib
+import os
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from . import sandbox
+from .process import wait_until
+
+SANITIZE = sandbox.option("b_sanitize") != "none"
+COVERAGE = "-fcoverage-mapping" in sandbox.option("c_args")
+
+_REPORTS = sandbox.PROGRAMS / "sanitizer-reports"
+_COUNTERS = sandbox.PROGRAMS / "coverage"
+_HEAD, _RING = struct.Struct("I"), 1 << 20
+
+
+def pytest_sessionstart():
+    if SANITIZE:
+        _REPORTS.write_bytes(bytes(_HEAD.size + _RING))
+        _REPORTS.chmod(0o666)
+    if COVERAGE:
+        _COUNTERS.mkdir()
+        _COUNTERS.chmod(0o777)
+        # A default ACL of rw for owner, group and others overrides each process's umask.
+        entries = (struct.pack("<HHi", tag, 0o6, -1) for tag in (0x01, 0x04, 0x20))
+        os.setxattr(_COUNTERS, "system.posix_acl_default", b"".join([b"\2\0\0\0", *entries]))
+
+
+def pytest_collection_modifyitems(config, items):
+    if SANITIZE or COVERAGE:
+        unfit = [item for item in items if item.get_closest_marker("uninstrumented")]
+        config.hook.pytest_deselected(items=unfit)
+        items[:] = [item for item in items if item not in unfit]
+
+
+def _product_processes():
+    found = set()
+    for link in Path("/proc").glob("[0-9]*/exe"):
+        with contextlib.suppress(OSError):
+            if link.readlink().name.startswith("b4ns"):
+                found.add(link)
+    return found
+
+
+@pytest.fixture(autouse=SANITIZE)
+def _await_detached_processes():
+    """A worker outlives its container a little, and what it reports then is this test's."""
+    before = _product_processes()
+    yield
+    with contextlib.suppress(TimeoutError):
+        wait_until(lambda: _product_processes() <= before, "the workers' end", timeout=2)
+
+
+def _take_reports():
+    with _REPORTS.open("r+b", buffering=0) as file:
+        (written,) = _HEAD.unpack(file.read(_HEAD.size))
+        text = file.read(min(written, _RING))
+        if written:
+            os.pwrite(file.fileno(), _HEAD.pack(0), 0)
+    return text.decode(errors="replace")
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if SANITIZE and (text := _take_reports()):
+        report.longrepr = f"a sanitizer reported:\n{text}\n{report.longreprtext}"
+        report.outcome = "failed"
+        vars(report).pop("wasxfail", None)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not COVERAGE or not (counters := list(_COUNTERS.iterdir())):
+        return
+    merged, listing = sandbox.BUILD / "coverage.profdata", sandbox.BUILD / "coverage.txt"
+    subprocess.run(["llvm-profdata", "merge", "-o", merged, *counters], check=True)
+    what = [sandbox.BUILD / "src/libb4ns/libb4ns.so", f"--instr-profile={merged}"]
+    listing.write_bytes(subprocess.check_output(["llvm-cov", "show", *what]))
+    lines_only = ["--show-region-summary=false", "--show-branch-summary=false"]
+    terminalreporter.section(f"coverage of libb4ns; line by line in {listing}")
+    terminalreporter.write(
+        subprocess.check_output(["llvm-cov", "report", *lines_only, *what], text=True)
+    )

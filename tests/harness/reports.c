@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Linked into every program of a sanitizer build. It copies what a sanitizer prints into a file
+ * that instruments.py reads. Workers and deputies close their descriptors and change their root
+ * and their ids, and helpers have no environment; a shared mapping outlasts all of that.
+ */
+#include <fcntl.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define PATH "/run/lab/programs/sanitizer-reports"
+
+static struct {
+	_Atomic uint32_t written;
+	char ring[1 << 20];
+} *reports = MAP_FAILED;
+
+__attribute__((constructor)) static void map_reports(void)
+{
+	int fd = open(PATH, O_RDWR | O_CLOEXEC);
+
+	if (fd < 0) /* outside the lab, standard error will do */
+		return;
+	reports = mmap(NULL, sizeof(*reports), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	close(fd);
+}
+
+/* The sanitizers' runtime calls these. */
+
+void __sanitizer_on_print(const char *text)
+{
+	for (; reports != MAP_FAILED && *text; text++)
+		reports->ring[reports->written++ % sizeof(reports->ring)] = *text;
+}
+
+const char *__asan_default_options(void)
+{
+	return "detect_stack_use_after_return=1:handle_abort=1:allocator_may_return_null=1";
+}
+
+const char *__ubsan_default_options(void)
+{
+	return "print_stacktrace=1";
+}
