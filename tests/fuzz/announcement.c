@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/* A neighbour's file. It claims no loopback address, and what is read can be written back. */
+#include "announcement.h"
+
+#include "fuzz.h"
+#include "ip.h"
+#include "neighbours.h"
+
+static int directory;
+static uint64_t token;
+
+struct list {
+	size_t count;
+	struct announced entries[ANNOUNCEMENT_MAX];
+};
+
+void prepare(void)
+{
+	directory = open(".", O_RDONLY | O_DIRECTORY);
+	assert(neighbour_join(directory, &token) >= 0);
+}
+
+static int collect(void *data, uint64_t owner, const struct announced *entry)
+{
+	struct list *list = data;
+
+	assert(owner == token && endpoint_routable(&entry->local));
+	assert(entry->local.port && entry->host.port);
+	list->entries[list->count++] = *entry;
+	return 0;
+}
+
+void fuzz(char *input, size_t size)
+{
+	static struct list first, second;
+
+	first.count = second.count = 0;
+	put_file(neighbour_name(token, ".json").text, input, size);
+	assert(announcements_read(directory, collect, &first) == 0);
+	assert(announcement_write(directory, token, first.entries, first.count) == 0);
+	assert(announcements_read(directory, collect, &second) == 0);
+	assert(first.count == second.count &&
+	       !memcmp(first.entries, second.entries, first.count * sizeof(*first.entries)));
+}

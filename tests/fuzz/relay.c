@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A query, a newline and an answer, through the DNS relay to a mock on loopback. Each passes
+ * unchanged, unless it is no DNS message or has another id. Then a sound one follows it, and
+ * must be the first to arrive.
+ */
+#include "relay.h"
+
+#include <poll.h>
+
+#include "fuzz.h"
+
+#define HEADER 12
+#define QUERY_MAX 4096
+
+static struct relay *relay;
+static int client, server;
+
+static int bound(struct resolver *where)
+{
+	int sock = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+
+	*where = (struct resolver){ .address.in = { AF_INET, 0, { htonl(INADDR_LOOPBACK) } },
+				    .length = sizeof(where->address.in) };
+	assert(bind(sock, &where->address.any, where->length) == 0);
+	assert(getsockname(sock, &where->address.any, &where->length) == 0);
+	return sock;
+}
+
+void prepare(void)
+{
+	struct resolvers hosts = { .count = 1 };
+	struct resolver inside, unused;
+
+	server = bound(hosts.list);
+	client = bound(&unused);
+	assert(relay_new(&relay) == 0 && relay_serve(relay, bound(&inside), &hosts) == 0);
+	assert(connect(client, &inside.address.any, inside.length) == 0);
+}
+
+/* Returns the sender. */
+static struct sockaddr_in expect(int sock, const char *message, size_t size)
+{
+	struct pollfd fds[] = { { sock, POLLIN }, { relay_fd(relay), POLLIN } };
+	cleanup_free char *got = malloc(size);
+	struct sockaddr_in from;
+
+	while (poll(fds, ARRAY_SIZE(fds), -1) < 0 || !fds[0].revents)
+		relay_dispatch(relay);
+	assert(recvfrom(sock, got, size, MSG_TRUNC, &from, &(socklen_t){ sizeof(from) }) ==
+	       (ssize_t)size);
+	assert(!memcmp(got, message, size));
+	return from;
+}
+
+void fuzz(char *input, size_t size)
+{
+	const char *query = input, *answer = (char *)memchr(input, '\n', size) ?: input + size;
+	size_t query_size = answer - query, answer_size = size - query_size;
+
+	if (answer_size)
+		answer++, answer_size--;
+	send(client, query, query_size, 0);
+	if (query_size < HEADER || query_size > QUERY_MAX)
+		send(client, query = "a sound query", query_size = HEADER, 0);
+
+	const struct sockaddr_in asker = expect(server, query, query_size);
+
+	sendto(server, answer, answer_size, 0, &asker, sizeof(asker));
+	if (answer_size < HEADER || memcmp(answer, query, 2) != 0)
+		sendto(server, answer = query, answer_size = query_size, 0, &asker, sizeof(asker));
+	expect(client, answer, answer_size);
+}

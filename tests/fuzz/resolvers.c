@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/* A container's resolv.conf: distinct addresses at port 53, whatever its line endings. */
+#include "resolvers.h"
+
+#include <sys/stat.h>
+
+#include "fuzz.h"
+
+static struct resolvers read_from(const char *text, size_t size)
+{
+	cleanup_close int root = open(".", O_PATH);
+	struct resolvers resolvers;
+
+	mkdir("etc", 0700);
+	put_file("etc/resolv.conf", text, size);
+	resolvers_read_under(&resolvers, root);
+	return resolvers;
+}
+
+void fuzz(char *input, size_t size)
+{
+	cleanup_free char *crlf = with_crlf(input);
+	const struct resolvers plain = read_from(input, size);
+	const struct resolvers other = read_from(crlf, strlen(crlf));
+
+	assert(plain.count <= RESOLVERS_MAX && plain.count == other.count);
+	for (size_t i = 0; i < plain.count; i++) {
+		const struct resolver *resolver = &plain.list[i];
+		const char *name = resolver->name;
+
+		assert(!strcmp(name, other.list[i].name));
+		assert(resolver->address.in.sin_port == htons(DNS_PORT));
+		assert(strcmp(name, "0.0.0.0") != 0 && strcmp(name, "::") != 0);
+		assert(resolver->loopback == (!strncmp(name, "127.", 4) || !strcmp(name, "::1")));
+		for (size_t j = 0; j < i; j++)
+			assert(strcmp(name, plain.list[j].name) != 0);
+	}
+}
