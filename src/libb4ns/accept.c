@@ -3,13 +3,12 @@
  * accept on a stand-in: the new socket must be one too, with names that a TCP
  * program understands. On any other socket the call is harmless, and the kernel's.
  */
-#include <fcntl.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/ioctl.h>
 
 #include "cleanup.h"
 #include "context.h"
+#include "insist.h"
 #include "notify.h"
 #include "paths.h"
 #include "sock.h"
@@ -28,7 +27,7 @@ static int events_of(const struct call *call)
 {
 	struct pollfd ready = { call->sock, POLLIN | POLLRDHUP, 0 };
 
-	return poll(&ready, 1, 0) > 0 ? ready.revents : 0;
+	return insist(poll(&ready, 1, 0)) > 0 ? ready.revents : 0;
 }
 
 /* Natively, an interrupted call or a full table leaves the connection where poll sees it. */
@@ -101,7 +100,7 @@ static int try_accept(struct call *call)
 	const struct socket_state *state = b4ns_fdtable_find(call->context->sockets, sock);
 	int r = call->args[1] ? call_write_name(call, &state->peer) : 0;
 	if (r == 0)
-		r = or_errno(ioctl(sock, FIONBIO, &(int){ flags_of(call) & SOCK_NONBLOCK }));
+		r = sock_set_blocking(sock, !(flags_of(call) & SOCK_NONBLOCK));
 	if (r == 0)
 		r = notify_reply_fd(call->notify, call->request.id, sock,
 				    flags_of(call) & SOCK_CLOEXEC);
@@ -116,14 +115,14 @@ static int try_accept(struct call *call)
 
 int handle_accept(struct call *call)
 {
-	if ((flags_of(call) & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) || call_take(call) < 0 ||
-	    !call_has_stand_in(call))
-		return CALL_CONTINUE;
+	int r = flags_of(call) & ~(SOCK_NONBLOCK | SOCK_CLOEXEC) ? -EINVAL : call_take(call);
 
-	int r = try_accept(call);
+	if (r < 0 || !call_has_stand_in(call))
+		return call_pass_on(r);
+	r = try_accept(call);
 	if (r != CALL_HELD)
 		return r;
-	return fcntl(call->sock, F_GETFL) & O_NONBLOCK
+	return !sock_blocks(call->sock)
 		       ? -EAGAIN
 		       : call_hold(call, (struct hold_terms){ try_accept, EPOLLIN, -EAGAIN });
 }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "cleanup.h"
+#include "insist.h"
 #include "paths.h"
 #include "ports.h"
 #include "sock.h"
@@ -62,7 +63,7 @@ struct binding binding_describe(int sock, const struct address *local, bool udp)
 {
 	struct stat st = { 0 };
 
-	fstat(sock, &st);
+	insist(fstat(sock, &st));
 	return (struct binding){
 		.local = *local,
 		.owner = st.st_uid,

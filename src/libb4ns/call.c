@@ -6,6 +6,7 @@
 
 #include "cleanup.h"
 #include "context.h"
+#include "insist.h"
 #include "notify.h"
 #include "restart.h"
 #include "sock.h"
@@ -40,7 +41,7 @@ int call_take(struct call *call)
 		return call->type;
 
 	struct raw_address name = { .length = sizeof(name.storage) };
-	call->domain = getsockname(call->sock, &name.any, &name.length) == 0
+	call->domain = insist(getsockname(call->sock, &name.any, &name.length)) == 0
 			       ? name.any.sa_family
 			       : sock_get(call->sock, SOL_SOCKET, SO_DOMAIN);
 	if (call->domain < 0)
@@ -65,6 +66,11 @@ int call_take(struct call *call)
 		call->type == SOCK_STREAM && (protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP);
 	call->udp = call->context->has_udp && call->type == SOCK_DGRAM && protocol == IPPROTO_UDP;
 	return netns_locate(call);
+}
+
+int call_pass_on(int taken)
+{
+	return taken == -ENOMEM || taken == -EMFILE || taken == -ENFILE ? taken : CALL_CONTINUE;
 }
 
 int call_load(struct call *call)

@@ -90,6 +90,11 @@ int call_write_name(const struct call *call, const struct address *name);
 int call_take(struct call *call);
 /* The same, after copying the address in args[1] and args[2]. */
 int call_load(struct call *call);
+/*
+ * The result of a harmless call that we have no answer of our own to, given that of call_take.
+ * If we only lacked the means to look, the kernel's answer could be the wrong one.
+ */
+int call_pass_on(int taken);
 
 /* After call_take: whether the kernel can run the call without it reaching a host socket. */
 bool call_may_continue(const struct call *call);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* connect: copy, find, decide, act. */
-#include <fcntl.h>
 #include <stdio.h>
 
 #include "cleanup.h"
@@ -128,8 +127,7 @@ static void resume_round(struct call *call, const struct plan *plan)
 
 	call->round.left = 0;
 	if (state && state->round.left && address_equal(&state->peer, &plan->asked) &&
-	    (call->resumed || holds_now() < state->round.until ||
-	     !(fcntl(call->sock, F_GETFL) & O_NONBLOCK)))
+	    (call->resumed || holds_now() < state->round.until || sock_blocks(call->sock)))
 		call->round = state->round;
 }
 

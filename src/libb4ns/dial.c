@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "dial.h"
 
-#include <fcntl.h>
 #include <sys/epoll.h>
-#include <sys/ioctl.h>
 
 #include "cleanup.h"
 #include "context.h"
@@ -40,8 +38,7 @@ static bool stop_blocking(const struct call *call)
 {
 	bool can_wait = call->type == SOCK_STREAM || call->type == SOCK_SEQPACKET;
 
-	return can_wait && !(fcntl(call->sock, F_GETFL) & O_NONBLOCK) &&
-	       ioctl(call->sock, FIONBIO, &(int){ 1 }) == 0;
+	return can_wait && sock_blocks(call->sock) && sock_set_blocking(call->sock, false) == 0;
 }
 
 /* The errors are those that a TCP program knows. */
@@ -71,7 +68,7 @@ static int attempt(const struct call *call, const struct raw_address *to, bool b
 		r = r == -EALREADY ? -EINPROGRESS : r;
 	}
 	if (blocks)
-		ioctl(call->sock, FIONBIO, &(int){ 0 });
+		sock_set_blocking(call->sock, true);
 	/* We know already, but natively a program never does. */
 	return r == 0 && !blocks && (call->round.left || call_has_stand_in(call)) ? -EINPROGRESS
 										  : r;

@@ -8,6 +8,7 @@
 
 #include "cleanup.h"
 #include "context.h"
+#include "insist.h"
 #include "notify.h"
 #include "signals.h"
 #include "sock.h"
@@ -55,7 +56,7 @@ static void arm(struct holds *holds, uint64_t when)
 
 	if (!holds->armed_for || when < holds->armed_for) {
 		holds->armed_for = when;
-		timerfd_settime(holds->timer, TFD_TIMER_ABSTIME, &spec, NULL);
+		insist(timerfd_settime(holds->timer, TFD_TIMER_ABSTIME, &spec, NULL));
 	}
 }
 
@@ -125,7 +126,7 @@ static uint64_t deadline_of(int sock, int option)
 {
 	struct timeval timeout = { 0 };
 
-	getsockopt(sock, SOL_SOCKET, option, &timeout, &(socklen_t){ sizeof(timeout) });
+	insist(getsockopt(sock, SOL_SOCKET, option, &timeout, &(socklen_t){ sizeof(timeout) }));
 	if ((!timeout.tv_sec && !timeout.tv_usec) || timeout.tv_sec >= INT32_MAX)
 		return UINT64_MAX;
 	return holds_now() + timeout.tv_sec * SECOND + timeout.tv_usec * MICROSECOND;

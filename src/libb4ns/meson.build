@@ -20,6 +20,7 @@ libb4ns_sources = base_sources + files(
   'handover.c',
   'holds.c',
   'identity.c',
+  'insist.c',
   'journal.c',
   'kernel.c',
   'memory.c',

@@ -64,9 +64,11 @@ int handle_name(struct call *call)
 	/* A profile may trap these for the sake of other containers. */
 	if (!policy_published(call->context->policy) && !fdtable_count(call->context->sockets))
 		return CALL_CONTINUE;
-	if (call_take(call) < 0 || call->place != PLACE_HOST ||
+
+	int r = call_take(call);
+	if (r < 0 || call->place != PLACE_HOST ||
 	    !(call->tcp || call->udp || call_has_stand_in(call)))
-		return CALL_CONTINUE;
+		return call_pass_on(r);
 
 	bool differs = (call->kind == SYSCALL_GETSOCKNAME ? local_name : peer_name)(
 		call, call_state(call), &name);

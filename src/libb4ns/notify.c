@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "cleanup.h"
+#include "insist.h"
 
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
 #define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
@@ -13,10 +14,7 @@
 
 static int notify_ioctl(int notify, unsigned long request, void *argument)
 {
-	int r = or_errno(TEMP_FAILURE_RETRY(ioctl(notify, request, argument)));
-
-	/* ADDFD's word for a call that was interrupted while we waited. */
-	return r == -ESRCH ? -ENOENT : r;
+	return insist(ioctl(notify, request, argument));
 }
 
 int notify_check(int notify)
@@ -58,8 +56,10 @@ int notify_continue(int notify, __u64 id)
 static int add_fd(int notify, __u64 id, __u32 flags, int fd, int number, bool cloexec)
 {
 	struct seccomp_notif_addfd add = { id, flags, fd, number, cloexec ? O_CLOEXEC : 0 };
+	int r = or_errno(TEMP_FAILURE_RETRY(ioctl(notify, SECCOMP_IOCTL_NOTIF_ADDFD, &add)));
 
-	return notify_ioctl(notify, SECCOMP_IOCTL_NOTIF_ADDFD, &add);
+	/* Its word for a call that was interrupted while we waited. */
+	return r == -ESRCH ? -ENOENT : r;
 }
 
 int notify_set_fd(int notify, __u64 id, int fd, int number, bool cloexec)

@@ -136,14 +136,17 @@ int handle_setsockopt(struct call *call)
 
 	if (harmless && level == SOL_SOCKET && name == SO_REUSEADDR)
 		return keep_reuse_address(call);
-	if ((call->context->flags & B4NS_TRAP_UNIX) && stand_in_answers(level, name) &&
-	    call_take(call) == 0 && call_has_stand_in(call))
+
+	bool may_stand_in =
+		(call->context->flags & B4NS_TRAP_UNIX) && stand_in_answers(level, name);
+	int r = may_stand_in ? call_take(call) : 0;
+	if (may_stand_in && r == 0 && call_has_stand_in(call))
 		return stand_in_setsockopt(call);
 	if (harmless && (traits & B4NS_SOCKOPT_READ_BACK))
-		return CALL_CONTINUE;
+		return call_pass_on(r);
 
 	/* A socket that goes unrecorded could be switched without the option. */
-	int r = call_take(call);
+	r = may_stand_in ? r : call_take(call);
 	if (r < 0)
 		return harmless && r == -EPERM ? CALL_CONTINUE : r;
 

@@ -27,3 +27,6 @@ bool sock_has_peer(int sock);
 bool sock_is_closed(int sock);
 /* Nor has it a connection's end to report: it is new, or was disconnected. */
 bool sock_is_unconnected(int sock);
+
+bool sock_blocks(int sock);
+int sock_set_blocking(int sock, bool blocks);

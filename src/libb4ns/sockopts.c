@@ -158,15 +158,21 @@ static bool read_value(int sock, const struct option *option, struct value *valu
 	return getsockopt(sock, option->level, option->name, value->bytes, &value->length) == 0;
 }
 
-/* Whether `from` has a value, left in *value, that `to` lacks. */
-static bool differs(const struct option *option, int from, int to, struct value *value)
+/* 1 if `from` has a value, left in *value, that `to` lacks. Otherwise 0, or -ENOMEM. */
+static int differs(const struct option *option, int from, int to, struct value *value)
 {
 	struct value other;
 
-	if (!read_value(from, option, value) || value->length == 0)
-		return false;
+	if (!read_value(from, option, value))
+		return errno == ENOMEM ? -ENOMEM : 0;
+	if (value->length == 0)
+		return 0;
+
+	bool known = read_value(to, option, &other);
+	if (!known && errno == ENOMEM)
+		return -ENOMEM;
 	/* One that it cannot report, it does not have: as good as zero. */
-	return (read_value(to, option, &other) ? other.length != value->length : option->refers) ||
+	return (known ? other.length != value->length : option->refers) ||
 	       memcmp(other.bytes, value->bytes, VALUE_MAX) != 0;
 }
 
@@ -191,15 +197,18 @@ static int copy_buffer(const struct option *option, int from, int to)
 static int copy(const struct option *option, int from, int to)
 {
 	struct value value;
+	int r;
 
 	switch (option->kind) {
 	case OPTION_COPY:
 	case OPTION_DERIVED:
-		return differs(option, from, to, &value) ? write_value(to, option, &value) : 0;
+		r = differs(option, from, to, &value);
+		return r > 0 ? write_value(to, option, &value) : r;
 	case OPTION_BUFFER:
 		return copy_buffer(option, from, to);
 	case OPTION_STAYS:
-		return differs(option, from, to, &value) ? -EOPNOTSUPP : 0;
+		r = differs(option, from, to, &value);
+		return r > 0 ? -EOPNOTSUPP : r;
 	case OPTION_OPAQUE:
 		return -EOPNOTSUPP;
 	default:

@@ -6,6 +6,7 @@
 
 #include "cleanup.h"
 #include "context.h"
+#include "insist.h"
 #include "option_table.h"
 #include "sock.h"
 #include "sockopts.h"
@@ -74,7 +75,7 @@ static int set(int sock, const struct note *note)
 static bool get(int sock, struct note *note)
 {
 	socklen_t length = sizeof(note->value);
-	bool known = getsockopt(sock, note->level, note->name, note->value, &length) == 0;
+	bool known = insist(getsockopt(sock, note->level, note->name, note->value, &length)) == 0;
 
 	note->length = length;
 	return known;
@@ -133,11 +134,11 @@ int stand_in_apply(const struct stand_in *stand_in, int sock)
 /* It is never connected, and never leaves this process. */
 static int new_scratch(const struct call *call)
 {
-	int sock = or_errno(socket(call->shown, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_TCP));
+	cleanup_close int sock =
+		or_errno(socket(call->shown, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_TCP));
+	bool starved = sock >= 0 && stand_in_apply(call_state(call)->stand_in, sock) == -ENOMEM;
 
-	if (sock >= 0)
-		stand_in_apply(call_state(call)->stand_in, sock);
-	return sock;
+	return starved ? -ENOMEM : take_fd(&sock);
 }
 
 int stand_in_setsockopt(const struct call *call)
@@ -169,14 +170,15 @@ int handle_getsockopt(struct call *call)
 	int level = (int)call->args[1], name = (int)call->args[2], room;
 	uint8_t value[512] = { 0 };
 
-	if (!stand_in_answers(level, name) || call_take(call) < 0 || !call_has_stand_in(call))
-		return CALL_CONTINUE;
+	int r = stand_in_answers(level, name) ? call_take(call) : -ENOPROTOOPT;
+	if (r < 0 || !call_has_stand_in(call))
+		return call_pass_on(r);
 	/* The scratch socket is the host's, and an unknown option's value may hold a pointer. */
 	if (!option_find(level, name) || (level == IPPROTO_TCP && name == TCP_ZEROCOPY_RECEIVE))
 		return -ENOPROTOOPT;
 
 	cleanup_close int scratch = new_scratch(call);
-	int r = scratch < 0 ? scratch : call_read(call, call->args[4], &room, sizeof(room));
+	r = scratch < 0 ? scratch : call_read(call, call->args[4], &room, sizeof(room));
 	if (r < 0 || room < 0)
 		return r ?: -EINVAL;
 

@@ -10,6 +10,7 @@
 #include "switch.h"
 
 #include "cleanup.h"
+#include "insist.h"
 #include "notify.h"
 #include "renumber.h"
 #include "sock.h"
@@ -140,9 +141,11 @@ int b4ns_switch_take(struct b4ns_switch *sw, int notify_fd, const struct seccomp
 static int copy_owner(const struct swap *swap)
 {
 	struct f_owner_ex owner = { 0 };
-	fcntl(swap->old, F_GETOWN_EX, &owner);
+	insist(fcntl(swap->old, F_GETOWN_EX, &owner));
 
-	int signal = owner.pid || (swap->old_info.flags & O_ASYNC) ? fcntl(swap->old, F_GETSIG) : 0;
+	int signal = owner.pid || (swap->old_info.flags & O_ASYNC)
+			     ? insist(fcntl(swap->old, F_GETSIG))
+			     : 0;
 	if (signal > 0 && fcntl(swap->new, F_SETSIG, signal) < 0)
 		return -errno;
 	if (owner.pid == 0)

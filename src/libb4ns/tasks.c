@@ -94,8 +94,10 @@ static int get_process(struct threads *threads, pid_t tid, struct process **proc
 
 	if (status < 0)
 		return status == -ENOENT ? -ESRCH : status;
-	if (proc_read(status, text, sizeof(text)) < 0 || !proc_number(text, "\nTgid:", 10, &pid))
-		return -ESRCH;
+
+	int r = proc_read(status, text, sizeof(text));
+	if (r < 0 || !proc_number(text, "\nTgid:", 10, &pid))
+		return r < 0 ? r : -ESRCH;
 	for (size_t i = 0; i < ARRAY_SIZE(threads->buckets); i++) {
 		for (const struct thread *other = threads->buckets[i]; other; other = other->next) {
 			*process = other->process;

@@ -109,8 +109,12 @@ int handle_socket(struct call *call)
 	if (!call->context->policy->settings.udp ||
 	    (call->domain != AF_INET && call->domain != AF_INET6) ||
 	    (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) != SOCK_DGRAM ||
-	    (protocol && protocol != IPPROTO_UDP) || netns_has_caller(call) <= 0)
+	    (protocol && protocol != IPPROTO_UDP))
 		return CALL_CONTINUE;
+
+	int inside = netns_has_caller(call);
+	if (inside <= 0)
+		return call_pass_on(inside);
 
 	int interface = usual_interface(call);
 	if (interface == 0)
