@@ -9,6 +9,8 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/netlink.h>
+#include <linux/seccomp.h>
 #include <seccomp.h>
 #include <stdbool.h>
 #include <string.h>
@@ -44,16 +46,23 @@ static const struct rule {
 	  ENOPROTOOPT,
 	  2,
 	  { IS(1, SOL_SOCKET), IS(2, BUF_LOCK) } },
+	{ "kcmp", SCMP_SYS(kcmp), ENOSYS },
 	{ "landlock", SCMP_SYS(landlock_create_ruleset), ENOSYS },
 	{ "netns-cookie",
 	  SCMP_SYS(getsockopt),
 	  ENOPROTOOPT,
 	  2,
 	  { IS(1, SOL_SOCKET), IS(2, NETNS_COOKIE) } },
+	{ "notify", SCMP_SYS(seccomp), EOPNOTSUPP, 1, { IS(0, SECCOMP_GET_ACTION_AVAIL) } },
 	{ "pidfd-getfd", SCMP_SYS(pidfd_getfd), ENOSYS },
 	{ "pidfd-thread", SCMP_SYS(pidfd_open), EINVAL, 1, { HAS(1, THREAD_PIDFD) } },
 	{ "process-vm", SCMP_SYS(process_vm_readv), ENOSYS },
 	{ "process-vm", SCMP_SYS(process_vm_writev), ENOSYS },
+	{ "sock-diag",
+	  SCMP_SYS(socket),
+	  EPROTONOSUPPORT,
+	  2,
+	  { IS(0, AF_NETLINK), IS(2, NETLINK_SOCK_DIAG) } },
 	{ "sync-wake-up", SCMP_SYS(ioctl), EINVAL, 1, { IS(1, NOTIF_SET_FLAGS) } },
 	{ "wait-killable", SCMP_SYS(seccomp), EINVAL, 1, { HAS(1, WAIT_KILLABLE_RECV) } },
 };

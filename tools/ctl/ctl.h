@@ -5,6 +5,7 @@
 #include "flags.h"
 #include "json.h"
 
+int check_main(char **argv);
 int status_main(char **argv);
 int trace_main(char **argv);
 int analyze_main(char **argv);
@@ -18,3 +19,4 @@ int compare_numbers(const void *a, const void *b);
 /* A report is made as JSON, and printed as that if --json was given. Logs a failure. */
 extern const struct flag report_flags[];
 int report_print(const cJSON *report, void (*print_text)(const cJSON *report));
+int report_flush(void);

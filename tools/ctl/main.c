@@ -13,6 +13,7 @@ static const struct {
 	int (*run)(char **argv);
 	const char *help;
 } subcommands[] = {
+	{ "check", check_main, "try what b4ns needs of this machine, and say what to change" },
 	{ "status", status_main, "show the running containers, their ports and their sockets" },
 	{ "trace", trace_main, "record the socket calls of a command" },
 	{ "analyze", analyze_main, "tell from a trace what b4ns would do with each socket" },
@@ -43,6 +44,12 @@ int compare_numbers(const void *a, const void *b)
 	return (*x > *y) - (*x < *y);
 }
 
+int report_flush(void)
+{
+	return fflush(stdout) || ferror(stdout) ? log_failure(-errno, "cannot print the report: %m")
+						: 0;
+}
+
 int report_print(const cJSON *report, void (*print_text)(const cJSON *report))
 {
 	cleanup_free char *json = flag_json ? cJSON_Print(report) : NULL;
@@ -51,8 +58,7 @@ int report_print(const cJSON *report, void (*print_text)(const cJSON *report))
 		puts(json);
 	else
 		print_text(report);
-	return fflush(stdout) || ferror(stdout) ? log_failure(-errno, "cannot print the report: %m")
-						: 0;
+	return report_flush();
 }
 
 static void *allocate(size_t size)
