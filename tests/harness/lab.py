@@ -9,6 +9,7 @@
     lab.resolv_conf(text)           the contents of /etc/resolv.conf
     lab.way(), lab.supervisor(), lab.container()        see ways.py
     lab.bridge(), lab.node()                            see network.py
+    lab.podman()                                        see podman.py
 
 What a machine can do is in machine.py.
 """
@@ -21,7 +22,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from . import network, sandbox, ways
+from . import network, podman, sandbox, ways
 from .machine import Machine
 
 
@@ -90,6 +91,9 @@ class Lab:
     @functools.cached_property
     def _lan(self):
         return network.Lan(self)
+
+    def podman(self, *args, **options):
+        return podman.Podman(self, *args, **options)
 
     def way(self, *args, **options):
         return ways.Way(self, *args, **options)
