@@ -10,6 +10,10 @@ foreach _ : helper_dir.split('/')
   helper_rpath = helper_rpath / '..'
 endforeach
 helper_rpath = helper_rpath / get_option('libdir')
+if get_option('prefix') == '/usr' # the loader looks there anyway, and distributions forbid an rpath
+  program_rpath = ''
+  helper_rpath = ''
+endif
 
 libcommon = static_library('common',
   'descriptors.c', 'flags.c', 'log.c', 'peers.c', 'privileges.c', 'relay.c', 'resolvers.c', 'worker.c',

@@ -62,7 +62,7 @@ version_script = meson.current_source_dir() / 'libb4ns.sym'
 libb4ns_internal = static_library('b4ns-internal', libb4ns_sources,
   include_directories: [public_include, base_include],
   dependencies: libb4ns_deps,
-  override_options: for_size + ['b_lto=false'], # objcopy cannot hide a symbol in compiler IR
+  override_options: for_size,
   c_args: cc.get_supported_arguments('-fno-semantic-interposition'),
   pic: true,
 )
@@ -77,8 +77,19 @@ libb4ns = shared_library('b4ns',
 )
 
 # An archive has no version script, so it gets one object in which only b4ns_ names are global.
+machine_code = libb4ns_internal
+if get_option('b_lto') or ' '.join(get_option('c_args')).contains('-flto')
+  # objcopy cannot hide a symbol in compiler IR.
+  machine_code = static_library('b4ns-no-lto', libb4ns_sources,
+    include_directories: [public_include, base_include],
+    dependencies: libb4ns_deps,
+    override_options: for_size,
+    c_args: '-fno-lto',
+    pic: true,
+  )
+endif
 linked = custom_target('linked',
-  input: libb4ns_internal,
+  input: machine_code,
   output: 'linked.o',
   command: [cc.cmd_array(), '-r', '-nostdlib', '-Wl,--whole-archive', '@INPUT@', '-o', '@OUTPUT@'],
 )
