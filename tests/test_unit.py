@@ -14,7 +14,7 @@ TESTS = json.loads((harness.BUILD / "meson-info/intro-tests.json").read_text())
 def test_cmocka(lab, test):
     path, *arguments = test["cmd"]
     program = harness.program(Path(path).relative_to(harness.BUILD / "tests"))
-    result = lab.host.run([program, *arguments], timeout=test["timeout"])
-    assert "[  PASSED  ]" in result.stdout + result.stderr
+    result = lab.host.run([program, *arguments], timeout=test["timeout"], check=False)
+    assert result.returncode in (0, 77) and "[  PASSED  ]" in result.stdout + result.stderr
     if "[  SKIPPED ]" in result.stdout + result.stderr:
         pytest.skip(result.stderr)

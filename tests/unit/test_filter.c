@@ -138,6 +138,7 @@ static void check_child(void (*body)(void))
 
 TEST(installed_filter_closes_side_doors_that_are_open_without_it)
 {
+	need_listener();
 	traps = 0;
 	try_side_doors();
 	traps = B4NS_TRAP_CORE;
@@ -196,7 +197,7 @@ TEST(kernel_check_names_the_missing_feature)
 		{ SYS_getsockopt, "SO_NETNS_COOKIE" },
 	};
 
-	assert_int_equal(b4ns_check_kernel(NULL), 0);
+	need_listener();
 	foreach (c, cases) {
 		pid_t child = fork();
 
@@ -227,5 +228,5 @@ int main(void)
 		cmocka_unit_test(kernel_check_names_the_missing_feature),
 	};
 
-	return cmocka_run_group_tests(tests, drop_root, NULL);
+	return verdict(cmocka_run_group_tests(tests, drop_root, NULL));
 }

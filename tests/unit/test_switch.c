@@ -200,5 +200,5 @@ int main(void)
 		cmocka_unit_test(nothing_is_taken_for_a_notification_that_is_over),
 	};
 
-	return cmocka_run_group_tests(tests, drop_root, NULL);
+	return verdict(cmocka_run_group_tests(tests, drop_root, NULL));
 }

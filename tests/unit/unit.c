@@ -3,9 +3,12 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "fdpass.h"
@@ -104,11 +107,53 @@ void require_at(bool holds, const char *text, int line)
 	_exit(1);
 }
 
+static bool skipped;
+
+/* Returns errno. The filter is not b4ns's, so that a fault in that one is no reason to skip. */
+static int try_listener(void)
+{
+	struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+	const struct sock_fprog program = { 1, &allow };
+
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+	    syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER,
+		    &program) < 0)
+		return errno;
+	return 0;
+}
+
+void need_listener(void)
+{
+	struct b4ns_error error;
+	pid_t child = fork();
+
+	assert_true(child >= 0);
+	if (child == 0)
+		_exit(try_listener());
+
+	int r = wait_for(child);
+
+	if (r != 0)
+		print_error("skipped: no seccomp listener can be made here: %s\n", strerror(r));
+	else if (b4ns_check_kernel(&error) < 0)
+		print_error("skipped: %s\n", error.message);
+	else
+		return;
+	skipped = true;
+	skip();
+}
+
+int verdict(int failed)
+{
+	return failed ? 1 : skipped ? 77 : 0;
+}
+
 int spawn_filtered(pid_t *child, unsigned *traps, void (*body)(void))
 {
 	size_t count = 1;
 	int pair[2], notify_fd;
 
+	need_listener();
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), 0);
 	*child = fork();
 	assert_true(*child >= 0);

@@ -58,6 +58,12 @@ int wait_for(pid_t child);
 #define require(condition) require_at(condition, #condition, __LINE__)
 void require_at(bool holds, const char *text, int line);
 
+/* Skips the test, with the reason, on a build host whose sandbox or emulator has no listeners. */
+void need_listener(void);
+
+/* The exit status for that many failed tests. Meson reports 77 as a skip. */
+int verdict(int failed);
+
 /*
  * Runs body in a child under b4ns's filter, and returns the notify descriptor.
  * The child exits with 0 when body returns, and is killed if that takes too long.
