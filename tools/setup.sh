@@ -52,3 +52,27 @@ quietly() {
 	printf '%s\n' "$output" >&2
 	return 1
 }
+
+# unpack_packages ARCHITECTURE PACKAGE...
+# Unpacks packages of another architecture in $B4NS_BUILD/ARCHITECTURE. Apt gets lists of its own
+# for that, so the machine's architectures stay as they are and root is not needed.
+unpack_packages() (
+	root=$B4NS_BUILD/$1
+	state=$root/apt
+	apt=(apt-get -qq -o "APT::Architecture=$1" -o "APT::Architectures=$1" -o "Dir::State=$state"
+		-o Dir::State::status=/dev/null -o "Dir::Cache=$state" -o "APT::Sandbox::User=$(id -un)")
+	shift
+
+	[[ -e $root/packages && $(<"$root/packages") == "$*" ]] && return
+	mkdir -p "$state/lists/partial"
+	cd "$state" || return
+	"${apt[@]}" update
+	"${apt[@]}" download "$@"
+	for package in *.deb; do
+		dpkg-deb --extract "$package" "$root"
+	done
+	# An absolute link would lead out to this machine's files.
+	find "$root" -lname '/*' -printf "$root%l\\0%p\\0" | xargs -0 -r -n 2 ln -sfnr
+	rm -r "$state"
+	echo "$*" >"$root/packages"
+)

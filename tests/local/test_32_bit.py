@@ -23,6 +23,8 @@ PORT, OWN_PORT = 7000, 8000
 def build_c():
     output = sandbox.PROGRAMS / "calls-i386"
     flags = ["-m32", "-O1", "-D_GNU_SOURCE", "-pthread", "-I", harness.SOURCE / "src/base"]
+    # For <asm/>. Debian's gcc-multilib would link it, but conflicts with every cross compiler.
+    flags += ["-idirafter", "/usr/include/x86_64-linux-gnu"]
     # Containers have no /lib32.
     flags += ["-Wl,--dynamic-linker=/usr/lib32/ld-linux.so.2,-rpath=/usr/lib32"]
     subprocess.run(["gcc", *flags, "-o", output, HERE / "calls.c"], check=True)
