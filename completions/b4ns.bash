@@ -68,4 +68,4 @@ _b4ns() {
 	fi
 }
 
-complete -F _b4ns b4ns-oci b4ns-run b4ns-supervisor b4nsctl b4nsd
+complete -F _b4ns b4ns-oci b4ns-oci-crun b4ns-oci-runc b4ns-run b4ns-supervisor b4nsctl b4nsd
