@@ -1,5 +1,7 @@
 libcurl = dependency('libcurl', version: '>= 7.66.0', required: get_option('etcd'))
-libresolv = cc.find_library('resolv', required: get_option('etcd')) # base64
+libresolv = cc.find_library('resolv', required: get_option('etcd').require(
+  cc.has_header_symbol('resolv.h', 'b64_ntop', args: '-D_GNU_SOURCE'),
+  error_message: 'b4ns-etcd needs b64_ntop, which this C library lacks'))
 if not (libcurl.found() and libresolv.found())
   subdir_done()
 endif
