@@ -3,7 +3,31 @@ if not scdoc.found()
   subdir_done()
 endif
 
-pages = ['b4ns-dns.1', 'b4ns-memopen.1', 'b4ns-probe.1', 'b4ns-run.1', 'b4ns-supervisor.1', 'b4nsctl.1', 'b4ns-policy.5', 'b4ns.7']
+pages = [
+  'b4ns-dns.1',
+  'b4ns-memopen.1',
+  'b4ns-probe.1',
+  'b4ns-run.1',
+  'b4ns-supervisor.1',
+  'b4nsctl.1',
+  'b4ns-policy.5',
+  'b4ns.7',
+  'man3/b4ns_context_attach.3',
+  'man3/b4ns_context_new.3',
+  'man3/b4ns_context_set_log.3',
+  'man3/b4ns_context_set_network.3',
+  'man3/b4ns_context_set_rules.3',
+  'man3/b4ns_context_set_shortcuts.3',
+  'man3/b4ns_fdtable_new.3',
+  'man3/b4ns_filter_install.3',
+  'man3/b4ns_handover_new.3',
+  'man3/b4ns_policy_new.3',
+  'man3/b4ns_policy_reserve.3',
+  'man3/b4ns_policy_would_connect.3',
+  'man3/b4ns_sockopts_new.3',
+  'man3/b4ns_switch_new.3',
+  'man3/b4ns_version.3',
+]
 if libmicrohttpd.found()
   pages += 'b4nsd.1'
 endif
@@ -11,14 +35,27 @@ if is_variable('b4ns_etcd')
   pages += 'b4ns-etcd.1'
 endif
 
-foreach page : pages
+fs = import('fs')
+render = find_program('render')
+
+foreach source : pages
+  page = fs.name(source)
+  section = page.split('.')[1]
+  directory = get_option('mandir') / 'man' + section
   custom_target(page,
-    input: page + '.scd',
+    input: source + '.scd',
     output: page,
-    command: scdoc,
+    command: [render, scdoc],
     feed: true,
     capture: true,
     install: true,
-    install_dir: get_option('mandir') / 'man' + page.split('.')[1],
+    install_dir: directory,
   )
+  # Every other name in the NAME section becomes a link to the page.
+  foreach name : fs.read(source + '.scd').split('# NAME')[1].split(' - ')[0].split(',')
+    link = name.strip() + '.' + section
+    if link != page
+      install_symlink(link, pointing_to: page, install_dir: directory)
+    endif
+  endforeach
 endforeach

@@ -1,0 +1,47 @@
+b4ns_context_set_network(3)
+
+# NAME
+
+b4ns_context_set_network - serve something inside the container's network
+
+# SYNOPSIS
+
+```
+#include <b4ns.h>
+
+typedef void b4ns_network_fn(void *data, int netns_fd,
+    pid_t caller);
+
+typedef int b4ns_clash_fn(void *data,
+    const struct b4ns_endpoint *local, int type, int release);
+
+void b4ns_context_set_network(struct b4ns_context *context,
+    b4ns_network_fn *found, b4ns_clash_fn *clash, void *data);
+```
+
+# DESCRIPTION
+
+For a runtime that has sockets of its own in the container's network namespace,
+such as a DNS forwarder's. Set it before the first call is served. Either
+callback may be NULL. Both get _data_, run in the serving thread, and must not
+call the context.
+
+_found_ is called once, before the first call from that namespace is answered.
+_netns_fd_ refers to the namespace, and _caller_ is the thread that waits.
+
+_clash_ is called when a bind inside finds _local_ in use. _type_ is SOCK_STREAM
+or SOCK_DGRAM. It returns 1 if a socket of the runtime's is what is in the way,
+after closing it if _release_ is set, and otherwise 0. So the container's own
+server can take the address over.
+
+# DESCRIPTORS
+
+_netns_fd_ is the context's. Duplicate it to keep it.
+
+# RETURN VALUE
+
+None. This function cannot fail.
+
+# SEE ALSO
+
+*b4ns-dns*(1), *b4ns_context_new*(3), *b4ns*(7)

@@ -1,0 +1,93 @@
+b4ns_filter_install(3)
+
+# NAME
+
+b4ns_filter_install, b4ns_filter_add_rules, b4ns_filter_profile - make the
+seccomp filter
+
+# SYNOPSIS
+
+```
+#include <b4ns.h>
+
+int b4ns_filter_install(unsigned *traps,
+    struct b4ns_error *error);
+int b4ns_filter_add_rules(void *seccomp_ctx, unsigned traps);
+int b4ns_filter_profile(char **json, const char *listener_path,
+    unsigned traps, const char *base, struct b4ns_error *error);
+```
+
+# DESCRIPTION
+
+These give the same rules in three forms. _traps_ is what *b4ns_policy_traps*(3)
+returns, with any more of these bits. A filter is fixed for the container's
+life, so include what a later policy may need.
+
+*B4NS_TRAP_CORE*
+	Required. Reports the calls that the switch and the isolation rule need,
+	and closes the side doors that *b4ns*(7) lists.
+
+*B4NS_TRAP_NAMES*
+	Reports *getsockname*(2) and *getpeername*(2), so that a program sees the
+	addresses that it asked for.
+
+*B4NS_TRAP_UNIX*
+	Reports *accept*(2) and the TCP options, for Unix sockets that stand in for
+	TCP ones.
+
+*B4NS_TRAP_UDP*
+	Reports *socket*(2) for datagram sockets.
+
+*B4NS_TRAP_LANDLOCK*
+	A result, not a request: Landlock denies the container all TCP of its own.
+	Never give it to a context unless that is true.
+
+*b4ns_filter_install*() sets no_new_privs and confines the calling thread and
+its future children, but no other thread. It sets or clears B4NS_TRAP_LANDLOCK
+in _traps_; pass the result on to *b4ns_context_new*(3). From then on a reported
+call waits until the descriptor is served. The function allocates memory, so it
+is not async-signal-safe. After a failure the thread may be partly confined, and
+should exit.
+
+*b4ns_filter_add_rules*() adds the rules to a libseccomp scmp_filter_ctx that
+allows by default and has no rule for these calls. The caller chooses the
+architectures, and must deny those that it leaves out. After a failure, discard
+the filter.
+
+*b4ns_filter_profile*() stores an OCI linux.seccomp object in _json_, to be
+freed with *free*(3), or NULL on failure. Its listenerPath is _listener_path_,
+and its listenerMetadata records the traps. _base_ is NULL, or a profile in JSON
+to merge the rules into; nothing that it denies is allowed.
+
+# DESCRIPTORS
+
+The caller owns the notify descriptor that *b4ns_filter_install*() returns. Pass
+it to the serving process, for example with SCM_RIGHTS or *pidfd_getfd*(2). It
+is close-on-exec, and must never reach the container's code, which could answer
+its own calls. Once every copy is closed, reported calls fail with ENOSYS.
+
+# RETURN VALUE
+
+*b4ns_filter_install*() returns the notify descriptor, and the others 0. All
+return a negative errno value on failure.
+
+# ERRORS
+
+*-EINVAL*
+	_traps_ lacks B4NS_TRAP_CORE or has an unknown bit; _listener_path_ is not
+	absolute; or _base_ is no profile or cannot be merged, as when it has
+	another listenerPath. _error_ says which.
+
+*-EBUSY*
+	The thread already has a seccomp listener, and Linux allows one.
+
+*-ENOMEM*
+	Out of memory.
+
+*b4ns_filter_install*() also passes on the errors of *memfd_create*(2),
+*prctl*(2) and *seccomp*(2), and *b4ns_filter_add_rules*() those of
+*seccomp_rule_add*(3).
+
+# SEE ALSO
+
+*seccomp_unotify*(2), *b4ns_context_new*(3), *b4ns_handover_new*(3), *b4ns*(7)
