@@ -150,10 +150,30 @@ container's network calls fail with ENOSYS. These are refused:
 A profile that b4ns did not write, such as that of bypass4netns, is served with a
 warning: it leaves side doors to the host's network open.
 
+# SYSTEMD
+
+```
+systemctl --user enable --now b4ns-supervisor.socket
+```
+
+systemd then holds the default socket, and starts _b4ns-supervisor.service_ for
+the first container. Workers outlive a stop or restart of the service, and a
+reload sends SIGHUP. The service reads two files in _~/.config/b4ns_:
+
+_supervisor.conf_
+	Policy, as for *--config*. It is made empty if it is missing.
+
+_supervisor.env_
+	Any other flags, as B4NS_FLAGS=_FLAGS_. They apply after a restart.
+
+Socket activation, as in *sd_listen_fds*(3), must pass one listening Unix socket
+with a path. The supervisor leaves that file in place when it stops. A *--socket*
+that names another is bad usage.
+
 # SIGNALS
 
-SIGTERM and SIGINT remove the socket and the pid file, and exit with status 0.
-Workers carry on until their containers end, and hold the published ports until
+SIGTERM and SIGINT remove the pid file and a socket that the supervisor made, and
+exit with status 0. Workers carry on until their containers end, and hold the published ports until
 then.
 
 SIGHUP reads the configuration files again: the supervisor's, with relative paths

@@ -2,9 +2,11 @@ b4nsctl(1)
 
 # NAME
 
-b4nsctl - show running containers, and what b4ns would do with a program
+b4nsctl - check a machine, show its containers, or see whether a program fits
 
 # SYNOPSIS
+
+*b4nsctl check*
 
 *b4nsctl status* [*--json*]
 
@@ -14,9 +16,61 @@ b4nsctl - show running containers, and what b4ns would do with a program
 
 # DESCRIPTION
 
-*status* shows what b4ns is doing now. To see whether a program fits, trace it
-where it runs today, without b4ns, and analyse the trace. Each subcommand also
-takes *--help* and *--version*.
+*check* tells whether b4ns can run here, and *status* what it is doing now. To see
+whether a program fits, trace it where it runs today, without b4ns, and analyse
+the trace. Each subcommand also takes *--help*, *--version* and *--debug*.
+
+# CHECK
+
+*check* tries each thing that b4ns needs, and prints a line for it: *ok*, *warn*
+or *FAIL*, the name, and what to change. Run it as the user who runs the
+containers, from where they are started. It changes nothing, except that it makes
+$XDG_RUNTIME_DIR/b4ns.
+
+```
+ok    user namespaces
+warn  low ports: Permission denied: port 80 of the host cannot be ...
+ok    crun: version 1.8
+b4ns can run here.
+```
+
+b4ns cannot run without these, which give *FAIL*:
+
+*kernel*
+	Seccomp user notification, *pidfd_getfd*(2) and SO_NETNS_COOKIE.
+
+*user namespaces*
+	A new user and network namespace.
+
+*seccomp listener*
+	b4ns's filter, with a listener. A chain of filters can have only one, so
+	this fails inside b4ns, and under any other sandbox that listens.
+
+*ptrace access*
+	Taking a descriptor from a process in that namespace, which Yama's
+	ptrace_scope 3 forbids.
+
+The rest give *warn*, and the line says what is lost:
+
+*SO_BUF_LOCK*, *killable waits*, *direct wake-ups*, *Landlock for TCP*, *thread pidfds*
+	Features of Linux 5.15, 5.19, 6.6, 6.7 and 6.9.
+
+*process_vm_readv*, *kcmp*, *sock_diag*
+	Features that a kernel can be built without.
+
+*low ports*
+	Binding port 80 of the host. Nothing listens on it.
+
+*XDG_RUNTIME_DIR*
+	It is set, and its b4ns directory is this user's alone.
+
+*b4ns-dns*, *b4ns-memopen*, *b4ns-probe*, *b4ns-etcd*
+	Each helper is found, and runs.
+
+*crun*, *runc*
+	The one on PATH is built with seccomp, and is at least crun 0.19 or runc 1.1,
+	the first that hand over a listener. This goes by the version that it prints;
+	no container is started. b4ns is tested with crun 1.8 and runc 1.1.
 
 # STATUS
 
@@ -244,7 +298,8 @@ A line with the member *event* is about the process *pid* or the whole trace.
 
 # EXIT STATUS
 
-Bad usage gives *2*. *status* and *analyze* give *0* if they printed a report, and
+Bad usage gives *2*. *check* gives *0* if b4ns can run, warnings or not, and
+otherwise *1*. *status* and *analyze* give *0* if they printed a report, and
 otherwise *1*. *trace* ends as _COMMAND_ did, by the same status or signal, or with:
 
 *125*

@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: MIT
+"""The recipes of docs/listener.md, the supervisor's help and its man page, run as written."""
+
+import json
+import re
+
+import harness
+import pytest
+from recipes import blocks, page, shell
+
+RUNTIMES = ["crun", "runc"]
+
+
+def listen(lab, command="b4ns-supervisor"):
+    supervisor = lab.host.spawn(shell(f"exec {command}"))
+    supervisor.until((lab.runtime_dir / "b4ns/supervisor.sock").exists, "its socket")
+
+
+def nginx_image(lab, runtime):
+    """A Podman whose image `nginx` serves lab.dir on port 80, as no image can be pulled."""
+    podman = lab.podman(runtime)
+    lab.write("index.html", "hello\n")
+    *options, image = podman.image(Cmd=["/usr/bin/busybox", "httpd", "-f", "-h", str(lab.dir)])
+    podman.run(["tag", image, "nginx"])
+    volumes = [word.removeprefix("-v=") for word in options if word.startswith("-v=")]
+    config = podman.home / ".config/containers/containers.conf"
+    config.write_text(
+        config.read_text()
+        .replace("[containers]", f"[containers]\nvolumes = {json.dumps(volumes)}")
+        .replace("[engine]", f'[engine]\nruntime = "{runtime}"')
+    )
+    return podman
+
+
+def test_check_passes_in_the_lab(lab):
+    assert "b4ns can run here" in lab.host.run(shell(blocks("Check the machine")[0])).stdout
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_plain_runtime(lab, runtime):
+    start, visit = (block.replace("crun", runtime) for block in blocks("crun and runc"))
+    listen(lab)
+    container = lab.host.serve(shell(start), 8080)
+    shown = lab.host.run(shell(visit)).stdout
+    assert shown.startswith("hello\ncontainer web\n")
+    assert "80/tcp on [::]:8080" in shown
+    container.wait()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_podman_is_served_and_keeps_its_own_denials(lab, runtime):
+    podman = nginx_image(lab, runtime)
+    listen(lab)
+    lab.host.run(shell(blocks("Podman")[0]), env=podman.env)
+    assert page(lab) == "hello\n"
+    assert podman.run(["inspect", "-f", "{{.OCIRuntime}}", "web"]).stdout.strip() == runtime
+
+    # Podman's profile allows only the usual personalities; a bare one of b4ns's allows any.
+    lab.write("bare.json", lab.host.run(["b4ns-supervisor", "--print-profile"]).stdout)
+    unusual = ["setarch", "--addr-no-randomize", "true"]
+    assert podman.run(["exec", "web", *unusual], check=False).returncode == 1
+    podman.run(["run", "--security-opt", "seccomp=bare.json", "nginx", *unusual])
+
+
+def help_example(lab):
+    return lab.host.run(["b4ns-supervisor", "--help"]).stdout.split("Examples:\n")[1]
+
+
+def man_examples():
+    text = (harness.SOURCE / "man/b4ns-supervisor.1.scd").read_text().split("# EXAMPLES")[1]
+    return re.findall(r"```\n(.*?)```", text.replace("\\\\", "\\"), re.DOTALL)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("source", ["help", "man"])
+def test_supervisors_own_example(lab, source):
+    podman = nginx_image(lab, "crun")
+    example = help_example(lab) if source == "help" else man_examples()[0]
+    *steps, run = example.split("\n\n")[0].strip().splitlines()
+    for step in steps:
+        if step.endswith("&"):
+            listen(lab, step.removesuffix("&"))
+        else:
+            lab.host.run(shell(step))
+    lab.host.serve(shell(run), 8080, env=podman.env)
+    assert page(lab) == "hello\n"
+
+
+@pytest.mark.full
+def test_man_pages_profiles_carry_their_flags(lab):
+    for example in man_examples()[1:]:
+        lab.host.run(shell(example))
+    web, app = (json.loads((lab.dir / name).read_text()) for name in ("web.json", "app.json"))
+    assert web["listenerMetadata"].endswith(" -p 8081:80")
+    assert re.match(r"--traps=\S*unix\S* --route ", app["listenerMetadata"])
