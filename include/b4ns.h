@@ -86,8 +86,8 @@ unsigned b4ns_policy_traps(const struct b4ns_policy *policy);
 /*
  * What would become of a TCP socket's call, in a container with only loopback:
  * 1 if it would get a host socket, 0 if it would stay inside, -EACCES if it
- * would be denied, or -EAFNOSUPPORT for no IP address. *why (or NULL) is set
- * to a static phrase.
+ * would be denied, -EAFNOSUPPORT for no IP address, or the errno of a
+ * failed question to the routing table. *why (or NULL) is set to a static phrase.
  */
 int b4ns_policy_would_connect(const struct b4ns_policy *policy, const struct sockaddr *address,
 			      size_t length, const char **why);
@@ -176,12 +176,23 @@ typedef void b4ns_log_fn(void *data, int priority, const char *message);
  * is reserved, and must outlive the context unchanged. -EINVAL: it needs
  * B4NS_TRAP_UNIX or B4NS_TRAP_UDP, and the filter lacks that.
  *
- * The context may start helper processes, which raise no SIGCHLD. A container
- * can stall whoever serves it, so give each its own thread or process.
+ * The context may start helper processes, and reaps them; only b4ns-memopen
+ * raises SIGCHLD. A container can stall whoever serves it, so give each its own thread or process.
  */
 int b4ns_context_new(struct b4ns_context **context, struct b4ns_policy *policy, pid_t pid,
 		     unsigned flags, struct b4ns_error *error);
 void b4ns_context_free(struct b4ns_context *context);
+
+/*
+ * The two ends of a start, on a blocking Unix socket pair. In the container's
+ * first process, b4ns_filter_send installs the filter, hands its descriptor
+ * over, and waits until it is served; -EPIPE if it will not be. On the host,
+ * b4ns_context_receive makes a context with that descriptor attached. Its
+ * flags are 0 or B4NS_SINGLE_THREADED, and after a failure close the channel.
+ */
+int b4ns_filter_send(int channel, unsigned traps, struct b4ns_error *error);
+int b4ns_context_receive(struct b4ns_context **context, struct b4ns_policy *policy, int channel,
+			 pid_t pid, unsigned flags, struct b4ns_error *error);
 
 /* Reports messages of max_priority and more urgent ones. The default is silence. */
 void b4ns_context_set_log(struct b4ns_context *context, b4ns_log_fn *log, void *data,
@@ -233,6 +244,7 @@ int b4ns_context_attach(struct b4ns_context *context, int notify_fd);
  * Serves calls until wake_fd (-1 for none) is readable, then returns 1, or
  * until no attached descriptor has a process left, then returns 0. This is
  * the fastest way to wait: the kernel hands over the caller's CPU directly.
+ * Before Linux 6.11, a process counts until it has been reaped.
  */
 int b4ns_context_run(struct b4ns_context *context, int wake_fd);
 
@@ -377,8 +389,8 @@ int b4ns_switch_replace(struct b4ns_switch *sw, int notify_fd, const struct secc
 			int number, int taken, int replacement);
 
 /*
- * Answers an epoll_create or epoll_create1 with a new set. Knowing of every
- * set spares each replace a scan of the caller's descriptors.
+ * Answers an epoll_create or epoll_create1, with a new set or an error.
+ * Knowing of every set spares each replace a scan of the caller's descriptors.
  */
 int b4ns_switch_epoll_create(struct b4ns_switch *sw, int notify_fd,
 			     const struct seccomp_notif *request, int epoll_flags);

@@ -6,6 +6,7 @@ libb4ns_sources = base_sources + files(
   'bind.c',
   'bindings.c',
   'call.c',
+  'channel.c',
   'config.c',
   'connect.c',
   'context.c',
