@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: MIT
+"""The installation as a runtime's author meets it: the header, and builds through pkg-config."""
+
+import functools
+import os
+import re
+import subprocess
+
+from harness import BUILD, SOURCE, installed, sandbox
+
+STRICT = ["-Wall", "-Wextra", "-Werror"]
+
+
+def staged(option):
+    """A directory of this build's installation, without what else is in the prefix."""
+    return sandbox.DESTDIR / installed(option).relative_to("/")
+
+
+def declarations(code):
+    """The functions and callback types that C code declares, by name, with plain spacing."""
+    code = re.sub(r"/\*.*?\*/", "", code, flags=re.S)
+    found = re.finditer(r"^\w[^;(\n]*\b(b4ns_\w+)\([^;]*;", code, flags=re.M)
+    return {match[1]: " ".join(match[0].split()) for match in found}
+
+
+def header():
+    return (staged("includedir") / "b4ns.h").read_text()
+
+
+def functions():
+    return {name for name, text in declarations(header()).items() if "typedef" not in text}
+
+
+def environment():
+    return os.environ | {"PKG_CONFIG_PATH": str(installed("libdir") / "pkgconfig")}
+
+
+def pkg_config(*packages):
+    query = ["pkg-config", "--cflags", "--libs", *packages]
+    return subprocess.check_output(query, env=environment(), text=True).split()
+
+
+@functools.cache
+def build(source, *packages):
+    output = sandbox.PROGRAMS / f"embedding-{source.stem}"
+    if source.suffix == ".go":
+        # Go's cache does not notice a change in a C header, unless the flags change with it.
+        stamp = (SOURCE / "include/b4ns.h").stat().st_mtime_ns
+        env = {"GOCACHE": BUILD / "go-cache", "CGO_ENABLED": "1", "GOPROXY": "off"}
+        env |= {"GOPATH": BUILD / "go", "CGO_CPPFLAGS": f"-DSTAMP={stamp}"}
+        subprocess.run(["/usr/bin/go", "vet", source], env=environment() | env, check=True)
+        argv = ["/usr/bin/go", "build", "-o", output, source]
+    else:
+        env = {}
+        argv = ["cc", "-D_GNU_SOURCE", *STRICT, "-o", output, source]
+        argv += pkg_config("b4ns", *packages)
+    subprocess.run(argv, env=environment() | env, check=True)
+    return output

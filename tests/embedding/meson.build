@@ -1,0 +1,12 @@
+executable('contexts', 'contexts.c', base_sources,
+  include_directories: base_include,
+  dependencies: [libb4ns_dep, dependency('threads')],
+)
+
+# The tests build these through pkg-config. As targets, they have flags for clang-tidy.
+foreach name : ['minimal', 'blocks']
+  executable(name, '../../examples' / name + '.c',
+    dependencies: [libb4ns_dep, libseccomp],
+    build_by_default: false,
+  )
+endforeach

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: MIT
+"""Runs the cases of contexts.c."""
+
+import subprocess
+
+import pytest
+from building import pkg_config
+from harness import SOURCE, program, sandbox
+
+CASES = [
+    "contexts_work_in_threads",
+    "rules_replace_the_old_ones",
+    "refused_rules_change_nothing",
+    "counters_keep_to_their_array",
+    "heir_shares_common_ports_alone",
+    "ports_are_listed_in_order",
+]
+
+
+@pytest.fixture
+def remote(lab):
+    for port in range(7000, 7004):
+        server = lab.remote.socket()
+        server.bind(("", port))
+        server.listen(256)
+    return lab.remote.ipv4
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_case(lab, remote, case):
+    lab.host.run([program("embedding/contexts"), case, remote])
+
+
+@pytest.mark.full
+def test_threads_do_not_race(lab, remote):
+    binary = sandbox.PROGRAMS / "contexts-tsan"
+    sources = [*SOURCE.glob("src/libb4ns/*.c"), *SOURCE.glob("src/base/*.c")]
+    flags = [
+        "-D_GNU_SOURCE",
+        '-DB4NS_VERSION=""',
+        '-DB4NS_HELPER_DIR=""',
+        "-Iinclude",
+        "-Isrc/base",
+    ]
+    libraries = pkg_config("libseccomp", "libmnl", "libcjson")
+    compiler = ["gcc", "-g", "-fsanitize=thread", *flags, "-o", binary]
+    argv = [*compiler, "tests/embedding/contexts.c", *sources, *libraries]
+    subprocess.run(argv, cwd=SOURCE, check=True)
+
+    # ThreadSanitizer cannot place its shadow memory under the widest address randomisation.
+    sanitized = ["setarch", "--addr-no-randomize", binary]
+    assert lab.host.run([*sanitized, "contexts_work_in_threads", remote], timeout=120).stderr == ""
+    control = lab.host.run([*sanitized, "threads_share_a_context", remote], check=False)
+    assert "data race" in control.stderr and "b4ns_context_set_counters" in control.stderr
