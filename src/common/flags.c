@@ -246,7 +246,8 @@ char **flags_parse(const struct program *program, char **argv, struct b4ns_polic
 	return parser.words;
 }
 
-int flags_parse_metadata(const char *text, struct b4ns_policy *policy, struct b4ns_error *error)
+int flags_parse_metadata(const char *text, const char *source, struct b4ns_policy *policy,
+			 struct b4ns_error *error)
 {
 	cleanup_free char *copy = strdup(text);
 	/* Every word but the last has a space after it, and NULL ends the list. */
@@ -265,8 +266,7 @@ int flags_parse_metadata(const char *text, struct b4ns_policy *policy, struct b4
 	if (r == 0 && *parser.words)
 		r = describe_failure(&cause, -EINVAL, "'%s' is not a flag", *parser.words);
 	if (r < 0)
-		return describe_failure(error, r, "in the profile's listenerMetadata: %s",
-					cause.message);
+		return describe_failure(error, r, "in %s: %s", source, cause.message);
 	set_log_level();
 	return 0;
 }

@@ -48,8 +48,10 @@ extern bool flag_ignore_bind, flag_dns;
  */
 char **flags_parse(const struct program *program, char **argv, struct b4ns_policy *policy);
 
-/* Applies one container's flags, which are words between white space. */
-int flags_parse_metadata(const char *text, struct b4ns_policy *policy, struct b4ns_error *error);
+/* Applies one container's flags, which are words between white space. An error names source. */
+int flags_parse_metadata(const char *text, const char *source, struct b4ns_policy *policy,
+			 struct b4ns_error *error);
+#define SOURCE_METADATA "the profile's listenerMetadata"
 
 _Noreturn void flags_usage_error(const struct program *program, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));

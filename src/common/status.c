@@ -12,7 +12,7 @@
 #include "log.h"
 #include "neighbours.h"
 
-/* The lock and the mapping last as long as the process. */
+/* A worker's lock and mapping last as long as the process. */
 static int directory = -1;
 static uint64_t token;
 
@@ -22,19 +22,19 @@ static void put_text(FILE *file, const char *text)
 }
 
 static uint32_t put_body(FILE *file, const struct b4ns_policy *policy,
-			 const struct status_subject *subject)
+			 const struct status_subject *subject, const char *reason)
 {
 	struct b4ns_port port;
 	uint32_t ports = 0;
 
-	for (; b4ns_policy_port(policy, ports, &port) > 0; ports++) {
+	for (; policy && b4ns_policy_port(policy, ports, &port) > 0; ports++) {
 		const struct status_port record = { port.host, port.port, port.protocol };
 
 		fwrite(&record, sizeof(record), 1, file);
 		put_text(file, port.path);
 	}
 	put_text(file, subject->id);
-	put_text(file, NULL);
+	put_text(file, reason);
 	for (char *const *word = subject->command; word && *word; word++)
 		put_text(file, *word);
 	return ports;
@@ -42,10 +42,10 @@ static uint32_t put_body(FILE *file, const struct b4ns_policy *policy,
 
 /* The head is written before it is mapped, so a full disk is an error and not a SIGBUS. */
 static struct status_head *write_entry(const struct b4ns_policy *policy,
-				       const struct status_subject *subject)
+				       const struct status_subject *subject, const char *reason)
 {
 	struct status_head first = { .traps = subject->traps,
-				     .worker = getpid(),
+				     .worker = reason ? 0 : getpid(),
 				     .pid = subject->pid };
 	struct timespec now;
 	struct stat network;
@@ -68,7 +68,7 @@ static struct status_head *write_entry(const struct b4ns_policy *policy,
 	}
 	fwrite(&first, sizeof(first), 1, file);
 
-	uint32_t ports = put_body(file, policy, subject);
+	uint32_t ports = put_body(file, policy, subject, reason);
 	struct status_head *head = MAP_FAILED;
 
 	if (fflush(file) == 0 && !ferror(file))
@@ -81,9 +81,10 @@ static struct status_head *write_entry(const struct b4ns_policy *policy,
 	return head;
 }
 
-void status_enter(struct b4ns_context *context, const struct b4ns_policy *policy,
-		  const struct status_subject *subject)
+static struct status_head *enter(const struct b4ns_policy *policy,
+				 const struct status_subject *subject, const char *reason)
 {
+	int lock = -1;
 	struct status_head *head = MAP_FAILED;
 	struct b4ns_error error;
 	struct stat st;
@@ -91,14 +92,29 @@ void status_enter(struct b4ns_context *context, const struct b4ns_policy *policy
 	/* After su the variable may name another user's, who could not use what we made there. */
 	if (stat(getenv("XDG_RUNTIME_DIR") ?: "", &st) == 0 && st.st_uid == geteuid())
 		directory = runtime_dir_open(STATUS_DIR, &error);
-	if (directory >= 0 && neighbour_join(directory, &token) >= 0)
-		head = write_entry(policy, subject);
-	if (head != MAP_FAILED) {
-		b4ns_context_set_counters(context, head->counts, STATUS_COUNTS);
-		return;
-	}
+	if (directory >= 0 && (lock = neighbour_join(directory, &token)) >= 0)
+		head = write_entry(policy, subject, reason);
+	if (reason)
+		close_fd(&lock);
+	if (head != MAP_FAILED)
+		return head;
 	log_debug("b4nsctl status will not show it: cannot write in XDG_RUNTIME_DIR");
 	status_leave();
+	return NULL;
+}
+
+void status_enter(struct b4ns_context *context, const struct b4ns_policy *policy,
+		  const struct status_subject *subject)
+{
+	struct status_head *head = enter(policy, subject, NULL);
+
+	if (head)
+		b4ns_context_set_counters(context, head->counts, STATUS_COUNTS);
+}
+
+void status_enter_unserved(const struct status_subject *subject, const char *reason)
+{
+	enter(NULL, subject, reason);
 }
 
 void status_leave(void)

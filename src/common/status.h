@@ -50,5 +50,7 @@ struct status_subject {
  */
 void status_enter(struct b4ns_context *context, const struct b4ns_policy *policy,
 		  const struct status_subject *subject);
+/* Files a container that has no worker, and why. */
+void status_enter_unserved(const struct status_subject *subject, const char *reason);
 /* Removes the entry, if there is one. */
 void status_leave(void);

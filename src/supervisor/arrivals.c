@@ -19,7 +19,7 @@ void arrivals_remove(struct supervisor *supervisor, size_t index)
 {
 	struct arrival *arrival = &supervisor->arrivals[index];
 
-	close(arrival->connection);
+	close_fd(&arrival->connection);
 	b4ns_handover_free(arrival->handover);
 	memmove(arrival, arrival + 1, (--supervisor->arrival_count - index) * sizeof(*arrival));
 }
@@ -59,11 +59,31 @@ static bool within_deadline(struct arrival *arrival)
 	return true;
 }
 
+static bool take_booking(struct supervisor *supervisor, size_t index)
+{
+	int *connection = &supervisor->arrivals[index].connection;
+	struct booking booking;
+
+	if (recv(*connection, &booking, sizeof(booking), MSG_PEEK) != sizeof(booking) ||
+	    memcmp(booking.magic, BOOKING_MAGIC, sizeof(BOOKING_MAGIC)) != 0 ||
+	    recv(*connection, &booking, sizeof(booking), 0) < 0)
+		return false;
+	booking.id[sizeof(booking.id) - 1] = booking.flags[sizeof(booking.flags) - 1] = '\0';
+
+	int taken = take_fd(connection);
+
+	arrivals_remove(supervisor, index);
+	containers_book(supervisor, &booking, taken);
+	return true;
+}
+
 void arrivals_attend(struct supervisor *supervisor, size_t index, bool readable)
 {
 	struct arrival *arrival = &supervisor->arrivals[index];
 	struct b4ns_handover *whole = NULL;
 
+	if (readable && !arrival->begun && take_booking(supervisor, index))
+		return;
 	if ((readable && !read_more(arrival, &whole)) || !within_deadline(arrival))
 		arrivals_remove(supervisor, index);
 	if (whole)

@@ -19,7 +19,7 @@ struct container {
 	struct container *next;
 	pid_t worker;
 	int channel;
-	int network;
+	int network; /* -1 while it is only booked */
 	unsigned traps;
 	char *id;
 	char *metadata;
@@ -75,8 +75,8 @@ static size_t find(const struct supervisor *supervisor, const char *id, int netw
 	size_t count = 0;
 
 	for (const struct container *c = supervisor->containers; c; c = c->next) {
-		if (!strcmp(c->id, id) && (network < 0 || same_network(c->network, network)) &&
-		    !is_leaving(c)) {
+		if (c->network >= 0 && !strcmp(c->id, id) &&
+		    (network < 0 || same_network(c->network, network)) && !is_leaving(c)) {
 			*found = c;
 			count++;
 		}
@@ -84,17 +84,29 @@ static size_t find(const struct supervisor *supervisor, const char *id, int netw
 	return count;
 }
 
-/* Returns false if the worker turns out to be leaving, so that another is needed. */
-static bool pass_to_worker(const struct container *container, const struct b4ns_handover *handover,
-			   int notify)
+/* The newest booking comes first: an older one is from a create that has failed. */
+static struct container *find_booked(const struct supervisor *supervisor,
+				     const struct assignment *wanted)
 {
-	if (container->traps != b4ns_handover_traps(handover) ||
-	    strcmp(container->metadata, b4ns_handover_metadata(handover)) != 0) {
+	struct container *c = supervisor->containers;
+
+	while (c && (c->network >= 0 || strcmp(c->id, wanted->id) != 0 ||
+		     strcmp(c->metadata, wanted->flags) != 0))
+		c = c->next;
+	return c;
+}
+
+/* Returns false if the worker turns out to be leaving, so that another is needed. */
+static bool pass_to_worker(const struct container *container, const struct assignment *arrived)
+{
+	if (container->traps != arrived->first.traps ||
+	    strcmp(container->metadata, arrived->flags) != 0) {
 		log_error("refused an exec: its seccomp profile differs from the container's");
 		return true;
 	}
 
-	int r = fdpass_send(container->channel, ORDER_EXEC, 1, &notify, 1);
+	int r = fdpass_send(container->channel, &arrived->first, sizeof(arrived->first),
+			    &arrived->fd, 1);
 
 	if (r == -EPIPE || r == -ECONNRESET || r == -ECONNREFUSED)
 		return false;
@@ -104,32 +116,31 @@ static bool pass_to_worker(const struct container *container, const struct b4ns_
 	return true;
 }
 
-static _Noreturn void become_worker(struct supervisor *supervisor, struct b4ns_handover *handover,
-				    int notify, int channel)
+static _Noreturn void become_worker(struct supervisor *supervisor, struct assignment *assignment,
+				    int channel)
 {
 	supervisor_release(supervisor);
 
-	int r = serve_container(supervisor->policy, &supervisor->reach, handover, notify, channel);
+	int r = serve_container(supervisor->policy, &supervisor->reach, assignment, channel);
 
 	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
 /* network is consumed. */
-static int start_worker(struct supervisor *supervisor, struct b4ns_handover *handover, int notify,
-			int network)
+static int start_worker(struct supervisor *supervisor, struct assignment *assignment, int network)
 {
 	struct container *container = malloc(sizeof(*container));
 	int pair[2] = { -1, -1 };
 
 	if (!container) {
-		close(network);
+		close_fd(&network);
 		return -ENOMEM;
 	}
 	*container = (struct container){ .next = supervisor->containers,
 					 .network = network,
-					 .traps = b4ns_handover_traps(handover),
-					 .id = strdup(b4ns_handover_id(handover)),
-					 .metadata = strdup(b4ns_handover_metadata(handover)) };
+					 .traps = assignment->first.traps,
+					 .id = strdup(assignment->id),
+					 .metadata = strdup(assignment->flags) };
 
 	int r = -ENOMEM;
 
@@ -144,7 +155,7 @@ static int start_worker(struct supervisor *supervisor, struct b4ns_handover *han
 	else
 		container_free(container);
 	if (r == 0)
-		become_worker(supervisor, handover, notify, pair[1]);
+		become_worker(supervisor, assignment, pair[1]);
 	close_fd(&pair[1]);
 	return r;
 }
@@ -154,8 +165,13 @@ static void admit(struct supervisor *supervisor, struct b4ns_handover *handover)
 	pid_t pid = b4ns_handover_pid(handover);
 	cleanup_close int notify = b4ns_handover_take_fd(handover);
 	cleanup_close int network = open_network(pid);
+	struct assignment arrived = { .id = b4ns_handover_id(handover),
+				      .flags = b4ns_handover_metadata(handover),
+				      .fd = notify,
+				      .first = { pid, b4ns_handover_traps(handover) } };
+	struct container *booked = find_booked(supervisor, &arrived);
 	const struct container *container = NULL;
-	size_t matches = find(supervisor, b4ns_handover_id(handover), network, &container);
+	size_t matches = find(supervisor, arrived.id, network, &container);
 
 	if (matches > 1) {
 		log_error("refused an exec: %zu containers have this id, and the runtime does not "
@@ -163,11 +179,17 @@ static void admit(struct supervisor *supervisor, struct b4ns_handover *handover)
 			  matches);
 		return;
 	}
-	if (matches && pass_to_worker(container, handover, notify))
+	if (!matches && booked && network >= 0) {
+		booked->traps = arrived.first.traps;
+		if (pass_to_worker(booked, &arrived)) {
+			booked->network = take_fd(&network);
+			return;
+		}
+	}
+	if (matches && pass_to_worker(container, &arrived))
 		return;
 
-	int r = network < 0 ? network
-			    : start_worker(supervisor, handover, notify, take_fd(&network));
+	int r = network < 0 ? network : start_worker(supervisor, &arrived, take_fd(&network));
 
 	if (!pid)
 		log_error("refused an exec: the runtime sent no pid, and this supervisor has no "
@@ -184,6 +206,20 @@ void containers_admit(struct supervisor *supervisor, struct b4ns_handover *hando
 	admit(supervisor, handover);
 	log_set_container(NULL);
 	b4ns_handover_free(handover);
+}
+
+void containers_book(struct supervisor *supervisor, const struct booking *booking, int connection)
+{
+	struct assignment booked = { booking->id, booking->flags, true, connection };
+
+	log_set_container(booking->id);
+
+	int r = start_worker(supervisor, &booked, -1);
+
+	if (r < 0)
+		log_failure(r, "refused: cannot start a worker: %m");
+	log_set_container(NULL);
+	close(connection);
 }
 
 void containers_worker_ended(struct supervisor *supervisor, pid_t pid, int status)
@@ -212,7 +248,8 @@ void containers_worker_ended(struct supervisor *supervisor, pid_t pid, int statu
 void containers_reload(const struct supervisor *supervisor)
 {
 	for (const struct container *c = supervisor->containers; c; c = c->next) {
-		int r = fdpass_send(c->channel, ORDER_RELOAD, 1, NULL, 0);
+		int r = fdpass_send(c->channel, &(struct order){ 0 }, sizeof(struct order), NULL,
+				    0);
 
 		if (r < 0 && !is_leaving(c))
 			log_failure(r, "container %s: kept the old rules: worker %d is stalled: %m",

@@ -45,8 +45,8 @@ static int apply_base(struct b4ns_policy *policy, const char *listener_path, con
 	if (!profile)
 		return describe_failure(error, -ENOMEM, "%m");
 	/* The first word records the traps. */
-	return flags_parse_metadata(strchrnul(json_text(profile, "listenerMetadata"), ' '), policy,
-				    error);
+	return flags_parse_metadata(strchrnul(json_text(profile, "listenerMetadata"), ' '),
+				    SOURCE_METADATA, policy, error);
 }
 
 /*

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A worker of the supervisor, from the fork on. */
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "cleanup.h"
@@ -19,14 +20,14 @@ static bool obey(void *data)
 {
 	struct service *service = data;
 	size_t count = 1;
-	char order = 0;
-	int notify, r = fdpass_receive(service->channel, &order, 1, &notify, &count, 0);
+	struct order order;
+	int notify, r = fdpass_receive(service->channel, &order, sizeof(order), &notify, &count, 0);
 
 	if (r == 0)
 		return false;
 	if (count)
 		r = b4ns_context_attach(service->worker.context, notify);
-	else if (order == *ORDER_RELOAD)
+	else if (r > 0)
 		worker_reload(&service->worker);
 	if (r < 0 && r != -EAGAIN)
 		log_failure(r, "refused an exec: %m");
@@ -83,25 +84,70 @@ static int serve(struct service *service, struct neighbourhood *hood, unsigned t
 	return worker_serve(&service->worker, watches, 1);
 }
 
-int serve_container(struct b4ns_policy *policy, const struct reach *reach,
-		    struct b4ns_handover *handover, int notify_fd, int channel)
+/* Takes the ports, and tells whoever booked how that went. r is the outcome so far. */
+static int answer_booking(int connection, int r, struct b4ns_policy *policy, unsigned traps,
+			  struct b4ns_error *error)
 {
-	cleanup_close int notify = notify_fd;
-	unsigned traps = b4ns_handover_traps(handover);
-	pid_t pid = b4ns_handover_pid(handover);
-	const struct status_subject container = { pid, traps, b4ns_handover_id(handover) };
+	if (r >= 0)
+		r = worker_reserve_ports(policy, error);
+
+	const struct booking_answer answer = { r < 0 ? 0 : B4NS_TRAP_CORE | traps, *error };
+
+	fdpass_send(connection, &answer, sizeof(answer), NULL, 0);
+	return r;
+}
+
+/* Exchanges the booking's connection for the first hand-over. -ESRCH: there will be none. */
+static int await_container(struct assignment *assignment, int channel, bool *reload)
+{
+	cleanup_close int connection = take_fd(&assignment->fd);
+	struct pollfd fds[] = { { channel, POLLIN }, { connection, POLLIN } };
+
+	for (;;) {
+		size_t count = 1;
+
+		if (poll(fds, ARRAY_SIZE(fds), -1) < 0 && errno == EINTR)
+			continue;
+		if (fdpass_receive(channel, &assignment->first, sizeof(assignment->first),
+				   &assignment->fd, &count, 0) <= 0)
+			return -ESRCH;
+		if (count)
+			return 0;
+		*reload = true;
+	}
+}
+
+int serve_container(struct b4ns_policy *policy, const struct reach *reach,
+		    struct assignment *assignment, int channel)
+{
 	struct service service = { { policy }, channel };
 	struct worker *worker = &service.worker;
-	struct b4ns_error error;
+	struct b4ns_error error = { "" };
+	bool reload = false;
 	int served = 0, r = worker_detach(&error);
 
 	if (r >= 0)
-		r = flags_parse_metadata(b4ns_handover_metadata(handover), policy, &error);
+		r = flags_parse_metadata(assignment->flags,
+					 assignment->booked ? BOOKING_SYSCTL : SOURCE_METADATA,
+					 policy, &error);
+
+	unsigned needed = b4ns_policy_traps(policy) | reach_traps(reach);
+
+	if (assignment->booked)
+		r = answer_booking(assignment->fd, r, policy, needed, &error)
+			    ?: await_container(assignment, channel, &reload);
+
+	pid_t pid = assignment->first.pid;
+	unsigned traps = assignment->first.traps;
+	const struct status_subject container = { pid, traps, assignment->id };
+
 	if (r >= 0)
-		r = check_traps(b4ns_policy_traps(policy) | reach_traps(reach), traps, &error);
+		r = check_traps(needed, traps, &error);
 	if (r >= 0)
-		r = worker_start(worker, &container, take_fd(&notify), &error);
-	b4ns_handover_free(handover);
+		r = worker_start(worker, &container, take_fd(&assignment->fd), &error);
+	close_fd(&assignment->fd);
+	if (r >= 0 && reload)
+		worker_reload(worker);
 	if (r >= 0 && flag_dns && (r = dns_for_container(&worker->dns, worker->context)) < 0)
 		describe_failure(&error, r, "cannot start the DNS relay: %m");
 	if (r >= 0) {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "b4ns.h"
+#include "booking.h"
 #include "listener.h"
 #include "mirror.h"
 #include "neighbourhood.h"
@@ -49,17 +50,32 @@ void arrivals_remove(struct supervisor *supervisor, size_t index);
 
 /* containers.c: handover is whole, and is consumed. */
 void containers_admit(struct supervisor *supervisor, struct b4ns_handover *handover);
+/* connection is consumed. */
+void containers_book(struct supervisor *supervisor, const struct booking *booking, int connection);
 void containers_worker_ended(struct supervisor *supervisor, pid_t pid, int status);
 void containers_reload(const struct supervisor *supervisor);
 void containers_release(struct supervisor *supervisor);
 
-/* A message on a worker's channel is one of these bytes. */
-#define ORDER_EXEC "x" /* with its notify descriptor */
-#define ORDER_RELOAD "r"
+/*
+ * A message on a worker's channel. With a notify descriptor it is a hand-over:
+ * the container's first, and then each exec. Without one, it asks for a reload.
+ */
+struct order {
+	pid_t pid;
+	unsigned traps;
+};
 
-/* serve.c: the life of a worker. It consumes the policy, the hand-over and notify_fd. */
+/* What a worker is started for: a hand-over, or a booking. */
+struct assignment {
+	const char *id, *flags;
+	bool booked;
+	int fd;		    /* the booking's connection, or else the notify descriptor */
+	struct order first; /* unless it is booked */
+};
+
+/* serve.c: the life of a worker. It consumes the policy and the assignment's descriptor. */
 int serve_container(struct b4ns_policy *policy, const struct reach *reach,
-		    struct b4ns_handover *handover, int notify_fd, int channel);
+		    struct assignment *assignment, int channel);
 
 /* profile.c: base_path is "" for none. The policy is of no use afterwards. */
 int profile_print(struct b4ns_policy *policy, const struct reach *reach, const char *listener_path,

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * How b4ns-oci has a worker started ahead of its container, so that a bad flag
+ * or a port in use can fail `create`. It sends a booking to the supervisor's
+ * socket, in one write, and the worker answers. The worker then holds the ports
+ * for the hand-over with that id and those flags, or until the connection closes.
+ */
+#pragma once
+
+#include "b4ns.h"
+
+#define BOOKING_MAGIC "b4ns booking 1"
+#define BOOKING_SYSCTL "net.b4ns" /* where the user gives the flags */
+
+struct booking {
+	char magic[16];
+	char id[256];
+	char flags[4096]; /* as b4ns_handover_metadata will have them */
+};
+
+struct booking_answer {
+	uint32_t traps; /* that the profile needs, or 0 with an error */
+	struct b4ns_error error;
+};
