@@ -14,6 +14,7 @@ b4ns_run = executable('b4ns-run',
 )
 
 subdir('ctl')
+subdir('oci')
 subdir('daemon')
 subdir('probe')
 subdir('etcd')

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Real rootless Podman on the lab's host, with storage of its own.
 
-    podman = lab.podman(runtime="crun")     a name that Podman knows, or a path
+    podman = lab.podman(runtime="crun")     also "runc", "b4ns-oci" or "b4ns-oci-runc"
     podman.run(["ps"]), podman.spawn([...]) as on a machine, after `podman --runtime RUNTIME`
     podman.run(["run", *podman.image(), "curl", ...])
     podman.image(annotations={}, **config)  the words that stand for an image, its mounts first
@@ -70,6 +70,9 @@ class Podman(Runner):
         self.env = {"HOME": self.home, "TMPDIR": self.home, "STORAGE_DRIVER": "vfs"}
         config = lab.mkdir(lab.mkdir(self.home / ".config") / "containers")
         (config / "containers.conf").write_text(_CONTAINERS_CONF)
+        names = sandbox.installed("sysconfdir") / "containers/containers.conf.d/50-b4ns.conf"
+        link = lab.mkdir(config / "containers.conf.d") / names.name
+        link.symlink_to(f"{sandbox.DESTDIR}{names}")
         lab.cleanup.callback(self._remove_all)
 
     def spawn(self, argv, *, env=None, **options):

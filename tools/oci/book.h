@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* Finding a container its supervisor, and booking a worker there (see booking.h). */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/un.h>
+
+#include "b4ns.h"
+
+/* Closing the descriptors cancels the booking, and stops a supervisor that was started for it. */
+struct ticket {
+	struct sockaddr_un listener;
+	bool shared; /* the supervisor is the host's, and not this container's own */
+	int connection, lifeline;
+};
+
+/* Settles the listener's path. */
+int book_locate(struct ticket *ticket, struct b4ns_error *error);
+
+/* Returns the traps that the profile needs. A supervisor of its own logs in the bundle. */
+int book_worker(struct ticket *ticket, const char *bundle, const char *id, const char *flags,
+		struct b4ns_error *error);

@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: MIT */
+#include "bundle.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "booking.h"
+#include "cleanup.h"
+#include "log.h"
+#include "object.h"
+#include "text.h"
+
+#define CONFIG_MAX (16 << 20)
+#define SAVED "b4ns"
+
+static int read_file(const char *path, char **text)
+{
+	cleanup_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	struct stat st;
+
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return -errno;
+	if (st.st_size > CONFIG_MAX)
+		return -EFBIG;
+	*text = calloc(1, st.st_size + 1);
+	return *text ? or_errno(read(fd, *text, st.st_size)) : -ENOMEM;
+}
+
+/* Podman refuses an = in a sysctl's value, so -> stands for one. */
+static char *decode_flags(const char *json)
+{
+	cleanup_json cJSON *value = cJSON_Parse(json ?: "\"\"");
+	char *flags = cJSON_IsString(value) ? strdup(value->valuestring) : NULL;
+
+	for (char *at = flags; at && (at = strstr(at, "->"));) {
+		*at++ = '=';
+		memmove(at, at + 1, strlen(at));
+	}
+	return flags;
+}
+
+/* Fills `saved`. What has been put in the file since an earlier edit replaces what that kept. */
+static bool set_aside(struct bundle *bundle)
+{
+	const cJSON *seccomp = json_get(json_get(bundle->config, "linux"), "seccomp");
+	const char *listener = json_text(json_get(bundle->config, SAVED), "listenerPath");
+	const char *flags = object_get(bundle->sysctl, BOOKING_SYSCTL);
+	bool edited = *listener && !strcmp(listener, json_text(seccomp, "listenerPath"));
+
+	return (edited ||
+		object_set(bundle->saved, "seccomp", object_get(bundle->platform, "seccomp"))) &&
+	       (!flags || object_set(bundle->saved, "flags", flags)) &&
+	       object_set(bundle->sysctl, BOOKING_SYSCTL, NULL);
+}
+
+int bundle_read(struct bundle *bundle, const char *directory, const char *name,
+		struct b4ns_error *error)
+{
+	cleanup_free char *text = NULL;
+
+	*bundle = (struct bundle){ *name == '/' ? strdup(name)
+						: text_format("%s/%s", directory, name) };
+
+	int r = bundle->path ? read_file(bundle->path, &text) : -ENOMEM;
+
+	if (r < 0)
+		return describe_failure(error, r, "cannot read %s: %m", bundle->path ?: name);
+	bundle->config = cJSON_ParseWithOpts(text, NULL, true);
+	if (!cJSON_IsObject(json_get(bundle->config, "linux")))
+		return describe_failure(error, -EINVAL,
+					"%s is not the JSON configuration of a Linux container",
+					bundle->path);
+	bundle->top = object_split(strchr(text, '{'));
+	bundle->platform = object_split(object_get(bundle->top, "linux"));
+	bundle->saved = object_split(object_get(bundle->top, SAVED));
+	bundle->sysctl = object_split(object_get(bundle->platform, "sysctl"));
+	if (!bundle->top || !bundle->platform || !set_aside(bundle))
+		return describe_failure(error, -ENOMEM, "%m");
+	bundle->flags = decode_flags(object_get(bundle->saved, "flags"));
+	if (!bundle->flags)
+		return describe_failure(error, -EINVAL, "%s: " BOOKING_SYSCTL " must be a string",
+					bundle->path);
+	return 0;
+}
+
+void bundle_clear(struct bundle *bundle)
+{
+	cJSON_Delete(bundle->config);
+	cJSON_Delete(bundle->top);
+	cJSON_Delete(bundle->platform);
+	cJSON_Delete(bundle->saved);
+	cJSON_Delete(bundle->sysctl);
+	free(bundle->path);
+	free(bundle->flags);
+}
+
+/* A container in a pod with --network=host joins the engine's namespace by a path. */
+static bool shares_our_network(const cJSON *platform)
+{
+	const cJSON *namespace;
+	struct stat its, ours;
+
+	cJSON_ArrayForEach (namespace, json_get(platform, "namespaces"))
+		if (!strcmp(json_text(namespace, "type"), "network"))
+			return stat(json_text(namespace, "path"), &its) == 0 &&
+			       stat("/proc/self/ns/net", &ours) == 0 && its.st_dev == ours.st_dev &&
+			       its.st_ino == ours.st_ino;
+	return true;
+}
+
+static bool lists(const cJSON *array, const char *text)
+{
+	const cJSON *item;
+
+	cJSON_ArrayForEach (item, array)
+		if (cJSON_IsString(item) && !strcmp(item->valuestring, text))
+			return true;
+	return false;
+}
+
+/*
+ * Known by its effects, since an image can set annotations. Having no profile
+ * is not enough: seccomp=unconfined gives that too.
+ */
+static bool is_privileged(const cJSON *process, const cJSON *platform)
+{
+	const cJSON *bounding = json_get(json_get(process, "capabilities"), "bounding");
+
+	return lists(bounding, "CAP_SYS_ADMIN") && lists(bounding, "CAP_SYS_MODULE") &&
+	       !cJSON_GetArraySize(json_get(platform, "maskedPaths"));
+}
+
+const char *bundle_exemption(const struct bundle *bundle)
+{
+	const cJSON *platform = json_get(bundle->config, "linux");
+
+	if (shares_our_network(platform))
+		return "it uses the host's network";
+	return is_privileged(json_get(bundle->config, "process"), platform) ? "it is privileged"
+									    : NULL;
+}
+
+bool bundle_is_pod_infra(const struct bundle *bundle)
+{
+	const cJSON *args = json_get(json_get(bundle->config, "process"), "args");
+	const char *program = cJSON_GetStringValue(cJSON_GetArrayItem(args, 0)) ?: "";
+
+	return !strcmp(program, "/pause") || (!strcmp(program, "/catatonit") && lists(args, "-P"));
+}
+
+int bundle_profile(const struct bundle *bundle, char **profile, const char *listener,
+		   const char *flags, unsigned traps, struct b4ns_error *error)
+{
+	cleanup_free char *merged = NULL;
+	int r = b4ns_filter_profile(&merged, listener, traps, object_get(bundle->saved, "seccomp"),
+				    error);
+
+	if (r < 0)
+		return r;
+
+	/* The library has refused any number that cJSON would round. */
+	cleanup_json cJSON *json = cJSON_Parse(merged);
+	const char *old = json_text(json, "listenerMetadata"), *rest = strchrnul(old, ' ');
+	cleanup_free char *metadata =
+		text_format("%.*s%s%s%s", (int)(rest - old), old, *flags ? " " : "", flags, rest);
+
+	cJSON_DeleteItemFromObjectCaseSensitive(json, "listenerMetadata");
+	if (!metadata || !cJSON_AddStringToObject(json, "listenerMetadata", metadata) ||
+	    !(*profile = cJSON_PrintUnformatted(json)))
+		return describe_failure(error, -ENOMEM, "%m");
+	return 0;
+}
+
+static int replace_file(const char *path, const char *text)
+{
+	cleanup_free char *draft = text_format("%s.XXXXXX", path);
+	cleanup_close int fd = draft ? mkostemp(draft, O_CLOEXEC) : -1;
+	struct stat st;
+
+	if (fd < 0)
+		return -errno;
+	if (stat(path, &st) == 0 && fchmod(fd, st.st_mode & 0777) == 0 &&
+	    dprintf(fd, "%s\n", text) >= 0 && rename(draft, path) == 0)
+		return 0;
+
+	int r = -errno;
+
+	unlink(draft);
+	return r;
+}
+
+static char *print_config(struct bundle *bundle, const char *profile)
+{
+	cleanup_json cJSON *members = object_split(profile);
+	const char *seccomp = profile ?: object_get(bundle->saved, "seccomp");
+	bool done =
+		members &&
+		object_set(bundle->saved, "listenerPath", object_get(members, "listenerPath")) &&
+		object_set(bundle->platform, "seccomp", seccomp) &&
+		(!object_get(bundle->platform, "sysctl") ||
+		 object_nest(bundle->platform, "sysctl", bundle->sysctl)) &&
+		object_nest(bundle->top, "linux", bundle->platform) &&
+		(profile ? object_nest(bundle->top, SAVED, bundle->saved)
+			 : object_set(bundle->top, SAVED, NULL));
+
+	return done ? cJSON_PrintUnformatted(bundle->top) : NULL;
+}
+
+int bundle_write(struct bundle *bundle, const char *profile, struct b4ns_error *error)
+{
+	if (!profile && !object_get(bundle->top, SAVED) && !object_get(bundle->saved, "flags"))
+		return 0;
+
+	cleanup_free char *text = print_config(bundle, profile);
+	int r = text ? replace_file(bundle->path, text) : -ENOMEM;
+
+	return r < 0 ? describe_failure(error, r, "cannot rewrite %s: %m", bundle->path) : 0;
+}

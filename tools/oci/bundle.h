@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A container's config.json. Two members of `linux` change: seccomp gains our
+ * rules, and sysctl loses the flags. The member "b4ns" keeps what they were, so
+ * a bundle can be run again. No image has a say in any of the three.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "b4ns.h"
+#include "json.h"
+
+struct bundle {
+	char *path;
+	cJSON *config;		       /* for reading */
+	cJSON *top, *platform, *saved; /* for editing: see object.h. platform is `linux`. */
+	cJSON *sysctl;
+	char *flags; /* the user's, or "" */
+};
+
+/* name is relative to the directory. Clear the bundle after a failure too. */
+int bundle_read(struct bundle *bundle, const char *directory, const char *name,
+		struct b4ns_error *error);
+void bundle_clear(struct bundle *bundle);
+
+/* Why the container is to be left untouched, or NULL. */
+const char *bundle_exemption(const struct bundle *bundle);
+
+/* Whether the container only holds a pod's namespaces. */
+bool bundle_is_pod_infra(const struct bundle *bundle);
+
+/* The engine's profile with our rules, and with flags ahead of those that it has. */
+int bundle_profile(const struct bundle *bundle, char **profile, const char *listener,
+		   const char *flags, unsigned traps, struct b4ns_error *error);
+
+/* Replaces the file, whole or not at all. With a NULL profile, it only undoes an earlier edit. */
+int bundle_write(struct bundle *bundle, const char *profile, struct b4ns_error *error);

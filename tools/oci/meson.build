@@ -1,0 +1,26 @@
+b4ns_oci = executable('b4ns-oci',
+  'book.c', 'bundle.c', 'call.c', 'main.c', 'object.c', 'watcher.c',
+  dependencies: [common_dep, libcjson],
+  install: true,
+  install_rpath: program_rpath,
+)
+
+# An engine remembers a runtime's name but not its flags, so the name chooses what runs next.
+foreach runtime : ['crun', 'runc']
+  install_symlink('b4ns-oci-' + runtime, pointing_to: 'b4ns-oci', install_dir: get_option('bindir'))
+endforeach
+
+# Podman finds a runtime by name in its configuration alone.
+configure_file(
+  input: '50-b4ns.conf.in',
+  output: '50-b4ns.conf',
+  configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+  install_dir: get_option('sysconfdir') / 'containers/containers.conf.d',
+)
+
+# In the build tree too, it finds the supervisor beside itself.
+custom_target('oci-supervisor-link',
+  output: 'b4ns-supervisor',
+  command: ['ln', '-sf', '../../src/supervisor/b4ns-supervisor', '@OUTPUT@'],
+  build_by_default: true,
+)
