@@ -12,9 +12,9 @@ import struct
 
 import harness
 import pytest
-from attempts import LOOPBACK
 from puppet import BYSTANDER, CLONE_NEWUSER, sockaddr, unix_sockaddr
 from scene import CONFINED, PRIVATE_PORT, PUBLISHED_PORT, Scene, Server
+from test_guards import LOOPBACK
 
 RUNTIMES = ["crun", "runc"]
 SUBORDINATE = 33
