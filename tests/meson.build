@@ -3,8 +3,14 @@ if not cmocka.found()
   subdir_done()
 endif
 
-subdir('harness')
 subdir('unit')
+
+# The rest serve the lab, which runs on this machine and among glibc's programs.
+if meson.is_cross_build() or cc.get_define('__GLIBC__', prefix: '#include <unistd.h>') == ''
+  subdir_done()
+endif
+
+subdir('harness')
 subdir('isolation')
 subdir('engines')
 subdir('bench')

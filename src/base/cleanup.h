@@ -43,6 +43,16 @@ static inline int take_fd(int *fd)
 		taken_;                                                                            \
 	})
 
+#ifndef TEMP_FAILURE_RETRY /* musl */
+#define TEMP_FAILURE_RETRY(call)                                                                   \
+	({                                                                                         \
+		long result_;                                                                      \
+		while ((result_ = (call)) == -1 && errno == EINTR)                                 \
+			;                                                                          \
+		result_;                                                                           \
+	})
+#endif
+
 /* The result of a libc call in our convention: itself, or a negative errno. */
 static inline int or_errno(long result)
 {

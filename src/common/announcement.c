@@ -128,16 +128,24 @@ static int read_one(int directory, const char *name, announcement_visitor *visit
 
 int announcements_read(int directory, announcement_visitor *visit, void *data)
 {
-	struct dirent **names;
-	int count = scandirat(directory, ".", &names, NULL, NULL), r = 0;
+	cleanup_close int fd = openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *names = fd < 0 ? NULL : fdopendir(fd);
+	int r = 0;
 
-	if (count < 0)
+	if (!names)
 		return -errno;
-	for (int i = 0; i < count; i++) {
-		if (r == 0)
-			r = read_one(directory, names[i]->d_name, visit, data);
-		free(names[i]);
+	take_fd(&fd);
+	while (r == 0) {
+		errno = 0;
+
+		const struct dirent *name = readdir(names);
+
+		if (!name) {
+			r = -errno;
+			break;
+		}
+		r = read_one(directory, name->d_name, visit, data);
 	}
-	free(names);
+	closedir(names);
 	return r;
 }

@@ -5,6 +5,8 @@
 #include <sched.h>
 #include <sys/mman.h>
 
+#include "option_table.h"
+
 #define X32_BIT 0x40000000
 #define LAST_NUMBER 560
 

@@ -71,9 +71,10 @@ TEST(table_keeps_no_socket_alive)
 
 	begin(8);
 	track(listener, 5);
-	assert_int_equal(or_errno(bind(next, &address, sizeof(address))), -EADDRINUSE);
+	assert_int_equal(or_errno(bind(next, (struct sockaddr *)&address, sizeof(address))),
+			 -EADDRINUSE);
 	close_fd(&listener);
-	assert_int_equal(bind(next, &address, sizeof(address)), 0);
+	assert_int_equal(bind(next, (struct sockaddr *)&address, sizeof(address)), 0);
 	assert_int_equal(b4ns_fdtable_sweep(table), 0);
 	assert_int_equal(released, 5);
 }

@@ -164,7 +164,7 @@ static void bind_to_loopback(void)
 	const struct sockaddr_in address = { AF_INET, 0, { htonl(INADDR_LOOPBACK) } };
 	cleanup_close int sock = tcp_socket();
 
-	require(or_errno(bind(sock, &address, sizeof(address))) ==
+	require(or_errno(bind(sock, (struct sockaddr *)&address, sizeof(address))) ==
 		(traps & B4NS_TRAP_LANDLOCK ? -EACCES : 0));
 }
 

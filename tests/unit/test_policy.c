@@ -166,9 +166,10 @@ TEST(reservation_reports_a_clash_then_holds_the_port_until_freed)
 	close(rival);
 	assert_int_equal(b4ns_policy_reserve(policy, NULL), 0);
 	rival = tcp_socket();
-	assert_int_equal(or_errno(bind(rival, &address, sizeof(address))), -EADDRINUSE);
+	assert_int_equal(or_errno(bind(rival, (struct sockaddr *)&address, sizeof(address))),
+			 -EADDRINUSE);
 	begin(NULL, NULL);
-	assert_int_equal(bind(rival, &address, sizeof(address)), 0);
+	assert_int_equal(bind(rival, (struct sockaddr *)&address, sizeof(address)), 0);
 }
 
 /* An address that ends in these 32 bits, with noise wherever the kernel ignores it. */

@@ -16,7 +16,7 @@ static struct sockaddr_in server;
 
 static void dial(int sock)
 {
-	require(connect(sock, &server, sizeof(server)) == 0);
+	require(connect(sock, (struct sockaddr *)&server, sizeof(server)) == 0);
 }
 
 /* The loop never connects the child's own socket, so only its replacement has a peer. */
@@ -25,7 +25,8 @@ static bool is_switched(int sock)
 	struct sockaddr_in peer = { 0 };
 	socklen_t length = sizeof(peer);
 
-	return getpeername(sock, &peer, &length) == 0 && peer.sin_port == server.sin_port;
+	return getpeername(sock, (struct sockaddr *)&peer, &length) == 0 &&
+	       peer.sin_port == server.sin_port;
 }
 
 static void keeps_flags_set_or_clear(void)
@@ -75,7 +76,7 @@ static void renews_epoll_registrations(void)
 static void reports_bad_arguments_as_the_kernel_does(void)
 {
 	require(or_errno(syscall(SYS_connect, tcp_socket(), 8, sizeof(server))) == -EFAULT);
-	require(or_errno(connect(999, &server, sizeof(server))) == -EBADF);
+	require(or_errno(connect(999, (struct sockaddr *)&server, sizeof(server))) == -EBADF);
 }
 
 static int switch_connect(struct b4ns_switch *sw, int notify_fd,
@@ -91,7 +92,7 @@ static int switch_connect(struct b4ns_switch *sw, int notify_fd,
 	if (r < 0)
 		return r;
 	assert_memory_equal(&to, &server, sizeof(to));
-	assert_int_equal(connect(replacement, &to, sizeof(to)), 0);
+	assert_int_equal(connect(replacement, (struct sockaddr *)&to, sizeof(to)), 0);
 	return b4ns_switch_replace(sw, notify_fd, request, number, r, replacement);
 }
 

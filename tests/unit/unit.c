@@ -85,9 +85,9 @@ int listen_on_loopback(struct sockaddr_in *address)
 	int sock = tcp_socket();
 
 	*address = (struct sockaddr_in){ AF_INET, 0, { htonl(INADDR_LOOPBACK) } };
-	assert_int_equal(bind(sock, address, length), 0);
+	assert_int_equal(bind(sock, (struct sockaddr *)address, length), 0);
 	assert_int_equal(listen(sock, 8), 0);
-	assert_int_equal(getsockname(sock, address, &length), 0);
+	assert_int_equal(getsockname(sock, (struct sockaddr *)address, &length), 0);
 	return sock;
 }
 

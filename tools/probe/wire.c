@@ -121,8 +121,14 @@ static int transmit(int sock, const struct route *route, const struct b4ns_endpo
 		memcpy(control.room + CMSG_LEN(0), &from6, sizeof(from6));
 	}
 
-	const struct msghdr message = { &address, sizeof(address), &payload,
-					1,	  &control,	   control.header.cmsg_len };
+	const struct msghdr message = {
+		.msg_name = &address,
+		.msg_namelen = sizeof(address),
+		.msg_iov = &payload,
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = control.header.cmsg_len,
+	};
 	return or_errno(sendmsg(sock, &message, 0));
 }
 
@@ -186,7 +192,14 @@ int wire_receive(const struct wire *wire, struct syn *syn, uint64_t *token)
 	union socket_address sender = { .in6 = { 0 } };
 	union control control = { .room = "" };
 	struct iovec room = { packet, sizeof(packet) };
-	struct msghdr message = { &sender, sizeof(sender), &room, 1, &control, sizeof(control) };
+	struct msghdr message = {
+		.msg_name = &sender,
+		.msg_namelen = sizeof(sender),
+		.msg_iov = &room,
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = sizeof(control),
+	};
 	const bool v4 = wire->family == AF_INET;
 	struct segment segment;
 
