@@ -95,10 +95,17 @@ over 16 MiB. A list has at most 4096 items. There are at most 1024 specs and
 that takes 10 seconds to start or stop is killed. No request waits for another's
 supervisor.
 
+# SYSTEMD
+
+The user unit _b4nsd.socket_ starts *b4nsd* for the first request, by socket
+activation as in *b4ns-supervisor*(1). Flags go in _~/.config/b4ns/b4nsd.env_, as
+B4NS_FLAGS=_FLAGS_.
+
 # SIGNALS
 
-SIGTERM and SIGINT stop the supervisors, remove the socket and the pid file, and
-exit with status 0. The supervisors also stop if *b4nsd* is killed. Running
+SIGTERM and SIGINT stop the supervisors, remove the pid file and a socket that
+*b4nsd* made, and exit with status 0.
+The supervisors also stop if *b4nsd* is killed. Running
 containers keep their workers, but a new *exec* into one finds no listener.
 SIGHUP does nothing.
 
