@@ -6,6 +6,8 @@ endif
 pages = [
   'b4ns-dns.1',
   'b4ns-memopen.1',
+  'b4ns-oci.1',
+  'b4ns-oci.1',
   'b4ns-probe.1',
   'b4ns-run.1',
   'b4ns-supervisor.1',
@@ -20,6 +22,7 @@ pages = [
   'man3/b4ns_context_set_shortcuts.3',
   'man3/b4ns_fdtable_new.3',
   'man3/b4ns_filter_install.3',
+  'man3/b4ns_filter_send.3',
   'man3/b4ns_handover_new.3',
   'man3/b4ns_policy_new.3',
   'man3/b4ns_policy_reserve.3',

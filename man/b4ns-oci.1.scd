@@ -1,0 +1,99 @@
+b4ns-oci(1)
+
+# NAME
+
+b4ns-oci, b4ns-oci-crun, b4ns-oci-runc - run Podman's and Docker's containers with b4ns
+
+# SYNOPSIS
+
+*podman* --runtime b4ns-oci run [--sysctl net.b4ns='_FLAGS_'] _IMAGE_
+
+*b4ns-oci* [_RUNTIME FLAGS_] _COMMAND_ [_ARGUMENTS_]
+
+# DESCRIPTION
+
+*b4ns-oci* is an OCI runtime that stands in front of *crun*(1) or *runc*(8). For
+*create* and *run*, it has a worker take the container's ports, merges b4ns's
+rules into the engine's seccomp profile, allowing nothing that it denies, and
+then becomes the runtime. Every other command goes to the runtime unchanged.
+
+Each container gets a *b4ns-supervisor*(1) of its own. It ends with the
+container, or when the container is deleted or fails to be created. Inside
+RootlessKit's network namespace, as under rootless Docker, the supervisor on the
+host is used instead, and *create* fails if there is none. That is untested on
+Docker itself.
+
+A container that shares the engine's network namespace is left untouched, and so
+is a privileged one: one with CAP_SYS_ADMIN, CAP_SYS_MODULE and no masked paths.
+*b4nsctl status* lists them with the reason.
+
+# CHOOSING THE RUNTIME
+
+Under the name *b4ns-oci-crun* it runs crun, and under *b4ns-oci-runc* runc.
+Otherwise it runs crun if there is one, and else runc. It looks beside itself,
+and then in _/usr/bin_, _/usr/sbin_, _/usr/local/bin_, _/usr/local/sbin_, _/bin_
+and _/sbin_. *PATH* is not used, as Podman does not always pass it.
+
+# SETTINGS FOR ONE CONTAINER
+
+The sysctl *net.b4ns* holds the flags of *b4ns-policy*(5), and the supervisor's
+flags for DNS and verbosity, separated by spaces. An image cannot set a sysctl.
+Annotations, labels and the container's environment are never read.
+
+Give it once, with at most 4095 bytes. Paths must be absolute. Podman takes no
+comma and no equals sign in the value: repeat a flag for a list, and write *->*
+for *=*.
+
+A bad flag or a port in use fails *create*. So do flags for a container that is
+left untouched, and for a pod as a whole.
+
+# FLAGS
+
+With a command, all flags are the runtime's. A failure is reported on standard
+error and in the runtime's log file, in the format that the engine asked for.
+Without a command:
+
+*-h*, *--help*, *--version*
+	Show a summary, or the version.
+
+*--debug*
+	Has no effect.
+
+# FILES
+
+_~/.config/b4ns/oci.conf_
+	Policy flags for every container, one on each line. They come before its
+	own. A worker reads the file again on SIGHUP.
+
+_/etc/containers/containers.conf.d/50-b4ns.conf_
+	Tells Podman the three names. Under another prefix than _/usr_ it is in
+	_PREFIX/etc_: link it into _~/.config/containers/containers.conf.d_.
+
+_BUNDLE/config.json_
+	*linux.seccomp* is replaced, and *net.b4ns* is taken out of *linux.sysctl*.
+	The member *b4ns* keeps both as they were, and a second run of the bundle
+	starts from those: change them there. All else keeps its exact value.
+
+_BUNDLE/b4ns.log_
+	The log of the container's own supervisor, since its last start.
+
+_$XDG_RUNTIME_DIR/b4ns/supervisor.sock_
+	Where the host's supervisor is expected under RootlessKit.
+
+# EXIT STATUS
+
+The runtime's, or 1 on a failure before it runs, and 2 without a command.
+
+# EXAMPLES
+
+Publish port 80 on a socket of the host, and keep the container from the host's
+own addresses:
+
+```
+podman --runtime b4ns-oci run --sysctl net.b4ns='-p 8080:80 --deny host' nginx
+```
+
+# SEE ALSO
+
+*b4ns-supervisor*(1), *b4nsctl*(1), *b4ns-policy*(5), *b4ns*(7), *podman-run*(1),
+*containers.conf*(5)
