@@ -101,7 +101,7 @@ class Container(Process, Runner):
         super().kill()
 
 
-def _config(lab, argv, nested, *, uid=0, caps=None, env=None, annotations=None):
+def make_config(lab, argv, nested, *, uid=0, caps=None, env=None, annotations=None):
     if caps is None:
         caps = ["CAP_NET_BIND_SERVICE"] if uid == 0 else []
     shared = ["/usr", "/etc", str(sandbox.PROGRAMS), str(lab.dir)]
@@ -140,6 +140,15 @@ def _config(lab, argv, nested, *, uid=0, caps=None, env=None, annotations=None):
     }
 
 
+def make_bundle(lab, config):
+    bundle = lab.mkdir(lab.unique("container"))
+    (bundle / "config.json").write_text(json.dumps(config))
+    rootfs = lab.mkdir(bundle / "rootfs", 0o777)
+    for name in "bin", "sbin", "lib", "lib64":
+        (rootfs / name).symlink_to(f"usr/{name}")
+    return bundle
+
+
 def start_container(
     lab,
     runtime,
@@ -157,7 +166,7 @@ def start_container(
     machine = network.machine if network else machine or lab.host
     if nested is None:
         nested = runtime == "runc"
-    config = _config(lab, argv, nested, **options)
+    config = make_config(lab, argv, nested, **options)
     if network:
         joined = {"type": "network", "path": f"/proc/{network.pid}/ns/net"}
         own = [{"type": t} for t in ["mount", "pid", "ipc", "uts"]]
@@ -171,12 +180,7 @@ def start_container(
     if edit:
         edit(config)
 
-    bundle = lab.mkdir(lab.unique("container"))
-    (bundle / "config.json").write_text(json.dumps(config))
-    rootfs = lab.mkdir(bundle / "rootfs", 0o777)
-    for name in "bin", "sbin", "lib", "lib64":
-        (rootfs / name).symlink_to(f"usr/{name}")
-
+    bundle = make_bundle(lab, config)
     command = [*_RUNTIMES[runtime], "--root", machine.runtime_dir / runtime]
     if network or nested:
         command = [*(machine.engine if network else machine.user_namespace()), *command]

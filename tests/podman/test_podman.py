@@ -1,0 +1,207 @@
+# SPDX-License-Identifier: MIT
+"""b4ns-oci under real rootless Podman."""
+
+import json
+
+import pytest
+from harness import wait_until
+from sightings import (
+    DENIED,
+    IDLE,
+    PORT,
+    SERVER,
+    assert_nothing_left,
+    dial,
+    listen,
+    seen_as,
+    status,
+)
+
+pytestmark = pytest.mark.full
+both = pytest.mark.parametrize("podman", ["b4ns-oci", "b4ns-oci-runc"], indirect=True)
+SLIRP_ADDRESS = "10.0.2.100"
+
+
+@pytest.fixture
+def podman(lab, request):
+    listen(lab.remote)
+    return lab.podman(getattr(request, "param", "b4ns-oci"))
+
+
+def flags(text):
+    return ["--sysctl", f"net.b4ns={text}"]
+
+
+def output(podman, options, argv, image=None):
+    return podman.run(["run", "--rm", *options, *(image or podman.image()), *argv]).stdout.strip()
+
+
+def refusal(podman, options):
+    process = podman.run(["run", "--rm", *options, *podman.image(), "echo", "ran"], check=False)
+    assert process.returncode != 0 and "ran" not in process.stdout
+    assert_nothing_left(podman.lab)
+    return process.stderr
+
+
+def detach(podman, options, argv):
+    return podman.run(["run", "-d", *options, *podman.image(), *argv]).stdout.strip()
+
+
+def await_server(podman, container, starts=1):
+    def listening():
+        return podman.run(["logs", container]).stdout.count("listening") == starts
+
+    wait_until(listening, "the server")
+
+
+@both
+@pytest.mark.parametrize(
+    "options",
+    ["", "--user=1234", "--userns=keep-id", "--security-opt=seccomp=unconfined", "--tty"],
+)
+def test_run_is_accelerated(lab, podman, options):
+    assert output(podman, options.split(), dial(lab.remote.ipv4)) == lab.host.ipv4
+    assert_nothing_left(lab)
+
+
+@pytest.mark.parametrize("podman", ["crun"], indirect=True)
+def test_without_the_shim_it_is_slow_and_flags_fail(lab, podman):
+    assert output(podman, [], dial(lab.remote.ipv4)) == SLIRP_ADDRESS
+    assert "net/b4ns" in refusal(podman, flags("--deny host"))
+
+
+@both
+def test_the_engines_profile_still_denies(lab, podman):
+    rules = [{"names": ["listen", "uname"], "action": "SCMP_ACT_ERRNO"}]
+    profile = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules}
+    own = [f"--security-opt=seccomp={lab.write('own.json', json.dumps(profile))}"]
+    script = "uname; python3 -Sc 'import socket; socket.socket().listen()' && echo listened; true"
+    assert output(podman, [], ["sh", "-c", script]) == "Linux\nlistened"
+    assert output(podman, own, ["sh", "-c", script]) == ""
+
+
+@both
+def test_life_cycle(lab, podman):
+    options = ["-p=8081:80", "--user=1234", "--cap-add=NET_BIND_SERVICE"]
+    web = detach(podman, [*options, *flags("-p 8080:80 --deny 192.0.2.2:1")], SERVER)
+    chosen = "runc" if podman.runtime.endswith("runc") else "crun"
+    podman.runtime = "crun"  # from here, Podman must remember
+    for starts, command in enumerate(["restart", "stop"], 1):
+        await_server(podman, web, starts)
+        assert (lab.runtime_dir / chosen / web).is_dir()
+        assert seen_as(lab, 8080) == lab.remote.ipv4
+        assert seen_as(lab, 8081) not in ("", lab.remote.ipv4)  # the engine's forwarder
+        for port, expected in (PORT, lab.host.ipv4), (1, DENIED):
+            inside = podman.run(["exec", web, *dial(lab.remote.ipv4, port)])
+            assert inside.stdout.strip() == expected
+        assert [entry["id"] for entry in status(lab)] == [web]
+        podman.run([command, web])
+    assert_nothing_left(lab)
+    podman.run(["start", web])
+    await_server(podman, web, 3)
+    podman.run(["rm", "--force", "--time=0", web])
+    assert_nothing_left(lab)
+
+
+@both
+def test_a_container_that_never_starts_holds_its_port_until_removed(lab, podman):
+    web = podman.run(["create", *flags("-p 8080:80"), *podman.image(), *SERVER]).stdout.strip()
+    podman.run(["init", web])
+    with pytest.raises(OSError, match="in use"):
+        lab.host.socket().bind(("", 8080))
+    podman.run(["rm", "--force", "--time=0", web])
+    assert_nothing_left(lab)
+    lab.host.socket().bind(("", 8080))
+
+
+@both
+@pytest.mark.parametrize("options", ["", "--userns=keep-id"])
+def test_a_clash_with_the_engines_forwarder_fails(podman, options):
+    message = refusal(podman, [*options.split(), "-p=8080:80", *flags("-p 8080:80")])
+    assert "8080" in message and "address already in use" in message
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (flags(f"-p {PORT}:80"), f"cannot publish 0.0.0.0:{PORT}: address already in use"),
+        (flags("--alow host"), "in net.b4ns: unknown flag '--alow'"),
+        (["--privileged", *flags("--deny host")], "as it is privileged"),
+        (["--network=host", *flags("--deny host")], "net.b4ns"),
+    ],
+    ids=["port-in-use", "typo", "privileged", "host-network"],
+)
+def test_flags_that_cannot_apply_fail(lab, podman, options, message):
+    listen(lab.host)
+    assert message in refusal(podman, options)
+
+
+def test_an_image_cannot_set_flags(lab, podman):
+    listen(lab.host, "127.0.0.1")
+    wish = f"--route 198.51.100.1:80->127.0.0.1:{PORT}"
+    wishes = {"net.b4ns": wish, "b4ns": json.dumps({"flags": wish}), "sysctl": f"net.b4ns={wish}"}
+    image = podman.image(
+        wishes | {"io.podman.annotations.privileged": "TRUE"},
+        Labels=wishes,
+        Env=[f"{name}={value}" for name, value in wishes.items()],
+        Volumes={"/net.b4ns": {}},
+        Sysctls={"net.b4ns": wish},
+    )
+    deny = flags("--deny 198.51.100.1")
+    defaults = lab.mkdir(podman.home / ".config/b4ns") / "oci.conf"
+    assert output(podman, deny, dial("198.51.100.1", 80), image) == DENIED
+    defaults.write_text("deny 198.51.100.1\n")
+    assert output(podman, [], dial("198.51.100.1", 80), image) == DENIED
+    assert output(podman, flags(wish), dial("198.51.100.1", 80), image) == "127.0.0.1"
+
+
+@both
+def test_names_resolve_without_a_network(lab, podman):
+    dnsmasq = ["dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--user=root"]
+    lab.remote.serve([*dnsmasq, f"--host-record=far.test,{lab.remote.ipv4}"], 53, root=True)
+    assert output(podman, ["--network=none"], dial("far.test")) == lab.host.ipv4
+    assert (
+        output(podman, ["--network=none", *flags("--dns->false")], dial("far.test")) == "gaierror"
+    )
+    assert_nothing_left(lab)
+
+
+@both
+def test_pod(lab, podman):
+    podman.run(["pod", "create", "--name=shop"])
+    web = detach(podman, ["--pod=shop", *flags("-p 8080:80")], SERVER)
+    await_server(podman, web)
+    assert seen_as(lab, 8080) == lab.remote.ipv4
+    assert output(podman, ["--pod=shop"], dial("127.0.0.1", 80)) == "127.0.0.1"
+    assert output(podman, ["--pod=shop"], dial(lab.remote.ipv4)) == lab.host.ipv4
+    podman.run(["pod", "rm", "--force", "shop"])
+    assert_nothing_left(lab)
+
+
+def test_flags_on_a_pod_fail(lab, podman):
+    podman.run(["pod", "create", "--name=shop", *flags("--deny host")])
+    start = podman.run(["pod", "start", "shop"], check=False)
+    assert start.returncode != 0 and "give it to each of them" in start.stderr
+
+
+@both
+@pytest.mark.parametrize(
+    ("option", "reason"),
+    [
+        ("--network=host", "it uses the host's network"),
+        ("--pod=plain", "it uses the host's network"),
+        ("--privileged", "it is privileged"),
+    ],
+)
+def test_exempt_containers_pass_through(lab, podman, option, reason):
+    if "pod" in option:
+        podman.run(["pod", "create", "--name=plain", "--network=host"])
+    container = detach(podman, [option], IDLE)
+    entry = wait_until(lambda: [e for e in status(lab) if e["id"] == container], "its entry")
+    assert entry[0]["reason"] == reason
+    path = podman.run(["inspect", "--format={{.OCIConfigPath}}", container]).stdout.strip()
+    with open(path) as config:
+        assert "SCMP_ACT_NOTIFY" not in config.read()
+    podman.run(["pod", "rm", "--all", "--force", "--time=0"])
+    podman.run(["rm", "--all", "--force", "--time=0"])
+    assert_nothing_left(lab)
