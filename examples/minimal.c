@@ -28,10 +28,6 @@ int main(int argc, char **argv)
 {
 	struct b4ns_policy *policy;
 	struct b4ns_context *context;
-	struct {
-		unsigned traps;
-		int fd;
-	} filter;
 	int pair[2], status;
 
 	if (argc < 3)
@@ -44,21 +40,12 @@ int main(int argc, char **argv)
 	close(pair[pid == 0 ? 0 : 1]);
 	if (pid == 0) {
 		sys(unshare(CLONE_NEWUSER | CLONE_NEWNET));
-		filter.traps = b4ns_policy_traps(policy);
-		filter.fd = must(b4ns_filter_install(&filter.traps, &error));
-		sys(write(pair[1], &filter, sizeof(filter)));
-		if (read(pair[1], &status, 1) != 1) /* the context must come first */
-			return 125;
-		execvp(argv[2], argv + 2); /* closes filter.fd, which the command must not have */
+		must(b4ns_filter_send(pair[1], b4ns_policy_traps(policy), &error));
+		execvp(argv[2], argv + 2);
 		err(127, "%s", argv[2]);
 	}
-	int pidfd = sys(syscall(SYS_pidfd_open, pid, 0));
-	if (read(pair[0], &filter, sizeof(filter)) != sizeof(filter))
-		return 125;
-	must(b4ns_context_new(&context, policy, pid, filter.traps, &error));
-	must(b4ns_context_attach(context, sys(syscall(SYS_pidfd_getfd, pidfd, filter.fd, 0))));
-	sys(write(pair[0], "", 1));
-	must(b4ns_context_run(context, pidfd));
+	must(b4ns_context_receive(&context, policy, pair[0], pid, 0, &error));
+	must(b4ns_context_run(context, sys(syscall(SYS_pidfd_open, pid, 0)))); /* until it exits */
 
 	b4ns_context_free(context);
 	b4ns_policy_free(policy);

@@ -46,37 +46,14 @@ func must(result C.int) C.int {
 }
 
 func inside(wanted string, command []string) {
-	number, err := strconv.Atoi(wanted)
+	traps, err := strconv.Atoi(wanted)
 	check(err)
 	path, err := exec.LookPath(command[0])
 	check(err)
 
-	traps := C.uint(number)
-	notify := must(C.b4ns_filter_install(&traps, &failure))
-	text := []byte(fmt.Sprint(traps))
-	check(syscall.Sendmsg(channel, text, syscall.UnixRights(int(notify)), nil, 0))
-	if n, _ := syscall.Read(channel, text); n != 1 { // the context must come first
-		os.Exit(125)
-	}
+	must(C.b4ns_filter_send(channel, C.uint(traps), &failure))
 	syscall.CloseOnExec(channel)
 	check(syscall.Exec(path, command, os.Environ()))
-}
-
-// receive returns the notify descriptor, and the traps that its filter really has.
-func receive(from int) (C.int, C.uint) {
-	text, control := make([]byte, 16), make([]byte, syscall.CmsgSpace(4))
-	n, controlLength, _, _, err := syscall.Recvmsg(from, text, control, syscall.MSG_CMSG_CLOEXEC)
-	check(err)
-	if controlLength == 0 { // the second copy has said why
-		os.Exit(125)
-	}
-	messages, err := syscall.ParseSocketControlMessage(control[:controlLength])
-	check(err)
-	fds, err := syscall.ParseUnixRights(&messages[0])
-	check(err)
-	traps, err := strconv.Atoi(string(text[:n]))
-	check(err)
-	return C.int(fds[0]), C.uint(traps)
 }
 
 func outside(publish string, command []string) int {
@@ -104,13 +81,9 @@ func outside(publish string, command []string) int {
 	theirs.Close()
 
 	// No B4NS_SINGLE_THREADED: a Go program always has other threads.
-	notify, traps := receive(pair[0])
 	var context *C.struct_b4ns_context
-	must(C.b4ns_context_new(&context, policy, C.pid_t(child.Process.Pid), traps, &failure))
+	must(C.b4ns_context_receive(&context, policy, C.int(pair[0]), C.pid_t(child.Process.Pid), 0, &failure))
 	defer C.b4ns_context_free(context)
-	must(C.b4ns_context_attach(context, notify))
-	_, err = syscall.Write(pair[0], []byte{0})
-	check(err)
 
 	// Before Linux 6.11 a process counts as a user of the filter until it is reaped.
 	ended := make(chan error)
@@ -126,8 +99,7 @@ func outside(publish string, command []string) int {
 }
 
 func main() {
-	// The filter confines one thread, which must be the one that calls exec. The
-	// context reads /proc/thread-self, so it is kept on one thread too.
+	// The filter confines one thread, which must be the one that calls exec.
 	runtime.LockOSThread()
 	switch {
 	case len(os.Args) < 3:

@@ -38,14 +38,18 @@ the library makes are close-on-exec. An object belongs to one thread at a time,
 and independent objects work in different threads at once. The library installs
 no signal handler and prints nothing.
 
+One thing is shared: *b4ns_filter_profile*(3) and *b4ns_handover_read*(3) parse
+with libcjson, which keeps its last error in a global. b4ns never reads it, but a
+race detector may report it, and *cJSON_GetErrorPtr*() is unreliable beside them.
+
 *b4ns_version*(3)
 	The version, and a check of the kernel.
 
 *b4ns_policy_new*(3), *b4ns_policy_reserve*(3), *b4ns_policy_would_connect*(3)
 	Which calls get a host socket.
 
-*b4ns_filter_install*(3), *b4ns_handover_new*(3)
-	Which calls reach b4ns, and how an OCI runtime hands them over.
+*b4ns_filter_install*(3), *b4ns_filter_send*(3), *b4ns_handover_new*(3)
+	Which calls reach b4ns, and how a child or an OCI runtime hands them over.
 
 *b4ns_context_new*(3), *b4ns_context_attach*(3)
 	Serving one container.
@@ -102,6 +106,6 @@ b4ns needs Linux 5.14 or later, on x86-64 or arm64.
 
 *b4ns-run*(1), *b4ns-supervisor*(1), *b4nsctl*(1), *b4nsd*(1),
 *b4ns-etcd*(1), *b4ns-probe*(1), *b4ns-memopen*(1), *b4ns-dns*(1),
-*b4ns-policy*(5), *seccomp_unotify*(2)
+*b4ns-oci*(1), *b4ns-policy*(5), *seccomp_unotify*(2)
 
 The idea is that of bypass4netns, and of its paper, arXiv 2402.00365.
