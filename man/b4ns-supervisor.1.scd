@@ -21,6 +21,9 @@ Each container gets a worker process, which also serves every *exec* into it and
 ends when the container does. A container can stall only its own worker. If a
 worker is killed, its container's network calls fail with ENOSYS.
 
+*b4ns-oci*(1) has the worker started before its container exists, so that a bad
+flag or a port in use fails the engine's command.
+
 # FLAGS
 
 The policy flags are in *b4ns-policy*(5), and apply to every container. The ways
@@ -133,7 +136,9 @@ base profile's _listenerMetadata_ and print the profile from that.
 # REFUSALS
 
 A refusal logs one message and affects no other container. The refused
-container's network calls fail with ENOSYS. These are refused:
+container's network calls fail with ENOSYS. Under a profile that b4ns did not
+write, which may trap *close*(2) too, a container that is refused for its flags
+or ports is killed instead. These are refused:
 
 - A connection from another user.
 - A hand-over that is malformed, is larger than 1 MiB, or is not whole 5 seconds
@@ -161,7 +166,8 @@ the first container. Workers outlive a stop or restart of the service, and a
 reload sends SIGHUP. The service reads two files in _~/.config/b4ns_:
 
 _supervisor.conf_
-	Policy, as for *--config*. It is made empty if it is missing.
+	Policy, in the format of *b4ns-policy*(5).
+	It is made empty if it is missing.
 
 _supervisor.env_
 	Any other flags, as B4NS_FLAGS=_FLAGS_. They apply after a restart.

@@ -35,9 +35,10 @@ static const struct program program = {
 	.usage = "[FLAGS]\n"
 		 "Give the containers of an OCI runtime sockets of the host, as the seccomp\n"
 		 "listener that their profile names.\n",
-	.examples = "  b4ns-supervisor --print-profile=/usr/share/containers/seccomp.json >b4ns.json\n"
-		    "  b4ns-supervisor -p 8080:80 &\n"
-		    "  podman run --security-opt seccomp=b4ns.json nginx\n",
+	.examples =
+		"  b4ns-supervisor --print-profile=/usr/share/containers/seccomp.json >b4ns.json\n"
+		"  b4ns-supervisor -p 8080:80 &\n"
+		"  podman run --security-opt seccomp=b4ns.json nginx\n",
 	.flags = flags,
 	.more_flags = mode_flags,
 	.serves = true,
