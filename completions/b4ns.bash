@@ -4,13 +4,14 @@
 
 # Completes the command that starts at words[$1]. COMP_WORDS is also split at : and =.
 _b4ns_command() {
-	local IFS='' offset=0
-	local before=${words[*]:0:$1}
+	local word length=0 offset
 
-	while [[ $before ]]; do
-		before=${before#"${COMP_WORDS[offset++]}"}
+	for word in "${words[@]:0:$1}"; do
+		((length += ${#word}))
 	done
-	IFS=$' \t\n'
+	for ((offset = 0; length > 0 && offset < COMP_CWORD; offset++)); do
+		((length -= ${#COMP_WORDS[offset]}))
+	done
 	_command_offset "$offset"
 }
 
@@ -42,7 +43,7 @@ _b4ns() {
 	done <<<"$help"
 
 	local usage=${help%%$'\n'*}
-	if [[ $usage == *' COMMAND'* ]]; then
+	if [[ $usage == *'[--] COMMAND'* ]]; then
 		for ((i = first; i <= cword; i++)); do
 			if [[ ${words[i]} == -- ]] && ((i < cword)); then
 				_b4ns_command $((i + 1))
