@@ -7,7 +7,6 @@ pages = [
   'b4ns-dns.1',
   'b4ns-memopen.1',
   'b4ns-oci.1',
-  'b4ns-oci.1',
   'b4ns-probe.1',
   'b4ns-run.1',
   'b4ns-supervisor.1',
