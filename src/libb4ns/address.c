@@ -48,8 +48,12 @@ bool ip_is_scoped(const struct in6_addr *ip)
 	if (ip_is_v4(ip))
 		return IN_MULTICAST(ntohl(ip->s6_addr32[3])) ||
 		       ip->s6_addr32[3] == INADDR_BROADCAST;
-	/* A sit device would turn the IPv4-compatible ::127.0.0.1 into 127.0.0.1. */
-	return IN6_IS_ADDR_LINKLOCAL(ip) || IN6_IS_ADDR_MULTICAST(ip) || IN6_IS_ADDR_V4COMPAT(ip);
+	/*
+	 * A sit device would turn the IPv4-compatible ::127.0.0.1 into 127.0.0.1. musl's
+	 * IN6_IS_ADDR_V4COMPAT misses every address that ends in 0 or 1.
+	 */
+	return IN6_IS_ADDR_LINKLOCAL(ip) || IN6_IS_ADDR_MULTICAST(ip) ||
+	       !(ip->s6_addr32[0] | ip->s6_addr32[1] | ip->s6_addr32[2]);
 }
 
 bool ip_parse(struct in6_addr *ip, const char *text)
