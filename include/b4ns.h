@@ -61,8 +61,13 @@ int b4ns_policy_set(struct b4ns_policy *policy, const char *name, const char *va
  */
 int b4ns_policy_reserve(struct b4ns_policy *policy, struct b4ns_error *error);
 
-/* For a policy that succeeds `old`: shares its reservations of the ports that both publish. */
-int b4ns_policy_inherit(struct b4ns_policy *policy, const struct b4ns_policy *old);
+/*
+ * For a policy that succeeds `old`: shares its reservations of the ports that
+ * both publish. -EINVAL: a symbolic link, which a container may have made, has
+ * led to a unix: path that `old` does not have.
+ */
+int b4ns_policy_inherit(struct b4ns_policy *policy, const struct b4ns_policy *old,
+			struct b4ns_error *error);
 
 /* An IPv6 or IPv4-mapped address, and a port in host byte order. */
 struct b4ns_endpoint {
@@ -203,7 +208,8 @@ void b4ns_context_set_log(struct b4ns_context *context, b4ns_log_fn *log, void *
  * source addresses of `rules`, which must last unchanged until they are
  * replaced or the context is freed. Published ports and --udp stay those of
  * the first policy, and open connections stay open. -EINVAL, and no change:
- * the filter lacks a trap, or egress rules would meet UDP.
+ * the filter lacks a trap, egress rules would meet UDP, or a link is in the
+ * way, as for b4ns_policy_inherit.
  */
 int b4ns_context_set_rules(struct b4ns_context *context, const struct b4ns_policy *rules,
 			   struct b4ns_error *error);

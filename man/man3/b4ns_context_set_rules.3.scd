@@ -32,8 +32,9 @@ context is freed. Call this between rounds, for example when
 # ERRORS
 
 *-EINVAL*
-	A route leads to a Unix socket and the filter lacks B4NS_TRAP_UNIX, or
-	_rules_ has egress rules and the first policy has UDP.
+	A route leads to a Unix socket and the filter lacks B4NS_TRAP_UNIX;
+	_rules_ has egress rules and the first policy has UDP; or a symbolic link
+	has led to a *unix:* path that the first policy does not have.
 
 *-EADDRNOTAVAIL*
 	The host lacks an *--outbound-addr*. Other errors of *socket*(2) and

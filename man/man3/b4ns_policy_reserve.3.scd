@@ -13,7 +13,7 @@ published ports
 int b4ns_policy_reserve(struct b4ns_policy *policy,
     struct b4ns_error *error);
 int b4ns_policy_inherit(struct b4ns_policy *policy,
-    const struct b4ns_policy *old);
+    const struct b4ns_policy *old, struct b4ns_error *error);
 int b4ns_policy_port(const struct b4ns_policy *policy,
     size_t index, struct b4ns_port *port);
 ```
@@ -76,8 +76,12 @@ alone. The others return 0 or a negative errno value.
 	The host lacks a published address or an *--outbound-addr*.
 
 *-EMFILE*
-	Out of descriptors. This is the only error of *b4ns_policy_inherit*(),
-	which keeps what it has duplicated so far.
+	Out of descriptors. *b4ns_policy_inherit*() keeps what it has duplicated so
+	far.
+
+*-EINVAL*
+	For *b4ns_policy_inherit*(): a symbolic link, which a running container may
+	have made, has led to a *unix:* path that _old_ does not have.
 
 *b4ns_policy_reserve*() also passes on other errors of *socket*(2) and
 *bind*(2).

@@ -170,14 +170,16 @@ static int on_clash(void *data, const struct b4ns_endpoint *local, int type, int
 static void admit_member(struct dns *dns)
 {
 	int member = accept4(dns->pod, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	struct ucred peer = { .uid = -1 };
 
-	if (dns->member_count < MEMBERS_MAX && watch(dns, member) == 0)
+	getsockopt(member, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
+	if (peer.uid == geteuid() && dns->member_count < MEMBERS_MAX && watch(dns, member) == 0)
 		dns->member_count++;
 	else
 		close_fd(&member);
 }
 
-/* The container can connect too, and gains nothing that a bind would not give it. */
+/* The container's root can connect too, and can at most close the relay, as by a bind. */
 static void answer_member(struct dns *dns, int member)
 {
 	struct clash clash;

@@ -15,6 +15,7 @@
 #include "clock.h"
 #include "ip.h"
 #include "log.h"
+#include "tcp.h"
 
 #define EXCHANGES_MAX 256
 #define IDLE_SECONDS 10
@@ -187,7 +188,8 @@ static void on_query(struct relay *relay, struct source *source)
 	ssize_t length = recvfrom(listener->sock, query, sizeof(query), MSG_TRUNC,
 				  (struct sockaddr *)&sender, &sender_length);
 
-	if (length < DNS_HEADER_SIZE || length > QUERY_MAX)
+	/* A response could be one of our own, sent back to us, and would go round for ever. */
+	if (length < DNS_HEADER_SIZE || length > QUERY_MAX || (query[2] & 0x80))
 		return;
 
 	struct exchange *exchange = exchange_new(relay, listener, length);
@@ -244,8 +246,7 @@ static void on_connection(struct relay *relay, struct source *source)
 {
 	const uint32_t events = EPOLLIN | EPOLLOUT | EPOLLET;
 	struct listener *listener = (struct listener *)source;
-	cleanup_close int client =
-		accept4(listener->sock, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	cleanup_close int client = tcp_accept(listener->sock, NULL, NULL);
 	struct exchange *exchange = client < 0 ? NULL : exchange_new(relay, listener, 0);
 
 	if (!exchange)
@@ -357,15 +358,13 @@ static bool is_in_the_way(const struct listener *listener, const struct b4ns_end
 
 static void close_listener(struct relay *relay, struct listener *listener)
 {
-	const struct linger reset = { 1, 0 };
-
 	for (size_t i = 0; i < EXCHANGES_MAX; i++) {
 		struct exchange *exchange = relay->exchanges[i];
 
 		if (!exchange || exchange->listener != listener)
 			continue;
 		/* A connection that is closed in order keeps the port for a while. */
-		setsockopt(exchange->client, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+		tcp_reset_on_close(exchange->client);
 		exchange_end(relay, exchange);
 	}
 	unwatch_and_close(relay, take_fd(&listener->sock));

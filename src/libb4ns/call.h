@@ -61,7 +61,7 @@ struct call {
 	struct raw_address host_address; /* where a connect goes, as the host names it */
 	int progress;			 /* kept for a held call's handler */
 	struct round round;
-	bool resumed; /* it is being handled anew, after CALL_AGAIN */
+	uint64_t resumed; /* or 0: the socket that it had, if it is handled anew after CALL_AGAIN */
 };
 
 /* Whether it is a Unix socket that the program takes for TCP. See stand_in.h. */

@@ -170,6 +170,9 @@ int handle_connect(struct call *call)
 
 	if (r < 0)
 		return r;
+	/* Another thread has closed the socket while we held the call. */
+	if (call->resumed && call->resumed != sock_cookie(call->sock))
+		return -EBADF;
 	if (!call->inet && !call_has_stand_in(call))
 		return call_may_continue(call) ? CALL_CONTINUE : dial(call, &call->address);
 	/* Less than a family is refused first of all. */

@@ -94,7 +94,8 @@ int b4ns_context_set_rules(struct b4ns_context *context, const struct b4ns_polic
 	int r = check_traps(policy_route_traps(rules), context->flags, error);
 
 	if (r == 0)
-		r = port_check_outbound(rules, error);
+		r = policy_check_links(rules, context->policy, error)
+			    ?: port_check_outbound(rules, error);
 	if (r < 0)
 		return r;
 	if (rules->egress.count && context->has_udp)

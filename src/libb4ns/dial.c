@@ -118,7 +118,7 @@ static int resume_round(struct call *call)
 {
 	int r = resume_connecting(call);
 
-	call->resumed = true;
+	call->resumed = sock_cookie(call->sock);
 	return dial_should_skip(call, r) ? CALL_AGAIN : dial_settle(call, r);
 }
 

@@ -8,6 +8,7 @@
 #include "cleanup.h"
 #include "context.h"
 #include "sock.h"
+#include "tcp.h"
 
 struct door {
 	struct door *next;
@@ -168,15 +169,9 @@ static int dial_listener(struct b4ns_context *context, const struct address *lis
 static void admit(struct b4ns_context *context, const struct door *door)
 {
 	struct raw_address raw = { .length = sizeof(raw.storage) };
-	cleanup_close int inside =
-		or_errno(accept4(door->sock, &raw.any, &raw.length, SOCK_NONBLOCK | SOCK_CLOEXEC));
+	cleanup_close int inside = tcp_accept(door->sock, &raw.any, &raw.length);
 	struct address client;
 
-	/* Out of descriptors, the door would stay readable for ever. This turns its queue away. */
-	if (inside == -EMFILE || inside == -ENFILE) {
-		shutdown(door->sock, SHUT_RD);
-		listen(door->sock, SOMAXCONN);
-	}
 	if (inside < 0 || !address_from_raw(&client, &raw, raw.any.sa_family))
 		return;
 
@@ -191,7 +186,7 @@ static void admit(struct b4ns_context *context, const struct door *door)
 		    address_format(&listener).text,
 		    host == -EADDRNOTAVAIL ? "the host has no address but loopback to come from"
 					   : strerror(-host));
-	setsockopt(inside, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
+	tcp_reset_on_close(inside);
 }
 
 void doors_admit(struct b4ns_context *context)

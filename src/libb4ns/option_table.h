@@ -13,6 +13,10 @@
 #define SO_TXREHASH 74
 #endif
 
+#ifndef IP_LOCAL_PORT_RANGE
+#define IP_LOCAL_PORT_RANGE 51
+#endif
+
 #define OPTION_TABLE_MAX 192
 
 enum option_kind {

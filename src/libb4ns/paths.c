@@ -19,6 +19,16 @@ static int open_without_links(const char *path)
 	return or_errno(syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how)));
 }
 
+bool path_leads_straight(const char *given, const char *resolved)
+{
+	cleanup_close int first = open_without_links(given);
+	cleanup_close int second = open_without_links(resolved);
+	struct stat a, b;
+
+	return fstat(first, &a) == 0 && fstat(second, &b) == 0 && a.st_dev == b.st_dev &&
+	       a.st_ino == b.st_ino;
+}
+
 /* Returns the directory. *name is the rest of the path, from its last slash on. */
 static int open_directory(const char *path, const char **name)
 {

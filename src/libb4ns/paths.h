@@ -8,6 +8,11 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
+/* Whether both lead to one file, and neither through a symbolic link. */
+bool path_leads_straight(const char *given, const char *resolved);
+
 /* -ELOOP: the path has a symbolic link. */
 int path_connect(int sock, const char *path);
 

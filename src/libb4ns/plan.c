@@ -4,6 +4,7 @@
 #include "cleanup.h"
 #include "context.h"
 #include "routing.h"
+#include "sock.h"
 #include "stand_in.h"
 
 #define ROUND_PATIENCE (50 * MILLISECOND)
@@ -54,7 +55,10 @@ int plan_connect(const struct call *call, struct plan *plan)
 	const struct publish *listener = NULL;
 
 	*plan = (struct plan){ .verdict.kind = VERDICT_INSIDE };
-	if (!address_from_raw(&plan->asked, &call->address, call->shown))
+	/* Unlike TCP, an IPv6 datagram socket takes a plain IPv4 address. */
+	if (!address_from_raw(&plan->asked, &call->address, call->shown) &&
+	    !(call->udp && sock_get(call->sock, IPPROTO_IPV6, IPV6_V6ONLY) == 0 &&
+	      address_from_raw(&plan->asked, &call->address, AF_INET)))
 		return 0;
 	if (ip_is_any(&plan->asked.ip))
 		plan->asked.ip = ip_loopback(ip_is_v4(&plan->asked.ip));

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cleanup.h"
+#include "error.h"
 #include "routing.h"
 
 int b4ns_policy_new(struct b4ns_policy **policy)
@@ -34,6 +35,36 @@ void b4ns_policy_free(struct b4ns_policy *policy)
 	free(policy->ignored);
 	free(policy->targets);
 	free(policy);
+}
+
+/* Of the published ports and then the targets; NULL for one that is no path. */
+static const char *path_at(const struct b4ns_policy *policy, size_t index, bool *linked)
+{
+	size_t ports = policy->publish_count;
+
+	*linked = index < ports ? policy->publishes[index].linked
+				: policy->targets[index - ports].linked;
+	return index < ports ? policy->publishes[index].path : policy->targets[index - ports].path;
+}
+
+int policy_check_links(const struct b4ns_policy *policy, const struct b4ns_policy *trusted,
+		       struct b4ns_error *error)
+{
+	for (size_t i = 0; i < policy->publish_count + policy->target_count; i++) {
+		bool unknown, ignored;
+		const char *path = path_at(policy, i, &unknown);
+
+		for (size_t j = 0; unknown && j < trusted->publish_count + trusted->target_count;
+		     j++)
+			unknown = strcmp(path, path_at(trusted, j, &ignored) ?: "") != 0;
+		if (unknown)
+			return error_set(error, -EINVAL,
+					 "a symbolic link now leads to unix:%s, and a container "
+					 "may have made "
+					 "it: if that is the socket meant, give that path",
+					 path);
+	}
+	return 0;
 }
 
 size_t policy_published(const struct b4ns_policy *policy)

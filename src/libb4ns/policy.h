@@ -18,12 +18,14 @@ struct publish {
 	uint16_t port;	 /* in the container */
 	int reservation; /* see ports.h; -1 until reserved */
 	char *path;	 /* or NULL: a Unix socket in place of `host` */
+	bool linked;	 /* the path was given through a symbolic link */
 };
 
 /* One target of a service. A route is all that have the same service. */
 struct target {
 	struct address service, to;
 	char *path; /* or NULL: a Unix socket in place of `to` */
+	bool linked;
 };
 
 struct b4ns_policy {
@@ -80,6 +82,13 @@ struct verdict {
 
 /* Drops what was added after there were this many of each. */
 void policy_truncate(struct b4ns_policy *policy, const struct b4ns_policy *counts);
+
+/*
+ * For a policy that was made while the container ran, and could plant a link:
+ * -EINVAL if one has led it to a path that `trusted` does not have.
+ */
+int policy_check_links(const struct b4ns_policy *policy, const struct b4ns_policy *trusted,
+		       struct b4ns_error *error);
 
 /* The published ports that are in force. */
 size_t policy_published(const struct b4ns_policy *policy);

@@ -65,9 +65,10 @@ static const char *add_publish(struct b4ns_policy *policy, struct publish *rule)
 static const char *publish_on_path(struct parse *parse, struct publish *rule, char *path,
 				   uint16_t last)
 {
-	const char *problem = rule->udp || last != rule->port
-				      ? "a Unix socket stands for one TCP port"
-				      : word_path(path, !parse->in_file, &rule->path);
+	const char *problem =
+		rule->udp || last != rule->port
+			? "a Unix socket stands for one TCP port"
+			: word_path(path, !parse->in_file, &rule->path, &rule->linked);
 
 	problem = problem ?: add_publish(parse->policy, rule);
 	free(rule->path);
@@ -188,7 +189,7 @@ static const char *parse_route(struct parse *parse, char *item)
 
 	struct target target = { parse->service };
 	char *path = word_after_unix(item);
-	problem = path ? word_path(path, !parse->in_file, &target.path)
+	problem = path ? word_path(path, !parse->in_file, &target.path, &target.linked)
 		       : parse_routed_address(item, &target.to);
 	problem = problem ?: append(policy->targets, policy->target_count, target);
 	if (problem)

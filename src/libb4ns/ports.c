@@ -168,8 +168,11 @@ static bool same_place(const struct publish *a, const struct publish *b)
 	       a->udp == b->udp && strcmp(a->path ?: "", b->path ?: "") == 0;
 }
 
-int b4ns_policy_inherit(struct b4ns_policy *policy, const struct b4ns_policy *old)
+int b4ns_policy_inherit(struct b4ns_policy *policy, const struct b4ns_policy *old,
+			struct b4ns_error *error)
 {
+	if (policy_check_links(policy, old, error) < 0)
+		return -EINVAL;
 	for (size_t i = 0; i < policy->publish_count; i++) {
 		struct publish *rule = &policy->publishes[i];
 
@@ -180,7 +183,7 @@ int b4ns_policy_inherit(struct b4ns_policy *policy, const struct b4ns_policy *ol
 			rule->reservation =
 				fcntl(old->publishes[j].reservation, F_DUPFD_CLOEXEC, 0);
 			if (rule->reservation < 0)
-				return -errno;
+				return explain(rule, -errno, error);
 		}
 	}
 	return 0;

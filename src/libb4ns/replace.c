@@ -58,7 +58,7 @@ int call_replace(struct call *call, int replacement, int domain, enum place plac
 }
 
 /* Gives `sock` the options of the call's socket, and their record where it will need one. */
-static int carry_options(const struct call *call, int sock, int domain)
+static int carry_options(const struct call *call, int sock, int domain, enum place place)
 {
 	struct b4ns_error error;
 	const struct socket_state *old = call_state(call);
@@ -72,10 +72,10 @@ static int carry_options(const struct call *call, int sock, int domain)
 			    call->request.pid, error.message);
 	else if (domain == AF_UNIX)
 		r = stand_in_new(call, sock, &state);
-	else if (domain != call->shown || (call->udp && options))
+	else if (domain != call->shown || (options && (call->udp || call->round.left)))
 		r = call_track(call, sock, &state);
 	if (r == 0 && call->udp)
-		r = udp_copy_options(call->sock, sock);
+		r = udp_copy_options(call->sock, sock, place);
 	if (r < 0 || !state)
 		return r;
 	state->shown = domain == call->shown ? 0 : call->shown;
@@ -89,7 +89,7 @@ int call_new_host_socket(const struct call *call, int domain)
 	int type = call->type | SOCK_NONBLOCK | SOCK_CLOEXEC;
 	cleanup_close int sock = domain == AF_UNIX ? netns_new_socket(call, domain, type)
 						   : or_errno(socket(domain, type, 0));
-	int r = sock < 0 ? sock : carry_options(call, sock, domain);
+	int r = sock < 0 ? sock : carry_options(call, sock, domain, PLACE_HOST);
 
 	return r < 0 ? r : take_fd(&sock);
 }
@@ -118,7 +118,8 @@ static int bind_again(const struct call *call, int sock, struct socket_state *st
 static int carry_all_options(const struct call *call, int sock, struct socket_state *state)
 {
 	const struct socket_state *old = call_state(call);
-	int r = b4ns_sockopts_new(&state->options);
+	int r = old && old->options ? sockopts_copy(old->options, &state->options)
+				    : b4ns_sockopts_new(&state->options);
 
 	if (r == 0 && old && old->stand_in)
 		r = stand_in_apply(old->stand_in, sock);
@@ -136,7 +137,7 @@ int call_bring_inside(struct call *call)
 	int r = sock < 0 ? sock : call_track(call, sock, &state);
 
 	if (r == 0)
-		r = call->udp ? carry_options(call, sock, call->shown)
+		r = call->udp ? carry_options(call, sock, call->shown, PLACE_OWN)
 			      : carry_all_options(call, sock, state);
 	if (r == 0)
 		r = bind_again(call, sock, state);

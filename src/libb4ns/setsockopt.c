@@ -134,7 +134,8 @@ int handle_setsockopt(struct call *call)
 {
 	int level = (int)call->args[1], name = (int)call->args[2];
 	unsigned traits = b4ns_sockopts_classify(level, name, NULL);
-	bool harmless = !call->socketcall && !(traits & B4NS_SOCKOPT_REDIRECTS);
+	bool withheld = call->context->has_udp && udp_withholds(level, name);
+	bool harmless = !call->socketcall && !withheld && !(traits & B4NS_SOCKOPT_REDIRECTS);
 
 	if (harmless && level == SOL_SOCKET && name == SO_REUSEADDR)
 		return keep_reuse_address(call);
@@ -148,6 +149,16 @@ int handle_setsockopt(struct call *call)
 	int r = call_take(call);
 	if (r < 0)
 		return harmless && r == -EPERM ? CALL_CONTINUE : r;
+
+	if (call->udp && call->place == PLACE_HOST) {
+		/* A new socket of --udp that names an interface means one of the container's. */
+		bool names_interface =
+			udp_names_interface(level, name) || (traits & B4NS_SOCKOPT_REDIRECTS);
+
+		r = names_interface && !call->local.port ? call_bring_inside(call) : 0;
+		if (r < 0 || withheld)
+			return r;
+	}
 
 	bool needs_value = (traits & B4NS_SOCKOPT_NEEDS_VALUE) && is_recorded(call);
 	if (needs_value || !(harmless || call_may_continue(call)))

@@ -8,12 +8,28 @@
 #include "context.h"
 #include "dial.h"
 #include "notify.h"
+#include "option_table.h"
 #include "routing.h"
 #include "sock.h"
 
 #define LOOPBACK_INTERFACE 1
 
-int udp_copy_options(int from, int to)
+/* With these, a datagram could come from ::1, or a socket from a port of its choice. */
+static const struct {
+	uint8_t level, name;
+} withheld[] = { { IPPROTO_IP, IP_FREEBIND },
+		 { IPPROTO_IPV6, IPV6_FREEBIND },
+		 { IPPROTO_IP, IP_LOCAL_PORT_RANGE } };
+
+bool udp_withholds(int level, int name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(withheld); i++)
+		if (withheld[i].level == level && withheld[i].name == name)
+			return true;
+	return false;
+}
+
+int udp_copy_options(int from, int to, enum place place)
 {
 	static const struct {
 		uint8_t level, name;
@@ -30,6 +46,10 @@ int udp_copy_options(int from, int to)
 
 		if (value > 0 && value != sock_get(to, options[i].level, options[i].name))
 			r = sock_set(to, options[i].level, options[i].name, value);
+	}
+	for (size_t i = 0; r == 0 && place == PLACE_HOST && i < ARRAY_SIZE(withheld); i++) {
+		r = sock_set(to, withheld[i].level, withheld[i].name, 0);
+		r = r == -ENOPROTOOPT ? 0 : r;
 	}
 	return r;
 }
@@ -57,19 +77,12 @@ static int confine(int sock, int interface)
 	const struct sock_fprog program = { ARRAY_SIZE(deaf_to_loopback),
 					    (struct sock_filter *)deaf_to_loopback };
 
-	if (interface <= 0)
-		return interface ?: -ENETUNREACH;
+	if (interface <= LOOPBACK_INTERFACE)
+		return interface < 0 ? interface : -ENETUNREACH;
 	if (setsockopt(sock, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)) < 0 ||
 	    sock_set(sock, SOL_SOCKET, SO_LOCK_FILTER, 1) < 0)
 		return -errno;
 	return sock_set(sock, SOL_SOCKET, SO_BINDTOIFINDEX, interface);
-}
-
-int udp_confine_published(const struct call *call, int sock, const struct publish *rule)
-{
-	return ip_is_scoped(&rule->host.ip)
-		       ? 0
-		       : confine(sock, routing_interface(&call->context->routing, &rule->host.ip));
 }
 
 static int interface_for_family(struct b4ns_context *context, bool v4)
@@ -91,6 +104,16 @@ static int usual_interface(const struct call *call)
 
 	interface = interface ?: interface_for_family(call->context, true);
 	return interface == LOOPBACK_INTERFACE ? 0 : interface;
+}
+
+int udp_confine_published(const struct call *call, int sock, const struct publish *rule)
+{
+	if (ip_is_scoped(&rule->host.ip))
+		return 0;
+
+	/* Datagrams for a service address that the host keeps on loopback come in elsewhere. */
+	int interface = routing_interface(&call->context->routing, &rule->host.ip);
+	return confine(sock, interface == LOOPBACK_INTERFACE ? usual_interface(call) : interface);
 }
 
 static int bind_outbound(const struct call *call, int sock, bool v4)
@@ -156,6 +179,13 @@ int udp_bind_outbound(struct call *call, const struct address *local)
 	return r;
 }
 
+static int stay_inside(struct call *call)
+{
+	int r = call->place == PLACE_HOST ? call_bring_inside(call) : 0;
+
+	return r < 0 ? r : dial(call, &call->address);
+}
+
 static int to_host(struct call *call, const struct plan *plan)
 {
 	const struct verdict *verdict = &plan->verdict;
@@ -166,6 +196,8 @@ static int to_host(struct call *call, const struct plan *plan)
 				 : routing_interface(&call->context->routing, &verdict->to.ip);
 	int r;
 
+	if (interface == LOOPBACK_INTERFACE && !own_port)
+		return stay_inside(call);
 	call->host_address = address_to_raw(&verdict->to, call->domain);
 	if (call->place == PLACE_HOST && !own_port && interface > 0 &&
 	    (!verdict->source || ip_equal(verdict->source, &call->local.ip)) &&
@@ -211,9 +243,6 @@ int udp_disconnect(struct call *call)
 
 	if (binding && ip_is_scoped(&binding->rule->host.ip))
 		return dial(call, &call->address);
-	if (!sock_has_peer(call->sock))
-		return 0;
-
 	int interface = binding || !call->context->policy->settings.udp ? 0 : usual_interface(call);
 	if (!binding && (!interface || (state && state->has_local && !state->any_port)))
 		return call_bring_inside(call);
@@ -237,12 +266,7 @@ int udp_connect(struct call *call, struct plan *plan)
 	    plan->verdict.kind != VERDICT_INSIDE)
 		plan->verdict = (struct verdict){ VERDICT_INSIDE, .reason = "no --udp" };
 	tally_log(call, &plan->asked, &plan->verdict);
-	if (plan->verdict.kind == VERDICT_HOST) {
-		r = to_host(call, plan);
-	} else {
-		r = call->place == PLACE_HOST ? call_bring_inside(call) : 0;
-		r = r < 0 ? r : dial(call, &call->address);
-	}
+	r = plan->verdict.kind == VERDICT_HOST ? to_host(call, plan) : stay_inside(call);
 	tally_count(call, &plan->verdict, r);
 	return r;
 }

@@ -23,6 +23,8 @@ int udp_bind_outbound(struct call *call, const struct address *local);
 /* Confines a socket that is to be published. On all addresses or on loopback, it cannot be. */
 int udp_confine_published(const struct call *call, int sock, const struct publish *rule);
 
-/* Options that TCP lacks, and so the table. */
-int udp_copy_options(int from, int to);
+/* After a replay: copies the options that TCP lacks, and clears those withheld in that place. */
+int udp_copy_options(int from, int to, enum place place);
+/* Whether a host socket only pretends to take the option. */
+bool udp_withholds(int level, int name);
 bool udp_names_interface(int level, int name);

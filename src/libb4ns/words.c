@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "cleanup.h"
+#include "paths.h"
 
 const char word_no_memory[] = "out of memory";
 
@@ -121,7 +122,7 @@ const char *word_subnet(char *text, struct subnet *subnet)
 		       : NULL;
 }
 
-const char *word_path(char *text, bool may_be_relative, char **path)
+const char *word_path(char *text, bool may_be_relative, char **path, bool *linked)
 {
 	char whole[sizeof("./") + sizeof(((struct sockaddr_un *)0)->sun_path)];
 	const char *too_long = "a Unix socket's absolute path has at most 107 bytes";
@@ -140,6 +141,7 @@ const char *word_path(char *text, bool may_be_relative, char **path)
 	while (!directory && (rest = memrchr(whole, '/', rest - whole))) {
 		*rest = '\0';
 		directory = realpath(*whole ? whole : "/", NULL);
+		*linked = directory && !path_leads_straight(*whole ? whole : "/", directory);
 		*rest = '/';
 		if (!directory && errno == ENOMEM)
 			return word_no_memory;
@@ -150,5 +152,6 @@ const char *word_path(char *text, bool may_be_relative, char **path)
 		*path = NULL;
 		return word_no_memory;
 	}
+
 	return strlen(*path) < sizeof(whole) - sizeof("./") ? NULL : too_long;
 }

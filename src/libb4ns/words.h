@@ -21,5 +21,8 @@ const char *word_ports(char *text, uint16_t *first, uint16_t *last);
 const char *word_ip(char *text, struct in6_addr *ip);
 const char *word_address(char *text, struct address *address);
 const char *word_subnet(char *text, struct subnet *subnet);
-/* Makes a socket's path absolute, and resolves as much of its directory as exists. */
-const char *word_path(char *text, bool may_be_relative, char **path);
+/*
+ * Makes a socket's path absolute, and resolves as much of its directory as
+ * exists. *linked tells whether that took a symbolic link.
+ */
+const char *word_path(char *text, bool may_be_relative, char **path, bool *linked);

@@ -15,6 +15,7 @@
 #include "helper.h"
 #include "log.h"
 #include "probe_link.h"
+#include "tcp.h"
 
 #define START_INTERVAL_MS 1000
 #define VISITS_MAX 4096
@@ -36,7 +37,7 @@ struct visit {
 /* An orderly close would pass for an empty answer. */
 static void reset(int sock)
 {
-	setsockopt(sock, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
+	tcp_reset_on_close(sock);
 	close(sock);
 }
 

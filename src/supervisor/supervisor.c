@@ -34,11 +34,9 @@ static void reap(struct supervisor *supervisor)
 static int adopt_policy(void *data, struct b4ns_policy *fresh, struct b4ns_error *error)
 {
 	struct supervisor *supervisor = data;
-	int r = b4ns_policy_inherit(fresh, supervisor->policy);
+	int r = b4ns_policy_inherit(fresh, supervisor->policy, error)
+			?: worker_reserve_ports(fresh, error);
 
-	if (r < 0)
-		return describe_failure(error, r, "cannot keep the published ports: %m");
-	r = worker_reserve_ports(fresh, error);
 	if (r < 0)
 		return r;
 	b4ns_policy_free(supervisor->policy);

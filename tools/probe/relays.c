@@ -13,6 +13,7 @@
 
 #include "cleanup.h"
 #include "clock.h"
+#include "tcp.h"
 
 #define CHUNK (128 * 1024)
 #define CHUNKS_PER_TURN 4
@@ -32,10 +33,8 @@ struct relay_pair {
 
 static void close_socket(int sock, bool reset)
 {
-	const struct linger abort = { .l_onoff = 1 };
-
 	if (reset)
-		setsockopt(sock, SOL_SOCKET, SO_LINGER, &abort, sizeof(abort));
+		tcp_reset_on_close(sock);
 	close(sock);
 }
 
