@@ -15,6 +15,7 @@ def test_cmocka(lab, test):
     path, *arguments = test["cmd"]
     program = harness.program(Path(path).relative_to(harness.BUILD / "tests"))
     result = lab.host.run([program, *arguments], timeout=test["timeout"], check=False)
-    assert result.returncode in (0, 77) and "[  PASSED  ]" in result.stdout + result.stderr
-    if "[  SKIPPED ]" in result.stdout + result.stderr:
+    output = result.stdout + result.stderr
+    if result.returncode == 77 or (result.returncode == 0 and "[  SKIPPED ]" in output):
         pytest.skip(result.stderr)
+    assert result.returncode == 0 and "[  PASSED  ]" in output

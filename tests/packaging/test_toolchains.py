@@ -39,8 +39,18 @@ endian = 'little'
 """
 
 # The kernel's and the dependencies', and none of glibc's.
-HEADERS = """linux x86_64-linux-gnu/asm asm-generic seccomp.h seccomp-syscalls.h sys/capability.h
-    libmnl cjson cmocka.h microhttpd.h""".split()
+HEADERS = [
+    "linux",
+    "x86_64-linux-gnu/asm",
+    "asm-generic",
+    "seccomp.h",
+    "seccomp-syscalls.h",
+    "sys/capability.h",
+    "libmnl",
+    "cjson",
+    "cmocka.h",
+    "microhttpd.h",
+]
 
 
 def needed(path):
@@ -108,7 +118,7 @@ def test_arm64(lab):
     prefix = builder.build(f"--cross-file={cross}", "-Dtests=enabled")
 
     assert all("AArch64" in readelf("--file-header", path) for path in elf_files(prefix))
-    # qemu-user has no seccomp, like some build hosts.
-    assert builder.unit_tests() == {"filter", "switch"}
+    # qemu-user has no seccomp, like some build hosts, and reads most socket options as ints.
+    assert builder.unit_tests() == {"filter", "switch", "handover", "fdtable", "sockopts"}
     log = (builder.source / "build/meson-logs/testlog.txt").read_text()
     assert "skipped: no seccomp listener can be made here" in log

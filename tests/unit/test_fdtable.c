@@ -151,5 +151,6 @@ int main(void)
 		cmocka_unit_test(churn_loses_no_live_record_and_piles_up_no_dead_ones),
 	};
 
-	return cmocka_run_group_tests(tests, drop_root, NULL);
+	return lacks_long_options() ? exit_status(0)
+				    : cmocka_run_group_tests(tests, drop_root, NULL);
 }

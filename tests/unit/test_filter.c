@@ -138,7 +138,8 @@ static void check_child(void (*body)(void))
 
 TEST(installed_filter_closes_side_doors_that_are_open_without_it)
 {
-	need_listener();
+	if (lacks_listener())
+		skip();
 	traps = 0;
 	try_side_doors();
 	traps = B4NS_TRAP_CORE;
@@ -197,7 +198,8 @@ TEST(kernel_check_names_the_missing_feature)
 		{ SYS_getsockopt, "SO_NETNS_COOKIE" },
 	};
 
-	need_listener();
+	if (lacks_listener())
+		skip();
 	foreach (c, cases) {
 		pid_t child = fork();
 
@@ -228,5 +230,5 @@ int main(void)
 		cmocka_unit_test(kernel_check_names_the_missing_feature),
 	};
 
-	return verdict(cmocka_run_group_tests(tests, drop_root, NULL));
+	return exit_status(cmocka_run_group_tests(tests, drop_root, NULL));
 }

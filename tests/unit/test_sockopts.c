@@ -124,6 +124,8 @@ TEST(option_that_cannot_be_carried_fails_the_replay_by_name)
 	const struct option device = { SOL_SOCKET, SO_BINDTODEVICE, "lo", 3 };
 	struct b4ns_error error;
 
+	if (lacks_long_options())
+		skip();
 	begin(AF_INET);
 	assert_int_equal(set(&device), 0);
 	assert_int_equal(b4ns_sockopts_replay(options, from, to, &error), -EOPNOTSUPP);
@@ -157,5 +159,5 @@ int main(void)
 		cmocka_unit_test(options_that_steer_packets_are_trapped_and_never_carried),
 	};
 
-	return cmocka_run_group_tests(tests, drop_root, NULL);
+	return exit_status(cmocka_run_group_tests(tests, drop_root, NULL));
 }

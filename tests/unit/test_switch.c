@@ -201,5 +201,5 @@ int main(void)
 		cmocka_unit_test(nothing_is_taken_for_a_notification_that_is_over),
 	};
 
-	return verdict(cmocka_run_group_tests(tests, drop_root, NULL));
+	return exit_status(cmocka_run_group_tests(tests, drop_root, NULL));
 }

@@ -122,7 +122,7 @@ static int try_listener(void)
 	return 0;
 }
 
-void need_listener(void)
+bool lacks_listener(void)
 {
 	struct b4ns_error error;
 	pid_t child = fork();
@@ -138,12 +138,22 @@ void need_listener(void)
 	else if (b4ns_check_kernel(&error) < 0)
 		print_error("skipped: %s\n", error.message);
 	else
-		return;
-	skipped = true;
-	skip();
+		return false;
+	return skipped = true;
 }
 
-int verdict(int failed)
+bool lacks_long_options(void)
+{
+	cleanup_close int sock = tcp_socket();
+	uint64_t cookie;
+
+	if (getsockopt(sock, SOL_SOCKET, SO_COOKIE, &cookie, &(socklen_t){ sizeof(cookie) }) == 0)
+		return false;
+	print_error("skipped: getsockopt cannot read more than an int here: %s\n", strerror(errno));
+	return skipped = true;
+}
+
+int exit_status(int failed)
 {
 	return failed ? 1 : skipped ? 77 : 0;
 }
@@ -153,7 +163,8 @@ int spawn_filtered(pid_t *child, unsigned *traps, void (*body)(void))
 	size_t count = 1;
 	int pair[2], notify_fd;
 
-	need_listener();
+	if (lacks_listener())
+		skip();
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), 0);
 	*child = fork();
 	assert_true(*child >= 0);

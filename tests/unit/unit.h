@@ -58,11 +58,12 @@ int wait_for(pid_t child);
 #define require(condition) require_at(condition, #condition, __LINE__)
 void require_at(bool holds, const char *text, int line);
 
-/* Skips the test, with the reason, on a build host whose sandbox or emulator has no listeners. */
-void need_listener(void);
+/* What a build host's sandbox or emulator may lack. If so, they print why, and the caller skips. */
+bool lacks_listener(void);
+bool lacks_long_options(void);
 
 /* The exit status for that many failed tests. Meson reports 77 as a skip. */
-int verdict(int failed);
+int exit_status(int failed);
 
 /*
  * Runs body in a child under b4ns's filter, and returns the notify descriptor.
