@@ -16,7 +16,6 @@
 
 #include "b4ns.h"
 #include "cleanup.h"
-#include "fdpass.h"
 
 #define FIRST_PORT 7000
 #define PORTS 4
@@ -27,8 +26,7 @@
 
 struct container {
 	pid_t pid;
-	int channel, notify;
-	unsigned traps;
+	int channel;
 	struct b4ns_context *context;
 };
 
@@ -49,10 +47,10 @@ static struct b4ns_policy *policy_of(const char *const *words)
 static _Noreturn void obey(int channel, unsigned traps)
 {
 	struct sockaddr_in to;
-	int notify = b4ns_filter_install(&traps, NULL);
+	int r = b4ns_filter_send(channel, traps, NULL);
 
-	require(fdpass_send(channel, &traps, sizeof(traps), &notify, 1) >= 0);
-	close(notify);
+	if (r < 0)
+		_exit(-r);
 	while (read(channel, &to, sizeof(to)) == sizeof(to)) {
 		cleanup_close int set = epoll_create1(0);
 		cleanup_close int sock = socket(AF_INET, SOCK_STREAM, 0);
@@ -70,7 +68,6 @@ static _Noreturn void obey(int channel, unsigned traps)
 static struct container start(unsigned traps)
 {
 	int pair[2];
-	size_t count = 1;
 
 	require(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) == 0);
 
@@ -83,14 +80,12 @@ static struct container start(unsigned traps)
 		obey(pair[1], traps);
 	}
 	close(pair[1]);
-	require(fdpass_receive(c.channel, &c.traps, sizeof(c.traps), &c.notify, &count, 0) > 0);
 	return c;
 }
 
 static void serve(struct container *c, struct b4ns_policy *policy)
 {
-	require(b4ns_context_new(&c->context, policy, c->pid, c->traps, NULL) == 0);
-	require(b4ns_context_attach(c->context, c->notify) == 0);
+	require(b4ns_context_receive(&c->context, policy, c->channel, c->pid, 0, NULL) == 0);
 }
 
 static void stop(const struct container *c)
@@ -249,6 +244,40 @@ static void counters_keep_to_their_array(void)
 	b4ns_policy_free(policy);
 }
 
+static void failed_start_ends_both_sides(void)
+{
+	static const struct {
+		const char *name, *value;
+		unsigned traps, flags;
+		int host, inside;
+		const char *message;
+	} cases[] = {
+		{ "udp", "false", B4NS_TRAP_CORE, B4NS_TRAP_LANDLOCK, EINVAL, EPIPE,
+		  "unknown flags" },
+		{ "udp", "true", B4NS_TRAP_CORE, 0, EINVAL, EPIPE, "lacks the traps" },
+		{ "publish", "8080:80", B4NS_TRAP_CORE, 0, EADDRINUSE, EPIPE, "8080" },
+		{ "udp", "false", 0, 0, EPROTO, EINVAL, "sent no seccomp descriptor" },
+	};
+	struct b4ns_policy *rival = POLICY("publish", "8080:80");
+
+	require(b4ns_policy_reserve(rival, NULL) == 0);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct container c = start(cases[i].traps);
+		struct b4ns_policy *policy = POLICY(cases[i].name, cases[i].value);
+		struct b4ns_error error;
+		int status;
+
+		require(b4ns_context_receive(&c.context, policy, c.channel, c.pid, cases[i].flags,
+					     &error) == -cases[i].host);
+		require(!c.context && strstr(error.message, cases[i].message));
+		close(c.channel);
+		require(waitpid(c.pid, &status, 0) == c.pid &&
+			WEXITSTATUS(status) == cases[i].inside);
+		b4ns_policy_free(policy);
+	}
+	b4ns_policy_free(rival);
+}
+
 static bool is_free(const char *publish)
 {
 	struct b4ns_policy *policy = POLICY("publish", publish);
@@ -266,7 +295,7 @@ static void heir_shares_common_ports_alone(void)
 
 	require(b4ns_policy_reserve(old, NULL) == 0);
 	require(b4ns_policy_reserve(heir, NULL) == -EADDRINUSE);
-	require(b4ns_policy_inherit(heir, old) == 0);
+	require(b4ns_policy_inherit(heir, old, NULL) == 0);
 	b4ns_policy_free(old);
 	require(!is_free("8080:80"));
 	require(is_free("8081:81") && is_free("8082:82/udp") && is_free("8083:83"));
@@ -315,6 +344,7 @@ int main(int argc, char **argv)
 		{ "rules_replace_the_old_ones", rules_replace_the_old_ones },
 		{ "refused_rules_change_nothing", refused_rules_change_nothing },
 		{ "counters_keep_to_their_array", counters_keep_to_their_array },
+		{ "failed_start_ends_both_sides", failed_start_ends_both_sides },
 		{ "heir_shares_common_ports_alone", heir_shares_common_ports_alone },
 		{ "ports_are_listed_in_order", ports_are_listed_in_order },
 	};

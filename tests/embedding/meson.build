@@ -1,4 +1,4 @@
-executable('contexts', 'contexts.c', base_sources,
+executable('contexts', 'contexts.c',
   include_directories: base_include,
   dependencies: [libb4ns_dep, dependency('threads')],
 )

@@ -12,9 +12,28 @@ CASES = [
     "rules_replace_the_old_ones",
     "refused_rules_change_nothing",
     "counters_keep_to_their_array",
+    "failed_start_ends_both_sides",
     "heir_shares_common_ports_alone",
     "ports_are_listed_in_order",
 ]
+
+# The library forks its helpers with a bare system call. Unless ThreadSanitizer is told, it takes a
+# helper's copy of the memory for the original, and its own locks may be copied while they are held.
+ANNOUNCE_FORKS = """
+#include <sys/syscall.h>
+void __sanitizer_syscall_pre_impl_fork(void), __sanitizer_syscall_post_impl_fork(long);
+long __real_syscall(long, ...);
+long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+	int helper = number == SYS_clone && a == 0;
+	if (helper)
+		__sanitizer_syscall_pre_impl_fork();
+	long result = __real_syscall(number, a, b, c, d, e, f);
+	if (helper)
+		__sanitizer_syscall_post_impl_fork(result);
+	return result;
+}
+"""
 
 
 @pytest.fixture
@@ -42,6 +61,7 @@ def test_threads_do_not_race(lab, remote):
         "-Iinclude",
         "-Isrc/base",
     ]
+    sources += [lab.write("forks.c", ANNOUNCE_FORKS), "-Wl,--wrap=syscall"]
     libraries = pkg_config("libseccomp", "libmnl", "libcjson")
     compiler = ["gcc", "-g", "-fsanitize=thread", *flags, "-o", binary]
     argv = [*compiler, "tests/embedding/contexts.c", *sources, *libraries]
