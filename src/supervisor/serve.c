@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* A worker of the supervisor, from the fork on. */
+#include <fcntl.h>
+#include <linux/seccomp.h>
 #include <poll.h>
+#include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "cleanup.h"
@@ -117,6 +121,21 @@ static int await_container(struct assignment *assignment, int channel, bool *rel
 	}
 }
 
+/*
+ * A foreign profile may trap close. The runtime then waits for ever to close its
+ * own copy of the notify descriptor, as that copy keeps calls from failing. The
+ * kernel says who is waiting, so no pid in a hand-over can aim the signal.
+ */
+static void kill_first_caller(int notify)
+{
+	struct pollfd call = { notify, POLLIN };
+	struct seccomp_notif request = { 0 };
+
+	if (poll(&call, 1, -1) > 0 && call.revents & POLLIN &&
+	    ioctl(notify, SECCOMP_IOCTL_NOTIF_RECV, &request) == 0 && request.pid)
+		kill((pid_t)request.pid, SIGKILL);
+}
+
 int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 		    struct assignment *assignment, int channel)
 {
@@ -140,6 +159,7 @@ int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 	pid_t pid = assignment->first.pid;
 	unsigned traps = assignment->first.traps;
 	const struct status_subject container = { pid, traps, assignment->id };
+	cleanup_close int foreign = traps ? -1 : fcntl(assignment->fd, F_DUPFD_CLOEXEC, 0);
 
 	if (r >= 0)
 		r = check_traps(needed, traps, &error);
@@ -154,8 +174,10 @@ int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 		struct neighbourhood hood;
 
 		r = neighbourhood_join(&hood, worker->context, pid, reach, &error);
-		if (r >= 0)
+		if (r >= 0) {
+			close_fd(&foreign);
 			served = serve(&service, &hood, traps);
+		}
 		neighbourhood_leave(&hood);
 	}
 	worker_release(worker);
@@ -163,5 +185,11 @@ int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 		log_debug("already gone");
 		return 0;
 	}
-	return r < 0 ? log_failure(r, "refused: %s", error.message) : served;
+	if (r >= 0)
+		return served;
+	log_error("refused: %s", error.message);
+	shutdown(channel, SHUT_RDWR);
+	if (foreign >= 0)
+		kill_first_caller(foreign);
+	return r;
 }

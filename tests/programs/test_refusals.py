@@ -179,3 +179,12 @@ def test_exec_without_a_pid_into_one_of_two_namesakes(scene):
     hand_over_without_pid(scene, name)
     scene.said_only("2 containers have this id")
     namesake.wait(check=True)
+
+
+@pytest.mark.parametrize("runtime", ["crun", "runc"])
+def test_a_refused_container_does_not_hang_in_a_trapped_close(lab, runtime):
+    supervisor = lab.supervisor()
+    profile = supervisor.eight_call_profile()
+    container = lab.container(runtime, ["echo", "ran"], profile, metadata="--bogus").wait()
+    assert container.returncode != 0 and not container.stdout
+    only_message(supervisor.process, "refused", "--bogus")
