@@ -2,6 +2,8 @@
 """b4ns-oci under real rootless Podman."""
 
 import json
+import socket
+from pathlib import Path
 
 import pytest
 from harness import wait_until
@@ -45,6 +47,11 @@ def refusal(podman, options):
 
 def detach(podman, options, argv):
     return podman.run(["run", "-d", *options, *podman.image(), *argv]).stdout.strip()
+
+
+def bundle_file(podman, container, name):
+    bundle = podman.run(["inspect", "--format", "{{.StaticDir}}", container]).stdout.strip()
+    return Path(bundle, name).read_text()
 
 
 def await_server(podman, container, starts=1):
@@ -121,6 +128,13 @@ def test_a_clash_with_the_engines_forwarder_fails(podman, options):
     assert "8080" in message and "address already in use" in message
 
 
+def test_a_udp_port_that_the_forwarder_takes_later_fails_the_bind(podman):
+    options = ["--userns=keep-id", "-p=8080:8080/udp", *flags("-p 8080:8080/udp")]
+    bind = "from socket import *; socket(type=SOCK_DGRAM).bind(('', 8080))"
+    process = podman.run(["run", *options, *podman.image(), "python3", "-Sc", bind], check=False)
+    assert "Address already in use" in process.stderr
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -136,6 +150,17 @@ def test_flags_that_cannot_apply_fail(lab, podman, options, message):
     assert message in refusal(podman, options)
 
 
+def test_flags_that_need_more_traps_get_them(lab, podman):
+    server = lab.host.socket(socket.AF_UNIX)
+    server.bind(str(path := lab.runtime_dir / "db.sock"))
+    path.chmod(0o666)
+    server.listen()
+    options = flags(f"-v --udp --route 198.51.100.1:5432->unix:{path}")
+    podman.run(["run", "--name=app", *options, *podman.image(), *dial("198.51.100.1", 5432)])
+    server.accept()[0].close()
+    assert "198.51.100.1:5432" in bundle_file(podman, "app", "b4ns.log")
+
+
 def test_an_image_cannot_set_flags(lab, podman):
     listen(lab.host, "127.0.0.1")
     wish = f"--route 198.51.100.1:80->127.0.0.1:{PORT}"
@@ -147,11 +172,15 @@ def test_an_image_cannot_set_flags(lab, podman):
         Volumes={"/net.b4ns": {}},
         Sysctls={"net.b4ns": wish},
     )
-    deny = flags("--deny 198.51.100.1")
     defaults = lab.mkdir(podman.home / ".config/b4ns") / "oci.conf"
-    assert output(podman, deny, dial("198.51.100.1", 80), image) == DENIED
     defaults.write_text("deny 198.51.100.1\n")
-    assert output(podman, [], dial("198.51.100.1", 80), image) == DENIED
+    assert (
+        podman.run(["run", "--name=tries", *image, *dial("198.51.100.1", 80)]).stdout.strip()
+        == DENIED
+    )
+    assert (
+        json.loads(bundle_file(podman, "tries", "config.json"))["annotations"]["net.b4ns"] == wish
+    )
     assert output(podman, flags(wish), dial("198.51.100.1", 80), image) == "127.0.0.1"
 
 
@@ -199,9 +228,7 @@ def test_exempt_containers_pass_through(lab, podman, option, reason):
     container = detach(podman, [option], IDLE)
     entry = wait_until(lambda: [e for e in status(lab) if e["id"] == container], "its entry")
     assert entry[0]["reason"] == reason
-    path = podman.run(["inspect", "--format={{.OCIConfigPath}}", container]).stdout.strip()
-    with open(path) as config:
-        assert "SCMP_ACT_NOTIFY" not in config.read()
+    assert "SCMP_ACT_NOTIFY" not in bundle_file(podman, container, "config.json")
     podman.run(["pod", "rm", "--all", "--force", "--time=0"])
     podman.run(["rm", "--all", "--force", "--time=0"])
     assert_nothing_left(lab)

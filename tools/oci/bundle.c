@@ -65,7 +65,7 @@ int bundle_read(struct bundle *bundle, const char *directory, const char *name,
 
 	int r = bundle->path ? read_file(bundle->path, &text) : -ENOMEM;
 
-	if (r < 0)
+	if (r < 0 || !text)
 		return describe_failure(error, r, "cannot read %s: %m", bundle->path ?: name);
 	bundle->config = cJSON_ParseWithOpts(text, NULL, true);
 	if (!cJSON_IsObject(json_get(bundle->config, "linux")))
