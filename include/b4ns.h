@@ -61,8 +61,13 @@ int b4ns_policy_set(struct b4ns_policy *policy, const char *name, const char *va
  */
 int b4ns_policy_reserve(struct b4ns_policy *policy, struct b4ns_error *error);
 
-/* For a policy that succeeds `old`: shares its reservations of the ports that both publish. */
-int b4ns_policy_inherit(struct b4ns_policy *policy, const struct b4ns_policy *old);
+/*
+ * For a policy that succeeds `old`: shares its reservations of the ports that
+ * both publish. -EINVAL: a symbolic link, which a container may have made, has
+ * led to a unix: path that `old` does not have.
+ */
+int b4ns_policy_inherit(struct b4ns_policy *policy, const struct b4ns_policy *old,
+			struct b4ns_error *error);
 
 /* An IPv6 or IPv4-mapped address, and a port in host byte order. */
 struct b4ns_endpoint {
@@ -86,8 +91,8 @@ unsigned b4ns_policy_traps(const struct b4ns_policy *policy);
 /*
  * What would become of a TCP socket's call, in a container with only loopback:
  * 1 if it would get a host socket, 0 if it would stay inside, -EACCES if it
- * would be denied, or -EAFNOSUPPORT for no IP address. *why (or NULL) is set
- * to a static phrase.
+ * would be denied, -EAFNOSUPPORT for no IP address, or the errno of a
+ * failed question to the routing table. *why (or NULL) is set to a static phrase.
  */
 int b4ns_policy_would_connect(const struct b4ns_policy *policy, const struct sockaddr *address,
 			      size_t length, const char **why);
@@ -176,12 +181,23 @@ typedef void b4ns_log_fn(void *data, int priority, const char *message);
  * is reserved, and must outlive the context unchanged. -EINVAL: it needs
  * B4NS_TRAP_UNIX or B4NS_TRAP_UDP, and the filter lacks that.
  *
- * The context may start helper processes, which raise no SIGCHLD. A container
- * can stall whoever serves it, so give each its own thread or process.
+ * The context may start helper processes, and reaps them; only b4ns-memopen
+ * raises SIGCHLD. A container can stall whoever serves it, so give each its own thread or process.
  */
 int b4ns_context_new(struct b4ns_context **context, struct b4ns_policy *policy, pid_t pid,
 		     unsigned flags, struct b4ns_error *error);
 void b4ns_context_free(struct b4ns_context *context);
+
+/*
+ * The two ends of a start, on a blocking Unix socket pair. In the container's
+ * first process, b4ns_filter_send installs the filter, hands its descriptor
+ * over, and waits until it is served; -EPIPE if it will not be. On the host,
+ * b4ns_context_receive makes a context with that descriptor attached. Its
+ * flags are 0 or B4NS_SINGLE_THREADED, and after a failure close the channel.
+ */
+int b4ns_filter_send(int channel, unsigned traps, struct b4ns_error *error);
+int b4ns_context_receive(struct b4ns_context **context, struct b4ns_policy *policy, int channel,
+			 pid_t pid, unsigned flags, struct b4ns_error *error);
 
 /* Reports messages of max_priority and more urgent ones. The default is silence. */
 void b4ns_context_set_log(struct b4ns_context *context, b4ns_log_fn *log, void *data,
@@ -192,7 +208,8 @@ void b4ns_context_set_log(struct b4ns_context *context, b4ns_log_fn *log, void *
  * source addresses of `rules`, which must last unchanged until they are
  * replaced or the context is freed. Published ports and --udp stay those of
  * the first policy, and open connections stay open. -EINVAL, and no change:
- * the filter lacks a trap, or egress rules would meet UDP.
+ * the filter lacks a trap, egress rules would meet UDP, or a link is in the
+ * way, as for b4ns_policy_inherit.
  */
 int b4ns_context_set_rules(struct b4ns_context *context, const struct b4ns_policy *rules,
 			   struct b4ns_error *error);
@@ -233,6 +250,7 @@ int b4ns_context_attach(struct b4ns_context *context, int notify_fd);
  * Serves calls until wake_fd (-1 for none) is readable, then returns 1, or
  * until no attached descriptor has a process left, then returns 0. This is
  * the fastest way to wait: the kernel hands over the caller's CPU directly.
+ * Before Linux 6.11, a process counts until it has been reaped.
  */
 int b4ns_context_run(struct b4ns_context *context, int wake_fd);
 
@@ -271,7 +289,8 @@ void b4ns_journal_free(struct b4ns_journal *journal);
  * at a time, always with the same flags and the same policy object. Attach all
  * notify descriptors and set the callbacks before the first run or dispatch.
  * That takes up the calls which a predecessor left waiting. A connect or bind
- * that it had half made fails with ECONNABORTED.
+ * that it had half made fails with ECONNABORTED. Rules from
+ * b4ns_context_set_rules are not in the journal: set them again.
  */
 int b4ns_context_resume(struct b4ns_context **context, struct b4ns_policy *policy,
 			struct b4ns_journal *journal, unsigned flags, struct b4ns_error *error);
@@ -401,8 +420,8 @@ int b4ns_switch_replace(struct b4ns_switch *sw, int notify_fd, const struct secc
 			int number, int taken, int replacement);
 
 /*
- * Answers an epoll_create or epoll_create1 with a new set. Knowing of every
- * set spares each replace a scan of the caller's descriptors.
+ * Answers an epoll_create or epoll_create1, with a new set or an error.
+ * Knowing of every set spares each replace a scan of the caller's descriptors.
  */
 int b4ns_switch_epoll_create(struct b4ns_switch *sw, int notify_fd,
 			     const struct seccomp_notif *request, int epoll_flags);

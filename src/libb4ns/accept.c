@@ -108,6 +108,7 @@ static int try_accept(struct call *call)
 		close(sock);
 		parked[0] = take_fd(&parked[1]);
 	}
+	call->context->has_parked |= parked[0] >= 0;
 	if (parked[0] >= 0)
 		keep_readable(call, binding, parked[0]);
 	return r < 0 ? r : CALL_ANSWERED;

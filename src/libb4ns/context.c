@@ -112,7 +112,8 @@ int b4ns_context_set_rules(struct b4ns_context *context, const struct b4ns_polic
 	int r = check_traps(policy_route_traps(rules), context->flags, error);
 
 	if (r == 0)
-		r = port_check_outbound(rules, error);
+		r = policy_check_links(rules, context->policy, error)
+			    ?: port_check_outbound(rules, error);
 	if (r < 0)
 		return r;
 	if (rules->egress.count && context->has_udp)
@@ -360,7 +361,7 @@ static int serve(struct b4ns_context *context, int wake_fd, int timeout)
  */
 static int time_until_sweep(const struct b4ns_context *context)
 {
-	bool large = fdtable_count(context->sockets) > LARGE_TABLE ||
+	bool large = context->has_parked || fdtable_count(context->sockets) > LARGE_TABLE ||
 		     context->sw->threads.count > LARGE_TABLE;
 
 	return large && context->idle_rounds <= 6 ? 1000 << 2 * context->idle_rounds : -1;

@@ -67,8 +67,9 @@ struct b4ns_context {
 	struct pollfd *listeners;
 	size_t listener_count;
 	unsigned idle_rounds;
-	int events; /* an epoll set: held calls, their timer, address changes and doors */
-	int outer;  /* the epoll set behind b4ns_context_fd, or -1 */
+	bool has_parked; /* an accept has left a connection with its listener's record */
+	int events;	 /* an epoll set: held calls, their timer, address changes and doors */
+	int outer;	 /* the epoll set behind b4ns_context_fd, or -1 */
 
 	b4ns_log_fn *log;
 	void *log_data;

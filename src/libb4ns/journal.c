@@ -2,6 +2,7 @@
 #include "journal.h"
 
 #include <fcntl.h>
+#include <linux/net.h>
 #include <sys/mman.h>
 
 #include "cleanup.h"
@@ -76,6 +77,16 @@ static void take_up_current(struct b4ns_context *context, struct ledger *ledger)
 		notify_reply(notify, request.id, -ECONNABORTED);
 }
 
+/* Part of its data may have gone already. */
+static bool is_send(const struct b4ns_context *context, const struct seccomp_notif *request)
+{
+	const struct syscall_number *number = syscall_map_find(&context->syscalls, &request->data);
+	uint32_t which = (uint32_t)request->data.args[0];
+
+	return number && number->kind == SYSCALL_SOCKETCALL && which >= SYS_SENDTO &&
+	       which != SYS_ACCEPT4;
+}
+
 void journal_take_up(struct b4ns_context *context)
 {
 	struct ledger *ledger = context->journal->ledger;
@@ -90,7 +101,9 @@ void journal_take_up(struct b4ns_context *context)
 
 		ledger->current = ledger->held[i];
 		ledger->held[i].pid = 0;
-		if (notify >= 0)
+		if (notify >= 0 && is_send(context, &ledger->current))
+			notify_reply(notify, ledger->current.id, -ECONNABORTED);
+		else if (notify >= 0)
 			b4ns_context_handle(context, notify, &ledger->current);
 	}
 }

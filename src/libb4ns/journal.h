@@ -4,7 +4,8 @@
  *
  * Records live here in the first place, so nothing is ever saved. A process can
  * die between any two stores: a successor trusts each field, and no pointer
- * into the heap, and whatever is missing makes a call fail or stay inside.
+ * but those into the policy, which it has from the same parent. Whatever is missing makes a call
+ * fail or stay inside.
  */
 #pragma once
 

@@ -138,6 +138,8 @@ static void check_child(void (*body)(void))
 
 TEST(installed_filter_closes_side_doors_that_are_open_without_it)
 {
+	if (lacks_listener())
+		skip();
 	traps = 0;
 	try_side_doors();
 	traps = B4NS_TRAP_CORE;
@@ -163,7 +165,7 @@ static void bind_to_loopback(void)
 	const struct sockaddr_in address = { AF_INET, 0, { htonl(INADDR_LOOPBACK) } };
 	cleanup_close int sock = tcp_socket();
 
-	require(or_errno(bind(sock, &address, sizeof(address))) ==
+	require(or_errno(bind(sock, (struct sockaddr *)&address, sizeof(address))) ==
 		(traps & B4NS_TRAP_LANDLOCK ? -EACCES : 0));
 }
 
@@ -196,7 +198,8 @@ TEST(kernel_check_names_the_missing_feature)
 		{ SYS_getsockopt, "SO_NETNS_COOKIE" },
 	};
 
-	assert_int_equal(b4ns_check_kernel(NULL), 0);
+	if (lacks_listener())
+		skip();
 	foreach (c, cases) {
 		pid_t child = fork();
 
@@ -227,5 +230,5 @@ int main(void)
 		cmocka_unit_test(kernel_check_names_the_missing_feature),
 	};
 
-	return cmocka_run_group_tests(tests, drop_root, NULL);
+	return exit_status(cmocka_run_group_tests(tests, drop_root, NULL));
 }

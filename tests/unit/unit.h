@@ -58,6 +58,13 @@ int wait_for(pid_t child);
 #define require(condition) require_at(condition, #condition, __LINE__)
 void require_at(bool holds, const char *text, int line);
 
+/* What a build host's sandbox or emulator may lack. If so, they print why, and the caller skips. */
+bool lacks_listener(void);
+bool lacks_long_options(void);
+
+/* The exit status for that many failed tests. Meson reports 77 as a skip. */
+int exit_status(int failed);
+
 /*
  * Runs body in a child under b4ns's filter, and returns the notify descriptor.
  * The child exits with 0 when body returns, and is killed if that takes too long.
