@@ -138,7 +138,7 @@ static int reserve(const struct container *container)
 	cleanup_policy struct b4ns_policy *old = publishing(), *new = publishing();
 	cleanup_close int rival = socket(AF_INET, SOCK_STREAM, 0);
 	int r = EXPLAINED(b4ns_policy_reserve(old, &error))
-			?: LIBRARY(b4ns_policy_inherit(new, old));
+			?: LIBRARY(b4ns_policy_inherit(new, old, NULL));
 
 	(void)container;
 	b4ns_policy_free(take_pointer(old));
