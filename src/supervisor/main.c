@@ -147,7 +147,8 @@ static const char *default_socket(void)
 
 int main(int argc, char **argv)
 {
-	struct supervisor supervisor = { .signals = -1 };
+	/* What it holds lasts until the process ends, by whichever return. */
+	static struct supervisor supervisor = { .signals = -1 };
 	int r = b4ns_policy_new(&supervisor.policy);
 
 	(void)argc;

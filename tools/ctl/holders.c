@@ -100,7 +100,7 @@ static struct status_entry *entry_at(const struct entries *entries, pid_t pid)
 	uint32_t network = process_network(pid);
 	struct status_entry *alike = NULL, *headless = NULL;
 
-	for (struct status_entry *e = entries->list; e < entries->list + entries->count; e++) {
+	for (struct status_entry *e = entries->list; e && e < entries->list + entries->count; e++) {
 		if (e->first_alive && e->head.pid == pid)
 			return e;
 		if (!network || e->head.network != network)

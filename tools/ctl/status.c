@@ -194,7 +194,7 @@ static int find_sockets(struct survey *survey)
 	if (r < 0)
 		return log_failure(r, "cannot list sockets: %m (the kernel needs CONFIG_INET_DIAG, "
 				      "CONFIG_INET_UDP_DIAG and CONFIG_UNIX_DIAG)");
-	for (struct status_entry *e = entries->list; e < entries->list + entries->count; e++) {
+	for (struct status_entry *e = entries->list; e && e < entries->list + entries->count; e++) {
 		if (!e->served || process_network(e->head.worker) == here)
 			continue;
 		e->incomplete = true;
@@ -203,7 +203,7 @@ static int find_sockets(struct survey *survey)
 			survey->diag.count = 0;
 	}
 	/* A Unix connection, with both its ends, is in the namespace of the one that dialled. */
-	for (struct status_entry *e = entries->list; e < entries->list + entries->count; e++)
+	for (struct status_entry *e = entries->list; e && e < entries->list + entries->count; e++)
 		if (e->member && (e->head.traps & B4NS_TRAP_UNIX))
 			e->incomplete |= diag_add_unix_of(&survey->diag, e->member) < 0;
 	if (survey->diag.count)

@@ -17,7 +17,7 @@ struct reading {
 
 static struct candidate *end(const struct candidates *candidates)
 {
-	return candidates->list + candidates->count;
+	return candidates->list ? candidates->list + candidates->count : NULL;
 }
 
 static int consider(void *data, uint64_t token, const struct announced *entry)
