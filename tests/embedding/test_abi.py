@@ -21,6 +21,7 @@ def breaks(library, include, directory):
     return result.stdout + result.stderr if result.returncode else None
 
 
+@pytest.mark.uninstrumented("the recorded ABI is that of a plain gcc build")
 def test_library_keeps_the_abi_of_the_last_release(tmp_path):
     assert breaks(staged("libdir") / "libb4ns.so", SOURCE / "include", tmp_path) is None
 

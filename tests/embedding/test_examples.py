@@ -7,6 +7,8 @@ import pytest
 from building import build
 from harness import SOURCE
 
+pytestmark = pytest.mark.uninstrumented("an instrumented library does not link into a plain program")
+
 GO = pytest.param("runtime.go", marks=pytest.mark.full)
 each_example = pytest.mark.parametrize("name", ["minimal.c", "blocks.c", GO])
 each_publisher = pytest.mark.parametrize("name", ["minimal.c", GO])

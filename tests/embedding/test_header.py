@@ -13,6 +13,7 @@ COMPILERS = [
 ]
 
 
+@pytest.mark.uninstrumented("an instrumented library does not link into a plain program")
 @pytest.mark.parametrize(("compiler", "language", "standard"), COMPILERS)
 def test_header_compiles_alone_and_every_function_links(lab, compiler, language, standard):
     uses = "".join(f"(void (*)(void)){name},\n" for name in sorted(functions()))

@@ -70,11 +70,13 @@ def test_static_library_keeps_to_its_prefix():
     assert names and {name for name in names if not name.startswith("b4ns_")} == set()
 
 
+@pytest.mark.uninstrumented("the instruments need libraries of their own")
 @pytest.mark.parametrize(("option", "name"), [("libdir", "libb4ns.so"), *PROGRAMS])
 def test_core_links_only_four_libraries(option, name):
     assert needed(staged(option, name)) - CORE_LIBRARIES - {"libb4ns", "ld"} == {"libc"}
 
 
+@pytest.mark.uninstrumented("an instrumented library does not link into a plain program")
 @pytest.mark.parametrize("static", [False, True], ids=["shared", "static"])
 def test_pkg_config_builds_a_program(lab, static):
     env = {"PKG_CONFIG_PATH": staged("libdir", "pkgconfig")}

@@ -6,6 +6,7 @@ Coverage counters are a shared mapping of a file too, so a process counts howeve
 Both files lie among the test programs, which containers can see.
 
     @pytest.mark.uninstrumented("why")      deselects a test in these builds
+    @pytest.mark.sanitized                  deselects it unless there are sanitizers
 """
 
 import contextlib
@@ -40,28 +41,28 @@ def pytest_sessionstart():
 
 
 def pytest_collection_modifyitems(config, items):
-    if SANITIZE or COVERAGE:
-        unfit = [item for item in items if item.get_closest_marker("uninstrumented")]
-        config.hook.pytest_deselected(items=unfit)
-        items[:] = [item for item in items if item not in unfit]
+    for marker, unfit in ("uninstrumented", SANITIZE or COVERAGE), ("sanitized", not SANITIZE):
+        if unfit:
+            config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(marker)])
+            items[:] = [i for i in items if not i.get_closest_marker(marker)]
 
 
-def _product_processes():
+def product_processes():
     found = set()
     for link in Path("/proc").glob("[0-9]*/exe"):
         with contextlib.suppress(OSError):
             if link.readlink().name.startswith("b4ns"):
-                found.add(link)
+                found.add(int(link.parent.name))
     return found
 
 
 @pytest.fixture(autouse=SANITIZE)
 def _await_detached_processes():
     """A worker outlives its container a little, and what it reports then is this test's."""
-    before = _product_processes()
+    before = product_processes()
     yield
     with contextlib.suppress(TimeoutError):
-        wait_until(lambda: _product_processes() <= before, "the workers' end", timeout=2)
+        wait_until(lambda: product_processes() <= before, "the workers' end", timeout=2)
 
 
 def _take_reports():

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define PATH "/run/lab/programs/sanitizer-reports"
@@ -32,6 +33,15 @@ void __sanitizer_on_print(const char *text)
 {
 	for (; reports != MAP_FAILED && *text; text++)
 		reports->ring[reports->written++ % sizeof(reports->ring)] = *text;
+}
+
+/*
+ * The leak check makes a thread by clone(CLONE_FILES), which b4ns's filter reports. In a b4ns-run
+ * that fails before it has a worker, that call would wait for ever.
+ */
+int __lsan_is_turned_off(void)
+{
+	return prctl(PR_GET_SECCOMP) > 0 && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) > 0;
 }
 
 const char *__asan_default_options(void)

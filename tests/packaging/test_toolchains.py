@@ -10,7 +10,7 @@ import harness
 import pytest
 from builds import Builder, assert_switches, elf_files, readelf
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.uninstrumented("makes builds of its own")]
 
 CORE = {"libseccomp", "libcap", "libmnl", "libcjson"}
 

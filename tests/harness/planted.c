@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/* planted BUG: a detached process has a real deputy commit the bug, and this one exits with 0. */
+#include <limits.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "cleanup.h"
+#include "deputy.h"
+
+static volatile char bytes[8];
+static volatile int largest = INT_MAX;
+static void *volatile lost;
+
+static int commit(const int *fds, void *bug, size_t length)
+{
+	(void)fds;
+	if (!strcmp(bug, "overrun"))
+		return *(bytes + length);
+	return strcmp(bug, "overflow") ? 0 : largest + (int)length;
+}
+
+int main(int argc, char **argv)
+{
+	struct deputies deputies = { 0 };
+	const char *bug = argv[argc - 1];
+
+	if (!strcmp(bug, "leak")) {
+		for (int i = 0; i < 8; i++)
+			lost = malloc(1);
+		return 0;
+	}
+	if (fork() != 0)
+		wait(NULL);
+	else if (setsid() > 0 && daemon(0, 0) == 0)
+		deputies_run(
+			&deputies, -1, 0, getpid(),
+			&(struct deputy_job){ commit, .data = bug, .length = strlen(bug) + 1 });
+	_exit(0);
+}
