@@ -60,6 +60,9 @@ race detector may report it, and *cJSON_GetErrorPtr*() is unreliable beside them
 *b4ns_context_set_network*(3), *b4ns_context_set_shortcuts*(3)
 	Services inside its network, and other containers.
 
+*b4ns_journal_new*(3)
+	Replacing a serving process that has died.
+
 *b4ns_fdtable_new*(3), *b4ns_sockopts_new*(3), *b4ns_switch_new*(3)
 	The building blocks, for a runtime that does without a context.
 

@@ -23,6 +23,7 @@ pages = [
   'man3/b4ns_filter_install.3',
   'man3/b4ns_filter_send.3',
   'man3/b4ns_handover_new.3',
+  'man3/b4ns_journal_new.3',
   'man3/b4ns_policy_new.3',
   'man3/b4ns_policy_reserve.3',
   'man3/b4ns_policy_would_connect.3',
