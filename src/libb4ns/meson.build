@@ -61,38 +61,29 @@ libb4ns_deps = [libseccomp, libmnl, libcjson]
 public_include = include_directories('../../include')
 version_script = meson.current_source_dir() / 'libb4ns.sym'
 
-# The objects with all their symbols, which the unit tests use too.
+# The objects with all their symbols, for the archive and the tests.
 libb4ns_internal = static_library('b4ns-internal', libb4ns_sources,
   include_directories: [public_include, base_include],
   dependencies: libb4ns_deps,
   override_options: for_size,
-  c_args: cc.get_supported_arguments('-fno-semantic-interposition'),
+  c_args: '-fno-lto', # objcopy cannot hide a symbol in compiler IR
   pic: true,
 )
 
-libb4ns = shared_library('b4ns',
-  link_whole: libb4ns_internal,
+libb4ns = shared_library('b4ns', libb4ns_sources,
+  include_directories: [public_include, base_include],
   dependencies: libb4ns_deps,
-  link_args: '-Wl,--version-script=' + version_script,
+  override_options: for_size,
+  c_args: whole_program + cc.get_supported_arguments('-fno-semantic-interposition'),
+  link_args: whole_program + ['-Wl,--version-script=' + version_script],
   link_depends: 'libb4ns.sym',
   version: meson.project_version(),
   install: true,
 )
 
 # An archive has no version script, so it gets one object in which only b4ns_ names are global.
-machine_code = libb4ns_internal
-if get_option('b_lto') or ' '.join(get_option('c_args')).contains('-flto')
-  # objcopy cannot hide a symbol in compiler IR.
-  machine_code = static_library('b4ns-no-lto', libb4ns_sources,
-    include_directories: [public_include, base_include],
-    dependencies: libb4ns_deps,
-    override_options: for_size,
-    c_args: '-fno-lto',
-    pic: true,
-  )
-endif
 linked = custom_target('linked',
-  input: machine_code,
+  input: libb4ns_internal,
   output: 'linked.o',
   command: [cc.cmd_array(), '-r', '-nostdlib', '-Wl,--whole-archive', '@INPUT@', '-o', '@OUTPUT@'],
 )

@@ -148,10 +148,11 @@ static const char *default_socket(void)
 int main(int argc, char **argv)
 {
 	/* What it holds lasts until the process ends, by whichever return. */
-	static struct supervisor supervisor = { .signals = -1 };
+	static struct supervisor supervisor;
 	int r = b4ns_policy_new(&supervisor.policy);
 
 	(void)argc;
+	supervisor.signals = -1; /* not as an initialiser, which would put all of it in the file */
 	if (r < 0) {
 		log_failure(r, "cannot start: %m");
 		return EXIT_FAILURE;
