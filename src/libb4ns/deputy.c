@@ -16,6 +16,7 @@
 #include <sys/wait.h>
 
 #include "cleanup.h"
+#include "insist.h"
 #include "notify.h"
 #include "procfs.h"
 
@@ -102,7 +103,7 @@ static int serve(int sock, int userns)
 		while (count > FD_TASK)
 			close(fds[--count]);
 		bool left = chdir("/") == 0;
-		if (fdpass_send(sock, &reply, sizeof(reply), &made, made >= 0) < 0 || !left)
+		if (insist(fdpass_send(sock, &reply, sizeof(reply), &made, made >= 0)) < 0 || !left)
 			return 0;
 	}
 }
@@ -123,6 +124,12 @@ void deputies_stop(struct deputies *deputies)
 		stop(&deputies->slots[i]);
 }
 
+/* It copies only if it must: our table, which the deputy inherits, may be full. */
+static int above_standard(int fd)
+{
+	return fd > STDERR_FILENO ? fd : fcntl(fd, F_DUPFD, STDERR_FILENO + 1);
+}
+
 static int start(struct deputy *deputy, int userns)
 {
 	sigset_t all, before;
@@ -136,7 +143,7 @@ static int start(struct deputy *deputy, int userns)
 	/* A fork with no exit signal and no atfork handlers: our host need never know of it. */
 	int pid = or_errno(syscall(SYS_clone, 0, 0, 0, 0, 0));
 	if (pid == 0)
-		_exit(serve(fcntl(pair[1], F_DUPFD, 3), fcntl(userns, F_DUPFD, 3)));
+		_exit(serve(above_standard(pair[1]), above_standard(userns)));
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	close(pair[1]);
 	if (pid < 0) {
@@ -171,8 +178,7 @@ static int find(struct deputies *deputies, int userns, struct deputy **found)
 static struct reply await(struct deputy *deputy, int notify, __u64 id, bool returns_fd)
 {
 	struct reply reply;
-	size_t count = 1;
-	int made = -1;
+	int made = -1, n;
 
 	while (poll(&(struct pollfd){ deputy->sock, POLLIN, 0 }, 1, PATIENCE_MS) <= 0) {
 		if (notify >= 0 && !notify_is_valid(notify, id)) {
@@ -181,7 +187,10 @@ static struct reply await(struct deputy *deputy, int notify, __u64 id, bool retu
 		}
 	}
 
-	int n = fdpass_receive(deputy->sock, &reply, sizeof(reply), &made, &count, 0);
+	/* Without its answer, another deputy would do the job a second time. */
+	do
+		n = fdpass_receive(deputy->sock, &reply, sizeof(reply), &made, &(size_t){ 1 }, 0);
+	while (n == -ENOMEM && insist_again());
 	if (n != sizeof(reply))
 		return (struct reply){ n == -EMFILE ? n : -EPERM, true };
 	if (returns_fd && reply.result >= 0)
