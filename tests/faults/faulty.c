@@ -7,7 +7,7 @@
  *
  *	arm MODE N FUNCTION SECONDS	see inject.h; it has that long until `disarm`
  *	step NAME			see steps.c; answers with the errno
- *	disarm				answers HITS SPUN FIRST
+ *	disarm				answers HITS SPUN EFFECTIVE FIRST
  *	renew				makes the context anew; answers with what leaked
  */
 #include <err.h>
@@ -107,7 +107,8 @@ static void obey(char *request, char *answer, size_t size)
 	} else if (strcmp(verb, "disarm") == 0) {
 		fault->mode = FAULT_NONE;
 		alarm(0);
-		snprintf(answer, size, "%ld %d %s", fault->hits, fault->spun, fault->first);
+		snprintf(answer, size, "%ld %d %ld %s", fault->hits, fault->spun, fault->effective,
+			 fault->first);
 	} else {
 		snprintf(answer, size, "%s", renew());
 	}

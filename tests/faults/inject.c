@@ -13,6 +13,8 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "cleanup.h"
+
 /* No call of the library makes this many that fail, unless it is in a loop. */
 #define SPIN 2000
 
@@ -94,16 +96,30 @@ static long pass(const char *name, function *real, const long *args)
 	return result;
 }
 
+static long read_from_directory(function *real, const long *args)
+{
+	FILE *file = (FILE *)args[3]; /* NOLINT(performance-no-int-to-ptr) */
+
+	in_library = false;
+	cleanup_close int directory = open("/", O_RDONLY);
+	dup2(directory, fileno(file));
+	close_fd(&directory);
+	in_library = true;
+	return real(args[0], args[1], args[2], file);
+}
+
 static long intercept(const char *name, enum kind kind, function *real, const long *args,
 		      const char *caller)
 {
 	kind = refine(name, kind, args);
 	if (in_library && IS(poll) && args[1] == 0) {
+		fault->effective--;
 		inject_relent();
 		return 0; /* the sleep itself would only slow the tests */
 	}
 	if (!in_library || !is_due(name, kind, args))
 		return pass(name, real, args);
+	fault->effective += !fault->hits || kind != RELEASES;
 	if (fault->hits++ == 0)
 		snprintf(fault->first, sizeof(fault->first), "%s(%d,%d,%d)@%#tx", name,
 			 (int)args[0], (int)args[1], (int)args[2], caller - __executable_start - 1);
@@ -115,6 +131,8 @@ static long intercept(const char *name, enum kind kind, function *real, const lo
 	}
 	if (fault->mode == FAULT_LIE)
 		return 0;
+	if (IS(fread)) /* ferror must agree, so the read behind it is made to fail */
+		return read_from_directory(real, args);
 	if (kind == RELEASES)
 		pass(name, real, args);
 	return fail(name, kind);

@@ -21,6 +21,7 @@ struct fault {
 	long n;
 	char function[32];
 	long calls, hits;
+	long effective; /* hits, without later ones that released or were made again */
 	bool spun;
 	char first[96]; /* the first call that failed, and its caller's address for addr2line */
 };

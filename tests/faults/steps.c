@@ -138,7 +138,7 @@ static int reserve(const struct container *container)
 	cleanup_policy struct b4ns_policy *old = publishing(), *new = publishing();
 	cleanup_close int rival = socket(AF_INET, SOCK_STREAM, 0);
 	int r = EXPLAINED(b4ns_policy_reserve(old, &error))
-			?: LIBRARY(b4ns_policy_inherit(new, old, NULL));
+			?: EXPLAINED(b4ns_policy_inherit(new, old, &error));
 
 	(void)container;
 	b4ns_policy_free(take_pointer(old));
@@ -150,13 +150,14 @@ static int reserve(const struct container *container)
 
 static int write_profile(const char *base, unsigned traps)
 {
-	cleanup_free char *json = NULL, *expected = NULL;
+	static char *expected; /* the first, which is made without a fault */
+	cleanup_free char *json = NULL;
 	int r = EXPLAINED(b4ns_filter_profile(&json, "/socket", traps, base, &error));
 
 	if (r < 0)
 		return json ? UNTRUE : r;
-	r = b4ns_filter_profile(&expected, "/socket", traps, base, NULL);
-	return r == 0 && strcmp(json, expected) == 0 ? 0 : UNTRUE;
+	expected = expected ?: strdup(json);
+	return strcmp(json, expected) == 0 ? 0 : UNTRUE;
 }
 
 static int profile(const struct container *container)

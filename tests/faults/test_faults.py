@@ -1,0 +1,159 @@
+# SPDX-License-Identifier: MIT
+"""Each allocation and each system call of the library fails in turn.
+
+A failure names the call and its address: `addr2line -fie BUILD/tests/faults/faulty ADDRESS`.
+"""
+
+import json
+import re
+import shutil
+import socket
+import subprocess
+import termios
+from pathlib import Path
+
+import harness
+import pytest
+from fault_cases import CASES
+from fault_stage import CRASH, FORBIDDEN, LIE, OPEN
+
+QUICK = ["parse", "hand_over", "create", "non_blocking", "denied_host", "udp_socket"]
+NOTIF_SEND, EPOLL_CTL_ADD = 0xC0182101, 1
+
+# What the header promises for these, whatever the cause.
+OTHER_ERRORS = {
+    "configure": ["EINVAL"],
+    "check_kernel": ["ENOSYS"],
+    # cJSON does not tell a lack of memory from bad text.
+    "merge": ["EINVAL"],
+    "hand_over": ["EPROTO"],
+}
+
+HARMLESS = "|".join(
+    [
+        # They compute, and neither allocate nor enter the kernel.
+        r"mem(cmp|cpy|move|set|r?chr)|strn?(case)?cmp|strn?len|strr?chr|strc?spn|strto(l|ul|ull)",
+        r"strerror|strsep|strstr|v?snprintf|inet_(ntop|pton)|in6addr_\w+|gnu_dev_minor|dirfd|ferror",
+        r"sigfillset|getpagesize|mnl_(attr|nlmsg|cb)_\w+|seccomp_syscall_resolve_\w+",
+        # They cannot fail.
+        r"_exit|clock_gettime|time|geteuid|getpid|umask|pthread_sigmask",
+        r"freeifaddrs|seccomp_release|posix_spawn_file_actions_destroy",
+        # It allocates through its hooks.
+        r"cJSON_\w+",
+        # The compiler's.
+        r"_GLOBAL_OFFSET_TABLE_|__(cmsg_nxthdr|ctype_b_loc|errno_location|stack_chk_\w+)",
+        r"__(asan|ubsan|sanitizer|gcov)_\w+",
+    ]
+)
+
+CONFIG = """
+route 127.0.0.1:80=192.0.2.2:80,unix:/route.sock
+deny 10.1.0.0/16
+ignore 10.2.0.0/16
+publish 8100:100
+"""
+
+
+def make_servers(lab):
+    places = {
+        "open": (lab.remote, socket.AF_INET6, socket.SOCK_STREAM, ("::", OPEN[1])),
+        "open_udp": (lab.remote, socket.AF_INET, socket.SOCK_DGRAM, OPEN),
+        "unix": (lab.remote, socket.AF_UNIX, socket.SOCK_STREAM, str(lab.dir / "server.sock")),
+        "denied": (lab.remote, socket.AF_INET, socket.SOCK_STREAM, FORBIDDEN["denied"]),
+        "host": (lab.host, socket.AF_INET, socket.SOCK_STREAM, FORBIDDEN["host"]),
+        "loopback": (lab.host, socket.AF_INET, socket.SOCK_STREAM, FORBIDDEN["loopback"]),
+        "loopback_udp": (lab.host, socket.AF_INET, socket.SOCK_DGRAM, FORBIDDEN["loopback"]),
+    }
+    servers = {}
+    for name, (machine, family, kind, address) in places.items():
+        server = machine.socket(family, kind)
+        server.bind(address)
+        if kind == socket.SOCK_STREAM:
+            server.listen()
+        servers[name] = server.fileno()
+    (lab.dir / "server.sock").chmod(0o777)
+    return servers
+
+
+def play(lab, name, fault=None, flags=None):
+    for script in Path(__file__).parent.glob("fault_*.py"):
+        shutil.copy(script, lab.dir)
+    lab.write("config", CONFIG)
+    servers = make_servers(lab)
+    # Landlock would hide a mistake of the library's.
+    runtime = [
+        harness.program("harness/without"),
+        "landlock",
+        "--",
+        harness.program("faults/faulty"),
+    ]
+    player = ["/usr/bin/python3", "-BS", "fault_player.py", json.dumps([name, servers, fault])]
+    return lab.host.run(
+        [*runtime, *(CASES[name][1] if flags is None else flags), "--", *player],
+        pass_fds=list(servers.values()),
+        env={"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"},
+        timeout=300,
+        check=False,
+    )
+
+
+def runs_of(process):
+    return [json.loads(line) for line in process.stdout.splitlines()]
+
+
+@pytest.mark.parametrize(
+    "name", [n if n in QUICK else pytest.param(n, marks=pytest.mark.full) for n in CASES]
+)
+def test_survives_each_failure(lab, name):
+    process = play(lab, name)
+    runs = runs_of(process)
+    assert process.returncode == 0, process.stderr
+    assert [run for run in runs if run[3]] == []
+    errors = {error for _, _, error, _ in runs if error}
+    assert errors, "no fault came through"
+    assert errors <= {"ENOMEM", "EMFILE", *OTHER_ERRORS.get(name, [])}
+
+
+def lie(function, second_argument=0, patience=20):
+    return [LIE, second_argument, function, patience]
+
+
+CONTROLS = {
+    "crash": ("kept", [CRASH, 0, "getsockname"], "has died"),
+    "no answer": ("kept", lie("ioctl", NOTIF_SEND, patience=1), "no answer after ioctl"),
+    "spin": ("kept", lie("poll"), "spun"),
+    "memory": ("parse", lie("free"), "leaked memory"),
+    "descriptor": ("create", lie("close"), "leaked a descriptor"),
+    "mapping": ("create", lie("munmap"), "leaked a mapping"),
+    "process": ("first_call", lie("waitpid"), "leaked a process"),
+    "blocking": ("switched_ipv6", lie("ioctl", termios.FIONBIO), "left non-blocking"),
+    "option": ("options", lie("setsockopt"), "lost an option"),
+    "duplicate": ("epoll_and_duplicates", lie("epoll_ctl", EPOLL_CTL_ADD), "left a duplicate"),
+    "epoll set": ("epoll_and_duplicates", lie("dup3"), "left its epoll set"),
+    "step": ("use_blocks", lie("setsockopt"), "an untrue result"),
+    "confinement": ("udp_socket", lie("setsockopt"), "reached loopback_udp"),
+}
+
+
+@pytest.mark.parametrize("name, fault, complaint", CONTROLS.values(), ids=CONTROLS)
+def test_control_is_noticed(lab, name, fault, complaint):
+    process = play(lab, name, fault)
+    assert complaint in process.stdout + process.stderr
+
+
+def test_control_without_rules_reaches_what_they_refuse(lab):
+    [(_, _, _, problems)] = runs_of(play(lab, "redial", lie("nothing"), flags=[]))
+    assert "reached denied" in problems
+
+
+def symbols(path, which):
+    names = subprocess.run(["nm", "-j", which, path], capture_output=True, text=True, check=True)
+    return set(names.stdout.split())
+
+
+def test_every_call_that_can_fail_is_wrapped():
+    used = symbols(harness.BUILD / "src/libb4ns/linked.o", "--undefined-only")
+    defined = symbols(harness.BUILD / "tests/faults/faulty", "--defined-only")
+    assert {"malloc", "connect"} <= used
+    missing = {n for n in used if f"__wrap_{n}" not in defined and not re.fullmatch(HARMLESS, n)}
+    assert not missing, "add each to tests/faults/meson.build, or to HARMLESS"
