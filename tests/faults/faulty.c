@@ -88,8 +88,11 @@ static const char *renew(void)
 
 static void give_up(int number)
 {
+	static const char text[] = "no answer after ";
+
 	(void)number;
-	warnx("no answer after %s", fault->first);
+	(void)!write(STDERR_FILENO, text, sizeof(text) - 1);
+	(void)!write(STDERR_FILENO, fault->first, strlen(fault->first));
 	_exit(1);
 }
 
