@@ -10,12 +10,15 @@
 static volatile char bytes[8];
 static volatile int largest = INT_MAX;
 static void *volatile lost;
+static char *volatile unmapped = (char *)1;
 
 static int commit(const int *fds, void *bug, size_t length)
 {
 	(void)fds;
 	if (!strcmp(bug, "overrun"))
 		return *(bytes + length);
+	if (!strcmp(bug, "wild"))
+		return *unmapped;
 	return strcmp(bug, "overflow") ? 0 : largest + (int)length;
 }
 

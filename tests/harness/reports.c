@@ -5,6 +5,7 @@
  * and their ids, and helpers have no environment; a shared mapping outlasts all of that.
  */
 #include <fcntl.h>
+#include <signal.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -27,6 +28,19 @@ __attribute__((constructor)) static void map_reports(void)
 	close(fd);
 }
 
+/* In place of libc's. A deputy blocks every signal, and a blocked fault kills without a report. */
+int sigfillset(sigset_t *set)
+{
+	static const int faults[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL };
+
+	sigemptyset(set);
+	for (int number = 1; number < NSIG; number++)
+		sigaddset(set, number);
+	for (size_t i = 0; i < sizeof(faults) / sizeof(*faults); i++)
+		sigdelset(set, faults[i]);
+	return 0;
+}
+
 /* The sanitizers' runtime calls these. */
 
 void __sanitizer_on_print(const char *text)
@@ -44,9 +58,11 @@ int __lsan_is_turned_off(void)
 	return prctl(PR_GET_SECCOMP) > 0 && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) > 0;
 }
 
+/* A worker resets every signal. With 2, the sanitizer's handler stays all the same. */
 const char *__asan_default_options(void)
 {
-	return "detect_stack_use_after_return=1:handle_abort=1:allocator_may_return_null=1";
+	return "handle_segv=2:handle_sigbus=2:handle_sigfpe=2:handle_sigill=2:handle_abort=2:"
+	       "detect_stack_use_after_return=1:allocator_may_return_null=1";
 }
 
 const char *__ubsan_default_options(void)

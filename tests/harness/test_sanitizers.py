@@ -17,14 +17,17 @@ REPORTS = {
     "planted_bug[none]": None,
     "planted_bug[overrun]": "AddressSanitizer: global-buffer-overflow",
     "planted_bug[overflow]": "runtime error: signed integer overflow",
+    "planted_bug[wild]": "AddressSanitizer: SEGV",
     "planted_bug[leak]": "LeakSanitizer: detected memory leaks",
     "planted_crash[b4ns-run]": "AddressSanitizer: SEGV",
     "planted_crash[crun]": "AddressSanitizer: SEGV",
-    "planted_bug[nothing-after-a-report]": None,
+    "planted_bug[none-after-a-report]": None,
 }
 
 
-@pytest.mark.parametrize("bug", ["none", "overrun", "overflow", "leak", "nothing-after-a-report"])
+@pytest.mark.parametrize(
+    "bug", ["none", "overrun", "overflow", "wild", "leak", "none-after-a-report"]
+)
 def planted_bug(lab, bug):
     argv = ["unshare", "--map-root-user", "--net", harness.program("harness/b4ns-planted"), bug]
     lab.host.run(argv, check=False)

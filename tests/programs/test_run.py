@@ -15,6 +15,7 @@ from observe import (
     descriptors,
     dial,
     dialler,
+    keeper_of,
     only_message,
     port_is_free,
     python,
@@ -46,7 +47,7 @@ def close_standard():
     [
         ["grep", "-E", "^(Umask|Uid|Gid|Sig[PBIC]|ShdPnd|CapEff)", "/proc/self/status"],
         ["cat", "/proc/self/limits"],
-        ["env"],
+        pytest.param(["env"], marks=pytest.mark.uninstrumented("coverage sets a variable")),
         ["pwd"],
         ["ls", "/proc/self/fd"],
     ],
@@ -125,9 +126,11 @@ def test_daemon_is_served_and_holds_no_pipe_through_the_worker(lab):
 def test_worker_ends_and_frees_its_port(lab):
     process = lab.way("b4ns-run", ["--debug", "-p8080:80"]).spawn(["cat"])
     worker = worker_of(process)
+    keeper = keeper_of(worker)
     assert not port_is_free(lab, 8080)
     process.wait(check=True)
-    wait_for_end(worker)
+    wait_for_end(keeper)
+    assert not status(worker)
     assert port_is_free(lab, 8080)
 
 
@@ -144,8 +147,8 @@ def test_worker_is_detached(lab):
     worker = worker_of(process)
     inherited = {link for n, link in descriptors(process.pid).items() if n != 2}
     assert str(lab.dir / "inherited") in inherited
-    assert not inherited & set(descriptors(worker).values())
-    assert os.getsid(worker) == worker
+    assert not inherited & {*descriptors(worker).values(), *descriptors(keeper_of(worker)).values()}
+    assert os.getsid(worker) == keeper_of(worker)
     assert os.readlink(f"/proc/{worker}/cwd") == "/"
     assert os.stat(f"/proc/{worker}/mem").st_uid != UID, "a dumpable process owns its files"
     assert re.search(r"open files +200 +200 ", Path(f"/proc/{worker}/limits").read_text())

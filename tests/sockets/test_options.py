@@ -136,6 +136,7 @@ def serve(lab, version):
     return server
 
 
+@pytest.mark.uninstrumented("Python cannot load a sanitized library")
 def test_library_and_manual_classify_every_option_alike():
     library = ctypes.CDLL(next(harness.installed("libdir").glob("libb4ns.so.*")))
     library.b4ns_sockopts_name.restype = ctypes.c_char_p
