@@ -341,6 +341,19 @@ static bool prints_exactly(const cJSON *json)
 	return json->valuedouble > -EXACT_LIMIT && json->valuedouble < EXACT_LIMIT;
 }
 
+/* Of two members with one name, crun takes the first, and Go, which ignores case, the last. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static const char *repeated_name(const cJSON *json)
+{
+	const char *name = NULL;
+
+	for (const cJSON *child = json->child; child && !name; child = child->next)
+		name = child->string && cJSON_GetObjectItem(json, child->string) != child
+			       ? child->string
+			       : repeated_name(child);
+	return name;
+}
+
 static bool is_list(const cJSON *list, cJSON_bool (*is_item)(const cJSON *))
 {
 	if (!cJSON_IsArray(list))
@@ -384,6 +397,8 @@ static int prepare(struct merge *merge, cJSON *profile, const char *listener_pat
 	    !strcmp(merge->default_action, "SCMP_ACT_TRACE"))
 		return refuse(merge, "its defaultAction",
 			      "leaves calls to another process: make it allow or deny");
+	if (repeated_name(profile))
+		return refuse(merge, repeated_name(profile), "is given twice: remove one");
 	if (!prints_exactly(profile))
 		return refuse(merge, "it",
 			      "has a number of more than 15 digits, which would be rounded: use "

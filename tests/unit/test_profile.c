@@ -256,6 +256,7 @@ TEST(what_cannot_be_merged_exactly_is_refused_with_the_reason)
 		{ ALLOWING(RULE("KILL", "7", "")), "malformed" },
 		{ "{'defaultAction':'SCMP_ACT_TRACE'}", "defaultAction" },
 		{ "{'defaultAction':'SCMP_ACT_ALLOW','listenerPath':'/other'}", "listenerPath" },
+		{ "{'defaultAction':'SCMP_ACT_ALLOW','syscalls':[],'Syscalls':[]}", "given twice" },
 		{ "{'defaultAction':'SCMP_ACT_ALLOW','listenerMetadata':'--traps=x'}", "--traps" },
 		{ ALLOWING(RULE("NOTIFY", "'mknod'", "")), "one listener" },
 		{ ALLOWING(RULE("TRACE", "'connect'", "")), "connect is left to a tracer" },
