@@ -11,7 +11,7 @@ static char *outcome(const char *text, const char *directory)
 
 	assert(chdir(directory) == 0 && b4ns_policy_new(&policy) == 0);
 
-	int r = flags_parse_metadata(text, policy, &error);
+	int r = flags_parse_metadata(text, SOURCE_METADATA, policy, &error);
 	char *dump = r < 0 ? strdup("refused") : policy_dump(policy);
 
 	assert(r == 0 || *error.message);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A query, a newline and an answer, through the DNS relay to a mock on loopback. Each passes
- * unchanged, unless it is no DNS message or has another id. Then a sound one follows it, and
- * must be the first to arrive.
+ * unchanged, unless it is no DNS query, or no answer to this one. Then a sound one follows it,
+ * and must be the first to arrive.
  */
 #include "relay.h"
 
@@ -12,6 +12,7 @@
 
 #define HEADER 12
 #define QUERY_MAX 4096
+#define IS_RESPONSE 0x80
 
 static struct relay *relay;
 static int client, server;
@@ -61,7 +62,7 @@ void fuzz(char *input, size_t size)
 	if (answer_size)
 		answer++, answer_size--;
 	send(client, query, query_size, 0);
-	if (query_size < HEADER || query_size > QUERY_MAX)
+	if (query_size < HEADER || query_size > QUERY_MAX || (query[2] & IS_RESPONSE))
 		send(client, query = "a sound query", query_size = HEADER, 0);
 
 	const struct sockaddr_in asker = expect(server, query, query_size);

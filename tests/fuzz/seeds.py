@@ -86,6 +86,7 @@ _SEEDS = {
         *(" ".join(f"--{line.replace(' ', '=')}" for line in f.splitlines()) for f in FLAGS),
         "--traps=core,unix -v --dns=false -p 80:80 -p=unix:/a:81 --",
         "--route 10.96.0.1:80=unix:/a,unix:b",
+        "--route 10.96.0.1:80=unix:/a,\vunix:b",
     ],
     "packet": [probe(), probe()[20:]],
     "peers": [
@@ -121,6 +122,8 @@ _SEEDS = {
                 rule("ERRNO", "accept", op="SCMP_CMP_EQ", value=3),
             ],
         },
+        '{"defaultAction":"SCMP_ACT_ERRNO","syscalls":[],'
+        '"syscalls":[{"names":["connect"],"action":"SCMP_ACT_ALLOW"}]}',
     ],
     "relay": [QUERY + b"\n" + QUERY + b"an answer", b"short\n" + QUERY],
     "resolvers": [

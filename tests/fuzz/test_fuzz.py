@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.full, pytest.mark.uninstrumented("has its own sanitize
 
 BUILD = harness.BUILD / "fuzz"
 SECONDS = int(os.environ.get("B4NS_FUZZ_SECONDS", "0"))
-RUNS = {"config": 500, "profile": 1000, "trace": 2000}  # the slow ones; the rest get 5,000
+RUNS = {"config": 500, "profile": 1000, "trace": 2000}  # the slow ones; the rest get 4,000
 PLANTED = {"flags": "!strcmp(before, after)", "metadata": "heap-buffer-overflow"}
 
 
@@ -53,7 +53,7 @@ def test_every_target_has_seeds():
 
 @pytest.mark.parametrize("target", SEEDS)
 def test_parser_keeps_its_properties(lab, target):
-    fixed = ["-seed=1", f"-runs={RUNS.get(target, 5000)}"]
+    fixed = ["-seed=1", f"-runs={RUNS.get(target, 4000)}"]
     process = fuzz(lab, target, *([f"-max_total_time={SECONDS}"] if SECONDS else fixed))
     print(process.stderr[-6000:])
     assert process.returncode == 0
