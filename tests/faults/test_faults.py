@@ -34,7 +34,7 @@ HARMLESS = "|".join(
         # They compute, and neither allocate nor enter the kernel.
         r"mem(cmp|cpy|move|set|r?chr)|strn?(case)?cmp|strn?len|strr?chr|strc?spn|strto(l|ul|ull)",
         r"strerror|strsep|strstr|v?snprintf|inet_(ntop|pton)|in6addr_\w+|gnu_dev_minor|dirfd|ferror",
-        r"sigfillset|getpagesize|mnl_(attr|nlmsg|cb)_\w+|seccomp_syscall_resolve_\w+",
+        r"bcmp|sigfillset|getpagesize|mnl_(attr|nlmsg|cb)_\w+|seccomp_syscall_resolve_\w+",
         # They cannot fail.
         r"_exit|clock_gettime|time|geteuid|getpid|umask|pthread_sigmask",
         r"freeifaddrs|seccomp_release|posix_spawn_file_actions_destroy",
