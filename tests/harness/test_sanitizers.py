@@ -7,8 +7,9 @@ import signal
 import subprocess
 import sys
 
-import harness
 import pytest
+
+import harness
 from harness.instruments import product_processes
 
 pytestmark = pytest.mark.sanitized
