@@ -137,18 +137,23 @@ static int open_in_proc(pid_t pid, const char *name, int flags)
 	return open(path, flags | O_CLOEXEC);
 }
 
-static void on_found(void *data, int netns_fd, pid_t caller)
+static void open_inside(void *data, int netns_fd, pid_t caller)
 {
 	struct dns *dns = data;
+
+	dns->container[0] = fcntl(netns_fd, F_DUPFD_CLOEXEC, 0);
+	dns->container[1] = open_in_proc(caller, "root", O_PATH);
+	start(dns);
+}
+
+static void on_found(void *data, int netns_fd, pid_t caller)
+{
 	cleanup_close int routes = open_in_proc(caller, "net/route", O_RDONLY);
 	char text[ROUTE_HEADING + 1];
 
 	/* This spares nearly every container that has a network the start of a program. */
-	if (read(routes, text, sizeof(text)) > ROUTE_HEADING)
-		return;
-	dns->container[0] = fcntl(netns_fd, F_DUPFD_CLOEXEC, 0);
-	dns->container[1] = open_in_proc(caller, "root", O_PATH);
-	start(dns);
+	if (read(routes, text, sizeof(text)) <= ROUTE_HEADING)
+		open_inside(data, netns_fd, caller);
 }
 
 static int on_clash(void *data, const struct b4ns_endpoint *local, int type, int release)
@@ -236,9 +241,9 @@ int dns_for_container(struct dns **result, struct b4ns_context *context)
 int dns_for_launcher(struct dns **result, struct b4ns_context *context, const int *sockets,
 		     size_t count)
 {
-	int r = dns_new(result, context, NULL);
+	int r = dns_new(result, context, count ? NULL : open_inside);
 
-	return r < 0 ? r : start_relay(*result, sockets, count, NULL);
+	return r < 0 || !count ? r : start_relay(*result, sockets, count, NULL);
 }
 
 int dns_fd(const struct dns *dns)

@@ -15,7 +15,7 @@ struct dns;
 int dns_for_container(struct dns **result, struct b4ns_context *context);
 
 /* For b4ns-run, whose launcher has opened the sockets (consumed) at the host's resolvers'
- * addresses. */
+ * addresses. A worker that replaces another has none, and b4ns-dns opens them again. */
 int dns_for_launcher(struct dns **result, struct b4ns_context *context, const int *sockets,
 		     size_t count);
 

@@ -18,7 +18,7 @@ endif
 libcommon = static_library('common',
   'descriptors.c', 'flags.c', 'log.c', 'peers.c', 'privileges.c', 'relay.c', 'resolvers.c', 'worker.c',
   'dns.c', 'helper.c', 'listener.c', 'neighbours.c', 'service.c', 'status.c',
-  'modes.c', 'settings.c',
+  'keeper.c', 'modes.c', 'settings.c',
   base_sources,
   c_args: '-DB4NS_HELPERS_FROM_BINDIR="@0@"'.format(prefix_from_bindir / helper_dir),
   include_directories: base_include,

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Between a worker and its b4ns-probe: a SOCK_SEQPACKET pair, which is the
- * probe's standard input. The probe ends when it closes. Neither side waits
- * for the other.
+ * probe's standard input. Neither side waits for the other. When it closes, the
+ * probe withdraws, and ends: with its last connection, if the keeper lives on.
  */
 #pragma once
 
@@ -20,6 +20,7 @@ enum probe_kind {
 	PROBE_RELAY, /* with two descriptors, inside and host: copy between them */
 	/* To the worker, with the descriptor of a table (peers.h) that replaces the last. */
 	PROBE_SHORTCUTS,
+	PROBE_KEEPER, /* to the probe, with a pidfd */
 };
 
 #define PROBE_ANNOUNCE 0x1U /* keep TOKEN.json, and answer other probes */

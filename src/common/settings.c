@@ -2,21 +2,30 @@
 #include "settings.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "cleanup.h"
 #include "log.h"
 
+/* A reload fills the copies that are not in force, so a failure or a death spoils nothing. */
+#define COPIES 2
+#define NO_COPY (-1)
+#define COPY_MAX (8 << 20) /* more than the library accepts */
+
 struct setting {
 	struct setting *next;
 	const char *name;
+	int copies[COPIES]; /* of a file, once they are shared */
 	char value[];
 };
 
 static struct {
 	struct setting *first, **end;
 	bool have_file;
+	int *in_force; /* shared: the copies of the last reload, or NO_COPY */
 	/* Only if a flag needs it. A descriptor would keep its file system busy. */
 	char *directory;
 } settings = { .end = &settings.first };
@@ -33,7 +42,8 @@ bool setting_is_relative(const char *name, const char *value)
 	for (const char *at = value; (at = strcasestr(at, "unix:")); at++) {
 		const char *path = at + strlen("unix:");
 
-		if ((at == value || strchr(",= \t", at[-1])) && path[strspn(path, " \t")] != '/')
+		if ((at == value || strchr(",= \t\n\v\f\r", at[-1])) &&
+		    path[strspn(path, " \t")] != '/')
 			return true;
 	}
 	return false;
@@ -68,34 +78,87 @@ int settings_apply(struct b4ns_policy *policy, const char *name, const char *val
 	return 0;
 }
 
-static int replay(struct b4ns_policy *policy, struct b4ns_error *error)
+int settings_share(void)
 {
+	if (!settings.have_file)
+		return 0;
+	for (struct setting *s = settings.first; s; s = s->next)
+		for (int i = 0; is_file(s->name) && i < COPIES; i++)
+			if ((s->copies[i] = memfd_create("rules", MFD_CLOEXEC)) < 0)
+				return -errno;
+	settings.in_force = mmap(NULL, sizeof(*settings.in_force), PROT_READ | PROT_WRITE,
+				 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (settings.in_force == MAP_FAILED)
+		return -errno;
+	*settings.in_force = NO_COPY;
+	return 0;
+}
+
+static int copy_file(const char *path, int copy)
+{
+	cleanup_close int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	char block[4096];
+	ssize_t length = 0;
+
+	if (file < 0 || ftruncate(copy, 0) < 0)
+		return -errno;
+	for (off_t at = 0; at < COPY_MAX && (length = read(file, block, sizeof(block))) > 0;
+	     at += length)
+		if (pwrite(copy, block, length, at) != length)
+			return -ENOSPC;
+	return length < 0 ? -errno : 0;
+}
+
+/* The copies in force are read as they are, and others are filled first. */
+static int apply_copy(struct b4ns_policy *policy, const struct setting *file, int which,
+		      struct b4ns_error *error)
+{
+	bool fill = which != *settings.in_force;
+	int r = fill ? copy_file(file->value, file->copies[which]) : 0;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", file->copies[which]);
+	if (r >= 0)
+		r = b4ns_policy_set(policy, file->name, path, error);
+	if (r >= 0 || !fill)
+		return r;
+	/* This attempt is only for a message that names the file itself. */
+	return b4ns_policy_set(policy, file->name, file->value, error)
+		       ?: describe_failure(error, r, "cannot read %s: %m", file->value);
+}
+
+static int replay(struct b4ns_policy *policy, int copy, struct b4ns_error *error)
+{
+	bool restores = copy != NO_COPY && copy == *settings.in_force;
 	int r = 0;
 
 	for (const struct setting *s = settings.first; s && r >= 0; s = s->next) {
 		struct stat st;
 
 		/* A pipe would now be empty, and so would lift every rule that it gave. */
-		if (is_file(s->name) && stat(s->value, &st) == 0 && !S_ISREG(st.st_mode))
+		if (is_file(s->name) && !restores && stat(s->value, &st) == 0 &&
+		    !S_ISREG(st.st_mode))
 			return describe_failure(error, -EINVAL,
 						"%s: only a regular file can be read again",
 						s->value);
-		r = b4ns_policy_set(policy, s->name, s->value, error);
+		r = is_file(s->name) && copy != NO_COPY
+			    ? apply_copy(policy, s, copy, error)
+			    : b4ns_policy_set(policy, s->name, s->value, error);
 	}
 	return r;
 }
 
-static int replay_where_started(struct b4ns_policy *policy, struct b4ns_error *error)
+static int replay_where_started(struct b4ns_policy *policy, int copy, struct b4ns_error *error)
 {
 	if (!settings.directory)
-		return replay(policy, error);
+		return replay(policy, copy, error);
 
 	cleanup_close int here = open(".", O_PATH | O_CLOEXEC);
 
 	if (here < 0 || chdir(settings.directory) < 0)
 		return describe_failure(error, -errno, "cannot enter %s: %m", settings.directory);
 
-	int r = replay(policy, error);
+	int r = replay(policy, copy, error);
 
 	return fchdir(here) < 0 ? describe_failure(error, -errno, "cannot go back: %m") : r;
 }
@@ -120,6 +183,22 @@ static bool same_sockets(const struct b4ns_policy *old, const struct b4ns_policy
 	       !((b4ns_policy_traps(old) ^ b4ns_policy_traps(fresh)) & B4NS_TRAP_UDP);
 }
 
+int settings_restore(settings_adopter *adopt, void *data, struct b4ns_error *error)
+{
+	struct b4ns_policy *fresh = NULL;
+
+	if (!settings.in_force || *settings.in_force == NO_COPY)
+		return 0;
+	if (b4ns_policy_new(&fresh) < 0)
+		return describe_failure(error, -ENOMEM, "%m");
+
+	int r = replay_where_started(fresh, *settings.in_force, error) ?: adopt(data, fresh, error);
+
+	if (r < 0)
+		b4ns_policy_free(fresh);
+	return r;
+}
+
 bool settings_reload(const struct b4ns_policy *running, settings_adopter *adopt, void *data)
 {
 	struct b4ns_error error = { "out of memory" };
@@ -128,10 +207,11 @@ bool settings_reload(const struct b4ns_policy *running, settings_adopter *adopt,
 	if (!settings.have_file)
 		return true;
 
+	int copy = settings.in_force ? (*settings.in_force + 1) % COPIES : NO_COPY;
 	int r = b4ns_policy_new(&fresh);
 
 	if (r >= 0)
-		r = replay_where_started(fresh, &error);
+		r = replay_where_started(fresh, copy, &error);
 
 	/* Before adopt, which may free `running`. */
 	bool same = r < 0 || same_sockets(running, fresh);
@@ -144,6 +224,8 @@ bool settings_reload(const struct b4ns_policy *running, settings_adopter *adopt,
 		log_error("kept the old rules: %s", error.message);
 		return false;
 	}
+	if (settings.in_force)
+		*settings.in_force = copy;
 	log_notice("reloaded the rules%s",
 		   same ? "" : "; changes to --publish and --udp apply to new containers only");
 	return true;

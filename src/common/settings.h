@@ -22,6 +22,11 @@ bool settings_have_file(void);
 /* Puts a new policy to use. Only on success does it become the callee's. */
 typedef int settings_adopter(void *data, struct b4ns_policy *fresh, struct b4ns_error *error);
 
+/* From now on, children keep the text of each reload where later children find it. */
+int settings_share(void);
+/* Has the policy of an earlier child's last reload adopted, if there was one. */
+int settings_restore(settings_adopter *adopt, void *data, struct b4ns_error *error);
+
 /*
  * Builds the policy anew, has it adopted, and logs how that went. `running` has
  * the ports and --udp that are in use. Returns whether it did not fail.

@@ -12,9 +12,10 @@
 #include "log.h"
 #include "neighbours.h"
 
-/* A worker's lock and mapping last as long as the process. */
+/* A keeper's lock and mapping last as long as the process. */
 static int directory = -1;
 static uint64_t token;
+static struct status_head *entry;
 
 static void put_text(FILE *file, const char *text)
 {
@@ -103,13 +104,17 @@ static struct status_head *enter(const struct b4ns_policy *policy,
 	return NULL;
 }
 
-void status_enter(struct b4ns_context *context, const struct b4ns_policy *policy,
-		  const struct status_subject *subject)
+void status_enter(const struct b4ns_policy *policy, const struct status_subject *subject)
 {
-	struct status_head *head = enter(policy, subject, NULL);
+	entry = enter(policy, subject, NULL);
+}
 
-	if (head)
-		b4ns_context_set_counters(context, head->counts, STATUS_COUNTS);
+void status_serve(struct b4ns_context *context)
+{
+	if (!entry)
+		return;
+	entry->worker = getpid();
+	b4ns_context_set_counters(context, entry->counts, STATUS_COUNTS);
 }
 
 void status_enter_unserved(const struct status_subject *subject, const char *reason)

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What b4nsctl status knows of a container: one file in
- * $XDG_RUNTIME_DIR/b4ns/status, named and locked as in neighbours.h. The worker
- * counts in a mapping of it, so it is never asked and cannot keep a reader waiting.
+ * $XDG_RUNTIME_DIR/b4ns/status, named and locked as in neighbours.h. The keeper
+ * and its worker share the lock. The worker counts in a mapping of it, so it is never asked and
+ * cannot keep a reader waiting.
  *
  * An entry stands while its lock is held, or else while its process lives: that
- * is a container without a worker. A new worker may lock it and count on.
+ * is a container without a worker.
  */
 #pragma once
 
@@ -45,11 +46,12 @@ struct status_subject {
 };
 
 /*
- * Files this worker's container, and has the context count there. A failure is
- * only a debug message: a container runs as well without an entry.
+ * Files this keeper's container. A failure is only a debug message: a container
+ * runs as well without an entry.
  */
-void status_enter(struct b4ns_context *context, const struct b4ns_policy *policy,
-		  const struct status_subject *subject);
+void status_enter(const struct b4ns_policy *policy, const struct status_subject *subject);
+/* Names this process as the worker, and has the context count in the entry. */
+void status_serve(struct b4ns_context *context);
 /* Files a container that has no worker, and why. */
 void status_enter_unserved(const struct status_subject *subject, const char *reason);
 /* Removes the entry, if there is one. */

@@ -78,28 +78,6 @@ static void log_from_library(void *data, int priority, const char *message)
 	log_at(priority, "%s", message);
 }
 
-int worker_start(struct worker *worker, const struct status_subject *container, int notify_fd,
-		 struct b4ns_error *error)
-{
-	cleanup_close int notify = notify_fd;
-	int r = worker_reserve_ports(worker->policy, error);
-
-	if (r >= 0)
-		r = b4ns_context_new(&worker->context, worker->policy, container->pid,
-				     container->traps | B4NS_SINGLE_THREADED, error);
-	if (r < 0)
-		return r;
-	b4ns_context_set_log(worker->context, log_from_library, NULL, log_max_priority());
-	r = find_memopen(worker->context);
-	if (r >= 0)
-		r = b4ns_context_attach(worker->context, take_fd(&notify));
-	if (r < 0)
-		return describe_failure(error, r, "cannot serve the seccomp descriptor: %m");
-	status_enter(worker->context, worker->policy, container);
-	log_debug("worker %d serves process %d", getpid(), container->pid);
-	return 0;
-}
-
 static int adopt_rules(void *data, struct b4ns_policy *fresh, struct b4ns_error *error)
 {
 	struct worker *worker = data;
@@ -112,9 +90,94 @@ static int adopt_rules(void *data, struct b4ns_policy *fresh, struct b4ns_error 
 	return 0;
 }
 
-void worker_reload(struct worker *worker)
+static void reload(struct worker *worker)
 {
+	worker->keeper.shared->reload_due = false;
 	settings_reload(worker->policy, adopt_rules, worker);
+}
+
+static int take_over(struct worker *worker, unsigned traps, struct b4ns_error *error)
+{
+	struct keeper *keeper = &worker->keeper;
+	int r = b4ns_context_resume(&worker->context, worker->policy, worker->journal,
+				    traps | B4NS_SINGLE_THREADED, error)
+			?: settings_restore(adopt_rules, worker, error);
+
+	log_renew_rate();
+	if (r < 0)
+		return r;
+	b4ns_context_set_log(worker->context, log_from_library, NULL, log_max_priority());
+	r = find_memopen(worker->context);
+	while (r >= 0 && keeper->count > KEEPER_NOTIFY)
+		r = b4ns_context_attach(worker->context, keeper->fds[--keeper->count].fd);
+	if (r < 0)
+		return describe_failure(error, r, "cannot serve the seccomp descriptor: %m");
+	status_serve(worker->context);
+	return 0;
+}
+
+int worker_start(struct worker *worker, const struct status_subject *container, int notify_fd,
+		 struct b4ns_error *error)
+{
+	int r = keeper_init(&worker->keeper, notify_fd)
+			?: settings_share() ?: b4ns_journal_new(&worker->journal, container->pid);
+
+	if (r < 0)
+		return describe_failure(error, r, "cannot serve the container of process %d: %m",
+					container->pid);
+	r = worker_reserve_ports(worker->policy, error);
+	if (r < 0)
+		return r;
+	status_enter(worker->policy, container);
+	worker->keeper.shared->reload_due = worker->reload;
+	r = keeper_run(&worker->keeper);
+	if (r > 0)
+		return take_over(worker, container->traps, error);
+	/* After giving up, the entry stays, and shows a container without a worker. */
+	worker->ends_entry = r != -ELOOP;
+	if (r < 0 && r != -ELOOP)
+		return describe_failure(error, r, "cannot start a worker: %m");
+	worker_release(worker);
+	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+/* Returns whether more may come. The channel ends when the supervisor does. */
+static bool obey(struct worker *worker, int from)
+{
+	int notify, r = order_receive(from, &notify);
+	int attached = notify < 0 ? 0 : b4ns_context_attach(worker->context, notify);
+
+	if (attached < 0)
+		log_failure(attached, "refused an exec: %m");
+	if (r > 0 && notify < 0)
+		reload(worker);
+	return r != 0;
+}
+
+static bool on_link(void *data)
+{
+	struct worker *worker = data;
+
+	worker->ends_entry = !obey(worker, worker->keeper.fds[KEEPER_LINK].fd);
+	return !worker->ends_entry;
+}
+
+static bool on_channel(void *data)
+{
+	struct worker *worker = data;
+
+	return obey(worker, worker->keeper.channel);
+}
+
+/*
+ * Whoever reads the command's standard error waits for its end, and may reap
+ * the command only then. Before Linux 6.11, the worker waits for that reaping.
+ */
+static bool on_command_exit(void *data)
+{
+	(void)data;
+	descriptors_silence(STDERR_FILENO);
+	return false;
 }
 
 static bool on_hangup(void *worker)
@@ -122,7 +185,7 @@ static bool on_hangup(void *worker)
 	const sigset_t hangup = hangup_set();
 
 	if (sigtimedwait(&hangup, NULL, &(struct timespec){ 0 }) > 0)
-		worker_reload(worker);
+		reload(worker);
 	return true;
 }
 
@@ -135,7 +198,7 @@ static int add_watches(int epoll, struct watch *watches, size_t count)
 	return 0;
 }
 
-static int serve(struct worker *worker, struct watch *watches, size_t count)
+static int serve(struct worker *worker, struct watch *extra)
 {
 	const sigset_t hangup = hangup_set();
 	cleanup_close int hangups = -1;
@@ -146,11 +209,15 @@ static int serve(struct worker *worker, struct watch *watches, size_t count)
 	if (settings_have_file() && (hangups = signalfd(-1, &hangup, SFD_CLOEXEC)) < 0)
 		return -errno;
 
+	const struct keeper *keeper = &worker->keeper;
+	struct watch channel = { keeper->channel, on_channel, worker };
 	struct watch own[] = {
+		{ keeper->fds[KEEPER_LINK].fd, on_link, worker },
+		{ keeper->command, on_command_exit },
 		{ hangups, on_hangup, worker },
 		{ worker->dns ? dns_fd(worker->dns) : -1, dns_attend, worker->dns },
 	};
-	int r = add_watches(epoll, own, ARRAY_SIZE(own)) ?: add_watches(epoll, watches, count);
+	int r = add_watches(epoll, own, ARRAY_SIZE(own)) ?: add_watches(epoll, extra, !!extra);
 
 	while (r >= 0 && (r = b4ns_context_run(worker->context, epoll)) > 0) {
 		struct epoll_event event;
@@ -160,18 +227,32 @@ static int serve(struct worker *worker, struct watch *watches, size_t count)
 
 		const struct watch *watch = event.data.ptr;
 
-		if (!watch->ready(watch->data))
-			epoll_ctl(epoll, EPOLL_CTL_DEL, watch->fd, NULL);
+		if (watch->ready(watch->data))
+			continue;
+		epoll_ctl(epoll, EPOLL_CTL_DEL, watch->fd, NULL);
+		if (watch->ready == on_link)
+			r = add_watches(epoll, &channel, 1);
 	}
 	return r;
 }
 
-int worker_serve(struct worker *worker, struct watch *watches, size_t count)
+int worker_serve(struct worker *worker, struct watch *watch)
 {
-	int r = serve(worker, watches, count);
+	const struct keeper *keeper = &worker->keeper;
 
-	return r < 0 ? log_failure(r, "the worker cannot go on, so network calls will fail: %m")
-		     : 0;
+	if (keeper->shared->reload_due)
+		reload(worker);
+	keeper->shared->serving = true;
+	log_debug("worker %d serves, and its keeper is %d", getpid(), getppid());
+
+	int r = serve(worker, watch);
+
+	/* An exec that came just before the end is served: by a successor, if there is a keeper. */
+	while (r >= 0 && worker->ends_entry && orders_close(keeper->channel)) {
+		on_channel(worker);
+		r = serve(worker, watch);
+	}
+	return r < 0 ? log_failure(r, "the worker cannot go on: %m") : 0;
 }
 
 void worker_release(struct worker *worker)
@@ -180,5 +261,8 @@ void worker_release(struct worker *worker)
 	b4ns_policy_free(worker->rules);
 	b4ns_policy_free(worker->policy);
 	dns_free(worker->dns);
-	status_leave();
+	b4ns_journal_free(worker->journal);
+	keeper_release(&worker->keeper);
+	if (worker->ends_entry)
+		status_leave();
 }

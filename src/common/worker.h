@@ -6,6 +6,7 @@
 
 #include "b4ns.h"
 #include "dns.h"
+#include "keeper.h"
 #include "status.h"
 
 /* Something to attend to between calls. ready returns whether to go on watching fd. */
@@ -15,9 +16,13 @@ struct watch {
 	void *data;
 };
 
-/* It starts as { policy }, and owns all that it points to. */
+/* It starts as { policy, { channel, command } }, and owns all that it points to. */
 struct worker {
 	struct b4ns_policy *policy;
+	struct keeper keeper;
+	bool reload;	 /* set it before worker_start if a reload was asked for meanwhile */
+	bool ends_entry; /* no other process is left to remove the status entry */
+	struct b4ns_journal *journal;
 	struct b4ns_policy *rules; /* of the last reload, or NULL */
 	struct b4ns_context *context;
 	struct dns *dns; /* or NULL: its owner sets this between worker_start and worker_serve */
@@ -27,20 +32,22 @@ struct worker {
 int worker_reserve_ports(struct b4ns_policy *policy, struct b4ns_error *error);
 
 /*
- * Turns a fresh child into a worker: cut loose from its parent's session,
+ * Turns a fresh child into a keeper: cut loose from its parent's session,
  * directory, signals, standard input and output, and from spare privileges.
  */
 int worker_detach(struct b4ns_error *error);
 
-/* Takes the ports, and prepares to serve notify_fd (consumed). -ESRCH: the container has gone. */
+/*
+ * Takes the ports, and stays as the keeper of notify_fd (consumed), never to
+ * return unless it cannot begin. It returns in each worker that the keeper forks.
+ * -ESRCH: the container has gone.
+ */
 int worker_start(struct worker *worker, const struct status_subject *container, int notify_fd,
 		 struct b4ns_error *error);
 
-/* Serves until the container has no process left, and reloads on SIGHUP. Logs a failure. */
-int worker_serve(struct worker *worker, struct watch *watches, size_t count);
-
-/* Reads the settings' files again, and logs the outcome. */
-void worker_reload(struct worker *worker);
+/* Obeys orders and SIGHUP, and serves until no process is left. Logs a failure. watch may be NULL.
+ */
+int worker_serve(struct worker *worker, struct watch *watch);
 
 /* Whether or not it has started. */
 void worker_release(struct worker *worker);

@@ -17,7 +17,7 @@
 
 struct container {
 	struct container *next;
-	pid_t worker;
+	pid_t keeper; /* 0 once it has ended: its worker may carry on */
 	int channel;
 	int network; /* -1 while it is only booked */
 	unsigned traps;
@@ -111,8 +111,8 @@ static bool pass_to_worker(const struct container *container, const struct assig
 	if (r == -EPIPE || r == -ECONNRESET || r == -ECONNREFUSED)
 		return false;
 	if (r < 0)
-		log_failure(r, "refused an exec: worker %d does not take it: %m",
-			    container->worker);
+		log_failure(r, "refused an exec: keeper %d does not take it: %m",
+			    container->keeper);
 	return true;
 }
 
@@ -149,7 +149,7 @@ static int start_worker(struct supervisor *supervisor, struct assignment *assign
 					pair));
 	container->channel = pair[0];
 	if (r == 0)
-		r = container->worker = or_errno(fork());
+		r = container->keeper = or_errno(fork());
 	if (r > 0)
 		supervisor->containers = container;
 	else
@@ -222,26 +222,27 @@ void containers_book(struct supervisor *supervisor, const struct booking *bookin
 	close(connection);
 }
 
-void containers_worker_ended(struct supervisor *supervisor, pid_t pid, int status)
+void containers_keeper_ended(struct supervisor *supervisor, pid_t pid, int status)
 {
-	struct container **link = &supervisor->containers;
-
-	while (*link && (*link)->worker != pid)
-		link = &(*link)->next;
-
-	struct container *container = *link;
-
-	if (!container)
-		return;
-	log_set_container(container->id);
-	if (WIFSIGNALED(status))
-		log_error("worker %d died (%s), so network calls will fail: restart the container",
-			  pid, strsignal(WTERMSIG(status)));
-	else
-		log_debug("worker %d has ended", pid);
-	log_set_container(NULL);
-	*link = container->next;
-	container_free(container);
+	for (struct container **link = &supervisor->containers, *c; (c = *link);) {
+		if (c->keeper == pid) {
+			c->keeper = 0;
+			log_set_container(c->id);
+			if (WIFSIGNALED(status))
+				log_error("keeper %d died (%s), so no worker will be replaced: "
+					  "restart the container",
+					  pid, strsignal(WTERMSIG(status)));
+			else
+				log_debug("keeper %d has ended", pid);
+			log_set_container(NULL);
+		}
+		if (!c->keeper && is_leaving(c)) {
+			*link = c->next;
+			container_free(c);
+		} else {
+			link = &c->next;
+		}
+	}
 }
 
 /* Unlike a signal, a message is not lost on a worker that is still starting. */
@@ -252,8 +253,8 @@ void containers_reload(const struct supervisor *supervisor)
 				    0);
 
 		if (r < 0 && !is_leaving(c))
-			log_failure(r, "container %s: kept the old rules: worker %d is stalled: %m",
-				    c->id, c->worker);
+			log_failure(r, "container %s: kept the old rules: keeper %d is stalled: %m",
+				    c->id, c->keeper);
 	}
 }
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/inotify.h>
+#include <sys/syscall.h>
 
 #include "cleanup.h"
 #include "helper.h"
@@ -100,29 +101,33 @@ static int take_token(struct neighbourhood *hood, struct b4ns_error *error)
 }
 
 /* Now, while pid is sure to be the container, though the probe may start much later. */
-static int open_container(struct neighbourhood *hood, pid_t pid)
+int neighbourhood_open(struct neighbourhood *hood, pid_t pid, struct b4ns_error *error)
 {
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/%d", pid);
 	hood->process = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (hood->process >= 0)
-		hood->network = openat(hood->process, "net/dev", O_PATH | O_CLOEXEC);
-	if (hood->network < 0)
-		return errno == ENOENT ? -ESRCH : -errno;
+	if (hood->process < 0 || (hood->keeper = (int)syscall(SYS_pidfd_open, getpid(), 0)) < 0 ||
+	    (hood->network = openat(hood->process, "net/dev", O_PATH | O_CLOEXEC)) < 0)
+		return describe_failure(error, errno == ENOENT ? -ESRCH : -errno,
+					"cannot prepare for neighbours: %m");
 	return 0;
 }
 
-int neighbourhood_join(struct neighbourhood *hood, struct b4ns_context *context, pid_t pid,
+int neighbourhood_join(struct neighbourhood *hood, struct b4ns_context *context,
 		       const struct reach *reach, struct b4ns_error *error)
 {
 	struct prober *prober = &hood->prober;
 
 	*hood = (struct neighbourhood){
 		.context = context,
-		.prober = { .flags = probe_flags(reach), .link = -1, .timer = -1 },
-		.process = -1,
-		.network = -1,
+		.prober = { .flags = probe_flags(reach),
+			    .keeper = hood->keeper,
+			    .link = -1,
+			    .timer = -1 },
+		.process = hood->process,
+		.network = hood->network,
+		.keeper = hood->keeper,
 		.directory = -1,
 		.lock = -1,
 		.runtime_dir = -1,
@@ -130,7 +135,7 @@ int neighbourhood_join(struct neighbourhood *hood, struct b4ns_context *context,
 	};
 	prober->events = hood->events = epoll_create1(EPOLL_CLOEXEC);
 
-	int r = hood->events < 0 ? -errno : open_container(hood, pid);
+	int r = hood->events < 0 ? -errno : 0;
 
 	if (r < 0)
 		return describe_failure(error, r, "cannot prepare for neighbours: %m");
@@ -167,9 +172,9 @@ bool neighbourhood_attend(void *data)
 
 void neighbourhood_leave(struct neighbourhood *hood)
 {
-	int *const fds[] = { &hood->lock,	   &hood->directory, &hood->events,
-			     &hood->process,	   &hood->network,   &hood->runtime_dir,
-			     &hood->remote_changes };
+	int *const fds[] = { &hood->lock,	    &hood->directory, &hood->events,
+			     &hood->process,	    &hood->network,   &hood->runtime_dir,
+			     &hood->remote_changes, &hood->keeper };
 
 	b4ns_context_set_relay(hood->context, NULL, NULL, NULL);
 	b4ns_context_set_shortcuts(hood->context, NULL, NULL);

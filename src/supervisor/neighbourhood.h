@@ -20,7 +20,7 @@ struct neighbourhood {
 	struct b4ns_context *context;
 	struct prober prober;
 	int events; /* whenever it is readable, attend */
-	int process, network;
+	int process, network, keeper;
 	int directory, lock;
 	int runtime_dir, remote_changes;
 	struct peer_table remote;
@@ -29,8 +29,10 @@ struct neighbourhood {
 /* Whether a worker would find what it needs for this reach. */
 int neighbourhood_check(const struct reach *reach, struct b4ns_error *error);
 
-/* For the container of pid. -ESRCH: that has gone. Leave after a failure too. */
-int neighbourhood_join(struct neighbourhood *hood, struct b4ns_context *context, pid_t pid,
+/* In the keeper, for the container of pid. -ESRCH: that has gone. */
+int neighbourhood_open(struct neighbourhood *hood, pid_t pid, struct b4ns_error *error);
+/* In each worker, which is a new neighbour to the others. Leave after a failure too. */
+int neighbourhood_join(struct neighbourhood *hood, struct b4ns_context *context,
 		       const struct reach *reach, struct b4ns_error *error);
 /* A watch's `ready`. */
 bool neighbourhood_attend(void *data);

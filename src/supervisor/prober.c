@@ -88,6 +88,8 @@ static int start(struct prober *prober)
 		     prober->start_fds, prober->flags ? 3 : 2);
 
 	if (r >= 0)
+		r = tell(ours, (struct probe_message){ PROBE_KEEPER }, &prober->keeper, 1);
+	if (r >= 0)
 		r = or_errno(fcntl(ours, F_SETFL, O_NONBLOCK));
 	if (r >= 0)
 		r = watch(prober, EPOLL_CTL_ADD, ours, EPOLLIN);

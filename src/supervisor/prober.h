@@ -14,6 +14,7 @@ struct prober {
 	unsigned flags;
 	uint64_t token;
 	int start_fds[3]; /* borrowed: those of PROBE_START */
+	int keeper;	  /* borrowed: a pidfd */
 	int events;	  /* borrowed: an epoll set, for the link and the timer */
 
 	pid_t pid;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A worker of the supervisor, from the fork on. */
+/* A keeper of the supervisor from the fork on, and then each of its workers. */
 #include <fcntl.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -13,30 +13,6 @@
 #include "log.h"
 #include "supervisor.h"
 #include "worker.h"
-
-struct service {
-	struct worker worker;
-	int channel;
-};
-
-/* Returns whether more may come. The channel ends when the supervisor does. */
-static bool obey(void *data)
-{
-	struct service *service = data;
-	size_t count = 1;
-	struct order order;
-	int notify, r = fdpass_receive(service->channel, &order, sizeof(order), &notify, &count, 0);
-
-	if (r == 0)
-		return false;
-	if (count)
-		r = b4ns_context_attach(service->worker.context, notify);
-	else if (r > 0)
-		worker_reload(&service->worker);
-	if (r < 0 && r != -EAGAIN)
-		log_failure(r, "refused an exec: %m");
-	return true;
-}
 
 static int check_traps(unsigned needed, unsigned traps, struct b4ns_error *error)
 {
@@ -64,28 +40,13 @@ static int check_traps(unsigned needed, unsigned traps, struct b4ns_error *error
 	return 0;
 }
 
-static int serve(struct service *service, struct neighbourhood *hood, unsigned traps)
+static int serve(struct worker *worker, struct neighbourhood *hood, unsigned traps)
 {
-	struct watch watches[] = { { hood->events, neighbourhood_attend, hood },
-				   { service->channel, obey, service } };
-
-	if (!(traps & B4NS_TRAP_CORE))
+	if (!(traps & B4NS_TRAP_CORE) && !worker->keeper.replaces)
 		log_warning(
 			"its seccomp profile is not b4ns's, so side doors to the host's network "
 			"are open: use one from --print-profile");
-
-	int r = worker_serve(&service->worker, watches, ARRAY_SIZE(watches));
-
-	/*
-	 * From here the supervisor's sends fail, and it starts another worker. An
-	 * exec that it sent just before is still in the channel, and is served.
-	 */
-	shutdown(service->channel, SHUT_RDWR);
-	if (r < 0)
-		return r;
-	for (char byte; recv(service->channel, &byte, 1, MSG_PEEK) > 0;)
-		obey(service);
-	return worker_serve(&service->worker, watches, 1);
+	return worker_serve(worker, &(struct watch){ hood->events, neighbourhood_attend, hood });
 }
 
 /* Takes the ports, and tells whoever booked how that went. r is the outcome so far. */
@@ -139,10 +100,9 @@ static void kill_first_caller(int notify)
 int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 		    struct assignment *assignment, int channel)
 {
-	struct service service = { { policy }, channel };
-	struct worker *worker = &service.worker;
+	struct worker worker = { policy, { channel, -1 } };
+	struct neighbourhood hood;
 	struct b4ns_error error = { "" };
-	bool reload = false;
 	int served = 0, r = worker_detach(&error);
 
 	if (r >= 0)
@@ -154,7 +114,7 @@ int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 
 	if (assignment->booked)
 		r = answer_booking(assignment->fd, r, policy, needed, &error)
-			    ?: await_container(assignment, channel, &reload);
+			    ?: await_container(assignment, channel, &worker.reload);
 
 	pid_t pid = assignment->first.pid;
 	unsigned traps = assignment->first.traps;
@@ -164,23 +124,23 @@ int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 	if (r >= 0)
 		r = check_traps(needed, traps, &error);
 	if (r >= 0)
-		r = worker_start(worker, &container, take_fd(&assignment->fd), &error);
+		r = neighbourhood_open(&hood, pid, &error);
+	if (r >= 0)
+		r = worker_start(&worker, &container, take_fd(&assignment->fd), &error);
 	close_fd(&assignment->fd);
-	if (r >= 0 && reload)
-		worker_reload(worker);
-	if (r >= 0 && flag_dns && (r = dns_for_container(&worker->dns, worker->context)) < 0)
+	if (r >= 0 && flag_dns && (r = dns_for_container(&worker.dns, worker.context)) < 0)
 		describe_failure(&error, r, "cannot start the DNS relay: %m");
 	if (r >= 0) {
-		struct neighbourhood hood;
-
-		r = neighbourhood_join(&hood, worker->context, pid, reach, &error);
+		r = neighbourhood_join(&hood, worker.context, reach, &error);
 		if (r >= 0) {
 			close_fd(&foreign);
-			served = serve(&service, &hood, traps);
+			served = serve(&worker, &hood, traps);
 		}
 		neighbourhood_leave(&hood);
 	}
-	worker_release(worker);
+	worker_release(&worker);
+	if (r < 0 && worker.keeper.replaces)
+		return log_failure(r, "cannot replace the worker: %s", error.message);
 	if (r == -ESRCH) {
 		log_debug("already gone");
 		return 0;

@@ -27,7 +27,7 @@ static void reap(struct supervisor *supervisor)
 		if (pid == supervisor->mirror.pid)
 			mirror_ended(&supervisor->mirror);
 		else
-			containers_worker_ended(supervisor, pid, status);
+			containers_keeper_ended(supervisor, pid, status);
 	}
 }
 

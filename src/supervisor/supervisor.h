@@ -2,7 +2,7 @@
 /*
  * The supervisor is one thread that waits for no peer. A connection from a
  * runtime is an arrival until its hand-over is whole. Its notify descriptor
- * then goes to the container's worker, a child, and no copy stays here.
+ * then goes to the container's keeper, a child, and no copy stays here.
  */
 #pragma once
 
@@ -39,7 +39,7 @@ struct supervisor {
 
 /* supervisor.c: returns 0 when asked to stop. */
 int supervisor_run(struct supervisor *supervisor);
-/* Lets go of all but the policy and the mirror's lifeline. A new worker does this with its copy. */
+/* Lets go of all but the policy and the mirror's lifeline. A new keeper does this with its copy. */
 void supervisor_release(struct supervisor *supervisor);
 
 /* arrivals.c */
@@ -52,12 +52,12 @@ void arrivals_remove(struct supervisor *supervisor, size_t index);
 void containers_admit(struct supervisor *supervisor, struct b4ns_handover *handover);
 /* connection is consumed. */
 void containers_book(struct supervisor *supervisor, const struct booking *booking, int connection);
-void containers_worker_ended(struct supervisor *supervisor, pid_t pid, int status);
+void containers_keeper_ended(struct supervisor *supervisor, pid_t pid, int status);
 void containers_reload(const struct supervisor *supervisor);
 void containers_release(struct supervisor *supervisor);
 
 /*
- * A message on a worker's channel. With a notify descriptor it is a hand-over:
+ * A message on a keeper's channel. With a notify descriptor it is a hand-over:
  * the container's first, and then each exec. Without one, it asks for a reload.
  */
 struct order {
@@ -73,7 +73,8 @@ struct assignment {
 	struct order first; /* unless it is booked */
 };
 
-/* serve.c: the life of a worker. It consumes the policy and the assignment's descriptor. */
+/* serve.c: the life of a keeper and its workers. It consumes the policy and the assignment's
+ * descriptor. */
 int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 		    struct assignment *assignment, int channel);
 

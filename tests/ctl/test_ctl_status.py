@@ -9,6 +9,7 @@ import struct
 
 import harness
 import pytest
+from programs.observe import kill_for_good
 from tracing import python
 
 WAIT = "\nprint('ready', flush=True); sys.stdin.read()"
@@ -164,7 +165,7 @@ def test_stopped_worker_delays_nothing_and_a_dead_one_is_shown(lab):
     os.kill(before["worker"], signal.SIGSTOP)
     assert status(lab) == [before]
 
-    os.kill(before.pop("worker"), signal.SIGKILL)
+    kill_for_good(before.pop("worker"))
     expected = [before | {"reason": "its worker has died"}]
     harness.wait_until(lambda: status(lab) == expected, "the worker's death to show")
     assert "none: its worker has died\n" in text(lab)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import harness
 import pytest
+from programs.observe import children
 
 PYTHON = ["/usr/bin/python3", "-S", "-c"]
 
@@ -84,8 +85,7 @@ def test_namespace_joined_before_the_worker_starts_is_nested(lab, step, result):
 def test_worker_sleeps_while_a_hung_up_socket_connects(lab):
     way = lab.way("crun")
     way.spawn([*PYTHON, WAIT_HUNG_UP]).expect(f"result {errno.EINPROGRESS}")
-    supervisor = way.supervisor.process.pid
-    (worker,) = Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()
+    (worker,) = children(*children(way.supervisor.process.pid))
     # CPU time, in hundredths of a second, which a busy machine can only lower. A spin takes 50.
     user, system = Path(f"/proc/{worker}/stat").read_text().split()[13:15]
     assert int(user) + int(system) < 20

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import Machine, wait_until
-from programs.observe import status, wait_for_end
+from programs.observe import keeper_of, kill_for_good, status, wait_for_end
 from street import C2C, PORT, SETTLE, Resident, filed, frozen
 
 UNPROBED = (C2C, "--tracer=false")
@@ -99,11 +99,11 @@ def test_dead_containers_entry_does_not_lead_to_the_next_holder_of_its_port(lab,
 
     with frozen(client.probe), frozen(server.probe):  # the entry stays, and so do the files
         assert client.reaches(address) == ("server", "host")
+        keeper = keeper_of(server.worker)
         if end == "kill":
-            os.kill(server.worker, signal.SIGKILL)
-            wait_for_end(server.worker)
+            kill_for_good(server.worker)
         server.container.wait()
-        wait_for_end(server.worker)
+        wait_for_end(keeper)
         assert lock.exists() == (end == "kill")
 
         holder = lab.host.socket()
@@ -279,13 +279,26 @@ def test_dead_probe_takes_its_shortcuts_along_and_is_replaced(bridge):
 @pytest.mark.parametrize("end", ["exit", pytest.param("kill", marks=full)])
 def test_nothing_is_left_behind(lab, bridge, end):
     residents = pair(bridge)
-    processes = [pid for r in residents for pid in (r.worker, r.probe)]
+    processes = [pid for r in residents for pid in (keeper_of(r.worker), r.worker, r.probe)]
     assert filed(lab) and all(map(status, processes))
     for resident in residents:
         if end == "kill":
-            os.kill(resident.worker, signal.SIGKILL)
+            kill_for_good(resident.worker)
         resident.container.wait()
     for pid in processes:
         wait_for_end(pid)
     assert filed(lab) == []
     assert lab.host.listeners() == residents[0].pod.listeners() == set()
+
+
+@pytest.mark.parametrize("flags", [None, [C2C]], ids=["door", "shortcut"])
+def test_neighbours_reach_a_container_whose_worker_was_replaced(lab, bridge, flags):
+    server = Resident(bridge.attach(), host_port=8080, serves="server")
+    client, path = Resident(bridge.attach(), flags), "host" if flags else "pod"
+    client.await_path(path, server.pod.ipv4)
+    before, old = set(filed(lab)), server.probe
+    os.kill(server.worker, signal.SIGKILL)
+    wait_for_end(old)
+    wait_until(lambda: any(f.suffix == ".json" for f in set(filed(lab)) - before), "its news")
+    client.await_path(path, server.pod.ipv4)
+    assert client.reaches(server.pod.ipv4) == ("server", path)

@@ -10,6 +10,7 @@ import harness
 import pytest
 from apps.applications import PostgreSQL
 from nodes.cluster import PREFIX, table
+from programs import observe
 
 # Tells each client where it came from.
 SERVER = """
@@ -53,12 +54,15 @@ class Site:
         self.way.supervisor.process.until(holds, f"news of {address}:{port}")
 
     def kill_child(self, mirror):
-        """The supervisor's b4ns-etcd, or its only worker."""
+        """The supervisor's b4ns-etcd, or its only keeper and the worker of that."""
         pid = self.way.supervisor.process.pid
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
         names = {int(child): Path(f"/proc/{child}/comm").read_text() for child in children}
         (child,) = (child for child, name in names.items() if (name == "b4ns-etcd\n") == mirror)
-        os.kill(child, signal.SIGKILL)
+        if mirror:
+            os.kill(child, signal.SIGKILL)
+        else:
+            observe.kill_for_good(*observe.children(child))
 
     def reaches(self, address, port):
         self.learn(address, port)

@@ -4,6 +4,7 @@
 import contextlib
 import os
 import re
+import signal
 from pathlib import Path
 
 from harness import wait_until
@@ -72,6 +73,17 @@ def descriptors(pid):
 def worker_of(process):
     """The first worker of a program that runs with --debug."""
     return int(process.until(lambda: re.search(r"worker (\d+) ", process.stderr), "a worker")[1])
+
+
+def keeper_of(worker):
+    return int(status(worker)["PPid"])
+
+
+def kill_for_good(worker):
+    """Kill a worker, and first the keeper that would replace it."""
+    for pid in keeper_of(worker), worker:
+        os.kill(pid, signal.SIGKILL)
+        wait_for_end(pid)
 
 
 def wait_for_end(pid):

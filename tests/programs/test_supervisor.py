@@ -239,15 +239,6 @@ def test_container_that_has_gone_is_no_error(lab):
     assert all(": debug: " in line for line in supervisor.process.stderr.splitlines())
 
 
-def test_killed_worker_is_reported_and_its_container_fails_closed(lab):
-    supervisor = lab.supervisor()
-    container = lab.container("crun", dialler(lab), supervisor.profile())
-    assert dial(container) == "connected"
-    os.kill(*children(supervisor.process.pid), signal.SIGKILL)
-    only_message(supervisor.process.expect("died"), container.id, "Killed")
-    assert dial(container) == "ENOSYS"
-
-
 @each_runtime
 def test_foreign_profile_is_served_with_one_warning(lab, runtime):
     supervisor = lab.supervisor()

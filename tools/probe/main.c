@@ -50,6 +50,7 @@ enum {
 struct probe {
 	struct pollfd fds[POLL_FDS];
 	bool started;
+	int keeper;
 	struct relays relays;
 	struct agent agent;
 };
@@ -76,6 +77,10 @@ static int obey(struct probe *probe, const struct probe_message *message, int *f
 	switch (message->kind) {
 	case PROBE_START:
 		return start(probe, message, fds);
+	case PROBE_KEEPER:
+		close_fd(&probe->keeper);
+		probe->keeper = take_fd(&fds[0]);
+		return 0;
 	case PROBE_LISTENER_OPEN:
 		agent_set_listener(&probe->agent, &message->local, &message->host);
 		return 0;
@@ -152,6 +157,18 @@ static int serve(struct probe *probe)
 	}
 }
 
+/* A worker that has died is replaced, and its container's connections carry on. */
+static void outlast_worker(struct probe *probe)
+{
+	struct pollfd fds[] = { { probe->keeper, POLLIN }, { probe->relays.events, POLLIN } };
+
+	for (int i = POLL_AGENT; i < POLL_FDS; i++)
+		close_fd(&probe->fds[i].fd);
+	while (probe->keeper >= 0 && probe->relays.count && poll(fds, ARRAY_SIZE(fds), -1) > 0 &&
+	       !fds[0].revents)
+		relays_dispatch(&probe->relays);
+}
+
 static void parse_arguments(int argc, char **argv)
 {
 	static const struct option options[] = {
@@ -174,7 +191,7 @@ static void parse_arguments(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	static struct probe probe;
+	static struct probe probe = { .keeper = -1 };
 	int type = 0;
 
 	parse_arguments(argc, argv);
@@ -207,6 +224,7 @@ int main(int argc, char **argv)
 	}
 	if (probe.agent.directory >= 0)
 		neighbour_remove(probe.agent.directory, probe.agent.token);
+	outlast_worker(&probe);
 	relays_finish(&probe.relays, FINISH_MS);
 	return EXIT_SUCCESS;
 }

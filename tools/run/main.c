@@ -26,12 +26,6 @@ static const struct program program = {
 	.serves = true,
 };
 
-/* What the worker gets: the notify descriptor, then the relay's sockets. */
-struct parcel {
-	int fds[1 + RELAY_SOCKETS_MAX];
-	size_t count;
-};
-
 static int enter_container(struct b4ns_error *error)
 {
 	/* Without the relay, no placeholder route: a query then fails at once, and is not lost. */
@@ -54,16 +48,17 @@ static int enter_container(struct b4ns_error *error)
 /* Between the filter and the worker's answer, a trapped call would wait for ever. */
 static int hand_over(int channel, unsigned traps, struct b4ns_error *error)
 {
-	struct parcel parcel = { .count = 1 };
+	int sockets[RELAY_SOCKETS_MAX];
+	size_t count = flag_dns ? network_listen_as_host(sockets) : 0;
+	int notify = b4ns_filter_install(&traps, error);
 
-	if (flag_dns)
-		parcel.count += network_listen_as_host(parcel.fds + 1);
-	parcel.fds[0] = b4ns_filter_install(&traps, error);
-	if (parcel.fds[0] < 0)
-		return parcel.fds[0];
+	if (notify < 0)
+		return notify;
 
-	int r = fdpass_send(channel, &traps, sizeof(traps), parcel.fds, parcel.count);
+	int r = fdpass_send(channel, &traps, sizeof(traps), &notify, 1);
 
+	if (r >= 0)
+		r = fdpass_send(channel, "", 1, sockets, count);
 	if (r < 0)
 		return describe_failure(error, r, "cannot reach the worker: %m");
 	if (read(channel, error, sizeof(*error)) != sizeof(*error))

@@ -4,8 +4,8 @@
  * and becomes the command. Nothing stands between the command and its parent,
  * so the terminal, signals and the exit status need no forwarding.
  *
- * The launcher sends the worker one message: its B4NS_TRAP_ bits, with the
- * notify descriptor and then the relay's sockets. The worker answers with a
+ * The launcher sends the keeper its B4NS_TRAP_ bits with the notify descriptor,
+ * and then the worker a byte with the relay's sockets. The worker answers with a
  * struct b4ns_error, which is empty if it is serving.
  */
 #pragma once

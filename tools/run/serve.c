@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The worker of b4ns-run. It lives until the command and all that it left behind have ended. */
+/* The keeper and worker of b4ns-run. They live until the command and all that it left behind have
+ * ended. */
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -7,6 +8,7 @@
 #include "cleanup.h"
 #include "descriptors.h"
 #include "fdpass.h"
+#include "flags.h"
 #include "log.h"
 #include "run.h"
 #include "worker.h"
@@ -14,47 +16,48 @@
 struct service {
 	struct worker worker;
 	struct status_subject launcher;
-	int pidfd; /* the launcher's, and so the command's */
 	int channel;
 };
 
 /*
- * Whoever reads the command's standard error waits for its end, and may reap
- * the command only then. Before Linux 6.11, the worker waits for that reaping.
+ * Only the worker may hold the relay's sockets, since it closes them to yield port 53.
+ * r is the outcome so far.
  */
-static bool on_command_exit(void *data)
+static int start_dns(struct service *service, int r, struct b4ns_error *error)
 {
-	(void)data;
-	descriptors_silence(STDERR_FILENO);
-	return false;
+	struct worker *worker = &service->worker;
+	int fds[RELAY_SOCKETS_MAX];
+	size_t count = ARRAY_SIZE(fds);
+	char byte;
+
+	/* Even after a failure: closing on an unread message would reset the channel. */
+	fdpass_receive(service->channel, &byte, 1, fds, &count,
+		       worker->keeper.replaces ? MSG_DONTWAIT : 0);
+	if (r < 0)
+		return r;
+	if (count || (flag_dns && worker->keeper.replaces))
+		r = dns_for_launcher(&worker->dns, worker->context, fds, count);
+	return r < 0 ? describe_failure(error, r, "cannot start the DNS relay: %m") : 0;
 }
 
 static int set_up(struct service *service, struct b4ns_error *error)
 {
-	struct worker *worker = &service->worker;
 	unsigned *traps = &service->launcher.traps;
-	int fds[1 + RELAY_SOCKETS_MAX];
-	size_t count = ARRAY_SIZE(fds);
-	int r = worker_detach(error);
+	size_t count = 1;
+	int notify, r = worker_detach(error);
+	int length = fdpass_receive(service->channel, traps, sizeof(*traps), &notify, &count, 0);
 
-	/* Even after a failure: closing on an unread message would reset the channel. */
-	int length = fdpass_receive(service->channel, traps, sizeof(*traps), fds, &count, 0);
-
-	if (r < 0)
-		return r;
-	if (length != sizeof(*traps) || !count)
-		return describe_failure(error, length < 0 ? length : -EPROTO,
-					"the worker got no seccomp descriptor: %m");
-	r = worker_start(worker, &service->launcher, fds[0], error);
-	if (r < 0 || count == 1)
-		return r;
-	r = dns_for_launcher(&worker->dns, worker->context, fds + 1, count - 1);
-	return r < 0 ? describe_failure(error, r, "cannot start the DNS relay: %m") : 0;
+	if (r >= 0 && (length != sizeof(*traps) || !count))
+		r = describe_failure(error, length < 0 ? length : -EPROTO,
+				     "the worker got no seccomp descriptor: %m");
+	if (r >= 0)
+		r = worker_start(&service->worker, &service->launcher, notify, error);
+	return start_dns(service, r, error);
 }
 
 static int serve(struct service *service)
 {
-	const int keep[] = { service->pidfd, service->channel };
+	const int keep[] = { service->worker.keeper.command, service->channel };
 	struct b4ns_error error = { 0 };
 
 	descriptors_close_others(keep, ARRAY_SIZE(keep));
@@ -63,17 +66,20 @@ static int serve(struct service *service)
 
 	if (r >= 0)
 		error.message[0] = '\0';
-	fdpass_send(service->channel, &error, sizeof(error), NULL, 0);
+	/* The launcher still waits if the first worker died before it could answer. */
+	if (fdpass_send(service->channel, &error, sizeof(error), NULL, 0) < 0 && r < 0 &&
+	    service->worker.keeper.replaces)
+		log_error("cannot replace the worker: %s", error.message);
+	shutdown(service->channel, SHUT_RDWR);
 	close(service->channel);
 	if (r >= 0)
-		r = worker_serve(&service->worker,
-				 &(struct watch){ service->pidfd, on_command_exit }, 1);
+		r = worker_serve(&service->worker, NULL);
 	worker_release(&service->worker);
 	return r;
 }
 
 /*
- * The command must find no child that it did not make, so the worker is a
+ * The command must find no child that it did not make, so the keeper is a
  * grandchild. The child between has no exit signal: fork's SIGCHLD would stay
  * pending across the exec, if the caller has it blocked.
  */
@@ -97,16 +103,17 @@ static int fork_twice(struct service *service)
 
 int serve_start(struct b4ns_policy *policy, char **command, struct b4ns_error *error)
 {
-	struct service service = { { policy }, { .pid = getpid(), .command = command } };
+	struct service service = { { policy, { -1 } }, { .pid = getpid(), .command = command } };
 	int pair[2] = { -1, -1 };
-	int r = service.pidfd = or_errno(syscall(SYS_pidfd_open, service.launcher.pid, 0));
+	int *pidfd = &service.worker.keeper.command; /* the launcher's, and so the command's */
+	int r = *pidfd = or_errno(syscall(SYS_pidfd_open, service.launcher.pid, 0));
 
 	if (r >= 0)
 		r = or_errno(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair));
 	service.channel = pair[1];
 	if (r >= 0)
 		r = fork_twice(&service);
-	close_fd(&service.pidfd);
+	close_fd(pidfd);
 	close_fd(&service.channel);
 	if (r >= 0)
 		return pair[0];

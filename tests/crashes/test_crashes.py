@@ -1,0 +1,338 @@
+# SPDX-License-Identifier: MIT
+"""kill -9 of a worker, a keeper or a supervisor."""
+
+import json
+import os
+import re
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+from harness import CONFINED, wait_until
+from programs.observe import (
+    PYTHON,
+    children,
+    descriptors,
+    dial,
+    dialler,
+    keeper_of,
+    kill_for_good,
+    port_is_free,
+    python,
+    status,
+    wait_for_end,
+)
+
+each_way = pytest.mark.parametrize("way", CONFINED)
+each_runtime = pytest.mark.parametrize("way", ["crun", "runc"])
+full = pytest.mark.full
+
+ECHO = """
+import selectors
+events, listener = selectors.DefaultSelector(), socket.create_server(("", 7000), backlog=4096)
+events.register(listener, selectors.EVENT_READ)
+while True:
+    for key, _ in events.select():
+        if (sock := key.fileobj) is listener:
+            events.register(listener.accept()[0], selectors.EVENT_READ)
+            continue
+        try:
+            echoed = sock.send(sock.recv(1))
+        except OSError:
+            echoed = 0
+        if not echoed:
+            events.unregister(sock)
+            sock.close()
+"""
+HEALTHY = ["!", "connected", "EACCES"]
+
+
+class Victim:
+    """One container, and its workers in turn."""
+
+    def __init__(self, lab, way, argv, flags=(), **options):
+        self.lab, self.way = lab, lab.way(way, ["--debug", *flags], **options)
+        self.process = self.way.spawn(argv)
+        self.log = self.way.supervisor.process if self.way.supervisor else self.process
+        self.killed = 0
+
+    def workers(self):
+        return re.findall(r"worker (\d+) serves", self.log.stderr)
+
+    @property
+    def worker(self):
+        return int(wait_until(lambda: self.workers()[self.killed :], "a new worker")[0])
+
+    def kill(self, number=signal.SIGKILL):
+        os.kill(self.worker, number)
+        self.killed += 1
+
+
+def ask(process, question):
+    answered = process.stdout.count("\n")
+    process.send(f"{question}\n")
+    process.until(lambda: process.stdout.count("\n") > answered, f"an answer to {question}")
+    return json.loads(process.stdout.splitlines()[-1])
+
+
+def survivor(lab, *ports):
+    """Starts the echo server; returns the command, and the flags that it needs."""
+    lab.remote.serve(python(ECHO), 7000)
+    script = Path(__file__).with_name("survivor.py").read_text()
+    return [PYTHON, "-Sc", script, lab.remote.ipv4, *ports], [f"--deny={lab.remote.ipv4}:7001"]
+
+
+def names_at(machine, address):
+    with machine.socket(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET) as sock:
+        sock.settimeout(20)
+        sock.connect(address)
+        return sock.recv(16)
+
+
+def assert_load_kept_to_policy(process):
+    outcomes = set(ask(process, "finish"))
+    assert outcomes - {"7000 ECONNABORTED", "7001 ECONNABORTED"} == {
+        "7000 connected",
+        "7001 EACCES",
+    }
+
+
+@each_way
+@pytest.mark.parametrize("times", [3, pytest.param(100, marks=full)])
+def test_container_under_load_survives_its_workers(lab, way, times):
+    argv, flags = survivor(lab, 80, 81)
+    path = str(lab.dir / "web.sock")
+    victim = Victim(lab, way, argv, [*flags, "-p8080:80", f"-punix:{path}:81"])
+    assert ask(victim.process, "check") == HEALTHY
+    keeper = keeper_of(victim.worker)
+    held = len(descriptors(keeper))
+    for _ in range(times):
+        victim.kill()
+        assert victim.worker
+        assert ask(victim.process, "check") == HEALTHY
+        assert names_at(lab.remote, (lab.host.ipv4, 8080)) == b"80 80"
+        assert names_at(lab.host, path) == b"81 81"  # its accept was held
+    assert_load_kept_to_policy(victim.process)
+    assert victim.log.stderr.count("died (Killed)") == min(times, 20)
+    wait_until(lambda: len(descriptors(keeper)) <= held, "the keeper to hold no more than before")
+    victim.process.wait(check=True)
+    wait_for_end(keeper)
+    assert not Path(path).exists()
+
+
+@full
+def test_podman_container_survives_its_worker(lab):
+    argv, flags = survivor(lab, 80)
+    podman = lab.podman("b4ns-oci")
+    options = ["--rm", "-i", f"--sysctl=net.b4ns={flags[0]} -p8080:80"]
+    process = podman.spawn(["run", *options, *podman.image(), *argv])
+    assert ask(process, "check") == HEALTHY
+    worker = entry(lab)["worker"]
+    os.kill(worker, signal.SIGKILL)
+    wait_until(lambda: entry(lab)["worker"] != worker, "a new worker")
+    assert ask(process, "check") == HEALTHY
+    assert names_at(lab.remote, (lab.host.ipv4, 8080)) == b"80 80"
+    assert_load_kept_to_policy(process)
+
+
+@each_runtime
+@pytest.mark.parametrize("times", [3, pytest.param(100, marks=full)])
+def test_containers_survive_their_supervisors(lab, way, times):
+    argv, flags = survivor(lab)
+    victim = Victim(lab, way, argv, flags)
+    assert ask(victim.process, "check") == HEALTHY
+    supervisor = victim.log
+    for _ in range(times):
+        supervisor.signal(signal.SIGKILL)
+        supervisor.wait()
+        supervisor = lab.host.spawn(victim.way.supervisor.argv).expect("listening on")
+        assert ask(victim.process, "check") == HEALTHY
+    assert dial(victim.way.spawn(dialler(lab))) == "connected"
+    victim.kill()  # the keeper needs no supervisor
+    assert victim.worker
+    assert ask(victim.process, "check") == HEALTHY
+    assert_load_kept_to_policy(victim.process)
+
+
+def entry(lab):
+    return json.loads(lab.host.run(["b4nsctl", "status", "--json"]).stdout)["containers"][0]
+
+
+def revived(victim):
+    victim.kill()
+    assert victim.worker
+    return victim.process
+
+
+@each_way
+def test_held_connect_ends_with_its_result(lab, way):
+    argv = dialler(lab)
+    lab.remote.nft("table inet t { chain c { type filter hook input priority 0; policy drop; }; }")
+    victim = Victim(lab, way, argv)
+    victim.process.send("held\n")
+    tcp = Path(f"/proc/{victim.worker}/net/tcp")
+    wait_until(lambda: ":1B58 02 " in tcp.read_text(), "a SYN to port 7000")
+    assert "held" not in revived(victim).stdout
+    lab.remote.nft("flush ruleset")
+    victim.process.until(
+        lambda: re.search("held (connected|ECONNABORTED)", victim.process.stdout), "its end"
+    )
+
+
+@each_way
+@pytest.mark.parametrize("later", ["", "nonsense\n", None], ids=["changed", "broken", "removed"])
+def test_successor_has_the_rules_of_the_last_reload(lab, way, later):
+    rules = lab.write("rules", "")
+    victim = Victim(lab, way, dialler(lab), ["--config", rules])
+    assert dial(victim.process) == "connected"
+    rules.write_text(f"deny {lab.remote.ipv4}\n")
+    assert dial(revived(victim)) == "connected"
+    os.kill(victim.worker, signal.SIGHUP)
+    victim.log.expect("reloaded")
+    if later is None:
+        rules.unlink()
+    else:
+        rules.write_text(later)
+    if later != "":
+        os.kill(victim.worker, signal.SIGHUP)
+        assert re.search(f"kept the old rules: .*{rules}", victim.log.expect("kept the old").stderr)
+    assert dial(revived(victim)) == "EACCES"
+
+
+def test_reload_that_a_dead_worker_missed_is_made_by_its_successor(lab):
+    rules = lab.write("rules", "")
+    victim = Victim(lab, "crun", dialler(lab), ["--config", rules])
+    os.kill(victim.worker, signal.SIGSTOP)
+    rules.write_text(f"deny {lab.remote.ipv4}\n")
+    victim.log.signal(signal.SIGHUP)
+    victim.log.expect("reloaded")
+    revived(victim)
+    wait_until(lambda: victim.log.stderr.count("reloaded") > 1, "the worker's reload")
+    assert dial(victim.process) == "EACCES"
+
+
+def listeners_of(pid):
+    return sum("seccomp" in link for link in descriptors(pid).values())
+
+
+@each_runtime
+def test_execs_survive_and_are_let_go_when_they_end(lab, way):
+    victim = Victim(lab, way, ["cat"])
+    keeper = keeper_of(victim.worker)
+    before = victim.process.spawn(dialler(lab))
+    assert dial(before) == "connected"
+    after = revived(victim).spawn(dialler(lab))
+    assert dial(before) == dial(after) == "connected"
+    assert listeners_of(keeper) == 3
+    for process in before, after:
+        process.wait(check=True)
+    wait_until(lambda: listeners_of(keeper) == 1, "the keeper to let go")
+
+
+@each_runtime
+def test_worker_carries_on_without_its_keeper(lab, way):
+    victim = Victim(lab, way, ["cat"], metadata="-p8080:80")
+    os.kill(keeper_of(victim.worker), signal.SIGKILL)
+    victim.log.expect("no worker will be replaced")
+    assert dial(victim.process.spawn(dialler(lab))) == "connected"
+    assert len(victim.workers()) == 1
+    victim.process.wait(check=True)
+    wait_for_end(victim.worker)
+    assert port_is_free(lab, 8080)
+    assert not list((lab.runtime_dir / "b4ns/status").iterdir())
+
+
+@each_way
+def test_container_without_keeper_and_worker_fails_closed(lab, way):
+    victim = Victim(lab, way, dialler(lab))
+    assert dial(victim.process) == "connected"
+    kill_for_good(victim.worker)
+    assert dial(victim.process) == "ENOSYS"
+
+
+def test_keeper_gives_up_on_workers_that_keep_failing(lab):
+    victim = Victim(lab, "b4ns-run", dialler(lab))
+    keeper = keeper_of(victim.worker)
+    for _ in range(10):
+        assert dial(victim.process) == "connected"
+        victim.kill(signal.SIGUSR1)
+    victim.log.expect("10 workers in a row have failed")
+    wait_for_end(keeper)
+    assert dial(victim.process) == "ENOSYS"
+    assert entry(lab)["reason"] == "its worker has died"
+
+
+def test_worker_that_is_stuck_ends_with_its_container(lab):
+    victim = Victim(lab, "b4ns-run", ["cat"], ["-p8080:80"])
+    keeper = keeper_of(victim.worker)
+    os.kill(victim.worker, signal.SIGSTOP)
+    victim.process.wait(check=True)
+    wait_for_end(keeper)
+    assert port_is_free(lab, 8080)
+
+
+def test_counters_go_on_and_the_keeper_sleeps_through_calls(lab):
+    victim = Victim(lab, "b4ns-run", dialler(lab))
+    assert dial(victim.process) == dial(revived(victim)) == "connected"
+    keeper = keeper_of(victim.worker)
+    wait_until(lambda: status(keeper)["State"].startswith("S"), "the keeper to sleep")
+    wakes = status(keeper)["voluntary_ctxt_switches"]
+    assert [dial(victim.process) for _ in range(8)] == ["connected"] * 8
+    assert int(status(keeper)["voluntary_ctxt_switches"]) <= int(wakes) + 1
+    assert entry(lab)["worker"] == victim.worker
+    assert entry(lab)["counts"]["switched"] == 10
+
+
+@each_way
+def test_names_resolve_again(lab, way):
+    lab.resolv_conf("nameserver 127.0.0.53\n")
+    stub = lab.host.socket(type=socket.SOCK_DGRAM)
+    stub.bind(("127.0.0.53", 53))
+    code = """
+for line in sys.stdin:
+    s = socket.socket(type=socket.SOCK_DGRAM)
+    s.connect(("127.0.0.53", 53))
+    s.send(bytes(12) + line.encode())
+"""
+    victim = Victim(lab, way, python(code))
+    for word in "before\n", "after\n":
+        victim.process.send(word)
+        assert stub.recv(64)[12:] == word.encode()
+        revived(victim)
+
+
+# With its table to itself, a process makes its own Unix connects. Otherwise a deputy does.
+WHO_CONNECTS = """
+import ctypes
+listener = socket.create_server("\\0a name as long as an address", family=socket.AF_UNIX)
+for line in sys.stdin:
+    if line == "share\\n":
+        number = {"x86_64": 56, "aarch64": 220}[os.uname().machine]
+        while not ctypes.CDLL(None).syscall(number, 0x400 | signal.SIGCHLD, 0, 0, 0, 0):
+            signal.pause()
+    socket.socket(socket.AF_UNIX).connect("\\0a name as long as an address")
+    peer = listener.accept()[0].getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)
+    print('"itself"' if peer == os.getpid() else '"deputy"')
+"""
+
+
+def test_shared_descriptor_table_is_still_known(lab):
+    victim = Victim(lab, "crun", python(WHO_CONNECTS))
+    assert ask(victim.process, "") == ask(revived(victim), "") == "itself"
+    assert ask(victim.process, "share") == ask(revived(victim), "") == "deputy"
+
+
+def test_relayed_connection_carries_on(lab):
+    bridge = lab.bridge()
+    pod, neighbour = bridge.attach(), bridge.attach()
+    victim = Victim(lab, "crun", python(ECHO), ["-p8080:7000"], network=pod)
+    pod.wait_for_port(7000)
+    sock = neighbour.socket()
+    sock.connect((pod.ipv4, 7000))
+    assert sock.send(b"1") and sock.recv(1) == b"1"
+    (probe,) = (pid for pid in children(victim.worker) if status(pid)["Name"] == "b4ns-probe")
+    revived(victim)
+    assert sock.send(b"2") and sock.recv(1) == b"2"
+    sock.close()
+    wait_for_end(probe)
