@@ -148,6 +148,8 @@ or ports is killed instead. These are refused:
   container and may send only when it starts it.
 - A container with a bad flag or a port in use in its _listenerMetadata_, or
   whose profile lacks a trap that the flags need.
+- A container with the annotation _run.oci.seccomp_bpf_data_, which an image can
+  set, and which makes crun load another filter than the profile's.
 - An *exec* with other _listenerMetadata_ than its container.
 - An *exec* that comes without a pid, as from crun 1.8, unless exactly one of
   this supervisor's containers has its id.

@@ -73,8 +73,9 @@ negative errno value on failure.
 
 *-EPROTO*
 	The JSON is malformed, cut short, or nested over 32 deep; it lacks the id
-	or the notify descriptor; too many descriptors came; or the record of the
-	traps is unknown.
+	or the notify descriptor; too many descriptors came; the record of the
+	traps is unknown; or the container has the annotation
+	run.oci.seccomp_bpf_data, with which crun loads another filter.
 
 *-EBADF*
 	From *b4ns_handover_take_fd*(): the hand-over is not whole, or the

@@ -202,6 +202,15 @@ static int interpret(struct b4ns_handover *handover, const cJSON *root)
 	if (metadata && !cJSON_IsString(metadata) && !cJSON_IsNull(metadata))
 		return malformed(handover, "its metadata is not a string");
 
+	/* crun loads this in place of the profile and keeps its metadata, and an image can set it.
+	 */
+	if (member(member(state, "annotations"), "run.oci.seccomp_bpf_data"))
+		return error_set(
+			&handover->failure, -EPROTO,
+			"the annotation run.oci.seccomp_bpf_data replaces its seccomp filter, so "
+			"nothing would confine a host socket: take it out of the image or the "
+			"container");
+
 	handover->id = strdup(id);
 	handover->metadata = strdup(cJSON_GetStringValue(metadata) ?: "");
 	if (!handover->id || !handover->metadata)

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: MIT
 """A bad hand-over gets one message, and the other containers carry on."""
 
+import base64
 import contextlib
 import json
 import os
 import socket
+import struct
 
 import pytest
 from harness import UID
@@ -73,6 +75,15 @@ def test_malformed(scene, data, fds, message):
         sock.shutdown(socket.SHUT_WR)
     assert was_closed(sock)
     scene.said_only(message, f"process {os.getpid()}")
+
+
+def test_filter_that_an_annotation_replaces_is_not_served(scene):
+    """It reports connect alone, while the metadata still claims all of our traps."""
+    connect = {"x86_64": 42, "aarch64": 203}[os.uname().machine]
+    code = [(0x20, 0, 0, 0), (0x15, 0, 1, connect), (6, 0, 0, 0x7FC00000), (6, 0, 0, 0x7FFF0000)]
+    data = base64.b64encode(b"".join(struct.pack("HBBI", *line) for line in code)).decode()
+    assert dial(scene.container(annotations={"run.oci.seccomp_bpf_data": data})) != "connected"
+    scene.said_only("run.oci.seccomp_bpf_data")
 
 
 def test_another_user(scene):

@@ -142,6 +142,21 @@ const char *bundle_exemption(const struct bundle *bundle)
 									    : NULL;
 }
 
+int bundle_check_annotations(const struct bundle *bundle, struct b4ns_error *error)
+{
+	static const char *const names[] = { "run.oci.seccomp_bpf_data", "run.oci.seccomp.receiver",
+					     "run.oci.seccomp.plugins" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (json_get(json_get(bundle->config, "annotations"), names[i]))
+			return describe_failure(
+				error, -EINVAL,
+				"the annotation %s would take the container's seccomp filter away "
+				"from b4ns: take it out of the image or the container",
+				names[i]);
+	return 0;
+}
+
 bool bundle_is_pod_infra(const struct bundle *bundle)
 {
 	const cJSON *args = json_get(json_get(bundle->config, "process"), "args");

@@ -36,3 +36,6 @@ int bundle_profile(const struct bundle *bundle, char **profile, const char *list
 
 /* Replaces the file, whole or not at all. With a NULL profile, it only undoes an earlier edit. */
 int bundle_write(struct bundle *bundle, const char *profile, struct b4ns_error *error);
+
+/* Refuses those with which crun would load another filter, or give ours to another listener. */
+int bundle_check_annotations(const struct bundle *bundle, struct b4ns_error *error);

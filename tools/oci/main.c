@@ -32,7 +32,13 @@ static const struct program program = {
 /* The user's defaults, and then the container's own, with one space between words. */
 static int gather_flags(char **flags, const char *own, struct b4ns_error *error)
 {
-	cleanup_free char *path = text_format("%s/" DEFAULTS_FILE, getenv("HOME") ?: "");
+	const char *home = getenv("HOME");
+
+	if (!home || *home != '/')
+		return describe_failure(error, -EINVAL,
+					"HOME must be set, for the rules in ~/" DEFAULTS_FILE);
+
+	cleanup_free char *path = text_format("%s/" DEFAULTS_FILE, home);
 	bool defaults = path && (access(path, F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR));
 
 	if (defaults && strpbrk(path, SPACE))
@@ -67,7 +73,8 @@ static int accelerate(const struct call *call, struct bundle *bundle, struct tic
 {
 	const char *listener = ticket->listener.sun_path;
 	cleanup_free char *flags = NULL, *draft = NULL, *profile = NULL;
-	int r = gather_flags(&flags, bundle->flags, error);
+	int r = bundle_check_annotations(bundle, error)
+			?: gather_flags(&flags, bundle->flags, error);
 
 	if (r >= 0)
 		r = book_locate(ticket, error);
