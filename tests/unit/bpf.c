@@ -16,7 +16,8 @@ static const uint32_t arches[] = { SCMP_ARCH_X86_64, SCMP_ARCH_X86, SCMP_ARCH_X3
 scmp_filter_ctx bpf_context(uint32_t default_action)
 {
 	/* The program is never loaded, so it may have actions that this kernel lacks. */
-	assert_int_equal(seccomp_api_set(6), 0);
+	if (seccomp_api_get() < 6)
+		assert_int_equal(seccomp_api_set(6), 0);
 
 	scmp_filter_ctx ctx = seccomp_init(default_action);
 
