@@ -48,7 +48,7 @@ class Builder:
         """The names of the tests that skipped. All others passed."""
         output = self.run("meson", "test", "-C", "build", "--print-errorlogs", "-t20", *options)
         assert re.search(r"^Ok: +[1-9]", output, re.M)
-        return set(re.findall(r"unit / (\w+) +SKIP", output))
+        return set(re.findall(r"(\w+) +SKIP ", output))
 
 
 def elf_files(top):

@@ -1,0 +1,162 @@
+# SPDX-License-Identifier: MIT
+"""Installed for real, from the Debian packages and from a clone, on overlays that then vanish."""
+
+import contextlib
+import os
+import re
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import harness
+import pytest
+from builds import SLOW, Builder, assert_switches, elf_files, readelf
+from harness import sandbox
+from nodes.cluster import Etcd
+from programs.observe import children
+
+pytestmark = pytest.mark.full
+
+
+@contextlib.contextmanager
+def scratch_system(lab):
+    """Writes to the system go to the lab, and the build under test is no longer in /usr/local."""
+    if os.stat("/usr").st_uid != 0:
+        pytest.skip("only the real root can write to an overlay of /usr")
+    with contextlib.ExitStack() as mounts:
+        for top in "/usr", "/etc", "/var":
+            upper, work = (lab.mkdir(lab.unique("layer")) for _ in range(2))
+            os.chown(upper, 0, 0)
+            layers = f"lowerdir={top},upperdir={upper},workdir={work}"
+            subprocess.run(["mount", "-n", "-t", "overlay", "-o", layers, "lab", top], check=True)
+            mounts.callback(subprocess.run, ["umount", "-n", "--lazy", top], check=True)
+        mounts.enter_context(harness.hidden("/usr/local"))
+        yield
+
+
+@pytest.fixture(scope="module")
+def packages():
+    """The directory where dpkg-buildpackage left its work, done on the tarball of meson dist."""
+    with harness.Lab() as lab:
+        builder = Builder(lab)
+        builder.run("meson", "setup", "build")
+        builder.run("meson", "dist", "-C", "build", "--no-tests")  # the package's build runs them
+        (tarball,) = builder.source.glob("build/meson-dist/*.tar.xz")
+        builder.run("tar", "-xf", tarball, cwd=lab.dir)
+        builder.source = lab.dir / tarball.name.removesuffix(".tar.xz")
+        log = builder.run("dpkg-buildpackage", "--no-sign", "--jobs=1")
+        lab.write("build.log", log)
+        yield lab.dir
+
+
+def install_packages(builder, request):
+    debs = request.getfixturevalue("packages").glob("*.deb")
+    builder.run("dpkg", "--install", "--no-triggers", *debs, root=True)
+    return Path("/usr")
+
+
+def install_clone(builder, _):
+    readme = (builder.source / "README.md").read_text()
+    (line,) = re.findall(r"^meson setup .*", readme, re.M)
+    for command in line.split(" && "):
+        builder.run("sh", "-c", command.removeprefix("sudo "), root=command.startswith("sudo "))
+    return Path("/usr/local")
+
+
+@pytest.fixture(scope="module", params=[install_packages, install_clone], ids=["deb", "clone"])
+def prefix(request):
+    with harness.Lab() as lab:
+        builder = Builder(lab)
+        with scratch_system(lab):
+            assert not shutil.which("b4ns-run"), "b4ns is installed on this machine already"
+            prefix = request.param(builder, request)
+            shutil.rmtree(builder.source)
+            for name in sandbox.ETC:  # only now, since dpkg needs the machine's own accounts
+                bind = ["mount", "-n", "--bind", sandbox.ROOT / "etc" / name, f"/etc/{name}"]
+                subprocess.run(bind, check=True)
+            yield prefix
+
+
+@pytest.fixture
+def lab(lab):
+    del lab.env["LD_LIBRARY_PATH"]
+    return lab
+
+
+def test_packages_pass_lintian(lab, packages):
+    names = {path.name.partition("_")[0] for path in packages.glob("*.deb")}
+    assert {name.removesuffix("-dbgsym") for name in names} == {"b4ns", "libb4ns0", "libb4ns-dev"}
+    lintian = ["nice", "lintian", "--jobs=1", "--fail-on=error,warning"]
+    process = lab.host.run([*lintian, *packages.glob("*.changes")], timeout=SLOW, check=False)
+    assert process.returncode == 0, process.stdout + process.stderr
+
+
+def test_package_build_runs_the_unit_tests(packages):
+    log = (packages / "build.log").read_text()
+    assert re.search(r"^Ok: +[1-9]", log, re.M) and re.search(r"^Skipped: +0", log, re.M)
+
+
+def test_packages_have_the_projects_version_and_debians_hardening(lab, packages):
+    (source,) = packages.glob("b4ns-[0-9]*")
+    assert list(packages.glob(source.name.replace("-", "_") + "_*.deb"))
+    for path in elf_files(source / "debian/b4ns") + list(source.glob("debian/libb4ns0/*/*/*/*.0")):
+        dynamic = readelf("--dynamic", path)
+        assert "BIND_NOW" in dynamic and not re.search("RPATH|RUNPATH", dynamic), path
+
+
+def test_command_gets_a_host_socket(lab, prefix):
+    assert_switches(lab, prefix / "bin/b4ns-run")
+
+
+def test_memopen_is_found(lab, prefix):
+    server = lab.remote.socket()
+    server.bind(("", 80))
+    server.listen()
+
+    def greet():
+        way = lab.way("crun", without=["process-vm"], uid=33)
+        return way.run([harness.program("engines/greet"), lab.remote.ipv4, 80], check=False)
+
+    assert greet().returncode == 0
+    with harness.hidden(prefix / "libexec/b4ns"):
+        assert greet().stdout == "EPERM"
+
+
+def test_dns_is_found(lab, prefix):
+    lab.resolv_conf("nameserver 127.0.0.53\n")
+    resolver = lab.host.socket(type=socket.SOCK_DGRAM)
+    resolver.bind(("127.0.0.53", 53))
+    lab.way("crun").spawn(["getent", "hosts", "web.test"])
+    assert b"\x03web\x04test" in resolver.recv(512)
+
+
+def test_probe_and_etcd_are_found(lab, prefix):
+    etcd, node = Etcd(lab).start(), lab.node()
+    pod = lab.bridge(0, node).attach()
+    way = lab.way("crun", [*etcd.flags(node), "--handle-c2c-connections", "-p8080:80"], network=pod)
+    way.serve(["python3", "-m", "http.server", "80"], 8080)
+    etcd.await_keys({f"{pod.ipv4}:80": f"{node.ipv4}:8080"})
+
+    def running(pid):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            return {Path(f"/proc/{pid}/exe").readlink()}.union(*map(running, children(pid)))
+        return set()
+
+    helpers = {prefix / "libexec/b4ns" / name for name in ("b4ns-probe", "b4ns-etcd")}
+    supervisor = way.supervisor.process
+    supervisor.until(lambda: helpers <= running(supervisor.pid), "the helpers")
+
+
+def test_podman_finds_the_runtime_and_that_its_supervisor(lab, prefix):
+    server = lab.remote.socket()
+    server.bind(("", 80))
+    server.listen()
+    podman = lab.podman("b4ns-oci")
+    (link,) = podman.home.glob(".config/containers/containers.conf.d/*")
+    link.unlink()  # it leads to the build under test
+    if prefix != Path("/usr"):  # as docs/podman.md says
+        link.symlink_to(prefix / "etc/containers/containers.conf.d" / link.name)
+    greet = [harness.program("engines/greet"), lab.remote.ipv4, 80]
+    podman.run(["run", "--rm", "--network=none", *podman.image(), *greet], timeout=120)
+    assert lab.cleanup.enter_context(server.accept()[0]).recv(16) == b"hello"
