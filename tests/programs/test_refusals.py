@@ -121,6 +121,7 @@ def test_silent_connections_are_bounded(scene):
         ("--config rules", "--config 'rules': give an absolute path"),
         ("-p unix:web.sock:80", "give an absolute path"),
         ("--route 10.0.0.1:1=unix:/a,UNIX:b", "give an absolute path"),
+        ("-p \funix:web.sock:80", "give an absolute path"),
         ("--config /missing", "/missing"),
         ("--udp", "lacks a trap that --udp needs"),
         ("-p 8080:80", "already in use"),
