@@ -1,5 +1,6 @@
-b4ns_memopen = executable('b4ns-memopen', 'memopen.c', base_sources,
-  include_directories: base_include,
+b4ns_memopen = executable('b4ns-memopen', 'memopen.c', base_sources, privileges_source,
+  include_directories: [base_include, privileges_include],
+  dependencies: libcap,
   install: true,
   install_dir: helper_dir,
 )

@@ -15,8 +15,11 @@ if get_option('prefix') == '/usr' # the loader looks there anyway, and distribut
   helper_rpath = ''
 endif
 
+privileges_source = files('privileges.c')
+privileges_include = include_directories('.')
+
 libcommon = static_library('common',
-  'descriptors.c', 'flags.c', 'log.c', 'peers.c', 'privileges.c', 'relay.c', 'resolvers.c', 'worker.c',
+  'descriptors.c', 'flags.c', 'log.c', 'peers.c', privileges_source, 'relay.c', 'resolvers.c', 'worker.c',
   'dns.c', 'helper.c', 'listener.c', 'neighbours.c', 'service.c', 'status.c',
   'keeper.c', 'modes.c', 'settings.c',
   base_sources,

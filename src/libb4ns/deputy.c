@@ -15,6 +15,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "allowlist.h"
 #include "cleanup.h"
 #include "insist.h"
 #include "notify.h"
@@ -40,6 +41,17 @@ struct reply {
 	int result;
 	bool unfit; /* it could not become the caller, and a new deputy might */
 };
+
+/* To become a caller, and to do each task. */
+/* clang-format off */
+static const uint16_t allowed[] = {
+	SYS(setns), SYS(capget), SYS(capset), SYS(prctl), SYS(setgroups), SYS(setresgid),
+	SYS(setfsgid), SYS(setresuid), SYS(setfsuid), SYS(umask), SYS(chroot), SYS(chdir),
+	SYS(fchdir),
+	SYS(socket), SYS(bind), SYS(listen), SYS(connect), SYS(setsockopt), SYS(getsockopt),
+	SYS(ioctl),
+};
+/* clang-format on */
 
 static bool is_own_userns(int userns)
 {
@@ -86,6 +98,8 @@ static int serve(int sock, int userns)
 		return 1;
 	close(userns);
 	prctl(PR_SET_NAME, "b4ns-deputy", 0, 0, 0);
+	if (allowlist_enter(allowed, ARRAY_SIZE(allowed)) < 0)
+		return 1;
 
 	for (;;) {
 		int fds[FDPASS_MAX];

@@ -9,12 +9,14 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "allowlist.h"
 #include "cleanup.h"
 #include "dns_link.h"
 #include "fdpass.h"
 #include "flags.h"
 #include "log.h"
 #include "network.h"
+#include "privileges.h"
 #include "relay.h"
 
 #define POD_NAME "\0" DNS_PROGRAM
@@ -28,6 +30,14 @@ static const struct program program = {
 		 "starts it, with a socket as standard input. CONTAINER is a name for the log.\n",
 	.examples = "  b4ns-dns --debug web <&3\n",
 };
+
+/* clang-format off */
+static const uint16_t allowed[] = {
+	SYS(setns), SYS(capget), SYS(capset), SYS(prctl), SYS(openat2), SYS(ioctl), SYS(socket),
+	SYS(bind), SYS(listen), SYS(connect), SYS(sendto), SYS(recvfrom), SYS(setsockopt),
+	SYS(getsockname),
+};
+/* clang-format on */
 
 static bool is_own_namespace(int netns)
 {
@@ -45,9 +55,10 @@ static int enter_namespace(int netns)
 	/* EINVAL: we are in the owner already. */
 	if (owner < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ||
 	    (setns(owner, CLONE_NEWUSER) < 0 && errno != EINVAL) ||
-	    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+	    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || setns(netns, CLONE_NEWNET) < 0)
 		return -errno;
-	return or_errno(setns(netns, CLONE_NEWNET));
+	return privileges_keep(
+		CAPABILITY(NET_ADMIN) | CAPABILITY(NET_BIND_SERVICE) | CAPABILITY(DAC_OVERRIDE), 0);
 }
 
 /* Takes the pod's name or connects to it. Its holder listens only once the relay's sockets are
@@ -115,7 +126,9 @@ int main(int argc, char **argv)
 	log_set_container(*flags_parse(&program, argv, NULL));
 	if (fdpass_receive(STDIN_FILENO, &byte, 1, fds, &count, MSG_DONTWAIT) != 1 || !count)
 		flags_usage_error(&program, "standard input has no request of a worker");
-	if (serve(fds[0], fds[1], &error) >= 0)
+	if (allowlist_enter(allowed, ARRAY_SIZE(allowed)) < 0)
+		describe_failure(&error, -errno, "cannot confine " DNS_PROGRAM ": %m");
+	else if (serve(fds[0], fds[1], &error) >= 0)
 		return EXIT_SUCCESS;
 	log_warning("names may not resolve: %s", error.message);
 	return EXIT_FAILURE;

@@ -6,10 +6,14 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "allowlist.h"
 #include "cleanup.h"
 #include "descriptors.h"
 #include "log.h"
+#include "privileges.h"
 #include "status.h"
+
+static const uint16_t allowed[] = { SYS(unlinkat) };
 
 int fork_detached(void)
 {
@@ -68,6 +72,9 @@ static void watch(const struct vigil *vigil, pid_t pid, int process)
 	if (vigil->exemption)
 		status_enter_unserved(&(struct status_subject){ pid, .id = vigil->id },
 				      vigil->exemption);
+	/* It only waits, so a failure here is no reason to leave the container unwatched. */
+	privileges_keep(0, 0);
+	allowlist_enter(allowed, ARRAY_SIZE(allowed));
 	await_exit(process);
 	status_leave();
 }

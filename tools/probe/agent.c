@@ -10,6 +10,7 @@
 #include "ip.h"
 #include "log.h"
 #include "neighbours.h"
+#include "privileges.h"
 #include "probe_link.h"
 #include "witness.h"
 
@@ -68,7 +69,7 @@ static void try_to_enter(struct agent *agent, int64_t now)
 	r = r ?: open_sockets(agent, &error);
 	close_fd(&agent->process);
 	close_fd(&agent->identity);
-	if (drop_capabilities() < 0) {
+	if (privileges_keep(0, 0) < 0) {
 		log_error("cannot drop capabilities: %m");
 		exit(EXIT_FAILURE);
 	}

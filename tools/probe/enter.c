@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <linux/nsfs.h>
 #include <sched.h>
-#include <sys/capability.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -49,13 +48,4 @@ int enter_network(int process, int identity, struct b4ns_error *error)
 	if (check_identity(identity, AT_FDCWD, OWN_NETWORK) < 0)
 		return describe_failure(error, -ESTALE, "its first process has changed networks");
 	return 0;
-}
-
-int drop_capabilities(void)
-{
-	cap_t none = cap_init();
-	int r = none ? or_errno(cap_set_proc(none)) : -ENOMEM;
-
-	cap_free(none);
-	return r;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Into a container's network, and out of the capabilities that it took to get there. */
+/* Into a container's network. */
 #pragma once
 
 #include "b4ns.h"
@@ -10,5 +10,3 @@
  * dumpable, as a runtime's is until it executes the container's program.
  */
 int enter_network(int process, int identity, struct b4ns_error *error);
-
-int drop_capabilities(void);

@@ -11,13 +11,14 @@
 #include <sys/socket.h>
 
 #include "agent.h"
+#include "allowlist.h"
 #include "cleanup.h"
 #include "clock.h"
 #include "descriptors.h"
-#include "enter.h"
 #include "fdpass.h"
 #include "log.h"
 #include "neighbours.h"
+#include "privileges.h"
 #include "probe_link.h"
 #include "relays.h"
 
@@ -39,6 +40,20 @@ static const char help[] =
 	"\n"
 	"Example, with a SOCK_SEQPACKET socket as descriptor 3:\n"
 	"  b4ns-probe --debug web <&3\n";
+
+/* clang-format off */
+static const uint16_t allowed[] = {
+	/* Entering the container's network */
+	SYS(setns), SYS(capget), SYS(capset), SYS(prctl), SYS(ioctl),
+	/* Sockets */
+	SYS(socket), SYS(bind), SYS(connect), SYS(shutdown), SYS(sendto), SYS(recvfrom),
+	SYS(getsockopt), SYS(setsockopt), SYS(getsockname), SYS(epoll_ctl), OLD(epoll_wait),
+	SYS(epoll_pwait),
+	/* The neighbours' directory, and tables */
+	SYS(fchdir), SYS(getdents64), SYS(renameat), SYS(renameat2), OLD(unlink), SYS(unlinkat),
+	SYS(inotify_init1), SYS(inotify_add_watch), SYS(memfd_create), SYS(sysinfo),
+};
+/* clang-format on */
 
 enum {
 	POLL_LINK,
@@ -63,7 +78,7 @@ static int start(struct probe *probe, const struct probe_message *message, int *
 		return -EPROTO;
 	probe->started = true;
 	if (!message->flags)
-		return drop_capabilities();
+		return privileges_keep(0, 0);
 	agent->flags = message->flags;
 	agent->token = message->token;
 	agent->process = take_fd(&fds[0]);
@@ -203,9 +218,9 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN); /* whoever reads the log may go */
 	descriptors_raise_limit();
 	/* We hold host sockets, and will be where the container's root has every capability. */
-	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-	    fcntl(LINK, F_SETFL, O_NONBLOCK) < 0 ||
-	    (probe.relays.events = epoll_create1(EPOLL_CLOEXEC)) < 0)
+	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || fcntl(LINK, F_SETFL, O_NONBLOCK) < 0 ||
+	    (probe.relays.events = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+	    allowlist_enter(allowed, ARRAY_SIZE(allowed)) < 0)
 		err(1, "cannot start");
 
 	for (int i = 0; i < POLL_FDS; i++)

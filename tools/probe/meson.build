@@ -1,6 +1,6 @@
 probe_parts = static_library('probe',
   'agent.c', 'candidates.c', 'enter.c', 'listeners.c', 'network.c', 'relays.c', 'wire.c', 'witness.c',
-  dependencies: [announcement_dep, libcap, libmnl],
+  dependencies: [announcement_dep, libmnl],
 )
 
 probe_dep = declare_dependency(
