@@ -14,7 +14,8 @@ b4ns-dns - open the DNS relay's sockets in a container that has no network
 
 A worker of *b4ns-supervisor*(1) starts this helper at its container's first
 network call, with a socket as standard input. There is no need to run it by
-hand. _CONTAINER_ is a name for the log.
+hand. A worker of *b4ns-run*(1) does so only if it replaces one that has died.
+_CONTAINER_ is a name for the log.
 
 It enters the container's network namespace, and does nothing more if a link
 other than loopback is up. Otherwise it opens sockets on port 53 of the

@@ -21,7 +21,8 @@ _/proc/TID/mem_ from there, and sends the descriptor with SCM_RIGHTS over its
 standard output, which must be a Unix socket.
 
 It is not set-user-ID, and gives no access that its user lacks: the owner of a
-user namespace has every capability in it.
+user namespace has every capability in it. Of those it keeps CAP_SYS_PTRACE and
+CAP_DAC_OVERRIDE.
 
 # LIMITS
 

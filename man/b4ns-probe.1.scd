@@ -37,7 +37,8 @@ socket as standard input. There is no need to run it by hand. It has three jobs.
 	the announced MAC, and no other neighbour may announce the same pair.
 
 When its worker ends, it removes the container's files, passes on for up to 2
-seconds what the servers last wrote, and exits.
+seconds what the servers last wrote, and exits. If the worker has died and its
+keeper lives, it first relays its open connections to their end.
 
 # OPTIONS
 

@@ -20,7 +20,8 @@ daemon, container runtime or subordinate ids are needed.
 descriptors, signal settings, limits and exit status are those that it would
 have had without *b4ns-run*. A separate worker process serves it, and any daemon
 that it leaves behind, until the last of them has ended. The worker logs to
-standard error until _COMMAND_ exits.
+standard error until _COMMAND_ exits. If it dies, its parent, the keeper, starts
+another, as *b4ns-supervisor*(1) describes.
 
 Inside, any user may bind ports below 1024.
 
@@ -105,7 +106,7 @@ That of _COMMAND_, or:
   *sudo*(8) gain nothing.
 - Linux allows a process one seccomp listener, so *b4ns-run* cannot run under
   another, or under itself.
-- If *b4ns-run* is process 1 or a child subreaper, the worker becomes a child of
+- If *b4ns-run* is process 1 or a child subreaper, the keeper becomes a child of
   _COMMAND_.
 - It needs Linux 5.14 or later, with unprivileged user namespaces.
 

@@ -18,8 +18,17 @@ container with the profile from *--print-profile*. The runtime then hands the
 container's seccomp descriptor over.
 
 Each container gets a worker process, which also serves every *exec* into it and
-ends when the container does. A container can stall only its own worker. If a
-worker is killed, its container's network calls fail with ENOSYS.
+ends when the container does. A container can stall only its own worker.
+
+A worker's parent is the container's keeper, which starts another if it dies,
+with or without the supervisor. The new worker has the same rules, even if their
+files have changed since. Open connections and published ports stay, and a call
+that was half made fails with ECONNABORTED: see *b4ns_journal_new*(3). A worker
+carries on if its keeper is killed. With both gone, or after ten workers in a row
+have crashed or failed to start, the container's network calls fail with ENOSYS.
+
+Keepers, workers and their helpers set no_new_privs, and on x86-64 and arm64 run
+under a system call allowlist.
 
 *b4ns-oci*(1) has the worker started before its container exists, so that a bad
 flag or a port in use fails the engine's command.
