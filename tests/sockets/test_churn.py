@@ -48,6 +48,7 @@ def growth(lab, way, rounds):
 
 
 @pytest.mark.full
+@pytest.mark.uninstrumented("ASan keeps freed memory, which would look like growth")
 @pytest.mark.parametrize("way", ["b4ns-run", "crun", "runc-eight"])
 def test_short_lived_tasks_leave_nothing(lab, way):
     more_descriptors, more_kib, more_helpers = growth(lab, way, [f"{COUNT} end"] * 3)
