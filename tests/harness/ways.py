@@ -184,7 +184,9 @@ def start_container(
     command = [*_RUNTIMES[runtime], "--root", machine.runtime_dir / runtime]
     if network or nested:
         command = [*(machine.engine if network else machine.user_namespace()), *command]
-    container = machine.spawn([*command, "run", "--bundle", bundle, bundle.name], kind=Container)
+    # A user may have 200 keyrings, in all namespaces together.
+    run = ["run", "--no-new-keyring", "--bundle", bundle, bundle.name]
+    container = machine.spawn([*command, *run], kind=Container)
     container.lab, container.runtime, container.id = lab, command, bundle.name
     container.machine, container.spec = machine, config["process"]
     return container
