@@ -7,8 +7,6 @@
 
 #include "cleanup.h"
 
-#define ADDRESSES_MAX 4096
-
 int addresses_follow(struct addresses *addresses)
 {
 	const struct sockaddr_nl groups = { .nl_family = AF_NETLINK,

@@ -4,6 +4,8 @@
 
 #include "policy.h"
 
+#define ADDRESSES_MAX 4096
+
 struct addresses {
 	int events; /* readable when something has changed */
 	int requests;

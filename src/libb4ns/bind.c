@@ -7,6 +7,8 @@
 #include "stand_in.h"
 #include "udp.h"
 
+#define MANY_BINDINGS 64
+
 static int bind_task(const int *fds, void *address, size_t length)
 {
 	return or_errno(bind(fds[0], address, length));
@@ -89,6 +91,30 @@ static bool has_port(const struct call *call)
 	return call->local.port && ((state && state->has_local) || !sock_is_closed(call->sock));
 }
 
+/*
+ * A sweep reads every binding, and the dead only ever add clashes. So among many
+ * it waits for a clash, unless it matters whether the rule is still in use.
+ */
+static int check_clash(struct b4ns_context *context, const struct binding *binding)
+{
+	const struct bindings *bindings = &context->bindings;
+	const struct publish *rule = binding->rule;
+
+	if (fdtable_count(bindings->table) > MANY_BINDINGS && rule && !rule->path &&
+	    !(rule->udp && bindings_use(bindings, rule)) && bindings_check(bindings, binding) == 0)
+		return 0;
+	return context_sweep_bindings(context) ?: bindings_check(bindings, binding);
+}
+
+static int add_binding(const struct call *call, int sock, const struct binding *binding)
+{
+	int r = bindings_add(&call->context->bindings, sock, binding);
+
+	return r == -ENOBUFS
+		       ? context_at_limit(call->context, BINDINGS_MAX, "sockets on published ports")
+		       : r;
+}
+
 static int publish(struct call *call, const struct binding *binding, const struct verdict *verdict)
 {
 	struct bindings *bindings = &call->context->bindings;
@@ -109,7 +135,7 @@ static int publish(struct call *call, const struct binding *binding, const struc
 	if (r == 0)
 		r = bindings_bind_host(bindings, host, domain, binding, &verdict->to);
 	if (r == 0)
-		r = bindings_add(bindings, host, binding);
+		r = add_binding(call, host, binding);
 	if (r == 0)
 		r = call_replace(call, take_fd(&host), domain, PLACE_HOST, NULL);
 	if (r == 0 && binding->listening)
@@ -127,7 +153,7 @@ static int bind_published_port(struct call *call, const struct address *local)
 	binding.listening =
 		call->tcp && !(context->flags & B4NS_TRAP_CORE); /* we would not be told */
 
-	int r = context_sweep_bindings(context) ?: bindings_check(&context->bindings, &binding);
+	int r = check_clash(context, &binding);
 	if (r < 0)
 		return has_port(call) ? -EINVAL : r;
 	if (verdict.path && bindings_use(&context->bindings, binding.rule)) {
@@ -140,7 +166,7 @@ static int bind_published_port(struct call *call, const struct address *local)
 		r = publish(call, &binding, &verdict);
 	} else {
 		r = bind_in_place(call);
-		r = r < 0 ? r : bindings_add(&context->bindings, call->sock, &binding);
+		r = r < 0 ? r : add_binding(call, call->sock, &binding);
 	}
 	tally_count(call, &verdict, r);
 	return r;
@@ -195,7 +221,7 @@ int handle_bind(struct call *call)
 
 static int listen_bound(struct call *call, struct binding *binding, int backlog)
 {
-	int r = binding->listening ? 0 : context_sweep_bindings(call->context) ?: bindings_check(&call->context->bindings, binding);
+	int r = binding->listening ? 0 : check_clash(call->context, binding);
 
 	if (r == 0)
 		r = binding->rule ? bindings_listen_host(call->sock, binding, backlog)

@@ -105,7 +105,7 @@ int call_track(const struct call *call, int sock, struct socket_state **state)
 	int r = b4ns_fdtable_track(call->context->sockets, sock, &found);
 
 	*state = found;
-	return r;
+	return r == -ENOBUFS ? context_at_limit(call->context, SOCKETS_MAX, "recorded sockets") : r;
 }
 
 struct socket_state *call_state(const struct call *call)

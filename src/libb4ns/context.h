@@ -47,6 +47,7 @@ struct b4ns_context {
 	struct netns netns;
 	struct b4ns_switch *sw;
 	struct b4ns_fdtable *sockets; /* of struct socket_state */
+	size_t secrets;		      /* no fewer than their records hold */
 	struct bindings bindings;
 	struct holds holds;
 	struct deputies deputies;
@@ -80,6 +81,12 @@ struct b4ns_context {
 #define context_log(context, priority, ...)                                                        \
 	((priority) <= (context)->log_priority ? context_report(context, priority, __VA_ARGS__)    \
 					       : (void)0)
+
+/* Logs which limit the container has reached, and returns -ENOBUFS. */
+int context_at_limit(const struct b4ns_context *context, int limit, const char *what);
+
+/* Counts option values that are about to be kept. -ENOBUFS past the limit. */
+int context_add_secrets(struct b4ns_context *context, size_t count);
 
 /* Whether a socket of the runtime's has this address inside. With `release`, it no longer does. */
 bool context_runtime_holds(const struct b4ns_context *context, const struct address *local,

@@ -24,6 +24,7 @@
 #define READ_UP_TO 4
 #define KCMP_UP_TO 512
 #define RECOUNT_AFTER 1024
+#define OPEN_SETS_MAX 16 /* of a process; the fdinfo of the others is opened for each reading */
 
 struct search {
 	struct b4ns_switch *sw;
@@ -204,11 +205,10 @@ static int move_in_sets(const struct b4ns_switch *sw, const struct swap *swap, b
 
 	for (size_t i = 0; i < process->epoll_count; i++) {
 		struct epoll_set *set = &process->epolls[i];
+		int r = !thorough && surely_absent(sw, swap, set) ? 0 : move_in_set(sw, swap, set);
 
-		if (!thorough && surely_absent(sw, swap, set))
-			continue;
-
-		int r = move_in_set(sw, swap, set);
+		if (i >= OPEN_SETS_MAX)
+			close_fd(&set->fdinfo);
 		if (r < 0 && !(fresh && r == -ESTALE))
 			return r;
 	}

@@ -17,8 +17,10 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <time.h>
 
 #define FIRST_SWEEP 64
+#define SLOW_SWEEP 4096 /* records; each takes about 1 µs */
 
 struct record {
 	struct record *next;
@@ -40,6 +42,7 @@ struct b4ns_fdtable {
 	int living;		     /* the epoll set */
 	struct fdtable_slots *slots; /* or NULL, for the heap */
 	size_t first_free;	     /* no slot before it is */
+	time_t full_at;		     /* the second in which a sweep last left it full */
 };
 
 static size_t record_size(size_t state_size)
@@ -270,6 +273,23 @@ int b4ns_fdtable_sweep(struct b4ns_fdtable *table)
 	return r < 0 ? r : (int)table->count;
 }
 
+/* A large table that is full is swept once a second, so that refusals are quick. */
+static int make_room(struct b4ns_fdtable *table)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	if (table->count >= table->limit && table->count >= SLOW_SWEEP &&
+	    table->full_at == now.tv_sec)
+		return -ENOBUFS;
+
+	int r = b4ns_fdtable_sweep(table);
+	if (r < 0 || table->count < table->limit)
+		return r;
+	table->full_at = now.tv_sec;
+	return -ENOBUFS;
+}
+
 int b4ns_fdtable_track(struct b4ns_fdtable *table, int sock, void **state)
 {
 	uint64_t cookie = sock_cookie(sock);
@@ -283,12 +303,10 @@ int b4ns_fdtable_track(struct b4ns_fdtable *table, int sock, void **state)
 		return 0;
 	}
 	if (table->count >= table->sweep_at || table->count >= table->limit) {
-		int r = b4ns_fdtable_sweep(table);
+		int r = make_room(table);
 
 		if (r < 0)
 			return r;
-		if (table->count >= table->limit)
-			return -ENOBUFS;
 	}
 
 	/* EEXIST: it was tracked and forgotten under this number before. */

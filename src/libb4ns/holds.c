@@ -21,6 +21,7 @@
 
 struct hold {
 	struct hold *next, **link;
+	struct hold *next_in_bucket;
 	struct call call;
 	struct hold_terms terms;
 	uint64_t since;
@@ -60,19 +61,49 @@ static void arm(struct holds *holds, uint64_t when)
 	}
 }
 
+static void plan_tick(struct holds *holds, uint64_t deadline)
+{
+	uint64_t next = next_tick(holds);
+
+	if (next < holds->review_at)
+		holds->review_at = next;
+	arm(holds, deadline < holds->review_at ? deadline : holds->review_at);
+}
+
 int holds_init(struct holds *holds, int events, struct ledger *ledger)
 {
 	struct epoll_event event = { EPOLLIN, { .ptr = holds } };
 
 	holds->events = events;
 	holds->ledger = ledger;
+	holds->review_at = UINT64_MAX;
 	holds->timer = or_errno(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
 	return holds->timer < 0 ? holds->timer
 				: or_errno(epoll_ctl(events, EPOLL_CTL_ADD, holds->timer, &event));
 }
 
+/* The link that points at the thread's hold, or at the NULL that ends its bucket. */
+static struct hold **link_to(struct holds *holds, __u32 tid)
+{
+	struct hold **link = &holds->by_thread[tid % ARRAY_SIZE(holds->by_thread)];
+
+	while (*link && (*link)->call.request.pid != tid)
+		link = &(*link)->next_in_bucket;
+	return link;
+}
+
+void holds_vacate(struct holds *holds, struct seccomp_notif *entry)
+{
+	size_t index = entry - holds->ledger->held;
+
+	entry->pid = 0;
+	if (index < holds->first_free)
+		holds->first_free = index;
+}
+
 static void end(struct holds *holds, struct hold *hold, int result)
 {
+	*link_to(holds, hold->call.request.pid) = hold->next_in_bucket;
 	*hold->link = hold->next;
 	if (hold->next)
 		hold->next->link = hold->link;
@@ -83,11 +114,11 @@ static void end(struct holds *holds, struct hold *hold, int result)
 		epoll_ctl(holds->events, EPOLL_CTL_DEL, hold->call.sock, NULL);
 	if (result == CALL_AGAIN) {
 		holds->ledger->current = *hold->entry;
-		hold->entry->pid = 0;
+		holds_vacate(holds, hold->entry);
 		call_finish(&hold->call, call_dispatch(&hold->call));
 	} else {
 		call_finish(&hold->call, result);
-		hold->entry->pid = 0;
+		holds_vacate(holds, hold->entry);
 	}
 	free(hold);
 }
@@ -132,13 +163,15 @@ static uint64_t deadline_of(int sock, int option)
 	return holds_now() + timeout.tv_sec * SECOND + timeout.tv_usec * MICROSECOND;
 }
 
-static struct seccomp_notif *enter_in_ledger(struct ledger *ledger,
+static struct seccomp_notif *enter_in_ledger(struct holds *holds,
 					     const struct seccomp_notif *request)
 {
-	size_t i = 0;
+	struct ledger *ledger = holds->ledger;
+	size_t i = holds->first_free;
 
 	while (i < ledger->held_end && ledger->held[i].pid)
 		i++;
+	holds->first_free = i;
 	if (i == HOLDS_MAX)
 		return NULL;
 	ledger->held_end += i == ledger->held_end;
@@ -155,9 +188,8 @@ int call_hold(const struct call *call, struct hold_terms terms)
 				       terms.events == EPOLLIN ? SO_RCVTIMEO : SO_SNDTIMEO);
 
 	/* A thread waits in one call at a time, so an older hold of its own was interrupted. */
-	for (struct hold *old = holds->first; old; old = old->next) {
-		if (old->call.request.pid != call->request.pid)
-			continue;
+	struct hold *old = *link_to(holds, call->request.pid);
+	if (old) {
 		/* Natively a timed call is not restarted, so signals cannot put its end off. */
 		if (old->call.kind == call->kind &&
 		    sock_cookie(old->call.sock) == sock_cookie(call->sock)) {
@@ -165,7 +197,6 @@ int call_hold(const struct call *call, struct hold_terms terms)
 			terms.on_timeout = old->terms.on_timeout;
 		}
 		end(holds, old, CALL_ANSWERED);
-		break;
 	}
 
 	cleanup_close int sock = or_errno(fcntl(call->sock, F_DUPFD_CLOEXEC, 0));
@@ -174,26 +205,23 @@ int call_hold(const struct call *call, struct hold_terms terms)
 	struct epoll_event event = { terms.events | EPOLLET, { .ptr = hold } };
 	if (sock < 0 || !hold)
 		return sock < 0 ? sock : -ENOMEM;
-	*hold = (struct hold){ holds->first,
-			       &holds->first,
-			       *call,
-			       terms,
-			       holds_now(),
-			       deadline,
-			       .entry = enter_in_ledger(holds->ledger, &call->request) };
+	*hold = (struct hold){ holds->first, &holds->first,
+			       NULL,	     *call,
+			       terms,	     holds_now(),
+			       deadline,     .entry = enter_in_ledger(holds, &call->request) };
 	if (!hold->entry)
-		return -ENOBUFS;
+		return context_at_limit(call->context, HOLDS_MAX, "waiting calls");
 	if (terms.events && epoll_ctl(holds->events, EPOLL_CTL_ADD, sock, &event) < 0) {
-		hold->entry->pid = 0;
+		holds_vacate(holds, hold->entry);
 		return -errno;
 	}
 	hold->call.sock = take_fd(&sock);
 	hold->call.thread = NULL;
 	if (hold->next)
 		hold->next->link = &hold->next;
-	holds->first = take_pointer(hold);
+	holds->first = *link_to(holds, call->request.pid) = take_pointer(hold);
 	holds->count++;
-	arm(holds, deadline < next_tick(holds) ? deadline : next_tick(holds));
+	plan_tick(holds, deadline);
 	return CALL_HELD;
 }
 
@@ -235,12 +263,14 @@ static int review(struct hold *hold, uint64_t time)
 void holds_tick(struct holds *holds)
 {
 	uint64_t time = holds_now(), earliest = UINT64_MAX;
+	/* Or each of a thousand timeouts would have the thousand others looked at. */
+	bool all = time >= holds->review_at;
 
 	/* Disarming also takes the expiry away. */
 	timerfd_settime(holds->timer, 0, &(struct itimerspec){ 0 }, NULL);
 	holds->armed_for = 0;
 	for (struct hold *hold = holds->first, *next; hold; hold = next) {
-		int result = review(hold, time);
+		int result = all || time >= hold->deadline ? review(hold, time) : CALL_HELD;
 
 		next = hold->next;
 		if (result != CALL_HELD)
@@ -248,6 +278,8 @@ void holds_tick(struct holds *holds)
 		else if (hold->deadline < earliest)
 			earliest = hold->deadline;
 	}
+	if (all || !holds->count)
+		holds->review_at = UINT64_MAX;
 	if (holds->count)
-		arm(holds, earliest < next_tick(holds) ? earliest : next_tick(holds));
+		plan_tick(holds, earliest);
 }

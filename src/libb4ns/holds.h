@@ -13,7 +13,10 @@
 
 struct holds {
 	struct hold *first;
+	struct hold *by_thread[256];
 	size_t count;
+	size_t first_free;  /* no entry of the ledger before it is */
+	uint64_t review_at; /* when all are next looked at; UINT64_MAX if there are none */
 	int events; /* borrowed; the timer's event has this struct as its data, and others a hold */
 	int timer;
 	struct ledger *ledger;
@@ -37,6 +40,9 @@ void holds_free(struct holds *holds);
 
 /* Returns CALL_HELD, or an error. */
 int call_hold(const struct call *call, struct hold_terms terms);
+
+/* Frees an entry of the ledger. */
+void holds_vacate(struct holds *holds, struct seccomp_notif *entry);
 
 void holds_ready(struct holds *holds, struct hold *hold);
 void holds_tick(struct holds *holds);

@@ -100,7 +100,7 @@ void journal_take_up(struct b4ns_context *context)
 		int notify = listener_of(context, &ledger->held[i]);
 
 		ledger->current = ledger->held[i];
-		ledger->held[i].pid = 0;
+		holds_vacate(&context->holds, &ledger->held[i]);
 		if (notify >= 0 && is_send(context, &ledger->current))
 			notify_reply(notify, ledger->current.id, -ECONNABORTED);
 		else if (notify >= 0)

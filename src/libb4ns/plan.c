@@ -65,7 +65,7 @@ int plan_connect(const struct call *call, struct plan *plan)
 
 	int r = context->netns.cookie ? addresses_get(&context->netns.addresses, &plan->own) : 0;
 	if (r < 0)
-		return r;
+		return r == -ENOBUFS ? context_at_limit(context, ADDRESSES_MAX, "addresses") : r;
 	plan->own.udp = call->type != SOCK_STREAM;
 	if (!policy_is_local(&plan->own, &plan->asked.ip)) {
 		r = look_outside(call, &plan->asked, &plan->own);

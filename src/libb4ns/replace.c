@@ -57,6 +57,15 @@ int call_replace(struct call *call, int replacement, int domain, enum place plac
 	return r < 0 && r != -ENOENT ? r : result;
 }
 
+static int copy_record(const struct call *call, const struct socket_state *old,
+		       struct socket_state *state)
+{
+	if (!old)
+		return 0;
+	return context_add_secrets(call->context, old->options.secret_count)
+		       ?: sockopts_copy(&old->options, &state->options);
+}
+
 /* Gives `sock` the options of the call's socket, and their record where it will need one. */
 static int carry_options(const struct call *call, int sock, int domain, enum place place)
 {
@@ -80,7 +89,7 @@ static int carry_options(const struct call *call, int sock, int domain, enum pla
 		return r;
 	state->shown = domain == call->shown ? 0 : call->shown;
 	call->context->disguises |= state->shown;
-	return options ? sockopts_copy(options, &state->options) : 0;
+	return copy_record(call, old, state);
 }
 
 int call_new_host_socket(const struct call *call, int domain)
@@ -118,7 +127,7 @@ static int bind_again(const struct call *call, int sock, struct socket_state *st
 static int carry_all_options(const struct call *call, int sock, struct socket_state *state)
 {
 	const struct socket_state *old = call_state(call);
-	int r = old ? sockopts_copy(&old->options, &state->options) : 0;
+	int r = copy_record(call, old, state);
 
 	if (r == 0 && old && old->stand_in)
 		r = stand_in_apply(old->stand_in, sock);

@@ -50,7 +50,10 @@ static int record(const struct call *call, int level, int name, const void *valu
 	if (call->udp && udp_names_interface(level, name))
 		name = MCAST_JOIN_GROUP; /* which TCP has too, and cannot be carried either */
 
+	const struct option *option = option_find(level, name);
 	int r = call_track(call, call->sock, &state);
+	if (r == 0 && option && option->kind == OPTION_SECRET)
+		r = context_add_secrets(call->context, 1);
 	return r < 0 ? r : b4ns_sockopts_record(&state->options, level, name, value, length);
 }
 
