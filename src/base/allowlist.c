@@ -4,6 +4,7 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stdbool.h>
 #include <sys/prctl.h>
 
 #include "cleanup.h"
@@ -20,29 +21,63 @@ static const uint16_t basic[] = {
 };
 /* clang-format on */
 
+#define NUMBERS 512
+#define EDGES_MAX 250 /* a jump reaches 255 instructions */
+
+/*
+ * The kernel fills its cache by running the program for every number, so this is a
+ * binary search: one instruction for each edge, a number whose verdict differs from
+ * the one below. A number at or above an odd count of edges is allowed.
+ */
+/* NOLINTNEXTLINE(misc-no-recursion): eight deep at most */
+static void search(struct sock_filter *at, const struct sock_filter *deny, const uint16_t *edges,
+		   size_t first, size_t end)
+{
+	if (first == end)
+		return;
+
+	size_t middle = (first + end) / 2, below = middle - first, to_deny = deny - at - 1;
+
+	*at = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, edges[middle],
+					   middle + 1 < end ? below : to_deny + (middle + 1) % 2,
+					   below ? 0 : to_deny + middle % 2);
+	search(at + 1, deny, edges, first, middle);
+	search(at + 1 + below, deny, edges, middle + 1, end);
+}
+
 static int install(const uint16_t *calls, size_t count)
 {
-	/* A jump reaches 255 instructions. */
-	struct sock_filter program[UINT8_MAX] = {
+	struct sock_filter program[4 + EDGES_MAX + 2] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ALLOWLIST_ARCH, 1, 0),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 	};
-	size_t length = 4, left = ARRAY_SIZE(basic) + count;
+	bool allowed[NUMBERS + 1] = { 0 };
+	uint16_t edges[NUMBERS + 1];
+	size_t edge_count = 0;
 
-	if (length + left + 2 > ARRAY_SIZE(program))
+	for (size_t i = 0; i < count + ARRAY_SIZE(basic); i++) {
+		uint16_t number = i < count ? calls[i] : basic[i - count];
+
+		if (number < NUMBERS)
+			allowed[number] = true;
+	}
+	for (uint16_t number = 0; number <= NUMBERS; number++)
+		if (allowed[number] != edge_count % 2)
+			edges[edge_count++] = number;
+	if (edge_count > EDGES_MAX)
 		return -E2BIG;
-	for (; left; left--)
-		program[length++] = (struct sock_filter)BPF_JUMP(
-			BPF_JMP | BPF_JEQ | BPF_K,
-			left > count ? basic[left - count - 1] : calls[left - 1], left, 0);
-	program[length++] = program[2];
-	program[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+
+	struct sock_filter *deny = program + 4 + edge_count;
+
+	search(program + 4, deny, edges, 0, edge_count);
+	deny[0] = program[2];
+	deny[1] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
 	/* We run no foreign code, so older kernels need not slow us down against speculation. */
 	return or_errno(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
 				SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-				&(struct sock_fprog){ length, program }));
+				&(struct sock_fprog){ deny + 2 - program, program }));
 }
 #else
 #define install(calls, count) ((void)(calls), (void)(count), 0)

@@ -2,7 +2,8 @@ unit_support = static_library('unit', 'unit.c', 'bpf.c',
   dependencies: [libb4ns_internal_dep.partial_dependency(includes: true), cmocka, libseccomp, libcjson],
 )
 
-foreach name : ['filter', 'profile', 'handover', 'policy', 'rules', 'config', 'fdtable', 'sockopts', 'switch']
+foreach name : ['filter', 'profile', 'handover', 'policy', 'rules', 'config', 'fdtable', 'sockopts', 'switch',
+  'allowlist']
   test(name,
     executable('test_' + name, 'test_' + name + '.c',
       link_with: unit_support,
