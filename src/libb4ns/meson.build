@@ -26,6 +26,7 @@ libb4ns_sources = base_sources + files(
   'kernel.c',
   'loop.c',
   'memory.c',
+  'merge.c',
   'names.c',
   'netns.c',
   'notify.c',

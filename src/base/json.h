@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <cJSON.h>
+
+static inline void json_delete(cJSON **item)
+{
+	cJSON_Delete(*item);
+}
+
+#define cleanup_json __attribute__((cleanup(json_delete)))
+#define json_get cJSON_GetObjectItemCaseSensitive
+
+/* A member's text, or "" if it has none. */
+static inline const char *json_text(const cJSON *object, const char *name)
+{
+	return cJSON_GetStringValue(json_get(object, name)) ?: "";
+}
+
+static inline double json_number(const cJSON *object, const char *name, double absent)
+{
+	return cJSON_IsNumber(json_get(object, name)) ? json_get(object, name)->valuedouble
+						      : absent;
+}
+
+/* Sets a member to item (consumed), and returns that. NULL if either was not allocated. */
+static inline cJSON *json_set(cJSON *object, const char *name, cJSON *item)
+{
+	cJSON_DeleteItemFromObjectCaseSensitive(object, name);
+	if (cJSON_AddItemToObject(object, name, item))
+		return item;
+	cJSON_Delete(item);
+	return NULL;
+}
+
+static inline cJSON *json_array(cJSON *object, const char *name)
+{
+	return cJSON_IsArray(json_get(object, name)) ? json_get(object, name)
+						     : json_set(object, name, cJSON_CreateArray());
+}
