@@ -15,6 +15,7 @@
 
 #define SECOND UINT64_C(1000000000)
 #define MICROSECOND UINT64_C(1000)
+#define CHECKS_PER_TICK 256
 
 /* The kernel's own code for "run the handler, then restart if SA_RESTART says so". */
 #define ERESTARTSYS 512
@@ -235,7 +236,7 @@ void holds_ready(struct holds *holds, struct hold *hold)
 		end(holds, hold, result);
 }
 
-static int review(struct hold *hold, uint64_t time)
+static int review(struct hold *hold, uint64_t time, bool its_turn)
 {
 	struct call *call = &hold->call;
 
@@ -245,6 +246,8 @@ static int review(struct hold *hold, uint64_t time)
 	 */
 	bool signalled = !hold->terms.until &&
 			 signal_is_waiting((pid_t)call->request.pid, &hold->signal_sightings);
+	if (!its_turn && !signalled && hold->terms.events && time < hold->deadline)
+		return CALL_HELD;
 	if (!notify_is_valid(call->notify, call->request.id))
 		/* A timed call stays for one more tick, for its restart to find. */
 		return hold->deadline != UINT64_MAX && !hold->interrupted++ ? CALL_HELD
@@ -265,15 +268,24 @@ void holds_tick(struct holds *holds)
 	uint64_t time = holds_now(), earliest = UINT64_MAX;
 	/* Or each of a thousand timeouts would have the thousand others looked at. */
 	bool all = time >= holds->review_at;
+	/*
+	 * To say whether a call still waits, the kernel walks the list of all that do.
+	 * So among many we ask for each in turn, and for the next after one that ended.
+	 */
+	size_t stride = holds->count / CHECKS_PER_TICK + 1, turn = holds->reviews += all;
+	bool ended = false;
 
 	/* Disarming also takes the expiry away. */
 	timerfd_settime(holds->timer, 0, &(struct itimerspec){ 0 }, NULL);
 	holds->armed_for = 0;
 	for (struct hold *hold = holds->first, *next; hold; hold = next) {
-		int result = all || time >= hold->deadline ? review(hold, time) : CALL_HELD;
+		bool its_turn = ended || turn++ % stride == 0;
+		int result =
+			all || time >= hold->deadline ? review(hold, time, its_turn) : CALL_HELD;
 
+		ended = result != CALL_HELD;
 		next = hold->next;
-		if (result != CALL_HELD)
+		if (ended)
 			end(holds, hold, result);
 		else if (hold->deadline < earliest)
 			earliest = hold->deadline;

@@ -14,7 +14,7 @@
 struct holds {
 	struct hold *first;
 	struct hold *by_thread[256];
-	size_t count;
+	size_t count, reviews;
 	size_t first_free;  /* no entry of the ledger before it is */
 	uint64_t review_at; /* when all are next looked at; UINT64_MAX if there are none */
 	int events; /* borrowed; the timer's event has this struct as its data, and others a hold */

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A context's notify descriptors, and its event loop. */
+#include <malloc.h>
 #include <sys/epoll.h>
 
 #include "cleanup.h"
@@ -113,6 +114,9 @@ static int serve(struct b4ns_context *context, int wake_fd, int timeout)
 	if (context->idle_rounds) {
 		b4ns_fdtable_sweep(context->sockets);
 		threads_sweep(&context->sw->threads);
+#ifdef __GLIBC__ /* it keeps what a burst has freed, megabytes after 50,000 sockets */
+		malloc_trim(0);
+#endif
 	}
 
 	/* First, so that a connect sees the address that was added just before it. */

@@ -37,7 +37,7 @@ HARMLESS = "|".join(
         r"bcmp|sigfillset|getpagesize|mnl_(attr|nlmsg|cb)_\w+|seccomp_syscall_resolve_\w+",
         # They cannot fail.
         r"_exit|clock_gettime|time|geteuid|getpid|umask|pthread_sigmask",
-        r"freeifaddrs|seccomp_release|posix_spawn_file_actions_destroy",
+        r"freeifaddrs|malloc_trim|seccomp_release|posix_spawn_file_actions_destroy",
         # It allocates through its hooks.
         r"cJSON_\w+",
         # The compiler's.
