@@ -20,14 +20,14 @@ PORT, OWN_PORT = 7000, 8000
 
 
 @functools.cache
-def build_c():
-    output = sandbox.PROGRAMS / "calls-i386"
+def build_c(source=HERE / "calls.c"):
+    output = sandbox.PROGRAMS / f"{source.stem}-i386"
     flags = ["-m32", "-O1", "-D_GNU_SOURCE", "-pthread", "-I", harness.SOURCE / "src/base"]
     # For <asm/>. Debian's gcc-multilib would link it, but conflicts with every cross compiler.
     flags += ["-idirafter", "/usr/include/x86_64-linux-gnu"]
     # Containers have no /lib32.
     flags += ["-Wl,--dynamic-linker=/usr/lib32/ld-linux.so.2,-rpath=/usr/lib32"]
-    subprocess.run(["gcc", *flags, "-o", output, HERE / "calls.c"], check=True)
+    subprocess.run(["gcc", *flags, "-o", output, source], check=True)
     return output
 
 

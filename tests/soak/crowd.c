@@ -6,14 +6,12 @@
  * done. ADDRESS has a bench-server, a soak-crowd that does "serve", and a port that never answers.
  */
 #include <fcntl.h>
-#include <linux/filter.h>
 #include <linux/userfaultfd.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
-#include <stddef.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -32,7 +30,7 @@
 #define FLOOD_CALLS 10000000
 
 static const char *target;
-static long done; /* of the current line */
+static long wanted, done; /* of the current line */
 
 /* A process has a limit on descriptors, so each full batch goes to a child. */
 static int batch[4096], gate[2];
@@ -182,8 +180,11 @@ static int start_thread(void *(*run)(void *), long argument)
 
 static void await_dialling(int fd)
 {
-	for (char state = 0; state != TCP_SYN_SENT; usleep(20))
-		must(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &state, &(socklen_t){ 1 }));
+	char state;
+
+	while (must(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &state, &(socklen_t){ 1 })) == 0 &&
+	       state != TCP_SYN_SENT)
+		usleep(1000);
 }
 
 static int wait_in_connect(void)
@@ -199,13 +200,14 @@ static void *dial_silence(void *fd)
 	return NULL;
 }
 
-static int last_parked;
+static int last_parked; /* those of one line have consecutive numbers */
 
 static int park(void)
 {
 	last_parked = tcp();
 	must(start_thread(dial_silence, last_parked));
-	await_dialling(last_parked);
+	for (int i = 0; done + 1 == wanted && i < wanted; i++)
+		await_dialling(last_parked - i);
 	return 0;
 }
 
@@ -291,34 +293,22 @@ static int userfault(void)
 	return connect(tcp(), page, sizeof(struct sockaddr_in));
 }
 
-static void drop_segments(int fd, int flags)
+static void *dial_sink(void *fd)
 {
-	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, offsetof(struct tcphdr, th_flags)),
-		BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, flags, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, 0),
-		BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
-	};
-	const struct sock_fprog filter = { ARRAY_SIZE(code), code };
-
-	must(setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)));
+	dial((int)(long)fd, target, FIRST_PORT + SERVICE_SINK);
+	return NULL;
 }
 
-/* Closes a socket under a waiting connect, so the last close is the worker's. Its FIN is lost. */
+/* Closes a socket under a waiting connect, so that the last close is the worker's. */
 static int linger(void)
 {
-	target = "127.0.0.1";
-
-	int listener = listen_at(address_of(target, SILENT_PORT)), fd = tcp();
+	cleanup_close int fd = tcp();
 	const struct linger long_time = { 1, LIFE_SECONDS };
 
-	drop_segments(listener, TH_SYN);
 	must(setsockopt(fd, SOL_SOCKET, SO_LINGER, &long_time, sizeof(long_time)));
-	must(start_thread(dial_silence, fd));
+	must(start_thread(dial_sink, fd));
 	await_dialling(fd);
-	close(fd);
-	drop_segments(listener, TH_FIN);
-	return keep(must(accept(listener, NULL, NULL)));
+	return 0;
 }
 
 static const struct verb {
@@ -333,7 +323,7 @@ static const struct verb {
 	{ "unpark", unpark },
 };
 
-static void perform(const char *name, long count)
+static void perform(const char *name)
 {
 	const struct verb *verb = verbs;
 	double start = now();
@@ -341,9 +331,9 @@ static void perform(const char *name, long count)
 	while (strcmp(verb->name, name) != 0)
 		if (++verb == verbs + ARRAY_SIZE(verbs))
 			errx(2, "no such verb: %s", name);
-	for (done = 0; done < count && verb->once() == 0;)
+	for (done = 0; done < wanted && verb->once() == 0;)
 		done++;
-	printf("= %ld %s %f\n", done, done < count ? strerrorname_np(errno) : "OK",
+	printf("= %ld %s %f\n", done, done < wanted ? strerrorname_np(errno) : "OK",
 	       1e6 * (now() - start) / (double)(done ?: 1));
 }
 
@@ -360,7 +350,9 @@ int main(int argc, char **argv)
 	must(getrlimit(RLIMIT_NOFILE, &limit));
 	limit.rlim_cur = limit.rlim_max;
 	must(setrlimit(RLIMIT_NOFILE, &limit));
-	for (char name[16], count[16]; scanf("%15s %15s", name, count) == 2;)
-		perform(name, strtol(count, NULL, 10));
+	for (char name[16], count[16]; scanf("%15s %15s", name, count) == 2;) {
+		wanted = strtol(count, NULL, 10);
+		perform(name);
+	}
 	return 0;
 }

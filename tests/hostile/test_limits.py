@@ -1,0 +1,219 @@
+# SPDX-License-Identifier: MIT
+"""Each quota of docs/limits.md that no other subject's tests reach, and the page itself."""
+
+import re
+
+import pytest
+from harness import SOURCE, wait_until
+from local.test_32_bit import build_c
+from programs.observe import python
+from soak.crowd import PUBLISH, Crowd, assert_returns_to, weigh
+
+DEFINITION = re.compile(r"^#define (\w+_MAX|MAX_\w+) (.*?)(?:\s*/\*.*)?$", re.MULTILINE)
+ROW = re.compile(r"^\|.*?\| ([\d,]+)( [KM]iB)? \|.*\| `(\S+) (\w+)` \| (.*) \|$", re.MULTILINE)
+
+# Sizes of buffers that fit whatever can come, and bounds that follow from a stated one.
+NO_QUOTAS = {
+    "allowlist.c EDGES_MAX",
+    "announcement.c FILE_MAX",
+    "deputy.h DEPUTY_DATA_MAX",
+    "fdpass.h FDPASS_MAX",
+    "identity.h IDENTITY_STATUS_MAX",
+    "option_table.h OPTION_TABLE_MAX",
+    "relay.h RELAY_SOCKETS_MAX",
+    "settings.c COPY_MAX",
+    "sockopts.c VALUE_MAX",
+}
+
+
+def stated():
+    """By constant: its value, and the test that the page names."""
+    scale = {"": 1, " KiB": 1 << 10, " MiB": 1 << 20}
+    return {
+        f"{file} {name}": (int(number.replace(",", "")) * scale[unit], test.strip("`"))
+        for number, unit, file, name, test in ROW.findall((SOURCE / "docs/limits.md").read_text())
+    }
+
+
+def limit(name):
+    return next(value for key, (value, _) in stated().items() if name in (key, key.split()[1]))
+
+
+def test_page_has_every_limit_of_the_source():
+    defined = {
+        f"{path.name} {name}": text
+        for path in SOURCE.glob("src/*/*.[ch]")
+        for name, text in DEFINITION.findall(path.read_text())
+    }
+    assert set(stated()) == set(defined) - NO_QUOTAS
+    for key, (value, _) in stated().items():
+        if key != "deputy.h DEPUTY_FDS_MAX":  # no plain number, but its test reaches it exactly
+            assert eval(defined[key].replace("UL", ""), {}) == value, key
+
+
+def test_page_names_tests_that_exist():
+    tests = "".join(p.read_text() for p in SOURCE.glob("tests/*/test_*") if p.is_file())
+    for _, test in stated().values():
+        assert test == "none" or re.search(rf"(def test_|TEST\(){test}\b", tests), test
+
+
+def assert_logged(way, number, what):
+    lines = way.supervisor.process.stderr.splitlines()
+    assert f"limit of {number} {what}" in lines[0]
+    assert len(lines) <= 21  # the last says that the rest are dropped
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("verb", "name", "each", "what"),
+    [
+        ("record", "SOCKETS_MAX", 1, "recorded sockets"),
+        ("publish", "BINDINGS_MAX", 1, "sockets on published ports"),
+        ("keys", "ALL_SECRETS_MAX", 256, "keys"),
+    ],
+)
+def test_tables_fill_and_empty(lab, verb, name, each, what):
+    container, fits = Crowd(lab.way("crun", [PUBLISH])), limit(name) // each
+    assert container.attempt(verb, fits + 1) == (fits, "ENOBUFS")
+    for _ in range(30):
+        assert container.attempt(verb) == (0, "ENOBUFS")
+    assert_logged(container.way, limit(name), what)
+    container.do("connect")
+    container.attempt("release")
+    wait_until(lambda: container.attempt(verb) == (1, "OK"), "room in the table")
+
+
+@pytest.mark.full
+def test_waiting_calls_fill_and_empty(lab):
+    container = Crowd(lab.way("crun"))
+    container.do("park", limit("HOLDS_MAX"))
+    assert container.attempt("wait") == (0, "ENOBUFS")
+    assert_logged(container.way, limit("HOLDS_MAX"), "waiting calls")
+    container.do("unpark")
+    container.do("connect", 10)
+
+
+def run(way, code):
+    """What the code prints. `tried` gives the name of a call's errno, and `dial` connects."""
+    prelude = f"""
+import errno, resource, select, subprocess, threading
+from socket import *
+resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+def tried(call, *args):
+    try: call(*args)
+    except OSError as error: return errno.errorcode[error.errno]
+    return "OK"
+def dial(sock=None): return tried((sock or socket()).connect, ("{way.lab.remote.ipv4}", 7100))
+"""
+    return way.spawn(python(prelude + code))
+
+
+def printed(way, code):
+    return run(way, code).wait(60, check=True).stdout.split()
+
+
+def test_addresses(lab):
+    code = f"""
+def ip(*lines): subprocess.run(["ip", "-b", "-"], input="\\n".join(lines), text=True, check=True)
+count = {limit("ADDRESSES_MAX")} - 2  # lo has two
+ip(*(f"addr add 198.19.{{n >> 8}}.{{n & 255}}/32 dev lo" for n in range(count)))
+print(dial())
+ip("addr add 198.19.99.1/32 dev lo"); print(dial())
+ip("addr del 198.19.99.1/32 dev lo"); print(dial())
+"""
+    way = lab.way("crun", ["--dns=false"], caps=["CAP_NET_ADMIN"])
+    assert printed(way, code) == ["OK", "ENOBUFS", "OK"]
+    assert_logged(way, limit("ADDRESSES_MAX"), "addresses")
+
+
+def test_keys_of_one_socket(lab):
+    code = f"""
+def set_mtu(sock): return tried(sock.setsockopt, IPPROTO_IPV6, 24, 1400)
+sock = socket(AF_INET6)
+print(*{{set_mtu(sock) for _ in range({limit("SECRETS_MAX")})}})
+print(set_mtu(sock), set_mtu(socket(AF_INET6)))
+"""
+    assert printed(lab.way("crun"), code) == ["OK", "ENOBUFS", "OK"]
+
+
+def test_unknown_options(lab):
+    code = f"""
+for count in {limit("UNKNOWN_MAX")}, {limit("UNKNOWN_MAX")} + 1, 0:
+    sock = socket()
+    for name in range(count): tried(sock.setsockopt, IPPROTO_TCP, 200 + name, 1)
+    print(dial(sock))
+"""
+    way = lab.way("crun")
+    assert printed(way, code) == ["OK", "ENETUNREACH", "OK"]
+    assert "options that b4ns does not know" in way.supervisor.process.stderr
+
+
+THREADS = """
+for _ in range(2 * N):
+    threading.Thread(target=lambda: (said.put(dial()), signal.pause()), daemon=True).start()
+    assert said.get() == "OK"
+"""
+# The last set has the new socket: the old one, if it were still there, would be hung up.
+EPOLL_SETS = """
+sock, sets = socket(), [select.epoll() for _ in range(20 * N)]
+for each in sets: each.register(sock)
+assert dial(sock) == "OK"
+assert sets[-1].poll(5)[0][1] & (select.EPOLLOUT | select.EPOLLHUP) == select.EPOLLOUT
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "descriptors"),
+    [("THREADS_MAX", THREADS, 160), ("OPEN_SETS_MAX", EPOLL_SETS, 8)],
+    ids=["threads", "epoll-sets"],
+)
+@pytest.mark.uninstrumented("a sanitizer keeps freed memory")
+def test_caches_stop_growing(lab, name, code, descriptors):
+    start = f"import queue; said, N = queue.Queue(), {limit(name)}; print(dial()); input()\n"
+    process = run(lab.way("crun"), f"{start}{code}\nprint('done'); input()").expect("OK")
+    before = weigh()
+    process.send("\n")
+    process.expect("done", 60)
+    assert_returns_to(before, descriptors=limit(name) + descriptors, kib=1024)
+
+
+@pytest.mark.full
+def test_control_data_of_a_32_bit_send(lab):
+    size, count = limit("CONTROL_MAX"), limit("DEPUTY_FDS_MAX")
+    argv = [build_c(SOURCE / "tests/hostile/control.c"), size + 4, 1, size, count, size, count - 1]
+    assert lab.way("native").run(argv).stdout.split() == ["OK"] * 3
+    assert lab.way("crun").run(argv).stdout.split() == ["ENOBUFS", "ETOOMANYREFS", "OK"]
+
+
+def test_resolv_conf_is_read_up_to_its_limit(lab):
+    last = "\nnameserver 127.0.0.2\n"
+    lab.resolv_conf(last.rjust(limit("resolvers.c FILE_MAX"), "#") + "nameserver 127.0.0.3\n")
+    listening = lab.way("b4ns-run").run(["ss", "-Hlnu"]).stdout
+    assert re.findall(r"(\S+):53", listening) == ["127.0.0.2"]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "complaint"),
+    [
+        (
+            "POLICY_IGNORE_MAX",
+            lambda count: "".join(f"ignore 2001:db8:f::{n:x}/128\n" for n in range(count)),
+            "4096",
+        ),
+        ("policy_flags.c VALUE_MAX", lambda size: f"ignore auto,{'auto':>{size - 5}}\n", "256 KiB"),
+    ],
+    ids=["subnets", "value"],
+)
+def test_settings_reach_their_limits(lab, name, settings, complaint):
+    def start(count):
+        flags = ["--config", lab.write("limit.conf", settings(count))]
+        return lab.way("b4ns-run", flags).run(["true"], check=False)
+
+    assert start(limit(name)).returncode == 0
+    refused = start(limit(name) + 1)
+    assert refused.returncode != 0 and complaint in refused.stderr
+
+
+def test_long_message_is_cut(lab):
+    (line,) = lab.way("b4ns-run").run(["x" * 5000], check=False).stderr.splitlines()
+    assert len(line) == limit("MESSAGE_MAX") - 1 and line.endswith("...")
