@@ -14,11 +14,12 @@ from pathlib import Path
 import harness
 from suites import golang
 
-from . import applications, neighbours, policy
+from . import applications, neighbours, policy, scale
 from .applications import NGINX, REDIS, Server
 from .contenders import (
     PATIENCE,
     B4ns,
+    B4nsCrun,
     Bypass4netns,
     Contender,
     Launcher,
@@ -180,6 +181,11 @@ def is_b4ns(contender):
     return isinstance(contender, B4ns)
 
 
+def by_scale(title, measure, rounds=3):
+    """Each figure is a ratio, and its samples are long."""
+    return Load(title, "times", measure, lambda c: isinstance(c, B4nsCrun), rounds)
+
+
 def carries_udp(contender):
     return not isinstance(contender, Yardstick | Bypass4netns)
 
@@ -300,6 +306,18 @@ GROUPS = {
             neighbours.new_listener,
             neighbours.SMALL_CLUSTER,
         ),
+    },
+    "scale": {
+        **{
+            f"scale-{name}": by_scale(f"{title}, over a tenth of that", *rest)
+            for name, (title, *rest) in scale.SIZED.items()
+        },
+        **{
+            f"beside-{verb}": by_scale(
+                f"connect beside {title}, over a CPU hog", scale.beside(verb)
+            )
+            for verb, (title, *_) in scale.HOSTILE.items()
+        },
     },
 }
 
