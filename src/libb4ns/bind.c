@@ -115,7 +115,7 @@ static int add_binding(const struct call *call, int sock, const struct binding *
 		       : r;
 }
 
-static int publish(struct call *call, const struct binding *binding, const struct verdict *verdict)
+static int publish(struct call *call, struct binding *binding, const struct verdict *verdict)
 {
 	struct bindings *bindings = &call->context->bindings;
 	int domain = verdict->path ? AF_UNIX : call->domain;

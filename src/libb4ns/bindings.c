@@ -24,6 +24,8 @@ static int claim_again(struct bindings *bindings)
 		if (!b->rule || bindings_claim(bindings, b->rule) < 0)
 			continue;
 		claim_of(bindings, b->rule)->local[ip_is_v4(&b->local.ip)] = b->local.ip;
+		if (b->rule->path)
+			path_recall(b->rule->path, b->file, &claim_of(bindings, b->rule)->file);
 		port_set_open(b->rule, !bindings->listen_is_trapped);
 	}
 	return r < 0 ? r : 0;
@@ -153,13 +155,20 @@ static int open_for(int sock, const struct publish *rule)
 	return r < 0 ? r : port_set_open(rule, true);
 }
 
-int bindings_bind_host(struct bindings *bindings, int sock, int domain,
-		       const struct binding *binding, const struct address *host)
+static int bind_path(int sock, struct binding *binding, struct claim *claim)
+{
+	int r = path_bind(sock, binding->rule->path, &claim->file);
+
+	binding->file = path_inode(claim->file);
+	return r;
+}
+
+int bindings_bind_host(struct bindings *bindings, int sock, int domain, struct binding *binding,
+		       const struct address *host)
 {
 	const struct in6_addr *local = &binding->local.ip;
 	if (binding->rule->path)
-		return path_bind(sock, binding->rule->path,
-				 &claim_of(bindings, binding->rule)->file);
+		return bind_path(sock, binding, claim_of(bindings, binding->rule));
 
 	int r = open_for(sock, binding->rule);
 	/* The host's :: must not take IPv4 if the program's address or the rule's does not. */

@@ -17,6 +17,7 @@
 struct binding {
 	struct address local;	    /* as the program bound it */
 	const struct publish *rule; /* NULL for a socket inside */
+	ino_t file;		    /* that it made at its rule's path */
 	uid_t owner;
 	bool udp, v6only, reuse_address, reuse_port, listening;
 };
@@ -56,8 +57,8 @@ bool bindings_use(const struct bindings *bindings, const struct publish *rule);
 /* Makes the rule's port this container's. -EADDRINUSE if it is another's. */
 int bindings_claim(struct bindings *bindings, const struct publish *rule);
 /* Bind or listen a host socket, past the reservation of a claimed rule. */
-int bindings_bind_host(struct bindings *bindings, int sock, int domain,
-		       const struct binding *binding, const struct address *host);
+int bindings_bind_host(struct bindings *bindings, int sock, int domain, struct binding *binding,
+		       const struct address *host);
 int bindings_listen_host(int sock, const struct binding *binding, int backlog);
 
 /* The rule of the host socket that a connect to this local address would reach, or NULL. */

@@ -109,6 +109,21 @@ int path_bind(int sock, const char *path, int *made)
 	return take(sock, path, made);
 }
 
+ino_t path_inode(int made)
+{
+	struct stat st;
+
+	return fstat(made, &st) < 0 ? 0 : st.st_ino;
+}
+
+void path_recall(const char *path, ino_t inode, int *made)
+{
+	cleanup_close int file = open_without_links(path);
+
+	if (*made < 0 && inode && path_inode(file) == inode)
+		*made = take_fd(&file);
+}
+
 int path_clear(const char *path, int made)
 {
 	return take(-1, path, &made);

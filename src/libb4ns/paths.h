@@ -9,6 +9,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 /* Whether both lead to one file, and neither through a symbolic link. */
 bool path_leads_straight(const char *given, const char *resolved);
@@ -21,6 +22,10 @@ int path_connect(int sock, const char *path);
  * other file. *made, or -1, is replaced by a descriptor of the new one.
  */
 int path_bind(int sock, const char *path, int *made);
+
+/* For a successor, which gets `made` back if the file is still the same. The inode may be 0. */
+ino_t path_inode(int made);
+void path_recall(const char *path, ino_t inode, int *made);
 
 /*
  * Removes such a file, or the one that path_bind made (-1 for none), whose

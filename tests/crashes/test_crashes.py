@@ -124,8 +124,9 @@ def test_container_under_load_survives_its_workers(lab, way, times):
 @full
 def test_podman_container_survives_its_worker(lab):
     argv, flags = survivor(lab, 80)
+    rules = lab.write("rules", f"{flags[0]}\n-p 8080:80\n")
     podman = lab.podman("b4ns-oci")
-    options = ["--rm", "-i", f"--sysctl=net.b4ns={flags[0]} -p8080:80"]
+    options = ["--rm", "-i", f"--sysctl=net.b4ns=--config {rules}"]
     process = podman.spawn(["run", *options, *podman.image(), *argv])
     assert ask(process, "check") == HEALTHY
     worker = entry(lab)["worker"]
