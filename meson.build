@@ -26,7 +26,10 @@ libcjson = dependency('libcjson')
 
 # A trapped call spends its time in the kernel, so our code is better small than fast.
 for_size = get_option('optimization') in ['2', '3'] ? ['optimization=s'] : []
-whole_program = for_size.length() != 0 and cc.get_id() == 'gcc' ? ['-flto=auto', '-fno-asynchronous-unwind-tables'] : []
+whole_program = []
+if for_size.length() != 0 and cc.get_id() == 'gcc'
+  whole_program = cc.get_supported_arguments('-flto=auto', '-Oz', '-fno-asynchronous-unwind-tables')
+endif
 if for_size.length() != 0
   # Debuggers still find the frames, in the debug information. CFLAGS can ask for the tables back.
   add_project_arguments(

@@ -23,7 +23,7 @@ libcommon = static_library('common',
   'dns.c', 'helper.c', 'listener.c', 'neighbours.c', 'service.c', 'status.c',
   'keeper.c', 'modes.c', 'settings.c',
   base_sources,
-  c_args: '-DB4NS_HELPERS_FROM_BINDIR="@0@"'.format(prefix_from_bindir / helper_dir),
+  c_args: whole_program + ['-DB4NS_HELPERS_FROM_BINDIR="@0@"'.format(prefix_from_bindir / helper_dir)],
   include_directories: base_include,
   override_options: for_size,
   dependencies: [libb4ns_dep, libcap],
@@ -31,6 +31,7 @@ libcommon = static_library('common',
 
 common_dep = declare_dependency(
   link_with: libcommon,
+  link_args: whole_program,
   include_directories: [base_include, include_directories('.')],
   dependencies: libb4ns_dep,
 )

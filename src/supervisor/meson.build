@@ -3,6 +3,7 @@ b4ns_supervisor = executable('b4ns-supervisor',
   'serve.c', 'supervisor.c',
   dependencies: [common_dep, libcjson],
   override_options: for_size,
+  c_args: whole_program,
   install: true,
   install_rpath: program_rpath,
 )
