@@ -71,13 +71,8 @@ static int start_relay(struct dns *dns, const int *sockets, size_t count,
 
 static int ask_helper(const struct dns *dns, struct dns_answer *answer, int *fds, size_t *count)
 {
-	cleanup_free char *path = helper_find(DNS_PROGRAM);
-	const char *quiet[] = { path, "--", log_container(), NULL };
-	const char *debug[] = { path, "--debug", "--", log_container(), NULL };
 	int pair[2];
 
-	if (!path)
-		return -ENOENT;
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return -errno;
 
@@ -85,8 +80,7 @@ static int ask_helper(const struct dns *dns, struct dns_answer *answer, int *fds
 	int pid = fdpass_send(link, "", 1, dns->container, dns->container[1] < 0 ? 1 : 2);
 
 	if (pid >= 0)
-		pid = helper_start(log_max_priority() == LOG_DEBUG ? debug : quiet, pair[1],
-				   STDERR_FILENO);
+		pid = helper_start_linked(DNS_PROGRAM, pair[1]);
 	close(pair[1]);
 	if (pid < 0)
 		return pid;

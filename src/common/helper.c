@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "cleanup.h"
+#include "log.h"
 
 char *helper_find(const char *name)
 {
@@ -47,4 +48,13 @@ pid_t helper_start(const char *const *argv, int input, int output)
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
 	return r ? -r : pid;
+}
+
+pid_t helper_start_linked(const char *name, int link)
+{
+	cleanup_free char *path = helper_find(name);
+	const char *argv[] = { path, log_max_priority() == LOG_DEBUG ? "--debug" : "--debug=false",
+			       "--", log_container(), NULL };
+
+	return path ? helper_start(argv, link, STDERR_FILENO) : -ENOENT;
 }

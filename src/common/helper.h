@@ -15,3 +15,7 @@ char *helper_find(const char *name);
  * input and output as its standard output and error. Returns the pid.
  */
 pid_t helper_start(const char *const *argv, int input, int output);
+
+/* Starts a worker's helper with `link` as its input, to log as the worker does. -ENOENT if missing.
+ */
+pid_t helper_start_linked(const char *name, int link);

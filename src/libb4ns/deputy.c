@@ -119,6 +119,11 @@ static int serve(int sock, int userns)
 		bool left = chdir("/") == 0;
 		if (insist(fdpass_send(sock, &reply, sizeof(reply), &made, made >= 0)) < 0 || !left)
 			return 0;
+		if (made >= 0) {
+			close_fd(&made);
+			if (fdpass_send(sock, &(struct reply){ 0 }, sizeof(reply), NULL, 0) < 0)
+				return 0;
+		}
 	}
 }
 
@@ -258,7 +263,10 @@ int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
 			reply = (struct reply){ -EPERM, true };
 		else
 			reply = await(deputy, notify, id, job->returns_fd);
-		if (reply.unfit)
+		/* Until a second reply, its copy of what it made would keep that open after a
+		 * close. */
+		if (reply.unfit || (job->returns_fd && reply.result >= 0 &&
+				    await(deputy, notify, id, false).unfit))
 			stop(deputy);
 	}
 	return reply.result;

@@ -73,13 +73,8 @@ static int tell(int link, struct probe_message message, const int *fds, size_t c
 
 static int start(struct prober *prober)
 {
-	cleanup_free char *path = helper_find(PROBE_PROGRAM);
-	const char *quiet[] = { path, "--", log_container(), NULL };
-	const char *debug[] = { path, "--debug", "--", log_container(), NULL };
 	int pair[2];
 
-	if (!path)
-		return -ENOENT;
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return -errno;
 
@@ -94,8 +89,7 @@ static int start(struct prober *prober)
 	if (r >= 0)
 		r = watch(prober, EPOLL_CTL_ADD, ours, EPOLLIN);
 	if (r >= 0)
-		r = prober->pid = helper_start(log_max_priority() == LOG_DEBUG ? debug : quiet,
-					       theirs, STDERR_FILENO);
+		r = prober->pid = helper_start_linked(PROBE_PROGRAM, theirs);
 	if (r >= 0)
 		prober->link = take_fd(&ours);
 	return r;

@@ -76,6 +76,8 @@ def test_host_is_whatever_is_delivered_locally_at_that_moment(lab, change, to, r
     lab.host.ip("route delete default", "route delete default via 2001:db8::2")
     assert client.dial(to) == "ENETUNREACH"
     lab.host.ip(change.format("add"))
+    route = ["ip", "route", "get", split(to)[0]]  # an IPv6 address takes effect a little later
+    harness.wait_until(lambda: "local" in lab.host.run(route, check=False).stdout, "its route")
     assert client.dial(to) == ("EACCES" if denied else to)
     lab.host.ip(change.format("delete"))
     assert client.dial(to) == "ENETUNREACH"
