@@ -85,11 +85,14 @@ def test_tables_fill_and_empty(lab, verb, name, each, what):
 
 @pytest.mark.full
 def test_waiting_calls_fill_and_empty(lab):
+    """The calls are spread over execs, since the kernel walks each filter's list at every call."""
     container = Crowd(lab.way("crun"))
-    container.do("park", limit("HOLDS_MAX"))
+    execs = [Crowd(container.process) for _ in range(32)]
+    for process in execs:
+        process.do("park", limit("HOLDS_MAX") // len(execs))
     assert container.attempt("wait") == (0, "ENOBUFS")
     assert_logged(container.way, limit("HOLDS_MAX"), "waiting calls")
-    container.do("unpark")
+    execs[-1].do("unpark")
     container.do("connect", 10)
 
 
