@@ -26,7 +26,7 @@
 #define KEEP_PORT 7200 /* the first of several, so that no destination runs out of source ports */
 #define KEEP_PORTS 8
 #define PUBLISHED_PORT 7300
-#define LIFE_SECONDS 600
+#define LIFE_SECONDS 1200
 #define FLOOD_CALLS 10000000
 
 static const char *target;
