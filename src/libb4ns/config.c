@@ -36,7 +36,7 @@ static int read_line(char *line, config_setter *set, void *data, struct b4ns_err
 	return set(data, name, has_value ? value : NULL, error);
 }
 
-/* text has room for CONFIG_MAX bytes and one more. Returns NULL, or what is wrong. */
+/* text has CONFIG_MAX zeroes and one more. Returns NULL, or what is wrong. */
 static const char *load(const char *path, char *text)
 {
 	FILE *file = fopen(path, "re");
@@ -47,7 +47,6 @@ static const char *load(const char *path, char *text)
 		fclose(file);
 	if (length > CONFIG_MAX)
 		return "it is over 4 MiB";
-	text[length] = '\0';
 	return problem ?: strlen(text) < length ? "it is not plain text: save it as UTF-8" : NULL;
 }
 
@@ -56,7 +55,7 @@ int config_read(const char *path, config_setter *set, void *data, struct b4ns_er
 	if (!path || !*path)
 		return error_set(error, -EINVAL, "--config needs a value");
 
-	cleanup_free char *text = malloc(CONFIG_MAX + 1);
+	cleanup_free char *text = calloc(1, CONFIG_MAX + 1);
 	const char *problem = text ? load(path, text) : word_no_memory;
 	if (problem)
 		return error_set(error, text ? -EINVAL : -ENOMEM, "cannot read %.300s: %s", path,
