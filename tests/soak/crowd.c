@@ -269,7 +269,7 @@ static int spin(void)
 
 static void *dial_page(void *page)
 {
-	connect(tcp(), page, sizeof(struct sockaddr_in));
+	(void)connect(tcp(), page, sizeof(struct sockaddr_in));
 	return NULL;
 }
 
