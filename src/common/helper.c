@@ -53,8 +53,10 @@ pid_t helper_start(const char *const *argv, int input, int output)
 pid_t helper_start_linked(const char *name, int link)
 {
 	cleanup_free char *path = helper_find(name);
-	const char *argv[] = { path, log_max_priority() == LOG_DEBUG ? "--debug" : "--debug=false",
-			       "--", log_container(), NULL };
+	const char *quiet[] = { path, "--", log_container(), NULL };
+	const char *debug[] = { path, "--debug", "--", log_container(), NULL };
 
-	return path ? helper_start(argv, link, STDERR_FILENO) : -ENOENT;
+	if (!path)
+		return -ENOENT;
+	return helper_start(log_max_priority() == LOG_DEBUG ? debug : quiet, link, STDERR_FILENO);
 }

@@ -16,6 +16,5 @@ char *helper_find(const char *name);
  */
 pid_t helper_start(const char *const *argv, int input, int output);
 
-/* Starts a worker's helper with `link` as its input, to log as the worker does. -ENOENT if missing.
- */
+/* Starts a worker's helper with `link` as its input, to log as the worker does. */
 pid_t helper_start_linked(const char *name, int link);
