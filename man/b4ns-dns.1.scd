@@ -2,7 +2,7 @@ b4ns-dns(1)
 
 # NAME
 
-b4ns-dns - open the DNS relay's sockets in a container that has no network
+b4ns-dns - set up the DNS relay of a container that has no network
 
 # SYNOPSIS
 
@@ -12,31 +12,60 @@ b4ns-dns - open the DNS relay's sockets in a container that has no network
 
 # DESCRIPTION
 
-A worker of *b4ns-supervisor*(1) starts this helper at its container's first
-network call, with a socket as standard input. There is no need to run it by
-hand. A worker of *b4ns-run*(1) does so only if it replaces one that has died.
-_CONTAINER_ is a name for the log.
+A container that has only loopback cannot send UDP to a name server, so its b4ns
+worker relays DNS to the host's resolvers. The relay is on by default under
+*b4ns-run*(1), and for any other container in which loopback is the only link
+that is up. To turn it off, give *--dns=false* beside the policy flags.
 
-It enters the container's network namespace, and does nothing more if a link
-other than loopback is up. Otherwise it opens sockets on port 53 of the
-addresses in the container's _/etc/resolv.conf_, or of 127.0.0.1 if that names
-none, hands them to the worker, and ends. The worker forwards what arrives there
-to the host's resolvers, and to nothing else.
+The worker starts this helper, with a socket as standard input, to open the
+relay's sockets in the container's network namespace. The helper hands them to
+the worker and exits. There is no need to run it by hand. _CONTAINER_ is a name
+for the log.
 
-It leaves these in the namespace:
+# WHERE A QUERY GOES
 
-- the addresses 192.0.0.8 and 100::8 on loopback, each only if the host has an
-  address of that family, so that AI_ADDRCONFIG finds one;
-- for a name server outside loopback, a rule that sends UDP to its port 53
-  through routing table 53;
-- the abstract Unix name _@b4ns-dns_, through which the containers of a pod share
-  one relay.
+The relay listens on port 53 of the first three name servers in the container's
+_/etc/resolv.conf_, or of 127.0.0.1 if the file is missing or names none. It
+forwards only to port 53 of the name servers in the host's file, which may be on
+the host's loopback.
 
-It is not set-user-ID, and gives no access that its user lacks.
+A query for one of the host's name servers goes to that server. Any other goes
+to the host's first one. After a failure, or 1 to 2 seconds of silence, later
+queries go to the next. If the server's port is closed, the answer is SERVFAIL.
 
-# FILES
+The relay carries UDP, and TCP for a loopback address. TCP to any other name
+server is an ordinary connection to that address, and so is UDP under *--udp*.
+Each UDP query leaves from a fresh source port. Nothing is cached, and an
+exchange is dropped after 10 idle seconds.
 
-It is installed in the _b4ns_ directory under _libexecdir_.
+Both files are read once. *b4ns-run*(1) reads them at its start. Otherwise they
+are read at the container's first trapped call on an IP or netlink socket, such
+as *bind*(2) or *connect*(2), and a bare *sendto*(2) before that finds no relay.
+The container's file counts only if it is a regular file under the container's
+root. Link-local name servers are skipped.
+
+Egress rules do not apply to the relay. A container can carry data out in the
+names that it looks up.
+
+# WHAT THE CONTAINER SEES
+
+- Loopback also has the address 192.0.0.8 if the host has an IPv4 address, and
+  100::8 if it has an IPv6 one. Without them, *getaddrinfo*(3) with
+  AI_ADDRCONFIG would find nothing.
+- For a name server outside loopback, a routing rule sends UDP for its port 53
+  through table 53, which delivers it to the relay.
+- Under *b4ns-run*(1), an IPv4 default route makes *getaddrinfo*(3) list IPv4
+  first. Other containers get no such route, and may list IPv6 first.
+
+A program may bind port 53 itself. The relay then closes the sockets that are in
+the way, for good, and queries to those addresses reach the program. A published
+port 53 is on the host, so the relay stays, and keeps answering at those of its
+addresses that are not 127.0.0.1 or ::1.
+
+The containers of a pod share one relay, at the addresses in the first
+container's file. Their workers find each other through the abstract Unix name
+_@b4ns-dns_. When that container ends, another's worker takes over, and a query
+in between may fail.
 
 # EXIT STATUS
 
@@ -44,4 +73,4 @@ It is installed in the _b4ns_ directory under _libexecdir_.
 
 # SEE ALSO
 
-*b4ns-supervisor*(1), *b4ns-run*(1), *resolv.conf*(5)
+*b4ns-run*(1), *b4ns-supervisor*(1), *resolv.conf*(5), *b4ns*(7)

@@ -10,20 +10,21 @@ b4ns-etcd - share containers' published ports with other nodes, through etcd
 
 # DESCRIPTION
 
-*b4ns-etcd* writes the published IPv4 listeners of this user's containers to
-etcd 3, and keeps a table of the other nodes' listeners in the runtime
-directory. Workers look addresses up in that table, so no connect waits for
-etcd. *b4ns-supervisor*(1) starts it for *--multinode*. It may also be run by
-hand.
+A _node_ is one of several machines that share an etcd 3. *b4ns-etcd* writes the
+published IPv4 listeners of this user's containers to etcd, and keeps a table of
+the other nodes' listeners in the runtime directory. Workers look addresses up
+in that table, so no connect waits for etcd. *b4ns-supervisor*(1) starts it for
+*--multinode*. It may also be run by hand.
 
-One instance works for each runtime directory, with its own flags. Others wait,
-and one of them takes over its lease, its keys and its table when it ends.
+Only one instance is active for each runtime directory, and its flags apply. Any
+others wait. When the active one ends, another takes over its lease, its keys
+and its table.
 
 While etcd cannot be reached, the table stays as it is. The failure is logged
-once for each endpoint, and the endpoints are tried in turn. One that has gone
-silent is left within 5 seconds.
+once for each endpoint, and the endpoints are tried in turn. An endpoint that
+has gone silent is abandoned within 5 seconds.
 
-# OPTIONS
+# FLAGS
 
 *--endpoints* _URL_[,_URL_...]
 	Up to 16 members of one cluster, each *http://*_HOST_[:_PORT_],
@@ -61,14 +62,14 @@ The keys are those of bypass4netns, on a lease of 15 seconds:
 	bypass4netns/multinode/_CONTAINER_IPV4_:_PORT_ = _HOST_IPV4_:_HOST_PORT_
 
 The container's address must be in 10.0.0.0/8, 100.64.0.0/10, 172.16.0.0/12,
-192.168.0.0/16 or 198.18.0.0/15. The host's is the one that the port is
+192.168.0.0/16 or 198.18.0.0/15. The host's address is the one that the port is
 published on, or _ADDR_ if that is 0.0.0.0. A port that is published only
 on loopback or on an IPv6 address is not exported, nor is an address and port
 that two containers of this node have.
 
-A key that another node has is left to it, with a warning, and written once it
-is free. A key is deleted when its listener goes, unless another node has taken
-it since.
+If another node already has a key, *b4ns-etcd* logs a warning and writes the key
+once it is free. A key is deleted when its listener goes, unless another node
+has taken it since.
 
 An entry in etcd is ignored, with a warning, if it has any other form, or if its
 value is a loopback, unspecified, link-local or multicast address. Entries that
@@ -90,17 +91,16 @@ instance to exit leaves the table empty. One that is killed leaves it as it was.
 
 # FILES
 
-It is installed in the _b4ns_ directory under _libexecdir_. These are in
-_$XDG_RUNTIME_DIR/b4ns_:
+These are in _$XDG_RUNTIME_DIR/b4ns_:
 
 _neighbours/_
-	The containers' announcements, which it reads.
+	The containers' listeners, as *b4ns-probe*(1) announces them.
 
 _remote_
 	The table, which it replaces by renaming.
 
 _etcd.lock_
-	Decides which instance works, and holds the id of the lease.
+	Decides which instance is active, and holds the id of the lease.
 
 # EXIT STATUS
 

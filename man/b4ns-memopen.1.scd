@@ -20,8 +20,8 @@ run it by hand.
 _/proc/TID/mem_ from there, and sends the descriptor with SCM_RIGHTS over its
 standard output, which must be a Unix socket.
 
-It is not set-user-ID, and gives no access that its user lacks: the owner of a
-user namespace has every capability in it. Of those it keeps CAP_SYS_PTRACE and
+It gives no access that its user lacks, since the owner of a user namespace has
+every capability in it. Of those, the helper keeps CAP_SYS_PTRACE and
 CAP_DAC_OVERRIDE.
 
 # LIMITS
@@ -30,16 +30,10 @@ The memory file of a non-dumpable process belongs to uid 0 of its namespace.
 Where that uid is not mapped, as under *b4ns-run*(1), the file cannot be opened,
 and such a process is served only if *process_vm_readv*(2) is available.
 
-# FILES
-
-It is installed in the _b4ns_ directory under _libexecdir_. *b4ns-run*(1) and
-*b4ns-supervisor*(1) find it relative to themselves, so an installed tree may be
-moved as a whole.
-
 # EXIT STATUS
 
 0 if the descriptor was sent, 1 on failure, and 2 on bad usage.
 
 # SEE ALSO
 
-*b4ns-run*(1), *b4ns-supervisor*(1), *user_namespaces*(7)
+*b4ns*(7), *user_namespaces*(7)

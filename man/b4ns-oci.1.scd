@@ -13,19 +13,21 @@ b4ns-oci, b4ns-oci-crun, b4ns-oci-runc - run Podman's and Docker's containers wi
 # DESCRIPTION
 
 *b4ns-oci* is an OCI runtime that stands in front of *crun*(1) or *runc*(8). For
-*create* and *run*, it has a worker take the container's ports, merges b4ns's
-rules into the engine's seccomp profile, allowing nothing that it denies, and
-then becomes the runtime. Every other command goes to the runtime unchanged.
+*create* and *run*, it first starts the container's b4ns worker, which checks
+the flags and reserves the published ports. It then merges b4ns's rules into the
+engine's seccomp profile, allowing nothing that the profile denies, and executes
+the real runtime. Every other command goes to the runtime unchanged.
 
-Each container gets a *b4ns-supervisor*(1) of its own. It ends with the
-container, or when the container is deleted or fails to be created. Inside
+Each container gets a *b4ns-supervisor*(1) of its own. That supervisor ends
+with the container, or when the container is deleted or fails to be created. Inside
 RootlessKit's network namespace, as under rootless Docker, the supervisor on the
-host is used instead, and *create* fails if there is none. That is untested on
-Docker itself.
+host is used instead, and *create* fails if there is none. This is tested under
+RootlessKit, but not with Docker itself.
 
 A container that shares the engine's network namespace is left untouched, and so
-is a privileged one: one with CAP_SYS_ADMIN, CAP_SYS_MODULE and no masked paths.
-*b4nsctl status* lists them with the reason.
+is a privileged one, which is recognised by having CAP_SYS_ADMIN, CAP_SYS_MODULE
+and no masked paths. No rules apply to these containers, and *b4nsctl status*
+lists them with the reason.
 
 # CHOOSING THE RUNTIME
 
@@ -36,16 +38,27 @@ and _/sbin_. *PATH* is not used, as Podman does not always pass it.
 
 # SETTINGS FOR ONE CONTAINER
 
-The sysctl *net.b4ns* holds the flags of *b4ns-policy*(5), and the supervisor's
-flags for DNS and verbosity, separated by spaces. An image cannot set a sysctl.
-Annotations, labels and the container's environment are never read.
+The sysctl *net.b4ns* holds the flags of *b4ns-policy*(5), *--dns=false* and
+*--verbose*, separated by spaces. Settings are never taken from annotations,
+labels or the container's environment, since an image can set those.
 
-Give it once, with at most 4095 bytes. Paths must be absolute. Podman takes no
-comma and no equals sign in the value: repeat a flag for a list, and write *->*
-for *=*.
+- Give the sysctl once; the engine keeps only the last.
+- Podman takes no comma and no equals sign in the value. Repeat a flag to give a
+  list, and write *->* for *=*.
+- Paths are the host's, and must be absolute and without spaces.
+- The flags, with the name of _oci.conf_ if it exists, have at most 4095 bytes.
+  Put more in a file, and name it with *--config*.
 
-A bad flag or a port in use fails *create*. So do flags for a container that is
-left untouched, and for a pod as a whole.
+# REFUSALS
+
+In these cases *create* fails, and the container does not run without b4ns:
+
+- A flag is bad, or a published port is in use.
+- There are flags for a container that is left untouched, or for a pod as a whole.
+- The seccomp profile has a listener already.
+- There is an annotation with which crun could take the filter away from b4ns:
+  _run.oci.seccomp_bpf_data_, _run.oci.seccomp.receiver_ or
+  _run.oci.seccomp.plugins_.
 
 # FLAGS
 
@@ -62,8 +75,8 @@ Without a command:
 # FILES
 
 _~/.config/b4ns/oci.conf_
-	Policy flags for every container, one on each line. They come before its
-	own. A worker reads the file again on SIGHUP.
+	Policy for every container, in the format of *b4ns-policy*(5). Its egress
+	rules come before the container's own.
 
 _/etc/containers/containers.conf.d/50-b4ns.conf_
 	Tells Podman the three names. Under another prefix than _/usr_ it is in
@@ -71,8 +84,9 @@ _/etc/containers/containers.conf.d/50-b4ns.conf_
 
 _BUNDLE/config.json_
 	*linux.seccomp* is replaced, and *net.b4ns* is taken out of *linux.sysctl*.
-	The member *b4ns* keeps both as they were, and a second run of the bundle
-	starts from those: change them there. All else keeps its exact value.
+	The added member *b4ns* keeps the original of each. A second run of the
+	bundle starts from those originals, so make changes there. Everything else
+	keeps its exact value.
 
 _BUNDLE/b4ns.log_
 	The log of the container's own supervisor, since its last start.

@@ -6,68 +6,77 @@ b4ns-policy - the flags and files that say where a container may connect and lis
 
 # DESCRIPTION
 
-The policy flags mean the same for *b4ns-run*(1), for *b4ns-supervisor*(1), in a
-container's *listenerMetadata*, in a configuration file, and for
-*b4ns_policy_set* in the C API.
+The policy flags mean the same for *b4ns-run*(1), *b4ns-supervisor*(1) and
+*b4ns-oci*(1), in a configuration file, and for *b4ns_policy_set*(3).
 
-With no flags, a TCP connect to an outside address gets a socket of the host,
-and all else stays inside the container's network namespace.
+With no flags, a TCP connect to an outside address gets a socket of the host.
+Everything else _stays inside_: it runs in the container's own network namespace.
 
-Lists take commas, and repeats accumulate. A value may be written *--flag=v*,
-*--flag v*, *-pv*, *-p v* or *-p=v*. A flag without a value also takes *=true*
-and *=false*. Addresses are numeric. An IPv6 address with a port goes in
-brackets, and an IPv4-mapped address is that IPv4 address.
+In every b4ns program, a value may be written *--flag=v*, *--flag v*, *-pv*,
+*-p v* or *-p=v*, and a flag without a value also takes *=true* and *=false*.
+A policy flag takes a list with commas, and may be repeated. Addresses are
+numeric. An IPv6 address with a port goes in brackets, and an IPv4-mapped
+address means that IPv4 address.
 
 # ORDER
 
 A TCP connect is decided by the first of these that applies:
 
-. A *--route* for its address and port: it goes to one of the targets.
-. A port that the container has published and bound: it goes to that listener.
-. Loopback, the container's own addresses, IPv6 link-local addresses and
-  multicast: it stays inside.
-. A shortcut to a neighbour or another node, if those are turned on: the egress
-  rules decide. For another node, that node's address and port must pass them
-  too, or there is no shortcut.
-. *--ignore*: it stays inside.
-. The first *--allow* or *--deny* that matches, in the order given.
+. There is a *--route* for its address and port: it goes to one of the targets.
+. It is for a port that the container itself has published and bound: it goes to
+  that listener.
+. It is for loopback, one of the container's own addresses, an IPv6 link-local
+  address or multicast: it stays inside.
+. The supervisor knows a shortcut to another container at that address: the
+  egress rules decide. A shortcut to another node is taken only if that node's
+  address and port pass the rules too.
+. It matches *--ignore*: it stays inside.
+. It matches an egress rule: the first such rule, in the order given, decides.
 . Nothing matches: it is denied if there is any *--allow*, and otherwise gets a
   socket of the host.
 
 # CONNECTING
 
 *--allow* _DEST_, *--deny* _DEST_
-	Egress rules. _DEST_ is a subnet, an address or *host*, and may end
-	in :_PORT_ or :_FIRST_-_LAST_. An IPv6 subnet with a port is
+	These are the _egress rules_. _DEST_ is a subnet, an address or *host*, and
+	may end in :_PORT_ or :_FIRST_-_LAST_. An IPv6 subnet with a port is
 	written [2001:db8::/32]:443, [2001:db8::]/32:443 or 2001:db8::/32:443. A
-	subnet holds one family, so everything is 0.0.0.0/0,::/0.
+	subnet holds one family, so every address is 0.0.0.0/0,::/0.
 
-	*host* is any address that the host delivers to itself. Its routing table
-	is asked at each connect, so later addresses and local routes count. No rule
-	opens the host's loopback.
+	*host* is any address that the host delivers to itself. The host's routing
+	table is asked at each connect, so later addresses and local routes count.
+	No rule opens the host's loopback; only a route does.
 
-	A denied connect fails with *EACCES*. A warning names the address and the
-	rule, at most 10 times in 5 seconds for each container; *--verbose* logs
-	every one.
+	A denied connect fails at once with *EACCES*. A warning names the address
+	and the rule, at most 10 times in 5 seconds and within the worker's limit
+	of 20 messages a minute. *--verbose* logs every denial.
+
+	The rules cover only TCP connects that leave through b4ns. They do not limit
+	what the container sends through another network that it has, or through
+	the relay of *b4ns-dns*(1).
 
 *--route* _ADDR_:_PORT_=_TARGET_[,_TARGET_...]
 	A TCP connect to _ADDR_:_PORT_, which may be a loopback address, goes to a
-	_TARGET_. That is _ADDR_:_PORT_ as the host sees it, its loopback included,
-	or *unix:*_PATH_. Targets need no *--allow*, and may be of either family.
-	*getpeername*(2) gives the address that was dialled. A target on the host's
-	loopback sees the connection come from there.
+	_TARGET_. A target is *unix:*_PATH_, or an address and port of either family
+	as the host sees it, the host's loopback included. Egress rules do not apply
+	to a route. *getpeername*(2) gives the address that the program dialled.
+	An IPv4 socket that is routed to an IPv6 target becomes an IPv6 socket, but
+	its addresses are still reported as IPv4.
 
-	Each container takes the targets in turn, and skips one that refuses or is
-	unreachable. A non-blocking connect waits up to 50 ms in all to learn that;
-	a later refusal reaches the program. A blocking one skips a silent target
-	only when TCP gives up on it.
+	Each container takes the targets in turn. It skips one that refuses or is
+	unreachable, and tries that one again at its next turn. If all fail, the
+	program gets the last error. A blocking connect skips a silent target only
+	when TCP gives up on it. A non-blocking connect waits for answers for up to
+	50 ms in all and then returns *EINPROGRESS*, so a later refusal reaches the
+	program.
 
-	An item of the list with *=* starts another route. Repeating _ADDR_:_PORT_
-	adds targets to it.
+	An item of the list that has an *=* starts another route. Repeating
+	an _ADDR_:_PORT_ adds targets to it.
 
 *--ignore* _CIDR_|*auto*
-	These destinations stay inside. The default, *auto*, is the container's own
-	subnets, followed as they change; name it too to keep it beside a _CIDR_.
+	These destinations stay inside. The default is *auto*, which means the
+	container's own subnets, followed as they change. Giving a _CIDR_ replaces
+	the default, so add *auto* to keep both.
 
 *--outbound-addr* _ADDR_
 	The source address of connections through the host, except those to its
@@ -75,35 +84,93 @@ A TCP connect is decided by the first of these that applies:
 	host at start; if it goes away, connects fail with *EADDRNOTAVAIL*.
 
 *--udp*
-	Outbound UDP sockets are the host's too. The kernel cannot confine them as
-	it does TCP, so read _docs/udp.md_ first. UDP in any form is refused together
-	with *--allow* or *--deny*.
+	Outbound UDP uses sockets of the host too. Read UDP below first.
 
 # LISTENING
 
 *-p*, *--publish* [_HOST_IP_:]_HOST_PORT_:_PORT_[/tcp|/udp]
-	A bind to _PORT_ listens on the host's _HOST_PORT_. Both may be ranges of
-	one length, such as 8000-8009. A bind to a loopback address is never
-	published.
+	A program that binds _PORT_ gets a host socket on _HOST_PORT_. Both may be
+	ranges of the same length, such as 8000-8009. Without _HOST_IP_, the port is
+	published on every IPv4 and IPv6 address of the host. A _PORT_ can be
+	published only once for each family and protocol. A bind to a loopback
+	address is never published.
 
-	A clash on the host is reported at start. A TCP port is reserved from then
-	on; a UDP port is held only while the program has it bound.
+	A host port that is in use is an error at start. A TCP port is reserved from
+	then on. A UDP port is reserved against other b4ns containers, but against
+	other programs only while the container has it bound.
 
 *-p*, *--publish* *unix:*_PATH_:_PORT_
-	A TCP bind to _PORT_ listens on a Unix socket at _PATH_. The file gets the
-	worker's umask, replaces only a stale socket, and is removed when the
-	container ends. Clients appear to come from loopback.
+	A program that binds TCP port _PORT_ listens on a Unix socket at _PATH_.
 
 *--ignore-bind*
-	Switch no binds.
+	Publish nothing: every bind stays inside.
 
-# UNIX PATHS
+# UNIX SOCKETS
 
-A _PATH_ is the host's, and is used with the permissions of the user who runs
-b4ns. A relative one starts from the working directory. As much of its
-directory as exists is resolved when the flag is read; after that no symbolic
-link is followed. It has at most 107 bytes, and cannot hold a comma or be an
-abstract name.
+With *unix:*_PATH_, b4ns puts a Unix socket in place of the program's TCP
+socket. No port is open on the host, and no process copies the data. The program
+still sees IP addresses, and a server sees every client as 127.0.0.1 or ::1.
+
+_PATH_ is the host's, and the container need not see it. It has at most 107
+bytes, and cannot hold a comma or be an abstract name. A relative path starts
+from the working directory. Symbolic links in its directory are resolved at
+start, and none is followed afterwards. A reload is refused if a link now leads
+to a path that the policy did not have at start.
+
+## Published paths
+
+The directory must exist at start. Whoever may search it and write to the socket
+file can connect. The file belongs to the user who runs b4ns. Its mode follows
+the umask that *b4ns-run*(1) was started with; under *b4ns-supervisor*(1) and
+*b4ns-oci*(1) it is always 0700.
+
+A bind replaces a socket file that nothing holds. If anything else is at _PATH_,
+the bind fails with *EADDRINUSE*. The file is removed when the container ends,
+unless another has taken its place. *ss -x* shows it as _/proc/self/fd/N/NAME_.
+
+A path has one listener. If the program binds _PORT_ several times, for IPv4 and
+IPv6 or with SO_REUSEPORT, the first bind gets _PATH_. The others become TCP
+listeners inside the container, reachable from any network that it has.
+
+## Routes to a path
+
+Every process of the container connects with the rights of the user who runs
+b4ns, and the server's SO_PEERCRED shows that user.
+
+The connect fails with *ECONNREFUSED* if nothing listens at _PATH_, and with
+*EACCES* without permission. It waits while the server's backlog is full; a
+non-blocking connect waits up to 1 second and then fails with *ETIMEDOUT*.
+
+# UDP
+
+*UDP is confined less than TCP*, because a seccomp filter cannot see where a
+datagram is sent. A hostile program with any UDP socket of the host can send to
+the host's IPv4 loopback. With a port that is published on all addresses or on
+loopback, it can also receive from there. Egress rules could not be enforced, so
+they are refused together with *--udp* or a */udp* port.
+
+A published UDP socket sees each sender's real address. *getsockname*(2) gives
+what the program bound, and a connect on the socket is made on the host as given.
+
+With *--udp*, *socket*(2) itself returns a host socket, since no other call need
+come before the first send. It stays a host socket if the program sends, binds
+port 0, or connects to an outside address. It is replaced by a socket inside if
+the program first does one of these:
+
+- connects to loopback, to its own address or to an ignored subnet;
+- binds to loopback, or to a fixed port that is not published;
+- joins a multicast group or names an interface before the socket has a port.
+
+An unconnected send therefore reaches the container's own loopback or network
+only from a socket that is bound inside. musl's resolver does not bind in that
+way, so under *--udp* it needs a name server outside loopback.
+
+Each outbound socket is tied to one interface of the host: that of the route to
+its peer. An unconnected one uses the interface of *--outbound-addr*, or else of
+the default route, so a destination behind another interface needs a connect.
+A port that is published on one address outside loopback is tied to that
+address's interface. If the host keeps the address on its loopback interface,
+the default route's is used, and a connect to that address stays inside.
 
 # CONFIGURATION FILES
 
@@ -126,16 +193,28 @@ allow    198.51.100.0/24:443
 publish  127.0.0.1:8080:80
 ```
 
+## Reloading
+
+A container's worker reads its files again on SIGHUP, and logs the outcome.
+*b4nsctl status* shows the worker's process id. New connections follow the new
+rules, and open ones stay open. Published ports and *--udp* stay as they were
+when the container started.
+
+The old rules stay in force if a file is bad or is not a regular file, or if the
+new rules need a trap that the container's filter lacks.
+
 # TRAPS
 
-A container's seccomp filter is fixed when it starts, and traps extra calls only
-for the flags that need them. Make a profile with flags of the kinds that its
-containers will use.
+A container's seccomp filter is fixed when it starts, and traps the calls below
+only if a flag needs them. *b4ns-run*(1) and *b4ns-oci*(1) arrange this
+themselves. For *b4ns-supervisor*(1), print the profile with the same kinds of
+flags as its containers will use. The profile records its traps in a
+*--traps=* word.
 
 [[ *Flags*
 :[ *Word in --traps=*
 :[ *Extra calls*
-|  *--route*, *-p*, *--udp*
+|  *--route*, *-p*, *--udp*, shortcuts
 :  names
 :  getsockname, getpeername
 |  *unix:*_PATH_
@@ -147,25 +226,10 @@ containers will use.
 
 # LIMITS
 
-[[ Egress rules
-:] 65,536
-|  Targets of all routes
-:  4,096
-|  Published ports
-:  4,096
-|  Ignored subnets
-:  4,096
-|  One value
-:  256 KiB
-|  One file
-:  4 MiB
-
-Egress rules cover only TCP connects that leave through b4ns. If the container
-also has another network, they do not limit what it sends there. A container
-that may use the DNS relay can carry data out in the names that it looks up.
+A policy has at most 65,536 egress rules, and 4,096 each of route targets,
+published ports and ignored subnets. One value has at most 256 KiB, and one file
+4 MiB.
 
 # SEE ALSO
 
-*b4ns-run*(1), *b4ns-supervisor*(1), *b4nsctl*(1), *b4ns*(7)
-
-_docs/policy.md_, _docs/unix.md_, _docs/udp.md_ and _docs/dns.md_ in the source
+*b4ns-run*(1), *b4ns-oci*(1), *b4ns-supervisor*(1), *b4nsctl*(1), *b4ns*(7)

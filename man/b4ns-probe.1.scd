@@ -2,7 +2,7 @@ b4ns-probe(1)
 
 # NAME
 
-b4ns-probe - relay a container's published ports, and find its neighbours
+b4ns-probe - relay a container's published ports, and find shortcuts to other containers
 
 # SYNOPSIS
 
@@ -13,47 +13,62 @@ b4ns-probe - relay a container's published ports, and find its neighbours
 # DESCRIPTION
 
 A worker of *b4ns-supervisor*(1) starts this helper for its container, with a
-socket as standard input. There is no need to run it by hand. It has three jobs.
+socket as standard input. There is no need to run it by hand. _CONTAINER_ is a
+name for the log, and *--debug* logs each shortcut that is found or withdrawn.
 
-*Relaying*
-	A published listener is a host socket. A connection that comes to its port
-	inside the container's network is copied to it, with half-closes and resets.
-	For this alone the helper enters no namespace.
+A helper that dies is started again, at most once a second. The connections that
+it was relaying end, and its shortcuts are found anew. While a helper is stopped
+by a signal, its container keeps the shortcuts that it has.
 
-*Announcing*
-	With *--handle-c2c-connections* or *--multinode*, it enters the container's
-	user and network namespaces, opens raw sockets, and drops every capability.
-	It keeps a file of the container's addresses and published listeners.
+When its worker ends, the helper removes the container's files, passes on for up
+to 2 seconds what the servers last wrote, and exits. If the worker has died and
+will be replaced, the helper first relays its open connections to their end.
 
-*Probing*
-	With *--handle-c2c-connections*, it sends a TCP SYN to each listener that a
-	neighbour announces on one of the container's links: at once after a change,
-	and then every 1.5 seconds. If a SYN-ACK comes back, and that neighbour's
-	helper confirms over a Unix socket that it saw the SYN, the worker is given a
-	shortcut, which lapses 3.5 seconds after the last such answer. The handshake
-	is never finished, so no application sees it.
+# RELAYING
 
-	With *--tracer=false* it sends no TCP. The listener's address must resolve to
-	the announced MAC, and no other neighbour may announce the same pair.
+A published listener is a host socket, and one socket cannot listen in two
+namespaces. So the worker keeps the port open inside the container's network
+too, and this helper copies each connection that arrives there to the real
+listener, with half-closes and resets. This needs no flag.
 
-When its worker ends, it removes the container's files, passes on for up to 2
-seconds what the servers last wrote, and exits. If the worker has died and its
-keeper lives, it first relays its open connections to their end.
+# SHORTCUTS
 
-# OPTIONS
+With *--handle-c2c-connections* or *--multinode*, the helper enters the
+container's user and network namespaces, opens raw sockets, and drops every
+capability. It announces the container's addresses and published listeners in a
+file.
 
-*--debug*
-	Log each shortcut that is found or withdrawn.
+With *--handle-c2c-connections*, it also reads the other containers' files. It
+probes each listener whose address is in one of the container's subnets and is
+reached without a gateway:
 
-_CONTAINER_
-	A name for the messages on standard error.
+. It sends a bare TCP SYN with a random sequence number and TCP option 254, by
+  the route and from the address that a real connection would use.
+. A SYN-ACK must come back. The kernel resets it, so the server has nothing to
+  accept.
+. The listener's own helper must confirm, over a Unix socket, that it saw that
+  SYN with its addresses and ports unchanged. This tells apart two networks that
+  use the same subnet.
+
+If all three succeed, the worker gets a _shortcut_: it sends connects for that
+address and port straight to the listener's host socket.
+
+Every listener is probed each 1.5 seconds. One without a shortcut is also probed
+at once when listeners, addresses or routes change. A shortcut lapses 3.5
+seconds after the last successful probe, and at once when its container ends.
+
+With *--tracer=false* the helper sends no TCP. The listener's address must
+instead resolve to the announced MAC address, and no other container may
+announce the same pair. An empty IP packet of protocol 59 prompts the resolution.
 
 # LIMITS
 
-For each container: 8192 relayed connections, or half of the hard RLIMIT_NOFILE
-if that is less; 256 addresses; 8192 announced pairs of address and port; and
-1024 such pairs of neighbours. A connection past the limit is closed. A listener
-past a limit is reached through the container network.
+For each container, the helper relays at most 8192 connections, or half of the
+hard RLIMIT_NOFILE if that is less, and closes any more. It handles 256 addresses
+of its container, announces 8192 pairs of address and port, and probes 1024. A
+listener past these limits is reached through the container network.
+
+Each helper that looks for shortcuts takes one of fs.inotify.max_user_instances.
 
 # FILES
 
@@ -62,8 +77,6 @@ _$XDG_RUNTIME_DIR/b4ns/neighbours/TOKEN.json_
 
 _$XDG_RUNTIME_DIR/b4ns/neighbours/TOKEN.sock_
 	Where other helpers confirm this one's probes.
-
-The program is installed in the _b4ns_ directory under _libexecdir_.
 
 # EXIT STATUS
 

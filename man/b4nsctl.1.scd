@@ -74,8 +74,9 @@ The rest give *warn*, and the line says what is lost:
 
 # STATUS
 
-*status* lists the containers of *b4ns-run*(1) and *b4ns-supervisor*(1) that
-have the same $XDG_RUNTIME_DIR, the oldest first.
+*status* lists the containers of *b4ns-run*(1), *b4ns-oci*(1) and
+*b4ns-supervisor*(1) that have the same $XDG_RUNTIME_DIR, the oldest first.
+*b4ns*(7) explains workers and switching.
 
 ```
 container web
@@ -97,7 +98,7 @@ The counts say how the container's connects and binds have ended:
 	Left inside the container, with whatever result.
 
 *denied*
-	By an egress rule.
+	Refused by an egress rule.
 
 *failed*
 	Meant for the host, but b4ns could not do it.
@@ -114,7 +115,7 @@ and each byte outside visible ASCII is then written as \\xNN. A command is cut
 after 200 columns.
 
 *--json* prints an object with the array *containers*. A member that does not
-apply is absent. Text is whole.
+apply is absent. Text is never cut short.
 
 *id*, *command*
 	The runtime's id, or the words of the command of *b4ns-run*.
@@ -140,8 +141,8 @@ apply is absent. Text is whole.
 
 Each worker keeps a file in $XDG_RUNTIME_DIR/b4ns/status, and the sockets come
 from /proc and *sock_diag*(7), so a stalled worker does not delay *status*. A
-worker without that directory runs, and is not listed. *status* removes the files
-that killed workers have left.
+worker that has no such directory still runs, but is not listed. *status*
+removes the files that killed workers have left.
 
 # TRACE
 
@@ -162,15 +163,17 @@ and leaves the descendants running.
 # ANALYZE
 
 *analyze* reads _FILE_, or standard input for *-*. It reduces each socket's life
-to its distinct calls, in order of first use and grouped by class. Sockets with
-the same calls and verdict are one sequence; the commonest comes first, with up
-to four of its addresses. An option that b4ns does not know is shown as
-_LEVEL_:_NUMBER_.
+to its distinct calls, in order of first use and grouped by the classes under
+TRACE FORMAT, and gives a verdict: whether b4ns would switch the socket. Sockets
+with the same calls and verdict are reported together, as one _sequence_. The
+commonest sequence comes first, with up to four of its addresses. An option that
+b4ns does not know is shown as _LEVEL_:_NUMBER_.
 
 The verdict follows the policy flags of *b4ns-policy*(5), *--config* among them.
 The container is taken to have only loopback, and to hold all
 the traced processes. For a listener or UDP port that is not published, the report
-gives the *-p* that would switch it. These differences are reported:
+gives the *-p* that would switch it. It also names each way in which the program
+would behave differently under b4ns:
 
 *unpublished*
 	A listener that only the container can reach.
@@ -300,7 +303,8 @@ A line with the member *event* is about the process *pid* or the whole trace.
 
 Bad usage gives *2*. *check* gives *0* if b4ns can run, warnings or not, and
 otherwise *1*. *status* and *analyze* give *0* if they printed a report, and
-otherwise *1*. *trace* ends as _COMMAND_ did, by the same status or signal, or with:
+otherwise *1*. *trace* ends as _COMMAND_ did, by the same status or signal, or
+with:
 
 *125*
 	Tracing could not start, or the trace could not be written in full.
@@ -337,4 +341,5 @@ b4nsctl analyze -p 8080:80 nginx.trace
 
 *b4ns-run*(1), *b4ns*(7), *ptrace*(2)
 
-The classes are those of section 3 of arXiv 2402.00365.
+The classes of calls are those of section 3 of the bypass4netns paper, arXiv
+2402.00365.

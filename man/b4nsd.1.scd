@@ -11,13 +11,15 @@ b4nsd - start a b4ns supervisor for each container of nerdctl
 # DESCRIPTION
 
 *b4nsd* serves the REST interface of bypass4netnsd 0.4.2 on a Unix socket, and
-runs one *b4ns-supervisor*(1) for each spec that is posted. Run it in the host's
+runs one *b4ns-supervisor*(1) for each _spec_, the description of a container
+that nerdctl posts. Run it in the host's
 network namespace, as the user who runs the containers. Only that user can
-connect. What the supervisors log appears in its log, after the start of the id.
+connect. The supervisors' messages appear in its log, each after the first
+characters of the container's id.
 
 # FLAGS
 
-The ways to spell a flag are those of *b4ns-run*(1).
+*b4ns-policy*(5) has the ways to spell a flag.
 
 *--socket* _PATH_
 	Where to listen. The default is _$XDG_RUNTIME_DIR/bypass4netnsd.sock_, where
@@ -28,8 +30,8 @@ The ways to spell a flag are those of *b4ns-run*(1).
 	The *b4ns-supervisor* to run. The default is the one beside *b4nsd*.
 
 *--handle-c2c-connections*, *--tracer*, *--multinode*, *--multinode-\**, *--debug*
-	Passed to each supervisor, and checked at the start. Probing is on unless
-	*--tracer=false* is given.
+	Passed to each supervisor, and checked at the start. See
+	*b4ns-supervisor*(1).
 
 *--pid-file* _PATH_, *--log-file* _PATH_
 	Keep the process id in _PATH_; append the log to _PATH_ too.
@@ -55,17 +57,18 @@ The ways to spell a flag are those of *b4ns-run*(1).
 	worker and its ports until it ends. 400 for an unknown id, or one that is
 	still starting or stopping.
 
-Another route gets 404, and another method 405. An error is _{message}_, and
-changes nothing, except that a supervisor that failed may have written its log
-file. What is not HTTP gets libmicrohttpd's own answer.
+Any other path gets 404, and any other method 405. An error's body is
+_{message}_. A failed request changes nothing, except that a supervisor that
+failed may have written its log file. Input that is not HTTP gets
+libmicrohttpd's own answer.
 
 A supervisor that dies is logged and no longer listed, and its socket and pid
 file are removed. Its id can still be deleted, or posted again.
 
 # THE SPEC
 
-Only _id_ is required. The case of a name is free, null is the same as absent,
-unknown fields are dropped, and a repeated one is an error.
+Only _id_ is required. Field names may have any letter case, null is the same as
+absent, unknown fields are dropped, and a repeated one is an error.
 
 _id_
 	1 to 128 letters, digits, underscores, hyphens and dots, with no dot first.
@@ -81,11 +84,11 @@ _ignoreBind_
 
 _portMapping_
 	A list of _{protos, parentIP, parentPort, childIP, childPort}_, for
-	*--publish*. _protos_ is a list of *tcp* (the default) and *udp*, each of which
-	may end in *4* or *6*; any other is an error. A UDP port weakens isolation:
-	see *b4ns-policy*(5). _parentIP_ is the host's address: *0.0.0.0* is IPv4 alone
-	and *::* IPv6 alone, while the two together, or an empty one, are both.
-	_childIP_ is not used.
+	*--publish*. _protos_ is a list of *tcp* (the default) and *udp*, each of
+	which may end in *4* or *6*; any other is an error. A UDP port weakens
+	isolation: see UDP in *b4ns-policy*(5). _parentIP_ is the host's address:
+	*0.0.0.0* is IPv4 alone and *::* IPv6 alone, while the two together, or an
+	empty one, are both. _childIP_ is not used.
 
 # LIMITS
 
@@ -103,11 +106,10 @@ B4NS_FLAGS=_FLAGS_.
 
 # SIGNALS
 
-SIGTERM and SIGINT stop the supervisors, remove the pid file and a socket that
-*b4nsd* made, and exit with status 0.
-The supervisors also stop if *b4nsd* is killed. Running
-containers keep their workers, but a new *exec* into one finds no listener.
-SIGHUP does nothing.
+On SIGTERM or SIGINT, *b4nsd* stops the supervisors, removes its pid file, and
+its socket if it made that itself, and exits. The supervisors also stop if
+*b4nsd* is killed. Running containers keep their workers, but a new *exec* into
+one finds no listener. SIGHUP does nothing.
 
 # EXIT STATUS
 

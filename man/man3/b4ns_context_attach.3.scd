@@ -22,14 +22,14 @@ int b4ns_context_handle(struct b4ns_context *context,
 # DESCRIPTION
 
 *b4ns_context_attach*() adds a notify descriptor: the container's first, and one
-for each exec. On these, a reported call that is not b4ns's fails with ENOSYS.
-There are three ways to serve.
+for each exec. A call that arrives on an attached descriptor, and that b4ns does
+not handle, fails with ENOSYS. There are three ways to answer the calls.
 
 *b4ns_context_run*() serves until _wake_fd_ is readable or hung up, or no
 attached descriptor has a process left. _wake_fd_ may be -1, and is not read. A
-signal does not end it. Before Linux 6.11 a process counts until it is reaped,
-so a parent should pass its child's pidfd, or reap in another thread. This is
-the fastest way, since the kernel hands over the caller's CPU directly.
+signal does not end the function. Before Linux 6.11 a process counts until it is
+reaped, so a parent should pass its child's pidfd, or reap in another thread.
+This is the fastest way, since the kernel hands over the caller's CPU directly.
 
 For another event loop, call *b4ns_context_dispatch*() whenever the descriptor
 of *b4ns_context_fd*() is readable. It does one round of the work that is due,

@@ -26,9 +26,10 @@ host is the calling thread's network namespace; use the context only from
 threads in it. If _pid_ is there too, every call is let through untouched.
 
 _policy_ is reserved as by *b4ns_policy_reserve*(3), and must outlive the
-context unchanged. _flags_ are the filter's traps, or 0 for a filter that b4ns
-did not write. Such a filter must report connect, bind and setsockopt, and
-leaves the side doors open. One more flag may be added:
+context unchanged. _flags_ are the filter's trap bits, as in
+*b4ns_filter_install*(3), or 0 for a filter that b4ns did not write. Such a
+filter must report connect, bind and setsockopt, and does not enforce the
+isolation rule of *b4ns*(7). One more flag may be added:
 
 *B4NS_SINGLE_THREADED*
 	A promise that no other thread or signal handler uses the process's

@@ -21,18 +21,20 @@ void b4ns_context_set_network(struct b4ns_context *context,
 
 # DESCRIPTION
 
-For a runtime that has sockets of its own in the container's network namespace,
-such as a DNS forwarder's. Set it before the first call is served. Either
-callback may be NULL. Both get _data_, run in the serving thread, and must not
-call the context.
+This is for a runtime that has sockets of its own in the container's network
+namespace, such as a DNS forwarder's. Call it before the first call is served.
+Either callback may be NULL. Both get _data_, run in the serving thread, and
+must not call the context.
 
 _found_ is called once, before the first call from that namespace is answered.
 _netns_fd_ refers to the namespace, and _caller_ is the thread that waits.
 
-_clash_ is called when a bind inside finds _local_ in use. _type_ is SOCK_STREAM
-or SOCK_DGRAM. It returns 1 if a socket of the runtime's is what is in the way,
-after closing it if _release_ is set, and otherwise 0. So the container's own
-server can take the address over.
+_clash_ asks whether a socket of the runtime's holds _local_. _type_ is
+SOCK_STREAM or SOCK_DGRAM. If one does, the callback closes it if _release_ is
+set, and returns 1; otherwise it returns 0. It is called when a bind inside the
+container finds _local_ in use, so that the container's own server can take the
+address over. It is also called before a connect to the container's own
+published port, so that the runtime's socket keeps its clients.
 
 # DESCRIPTORS
 

@@ -22,7 +22,7 @@ not reserved. Open connections stay open, and each route starts again at its
 first target.
 
 _rules_ is not copied. It must last unchanged until it is replaced or the
-context is freed. Call this between rounds, for example when
+context is freed. Call this while no call is being served, for example when
 *b4ns_context_run*(3) has returned 1.
 
 # RETURN VALUE

@@ -32,9 +32,11 @@ void b4ns_context_set_relay(struct b4ns_context *context,
 All callbacks get _data_, run in the serving thread, and must not call the
 context. Their endpoints, described in *b4ns_policy_port*(3), last for the call.
 
-*b4ns_context_set_shortcuts*() has _find_ asked at each TCP connect to an
-address that is not the container's, before *--ignore*. NULL ends that. It must
-answer from memory, and returns one of these:
+A shortcut sends a connect for another container straight to that container's
+host socket. After *b4ns_context_set_shortcuts*(), the context calls _find_ at
+each TCP connect to an address that is not the container's, before it applies
+*--ignore*. A NULL _find_ ends that. The callback must not wait, and returns one
+of these:
 
 *B4NS_SHORTCUT_NONE*
 	The policy alone decides.
@@ -54,9 +56,9 @@ _dialled_. The connection never arrives from loopback, and with B4NS_TRAP_NAMES
 
 *b4ns_context_set_relay*() keeps published ports open inside the container's
 network too. Set it before the first call is served; a NULL _relay_ closes the
-ports again. _relay_ gets each connection that arrives there as _inside_, with
-one to the real listener as _host_, and must have bytes copied between the two
-without blocking the context.
+ports again. For each connection that arrives there, _relay_ gets that
+connection as _inside_, and a new connection to the real listener as _host_. It
+must arrange for bytes to be copied between the two without blocking the context.
 
 _announce_, unless NULL, is told when a published listener begins to serve
 _local_ on _host_. Either may be a wildcard. With _host_ NULL, the listener has

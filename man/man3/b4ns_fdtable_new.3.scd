@@ -28,9 +28,10 @@ int b4ns_fdtable_sweep(struct b4ns_fdtable *table);
 
 # DESCRIPTION
 
-The table keeps a block of the caller's for each socket. The key is the socket,
-not its number, so the state follows it through dup, fork, exec and SCM_RIGHTS.
-The table notices by itself that a socket is gone, so *close*(2) needs no trap.
+The table keeps a block of memory, the caller's _state_, for each socket. The
+key is the socket, not its number, so the state follows it through dup, fork,
+exec and SCM_RIGHTS. The table notices by itself that a socket is gone, so
+*close*(2) needs no trap.
 
 *b4ns_fdtable_new*() makes a table for up to _limit_ states of _state_size_
 bytes, aligned for any type. _release_, unless NULL, is called on each state
@@ -38,16 +39,16 @@ before it is freed, and must not call the table. *b4ns_fdtable_free*() frees the
 table and all its states, and allows NULL.
 
 *b4ns_fdtable_track*() stores the state of _sock_ in _state_, zeroed if it is
-new. It sweeps first if the table has doubled or is full. *b4ns_fdtable_find*()
-only looks. A state never moves, but any sweep frees it once its socket is
-closed everywhere.
+new. If the table has doubled or is full, it first _sweeps_: it frees the states
+of sockets that are closed everywhere. *b4ns_fdtable_find*()
+only looks. A state never moves.
 
 *b4ns_fdtable_next*() gives the state after _previous_, or the first after NULL,
 in no particular order. Do not track or sweep during a walk, and step past a
 state before forgetting it.
 
 *b4ns_fdtable_forget*() frees one state, and allows NULL. *b4ns_fdtable_sweep*()
-frees those of closed sockets now.
+sweeps now.
 
 # DESCRIPTORS
 

@@ -25,15 +25,15 @@ life, so include what a later policy may need.
 
 *B4NS_TRAP_CORE*
 	Required. Reports the calls that the switch and the isolation rule need,
-	and closes the side doors that *b4ns*(7) lists.
+	and refuses those that would get around the rule; see *b4ns*(7).
 
 *B4NS_TRAP_NAMES*
 	Reports *getsockname*(2) and *getpeername*(2), so that a program sees the
 	addresses that it asked for.
 
 *B4NS_TRAP_UNIX*
-	Reports *accept*(2) and the TCP options, for Unix sockets that stand in for
-	TCP ones.
+	Reports *accept*(2) and the TCP options, for policies that put a Unix socket
+	in place of a TCP one.
 
 *B4NS_TRAP_UDP*
 	Reports *socket*(2) for datagram sockets.

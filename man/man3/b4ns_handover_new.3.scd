@@ -25,7 +25,8 @@ int b4ns_handover_take_fd(struct b4ns_handover *handover);
 # DESCRIPTION
 
 An OCI runtime connects to the profile's listenerPath, and sends the notify
-descriptor with the container's state in JSON. It does so again, with the same
+descriptor with the container's state in JSON. That message is the _hand-over_.
+The runtime sends another, with the same
 id, for each exec. Make one object with *b4ns_handover_new*() for each accepted
 connection.
 

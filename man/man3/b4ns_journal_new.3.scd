@@ -20,7 +20,7 @@ int b4ns_context_resume(struct b4ns_context **context,
 # DESCRIPTION
 
 A journal holds what a context knows of a container's sockets and waiting calls,
-in memory that forked children share. A keeper process makes the journal,
+in memory that forked children share. A parent process makes the journal,
 reserves the policy, keeps a copy of each notify descriptor, and forks a child to
 serve. When that child has died, it forks another.
 
@@ -35,15 +35,15 @@ _flags_ and the same _policy_ object. Attach every notify descriptor, and set th
 callbacks and any later rules, before the first run or dispatch. That takes up the
 calls which a predecessor left waiting:
 
-- A held connect or accept goes on waiting, with its timeout started anew.
+- A blocking connect or accept goes on waiting, with its timeout started anew.
 - A connect, bind or 32-bit send that was half made fails with ECONNABORTED.
 - Any other call is made again, once.
 
 Published ports, the names of sockets and the record of their options survive.
 Routes start again at their first target. The TCP options of a Unix socket that
-stands in for TCP read as their defaults, and a socket that had a TCP-MD5 key is
-no longer switched. On some kernels, an *accept*, *socket* or *epoll_create*
-returns 0 if the process dies just as it answers.
+has replaced a TCP one read as their defaults, and a socket that had a TCP-MD5
+key is no longer switched. On some kernels, an *accept*, *socket* or
+*epoll_create* returns 0 if the process dies just as it answers.
 
 A runtime that receives notifications itself, with *b4ns_context_handle*(3), must
 answer the one that it had in hand.

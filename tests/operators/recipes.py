@@ -17,9 +17,9 @@ exec setpriv --reuid={harness.UID} --regid={harness.GID} --clear-groups /lib/sys
 """
 
 
-def blocks(heading):
+def blocks(heading, name="listener.md"):
     """The shell blocks under a heading."""
-    text = (harness.SOURCE / "docs/listener.md").read_text()
+    text = (harness.SOURCE / "docs" / name).read_text()
     section = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
     return re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
 

@@ -12,7 +12,7 @@ import pytest
 import stage
 from pair_cases import CASES
 
-# (case, note): what it is instead. docs/unix.md lists these, and each must still occur.
+# (case, note): what it is instead. docs/compatibility.md lists these, and each must still occur.
 DIFFERENCES = {
     ("connect_again/*", "again"): 0,  # "Repeated call" in docs/compatibility.md
     ("data_calls/*", "sendto with an address"): "EISCONN",
