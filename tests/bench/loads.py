@@ -1,23 +1,13 @@
 # SPDX-License-Identifier: MIT
 """What is measured. A load takes a contender and a duration, and returns one figure."""
 
-import contextlib
-import ctypes
-import os
-import re
-import subprocess
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
-import harness
-from suites import golang
-
-from . import applications, neighbours, policy, scale
+from . import applications, basic, neighbours, policy, scale
 from .applications import NGINX, REDIS, Server
+from .commands import ECHO, SINK
 from .contenders import (
-    PATIENCE,
     B4ns,
     B4nsCrun,
     Bypass4netns,
@@ -25,103 +15,7 @@ from .contenders import (
     Launcher,
     RootfulVeth,
     Yardstick,
-    printed_figure,
 )
-
-PUBLISHED_PORT = 7200
-
-# Processes that are no contender's: the load, and the lab's holder of runc's user namespace.
-SCAFFOLDING = {"bench-load", "cat"}
-
-
-def load_command(name, contender, seconds):
-    return policy.load_argv(name, contender.lab.remote.ipv4, seconds)
-
-
-def timed(name):
-    """A load of load.c."""
-
-    def measure(contender, seconds):
-        process = contender.start(load_command(name, contender, seconds))
-        return printed_figure(process, seconds)
-
-    return measure
-
-
-def connect_from_go(contender, seconds):
-    program = golang.build(harness.SOURCE / "tests/bench/connect.go")
-    process = contender.start([program, contender.lab.remote.ipv4, f"{seconds:f}"])
-    return printed_figure(process, seconds)
-
-
-def cpu_seconds():
-    """By process, for all of the lab but this one. Unlike /proc/stat, these clocks are exact."""
-    seconds, clock = {}, ctypes.c_int()
-    for pid in {int(path.name) for path in Path("/proc").glob("[0-9]*")} - {os.getpid()}:
-        if harness.sandbox.libc.clock_getcpuclockid(pid, ctypes.byref(clock)) == 0:
-            with contextlib.suppress(OSError):  # it has ended since
-                seconds[pid] = time.clock_gettime(clock.value)
-    return seconds
-
-
-def cpu_use(contender, seconds):
-    """Divides by the rate reached, so that a contender gains nothing by falling behind."""
-    process = contender.start(load_command("paced", contender, PATIENCE + 2 * seconds))
-    process.expect("pacing", PATIENCE)
-    time.sleep(seconds / 4)
-    before, start = cpu_seconds(), time.monotonic()
-    time.sleep(seconds)
-    after, elapsed = cpu_seconds(), time.monotonic() - start
-    if process.returncode is not None:
-        raise AssertionError(f"ended while its CPU use was measured:\n{process}")
-    used = sum(after[pid] - before.get(pid, 0) for pid in after)
-    return 100 * used / elapsed / printed_figure(process)
-
-
-def start_up(contender, _seconds):
-    argv = [harness.program("bench/bench-stopwatch"), *contender.prefix(None, "tcp"), "true"]
-    return printed_figure(contender.lab.host.spawn(argv))
-
-
-def proportional_set_sizes():
-    """KiB by process. The lab has its own pid namespace, so these are all the benchmark's."""
-    sizes = {}
-    for directory in Path("/proc").glob("[0-9]*"):
-        try:
-            name, rollup = ((directory / file).read_text() for file in ("comm", "smaps_rollup"))
-        except (FileNotFoundError, ProcessLookupError):
-            continue
-        pss = re.search(r"^Pss: +(\d+)", rollup, re.MULTILINE)
-        sizes[int(directory.name), name.strip()] = int(pss[1])
-    return sizes
-
-
-def memory(contender, seconds):
-    """Counts every process that the contender adds, except the load and the OCI runtime."""
-    lab, before = contender.lab, proportional_set_sizes()
-    argv = [*load_command("connect", contender, seconds), PUBLISHED_PORT]
-    process = contender.start(argv, PUBLISHED_PORT)
-    process.expect("listening", PATIENCE + 2 * seconds)
-    runtime = process.pid if isinstance(process, harness.Container) else None
-    total = sum(
-        size
-        for (pid, name), size in proportional_set_sizes().items()
-        if (pid, name) not in before and pid != runtime and name not in SCAFFOLDING
-    )
-    # The load ends on its first client, which shows that the port was really published.
-    with lab.remote.socket() as client:
-        client.connect((lab.host.ipv4, PUBLISHED_PORT))
-        client.send(b"?")  # pasta may hold a connection back until it has data
-        printed_figure(process)
-    return total
-
-
-def size(contender, _seconds):
-    stripped, total = contender.lab.unique("stripped"), 0
-    for file in contender.files():
-        subprocess.run(["strip", "-o", stripped, file], check=True)
-        total += stripped.stat().st_size
-    return total / 1024
 
 
 @dataclass(frozen=True)
@@ -191,31 +85,31 @@ def carries_udp(contender):
 
 
 BASIC = {
-    "stream": Load("one TCP stream, outbound", "Gbit/s", timed("streams-1")),
-    "round-trip": Load("one byte there and back", "µs", timed("round-trip")),
-    "file": Load("open, fcntl, close of a file", "µs", timed("file")),
-    "connect": Load("socket, connect, read, close", "µs", timed("connect")),
+    "stream": Load("one TCP stream, outbound", "Gbit/s", basic.timed("streams-1")),
+    "round-trip": Load("one byte there and back", "µs", basic.timed("round-trip")),
+    "file": Load("open, fcntl, close of a file", "µs", basic.timed("file")),
+    "connect": Load("socket, connect, read, close", "µs", basic.timed("connect")),
     "connect-crowded": Load(
-        "connect, beside 1,000 sockets in an epoll set", "µs", timed("connect-crowded")
+        "connect, beside 1,000 sockets in an epoll set", "µs", basic.timed("connect-crowded")
     ),
     "connect-watched": Load(
         "connect-crowded, non-blocking and added to the set first",
         "µs",
-        timed("connect-watched"),
+        basic.timed("connect-watched"),
         not_yardstick,  # it does not renew epoll registrations
     ),
     "start-up": Load(
-        "running true, from start to exit", "ms", start_up, lambda c: isinstance(c, Launcher)
+        "running true, from start to exit", "ms", basic.start_up, lambda c: isinstance(c, Launcher)
     ),
     "memory": Load(
         "PSS of all that serves one container",
         "KiB",
-        memory,
+        basic.memory,
         lambda c: c.publishes and not isinstance(c, RootfulVeth),
         most_rounds=3,
     ),
     "size": Load(
-        "library and supervisor, stripped", "KiB", size, lambda c: c.files(), most_rounds=1
+        "library and supervisor, stripped", "KiB", basic.size, lambda c: c.files(), most_rounds=1
     ),
 }
 
@@ -225,7 +119,7 @@ GROUPS = {
         "connect-go": Load(
             "Go's net.Dial, read, close",
             "µs",
-            connect_from_go,
+            basic.connect_from_go,
             most_peer_rounds=FEW_ROUNDS,
             length=2,
         )
@@ -251,12 +145,17 @@ GROUPS = {
     },
     "streams": {
         f"streams-{count}": informative(
-            f"TCP streams, outbound, {count} at once", "Gbit/s", timed(f"streams-{count}"), length=2
+            f"TCP streams, outbound, {count} at once",
+            "Gbit/s",
+            basic.timed(f"streams-{count}"),
+            length=2,
         )
         for count in (1, 2, 4, 8)
     },
     "cpu": {
-        "cpu": informative("all processes, at a paced 1 Gbit/s", "% of a CPU", cpu_use, length=8)
+        "cpu": informative(
+            "all processes, at a paced 1 Gbit/s", "% of a CPU", basic.cpu_use, length=8
+        )
     },
     "policy": {
         **{
@@ -265,9 +164,9 @@ GROUPS = {
             )
             for count in (0, 10_000)
         },
-        "unix-stream": to_unix("one stream to a Unix socket", "Gbit/s", "streams-1", policy.SINK),
+        "unix-stream": to_unix("one stream to a Unix socket", "Gbit/s", "streams-1", SINK),
         "unix-round-trips": to_unix(
-            "one byte to a Unix socket and back", "round trips/s", "round-trips", policy.ECHO
+            "one byte to a Unix socket and back", "round trips/s", "round-trips", ECHO
         ),
         "udp-outbound": by_policy(
             "UDP, 64 bytes each, outbound", "packets/s", policy.udp_outbound, carries_udp

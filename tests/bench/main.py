@@ -166,22 +166,20 @@ def machine():
     return {"kernel": os.uname().release, "cpu": model[1] if model else os.uname().machine}
 
 
-def main():
-    parser = make_parser()
-    options = parser.parse_args()
+def present(parser, options):
+    def tables(reports):
+        return page.rewrite(options.page.read_text("utf-8"), reports)
+
     if options.page:
-
-        def tables(reports):
-            return page.rewrite(options.page.read_text("utf-8"), reports)
-
         rewrite(parser, "--page", options.page, options.tables, tables)
     if options.chart:
         rewrite(parser, "--chart", options.chart, options.tables, chart.draw)
-    if options.page or options.chart:
-        return 0
-    if options.tables:
+    if not (options.page or options.chart):
         print(report.compact(options.tables))
-        return 0
+    return 0
+
+
+def measure(parser, options):
     if options.json and (options.json.is_dir() or not os.access(options.json.parent, os.W_OK)):
         parser.error(f"--json: cannot write a file at {options.json}")
     harness.enter()
@@ -206,3 +204,10 @@ def main():
         options.json.write_text(json.dumps(document, indent=1) + "\n")
     cells = (row[name] for row in results.values() for name in judged if name in row)
     return int(any(cell["problems"] for cell in cells))
+
+
+def main():
+    parser = make_parser()
+    options = parser.parse_args()
+    job = present if options.tables or options.page or options.chart else measure
+    return job(parser, options)

@@ -16,6 +16,7 @@ from pathlib import Path
 import harness
 from nodes.cluster import Etcd, table_path, table_size
 
+from .commands import PORTS, load_argv, server_argv
 from .contenders import (
     PATIENCE,
     B4nsCrun,
@@ -28,7 +29,6 @@ from .contenders import (
     printed_figure,
 )
 
-PORTS = range(7100, 7103)  # see bench.h
 PUBLISH = f"--publish={PORTS[0]}-{PORTS[-1]}:{PORTS[0]}-{PORTS[-1]}"
 NEVER_DIALLED = ipaddress.ip_network("198.19.0.0/16")
 
@@ -149,7 +149,7 @@ class Pair:
 
     def start_server(self):
         _, start = ENDS[type(self.contender)]
-        argv = [harness.program("bench/bench-server"), "0.0.0.0"]
+        argv = server_argv("0.0.0.0")
         with on_cpus(self.contender.remote_cpus):
             server = start(self.network, self.network.server, argv, [PUBLISH])
         return server.expect("\nready", PATIENCE)
@@ -158,7 +158,7 @@ class Pair:
         (start, _), pod = ENDS[type(self.contender)], self.network.server
         address = (pod.machine if start is on_host else pod).ipv4
         name = f"shortcut-{load}" if start is under_b4ns else load
-        argv = [harness.program("bench/bench-load"), name, address, seconds]
+        argv = load_argv(name, address, seconds)
         return start(self.network, self.network.client, argv, [])
 
 

@@ -5,25 +5,13 @@ import functools
 import ipaddress
 import random
 
-import harness
-
+from .commands import GREET, SERVICE, load_argv, server_argv
 from .contenders import PATIENCE, B4ns, LoopbackTcp, Native, Socat, printed_figure, spawn_on
-from .neighbours import PORTS
 
-GREET, ECHO, SINK = PORTS
 UDP_PORT = GREET
-SERVICE = "198.18.0.1"  # only a route leads anywhere from here
 
 # Where the rules that do not match come from, and their shortest prefixes.
 ELSEWHERE = [("10.0.0.0/8", 12), ("172.16.0.0/12", 16), ("2001:db8:f::/48", 48)]
-
-
-def load_argv(name, address, seconds):
-    return [harness.program("bench/bench-load"), name, address, seconds]
-
-
-def server_argv(address):
-    return [harness.program("bench/bench-server"), address]
 
 
 @functools.cache

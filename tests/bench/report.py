@@ -65,16 +65,15 @@ def problems(cell):
 def load_table(load):
     heading = ["Contender", f"{load['unit']} (quartiles)"]
     heading += [f"Ratio to {other} (95%)" for other in REFERENCES] + ["Problems"]
-    rows = []
-    for name, cell in load["contenders"].items():
-        rows.append(
-            [
-                name,
-                figure(cell["summary"], "quartiles"),
-                *(figure(cell["ratios"].get(other), "interval") for other in REFERENCES),
-                problems(cell),
-            ]
-        )
+    rows = [
+        [
+            name,
+            figure(cell["summary"], "quartiles"),
+            *(figure(cell["ratios"].get(other), "interval") for other in REFERENCES),
+            problems(cell),
+        ]
+        for name, cell in load["contenders"].items()
+    ]
     return table(heading, rows)
 
 

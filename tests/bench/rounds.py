@@ -4,8 +4,7 @@
 import os
 import sys
 
-import harness
-
+from .commands import server_argv
 from .contenders import CONTENDERS, Specialist, forget_connections, one_sample, spawn_on
 from .loads import LOADS
 
@@ -25,8 +24,7 @@ def prepare(lab, placement, loads):
     for machine in lab.host, lab.remote:
         forget_connections(machine)
     remote_cpus, contender_cpus = PLACEMENTS[placement](sorted(os.sched_getaffinity(0)))
-    argv = [harness.program("bench/bench-server"), lab.remote.ipv4]
-    spawn_on(lab.remote, remote_cpus, argv).expect("ready")
+    spawn_on(lab.remote, remote_cpus, server_argv(lab.remote.ipv4)).expect("ready")
     for server in {LOADS[name].remote_server for name in loads} - {None}:
         spawn_on(lab.remote, remote_cpus, server.command(lab)).expect(server.ready)
     os.sched_setaffinity(0, contender_cpus)
@@ -59,9 +57,8 @@ def rounds_for(load, contender, rounds):
 
 
 def applies(load, contender):
-    return (load.specialists or not isinstance(contender, Specialist)) and load.applies_to(
-        contender
-    )
+    asked = load.specialists or not isinstance(contender, Specialist)
+    return asked and load.applies_to(contender)
 
 
 def run(loads, *plan):

@@ -7,8 +7,9 @@ import statistics
 
 from hostile import stalls
 from soak import crowd
-from soak.crowd import KEEP_PORTS, SERVICE, SIZES, Crowd
+from soak.crowd import KEEP_PORTS, SIZES, Crowd
 
+from .commands import GREET, SERVICE
 from .contenders import on_cpus
 
 FULL_SECONDS = 0.03  # a shorter sample shrinks every count
@@ -56,7 +57,7 @@ def open_connections(contender, seconds):
     lab = contender.lab
     with on_cpus(contender.remote_cpus):
         crowd.holder(lab.remote, lab.remote.ipv4, SIZES["keep"])
-    routes = [f"--route={SERVICE}:{p}={lab.remote.ipv4}:{p}" for p in (7100, *KEEP_PORTS)]
+    routes = [f"--route={SERVICE}:{p}={lab.remote.ipv4}:{p}" for p in (GREET, *KEEP_PORTS)]
     container = Crowd(lab.way("crun", routes), SERVICE)
     sample = functools.partial(cost, container, "connect", scaled(500, seconds))
     return growth(SIZES["keep"], seconds, functools.partial(container.do, "keep"), sample)

@@ -11,6 +11,7 @@ import harness
 import pytest
 
 from bench import applications, chart, neighbours, page, policy, report
+from bench.commands import server_argv
 from bench.contenders import CONTENDERS, B4nsCrun, B4nsRun, RootfulVeth, one_sample
 from bench.loads import GROUPS, LOADS
 from bench.rounds import rounds_for
@@ -165,7 +166,7 @@ def test_performance_page_has_a_place_for_every_table():
 
 
 def test_only_the_last_of_the_rules_lets_the_client_through(lab):
-    lab.remote.spawn(policy.server_argv(lab.remote.ipv4)).expect("ready")
+    lab.remote.spawn(server_argv(lab.remote.ipv4)).expect("ready")
     contender = B4nsRun(lab, None, [])
     assert policy.connect_under(10_000)(contender, 0.001) > 0
     assert len(set((lab.dir / "rules.conf").read_text().splitlines())) == 10_000
