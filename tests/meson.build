@@ -10,6 +10,9 @@ if meson.is_cross_build() or cc.get_define('__GLIBC__', prefix: '#include <unist
   subdir_done()
 endif
 
+# For programs that only make calls: a sanitizer would slow them, and show nothing of b4ns.
+uninstrumented = ['b_sanitize=none']
+
 subdir('harness')
 subdir('isolation')
 subdir('engines')

@@ -13,16 +13,14 @@ Both sides find random bytes in the file `payload`. Each makes its own private f
 the two may be different users.
 """
 
-import functools
 import hashlib
 import random
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
-import harness
-from harness import endpoint, sandbox
+from harness import endpoint
+from suites import golang
 
 PATIENCE = 120  # seconds; a database starts slowly on a busy machine
 DIGEST = Path(__file__).with_name("digest")
@@ -251,12 +249,6 @@ class Java(Digest):
 class Go(Digest):
     clients, rounds = 512, 20
 
-    @staticmethod
-    @functools.cache
-    def command():
+    def command(self):
         """Without cgo, the program is static and makes its own system calls."""
-        program = sandbox.PROGRAMS / "digest"
-        env = {"CGO_ENABLED": "0", "GOPROXY": "off", "GOCACHE": harness.BUILD / "go-cache"}
-        build = ["/usr/bin/go", "build", "-o", program, DIGEST / "digest.go"]
-        subprocess.run(build, env=env | {"GOPATH": harness.BUILD / "go"}, check=True)
-        return program
+        return golang.build(DIGEST / "digest.go")

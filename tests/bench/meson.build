@@ -2,5 +2,6 @@ foreach name : ['load', 'server', 'stopwatch']
   executable('bench-' + name, name + '.c',
     include_directories: base_include,
     dependencies: dependency('threads'),
+    override_options: uninstrumented,
   )
 endforeach

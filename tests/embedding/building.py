@@ -6,14 +6,9 @@ import os
 import re
 import subprocess
 
-from harness import BUILD, SOURCE, installed, sandbox
+from harness import BUILD, SOURCE, installed, sandbox, staged
 
 STRICT = ["-Wall", "-Wextra", "-Werror"]
-
-
-def staged(option):
-    """A directory of this build's installation, without what else is in the prefix."""
-    return sandbox.DESTDIR / installed(option).relative_to("/")
 
 
 def declarations(code):
@@ -48,11 +43,13 @@ def build(source, *packages):
         stamp = (SOURCE / "include/b4ns.h").stat().st_mtime_ns
         env = {"GOCACHE": BUILD / "go-cache", "CGO_ENABLED": "1", "GOPROXY": "off"}
         env |= {"GOPATH": BUILD / "go", "CGO_CPPFLAGS": f"-DSTAMP={stamp}"}
+        compiler, *flags = sandbox.compiler()
+        env |= {"CC": compiler, "CGO_LDFLAGS": " ".join(flags)}
         subprocess.run(["/usr/bin/go", "vet", source], env=environment() | env, check=True)
         argv = ["/usr/bin/go", "build", "-o", output, source]
     else:
         env = {}
-        argv = ["cc", "-D_GNU_SOURCE", *STRICT, "-o", output, source]
+        argv = [*sandbox.compiler(), "-D_GNU_SOURCE", *STRICT, "-o", output, source]
         argv += pkg_config("b4ns", *packages)
     subprocess.run(argv, env=environment() | env, check=True)
     return output

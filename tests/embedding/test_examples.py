@@ -7,8 +7,6 @@ import pytest
 from building import build
 from harness import SOURCE
 
-pytestmark = pytest.mark.uninstrumented("a plain program cannot link an instrumented library")
-
 GO = pytest.param("runtime.go", marks=pytest.mark.full)
 each_example = pytest.mark.parametrize("name", ["minimal.c", "blocks.c", GO])
 each_publisher = pytest.mark.parametrize("name", ["minimal.c", GO])

@@ -6,8 +6,8 @@ import re
 import subprocess
 
 import pytest
-from building import declarations, functions, header, staged
-from harness import SOURCE
+from building import declarations, functions, header
+from harness import SOURCE, staged
 
 FLAG = r"(?<![\w-])--[a-z][\w-]*"
 

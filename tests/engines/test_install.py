@@ -1,14 +1,11 @@
 # SPDX-License-Identifier: MIT
 """What `meson install` gives."""
 
-import re
-import subprocess
-
 import pytest
-from harness import installed
-from harness.sandbox import DESTDIR
+from embedding.building import functions
+from harness import staged
+from harness.elf import CORE_LIBRARIES, needed, symbols
 
-CORE_LIBRARIES = {"libseccomp", "libcap", "libmnl", "libcjson"}
 PROGRAMS = [
     ("bindir", "b4ns-run"),
     ("bindir", "b4nsctl"),
@@ -30,56 +27,35 @@ int main(void)
 """
 
 
-def staged(option, name):
-    """An installed file, which an older installation in the prefix cannot stand in for."""
-    return DESTDIR / installed(option).relative_to("/") / name
-
-
-def output(*argv):
-    return subprocess.check_output(argv, text=True)
-
-
-def needed(path):
-    return set(re.findall(r"\(NEEDED\).*\[(\w+)", output("readelf", "--dynamic", path)))
-
-
-def symbols(*args):
-    """The global symbols that a library defines, without the version nodes."""
-    rows = map(str.split, output("nm", "--defined-only", "--extern-only", *args).splitlines())
-    return {row[2] for row in rows if len(row) == 3 and row[1] != "A"}
-
-
 @pytest.mark.parametrize(("option", "name"), PROGRAMS)
 def test_program_has_a_version_and_a_man_page(lab, option, name):
-    program = staged(option, name)
+    program = staged(option) / name
     assert lab.host.run([program, "--version"]).stdout.startswith(f"{program.name} version ")
-    (page,) = staged("mandir", "").glob(f"man[18]/{program.name}.[18]")
+    (page,) = staged("mandir").glob(f"man[18]/{program.name}.[18]")
     assert ".SH NAME" in page.read_text()
 
 
 def test_shared_library_exports_the_header_with_versions():
-    header = re.sub(r"/\*.*?\*/", "", staged("includedir", "b4ns.h").read_text(), flags=re.S)
-    declared = set(re.findall(r"^(?!typedef)\w.*?\b(b4ns_\w+)\(", header, flags=re.M))
-    exported = symbols("--dynamic", staged("libdir", "libb4ns.so"))
-    assert {symbol.partition("@@")[0] for symbol in exported} == declared
+    exported = symbols("--dynamic", staged("libdir") / "libb4ns.so")
+    assert {symbol.partition("@@")[0] for symbol in exported} == functions()
     assert all("@@" in symbol for symbol in exported)
 
 
 def test_static_library_keeps_to_its_prefix():
-    names = symbols(staged("libdir", "libb4ns.a"))
+    names = symbols(staged("libdir") / "libb4ns.a")
     assert names and {name for name in names if not name.startswith("b4ns_")} == set()
 
 
 @pytest.mark.uninstrumented("the instruments need libraries of their own")
 @pytest.mark.parametrize(("option", "name"), [("libdir", "libb4ns.so"), *PROGRAMS])
 def test_core_links_only_four_libraries(option, name):
-    assert needed(staged(option, name)) - CORE_LIBRARIES - {"libb4ns", "ld"} == {"libc"}
+    assert needed(staged(option) / name) - CORE_LIBRARIES - {"libb4ns", "ld"} == {"libc"}
 
 
 @pytest.mark.uninstrumented("an instrumented library does not link into a plain program")
 @pytest.mark.parametrize("static", [False, True], ids=["shared", "static"])
 def test_pkg_config_builds_a_program(lab, static):
-    env = {"PKG_CONFIG_PATH": staged("libdir", "pkgconfig")}
+    env = {"PKG_CONFIG_PATH": staged("libdir") / "pkgconfig"}
     query = ["pkg-config", "--cflags", "--libs", *["--static"] * static, "b4ns"]
     flags = lab.host.run(query, env=env).stdout
     if static:  # all of it, to show that b4ns.pc names every dependency

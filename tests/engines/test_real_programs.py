@@ -5,11 +5,11 @@ import json
 import random
 import re
 import signal
-import subprocess
 
 import harness
 import pytest
 from harness import endpoint
+from harness.elf import readelf
 
 every_engine = pytest.mark.parametrize("engine", harness.CONFINED + harness.EIGHT_CALL)
 both_directions = pytest.mark.parametrize("direction", [[], ["--reverse"]], ids=["up", "down"])
@@ -175,7 +175,7 @@ def test_redis_server(lab, engine, version):
 
 @every_engine
 def test_static_binary(lab, peer, engine, version):
-    headers = subprocess.check_output(["readelf", "--segments", peer.command()[0]], text=True)
+    headers = readelf("--segments", peer.command()[0])
     assert "LOAD" in headers and "INTERP" not in headers
     assert peer.outcome(lab.way(engine), version=version) == "switched"
 

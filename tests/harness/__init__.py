@@ -10,15 +10,27 @@
         print(way.run(["iperf3", "-c", lab.remote.ipv4, "-n", "1M"]).stdout)
 
 Each module describes its part: sandbox (private namespaces, the user, the installed
-product), process, machine, lab (the two machines), ways (native, b4ns-run, containers) and
-network (bridges, pods and more machines).
+product), process, machine, lab (the two machines), ways (native, b4ns-run, a supervisor),
+containers, podman, network (bridges, pods and more machines) and instruments (sanitizers).
 """
 
+from .containers import Container
 from .lab import Lab
 from .machine import Machine, endpoint
-from .process import Process, wait_until
-from .sandbox import BUILD, GID, SOURCE, UID, enter, hidden, installed, program
-from .ways import CONFINED, EIGHT_CALL, WAYS, Container, Supervisor, Way
+from .process import Process, product_processes, wait_until
+from .sandbox import (
+    BUILD,
+    GID,
+    SOURCE,
+    UID,
+    enter,
+    hidden,
+    installed,
+    instrumented,
+    program,
+    staged,
+)
+from .ways import CONFINED, EIGHT_CALL, WAYS, Supervisor, Way
 
 __all__ = [
     "BUILD",
@@ -38,6 +50,9 @@ __all__ = [
     "enter",
     "hidden",
     "installed",
+    "instrumented",
+    "product_processes",
     "program",
+    "staged",
     "wait_until",
 ]

@@ -13,15 +13,14 @@ import contextlib
 import os
 import struct
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from . import sandbox
-from .process import wait_until
+from .process import product_processes, wait_until
 
-SANITIZE = sandbox.option("b_sanitize") != "none"
-COVERAGE = "-fcoverage-mapping" in sandbox.option("c_args")
+SANITIZE = sandbox.sanitized()
+COVERAGE = sandbox.covered()
 
 _REPORTS = sandbox.PROGRAMS / "sanitizer-reports"
 _COUNTERS = sandbox.PROGRAMS / "coverage"
@@ -45,15 +44,6 @@ def pytest_collection_modifyitems(config, items):
         if unfit:
             config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(marker)])
             items[:] = [i for i in items if not i.get_closest_marker(marker)]
-
-
-def product_processes():
-    found = set()
-    for link in Path("/proc").glob("[0-9]*/exe"):
-        with contextlib.suppress(OSError):
-            if link.readlink().name.startswith("b4ns"):
-                found.add(int(link.parent.name))
-    return found
 
 
 @pytest.fixture(autouse=SANITIZE)

@@ -7,7 +7,8 @@
     lab.runtime_dir                 $XDG_RUNTIME_DIR
     lab.write("name", text)         a file in lab.dir; returns its path
     lab.resolv_conf(text)           the contents of /etc/resolv.conf
-    lab.way(), lab.supervisor(), lab.container()        see ways.py
+    lab.way(), lab.supervisor()                         see ways.py
+    lab.container()                                     see containers.py
     lab.bridge(), lab.node()                            see network.py
     lab.podman()                                        see podman.py
 
@@ -22,7 +23,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from . import network, podman, sandbox, ways
+from . import containers, network, podman, sandbox, ways
 from .machine import Machine
 
 
@@ -102,4 +103,4 @@ class Lab:
         return ways.Supervisor(self, *args, **options)
 
     def container(self, *args, **options):
-        return ways.start_container(self, *args, **options)
+        return containers.start_container(self, *args, **options)

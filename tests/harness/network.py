@@ -19,7 +19,7 @@ Nodes are 198.51.100.N/24 and 2001:db8:1::N/64 from N = 1, on eth0. They share o
 which lab.host and lab.remote are not on, and have no default route. A way or container
 with a network runs on that network's machine.
 
-Bridges, pods and nodes are all Machines (see lab.py): pod.ipv4, pod.serve() for a plain
+Bridges, pods and nodes are all Machines (see machine.py): pod.ipv4, pod.serve() for a plain
 process, pod.socket(), pod.listeners(), pod.nft("table inet t { ... }"), and so on.
 """
 

@@ -70,9 +70,9 @@ class Podman(Runner):
         self.env = {"HOME": self.home, "TMPDIR": self.home, "STORAGE_DRIVER": "vfs"}
         config = lab.mkdir(lab.mkdir(self.home / ".config") / "containers")
         (config / "containers.conf").write_text(_CONTAINERS_CONF)
-        names = sandbox.installed("sysconfdir") / "containers/containers.conf.d/50-b4ns.conf"
+        names = sandbox.staged("sysconfdir") / "containers/containers.conf.d/50-b4ns.conf"
         link = lab.mkdir(config / "containers.conf.d") / names.name
-        link.symlink_to(f"{sandbox.DESTDIR}{names}")
+        link.symlink_to(names)
         lab.cleanup.callback(self._remove_all)
 
     def spawn(self, argv, *, env=None, **options):

@@ -9,17 +9,20 @@ p.wait(check=True)      close its input and wait for the end; returns p
 p.signal(SIGHUP)
 p.stop()                SIGTERM, then wait; returns p
 wait_until(predicate, "what")
+product_processes()     the pids of b4ns's living processes, in the whole lab
 
 Every wait takes timeout=SECONDS and raises TimeoutError, with the output so far.
 """
 
 import contextlib
 import os
+import re
 import select
 import shlex
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 TIMEOUT = 20
 
@@ -32,6 +35,15 @@ def wait_until(predicate, what, timeout=TIMEOUT):
             raise TimeoutError(f"waited {timeout} s for {what}")
         time.sleep(0.01)
     return value
+
+
+def product_processes():
+    found = set()
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if re.match(rb"\d+ \(b4ns.*\) [^ZX] ", stat.read_bytes()):
+                found.add(int(stat.parent.name))
+    return found
 
 
 class Process:

@@ -9,6 +9,9 @@ ends every other process in the namespace.
 
     program("isolation/NAME")   a program built under tests/, where UID can run it
     installed("libexecdir")     a directory of the installation, by its Meson name
+    staged("libexecdir")        the same, without what else is in the prefix
+    instrumented()              whether the build is for tests/run --sanitize or --coverage
+    compiler()                  the words for a C compiler whose programs can link its libb4ns
     with hidden(path): ...      an installed directory looks empty
 """
 
@@ -133,9 +136,30 @@ def option(name):
     return next(o["value"] for o in options if o["name"] == name)
 
 
+def sanitized():
+    return option("b_sanitize") != "none"
+
+
+def covered():
+    return "-fcoverage-mapping" in option("c_args")
+
+
+def instrumented():
+    return sanitized() or covered()
+
+
+def compiler():
+    sanitizers = ["-g", f"-fsanitize={option('b_sanitize')}"] if sanitized() else []
+    return ["clang", *sanitizers, *option("c_link_args")] if instrumented() else ["cc"]
+
+
 def installed(directory):
     """The directory that a Meson option such as "bindir" or "prefix" names."""
     return Path(option("prefix"), option(directory))
+
+
+def staged(directory):
+    return DESTDIR / installed(directory).relative_to("/")
 
 
 def _install():

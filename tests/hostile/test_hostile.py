@@ -14,7 +14,6 @@ ABUSES = [
 ]
 
 
-@pytest.mark.uninstrumented("a sanitizer keeps freed memory")
 @pytest.mark.parametrize(
     ("verb", "count", "descriptors", "kib"), ABUSES, ids=[a[0] for a in ABUSES]
 )

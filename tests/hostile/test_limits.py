@@ -170,7 +170,6 @@ assert sets[-1].poll(5)[0][1] & (select.EPOLLOUT | select.EPOLLHUP) == select.EP
     [("THREADS_MAX", THREADS, 160), ("OPEN_SETS_MAX", EPOLL_SETS, 8)],
     ids=["threads", "epoll-sets"],
 )
-@pytest.mark.uninstrumented("a sanitizer keeps freed memory")
 def test_caches_stop_growing(lab, name, code, descriptors):
     start = f"import queue; said, N = queue.Queue(), {limit(name)}; print(dial()); input()\n"
     process = run(lab.way("crun"), f"{start}{code}\nprint('done'); input()").expect("OK")

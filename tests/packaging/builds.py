@@ -58,10 +58,6 @@ def elf_files(top):
     return found
 
 
-def readelf(option, path):
-    return subprocess.check_output(["readelf", "--wide", option, path], text=True)
-
-
 def assert_switches(lab, launcher="b4ns-run"):
     """The main job: a program with no network of its own reaches a server, as the host."""
     server = lab.remote.socket()

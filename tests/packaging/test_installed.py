@@ -11,12 +11,13 @@ from pathlib import Path
 
 import harness
 import pytest
-from builds import SLOW, Builder, assert_switches, elf_files, readelf
+from builds import SLOW, Builder, assert_switches, elf_files
 from harness import sandbox
+from harness.elf import readelf
 from nodes.cluster import Etcd
 from programs.observe import children
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.uninstrumented("makes builds of its own")]
 
 
 @contextlib.contextmanager

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import harness
 import pytest
-from builds import Builder, assert_switches, elf_files, readelf
+from builds import Builder, assert_switches, elf_files
+from harness.elf import CORE_LIBRARIES, needed, readelf, symbols
 
 pytestmark = [pytest.mark.full, pytest.mark.uninstrumented("makes builds of its own")]
-
-CORE = {"libseccomp", "libcap", "libmnl", "libcjson"}
 
 CROSS_FILE = """
 [binaries]
@@ -53,10 +52,6 @@ HEADERS = [
 ]
 
 
-def needed(path):
-    return set(re.findall(r"\(NEEDED\).*\[(\w+)", readelf("--dynamic", path)))
-
-
 def test_clang_with_a_distributions_flags_and_no_optional_feature(lab):
     builder = Builder(lab)
     env = {
@@ -74,10 +69,10 @@ def test_clang_with_a_distributions_flags_and_no_optional_feature(lab):
 
     files = elf_files(prefix)
     assert all("Build ID: b4b4b4b4" in readelf("--notes", path) for path in files)
-    assert set().union(*map(needed, files)) - {"libb4ns", "ld"} == CORE | {"libc"}
+    assert set().union(*map(needed, files)) - {"libb4ns", "ld"} == CORE_LIBRARIES | {"libc"}
 
     (archive,) = prefix.rglob("libb4ns.a")
-    names = builder.run("nm", "--defined-only", "--extern-only", "-j", archive).split()
+    names = symbols(archive)
     assert names and all(name.startswith("b4ns_") for name in names)
     assert_switches(lab, prefix / "bin/b4ns-run")
 
@@ -90,7 +85,7 @@ def test_musl(lab):
         link = include / header.removeprefix("x86_64-linux-gnu/")
         link.parent.mkdir(exist_ok=True)
         link.symlink_to(Path("/usr/include", header))
-    for name in *CORE, "libcmocka":
+    for name in *CORE_LIBRARIES, "libcmocka":
         for path in Path("/usr/lib/x86_64-linux-gnu").glob(f"{name}.so.?"):
             (lib / path.name).symlink_to(path)
     (lib / "ld-linux-x86-64.so.2").symlink_to("/lib/ld-musl-x86_64.so.1")

@@ -9,7 +9,7 @@ import signal
 import harness
 import pytest
 from harness import wait_until
-from harness.ways import make_bundle, make_config
+from harness.containers import make_bundle, make_config
 from sightings import (
     DENIED,
     IDLE,

@@ -9,9 +9,9 @@ import json
 import os
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 import harness
+from bench.commands import server_argv
 from bench.contenders import forget_connections, set_ipv4_sysctls
 from programs.observe import status
 
@@ -20,7 +20,6 @@ SILENT_PORT = 7199
 KEEP_PORTS = range(7200, 7208)
 PUBLISH = "--publish=7300-7363:7300-7363"
 
-SERVICE = "198.18.0.1"  # only a route leads anywhere from here
 PATIENCE = 300
 DIVISOR = int(os.environ.get("SOAK_DIVISOR", "1"))
 SIZES = {"containers": 200, "keep": 50_000, "connect": 1_000_000, "fork": 20_000}
@@ -43,7 +42,7 @@ def prepare(lab):
     for machine in lab.host, lab.remote:
         forget_connections(machine)
     silence(lab)
-    lab.remote.spawn([harness.program("bench/bench-server"), lab.remote.ipv4]).expect("ready")
+    lab.remote.spawn(server_argv(lab.remote.ipv4)).expect("ready")
 
 
 def holder(machine, address, count):
@@ -81,9 +80,8 @@ class Crowd:
 
 
 def processes():
-    """The status of each of b4ns's processes. The lab has its own pid namespace."""
-    everyone = {int(path.name): status(path.name) for path in Path("/proc").glob("[0-9]*")}
-    return {pid: s for pid, s in everyone.items() if s.get("Name", "").startswith("b4ns")}
+    """The status of each of b4ns's processes."""
+    return {pid: fields for pid in harness.product_processes() if (fields := status(pid))}
 
 
 @dataclass
@@ -93,10 +91,11 @@ class Weight:
     kib: int = 0
 
     def within(self, start, descriptors=0, kib=0):
+        """ASan keeps freed memory, so there its search for leaks has to do."""
         return (
             self.processes <= start.processes
             and self.descriptors <= start.descriptors + descriptors
-            and self.kib <= start.kib + kib
+            and (self.kib <= start.kib + kib or harness.instrumented())
         )
 
 

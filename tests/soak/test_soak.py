@@ -4,11 +4,12 @@
 import time
 
 import pytest
-from harness import wait_until
+from bench.commands import SERVICE
+from harness import instrumented, wait_until
 from soak import crowd
-from soak.crowd import DIVISOR, KEEP_PORTS, SERVICE, Crowd, assert_returns_to, weigh
+from soak.crowd import DIVISOR, KEEP_PORTS, Crowd, assert_returns_to, weigh
 
-pytestmark = [pytest.mark.full, pytest.mark.uninstrumented("a sanitizer keeps freed memory")]
+pytestmark = pytest.mark.full
 
 SIZES = {name: size // DIVISOR for name, size in crowd.SIZES.items()}
 # The caches keep up to 16 dead threads, with two descriptors each, and 128 fdinfo files.
@@ -59,7 +60,10 @@ def test_open_connections_fit_and_leave_nothing(lab, kind):
     start = weigh()
     container.do("keep", count)
     # An ordinary connection leaves no record, and the others show that the scales work.
-    assert weigh().within(start, **SPARE) == (kind == "plain") or DIVISOR > 1
+    if kind == "plain":
+        assert weigh().within(start, **SPARE)
+    elif DIVISOR == 1 and not instrumented():
+        assert not weigh().within(start, **SPARE)
     container.do("release")
     assert_returns_to(start, **SPARE)
 

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import instrumented, wait_until
 from programs.observe import children, descriptors, status, worker_of
 from stage import CLOSED_PORT
 
@@ -48,12 +48,11 @@ def growth(lab, way, rounds):
 
 
 @pytest.mark.full
-@pytest.mark.uninstrumented("ASan keeps freed memory, which would look like growth")
 @pytest.mark.parametrize("way", ["b4ns-run", "crun", "runc-eight"])
 def test_short_lived_tasks_leave_nothing(lab, way):
     more_descriptors, more_kib, more_helpers = growth(lab, way, [f"{COUNT} end"] * 3)
     assert more_descriptors < SPARE_DESCRIPTORS
-    assert more_kib < SPARE_KIB
+    assert more_kib < SPARE_KIB or instrumented()  # ASan keeps freed memory
     assert more_helpers == 0
 
 

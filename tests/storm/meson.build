@@ -1,3 +1,6 @@
 foreach name : ['client', 'server']
-  executable('storm-' + name, name + '.c', dependencies: dependency('threads'))
+  executable('storm-' + name, name + '.c',
+    dependencies: dependency('threads'),
+    override_options: uninstrumented,
+  )
 endforeach
