@@ -5,10 +5,12 @@
  * and their ids, and helpers have no environment; a shared mapping outlasts all of that.
  */
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define PATH "/run/lab/programs/sanitizer-reports"
@@ -39,6 +41,37 @@ int sigfillset(sigset_t *set)
 	for (size_t i = 0; i < sizeof(faults) / sizeof(*faults); i++)
 		sigdelset(set, faults[i]);
 	return 0;
+}
+
+/* Some test programs are built without the sanitizers. */
+int __lsan_do_recoverable_leak_check(void) __attribute__((weak));
+
+static pid_t forked;
+
+static void note_fork(void)
+{
+	forked = getpid();
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, note_fork);
+}
+
+/*
+ * In place of libc's, which looks for no leak. Workers and keepers are the forks that are not
+ * dumpable; a deputy is a bare clone, and may have no /proc. A copy of the process does the
+ * looking, so that ports and locks are free as soon as in any other build.
+ */
+void _exit(int status)
+{
+	if (__lsan_do_recoverable_leak_check && forked == getpid() && !prctl(PR_GET_DUMPABLE) &&
+	    fork() == 0) {
+		syscall(SYS_close_range, 0, ~0U, 0);
+		__lsan_do_recoverable_leak_check();
+	}
+	for (;;)
+		syscall(SYS_exit_group, status);
 }
 
 /* The sanitizers' runtime calls these. */

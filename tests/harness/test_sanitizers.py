@@ -10,7 +10,7 @@ import sys
 import pytest
 
 import harness
-from harness.instruments import product_processes
+from harness import product_processes
 
 pytestmark = pytest.mark.sanitized
 
@@ -22,6 +22,8 @@ REPORTS = {
     "planted_bug[leak]": "LeakSanitizer: detected memory leaks",
     "planted_crash[b4ns-run]": "AddressSanitizer: SEGV",
     "planted_crash[crun]": "AddressSanitizer: SEGV",
+    "planted_leak[b4ns-run]": "in worker_serve",
+    "planted_leak[crun]": "in worker_serve",
     "planted_bug[none-after-a-report]": None,
 }
 
@@ -44,6 +46,12 @@ def planted_crash(lab, way):
     for pid in workers:
         os.kill(pid, signal.SIGSEGV)
     harness.wait_until(lambda: not workers & product_processes(), "the crash")
+
+
+@pytest.mark.parametrize("way", ["b4ns-run", "crun"])
+def planted_leak(lab, way):
+    lab.env["LD_PRELOAD"] = harness.program("harness/libleaky.so")
+    lab.way(way).run(["python3", "-c", "import socket; socket.socket().connect_ex(('::1', 1))"])
 
 
 def test_report_from_any_process_fails_its_test_and_no_other():
