@@ -42,9 +42,16 @@ life, so include what a later policy may need.
 	A result, not a request: Landlock denies the container all TCP of its own.
 	Never give it to a context unless that is true.
 
+*B4NS_TRAP_KILLABLE*
+	The filter has SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV. A context then starts
+	a connection before it hands the socket over, which is faster. If that is
+	not true, a signal can make a server see one *connect*(2) twice. Rules and
+	profiles ignore this bit.
+
 *b4ns_filter_install*() sets no_new_privs and confines the calling thread and
 its future children, but no other thread. It sets or clears B4NS_TRAP_LANDLOCK
-in _traps_; pass the result on to *b4ns_context_new*(3). From then on a reported
+in _traps_, and clears B4NS_TRAP_KILLABLE before Linux 5.19; pass the result on
+to *b4ns_context_new*(3). From then on a reported
 call waits until the descriptor is served. The function allocates memory, so it
 is not async-signal-safe. After a failure the thread may be partly confined, and
 should exit.

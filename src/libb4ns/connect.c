@@ -121,7 +121,7 @@ static int act(struct call *call, const struct plan *plan)
 }
 
 /* A round goes on in a later call if we held this one, or if a signal has restarted it. */
-static void resume_round(struct call *call, const struct plan *plan)
+static void recall_round(struct call *call, const struct plan *plan)
 {
 	const struct socket_state *state = plan->verdict.targets > 1 ? call_state(call) : NULL;
 
@@ -136,7 +136,7 @@ static int connect_stream(struct call *call, struct plan *plan)
 	unsigned tries = plan->verdict.targets + 1;
 	int r;
 
-	resume_round(call, plan);
+	recall_round(call, plan);
 	do {
 		bool first = !call->round.left;
 

@@ -111,7 +111,7 @@ static int resume_connecting(struct call *call)
 	return r == -EALREADY ? CALL_HELD : r == -EISCONN ? 0 : r;
 }
 
-static int resume_round(struct call *call)
+static int resume_or_skip(struct call *call)
 {
 	int r = resume_connecting(call);
 
@@ -133,7 +133,7 @@ static int attempt_or_hold(const struct call *call, const struct raw_address *to
 	bool pending = r == -EINPROGRESS || r == -EALREADY;
 
 	if (pending && call->round.left && call->tcp && (blocks || !sock_has_peer(call->sock)))
-		return call_hold(call, (struct hold_terms){ resume_round, EPOLLOUT, -EINPROGRESS,
+		return call_hold(call, (struct hold_terms){ resume_or_skip, EPOLLOUT, -EINPROGRESS,
 							    blocks ? 0 : call->round.until });
 	if (pending && blocks)
 		return call_hold(call, (struct hold_terms){ resume_connecting, EPOLLOUT, r });

@@ -123,8 +123,10 @@ int b4ns_filter_install(unsigned *traps, struct b4ns_error *error)
 		*traps |= B4NS_TRAP_LANDLOCK;
 
 	r = load(&program, SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
-	if (r == -EINVAL) /* before Linux 5.19 */
+	if (r == -EINVAL) { /* before Linux 5.19 */
+		*traps &= ~B4NS_TRAP_KILLABLE;
 		r = load(&program, 0);
+	}
 	if (r == -EBUSY)
 		return error_set(error, r,
 				 "cannot install the seccomp filter: this process already has a "

@@ -158,7 +158,7 @@ static int copy_owner(const struct swap *swap)
 	return or_errno(fcntl(swap->new, F_SETOWN_EX, &owner));
 }
 
-int swap_begin(struct b4ns_switch *sw, struct swap *swap)
+int swap_prepare(struct b4ns_switch *sw, struct swap *swap)
 {
 	int r = thread_fdinfo(&sw->threads, swap->thread, swap->number, &swap->old_info);
 
@@ -174,8 +174,11 @@ int swap_begin(struct b4ns_switch *sw, struct swap *swap)
 					flags);
 	else if (flags != swap->new_flags)
 		r = or_errno(fcntl(swap->new, F_SETFL, flags));
-	if (r < 0)
-		return r;
+	return r;
+}
+
+int swap_inject(const struct swap *swap)
+{
 	return notify_set_fd(swap->notify, swap->id, swap->new, swap->number,
 			     swap->old_info.flags & O_CLOEXEC);
 }
@@ -196,7 +199,7 @@ int b4ns_switch_replace(struct b4ns_switch *sw, int notify_fd, const struct secc
 	int r = threads_get(&sw->threads, (pid_t)request->pid, &swap.thread);
 
 	if (r == 0)
-		r = swap_begin(sw, &swap);
+		r = swap_prepare(sw, &swap) ?: swap_inject(&swap);
 	if (r == 0)
 		r = swap_finish(sw, &swap);
 	close_fd(&swap.old);

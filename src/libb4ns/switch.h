@@ -17,7 +17,7 @@ struct b4ns_switch {
 	char *memopen;		  /* NULL for the installed one */
 };
 
-/* One replacement. Between its two halves the new socket can be connected. */
+/* One replacement. Between any two of its steps the new socket can be connected. */
 struct swap {
 	int notify;
 	__u64 id;
@@ -36,8 +36,10 @@ struct swap {
 int switch_take(struct b4ns_switch *sw, int notify, const struct seccomp_notif *request, int number,
 		struct thread **thread);
 
-/* Copies the file's flags and signal owner, and puts the new socket behind the number. */
-int swap_begin(struct b4ns_switch *sw, struct swap *swap);
+/* Copies the file's flags and signal owner. */
+int swap_prepare(struct b4ns_switch *sw, struct swap *swap);
+/* Puts the new socket behind the number. */
+int swap_inject(const struct swap *swap);
 /* Moves the epoll registrations, and replaces the duplicates. */
 int swap_finish(struct b4ns_switch *sw, struct swap *swap);
 

@@ -17,7 +17,8 @@
 #include "syscalls.h"
 
 #define TRAPS_ALL                                                                                  \
-	(B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_LANDLOCK | B4NS_TRAP_UNIX | B4NS_TRAP_UDP)
+	(B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_LANDLOCK | B4NS_TRAP_UNIX | B4NS_TRAP_UDP |  \
+	 B4NS_TRAP_KILLABLE)
 #define CUBE_ARGS 6
 
 struct cube {

@@ -46,10 +46,11 @@ static int enter_container(struct b4ns_error *error)
 }
 
 /* Between the filter and the worker's answer, a trapped call would wait for ever. */
-static int hand_over(int channel, unsigned traps, struct b4ns_error *error)
+static int hand_over(int channel, const struct b4ns_policy *policy, struct b4ns_error *error)
 {
 	int sockets[RELAY_SOCKETS_MAX];
 	size_t count = flag_dns ? network_listen_as_host(sockets) : 0;
+	unsigned traps = B4NS_TRAP_CORE | B4NS_TRAP_KILLABLE | b4ns_policy_traps(policy);
 	int notify = b4ns_filter_install(&traps, error);
 
 	if (notify < 0)
@@ -79,7 +80,7 @@ static int confine(struct b4ns_policy *policy, char **command, struct b4ns_error
 	cleanup_close int channel = serve_start(policy, command, error);
 
 	r = channel < 0 ? channel : enter_container(error);
-	return r < 0 ? r : hand_over(channel, B4NS_TRAP_CORE | b4ns_policy_traps(policy), error);
+	return r < 0 ? r : hand_over(channel, policy, error);
 }
 
 int main(int argc, char **argv)
