@@ -132,7 +132,8 @@ int b4ns_context_set_rules(struct b4ns_context *context, const struct b4ns_polic
 {
 	int r = check_traps(policy_route_traps(rules), context->flags, error);
 
-	if (r == 0)
+	/* What the host has lost since they were accepted fails only the calls that need it. */
+	if (r == 0 && !context->restores)
 		r = policy_check_links(rules, context->policy, error)
 			    ?: port_check_outbound(rules, error);
 	if (r < 0)
@@ -143,6 +144,8 @@ int b4ns_context_set_rules(struct b4ns_context *context, const struct b4ns_polic
 				 "would not hold: restart it without UDP");
 	free(take_pointer(context->turns));
 	context->rules = rules;
+	context->restores = false;
+	context->journal->ledger->ruled = true;
 	return 0;
 }
 
@@ -160,7 +163,8 @@ int b4ns_context_resume(struct b4ns_context **context, struct b4ns_policy *polic
 
 	int r = check_traps(b4ns_policy_traps(policy), flags, error);
 	if (r == 0)
-		r = b4ns_policy_reserve(policy, error);
+		r = journal->ledger->served ? ports_reserve(policy, error)
+					    : b4ns_policy_reserve(policy, error);
 	if (r < 0)
 		return r;
 
@@ -171,6 +175,7 @@ int b4ns_context_resume(struct b4ns_context **context, struct b4ns_policy *polic
 				    .rules = policy,
 				    .journal = journal,
 				    .flags = flags,
+				    .restores = journal->ledger->ruled,
 				    .has_udp = policy_has_udp(policy),
 				    .routing = -1,
 				    .holds.timer = -1,
@@ -183,6 +188,7 @@ int b4ns_context_resume(struct b4ns_context **context, struct b4ns_policy *polic
 		b4ns_context_free(c);
 		return cannot_serve(journal->pid, r, error);
 	}
+	journal->ledger->served = true;
 	*context = c;
 	return 0;
 }

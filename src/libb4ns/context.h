@@ -43,6 +43,7 @@ struct b4ns_context {
 	bool disguises;				    /* some socket has had a `shown` domain */
 	struct b4ns_journal *journal, *own_journal; /* the second is NULL if it is borrowed */
 	bool taken_up;
+	bool restores; /* the next b4ns_context_set_rules repeats a predecessor's */
 	struct syscall_map syscalls;
 	struct netns netns;
 	struct b4ns_switch *sw;

@@ -45,7 +45,9 @@ static bool stop_blocking(const struct call *call)
 static int connect_stand_in(const struct call *call)
 {
 	const char *path = call->host_address.un.sun_path;
-	int r = path_connect(call->sock, path);
+	int r = policy_is_misled(call->context->rules, call->context->policy, path)
+			? -ELOOP
+			: path_connect(call->sock, path);
 
 	if (r == -ELOOP)
 		context_log(call->context, LOG_WARNING,

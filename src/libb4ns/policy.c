@@ -47,21 +47,35 @@ static const char *path_at(const struct b4ns_policy *policy, size_t index, bool 
 	return index < ports ? policy->publishes[index].path : policy->targets[index - ports].path;
 }
 
+/* Whether the policy was led to the path by a symbolic link. */
+static bool was_led_to(const struct b4ns_policy *policy, const char *path)
+{
+	for (size_t i = 0; i < policy->publish_count + policy->target_count; i++) {
+		bool linked;
+		const char *other = path_at(policy, i, &linked);
+
+		if (linked && !strcmp(path, other))
+			return true;
+	}
+	return false;
+}
+
+bool policy_is_misled(const struct b4ns_policy *policy, const struct b4ns_policy *trusted,
+		      const char *path)
+{
+	return policy != trusted && was_led_to(policy, path) && !was_led_to(trusted, path);
+}
+
 int policy_check_links(const struct b4ns_policy *policy, const struct b4ns_policy *trusted,
 		       struct b4ns_error *error)
 {
 	for (size_t i = 0; i < policy->publish_count + policy->target_count; i++) {
-		bool unknown, ignored;
-		const char *path = path_at(policy, i, &unknown);
+		bool linked;
+		const char *path = path_at(policy, i, &linked);
 
-		for (size_t j = 0; unknown && j < trusted->publish_count + trusted->target_count;
-		     j++)
-			unknown = strcmp(path, path_at(trusted, j, &ignored) ?: "") != 0;
-		if (unknown)
+		if (linked && !was_led_to(trusted, path))
 			return error_set(error, -EINVAL,
-					 "a symbolic link now leads to unix:%s, and a container "
-					 "may have made "
-					 "it: if that is the socket meant, give that path",
+					 "a symbolic link now leads to unix:%s, and a container may have made it: if that is the socket meant, give that path",
 					 path);
 	}
 	return 0;

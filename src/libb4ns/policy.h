@@ -85,10 +85,13 @@ void policy_truncate(struct b4ns_policy *policy, const struct b4ns_policy *count
 
 /*
  * For a policy that was made while the container ran, and could plant a link:
- * -EINVAL if one has led it to a path that `trusted` does not have.
+ * -EINVAL if one has led it to a path that none had led `trusted` to.
  */
 int policy_check_links(const struct b4ns_policy *policy, const struct b4ns_policy *trusted,
 		       struct b4ns_error *error);
+/* The same question for one path. A successor reads its rules again, and keeps such a one. */
+bool policy_is_misled(const struct b4ns_policy *policy, const struct b4ns_policy *trusted,
+		      const char *path);
 
 /* The published ports that are in force. */
 size_t policy_published(const struct b4ns_policy *policy);

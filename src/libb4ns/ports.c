@@ -149,7 +149,7 @@ int port_check_outbound(const struct b4ns_policy *policy, struct b4ns_error *err
 	return 0;
 }
 
-int b4ns_policy_reserve(struct b4ns_policy *policy, struct b4ns_error *error)
+int ports_reserve(struct b4ns_policy *policy, struct b4ns_error *error)
 {
 	for (size_t i = 0; i < policy_published(policy); i++) {
 		struct publish *rule = &policy->publishes[i];
@@ -159,7 +159,12 @@ int b4ns_policy_reserve(struct b4ns_policy *policy, struct b4ns_error *error)
 			return explain(rule, r, error);
 		rule->reservation = r;
 	}
-	return port_check_outbound(policy, error);
+	return 0;
+}
+
+int b4ns_policy_reserve(struct b4ns_policy *policy, struct b4ns_error *error)
+{
+	return ports_reserve(policy, error) ?: port_check_outbound(policy, error);
 }
 
 static bool same_place(const struct publish *a, const struct publish *b)

@@ -27,3 +27,6 @@ int port_check_outbound(const struct b4ns_policy *policy, struct b4ns_error *err
 
 /* While it is open, a socket with SO_REUSEADDR can bind and listen on the port. */
 int port_set_open(const struct publish *rule, bool open);
+
+/* b4ns_policy_reserve, without the check of --outbound-addr. */
+int ports_reserve(struct b4ns_policy *policy, struct b4ns_error *error);
