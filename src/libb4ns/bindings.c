@@ -14,19 +14,22 @@ static struct claim *claim_of(const struct bindings *bindings, const struct publ
 	return &bindings->claims[rule - bindings->policy->publishes];
 }
 
-/* Takes the locks that ended with a predecessor, which may also have left a port open. */
+/* Takes the locks that ended with a predecessor. */
 static int claim_again(struct bindings *bindings)
 {
 	int r = b4ns_fdtable_sweep(bindings->table);
 
+	for (size_t i = 0; i < policy_published(bindings->policy); i++)
+		port_close_if_abandoned(&bindings->policy->publishes[i]);
 	for (const struct binding *b = NULL;
 	     r >= 0 && (b = b4ns_fdtable_next(bindings->table, b));) {
-		if (!b->rule || bindings_claim(bindings, b->rule) < 0)
+		if (!b->rule)
 			continue;
 		claim_of(bindings, b->rule)->local[ip_is_v4(&b->local.ip)] = b->local.ip;
 		if (b->rule->path)
 			path_recall(b->rule->path, b->file, &claim_of(bindings, b->rule)->file);
-		port_set_open(b->rule, !bindings->listen_is_trapped);
+		if (bindings_claim(bindings, b->rule) == 0)
+			port_set_open(b->rule, !bindings->listen_is_trapped);
 	}
 	return r < 0 ? r : 0;
 }
@@ -45,13 +48,13 @@ int bindings_init(struct bindings *bindings, const struct b4ns_policy *policy,
 	return r < 0 ? r : claim_again(bindings);
 }
 
-void bindings_free(struct bindings *bindings)
+void bindings_free(struct bindings *bindings, bool keep_paths)
 {
 	for (size_t i = 0; bindings->claims && i < bindings->policy->publish_count; i++) {
 		const struct publish *rule = &bindings->policy->publishes[i];
 
 		if (bindings->claims[i].lock >= 0 && rule->path)
-			path_clear(rule->path, bindings->claims[i].file);
+			path_clear(rule->path, keep_paths ? -1 : bindings->claims[i].file);
 		else if (bindings->claims[i].lock >= 0)
 			port_set_open(rule, false);
 		close_fd(&bindings->claims[i].lock);
@@ -132,13 +135,23 @@ bool bindings_use(const struct bindings *bindings, const struct publish *rule)
 int bindings_claim(struct bindings *bindings, const struct publish *rule)
 {
 	int *lock = &claim_of(bindings, rule)->lock;
+	bool had_it = *lock >= 0;
 
-	if (*lock < 0)
+	if (!had_it)
 		*lock = port_lock(rule);
 	if (*lock < 0)
 		return *lock;
-	/* With SO_REUSEADDR, the bind itself would take the port from whoever has it by now. */
-	return rule->udp && !bindings_use(bindings, rule) ? port_check_free(rule) : 0;
+	if (rule->path || (had_it && !rule->udp) || bindings_use(bindings, rule))
+		return 0;
+
+	/*
+	 * With SO_REUSEADDR or SO_REUSEPORT, the bind itself could join whoever has the
+	 * port by now: for UDP any program, and for TCP a container between two workers.
+	 */
+	int r = port_check_free(rule);
+	if (r < 0 && !had_it)
+		close_fd(lock);
+	return r;
 }
 
 /*

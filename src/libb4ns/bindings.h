@@ -38,7 +38,8 @@ struct bindings {
 
 int bindings_init(struct bindings *bindings, const struct b4ns_policy *policy,
 		  const struct fdtable_store *store, bool listen_is_trapped);
-void bindings_free(struct bindings *bindings);
+/* Removes the files at published paths; with `keep_paths`, only those whose socket is gone. */
+void bindings_free(struct bindings *bindings, bool keep_paths);
 
 /* The binding that the socket would have with this address. */
 struct binding binding_describe(int sock, const struct address *local, bool udp);

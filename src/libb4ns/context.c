@@ -215,7 +215,7 @@ void b4ns_context_free(struct b4ns_context *context)
 		return;
 	doors_free(&context->doors);
 	holds_free(&context->holds);
-	bindings_free(&context->bindings);
+	bindings_free(&context->bindings, !context->own_journal && !context->ended);
 	deputies_stop(&context->deputies);
 	b4ns_fdtable_free(context->sockets);
 	b4ns_switch_free(context->sw);

@@ -42,8 +42,8 @@ struct b4ns_context {
 	bool has_udp;
 	bool disguises;				    /* some socket has had a `shown` domain */
 	struct b4ns_journal *journal, *own_journal; /* the second is NULL if it is borrowed */
-	bool taken_up;
-	bool restores; /* the next b4ns_context_set_rules repeats a predecessor's */
+	bool taken_up, ended; /* ended: the last notify descriptor has hung up */
+	bool restores;	      /* the next b4ns_context_set_rules repeats a predecessor's */
 	struct syscall_map syscalls;
 	struct netns netns;
 	struct b4ns_switch *sw;

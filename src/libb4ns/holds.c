@@ -2,6 +2,7 @@
 #include "holds.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <time.h>
@@ -93,13 +94,30 @@ static struct hold **link_to(struct holds *holds, __u32 tid)
 	return link;
 }
 
-void holds_vacate(struct holds *holds, struct seccomp_notif *entry)
+/* A successor trusts an entry that has a pid. So the stores before this one must be complete. */
+static void set_pid(struct seccomp_notif *entry, __u32 pid)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+	entry->pid = pid;
+	atomic_signal_fence(memory_order_seq_cst);
+}
+
+static void vacate(struct holds *holds, struct seccomp_notif *entry)
 {
 	size_t index = entry - holds->ledger->held;
 
-	entry->pid = 0;
+	set_pid(entry, 0);
 	if (index < holds->first_free)
 		holds->first_free = index;
+}
+
+void holds_make_current(struct holds *holds, struct seccomp_notif *entry)
+{
+	/* While the entry stands a successor passes over this id, and so over a part of a copy. */
+	holds->ledger->current.id = entry->id;
+	set_pid(&holds->ledger->current, entry->pid);
+	holds->ledger->current.data = entry->data;
+	vacate(holds, entry);
 }
 
 static void end(struct holds *holds, struct hold *hold, int result)
@@ -114,12 +132,11 @@ static void end(struct holds *holds, struct hold *hold, int result)
 	if (hold->terms.events)
 		epoll_ctl(holds->events, EPOLL_CTL_DEL, hold->call.sock, NULL);
 	if (result == CALL_AGAIN) {
-		holds->ledger->current = *hold->entry;
-		holds_vacate(holds, hold->entry);
+		holds_make_current(holds, hold->entry);
 		call_finish(&hold->call, call_dispatch(&hold->call));
 	} else {
 		call_finish(&hold->call, result);
-		holds_vacate(holds, hold->entry);
+		vacate(holds, hold->entry);
 	}
 	free(hold);
 }
@@ -176,7 +193,9 @@ static struct seccomp_notif *enter_in_ledger(struct holds *holds,
 	if (i == HOLDS_MAX)
 		return NULL;
 	ledger->held_end += i == ledger->held_end;
-	ledger->held[i] = *request;
+	ledger->held[i].id = request->id;
+	ledger->held[i].data = request->data;
+	set_pid(&ledger->held[i], request->pid);
 	return &ledger->held[i];
 }
 
@@ -213,7 +232,7 @@ int call_hold(const struct call *call, struct hold_terms terms)
 	if (!hold->entry)
 		return context_at_limit(call->context, HOLDS_MAX, "waiting calls");
 	if (terms.events && epoll_ctl(holds->events, EPOLL_CTL_ADD, sock, &event) < 0) {
-		holds_vacate(holds, hold->entry);
+		vacate(holds, hold->entry);
 		return -errno;
 	}
 	hold->call.sock = take_fd(&sock);

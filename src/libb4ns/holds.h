@@ -41,8 +41,8 @@ void holds_free(struct holds *holds);
 /* Returns CALL_HELD, or an error. */
 int call_hold(const struct call *call, struct hold_terms terms);
 
-/* Frees an entry of the ledger. */
-void holds_vacate(struct holds *holds, struct seccomp_notif *entry);
+/* Moves an entry of the ledger to its `current`, to be handled anew. */
+void holds_make_current(struct holds *holds, struct seccomp_notif *entry);
 
 void holds_ready(struct holds *holds, struct hold *hold);
 void holds_tick(struct holds *holds);

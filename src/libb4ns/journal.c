@@ -99,11 +99,9 @@ void journal_take_up(struct b4ns_context *context)
 	for (size_t i = 0; i < ledger->held_end; i++) {
 		int notify = listener_of(context, &ledger->held[i]);
 
-		ledger->current = ledger->held[i];
-		holds_vacate(&context->holds, &ledger->held[i]);
-		if (notify >= 0 && is_send(context, &ledger->current))
+		holds_make_current(&context->holds, &ledger->held[i]);
+		if (notify >= 0 && (is_send(context, &ledger->current) ||
+				    !b4ns_context_handle(context, notify, &ledger->current)))
 			notify_reply(notify, ledger->current.id, -ECONNABORTED);
-		else if (notify >= 0)
-			b4ns_context_handle(context, notify, &ledger->current);
 	}
 }

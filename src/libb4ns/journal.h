@@ -3,9 +3,9 @@
  * What outlives the process that serves a container.
  *
  * Records live here in the first place, so nothing is ever saved. A process can
- * die between any two stores: a successor trusts each field, and no pointer
- * but those into the policy, which it has from the same parent. Whatever is missing makes a call
- * fail or stay inside.
+ * die between any two stores: a successor trusts each field, and no pointer but
+ * those into the policy, which it has from the same parent. Whatever is missing
+ * makes a call fail or stay inside.
  */
 #pragma once
 

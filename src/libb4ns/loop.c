@@ -46,6 +46,7 @@ static void detach(struct b4ns_context *context, size_t index)
 		epoll_ctl(context->outer, EPOLL_CTL_DEL, notify, NULL);
 	close(notify);
 	context->listeners[index] = context->listeners[--context->listener_count];
+	context->ended = !context->listener_count;
 }
 
 int b4ns_context_fd(struct b4ns_context *context)

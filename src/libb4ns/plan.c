@@ -63,6 +63,10 @@ int plan_connect(const struct call *call, struct plan *plan)
 	if (ip_is_any(&plan->asked.ip))
 		plan->asked.ip = ip_loopback(ip_is_v4(&plan->asked.ip));
 
+	/* A successor that has not found the namespace again cannot tell what lies inside. */
+	if (!context->netns.cookie && context->journal->ledger->netns_cookie)
+		return -EACCES;
+
 	int r = context->netns.cookie ? addresses_get(&context->netns.addresses, &plan->own) : 0;
 	if (r < 0)
 		return r == -ENOBUFS ? context_at_limit(context, ADDRESSES_MAX, "addresses") : r;

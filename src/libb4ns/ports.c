@@ -66,7 +66,8 @@ static int bind_past_time_wait(int sock, const struct publish *rule, const struc
 	return sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 0);
 }
 
-static int occupy_at(const struct publish *rule, const struct address *address)
+/* With `joins`, it may share the port with sockets that have SO_REUSEADDR and do not listen. */
+static int occupy_at(const struct publish *rule, const struct address *address, bool joins)
 {
 	int domain = ip_is_v4(&address->ip) ? AF_INET : AF_INET6;
 	cleanup_close int sock =
@@ -75,34 +76,53 @@ static int occupy_at(const struct publish *rule, const struct address *address)
 
 	if (r >= 0 && domain == AF_INET6)
 		r = sock_set(sock, IPPROTO_IPV6, IPV6_V6ONLY, !rule->both_families);
+	if (r >= 0 && joins)
+		r = sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 1);
 	if (r >= 0)
 		r = sock_bind(sock, address, domain);
-	if (r == -EADDRINUSE && !rule->udp)
+	if (r == -EADDRINUSE && !rule->udp && !joins)
 		r = bind_past_time_wait(sock, rule, address, domain);
 	return r < 0 ? r : take_fd(&sock);
 }
 
 /* Returns a socket that is bound to the rule's port. */
-static int occupy(const struct publish *rule)
+static int occupy(const struct publish *rule, bool joins)
 {
-	int r = occupy_at(rule, &rule->host);
+	int r = occupy_at(rule, &rule->host, joins);
 
 	return r == -EAFNOSUPPORT && rule->both_families
-		       ? occupy_at(rule, &(struct address){ ip_any(true), rule->host.port })
+		       ? occupy_at(rule, &(struct address){ ip_any(true), rule->host.port }, joins)
 		       : r;
 }
 
 int port_check_free(const struct publish *rule)
 {
-	cleanup_close int sock = rule->path ? -1 : occupy(rule);
+	if (rule->path)
+		return path_clear(rule->path, -1);
 
-	return rule->path ? path_clear(rule->path, -1) : sock < 0 ? sock : 0;
+	bool tcp = !rule->udp;
+	if (tcp)
+		port_set_open(rule, true);
+
+	cleanup_close int sock = occupy(rule, tcp);
+	if (tcp)
+		port_set_open(rule, false);
+	return sock < 0 ? sock : 0;
+}
+
+void port_close_if_abandoned(const struct publish *rule)
+{
+	bool open = sock_get(rule->reservation, SOL_SOCKET, SO_REUSEADDR) > 0;
+	cleanup_close int lock = open ? port_lock(rule) : -1;
+
+	if (lock >= 0)
+		port_set_open(rule, false);
 }
 
 static int reserve(const struct publish *rule)
 {
 	if (!rule->udp && !rule->path)
-		return occupy(rule);
+		return occupy(rule, false);
 
 	cleanup_close int name = take_name(rule, "/reserved");
 	int r = name < 0 ? name : port_check_free(rule);
@@ -136,7 +156,7 @@ int port_check_outbound(const struct b4ns_policy *policy, struct b4ns_error *err
 {
 	for (int v4 = 0; v4 <= 1; v4++) {
 		const struct in6_addr *ip = policy_outbound(policy, v4);
-		cleanup_close int sock = ip ? occupy(&(struct publish){ { *ip } }) : -1;
+		cleanup_close int sock = ip ? occupy(&(struct publish){ { *ip } }, false) : -1;
 		char text[INET6_ADDRSTRLEN];
 
 		if (ip && sock < 0)

@@ -19,7 +19,7 @@
 /* Returns the descriptor that holds the lock, or -EADDRINUSE. */
 int port_lock(const struct publish *rule);
 
-/* For a UDP port or a path that the container has not bound: 0, or why it could not. */
+/* For a rule that the container has not bound: 0, or why it could not. For TCP, hold the lock. */
 int port_check_free(const struct publish *rule);
 
 /* Whether the host has the policy's source addresses. */
@@ -27,6 +27,8 @@ int port_check_outbound(const struct b4ns_policy *policy, struct b4ns_error *err
 
 /* While it is open, a socket with SO_REUSEADDR can bind and listen on the port. */
 int port_set_open(const struct publish *rule, bool open);
+/* A worker may have been killed while it had the port open. */
+void port_close_if_abandoned(const struct publish *rule);
 
 /* b4ns_policy_reserve, without the check of --outbound-addr. */
 int ports_reserve(struct b4ns_policy *policy, struct b4ns_error *error);
