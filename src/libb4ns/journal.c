@@ -97,6 +97,9 @@ void journal_take_up(struct b4ns_context *context)
 	take_up_current(context, ledger);
 	/* A new hold takes the first free place, which is never beyond this one. */
 	for (size_t i = 0; i < ledger->held_end; i++) {
+		if (!ledger->held[i].pid)
+			continue;
+
 		int notify = listener_of(context, &ledger->held[i]);
 
 		holds_make_current(&context->holds, &ledger->held[i]);

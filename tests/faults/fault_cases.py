@@ -328,6 +328,10 @@ def held_until_its_timeout():
     assert os.get_blocking(sock.fileno()), "left non-blocking"
 
 
+CASES["dialled_first"] = epoll_and_duplicates, ["killable"]
+CASES["dialled_first_and_held"] = held_until_its_timeout, ["killable"]
+
+
 @case()
 def held_until_an_event():
     sock, over = entered(), threading.Event()

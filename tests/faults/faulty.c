@@ -129,10 +129,12 @@ int main(int argc, char **argv)
 
 		if (strcmp(name, "threaded") == 0)
 			context_flags = 0;
+		else if (strcmp(name, "killable") == 0)
+			container.traps = B4NS_TRAP_KILLABLE;
 		else
 			must(b4ns_policy_set(policy, name, argv[word], &error));
 	}
-	container.traps = b4ns_policy_traps(policy);
+	container.traps |= b4ns_policy_traps(policy);
 	must(or_errno(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair)));
 	container.pid = must(or_errno(fork()));
 	if (container.pid == 0)
