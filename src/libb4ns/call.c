@@ -6,6 +6,7 @@
 
 #include "cleanup.h"
 #include "context.h"
+#include "error.h"
 #include "insist.h"
 #include "notify.h"
 #include "restart.h"
@@ -70,7 +71,7 @@ int call_take(struct call *call)
 
 int call_pass_on(int taken)
 {
-	return taken == -ENOMEM || taken == -EMFILE || taken == -ENFILE ? taken : CALL_CONTINUE;
+	return error_is_shortage(taken) ? taken : CALL_CONTINUE;
 }
 
 int call_load(struct call *call)

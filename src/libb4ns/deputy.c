@@ -199,7 +199,7 @@ static struct reply await(struct deputy *deputy, int notify, __u64 id, bool retu
 	struct reply reply;
 	int made = -1, n;
 
-	while (poll(&(struct pollfd){ deputy->sock, POLLIN, 0 }, 1, PATIENCE_MS) <= 0) {
+	while (insist(poll(&(struct pollfd){ deputy->sock, POLLIN, 0 }, 1, PATIENCE_MS)) <= 0) {
 		if (notify >= 0 && !notify_is_valid(notify, id)) {
 			stop(deputy);
 			return (struct reply){ -ENOENT };

@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 
 #include "cleanup.h"
+#include "error.h"
 #include "fdpass.h"
 #include "switch.h"
 
@@ -52,11 +53,13 @@ static int ask_memopen(const struct b4ns_switch *sw, pid_t tid)
 			      pair[1], &child);
 	close(pair[1]);
 	if (r == 0) {
-		fdpass_receive(pair[0], &byte, 1, &memory, &count, 0);
+		r = fdpass_receive(pair[0], &byte, 1, &memory, &count, 0);
 		TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
 	}
 	close(pair[0]);
-	return memory >= 0 ? memory : -EPERM;
+	if (memory >= 0)
+		return memory;
+	return error_is_shortage(r) ? r : -EPERM;
 }
 
 static int through_file(struct b4ns_switch *sw, pid_t tid, uint64_t address,
@@ -78,6 +81,8 @@ static int through_file(struct b4ns_switch *sw, pid_t tid, uint64_t address,
 			return *memory;
 
 		ssize_t n = (write ? pwritev : preadv)(*memory, here, 1, (off_t)address);
+		if (n < 0 && errno == ENOMEM)
+			return -ENOMEM;
 		if (n != 0)
 			return n == (ssize_t)here->iov_len ? 0 : -EFAULT;
 		/* The file belongs to an address space that an exec has ended. */

@@ -7,13 +7,13 @@
 
 #include "sock.h"
 
-static void read_sources(struct sources *sources)
+static bool read_sources(struct sources *sources)
 {
 	struct ifaddrs *list;
 
 	memset(sources->ip, 0, sizeof(sources->ip));
 	if (getifaddrs(&list) < 0)
-		return;
+		return false;
 	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
 		int family = entry->ifa_addr ? entry->ifa_addr->sa_family : AF_UNSPEC;
 		struct in6_addr ip = in6addr_any;
@@ -28,15 +28,15 @@ static void read_sources(struct sources *sources)
 			sources->ip[ip_is_v4(&ip)] = ip;
 	}
 	freeifaddrs(list);
+	return true;
 }
 
 const struct in6_addr *sources_get(struct sources *sources, bool v4)
 {
 	time_t now = time(NULL);
 
-	if (now != sources->read_at)
-		read_sources(sources);
-	sources->read_at = now;
+	if (now != sources->read_at && read_sources(sources))
+		sources->read_at = now;
 	return ip_is_any(&sources->ip[v4]) ? NULL : &sources->ip[v4];
 }
 
