@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* b4nsctl analyze: follows each socket of a trace, and counts those that lived alike. */
+/* b4nsctl analyze: counts the sockets of a trace that lived alike. */
 #include <search.h>
 #include <string.h>
 
 #include "cleanup.h"
 #include "ctl.h"
-#include "fate.h"
-#include "flags.h"
+#include "label.h"
+#include "lives.h"
 #include "log.h"
 
-#define SOCKETS_MAX 1000000
-#define STEPS_MAX 128
 #define ADDRESSES_MAX 4
 
 static const struct program program = {
@@ -22,115 +20,12 @@ static const struct program program = {
 	.flags = report_flags,
 };
 
-/* What an event means for the program as a whole. Others are skipped. */
-static const struct {
-	const char *event, *note;
-} notes[] = {
-	{ "io_uring",
-	  "io_uring fails with ENOSYS under b4ns; the trace lacks what went through it" },
-	{ "32-bit", "the trace lacks the calls of 32-bit code" },
-	{ "unreadable",
-	  "the trace lacks the calls of a process that is not dumpable: trace as root" },
-};
-
-struct life {
-	int64_t socket; /* first, so that a number is a key */
-	struct life *next;
-	char protocol[WORD_MAX + 1];
-	char *steps; /* the distinct calls in order: a class as a digit, a label and a NUL each */
-	size_t steps_size, step_count;
-	struct fate fate;
-};
-
 /* The lives that give one sequence. */
 struct group {
-	char *key; /* first too */
+	char *key; /* first, so that a text is a key */
 	cJSON *sequence;
 	size_t count, first;
 };
-
-struct analysis {
-	struct scene scene;
-	struct life *lives, **last;
-	size_t count;
-	void *by_socket;
-	cJSON *notes;
-};
-
-static struct life *find_life(const struct analysis *analysis, int64_t socket)
-{
-	struct life **found = tfind(&socket, &analysis->by_socket, compare_numbers);
-
-	return found ? *found : NULL;
-}
-
-static struct life *new_life(struct analysis *analysis, const struct record *record)
-{
-	const struct life *listener = find_life(analysis, record->listener);
-	struct life *life = must(calloc(1, sizeof(*life)));
-
-	life->socket = record->socket;
-	SET_TEXT(life->protocol, record->protocol);
-	fate_start(&life->fate, &analysis->scene, record, listener ? &listener->fate : NULL);
-	/* The kernel can use a number again. */
-	*(struct life **)must(tsearch(life, &analysis->by_socket, compare_numbers)) = life;
-	*analysis->last = life;
-	analysis->last = &life->next;
-	analysis->count++;
-	return life;
-}
-
-static void add_step(struct life *life, const struct record *record)
-{
-	char step[128];
-	size_t size = 1 + snprintf(step, sizeof(step),
-				   strstr(record->call, "sockopt") ? "%d%s(%s)" : "%d%s",
-				   record->class, record->call,
-				   option_label((int)record->level, (int)record->option).text);
-
-	for (size_t at = 0; at < life->steps_size; at += strlen(life->steps + at) + 1)
-		if (!strcmp(life->steps + at, step))
-			return;
-	if (life->step_count == STEPS_MAX)
-		return;
-	life->steps = must(realloc(life->steps, life->steps_size + size));
-	memcpy(life->steps + life->steps_size, step, size);
-	life->steps_size += size;
-	life->step_count++;
-}
-
-static void add_note(struct analysis *analysis, const char *event)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(notes); i++)
-		if (!strcmp(event, notes[i].event) && !json_get(analysis->notes, event))
-			cJSON_AddStringToObject(analysis->notes, event, notes[i].note);
-}
-
-static int read_trace(struct analysis *analysis, struct reader *reader)
-{
-	struct record record;
-	int r;
-
-	while ((r = record_read(reader, &record)) > 0) {
-		if (record.event[0]) {
-			add_note(analysis, record.event);
-			continue;
-		}
-
-		struct life *life = find_life(analysis, record.socket);
-
-		if (!life ||
-		    (record.class == CLASS_CREATION && strcmp(record.call, "inherit") != 0))
-			life = new_life(analysis, &record);
-		if (analysis->count > SOCKETS_MAX)
-			return log_failure(-E2BIG,
-					   "%s:%zu: more than %d sockets: trace a shorter run",
-					   reader->path, reader->line, SOCKETS_MAX);
-		add_step(life, &record);
-		fate_follow(&life->fate, &analysis->scene, &record);
-	}
-	return r;
-}
 
 /* All that sets one sequence apart from another. */
 static cJSON *describe(const struct life *life)
@@ -164,15 +59,13 @@ static cJSON *describe(const struct life *life)
 
 static void add_address(cJSON *sequence, const struct fate *fate)
 {
-	const struct endpoint *endpoint = fate->peer.known ? &fate->peer : &fate->local;
-	const struct label label = endpoint_label(endpoint);
-	cJSON *addresses =
-		json_get(sequence, "addresses") ?: cJSON_AddArrayToObject(sequence, "addresses");
+	const struct label label = endpoint_label(fate->has_peer ? &fate->peer : &fate->local);
+	cJSON *addresses = json_array(sequence, "addresses");
 
 	for (const cJSON *address = addresses->child; address; address = address->next)
 		if (!strcmp(address->valuestring, label.text))
 			return;
-	if (endpoint->known && cJSON_GetArraySize(addresses) < ADDRESSES_MAX)
+	if ((fate->has_peer || fate->bound) && cJSON_GetArraySize(addresses) < ADDRESSES_MAX)
 		cJSON_AddItemToArray(addresses, cJSON_CreateString(label.text));
 }
 
@@ -190,19 +83,14 @@ static int commonest_first(const void *a, const void *b)
 	return (x->first > y->first) - (x->first < y->first);
 }
 
-static void keep(void *node)
+static void add_sequences(struct lives *lives, cJSON *sequences)
 {
-	(void)node;
-}
-
-static void add_sequences(struct analysis *analysis, cJSON *sequences)
-{
-	cleanup_free struct group *groups = must(calloc(analysis->count + 1, sizeof(*groups)));
+	cleanup_free struct group *groups = must(calloc(lives->count + 1, sizeof(*groups)));
 	void *by_key = NULL;
 	size_t count = 0;
 
-	for (struct life *life = analysis->lives; life; life = life->next) {
-		fate_finish(&life->fate, &analysis->scene);
+	for (struct life *life = lives->first; life; life = life->next) {
+		fate_finish(&life->fate, &lives->scene);
 
 		cleanup_json cJSON *sequence = describe(life);
 		cleanup_free char *key = cJSON_PrintUnformatted(sequence);
@@ -218,7 +106,7 @@ static void add_sequences(struct analysis *analysis, cJSON *sequences)
 		group->count++;
 		add_address(group->sequence, &life->fate);
 	}
-	tdestroy(by_key, keep);
+	tdestroy(by_key, keep_node);
 	qsort(groups, count, sizeof(*groups), commonest_first);
 	for (size_t i = 0; i < count; i++) {
 		cJSON_AddNumberToObject(groups[i].sequence, "count", (double)groups[i].count);
@@ -227,72 +115,15 @@ static void add_sequences(struct analysis *analysis, cJSON *sequences)
 	}
 }
 
-static void print_list(const char *title, const cJSON *list)
-{
-	if (!list->child)
-		return;
-	printf("  %-14s", title);
-	for (const cJSON *item = list->child; item; item = item->next)
-		printf(" %s", item->valuestring);
-	putchar('\n');
-}
-
-static void print_sequence(const cJSON *sequence)
-{
-	printf("%d x %s: %s (%s)\n", json_get(sequence, "count")->valueint,
-	       json_text(sequence, "protocol"),
-	       cJSON_IsTrue(json_get(sequence, "switched")) ? "switched" : "not switched",
-	       json_text(sequence, "reason"));
-	print_list("addresses", json_get(sequence, "addresses"));
-	for (const cJSON *step = json_get(sequence, "steps")->child; step; step = step->next)
-		print_list(json_text(step, "class"), json_get(step, "calls"));
-	for (const cJSON *item = json_get(sequence, "differences")->child; item; item = item->next)
-		printf("  ! %s\n", item->valuestring);
-	if (json_get(sequence, "publish"))
-		printf("  ! -p %s would switch it\n", json_text(sequence, "publish"));
-	putchar('\n');
-}
-
-static void print_text(const cJSON *report)
-{
-	int switched = 0, different = 0;
-
-	for (const cJSON *s = json_get(report, "sequences")->child; s; s = s->next) {
-		int count = json_get(s, "count")->valueint;
-
-		print_sequence(s);
-		switched += cJSON_IsTrue(json_get(s, "switched")) ? count : 0;
-		different += json_get(s, "differences")->child ? count : 0;
-	}
-	for (const cJSON *note = json_get(report, "notes")->child; note; note = note->next)
-		printf("! %s\n", note->valuestring);
-	printf("sockets: %d, switched: %d, with differences: %d\n",
-	       json_get(report, "sockets")->valueint, switched, different);
-}
-
-static int print_report(struct analysis *analysis, bool truncated)
+static int print_report(struct lives *lives, bool truncated)
 {
 	cleanup_json cJSON *report = cJSON_CreateObject();
 
-	cJSON_AddNumberToObject(report, "sockets", (double)analysis->count);
+	cJSON_AddNumberToObject(report, "sockets", (double)lives->count);
 	cJSON_AddBoolToObject(report, "truncated", truncated);
-	cJSON_AddItemReferenceToObject(report, "notes", analysis->notes);
-	add_sequences(analysis, cJSON_AddArrayToObject(report, "sequences"));
-	return report_print(report, print_text);
-}
-
-static void analysis_clear(struct analysis *analysis)
-{
-	tdestroy(analysis->by_socket, keep);
-	tdestroy(analysis->scene.services, free);
-	cJSON_Delete(analysis->notes);
-	while (analysis->lives) {
-		cleanup_free struct life *life = analysis->lives;
-
-		analysis->lives = life->next;
-		fate_clear(&life->fate);
-		free(life->steps);
-	}
+	cJSON_AddItemReferenceToObject(report, "notes", lives->notes);
+	add_sequences(lives, cJSON_AddArrayToObject(report, "sequences"));
+	return report_print(report, analyze_print_text);
 }
 
 /* The policy is opaque, so this publishes a port to see. It is of no use afterwards. */
@@ -316,17 +147,15 @@ static int analyze(char **argv, struct b4ns_policy *policy)
 	if (!reader.file)
 		return log_failure(-errno, "cannot open %s: %m", reader.path);
 
-	struct analysis analysis = { { policy },
-				     .last = &analysis.lives,
-				     .notes = cJSON_CreateObject() };
-	int r = read_trace(&analysis, &reader);
+	struct lives lives;
+	int r = lives_read(&lives, &reader, policy);
 
-	analysis.scene.ignores_binds = ignores_binds(policy);
+	lives.scene.ignores_binds = ignores_binds(policy);
 	if (r == 0 && !reader.ended)
 		log_warning("%s is truncated: analysing it as far as it goes", reader.path);
 	if (r == 0)
-		r = print_report(&analysis, !reader.ended);
-	analysis_clear(&analysis);
+		r = print_report(&lives, !reader.ended);
+	lives_clear(&lives);
 	fclose(reader.file);
 	return r;
 }

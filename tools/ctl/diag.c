@@ -7,7 +7,6 @@
 #include <linux/sock_diag.h>
 #include <linux/tcp.h>
 #include <linux/unix_diag.h>
-#include <stdio.h>
 #include <sys/wait.h>
 
 #include "cleanup.h"
@@ -15,6 +14,7 @@
 #include "enter.h"
 #include "fdpass.h"
 #include "ip.h"
+#include "process.h"
 
 #define DUMP_BYTES 32768 /* the most that the kernel sends at once */
 
@@ -159,19 +159,14 @@ int diag_add_own(struct diag *diag)
 static _Noreturn void send_netlink_of(pid_t pid, int channel)
 {
 	struct b4ns_error error;
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%d", pid);
-
-	int process = open(path, O_PATH | O_CLOEXEC);
+	int process = open(process_path(pid, "").text, O_PATH | O_CLOEXEC);
 	int r = enter_network(process, openat(process, "net/dev", O_PATH | O_CLOEXEC), &error);
 	int netlink = r < 0 ? r : open_netlink();
 
 	_exit(netlink < 0 || fdpass_send(channel, "", 1, &netlink, 1) < 0);
 }
 
-/* A netlink socket stays in the namespace where it was made. There is no way back, hence a child.
- */
+/* A netlink socket stays in the namespace that made it. There is no way back, hence a child. */
 int diag_add_unix_of(struct diag *diag, pid_t pid)
 {
 	cleanup_close int netlink = -1;

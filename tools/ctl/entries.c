@@ -8,9 +8,9 @@
 
 #include "cleanup.h"
 #include "ctl.h"
-#include "holders.h"
 #include "log.h"
 #include "neighbours.h"
+#include "process.h"
 
 #define ENTRY_BYTES_MAX (32 << 20)
 

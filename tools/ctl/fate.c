@@ -2,39 +2,25 @@
 #include "fate.h"
 
 #include <stdarg.h>
-#include <string.h>
 
-#include "cleanup.h"
-#include "ctl.h"
+#include "fate_calls.h"
+#include "ip.h"
+#include "must.h"
+#include "resolvers.h"
 #include "services.h"
-
-#define DNS_PORT 53
-#define HOLDERS_MAX 1024
-
-static bool is(const char *text, const char *word)
-{
-	return !strcmp(text, word);
-}
 
 static bool starts(const char *text, const char *word)
 {
 	return !strncmp(text, word, strlen(word));
 }
 
-struct label option_label(int level, int option)
+void decide(struct fate *fate, bool switched, const char *reason)
 {
-	const char *name = b4ns_sockopts_name(level, option);
-	struct label label;
-
-	if (name)
-		SET_TEXT(label.text, name);
-	else
-		snprintf(label.text, sizeof(label.text), "%d:%d", level, option);
-	return label;
+	fate->switched = switched;
+	fate->reason = reason;
 }
 
-__attribute__((format(printf, 3, 4))) static void differs(struct fate *fate, const char *name,
-							  const char *format, ...)
+void differs(struct fate *fate, const char *name, const char *format, ...)
 {
 	char text[256];
 	va_list args;
@@ -46,7 +32,7 @@ __attribute__((format(printf, 3, 4))) static void differs(struct fate *fate, con
 		cJSON_AddStringToObject(fate->differences, name, text);
 }
 
-static void not_tcp(struct fate *fate)
+void differs_by_protocol(struct fate *fate)
 {
 	differs(fate, "not-tcp",
 		fate->udp
@@ -54,277 +40,111 @@ static void not_tcp(struct fate *fate)
 			: "only TCP and UDP are switched: this needs the container's own network");
 }
 
-static void dns(struct fate *fate)
+void differs_in_dns(struct fate *fate)
 {
 	differs(fate, "dns",
 		"b4ns relays DNS to the servers in /etc/resolv.conf; "
 		"others need --udp or the container's own network");
 }
 
-/* ---- Copies in other processes ---- */
-
-static pid_t *holder(const struct fate *fate, int64_t pid)
+struct sockaddr_in6 sockaddr_of(const struct b4ns_endpoint *endpoint)
 {
-	for (size_t i = 0; i < fate->holder_count; i++)
-		if (fate->holders[i] == pid)
-			return &fate->holders[i];
-	return NULL;
+	struct sockaddr_in6 address = { AF_INET6, htons(endpoint->port) };
+
+	memcpy(&address.sin6_addr, endpoint->ip, sizeof(endpoint->ip));
+	return address;
 }
 
-static void set_holder(struct fate *fate, int64_t pid, bool holds)
+bool is_loopback(const struct b4ns_endpoint *endpoint)
 {
-	pid_t *found = holder(fate, pid);
-
-	if (found && !holds) {
-		*found = fate->holders[--fate->holder_count];
-	} else if (!found && holds && fate->holder_count < HOLDERS_MAX) {
-		fate->holders =
-			must(reallocarray(fate->holders, fate->holder_count + 1, sizeof(pid_t)));
-		fate->holders[fate->holder_count++] = (pid_t)pid;
-	}
+	return endpoint_v4(endpoint)
+		       ? *endpoint_bytes(endpoint) == IN_LOOPBACKNET
+		       : !memcmp(endpoint->ip, &in6addr_loopback, sizeof(endpoint->ip));
 }
 
-static void follow_copies(struct fate *fate, const struct record *record)
+int would_connect(const struct fate *fate, const struct b4ns_policy *policy, const char **why)
 {
-	const char *call = record->call;
-	bool old = !fate->switched || holder(fate, record->pid);
-
-	if (is(call, "fork")) {
-		set_holder(fate, record->pid, !fate->switched || holder(fate, record->parent));
-	} else if (is(call, "pass")) {
-		fate->in_flight += old;
-	} else if (is(call, "receive")) {
-		set_holder(fate, record->pid, !fate->switched || fate->in_flight);
-		fate->in_flight -= fate->in_flight > 0;
-	} else if (!fate->switched) {
-		set_holder(fate, record->pid, !is(call, "exit"));
-	} else if (old && (record->class == CLASS_CLOSE
-				   ? is(call, "shutdown")
-				   : record->class != CLASS_DERIVATION || starts(call, "accept"))) {
-		differs(fate, "stale-copy",
-			"another process uses a copy from before the switch, which stays the old "
-			"socket");
-	}
-}
-
-/* ---- The calls that decide ---- */
-
-static void try_switch(struct fate *fate, const struct record *record, const char *otherwise)
-{
-	const char *why = "";
-
-	if (fate->has_obstacle) {
-		b4ns_sockopts_classify(fate->obstacle_level, fate->obstacle_option, &why);
-		fate->reason = "an option cannot be carried";
-		differs(fate, "option", "option %s cannot be carried (%s), so %s",
-			option_label(fate->obstacle_level, fate->obstacle_option).text, why,
-			otherwise);
-		return;
-	}
-	fate->switched = true;
-	set_holder(fate, record->pid, false);
-	if (fate->mptcp)
-		differs(fate, "mptcp", "the host socket is plain TCP, not MPTCP");
-}
-
-static void on_setsockopt(struct fate *fate, const struct record *record)
-{
-	int level = (int)record->level, option = (int)record->option;
-	unsigned traits = b4ns_sockopts_classify(level, option, NULL);
-	bool on = record->length == sizeof(int) ? record->value : record->length;
-
-	if (level == IPPROTO_IPV6 && option == IPV6_V6ONLY)
-		fate->v6only = on;
-	if (fate->kind != KIND_TCP)
-		return;
-	if (fate->switched && record->length && (traits & B4NS_SOCKOPT_REDIRECTS))
-		differs(fate, "option-refused",
-			"option %s fails with EPERM on a host socket, unless it starts kernel TLS",
-			option_label(level, option).text);
-	if (on && !(traits & B4NS_SOCKOPT_CARRIED) && !fate->has_obstacle) {
-		fate->has_obstacle = true;
-		fate->obstacle_level = level;
-		fate->obstacle_option = option;
-	}
-}
-
-static bool would_bind(struct fate *fate, const struct b4ns_policy *policy, const char **why)
-{
-	const struct sockaddr_in6 local = endpoint_raw(&fate->local);
-
-	return b4ns_policy_would_bind(policy, (const struct sockaddr *)&local, sizeof(local),
-				      fate->v6only, why) > 0;
-}
-
-static bool publishes_udp(const struct fate *fate, const struct b4ns_policy *policy)
-{
-	bool v4 = endpoint_is_v4(&fate->local);
-	bool dual_stack = !v4 && endpoint_is_any(&fate->local) && !fate->v6only;
-	struct b4ns_port port;
-
-	for (size_t i = 0; b4ns_policy_port(policy, i, &port) > 0; i++) {
-		struct endpoint host;
-
-		memcpy(&host.ip, port.host.ip, sizeof(host.ip));
-		if (port.protocol == IPPROTO_UDP && port.port == fate->local.port &&
-		    (dual_stack || endpoint_is_v4(&host) == v4 ||
-		     IN6_IS_ADDR_UNSPECIFIED(&host.ip)))
-			return true;
-	}
-	return false;
-}
-
-static void udp_goes(struct fate *fate, bool to_host, const char *reason)
-{
-	fate->switched = to_host;
-	fate->reason = reason;
-}
-
-static void on_udp_bind(struct fate *fate, const struct b4ns_policy *policy)
-{
-	if (endpoint_is_loopback(&fate->local)) {
-		udp_goes(fate, false, "a local address");
-	} else if (publishes_udp(fate, policy)) {
-		udp_goes(fate, true, "--publish");
-		fate->published = true;
-	} else if (fate->local.port) {
-		udp_goes(fate, false, "not published");
-		snprintf(fate->publish, sizeof(fate->publish), "%u:%u/udp", fate->local.port,
-			 fate->local.port);
-	}
-}
-
-static void on_bind(struct fate *fate, struct scene *scene, const struct record *record)
-{
-	fate->local = endpoint_of(record->address, record->port);
-	if (!endpoint_is_any(&fate->local) && !endpoint_is_loopback(&fate->local))
-		differs(fate, "bound-address",
-			"the bind fails unless the container has that address");
-	if (fate->kind == KIND_TCP) {
-		if (would_bind(fate, scene->policy, &fate->reason))
-			try_switch(fate, record, "the bind fails with EOPNOTSUPP");
-		return;
-	}
-	if (fate->udp)
-		on_udp_bind(fate, scene->policy);
-	service_add_ip(fate, scene, &fate->local);
-	if (!fate->switched && record->port && !endpoint_is_loopback(&fate->local))
-		not_tcp(fate);
-}
-
-static void on_listen(struct fate *fate, struct scene *scene)
-{
-	struct b4ns_policy *trial = NULL;
-	char rule[sizeof(fate->publish)];
-	const char *why;
-
-	service_add_ip(fate, scene, &fate->local);
-	if (fate->switched || json_get(fate->differences, "option"))
-		return;
-	snprintf(rule, sizeof(rule), "%u:%u", fate->local.port, fate->local.port);
-	b4ns_policy_new(&trial);
-	if (b4ns_policy_set(must(trial), "publish", rule, NULL) == 0 &&
-	    would_bind(fate, trial, &why))
-		SET_TEXT(fate->publish, rule);
-	b4ns_policy_free(trial);
-	differs(fate, "unpublished", "only programs in the container can connect to it");
-}
-
-static int would_connect(const struct fate *fate, const struct b4ns_policy *policy,
-			 const char **why)
-{
-	const struct sockaddr_in6 to = endpoint_raw(&fate->peer);
+	const struct sockaddr_in6 to = sockaddr_of(&fate->peer);
 
 	return b4ns_policy_would_connect(policy, (const struct sockaddr *)&to, sizeof(to), why);
 }
 
-static void kept_inside(struct fate *fate)
+void differs_by_staying(struct fate *fate)
 {
-	if (!endpoint_is_loopback(&fate->peer))
+	if (!is_loopback(&fate->peer))
 		differs(fate, "kept-inside", "the peer must be on the container's own network");
 }
 
-/* Returns whether the policy leaves it inside. A route takes even loopback to the host. */
-static bool on_connect(struct fate *fate, const struct scene *scene, const struct record *record)
+/* As a destination, the wildcard means loopback. */
+static void set_peer(struct fate *fate, const struct b4ns_endpoint *named)
 {
-	int verdict = would_connect(fate, scene->policy, &fate->reason);
-
-	if (verdict == -EACCES)
-		differs(fate, "denied", "the connect fails with EACCES");
-	else if (verdict <= 0)
-		kept_inside(fate);
-	if (verdict <= 0 || fate->switched)
-		return verdict == 0;
-	try_switch(fate, record, "the connection needs the container's own network");
-	if (fate->switched && fate->local.port && fate->local.port < IPPORT_RESERVED)
-		differs(fate, "low-source-port",
-			"the peer sees another source port, not one below 1024");
-	return false;
+	fate->has_peer = true;
+	fate->peer = *named;
+	if (endpoint_wildcard(named))
+		endpoint_parse_ip(&fate->peer, endpoint_v4(named) ? "127.0.0.1" : "::1");
+	fate->peer.port = named->port;
 }
 
-/* Routes are for TCP, so loopback is inside whatever the policy says of it. */
-static void on_udp_connect(struct fate *fate, const struct b4ns_policy *policy)
+static void on_bind(struct fate *fate, struct scene *scene, const struct record *record,
+		    const struct b4ns_endpoint *named)
 {
-	if (!fate->switched || fate->published ||
-	    (!endpoint_is_loopback(&fate->peer) && would_connect(fate, policy, NULL) > 0))
-		return;
-	udp_goes(fate, false, "it connects to an address inside");
-	fate->ignored = !endpoint_is_loopback(&fate->peer);
+	fate->bound = true;
+	fate->local = *named;
+	if (!endpoint_wildcard(named) && !is_loopback(named))
+		differs(fate, "bound-address",
+			"the bind fails unless the container has that address");
+	if (fate->kind == KIND_TCP)
+		tcp_on_bind(fate, scene->policy, record);
+	else
+		datagram_on_bind(fate, scene);
 }
 
-static void on_datagram(struct fate *fate)
+static void on_setsockopt(struct fate *fate, const struct record *record)
 {
-	bool loopback = endpoint_is_loopback(&fate->peer);
+	bool on = record->length == sizeof(int) ? record->value : record->length;
 
-	if (fate->switched && loopback && !fate->published)
-		differs(fate, "udp-loopback",
-			"with --udp, a datagram to loopback is lost unless the socket is "
-			"connected or bound there first");
-	if (fate->switched)
-		return;
-	if (fate->peer.port == DNS_PORT)
-		dns(fate);
-	else if (fate->ignored)
-		kept_inside(fate);
-	else if (!loopback)
-		not_tcp(fate);
-	else /* a socket with a port of its own may only be answering */
-		fate->needs_service = fate->peer.port && !fate->local.port;
+	if (record->level == IPPROTO_IPV6 && record->option == IPV6_V6ONLY)
+		fate->v6only = on;
+	if (fate->kind == KIND_TCP)
+		tcp_on_setsockopt(fate, record, on);
 }
 
 static void follow_ip(struct fate *fate, struct scene *scene, const struct record *record)
 {
-	struct endpoint named = endpoint_of(record->address, record->port);
+	struct b4ns_endpoint named;
+	bool names = endpoint_parse_ip(&named, record->address);
 	bool tcp = fate->kind == KIND_TCP, done = record->result >= 0;
-	bool dials = is(record->call, "connect");
+	bool dials = names && record_is(record, "connect");
 	bool sends = starts(record->call, "send") || strstr(record->call, "write");
 
-	if (named.known && (dials || (sends && !tcp)))
-		fate->peer = endpoint_is_any(&named)
-				     ? endpoint_of(endpoint_is_v4(&named) ? "127.0.0.1" : "::1",
-						   named.port)
-				     : named;
-	if (sends && (record->flags & MSG_FASTOPEN)) {
+	named.port = (uint16_t)record->port;
+	if (dials || (names && sends && !tcp))
+		set_peer(fate, &named);
+	if (sends && (record->flags & MSG_FASTOPEN))
 		differs(fate, "fastopen", "a send with MSG_FASTOPEN fails with EOPNOTSUPP");
-	} else if (sends && !tcp && done && fate->peer.known) {
-		on_datagram(fate);
-	} else if (dials && tcp && named.known) {
-		/* A connect that failed at once needs nobody. */
-		fate->needs_service =
-			on_connect(fate, scene, record) && endpoint_is_loopback(&fate->peer) &&
-			(done || record->result == -EINPROGRESS || record->result == -EINTR ||
-			 record->result == -EALREADY || record->result == -EISCONN);
-	} else if (dials && fate->udp && named.known) {
-		on_udp_connect(fate, scene->policy);
-	} else if (done && named.known && is(record->call, "bind")) {
-		on_bind(fate, scene, record);
-	} else if (done && tcp && is(record->call, "listen")) {
-		on_listen(fate, scene);
-	} else if (done && is(record->call, "setsockopt")) {
+	else if (sends && !tcp && done && fate->has_peer)
+		datagram_on_send(fate);
+	else if (dials && tcp)
+		tcp_on_connect(fate, scene->policy, record);
+	else if (dials && fate->udp)
+		udp_on_connect(fate, scene->policy);
+	else if (done && names && record_is(record, "bind"))
+		on_bind(fate, scene, record, &named);
+	else if (done && tcp && record_is(record, "listen"))
+		tcp_on_listen(fate, scene);
+	else if (done && record_is(record, "setsockopt"))
 		on_setsockopt(fate, record);
-	} else if (named.known && is(record->call, "getsockname") && !fate->peer.known) {
-		/* This is how a port that the kernel chose becomes known, to clients and to us. */
-		service_add_ip(fate, scene, &named);
+	else if (names && record_is(record, "getsockname") && !fate->has_peer)
+		service_add_ip(fate, scene, &named); /* it shows a port that the kernel chose */
+}
+
+static void follow_abstract(struct fate *fate, struct scene *scene, const struct record *record)
+{
+	if (record_is(record, "bind") || record_is(record, "getsockname")) {
+		service_add(scene, service_at(fate, fate->local, record->abstract));
+	} else if (!fate->abstract) {
+		fate->abstract = must(strdup(record->abstract));
+		fate->needs_service = true;
 	}
 }
 
@@ -341,41 +161,34 @@ void fate_start(struct fate *fate, const struct scene *scene, const struct recor
 		fate->reason = "it neither connects nor binds";
 	} else if (starts(protocol, "UDP") || starts(protocol, "RAW") || starts(protocol, "PING")) {
 		fate->kind = KIND_DATAGRAM;
-		fate->udp = is(protocol, "UDP") || is(protocol, "UDPv6");
+		fate->udp = !strcmp(protocol, "UDP") || !strcmp(protocol, "UDPv6");
 		if (fate->udp && (b4ns_policy_traps(scene->policy) & B4NS_TRAP_UDP))
-			udp_goes(fate, true, "--udp");
-	} else if (starts(protocol, "SCTP") || is(protocol, "PACKET")) {
-		not_tcp(fate);
+			decide(fate, true, "--udp");
+	} else if (starts(protocol, "SCTP") || !strcmp(protocol, "PACKET")) {
+		differs_by_protocol(fate);
 	}
-	if (is(first->call, "inherit")) {
-		fate->switched = false;
-		fate->reason = "an inherited socket stays as it is";
-	}
-	if (listener && fate->kind == KIND_TCP) {
-		fate->switched = listener->switched;
-		fate->reason = "as its listener";
-	}
+	if (record_is(first, "inherit"))
+		decide(fate, false, "an inherited socket stays as it is");
+	if (listener && fate->kind == KIND_TCP)
+		decide(fate, listener->switched, "as its listener");
 }
 
 void fate_follow(struct fate *fate, struct scene *scene, const struct record *record)
 {
-	if (fate->kind == KIND_TCP)
-		follow_copies(fate, record);
-	if (fate->kind != KIND_OTHER) {
+	if (fate->kind == KIND_TCP && copies_follow(&fate->copies, record, fate->switched))
+		differs(fate, "stale-copy",
+			"another process uses a copy from before the switch, which stays the old "
+			"socket");
+	if (fate->kind != KIND_OTHER)
 		follow_ip(fate, scene, record);
-	} else if (record->abstract[0] && record->result >= 0) {
-		if (is(record->call, "bind") || is(record->call, "getsockname")) {
-			service_add(scene, service_at(fate, fate->local, record->abstract));
-		} else if (!fate->abstract) {
-			fate->abstract = must(strdup(record->abstract));
-			fate->needs_service = true;
-		}
-	}
+	else if (record->abstract[0] && record->result >= 0)
+		follow_abstract(fate, scene, record);
 }
 
 void fate_finish(struct fate *fate, const struct scene *scene)
 {
-	const struct endpoint any = endpoint_any(endpoint_is_v4(&fate->peer), fate->peer.port);
+	const struct b4ns_endpoint any =
+		endpoint_make(endpoint_family(&fate->peer), &in6addr_any, fate->peer.port);
 
 	if (scene->ignores_binds)
 		fate->publish[0] = '\0';
@@ -387,14 +200,13 @@ void fate_finish(struct fate *fate, const struct scene *scene)
 			?: service_find(scene, service_at(fate, any, fate->abstract));
 
 	if (!service && fate->peer.port == DNS_PORT) {
-		dns(fate);
+		differs_in_dns(fate);
 	} else if (!service) {
 		differs(fate, "host-service",
 			"no traced process listens there, and the host's %s out of reach",
 			fate->abstract ? "abstract Unix sockets are" : "loopback is");
 	} else if (service->switched) {
-		fate->switched = true;
-		fate->reason = "its own published port";
+		decide(fate, true, "its own published port");
 	}
 }
 
@@ -402,5 +214,5 @@ void fate_clear(struct fate *fate)
 {
 	cJSON_Delete(fate->differences);
 	free(fate->abstract);
-	free(fate->holders);
+	free(fate->copies.holders);
 }

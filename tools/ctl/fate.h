@@ -3,7 +3,7 @@
 #pragma once
 
 #include "b4ns.h"
-#include "endpoint.h"
+#include "copies.h"
 #include "json.h"
 #include "record.h"
 
@@ -20,21 +20,22 @@ struct fate {
 		KIND_TCP,
 		KIND_DATAGRAM
 	} kind;
-	bool mptcp, udp, v6only, switched, published, ignored;
+	bool mptcp, udp, v6only;
+	bool published,
+		ignored; /* of UDP: it has a published port; it is connected to an --ignore */
+
+	bool switched;
 	const char *reason;
 	char publish[16];   /* the value of -p that would switch it */
 	cJSON *differences; /* an object: a sentence under each one's name */
 
-	struct endpoint local, peer;
+	struct b4ns_endpoint local, peer;
+	bool bound, has_peer;
 	bool needs_service; /* it reached peer or abstract, which only a traced socket can serve */
 	char *abstract;
 	int obstacle_level, obstacle_option; /* an option that cannot be carried, if has_obstacle */
 	bool has_obstacle;
-
-	/* The processes, and the number of messages, that hold the socket from before the switch.
-	 */
-	pid_t *holders;
-	size_t holder_count, in_flight;
+	struct copies copies;
 };
 
 /* listener is the socket that accepted this one, or NULL. */
@@ -44,5 +45,3 @@ void fate_follow(struct fate *fate, struct scene *scene, const struct record *re
 /* Once the whole trace is read: a client's line can come before its server's. */
 void fate_finish(struct fate *fate, const struct scene *scene);
 void fate_clear(struct fate *fate);
-
-struct label option_label(int level, int option);

@@ -7,89 +7,12 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include "cleanup.h"
 #include "ctl.h"
+#include "process.h"
 
 #define GENERATIONS_MAX 256
-
-/* Fields of /proc/PID/stat, as proc(5) numbers them. */
-enum {
-	STAT_STATE = 3,
-	STAT_PARENT = 4,
-	STAT_THREADS = 20,
-	STAT_STARTED = 22,
-};
-
-struct path {
-	char text[64];
-};
-
-struct process {
-	pid_t parent;
-	int64_t started_ms;
-};
-
-static struct path path_of(pid_t pid, const char *name)
-{
-	struct path path;
-
-	snprintf(path.text, sizeof(path.text), "/proc/%d/%s", pid, name);
-	return path;
-}
-
-static int read_start(int directory, const char *name, char *text, size_t size)
-{
-	cleanup_close int fd = or_errno(openat(directory, name, O_RDONLY | O_CLOEXEC));
-	int length = fd < 0 ? fd : or_errno(read(fd, text, size - 1));
-
-	text[length < 0 ? 0 : length] = '\0';
-	return length;
-}
-
-static uint64_t inode_of(pid_t pid, const char *name)
-{
-	struct stat st;
-
-	return stat(path_of(pid, name).text, &st) < 0 ? 0 : st.st_ino;
-}
-
-uint32_t process_network(pid_t pid)
-{
-	return inode_of(pid, "net/dev");
-}
-
-/* False for one that has ended, reaped or not. */
-static bool process_read(pid_t pid, struct process *process)
-{
-	int64_t numbers[STAT_STARTED + 1];
-	char text[1024];
-
-	read_start(AT_FDCWD, path_of(pid, "stat").text, text, sizeof(text));
-
-	/* The name before it may hold any character. */
-	char *cursor = strrchr(text, ')');
-
-	if (!cursor || strlen(cursor) < sizeof(") S"))
-		return false;
-
-	bool zombie = cursor[2] == 'Z';
-
-	cursor += sizeof(") S");
-	for (int field = STAT_STATE + 1; field <= STAT_STARTED; field++)
-		numbers[field] = strtoll(cursor, &cursor, 10);
-	process->parent = (pid_t)numbers[STAT_PARENT];
-	process->started_ms = numbers[STAT_STARTED] * 1000 / sysconf(_SC_CLK_TCK);
-	return !zombie || numbers[STAT_THREADS] > 1;
-}
-
-bool process_lives(pid_t pid, int64_t since_ms)
-{
-	struct process process;
-
-	return process_read(pid, &process) && process.started_ms <= since_ms;
-}
 
 /*
  * An exec or an orphan does not descend from the first process, but has its
@@ -106,11 +29,11 @@ static struct status_entry *entry_at(const struct entries *entries, pid_t pid)
 		if (!network || e->head.network != network)
 			continue;
 
-		uint64_t mounts = e->first_alive ? inode_of(e->head.pid, "ns/mnt") : 0;
+		uint64_t mounts = e->first_alive ? process_inode(e->head.pid, "ns/mnt") : 0;
 
 		if (!mounts)
 			headless = e;
-		else if (mounts == inode_of(pid, "ns/mnt"))
+		else if (mounts == process_inode(pid, "ns/mnt"))
 			alike = e;
 	}
 	return alike ?: headless;
@@ -145,12 +68,12 @@ const struct holding *holder_of(void *const *holdings, uint64_t inode)
 	return found ? *found : NULL;
 }
 
-struct file {
+struct fdinfo {
 	uint64_t mount, inode;
 };
 
 /* Unlike the links in fd, fdinfo is open to the owner of the user namespace, whatever the uid. */
-static int file_read(int directory, const char *name, struct file *file)
+static int fdinfo_read(int directory, const char *name, struct fdinfo *file)
 {
 	char text[256];
 	int r = read_start(directory, name, text, sizeof(text));
@@ -165,15 +88,15 @@ static int file_read(int directory, const char *name, struct file *file)
 
 static void add_sockets(void **holdings, struct holding holding, uint64_t socket_mount)
 {
-	DIR *listing = opendir(path_of(holding.pid, "fdinfo").text);
-	struct file file = { 0 };
+	DIR *listing = opendir(process_path(holding.pid, "fdinfo").text);
+	struct fdinfo file = { 0 };
 
 	if (!listing) {
 		holding.entry->incomplete |= errno == EACCES;
 		return;
 	}
 	for (const struct dirent *fd; (fd = readdir(listing));) {
-		if (file_read(dirfd(listing), fd->d_name, &file) < 0 ||
+		if (fdinfo_read(dirfd(listing), fd->d_name, &file) < 0 ||
 		    file.mount != socket_mount || holder_of(holdings, file.inode))
 			continue;
 
@@ -187,7 +110,7 @@ static void add_sockets(void **holdings, struct holding holding, uint64_t socket
 }
 
 /* All sockets are on one mount, inside the kernel. */
-static int sample_socket(struct file *file)
+static int sample_socket(struct fdinfo *file)
 {
 	cleanup_close int sock = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	struct path path;
@@ -195,12 +118,12 @@ static int sample_socket(struct file *file)
 	if (sock < 0)
 		return -errno;
 	snprintf(path.text, sizeof(path.text), "/proc/self/fdinfo/%d", sock);
-	return file_read(AT_FDCWD, path.text, file);
+	return fdinfo_read(AT_FDCWD, path.text, file);
 }
 
 int holders_find(void **holdings, struct entries *entries)
 {
-	struct file sample = { 0 };
+	struct fdinfo sample = { 0 };
 	int r = sample_socket(&sample);
 
 	if (r < 0)

@@ -1,11 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-#include <cJSON.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "cleanup.h"
 #include "ctl.h"
-#include "flags.h"
 #include "log.h"
 
 static const struct {
@@ -28,20 +26,16 @@ const struct flag report_flags[] = {
 	{ 0 },
 };
 
-void *must(void *allocated)
-{
-	if (!allocated) {
-		log_error("out of memory");
-		exit(EXIT_FAILURE);
-	}
-	return allocated;
-}
-
 int compare_numbers(const void *a, const void *b)
 {
 	const uint64_t *x = a, *y = b;
 
 	return (*x > *y) - (*x < *y);
+}
+
+void keep_node(void *node)
+{
+	(void)node;
 }
 
 int report_flush(void)
@@ -61,6 +55,7 @@ int report_print(const cJSON *report, void (*print_text)(const cJSON *report))
 	return report_flush();
 }
 
+/* With this, no cJSON call fails. */
 static void *allocate(size_t size)
 {
 	return must(malloc(size));

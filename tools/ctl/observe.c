@@ -1,18 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "observe.h"
 
-#include <arpa/inet.h>
-#include <dirent.h>
 #include <fcntl.h>
 #include <seccomp.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/uio.h>
-#include <sys/un.h>
-#include <sys/xattr.h>
 
 #include "cleanup.h"
-#include "ctl.h"
+#include "must.h"
 
 #define X32_BIT 0x40000000
 #define ERESTART_FIRST 512 /* the kernel's own codes for an interrupted call */
@@ -35,117 +29,14 @@ struct syscall {
 	} closes;
 };
 
-static void write_event(const struct task *task, const char *event)
-{
-	struct record record = { .pid = task->pid };
-
-	SET_TEXT(record.event, event);
-	record_write(task->writer, &record);
-}
-
-static void note_gap(struct task *task, const char *event)
-{
-	if (!task->has_gap)
-		write_event(task, event);
-	task->has_gap = true;
-}
-
-static struct descriptor look_up(struct task *task, int number)
-{
-	struct descriptor found = { number };
-	char path[64];
-	struct stat st;
-
-	snprintf(path, sizeof(path), "/proc/%d/fd/%d", task->tid, number);
-	if (stat(path, &st) < 0) {
-		if (errno == EACCES)
-			note_gap(task, "unreadable");
-	} else if (S_ISSOCK(st.st_mode) &&
-		   getxattr(path, "system.sockprotoname", found.protocol, WORD_MAX) > 1) {
-		found.socket = (int64_t)st.st_ino;
-	}
-	return found;
-}
-
-/* Returns how many descriptors of the task are sockets, and those in *list. */
-static size_t list_sockets(struct task *task, struct descriptor **list)
-{
-	char path[64];
-	size_t count = 0;
-
-	snprintf(path, sizeof(path), "/proc/%d/fd", task->tid);
-
-	DIR *dir = opendir(path);
-
-	if (!dir)
-		return 0;
-	for (const struct dirent *entry; (entry = readdir(dir));) {
-		if (entry->d_name[0] == '.')
-			continue;
-		*list = must(reallocarray(*list, count + 1, sizeof(**list)));
-		(*list)[count] = look_up(task, (int)strtol(entry->d_name, NULL, 10));
-		count += (*list)[count].socket != 0;
-	}
-	closedir(dir);
-	return count;
-}
-
-static void write_call(const struct task *task, struct descriptor on, const char *call,
-		       struct record *record)
-{
-	if (!on.socket)
-		return;
-	record->pid = task->pid;
-	record->tid = task->tid == task->pid ? 0 : task->tid;
-	record->socket = on.socket;
-	SET_TEXT(record->protocol, on.protocol);
-	SET_TEXT(record->call, call);
-	record_write(task->writer, record);
-}
-
-static bool peek(const struct task *task, uint64_t address, void *buffer, size_t length)
-{
-	const struct iovec ours = { buffer, length }, theirs = { (void *)address, length };
-
-	return process_vm_readv(task->tid, &ours, 1, &theirs, 1, 0) == (ssize_t)length;
-}
-
-static void peek_address(const struct task *task, uint64_t at, socklen_t length,
-			 struct record *record)
-{
-	const size_t name_start = offsetof(struct sockaddr_un, sun_path) + 1;
-	union {
-		struct sockaddr_in in;
-		struct sockaddr_in6 in6;
-		struct sockaddr_un un;
-	} raw;
-
-	memset(&raw, 0, sizeof(raw));
-	if (length > sizeof(raw.un))
-		length = sizeof(raw.un);
-	if (!peek(task, at, &raw, length))
-		return;
-
-	int family = raw.in.sin_family;
-
-	if (family == AF_INET || family == AF_INET6) {
-		inet_ntop(family, family == AF_INET ? (void *)&raw.in.sin_addr : &raw.in6.sin6_addr,
-			  record->address, sizeof(record->address));
-		record->port = ntohs(raw.in.sin_port); /* at the same offset in both families */
-	} else if (family == AF_UNIX && !raw.un.sun_path[0]) {
-		for (size_t i = 0; name_start + i < length; i++)
-			snprintf(record->abstract + 2 * i, 3, "%02hhx", raw.un.sun_path[i + 1]);
-	}
-}
-
 static void given_address(struct task *task, struct record *record)
 {
-	peek_address(task, task->args[1], task->args[2], record);
+	task_peek_address(task, task->args[1], task->args[2], record);
 }
 
 static void destination(struct task *task, struct record *record)
 {
-	peek_address(task, task->args[4], task->args[5], record);
+	task_peek_address(task, task->args[4], task->args[5], record);
 }
 
 /* The length that comes back is the full one, and beyond a short buffer lies other data. */
@@ -153,9 +44,9 @@ static void returned_address(struct task *task, struct record *record)
 {
 	socklen_t length;
 
-	if (record->result == 0 && peek(task, task->args[2], &length, sizeof(length)) &&
+	if (record->result == 0 && task_peek(task, task->args[2], &length, sizeof(length)) &&
 	    length <= task->room)
-		peek_address(task, task->args[1], length, record);
+		task_peek_address(task, task->args[1], length, record);
 }
 
 static void option_name(struct task *task, struct record *record)
@@ -171,26 +62,28 @@ static void option_value(struct task *task, struct record *record)
 
 	option_name(task, record);
 	record->length = (int)task->args[4];
-	if (record->length == sizeof(value) && peek(task, task->args[3], &value, sizeof(value)))
+	if (record->length == sizeof(value) &&
+	    task_peek(task, task->args[3], &value, sizeof(value)))
 		record->value = value;
 }
 
 static void new_socket(struct task *task, struct record *record)
 {
 	if (record->result >= 0)
-		write_call(task, look_up(task, (int)record->result), task->syscall->name,
-			   &(struct record){ .class = CLASS_CREATION,
-					     .listener = task->subject.socket });
+		task_write_call(task, task_descriptor(task, (int)record->result),
+				task->syscall->name,
+				&(struct record){ .class = CLASS_CREATION,
+						  .listener = task->subject.socket });
 }
 
 static void new_pair(struct task *task, struct record *record)
 {
 	int pair[2];
 
-	if (record->result == 0 && peek(task, task->args[3], pair, sizeof(pair)))
+	if (record->result == 0 && task_peek(task, task->args[3], pair, sizeof(pair)))
 		for (size_t i = 0; i < ARRAY_SIZE(pair); i++)
-			write_call(task, look_up(task, pair[i]), task->syscall->name,
-				   &(struct record){ .class = CLASS_CREATION });
+			task_write_call(task, task_descriptor(task, pair[i]), task->syscall->name,
+					&(struct record){ .class = CLASS_CREATION });
 }
 
 static void fcntl_class(struct task *task, struct record *record)
@@ -208,7 +101,7 @@ static void rights(struct task *task, struct msghdr message, const char *call)
 	_Alignas(struct cmsghdr) unsigned char control[CONTROL_MAX];
 
 	if (message.msg_controllen > sizeof(control) ||
-	    !peek(task, (uintptr_t)message.msg_control, control, message.msg_controllen))
+	    !task_peek(task, (uintptr_t)message.msg_control, control, message.msg_controllen))
 		return;
 	message.msg_control = control;
 	for (struct cmsghdr *c = CMSG_FIRSTHDR(&message); c; c = CMSG_NXTHDR(&message, c)) {
@@ -219,8 +112,8 @@ static void rights(struct task *task, struct msghdr message, const char *call)
 			continue;
 		for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= c->cmsg_len; at += sizeof(int)) {
 			memcpy(&number, CMSG_DATA(c) + at, sizeof(int));
-			write_call(task, look_up(task, number), call,
-				   &(struct record){ .class = CLASS_DERIVATION });
+			task_write_call(task, task_descriptor(task, number), call,
+					&(struct record){ .class = CLASS_DERIVATION });
 		}
 	}
 }
@@ -232,18 +125,18 @@ static void messages(struct task *task, struct record *record)
 	int64_t done = strstr(task->syscall->name, "mmsg") ? record->result : record->result >= 0;
 	struct msghdr message;
 
-	if (sends && peek(task, task->args[1], &message, sizeof(message)))
-		peek_address(task, (uintptr_t)message.msg_name, message.msg_namelen, record);
+	if (sends && task_peek(task, task->args[1], &message, sizeof(message)))
+		task_peek_address(task, (uintptr_t)message.msg_name, message.msg_namelen, record);
 	for (int64_t i = 0; i < done; i++)
-		if (peek(task, task->args[1] + i * sizeof(struct mmsghdr), &message,
-			 sizeof(message)))
+		if (task_peek(task, task->args[1] + i * sizeof(struct mmsghdr), &message,
+			      sizeof(message)))
 			rights(task, message, sends ? "pass" : "receive");
 }
 
 static void new_ring(struct task *task, struct record *record)
 {
 	(void)record;
-	write_event(task, "io_uring");
+	task_write_event(task, "io_uring");
 }
 
 static const struct syscall syscalls[] = {
@@ -305,7 +198,7 @@ void observe_entry(struct task *task, const struct __ptrace_syscall_info *info)
 	const struct syscall *call = number < ARRAY_SIZE(by_number) ? by_number[number] : NULL;
 
 	if (info->arch != seccomp_arch_native() || number / X32_BIT == 1) {
-		note_gap(task, "32-bit");
+		task_note_gap(task, "32-bit");
 		call = NULL;
 	}
 	task->syscall = call;
@@ -314,16 +207,16 @@ void observe_entry(struct task *task, const struct __ptrace_syscall_info *info)
 	memcpy(task->args, info->entry.args, sizeof(task->args));
 	task->subject = (struct descriptor){ 0 };
 	if (call->subject)
-		task->subject = look_up(task, (int)task->args[call->subject - 1]);
+		task->subject = task_descriptor(task, (int)task->args[call->subject - 1]);
 	if (call->otherwise && !task->subject.socket)
-		task->subject = look_up(task, (int)task->args[call->otherwise - 1]);
+		task->subject = task_descriptor(task, (int)task->args[call->otherwise - 1]);
 	if (call->detail == returned_address)
-		peek(task, task->args[2], &task->room, sizeof(task->room));
+		task_peek(task, task->args[2], &task->room, sizeof(task->room));
 
-	task->at_risk_count = call->closes == CLOSES_ANY ? list_sockets(task, &task->at_risk) : 0;
+	task->at_risk_count = call->closes == CLOSES_ANY ? task_sockets(task, &task->at_risk) : 0;
 	if (call->closes == CLOSES_SECOND) {
 		task->at_risk = must(reallocarray(task->at_risk, 1, sizeof(*task->at_risk)));
-		task->at_risk[task->at_risk_count++] = look_up(task, (int)task->args[1]);
+		task->at_risk[task->at_risk_count++] = task_descriptor(task, (int)task->args[1]);
 	}
 }
 
@@ -340,21 +233,22 @@ void observe_return(struct task *task, int64_t result)
 
 	if (call->detail && (task->subject.socket || !call->subject))
 		call->detail(task, &record);
-	write_call(task, task->subject, call->name, &record);
+	task_write_call(task, task->subject, call->name, &record);
 	for (size_t i = 0; result >= 0 && i < task->at_risk_count; i++)
-		if (look_up(task, task->at_risk[i].number).socket != task->at_risk[i].socket)
-			write_call(task, task->at_risk[i], call->name,
-				   &(struct record){ .class = CLASS_CLOSE });
+		if (task_descriptor(task, task->at_risk[i].number).socket !=
+		    task->at_risk[i].socket)
+			task_write_call(task, task->at_risk[i], call->name,
+					&(struct record){ .class = CLASS_CLOSE });
 	task->syscall = NULL;
 }
 
 void observe_all(struct task *task, const char *call, enum class class)
 {
 	cleanup_free struct descriptor *list = NULL;
-	size_t count = list_sockets(task, &list);
+	size_t count = task_sockets(task, &list);
 	struct record record = { .class = class,
 				 .parent = class == CLASS_DERIVATION ? task->parent : 0 };
 
 	for (size_t i = 0; i < count; i++)
-		write_call(task, list[i], call, &record);
+		task_write_call(task, list[i], call, &record);
 }

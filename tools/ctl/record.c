@@ -1,11 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "record.h"
 
-#include <arpa/inet.h>
-#include <cJSON.h>
-#include <string.h>
-
 #include "cleanup.h"
+#include "ip.h"
 #include "json.h"
 #include "log.h"
 
@@ -19,15 +16,11 @@ const char *const class_names[CLASS_COUNT] = {
 	"creation", "configuration", "connection", "status", "derivation", "communication", "close",
 };
 
-#define TEXT(name, ...)                                                                            \
-	{                                                                                          \
-#name, offsetof(struct record, name), sizeof(((struct record *)0)->name),          \
-			__VA_ARGS__                                                                \
-	}
-#define NUMBER(name, ...)                                                                          \
-	{                                                                                          \
-#name, offsetof(struct record, name), 0, __VA_ARGS__                               \
-	}
+/* clang-format off */
+#define TEXT(name, ...) \
+	{ #name, offsetof(struct record, name), sizeof(((struct record *)0)->name), __VA_ARGS__ }
+#define NUMBER(name, ...) { #name, offsetof(struct record, name), 0, __VA_ARGS__ }
+/* clang-format on */
 
 static const struct member {
 	const char *name;
@@ -142,7 +135,7 @@ static int read_header(struct reader *reader, const cJSON *header)
 static int read_members(struct reader *reader, const cJSON *object, struct record *record)
 {
 	bool is_call = !json_get(object, "event");
-	struct in6_addr ip;
+	struct b4ns_endpoint ip;
 
 	*record = (struct record){ 0 };
 	for (const struct member *m = members; m < members + ARRAY_SIZE(members); m++) {
@@ -156,8 +149,7 @@ static int read_members(struct reader *reader, const cJSON *object, struct recor
 		if (item && !m->size && !read_number(item, field, m->min, m->max))
 			return damaged(reader, m->name, "is not a whole number in its range");
 	}
-	if (record->address[0] &&
-	    !inet_pton(strchr(record->address, ':') ? AF_INET6 : AF_INET, record->address, &ip))
+	if (record->address[0] && !endpoint_parse_ip(&ip, record->address))
 		return damaged(reader, "address", "is not an IP address");
 	while (is_call && strcmp(json_text(object, "class"), class_names[record->class]) != 0)
 		if (++record->class == CLASS_COUNT)

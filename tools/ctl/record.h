@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <string.h>
 
 #define WORD_MAX 32
 #define ABSTRACT_MAX 214 /* two hex digits for each byte of a name in sun_path */
@@ -36,6 +37,11 @@ struct record {
 };
 
 #define SET_TEXT(member, text) snprintf(member, sizeof(member), "%s", text)
+
+static inline bool record_is(const struct record *record, const char *call)
+{
+	return !strcmp(record->call, call);
+}
 
 /* Each line is one write. After a failure, which is logged, error is set and no more is written. */
 struct writer {

@@ -5,14 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ctl.h"
+#include "label.h"
+#include "must.h"
 
 static int compare_names(const void *a, const void *b)
 {
 	return strcmp(a, b);
 }
 
-struct service service_at(const struct fate *fate, struct endpoint at, const char *abstract)
+struct service service_at(const struct fate *fate, struct b4ns_endpoint at, const char *abstract)
 {
 	struct service service = { .switched = fate->switched };
 
@@ -38,9 +39,10 @@ void service_add(struct scene *scene, struct service service)
 			     &scene->services, compare_names));
 }
 
-void service_add_ip(const struct fate *fate, struct scene *scene, const struct endpoint *at)
+void service_add_ip(const struct fate *fate, struct scene *scene, const struct b4ns_endpoint *at)
 {
 	service_add(scene, service_at(fate, *at, NULL));
-	if (endpoint_is_any(at) && !fate->v6only)
-		service_add(scene, service_at(fate, endpoint_any(true, at->port), NULL));
+	if (endpoint_wildcard(at) && !fate->v6only)
+		service_add(scene,
+			    service_at(fate, endpoint_make(AF_INET, &in6addr_any, at->port), NULL));
 }

@@ -10,8 +10,8 @@ struct service {
 };
 
 /* A socket like this one, at an abstract name or else at an address. */
-struct service service_at(const struct fate *fate, struct endpoint at, const char *abstract);
+struct service service_at(const struct fate *fate, struct b4ns_endpoint at, const char *abstract);
 const struct service *service_find(const struct scene *scene, struct service wanted);
 void service_add(struct scene *scene, struct service service);
 /* For IPv4 too, if it is a dual-stack wildcard. */
-void service_add_ip(const struct fate *fate, struct scene *scene, const struct endpoint *at);
+void service_add_ip(const struct fate *fate, struct scene *scene, const struct b4ns_endpoint *at);

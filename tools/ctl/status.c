@@ -1,23 +1,20 @@
 /* SPDX-License-Identifier: MIT */
 /* b4nsctl status: joins the workers' files, /proc and sock_diag in one report. */
-#include <limits.h>
 #include <locale.h>
 #include <search.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <wchar.h>
 
 #include "cleanup.h"
 #include "ctl.h"
 #include "diag.h"
-#include "flags.h"
 #include "holders.h"
-#include "ip.h"
+#include "label.h"
 #include "log.h"
+#include "process.h"
 
 #define REPLACEMENT "\xef\xbf\xbd"
 #define UNICODE_MAX 0x10ffff
-#define COMMAND_COLUMNS 200
 
 static const struct program program = {
 	.name = "b4nsctl",
@@ -40,8 +37,6 @@ struct survey {
 	void *holdings;
 	struct diag diag; /* by inode */
 };
-
-/* ---- The report ---- */
 
 /* JSON is UTF-8, and a command or a path is any bytes. */
 static cJSON *text_item(const char *bytes)
@@ -69,15 +64,6 @@ static void add_text(cJSON *object, const char *name, const char *bytes)
 {
 	if (bytes && *bytes)
 		cJSON_AddItemToObject(object, name, text_item(bytes));
-}
-
-static void add_endpoint(cJSON *object, const char *name, const struct b4ns_endpoint *endpoint)
-{
-	char text[INET6_ADDRSTRLEN + sizeof("[]:65535")];
-
-	snprintf(text, sizeof(text), endpoint_v4(endpoint) ? "%s:%u" : "[%s]:%u",
-		 endpoint_ip_text(endpoint).text, endpoint->port);
-	add_text(object, name, text);
 }
 
 static cJSON *add_with_protocol(cJSON *array, int protocol)
@@ -118,7 +104,7 @@ static void add_container(cJSON *containers, struct status_entry *entry)
 		if (p->path)
 			add_text(port, "path", p->path);
 		else
-			add_endpoint(port, "host", &p->host);
+			add_text(port, "host", endpoint_label(&p->host).text);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(count_names); i++)
 		cJSON_AddNumberToObject(counts, count_names[i], (double)entry->head.counts[i]);
@@ -172,9 +158,9 @@ static void add_socket(const struct survey *survey, const struct diag_socket *so
 	add_text(object, "local", local);
 	add_text(object, "peer", peer);
 	if (sock->protocol)
-		add_endpoint(object, "local", &sock->local);
+		add_text(object, "local", endpoint_label(&sock->local).text);
 	if (sock->peer.port)
-		add_endpoint(object, "peer", &sock->peer);
+		add_text(object, "peer", endpoint_label(&sock->peer).text);
 	if (sock->counted) {
 		cJSON_AddNumberToObject(object, "sent", (double)sock->sent);
 		cJSON_AddNumberToObject(object, "received", (double)sock->received);
@@ -212,108 +198,6 @@ static int find_sockets(struct survey *survey)
 	return 0;
 }
 
-/* ---- The report as text ---- */
-
-/* Visible ASCII alone reaches the terminal. Returns the columns used. */
-static int print_escaped(const char *text, int most)
-{
-	int columns = 0;
-
-	for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-		if (columns >= most)
-			return columns + printf("...");
-		columns += printf(*c < ' ' || *c > '~' || *c == '\\' ? "\\x%02x" : "%c", *c);
-	}
-	return columns;
-}
-
-static const struct column {
-	const char *member, *heading;
-	int width; /* negative for text, as in printf */
-} columns[] = {
-	{ "protocol", "PROTO", -5 }, { "state", "STATE", -12 }, { "local", "LOCAL", -21 },
-	{ "peer", "PEER", -21 },     { "sent", "SENT", 12 },	{ "received", "RECEIVED", 12 },
-	{ "pid", "PID", 7 },
-};
-
-/* With NULL, the headings. */
-static void print_row(const cJSON *sock)
-{
-	putchar(' ');
-	for (const struct column *c = columns; c < columns + ARRAY_SIZE(columns); c++) {
-		const cJSON *item = json_get(sock, c->member);
-
-		putchar(' ');
-		if (!item) {
-			printf("%*s", c->width, sock ? "-" : c->heading);
-		} else if (cJSON_IsNumber(item)) {
-			printf("%*.0f", c->width, item->valuedouble);
-		} else {
-			int spare = -c->width - print_escaped(item->valuestring, PATH_MAX);
-
-			printf("%*s", spare > 0 ? spare : 0, "");
-		}
-	}
-	putchar('\n');
-}
-
-static void print_name(const cJSON *container)
-{
-	const cJSON *word;
-	int room = COMMAND_COLUMNS;
-
-	printf(json_get(container, "command") ? "command" : "container ");
-	print_escaped(json_text(container, "id"), PATH_MAX);
-	cJSON_ArrayForEach (word, json_get(container, "command")) {
-		if (room < 0)
-			break;
-		putchar(' ');
-		room -= 1 + print_escaped(word->valuestring, room);
-	}
-	printf("\n  %-10s%d\n", "process", json_get(container, "pid")->valueint);
-}
-
-static void print_container(const cJSON *container)
-{
-	const cJSON *item, *worker = json_get(container, "worker");
-
-	print_name(container);
-	printf("  %-10s", "worker");
-	if (worker)
-		printf("%d", worker->valueint);
-	else
-		printf("none: ");
-	print_escaped(json_text(container, "reason"), PATH_MAX);
-	cJSON_ArrayForEach (item, json_get(container, "ports")) {
-		printf("\n  %-10s%d/%s on %s", "publishes", json_get(item, "port")->valueint,
-		       json_text(item, "protocol"), json_get(item, "path") ? "unix:" : "");
-		print_escaped(json_text(item, json_get(item, "path") ? "path" : "host"), PATH_MAX);
-	}
-	printf("\n  %-10s", "calls");
-	cJSON_ArrayForEach (item, json_get(container, "counts"))
-		printf("%.0f %s%s", item->valuedouble, item->string, item->next ? ", " : "\n");
-	if (json_get(container, "sockets")->child)
-		print_row(NULL);
-	cJSON_ArrayForEach (item, json_get(container, "sockets"))
-		print_row(item);
-	if (cJSON_IsFalse(json_get(container, "complete")))
-		puts("  ! sockets may be missing: run this in the worker's user and network "
-		     "namespaces");
-}
-
-static void print_text(const cJSON *report)
-{
-	const cJSON *first = json_get(report, "containers")->child;
-
-	if (!first)
-		puts("no containers");
-	for (const cJSON *container = first; container; container = container->next) {
-		print_container(container);
-		if (container->next)
-			putchar('\n');
-	}
-}
-
 static int print_survey(const struct survey *survey)
 {
 	cleanup_json cJSON *report = cJSON_CreateObject();
@@ -326,7 +210,7 @@ static int print_survey(const struct survey *survey)
 	for (size_t i = 0; i < survey->diag.count; i++)
 		if (!i || sockets[i].inode != sockets[i - 1].inode)
 			add_socket(survey, &sockets[i]);
-	return report_print(report, print_text);
+	return report_print(report, status_print_text);
 }
 
 int status_main(char **argv)

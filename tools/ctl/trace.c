@@ -2,7 +2,6 @@
 /* b4nsctl trace: follows a command and all its descendants with ptrace. */
 #include <fcntl.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -12,6 +11,7 @@
 #include "flags.h"
 #include "log.h"
 #include "observe.h"
+#include "process.h"
 
 /* As env(1) has them. */
 enum {
@@ -62,19 +62,6 @@ static void task_forget(pid_t tid)
 	}
 }
 
-/* A number from /proc/TID/status, or 0. */
-static pid_t status_number(pid_t tid, const char *label)
-{
-	char path[64], text[512] = "";
-
-	snprintf(path, sizeof(path), "/proc/%d/status", tid);
-
-	cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
-	const char *found = read(fd, text, sizeof(text) - 1) > 0 ? strstr(text, label) : NULL;
-
-	return found ? (pid_t)strtol(found + strlen(label), NULL, 10) : 0;
-}
-
 /*
  * A new task shows at its own first stop or at its parent's, in either order.
  * At the earlier one neither has run on, so its sockets are those of the fork.
@@ -90,8 +77,8 @@ static struct task *task_meet(pid_t tid)
 
 	*task = (struct task){ .writer = &writer,
 			       .tid = tid,
-			       .pid = status_number(tid, "\nTgid:") ?: tid,
-			       .parent = status_number(tid, "\nPPid:") };
+			       .pid = process_status_number(tid, "\nTgid:") ?: tid,
+			       .parent = process_status_number(tid, "\nPPid:") };
 	if (tid == command_pid)
 		observe_all(task, "inherit", CLASS_CREATION);
 	else if (tid == task->pid)
@@ -145,7 +132,7 @@ static void at_stop(pid_t tid, int status)
 	case PTRACE_EVENT_VFORK:
 	case PTRACE_EVENT_CLONE:
 		/* It may have come and gone already. */
-		if (status_number((pid_t)other, "\nTracerPid:"))
+		if (process_status_number((pid_t)other, "\nTracerPid:"))
 			task_meet((pid_t)other);
 		break;
 	case PTRACE_EVENT_EXEC:

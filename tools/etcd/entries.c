@@ -8,7 +8,7 @@
 
 #include "cleanup.h"
 #include "ip.h"
-#include "need.h"
+#include "must.h"
 
 /* The blocks that are never routed on the internet, and may hold container networks. */
 static const struct {
@@ -102,10 +102,10 @@ void *entries_find(const struct entries *set, place key)
 
 void *entries_add(struct entries *set, place key, size_t size)
 {
-	struct mapping *entry = need(calloc(1, size));
+	struct mapping *entry = must(calloc(1, size));
 
 	entry->key = key;
-	need(tsearch(entry, &set->tree, compare));
+	must(tsearch(entry, &set->tree, compare));
 	LIST_INSERT_HEAD(&set->list, entry, link);
 	set->count++;
 	return entry;

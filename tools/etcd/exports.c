@@ -186,7 +186,7 @@ static void send_batch(void)
 {
 	cleanup_free char *operations = NULL;
 	size_t size, count = 0;
-	FILE *out = need(open_memstream(&operations, &size));
+	FILE *out = must(open_memstream(&operations, &size));
 	struct exported *item;
 
 	entries_for_each (item, &exports.set) {
@@ -198,7 +198,7 @@ static void send_batch(void)
 		item->sent = true;
 		item->owed = false;
 	}
-	need(fclose(out) ? NULL : operations);
+	must(fclose(out) ? NULL : operations);
 	exports.owing = count == BATCH_MAX;
 	if (count)
 		call_start(&transaction, "kv/txn", "{\"success\":[%s]}", operations);

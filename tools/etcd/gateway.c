@@ -9,7 +9,7 @@
 #include "cleanup.h"
 #include "clock.h"
 #include "json.h"
-#include "need.h"
+#include "must.h"
 
 /* Well above one key of the 1.5 MiB that etcd allows by default. */
 #define REPLY_MAX (16 << 20)
@@ -44,9 +44,9 @@ int gateway_open(struct servers *servers)
 	if (code != CURLE_OK)
 		return log_failure(-EIO, "cannot start libcurl: %s", curl_easy_strerror(code));
 	gateway.servers = servers;
-	gateway.multi = need(curl_multi_init());
+	gateway.multi = must(curl_multi_init());
 	for (size_t i = 0; i < ARRAY_SIZE(headers); i++)
-		gateway.headers = need(curl_slist_append(gateway.headers, headers[i]));
+		gateway.headers = must(curl_slist_append(gateway.headers, headers[i]));
 	return 0;
 }
 
@@ -72,7 +72,7 @@ static size_t receive(const char *bytes, size_t one, size_t size, void *data)
 		return 0;
 	if (call->size + size >= call->room) {
 		call->room = 2 * (call->size + size) + 1;
-		call->received = need(realloc(call->received, call->room));
+		call->received = must(realloc(call->received, call->room));
 	}
 	memcpy(call->received + call->size, bytes, size);
 	call->size += size;
@@ -86,7 +86,7 @@ static void set_route(CURL *transfer, const char *method)
 	const struct server *server = &servers->list[gateway.current];
 	cleanup_free char *url = NULL;
 
-	need(asprintf(&url, "%sv3/%s", server->url, method) < 0 ? NULL : url);
+	must(asprintf(&url, "%sv3/%s", server->url, method) < 0 ? NULL : url);
 	curl_easy_setopt(transfer, CURLOPT_URL, url);
 	curl_easy_setopt(transfer, CURLOPT_UNIX_SOCKET_PATH, server->socket);
 	curl_easy_setopt(transfer, CURLOPT_PROXY, ""); /* whatever the environment says */
@@ -110,12 +110,12 @@ static void set_route(CURL *transfer, const char *method)
 
 void call_start(struct call *call, const char *method, const char *format, ...)
 {
-	CURL *transfer = need(curl_easy_init());
+	CURL *transfer = must(curl_easy_init());
 	cleanup_free char *request = NULL;
 	va_list args;
 
 	va_start(args, format);
-	need(vasprintf(&request, format, args) < 0 ? NULL : request);
+	must(vasprintf(&request, format, args) < 0 ? NULL : request);
 	va_end(args);
 	log_debug("%s %s", method, request);
 
@@ -126,10 +126,10 @@ void call_start(struct call *call, const char *method, const char *format, ...)
 	curl_easy_setopt(transfer, CURLOPT_WRITEFUNCTION, receive);
 	curl_easy_setopt(transfer, CURLOPT_WRITEDATA, call);
 	curl_easy_setopt(transfer, CURLOPT_ERRORBUFFER, call->error);
-	need(curl_multi_add_handle(gateway.multi, transfer) == CURLM_OK ? transfer : NULL);
+	must(curl_multi_add_handle(gateway.multi, transfer) == CURLM_OK ? transfer : NULL);
 
 	call->transfer = transfer;
-	call->received = need(strdup(""));
+	call->received = must(strdup(""));
 	call->size = call->room = 0;
 	call->overflowed = false;
 	call->error[0] = '\0';

@@ -15,7 +15,7 @@
 #include "gateway.h"
 #include "lease.h"
 #include "mirror.h"
-#include "need.h"
+#include "must.h"
 #include "neighbours.h"
 #include "privileges.h"
 
@@ -64,7 +64,7 @@ static const struct program program = {
 
 static uint32_t parse_host_address(void)
 {
-	cleanup_free char *copy = need(strdup(host_address));
+	cleanup_free char *copy = must(strdup(host_address));
 	char *rest = copy;
 	const char *word = strtok_r(rest, " \t\r\n", &rest);
 	struct in_addr ip;
@@ -94,7 +94,7 @@ static void parse_flags(char **argv)
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
 		if (files[i] && access(files[i], R_OK) < 0)
 			flags_usage_error(&program, "cannot read %s: %m", files[i]);
-	names = need(strdup(endpoints));
+	names = must(strdup(endpoints));
 	if (servers_parse(&servers, names, &error) < 0)
 		flags_usage_error(&program, "--endpoints: %s", error.message);
 }

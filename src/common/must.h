@@ -5,8 +5,8 @@
 
 #include "log.h"
 
-/* Ends the program if an allocation failed. The keys and the table outlast it. */
-static inline void *need(void *allocated)
+/* The result of an allocation, for a program that serves no container and so may just exit. */
+__attribute__((returns_nonnull)) static inline void *must(void *allocated)
 {
 	if (allocated)
 		return allocated;
