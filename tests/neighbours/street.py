@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import signal
+import socket
 from pathlib import Path
 
 from harness import wait_until
@@ -62,7 +63,7 @@ class Resident:
         result = self.call("dial", address, port, **options)
         for path, machine in ("host", self.pod.machine), ("pod", self.pod):
             with machine.socket() as sock:
-                cookie = sock.getsockopt(1, SO_NETNS_COOKIE, 8).hex()
+                cookie = sock.getsockopt(socket.SOL_SOCKET, SO_NETNS_COOKIE, 8).hex()
             if cookie == result["network"]:
                 return result | {"path": path}
         raise AssertionError(f"a socket of a third network: {result}")

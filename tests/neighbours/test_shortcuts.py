@@ -6,11 +6,10 @@ import fcntl
 import os
 import signal
 import socket
-from pathlib import Path
 
 import pytest
 from harness import Machine, wait_until
-from programs.observe import keeper_of, kill_for_good, status, wait_for_end
+from programs.observe import descriptors, keeper_of, kill_for_good, status, wait_for_end
 from street import C2C, PORT, SETTLE, Resident, filed, frozen
 
 UNPROBED = (C2C, "--tracer=false")
@@ -178,7 +177,7 @@ def test_rule_that_follows_connections_keeps_its_meaning(bridge, rule, outcome):
 def test_probe_that_cannot_write_a_table_withdraws_the_old_one(bridge):
     server, client = pair(bridge)
     probe = client.probe
-    taken = {int(fd.name) for fd in Path(f"/proc/{probe}/fd").iterdir()}
+    taken = set(descriptors(probe))
     free = min(set(range(len(taken) + 1)) - taken)
     bridge.lab.host.run(["prlimit", f"--pid={probe}", f"--nofile={free}:{free}"])
     with firewall(bridge, "bridge", "forward", f"tcp dport {PORT} drop"):

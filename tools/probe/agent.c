@@ -198,7 +198,7 @@ static int64_t probe(struct agent *agent, int64_t now)
 	if (now >= agent->next_round)
 		begin_round(agent, now);
 
-	int allowed = now >= agent->next_burst ? BURST : 0;
+	int quota = now >= agent->next_burst ? BURST : 0;
 
 	/* In a circle, or frequent changes would keep the end of the list waiting. */
 	for (size_t i = 0; i < agent->candidates.count; i++, agent->cursor++) {
@@ -207,7 +207,7 @@ static int64_t probe(struct agent *agent, int64_t now)
 
 		if (!c->due)
 			continue;
-		if (allowed-- == 0)
+		if (quota-- == 0)
 			return agent->next_burst;
 		examine(agent, c, now);
 		agent->next_burst = now + BURST_MS;

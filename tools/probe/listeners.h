@@ -6,8 +6,8 @@
 #include "network.h"
 
 struct listeners {
-	struct announced
-		open[ANNOUNCEMENT_MAX]; /* as the worker told them: no MAC, and wildcards */
+	/* As the worker told them: with wildcards, and no MAC. */
+	struct announced open[ANNOUNCEMENT_MAX];
 	size_t count;
 	struct announced *written;
 	size_t written_count;

@@ -18,6 +18,7 @@
 #define CHUNK (128 * 1024)
 #define CHUNKS_PER_TURN 4
 #define EVENTS_PER_TURN 16
+#define KEEPALIVE_SECONDS 60
 
 struct side {
 	int sock;
@@ -43,8 +44,7 @@ static void end(struct relays *relays, struct relay_pair *pair, bool reset)
 	struct side *sides[] = { &pair->inside, &pair->host };
 
 	for (size_t i = 0; i < ARRAY_SIZE(sides); i++) {
-		/* The worker may not have closed its copy yet, which would keep the registration.
-		 */
+		/* A copy that the worker has yet to close would keep the registration. */
 		epoll_ctl(relays->events, EPOLL_CTL_DEL, sides[i]->sock, NULL);
 		close_socket(sides[i]->sock, reset);
 	}
@@ -62,8 +62,6 @@ static int watch(const struct relays *relays, int operation, struct side *side)
 
 	return or_errno(epoll_ctl(relays->events, operation, side->sock, &event));
 }
-
-#define KEEPALIVE_SECONDS 60
 
 static int start(const struct relays *relays, struct side *side)
 {

@@ -2,6 +2,7 @@
 #include "wire.h"
 
 #include <linux/filter.h>
+#include <netinet/ip.h>
 #include <netinet/tcp.h>
 #include <stddef.h>
 #include <sys/random.h>
@@ -209,7 +210,8 @@ int wire_receive(const struct wire *wire, struct syn *syn, uint64_t *token)
 
 	const struct tcphdr *tcp = &segment.tcp;
 	const void *source = v4 ? (void *)&sender.in.sin_addr : &sender.in6.sin6_addr;
-	const void *destination = v4 ? (void *)(packet + 16) : control.room + CMSG_LEN(0);
+	const void *destination =
+		v4 ? (void *)(packet + offsetof(struct iphdr, daddr)) : control.room + CMSG_LEN(0);
 	const struct b4ns_endpoint from = endpoint_make(wire->family, source, ntohs(tcp->th_sport));
 	const struct b4ns_endpoint to =
 		endpoint_make(wire->family, destination, ntohs(tcp->th_dport));

@@ -19,7 +19,6 @@ struct testimony {
 
 int witness_open(uint64_t token);
 
-/* Sends what has been seen, if anything, and empties the list. A loss is made up by the next probe.
- */
+/* Sends what has been seen, if anything, and empties the list. The next probe makes up a loss. */
 void witness_tell(int sock, uint64_t prober, struct testimony *testimony);
 bool witness_hear(int sock, struct testimony *testimony);
