@@ -2,6 +2,7 @@
 """b4nsd, asked with curl, and the specs and containers that nerdctl makes."""
 
 import json
+import socket
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,13 +13,13 @@ OTHER_ID = "f" * 64
 
 
 class Daemon:
-    def __init__(self, lab, *flags, program="b4nsd"):
+    def __init__(self, lab, *flags, program="b4nsd", under=()):
         self.lab = lab
         self.socket = lab.runtime_dir / "bypass4netnsd.sock"
         self.files = lab.runtime_dir / "bypass4netns"
         if not self.files.exists():
             lab.mkdir(self.files)
-        self.process = lab.host.spawn([program, *flags]).expect("listening on")
+        self.process = lab.host.spawn([*under, program, *flags]).expect("listening on")
 
     def spec(self, *mappings, id=ID, **changes):
         return {
@@ -30,6 +31,11 @@ class Daemon:
             "ignoreSubnets": ["127.0.0.0/8", "10.0.2.0/24", "auto"],
             "ignoreBind": False,
         } | changes
+
+    def connect(self):
+        sock = self.lab.host.socket(socket.AF_UNIX)
+        sock.connect(str(self.socket))
+        return sock
 
     def begin(self, method, path="/v1/bypass", body=None, options=()):
         """Start a request, whose body is text or a value for JSON. See answer()."""

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: MIT
 """The daemon's flags, socket, signals and names."""
 
+import os
 import signal
 import subprocess
 
 import harness
 import pytest
-from nerdctl import Daemon, arguments
+from nerdctl import Daemon, answer, arguments
+from programs.observe import descriptors, status
 
 SHORTCUTS = "--handle-c2c-connections"
 MULTINODE = [
@@ -25,6 +27,68 @@ def test_socket_is_private(lab):
     assert lab.host.run(curl, **stranger).returncode == 7
     path.chmod(0o777)
     assert lab.host.run(curl, **stranger).stdout == "[]"
+
+
+NET_BIND_SERVICE, SYS_MODULE = 1 << 10, 1 << 16
+
+
+@pytest.mark.parametrize(
+    ("mapping", "kept"),
+    [
+        (["--map-root-user"], NET_BIND_SERVICE),
+        (["--map-current-user", "--keep-caps"], NET_BIND_SERVICE | SYS_MODULE),
+    ],
+    ids=["root", "ambient"],
+)
+def test_root_keeps_only_what_workers_need_and_a_user_what_was_granted(lab, mapping, kept):
+    daemon = Daemon(lab, under=["unshare", *mapping])
+    for pid in daemon.process.pid, daemon.start(daemon.spec())["pid"]:
+        assert int(status(pid)["CapPrm"], 16) & (NET_BIND_SERVICE | SYS_MODULE) == kept
+        assert int(status(pid)["CapEff"], 16) & NET_BIND_SERVICE
+        assert (status(pid)["NoNewPrivs"] == "1") == (kept == NET_BIND_SERVICE)
+
+
+def test_its_own_user_cannot_trace_it(lab, daemon):
+    def traceable(pid):
+        return os.stat(f"/proc/{pid}/mem").st_uid == harness.UID
+
+    assert not traceable(daemon.process.pid)
+    assert traceable(lab.host.spawn(["cat"]).pid)
+
+
+def await_sleep(process):
+    """One that spins never sleeps."""
+    process.until(lambda: status(process.pid)["State"].startswith("S"), "its sleep")
+
+
+@pytest.mark.uninstrumented("a sanitizer needs descriptors of its own")
+def test_request_waits_for_a_descriptor_and_nothing_spins(lab, daemon):
+    def limit(count):
+        lab.host.run(["prlimit", f"--pid={daemon.process.pid}", f"--nofile={count}:"])
+
+    await_sleep(daemon.process)
+    limit(min(set(range(64)) - set(descriptors(daemon.process.pid))))
+    daemon.connect()
+    await_sleep(daemon.process)
+    curl = daemon.begin("GET")
+    daemon.process.expect("Too many open files")
+    limit(64)
+    assert answer(curl) == (200, [])
+    assert daemon.process.stderr.count("cannot accept") == 1
+
+
+def test_connection_past_the_limit_waits_for_its_turn(daemon):
+    def sockets():
+        return sum(link.startswith("socket:") for link in descriptors(daemon.process.pid).values())
+
+    before = sockets()
+    first, *_, last = (daemon.connect() for _ in range(256 + 1))
+    last.sendall(b"GET /v1/bypass HTTP/1.1\r\nHost: a\r\n\r\n")
+    daemon.process.until(lambda: sockets() >= before + 256, "256 connections")
+    await_sleep(daemon.process)
+    assert sockets() == before + 256
+    first.close()
+    assert last.recv(4096).startswith(b"HTTP/1.1 200")
 
 
 def test_live_socket_is_kept(lab, daemon):
@@ -71,7 +135,7 @@ def test_mode_flags_are_passed_on(lab, flags, passed):
 
 
 @pytest.mark.parametrize(
-    ("flags", "status", "message"),
+    ("flags", "code", "message"),
     [
         ("--b4nn-executable=/missing", 1, "cannot run /missing"),
         ("--multinode", 2, "--multinode-etcd-address"),
@@ -79,9 +143,9 @@ def test_mode_flags_are_passed_on(lab, flags, passed):
         ("serve", 2, "unexpected argument"),
     ],
 )
-def test_bad_flag_is_refused_at_the_start(lab, flags, status, message):
+def test_bad_flag_is_refused_at_the_start(lab, flags, code, message):
     process = lab.host.run(["b4nsd", *flags.split()], check=False)
-    assert process.returncode == status and message in process.stderr
+    assert process.returncode == code and message in process.stderr
     assert not any(lab.runtime_dir.iterdir())
 
 

@@ -4,7 +4,6 @@
 import json
 import os
 import signal
-import socket
 from pathlib import Path
 
 import pytest
@@ -109,9 +108,8 @@ def test_body_has_a_limit(daemon, options):
 
 
 @pytest.mark.parametrize(("announced", "sent"), [(4 * MIB, 4 * MIB), (2**40, 0)])
-def test_large_body_is_answered_if_sent_unasked_or_never(lab, daemon, announced, sent):
-    sock = lab.host.socket(socket.AF_UNIX)
-    sock.connect(str(daemon.socket))
+def test_large_body_is_answered_if_sent_unasked_or_never(daemon, announced, sent):
+    sock = daemon.connect()
     head = f"POST /v1/bypass HTTP/1.1\r\nHost: a\r\nContent-Length: {announced}\r\n\r\n"
     sock.sendall(head.encode() + bytes(sent))
     assert sock.recv(4096).startswith(b"HTTP/1.1 413")
@@ -135,8 +133,7 @@ def begin_slow_start(lab, daemon):
 
 def test_slow_requests_hold_up_no_other(lab, daemon):
     slow, fifo = begin_slow_start(lab, daemon)
-    unfinished = lab.host.socket(socket.AF_UNIX)
-    unfinished.connect(str(daemon.socket))
+    unfinished = daemon.connect()
     unfinished.sendall(b"POST /v1/bypass HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{")
 
     other = daemon.start(daemon.spec(id=OTHER_ID))

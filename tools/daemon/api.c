@@ -1,17 +1,21 @@
 /* SPDX-License-Identifier: MIT */
 #include "api.h"
 
+#include <microhttpd.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/un.h>
 
 #include "cleanup.h"
+#include "clock.h"
 #include "log.h"
 
 #define BODY_MAX (1024 * 1024UL)
-/* An answer before the body's end closes the connection, and a client that still writes misses it.
- */
+/* An answer before the body's end closes the connection, so a client that writes on misses it. */
 #define DISCARD_MAX (16 * BODY_MAX)
 #define CONNECTIONS_MAX 256U
 #define IDLE_SECONDS 30U
+#define ACCEPT_PAUSE_MS 100
 #define COLLECTION "/v1/bypass"
 
 struct request {
@@ -211,16 +215,69 @@ static size_t keep_escapes(void *data, struct MHD_Connection *connection, char *
 	return strlen(text);
 }
 
-struct MHD_Daemon *api_start(int sock, struct children *children)
+int api_start(struct api *api, int sock, struct children *children)
 {
+	const unsigned mode = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME;
+
+	*api = (struct api){ .sock = sock };
 	/* clang-format off */
-	return MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
-				handle, children,
-				MHD_OPTION_LISTEN_SOCKET, sock,
-				MHD_OPTION_NOTIFY_COMPLETED, release, NULL,
-				MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
-				MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
-				MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
-				MHD_OPTION_END);
+	api->http = MHD_start_daemon(mode, 0, NULL, NULL, handle, children,
+				     MHD_OPTION_NOTIFY_COMPLETED, release, NULL,
+				     MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
+				     MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
+				     MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
+				     MHD_OPTION_END);
 	/* clang-format on */
+	if (api->http)
+		return 0;
+	close_fd(&api->sock);
+	return log_failure(-EIO, "cannot start the HTTP server");
+}
+
+void api_stop(struct api *api)
+{
+	MHD_stop_daemon(take_pointer(api->http));
+	close_fd(&api->sock);
+}
+
+int64_t api_prepare_poll(const struct api *api, struct pollfd *fds)
+{
+	int64_t now = now_ms(), wake = now < api->accept_after ? api->accept_after : INT64_MAX;
+	unsigned connections = MHD_get_daemon_info(api->http, MHD_DAEMON_INFO_CURRENT_CONNECTIONS)
+				       ->num_connections;
+	int events = MHD_get_daemon_info(api->http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+	bool accepts = now >= api->accept_after && connections < CONNECTIONS_MAX;
+	MHD_UNSIGNED_LONG_LONG timeout;
+
+	fds[API_LISTENER] = (struct pollfd){ accepts ? api->sock : -1, POLLIN };
+	fds[API_CONNECTIONS] = (struct pollfd){ events, POLLIN };
+	if (MHD_get_timeout(api->http, &timeout) == MHD_YES)
+		wake = MIN(wake, now + (int64_t)timeout);
+	return wake;
+}
+
+/* libmicrohttpd's own accept spins while it has neither a connection nor a free descriptor. */
+static void admit(struct api *api)
+{
+	struct sockaddr_un peer;
+	socklen_t length = sizeof(peer);
+	int sock = or_errno(accept4(api->sock, (struct sockaddr *)&peer, &length,
+				    SOCK_NONBLOCK | SOCK_CLOEXEC));
+
+	if (sock >= 0) {
+		api->accept_after = 0;
+		/* On failure it closes the socket. */
+		MHD_add_connection(api->http, sock, (struct sockaddr *)&peer, length);
+	} else if (sock != -EAGAIN && sock != -ECONNABORTED) {
+		if (!api->accept_after)
+			log_failure(sock, "cannot accept a request, which has to wait: %m");
+		api->accept_after = now_ms() + ACCEPT_PAUSE_MS;
+	}
+}
+
+void api_attend(struct api *api, const struct pollfd *fds)
+{
+	if (fds[API_LISTENER].revents)
+		admit(api);
+	MHD_run(api->http);
 }

@@ -2,9 +2,25 @@
 /* bypass4netnsd's REST interface. A request that waits for a supervisor is suspended meanwhile. */
 #pragma once
 
-#include <microhttpd.h>
-
 #include "children.h"
 
-/* Serves on sock (consumed), from the caller's loop: see MHD_run(). NULL on failure. */
-struct MHD_Daemon *api_start(int sock, struct children *children);
+enum {
+	API_LISTENER,
+	API_CONNECTIONS,
+	API_FDS
+};
+
+struct api {
+	struct MHD_Daemon *http;
+	int sock;
+	int64_t accept_after; /* 0 unless the last accept failed */
+};
+
+/* Serves on sock (consumed), from the caller's loop. Logs a failure. */
+int api_start(struct api *api, int sock, struct children *children);
+/* No request may be suspended. */
+void api_stop(struct api *api);
+
+/* Fills in API_FDS entries, and returns when to attend at the latest, or INT64_MAX. */
+int64_t api_prepare_poll(const struct api *api, struct pollfd *fds);
+void api_attend(struct api *api, const struct pollfd *fds);

@@ -190,18 +190,18 @@ static void read_output(struct child *child)
 		take_byte(child, bytes[i]);
 }
 
-int children_prepare_poll(const struct children *children, struct pollfd *fds)
+int64_t children_prepare_poll(const struct children *children, struct pollfd *fds)
 {
-	int64_t now = now_ms(), wake = INT64_MAX;
+	int64_t wake = INT64_MAX;
 
 	for (size_t i = 0; i < children->count; i++) {
 		const struct child *child = children->list[i];
 
 		fds[i] = (struct pollfd){ child->output, POLLIN };
 		if (child->deadline && child->deadline < wake)
-			wake = child->deadline < now ? now : child->deadline;
+			wake = child->deadline;
 	}
-	return wake == INT64_MAX ? -1 : (int)(wake - now);
+	return wake;
 }
 
 void children_attend(struct children *children, const struct pollfd *fds)

@@ -51,8 +51,8 @@ int children_stop(struct children *children, const char *id, struct waiter waite
 		  struct b4ns_error *error);
 void children_stop_all(struct children *children);
 
-/* Fills in an entry for each child, and returns the milliseconds to the next deadline, or -1. */
-int children_prepare_poll(const struct children *children, struct pollfd *fds);
+/* Fills in an entry for each child, and returns the next deadline, or INT64_MAX. */
+int64_t children_prepare_poll(const struct children *children, struct pollfd *fds);
 void children_attend(struct children *children, const struct pollfd *fds);
 
 /* Call on SIGCHLD. */

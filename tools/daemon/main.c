@@ -1,22 +1,25 @@
 /* SPDX-License-Identifier: MIT */
 /* b4nsd: flags, start-up, the loop and shutdown. */
 #include <fcntl.h>
-#include <limits.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include "api.h"
 #include "cleanup.h"
+#include "clock.h"
 #include "descriptors.h"
 #include "flags.h"
 #include "helper.h"
 #include "listener.h"
 #include "log.h"
 #include "modes.h"
+#include "privileges.h"
 #include "service.h"
 
 static const char *socket_path, *pid_path, *log_path, *executable;
@@ -101,47 +104,56 @@ static int try_command(const char **words, int count)
 	return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
 }
 
-static int sooner(int timeout, struct MHD_Daemon *http)
+/* One turn of the loop, with requests unless api is NULL. Returns whether a signal said to stop. */
+static bool turn(struct children *children, int signals, struct api *api)
 {
-	MHD_UNSIGNED_LONG_LONG theirs;
-
-	if (http && MHD_get_timeout(http, &theirs) == MHD_YES &&
-	    (timeout < 0 || theirs < (unsigned)timeout))
-		return (int)theirs;
-	return timeout;
-}
-
-/* One turn of the loop, with or without requests. Returns whether a signal said to stop. */
-static bool turn(struct children *children, int signals, struct MHD_Daemon *http)
-{
-	struct pollfd fds[2 + CHILDREN_MAX] = { { signals, POLLIN }, { -1, POLLIN } };
+	struct pollfd fds[1 + CHILDREN_MAX + API_FDS] = { { signals, POLLIN } };
+	struct pollfd *api_fds = fds + 1 + children->count;
 	struct signalfd_siginfo info = { 0 };
-	int timeout = sooner(children_prepare_poll(children, fds + 2), http);
+	int64_t wake = children_prepare_poll(children, fds + 1);
+	int64_t api_wake = api ? api_prepare_poll(api, api_fds) : INT64_MAX;
 
-	if (http)
-		fds[1].fd = MHD_get_daemon_info(http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-	poll(fds, 2 + children->count, timeout);
-	children_attend(children, fds + 2);
+	wake = MIN(wake, api_wake);
+
+	int64_t left = wake - now_ms();
+
+	poll(fds, 1 + children->count + (api ? API_FDS : 0),
+	     wake == INT64_MAX ? -1 : (int)MAX(left, 0));
+	children_attend(children, fds + 1);
 	if (read(signals, &info, sizeof(info)) > 0 && info.ssi_signo == SIGCHLD)
 		children_reap(children);
-	if (http)
-		MHD_run(http);
+	if (api)
+		api_attend(api, api_fds);
 	return info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT;
 }
 
 static int serve(struct children *children, int signals, int sock)
 {
-	struct MHD_Daemon *http = api_start(sock, children);
+	struct api api;
+	int r = api_start(&api, sock, children);
 
-	if (!http)
-		return log_failure(-EIO, "cannot start the HTTP server");
-	while (!turn(children, signals, http))
+	if (r < 0)
+		return r;
+	while (!turn(children, signals, &api))
 		;
 	children_stop_all(children); /* first, since no request may be left suspended */
-	MHD_stop_daemon(http);
+	api_stop(&api);
 	while (children->count)
 		turn(children, signals, NULL);
 	return 0;
+}
+
+/*
+ * Supervisors inherit all but the dumpable flag, so there is no allowlist. For
+ * uid 0 an exec restores what is still permitted, which is all that a worker needs.
+ * Another user's supervisor may get CAP_NET_BIND_SERVICE from the ambient set or
+ * from its file, and would lose it to dropped capabilities or no_new_privs.
+ */
+static int give_up_privileges(void)
+{
+	int r = geteuid() == 0 ? privileges_drop() : or_errno(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0));
+
+	return r < 0 ? log_failure(r, "cannot drop privileges: %m") : 0;
 }
 
 static int listen_and_serve(struct listener *listener, struct children *children, int signals)
@@ -155,6 +167,8 @@ static int listen_and_serve(struct listener *listener, struct children *children
 		return r;
 	if (pid_path)
 		r = pid_file_write(pid_path);
+	if (r == 0)
+		r = give_up_privileges();
 	if (r == 0) {
 		log_notice("listening on %s", listener->address.sun_path);
 		r = serve(children, signals, take_fd(&listener->sock));

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "cleanup.h"
+#include "json.h"
 #include "log.h"
 
 #define ID_MAX 128
@@ -90,7 +91,7 @@ static int out_of_memory(struct b4ns_error *error)
 /* As in Go, a name's case is free, null is the zero value, and unknown fields are dropped. */
 static int normalise(cJSON *object, const struct field *fields, struct b4ns_error *error)
 {
-	cJSON *given = cJSON_CreateObject();
+	cleanup_json cJSON *given = cJSON_CreateObject();
 	int r = 0;
 
 	if (!given)
@@ -111,13 +112,7 @@ static int normalise(cJSON *object, const struct field *fields, struct b4ns_erro
 		if (!cJSON_AddItemToObjectCS(object, field->name, value))
 			r = out_of_memory(error);
 	}
-	cJSON_Delete(given);
 	return r;
-}
-
-static const char *text_of(const cJSON *object, const char *name)
-{
-	return cJSON_GetObjectItem(object, name)->valuestring;
 }
 
 /* Name and value are one word, so no value can be taken for a flag. */
@@ -163,8 +158,7 @@ static int read_protocols(struct mapping *mapping, const cJSON *list, const char
 			return describe_failure(
 				error, -EINVAL,
 				"cannot publish %d/%.16s: only TCP and UDP ports can be published "
-				"(the "
-				"annotation nerdctl/bypass4netns-ignore-bind=true leaves the "
+				"(the annotation nerdctl/bypass4netns-ignore-bind=true leaves the "
 				"ports to RootlessKit)",
 				mapping->host_port, name);
 		mapping->v4 |= names_protocol(name, protocol, "4");
@@ -176,13 +170,13 @@ static int read_protocols(struct mapping *mapping, const cJSON *list, const char
 static int read_mapping(struct mapping *mapping, const cJSON *json, const char *protocol,
 			struct b4ns_error *error)
 {
-	const char *ip = text_of(json, "parentIP");
+	const char *ip = json_text(json, "parentIP");
 	struct in6_addr binary;
 
-	mapping->host_port = cJSON_GetObjectItem(json, "parentPort")->valueint;
-	mapping->port = cJSON_GetObjectItem(json, "childPort")->valueint;
+	mapping->host_port = json_get(json, "parentPort")->valueint;
+	mapping->port = json_get(json, "childPort")->valueint;
 
-	int r = read_protocols(mapping, cJSON_GetObjectItem(json, "protos"), protocol, error);
+	int r = read_protocols(mapping, json_get(json, "protos"), protocol, error);
 
 	if (r < 0 || (!mapping->v4 && !mapping->v6) || (!*ip && mapping->v4 && mapping->v6))
 		return r;
@@ -244,11 +238,11 @@ static int add_mappings(struct spec *spec, const cJSON *list, const char *protoc
 
 static int add_flags(struct spec *spec, struct b4ns_error *error)
 {
-	cJSON *mappings = cJSON_GetObjectItem(spec->json, "portMapping");
+	cJSON *mappings = json_get(spec->json, "portMapping");
 	int r = 0;
 
 	for (const struct field *field = spec_fields; r == 0 && field->name; field++) {
-		const cJSON *value = cJSON_GetObjectItem(spec->json, field->name);
+		const cJSON *value = json_get(spec->json, field->name);
 
 		if (!field->flag)
 			continue;
@@ -261,7 +255,7 @@ static int add_flags(struct spec *spec, struct b4ns_error *error)
 		r = normalise(item, mapping_fields, error);
 	if (r < 0)
 		return r;
-	if (cJSON_IsTrue(cJSON_GetObjectItem(spec->json, "ignoreBind")))
+	if (cJSON_IsTrue(json_get(spec->json, "ignoreBind")))
 		return add_flag(spec, "ignore-bind", "true", error);
 	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(protocols); i++)
 		r = add_mappings(spec, mappings, protocols[i], error);
@@ -286,9 +280,9 @@ int spec_parse(struct spec *spec, const char *text, size_t length, struct b4ns_e
 
 	if (r < 0)
 		return r;
-	spec->id = text_of(spec->json, "id");
-	spec->socket_path = text_of(spec->json, "socketPath");
-	spec->pid_path = text_of(spec->json, "pidFilePath");
+	spec->id = json_text(spec->json, "id");
+	spec->socket_path = json_text(spec->json, "socketPath");
+	spec->pid_path = json_text(spec->json, "pidFilePath");
 
 	/* It becomes a URL's last segment, which clients do not escape and may resolve. */
 	size_t id_length = strspn(spec->id, ID_CHARACTERS);
