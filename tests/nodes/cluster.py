@@ -155,11 +155,10 @@ def table_size(node):
 
 
 class Mirror:
-    def __init__(self, node, endpoints, *flags, **options):
+    def __init__(self, node, endpoints, *flags, under=(), **options):
         self.node = node
-        self.process = node.spawn(
-            [program(), "--endpoints", endpoints, "--host-address", node.ipv4, *flags], **options
-        )
+        argv = [program(), "--endpoints", endpoints, "--host-address", node.ipv4, *flags]
+        self.process = node.spawn([*under, *argv], **options)
 
     def await_table(self, expected, **options):
         what = f"the table {str(expected)[:200]}"

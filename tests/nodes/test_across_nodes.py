@@ -4,7 +4,6 @@
 import json
 import os
 import signal
-from pathlib import Path
 
 import harness
 import pytest
@@ -55,10 +54,8 @@ class Site:
 
     def kill_child(self, mirror):
         """The supervisor's b4ns-etcd, or its only keeper and the worker of that."""
-        pid = self.way.supervisor.process.pid
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        names = {int(child): Path(f"/proc/{child}/comm").read_text() for child in children}
-        (child,) = (child for child, name in names.items() if (name == "b4ns-etcd\n") == mirror)
+        children = observe.children(self.way.supervisor.process.pid)
+        (child,) = (c for c in children if (observe.status(c)["Name"] == "b4ns-etcd") == mirror)
         if mirror:
             os.kill(child, signal.SIGKILL)
         else:

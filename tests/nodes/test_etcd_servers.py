@@ -2,6 +2,7 @@
 """How b4ns-etcd reaches etcd, and what it does when it cannot."""
 
 import signal
+from pathlib import Path
 
 import pytest
 from harness import installed
@@ -76,15 +77,15 @@ def test_proxy_in_the_environment_is_not_used(etcd, node):
     assert "port 9" in node.run(["curl", "-sS", etcd.url], env=env, check=False).stderr
 
 
-def certify(lab, name, authority=None, address=None):
+def certify(lab, name, authority=None, subject=None):
     command = (
         f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /O={name}"
     )
     command += f" -keyout {name}.key -out {name}.pem"
     if authority:
         command += f" -CA {authority}.pem -CAkey {authority}.key -addext basicConstraints=CA:false"
-    if address:
-        command += f" -addext subjectAltName=IP:{address}"
+    if subject:
+        command += f" -addext subjectAltName={subject}"
     lab.host.run(command.split())
 
 
@@ -94,7 +95,7 @@ def test_tls_needs_the_right_certificate_on_both_sides(lab, node):
     for name, *details in [
         ["ca"],
         ["other"],
-        ["server", "ca", etcd.machine.ipv4],
+        ["server", "ca", f"IP:{etcd.machine.ipv4}"],
         ["client", "ca"],
         ["stranger", "other"],
     ]:
@@ -122,6 +123,21 @@ def test_tls_needs_the_right_certificate_on_both_sides(lab, node):
     supervisor = lab.supervisor([*etcd.flags(node), *flags], machine=node)
     supervisor.process.until(lambda: table(node) == FIRST, "the table")
     etcd.await_keys(FIRST | {OWN_KEY: f"{node.ipv4}:1"})
+
+
+def test_endpoint_is_found_by_name_and_its_certificate_has_that(lab, node):
+    """The resolver, its thread and TLS all run under the allowlist."""
+    etcd, name = Etcd(lab), "etcd.test"
+    certify(lab, "ca")
+    certify(lab, "server", "ca", f"DNS:{name}")
+    files = ["--cert-file=server.pem", "--key-file=server.key"]
+    etcd.start(*files, urls=[f"https://{etcd.address}"]).put(FIRST)
+    dnsmasq = "dnsmasq --no-daemon --conf-file=/dev/null --no-resolv --no-hosts --local=/test/"
+    with node.entered():
+        Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("53")
+    node.serve([*dnsmasq.split(), f"--host-record={name},{etcd.machine.ipv4}"], 53)
+    lab.resolv_conf("nameserver 127.0.0.1\n")
+    assert Mirror(node, name, "--cacert=ca.pem").await_table(FIRST).process.stop().stderr == ""
 
 
 @pytest.mark.parametrize(

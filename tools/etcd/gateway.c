@@ -16,7 +16,8 @@
 #define CONNECT_TIMEOUT_MS 2000L
 #define NEXT_SERVER_MS 50
 #define RETRY_MS 1000
-#define PROBE_IDLE_SECONDS 5L
+#define SLEEP_MAX_MS 60000
+#define KEEPALIVE_SECONDS 5L
 
 /* The gRPC codes that tell of one member's trouble, not of the request. */
 enum {
@@ -97,7 +98,7 @@ static void set_route(CURL *transfer, const char *method)
 #endif
 	/* A quiet watch would not notice that a firewall has forgotten its connection. */
 	curl_easy_setopt(transfer, CURLOPT_TCP_KEEPALIVE, 1L);
-	curl_easy_setopt(transfer, CURLOPT_TCP_KEEPIDLE, PROBE_IDLE_SECONDS);
+	curl_easy_setopt(transfer, CURLOPT_TCP_KEEPIDLE, KEEPALIVE_SECONDS);
 	curl_easy_setopt(transfer, CURLOPT_TCP_KEEPINTVL, 1L);
 
 	curl_easy_setopt(transfer, CURLOPT_SSLCERT, servers->cert);
@@ -262,7 +263,7 @@ void gateway_wait(struct curl_waitfd *fds, unsigned count)
 	int left;
 
 	curl_multi_poll(gateway.multi, fds, count, (int)MAX(gateway.wake_at - now, 0), NULL);
-	gateway.wake_at = now + 60000;
+	gateway.wake_at = now + SLEEP_MAX_MS;
 	curl_multi_perform(gateway.multi, &left);
 
 	/* There is one stream at most. */

@@ -1,0 +1,1 @@
+shared_module('unlisted', 'unlisted.c', name_prefix: '')
