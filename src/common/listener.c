@@ -10,7 +10,7 @@
 
 #include "cleanup.h"
 #include "log.h"
-#include "neighbours.h"
+#include "runtime_dir.h"
 
 #define FIRST_PASSED_FD 3
 

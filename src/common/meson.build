@@ -19,9 +19,10 @@ privileges_source = files('privileges.c')
 privileges_include = include_directories('.')
 
 libcommon = static_library('common',
-  'descriptors.c', 'flags.c', 'log.c', 'peers.c', privileges_source, 'relay.c', 'resolvers.c', 'worker.c',
-  'dns.c', 'helper.c', 'listener.c', 'neighbours.c', 'service.c', 'status.c',
-  'keeper.c', 'modes.c', 'settings.c',
+  'descriptors.c', 'dns.c', 'exchanges.c', 'flags.c', 'helper.c', 'keeper.c', 'listener.c', 'log.c',
+  'modes.c', 'neighbours.c', 'peers.c', 'relay.c', 'resolvers.c', 'runtime_dir.c', 'service.c',
+  'settings.c', 'status.c', 'worker.c',
+  privileges_source,
   base_sources,
   c_args: whole_program + ['-DB4NS_HELPERS_FROM_BINDIR="@0@"'.format(prefix_from_bindir / helper_dir)],
   include_directories: base_include,

@@ -12,16 +12,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "b4ns.h"
+#include "runtime_dir.h"
 
-#define NEIGHBOURS_DIR "neighbours"
+#define NEIGHBOURS_DIR "neighbours" /* for runtime_dir_open */
 
 struct neighbour_name {
 	char text[16 + sizeof(".json.new")];
 };
-
-/* The runtime directory, or with NEIGHBOURS_DIR that one in it; made if missing. */
-int runtime_dir_open(const char *subdirectory, struct b4ns_error *error);
 
 /* The token in hex, and a suffix such as ".lock". */
 struct neighbour_name neighbour_name(uint64_t token, const char *suffix);

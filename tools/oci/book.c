@@ -16,7 +16,7 @@
 #include "fdpass.h"
 #include "helper.h"
 #include "log.h"
-#include "neighbours.h"
+#include "runtime_dir.h"
 #include "text.h"
 #include "watcher.h"
 

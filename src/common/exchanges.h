@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The DNS relay's traffic. An exchange is one UDP query or one TCP connection,
+ * with a host socket of its own: each query leaves from a fresh random port, as
+ * a resolver library's would. When all places are taken, the exchange that has
+ * been idle longest makes room.
+ */
+#pragma once
+
+#include "b4ns.h"
+#include "resolvers.h"
+
+#define EXCHANGES_MAX 256
+
+struct exchanges;
+
+/* What an epoll event points to: the first member of whatever owns the descriptor. */
+struct source {
+	void (*ready)(struct exchanges *all, struct source *source);
+};
+
+/* A socket inside, where exchanges begin. */
+struct inlet {
+	struct source source;
+	int sock; /* -1 once it is closed */
+	int type;
+	struct b4ns_endpoint local;
+	struct resolvers upstreams;
+	size_t current; /* of the upstreams: the one to ask */
+};
+
+struct exchanges {
+	struct source source; /* the timer's */
+	int timer;
+	bool ticking;
+	int epoll; /* whenever it is readable, dispatch */
+	struct exchange *places[EXCHANGES_MAX];
+};
+
+/* `all` is zeroed. Release it after a failure too. */
+int exchanges_init(struct exchanges *all);
+void exchanges_release(struct exchanges *all);
+void exchanges_dispatch(struct exchanges *all);
+
+int exchanges_open_inlet(struct exchanges *all, struct inlet *inlet);
+/* Ends its exchanges too, so that its port is free at once. */
+void exchanges_close_inlet(struct exchanges *all, struct inlet *inlet);
