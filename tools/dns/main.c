@@ -1,11 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* b4ns-dns: enters a container's network, opens the relay's sockets, and ends. See dns_link.h. */
-#include <linux/nsfs.h>
 #include <poll.h>
-#include <sched.h>
 #include <stddef.h>
-#include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
@@ -14,6 +10,7 @@
 #include "dns_link.h"
 #include "fdpass.h"
 #include "flags.h"
+#include "join.h"
 #include "log.h"
 #include "network.h"
 #include "privileges.h"
@@ -22,6 +19,8 @@
 #define POD_NAME "\0" DNS_PROGRAM
 #define JOIN_ATTEMPTS 400
 #define JOIN_PAUSE_MS 5
+#define CAPABILITIES                                                                               \
+	(CAPABILITY(NET_ADMIN) | CAPABILITY(NET_BIND_SERVICE) | CAPABILITY(DAC_OVERRIDE))
 
 static const struct program program = {
 	.name = DNS_PROGRAM,
@@ -47,22 +46,7 @@ static bool is_own_namespace(int netns)
 	       its.st_ino == ours.st_ino;
 }
 
-/* The container's root has every capability there, and only the dumpable flag keeps it from us. */
-static int enter_namespace(int netns)
-{
-	cleanup_close int owner = ioctl(netns, NS_GET_USERNS);
-
-	/* EINVAL: we are in the owner already. */
-	if (owner < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ||
-	    (setns(owner, CLONE_NEWUSER) < 0 && errno != EINVAL) ||
-	    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || setns(netns, CLONE_NEWNET) < 0)
-		return -errno;
-	return privileges_keep(
-		CAPABILITY(NET_ADMIN) | CAPABILITY(NET_BIND_SERVICE) | CAPABILITY(DAC_OVERRIDE), 0);
-}
-
-/* Takes the pod's name or connects to it. Its holder listens only once the relay's sockets are
- * open. */
+/* Takes the pod's name or connects to it. Its holder listens once the relay's sockets are open. */
 static int join_pod(bool *first)
 {
 	const struct sockaddr_un name = { AF_UNIX, POD_NAME };
@@ -94,7 +78,7 @@ static int serve(int netns, int root, struct b4ns_error *error)
 
 	if (r < 0 || !answer.hosts.count)
 		return r;
-	r = enter_namespace(netns);
+	r = join_network(netns) ?: privileges_keep(CAPABILITIES, 0);
 	if (r >= 0)
 		r = network_is_loopback_alone();
 	if (r <= 0)

@@ -2,13 +2,10 @@
 #include "enter.h"
 
 #include <fcntl.h>
-#include <linux/nsfs.h>
-#include <sched.h>
-#include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include "cleanup.h"
+#include "join.h"
 #include "log.h"
 
 #define OWN_NETWORK "/proc/self/net/dev"
@@ -38,12 +35,9 @@ int enter_network(int process, int identity, struct b4ns_error *error)
 	if (check_identity(identity, AT_FDCWD, OWN_NETWORK) == 0)
 		return describe_failure(error, -EINVAL, "it has no network namespace of its own");
 
-	/* EINVAL is for the user namespace that we are in. A change of credentials resets the flag.
-	 */
-	cleanup_close int owner = ioctl(network, NS_GET_USERNS);
-	if (owner < 0 || (setns(owner, CLONE_NEWUSER) < 0 && errno != EINVAL) ||
-	    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || setns(network, CLONE_NEWNET) < 0)
-		return describe_failure(error, -errno, "cannot enter its network namespace: %m");
+	r = join_network(network);
+	if (r < 0)
+		return describe_failure(error, r, "cannot enter its network namespace: %m");
 	/* The process may have been elsewhere just when we opened the namespace. */
 	if (check_identity(identity, AT_FDCWD, OWN_NETWORK) < 0)
 		return describe_failure(error, -ESTALE, "its first process has changed networks");
