@@ -14,10 +14,9 @@
 #define ANNOUNCEMENT_MAX 8192
 
 struct announced {
-	struct b4ns_endpoint
-		local; /* one of the container's addresses: never a wildcard or loopback */
-	struct b4ns_endpoint host; /* a wildcard if the port is published on every address */
-	uint8_t mac[6];		   /* of the interface that has the address */
+	struct b4ns_endpoint local; /* the container's: never a wildcard or loopback */
+	struct b4ns_endpoint host;  /* a wildcard if the port is published on every address */
+	uint8_t mac[6];		    /* of the interface that has the address */
 };
 
 int announcement_write(int directory, uint64_t token, const struct announced *entries,

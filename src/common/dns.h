@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A worker's part in giving its container names: it runs the relay, and yields port 53 on demand.
- */
+/* A worker's part in resolving names: it runs the relay, and yields port 53 on demand. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,12 +9,13 @@
 
 struct dns;
 
-/* For a runtime's container. At its first call, b4ns-dns opens sockets in it if it has no network.
- */
+/* For a runtime's container. If it has no network, b4ns-dns opens sockets at its first call. */
 int dns_for_container(struct dns **result, struct b4ns_context *context);
 
-/* For b4ns-run, whose launcher has opened the sockets (consumed) at the host's resolvers'
- * addresses. A worker that replaces another has none, and b4ns-dns opens them again. */
+/*
+ * For b4ns-run, whose launcher has opened the sockets (consumed) at the host's resolvers'
+ * addresses. A worker that replaces another has none, and b4ns-dns opens them again.
+ */
 int dns_for_launcher(struct dns **result, struct b4ns_context *context, const int *sockets,
 		     size_t count);
 

@@ -13,7 +13,7 @@
 
 #define HELP_COLUMN 28
 
-bool flag_ignore_bind, flag_dns = true;
+bool flag_dns = true;
 static bool flag_verbose, flag_debug, flag_help, flag_version;
 
 /* Each of these goes to b4ns_policy_set under its name, and needs no target. */
@@ -24,7 +24,7 @@ static const struct flag policy_flags[] = {
 	{ "ignore", 0, FLAG_TEXT, NULL, "CIDR|auto",
 	  "these destinations stay inside (default: auto,\n"
 	  "the container's own subnets)" },
-	{ "ignore-bind", 0, FLAG_BOOL, &flag_ignore_bind, NULL, "switch no binds" },
+	{ "ignore-bind", 0, FLAG_BOOL, NULL, NULL, "switch no binds" },
 	{ "allow", 0, FLAG_TEXT, NULL, "DEST",
 	  "allow CIDR|ADDR|host[:PORT[-PORT]], and deny\n"
 	  "whatever no rule matches" },

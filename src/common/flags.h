@@ -38,8 +38,7 @@ struct program {
 	bool serves;		       /* it starts workers, and takes their flags */
 };
 
-/* As the flags have them. A --config file does not change flag_ignore_bind. */
-extern bool flag_ignore_bind, flag_dns;
+extern bool flag_dns;
 
 /*
  * Applies the flags before the first operand, and returns the operands. Sets

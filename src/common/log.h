@@ -16,7 +16,7 @@ int log_open_file(const char *path);
 
 /* Names a container in the messages that follow, or none with NULL. */
 void log_set_container(const char *id);
-const char *log_container(void);
+const char *log_container(void); /* "" for none */
 
 /* From now on, bounds the rate of notices and worse: a container can provoke them. */
 void log_limit_rate(void);

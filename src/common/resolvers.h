@@ -27,6 +27,5 @@ struct resolvers {
 /* Reads /etc/resolv.conf, and warns of what it cannot use. No name server means 127.0.0.1. */
 void resolvers_read(struct resolvers *resolvers);
 
-/* The same for a container, given its root directory. Its file is untrusted, and gets no warnings.
- */
+/* The same for a container, given its root. Its file is untrusted, and gets no warnings. */
 void resolvers_read_under(struct resolvers *resolvers, int root);

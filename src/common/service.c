@@ -36,11 +36,16 @@ int pid_file_write(const char *path)
 	return 0;
 }
 
-void pid_file_remove(const char *path, pid_t pid)
+pid_t pid_file_read(const char *path)
 {
 	cleanup_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	char text[16] = "";
 
-	if (read(fd, text, sizeof(text) - 1) > 0 && strtol(text, NULL, 10) == pid)
+	return read(fd, text, sizeof(text) - 1) > 0 ? (pid_t)strtol(text, NULL, 10) : 0;
+}
+
+void pid_file_remove(const char *path, pid_t pid)
+{
+	if (pid > 0 && pid_file_read(path) == pid)
 		unlink(path);
 }

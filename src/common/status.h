@@ -2,8 +2,8 @@
 /*
  * What b4nsctl status knows of a container: one file in
  * $XDG_RUNTIME_DIR/b4ns/status, named and locked as in neighbours.h. The keeper
- * and its worker share the lock. The worker counts in a mapping of it, so it is never asked and
- * cannot keep a reader waiting.
+ * and its worker share the lock. The worker counts in a mapping of the file, so
+ * it is never asked and cannot keep a reader waiting.
  *
  * An entry stands while its lock is held, or else while its process lives: that
  * is a container without a worker.

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Which worker gets a notify descriptor. Ids are unique only within one
+ * Which keeper gets a notify descriptor. Ids are unique only within one
  * runtime's state directory, so a container is an id and a network namespace.
  */
 #include <fcntl.h>
@@ -96,8 +96,8 @@ static struct container *find_booked(const struct supervisor *supervisor,
 	return c;
 }
 
-/* Returns false if the worker turns out to be leaving, so that another is needed. */
-static bool pass_to_worker(const struct container *container, const struct assignment *arrived)
+/* Returns false if the keeper turns out to be leaving, so that another is needed. */
+static bool pass_to_keeper(const struct container *container, const struct assignment *arrived)
 {
 	if (container->traps != arrived->first.traps ||
 	    strcmp(container->metadata, arrived->flags) != 0) {
@@ -116,7 +116,7 @@ static bool pass_to_worker(const struct container *container, const struct assig
 	return true;
 }
 
-static _Noreturn void become_worker(struct supervisor *supervisor, struct assignment *assignment,
+static _Noreturn void become_keeper(struct supervisor *supervisor, struct assignment *assignment,
 				    int channel)
 {
 	supervisor_release(supervisor);
@@ -127,7 +127,7 @@ static _Noreturn void become_worker(struct supervisor *supervisor, struct assign
 }
 
 /* network is consumed. */
-static int start_worker(struct supervisor *supervisor, struct assignment *assignment, int network)
+static int start_keeper(struct supervisor *supervisor, struct assignment *assignment, int network)
 {
 	struct container *container = malloc(sizeof(*container));
 	int pair[2] = { -1, -1 };
@@ -155,7 +155,7 @@ static int start_worker(struct supervisor *supervisor, struct assignment *assign
 	else
 		container_free(container);
 	if (r == 0)
-		become_worker(supervisor, assignment, pair[1]);
+		become_keeper(supervisor, assignment, pair[1]);
 	close_fd(&pair[1]);
 	return r;
 }
@@ -181,15 +181,15 @@ static void admit(struct supervisor *supervisor, struct b4ns_handover *handover)
 	}
 	if (!matches && booked && network >= 0) {
 		booked->traps = arrived.first.traps;
-		if (pass_to_worker(booked, &arrived)) {
+		if (pass_to_keeper(booked, &arrived)) {
 			booked->network = take_fd(&network);
 			return;
 		}
 	}
-	if (matches && pass_to_worker(container, &arrived))
+	if (matches && pass_to_keeper(container, &arrived))
 		return;
 
-	int r = network < 0 ? network : start_worker(supervisor, &arrived, take_fd(&network));
+	int r = network < 0 ? network : start_keeper(supervisor, &arrived, take_fd(&network));
 
 	if (!pid)
 		log_error("refused an exec: the runtime sent no pid, and this supervisor has no "
@@ -214,7 +214,7 @@ void containers_book(struct supervisor *supervisor, const struct booking *bookin
 
 	log_set_container(booking->id);
 
-	int r = start_worker(supervisor, &booked, -1);
+	int r = start_keeper(supervisor, &booked, -1);
 
 	if (r < 0)
 		log_failure(r, "refused: cannot start a worker: %m");

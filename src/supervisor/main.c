@@ -64,8 +64,7 @@ static int settle_descriptors(int inherited_socket)
 	return 0;
 }
 
-/* Keeps a flag's descriptor from helpers, and off 0, 1 and 2, where closing it would leave a gap.
- */
+/* Keeps a flag's descriptor from helpers, and off 0, 1 and 2, where its close would leave a gap. */
 static void make_private(int *fd)
 {
 	int given = *fd;
@@ -152,7 +151,8 @@ int main(int argc, char **argv)
 	int r = b4ns_policy_new(&supervisor.policy);
 
 	(void)argc;
-	supervisor.signals = -1; /* not as an initialiser, which would put all of it in the file */
+	/* Not as an initialiser, which would put all of it in the file. */
+	supervisor.signals = supervisor.mirror.exit_fd = -1;
 	if (r < 0) {
 		log_failure(r, "cannot start: %m");
 		return EXIT_FAILURE;
@@ -161,9 +161,6 @@ int main(int argc, char **argv)
 	char **operands = flags_parse(&program, argv, supervisor.policy);
 
 	supervisor.reach = (struct reach){ modes.neighbours, modes.nodes, modes.tracer };
-	supervisor.mirror =
-		(struct mirror){ modes.etcd_address, modes.host_address, modes.cacert,
-				 modes.cert,	     modes.key,		 .exit_fd = -1 };
 	if (*operands)
 		flags_usage_error(&program, "unexpected argument '%s'%s", *operands,
 				  profile_base ? ": a base is given as --print-profile=BASE" : "");

@@ -10,6 +10,7 @@
 #include "flags.h"
 #include "helper.h"
 #include "log.h"
+#include "modes.h"
 
 #define MIRROR_PROGRAM "b4ns-etcd"
 #define RESTART_PAUSE_MS 1000
@@ -18,11 +19,11 @@ static pid_t run(const struct mirror *mirror, const char *last_flag, int input)
 {
 	const char *const flags[][2] = {
 		{ "--exit-fd", "0" },
-		{ "--endpoints", mirror->endpoints },
-		{ "--host-address", mirror->host_address },
-		{ "--cacert", mirror->cacert },
-		{ "--cert", mirror->cert },
-		{ "--key", mirror->key },
+		{ "--endpoints", modes.etcd_address },
+		{ "--host-address", modes.host_address },
+		{ "--cacert", modes.cacert },
+		{ "--cert", modes.cert },
+		{ "--key", modes.key },
 	};
 	const char *argv[2 * ARRAY_SIZE(flags) + 3] = { mirror->path }, **word = argv + 1;
 

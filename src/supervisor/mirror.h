@@ -9,8 +9,6 @@
 #include <sys/types.h>
 
 struct mirror {
-	const char *endpoints, *host_address, *cacert, *cert, *key;
-
 	char *path; /* NULL without --multinode */
 	int exit_fd, lifeline;
 	pid_t pid;

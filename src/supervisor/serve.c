@@ -33,8 +33,7 @@ static int check_traps(unsigned needed, unsigned traps, struct b4ns_error *error
 			return describe_failure(
 				error, -EINVAL,
 				"its seccomp profile lacks a trap that %s needs: print it again "
-				"with "
-				"the supervisor's flags and --print-profile=BASE, with the "
+				"with the supervisor's flags and --print-profile=BASE, with the "
 				"container's own flags in BASE's listenerMetadata",
 				uses[i].user);
 	return 0;

@@ -65,7 +65,7 @@ struct order {
 	unsigned traps;
 };
 
-/* What a worker is started for: a hand-over, or a booking. */
+/* What a keeper is started for: a hand-over, or a booking. */
 struct assignment {
 	const char *id, *flags;
 	bool booked;
@@ -73,8 +73,7 @@ struct assignment {
 	struct order first; /* unless it is booked */
 };
 
-/* serve.c: the life of a keeper and its workers. It consumes the policy and the assignment's
- * descriptor. */
+/* serve.c: the life of a keeper and its workers. The policy and assignment->fd are consumed. */
 int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 		    struct assignment *assignment, int channel);
 

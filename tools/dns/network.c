@@ -15,8 +15,7 @@
 #define LOOPBACK_INDEX 1 /* in every network namespace */
 #define DNS_TABLE 53	 /* a routing table, and the priority of our rules */
 
-/* Addresses that no real destination has: RFC 7600's dummy, and one from RFC 6666's discard block.
- */
+/* No real destination has these: RFC 7600's dummy, and one from RFC 6666's discard block. */
 #define PLACEHOLDER_IPV4 "192.0.0.8"
 #define PLACEHOLDER_IPV6 "100::8"
 
@@ -183,8 +182,7 @@ int network_configure(struct families families, struct b4ns_error *error)
 	return r < 0 ? describe_failure(error, r, "cannot set up the network namespace: %m") : 0;
 }
 
-/* Makes UDP to the resolver's port 53 arrive inside, and leaves the rest of its address as it was.
- */
+/* Makes UDP to the resolver's port 53 arrive inside, and nothing else that goes to it. */
 static int capture(const struct resolver *resolver)
 {
 	const struct fib_rule_port_range ports = { DNS_PORT, DNS_PORT };

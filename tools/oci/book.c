@@ -13,12 +13,12 @@
 
 #include "booking.h"
 #include "cleanup.h"
+#include "detach.h"
 #include "fdpass.h"
 #include "helper.h"
 #include "log.h"
 #include "runtime_dir.h"
 #include "text.h"
-#include "watcher.h"
 
 #define ANSWER_SECONDS 30
 #define LOG_NAME "b4ns.log"

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* b4ns-oci: an OCI runtime that adds b4ns to each container, and leaves the rest to crun or runc.
- */
+/* b4ns-oci: an OCI runtime that adds b4ns to a container, and leaves the rest to crun or runc. */
 #include <string.h>
 
 #include "book.h"
@@ -15,7 +14,6 @@
 #include "watcher.h"
 
 #define DEFAULTS_FILE ".config/b4ns/oci.conf"
-#define SPACE " \t\r\n"
 
 static const struct program program = {
 	.name = "b4ns-oci",

@@ -4,8 +4,7 @@
 #include <string.h>
 
 #include "cleanup.h"
-
-#define SPACE " \t\r\n"
+#include "text.h"
 
 /* Parses the value that follows the punctuation at *cursor, and moves to the next punctuation. */
 static cJSON *next_value(const char **cursor, char **text)

@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#define SPACE " \t\r\n"
+
 /* A new string, or NULL. */
 __attribute__((format(printf, 1, 2))) static inline char *text_format(const char *format, ...)
 {

@@ -1,37 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 #include "watcher.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include "allowlist.h"
 #include "cleanup.h"
 #include "descriptors.h"
+#include "detach.h"
 #include "log.h"
 #include "privileges.h"
+#include "service.h"
 #include "status.h"
 
 static const uint16_t allowed[] = { SYS(unlinkat) };
-
-int fork_detached(void)
-{
-	int status = 0;
-	pid_t child = fork();
-
-	if (child < 0)
-		return -errno;
-	if (child > 0) {
-		waitpid(child, &status, 0);
-		return status ? -EAGAIN : 1;
-	}
-	setsid();
-	child = fork();
-	if (child)
-		_exit(child < 0);
-	return 0;
-}
 
 static int open_process(pid_t pid)
 {
@@ -44,16 +26,6 @@ static void await_exit(int process)
 		;
 }
 
-static pid_t read_pid(const struct vigil *vigil)
-{
-	cleanup_close int fd = open(vigil->pid_file, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	char text[16] = "";
-
-	if (vigil->own_pid_file)
-		unlink(vigil->pid_file);
-	return read(fd, text, sizeof(text) - 1) > 0 ? (pid_t)strtol(text, NULL, 10) : 0;
-}
-
 static void watch(const struct vigil *vigil, pid_t pid, int process)
 {
 	const int keep[] = { process, vigil->ticket->connection, vigil->ticket->lifeline };
@@ -64,7 +36,9 @@ static void watch(const struct vigil *vigil, pid_t pid, int process)
 		descriptors_silence(fd);
 	if (vigil->pid_file) {
 		await_exit(process);
-		pid = read_pid(vigil);
+		pid = pid_file_read(vigil->pid_file);
+		if (vigil->own_pid_file)
+			unlink(vigil->pid_file);
 		process = open_process(pid);
 	}
 	if (process < 0 || chdir("/") < 0)

@@ -17,6 +17,3 @@ struct vigil {
 };
 
 int watcher_start(const struct vigil *vigil, struct b4ns_error *error);
-
-/* As fork, but the new process has its own session and is no child. The caller gets 1. */
-int fork_detached(void);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The keeper and worker of b4ns-run. They live until the command and all that it left behind have
- * ended. */
+/* The keeper and worker of b4ns-run. They last while the command or any descendant does. */
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -88,11 +87,11 @@ static int fork_twice(struct service *service)
 	int status, child = or_errno(syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L));
 
 	if (child == 0) {
-		int worker = or_errno(fork());
+		int keeper = or_errno(fork());
 
-		if (worker == 0)
+		if (keeper == 0)
 			_exit(serve(service) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
-		_exit(worker < 0 ? -worker : 0);
+		_exit(keeper < 0 ? -keeper : 0);
 	}
 	if (child < 0)
 		return child;
