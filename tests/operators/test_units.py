@@ -9,36 +9,17 @@ from pathlib import Path
 
 import harness
 import pytest
+from programs.observe import descriptors, dial, dialler
 from recipes import blocks, shell, start_manager
 
 SERVICE = "b4ns-supervisor.service"
 SOCKETS = {"b4ns-supervisor": "b4ns/supervisor.sock", "b4nsd": "bypass4netnsd.sock"}
 
-# For each line of input, connects and prints the line with the errno.
-DIAL = """
-import socket, sys
-for line in sys.stdin:
-    with socket.socket() as s:
-        print(line.strip(), s.connect_ex((sys.argv[1], 7000)), flush=True)
-"""
 
-
-def dialler(lab):
-    """A container that uses the default socket, and a function that has it connect."""
-    server = lab.remote.socket()
-    server.bind(("", 7000))
-    server.listen()
+def start_dialler(lab, runtime="crun"):
+    """A container that uses the default socket."""
     profile = json.loads(lab.host.run(["b4ns-supervisor", "--print-profile"]).stdout)
-    container = lab.container("crun", ["python3", "-c", DIAL, lab.remote.ipv4], profile)
-
-    def dial():
-        label = lab.unique("dial").name
-        container.send(f"{label}\n")
-        container.until(lambda: f"{label} " in container.stdout, "an answer")
-        container.until(lambda: container.stdout.endswith("\n"), "the whole line")
-        return int(container.stdout.split()[-1])
-
-    return dial
+    return lab.container(runtime, dialler(lab), profile)
 
 
 def worker(lab):
@@ -67,7 +48,7 @@ def test_units_are_valid(lab):
 
 def test_first_container_starts_the_supervisor(lab, systemctl):
     assert systemctl("is-active", SERVICE, check=False) == "inactive"
-    assert dialler(lab)() == 0
+    assert dial(start_dialler(lab)) == "connected"
     assert systemctl("is-active", SERVICE) == "active"
     assert (lab.runtime_dir / SOCKETS["b4ns-supervisor"]).stat().st_mode & 0o777 == 0o600
 
@@ -80,50 +61,42 @@ def test_workers_outlive_the_service(lab, systemctl, verb, override, survives):
     directory = lab.mkdir(lab.dir / f".config/systemd/user/{SERVICE}.d")
     (directory / "control.conf").write_text(f"[Service]\n{override}\n")
     systemctl("daemon-reload")
-    dial = dialler(lab)
-    assert dial() == 0
+    container = start_dialler(lab)
+    assert dial(container) == "connected"
     systemctl(verb, SERVICE)
-    assert (dial() == 0) == survives
-
-    profile = json.loads(lab.host.run(["b4ns-supervisor", "--print-profile"]).stdout)
-    argv = ["python3", "-c", DIAL, lab.remote.ipv4]
-    later = lab.container("runc", argv, profile)
-    later.send("later\n")
-    later.expect("later 0")
+    assert (dial(container) == "connected") == survives
+    assert dial(start_dialler(lab, "runc")) == "connected"
 
 
 def test_reload_gives_running_containers_the_new_rules(lab, systemctl):
-    dial = dialler(lab)
-    assert dial() == 0
+    container = start_dialler(lab)
+    assert dial(container) == "connected"
     before = systemctl("show", "-P", "MainPID", SERVICE)
     lab.host.run(shell(blocks("Set its flags")[0]))
-    harness.wait_until(lambda: dial() != 0, "the denial")
+    harness.wait_until(lambda: dial(container) == "EACCES", "the denial")
     assert systemctl("show", "-P", "MainPID", SERVICE) == before
 
 
 def test_worker_of_an_earlier_supervisor_reloads_on_its_own_signal(lab, systemctl):
-    dial = dialler(lab)
-    assert dial() == 0
+    container = start_dialler(lab)
+    assert dial(container) == "connected"
     (lab.dir / ".config/b4ns/supervisor.conf").write_text(f"deny {lab.remote.ipv4}\n")
     systemctl("restart", SERVICE)
-    assert dial() == 0
+    assert dial(container) == "connected"
     os.kill(worker(lab), signal.SIGHUP)
-    harness.wait_until(lambda: dial() != 0, "the denial")
+    harness.wait_until(lambda: dial(container) == "EACCES", "the denial")
 
 
 def test_flags_come_from_the_environment_file(lab, systemctl):
     directory = lab.mkdir(lab.dir / ".config/b4ns")
     (directory / "supervisor.env").write_bytes(b"B4NS_FLAGS=--verbose  --log-file log\r\n\r\n")
-    assert dialler(lab)() == 0
+    assert dial(start_dialler(lab)) == "connected"
     harness.wait_until(lambda: f"{lab.remote.ipv4}:7000" in (lab.dir / "log").read_text(), "it")
 
 
 def test_container_is_not_left_waiting_by_a_supervisor_that_cannot_start(lab, systemctl):
     (lab.mkdir(lab.dir / ".config/b4ns") / "supervisor.conf").write_text("nonsense\n")
-    profile = json.loads(lab.host.run(["b4ns-supervisor", "--print-profile"]).stdout)
-    container = lab.container("runc", ["python3", "-c", DIAL, lab.remote.ipv4], profile)
-    container.send("errno\n")
-    container.expect("errno 38")
+    assert dial(start_dialler(lab, "runc")) == "ENOSYS"
     assert systemctl("is-failed", SERVICE) == "failed"
 
 
@@ -141,16 +114,12 @@ def activate(lab, program, *words):
     return lab.host.spawn(argv).expect("Listening on"), path
 
 
-def descriptors(pid):
-    return {os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()}
-
-
 def test_supervisor_keeps_the_socket_to_itself_and_leaves_its_file(lab):
     supervisor, path = activate(lab, "b4ns-supervisor")
     passed = os.readlink(f"/proc/{supervisor.pid}/fd/3")
-    assert dialler(lab)() == 0
-    assert passed in descriptors(supervisor.pid)
-    assert passed not in descriptors(worker(lab))
+    assert dial(start_dialler(lab)) == "connected"
+    assert passed in descriptors(supervisor.pid).values()
+    assert passed not in descriptors(worker(lab)).values()
     assert supervisor.stop().returncode == 0
     assert path.is_socket()
 

@@ -7,9 +7,12 @@ import re
 import signal
 from pathlib import Path
 
-from harness import wait_until
+import pytest
+from harness import CONFINED, wait_until
 
 PYTHON = "/usr/bin/python3"
+each_way = pytest.mark.parametrize("name", CONFINED)
+each_runtime = pytest.mark.parametrize("runtime", ["crun", "runc"])
 
 
 def python(code, *args):

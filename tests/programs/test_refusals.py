@@ -10,7 +10,7 @@ import struct
 
 import pytest
 from harness import UID
-from observe import dial, dialler, only_message, python
+from observe import dial, dialler, each_runtime, only_message, python
 
 STATE = json.dumps({"fds": ["seccompFd"], "pid": 1, "state": {"id": "bad", "pid": 1}}).encode()
 
@@ -193,7 +193,7 @@ def test_exec_without_a_pid_into_one_of_two_namesakes(scene):
     namesake.wait(check=True)
 
 
-@pytest.mark.parametrize("runtime", ["crun", "runc"])
+@each_runtime
 def test_a_refused_container_does_not_hang_in_a_trapped_close(lab, runtime):
     supervisor = lab.supervisor()
     profile = supervisor.eight_call_profile()

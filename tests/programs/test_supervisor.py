@@ -14,13 +14,12 @@ from observe import (
     descriptors,
     dial,
     dialler,
+    each_runtime,
     only_message,
     port_is_free,
     wait_for_end,
     worker_of,
 )
-
-each_runtime = pytest.mark.parametrize("runtime", ["crun", "runc"])
 
 
 def start(lab, *flags):
