@@ -34,6 +34,7 @@ struct dns {
 	int container[2];    /* what b4ns-dns needs: kept by a member, in order to take over */
 	unsigned starts;
 	size_t member_count;
+	bool starved; /* accepting has failed, so the listener is not watched */
 };
 
 static int watch(const struct dns *dns, int fd)
@@ -107,7 +108,16 @@ static void start(struct dns *dns)
 	struct dns_answer answer = { 0 };
 	int fds[1 + RELAY_SOCKETS_MAX] = { -1 };
 	size_t count = ARRAY_SIZE(fds);
-	int r = dns->starts++ < STARTS_MAX ? ask_helper(dns, &answer, fds, &count) : -ELOOP;
+
+	if (dns->starts++ == STARTS_MAX) {
+		log_warning("names may not resolve: gave up after %d attempts to join its pod's "
+			    "relay, which may be full: restart the container",
+			    STARTS_MAX);
+		forget_container(dns);
+		return;
+	}
+
+	int r = ask_helper(dns, &answer, fds, &count);
 
 	if (r == sizeof(answer) && count) {
 		dns->pod = fds[0];
@@ -168,9 +178,13 @@ static int on_clash(void *data, const struct b4ns_endpoint *local, int type, int
 
 static void admit_member(struct dns *dns)
 {
-	int member = accept4(dns->pod, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	int member = or_errno(accept4(dns->pod, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 	struct ucred peer = { .uid = -1 };
 
+	/* Out of descriptors, the listener would stay readable. Its queue waits for another event.
+	 */
+	if (member < 0 && member != -EAGAIN)
+		dns->starved = epoll_ctl(dns->events, EPOLL_CTL_DEL, dns->pod, NULL) == 0;
 	getsockopt(member, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
 	if (peer.uid == geteuid() && dns->member_count < MEMBERS_MAX && watch(dns, member) == 0)
 		dns->member_count++;
@@ -200,6 +214,8 @@ bool dns_attend(void *data)
 
 	if (epoll_wait(dns->events, &event, 1, 0) < 1)
 		return true;
+	if (dns->starved)
+		dns->starved = watch(dns, dns->pod) < 0;
 	if (!dns->relay) {
 		/* The container that had the relay has ended. */
 		hang_up(dns, take_fd(&dns->pod));
