@@ -13,6 +13,7 @@
 #include "cleanup.h"
 #include "fdpass.h"
 #include "log.h"
+#include "refusal.h"
 #include "supervisor.h"
 
 struct container {
@@ -96,24 +97,23 @@ static struct container *find_booked(const struct supervisor *supervisor,
 	return c;
 }
 
-/* Returns false if the keeper turns out to be leaving, so that another is needed. */
-static bool pass_to_keeper(const struct container *container, const struct assignment *arrived)
+/* Logs a refusal. -EPIPE is none: the keeper turns out to be leaving, so another is needed. */
+static int pass_to_keeper(const struct container *container, const struct assignment *arrived)
 {
 	if (container->traps != arrived->first.traps ||
-	    strcmp(container->metadata, arrived->flags) != 0) {
-		log_error("refused an exec: its seccomp profile differs from the container's");
-		return true;
-	}
+	    strcmp(container->metadata, arrived->flags) != 0)
+		return log_failure(
+			-EINVAL,
+			"refused an exec: its seccomp profile differs from the container's");
 
 	int r = fdpass_send(container->channel, &arrived->first, sizeof(arrived->first),
 			    &arrived->fd, 1);
 
 	if (r == -EPIPE || r == -ECONNRESET || r == -ECONNREFUSED)
-		return false;
-	if (r < 0)
-		log_failure(r, "refused an exec: keeper %d does not take it: %m",
-			    container->keeper);
-	return true;
+		return -EPIPE;
+	return r < 0 ? log_failure(r, "refused an exec: keeper %d does not take it: %m",
+				   container->keeper)
+		     : 0;
 }
 
 static _Noreturn void become_keeper(struct supervisor *supervisor, struct assignment *assignment,
@@ -160,10 +160,11 @@ static int start_keeper(struct supervisor *supervisor, struct assignment *assign
 	return r;
 }
 
-static void admit(struct supervisor *supervisor, struct b4ns_handover *handover)
+/* Fails unless a keeper has got the descriptor. An exec is foreign if its container is. */
+static int admit(struct supervisor *supervisor, const struct b4ns_handover *handover, int notify,
+		 bool *foreign)
 {
 	pid_t pid = b4ns_handover_pid(handover);
-	cleanup_close int notify = b4ns_handover_take_fd(handover);
 	cleanup_close int network = open_network(pid);
 	struct assignment arrived = { .id = b4ns_handover_id(handover),
 				      .flags = b4ns_handover_metadata(handover),
@@ -172,25 +173,24 @@ static void admit(struct supervisor *supervisor, struct b4ns_handover *handover)
 	struct container *booked = find_booked(supervisor, &arrived);
 	const struct container *container = NULL;
 	size_t matches = find(supervisor, arrived.id, network, &container);
+	int r;
 
-	if (matches > 1) {
-		log_error("refused an exec: %zu containers have this id, and the runtime does not "
-			  "say which it means: give them different ids",
-			  matches);
-		return;
-	}
+	*foreign = !(matches == 1 ? container->traps : arrived.first.traps);
+	if (matches > 1)
+		return log_failure(-EEXIST,
+				   "refused an exec: %zu containers have this id, and the runtime "
+				   "does not say which it means: give them different ids",
+				   matches);
 	if (!matches && booked && network >= 0) {
 		booked->traps = arrived.first.traps;
-		if (pass_to_keeper(booked, &arrived)) {
+		if ((r = pass_to_keeper(booked, &arrived)) != -EPIPE) {
 			booked->network = take_fd(&network);
-			return;
+			return r;
 		}
 	}
-	if (matches && pass_to_keeper(container, &arrived))
-		return;
-
-	int r = network < 0 ? network : start_keeper(supervisor, &arrived, take_fd(&network));
-
+	if (matches && (r = pass_to_keeper(container, &arrived)) != -EPIPE)
+		return r;
+	r = network < 0 ? network : start_keeper(supervisor, &arrived, take_fd(&network));
 	if (!pid)
 		log_error("refused an exec: the runtime sent no pid, and this supervisor has no "
 			  "worker for the container: restart the container");
@@ -198,12 +198,17 @@ static void admit(struct supervisor *supervisor, struct b4ns_handover *handover)
 		log_debug("already gone");
 	else if (r < 0)
 		log_failure(r, "refused: cannot start a worker: %m");
+	return r;
 }
 
 void containers_admit(struct supervisor *supervisor, struct b4ns_handover *handover)
 {
+	cleanup_close int notify = b4ns_handover_take_fd(handover);
+	bool foreign;
+
 	log_set_container(b4ns_handover_id(handover));
-	admit(supervisor, handover);
+	if (admit(supervisor, handover, notify, &foreign) < 0 && foreign)
+		refusal_kill_later(notify);
 	log_set_container(NULL);
 	b4ns_handover_free(handover);
 }

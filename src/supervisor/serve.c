@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* A keeper of the supervisor from the fork on, and then each of its workers. */
 #include <fcntl.h>
-#include <linux/seccomp.h>
 #include <poll.h>
-#include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "cleanup.h"
 #include "fdpass.h"
 #include "flags.h"
 #include "log.h"
+#include "refusal.h"
 #include "supervisor.h"
 #include "worker.h"
 
@@ -81,21 +79,6 @@ static int await_container(struct assignment *assignment, int channel, bool *rel
 	}
 }
 
-/*
- * A foreign profile may trap close. The runtime then waits for ever to close its
- * own copy of the notify descriptor, as that copy keeps calls from failing. The
- * kernel says who is waiting, so no pid in a hand-over can aim the signal.
- */
-static void kill_first_caller(int notify)
-{
-	struct pollfd call = { notify, POLLIN };
-	struct seccomp_notif request = { 0 };
-
-	if (poll(&call, 1, -1) > 0 && call.revents & POLLIN &&
-	    ioctl(notify, SECCOMP_IOCTL_NOTIF_RECV, &request) == 0 && request.pid)
-		kill((pid_t)request.pid, SIGKILL);
-}
-
 int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 		    struct assignment *assignment, int channel)
 {
@@ -118,7 +101,7 @@ int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 	pid_t pid = assignment->first.pid;
 	unsigned traps = assignment->first.traps;
 	const struct status_subject container = { pid, traps, assignment->id };
-	cleanup_close int foreign = traps ? -1 : fcntl(assignment->fd, F_DUPFD_CLOEXEC, 0);
+	cleanup_close int foreign = traps || !pid ? -1 : fcntl(assignment->fd, F_DUPFD_CLOEXEC, 0);
 
 	if (r >= 0)
 		r = check_traps(needed, traps, &error);
@@ -149,6 +132,6 @@ int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 	log_error("refused: %s", error.message);
 	shutdown(channel, SHUT_RDWR);
 	if (foreign >= 0)
-		kill_first_caller(foreign);
+		refusal_kill(foreign);
 	return r;
 }

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+#include "refusal.h"
+
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+
+#include "cleanup.h"
+#include "descriptors.h"
+#include "worker.h"
+
+/* The kernel says who is waiting, so no pid in a hand-over can aim the signal. */
+void refusal_kill(int notify)
+{
+	struct pollfd call = { notify, POLLIN };
+	struct seccomp_notif request = { 0 };
+
+	if (poll(&call, 1, -1) > 0 && call.revents & POLLIN &&
+	    ioctl(notify, SECCOMP_IOCTL_NOTIF_RECV, &request) == 0 && request.pid)
+		kill((pid_t)request.pid, SIGKILL);
+}
+
+void refusal_kill_later(int notify)
+{
+	struct b4ns_error error;
+
+	if (fork() != 0)
+		return;
+	descriptors_close_others(&notify, 1);
+	worker_detach(&error); /* it reads nothing of the container's, so this may fail */
+	refusal_kill(notify);
+	_exit(EXIT_SUCCESS);
+}
