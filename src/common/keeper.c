@@ -29,9 +29,7 @@ int order_receive(int channel, int *notify)
 	int r = fdpass_receive(channel, &byte, 1, notify, &count, 0);
 
 	/* A peer that ends with a message unread leaves a reset. */
-	if (r < 0 && r != -EAGAIN && r != -ECONNRESET)
-		log_failure(r, "refused an exec: %m");
-	return r;
+	return r == -ECONNRESET ? -EAGAIN : r;
 }
 
 bool orders_close(int channel)
@@ -76,6 +74,8 @@ static void pass_order(struct keeper *keeper)
 
 	if (r == 0)
 		keeper->fds[KEEPER_CHANNEL].fd = -1;
+	if (r < 0 && r != -EAGAIN)
+		log_failure(r, "refused an exec: %m");
 	if (r <= 0)
 		return;
 	if (notify < 0)

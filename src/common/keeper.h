@@ -43,7 +43,7 @@ int keeper_init(struct keeper *keeper, int notify);
  */
 int keeper_run(struct keeper *keeper);
 
-/* Returns 0 at the end of the channel. *notify is -1 unless the order is an exec. */
+/* 0: the channel has ended. -EAGAIN: no order. *notify is -1 unless the order is an exec. */
 int order_receive(int channel, int *notify);
 /* Later sends fail, so that the supervisor starts another keeper. Returns whether one is left. */
 bool orders_close(int channel);

@@ -172,16 +172,26 @@ int worker_start(struct worker *worker, const struct status_subject *container, 
 	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
+static bool has_keeper(const struct worker *worker)
+{
+	return poll(&(struct pollfd){ worker->keeper.fds[KEEPER_LINK].fd }, 1, 0) == 0;
+}
+
 /* Returns whether more may come. The channel ends when the supervisor does. */
 static bool obey(struct worker *worker, int from)
 {
 	int notify, r = order_receive(from, &notify);
-	int attached = notify < 0 ? 0 : b4ns_context_attach(worker->context, notify);
+	int failure = notify < 0 ? r : b4ns_context_attach(worker->context, notify);
 
-	if (attached < 0)
-		log_failure(attached, "refused an exec: %m");
 	if (r > 0 && notify < 0)
 		reload(worker);
+	if (failure < 0 && failure != -EAGAIN) {
+		log_failure(failure, "cannot take an exec: %m");
+		/* The keeper's copy would leave its calls waiting, and a successor inherits that.
+		 */
+		if (has_keeper(worker))
+			kill(getpid(), SIGKILL);
+	}
 	return r != 0;
 }
 
