@@ -28,8 +28,8 @@ struct keeper {
 	bool replaces; /* the worker has had a predecessor */
 	struct pollfd *fds;
 	size_t count;
-	struct {
-		bool serving, reload_due;
+	volatile struct {
+		bool serving, reload_due, reloading;
 	} * shared;
 };
 

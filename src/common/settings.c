@@ -2,10 +2,12 @@
 #include "settings.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "cleanup.h"
 #include "log.h"
@@ -35,18 +37,22 @@ static bool is_file(const char *name)
 	return !strcmp(name, "config");
 }
 
-bool setting_is_relative(const char *name, const char *value)
+/* Where the first socket path that is relative begins, or NULL. */
+static const char *relative_socket(const char *value)
 {
-	if (is_file(name))
-		return *value != '/';
 	for (const char *at = value; (at = strcasestr(at, "unix:")); at++) {
 		const char *path = at + strlen("unix:");
 
 		if ((at == value || strchr(",= \t\n\v\f\r", at[-1])) &&
 		    path[strspn(path, " \t")] != '/')
-			return true;
+			return path;
 	}
-	return false;
+	return NULL;
+}
+
+bool setting_is_relative(const char *name, const char *value)
+{
+	return is_file(name) ? *value != '/' : relative_socket(value) != NULL;
 }
 
 bool settings_have_file(void)
@@ -127,24 +133,65 @@ static int apply_copy(struct b4ns_policy *policy, const struct setting *file, in
 		       ?: describe_failure(error, r, "cannot read %s: %m", file->value);
 }
 
+/*
+ * A pipe would now be empty, and /dev/fd/N would be another file: either could lift
+ * every rule that it gave. Reading reports any other failure.
+ */
+static bool can_be_read_again(const char *path)
+{
+	const struct open_how how = { O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS };
+	cleanup_close int file = or_errno(syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how)));
+	struct stat st;
+
+	return file < 0 ? file != -ELOOP : fstat(file, &st) == 0 && S_ISREG(st.st_mode);
+}
+
+static bool is_restore(int copy)
+{
+	return copy != NO_COPY && copy == *settings.in_force;
+}
+
 static int replay(struct b4ns_policy *policy, int copy, struct b4ns_error *error)
 {
-	bool restores = copy != NO_COPY && copy == *settings.in_force;
 	int r = 0;
 
 	for (const struct setting *s = settings.first; s && r >= 0; s = s->next) {
-		struct stat st;
-
-		/* A pipe would now be empty, and so would lift every rule that it gave. */
-		if (is_file(s->name) && !restores && stat(s->value, &st) == 0 &&
-		    !S_ISREG(st.st_mode))
-			return describe_failure(error, -EINVAL,
-						"%s: only a regular file can be read again",
-						s->value);
+		if (is_file(s->name) && !is_restore(copy) && !can_be_read_again(s->value))
+			return describe_failure(
+				error, -EINVAL,
+				"%s: only a regular file can be read again, and by its own name",
+				s->value);
 		r = is_file(s->name) && copy != NO_COPY
 			    ? apply_copy(policy, s, copy, error)
 			    : b4ns_policy_set(policy, s->name, s->value, error);
 	}
+	return r;
+}
+
+/* Applies a flag whose directory has gone, so that its relative paths lead to no socket. */
+static int apply_stranded(struct b4ns_policy *policy, const struct setting *flag,
+			  struct b4ns_error *error)
+{
+	cleanup_free char *value = strdup(flag->value);
+
+	for (const char *path; value && (path = relative_socket(value));) {
+		cleanup_free char *old = value;
+
+		if (asprintf(&value, "%.*s/dev/null/%s", (int)(path - old), old, path) < 0)
+			value = NULL;
+	}
+	return value ? b4ns_policy_set(policy, flag->name, value, error)
+		     : describe_failure(error, -ENOMEM, "%m");
+}
+
+/* A restore reads no file but the copies, so it can do without the directory. */
+static int restore_stranded(struct b4ns_policy *policy, int copy, struct b4ns_error *error)
+{
+	int r = 0;
+
+	for (const struct setting *s = settings.first; s && r >= 0; s = s->next)
+		r = is_file(s->name) ? apply_copy(policy, s, copy, error)
+				     : apply_stranded(policy, s, error);
 	return r;
 }
 
@@ -156,7 +203,9 @@ static int replay_where_started(struct b4ns_policy *policy, int copy, struct b4n
 	cleanup_close int here = open(".", O_PATH | O_CLOEXEC);
 
 	if (here < 0 || chdir(settings.directory) < 0)
-		return describe_failure(error, -errno, "cannot enter %s: %m", settings.directory);
+		return is_restore(copy) ? restore_stranded(policy, copy, error)
+					: describe_failure(error, -errno, "cannot enter %s: %m",
+							   settings.directory);
 
 	int r = replay(policy, copy, error);
 

@@ -123,8 +123,11 @@ static int adopt_rules(void *data, struct b4ns_policy *fresh, struct b4ns_error 
 
 static void reload(struct worker *worker)
 {
+	/* Whenever the worker dies, one of the two tells its successor. */
+	worker->keeper.shared->reloading = true;
 	worker->keeper.shared->reload_due = false;
 	settings_reload(worker->policy, adopt_rules, worker);
+	worker->keeper.shared->reloading = false;
 }
 
 static int take_over(struct worker *worker, unsigned traps, struct b4ns_error *error)
@@ -281,7 +284,7 @@ int worker_serve(struct worker *worker, struct watch *watch)
 {
 	const struct keeper *keeper = &worker->keeper;
 
-	if (keeper->shared->reload_due)
+	if (keeper->shared->reload_due || keeper->shared->reloading)
 		reload(worker);
 	keeper->shared->serving = true;
 	log_debug("worker %d serves, and its keeper is %d", getpid(), getppid());
