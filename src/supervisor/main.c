@@ -7,6 +7,7 @@
 #include "cleanup.h"
 #include "descriptors.h"
 #include "flags.h"
+#include "lineage.h"
 #include "log.h"
 #include "modes.h"
 #include "service.h"
@@ -94,6 +95,7 @@ static int listen_and_run(struct supervisor *supervisor)
 
 	if (r < 0)
 		return r;
+	lineage_join(&supervisor->listener.address);
 	supervisor->signals = service_catch_signals();
 	r = supervisor->signals < 0 ? supervisor->signals : 0;
 	if (r == 0 && modes.nodes)

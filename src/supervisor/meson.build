@@ -1,6 +1,6 @@
 b4ns_supervisor = executable('b4ns-supervisor',
-  'arrivals.c', 'containers.c', 'main.c', 'mirror.c', 'neighbourhood.c', 'prober.c', 'profile.c',
-  'refusal.c', 'serve.c', 'supervisor.c',
+  'arrivals.c', 'containers.c', 'lineage.c', 'main.c', 'mirror.c', 'neighbourhood.c', 'prober.c',
+  'profile.c', 'refusal.c', 'serve.c', 'supervisor.c',
   dependencies: [common_dep, libcjson],
   override_options: for_size,
   c_args: whole_program,

@@ -8,6 +8,7 @@
 
 #include "cleanup.h"
 #include "clock.h"
+#include "lineage.h"
 #include "log.h"
 #include "settings.h"
 #include "worker.h"
@@ -44,6 +45,15 @@ static int adopt_policy(void *data, struct b4ns_policy *fresh, struct b4ns_error
 	return 0;
 }
 
+static void reload(struct supervisor *supervisor)
+{
+	if (lineage_has_orphans())
+		log_warning("a reload does not reach the containers of an earlier supervisor: send "
+			    "SIGHUP to the workers that b4nsctl status shows");
+	if (settings_reload(supervisor->policy, adopt_policy, supervisor))
+		containers_reload(supervisor);
+}
+
 static bool signal_says_stop(struct supervisor *supervisor)
 {
 	struct signalfd_siginfo info;
@@ -52,9 +62,8 @@ static bool signal_says_stop(struct supervisor *supervisor)
 		return false;
 	if (info.ssi_signo == SIGCHLD)
 		reap(supervisor);
-	if (info.ssi_signo == SIGHUP &&
-	    settings_reload(supervisor->policy, adopt_policy, supervisor))
-		containers_reload(supervisor);
+	if (info.ssi_signo == SIGHUP)
+		reload(supervisor);
 	return info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT;
 }
 
