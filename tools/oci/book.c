@@ -38,7 +38,7 @@ static bool is_rootless(void)
  * A rootless engine cannot own the host's network namespace, and the kernel does
  * not reveal an owner above the caller. So one that it reveals is RootlessKit's.
  */
-static bool is_cut_off_from_host(void)
+bool book_is_shared(void)
 {
 	cleanup_close int network = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
 	cleanup_close int owner = ioctl(network, NS_GET_USERNS);
@@ -54,7 +54,7 @@ int book_locate(struct ticket *ticket, struct b4ns_error *error)
 
 	if (directory < 0)
 		return directory;
-	ticket->shared = is_cut_off_from_host();
+	ticket->shared = book_is_shared();
 	if (!ticket->shared) {
 		if (getrandom(&token, sizeof(token), 0) < 0)
 			return describe_failure(error, -errno, "cannot name a socket: %m");

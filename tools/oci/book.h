@@ -14,6 +14,9 @@ struct ticket {
 	int connection, lifeline;
 };
 
+/* Whether the engine is cut off from the host's network, and needs the host's supervisor. */
+bool book_is_shared(void);
+
 /* Settles the listener's path. */
 int book_locate(struct ticket *ticket, struct b4ns_error *error);
 

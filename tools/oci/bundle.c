@@ -96,16 +96,16 @@ void bundle_clear(struct bundle *bundle)
 	free(bundle->flags);
 }
 
-/* A container in a pod with --network=host joins the engine's namespace by a path. */
-static bool shares_our_network(const cJSON *platform)
+/* A container may join the engine's namespace by a path, as in a pod with --network=host. */
+static bool shares_ours(const cJSON *platform, const char *type, const char *own)
 {
 	const cJSON *namespace;
 	struct stat its, ours;
 
 	cJSON_ArrayForEach (namespace, json_get(platform, "namespaces"))
-		if (!strcmp(json_text(namespace, "type"), "network"))
+		if (!strcmp(json_text(namespace, "type"), type))
 			return stat(json_text(namespace, "path"), &its) == 0 &&
-			       stat("/proc/self/ns/net", &ours) == 0 && its.st_dev == ours.st_dev &&
+			       stat(own, &ours) == 0 && its.st_dev == ours.st_dev &&
 			       its.st_ino == ours.st_ino;
 	return true;
 }
@@ -136,10 +136,28 @@ const char *bundle_exemption(const struct bundle *bundle)
 {
 	const cJSON *platform = json_get(bundle->config, "linux");
 
-	if (shares_our_network(platform))
+	if (shares_ours(platform, "network", "/proc/self/ns/net"))
 		return "it uses the host's network";
 	return is_privileged(json_get(bundle->config, "process"), platform) ? "it is privileged"
 									    : NULL;
+}
+
+bool bundle_can_trace_us(const struct bundle *bundle)
+{
+	const cJSON *sets = json_get(json_get(bundle->config, "process"), "capabilities"), *set;
+
+	cJSON_ArrayForEach (set, sets)
+		if (lists(set, "CAP_SYS_PTRACE"))
+			return shares_ours(json_get(bundle->config, "linux"), "user",
+					   "/proc/self/ns/user");
+	return false;
+}
+
+bool bundle_profile_has_flags(const struct bundle *bundle)
+{
+	cleanup_json cJSON *profile = cJSON_Parse(object_get(bundle->saved, "seccomp"));
+
+	return *json_text(profile, "listenerMetadata");
 }
 
 int bundle_check_annotations(const struct bundle *bundle, struct b4ns_error *error)

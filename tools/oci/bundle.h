@@ -27,6 +27,15 @@ void bundle_clear(struct bundle *bundle);
 /* Why the container is to be left untouched, or NULL. */
 const char *bundle_exemption(const struct bundle *bundle);
 
+/*
+ * Whether it has CAP_SYS_PTRACE in our user namespace. Being non-dumpable is no guard against
+ * that, nor is its pid namespace: SO_PEERPIDFD gives a pidfd across one.
+ */
+bool bundle_can_trace_us(const struct bundle *bundle);
+
+/* Whether the engine's profile has a listenerMetadata. */
+bool bundle_profile_has_flags(const struct bundle *bundle);
+
 /* Whether the container only holds a pod's namespaces. */
 bool bundle_is_pod_infra(const struct bundle *bundle);
 

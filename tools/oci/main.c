@@ -109,6 +109,30 @@ static int check_flags_apply(const struct bundle *bundle, const char *exemption,
 	return 0;
 }
 
+/*
+ * A container that could take descriptors from its worker gets none. Unlike a privileged
+ * one it may be meant to keep to rules, so any that there are refuse it.
+ */
+static int exempt_tracer(const struct bundle *bundle, const char **exemption,
+			 struct b4ns_error *error)
+{
+	cleanup_free char *flags = NULL;
+
+	if (*exemption || !bundle_can_trace_us(bundle) || book_is_shared())
+		return 0;
+	*exemption = "it has CAP_SYS_PTRACE in b4ns's user namespace";
+
+	int r = gather_flags(&flags, bundle->flags, error);
+
+	if (r >= 0 && flags && (*flags || bundle_profile_has_flags(bundle)))
+		return describe_failure(error, -EPERM,
+					"flags and ~/" DEFAULTS_FILE
+					" cannot hold for this container, as %s: give it its own, "
+					"with --userns=keep-id or --userns=auto",
+					*exemption);
+	return r;
+}
+
 /* *pid_file is set if the runtime must be asked for one. */
 static int prepare(const struct call *call, char **pid_file, struct b4ns_error *error)
 {
@@ -128,7 +152,8 @@ static int prepare(const struct call *call, char **pid_file, struct b4ns_error *
 	}
 	vigil.pid_file = call->foreground ? NULL : call->pid_file ?: *pid_file;
 	vigil.exemption = bundle_exemption(&bundle);
-	r = check_flags_apply(&bundle, vigil.exemption, error);
+	r = exempt_tracer(&bundle, &vigil.exemption, error)
+		    ?: check_flags_apply(&bundle, vigil.exemption, error);
 	if (r >= 0)
 		r = vigil.exemption ? bundle_write(&bundle, NULL, error)
 				    : accelerate(call, &bundle, &ticket, error);
