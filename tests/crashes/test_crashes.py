@@ -9,6 +9,7 @@ import socket
 from pathlib import Path
 
 import pytest
+from crashes.victim import Victim, revived
 from harness import CONFINED, wait_until
 from programs.observe import (
     PYTHON,
@@ -18,10 +19,12 @@ from programs.observe import (
     dialler,
     keeper_of,
     kill_for_good,
+    out_of_descriptors,
     port_is_free,
     python,
     status,
     wait_for_end,
+    wait_for_sleep,
 )
 
 each_way = pytest.mark.parametrize("way", CONFINED)
@@ -46,27 +49,6 @@ while True:
             sock.close()
 """
 HEALTHY = ["!", "connected", "EACCES"]
-
-
-class Victim:
-    """One container, and its workers in turn."""
-
-    def __init__(self, lab, way, argv, flags=(), **options):
-        self.lab, self.way = lab, lab.way(way, ["--debug", *flags], **options)
-        self.process = self.way.spawn(argv)
-        self.log = self.way.supervisor.process if self.way.supervisor else self.process
-        self.killed = 0
-
-    def workers(self):
-        return re.findall(r"worker (\d+) serves", self.log.stderr)
-
-    @property
-    def worker(self):
-        return int(wait_until(lambda: self.workers()[self.killed :], "a new worker")[0])
-
-    def kill(self, number=signal.SIGKILL):
-        os.kill(self.worker, number)
-        self.killed += 1
 
 
 def ask(process, question):
@@ -160,12 +142,6 @@ def entry(lab):
     return json.loads(lab.host.run(["b4nsctl", "status", "--json"]).stdout)["containers"][0]
 
 
-def revived(victim):
-    victim.kill()
-    assert victim.worker
-    return victim.process
-
-
 @each_way
 def test_held_connect_ends_with_its_result(lab, way):
     argv = dialler(lab)
@@ -179,38 +155,6 @@ def test_held_connect_ends_with_its_result(lab, way):
     victim.process.until(
         lambda: re.search("held (connected|ECONNABORTED)", victim.process.stdout), "its end"
     )
-
-
-@each_way
-@pytest.mark.parametrize("later", ["", "nonsense\n", None], ids=["changed", "broken", "removed"])
-def test_successor_has_the_rules_of_the_last_reload(lab, way, later):
-    rules = lab.write("rules", "")
-    victim = Victim(lab, way, dialler(lab), ["--config", rules])
-    assert dial(victim.process) == "connected"
-    rules.write_text(f"deny {lab.remote.ipv4}\n")
-    assert dial(revived(victim)) == "connected"
-    os.kill(victim.worker, signal.SIGHUP)
-    victim.log.expect("reloaded")
-    if later is None:
-        rules.unlink()
-    else:
-        rules.write_text(later)
-    if later != "":
-        os.kill(victim.worker, signal.SIGHUP)
-        assert re.search(f"kept the old rules: .*{rules}", victim.log.expect("kept the old").stderr)
-    assert dial(revived(victim)) == "EACCES"
-
-
-def test_reload_that_a_dead_worker_missed_is_made_by_its_successor(lab):
-    rules = lab.write("rules", "")
-    victim = Victim(lab, "crun", dialler(lab), ["--config", rules])
-    os.kill(victim.worker, signal.SIGSTOP)
-    rules.write_text(f"deny {lab.remote.ipv4}\n")
-    victim.log.signal(signal.SIGHUP)
-    victim.log.expect("reloaded")
-    revived(victim)
-    wait_until(lambda: victim.log.stderr.count("reloaded") > 1, "the worker's reload")
-    assert dial(victim.process) == "EACCES"
 
 
 def listeners_of(pid):
@@ -229,6 +173,14 @@ def test_execs_survive_and_are_let_go_when_they_end(lab, way):
     for process in before, after:
         process.wait(check=True)
     wait_until(lambda: listeners_of(keeper) == 1, "the keeper to let go")
+
+
+def test_worker_without_a_descriptor_for_an_exec_makes_way(lab):
+    victim = Victim(lab, "crun", dialler(lab))
+    assert dial(victim.process) == "connected"
+    with out_of_descriptors(lab, victim.worker):
+        assert dial(victim.process.spawn(dialler(lab))) == dial(victim.process) == "connected"
+    victim.log.expect("cannot take an exec: Too many open files")
 
 
 @each_runtime
@@ -277,7 +229,7 @@ def test_counters_go_on_and_the_keeper_sleeps_through_calls(lab):
     victim = Victim(lab, "b4ns-run", dialler(lab))
     assert dial(victim.process) == dial(revived(victim)) == "connected"
     keeper = keeper_of(victim.worker)
-    wait_until(lambda: status(keeper)["State"].startswith("S"), "the keeper to sleep")
+    wait_for_sleep(keeper)
     wakes = status(keeper)["voluntary_ctxt_switches"]
     assert [dial(victim.process) for _ in range(8)] == ["connected"] * 8
     assert int(status(keeper)["voluntary_ctxt_switches"]) <= int(wakes) + 1

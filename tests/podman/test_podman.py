@@ -150,6 +150,14 @@ def test_flags_that_cannot_apply_fail(lab, podman, options, message):
     assert message in refusal(podman, options)
 
 
+def test_container_that_may_trace_needs_its_own_user_namespace_for_rules(lab, podman):
+    tracer = "--cap-add=SYS_PTRACE"
+    assert "--userns" in refusal(podman, [tracer, *flags("--deny host")])
+    (lab.mkdir(podman.home / ".config/b4ns") / "oci.conf").write_text("deny host\n")
+    assert "--userns" in refusal(podman, [tracer])
+    assert output(podman, [tracer, "--userns=keep-id"], dial(lab.remote.ipv4)) == lab.host.ipv4
+
+
 def test_flags_that_need_more_traps_get_them(lab, podman):
     server = lab.host.socket(socket.AF_UNIX)
     server.bind(str(path := lab.runtime_dir / "db.sock"))
@@ -220,6 +228,7 @@ def test_flags_on_a_pod_fail(lab, podman):
         ("--network=host", "it uses the host's network"),
         ("--pod=plain", "it uses the host's network"),
         ("--privileged", "it is privileged"),
+        ("--cap-add=SYS_PTRACE", "it has CAP_SYS_PTRACE in b4ns's user namespace"),
     ],
 )
 def test_exempt_containers_pass_through(lab, podman, option, reason):

@@ -5,10 +5,11 @@ import contextlib
 import os
 import re
 import signal
+import socket
 from pathlib import Path
 
 import pytest
-from harness import CONFINED, wait_until
+from harness import CONFINED, UID, wait_until
 
 PYTHON = "/usr/bin/python3"
 each_way = pytest.mark.parametrize("name", CONFINED)
@@ -98,3 +99,34 @@ def port_is_free(lab, port):
         sock.bind(("", port))
         return True
     return False
+
+
+def connect_as(machine, address, type=socket.SOCK_STREAM, uid=UID):
+    """A Unix socket whose peer sees that uid."""
+    sock = machine.socket(socket.AF_UNIX, type)
+    os.seteuid(uid)
+    try:
+        sock.connect(address)
+    finally:
+        os.seteuid(0)
+    return sock
+
+
+def was_closed(sock):
+    with contextlib.suppress(ConnectionResetError):
+        return sock.recv(1) == b""
+    return True
+
+
+def wait_for_sleep(pid):
+    wait_until(lambda: status(pid)["State"].startswith("S"), f"process {pid} to sleep")
+
+
+@contextlib.contextmanager
+def out_of_descriptors(lab, pid):
+    """The process can open none."""
+    lowest_free = min(set(range(1000)) - set(descriptors(pid)))
+    lab.host.run(["prlimit", f"--pid={pid}", f"--nofile={lowest_free}:"])
+    yield
+    if status(pid):
+        lab.host.run(["prlimit", f"--pid={pid}", "--nofile=1000:"])

@@ -1,29 +1,102 @@
 # SPDX-License-Identifier: MIT
 """The DNS relay beside others: the containers of a pod, and a server that wants port 53."""
 
+import errno
+import select
+import socket
+
 import pytest
 from harness import wait_until
-from resolving import QUERY, STUB, asks, resolves, start_resolver
+from observe import (
+    connect_as,
+    descriptors,
+    out_of_descriptors,
+    wait_for_sleep,
+    was_closed,
+    worker_of,
+)
+from resolving import FOUND, NAME, QUERY, STUB, asks, resolves, start_resolver
 from udp.datagrams import Guest
 
+POD_NAME = "\0b4ns-dns"
 
-def pod_of(lab, count):
-    """Containers that share a namespace with only loopback. The first has the relay."""
+
+def bare_pod(lab):
+    """A namespace with only loopback, and a way to start containers in it."""
     start_resolver(lab, STUB)
     pod = lab.bridge().attach()
     pod.ip("link del eth0")
-    way = lab.way("crun", network=pod)
+    return pod, lab.way("crun", ["--debug"], network=pod)
+
+
+def pod_of(lab, count):
+    """Containers that share one. The first has the relay."""
+    pod, way = bare_pod(lab)
     guests = [Guest(way.spawn) for _ in range(count)]
     assert all(resolves(guest) for guest in guests)
-    return guests, way.supervisor.process
+    return pod, guests, way.supervisor.process
+
+
+def join(pod):
+    """As the worker of one more container would."""
+    return connect_as(pod, POD_NAME, socket.SOCK_SEQPACKET)
+
+
+def is_answered(member):
+    member.send(bytes(28))  # a struct clash
+    return member.recv(1) == b"\0"
 
 
 def test_names_outlast_the_first_containers_of_a_pod(lab):
-    guests, supervisor = pod_of(lab, 3)
+    _, guests, supervisor = pod_of(lab, 3)
     while len(guests) > 1:
         guests.pop(0).process.wait()
         wait_until(lambda: all(resolves(guest) for guest in guests), "another to take over")
     assert "warning" not in supervisor.stderr
+
+
+def test_members_of_a_pod_are_bounded(lab):
+    pod, (guest,), supervisor = pod_of(lab, 1)
+    members = [join(pod) for _ in range(64)]
+    assert all(map(is_answered, members))
+    assert was_closed(join(pod))
+    assert resolves(guest)
+    worker = worker_of(supervisor)
+    held = len(descriptors(worker))
+    members.pop().close()
+    wait_until(lambda: len(descriptors(worker)) < held, "a free place")
+    assert is_answered(join(pod))
+
+
+def test_attempts_to_join_a_relay_that_hangs_up_are_bounded(lab):
+    pod, way = bare_pod(lab)
+    holder = pod.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    holder.bind(POD_NAME)
+    holder.listen()
+    guest = Guest(way.spawn).do("udp().connect(('127.0.0.1', 9))")
+    for _ in range(64):
+        holder.accept()[0].close()
+    way.supervisor.process.expect("names may not resolve: gave up after 64 attempts")
+    assert guest("udp().connect(('127.0.0.1', 9))") is None
+    assert not select.select([holder], [], [], 0)[0]
+
+
+def test_member_waits_for_a_worker_without_descriptors_which_does_not_spin(lab):
+    pod, (guest,), supervisor = pod_of(lab, 1)
+    with out_of_descriptors(lab, worker := worker_of(supervisor)):
+        members = [join(pod), join(pod)]
+        wait_for_sleep(worker)
+    assert resolves(guest)
+    assert all(map(is_answered, members))
+
+
+def test_tcp_client_is_reset_by_a_worker_without_descriptors_which_does_not_spin(lab):
+    pod, _, supervisor = pod_of(lab, 1)
+    with out_of_descriptors(lab, worker := worker_of(supervisor)):
+        client = pod.socket()
+        assert client.connect_ex((STUB, 53)) == errno.ECONNRESET or was_closed(client)
+        wait_for_sleep(worker)
+    assert pod.run(["dig", "+short", "+tcp", NAME]).stdout.split() == FOUND
 
 
 def takes_port_53(guest, address, option):
@@ -47,7 +120,7 @@ def test_container_may_take_port_53(lab, way, address, option):
 
 
 def test_any_container_of_a_pod_may_take_port_53(lab):
-    (_, second), _ = pod_of(lab, 2)
+    _, (_, second), _ = pod_of(lab, 2)
     takes_port_53(second, "0.0.0.0", "SO_REUSEADDR")
 
 

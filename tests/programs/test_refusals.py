@@ -10,7 +10,17 @@ import struct
 
 import pytest
 from harness import UID
-from observe import dial, dialler, each_runtime, only_message, python
+from observe import (
+    connect_as,
+    dial,
+    dialler,
+    each_runtime,
+    only_message,
+    out_of_descriptors,
+    python,
+    wait_for_sleep,
+    was_closed,
+)
 
 STATE = json.dumps({"fds": ["seccompFd"], "pid": 1, "state": {"id": "bad", "pid": 1}}).encode()
 
@@ -29,13 +39,7 @@ class Scene:
         return self.lab.container("crun", dialler(self.lab), profile, **options)
 
     def connect(self, uid=UID):
-        sock = self.lab.host.socket(socket.AF_UNIX)
-        os.seteuid(uid)
-        try:
-            sock.connect(str(self.supervisor.socket))
-        finally:
-            os.seteuid(0)
-        return sock
+        return connect_as(self.lab.host, str(self.supervisor.socket), uid=uid)
 
     def others_carry_on(self):
         assert dial(self.bystander) == dial(self.container()) == "connected"
@@ -49,12 +53,6 @@ class Scene:
 @pytest.fixture
 def scene(lab):
     return Scene(lab)
-
-
-def was_closed(sock):
-    with contextlib.suppress(ConnectionResetError):
-        return sock.recv(1) == b""
-    return True
 
 
 @pytest.mark.parametrize(
@@ -200,3 +198,44 @@ def test_a_refused_container_does_not_hang_in_a_trapped_close(lab, runtime):
     container = lab.container(runtime, ["echo", "ran"], profile, metadata="--bogus").wait()
     assert container.returncode != 0 and not container.stdout
     only_message(supervisor.process, "refused", "--bogus")
+
+
+def test_supervisor_without_descriptors_pauses_and_recovers(scene):
+    with out_of_descriptors(scene.lab, scene.log.pid):
+        scene.connect()
+        scene.log.expect("cannot accept a hand-over: Too many open files")
+        wait_for_sleep(scene.log.pid)
+    scene.others_carry_on()
+
+
+def change_metadata(container, _supervisor):
+    """In the runtime's own copy, from which it takes an exec's profile."""
+    for runtime, name in ("crun", "config.json"), ("runc", "state.json"):
+        if (path := container.lab.runtime_dir / runtime / container.id / name).exists():
+            path.write_text(path.read_text().replace("-p8080:80", "-p8081:80"))
+
+
+def restart(container, supervisor):
+    supervisor.process.stop()
+    supervisor.process = container.lab.host.spawn([*supervisor.argv, "--ready-fd=1"]).expect("\1")
+
+
+@pytest.mark.parametrize(
+    ("runtime", "spoil", "message"),
+    [
+        ("crun", change_metadata, "profile differs"),
+        ("runc", change_metadata, "profile differs"),
+        ("crun", restart, "no worker for the container: restart the container"),
+        ("runc", restart, "8080: address already in use"),
+    ],
+)
+def test_a_refused_exec_does_not_hang_in_a_trapped_close(lab, runtime, spoil, message):
+    supervisor = lab.supervisor()
+    profile = supervisor.eight_call_profile()
+    container = lab.container(runtime, dialler(lab), profile, metadata="-p8080:80")
+    assert container.exec(["echo", "ran"]).stdout == "ran\n"
+    spoil(container, supervisor)
+    refused = container.exec(["echo", "ran"], check=False)
+    assert refused.returncode != 0 and not refused.stdout
+    supervisor.process.expect(message)
+    assert dial(container) == "connected"

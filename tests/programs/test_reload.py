@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 
+import pytest
 from configured import (
     ALLOW,
     DENY,
@@ -20,7 +21,17 @@ from configured import (
     start,
 )
 from harness import wait_until
-from observe import dial, each_runtime, each_way, port_is_free, python, worker_of
+from observe import (
+    dial,
+    dialler,
+    each_runtime,
+    each_way,
+    keeper_of,
+    port_is_free,
+    python,
+    wait_for_end,
+    worker_of,
+)
 
 
 @each_way
@@ -163,6 +174,16 @@ def test_pipe_is_not_read_again_as_an_empty_file(lab):
     assert "regular file" in hang_up(log.expect("listening").pid, log, KEPT)
 
 
+@pytest.mark.parametrize("number", range(3, 10))
+def test_descriptors_name_is_not_read_again_as_another_file(lab, number):
+    """In a worker, one of these numbers is an empty file of its own."""
+    lab.write("rules", DENY)
+    script = f'exec b4ns-run --debug --config=/dev/fd/{number} "$@" {number}<rules'
+    process = lab.host.spawn(["sh", "-c", script, "sh", *dialler(lab)])
+    hang_up(worker_of(process), process, KEPT)
+    assert dial(process) == "EACCES"
+
+
 def test_limit_on_messages_never_hides_the_outcome_of_a_reload(lab):
     lab.write("rules", DENY)
     way = lab.way("b4ns-run", ["--debug", "--config", "rules"])
@@ -179,3 +200,26 @@ def test_reload_that_needs_another_trap_keeps_the_old_rules(lab):
     lab.write("rules", f"route {ROUTE}=unix:{lab.dir}/db.sock\n")
     hang_up(log.pid, log, RELOADED, KEPT)
     assert dial(process) == "EACCES"
+
+
+def test_reload_says_that_it_misses_the_containers_of_an_earlier_supervisor(lab):
+    way = lab.way("crun", ["--debug", "--config", lab.write("rules", ALLOW)])
+    process, first = start(way)
+    assert dial(process) == "connected"
+    keeper = keeper_of(worker_of(first))
+
+    def warns(log, *outcomes):
+        before = len(log.stderr)
+        hang_up(log.pid, log, *outcomes)
+        return "an earlier supervisor" in log.stderr[before:]
+
+    assert not warns(first, RELOADED, RELOADED)
+    first.kill()
+    lab.write("rules", DENY)
+    second = lab.host.spawn(way.supervisor.argv).expect("listening")
+    assert warns(second, RELOADED)
+    assert dial(process) == "connected"
+    assert not warns(lab.supervisor(["--config=rules"]).process, RELOADED)  # on another socket
+    process.wait(check=True)
+    wait_for_end(keeper)
+    assert not warns(second, RELOADED)
