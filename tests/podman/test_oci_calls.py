@@ -190,6 +190,7 @@ def test_defaults_come_first_and_are_read_again(lab, task):
 
 
 OTHER_LISTENER = {"defaultAction": "SCMP_ACT_ALLOW", "listenerPath": "/run/other.sock"}
+WITH_FLAGS = {"defaultAction": "SCMP_ACT_ALLOW", "listenerMetadata": "--deny host"}
 
 
 @pytest.mark.parametrize(
@@ -201,9 +202,10 @@ OTHER_LISTENER = {"defaultAction": "SCMP_ACT_ALLOW", "listenerPath": "/run/other
         ({"sysctl": {"net.b4ns": "--deny host " * 400}}, "at most 4095 bytes"),
         ({"sysctl": {"net.b4ns": 1}}, "must be a string"),
         ({"seccomp": OTHER_LISTENER}, "has another listenerPath"),
+        ({"seccomp": WITH_FLAGS}, "give them in net.b4ns"),
         (None, "is not the JSON configuration"),
     ],
-    ids=["value", "operand", "relative", "long", "number", "listener", "cut-short"],
+    ids=["value", "operand", "relative", "long", "number", "listener", "metadata", "cut-short"],
 )
 def test_bad_input_is_named_and_the_bundle_kept(lab, task, linux, message):
     job = task(SHIMS[0], IDLE)

@@ -195,9 +195,16 @@ int bundle_profile(const struct bundle *bundle, char **profile, const char *list
 
 	/* The library has refused any number that cJSON would round. */
 	cleanup_json cJSON *json = cJSON_Parse(merged);
-	const char *old = json_text(json, "listenerMetadata"), *rest = strchrnul(old, ' ');
-	cleanup_free char *metadata =
-		text_format("%.*s%s%s%s", (int)(rest - old), old, *flags ? " " : "", flags, rest);
+	const char *record = json_text(json, "listenerMetadata"); /* of the traps: one word */
+
+	/* With Podman's --seccomp-policy=image, the image has written that profile. */
+	if (strchr(record, ' '))
+		return describe_failure(
+			error, -EINVAL,
+			"the seccomp profile has flags in its listenerMetadata, where an image "
+			"could have put them: give them in " BOOKING_SYSCTL);
+
+	cleanup_free char *metadata = text_format("%s%s%s", record, *flags ? " " : "", flags);
 
 	cJSON_DeleteItemFromObjectCaseSensitive(json, "listenerMetadata");
 	if (!metadata || !cJSON_AddStringToObject(json, "listenerMetadata", metadata) ||

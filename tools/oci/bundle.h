@@ -39,7 +39,7 @@ bool bundle_profile_has_flags(const struct bundle *bundle);
 /* Whether the container only holds a pod's namespaces. */
 bool bundle_is_pod_infra(const struct bundle *bundle);
 
-/* The engine's profile with our rules, and with flags ahead of those that it has. */
+/* The engine's profile with our rules, and the flags. It may have none of its own. */
 int bundle_profile(const struct bundle *bundle, char **profile, const char *listener,
 		   const char *flags, unsigned traps, struct b4ns_error *error);
 

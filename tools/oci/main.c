@@ -62,10 +62,7 @@ static int gather_flags(char **flags, const char *own, struct b4ns_error *error)
 	return 0;
 }
 
-/*
- * The worker says which traps the flags need. A draft comes first, since the
- * engine's profile may have flags too, or be one that cannot be merged.
- */
+/* The worker says which traps the flags need. A draft comes first, as the merge may fail. */
 static int accelerate(const struct call *call, struct bundle *bundle, struct ticket *ticket,
 		      struct b4ns_error *error)
 {
@@ -78,14 +75,8 @@ static int accelerate(const struct call *call, struct bundle *bundle, struct tic
 		r = book_locate(ticket, error);
 	if (r >= 0)
 		r = bundle_profile(bundle, &draft, listener, flags, B4NS_TRAP_CORE, error);
-	if (r < 0)
-		return r;
-
-	cleanup_json cJSON *json = cJSON_Parse(draft);
-	/* The first word records the traps. */
-	const char *all = strchrnul(json_text(json, "listenerMetadata"), ' ');
-
-	r = book_worker(ticket, call->bundle, call->id, all + strspn(all, " "), error);
+	if (r >= 0)
+		r = book_worker(ticket, call->bundle, call->id, flags, error);
 	if (r >= 0)
 		r = bundle_profile(bundle, &profile, listener, flags, r, error);
 	return r < 0 ? r : bundle_write(bundle, profile, error);
