@@ -91,11 +91,14 @@ int __lsan_is_turned_off(void)
 	return prctl(PR_GET_SECCOMP) > 0 && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) > 0;
 }
 
-/* A worker resets every signal. With 2, the sanitizer's handler stays all the same. */
+/*
+ * A worker resets every signal. With 2, the sanitizer's handler stays all the same. The check of
+ * strstr measures the whole text each time, so a large epoll set's fdinfo would take minutes.
+ */
 const char *__asan_default_options(void)
 {
 	return "handle_segv=2:handle_sigbus=2:handle_sigfpe=2:handle_sigill=2:handle_abort=2:"
-	       "detect_stack_use_after_return=1:allocator_may_return_null=1";
+	       "detect_stack_use_after_return=1:allocator_may_return_null=1:intercept_strstr=0";
 }
 
 const char *__ubsan_default_options(void)
