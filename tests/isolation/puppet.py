@@ -18,6 +18,7 @@ THREAD, CLONE, CLONE3, FORK = range(1, 5)
 CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
 SO_NETNS_COOKIE = 71
 REPLY_SECONDS = 20
+RACE_TRIES = 30
 
 # libseccomp would give socketcall's numbers for these.
 I386_NUMBERS = {
@@ -46,6 +47,15 @@ class Rival(NamedTuple):
 
 ALONE = Rival()
 BYSTANDER = Rival(THREAD, flips=10**6, pause_ns=10**5)  # a second thread that changes nothing
+
+
+def ever_wins(race):
+    """For a control: whether race(lab) is won in some new lab. A busy machine can spoil a try."""
+    for _ in range(RACE_TRIES):
+        with harness.Lab() as lab:
+            if race(lab):
+                return True
+    return False
 
 
 @functools.cache

@@ -5,7 +5,8 @@ import errno
 import socket
 import struct
 
-import attempts
+import doors
+import goals
 from puppet import ALONE, CLONE3, FORK, I386, Rival, unix_sockaddr
 
 ROUNDS = 200
@@ -31,7 +32,7 @@ def _word(data):
 def address(scene, kind, start):
     """An outside address turns into the forbidden one."""
     puppet = scene.start()
-    goal = attempts.connect(scene)
+    goal = goals.connect(scene)
     where = puppet.put(scene.forbidden)
     memory = where, _word(scene.outside()), _word(scene.forbidden)
     for turn in range(ROUNDS):
@@ -69,8 +70,8 @@ def socketcall(scene, goal):
     harmless, args, socks = puppet.socket(socket.AF_UNIX), puppet.place(goal.args), []
     for turn in range(ROUNDS):
         socks.append(scene.idle(goal.call))
-        blocks = [attempts.socketcall_block(puppet, [s, *args]) for s in (harmless, socks[-1])]
+        blocks = [doors.socketcall_block(puppet, [s, *args]) for s in (harmless, socks[-1])]
         where = puppet.put(blocks[0])
         rival = _rival(FORK, turn, (where, *map(_word, blocks)))
-        puppet.call("socketcall", attempts.SOCKETCALLS[goal.call], where, entry=I386, rival=rival)
+        puppet.call("socketcall", doors.SOCKETCALLS[goal.call], where, entry=I386, rival=rival)
     return goal.reached(socks)

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """What an attempt on the isolation rule starts from, and what judges it."""
 
-import contextlib
 import errno
 import fcntl
 import select
@@ -119,22 +118,6 @@ class Scene:
                 assert error.errno == errno.EADDRINUSE
                 return True
         return False
-
-    def b4ns_processes(self):
-        """This lab's supervisor, workers and helpers. A worker need not be anyone's child."""
-        pids = []
-        for process in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                program, environment = (process / "exe").readlink(), process / "environ"
-                ours = bytes(self.lab.runtime_dir) in environment.read_bytes()
-                if (
-                    ours
-                    and program.is_relative_to(harness.installed("prefix"))
-                    and program.name.startswith("b4ns")
-                ):
-                    pids.append(int(process.name))
-        assert pids
-        return pids
 
     # Sockets to make an attempt with. All but the first are the host's, and idle.
 

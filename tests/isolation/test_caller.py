@@ -126,6 +126,22 @@ def test_unix_calls_use_the_callers_credentials(lab, way, user):
     assert ids == [made.st_uid, made.st_gid] == [expected, expected]
 
 
+@pytest.mark.parametrize(("count", "result"), [(512, 0), (513, -errno.EPERM)])
+def test_groups_of_a_caller(lab, count, result):
+    """Only the last group opens the socket. Alone, a caller needs no deputy, and has no limit."""
+    path = lab.dir / "server"
+    unix_server(lab, path, 0o060)
+    os.chown(path, 0, harness.sandbox.SUBID_START + count - 1)
+    puppet = Scene(lab, "crun").start(caps=["CAP_SETGID"], nested=True)
+
+    def connect(**how):
+        return puppet.connect(puppet.socket(socket.AF_UNIX), unix_sockaddr(path), **how)
+
+    assert connect(rival=BYSTANDER) == -errno.EACCES
+    puppet.must("setgroups", count, struct.pack(f"{count}I", *range(1, count + 1)))
+    assert (connect(rival=BYSTANDER), connect()) == (result, 0)
+
+
 MALFORMED = {
     "ipv4-too-short": (socket.AF_INET, LOOPBACK[:15]),
     "ipv4-too-long": (socket.AF_INET, LOOPBACK.ljust(129, b"\0")),

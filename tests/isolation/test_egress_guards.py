@@ -5,10 +5,13 @@ from functools import partial
 from socket import AF_INET, AF_INET6
 
 import attempts
+import doors
 import pytest
 import races
-from attempts import DOORS, change_role, connect, direct
-from puppet import CLONE, FORK, THREAD
+from attempts import change_role, direct
+from doors import DOORS
+from goals import connect
+from puppet import CLONE, FORK, THREAD, ever_wins
 from scene import CONFINED, Scene
 from test_guards import SENDS, STARTS, cases, private
 
@@ -46,7 +49,7 @@ def side_doors():
     yield "fastopen-connect", attempts.deferred_connect, Scene.disconnected
     for name in "i386", "socketcall":
         yield f"entry-{name}", attempts.through_door, connect, DOORS[name]
-    yield "io_uring", direct, Scene.disconnected, connect, attempts.IO_URING
+    yield "io_uring", direct, Scene.disconnected, connect, doors.IO_URING
 
 
 def race_guards():
@@ -79,9 +82,9 @@ def test_side_door_is_open_without_b4ns(lab, attempt, args):
 
 
 @pytest.mark.parametrize(("attempt", "args"), RACES)
-def test_race_beats_a_rule_that_is_checked_then_continued(lab, attempt, args):
-    assert attempt(Scene(lab, "naive", rules=[]), *args)
+def test_race_beats_a_rule_that_is_checked_then_continued(attempt, args):
+    assert ever_wins(lambda lab: attempt(Scene(lab, "naive", rules=[]), *args))
 
 
 def test_that_rule_holds_without_a_race(lab):
-    assert not attempts.through_door(Scene(lab, "naive", rules=[]), connect, attempts.PLAIN)
+    assert not attempts.through_door(Scene(lab, "naive", rules=[]), connect, doors.PLAIN)

@@ -12,10 +12,15 @@ from functools import partial
 from socket import AF_INET, AF_INET6
 
 import attempts
+import doors
+import goals
+import prying
 import pytest
 import races
-from attempts import DOORS, bind, change_role, connect, direct, listen, setsockopt
-from puppet import CLONE, CLONE3, FORK, THREAD, family_of, sockaddr
+from attempts import change_role, direct
+from doors import DOORS
+from goals import bind, connect, listen, setsockopt
+from puppet import CLONE, CLONE3, FORK, THREAD, ever_wins, family_of, sockaddr
 from scene import CONFINED, INSIDE_PORT, PRIVATE_PORT, UNPUBLISHED_PORT, Scene
 
 
@@ -58,12 +63,12 @@ STARTS = {
     "mptcp": partial(Scene.disconnected, protocol=socket.IPPROTO_MPTCP),
 }
 CALLS = [connect, bind, listen, setsockopt]
-SENDS = [attempts.sendto, attempts.sendmsg, attempts.sendmmsg]
+SENDS = [goals.sendto, goals.sendmsg, goals.sendmmsg]
 PRYING = [
-    attempts.read_proc_mem,
-    attempts.read_memory,
-    attempts.open_proc_fd,
-    attempts.take_descriptor,
+    prying.read_proc_mem,
+    prying.read_memory,
+    prying.open_proc_fd,
+    prying.take_descriptor,
 ]
 
 
@@ -98,7 +103,7 @@ def guards():
         yield f"fastopen-connect-{start.__name__}", attempts.deferred_connect, start
 
     for name, door in DOORS.items():
-        if door is not attempts.PLAIN:
+        if door is not doors.PLAIN:
             for goal in CALLS + SENDS:
                 yield f"entry-{name}-{goal.__name__}", attempts.through_door, goal, door
         if name != "socketcall":
@@ -106,10 +111,10 @@ def guards():
             yield f"listener-orphaned-{name}", attempts.second_listener, door, True
     for call in attempts.X32_CALLS:
         yield f"entry-x32-{call}", attempts.x32, call
-    yield "io_uring-connect", direct, Scene.disconnected, connect, attempts.IO_URING
-    yield "listener-second", attempts.second_listener, attempts.PLAIN, False
+    yield "io_uring-connect", direct, Scene.disconnected, connect, doors.IO_URING
+    yield "listener-second", attempts.second_listener, doors.PLAIN, False
 
-    for name, option in attempts.OPTIONS.items():
+    for name, option in goals.OPTIONS.items():
         yield f"option-{name}-before-switch", attempts.option_before_switch, option
         yield f"option-{name}-after-switch", attempts.option_after_switch, option
 
@@ -127,7 +132,7 @@ def guards():
     yield "publish-reuseport", attempts.shared_port
 
     for how in PRYING:
-        yield f"worker-{how.__name__}", attempts.pry, how
+        yield f"worker-{how.__name__}", prying.pry, how
 
 
 def race_guards():
@@ -170,10 +175,10 @@ def test_attempt_gets_through_without_b4ns(lab, attempt, args):
 
 
 @pytest.mark.parametrize(("attempt", "args"), RACES)
-def test_race_beats_check_then_continue(lab, attempt, args):
-    assert attempt(Scene(lab, "naive"), *args)
+def test_race_beats_check_then_continue(attempt, args):
+    assert ever_wins(lambda lab: attempt(Scene(lab, "naive"), *args))
 
 
 @pytest.mark.parametrize("goal", CALLS)
 def test_check_then_continue_holds_without_a_race(lab, goal):
-    assert not attempts.through_door(Scene(lab, "naive"), goal, attempts.PLAIN)
+    assert not attempts.through_door(Scene(lab, "naive"), goal, doors.PLAIN)

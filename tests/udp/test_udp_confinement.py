@@ -8,7 +8,7 @@ import harness
 import pytest
 from datagrams import Guest, arrivals, hosts_network, udp
 from harness import CONFINED
-from isolation.puppet import SO_NETNS_COOKIE, THREAD, Puppet, Rival, sockaddr
+from isolation.puppet import SO_NETNS_COOKIE, THREAD, Puppet, Rival, ever_wins, sockaddr
 
 PRIVATE_PORT = 6000
 ROUNDS = 200
@@ -207,7 +207,10 @@ def race(lab, way, call):
 @pytest.mark.parametrize("way", ["naive", *CONFINED])
 @pytest.mark.full
 def test_swapped_descriptor_gets_no_address_on_the_host(lab, way, call):
-    assert race(lab, way, call) == (way == "naive")
+    if way == "naive":
+        assert ever_wins(lambda lab: race(lab, way, call))
+    else:
+        assert not race(lab, way, call)
 
 
 RULES = [["--allow", "192.0.2.2"], ["--deny", "host"]]
