@@ -45,6 +45,7 @@ def test_names_permissions_and_peers(lab, setup, threads):
     # A deputy makes a call that another task could change, and bypass4netns's profile hides
     # whether there is such a task.
     if threads == "threaded" or setup["name"] == "crun-eight":
+        assert ours["peer-pids"] != native["peer-pids"], "no deputy made a call"
         for case in DEPUTY_DIFFERS:
             del native[case]
     assert_same(native, ours)

@@ -69,7 +69,6 @@ DIFFERENCES = {
         Row("connect_when_connected", "same peer", 0),
         Row("bind_when_bound", "same address", 0),
     ],
-    # No scenario can time this: see test_signal_interrupts_a_call_* in test_scenarios.py.
     "Early signal": [],
     "Restart despite a timeout": [
         Row("signal_meets_.* SA_RESTART SO_SNDTIMEO", "connect", 0, NOT_KILLABLE, always=False)
@@ -86,7 +85,7 @@ DIFFERENCES = {
     "Spent one-shot registration": [
         Row("oneshot_has_fired_before_connect", "hung up", ["HUP fedcba9876543210"])
     ],
-    "Unix socket through a helper": [],  # see local/test_unix.py
+    "Unix socket through a helper": [],
     "Refused calls": [
         Row(FILTERED, "MSG_FASTOPEN", "ENOTSUP", OURS),  # which is EOPNOTSUPP
         Row(FILTERED, "io_uring_setup exists", False, OURS),
@@ -115,6 +114,15 @@ DIFFERENCES = {
         Row("bind_when_bound", "same address, later", 0, EIGHT),
     ],
     "Untrapped fast open": [Row(FILTERED, "MSG_FASTOPEN", "ENETUNREACH", EIGHT)],
+}
+
+# No scenario can show these. The file and the test that do:
+SHOWN_ELSEWHERE = {
+    "Early signal": (
+        "sockets/test_scenarios.py",
+        "test_signal_interrupts_a_call_that_the_worker_does_not_have_yet",
+    ),
+    "Unix socket through a helper": ("local/test_unix.py", "test_names_permissions_and_peers"),
 }
 
 ROWS = [row for rows in DIFFERENCES.values() for row in rows]

@@ -8,9 +8,12 @@ import subprocess
 import sys
 import traceback
 
+import scenarios_arguments  # noqa: F401
 import scenarios_clients  # noqa: F401
-import scenarios_events  # noqa: F401
+import scenarios_epoll  # noqa: F401
 import scenarios_servers  # noqa: F401
+import scenarios_signals  # noqa: F401
+import scenarios_tasks  # noqa: F401
 import stage
 
 AT_ONCE = 24  # most of a case's time is spent asleep

@@ -8,7 +8,7 @@ from functools import partial
 from socket import SO_REUSEADDR, SO_REUSEPORT, SOL_SOCKET
 
 import stage
-from scenarios_clients import bad_calls, get_options, see_names_in_buffers, set_options
+from scenarios_arguments import bad_calls, get_options, see_names_in_buffers, set_options
 from stage import accept, call, in_child, linked, turn_on, wait
 
 scenario = partial(stage.scenario, publishes=True)

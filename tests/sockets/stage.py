@@ -36,6 +36,8 @@ KINDS = {
     "mptcp6": Kind(socket.AF_INET6, socket.IPPROTO_MPTCP, 6, "ipv6"),
 }
 MODES = ["blocking", "nonblocking"]
+ONE = {"kinds": ["ipv4"], "modes": ["blocking"]}  # for a scenario in which neither matters
+FEW = {"kinds": ["ipv4", "mptcp6"]}  # and for one about a descriptor, whatever its socket
 
 Case = namedtuple("Case", "scenario kind mode function arguments port")
 CASES = {}
@@ -43,16 +45,16 @@ CASES = {}
 libc = ctypes.CDLL(None, use_errno=True)
 
 
-def scenario(rows=None, *, kinds=tuple(KINDS), modes=MODES, publishes=False):
-    """Add a function to CASES; with rows, once for each {name: arguments}."""
+def scenario(rows=None, *, kinds=tuple(KINDS), modes=MODES, publishes=False, cases=CASES):
+    """Add a function to the cases; with rows, once for each {name: arguments}."""
 
     def add(function):
         for row, arguments in (rows or {"": ()}).items():
             name = f"{function.__name__}:{row}".rstrip(":")
             for kind in kinds:
                 for mode in modes:
-                    port = FIRST_PORT + published_ports() if publishes else None
-                    CASES[f"{name}/{kind}/{mode}"] = Case(
+                    port = FIRST_PORT + published_ports(cases) if publishes else None
+                    cases[f"{name}/{kind}/{mode}"] = Case(
                         name, kind, mode, function, arguments, port
                     )
         return function
@@ -60,8 +62,8 @@ def scenario(rows=None, *, kinds=tuple(KINDS), modes=MODES, publishes=False):
     return add
 
 
-def published_ports():
-    return sum(case.port is not None for case in CASES.values())
+def published_ports(cases):
+    return sum(case.port is not None for case in cases.values())
 
 
 def call(name, *arguments):

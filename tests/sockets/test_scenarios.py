@@ -28,7 +28,7 @@ from pathlib import Path
 import harness
 import play
 import pytest
-from differences import DIFFERENCES, ROWS
+from differences import DIFFERENCES, ROWS, SHOWN_ELSEWHERE
 from stage import CASES, FIRST_PORT, KINDS, PATIENCE, published_ports
 from test_churn import start_with_worker
 
@@ -95,7 +95,7 @@ def line_to(machine, path):
 def notes_of(run, scenarios=tuple(SCENARIOS), forgetful=False):
     """{case: {label: value}}, from one process tree in a lab of its own."""
     name, options = RUNS[run]
-    first, last = FIRST_PORT, FIRST_PORT + published_ports() - 1
+    first, last = FIRST_PORT, FIRST_PORT + published_ports(CASES) - 1
     flags = ["-p", f"{first + PORT_OFFSET}-{last + PORT_OFFSET}:{first}-{last}"]
     with harness.Lab() as lab, line_to(lab.remote, lab.dir / "line") as line:
         for file in "play.py", "stage.py", *HERE.glob("scenarios_*.py"):
@@ -152,6 +152,9 @@ def test_as_native(run, scenario):
 @pytest.mark.parametrize("title", DIFFERENCES)
 def test_listed_difference_is_observed(title):
     """test_as_native then insists on it."""
+    if not DIFFERENCES[title]:
+        file, test = SHOWN_ELSEWHERE[title]
+        assert f"\ndef {test}(" in (HERE.parent / file).read_text()
     notes = [(name, label) for name, case in notes_of("native").items() for label in case]
     for row in DIFFERENCES[title]:
         assert any(row.covers(run, *note) for note in notes for run in RUNS), row

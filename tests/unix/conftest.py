@@ -5,7 +5,7 @@ import sys
 import harness
 import pytest
 
-sys.path += [str(harness.SOURCE / "tests" / name) for name in ("isolation", "sockets", "suites")]
+sys.path.append(str(harness.SOURCE / "tests/sockets"))  # in a lab, stage.py is beside the cases
 
 
 @pytest.fixture(params=["b4ns-run", "crun", pytest.param("runc", marks=pytest.mark.full)])

@@ -30,7 +30,7 @@ from ends import (
     unix_socket,
     visited,
 )
-from puppet import Puppet, sockaddr
+from isolation.puppet import Puppet, sockaddr
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ from ends import (
     unix_socket,
     visited,
 )
-from puppet import THREAD, Rival, unix_sockaddr
+from isolation.puppet import THREAD, Rival, unix_sockaddr
 
 ROUNDS = 40
 STATES = ["failed", "connected", "abandoned", "bound", "stopped", "accepted"]

@@ -1,16 +1,16 @@
 # SPDX-License-Identifier: MIT
-"""The cases of pair_cases.py give over a Unix socket what they give over loopback TCP."""
+"""The cases of pair_*.py give over a Unix socket what they give over loopback TCP."""
 
 import functools
 import json
 import shutil
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 import harness
-import pair_cases
 import pytest
 import stage
-from pair_cases import CASES
+from pair_player import CASES
 
 # (case, note): what it is instead. docs/compatibility.md lists these, and each must still occur.
 DIFFERENCES = {
@@ -31,9 +31,9 @@ def notes_of(engine):
             flags += ["-p", f"{path}:{case.port}"]
             if case.scenario != "own_port":
                 flags += [f"--route={ip}:{case.port}={path}" for ip in ("127.0.0.1", "[::1]")]
-        shutil.copy(stage.__file__, lab.dir)
-        script = shutil.copy(pair_cases.__file__, lab.dir)
-        output = lab.way(engine, flags).run(["python3", script], timeout=120).stdout
+        for script in stage.__file__, *Path(__file__).parent.glob("pair_*.py"):
+            shutil.copy(script, lab.dir)
+        output = lab.way(engine, flags).run(["python3", "-B", "pair_player.py"], timeout=120).stdout
         return dict(map(json.loads, output.splitlines()))
 
 

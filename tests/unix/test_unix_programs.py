@@ -8,13 +8,12 @@ import random
 import shutil
 import signal
 from pathlib import Path
-from types import SimpleNamespace
 
-import golang
 import harness
 import pytest
 from ends import PORT, SERVICE_IP, private_path, publish, route
-from scene import Scene
+from harness.product import processes_of
+from suites import golang
 
 DIGEST = harness.SOURCE / "tests/apps/digest"
 REDIS = ["redis-server", "--save", ""]
@@ -55,7 +54,7 @@ def test_redis_with_b4ns_stopped(lab, engine):
     assert not tcp_ports()
 
     # The bytes pass through no process of b4ns: they flow while all of those are stopped.
-    pids = Scene.b4ns_processes(SimpleNamespace(lab=lab))
+    pids = processes_of(lab)
     for pid in pids:
         os.kill(pid, signal.SIGSTOP)
     try:
