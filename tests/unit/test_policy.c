@@ -1,21 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-#include <arpa/inet.h>
-
+#include "ask.h"
 #include "policy.h"
-#include "unit.h"
 
-static struct b4ns_policy *policy;
 static struct own_address eth0;
 static const struct own_network own = { &eth0, 1 };
 
 static void begin(const char *name, const char *value)
 {
-	struct b4ns_error error;
-
-	b4ns_policy_free(policy);
-	assert_int_equal(b4ns_policy_new(&policy), 0);
+	start_afresh();
 	if (name)
-		expect(b4ns_policy_set(policy, name, value, &error) == 0, "%s", error.message);
+		set(name, value);
 	assert_true(ip_parse(&eth0.ip, "10.0.2.100"));
 	eth0.subnet = (struct subnet){ eth0.ip, 96 + 24 };
 }
@@ -129,12 +123,9 @@ TEST(bad_value_is_explained_and_changes_nothing)
 	};
 
 	foreach (c, cases) {
-		struct b4ns_error error = { "" };
-
 		begin(NULL, NULL);
-		expect(b4ns_policy_set(policy, c->name, c->value, &error) == -EINVAL &&
-			       strstr(error.message, c->name) && strstr(error.message, c->reason),
-		       "--%s %s gives '%s'", c->name, c->value, error.message);
+		expect_refusal(c->name, c->value, c->reason);
+		expect(strstr(error.message, c->name), "'%s' names no flag", error.message);
 		assert_int_equal(policy->publish_count + policy->ignored_count, 0);
 		assert_false(policy->settings.ignore_auto);
 	}
@@ -158,7 +149,6 @@ TEST(reservation_reports_a_clash_then_holds_the_port_until_freed)
 	struct sockaddr_in address;
 	cleanup_close int rival = listen_on_loopback(&address);
 	cleanup_free char *value = format("127.0.0.1:%d:80", ntohs(address.sin_port));
-	struct b4ns_error error;
 
 	begin("publish", value);
 	assert_int_equal(b4ns_policy_reserve(policy, &error), -EADDRINUSE);
@@ -217,14 +207,12 @@ TEST(only_a_local_shortcut_leads_to_loopback_and_then_from_another_source)
 
 	begin("ignore", "10.0.0.0/8");
 	foreach (c, cases) {
-		struct own_network known = { .shortcut = { c->kind, { .port = 8080 } } };
-		struct address dialled = { .port = 80 };
-
-		assert_true(ip_parse(&known.shortcut.to.ip, c->host) &&
-			    ip_parse(&dialled.ip, c->dialled));
-
+		const struct own_network known = { .shortcut = { c->kind,
+								 address_of(c->host, 8080) } };
+		const struct address dialled = address_of(c->dialled, 80);
 		const struct verdict verdict =
 			policy_connect(policy, &known, NULL, &dialled, AF_INET);
+
 		check_verdict(&verdict, c->verdict, c->host);
 		assert_int_equal(verdict.needs_source, !strcmp(c->verdict, "127.0.0.1:8080"));
 	}
@@ -285,12 +273,11 @@ TEST(damaged_value_is_taken_whole_or_not_at_all)
 
 	for (int round = 0; round < 5000; round++) {
 		cleanup_free char *value = strdup(flags[round % 2][1]);
-		struct b4ns_error error = { "" };
 		int r;
 
 		mutate(value, strlen(value));
 		begin(NULL, NULL);
-		r = b4ns_policy_set(policy, flags[round % 2][0], value, &error);
+		r = try_set(flags[round % 2][0], value);
 		expect(r == 0 || (r == -EINVAL && *error.message), "'%s' gives %d", value, r);
 		assert_int_equal(r == 0, policy->publish_count || policy->ignored_count ||
 						 policy->settings.ignore_auto);
