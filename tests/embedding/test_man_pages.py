@@ -83,7 +83,9 @@ def test_constants_are_those_of_the_header():
 
 def test_references_lead_to_pages():
     for page in pages():
-        for name, number in re.findall(r"\b(b4ns[\w-]*)\((\d)\)", rendered(page)):
+        references = re.findall(r"\b(b4ns[\w-]*)\((\d)\)", rendered(page))
+        assert references, page.name
+        for name, number in references:
             assert (staged("mandir") / f"man{number}/{name}.{number}").exists(), page.name
 
 
