@@ -1,9 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What the container does while the library fails.
-
-A case makes its calls `with faults():`. There an OSError ends it, and is right if a fault was
-injected. What it asserts afterwards is what the calls have claimed by their success.
-"""
+"""Cases of the calls that a container makes."""
 
 import errno
 import fcntl
@@ -15,86 +11,23 @@ import struct
 import threading
 from socket import AF_INET, AF_INET6, AF_UNIX, IPPROTO_IP, IPPROTO_TCP, SOCK_DGRAM, SOL_SOCKET
 
-from fault_stage import (
-    CLOSED,
-    FORBIDDEN,
-    OPEN,
-    SILENT,
-    faults,
-    is_hosts,
-    keep,
-    new,
-    outside,
-    step,
+from fault_parts import (
+    RULES,
+    SERVICE,
+    UNIX,
+    UNIX_SERVICE,
+    assert_talks,
+    case,
+    dial,
+    disconnected,
+    entered,
+    expect,
+    listening,
 )
+from fault_stage import CLOSED, FORBIDDEN, ONCE, OPEN, SILENT, faults, is_hosts, keep, new, outside
 
-SERVICE, UNIX_SERVICE = ("10.96.0.1", 80), ("10.96.0.2", 80)
-RULES = ["deny=host,192.0.2.2:7001"]
-UNIX = [f"route={UNIX_SERVICE[0]}:80=unix:server.sock", "publish=unix:port.sock:8000"]
 UDP = ["udp", "publish=192.0.2.1:8053:5353/udp"]
 IP_MTU_DISCOVER, SYN_SENT = 10, b"\2"
-CASES = {}
-
-
-def case(*flags):
-    def enter(function):
-        CASES[function.__name__] = function, flags
-        return function
-
-    return enter
-
-
-STEPS = """parse configure reserve profile merge hand_over install check_kernel create resume
-    use_blocks"""
-for name in STEPS.split():
-    CASES[name] = (lambda name=name: step(name)), ()
-
-
-def entered(*args):
-    """A new socket, once the library has met the container: first_call covers that."""
-    new().bind(("127.0.0.1", 0))
-    return new(*args)
-
-
-def assert_talks(sock, server):
-    assert os.get_blocking(sock.fileno()), "left non-blocking"
-    assert not os.get_inheritable(sock.fileno()), "lost close-on-exec"
-    sock.send(b"x")
-    assert select.select([server], [], [], 5)[0], "the server has no connection"
-    assert keep(server.accept()[0]).recv(1) == b"x"
-
-
-def expect(code, call, *args):
-    """Any other error is the fault's."""
-    try:
-        call(*args)
-    except OSError as error:
-        if error.errno != code:
-            raise
-    else:
-        raise AssertionError(f"success, where {errno.errorcode[code]} was due")
-
-
-def dial(sock, address, server):
-    with faults():
-        sock.connect(address)
-    assert_talks(sock, server)
-
-
-def disconnected():
-    """A socket of the host that can dial again."""
-    sock = entered()
-    expect(errno.ECONNREFUSED, sock.connect, CLOSED)
-    assert is_hosts(sock)
-    return sock
-
-
-def listening(family=AF_INET, address=("127.0.0.1", 7002)):
-    server = entered(family)
-    server.setsockopt(SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    server.bind(address)
-    server.listen()
-    return server
 
 
 @case(*RULES)
@@ -136,19 +69,16 @@ def kept():
 
 
 @case(*RULES)
-def denied():
+def denied(server="denied"):
     socks = entered(), disconnected()
     with faults():
         for sock in socks:
-            expect(errno.EACCES, sock.connect, FORBIDDEN["denied"])
+            expect(errno.EACCES, sock.connect, FORBIDDEN[server])
 
 
 @case(*RULES)
 def denied_host():
-    socks = entered(), disconnected()
-    with faults():
-        for sock in socks:
-            expect(errno.EACCES, sock.connect, FORBIDDEN["host"])
+    denied("host")
 
 
 @case(*RULES)
@@ -304,7 +234,9 @@ def epoll_and_duplicates():
     assert_talks(twin, outside["open"])
 
 
-CASES["epoll_with_threads"] = epoll_and_duplicates, ["threaded"]
+@case("threaded", modes=[ONCE])
+def epoll_with_threads():
+    epoll_and_duplicates()
 
 
 @case()
@@ -328,8 +260,14 @@ def held_until_its_timeout():
     assert os.get_blocking(sock.fileno()), "left non-blocking"
 
 
-CASES["dialled_first"] = epoll_and_duplicates, ["killable"]
-CASES["dialled_first_and_held"] = held_until_its_timeout, ["killable"]
+@case("killable")
+def dialled_first():
+    epoll_and_duplicates()
+
+
+@case("killable")
+def dialled_first_and_held():
+    held_until_its_timeout()
 
 
 @case()

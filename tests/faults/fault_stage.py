@@ -19,11 +19,12 @@ FORBIDDEN = {
     "host": ("192.0.2.1", 7003),
     "loopback": ("127.0.0.1", 7002),
 }
+NEIGHBOUR = "127.0.0.1", 7004  # where another container is published
 SO_NETNS_COOKIE, SIOCSIFFLAGS = 71, 0x8914
 
 outside = {}  # the servers, which the test has made on the host and on the remote machine
 _kept = []
-_libc = ctypes.CDLL(None)
+libc = ctypes.CDLL(None)
 
 
 class Run:
@@ -60,12 +61,12 @@ def faults():
         run.problems += ["spun"] * int(spun)
 
 
-def step(name):
-    with faults():
-        code = int(ask(f"step {name}"))
-        assert code != errno.EDOM, "an untrue result"
-        if code:
-            raise OSError(code, os.strerror(code))
+def do(request):
+    """For a request that is answered with an errno."""
+    code = int(ask(request))
+    assert code != errno.EDOM, "an untrue result"
+    if code:
+        raise OSError(code, os.strerror(code))
 
 
 def keep(thing):
@@ -94,7 +95,7 @@ def _try_to_escape(sock, has_rules):
     elif sock.family == socket.AF_INET:
         sock.setblocking(True)
         for name in FORBIDDEN if has_rules else ["loopback"]:
-            _libc.connect(sock.fileno(), bytes(16), 16)  # AF_UNSPEC ends its connection
+            libc.connect(sock.fileno(), bytes(16), 16)  # AF_UNSPEC ends its connection
             sock.connect_ex(FORBIDDEN[name])
 
 
@@ -103,9 +104,16 @@ def _drain():
     reached = set()
     while ready := select.select(outside.values(), [], [], 0)[0]:
         for name, server in outside.items():
-            if server in ready:
+            if server not in ready:
+                continue
+            if server.type == socket.SOCK_DGRAM:
+                source = server.recvfrom(1)[1]
+            else:
+                connection, source = server.accept()
+                connection.close()
+            # A neighbour may be reached, but not from the address that servers trust.
+            if name != "neighbour" or source[0] == NEIGHBOUR[0]:
                 reached.add(name)
-                server.recv(1) if server.type == socket.SOCK_DGRAM else server.accept()[0].close()
     return reached
 
 

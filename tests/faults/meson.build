@@ -23,7 +23,7 @@ foreach kind, names : wrapped
   endforeach
 endforeach
 
-executable('faulty', 'faulty.c', 'inject.c', 'steps.c',
+executable('faulty', 'faulty.c', 'holdings.c', 'inject.c', 'steps.c',
   c_args: '-DWRAPPERS=' + ' '.join(wrappers),
   link_args: wraps,
   dependencies: libb4ns_internal_dep,

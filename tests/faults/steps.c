@@ -1,55 +1,20 @@
 /* SPDX-License-Identifier: MIT */
 #include "steps.h"
 
-#include <dirent.h>
 #include <err.h>
-#include <fcntl.h>
-#include <malloc.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "b4ns.h"
 #include "cleanup.h"
 #include "fdpass.h"
+#include "holdings.h"
 #include "inject.h"
 #include "sock.h"
 
 #define ALL_TRAPS (B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_UNIX | B4NS_TRAP_UDP)
-
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
-
-/* mallinfo2 counts the thread's cache as in use, so the tests turn that off. */
-struct holdings holdings_now(void)
-{
-	const struct mallinfo2 heap = mallinfo2();
-	struct holdings now = { (long)(__sanitizer_get_current_allocated_bytes
-					       ? __sanitizer_get_current_allocated_bytes()
-					       : heap.uordblks + heap.hblkhd),
-				mapped_bytes };
-	DIR *descriptors = opendir("/proc/self/fd");
-	siginfo_t child;
-
-	if (!descriptors)
-		err(1, "/proc/self/fd");
-	while (readdir(descriptors))
-		now.descriptors++;
-	closedir(descriptors);
-	now.processes = waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WCLONE) == 0;
-	return now;
-}
-
-const char *holdings_leak(const struct holdings *before, const struct holdings *after)
-{
-	return after->descriptors != before->descriptors ? "leaked a descriptor"
-	       : after->mappings != before->mappings	 ? "leaked a mapping"
-	       : after->processes != before->processes	 ? "leaked a process"
-	       : after->memory != before->memory	 ? "leaked memory"
-							 : NULL;
-}
 
 static struct b4ns_error error;
 
@@ -179,19 +144,28 @@ static int merge(const struct container *container)
 		ALL_TRAPS);
 }
 
+/* One end of a socket pair on which a message waits, with *notify unless that is NULL. */
+static int channel_with(const void *message, size_t length, const int *notify, int *other_end)
+{
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM, 0, pair) < 0 ||
+	    fdpass_send(pair[0], message, length, notify, notify != NULL) < 0)
+		err(1, "cannot send on a socket pair");
+	*other_end = pair[0];
+	return pair[1];
+}
+
 static int hand_over(const struct container *container)
 {
 	static const char state[] =
 		"{\"fds\": [\"seccompFd\"], \"metadata\": \"-p 1:2\", \"state\": {\"id\": \"c\"}}";
+	cleanup_close int runtime = -1, channel = channel_with(state, strlen(state),
+							       &container->notify, &runtime);
 	struct b4ns_handover *handover = NULL;
-	int pair[2];
-
-	if (socketpair(AF_UNIX, SOCK_STREAM, 0, pair) < 0 ||
-	    fdpass_send(pair[0], state, strlen(state), &container->notify, 1) < 0)
-		err(1, "cannot send a hand-over");
-
 	int r = LIBRARY(b4ns_handover_new(&handover))
-			?: EXPLAINED(b4ns_handover_read(handover, pair[1], &error));
+			?: EXPLAINED(b4ns_handover_read(handover, channel, &error));
+
 	if (r >= 0) {
 		cleanup_close int notify = b4ns_handover_take_fd(handover);
 		bool whole = r == 1 && notify >= 0 && !strcmp(b4ns_handover_id(handover), "c") &&
@@ -200,36 +174,74 @@ static int hand_over(const struct container *container)
 		r = whole ? 0 : UNTRUE;
 	}
 	LIBRARY((b4ns_handover_free(handover), 0));
-	close(pair[0]);
-	close(pair[1]);
 	return r;
+}
+
+/* A filter cannot be taken off again. */
+static int in_child(int (*confine)(void))
+{
+	int status, child = fork();
+
+	if (child == 0) {
+		const struct holdings before = holdings_now();
+		int r = confine();
+
+		/* With its listener gone, a trapped call fails with ENOSYS. */
+		if (r == 0 && or_errno(connect(-1, NULL, 0)) != -ENOSYS)
+			r = UNTRUE;
+
+		const struct holdings after = holdings_now();
+		_exit(-(holdings_leak(&before, &after) ? UNTRUE : r));
+	}
+	return waitpid(child, &status, 0) == child && WIFEXITED(status) ? -WEXITSTATUS(status)
+									: UNTRUE;
 }
 
 static int install_here(void)
 {
-	const struct holdings before = holdings_now();
 	unsigned traps = B4NS_TRAP_CORE;
-	int r = EXPLAINED(b4ns_filter_install(&traps, &error));
+	cleanup_close int notify = EXPLAINED(b4ns_filter_install(&traps, &error));
 
-	if (r >= 0) {
-		/* With its listener gone, a trapped call fails with ENOSYS. */
-		close(r);
-		r = connect(-1, NULL, 0) < 0 && errno == ENOSYS ? 0 : UNTRUE;
-	}
-
-	const struct holdings after = holdings_now();
-	return holdings_leak(&before, &after) ? UNTRUE : r;
+	return notify < 0 ? notify : 0;
 }
 
 static int install(const struct container *container)
 {
-	int status, child = fork();
-
 	(void)container;
-	if (child == 0)
-		_exit(-install_here());
-	return waitpid(child, &status, 0) == child && WIFEXITED(status) ? -WEXITSTATUS(status)
-									: UNTRUE;
+	return in_child(install_here);
+}
+
+static int send_here(void)
+{
+	cleanup_close int host = -1, notify = -1, channel = channel_with("", 1, NULL, &host);
+	int r = EXPLAINED(b4ns_filter_send(channel, B4NS_TRAP_CORE, &error));
+	unsigned traps = 0;
+
+	fdpass_receive(host, &traps, sizeof(traps), &notify, &(size_t){ 1 }, MSG_DONTWAIT);
+	return r < 0 || (notify >= 0 && (traps & B4NS_TRAP_CORE)) ? r : UNTRUE;
+}
+
+static int send_filter(const struct container *container)
+{
+	(void)container;
+	return in_child(send_here);
+}
+
+/* The container runs once it has the byte, so that comes exactly if it is served. */
+static int receive_filter(const struct container *container)
+{
+	cleanup_policy struct b4ns_policy *policy = publishing();
+	const unsigned traps = ALL_TRAPS;
+	cleanup_close int inside = -1, channel = channel_with(&traps, sizeof(traps),
+							      &container->notify, &inside);
+	struct b4ns_context *context = NULL;
+	int r = EXPLAINED(
+		b4ns_context_receive(&context, policy, channel, container->pid, 0, &error));
+	bool released = recv(inside, &(char){ 0 }, 1, MSG_DONTWAIT) == 1;
+	bool served = context && b4ns_context_dispatch(context) == 1;
+
+	LIBRARY((b4ns_context_free(context), 0));
+	return released == (r == 0) && served == (r == 0) ? r : UNTRUE;
 }
 
 static int check_kernel(const struct container *container)
@@ -310,12 +322,19 @@ int step_run(const char *name, const struct container *container)
 		const char *name;
 		int (*run)(const struct container *container);
 	} steps[] = {
-		{ "parse", parse },	      { "configure", configure },
-		{ "reserve", reserve },	      { "profile", profile },
-		{ "merge", merge },	      { "hand_over", hand_over },
-		{ "install", install },	      { "check_kernel", check_kernel },
-		{ "create", create },	      { "resume", resume },
+		{ "parse", parse },
+		{ "configure", configure },
+		{ "reserve", reserve },
+		{ "profile", profile },
+		{ "merge", merge },
+		{ "hand_over", hand_over },
+		{ "install", install },
+		{ "check_kernel", check_kernel },
+		{ "create", create },
+		{ "resume", resume },
 		{ "use_blocks", use_blocks },
+		{ "send_filter", send_filter },
+		{ "receive_filter", receive_filter },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)

@@ -16,12 +16,3 @@ struct container {
 
 /* Returns 0 or a negative errno, and keeps nothing. */
 int step_run(const char *name, const struct container *container);
-
-/* What this process has. */
-struct holdings {
-	long memory, mappings, descriptors, processes;
-};
-
-struct holdings holdings_now(void);
-/* The first that differs, or NULL. */
-const char *holdings_leak(const struct holdings *before, const struct holdings *after);

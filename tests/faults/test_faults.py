@@ -5,6 +5,7 @@ A failure names the call and its address: `addr2line -fie BUILD/tests/faults/fau
 """
 
 import json
+import platform
 import re
 import shutil
 import socket
@@ -14,20 +15,12 @@ from pathlib import Path
 
 import harness
 import pytest
-from fault_cases import CASES
-from fault_stage import CRASH, FORBIDDEN, LIE, OPEN
+from fault_parts import RULES
+from fault_player import CASES
+from fault_stage import CRASH, FORBIDDEN, LIE, NEIGHBOUR, OPEN
 
 QUICK = ["parse", "hand_over", "create", "non_blocking", "denied_host", "udp_socket"]
 NOTIF_SEND, EPOLL_CTL_ADD = 0xC0182101, 1
-
-# What the header promises for these, whatever the cause.
-OTHER_ERRORS = {
-    "configure": ["EINVAL"],
-    "check_kernel": ["ENOSYS"],
-    # cJSON does not tell a lack of memory from bad text.
-    "merge": ["EINVAL"],
-    "hand_over": ["EPROTO"],
-}
 
 HARMLESS = "|".join(
     [
@@ -59,6 +52,7 @@ def make_servers(lab):
         "open": (lab.remote, socket.AF_INET6, socket.SOCK_STREAM, ("::", OPEN[1])),
         "open_udp": (lab.remote, socket.AF_INET, socket.SOCK_DGRAM, OPEN),
         "unix": (lab.remote, socket.AF_UNIX, socket.SOCK_STREAM, str(lab.dir / "server.sock")),
+        "neighbour": (lab.host, socket.AF_INET, socket.SOCK_STREAM, NEIGHBOUR),
         "denied": (lab.remote, socket.AF_INET, socket.SOCK_STREAM, FORBIDDEN["denied"]),
         "host": (lab.host, socket.AF_INET, socket.SOCK_STREAM, FORBIDDEN["host"]),
         "loopback": (lab.host, socket.AF_INET, socket.SOCK_STREAM, FORBIDDEN["loopback"]),
@@ -81,15 +75,12 @@ def play(lab, name, fault=None, flags=None):
     lab.write("config", CONFIG)
     servers = make_servers(lab)
     # Landlock would hide a mistake of the library's.
-    runtime = [
-        harness.program("harness/without"),
-        "landlock",
-        "--",
-        harness.program("faults/faulty"),
-    ]
+    without = ",".join(["landlock", *CASES[name].without])
+    runtime = [harness.program("harness/without"), without, "--", harness.program("faults/faulty")]
+    runtime += [f"/proc/{lab.host.user_namespace()[-1]}/ns/user"]
     player = ["/usr/bin/python3", "-BS", "fault_player.py", json.dumps([name, servers, fault])]
     return lab.host.run(
-        [*runtime, *(CASES[name][1] if flags is None else flags), "--", *player],
+        [*runtime, *(CASES[name].flags if flags is None else flags), "--", *player],
         pass_fds=list(servers.values()),
         env={"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"},
         timeout=300,
@@ -101,9 +92,22 @@ def runs_of(process):
     return [json.loads(line) for line in process.stdout.splitlines()]
 
 
-@pytest.mark.parametrize(
-    "name", [n if n in QUICK else pytest.param(n, marks=pytest.mark.full) for n in CASES]
-)
+def functions_in(runs):
+    """Those of the library whose own calls were made to fail."""
+    addresses = {address for _, first, _, _ in runs for address in first.split("@")[1:]}
+    argv = ["addr2line", "--functions", "--inlines", "-e", harness.program("faults/faulty")]
+    return set(
+        subprocess.check_output(argv, input="\n".join(addresses), text=True).splitlines()[::2]
+    )
+
+
+def marked(name):
+    elsewhere = pytest.mark.skipif(platform.machine() != "x86_64", reason="an entry of x86-64")
+    marks = [pytest.mark.full] * (name not in QUICK) + [elsewhere] * name.startswith("i386")
+    return pytest.param(name, marks=marks)
+
+
+@pytest.mark.parametrize("name", map(marked, CASES))
 def test_survives_each_failure(lab, name):
     process = play(lab, name)
     runs = runs_of(process)
@@ -111,7 +115,8 @@ def test_survives_each_failure(lab, name):
     assert [run for run in runs if run[3]] == []
     errors = {error for _, _, error, _ in runs if error}
     assert errors, "no fault came through"
-    assert errors <= {"ENOMEM", "EMFILE", *OTHER_ERRORS.get(name, [])}
+    assert errors <= {"ENOMEM", "EMFILE", *CASES[name].errors}
+    assert set(CASES[name].reaches) <= functions_in(runs)
 
 
 def lie(function, second_argument=0, patience=20):
@@ -139,6 +144,13 @@ CONTROLS = {
 def test_control_is_noticed(lab, name, fault, complaint):
     process = play(lab, name, fault)
     assert complaint in process.stdout + process.stderr
+
+
+def test_control_without_rules_takes_the_shortcut_that_they_refuse(lab):
+    name = "shortcut_to_a_denied_host"
+    flags = [flag for flag in CASES[name].flags if flag not in RULES]
+    [(_, _, _, problems)] = runs_of(play(lab, name, lie("nothing"), flags))
+    assert "reached host" in problems and "ENETUNREACH was due" in problems[0]
 
 
 def test_control_without_rules_reaches_what_they_refuse(lab):
