@@ -143,7 +143,8 @@ CONTROLS = {
 @pytest.mark.parametrize("name, fault, complaint", CONTROLS.values(), ids=CONTROLS)
 def test_control_is_noticed(lab, name, fault, complaint):
     process = play(lab, name, fault)
-    assert complaint in process.stdout + process.stderr
+    # After a crash it comes from the container, which outlives the runtime.
+    harness.wait_until(lambda: complaint in process.stdout + process.stderr, repr(complaint))
 
 
 def test_control_without_rules_takes_the_shortcut_that_they_refuse(lab):
