@@ -133,14 +133,20 @@ static int apply_copy(struct b4ns_policy *policy, const struct setting *file, in
 		       ?: describe_failure(error, r, "cannot read %s: %m", file->value);
 }
 
+static int open_path(const char *path, uint64_t resolve)
+{
+	const struct open_how how = { O_PATH | O_CLOEXEC, .resolve = resolve };
+
+	return or_errno(syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how)));
+}
+
 /*
  * A pipe would now be empty, and /dev/fd/N would be another file: either could lift
  * every rule that it gave. Reading reports any other failure.
  */
 static bool can_be_read_again(const char *path)
 {
-	const struct open_how how = { O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS };
-	cleanup_close int file = or_errno(syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how)));
+	cleanup_close int file = open_path(path, RESOLVE_NO_MAGICLINKS);
 	struct stat st;
 
 	return file < 0 ? file != -ELOOP : fstat(file, &st) == 0 && S_ISREG(st.st_mode);
@@ -201,14 +207,16 @@ static int replay_where_started(struct b4ns_policy *policy, int copy, struct b4n
 		return replay(policy, copy, error);
 
 	cleanup_close int here = open(".", O_PATH | O_CLOEXEC);
+	/* Its name had no link, so one that is there now may be a container's. */
+	cleanup_close int there =
+		here < 0 ? -errno : open_path(settings.directory, RESOLVE_NO_SYMLINKS);
+	int r = there < 0 ? there : or_errno(fchdir(there));
 
-	if (here < 0 || chdir(settings.directory) < 0)
-		return is_restore(copy) ? restore_stranded(policy, copy, error)
-					: describe_failure(error, -errno, "cannot enter %s: %m",
-							   settings.directory);
-
-	int r = replay(policy, copy, error);
-
+	if (r < 0 && is_restore(copy))
+		return restore_stranded(policy, copy, error);
+	if (r < 0)
+		return describe_failure(error, r, "cannot enter %s: %m", settings.directory);
+	r = replay(policy, copy, error);
 	return fchdir(here) < 0 ? describe_failure(error, -errno, "cannot go back: %m") : r;
 }
 
