@@ -67,7 +67,7 @@ def i386_denied():
         expect(errno.EOPNOTSUPP, memory.call, SENDTO, sock, *fast_open)
 
 
-@case(reaches=["send_piece", "send_task"])
+@case(reaches=["calloc in send.c", "sendmsg in send.c"])
 def i386_sends():
     memory, sock = Memory(), entered()
     sock.connect(OPEN)
@@ -81,7 +81,7 @@ def i386_sends():
     assert (sent, far.recv(64, socket.MSG_WAITALL)) == ([4, 1], b"one two"), "not sent once"
 
 
-@case(reaches=["parcel_free", "send_task"])
+@case(reaches=["close in send.c", "sendmsg in send.c"])
 def i386_passes_a_descriptor():
     memory, (sock, far) = Memory(), unix_pair()
     control = struct.pack("4i", 16, SOL_SOCKET, socket.SCM_RIGHTS, far.fileno())
@@ -93,7 +93,7 @@ def i386_passes_a_descriptor():
     assert not select.select([far], [], [], 0)[0], "not sent once"
 
 
-@case(reaches=["send_rest", "call_hold"])
+@case(reaches=["sendmsg in send.c", "malloc in holds.c"])
 def i386_send_is_held_until_its_timeout():
     memory, (sock, _) = Memory(), unix_pair()
     sock.setsockopt(SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 0, 1000))

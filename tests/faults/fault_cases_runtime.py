@@ -56,8 +56,8 @@ STEPS = {
     "merge": {"modes": [ONCE, SHORTAGE], "errors": ["EINVAL"]},
     "hand_over": {"errors": ["EPROTO"]},
     "install": {"modes": [ONCE, SHORTAGE]},
-    "send_filter": {"modes": [ONCE], "reaches": ["b4ns_filter_send", "fdpass_send"]},
-    "receive_filter": {"reaches": ["fdpass_receive", "fdpass_send"]},
+    "send_filter": {"modes": [ONCE], "reaches": ["sendmsg in fdpass.c", "read in channel.c"]},
+    "receive_filter": {"reaches": ["recvmsg in fdpass.c", "sendmsg in fdpass.c"]},
     "check_kernel": {"errors": ["ENOSYS"]},
     "create": {},
     "resume": {},
@@ -76,7 +76,7 @@ CASES |= {name: Case(partial(step, name), (), **more) for name, more in STEPS.it
 @case(
     f"route={SERVICE[0]}:80={OPEN[0]}:{OPEN[1]}",
     without=["process-vm"],
-    reaches=["spawn_memopen", "through_file"],
+    reaches=["posix_spawn in memory.c", "preadv64 in memory.c", "pwritev64 in memory.c"],
 )
 def memory_through_memopen():
     os.setuid(33)
@@ -94,7 +94,7 @@ def memory_through_memopen():
     "shortcut=127.0.0.1",
     INSIDE,
     errors=["ENETUNREACH"],
-    reaches=["read_sources"],
+    reaches=["getifaddrs in source.c"],
 )
 def local_shortcut():
     sock = entered()
@@ -111,7 +111,7 @@ def shortcut_to_a_denied_host():
         expect(errno.ENETUNREACH, sock.connect, (NEIGHBOURS_IP, FORBIDDEN["host"][1]))
 
 
-@case("publish=8080:8000", errors=["ECONNRESET"], reaches=["dial_listener"])
+@case("publish=8080:8000", errors=["ECONNRESET"], reaches=["connect in doors.c"])
 def visitor_at_a_door():
     visitor = new()
     request = struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton(OWN_IP))
@@ -142,7 +142,11 @@ def left_waiting(call, *args):
             yield future
 
 
-@case("publish=8080:8000", modes=[ONWARDS, SHORTAGE], reaches=["open_door", "call_hold"])
+@case(
+    "publish=8080:8000",
+    modes=[ONWARDS, SHORTAGE],
+    reaches=["listen in doors.c", "malloc in holds.c"],
+)
 def successor_holds_a_connect():
     ask("lend nothing")
     server, sock = listening(address=("", 8000)), new()
@@ -154,7 +158,7 @@ def successor_holds_a_connect():
     assert_talks(client, server)
 
 
-@case(*UNIX, modes=[ONCE], reaches=["call_hold"])
+@case(*UNIX, modes=[ONCE], reaches=["malloc in holds.c"])
 def successor_holds_an_accept():
     ask("lend nothing")
     server, client = listening(address=("", 8000)), new(socket.AF_UNIX)
@@ -171,7 +175,7 @@ def successor_holds_an_accept():
     assert sock.recv(1) == b"x"
 
 
-@case(modes=[ONCE], reaches=["handle_listen"])
+@case(modes=[ONCE], reaches=["listen in bind.c"])
 def successor_makes_the_fatal_call():
     ask("lend listen")
     server = entered()

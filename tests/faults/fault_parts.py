@@ -27,7 +27,7 @@ class Case(NamedTuple):
     # Fewer, where the others would repeat these runs or those of another case.
     modes: Sequence = (ONWARDS, ONCE, SHORTAGE, DEPUTY)
     errors: Sequence = ()  # what a fault may show as, beside ENOMEM and EMFILE
-    reaches: Sequence = ()  # functions of the library, each of which must have had a call fail
+    reaches: Sequence = ()  # calls that must have been made to fail, as "FUNCTION in FILE"
     without: Sequence = ()  # kernel features, for harness/without.c
 
 

@@ -92,13 +92,13 @@ def runs_of(process):
     return [json.loads(line) for line in process.stdout.splitlines()]
 
 
-def functions_in(runs):
-    """Those of the library whose own calls were made to fail."""
-    addresses = {address for _, first, _, _ in runs for address in first.split("@")[1:]}
-    argv = ["addr2line", "--functions", "--inlines", "-e", harness.program("faults/faulty")]
-    return set(
-        subprocess.check_output(argv, input="\n".join(addresses), text=True).splitlines()[::2]
-    )
+def failed_calls(runs):
+    """Each as "FUNCTION in FILE"."""
+    calls = {match.groups() for run in runs if (match := re.fullmatch(r"(\w+)\(.*@(.*)", run[1]))}
+    functions, addresses = zip(*calls, strict=True)
+    argv = ["addr2line", "--basenames", "-e", harness.program("faults/faulty"), *addresses]
+    files = (line.split(":")[0] for line in subprocess.check_output(argv, text=True).splitlines())
+    return {f"{function} in {file}" for function, file in zip(functions, files, strict=True)}
 
 
 def marked(name):
@@ -116,7 +116,7 @@ def test_survives_each_failure(lab, name):
     errors = {error for _, _, error, _ in runs if error}
     assert errors, "no fault came through"
     assert errors <= {"ENOMEM", "EMFILE", *CASES[name].errors}
-    assert set(CASES[name].reaches) <= functions_in(runs)
+    assert set(CASES[name].reaches) <= failed_calls(runs)
 
 
 def lie(function, second_argument=0, patience=20):
