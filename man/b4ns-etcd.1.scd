@@ -83,6 +83,9 @@ log takes 20 messages a minute.
 
 etcd's JSON gateway must be on. etcd's users and passwords are not supported.
 
+*b4ns-etcd* drops all capabilities and runs under a system call allowlist, so an
+NSS or TLS module that runs a program does not work in it.
+
 # SIGNALS
 
 On SIGTERM or SIGINT it deletes the keys of listeners that have gone, and exits

@@ -26,8 +26,10 @@ RootlessKit, but not with Docker itself.
 
 A container that shares the engine's network namespace is left untouched, and so
 is a privileged one, which is recognised by having CAP_SYS_ADMIN, CAP_SYS_MODULE
-and no masked paths. No rules apply to these containers, and *b4nsctl status*
-lists them with the reason.
+and no masked paths. So is a container that could trace its own worker: one with
+CAP_SYS_PTRACE and no user namespace of its own, except under RootlessKit. No
+rules apply to these containers, and *b4nsctl status* lists them with the
+reason.
 
 # CHOOSING THE RUNTIME
 
@@ -55,7 +57,9 @@ In these cases *create* fails, and the container does not run without b4ns:
 
 - A flag is bad, or a published port is in use.
 - There are flags for a container that is left untouched, or for a pod as a whole.
-- The seccomp profile has a listener already.
+- _oci.conf_ exists, and the container could trace its own worker.
+- The seccomp profile has a listener already, or has flags in its
+  _listenerMetadata_.
 - There is an annotation with which crun could take the filter away from b4ns:
   _run.oci.seccomp_bpf_data_, _run.oci.seccomp.receiver_ or
   _run.oci.seccomp.plugins_.

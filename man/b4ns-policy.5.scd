@@ -200,9 +200,10 @@ A container's worker reads its files again on SIGHUP, and logs the outcome.
 rules, and open ones stay open. Published ports and *--udp* stay as they were
 when the container started.
 
-The old rules stay in force if a file is bad or is not a regular file, if the new
-rules need a trap that the container's filter lacks, or if they add egress rules
-to a container that has UDP.
+The old rules stay in force if a file is bad, is not a regular file or is named
+through a descriptor (such as _/dev/stdin_), if the new rules need a trap that
+the container's filter lacks, or if they add egress rules to a container that
+has UDP.
 
 # TRAPS
 

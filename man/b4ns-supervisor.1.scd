@@ -130,10 +130,11 @@ container's trapped calls fail with ENOSYS. These are refused:
 - An *exec* that comes without a pid, as from crun 1.8, unless exactly one of
   this supervisor's containers has its id.
 
-A profile that b4ns did not write, such as that of bypass4netns, is served with a
-warning, because it does not enforce the isolation rule of *b4ns*(7). If such a
-container is refused for its flags or ports, it is killed: its profile may trap
-*close*(2), and the runtime would otherwise wait for ever.
+A profile that b4ns did not write, such as that of bypass4netns, is served with
+a warning, because it does not enforce the isolation rule of *b4ns*(7). If such
+a container is refused for its flags or ports, or an *exec* into it is refused,
+the waiting process is killed: the profile may trap *close*(2), and the runtime
+would otherwise wait for ever.
 
 # SYSTEMD
 
@@ -162,7 +163,9 @@ On SIGHUP the supervisor reads its configuration files again, with relative
 paths as at start. It then has each of its workers reload, as *b4ns-policy*(5)
 describes. Changes to published ports and outbound UDP apply to new containers
 only. If one of the supervisor's files is bad, or a new port is taken, it logs
-the cause and the old rules stay in force for running and new containers.
+the cause and the old rules stay in force for running and new containers. A
+reload does not reach the workers of an earlier supervisor, and a warning says
+so while any is left.
 
 # EXIT STATUS
 

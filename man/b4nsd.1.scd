@@ -12,10 +12,10 @@ b4nsd - start a b4ns supervisor for each container of nerdctl
 
 *b4nsd* serves the REST interface of bypass4netnsd 0.4.2 on a Unix socket, and
 runs one *b4ns-supervisor*(1) for each _spec_, the description of a container
-that nerdctl posts. Run it in the host's
-network namespace, as the user who runs the containers. Only that user can
-connect. The supervisors' messages appear in its log, each after the first
-characters of the container's id.
+that nerdctl posts. Run it in the host's network namespace, as the user who runs
+the containers. Only that user can connect. Run as uid 0, it keeps only the
+capabilities that a worker needs. The supervisors' messages appear in its log,
+each after the first characters of the container's id.
 
 # FLAGS
 
@@ -92,11 +92,11 @@ _portMapping_
 
 # LIMITS
 
-A body has at most 1 MiB; a longer one gets 413, at once if it announces
-over 16 MiB. A list has at most 4096 items. There are at most 1024 specs and
-256 connections, and a connection is closed after 30 idle seconds. A supervisor
-that takes 10 seconds to start or stop is killed. No request waits for another's
-supervisor.
+A body has at most 1 MiB; a longer one gets 413, at once if it announces over 16
+MiB. A list has at most 4096 items. There are at most 1024 specs and 256
+connections; further clients wait. A connection is closed after 30 idle seconds.
+A supervisor that takes 10 seconds to start or stop is killed. No request waits
+for another's supervisor.
 
 # SYSTEMD
 

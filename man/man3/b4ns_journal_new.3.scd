@@ -45,6 +45,11 @@ has replaced a TCP one read as their defaults, and a socket that had a TCP-MD5
 key is no longer switched. On some kernels, an *accept*, *socket* or
 *epoll_create* returns 0 if the process dies just as it answers.
 
+The host may have changed since the predecessor started. So on a used journal,
+*b4ns_context_resume*() does not check *--outbound-addr*. If a predecessor had
+set rules, the first *b4ns_context_set_rules*(3) checks neither that address nor
+symbolic links. The connects that they affect fail instead.
+
 A runtime that receives notifications itself, with *b4ns_context_handle*(3), must
 answer the one that it had in hand.
 
