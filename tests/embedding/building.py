@@ -44,9 +44,9 @@ def build(source, *packages):
         env = {"GOCACHE": BUILD / "go-cache", "CGO_ENABLED": "1", "GOPROXY": "off"}
         env |= {"GOPATH": BUILD / "go", "CGO_CPPFLAGS": f"-DSTAMP={stamp}"}
         compiler, *flags = sandbox.compiler()
-        env |= {"CC": compiler, "CGO_LDFLAGS": " ".join(flags)}
+        linker = f"-ldflags=-extld={compiler} '-extldflags={' '.join(flags)}'"
         subprocess.run(["/usr/bin/go", "vet", source], env=environment() | env, check=True)
-        argv = ["/usr/bin/go", "build", "-o", output, source]
+        argv = ["/usr/bin/go", "build", linker, "-o", output, source]
     else:
         env = {}
         argv = [*sandbox.compiler(), "-D_GNU_SOURCE", *STRICT, "-o", output, source]

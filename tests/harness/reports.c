@@ -61,14 +61,14 @@ __attribute__((constructor)) static void watch_forks(void)
 /*
  * In place of libc's, which looks for no leak. Workers and keepers are the forks that are not
  * dumpable; a deputy is a bare clone, and may have no /proc. A copy of the process does the
- * looking, so that ports and locks are free as soon as in any other build.
+ * looking, with no descriptors, so that nobody waits for it to end or to free a port or a lock.
  */
 void _exit(int status)
 {
-	if (__lsan_do_recoverable_leak_check && forked == getpid() && !prctl(PR_GET_DUMPABLE) &&
-	    fork() == 0) {
+	if (__lsan_do_recoverable_leak_check && forked == getpid() && !prctl(PR_GET_DUMPABLE)) {
 		syscall(SYS_close_range, 0, ~0U, 0);
-		__lsan_do_recoverable_leak_check();
+		if (fork() == 0)
+			__lsan_do_recoverable_leak_check();
 	}
 	for (;;)
 		syscall(SYS_exit_group, status);
