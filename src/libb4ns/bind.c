@@ -223,6 +223,9 @@ static int listen_bound(struct call *call, struct binding *binding, int backlog)
 {
 	int r = binding->listening ? 0 : check_clash(call->context, binding);
 
+	/* Between two workers, another container can take a port that nobody listens on yet. */
+	if (r == 0 && binding->rule)
+		r = bindings_claim(&call->context->bindings, binding->rule);
 	if (r == 0)
 		r = binding->rule ? bindings_listen_host(call->sock, binding, backlog)
 				  : or_errno(listen(call->sock, backlog));

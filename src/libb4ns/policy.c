@@ -75,7 +75,9 @@ int policy_check_links(const struct b4ns_policy *policy, const struct b4ns_polic
 
 		if (linked && !was_led_to(trusted, path))
 			return error_set(error, -EINVAL,
-					 "a symbolic link now leads to unix:%s, and a container may have made it: if that is the socket meant, give that path",
+					 "a symbolic link now leads to unix:%s, and a container "
+					 "may have made it: if that is the socket meant, "
+					 "give that path",
 					 path);
 	}
 	return 0;
