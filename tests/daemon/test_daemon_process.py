@@ -158,12 +158,14 @@ def test_version_and_man_page(lab):
 def test_option_installs_the_names_of_bypass4netns(lab):
     build, prefix = lab.unique("build"), lab.unique("prefix")
     names = [prefix / "bin/bypass4netns", prefix / "bin/bypass4netnsd"]
+    lab.env["LD_LIBRARY_PATH"] = str(prefix / "lib")
 
     def install(*options):
         subprocess.run(["meson", "setup", *options, build, harness.SOURCE], check=True)
         subprocess.run(["meson", "install", "--quiet", "-C", build], check=True)
 
-    install(f"--prefix={prefix}", "--buildtype=plain", "-Dtests=disabled", "-Dman=disabled")
+    places = f"--prefix={prefix}", "--libdir=lib"
+    install(*places, "--buildtype=plain", "-Dtests=disabled", "-Dman=disabled")
     assert (prefix / "bin/b4nsd").exists() and not any(name.exists() for name in names)
     install("--reconfigure", "-Dbypass4netns_names=true")
     for name in names:
