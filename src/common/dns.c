@@ -181,7 +181,9 @@ static void admit_member(struct dns *dns)
 	int member = or_errno(accept4(dns->pod, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 	struct ucred peer = { .uid = -1 };
 
-	/* Out of descriptors, the listener would stay readable. Its queue waits for another event.
+	/*
+	 * Out of descriptors, the listener would stay readable. Its queue waits for
+	 * another event.
 	 */
 	if (member < 0 && member != -EAGAIN)
 		dns->starved = epoll_ctl(dns->events, EPOLL_CTL_DEL, dns->pod, NULL) == 0;

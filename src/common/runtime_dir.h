@@ -4,6 +4,8 @@
 
 #include "b4ns.h"
 
-/* Opens it, or unless that is NULL a directory in it. Makes what is missing, and follows no link.
+/*
+ * Opens it, or unless that is NULL a directory in it. Makes what is missing, and
+ * follows no link.
  */
 int runtime_dir_open(const char *subdirectory, struct b4ns_error *error);

@@ -190,7 +190,8 @@ static bool obey(struct worker *worker, int from)
 		reload(worker);
 	if (failure < 0 && failure != -EAGAIN) {
 		log_failure(failure, "cannot take an exec: %m");
-		/* The keeper's copy would leave its calls waiting, and a successor inherits that.
+		/*
+		 * The keeper's copy would leave its calls waiting, and a successor inherits that.
 		 */
 		if (has_keeper(worker))
 			kill(getpid(), SIGKILL);

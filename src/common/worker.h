@@ -45,7 +45,9 @@ int worker_detach(struct b4ns_error *error);
 int worker_start(struct worker *worker, const struct status_subject *container, int notify_fd,
 		 struct b4ns_error *error);
 
-/* Obeys orders and SIGHUP, and serves while a process is left. Logs a failure. watch may be NULL.
+/*
+ * Obeys orders and SIGHUP, and serves while a process is left. Logs a failure.
+ * watch may be NULL.
  */
 int worker_serve(struct worker *worker, struct watch *watch);
 

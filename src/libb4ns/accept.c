@@ -87,7 +87,9 @@ static int try_accept(struct call *call)
 	if (!binding || !binding->listening)
 		return -EINVAL;
 
-	/* Looking past a parked one takes its waker out of the queue, before the program can poll.
+	/*
+	 * Looking past a parked one takes its waker out of the queue, before the program
+	 * can poll.
 	 */
 	int *parked = listener->stand_in->parked, *vacant = &parked[parked[0] >= 0];
 	if (*vacant < 0)

@@ -105,14 +105,14 @@ bool binding_covers(const struct binding *binding, const struct address *address
 	return ip_is_v4(&address->ip) ? ip_is_v4(ip) || !binding->v6only : !ip_is_v4(ip);
 }
 
-static bool conflict(const struct binding *new, const struct binding *old)
+static bool conflict(const struct binding *young, const struct binding *old)
 {
-	if (!binding_covers(new, &old->local, old->udp) &&
-	    !binding_covers(old, &new->local, new->udp))
+	if (!binding_covers(young, &old->local, old->udp) &&
+	    !binding_covers(old, &young->local, young->udp))
 		return false;
-	if (new->reuse_port && old->reuse_port &&new->owner == old->owner)
+	if (young->reuse_port && old->reuse_port && young->owner == old->owner)
 		return false;
-	return !(new->reuse_address && old->reuse_address && !old->listening);
+	return !(young->reuse_address && old->reuse_address && !old->listening);
 }
 
 int bindings_check(const struct bindings *bindings, const struct binding *binding)

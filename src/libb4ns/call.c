@@ -93,7 +93,9 @@ int call_load(struct call *call)
 			    "cannot inspect thread %u, so its socket calls fail (it may run a file "
 			    "that it cannot read, or need b4ns-memopen)",
 			    call->request.pid);
-	/* A resolver's first step is a netlink bind, and by then the runtime must have been told.
+	/*
+	 * A resolver's first step is a netlink bind, and by then the runtime must have
+	 * been told.
 	 */
 	if (taken == 0 && call->domain == AF_NETLINK && call->context->network.found)
 		netns_enter(call);

@@ -43,7 +43,9 @@ struct call {
 	int notify;
 	struct seccomp_notif request;
 	enum syscall_kind kind;
-	/* 0, or the SYS_ number if it came that way: then even integer arguments can still change.
+	/*
+	 * 0, or the SYS_ number if it came that way: then even integer arguments can still
+	 * change.
 	 */
 	int socketcall;
 	uint64_t args[6];

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Starting a container without an OCI runtime: the filter's descriptor and traps, then a byte back.
+/*
+ * Starting a container without an OCI runtime: the filter's descriptor and traps,
+ * then a byte back.
  */
 #include <string.h>
 

@@ -112,7 +112,8 @@ static int serve(int sock, int userns)
 		struct reply reply = perform(request, n - sizeof(*request), fds, own_status);
 		cleanup_close int made = request->returns_fd ? reply.result : -1;
 
-		/* Let go of the caller's sockets, and of a directory that it may want to unmount.
+		/*
+		 * Let go of the caller's sockets, and of a directory that it may want to unmount.
 		 */
 		while (count > FD_TASK)
 			close(fds[--count]);
@@ -192,7 +193,9 @@ static int find(struct deputies *deputies, int userns, struct deputy **found)
 	return start(*found, userns);
 }
 
-/* A deputy can be held up, by a stop signal or a slow file system. We wait while the caller does.
+/*
+ * A deputy can be held up, by a stop signal or a slow file system. We wait while
+ * the caller does.
  */
 static struct reply await(struct deputy *deputy, int notify, __u64 id, bool returns_fd)
 {
@@ -263,8 +266,10 @@ int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
 			reply = (struct reply){ -EPERM, true };
 		else
 			reply = await(deputy, notify, id, job->returns_fd);
-		/* Until a second reply, its copy of what it made would keep that open after a
-		 * close. */
+		/*
+		 * Until a second reply, its copy of what it made would keep that open after a
+		 * close.
+		 */
 		if (reply.unfit || (job->returns_fd && reply.result >= 0 &&
 				    await(deputy, notify, id, false).unfit))
 			stop(deputy);

@@ -21,8 +21,10 @@ struct doors {
 	void *data;
 };
 
-/* For a host socket that has begun to listen. A failure is logged, and leaves the port closed
- * inside. */
+/*
+ * For a host socket that has begun to listen. A failure is logged, and leaves the
+ * port closed inside.
+ */
 void doors_open(const struct call *call, const struct binding *binding);
 /* For the listeners that a predecessor left. */
 void doors_reopen(const struct call *call);

@@ -202,7 +202,9 @@ static int interpret(struct b4ns_handover *handover, const cJSON *root)
 	if (metadata && !cJSON_IsString(metadata) && !cJSON_IsNull(metadata))
 		return malformed(handover, "its metadata is not a string");
 
-	/* crun loads this in place of the profile and keeps its metadata, and an image can set it.
+	/*
+	 * crun loads this in place of the profile and keeps its metadata, and an image can
+	 * set it.
 	 */
 	if (member(member(state, "annotations"), "run.oci.seccomp_bpf_data"))
 		return error_set(

@@ -74,7 +74,9 @@ static int clear(int directory, const char *name, int made)
 			       ? or_errno(faccessat(directory, ".", W_OK | X_OK, AT_EACCESS))
 			       : file;
 
-	/* A datagram socket tells a dead file from a stream's (EPROTOTYPE), and disturbs no server.
+	/*
+	 * A datagram socket tells a dead file from a stream's (EPROTOTYPE), and disturbs
+	 * no server.
 	 */
 	cleanup_close int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (probe < 0 || fstat(file, &st) < 0)

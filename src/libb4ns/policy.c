@@ -113,7 +113,9 @@ unsigned b4ns_policy_traps(const struct b4ns_policy *policy)
 	unsigned traps = B4NS_TRAP_CORE | policy_route_traps(policy) |
 			 (policy->settings.udp ? B4NS_TRAP_UDP : 0);
 
-	/* Only these and routes make a socket's real names differ from the program's idea of them.
+	/*
+	 * Only these and routes make a socket's real names differ from the program's idea
+	 * of them.
 	 */
 	if (policy_published(policy) || policy->settings.udp)
 		traps |= B4NS_TRAP_NAMES;

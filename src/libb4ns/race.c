@@ -65,7 +65,8 @@ bool call_may_continue(const struct call *call)
 	bool has_udp = call->context->has_udp;
 
 	if (call->kind == SYSCALL_CONNECT || call->kind == SYSCALL_BIND) {
-		/* If host sockets are all plain TCP, the kernel would refuse the winner of a race.
+		/*
+		 * If host sockets are all plain TCP, the kernel would refuse the winner of a race.
 		 */
 		if ((call->context->flags & B4NS_TRAP_LANDLOCK) && !has_udp)
 			return true;

@@ -130,7 +130,8 @@ static int bind_again(const struct call *call, int sock, struct socket_state *st
 	if (!binding && (!old || !old->has_local || (old->any_port && ip_is_any(&old->local.ip))))
 		return 0;
 	if (binding) {
-		/* An idle socket does not listen, whatever we assumed, and its door has the port.
+		/*
+		 * An idle socket does not listen, whatever we assumed, and its door has the port.
 		 */
 		binding->listening = false;
 		doors_prune(call->context);

@@ -67,8 +67,10 @@ bool signal_is_waiting(pid_t tid, unsigned *sightings)
 	/* A thread blocks a signal while it handles it, so one look proves nothing. */
 	if (*sightings < 2)
 		return false;
-	/* The first thread is offered every signal first, but for SIGCHLD, which goes to the
-	 * parent. */
+	/*
+	 * The first thread is offered every signal first, but for SIGCHLD, which goes to
+	 * the parent.
+	 */
 	if (signals.pid == (uint64_t)tid && (shared & ~(UINT64_C(1) << (SIGCHLD - 1))) &&
 	    *sightings >= SIGHTINGS)
 		return true;

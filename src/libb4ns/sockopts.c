@@ -243,7 +243,8 @@ static int replay_quick(int domain, int from, int to, struct b4ns_error *error)
 			continue;
 
 		int value = sock_get(from, option->level, option->name);
-		/* The host's defaults for these may be others, which matters once they are in use.
+		/*
+		 * The host's defaults for these may be others, which matters once they are in use.
 		 */
 		bool timer = option->level == IPPROTO_TCP && option->name >= TCP_KEEPIDLE &&
 			     option->name <= TCP_KEEPCNT;

@@ -58,7 +58,9 @@ struct thread {
 
 struct threads {
 	struct thread *buckets[256];
-	/* An open fdinfo follows its number through close and reuse, and reads four times faster.
+	/*
+	 * An open fdinfo follows its number through close and reuse, and reads four times
+	 * faster.
 	 */
 	struct open_fdinfo {
 		pid_t tid; /* 0 for a free slot */

@@ -169,8 +169,10 @@ int udp_bind_outbound(struct call *call, const struct address *local)
 	    !(ip_is_any(&local->ip) || policy_is_local(&own, &local->ip)))
 		return r ?: call_bring_inside(call);
 
-	/* The address that it has, which is none or --outbound-addr, and a port of the kernel's
-	 * choice. */
+	/*
+	 * The address that it has, which is none or --outbound-addr, and a port of the
+	 * kernel's choice.
+	 */
 	r = call_track(call, call->sock, &state);
 	if (r == 0)
 		r = sock_bind(call->sock, &call->local, call->domain);
