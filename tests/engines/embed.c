@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * embed run|dispatch|handle HOST_PORT:PORT COMMAND...
+ * embed run|dispatch|handle [--FLAG=VALUE]... COMMAND...
  *
  * What examples/minimal.c does not show: a runtime with a loop and a SIGCHLD handler of its own.
  * It passes the notify descriptor by itself, since b4ns_context_receive would keep that.
@@ -99,17 +99,23 @@ int main(int argc, char **argv)
 	struct b4ns_context *context;
 	int pair[2], notify = -1;
 	size_t count = 1;
+	int word = 2;
 
-	if (argc < 4)
-		errx(2, "usage: embed run|dispatch|handle HOST_PORT:PORT COMMAND...");
 	must(b4ns_policy_new(&policy));
-	must(b4ns_policy_set(policy, "publish", argv[2], &error));
+	for (; word < argc && strncmp(argv[word], "--", 2) == 0; word++) {
+		char *value = argv[word] + 2;
+		const char *name = strsep(&value, "=");
+
+		must(b4ns_policy_set(policy, name, value, &error));
+	}
+	if (word >= argc)
+		errx(2, "usage: embed run|dispatch|handle [--FLAG=VALUE]... COMMAND...");
 	must(or_errno(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair)));
 
 	unsigned traps = b4ns_policy_traps(policy);
 	child = must(or_errno(fork()));
 	if (child == 0)
-		container(pair[1], traps, argv + 3);
+		container(pair[1], traps, argv + word);
 	sigaction(SIGCHLD, &(struct sigaction){ .sa_sigaction = reap, .sa_flags = SA_SIGINFO },
 		  NULL);
 	must(fdpass_receive(pair[0], &traps, sizeof(traps), &notify, &count, 0));

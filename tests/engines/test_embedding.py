@@ -40,7 +40,7 @@ def test_runtime_serves_a_container_from_its_loop(lab, loop):
 
     python = ["/usr/bin/python3", "-c", PROGRAM, lab.remote.ipv4]
     embed = harness.program("engines/embed")
-    runtime = lab.host.spawn([embed, loop, "8080:8000", *python])
+    runtime = lab.host.spawn([embed, loop, "--publish=8080:8000", *python])
     for _ in range(2):
         with greeter.accept()[0] as connection:
             connection.send(b"hello")
