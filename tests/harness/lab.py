@@ -37,7 +37,8 @@ class Lab:
 
         self.private = Path(tempfile.mkdtemp(prefix="", dir=sandbox.ROOT))
         self.private.chmod(0o755)
-        self.cleanup.callback(shutil.rmtree, self.private)
+        # A detached worker may still be removing its own files. What stays ends with the sandbox.
+        self.cleanup.callback(shutil.rmtree, self.private, ignore_errors=True)
         self.dir = self.mkdir(self.private / "work", 0o777)
         self.runtime_dir = self.mkdir(self.private / "run", 0o700)
         self.env = {
