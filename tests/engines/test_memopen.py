@@ -5,9 +5,11 @@ That file belongs to the process's uid or, if it is not dumpable, to its namespa
 """
 
 import contextlib
+import errno
 
 import harness
 import pytest
+from programs.observe import python
 
 
 def keep_id(config):
@@ -46,3 +48,10 @@ def test_memory_is_read(lab, peer, case, without, helper):
 def test_undumpable_under_b4ns_run_needs_process_vm(lab, peer, without, expected):
     """Its namespace has no root, so the file is the real root's and no helper can open it."""
     assert peer.outcome(lab.way("b4ns-run", without=without), "undumpable") == expected
+
+
+def test_memory_is_read_again_after_an_exec(lab):
+    dial = "print(socket.socket().connect_ex(('127.0.0.1', 1)))"
+    first = python(f"{dial}; os.execv(sys.argv[1], sys.argv[1:])", *python(dial))
+    run = lab.way("b4ns-run", without=["process-vm"]).run(first)
+    assert run.stdout.split() == [str(errno.ECONNREFUSED)] * 2

@@ -9,6 +9,7 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -246,6 +247,28 @@ static void pass_descriptors(void)
 	SHOW(sendto(pair[0], data, 1, MSG_NOSIGNAL, NULL, 0));
 }
 
+static volatile sig_atomic_t broken_pipes;
+
+static void count_broken_pipe(int number)
+{
+	(void)number;
+	broken_pipes++;
+}
+
+static void send_in_vain(void)
+{
+	cleanup_close int fd = dial(must(socket(AF_INET, SOCK_STREAM, 0)));
+
+	signal(SIGPIPE, count_broken_pipe);
+	SHOW(sendmmsg(fd, NULL, 0, 0));
+	must(shutdown(fd, SHUT_WR));
+	SHOW(sendto(fd, data, 1, 0, NULL, 0));
+	/* Under b4ns the signal follows the result. */
+	for (int i = 0; !broken_pipes && i < 1000; i++)
+		usleep(10000);
+	SHOW(broken_pipes);
+}
+
 static void *idle(void *unused)
 {
 	pause();
@@ -270,6 +293,7 @@ int main(int argc, char **argv)
 	resolve("localhost");
 	options_and_names();
 	pass_descriptors();
+	send_in_vain();
 	for (const struct sender *sender = senders; sender < senders + ARRAY_SIZE(senders);
 	     sender++) {
 		int fd = dial(must(socket(AF_INET, SOCK_STREAM, 0)));

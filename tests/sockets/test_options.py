@@ -251,6 +251,20 @@ sys.stdin.read()
         unkeyed.connect((lab.host.address(version), PUBLISHED + 1))
 
 
+def test_md5_key_follows_a_route_past_a_refusal(lab):
+    serve(lab, 4).setsockopt(*option("TCP_MD5SIG"), md5_key(lab.host.ipv4))
+    peer = lab.remote.ipv4
+    script = f"""
+import socket
+sock = socket.socket()
+sock.setsockopt(*{option("TCP_MD5SIG")}, {md5_key(peer)})
+print(sock.connect_ex(("10.96.0.1", 80)))
+"""
+    # The first target is dialled from loopback, so the second needs another socket.
+    route = f"--route=10.96.0.1:80=127.0.0.1:{SERVER},{peer}:{SERVER}"
+    assert lab.way("b4ns-run", [route]).run(["python3", "-c", script]).stdout == "0\n"
+
+
 # The option, its value, and the locks that SO_BUF_LOCK then shows. A lock ends autotuning.
 BUFFER_CASES = [
     ("TCP_NODELAY", ints(1), 0),

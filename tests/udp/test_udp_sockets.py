@@ -321,3 +321,27 @@ def test_getaddrinfo(lab, way, resolver):
     machine.spawn(argv, root=True).expect("started")
     lookup = "getaddrinfo('web.test', 80, 0, SOCK_STREAM, 0, AI_ADDRCONFIG)[0][4]"
     assert start(lab, ["--udp"], way)(lookup) == ("192.0.2.2", 80)
+
+
+@pytest.mark.parametrize(("flags", "result"), [([], "ENETUNREACH"), (["--udp"], None)])
+def test_published_port_alone_lets_no_other_socket_out(lab, flags, result):
+    guest = start(lab, [*PUBLISH, "--dns=false", *flags]).do("s = udp()")
+    assert guest(f"s.connect(('{lab.remote.ipv4}', 7000))") == result
+    assert (guest("network(s)") == hosts_network(lab)) == bool(flags)
+
+
+def test_connected_socket_has_the_outbound_address(lab):
+    lab.host.ip("addr add 192.0.2.77/24 dev eth0")
+    server = udp(lab.remote, lab.remote.ipv4, 7000)
+    # Its bind takes it inside, so the connect needs a new socket of the host.
+    guest = start(lab, ["--udp", "--outbound-addr=192.0.2.77"]).do("s = udp(port=6000)")
+    guest.do(f"s.connect({server.getsockname()}); s.send(b'x')")
+    assert server.recvfrom(1)[1][0] == "192.0.2.77"
+
+
+def test_socket_with_a_port_of_its_own_has_it_inside_after_a_disconnect(lab):
+    guest = start(lab, ["--udp"]).do(f"s = udp(port=6000); s.connect(('{lab.remote.ipv4}', 7000))")
+    assert guest("network(s)") == hosts_network(lab)
+    assert guest("libc.connect(s.fileno(), bytes(16), 16)") == 0
+    assert guest("network(s)") != hosts_network(lab)
+    assert guest("s.getsockname()[1]") == 6000

@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: MIT
+"""A TCP_MD5SIG key cannot be read back, so only the worker has it."""
+
+import pytest
+from crashes.victim import Victim, revived
+from programs.observe import dial, python
+from sockets.test_options import md5_key, option
+
+DIAL_WITH_KEY = """
+import errno
+sock = socket.socket()
+sock.setsockopt(*{}, {})
+print("keyed")
+tag = input()
+print(tag, errno.errorcode.get(sock.connect_ex((sys.argv[1], 7000)), "connected"))
+"""
+
+
+@pytest.mark.parametrize(("killed", "outcome"), [(False, "connected"), (True, "ENETUNREACH")])
+def test_socket_whose_key_died_with_a_worker_stays_inside(lab, killed, outcome):
+    server = lab.remote.socket()
+    server.setsockopt(*option("TCP_MD5SIG"), md5_key(lab.host.ipv4))
+    server.bind(("", 7000))
+    server.listen()
+    script = DIAL_WITH_KEY.format(option("TCP_MD5SIG"), md5_key(lab.remote.ipv4))
+    victim = Victim(lab, "b4ns-run", python(script, lab.remote.ipv4), ["--dns=false"])
+    victim.process.expect("keyed")
+    assert dial(revived(victim) if killed else victim.process) == outcome
+    assert ("took an option's value with it" in victim.log.stderr) == killed
