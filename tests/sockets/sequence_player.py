@@ -18,7 +18,9 @@ import time
 import traceback
 
 SO_COOKIE, SO_NETNS_COOKIE = 57, 71
-TCP_SYN_SENT = 2
+# TCP_SYN_SENT, TCP_FIN_WAIT1, TCP_LAST_ACK and TCP_CLOSING. The answer, which for a FIN comes
+# from a timer, raises an event: it must not fall to whichever step is running by then.
+AWAITING_ANSWER = {2, 4, 9, 11}
 PATIENCE = 15
 EVENTS = select.POLLIN | select.POLLOUT | select.POLLPRI | select.POLLRDHUP
 libc = ctypes.CDLL(None, use_errno=True)
@@ -157,7 +159,7 @@ class Player:
         if call == "socket" or slot in self.slots:
             result = attempt(getattr(self, call), slot, *args)
         for sock in self.slots.values():
-            while sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] == TCP_SYN_SENT:
+            while sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] in AWAITING_ANSWER:
                 time.sleep(0.001)
         return {
             "result": result,
