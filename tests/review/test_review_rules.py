@@ -2,13 +2,13 @@
 """What a reload and a route's next target must keep."""
 
 import os
-import select
 import signal
 import socket
 import struct
 
 import pytest
 from programs.observe import worker_of
+from review.planting import Plot
 from rules.dialling import Client
 
 SERVICE, LIVE, DEAD = "203.0.113.10:80", "192.0.2.2:7000", "192.0.2.2:9"
@@ -16,23 +16,17 @@ SERVICE, LIVE, DEAD = "203.0.113.10:80", "192.0.2.2:7000", "192.0.2.2:9"
 
 @pytest.mark.parametrize("linked", [False, True], ids=["control", "linked"])
 def test_reload_follows_no_later_link(lab, linked):
-    shared, private = lab.mkdir(lab.dir / "shared"), lab.mkdir(lab.unique("private"))
-    server = lab.host.socket(socket.AF_UNIX)
-    path = (private if linked else shared) / "socket"
-    server.bind(str(path))
-    server.listen()
-    path.chmod(0o777)
-    config = lab.write("app.conf", f"route {SERVICE}=unix:{shared}/socket\n")
+    plot = Plot(lab, hidden=linked)
+    config = lab.write("app.conf", f"route {SERVICE}=unix:{plot.shared}/socket\n")
     client = Client(lab, ["--debug", f"--config={config}"])
     sock = client.socket_for(SERVICE)  # by its answer, the file has been read
     if linked:
-        shared.rmdir()
-        shared.symlink_to(private)
+        plot.plant_link()
         assert client.dial(SERVICE) == "ECONNREFUSED"
     os.kill(worker_of(client.process), signal.SIGHUP)
     client.process.expect(" rules")
     client.begin(sock, SERVICE)
-    assert bool(select.select([server], [], [], 0)[0]) != linked
+    assert plot.was_reached() != linked
 
 
 @pytest.mark.parametrize("targets", [LIVE, f"{DEAD},{LIVE}"], ids=["control", "second"])

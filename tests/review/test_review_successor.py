@@ -2,13 +2,12 @@
 """A worker's successor enforces what the worker did."""
 
 import os
-import select
 import signal
-import socket
 
 import pytest
 from crashes.test_crashes import Victim, ask
 from programs.observe import dial, dialler, python
+from review.planting import Plot
 
 SERVICE = "203.0.113.10"
 
@@ -41,20 +40,14 @@ def test_successor_needs_no_address_that_a_reload_gave_up(lab, gone):
 
 @pytest.mark.parametrize("linked", [False, True], ids=["control", "linked"])
 def test_successor_follows_no_link_to_a_route_that_was_taken_away(lab, linked):
-    shared, private = lab.mkdir(lab.dir / "shared"), lab.mkdir(lab.unique("private"))
-    server = lab.host.socket(socket.AF_UNIX)
-    path = (private if linked else shared) / "socket"
-    server.bind(str(path))
-    server.listen()
-    path.chmod(0o777)
-    rules = lab.write("rules", f"route {SERVICE}:80=unix:{private}/socket\n")
+    plot = Plot(lab, hidden=linked)
+    rules = lab.write("rules", f"route {SERVICE}:80=unix:{plot.private}/socket\n")
     victim = Victim(lab, "b4ns-run", python(DIAL_SERVICE), ["--config", rules])
-    reload(victim, rules, f"route {SERVICE}:80=unix:{shared}/socket\n")
+    reload(victim, rules, f"route {SERVICE}:80=unix:{plot.shared}/socket\n")
     if linked:
-        shared.rmdir()
-        shared.symlink_to(private)
+        plot.plant_link()
         assert ask(victim.process, "") != 0
     victim.kill()
     victim.log.expect("died")
     ask(victim.process, "")
-    assert bool(select.select([server], [], [], 0)[0]) != linked
+    assert plot.was_reached() != linked
