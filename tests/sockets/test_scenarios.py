@@ -16,6 +16,7 @@ stage.py says what a scenario is. Faults of other socket switchers that are test
 import contextlib
 import errno
 import functools
+import itertools
 import json
 import os
 import re
@@ -55,6 +56,8 @@ QUICK = ["b4ns-run"]
 
 def hand_out_sockets(machine, line):
     """Answer Stage.remote_socket until the line is shut down."""
+    # None twice: a SYN that is sent again to a closed server must not find another case's.
+    unused_ports = itertools.count(61000)
     with machine.entered():
         while True:
             try:
@@ -65,7 +68,7 @@ def hand_out_sockets(machine, line):
                 action, ip, port, backlog = json.loads(asker.recv(200))
                 with socket.socket(socket.AF_INET6 if ":" in ip else socket.AF_INET) as sock:
                     if action == "listen":
-                        sock.bind((ip, port))
+                        sock.bind((ip, port or next(unused_ports)))
                         sock.listen(backlog)
                     else:
                         sock.settimeout(PATIENCE)
