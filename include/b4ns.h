@@ -55,6 +55,12 @@ int b4ns_policy_set(struct b4ns_policy *policy, const char *name, const char *va
 		    struct b4ns_error *error);
 
 /*
+ * Marks all that has been set so far as defaults, shared by many containers.
+ * Defaults restrict, but open nothing on a network that is B4NS_PATH_CLOSED.
+ */
+void b4ns_policy_end_defaults(struct b4ns_policy *policy);
+
+/*
  * Takes the published host ports that are not yet taken, and holds them until
  * the policy is freed. Call it early to learn of a clash (-EADDRINUSE) before
  * the container starts. Forked children share the reservations.
@@ -85,6 +91,22 @@ struct b4ns_port {
 /* Describes one published port and returns 1, or returns 0 past the last. */
 int b4ns_policy_port(const struct b4ns_policy *policy, size_t index, struct b4ns_port *port);
 
+/* An egress rule. The first that matches decides; if none does, any allow rule implies denial. */
+struct b4ns_rule {
+	uint8_t ip[16];			/* IPv6 or IPv4-mapped; an IPv6 subnet holds no IPv4 */
+	uint8_t bits;			/* of 128, for IPv4 too */
+	uint8_t host;			/* 1: the host's addresses, in place of the subnet */
+	uint8_t allow;			/* 1 or 0 */
+	uint8_t is_default;		/* 1 or 0: see b4ns_policy_end_defaults */
+	uint16_t first_port, last_port; /* 0 and 65535 if it names none */
+};
+
+/* Describes one egress rule and returns 1, or returns 0 past the last. */
+int b4ns_policy_rule(const struct b4ns_policy *policy, size_t index, struct b4ns_rule *rule);
+
+/* 1 if the egress rules deny something, and 0 if there are none or they allow everything. */
+int b4ns_policy_restricts(const struct b4ns_policy *policy);
+
 /* The B4NS_TRAP_ bits that the policy needs of a filter. */
 unsigned b4ns_policy_traps(const struct b4ns_policy *policy);
 
@@ -112,6 +134,7 @@ int b4ns_policy_would_bind(const struct b4ns_policy *policy, const struct sockad
 #define B4NS_TRAP_UNIX 0x8U	 /* accept and the TCP options, for Unix sockets that stand in */
 #define B4NS_TRAP_UDP 0x10U	 /* socket, for UDP */
 #define B4NS_TRAP_KILLABLE 0x20U /* only a fatal signal ends a call that has been received */
+#define B4NS_TRAP_SOCKET 0x40U	 /* socket, for rules on a container with a network of its own */
 
 /*
  * Confines the calling thread and its future children, sets no_new_privs, and
@@ -154,6 +177,8 @@ const char *b4ns_handover_id(const struct b4ns_handover *handover);
 /* The container's first process. 0 for an exec under crun, which does not say. */
 pid_t b4ns_handover_pid(const struct b4ns_handover *handover);
 unsigned b4ns_handover_traps(const struct b4ns_handover *handover);
+/* The path of its bundle, as the runtime sees it; never NULL. */
+const char *b4ns_handover_bundle(const struct b4ns_handover *handover);
 /* listenerMetadata without the record of the traps; never NULL. */
 const char *b4ns_handover_metadata(const struct b4ns_handover *handover);
 /* The notify descriptor, which the caller now owns. -EBADF the second time. */
@@ -181,7 +206,8 @@ typedef void b4ns_log_fn(void *data, int priority, const char *message);
  * the container's code. The calling thread's network namespace is the host's.
  * flags are the filter's B4NS_TRAP_ bits, and B4NS_SINGLE_THREADED. The policy
  * is reserved, and must outlive the context unchanged. -EINVAL: it needs
- * B4NS_TRAP_UNIX or B4NS_TRAP_UDP, and the filter lacks that.
+ * B4NS_TRAP_UNIX or B4NS_TRAP_UDP, and the filter lacks that; or it restricts,
+ * and the filter is not b4ns's or the container is in the host's network namespace.
  *
  * The context may start helper processes, and reaps them; only b4ns-memopen
  * raises SIGCHLD. A container can stall whoever serves it, so give each its own thread or process.
@@ -210,7 +236,7 @@ void b4ns_context_set_log(struct b4ns_context *context, b4ns_log_fn *log, void *
  * source addresses of `rules`, which must last unchanged until they are
  * replaced or the context is freed. Published ports and --udp stay those of
  * the first policy, and open connections stay open. -EINVAL, and no change:
- * the filter lacks a trap, egress rules would meet UDP, or a link is in the
+ * the filter lacks a trap, the egress rules would not hold, or a link is in the
  * way, as for b4ns_policy_inherit.
  */
 int b4ns_context_set_rules(struct b4ns_context *context, const struct b4ns_policy *rules,
@@ -241,6 +267,33 @@ typedef int b4ns_clash_fn(void *data, const struct b4ns_endpoint *local, int typ
  */
 void b4ns_context_set_network(struct b4ns_context *context, b4ns_network_fn *found,
 			      b4ns_clash_fn *clash, void *data);
+
+/* What the container's own network would do with a connection. */
+#define B4NS_PATH_NONE 0    /* it has no such network, and b4ns stands in for one */
+#define B4NS_PATH_OUTSIDE 1 /* take it where a host socket would: switch it */
+#define B4NS_PATH_INSIDE 2  /* something else, or unknown: leave it there, under the rules */
+#define B4NS_PATH_PRIVATE 3 /* the same, but the denial that an allow rule implies spares it */
+#define B4NS_PATH_CLOSED 4  /* refuse it: only an allow rule that is no default switches it */
+
+struct b4ns_path {
+	int kind;		/* B4NS_PATH_ */
+	int is_host;		/* the network translates the address to one of the host's, */
+	uint8_t translated[16]; /* this one, which the rules match too */
+	const char *why;	/* a static phrase for the log, or NULL */
+};
+
+/*
+ * Fills a zeroed path, for a connect to an address that is not the container's.
+ * With `to` NULL the question is about the outside as a whole. It is also asked
+ * so before a datagram or raw socket is made, under B4NS_TRAP_SOCKET: what such a
+ * socket sends passes no trap, so by then your packet filter must hold the rules.
+ * type is SOCK_STREAM or SOCK_DGRAM. A negative errno fails the call.
+ */
+typedef int b4ns_path_fn(void *data, const struct b4ns_endpoint *to, int type,
+			 struct b4ns_path *path);
+
+/* For a container that an engine has given a network, or none. find may not call the context. */
+void b4ns_context_set_paths(struct b4ns_context *context, b4ns_path_fn *find, void *data);
 
 /* Where b4ns-memopen is, if not where it was installed. */
 int b4ns_context_set_memopen(struct b4ns_context *context, const char *path);

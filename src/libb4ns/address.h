@@ -13,6 +13,8 @@
 
 #include "b4ns.h"
 
+#define IPV4_PREFIX_BITS 96 /* of ::ffff:0:0/96 */
+
 struct address {
 	struct in6_addr ip;
 	uint16_t port; /* host byte order */

@@ -147,13 +147,21 @@ static int bind_published_port(struct call *call, const struct address *local)
 {
 	struct b4ns_context *context = call->context;
 	struct binding binding = binding_describe(call->sock, local, call->udp);
-	struct verdict verdict = policy_bind(context->policy, local, binding.v6only, call->udp);
+	bool closed = false;
+	int r = context->policy->defaults.publishes
+			? context_is_closed(context, call->type, &closed)
+			: 0;
+
+	if (r < 0)
+		return r;
+
+	struct verdict verdict =
+		policy_bind(context->policy, local, binding.v6only, call->udp, closed);
 
 	binding.rule = verdict.publish;
 	binding.listening =
 		call->tcp && !(context->flags & B4NS_TRAP_CORE); /* we would not be told */
-
-	int r = check_clash(context, &binding);
+	r = check_clash(context, &binding);
 	if (r < 0)
 		return has_port(call) ? -EINVAL : r;
 	if (verdict.path && bindings_use(&context->bindings, binding.rule)) {

@@ -58,6 +58,29 @@ bool context_runtime_holds(const struct b4ns_context *context, const struct addr
 	       context->network.clash(context->network.data, &endpoint, type, release) > 0;
 }
 
+int context_find_path(const struct b4ns_context *context, const struct address *to, int type,
+		      struct b4ns_path *path)
+{
+	*path = (struct b4ns_path){ B4NS_PATH_NONE };
+	if (!context->find_path)
+		return 0;
+
+	const struct b4ns_endpoint endpoint =
+		to ? address_to_endpoint(to) : (struct b4ns_endpoint){ 0 };
+
+	return context->find_path(context->path_data, to ? &endpoint : NULL,
+				  type == SOCK_STREAM ? SOCK_STREAM : SOCK_DGRAM, path);
+}
+
+int context_is_closed(const struct b4ns_context *context, int type, bool *closed)
+{
+	struct b4ns_path outside;
+	int r = context_find_path(context, NULL, type, &outside);
+
+	*closed = outside.kind == B4NS_PATH_CLOSED;
+	return r;
+}
+
 int context_sweep_bindings(struct b4ns_context *context)
 {
 	holds_release_listeners(&context->holds);
@@ -127,6 +150,29 @@ static int check_traps(unsigned needed, unsigned flags, struct b4ns_error *error
 		       : 0;
 }
 
+/* Why the container could pass egress rules, or NULL. */
+static const char *way_past_rules(const struct b4ns_context *context)
+{
+	if (context->netns.is_hosts)
+		return "the container has no network namespace of its own: give it one";
+	if (!(context->flags & B4NS_TRAP_CORE))
+		return "the container's seccomp profile is not b4ns's, and leaves ways past them "
+		       "open: use b4ns's profile";
+	if (context->has_udp)
+		return "the container has UDP sockets of the host: restart it without UDP";
+	if (context->journal->ledger->unfiltered)
+		return "the container may have a socket that passes them: restart it";
+	return NULL;
+}
+
+static int check_rules_hold(const struct b4ns_context *context, const struct b4ns_policy *rules,
+			    struct b4ns_error *error)
+{
+	const char *way = b4ns_policy_restricts(rules) ? way_past_rules(context) : NULL;
+
+	return way ? error_set(error, -EINVAL, "--allow and --deny would not hold, as %s", way) : 0;
+}
+
 int b4ns_context_set_rules(struct b4ns_context *context, const struct b4ns_policy *rules,
 			   struct b4ns_error *error)
 {
@@ -136,14 +182,13 @@ int b4ns_context_set_rules(struct b4ns_context *context, const struct b4ns_polic
 	if (r == 0 && !context->restores)
 		r = policy_check_links(rules, context->policy, error)
 			    ?: port_check_outbound(rules, error);
+	if (r == 0)
+		r = check_rules_hold(context, rules, error);
 	if (r < 0)
 		return r;
-	if (rules->egress.count && context->has_udp)
-		return error_set(error, -EINVAL,
-				 "the container has UDP sockets of the host, so --allow and --deny "
-				 "would not hold: restart it without UDP");
 	free(take_pointer(context->turns));
 	context->rules = rules;
+	context->restricts = b4ns_policy_restricts(rules);
 	context->restores = false;
 	context->journal->ledger->ruled = true;
 	return 0;
@@ -176,7 +221,8 @@ int b4ns_context_resume(struct b4ns_context **context, struct b4ns_policy *polic
 				    .journal = journal,
 				    .flags = flags,
 				    .restores = journal->ledger->ruled,
-				    .has_udp = policy_has_udp(policy),
+				    .has_udp = policy->settings.udp,
+				    .restricts = b4ns_policy_restricts(policy),
 				    .routing = -1,
 				    .holds.timer = -1,
 				    .doors.events = -1,
@@ -184,9 +230,13 @@ int b4ns_context_resume(struct b4ns_context **context, struct b4ns_policy *polic
 				    .outer = -1,
 				    .log_priority = -1 };
 	r = set_up(c);
+	if (r < 0)
+		cannot_serve(journal->pid, r, error);
+	else if (!journal->ledger->served)
+		r = check_rules_hold(c, policy, error);
 	if (r < 0) {
 		b4ns_context_free(c);
-		return cannot_serve(journal->pid, r, error);
+		return r;
 	}
 	journal->ledger->served = true;
 	*context = c;
@@ -243,6 +293,12 @@ void b4ns_context_set_shortcuts(struct b4ns_context *context, b4ns_shortcut_fn *
 {
 	context->find_shortcut = find;
 	context->shortcut_data = data;
+}
+
+void b4ns_context_set_paths(struct b4ns_context *context, b4ns_path_fn *find, void *data)
+{
+	context->find_path = find;
+	context->path_data = data;
 }
 
 void b4ns_context_set_network(struct b4ns_context *context, b4ns_network_fn *found,

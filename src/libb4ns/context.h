@@ -40,6 +40,7 @@ struct b4ns_context {
 	unsigned *turns;		  /* for each of its routes, which target is next */
 	unsigned flags;
 	bool has_udp;
+	bool restricts;				    /* b4ns_policy_restricts, of `rules` */
 	bool disguises;				    /* some socket has had a `shown` domain */
 	struct b4ns_journal *journal, *own_journal; /* the second is NULL if it is borrowed */
 	bool taken_up, ended; /* ended: the last notify descriptor has hung up */
@@ -56,6 +57,8 @@ struct b4ns_context {
 	struct sources sources;
 	b4ns_shortcut_fn *find_shortcut;
 	void *shortcut_data;
+	b4ns_path_fn *find_path;
+	void *path_data;
 	int routing; /* see routing.h */
 	uint16_t made_up_port;
 	struct {
@@ -92,6 +95,12 @@ int context_add_secrets(struct b4ns_context *context, size_t count);
 /* Whether a socket of the runtime's has this address inside. With `release`, it no longer does. */
 bool context_runtime_holds(const struct b4ns_context *context, const struct address *local,
 			   int type, bool release);
+
+/* Asks the runtime what the container's own network does. `to` is NULL for the whole outside. */
+int context_find_path(const struct b4ns_context *context, const struct address *to, int type,
+		      struct b4ns_path *path);
+/* Whether the container's engine has closed the way out. */
+int context_is_closed(const struct b4ns_context *context, int type, bool *closed);
 
 /* Learns which sockets on published ports have been closed, and closes their doors. */
 int context_sweep_bindings(struct b4ns_context *context);

@@ -88,7 +88,7 @@ static int open_door(const struct call *call, const struct address *local,
 			return 0;
 
 	int r = doors->events < 0 ? start_events(call->context) : 0;
-	cleanup_close int sock = r < 0 ? r : netns_new_socket(call, domain, SOCK_STREAM);
+	cleanup_close int sock = r < 0 ? r : netns_new_socket(call, domain, SOCK_STREAM, 0);
 	cleanup_free struct door *door = malloc(sizeof(*door));
 	if (sock < 0 || !door)
 		return sock < 0 ? sock : -ENOMEM;

@@ -77,8 +77,25 @@ static bool matches(const struct egress_rule *rule, const struct address *to, bo
 						 : subnet_contains(&rule->subnet, &to->ip));
 }
 
-const struct egress_rule *egress_match(const struct egress *egress, const struct address *to,
-				       bool is_host)
+bool egress_restricts(const struct egress *egress, size_t start)
+{
+	bool all_v4 = false, all_v6 = false;
+
+	for (size_t i = start; i < egress->count && egress->rules[i].allow; i++) {
+		const struct egress_rule *rule = &egress->rules[i];
+
+		if (rule->first_port != 0)
+			continue;
+		all_v4 |= rule->subnet.bits == IPV4_PREFIX_BITS && ip_is_v4(&rule->subnet.ip);
+		all_v6 |= rule->subnet.bits == 0 && !ip_is_v4(&rule->subnet.ip);
+		if (all_v4 && all_v6)
+			return false;
+	}
+	return egress->count > start;
+}
+
+const struct egress_rule *egress_match(const struct egress *egress, size_t start,
+				       const struct address *to, bool is_host)
 {
 	const struct egress_rule *first = NULL;
 
@@ -87,7 +104,8 @@ const struct egress_rule *egress_match(const struct egress *egress, const struct
 			uint32_t at =
 				egress->buckets[bucket_of(&to->ip, bits, exact ? to->port : 0)];
 
-			for (; at; at = egress->rules[at - 1].next) {
+			/* A bucket lists its rules from the last to the first. */
+			for (; at > start; at = egress->rules[at - 1].next) {
 				const struct egress_rule *rule = &egress->rules[at - 1];
 
 				if ((!first || rule < first) && matches(rule, to, is_host))

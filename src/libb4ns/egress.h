@@ -34,6 +34,12 @@ int egress_add(struct egress *egress, struct egress_rule rule);
 void egress_truncate(struct egress *egress, size_t count);
 void egress_free(struct egress *egress);
 
-/* The first rule that matches, or NULL. */
-const struct egress_rule *egress_match(const struct egress *egress, const struct address *to,
-				       bool is_host);
+/*
+ * Whether the rules from the index `start` on deny some destination. In doubt
+ * they do, as when many allowed subnets add up to everything.
+ */
+bool egress_restricts(const struct egress *egress, size_t start);
+
+/* The first rule that matches, from the index `start` on, or NULL. */
+const struct egress_rule *egress_match(const struct egress *egress, size_t start,
+				       const struct address *to, bool is_host);

@@ -29,7 +29,7 @@ struct b4ns_handover {
 	int result; /* of b4ns_handover_read, once that is not 0 */
 	struct b4ns_error failure;
 
-	char *id, *metadata;
+	char *id, *bundle, *metadata;
 	pid_t pid;
 	unsigned traps;
 	int notify_fd;
@@ -58,6 +58,7 @@ void b4ns_handover_free(struct b4ns_handover *handover)
 	drop_input(handover);
 	close_fd(&handover->notify_fd);
 	free(handover->id);
+	free(handover->bundle);
 	free(handover->metadata);
 	free(handover);
 }
@@ -215,7 +216,8 @@ static int interpret(struct b4ns_handover *handover, const cJSON *root)
 
 	handover->id = strdup(id);
 	handover->metadata = strdup(cJSON_GetStringValue(metadata) ?: "");
-	if (!handover->id || !handover->metadata)
+	handover->bundle = strdup(cJSON_GetStringValue(member(state, "bundle")) ?: "");
+	if (!handover->id || !handover->metadata || !handover->bundle)
 		return unreadable(handover, -ENOMEM);
 	traps = traps_cut_word(handover->metadata, &handover->failure);
 	if (traps < 0)
@@ -260,6 +262,11 @@ pid_t b4ns_handover_pid(const struct b4ns_handover *handover)
 unsigned b4ns_handover_traps(const struct b4ns_handover *handover)
 {
 	return handover->traps;
+}
+
+const char *b4ns_handover_bundle(const struct b4ns_handover *handover)
+{
+	return handover->bundle ?: "";
 }
 
 const char *b4ns_handover_metadata(const struct b4ns_handover *handover)

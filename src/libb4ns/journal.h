@@ -20,6 +20,7 @@
 struct ledger {
 	bool tables_shared;    /* some process has been cloned with CLONE_FILES */
 	bool served, ruled;    /* some context has been made; has had b4ns_context_set_rules */
+	bool unfiltered;       /* it may have a socket that a packet filter would miss */
 	uint64_t netns_cookie; /* once the container's namespace has been entered */
 	/* The kernel writes each notification straight to here, so none is lost. */
 	struct seccomp_notif current;

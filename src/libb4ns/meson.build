@@ -47,6 +47,7 @@ libb4ns_sources = base_sources + files(
   'setsockopt.c',
   'signals.c',
   'sock.c',
+  'socket.c',
   'socketcall.c',
   'sockopts.c',
   'source.c',

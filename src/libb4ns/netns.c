@@ -140,9 +140,10 @@ int netns_locate(struct call *call)
 	return 0;
 }
 
-int netns_new_socket(const struct call *call, int domain, int type)
+int netns_new_socket(const struct call *call, int domain, int type, int protocol)
 {
-	return call->context->netns.cookie ? new_socket(call, false, domain, type, 0) : -EACCES;
+	return call->context->netns.cookie ? new_socket(call, false, domain, type, protocol)
+					   : -EACCES;
 }
 
 bool netns_port_is_unprivileged(const struct netns *netns, uint16_t port)

@@ -41,7 +41,7 @@ int netns_enter(const struct call *call);
 int netns_has_caller(const struct call *call);
 
 /* A socket inside, owned by the caller. */
-int netns_new_socket(const struct call *call, int domain, int type);
+int netns_new_socket(const struct call *call, int domain, int type, int protocol);
 
 /* Whether binding the port inside needs no capability. False when in doubt. */
 bool netns_port_is_unprivileged(const struct netns *netns, uint16_t port);

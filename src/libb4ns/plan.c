@@ -25,13 +25,15 @@ static void ask_for_shortcut(struct b4ns_context *context, const struct address 
 static int look_outside(const struct call *call, const struct address *to, struct own_network *own)
 {
 	struct b4ns_context *context = call->context;
+	int r = context_find_path(context, to, call->type, &own->path);
 
+	if (r < 0)
+		return r;
 	if (call->type == SOCK_STREAM && context->find_shortcut)
 		ask_for_shortcut(context, to, own);
-	if (!policy_names_host(context->rules))
+	if (!policy_needs_host(context->rules, &own->path))
 		return 0;
-
-	int r = routing_is_local(&context->routing, &to->ip, &own->is_host);
+	r = routing_is_local(&context->routing, &to->ip, &own->is_host);
 	return r < 0 || own->shortcut.kind != B4NS_SHORTCUT_REMOTE
 		       ? r
 		       : routing_is_local(&context->routing, &own->shortcut.to.ip,
@@ -77,6 +79,9 @@ int plan_connect(const struct call *call, struct plan *plan)
 		r = context_sweep_bindings(context);
 		listener = bindings_listener(&context->bindings, &plan->asked, call->udp);
 	}
+	if (r >= 0 &&
+	    (context->rules->defaults.targets || plan->own.shortcut.kind == B4NS_SHORTCUT_REMOTE))
+		r = context_is_closed(context, call->type, &plan->own.closed);
 	plan->verdict =
 		policy_connect(context->rules, &plan->own, listener, &plan->asked, call->shown);
 	return r;

@@ -124,17 +124,40 @@ unsigned b4ns_policy_traps(const struct b4ns_policy *policy)
 	return traps;
 }
 
-bool policy_has_udp(const struct b4ns_policy *policy)
+void b4ns_policy_end_defaults(struct b4ns_policy *policy)
 {
-	for (size_t i = 0; i < policy_published(policy); i++)
-		if (policy->publishes[i].udp)
-			return true;
-	return policy->settings.udp;
+	policy->defaults.publishes = policy->publish_count;
+	policy->defaults.targets = policy->target_count;
+	policy->defaults.rules = policy->egress.count;
 }
 
-bool policy_names_host(const struct b4ns_policy *policy)
+int b4ns_policy_rule(const struct b4ns_policy *policy, size_t index, struct b4ns_rule *rule)
 {
-	return policy->egress.of_length[EGRESS_HOST] != 0;
+	if (index >= policy->egress.count)
+		return 0;
+
+	const struct egress_rule *ours = &policy->egress.rules[index];
+	bool host = ours->subnet.bits == EGRESS_HOST;
+
+	*rule = (struct b4ns_rule){ .bits = host ? 0 : ours->subnet.bits,
+				    .host = host,
+				    .allow = ours->allow,
+				    .is_default = index < policy->defaults.rules,
+				    .first_port = ours->first_port,
+				    .last_port = ours->last_port };
+	memcpy(rule->ip, &ours->subnet.ip, sizeof(rule->ip));
+	return 1;
+}
+
+int b4ns_policy_restricts(const struct b4ns_policy *policy)
+{
+	return egress_restricts(&policy->egress, 0);
+}
+
+bool policy_needs_host(const struct b4ns_policy *policy, const struct b4ns_path *path)
+{
+	return policy->egress.of_length[EGRESS_HOST] != 0 ||
+	       (path->kind == B4NS_PATH_PRIVATE && policy->egress.allows != 0);
 }
 
 const struct in6_addr *policy_outbound(const struct b4ns_policy *policy, bool v4)
@@ -181,10 +204,9 @@ static struct verdict to_host(const struct b4ns_policy *policy, const struct add
 						   : policy_outbound(policy, ip_is_v4(&to->ip)) };
 }
 
-static struct verdict by_egress_rules(const struct b4ns_policy *policy, const struct address *to,
-				      bool is_host)
+static struct verdict by_rule(const struct b4ns_policy *policy, const struct address *to,
+			      const struct egress_rule *rule)
 {
-	const struct egress_rule *rule = egress_match(&policy->egress, to, is_host);
 	struct verdict verdict = to_host(policy, to, rule ? "--allow" : "an outside address");
 
 	if (rule ? !rule->allow : policy->egress.allows != 0)
@@ -192,6 +214,23 @@ static struct verdict by_egress_rules(const struct b4ns_policy *policy, const st
 					    .reason = rule ? "--deny" : "no --allow matches" };
 	verdict.rule = rule ? rule->text : NULL;
 	return verdict;
+}
+
+/* The first rule from `start` on that matches the destination, or the address that it stands for.
+ */
+static const struct egress_rule *first_match(const struct b4ns_policy *policy, size_t start,
+					     const struct own_network *own,
+					     const struct address *to)
+{
+	const struct egress_rule *rule = egress_match(&policy->egress, start, to, own->is_host);
+	struct address translated = { .port = to->port };
+
+	if (!own->path.is_host)
+		return rule;
+	memcpy(&translated.ip, own->path.translated, sizeof(translated.ip));
+
+	const struct egress_rule *other = egress_match(&policy->egress, start, &translated, true);
+	return !rule || (other && other < rule) ? other : rule;
 }
 
 /* Another node's entry leads only where the container could have dialled itself. */
@@ -202,16 +241,22 @@ static bool shortcut_is_sound(const struct b4ns_policy *policy, const struct own
 
 	if (own->shortcut.kind == B4NS_SHORTCUT_NONE || ip_is_v4(&to->ip) != ip_is_v4(&dialled->ip))
 		return false;
+	if (own->path.kind == B4NS_PATH_CLOSED)
+		return false;
 	if (own->shortcut.kind == B4NS_SHORTCUT_LOCAL)
 		return !ip_is_scoped(&to->ip) || ip_is_loopback(&to->ip);
-	return !ip_is_scoped(&to->ip) && !is_ignored(policy, &to->ip) &&
-	       by_egress_rules(policy, to, own->shortcut.is_host).kind == VERDICT_HOST;
+	if (own->closed || ip_is_scoped(&to->ip) || is_ignored(policy, &to->ip))
+		return false;
+
+	const struct egress_rule *rule =
+		egress_match(&policy->egress, 0, to, own->shortcut.is_host);
+	return by_rule(policy, to, rule).kind == VERDICT_HOST;
 }
 
 static struct verdict by_shortcut(const struct b4ns_policy *policy, const struct own_network *own,
 				  const struct address *dialled)
 {
-	struct verdict verdict = by_egress_rules(policy, dialled, own->is_host);
+	struct verdict verdict = by_rule(policy, dialled, first_match(policy, 0, own, dialled));
 
 	if (verdict.kind == VERDICT_HOST) {
 		verdict = to_host(policy, &own->shortcut.to, "a neighbour's published port");
@@ -221,12 +266,12 @@ static struct verdict by_shortcut(const struct b4ns_policy *policy, const struct
 }
 
 /* With no route for the address, the verdict has no targets. */
-static struct verdict by_route(const struct b4ns_policy *policy, const struct address *service,
-			       unsigned turn)
+static struct verdict by_route(const struct b4ns_policy *policy, const struct own_network *own,
+			       const struct address *service)
 {
-	unsigned first = 0, count = 0;
+	unsigned first = 0, count = 0, turn = own->turn;
 
-	for (size_t i = 0; i < policy->target_count; i++)
+	for (size_t i = own->closed ? policy->defaults.targets : 0; i < policy->target_count; i++)
 		if (address_equal(&policy->targets[i].service, service) && count++ == 0)
 			first = i;
 	if (!count)
@@ -255,37 +300,80 @@ static struct verdict to_own_listener(const struct publish *listener, bool v4, i
 				 "its own published port", .path = listener->path };
 }
 
+/* What the runtime has said of the destination, after --ignore. */
+static struct b4ns_path path_of(const struct b4ns_policy *policy, const struct own_network *own,
+				const struct in6_addr *ip)
+{
+	bool follow = policy->settings.ignore_auto || policy->ignored_count == 0;
+	bool alone = own->path.kind == B4NS_PATH_NONE;
+
+	for (size_t i = 0; alone && follow && i < own->count; i++)
+		if (subnet_contains(&own->addresses[i].subnet, ip))
+			return (struct b4ns_path){ B4NS_PATH_PRIVATE, .why = "--ignore auto" };
+	if (own->path.kind != B4NS_PATH_PRIVATE && (ip_is_scoped(ip) || is_ignored(policy, ip)))
+		return (struct b4ns_path){ alone ? B4NS_PATH_PRIVATE : B4NS_PATH_INSIDE,
+					   .why = ip_is_scoped(ip) ? "a local address"
+								   : "--ignore" };
+	return alone ? (struct b4ns_path){ B4NS_PATH_OUTSIDE } : own->path;
+}
+
+static struct verdict by_path(const struct b4ns_policy *policy, const struct own_network *own,
+			      const struct address *to)
+{
+	const struct b4ns_path path = path_of(policy, own, &to->ip);
+	const struct verdict ruled = by_rule(policy, to, first_match(policy, 0, own, to));
+	bool spared = path.kind == B4NS_PATH_PRIVATE && !ruled.rule && !own->is_host;
+
+	if (ruled.kind == VERDICT_REFUSE && !spared)
+		return ruled;
+	if (path.kind == B4NS_PATH_OUTSIDE)
+		return ruled;
+	if (path.kind == B4NS_PATH_CLOSED) {
+		const struct egress_rule *rule =
+			first_match(policy, policy->defaults.rules, own, to);
+
+		if (rule && rule->allow)
+			return by_rule(policy, to, rule);
+	}
+	return inside(path.why ?: "its own network");
+}
+
 struct verdict policy_connect(const struct b4ns_policy *policy, const struct own_network *own,
 			      const struct publish *listener, const struct address *to, int domain)
 {
-	const struct verdict routed = by_route(policy, to, own->turn);
-	bool follow = policy->settings.ignore_auto || policy->ignored_count == 0;
+	const struct verdict routed = by_route(policy, own, to);
+	bool scoped = ip_is_scoped(&to->ip);
 
 	if (routed.targets && !own->udp)
 		return routed;
 	if (listener)
 		return to_own_listener(listener, ip_is_v4(&to->ip), domain);
-	if (ip_is_scoped(&to->ip) || policy_is_local(own, &to->ip))
+	/* A forwarder carries link-local traffic to the host's link, so there the rules apply. */
+	if (policy_is_local(own, &to->ip) || (scoped && own->path.kind == B4NS_PATH_NONE))
 		return inside("a local address");
-	if (shortcut_is_sound(policy, own, to))
+	if (!scoped && shortcut_is_sound(policy, own, to))
 		return by_shortcut(policy, own, to);
-	for (size_t i = 0; follow && i < own->count; i++)
-		if (subnet_contains(&own->addresses[i].subnet, &to->ip))
-			return inside("--ignore auto");
-	if (is_ignored(policy, &to->ip))
-		return inside("--ignore");
-	return by_egress_rules(policy, to, own->is_host);
+	return by_path(policy, own, to);
+}
+
+bool policy_switches_all(const struct b4ns_policy *policy, const struct b4ns_path *outside)
+{
+	if (outside->kind == B4NS_PATH_CLOSED)
+		return !egress_restricts(&policy->egress, policy->defaults.rules) &&
+		       policy->egress.count > policy->defaults.rules;
+	return outside->kind == B4NS_PATH_NONE || outside->kind == B4NS_PATH_OUTSIDE;
 }
 
 struct verdict policy_bind(const struct b4ns_policy *policy, const struct address *local,
-			   bool v6only, bool udp)
+			   bool v6only, bool udp, bool closed)
 {
 	bool v4 = ip_is_v4(&local->ip), any = ip_is_any(&local->ip);
 	bool dual_stack = any && !v4 && !v6only;
 
 	if (!any && ip_is_scoped(&local->ip))
 		return inside("a local address");
-	for (size_t i = 0; i < policy_published(policy); i++) {
+	for (size_t i = closed ? policy->defaults.publishes : 0; i < policy_published(policy);
+	     i++) {
 		const struct publish *rule = &policy->publishes[i];
 		struct address to = rule->host;
 
@@ -327,7 +415,9 @@ int b4ns_policy_would_connect(const struct b4ns_policy *policy, const struct soc
 	if (ip_is_any(&to.ip))
 		to.ip = ip_loopback(ip_is_v4(&to.ip));
 
-	int r = policy_names_host(policy) ? routing_is_local(&routing, &to.ip, &own.is_host) : 0;
+	int r = policy_needs_host(policy, &own.path)
+			? routing_is_local(&routing, &to.ip, &own.is_host)
+			: 0;
 	return r < 0 ? r : tell(policy_connect(policy, &own, NULL, &to, address->sa_family), why);
 }
 
@@ -337,7 +427,7 @@ int b4ns_policy_would_bind(const struct b4ns_policy *policy, const struct sockad
 	struct address local;
 
 	return read_address(&local, address, length)
-		       ? tell(policy_bind(policy, &local, v6only, false), why)
+		       ? tell(policy_bind(policy, &local, v6only, false, false), why)
 		       : -EAFNOSUPPORT;
 }
 

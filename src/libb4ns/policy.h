@@ -36,6 +36,9 @@ struct b4ns_policy {
 	struct target *targets;
 	size_t target_count;
 	struct egress egress;
+	struct {
+		size_t publishes, targets, rules;
+	} defaults; /* how many of each came before b4ns_policy_end_defaults */
 	struct settings {
 		bool ignore_auto; /* "auto" was given; it also holds while nothing is */
 		bool ignore_bind;
@@ -58,7 +61,9 @@ struct own_network {
 		struct address to;
 		bool is_host;
 	} shortcut;
-	bool is_host; /* the destination is the host's; known only if policy_names_host */
+	struct b4ns_path path;
+	bool closed;  /* the engine has closed the way out; known only where it matters */
+	bool is_host; /* the destination is the host's; known only if policy_needs_host */
 	bool udp;
 	unsigned turn; /* which of a route's targets is next */
 };
@@ -95,10 +100,9 @@ bool policy_is_misled(const struct b4ns_policy *policy, const struct b4ns_policy
 
 /* The published ports that are in force. */
 size_t policy_published(const struct b4ns_policy *policy);
-/* Whether the container can come to hold a UDP socket of the host. */
-bool policy_has_udp(const struct b4ns_policy *policy);
 unsigned policy_route_traps(const struct b4ns_policy *policy);
-bool policy_names_host(const struct b4ns_policy *policy);
+/* Whether the verdict on a destination with this path depends on its being the host's. */
+bool policy_needs_host(const struct b4ns_policy *policy, const struct b4ns_path *path);
 /* The --outbound-addr of that family, or NULL. */
 const struct in6_addr *policy_outbound(const struct b4ns_policy *policy, bool v4);
 
@@ -113,7 +117,9 @@ bool policy_is_local(const struct own_network *own, const struct in6_addr *ip);
 struct verdict policy_connect(const struct b4ns_policy *policy, const struct own_network *own,
 			      const struct publish *listener, const struct address *to, int domain);
 struct verdict policy_bind(const struct b4ns_policy *policy, const struct address *local,
-			   bool v6only, bool udp);
+			   bool v6only, bool udp, bool closed);
+/* Whether a socket that can send anywhere outside may be the host's. */
+bool policy_switches_all(const struct b4ns_policy *policy, const struct b4ns_path *outside);
 
 /* Where the host reaches a listener: an address that the rule's reservation covers. */
 struct address policy_listener_address(const struct publish *rule, bool v4);

@@ -129,27 +129,39 @@ static const char *parse_ignore(struct parse *parse, char *item)
 	return word_subnet(item, &subnet) ?: append(policy->ignored, policy->ignored_count, subnet);
 }
 
+static const char *add_egress(struct egress *egress, struct egress_rule rule, struct subnet subnet)
+{
+	if (egress->count == EGRESS_MAX)
+		return "more than 65536 egress rules";
+	rule.subnet = subnet;
+	rule.text = strdup(rule.text);
+	return !rule.text || egress_add(egress, rule) < 0 ? word_no_memory : NULL;
+}
+
 static const char *parse_egress(struct egress *egress, char *item, bool allow)
 {
 	struct egress_rule rule = { .last_port = UINT16_MAX, .allow = allow };
+	struct subnet subnet = { .bits = EGRESS_HOST };
 	const char *colon = strrchr(item, ':'), *bracket = strrchr(item, ']'), *problem = NULL;
 	const char *address_end = bracket ?: strchr(item, '/');
 
-	if (egress->count == EGRESS_MAX)
-		return "more than 65536 egress rules";
 	if (asprintf(&rule.text, "--%s %s", allow ? "allow" : "deny", item) < 0)
 		return word_no_memory;
+
+	cleanup_free char *text = rule.text;
+
 	/* The last colon of a bare IPv6 address is its own. */
 	if (colon && (address_end ? colon > address_end : colon == strchr(item, ':')))
 		problem = word_ports(word_cut_last(item, ':'), &rule.first_port, &rule.last_port);
-	if (strcasecmp(word_trim(item), "host") == 0)
-		rule.subnet.bits = EGRESS_HOST;
-	else if (!problem)
-		problem = word_subnet(item, &rule.subnet);
-	if (!problem)
-		return egress_add(egress, rule) < 0 ? word_no_memory : NULL;
-	free(rule.text);
-	return problem;
+	if (problem)
+		return problem;
+	item = word_trim(item);
+	if (strcasecmp(item, "any") == 0)
+		return add_egress(egress, rule, (struct subnet){ ip_any(true), IPV4_PREFIX_BITS })
+			       ?: add_egress(egress, rule, (struct subnet){ ip_any(false), 0 });
+	if (strcasecmp(item, "host") != 0)
+		problem = word_subnet(item, &subnet);
+	return problem ?: add_egress(egress, rule, subnet);
 }
 
 static const char *parse_allow(struct parse *parse, char *item)
@@ -238,9 +250,9 @@ static const struct flag {
 
 static const char *check_promises(const struct b4ns_policy *policy)
 {
-	return policy->egress.count && policy_has_udp(policy)
+	return policy->settings.udp && egress_restricts(&policy->egress, 0)
 		       ? "a UDP socket of the host can send anywhere, so --allow and --deny would "
-			 "not hold: leave out the rules, or --udp and every /udp port"
+			 "not hold: leave out the rules, or --udp"
 		       : NULL;
 }
 

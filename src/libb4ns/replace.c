@@ -114,7 +114,7 @@ int call_new_host_socket(const struct call *call, int domain)
 {
 	/* Plain TCP for MPTCP too: Landlock misses that, and a peer can steer its subflows. */
 	int type = call->type | SOCK_NONBLOCK | SOCK_CLOEXEC;
-	cleanup_close int sock = domain == AF_UNIX ? netns_new_socket(call, domain, type)
+	cleanup_close int sock = domain == AF_UNIX ? netns_new_socket(call, domain, type, 0)
 						   : or_errno(socket(domain, type, 0));
 	int r = sock < 0 ? sock : carry_options(call, sock, domain, PLACE_HOST);
 
@@ -159,7 +159,7 @@ static int carry_all_options(const struct call *call, int sock, struct socket_st
 
 int call_bring_inside(struct call *call)
 {
-	cleanup_close int sock = netns_new_socket(call, call->shown, call->type);
+	cleanup_close int sock = netns_new_socket(call, call->shown, call->type, 0);
 	struct socket_state *state = NULL;
 	int r = sock < 0 ? sock : call_track(call, sock, &state);
 

@@ -14,7 +14,7 @@ int handle_socketcall(struct call *call)
 	static const struct {
 		enum syscall_kind kind;
 		unsigned char count;
-		unsigned char trap; /* or 0: without this B4NS_TRAP_ bit, it is not our business */
+		unsigned char trap; /* or 0: it is ours only with one of these B4NS_TRAP_ bits */
 	} calls[SYS_SENDMMSG + 1] = {
 		[SYS_BIND] = { SYSCALL_BIND, 3 },
 		[SYS_CONNECT] = { SYSCALL_CONNECT, 3 },
@@ -25,7 +25,7 @@ int handle_socketcall(struct call *call)
 		[SYS_GETSOCKOPT] = { SYSCALL_GETSOCKOPT, 5, B4NS_TRAP_UNIX },
 		[SYS_ACCEPT] = { SYSCALL_ACCEPT, 3, B4NS_TRAP_UNIX },
 		[SYS_ACCEPT4] = { SYSCALL_ACCEPT4, 4, B4NS_TRAP_UNIX },
-		[SYS_SOCKET] = { SYSCALL_SOCKET, 3, B4NS_TRAP_UDP },
+		[SYS_SOCKET] = { SYSCALL_SOCKET, 3, B4NS_TRAP_UDP | B4NS_TRAP_SOCKET },
 		/* These can carry MSG_FASTOPEN and an address. SYS_SEND has no address. */
 		[SYS_SENDTO] = { SYSCALL_SEND, 6 },
 		[SYS_SENDMSG] = { SYSCALL_SEND, 3 },
@@ -35,7 +35,8 @@ int handle_socketcall(struct call *call)
 
 	if (which > SYS_SENDMMSG)
 		return -EINVAL;
-	if (calls[which].count == 0 || (calls[which].trap & ~call->context->flags))
+	if (calls[which].count == 0 ||
+	    (calls[which].trap && !(calls[which].trap & call->context->flags)))
 		return CALL_CONTINUE;
 
 	int r = call_read(call, call->args[1], args, calls[which].count * sizeof(args[0]));

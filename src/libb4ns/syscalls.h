@@ -41,7 +41,7 @@ struct syscall_map {
 	struct syscall_number numbers[80];
 };
 
-/* A call of B4NS_TRAP_UNIX or B4NS_TRAP_UDP is ours only if traps has that bit. */
+/* A call outside B4NS_TRAP_CORE and B4NS_TRAP_NAMES is ours only if traps has its bit. */
 void syscall_map_init(struct syscall_map *map, unsigned traps);
 
 /* NULL for a call that is not ours. */

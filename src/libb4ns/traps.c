@@ -43,8 +43,12 @@ const struct trap trap_table[] = {
 	{ "accept", B4NS_TRAP_UNIX, SYSCALL_ACCEPT },
 	{ "accept4", B4NS_TRAP_UNIX, SYSCALL_ACCEPT4 },
 	{ "getsockopt", B4NS_TRAP_UNIX, SYSCALL_GETSOCKOPT }, /* see divide_options */
-	/* Of any family: engines' profiles test that argument in ways that cannot be divided. */
-	{ "socket", B4NS_TRAP_UDP, SYSCALL_SOCKET, .when = BITS(1, SOCK_DGRAM, 0xf & ~SOCK_DGRAM) },
+	/*
+	 * SOCK_RAW and SOCK_PACKET have the bit of SOCK_DGRAM too. Of any family: engines'
+	 * profiles test that argument in ways that cannot be divided.
+	 */
+	{ "socket", B4NS_TRAP_UDP | B4NS_TRAP_SOCKET, SYSCALL_SOCKET,
+	  .when = BITS(1, SOCK_DGRAM, 0) },
 	/* A fast open connects. This errno is that of a kernel where it is turned off. */
 	{ "sendto", B4NS_TRAP_CORE, .refusal = EOPNOTSUPP, .when = BITS(3, MSG_FASTOPEN, 0) },
 	{ "sendmsg", B4NS_TRAP_CORE, .refusal = EOPNOTSUPP, .when = BITS(2, MSG_FASTOPEN, 0) },
@@ -189,9 +193,9 @@ struct traps_word traps_word(unsigned traps)
 {
 	struct traps_word word;
 
-	snprintf(word.text, sizeof(word.text), TRAPS_FLAG "core%s%s%s",
+	snprintf(word.text, sizeof(word.text), TRAPS_FLAG "core%s%s%s%s",
 		 traps & B4NS_TRAP_NAMES ? ",names" : "", traps & B4NS_TRAP_UNIX ? ",unix" : "",
-		 traps & B4NS_TRAP_UDP ? ",udp" : "");
+		 traps & B4NS_TRAP_UDP ? ",udp" : "", traps & B4NS_TRAP_SOCKET ? ",socket" : "");
 	return word;
 }
 

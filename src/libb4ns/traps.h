@@ -18,7 +18,7 @@
 
 #define TRAPS_ALL                                                                                  \
 	(B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_LANDLOCK | B4NS_TRAP_UNIX | B4NS_TRAP_UDP |  \
-	 B4NS_TRAP_KILLABLE)
+	 B4NS_TRAP_KILLABLE | B4NS_TRAP_SOCKET)
 #define CUBE_ARGS 6
 
 struct cube {
@@ -39,7 +39,7 @@ int cubes_move(struct cubes *from, struct cubes *to, const struct cube *region);
 
 struct trap {
 	const char *name;
-	unsigned group; /* the B4NS_TRAP_ bit that asks for it */
+	unsigned group; /* the B4NS_TRAP_ bits that ask for it */
 	enum syscall_kind kind;
 	int refusal;	  /* the errno that the filter answers with, or 0 to notify */
 	struct cube when; /* empty for always */

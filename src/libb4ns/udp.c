@@ -124,20 +124,14 @@ static int bind_outbound(const struct call *call, int sock, bool v4)
 }
 
 /* Its first datagram cannot be seen coming, so with --udp a socket starts on the host. */
-int handle_socket(struct call *call)
+int udp_socket(struct call *call)
 {
 	int type = (int)call->args[1], protocol = (int)call->args[2];
 
-	call->domain = (int)call->args[0];
-	if (!call->context->policy->settings.udp ||
-	    (call->domain != AF_INET && call->domain != AF_INET6) ||
+	if ((call->domain != AF_INET && call->domain != AF_INET6) ||
 	    (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) != SOCK_DGRAM ||
 	    (protocol && protocol != IPPROTO_UDP))
 		return CALL_CONTINUE;
-
-	int inside = netns_has_caller(call);
-	if (inside <= 0)
-		return call_pass_on(inside);
 
 	int interface = usual_interface(call);
 	if (interface == 0)
@@ -249,12 +243,19 @@ int udp_disconnect(struct call *call)
 
 	if (binding && ip_is_scoped(&binding->rule->host.ip))
 		return dial(call, &call->address);
-	int interface = binding || !call->context->policy->settings.udp ? 0 : usual_interface(call);
+
+	struct b4ns_path outside;
+	int r = context_find_path(call->context, NULL, SOCK_DGRAM, &outside);
+	if (r < 0)
+		return r;
+
+	bool outbound = !binding && policy_switches_all(call->context->rules, &outside);
+	int interface = outbound ? usual_interface(call) : 0;
 	if (!binding && (!interface || (state && state->has_local && !state->any_port)))
 		return call_bring_inside(call);
 
 	cleanup_close int sock = call_new_host_socket(call, call->domain);
-	int r = sock < 0 ? sock
+	r = sock < 0 ? sock
 		: binding ? take_over_port(call, sock, binding)
 			  : confine(sock, interface) ?: bind_outbound(call, sock, call->domain == AF_INET);
 	return r < 0 ? r : call_replace(call, take_fd(&sock), call->domain, PLACE_HOST, NULL);
@@ -268,9 +269,6 @@ int udp_connect(struct call *call, struct plan *plan)
 	/* A server answers whoever has called, by the host's name for them. sendto could too. */
 	if (binding && binding->rule)
 		return dial(call, &call->address);
-	if (!call->context->policy->settings.udp && !plan->verdict.publish &&
-	    plan->verdict.kind != VERDICT_INSIDE)
-		plan->verdict = (struct verdict){ VERDICT_INSIDE, .reason = "no --udp" };
 	tally_log(call, &plan->asked, &plan->verdict);
 	r = plan->verdict.kind == VERDICT_HOST ? to_host(call, plan) : stay_inside(call);
 	tally_count(call, &plan->verdict, r);

@@ -13,6 +13,8 @@
 
 #include "plan.h"
 
+/* With --udp, answers a socket call that is made in the container's network namespace. */
+int udp_socket(struct call *call);
 int udp_connect(struct call *call, struct plan *plan);
 /* For a host socket. A disconnect would free it from its interface, so it is replaced instead. */
 int udp_disconnect(struct call *call);

@@ -62,7 +62,7 @@ static void check_verdict(const struct b4ns_policy *policy, struct address to)
 
 	for (size_t i = 0; i < policy->target_count; i++)
 		routed |= address_equal(&policy->targets[i].service, &to);
-	assert(egress_match(&policy->egress, &to, false) == rule);
+	assert(egress_match(&policy->egress, 0, &to, false) == rule);
 	if (routed || verdict.kind == VERDICT_INSIDE || verdict.kind == VERDICT_REFUSE)
 		return;
 	/* Without a route, a host socket goes where it was dialled, if the rules allow that. */

@@ -195,8 +195,8 @@ uint32_t expected_action(const struct call *call, unsigned traps)
 	if (is_one_of(name, "connect bind listen epoll_create epoll_create1 socketcall") ||
 	    (is_one_of(name, "getsockname getpeername") && (traps & B4NS_TRAP_NAMES)) ||
 	    (unix_is_trapped(name, args[1], args[2]) && (traps & B4NS_TRAP_UNIX)) ||
-	    (is_one_of(name, "socket") && (args[1] & 0xf) == SOCK_DGRAM &&
-	     (traps & B4NS_TRAP_UDP)) ||
+	    (is_one_of(name, "socket") && (args[1] & SOCK_DGRAM) &&
+	     (traps & (B4NS_TRAP_UDP | B4NS_TRAP_SOCKET))) ||
 	    (is_one_of(name, "clone unshare") && (args[0] & CLONE_NEWNET)) ||
 	    (is_one_of(name, "clone") && (args[0] & CLONE_FILES) && !(args[0] & CLONE_THREAD)) ||
 	    (is_one_of(name, "setsockopt") && option_is_trapped(args[1], args[2])))

@@ -57,7 +57,7 @@ TEST(publish_spellings_decide_where_a_bind_goes)
 		struct verdict verdict;
 
 		begin("publish", c->value);
-		verdict = policy_bind(policy, &local, false, false);
+		verdict = policy_bind(policy, &local, false, false, false);
 		check_verdict(&verdict, c->verdict, c->value);
 	}
 }

@@ -33,6 +33,8 @@ TEST(each_spelling_of_a_destination_matches_up_to_its_edge)
 		{ "[2001:db8::/33]:80", { "2001:db8:7fff::", 80 }, { "2001:db8:8000::", 80 } },
 		{ "[2001:db8::]/33:80", { "2001:db8:7fff::", 80 }, { "2001:db8::", 81 } },
 		{ "2001:db8::/33:80-81", { "2001:db8:7fff::", 81 }, { "2001:db8::", 82 } },
+		{ " Any : 80", { "192.0.2.1", 80 }, { "192.0.2.1", 81 } },
+		{ "any:80-81", { "2001:db8::1", 81 }, { "2001:db8::1", 82 } },
 		{ "HOST : 80, 192.0.2.1:81", { "192.0.2.1", 81 }, { "203.0.113.1", 80 } },
 	};
 
@@ -48,16 +50,18 @@ TEST(each_spelling_of_a_destination_matches_up_to_its_edge)
 	}
 }
 
-TEST(routes_come_first_then_what_stays_inside_then_the_rules)
+TEST(routes_come_first_and_a_deny_holds_for_what_would_stay_inside)
 {
 	start_afresh();
-	set("deny", "0.0.0.0/0,::/0");
+	set("deny", "192.0.2.1");
+	set("allow", "203.0.113.1");
 	set("ignore", "192.0.2.0/24");
 	set("route", " 192.0.2.1 : 80 = 127.0.0.1:1 ,[::1]:2,[::1]:80=198.51.100.1:80\r\n");
 	assert_int_equal(ask("192.0.2.1", 80), SWITCHED);
 	assert_int_equal(ask("::ffff:192.0.2.1", 80), SWITCHED);
 	assert_int_equal(ask("::1", 80), SWITCHED);
-	assert_int_equal(ask("192.0.2.1", 81), INSIDE);
+	assert_int_equal(ask("192.0.2.1", 81), DENIED);
+	assert_int_equal(ask("192.0.2.2", 81), INSIDE);
 	assert_int_equal(ask("127.0.0.1", 1), INSIDE);
 	assert_int_equal(ask("198.51.100.1", 80), DENIED);
 }
@@ -173,16 +177,16 @@ TEST(bad_value_is_explained_and_changes_nothing)
 	assert_int_not_equal(behaviour(), before);
 }
 
-TEST(udp_and_egress_rules_refuse_each_other_in_either_order)
+TEST(udp_and_rules_that_deny_something_refuse_each_other_in_either_order)
 {
 	static const char *const flags[][2] = { { "udp", "true" },
-						{ "publish", "53:53/udp" },
+						{ "allow", "any:1-65535" },
 						{ "allow", "::/0" },
 						{ "deny", "host" } };
 
-	for (size_t i = 0; i < 8; i++) {
-		const char *const *pair[] = { flags[i % 2], flags[2 + i / 2 % 2] };
-		const char *const *first = pair[i / 4], *const *second = pair[!(i / 4)];
+	for (size_t i = 0; i < 6; i++) {
+		const char *const *pair[] = { flags[0], flags[1 + i / 2] };
+		const char *const *first = pair[i % 2], *const *second = pair[!(i % 2)];
 
 		start_afresh();
 		set(first[0], first[1]);
@@ -191,6 +195,10 @@ TEST(udp_and_egress_rules_refuse_each_other_in_either_order)
 		expect_refusal(second[0], second[1], "UDP");
 		assert_int_equal(behaviour(), before);
 	}
+	start_afresh();
+	set("udp", NULL);
+	set("allow", "any");
+	assert_false(b4ns_policy_restricts(policy));
 }
 
 TEST(each_limit_is_reached_and_not_passed)
@@ -351,11 +359,12 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_spelling_of_a_destination_matches_up_to_its_edge),
-		cmocka_unit_test(routes_come_first_then_what_stays_inside_then_the_rules),
+		cmocka_unit_test(routes_come_first_and_a_deny_holds_for_what_would_stay_inside),
 		cmocka_unit_test(each_flag_asks_only_for_the_traps_that_it_needs),
 		cmocka_unit_test(one_port_number_can_be_published_for_tcp_and_udp),
 		cmocka_unit_test(bad_value_is_explained_and_changes_nothing),
-		cmocka_unit_test(udp_and_egress_rules_refuse_each_other_in_either_order),
+		cmocka_unit_test(
+			udp_and_rules_that_deny_something_refuse_each_other_in_either_order),
 		cmocka_unit_test(each_limit_is_reached_and_not_passed),
 		cmocka_unit_test(index_answers_as_a_scan_for_the_first_match),
 		cmocka_unit_test(no_rules_lead_to_the_hosts_loopback),
