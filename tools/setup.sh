@@ -53,15 +53,15 @@ quietly() {
 	return 1
 }
 
-# unpack_packages ARCHITECTURE PACKAGE...
-# Unpacks packages of another architecture in $B4NS_BUILD/ARCHITECTURE. Apt gets lists of its own
-# for that, so the machine's architectures stay as they are and root is not needed.
+# unpack_packages DIRECTORY ARCHITECTURE PACKAGE...
+# Unpacks Debian packages in $B4NS_BUILD/DIRECTORY, without installing them. Apt gets lists of its
+# own for that, so the machine's architectures stay as they are and root is not needed.
 unpack_packages() (
 	root=$B4NS_BUILD/$1
 	state=$root/apt
-	apt=(apt-get -qq -o "APT::Architecture=$1" -o "APT::Architectures=$1" -o "Dir::State=$state"
+	apt=(apt-get -qq -o "APT::Architecture=$2" -o "APT::Architectures=$2" -o "Dir::State=$state"
 		-o Dir::State::status=/dev/null -o "Dir::Cache=$state" -o "APT::Sandbox::User=$(id -un)")
-	shift
+	shift 2
 
 	[[ -e $root/packages && $(<"$root/packages") == "$*" ]] && return
 	mkdir -p "$state/lists/partial"
@@ -74,5 +74,21 @@ unpack_packages() (
 	# An absolute link would lead out to this machine's files.
 	find "$root" -lname '/*' -printf "$root%l\\0%p\\0" | xargs -0 -r -n 2 ln -sfnr
 	rm -r "$state"
+	chmod -R a+rX "$root"
 	echo "$*" >"$root/packages"
 )
+
+# unpack_conda_packages DIRECTORY PACKAGE...
+# Unpacks packages of conda-forge in $B4NS_BUILD/DIRECTORY, to be run where the lab shows that:
+# see ENGINES in tests/harness/sandbox.py.
+unpack_conda_packages() {
+	local root=$B4NS_BUILD/$1 seen_at=/var/opt/$1
+	shift
+
+	[[ -e $root/packages && $(<"$root/packages") == "$*" ]] && return
+	rm -rf "$root"
+	quietly micromamba create --yes --always-copy --prefix "$root" --relocate-prefix "$seen_at" \
+		--override-channels --channel conda-forge "$@"
+	chmod -R a+rX "$root"
+	echo "$*" >"$root/packages"
+}

@@ -10,7 +10,7 @@
     lab.way(), lab.supervisor()                         see ways.py
     lab.container()                                     see containers.py
     lab.bridge(), lab.node()                            see network.py
-    lab.podman()                                        see podman.py
+    lab.podman(), lab.docker()                          see podman.py, docker.py
 
 What a machine can do is in machine.py.
 """
@@ -23,7 +23,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from . import containers, network, podman, sandbox, ways
+from . import containers, docker, network, podman, sandbox, ways
 from .machine import Machine
 
 
@@ -96,6 +96,9 @@ class Lab:
 
     def podman(self, *args, **options):
         return podman.Podman(self, *args, **options)
+
+    def docker(self, *args, **options):
+        return docker.Docker(self, *args, **options)
 
     def way(self, *args, **options):
         return ways.Way(self, *args, **options)

@@ -2,12 +2,13 @@
 """Private mount, pid and network namespaces for the calling process.
 
 After enter(), the caller is root there (in a user namespace, if an ordinary user started
-it) and sees the same pids and paths as everything that it starts. /run and the account
-files are private, the build in $B4NS_BUILD (default build/) appears installed under its
-prefix, and the user UID exists, with subordinate ids. When the caller ends, the kernel
+it) and sees the same pids and paths as everything that it starts. /run, ENGINES and the
+account files are private, the build in $B4NS_BUILD (default build/) appears installed under
+its prefix, and the user UID exists, with subordinate ids. When the caller ends, the kernel
 ends every other process in the namespace.
 
     program("isolation/NAME")   a program built under tests/, where UID can run it
+    fetched("docker", needs)    what tests/run unpacked in the build, where UID can read it
     installed("libexecdir")     a directory of the installation, by its Meson name
     staged("libexecdir")        the same, without what else is in the prefix
     instrumented()              whether the build is for tests/run --sanitize or --coverage
@@ -25,6 +26,7 @@ import signal
 import stat
 import subprocess
 import sys
+import unittest
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
@@ -32,6 +34,8 @@ BUILD = Path(os.environ.get("B4NS_BUILD", SOURCE / "build")).resolve()
 ROOT = Path("/run/lab")
 PROGRAMS = ROOT / "programs"
 DESTDIR = ROOT / "destdir"
+# For container engines' files. They cannot be in /run, which engines replace with their own.
+ENGINES = Path("/var/opt")
 
 # All within the 65,536 subordinate ids that an ordinary user has to give.
 UID = GID = 1000
@@ -109,6 +113,7 @@ def _replace_etc():
 
 
 def _prepare_for_runtimes():
+    _mount("-t", "tmpfs", "-o", "mode=755", "lab", ENGINES)
     # crun 1.8 refuses a hybrid cgroup layout even when told to leave cgroups alone.
     if not Path("/sys/fs/cgroup/cgroup.controllers").exists():
         _mount("-t", "tmpfs", "lab", "/sys/fs/cgroup")
@@ -178,6 +183,15 @@ def program(name):
     shutil.copyfile(BUILD / "tests" / name, copy)
     copy.chmod(0o755)
     return str(copy)
+
+
+@functools.cache
+def fetched(name, needs):
+    """A view of BUILD/NAME. If that is incomplete, skip the test and say what it needs."""
+    if not (BUILD / name / "packages").exists():
+        raise unittest.SkipTest(f"{name} was not fetched: that needs {needs}")
+    _mount("--bind", "--mkdir", BUILD / name, ENGINES / name)
+    return ENGINES / name
 
 
 @contextlib.contextmanager
