@@ -136,7 +136,7 @@ static int add_rules(struct merge *merge, const cJSON *model, const struct regio
 		if (!rule)
 			return -ENOMEM;
 		for (int arg = 0; arg < CUBE_ARGS; arg++) {
-			if (!cubes->items[i].mask[arg] || region->kinds[arg] == EQUAL)
+			if (!cube.mask[arg] || region->kinds[arg] == EQUAL)
 				continue;
 			if (region->kinds[arg] == OPAQUE)
 				return merge_refuse(
@@ -192,22 +192,119 @@ static bool excludes(const struct region *a, const struct region *b)
 	return false;
 }
 
-/* Which of two overlapping rules wins depends on their shape, and dividing one changes that. */
-static int check_unopposed(const struct merge *merge, const struct region *allowed,
-			   const char *name)
+static bool needs_what_bars(const cJSON *a, const cJSON *b)
 {
+	const cJSON *needed, *barring;
+
+	cJSON_ArrayForEach (needed, json_get(json_get(a, "includes"), "caps"))
+		cJSON_ArrayForEach (barring, json_get(json_get(b, "excludes"), "caps"))
+			if (cJSON_Compare(needed, barring, true))
+				return true;
+	return false;
+}
+
+/* Whether an engine that applies the first rule applies the second. */
+static bool implies(const cJSON *a, const cJSON *b)
+{
+	static const char *const filters[] = { "includes", "excludes" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(filters); i++)
+		if (cJSON_GetArraySize(json_get(b, filters[i])) &&
+		    !cJSON_Compare(json_get(a, filters[i]), json_get(b, filters[i]), true))
+			return false;
+	return true;
+}
+
+/* Takes denied out of the pieces of allowed. An inequality that is in the way becomes masks. */
+static bool cut_out(struct region *allowed, struct cubes *pieces, const struct region *denied)
+{
+	bool conditional = false;
+
+	for (int arg = 0; arg < CUBE_ARGS; arg++) {
+		double excluded = allowed->excluded[arg];
+		struct cube value = { 0 };
+
+		if (denied->kinds[arg] == OPAQUE)
+			return false;
+		conditional |= denied->kinds[arg] != ANY;
+		if (denied->kinds[arg] == ANY || allowed->kinds[arg] != OPAQUE)
+			continue;
+		if (excluded < 0 || excluded > UINT32_MAX)
+			return false;
+		allowed->kinds[arg] = MASKED;
+		value.mask[arg] = UINT32_MAX;
+		value.value[arg] = (uint32_t)excluded;
+		if (cubes_move(pieces, NULL, &value) < 0)
+			return false;
+	}
+	return conditional && cubes_move(pieces, NULL, &denied->cube) == 0;
+}
+
+/*
+ * In libseccomp, which of two overlapping rules wins depends on their shape, and dividing
+ * one changes that. So the denial is made to win: the pieces are what it leaves of the region.
+ */
+static int yield_to_denials(const struct merge *merge, const cJSON *allowing, const char *name,
+			    struct region *region, struct cubes *pieces)
+{
+	const struct region whole = *region;
+
 	for (const cJSON *rule = merge->rules->child; rule; rule = rule->next) {
+		struct cube common = whole.cube;
 		struct region denied;
 
-		if (!applies(merge, rule, name) || allows(json_text(rule, "action")))
+		if (!applies(merge, rule, name) || allows(json_text(rule, "action")) ||
+		    needs_what_bars(rule, allowing) || needs_what_bars(allowing, rule))
 			continue;
 		if (read_region(merge, rule, name, &denied) < 0)
 			return -EINVAL;
-		if (!excludes(allowed, &denied) && !excludes(&denied, allowed) &&
-		    cube_intersect(&denied.cube, &allowed->cube))
+		if (excludes(&whole, &denied) || excludes(&denied, &whole) ||
+		    !cube_intersect(&common, &denied.cube))
+			continue;
+		if (!implies(allowing, rule) || !cut_out(region, pieces, &denied))
 			return merge_refuse(
 				merge, name,
 				"is allowed and denied by rules that overlap: remove one");
+	}
+	return 0;
+}
+
+/* Adds disjoint copies of a rule that allows: for what the trap catches, and for the rest. */
+static int divide_rule(struct merge *merge, const cJSON *rule, struct region *region,
+		       const struct trap *trap, const struct cubes *caught,
+		       const struct cubes *passed)
+{
+	struct cubes pieces = { .count = 1, .items[0] = region->cube };
+	int r = 0;
+
+	/* A call that we always refuse stays denied, whichever rule wins. */
+	if (!trap->refusal || passed->count)
+		r = yield_to_denials(merge, rule, trap->name, region, &pieces);
+	for (size_t i = 0; i < pieces.count && r == 0; i++) {
+		region->cube = pieces.items[i];
+		r = add_rules(merge, rule, region, trap, caught, true);
+		if (r == 0)
+			r = add_rules(merge, rule, region, trap, passed, false);
+	}
+	return r;
+}
+
+/*
+ * SCMP_CMP_EQ compares 64 bits, of which the kernel reads 32 in each argument of socket. Where
+ * the default allows, a caller could fill the rest to miss both the rule and the trap around it.
+ */
+static int widen_equalities(struct merge *merge, cJSON *rule, const struct trap *trap,
+			    struct region *region)
+{
+	cJSON *copy = NULL;
+
+	for (int arg = 0; arg < CUBE_ARGS; arg++) {
+		if (region->kinds[arg] != EQUAL)
+			continue;
+		region->kinds[arg] = MASKED;
+		copy = copy ? copy : add_rule(merge, rule, trap, false);
+		if (!copy || !set_condition(json_get(copy, "args"), arg, &region->cube))
+			return -ENOMEM;
 	}
 	return 0;
 }
@@ -231,17 +328,13 @@ int merge_trap(struct merge *merge, const struct trap *trap, unsigned traps)
 				"is left to a tracer, which could let it past b4ns: allow or "
 				"deny it");
 		r = read_region(merge, rule, trap->name, &region);
+		if (r == 0 && trap->kind == SYSCALL_SOCKET && rest.count && !allows(action))
+			r = widen_equalities(merge, rule, trap, &region);
 		if (r == 0)
 			r = subtract(merge, rule, &region, trap->name, &rest);
 		if (r < 0 || !allows(action))
 			continue;
-		/* A call that we always refuse stays denied, whichever rule wins. */
-		if (!trap->refusal || passed.count)
-			r = check_unopposed(merge, &region, trap->name);
-		if (r == 0)
-			r = add_rules(merge, rule, &region, trap, &caught, true);
-		if (r == 0)
-			r = add_rules(merge, rule, &region, trap, &passed, false);
+		r = divide_rule(merge, rule, &region, trap, &caught, &passed);
 		remove_name(rule, trap->name);
 	}
 	return r < 0 ? r : add_rules(merge, NULL, &(struct region){ 0 }, trap, &rest, true);

@@ -6,7 +6,8 @@
  * the others for its call, and overlapping rules have no order. So each rule
  * that allows a trapped call is replaced by disjoint copies, some for what the
  * trap catches and some for what it passes. What the base denies stays as it
- * is written, and what cannot be divided exactly is refused.
+ * is written, and wins over a rule that allows it too. What cannot be divided
+ * exactly is refused.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "bpf.h"
 
+#include <linux/netlink.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -132,12 +133,17 @@ static void visit_options(struct call *call, void (*visit)(const struct call *ca
 
 static void visit_sockets(struct call *call, void (*visit)(const struct call *call))
 {
-	for (uint64_t domain = 0; domain < AF_MAX; domain++) {
+	static const int protocols[] = { 0, NETLINK_AUDIT };
+
+	for (uint64_t i = 0; i < 2ULL * AF_MAX; i++) {
 		for (uint64_t type = 0; type <= SOCK_PACKET; type++) {
-			call->data.args[0] = random_bits() << 32 | domain;
+			call->data.args[0] = (i % 2 ? random_bits() << 32 : 0) | i / 2;
 			call->data.args[1] =
 				type | (random_bits() & (SOCK_CLOEXEC | SOCK_NONBLOCK));
-			visit(call);
+			foreach (protocol, protocols) {
+				call->data.args[2] = *protocol;
+				visit(call);
+			}
 		}
 	}
 }

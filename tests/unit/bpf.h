@@ -7,7 +7,8 @@
 
 #include "unit.h"
 
-#define ALL_TRAPS (B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_UNIX | B4NS_TRAP_UDP)
+#define ALL_TRAPS                                                                                  \
+	(B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_UNIX | B4NS_TRAP_UDP | B4NS_TRAP_SOCKET)
 
 struct program {
 	size_t length;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include <cJSON.h>
+#include <linux/netlink.h>
 
 #include "bpf.h"
 
@@ -17,6 +18,10 @@
 #define USUAL                                                                                      \
 	"'read','socket','connect','bind','listen','sendto','sendmsg','sendmmsg','getsockname',"   \
 	"'epoll_create1','seccomp','io_uring_setup'"
+#define NO_AUDIT                                                                                   \
+	RULE("ERRNO", "'socket'",                                                                  \
+	     ",'errnoRet':22" IF(ARG(0, "EQ", 16, 0) "," ARG(2, "EQ", 9, 0)) WITHOUT_CAP)
+#define NO_VSOCK RULE("ERRNO", "'socket'", ",'errnoRet':13" IF(ARG(0, "EQ", 40, 0)))
 
 static struct program base, merged;
 static uint32_t socketcall_action;
@@ -45,7 +50,9 @@ static uint32_t action_of(const cJSON *object, const char *name, const char *err
 static void add_rule(scmp_filter_ctx ctx, const cJSON *rule, uint32_t action, const char *name)
 {
 	static const char *const ops[] = { [SCMP_CMP_NE] = "SCMP_CMP_NE",
+					   [SCMP_CMP_LT] = "SCMP_CMP_LT",
 					   [SCMP_CMP_EQ] = "SCMP_CMP_EQ",
+					   [SCMP_CMP_GT] = "SCMP_CMP_GT",
 					   [SCMP_CMP_MASKED_EQ] = "SCMP_CMP_MASKED_EQ" };
 	int nr = seccomp_syscall_resolve_name(name);
 	struct scmp_arg_cmp conditions[6];
@@ -188,11 +195,17 @@ TEST(merged_profile_traps_the_calls_for_unix_and_udp_where_they_are_allowed)
 		/* Docker's rule for socket. */
 		DENYING(RULE("ALLOW", "'read','socketcall','accept','accept4'", "") ","
 			RULE("ALLOW", "'socket'", IF(ARG(0, "NE", 40, 0)))),
-		/* Podman's. */
+		/* One that leaves out two families. */
+		DENYING(RULE("ALLOW", "'read','socketcall'", "") ","
+			RULE("ALLOW", "'socket'", IF(ARG(0, "LT", 38, 0))) ","
+			RULE("ALLOW", "'socket'", IF(ARG(0, "EQ", 39, 0))) ","
+			RULE("ALLOW", "'socket'", IF(ARG(0, "GT", 40, 0)))),
+		/* Podman 4's. */
 		DENYING(RULE("ALLOW", "'read','socketcall','getsockopt'", "") ","
-			RULE("ERRNO", "'socket'", ",'errnoRet':22" IF(ARG(0, "EQ", 16, 0) "," ARG(2, "EQ", 9, 0))) ","
-			RULE("ALLOW", "'socket'", IF(ARG(2, "NE", 9, 0))) ","
-			RULE("ALLOW", "'socket'", IF(ARG(0, "NE", 16, 0)))),
+			NO_AUDIT ","
+			RULE("ALLOW", "'socket'", IF(ARG(2, "NE", 9, 0)) WITHOUT_CAP) ","
+			RULE("ALLOW", "'socket'", IF(ARG(0, "NE", 16, 0)) WITHOUT_CAP) ","
+			RULE("ALLOW", "'socket'", WITH_CAP)),
 	};
 	/* clang-format on */
 
@@ -201,6 +214,63 @@ TEST(merged_profile_traps_the_calls_for_unix_and_udp_where_they_are_allowed)
 		cleanup_free char *result = merge(json, ALL_TRAPS);
 
 		check_merged(json, result, 0);
+	}
+}
+
+static bool denies_audit;
+static bool tests_family_whole; /* the base's own inequality of 64 bits is all that applies */
+
+/* By what the base's author meant, since libseccomp lets some of its denials lose. */
+static void check_socket(const struct call *call)
+{
+	const __u64 *args = call->data.args;
+	uint32_t after = bpf_run(&merged, call, NULL);
+
+	if (!is_one_of(call->name, "socket"))
+		check_call(call);
+	else if (args[0] == AF_VSOCK)
+		expect_action(call, after, SCMP_ACT_ERRNO(EACCES));
+	else if (denies_audit && args[0] == AF_NETLINK && args[2] == NETLINK_AUDIT)
+		expect_action(call, after, SCMP_ACT_ERRNO(EINVAL));
+	else if (!runs(after) && after != SCMP_ACT_NOTIFY)
+		assert_true(args[0] >> 32 &&
+			    ((int)args[0] == AF_VSOCK || (int)args[0] == AF_NETLINK));
+	else if (!tests_family_whole && (int)args[0] == AF_VSOCK)
+		fail_msg("family %#llx is allowed", args[0]);
+	else
+		expect_action(call, after, expected_action(call, merged_traps));
+}
+
+TEST(denial_of_a_family_wins_over_rules_that_allow_it)
+{
+	/* clang-format off */
+	static const struct {
+		const char *json;
+		int socketcall_errno;
+	} cases[] = {
+		/* The shape of Podman 5.8's. */
+		{ DENYING(RULE("ALLOW", "'read','socketcall'", "") "," NO_VSOCK "," NO_AUDIT ","
+			  RULE("ALLOW", "'socket'", IF(ARG(0, "EQ", 16, 0) "," ARG(2, "NE", 9, 0)) WITHOUT_CAP) ","
+			  RULE("ALLOW", "'socket'", IF(ARG(0, "NE", 16, 0)) WITHOUT_CAP) ","
+			  RULE("ALLOW", "'socket'", IF(ARG(0, "NE", 40, 0)) WITH_CAP)) },
+		{ DENYING(RULE("ALLOW", USUAL ",'socketcall'", "") "," NO_VSOCK) },
+		{ ALLOWING(NO_VSOCK), EOPNOTSUPP },
+	};
+	/* clang-format on */
+
+	foreach (c, cases) {
+		cleanup_free char *json = requote(strdup(c->json));
+		cleanup_free char *result = merge(json, ALL_TRAPS);
+
+		socketcall_action =
+			c->socketcall_errno ? SCMP_ACT_ERRNO(c->socketcall_errno) : SCMP_ACT_NOTIFY;
+		for (int capable = 0; capable <= !!strstr(json, "caps"); capable++) {
+			denies_audit = !capable && strstr(json, "caps");
+			tests_family_whole = capable;
+			load(&base, json, capable);
+			load(&merged, result, capable);
+			for_each_call(check_socket);
+		}
 	}
 }
 
@@ -269,6 +339,12 @@ TEST(what_cannot_be_merged_exactly_is_refused_with_the_reason)
 		{ DENYING(RULE("ALLOW", "'bind'", IF(ARG(0, "EQ", 3, 0) "," ARG(0, "EQ", 4, 0)))),
 		  "two on one argument" },
 		{ DENYING(RULE("KILL", "'bind'", "") "," RULE("ALLOW", "'bind'", "")), "overlap" },
+		{ DENYING(RULE("KILL", "'bind'", IF(ARG(0, "EQ", 3, 0)) WITH_CAP) ","
+			  RULE("ALLOW", "'bind'", "")), "overlap" },
+		{ DENYING(RULE("KILL", "'bind'", IF(ARG(0, "NE", 3, 0))) ","
+			  RULE("ALLOW", "'bind'", "")), "overlap" },
+		{ DENYING(RULE("KILL", "'bind'", IF(ARG(0, "EQ", 3, 0))) ","
+			  RULE("ALLOW", "'bind'", IF(ARG(0, "LT", 9, 0)))), "overlap" },
 	};
 	/* clang-format on */
 	cleanup_free char *once = merge(NULL, B4NS_TRAP_CORE);
@@ -292,7 +368,7 @@ TEST(metadata_records_the_traps_and_other_members_survive)
 		{ NAMED, "-p 80:80", "--traps=core,names -p 80:80" },
 		{ B4NS_TRAP_CORE, " --udp --traps=core,names ", "--traps=core --udp" },
 		{ NAMED | B4NS_TRAP_UDP, "--traps=core", "--traps=core,names,udp" },
-		{ ALL_TRAPS, "", "--traps=core,names,unix,udp" },
+		{ ALL_TRAPS, "", "--traps=core,names,unix,udp,socket" },
 	};
 
 	foreach (c, cases) {
@@ -337,6 +413,7 @@ int main(void)
 		cmocka_unit_test(merged_profile_keeps_each_denial_and_traps_the_rest),
 		cmocka_unit_test(
 			merged_profile_traps_the_calls_for_unix_and_udp_where_they_are_allowed),
+		cmocka_unit_test(denial_of_a_family_wins_over_rules_that_allow_it),
 		cmocka_unit_test(random_masks_merge_exactly),
 		cmocka_unit_test(what_cannot_be_merged_exactly_is_refused_with_the_reason),
 		cmocka_unit_test(metadata_records_the_traps_and_other_members_survive),
