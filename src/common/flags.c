@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cleanup.h"
 #include "log.h"
@@ -26,7 +27,7 @@ static const struct flag policy_flags[] = {
 	  "the container's own subnets)" },
 	{ "ignore-bind", 0, FLAG_BOOL, NULL, NULL, "switch no binds" },
 	{ "allow", 0, FLAG_TEXT, NULL, "DEST",
-	  "allow CIDR|ADDR|host[:PORT[-PORT]], and deny\n"
+	  "allow CIDR|ADDR|host|any[:PORT[-PORT]], and deny\n"
 	  "whatever no rule matches" },
 	{ "deny", 0, FLAG_TEXT, NULL, "DEST", "deny it; the first rule that matches wins" },
 	{ "route", 0, FLAG_TEXT, NULL, "ADDR:PORT=TARGET[,TARGET...]",
@@ -35,6 +36,12 @@ static const struct flag policy_flags[] = {
 	{ "outbound-addr", 0, FLAG_TEXT, NULL, "ADDR", "the source of outbound connections" },
 	{ "udp", 0, FLAG_BOOL, NULL, NULL, "also switch outbound UDP, with less isolation" },
 	{ "config", 0, FLAG_TEXT, NULL, "FILE", "read these flags from FILE, one on each line" },
+	{ 0 },
+};
+
+/* A runtime puts these before the flags that a container was given. */
+static const struct flag metadata_flags[] = {
+	{ "defaults", 0, FLAG_TEXT, NULL, "FILE" },
 	{ 0 },
 };
 
@@ -56,9 +63,11 @@ static const struct flag general_flags[] = {
 struct parser {
 	char **words; /* those not yet used */
 	const struct flag *tables[5];
-	struct b4ns_policy *policy;
+	struct b4ns_policy *policy; /* or NULL: policy flags are passed over */
 	struct b4ns_error *error;
-	bool absolute; /* there is no working directory that a path could mean */
+	bool absolute;	     /* there is no working directory that a path could mean */
+	bool has_own;	     /* a policy flag has been applied */
+	const char *unnamed; /* the default file, until a --config turns out to name it */
 };
 
 /* Whether the first length bytes of word, which starts with a dash, name this flag. */
@@ -118,12 +127,37 @@ static int store(const struct flag *flag, const char **value, struct b4ns_error 
 	return 0;
 }
 
-static int apply_policy_flag(const struct parser *parser, const char *name, const char *value)
+static bool same_file(const char *a, const char *b)
 {
+	struct stat first, second;
+
+	return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
+
+static int apply_policy_flag(struct parser *parser, const char *name, const char *value)
+{
+	if (parser->unnamed && !strcmp(name, "config") && same_file(value, parser->unnamed))
+		parser->unnamed = NULL;
+	if (!parser->policy)
+		return 0;
 	if (parser->absolute && setting_is_relative(name, value))
 		return describe_failure(parser->error, -EINVAL,
 					"--%s '%.200s': give an absolute path", name, value);
+	parser->has_own = true;
 	return settings_apply(parser->policy, name, value, parser->error);
+}
+
+static int apply_defaults(const struct parser *parser, const char *path)
+{
+	if (parser->has_own)
+		return describe_failure(parser->error, -EINVAL,
+					"--defaults must come before the container's policy flags");
+	if (*path != '/')
+		return describe_failure(parser->error, -EINVAL,
+					"--defaults '%.200s': give an absolute path", path);
+	return settings_apply(parser->policy, "config", path, parser->error)
+		       ?: settings_end_defaults(parser->policy, parser->error);
 }
 
 static int parse_flag(struct parser *parser, const char *word)
@@ -141,6 +175,8 @@ static int parse_flag(struct parser *parser, const char *word)
 
 			int r = store(flag, &value, parser->error);
 
+			if (r >= 0 && parser->tables[i] == metadata_flags)
+				return apply_defaults(parser, value);
 			if (r < 0 || parser->tables[i] != policy_flags)
 				return r;
 			return apply_policy_flag(parser, flag->name, value);
@@ -223,6 +259,21 @@ static void set_log_level(void)
 	log_set_max_priority(flag_debug ? LOG_DEBUG : flag_verbose ? LOG_INFO : LOG_NOTICE);
 }
 
+/* A file that the flags name too is read only there, so that their order holds. */
+static int apply_default_config(const struct program *program, struct parser parser,
+				struct b4ns_policy *policy)
+{
+	cleanup_free char *path = program->default_config ? program->default_config() : NULL;
+
+	if (!path)
+		return 0;
+	parser.unnamed = path;
+
+	int r = parse_flags(&parser);
+
+	return r < 0 || !parser.unnamed ? r : settings_apply_optional(policy, path, parser.error);
+}
+
 char **flags_parse(const struct program *program, char **argv, struct b4ns_policy *policy)
 {
 	struct b4ns_error error;
@@ -230,10 +281,11 @@ char **flags_parse(const struct program *program, char **argv, struct b4ns_polic
 				 .tables = { policy ? policy_flags : NULL,
 					     program->serves ? worker_flags : NULL, program->flags,
 					     program->more_flags, general_flags },
-				 .policy = policy,
 				 .error = &error };
+	const struct parser start = parser;
 
 	log_set_program(program->name);
+	/* First without the policy: other flags say which file precedes it. */
 	if (parse_flags(&parser) < 0)
 		flags_usage_error(program, "%s", error.message);
 	if (flag_help)
@@ -242,6 +294,10 @@ char **flags_parse(const struct program *program, char **argv, struct b4ns_polic
 		printf("%s version %s\n", program->name, b4ns_version());
 	if (flag_help || flag_version)
 		exit(EXIT_SUCCESS);
+	parser = start;
+	parser.policy = policy;
+	if (apply_default_config(program, start, policy) < 0 || parse_flags(&parser) < 0)
+		flags_usage_error(program, "%s", error.message);
 	set_log_level();
 	return parser.words;
 }
@@ -253,7 +309,9 @@ int flags_parse_metadata(const char *text, const char *source, struct b4ns_polic
 	/* Every word but the last has a space after it, and NULL ends the list. */
 	cleanup_free char **words = calloc(strlen(text) / 2 + 2, sizeof(*words));
 	struct b4ns_error cause;
-	struct parser parser = { words, { policy_flags, worker_flags }, policy, &cause, true };
+	struct parser parser = {
+		words, { policy_flags, worker_flags, metadata_flags }, policy, &cause, true
+	};
 	char *rest = copy;
 
 	if (!copy || !words)
@@ -261,7 +319,7 @@ int flags_parse_metadata(const char *text, const char *source, struct b4ns_polic
 	for (size_t i = 0; (words[i] = strtok_r(rest, " \t\r\n", &rest)); i++)
 		;
 
-	int r = parse_flags(&parser);
+	int r = settings_end_defaults(policy, &cause) ?: parse_flags(&parser);
 
 	if (r == 0 && *parser.words)
 		r = describe_failure(&cause, -EINVAL, "'%s' is not a flag", *parser.words);

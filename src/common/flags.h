@@ -36,6 +36,8 @@ struct program {
 	const struct flag *flags;      /* its own, or NULL */
 	const struct flag *more_flags; /* those that it shares with another, or NULL */
 	bool serves;		       /* it starts workers, and takes their flags */
+	/* Or NULL. Names a file that precedes the policy flags, once the others are stored. */
+	char *(*default_config)(void);
 };
 
 extern bool flag_dns;
@@ -47,7 +49,10 @@ extern bool flag_dns;
  */
 char **flags_parse(const struct program *program, char **argv, struct b4ns_policy *policy);
 
-/* Applies one container's flags, which are words between white space. An error names source. */
+/*
+ * Applies one container's flags, which are words between white space. What the
+ * policy has so far counts as defaults. An error names source.
+ */
 int flags_parse_metadata(const char *text, const char *source, struct b4ns_policy *policy,
 			 struct b4ns_error *error);
 #define SOURCE_METADATA "the profile's listenerMetadata"

@@ -19,7 +19,8 @@
 
 struct setting {
 	struct setting *next;
-	const char *name;
+	const char *name;   /* or NULL: the defaults end here */
+	bool optional;	    /* a file that need not exist */
 	int copies[COPIES]; /* of a file, once they are shared */
 	char value[];
 };
@@ -34,7 +35,7 @@ static struct {
 
 static bool is_file(const char *name)
 {
-	return !strcmp(name, "config");
+	return name && !strcmp(name, "config");
 }
 
 /* Where the first socket path that is relative begins, or NULL. */
@@ -60,28 +61,64 @@ bool settings_have_file(void)
 	return settings.have_file;
 }
 
-int settings_apply(struct b4ns_policy *policy, const char *name, const char *value,
-		   struct b4ns_error *error)
+static bool is_missing(const struct setting *file)
+{
+	struct stat st;
+
+	return file->optional && lstat(file->value, &st) < 0 &&
+	       (errno == ENOENT || errno == ENOTDIR);
+}
+
+static int apply(struct b4ns_policy *policy, const struct setting *setting,
+		 struct b4ns_error *error)
+{
+	if (!setting->name) {
+		b4ns_policy_end_defaults(policy);
+		return 0;
+	}
+	return is_missing(setting) ? 0
+				   : b4ns_policy_set(policy, setting->name, setting->value, error);
+}
+
+static int add(struct b4ns_policy *policy, const char *name, const char *value, bool optional,
+	       struct b4ns_error *error)
 {
 	size_t size = strlen(value) + 1;
-	int r = b4ns_policy_set(policy, name, value, error);
+	cleanup_free struct setting *setting = calloc(1, sizeof(*setting) + size);
+
+	if (!setting)
+		return describe_failure(error, -ENOMEM, "%m");
+	setting->name = name;
+	setting->optional = optional;
+	memcpy(setting->value, value, size);
+
+	int r = apply(policy, setting, error);
 
 	if (r < 0)
 		return r;
 	if (!settings.directory && setting_is_relative(name, value) &&
 	    !(settings.directory = getcwd(NULL, 0)))
 		return describe_failure(error, -errno, "cannot name the working directory: %m");
-
-	struct setting *setting = calloc(1, sizeof(*setting) + size);
-
-	if (!setting)
-		return describe_failure(error, -ENOMEM, "%m");
-	setting->name = name;
-	memcpy(setting->value, value, size);
-	*settings.end = setting;
-	settings.end = &setting->next;
+	*settings.end = take_pointer(setting);
+	settings.end = &(*settings.end)->next;
 	settings.have_file |= is_file(name);
 	return 0;
+}
+
+int settings_apply(struct b4ns_policy *policy, const char *name, const char *value,
+		   struct b4ns_error *error)
+{
+	return add(policy, name, value, false, error);
+}
+
+int settings_apply_optional(struct b4ns_policy *policy, const char *path, struct b4ns_error *error)
+{
+	return add(policy, "config", path, true, error);
+}
+
+int settings_end_defaults(struct b4ns_policy *policy, struct b4ns_error *error)
+{
+	return add(policy, NULL, "", false, error);
 }
 
 int settings_share(void)
@@ -120,7 +157,8 @@ static int apply_copy(struct b4ns_policy *policy, const struct setting *file, in
 		      struct b4ns_error *error)
 {
 	bool fill = which != *settings.in_force;
-	int r = fill ? copy_file(file->value, file->copies[which]) : 0;
+	int r = fill ? copy_file(is_missing(file) ? "/dev/null" : file->value, file->copies[which])
+		     : 0;
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file->copies[which]);
@@ -167,9 +205,8 @@ static int replay(struct b4ns_policy *policy, int copy, struct b4ns_error *error
 				error, -EINVAL,
 				"%s: only a regular file can be read again, and by its own name",
 				s->value);
-		r = is_file(s->name) && copy != NO_COPY
-			    ? apply_copy(policy, s, copy, error)
-			    : b4ns_policy_set(policy, s->name, s->value, error);
+		r = is_file(s->name) && copy != NO_COPY ? apply_copy(policy, s, copy, error)
+							: apply(policy, s, error);
 	}
 	return r;
 }
@@ -178,6 +215,9 @@ static int replay(struct b4ns_policy *policy, int copy, struct b4ns_error *error
 static int apply_stranded(struct b4ns_policy *policy, const struct setting *flag,
 			  struct b4ns_error *error)
 {
+	if (!relative_socket(flag->value))
+		return apply(policy, flag, error);
+
 	cleanup_free char *value = strdup(flag->value);
 
 	for (const char *path; value && (path = relative_socket(value));) {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* b4ns-supervisor: flags, start-up and shutdown. */
 #include <fcntl.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -14,14 +15,19 @@
 #include "supervisor.h"
 #include "worker.h"
 
+#define CONFIG_FILE "b4ns/supervisor.conf"
+
 static const char *socket_path, *profile_base, *pid_path, *log_path;
 static int ready_fd = -1, exit_fd = -1;
+static bool reads_default_config = true;
 
 static const struct flag flags[] = {
 	{ "socket", 0, FLAG_TEXT, &socket_path, "PATH",
 	  "where to listen (default:\n$XDG_RUNTIME_DIR/b4ns/supervisor.sock)" },
 	{ "print-profile", 0, FLAG_OPTIONAL, &profile_base, "BASE",
 	  "print the OCI linux.seccomp object and exit;\nwith BASE, merged into that profile" },
+	{ "default-config", 0, FLAG_BOOL, &reads_default_config, NULL,
+	  "read $XDG_CONFIG_HOME/" CONFIG_FILE "\nbefore the flags (default: true)" },
 	{ "ready-fd", 0, FLAG_FD, &ready_fd, "FD",
 	  "once listening, write the byte 1 and close FD" },
 	{ "exit-fd", 0, FLAG_FD, &exit_fd, "FD", "exit when FD reaches end of file" },
@@ -30,6 +36,8 @@ static const struct flag flags[] = {
 	{ "com-socket", 0, FLAG_TEXT, NULL, "PATH", "ignored; bypass4netnsd passes it" },
 	{ 0 },
 };
+
+static char *default_config(void);
 
 static const struct program program = {
 	.name = "b4ns-supervisor",
@@ -43,7 +51,41 @@ static const struct program program = {
 	.flags = flags,
 	.more_flags = mode_flags,
 	.serves = true,
+	.default_config = default_config,
 };
+
+static const char *home_directory(void)
+{
+	const char *home = getenv("HOME");
+
+	if (home && *home == '/')
+		return home;
+
+	const struct passwd *user = getpwuid(geteuid());
+
+	if (!user || *user->pw_dir != '/')
+		flags_usage_error(&program, "cannot find ~/.config/" CONFIG_FILE
+					    ": set HOME, or give --default-config=false");
+	return user->pw_dir;
+}
+
+static char *default_config(void)
+{
+	const char *base = getenv("XDG_CONFIG_HOME");
+	char *path;
+
+	if (!reads_default_config)
+		return NULL;
+
+	int r = base && *base == '/' ? asprintf(&path, "%s/" CONFIG_FILE, base)
+				     : asprintf(&path, "%s/.config/" CONFIG_FILE, home_directory());
+
+	if (r < 0) {
+		log_failure(-ENOMEM, "cannot start: %m");
+		exit(EXIT_FAILURE);
+	}
+	return path;
+}
 
 /* Workers outlive the supervisor, so they must not inherit what its parent left open. */
 static int settle_descriptors(int inherited_socket)

@@ -131,7 +131,7 @@ def test_reload_and_stop(lab):
 def test_mode_flags_are_passed_on(lab, flags, passed):
     daemon = Daemon(lab, *flags)
     words = arguments(daemon.start(daemon.spec())["pid"])
-    assert words[: words.index("--exit-fd=0")] == passed
+    assert words[: words.index("--exit-fd=0")] == ["--default-config=false", *passed]
 
 
 @pytest.mark.parametrize(

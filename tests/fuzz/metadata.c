@@ -22,8 +22,9 @@ static char *outcome(const char *text, const char *directory)
 void fuzz(char *input, size_t size)
 {
 	(void)size;
-	/* One would open any file, and the other names the working directory. */
-	if (strstr(input, "--config") || strstr(input, "cwd") || traps_cut_word(input, NULL) < 0)
+	/* Two would open any file, and the third names the working directory. */
+	if (strstr(input, "--config") || strstr(input, "--defaults") || strstr(input, "cwd") ||
+	    traps_cut_word(input, NULL) < 0)
 		return;
 	assert(traps_cut_word(input, NULL) == 0);
 

@@ -62,7 +62,7 @@ def test_each_container_has_its_own_file(lab, runtime):
     assert (dial(first), dial(second)) == ("connected", "EACCES")
     files[0].write_text(f"{DENY}route\n")
     files[1].write_text(ALLOW)
-    said = hang_up(log.pid, log, KEPT, RELOADED)
+    said = hang_up(log.pid, log, RELOADED, KEPT, RELOADED)
     assert f"container {first.id}: {KEPT}: {files[0]}:2:" in said
     assert (dial(first), dial(second)) == ("connected", "connected")
 

@@ -65,6 +65,8 @@ static int make_command(const char **words)
 	if (!words[0])
 		return log_failure(-ENOENT, "there is no b4ns-supervisor beside this program "
 					    "(give --b4nn-executable=PATH)");
+	/* That file is for the one supervisor that many containers share. */
+	words[count++] = "--default-config=false";
 	if (log_max_priority() == LOG_DEBUG)
 		words[count++] = "--debug";
 	for (const struct flag *flag = mode_flags; flag->name; flag++) {
@@ -183,7 +185,7 @@ static int listen_and_serve(struct listener *listener, struct children *children
 
 int main(int argc, char **argv)
 {
-	static const char *command[ARRAY_SIZE(mode_flags) + 4];
+	static const char *command[ARRAY_SIZE(mode_flags) + 5];
 	static struct children children = { command };
 	char **operands = flags_parse(&program, argv, NULL);
 	struct listener listener;
