@@ -15,14 +15,17 @@
  * An address that TCP refuses with ENETUNREACH before it does anything. On a
  * socket that has a connection, or has just lost one, connect never looks at
  * its address, so this draws the kernel's own answer with no risk of dialling.
+ * It has the destination's port, as a Landlock domain that we are in judges that first.
  */
-static struct raw_address nowhere(int domain)
+static struct raw_address nowhere(const struct call *call)
 {
-	struct address multicast = { ip_from_v4(htonl(INADDR_ALLHOSTS_GROUP)), 9 };
+	/* The port is at the same offset in both families. */
+	in_port_t port = call->host_address.in.sin_port ?: call->address.in.sin_port;
+	struct address multicast = { ip_from_v4(htonl(INADDR_ALLHOSTS_GROUP)), ntohs(port) };
 
-	if (domain == AF_INET6)
+	if (call->domain == AF_INET6)
 		multicast.ip = (struct in6_addr){ .s6_addr = { 0xff, 0x01, [15] = 1 } };
-	return address_to_raw(&multicast, domain);
+	return address_to_raw(&multicast, call->domain);
 }
 
 static int connect_task(const int *fds, void *address, size_t length)
@@ -64,7 +67,7 @@ static int attempt(const struct call *call, const struct raw_address *to, bool b
 
 	/* A near peer has answered already, which saves a hold. */
 	if ((blocks || call->round.left) && call->tcp && r == -EINPROGRESS) {
-		const struct raw_address again = nowhere(call->domain);
+		const struct raw_address again = nowhere(call);
 
 		r = or_errno(connect(call->sock, &again.any, again.length));
 		r = r == -EALREADY ? -EINPROGRESS : r;
@@ -100,7 +103,7 @@ int dial_settle(const struct call *call, int result)
 /* Only a second connect moves a TCP socket from connecting to connected, or back to unconnected. */
 static int resume_connecting(struct call *call)
 {
-	const struct raw_address again = nowhere(call->domain);
+	const struct raw_address again = nowhere(call);
 	int r = call->tcp ? attempt(call, &again, stop_blocking(call)) : -ENETUNREACH;
 
 	if (r == -ENETUNREACH) {
@@ -160,7 +163,7 @@ int dial_new_host(const struct call *call, bool blocks)
 
 bool dial_is_idle(const struct call *call, int *answer)
 {
-	const struct raw_address again = nowhere(call->domain);
+	const struct raw_address again = nowhere(call);
 	bool untouched = sock_is_unconnected(call->sock);
 
 	/* An "unreachable" or "prohibit" route has its own errno for that address. */
