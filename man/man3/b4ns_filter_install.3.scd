@@ -25,7 +25,9 @@ life, so include what a later policy may need.
 
 *B4NS_TRAP_CORE*
 	Required. Reports the calls that the switch and the isolation rule need,
-	and refuses those that would get around the rule; see *b4ns*(7).
+	and refuses those that would get around the rule; see *b4ns*(7). Also
+	reports *landlock_create_ruleset*(2), so that a program is not offered
+	Landlock's network rights, which would not hold for calls made on its behalf.
 
 *B4NS_TRAP_NAMES*
 	Reports *getsockname*(2) and *getpeername*(2), so that a program sees the
@@ -37,6 +39,11 @@ life, so include what a later policy may need.
 
 *B4NS_TRAP_UDP*
 	Reports *socket*(2) for datagram sockets.
+
+*B4NS_TRAP_SOCKET*
+	Reports *socket*(2) for datagram, raw and packet sockets, so that egress rules
+	can refuse those that would pass a packet filter on the container's own
+	network.
 
 *B4NS_TRAP_LANDLOCK*
 	A result, not a request: Landlock denies the container all TCP of its own.
@@ -64,7 +71,9 @@ the filter.
 *b4ns_filter_profile*() stores an OCI linux.seccomp object in _json_, to be
 freed with *free*(3), or NULL on failure. Its listenerPath is _listener_path_,
 and its listenerMetadata records the traps. _base_ is NULL, or a profile in JSON
-to merge the rules into; nothing that it denies is allowed.
+to merge the rules into; nothing that it denies is allowed. Where one of its rules
+allows a reported call and another denies it for certain arguments, the denial
+wins.
 
 # DESCRIPTORS
 

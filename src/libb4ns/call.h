@@ -75,7 +75,8 @@ static inline bool call_has_stand_in(const struct call *call)
 typedef int call_handler(struct call *call);
 
 call_handler handle_connect, handle_bind, handle_listen, handle_setsockopt, handle_name,
-	handle_send, handle_socketcall, handle_accept, handle_getsockopt, handle_socket;
+	handle_send, handle_socketcall, handle_accept, handle_getsockopt, handle_socket,
+	handle_landlock_create_ruleset;
 
 /* Runs the handler for call->kind. */
 int call_dispatch(struct call *call);
@@ -98,6 +99,8 @@ int call_load(struct call *call);
  */
 int call_pass_on(int taken);
 
+/* Whether the kernel itself runs every connect and bind of a Unix socket. */
+bool context_continues_unix(const struct b4ns_context *context);
 /* After call_take: whether the kernel can run the call without it reaching a host socket. */
 bool call_may_continue(const struct call *call);
 

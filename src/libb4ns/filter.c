@@ -119,7 +119,8 @@ int b4ns_filter_install(unsigned *traps, struct b4ns_error *error)
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return error_set(error, -errno, "cannot set no_new_privs: %s", strerror(errno));
 	*traps &= ~B4NS_TRAP_LANDLOCK;
-	if (deny_own_tcp())
+	/* An earlier filter of ours gives EBUSY, and would make a ruleset wait for its listener. */
+	if (load(NULL, 0) != -EBUSY && deny_own_tcp())
 		*traps |= B4NS_TRAP_LANDLOCK;
 
 	r = load(&program, SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);

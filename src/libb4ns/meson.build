@@ -24,6 +24,7 @@ libb4ns_sources = base_sources + files(
   'insist.c',
   'journal.c',
   'kernel.c',
+  'landlock.c',
   'loop.c',
   'memory.c',
   'merge.c',

@@ -60,15 +60,18 @@ static bool holds_no_host_socket(const struct call *call)
 			   &(struct search){ call, socket_info.mount }) == 0;
 }
 
+/* If host sockets are all plain TCP, the kernel would refuse the winner of a race. */
+bool context_continues_unix(const struct b4ns_context *context)
+{
+	return (context->flags & B4NS_TRAP_LANDLOCK) && !context->has_udp;
+}
+
 bool call_may_continue(const struct call *call)
 {
 	bool has_udp = call->context->has_udp;
 
 	if (call->kind == SYSCALL_CONNECT || call->kind == SYSCALL_BIND) {
-		/*
-		 * If host sockets are all plain TCP, the kernel would refuse the winner of a race.
-		 */
-		if ((call->context->flags & B4NS_TRAP_LANDLOCK) && !has_udp)
+		if (context_continues_unix(call->context))
 			return true;
 		/*
 		 * The length is in a register, and too short for an inet address (netlink's

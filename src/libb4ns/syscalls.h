@@ -21,6 +21,7 @@ enum syscall_kind {
 	SYSCALL_ACCEPT4,
 	SYSCALL_GETSOCKOPT,
 	SYSCALL_SOCKET,
+	SYSCALL_LANDLOCK_CREATE_RULESET,
 	SYSCALL_SOCKETCALL,
 	SYSCALL_SEND,	  /* only through socketcall */
 	SYSCALL_HARMLESS, /* CLONE_NEWNET, and what bypass4netns's profile reports: close, fcntl,

@@ -38,6 +38,7 @@ const struct trap trap_table[] = {
 	{ "clone", B4NS_TRAP_CORE, SYSCALL_SHARE_TABLE, .when = BITS(0, CLONE_FILES, CLONE_THREAD),
 	  .also = BITS(0, CLONE_NEWNET, 0) },
 	{ "unshare", B4NS_TRAP_CORE, SYSCALL_HARMLESS, .when = BITS(0, CLONE_NEWNET, 0) },
+	{ "landlock_create_ruleset", B4NS_TRAP_CORE, SYSCALL_LANDLOCK_CREATE_RULESET },
 	{ "getsockname", B4NS_TRAP_NAMES, SYSCALL_GETSOCKNAME },
 	{ "getpeername", B4NS_TRAP_NAMES, SYSCALL_GETPEERNAME },
 	{ "accept", B4NS_TRAP_UNIX, SYSCALL_ACCEPT },

@@ -199,6 +199,7 @@ uint32_t expected_action(const struct call *call, unsigned traps)
 	const char *name = call->name;
 
 	if (is_one_of(name, "connect bind listen epoll_create epoll_create1 socketcall") ||
+	    is_one_of(name, "landlock_create_ruleset") ||
 	    (is_one_of(name, "getsockname getpeername") && (traps & B4NS_TRAP_NAMES)) ||
 	    (unix_is_trapped(name, args[1], args[2]) && (traps & B4NS_TRAP_UNIX)) ||
 	    (is_one_of(name, "socket") && (args[1] & SOCK_DGRAM) &&

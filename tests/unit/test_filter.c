@@ -69,6 +69,7 @@ static void check_kind(const struct call *call)
 		[SYSCALL_EPOLL_CREATE] = "epoll_create",
 		[SYSCALL_EPOLL_CREATE1] = "epoll_create1",
 		[SYSCALL_SHARE_TABLE] = "clone",
+		[SYSCALL_LANDLOCK_CREATE_RULESET] = "landlock_create_ruleset",
 		[SYSCALL_SOCKETCALL] = "socketcall",
 		[SYSCALL_HARMLESS] = "clone unshare close fcntl exit exit_group",
 	};
