@@ -43,6 +43,7 @@ endif
 subdir('src/base')
 subdir('src/libb4ns')
 subdir('src/common')
+subdir('src/engine')
 subdir('src/supervisor')
 subdir('tools')
 subdir('systemd')

@@ -284,10 +284,10 @@ struct b4ns_path {
 
 /*
  * Fills a zeroed path, for a connect to an address that is not the container's.
- * With `to` NULL the question is about the outside as a whole. It is also asked
- * so before a datagram or raw socket is made, under B4NS_TRAP_SOCKET: what such a
- * socket sends passes no trap, so by then your packet filter must hold the rules.
- * type is SOCK_STREAM or SOCK_DGRAM. A negative errno fails the call.
+ * With `to` NULL the question is about the outside as a whole. type is SOCK_STREAM
+ * or SOCK_DGRAM; or SOCK_RAW, before a socket is made that will send on that network
+ * without a trap. By then your packet filter must hold the rules, and it matters
+ * only whether the kind is B4NS_PATH_NONE. A negative errno fails the call.
  */
 typedef int b4ns_path_fn(void *data, const struct b4ns_endpoint *to, int type,
 			 struct b4ns_path *path);

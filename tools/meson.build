@@ -6,6 +6,7 @@ b4ns_memopen = executable('b4ns-memopen', 'memopen.c', base_sources, privileges_
 )
 
 subdir('dns')
+subdir('network')
 
 b4ns_run = executable('b4ns-run',
   'run/main.c', 'run/namespaces.c', 'run/serve.c',

@@ -1,5 +1,7 @@
 # What the library and the programs both need, and that knows nothing of b4ns.
 base_sources = files('allowlist.c', 'fdpass.c')
+address_source = files('address.c')
+netlink_source = files('netlink.c')
 base_include = include_directories('.')
 
 # Their runtimes make system calls that no allowlist has.

@@ -7,15 +7,22 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 #include "b4ns.h"
 
-#define BOOKING_MAGIC "b4ns booking 1"
+#define BOOKING_MAGIC "b4ns booking 2"
 #define BOOKING_SYSCTL "net.b4ns" /* where the user gives the flags */
 
 struct booking {
 	char magic[16];
 	char id[256];
-	char flags[4096]; /* as b4ns_handover_metadata will have them */
+	char flags[4096];   /* as b4ns_handover_metadata will have them */
+	char exemption[64]; /* why it is to run without b4ns, or "" */
+	bool dry_run;	    /* no hand-over will come here: only check the flags */
+	bool no_network;    /* it will have loopback alone, for certain */
+	bool net_admin, pod_infra;
+	uint64_t netns; /* the inode of the network namespace that it joins, or 0 */
 };
 
 struct booking_answer {

@@ -150,17 +150,17 @@ static void open_inside(void *data, int netns_fd, pid_t caller)
 	start(dns);
 }
 
-static void on_found(void *data, int netns_fd, pid_t caller)
+void dns_enter(struct dns *dns, int netns_fd, pid_t caller)
 {
 	cleanup_close int routes = open_in_proc(caller, "net/route", O_RDONLY);
 	char text[ROUTE_HEADING + 1];
 
 	/* This spares nearly every container that has a network the start of a program. */
 	if (read(routes, text, sizeof(text)) <= ROUTE_HEADING)
-		open_inside(data, netns_fd, caller);
+		open_inside(dns, netns_fd, caller);
 }
 
-static int on_clash(void *data, const struct b4ns_endpoint *local, int type, int release)
+int dns_clash(void *data, const struct b4ns_endpoint *local, int type, int release)
 {
 	const struct dns *dns = data;
 	struct clash clash;
@@ -232,30 +232,25 @@ bool dns_attend(void *data)
 	return true;
 }
 
-static int dns_new(struct dns **result, struct b4ns_context *context, b4ns_network_fn *found)
+int dns_new(struct dns **result)
 {
 	struct dns *dns = *result = malloc(sizeof(*dns));
 
 	if (!dns)
 		return -ENOMEM;
 	*dns = (struct dns){ epoll_create1(EPOLL_CLOEXEC), .pod = -1, .container = { -1, -1 } };
-	if (dns->events < 0)
-		return -errno;
-	b4ns_context_set_network(context, found, on_clash, dns);
-	return 0;
-}
-
-int dns_for_container(struct dns **result, struct b4ns_context *context)
-{
-	return dns_new(result, context, on_found);
+	return dns->events < 0 ? -errno : 0;
 }
 
 int dns_for_launcher(struct dns **result, struct b4ns_context *context, const int *sockets,
 		     size_t count)
 {
-	int r = dns_new(result, context, count ? NULL : open_inside);
+	int r = dns_new(result);
 
-	return r < 0 || !count ? r : start_relay(*result, sockets, count, NULL);
+	if (r < 0)
+		return r;
+	b4ns_context_set_network(context, count ? NULL : open_inside, dns_clash, *result);
+	return count ? start_relay(*result, sockets, count, NULL) : 0;
 }
 
 int dns_fd(const struct dns *dns)

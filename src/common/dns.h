@@ -9,8 +9,12 @@
 
 struct dns;
 
-/* For a runtime's container. If it has no network, b4ns-dns opens sockets at its first call. */
-int dns_for_container(struct dns **result, struct b4ns_context *context);
+/* For a runtime's container. Nothing is relayed until dns_enter, which may be called once. */
+int dns_new(struct dns **result);
+/* If the container has no network, b4ns-dns opens sockets in its namespace. */
+void dns_enter(struct dns *dns, int netns_fd, pid_t caller);
+/* Its data is the struct dns. */
+b4ns_clash_fn dns_clash;
 
 /*
  * For b4ns-run, whose launcher has opened the sockets (consumed) at the host's resolvers'

@@ -9,6 +9,7 @@
 #include <time.h>
 
 #include "cleanup.h"
+#include "digest.h"
 #include "log.h"
 #include "neighbours.h"
 
@@ -47,7 +48,8 @@ static struct status_head *write_entry(const struct b4ns_policy *policy,
 {
 	struct status_head first = { .traps = subject->traps,
 				     .worker = reason ? 0 : getpid(),
-				     .pid = subject->pid };
+				     .pid = subject->pid,
+				     .traits = subject->traits };
 	struct timespec now;
 	struct stat network;
 	char path[32];
@@ -57,6 +59,7 @@ static struct status_head *write_entry(const struct b4ns_policy *policy,
 		return MAP_FAILED;
 	clock_gettime(CLOCK_BOOTTIME, &now);
 	first.network = network.st_ino;
+	first.id = subject->id ? digest_add(0, subject->id, strlen(subject->id)) : 0;
 	first.made_ms = now.tv_sec * 1000LL + now.tv_nsec / 1000000;
 
 	int fd = openat(directory, neighbour_name(token, ".lock").text,
@@ -115,6 +118,23 @@ void status_serve(struct b4ns_context *context)
 		return;
 	entry->worker = getpid();
 	b4ns_context_set_counters(context, entry->counts, STATUS_COUNTS);
+}
+
+void status_set_traits(const struct status_traits *traits)
+{
+	if (entry)
+		entry->traits = *traits;
+}
+
+void status_set_left_alone(const char *reason)
+{
+	if (entry)
+		snprintf(entry->left_alone, sizeof(entry->left_alone), "%s", reason ?: "");
+}
+
+uint64_t status_token(void)
+{
+	return token;
 }
 
 void status_enter_unserved(const struct status_subject *subject, const char *reason)

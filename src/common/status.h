@@ -14,7 +14,15 @@
 
 #define STATUS_DIR "status"
 #define STATUS_VERSION 1
-#define STATUS_COUNTS 16
+#define STATUS_COUNTS 5
+
+/* What a container means for others that share its network namespace. */
+struct status_traits {
+	uint64_t own_rules; /* a digest of the egress rules in its own flags, or 0 */
+	uint8_t restricted; /* some egress rule denies it something */
+	uint8_t net_admin;  /* it has CAP_NET_ADMIN */
+	uint8_t pod_infra;  /* it only holds a pod's namespaces */
+};
 
 /*
  * The file, in this machine's byte order: the head, each port with its path,
@@ -30,6 +38,9 @@ struct status_head {
 	uint32_t network; /* the inode of /proc/PID/net/dev, which stands for the namespace */
 	int64_t made_ms;  /* CLOCK_BOOTTIME: a process that started later only has the same pid */
 	uint64_t counts[STATUS_COUNTS];
+	uint64_t id; /* a digest of it */
+	struct status_traits traits;
+	char left_alone[64]; /* why its connections to the outside are not switched, or empty */
 };
 
 struct status_port {
@@ -43,6 +54,7 @@ struct status_subject {
 	unsigned traps;
 	const char *id;	      /* or NULL */
 	char *const *command; /* or NULL */
+	struct status_traits traits;
 };
 
 /*
@@ -52,6 +64,11 @@ struct status_subject {
 void status_enter(const struct b4ns_policy *policy, const struct status_subject *subject);
 /* Names this process as the worker, and has the context count in the entry. */
 void status_serve(struct b4ns_context *context);
+void status_set_traits(const struct status_traits *traits);
+/* reason may be NULL. */
+void status_set_left_alone(const char *reason);
+/* The token in the name of this process's entry. */
+uint64_t status_token(void);
 /* Files a container that has no worker, and why. */
 void status_enter_unserved(const struct status_subject *subject, const char *reason);
 /* Removes the entry, if there is one. */

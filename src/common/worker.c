@@ -30,6 +30,7 @@ static const uint16_t allowed[] = {
 	/* The container's processes */
 	SYS(pidfd_open), SYS(pidfd_getfd), SYS(process_vm_readv), SYS(process_vm_writev),
 	SYS(preadv), SYS(pwritev), SYS(kcmp), SYS(tgkill), SYS(landlock_create_ruleset),
+	SYS(pidfd_send_signal),
 	/* Files */
 	SYS(openat2), SYS(readv), SYS(pwrite64), SYS(getdents64), OLD(lstat), SYS(statx),
 	OLD(access), SYS(faccessat), SYS(faccessat2), OLD(readlink), SYS(readlinkat), SYS(getcwd),
@@ -109,6 +110,11 @@ static void log_from_library(void *data, int priority, const char *message)
 	log_at(priority, "%s", message);
 }
 
+const struct b4ns_policy *worker_rules(const struct worker *worker)
+{
+	return worker->rules ?: worker->policy;
+}
+
 static int adopt_rules(void *data, struct b4ns_policy *fresh, struct b4ns_error *error)
 {
 	struct worker *worker = data;
@@ -116,6 +122,14 @@ static int adopt_rules(void *data, struct b4ns_policy *fresh, struct b4ns_error 
 
 	if (r < 0)
 		return r;
+	r = worker->adopt ? worker->adopt(worker->data, fresh, error) : 0;
+	if (r < 0) {
+		/* The context cannot keep rules that are to be freed. A successor has the old ones.
+		 */
+		if (b4ns_context_set_rules(worker->context, worker_rules(worker), NULL) < 0)
+			kill(getpid(), SIGKILL);
+		return r;
+	}
 	b4ns_policy_free(worker->rules);
 	worker->rules = fresh;
 	return 0;
@@ -243,7 +257,7 @@ static int add_watches(int epoll, struct watch *watches, size_t count)
 	return 0;
 }
 
-static int serve(struct worker *worker, struct watch *extra)
+static int serve(struct worker *worker, struct watch *extra, size_t count)
 {
 	const sigset_t hangup = hangup_set();
 	cleanup_close int hangups = -1;
@@ -262,7 +276,7 @@ static int serve(struct worker *worker, struct watch *extra)
 		{ hangups, on_hangup, worker },
 		{ worker->dns ? dns_fd(worker->dns) : -1, dns_attend, worker->dns },
 	};
-	int r = add_watches(epoll, own, ARRAY_SIZE(own)) ?: add_watches(epoll, extra, !!extra);
+	int r = add_watches(epoll, own, ARRAY_SIZE(own)) ?: add_watches(epoll, extra, count);
 
 	while (r >= 0 && (r = b4ns_context_run(worker->context, epoll)) > 0) {
 		struct epoll_event event;
@@ -281,7 +295,7 @@ static int serve(struct worker *worker, struct watch *extra)
 	return r;
 }
 
-int worker_serve(struct worker *worker, struct watch *watch)
+int worker_serve(struct worker *worker, struct watch *watches, size_t count)
 {
 	const struct keeper *keeper = &worker->keeper;
 
@@ -290,12 +304,12 @@ int worker_serve(struct worker *worker, struct watch *watch)
 	keeper->shared->serving = true;
 	log_debug("worker %d serves, and its keeper is %d", getpid(), getppid());
 
-	int r = serve(worker, watch);
+	int r = serve(worker, watches, count);
 
 	/* An exec that came just before the end is served: by a successor, if there is a keeper. */
 	while (r >= 0 && worker->ends_entry && orders_close(keeper->channel)) {
 		on_channel(worker);
-		r = serve(worker, watch);
+		r = serve(worker, watches, count);
 	}
 	return r < 0 ? log_failure(r, "the worker cannot go on: %m") : 0;
 }

@@ -26,6 +26,9 @@ struct worker {
 	struct b4ns_policy *rules; /* of the last reload, or NULL */
 	struct b4ns_context *context;
 	struct dns *dns; /* or NULL: its owner sets this between worker_start and worker_serve */
+	/* Or NULL, and set then too. It may refuse the rules of a reload, and does not own them. */
+	int (*adopt)(void *data, const struct b4ns_policy *rules, struct b4ns_error *error);
+	void *data;
 };
 
 /* b4ns_policy_reserve, with a little patience for an earlier worker that is still exiting. */
@@ -45,11 +48,11 @@ int worker_detach(struct b4ns_error *error);
 int worker_start(struct worker *worker, const struct status_subject *container, int notify_fd,
 		 struct b4ns_error *error);
 
-/*
- * Obeys orders and SIGHUP, and serves while a process is left. Logs a failure.
- * watch may be NULL.
- */
-int worker_serve(struct worker *worker, struct watch *watch);
+/* Those in force. */
+const struct b4ns_policy *worker_rules(const struct worker *worker);
+
+/* Obeys orders and SIGHUP, and serves while a process is left. Logs a failure. */
+int worker_serve(struct worker *worker, struct watch *watches, size_t count);
 
 /* Whether or not it has started. */
 void worker_release(struct worker *worker);

@@ -68,8 +68,7 @@ int context_find_path(const struct b4ns_context *context, const struct address *
 	const struct b4ns_endpoint endpoint =
 		to ? address_to_endpoint(to) : (struct b4ns_endpoint){ 0 };
 
-	return context->find_path(context->path_data, to ? &endpoint : NULL,
-				  type == SOCK_STREAM ? SOCK_STREAM : SOCK_DGRAM, path);
+	return context->find_path(context->path_data, to ? &endpoint : NULL, type, path);
 }
 
 int context_is_closed(const struct b4ns_context *context, int type, bool *closed)

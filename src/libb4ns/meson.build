@@ -1,6 +1,5 @@
-libb4ns_sources = base_sources + files(
+libb4ns_sources = base_sources + address_source + files(
   'accept.c',
-  'address.c',
   'addresses.c',
   'as_caller.c',
   'bind.c',

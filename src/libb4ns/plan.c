@@ -22,10 +22,15 @@ static void ask_for_shortcut(struct b4ns_context *context, const struct address 
 		own->shortcut.kind = B4NS_SHORTCUT_NONE;
 }
 
+static int type_of(const struct call *call)
+{
+	return call->type == SOCK_STREAM ? SOCK_STREAM : SOCK_DGRAM;
+}
+
 static int look_outside(const struct call *call, const struct address *to, struct own_network *own)
 {
 	struct b4ns_context *context = call->context;
-	int r = context_find_path(context, to, call->type, &own->path);
+	int r = context_find_path(context, to, type_of(call), &own->path);
 
 	if (r < 0)
 		return r;
@@ -81,7 +86,7 @@ int plan_connect(const struct call *call, struct plan *plan)
 	}
 	if (r >= 0 &&
 	    (context->rules->defaults.targets || plan->own.shortcut.kind == B4NS_SHORTCUT_REMOTE))
-		r = context_is_closed(context, call->type, &plan->own.closed);
+		r = context_is_closed(context, type_of(call), &plan->own.closed);
 	plan->verdict =
 		policy_connect(context->rules, &plan->own, listener, &plan->asked, call->shown);
 	return r;

@@ -55,7 +55,8 @@ static int ask_runtime(const struct call *call, struct b4ns_path *outside)
 		return r;
 	r = call->context->find_path ? netns_enter(call) : 0;
 	if (r >= 0)
-		r = context_find_path(call->context, NULL, SOCK_DGRAM, outside);
+		r = context_find_path(call->context, NULL,
+				      call->context->has_udp ? SOCK_DGRAM : SOCK_RAW, outside);
 	return r < 0 ? r : 1;
 }
 

@@ -87,9 +87,7 @@ static int confine(int sock, int interface)
 
 static int interface_for_family(struct b4ns_context *context, bool v4)
 {
-	/* Set aside for documentation, so only a default route leads there. Nothing is sent. */
-	const struct in6_addr far = v4 ? ip_from_v4(htonl(0xcb007101))
-				       : (struct in6_addr){ .s6_addr = { 0x3f, 0xff, [15] = 1 } };
+	const struct in6_addr far = ip_far(v4);
 	int interface =
 		routing_interface(&context->routing, policy_outbound(context->rules, v4) ?: &far);
 	const struct in6_addr *own = interface ? NULL : sources_get(&context->sources, v4);

@@ -69,6 +69,7 @@ static bool take_booking(struct supervisor *supervisor, size_t index)
 	    recv(*connection, &booking, sizeof(booking), 0) < 0)
 		return false;
 	booking.id[sizeof(booking.id) - 1] = booking.flags[sizeof(booking.flags) - 1] = '\0';
+	booking.exemption[sizeof(booking.exemption) - 1] = '\0';
 
 	int taken = take_fd(connection);
 

@@ -12,6 +12,7 @@
 
 #include "cleanup.h"
 #include "fdpass.h"
+#include "inspect.h"
 #include "log.h"
 #include "refusal.h"
 #include "supervisor.h"
@@ -168,6 +169,8 @@ static int admit(struct supervisor *supervisor, const struct b4ns_handover *hand
 	cleanup_close int network = open_network(pid);
 	struct assignment arrived = { .id = b4ns_handover_id(handover),
 				      .flags = b4ns_handover_metadata(handover),
+				      .under_engine =
+					      bundle_is_an_engines(b4ns_handover_bundle(handover)),
 				      .fd = notify,
 				      .first = { pid, b4ns_handover_traps(handover) } };
 	struct container *booked = find_booked(supervisor, &arrived);
@@ -215,7 +218,7 @@ void containers_admit(struct supervisor *supervisor, struct b4ns_handover *hando
 
 void containers_book(struct supervisor *supervisor, const struct booking *booking, int connection)
 {
-	struct assignment booked = { booking->id, booking->flags, true, connection };
+	struct assignment booked = { booking->id, booking->flags, booking, true, connection };
 
 	log_set_container(booking->id);
 

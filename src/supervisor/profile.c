@@ -50,13 +50,13 @@ static int apply_base(struct b4ns_policy *policy, const char *listener_path, con
 }
 
 /*
- * A container may bring a -p of its own, so ask what one more would need:
+ * A container may bring rules and a -p of its own. Ask what one more port would need:
  * nothing, with --ignore-bind. It can clash only with one that needs the same.
  */
 static unsigned traps_for(struct b4ns_policy *policy, const struct reach *reach)
 {
 	b4ns_policy_set(policy, "publish", "1:1", NULL);
-	return B4NS_TRAP_CORE | b4ns_policy_traps(policy) | reach_traps(reach);
+	return B4NS_TRAP_CORE | B4NS_TRAP_SOCKET | b4ns_policy_traps(policy) | reach_traps(reach);
 }
 
 int profile_print(struct b4ns_policy *policy, const struct reach *reach, const char *listener_path,

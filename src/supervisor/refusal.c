@@ -5,9 +5,11 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 
 #include "cleanup.h"
 #include "descriptors.h"
+#include "privileges.h"
 #include "worker.h"
 
 /* The kernel says who is waiting, so no pid in a hand-over can aim the signal. */
@@ -31,4 +33,12 @@ void refusal_kill_later(int notify)
 	worker_detach(&error); /* it reads nothing of the container's, so this may fail */
 	refusal_kill(notify);
 	_exit(EXIT_SUCCESS);
+}
+
+void refusal_kill_process(int process)
+{
+	/* In an engine's user namespace, a worker keeps that capability in reserve. */
+	privileges_keep(CAPABILITY(KILL), UINT64_MAX);
+	syscall(SYS_pidfd_send_signal, process, SIGKILL, NULL, 0);
+	privileges_drop();
 }

@@ -11,3 +11,6 @@ void refusal_kill(int notify);
 
 /* The same in a child, for the supervisor, which waits for no peer. */
 void refusal_kill_later(int notify);
+
+/* Kills the process of a pidfd, whichever of the user's ids it has. */
+void refusal_kill_process(int process);

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* A keeper of the supervisor from the fork on, and then each of its workers. */
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
+#include "admission.h"
 #include "cleanup.h"
-#include "fdpass.h"
+#include "engine.h"
 #include "flags.h"
+#include "inspect.h"
 #include "log.h"
 #include "refusal.h"
 #include "supervisor.h"
@@ -37,91 +39,175 @@ static int check_traps(unsigned needed, unsigned traps, struct b4ns_error *error
 	return 0;
 }
 
-static int serve(struct worker *worker, struct neighbourhood *hood, unsigned traps)
+/* What a keeper, and then each of its workers, has beside the worker's own. */
+struct service {
+	struct worker worker;
+	struct neighbourhood hood;
+	struct engine_container container;
+	struct engine *engine;
+	int process; /* a pidfd of the container's first process */
+	int netns;   /* the library's, once it has been found, until the DNS relay has entered */
+	pid_t caller;
+};
+
+static void kill_container(void *data, const struct b4ns_error *error)
 {
-	if (!(traps & B4NS_TRAP_CORE) && !worker->keeper.replaces)
-		log_warning(
-			"its seccomp profile is not b4ns's, so side doors to the host's network "
-			"are open: use one from --print-profile");
-	return worker_serve(worker, &(struct watch){ hood->events, neighbourhood_attend, hood });
+	const struct service *service = data;
+
+	log_renew_rate();
+	log_error("killed the container: %s", error->message);
+	refusal_kill_process(service->process);
 }
 
-/* Takes the ports, and tells whoever booked how that went. r is the outcome so far. */
-static int answer_booking(int connection, int r, struct b4ns_policy *policy, unsigned traps,
-			  struct b4ns_error *error)
+/* Lookups lead outside, so a network that its engine has closed gets them with an --allow. */
+static void start_dns(struct service *service)
 {
+	if (service->worker.dns && service->netns >= 0 && engine_may_open(service->engine))
+		dns_enter(service->worker.dns, take_fd(&service->netns), service->caller);
+}
+
+static void on_found(void *data, int netns_fd, pid_t caller)
+{
+	struct service *service = data;
+
+	engine_enter(service->engine, netns_fd, caller);
+	service->netns = netns_fd;
+	service->caller = caller;
+	start_dns(service);
+	service->caller = service->container.pid; /* the other may have gone by a reload */
+}
+
+static int on_clash(void *data, const struct b4ns_endpoint *local, int type, int release)
+{
+	const struct service *service = data;
+
+	return service->worker.dns ? dns_clash(service->worker.dns, local, type, release) : 0;
+}
+
+static int on_reload(void *data, const struct b4ns_policy *rules, struct b4ns_error *error)
+{
+	struct service *service = data;
+	int r = engine_set_rules(service->engine, rules, error);
+
 	if (r >= 0)
-		r = worker_reserve_ports(policy, error);
-
-	const struct booking_answer answer = { r < 0 ? 0 : B4NS_TRAP_CORE | traps, *error };
-
-	fdpass_send(connection, &answer, sizeof(answer), NULL, 0);
+		start_dns(service);
 	return r;
 }
 
-/* Exchanges the booking's connection for the first hand-over. -ESRCH: there will be none. */
-static int await_container(struct assignment *assignment, int channel, bool *reload)
+/* In each worker. */
+static int join_network(struct service *service, struct b4ns_error *error)
 {
-	cleanup_close int connection = take_fd(&assignment->fd);
-	struct pollfd fds[] = { { channel, POLLIN }, { connection, POLLIN } };
+	struct worker *worker = &service->worker;
+	int r = engine_new(&service->engine, &service->container, worker_rules(worker));
 
-	for (;;) {
-		size_t count = 1;
+	if (r < 0)
+		return describe_failure(error, r, "cannot follow its network: %m");
+	if (flag_dns && (r = dns_new(&worker->dns)) < 0)
+		return describe_failure(error, r, "cannot start the DNS relay: %m");
+	b4ns_context_set_network(worker->context, on_found, on_clash, service);
+	b4ns_context_set_paths(worker->context, engine_find_path, service->engine);
+	worker->adopt = on_reload;
+	worker->data = service;
+	return 0;
+}
 
-		if (poll(fds, ARRAY_SIZE(fds), -1) < 0 && errno == EINTR)
-			continue;
-		if (fdpass_receive(channel, &assignment->first, sizeof(assignment->first),
-				   &assignment->fd, &count, 0) <= 0)
-			return -ESRCH;
-		if (count)
-			return 0;
-		*reload = true;
-	}
+static int serve(struct service *service)
+{
+	struct watch watches[] = {
+		{ service->hood.events, neighbourhood_attend, &service->hood },
+		{ engine_fd(service->engine), engine_attend, service->engine },
+	};
+
+	if (!(service->container.traps & B4NS_TRAP_CORE) && !service->worker.keeper.replaces)
+		log_warning(
+			"its seccomp profile is not b4ns's, so side doors to the host's network "
+			"are open: use one from --print-profile");
+	return worker_serve(&service->worker, watches, ARRAY_SIZE(watches));
+}
+
+/* In the keeper, once the container exists. */
+static void describe_container(struct service *service, const struct assignment *assignment)
+{
+	const struct booking *booking = assignment->booking;
+
+	service->container = (struct engine_container){
+		.pid = assignment->first.pid,
+		.keeper = getpid(),
+		.traps = assignment->first.traps,
+		.under_engine = assignment->under_engine,
+		.dns = flag_dns,
+		.traits = { .net_admin = booking && booking->net_admin,
+			    .pod_infra = booking && booking->pod_infra },
+		.refuse = kill_container,
+		.data = service,
+	};
+	admission_describe_rules(&service->container.traits, service->worker.policy);
+	service->process = (int)syscall(SYS_pidfd_open, service->container.pid, 0);
+}
+
+/*
+ * Failed calls do not stop a refused container that has a network, since a datagram needs none.
+ * If an earlier supervisor's worker serves it, what we refuse is only an exec.
+ */
+static bool would_run_unchecked(const struct engine_container *container)
+{
+	struct sharers sharers;
+
+	sharers_find(&sharers, &container->traits, container->pid, 0);
+	return !sharers.served && (container->under_engine || process_has_network(container->pid));
 }
 
 int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 		    struct assignment *assignment, int channel)
 {
-	struct worker worker = { policy, { channel, -1 } };
-	struct neighbourhood hood;
+	struct service service = { { policy, { channel, -1 } }, .netns = -1 };
+	struct worker *worker = &service.worker;
+	const struct engine_container *container = &service.container;
 	struct b4ns_error error = { "" };
-	int served = 0, r = worker_detach(&error);
+	int served = -ECANCELED, r = worker_detach(&error);
 
 	if (r >= 0)
 		r = flags_parse_metadata(assignment->flags,
-					 assignment->booked ? BOOKING_SYSCTL : SOURCE_METADATA,
+					 assignment->booking ? BOOKING_SYSCTL : SOURCE_METADATA,
 					 policy, &error);
 
 	unsigned needed = b4ns_policy_traps(policy) | reach_traps(reach);
 
-	if (assignment->booked)
-		r = answer_booking(assignment->fd, r, policy, needed, &error)
-			    ?: await_container(assignment, channel, &worker.reload);
+	if (assignment->booking)
+		r = booking_serve(assignment, channel, r, policy, needed, &worker->reload, &error);
+	describe_container(&service, assignment);
 
-	pid_t pid = assignment->first.pid;
-	unsigned traps = assignment->first.traps;
-	const struct status_subject container = { pid, traps, assignment->id };
-	cleanup_close int foreign = traps || !pid ? -1 : fcntl(assignment->fd, F_DUPFD_CLOEXEC, 0);
+	const struct status_subject subject = { container->pid, container->traps, assignment->id,
+						.traits = container->traits };
+	cleanup_close int foreign = container->traps || !container->pid
+					    ? -1
+					    : fcntl(assignment->fd, F_DUPFD_CLOEXEC, 0);
 
 	if (r >= 0)
-		r = check_traps(needed, traps, &error);
+		r = check_traps(needed, container->traps, &error);
 	if (r >= 0)
-		r = neighbourhood_open(&hood, pid, &error);
+		r = engine_admit(container, policy, &error);
 	if (r >= 0)
-		r = worker_start(&worker, &container, take_fd(&assignment->fd), &error);
-	close_fd(&assignment->fd);
-	if (r >= 0 && flag_dns && (r = dns_for_container(&worker.dns, worker.context)) < 0)
-		describe_failure(&error, r, "cannot start the DNS relay: %m");
+		r = neighbourhood_open(&service.hood, container->pid, &error);
+	if (r >= 0)
+		r = worker_start(worker, &subject, take_fd(&assignment->fd), &error);
+	if (r >= 0)
+		r = join_network(&service, &error);
 	if (r >= 0) {
-		r = neighbourhood_join(&hood, worker.context, reach, &error);
+		r = neighbourhood_join(&service.hood, worker->context, reach, &error);
 		if (r >= 0) {
 			close_fd(&foreign);
-			served = serve(&worker, &hood, traps);
+			served = serve(&service);
 		}
-		neighbourhood_leave(&hood);
+		neighbourhood_leave(&service.hood);
 	}
-	worker_release(&worker);
-	if (r < 0 && worker.keeper.replaces)
+	if (r < 0 && r != -ESRCH && !worker->keeper.replaces && would_run_unchecked(container))
+		refusal_kill_process(service.process);
+	close_fd(&assignment->fd);
+	close_fd(&service.process);
+	worker_release(worker);
+	engine_free(service.engine, served >= 0);
+	if (r < 0 && worker->keeper.replaces)
 		return log_failure(r, "cannot replace the worker: %s", error.message);
 	if (r == -ESRCH) {
 		log_debug("already gone");

@@ -68,10 +68,19 @@ struct order {
 /* What a keeper is started for: a hand-over, or a booking. */
 struct assignment {
 	const char *id, *flags;
-	bool booked;
+	const struct booking *booking; /* or NULL */
+	bool under_engine;
 	int fd;		    /* the booking's connection, or else the notify descriptor */
 	struct order first; /* unless it is booked */
 };
+
+/*
+ * booking.c: checks that the container can be served, takes its ports, and answers. r is the
+ * outcome so far. Then waits for the first hand-over, which replaces the booking's connection
+ * in the assignment. -ESRCH: none will come. *reload is set if one is asked for meanwhile.
+ */
+int booking_serve(struct assignment *assignment, int channel, int r, struct b4ns_policy *policy,
+		  unsigned traps, bool *reload, struct b4ns_error *error);
 
 /* serve.c: the life of a keeper and its workers. The policy and assignment->fd are consumed. */
 int serve_container(struct b4ns_policy *policy, const struct reach *reach,

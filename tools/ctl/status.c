@@ -93,6 +93,8 @@ static void add_container(cJSON *containers, struct status_entry *entry)
 	else
 		add_text(container, "reason",
 			 *entry->reason ? entry->reason : "its worker has died");
+	entry->head.left_alone[sizeof(entry->head.left_alone) - 1] = '\0';
+	add_text(container, "left_alone", entry->head.left_alone);
 
 	cJSON *ports = cJSON_AddArrayToObject(container, "ports");
 	cJSON *counts = cJSON_AddObjectToObject(container, "counts");

@@ -78,6 +78,10 @@ static void print_container(const cJSON *container)
 	else
 		printf("none: ");
 	print_escaped(json_text(container, "reason"), PATH_MAX);
+	if (json_get(container, "left_alone")) {
+		printf("\n  %-10snot switched, as ", "outside");
+		print_escaped(json_text(container, "left_alone"), PATH_MAX);
+	}
 	cJSON_ArrayForEach (item, json_get(container, "ports")) {
 		printf("\n  %-10s%d/%s on %s", "publishes", json_get(item, "port")->valueint,
 		       json_text(item, "protocol"), json_get(item, "path") ? "unix:" : "");

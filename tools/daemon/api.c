@@ -126,6 +126,8 @@ static enum MHD_Result send_answer(const struct request *request)
 
 	if (!response)
 		return MHD_NO;
+	/* By this, b4ns-oci tells us from bypass4netnsd. */
+	MHD_add_response_header(response, "Server", "b4nsd");
 	if (text)
 		MHD_add_response_header(response, "Content-Type", "application/json");
 	if (request->allow)

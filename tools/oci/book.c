@@ -54,7 +54,6 @@ int book_locate(struct ticket *ticket, struct b4ns_error *error)
 
 	if (directory < 0)
 		return directory;
-	ticket->shared = book_is_shared();
 	if (!ticket->shared) {
 		if (getrandom(&token, sizeof(token), 0) < 0)
 			return describe_failure(error, -errno, "cannot name a socket: %m");
@@ -74,7 +73,8 @@ static _Noreturn void become_supervisor(const char *program, const char *socket,
 {
 	if (dup2(link, STDIN_FILENO) >= 0 && dup2(link, STDOUT_FILENO) >= 0 &&
 	    dup2(log, STDERR_FILENO) >= 0 && chdir("/") == 0)
-		execl(program, program, "--socket", socket, "--exit-fd=0", "--ready-fd=1", NULL);
+		execl(program, program, "--socket", socket, "--exit-fd=0", "--ready-fd=1",
+		      "--default-config=false", NULL);
 	log_failure(-errno, "cannot run %s: %m", program);
 	_exit(EXIT_FAILURE);
 }
@@ -114,32 +114,56 @@ static int start_supervisor(struct ticket *ticket, const char *bundle, struct b4
 	return describe_failure(error, -EIO, "%.*s", (int)strcspn(said, "\n"), said);
 }
 
-static int connect_to_supervisor(struct ticket *ticket, struct b4ns_error *error)
+static int connect_to(const struct sockaddr_un *address)
 {
 	const struct timeval patience = { ANSWER_SECONDS };
-	int sock = ticket->connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	cleanup_close int sock = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
-	if (sock >= 0 &&
-	    setsockopt(sock, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) == 0 &&
-	    connect(sock, (struct sockaddr *)&ticket->listener, sizeof(ticket->listener)) == 0)
+	if (sock < 0 ||
+	    setsockopt(sock, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
+	    connect(sock, (const struct sockaddr *)address, sizeof(*address)) < 0)
+		return -errno;
+	return take_fd(&sock);
+}
+
+int book_connect(const char *name)
+{
+	struct sockaddr_un address = { AF_UNIX };
+
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s/%s",
+		 getenv("XDG_RUNTIME_DIR") ?: "/dev/null", name);
+	return connect_to(&address);
+}
+
+bool book_has_supervisor(void)
+{
+	cleanup_close int sock = book_connect("b4ns/supervisor.sock");
+
+	return sock >= 0;
+}
+
+static int connect_to_supervisor(struct ticket *ticket, struct b4ns_error *error)
+{
+	int r = ticket->connection = connect_to(&ticket->listener);
+
+	if (r >= 0)
 		return 0;
-	if (ticket->shared && (errno == ENOENT || errno == ECONNREFUSED))
+	if (ticket->shared && (r == -ENOENT || r == -ECONNREFUSED))
 		return describe_failure(
-			error, -errno,
+			error, r,
 			"this engine runs in a network namespace of its own, and no "
 			"supervisor on the host listens on %s: run `systemctl --user "
 			"enable --now b4ns-supervisor.socket`, or b4ns-supervisor",
 			ticket->listener.sun_path);
-	return describe_failure(error, -errno, "cannot connect to %s: %m",
-				ticket->listener.sun_path);
+	return describe_failure(error, r, "cannot connect to %s: %m", ticket->listener.sun_path);
 }
 
 int book_worker(struct ticket *ticket, const char *bundle, const char *id, const char *flags,
-		struct b4ns_error *error)
+		struct booking booking, struct b4ns_error *error)
 {
-	struct booking booking = { BOOKING_MAGIC };
 	struct booking_answer answer;
 
+	strcpy(booking.magic, BOOKING_MAGIC);
 	if (!memccpy(booking.id, id, '\0', sizeof(booking.id)))
 		return describe_failure(error, -ENAMETOOLONG,
 					"a container's id may have at most %zu bytes",
@@ -167,4 +191,10 @@ int book_worker(struct ticket *ticket, const char *bundle, const char *id, const
 					(int)sizeof(answer.error.message) - 1,
 					answer.error.message);
 	return (int)answer.traps;
+}
+
+void book_close(struct ticket *ticket)
+{
+	close_fd(&ticket->connection);
+	close_fd(&ticket->lifeline);
 }

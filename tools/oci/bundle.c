@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "booking.h"
 #include "cleanup.h"
 #include "log.h"
 #include "object.h"
@@ -15,7 +14,7 @@
 #define CONFIG_MAX (16 << 20)
 #define SAVED "b4ns"
 
-static int read_file(const char *path, char **text)
+int bundle_read_file(const char *path, char **text)
 {
 	cleanup_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	struct stat st;
@@ -47,7 +46,9 @@ static bool set_aside(struct bundle *bundle)
 	const cJSON *seccomp = json_get(json_get(bundle->config, "linux"), "seccomp");
 	const char *listener = json_text(json_get(bundle->config, SAVED), "listenerPath");
 	const char *flags = object_get(bundle->sysctl, BOOKING_SYSCTL);
-	bool edited = *listener && !strcmp(listener, json_text(seccomp, "listenerPath"));
+	/* nerdctl's own profile names the listener that ours keeps, but records no traps. */
+	bool edited = *listener && !strcmp(listener, json_text(seccomp, "listenerPath")) &&
+		      *json_text(seccomp, "listenerMetadata");
 
 	return (edited ||
 		object_set(bundle->saved, "seccomp", object_get(bundle->platform, "seccomp"))) &&
@@ -63,7 +64,7 @@ int bundle_read(struct bundle *bundle, const char *directory, const char *name,
 	*bundle = (struct bundle){ *name == '/' ? strdup(name)
 						: text_format("%s/%s", directory, name) };
 
-	int r = bundle->path ? read_file(bundle->path, &text) : -ENOMEM;
+	int r = bundle->path ? bundle_read_file(bundle->path, &text) : -ENOMEM;
 
 	if (r < 0 || !text)
 		return describe_failure(error, r, "cannot read %s: %m", bundle->path ?: name);
@@ -96,18 +97,25 @@ void bundle_clear(struct bundle *bundle)
 	free(bundle->flags);
 }
 
-/* A container may join the engine's namespace by a path, as in a pod with --network=host. */
-static bool shares_ours(const cJSON *platform, const char *type, const char *own)
+static const cJSON *find_namespace(const cJSON *platform, const char *type)
 {
 	const cJSON *namespace;
-	struct stat its, ours;
 
 	cJSON_ArrayForEach (namespace, json_get(platform, "namespaces"))
 		if (!strcmp(json_text(namespace, "type"), type))
-			return stat(json_text(namespace, "path"), &its) == 0 &&
-			       stat(own, &ours) == 0 && its.st_dev == ours.st_dev &&
-			       its.st_ino == ours.st_ino;
-	return true;
+			return namespace;
+	return NULL;
+}
+
+/* A container may join the engine's namespace by a path, as in a pod with --network=host. */
+static bool shares_ours(const cJSON *platform, const char *type, const char *own)
+{
+	const cJSON *namespace = find_namespace(platform, type);
+	struct stat its, ours;
+
+	return !namespace ||
+	       (stat(json_text(namespace, "path"), &its) == 0 && stat(own, &ours) == 0 &&
+		its.st_dev == ours.st_dev && its.st_ino == ours.st_ino);
 }
 
 static bool lists(const cJSON *array, const char *text)
@@ -142,15 +150,51 @@ const char *bundle_exemption(const struct bundle *bundle)
 									    : NULL;
 }
 
+bool process_has_capability(const cJSON *process, const char *name)
+{
+	const cJSON *set;
+
+	cJSON_ArrayForEach (set, json_get(process, "capabilities"))
+		if (lists(set, name))
+			return true;
+	return false;
+}
+
 bool bundle_can_trace_us(const struct bundle *bundle)
 {
-	const cJSON *sets = json_get(json_get(bundle->config, "process"), "capabilities"), *set;
+	return process_has_capability(json_get(bundle->config, "process"), "CAP_SYS_PTRACE") &&
+	       shares_ours(json_get(bundle->config, "linux"), "user", "/proc/self/ns/user");
+}
 
-	cJSON_ArrayForEach (set, sets)
-		if (lists(set, "CAP_SYS_PTRACE"))
-			return shares_ours(json_get(bundle->config, "linux"), "user",
-					   "/proc/self/ns/user");
-	return false;
+/*
+ * Podman makes a network before the container and names it by a path, unless the container has
+ * a user namespace of its own. An image can forge the annotation; the worker then finds out.
+ */
+static bool has_no_network(const struct bundle *bundle)
+{
+	const cJSON *platform = json_get(bundle->config, "linux");
+
+	return !strcmp(json_text(json_get(bundle->config, "annotations"), "io.container.manager"),
+		       "libpod") &&
+	       !*json_text(find_namespace(platform, "network"), "path") &&
+	       !find_namespace(platform, "user");
+}
+
+void bundle_describe(const struct bundle *bundle, struct booking *booking)
+{
+	const cJSON *network = find_namespace(json_get(bundle->config, "linux"), "network");
+	struct stat joined;
+
+	booking->net_admin =
+		process_has_capability(json_get(bundle->config, "process"), "CAP_NET_ADMIN");
+	booking->pod_infra = bundle_is_pod_infra(bundle);
+	booking->no_network = has_no_network(bundle);
+	booking->netns = stat(json_text(network, "path"), &joined) == 0 ? joined.st_ino : 0;
+}
+
+const char *bundle_engines_profile(const struct bundle *bundle)
+{
+	return object_get(bundle->saved, "seccomp");
 }
 
 bool bundle_profile_has_flags(const struct bundle *bundle)
@@ -183,12 +227,11 @@ bool bundle_is_pod_infra(const struct bundle *bundle)
 	return !strcmp(program, "/pause") || (!strcmp(program, "/catatonit") && lists(args, "-P"));
 }
 
-int bundle_profile(const struct bundle *bundle, char **profile, const char *listener,
-		   const char *flags, unsigned traps, struct b4ns_error *error)
+int bundle_profile(const char *base, char **profile, const char *listener, const char *flags,
+		   unsigned traps, struct b4ns_error *error)
 {
 	cleanup_free char *merged = NULL;
-	int r = b4ns_filter_profile(&merged, listener, traps, object_get(bundle->saved, "seccomp"),
-				    error);
+	int r = b4ns_filter_profile(&merged, listener, traps, base, error);
 
 	if (r < 0)
 		return r;

@@ -8,7 +8,7 @@
 
 #include <stdbool.h>
 
-#include "b4ns.h"
+#include "booking.h"
 #include "json.h"
 
 struct bundle {
@@ -18,6 +18,9 @@ struct bundle {
 	cJSON *sysctl;
 	char *flags; /* the user's, or "" */
 };
+
+/* A file of JSON such as a configuration, as text to be freed. */
+int bundle_read_file(const char *path, char **text);
 
 /* name is relative to the directory. Clear the bundle after a failure too. */
 int bundle_read(struct bundle *bundle, const char *directory, const char *name,
@@ -36,12 +39,21 @@ bool bundle_can_trace_us(const struct bundle *bundle);
 /* Whether the engine's profile has a listenerMetadata. */
 bool bundle_profile_has_flags(const struct bundle *bundle);
 
+/* Fills in what a booking says of the container's capabilities and network. */
+void bundle_describe(const struct bundle *bundle, struct booking *booking);
+
 /* Whether the container only holds a pod's namespaces. */
 bool bundle_is_pod_infra(const struct bundle *bundle);
 
-/* The engine's profile with our rules, and the flags. It may have none of its own. */
-int bundle_profile(const struct bundle *bundle, char **profile, const char *listener,
-		   const char *flags, unsigned traps, struct b4ns_error *error);
+/* The engine's profile, as JSON text, or NULL. */
+const char *bundle_engines_profile(const struct bundle *bundle);
+
+/* A base profile (or NULL) with our rules, and the flags. It may have none of its own. */
+int bundle_profile(const char *base, char **profile, const char *listener, const char *flags,
+		   unsigned traps, struct b4ns_error *error);
+
+/* Whether the `process` object of an OCI configuration gives the capability. */
+bool process_has_capability(const cJSON *process, const char *name);
 
 /* Replaces the file, whole or not at all. With a NULL profile, it only undoes an earlier edit. */
 int bundle_write(struct bundle *bundle, const char *profile, struct b4ns_error *error);

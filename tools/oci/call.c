@@ -59,6 +59,16 @@ void call_parse(struct call *call, char **argv)
 		{ "preserve-fds" },
 		{ 0 },
 	};
+	const struct valued executing[] = {
+		{ "process", &call->process },
+		{ "p", &call->process },
+		{ "pid-file" },
+		{ "console-socket" },
+		{ "pidfd-socket" },
+		{ "preserve-fds" },
+		{ "cgroup" },
+		{ 0 },
+	};
 	bool detach = false;
 
 	*call = (struct call){ argv, .bundle = ".", .config = "config.json" };
@@ -67,6 +77,8 @@ void call_parse(struct call *call, char **argv)
 	const char *command = *call->command ?: "";
 	bool run = !strcmp(command, "run");
 
+	if (!strcmp(command, "exec"))
+		call->exec_id = *skip_flags(call->command + 1, executing, NULL);
 	if (!run && strcmp(command, "create") != 0)
 		return;
 

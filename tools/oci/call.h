@@ -14,6 +14,8 @@ struct call {
 	/* Only for create and run. */
 	const char *id, *bundle, *config, *pid_file;
 	bool foreground; /* the runtime lasts as long as the container */
+	/* Only for exec. */
+	const char *exec_id, *process; /* the second is a file */
 };
 
 void call_parse(struct call *call, char **argv);

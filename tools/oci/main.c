@@ -7,13 +7,14 @@
 #include "bundle.h"
 #include "call.h"
 #include "cleanup.h"
+#include "defaults.h"
 #include "descriptors.h"
+#include "exec.h"
 #include "flags.h"
 #include "log.h"
+#include "nerdctl.h"
 #include "text.h"
 #include "watcher.h"
-
-#define DEFAULTS_FILE ".config/b4ns/oci.conf"
 
 static const struct program program = {
 	.name = "b4ns-oci",
@@ -27,59 +28,61 @@ static const struct program program = {
 		"  podman --runtime b4ns-oci run --sysctl " BOOKING_SYSCTL "='-p 8080:80' nginx\n",
 };
 
-/* The user's defaults, and then the container's own, with one space between words. */
-static int gather_flags(char **flags, const char *own, struct b4ns_error *error)
-{
-	const char *home = getenv("HOME");
-
-	if (!home || *home != '/')
-		return describe_failure(error, -EINVAL,
-					"HOME must be set, for the rules in ~/" DEFAULTS_FILE);
-
-	cleanup_free char *path = text_format("%s/" DEFAULTS_FILE, home);
-	bool defaults = path && (access(path, F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR));
-
-	if (defaults && strpbrk(path, SPACE))
-		return describe_failure(
-			error, -EINVAL,
-			"cannot use '%s', as its path has a space: move the file, and "
-			"name it with --config in " BOOKING_SYSCTL,
-			path);
-	*flags = defaults ? text_format("--config %s %s", path, own) : strdup(own);
-	if (!path || !*flags)
-		return describe_failure(error, -ENOMEM, "%m");
-
-	char *end = *flags;
-
-	for (char *word, *rest = *flags; (word = strtok_r(rest, SPACE, &rest));) {
-		size_t length = strlen(word);
-
-		if (end != *flags)
-			*end++ = ' ';
-		end = (char *)memmove(end, word, length) + length;
-	}
-	*end = '\0';
-	return 0;
-}
-
 /* The worker says which traps the flags need. A draft comes first, as the merge may fail. */
-static int accelerate(const struct call *call, struct bundle *bundle, struct ticket *ticket,
-		      struct b4ns_error *error)
+static int accelerate(const struct call *call, struct bundle *bundle, struct booking booking,
+		      struct ticket *ticket, struct b4ns_error *error)
 {
-	const char *listener = ticket->listener.sun_path;
+	__attribute__((cleanup(nerdctl_clear))) struct nerdctl_profile nerdctl = { 0 };
 	cleanup_free char *flags = NULL, *draft = NULL, *profile = NULL;
 	int r = bundle_check_annotations(bundle, error)
-			?: gather_flags(&flags, bundle->flags, error);
+			?: nerdctl_read_profile(&nerdctl, bundle_engines_profile(bundle), error);
 
+	if (r < 0)
+		return r;
+
+	const char *base = nerdctl.base ?: bundle_engines_profile(bundle);
+	const char *listener = nerdctl.listener ?: ticket->listener.sun_path;
+
+	/* b4nsd's listener does not exist yet, so one of our own checks the flags for it. */
+	booking.dry_run = nerdctl.listener != NULL;
+	ticket->shared = !booking.dry_run && book_is_shared();
+	r = defaults_gather_flags(&flags, bundle->flags, ticket->shared, error);
 	if (r >= 0)
 		r = book_locate(ticket, error);
 	if (r >= 0)
-		r = bundle_profile(bundle, &draft, listener, flags, B4NS_TRAP_CORE, error);
+		r = bundle_profile(base, &draft, listener, flags, B4NS_TRAP_CORE, error);
 	if (r >= 0)
-		r = book_worker(ticket, call->bundle, call->id, flags, error);
-	if (r >= 0)
-		r = bundle_profile(bundle, &profile, listener, flags, r, error);
+		r = book_worker(ticket, call->bundle, call->id, flags, booking, error);
+	if (r < 0)
+		return r;
+	if (booking.dry_run)
+		book_close(ticket);
+
+	/* Only b4nsd knows whether there are published ports. */
+	unsigned traps = r | (booking.dry_run ? B4NS_TRAP_NAMES : 0);
+
+	r = bundle_profile(base, &profile, listener, flags, traps, error);
 	return r < 0 ? r : bundle_write(bundle, profile, error);
+}
+
+/* No rule holds for a container that runs without b4ns, so a supervisor must find none. */
+static int leave_untouched(const struct call *call, struct bundle *bundle, struct booking booking,
+			   const char *exemption, struct b4ns_error *error)
+{
+	__attribute__((cleanup(book_close))) struct ticket ticket = {
+		.shared = book_is_shared() && book_has_supervisor(),
+		.connection = -1,
+		.lifeline = -1
+	};
+	cleanup_free char *flags = NULL;
+	int r = defaults_gather_flags(&flags, "", ticket.shared, error);
+
+	booking.dry_run = true;
+	snprintf(booking.exemption, sizeof(booking.exemption), "%s", exemption);
+	if (r >= 0 && (*flags || ticket.shared || booking.netns))
+		r = book_locate(&ticket, error)
+			    ?: book_worker(&ticket, call->bundle, call->id, flags, booking, error);
+	return r < 0 ? r : bundle_write(bundle, NULL, error);
 }
 
 /* Flags that would have no effect must not pass for being in force. */
@@ -100,10 +103,7 @@ static int check_flags_apply(const struct bundle *bundle, const char *exemption,
 	return 0;
 }
 
-/*
- * A container that could take descriptors from its worker gets none. Unlike a privileged
- * one it may be meant to keep to rules, so any that there are refuse it.
- */
+/* A container that could take descriptors from its worker gets none. */
 static int exempt_tracer(const struct bundle *bundle, const char **exemption,
 			 struct b4ns_error *error)
 {
@@ -113,7 +113,7 @@ static int exempt_tracer(const struct bundle *bundle, const char **exemption,
 		return 0;
 	*exemption = "it has CAP_SYS_PTRACE in b4ns's user namespace";
 
-	int r = gather_flags(&flags, bundle->flags, error);
+	int r = defaults_gather_flags(&flags, bundle->flags, false, error);
 
 	if (r >= 0 && flags && (*flags || bundle_profile_has_flags(bundle)))
 		return describe_failure(error, -EPERM,
@@ -130,6 +130,7 @@ static int prepare(const struct call *call, char **pid_file, struct b4ns_error *
 	__attribute__((cleanup(bundle_clear))) struct bundle bundle = { 0 };
 	struct ticket ticket = { .connection = -1, .lifeline = -1 };
 	struct vigil vigil = { call->id, .ticket = &ticket };
+	struct booking booking = { 0 };
 	int r = bundle_read(&bundle, call->bundle, call->config, error);
 
 	if (r < 0)
@@ -143,15 +144,17 @@ static int prepare(const struct call *call, char **pid_file, struct b4ns_error *
 	}
 	vigil.pid_file = call->foreground ? NULL : call->pid_file ?: *pid_file;
 	vigil.exemption = bundle_exemption(&bundle);
+	bundle_describe(&bundle, &booking);
+	vigil.net_admin = booking.net_admin;
 	r = exempt_tracer(&bundle, &vigil.exemption, error)
 		    ?: check_flags_apply(&bundle, vigil.exemption, error);
 	if (r >= 0)
-		r = vigil.exemption ? bundle_write(&bundle, NULL, error)
-				    : accelerate(call, &bundle, &ticket, error);
+		r = vigil.exemption
+			    ? leave_untouched(call, &bundle, booking, vigil.exemption, error)
+			    : accelerate(call, &bundle, booking, &ticket, error);
 	if (r >= 0)
 		r = watcher_start(&vigil, error);
-	close_fd(&ticket.connection);
-	close_fd(&ticket.lifeline);
+	book_close(&ticket);
 	return r;
 }
 
@@ -172,6 +175,7 @@ int main(int argc, char **argv)
 	}
 	descriptors_fill_standard();
 	if (call_find_runtime(&runtime, &error) >= 0 &&
+	    (!call.exec_id || exec_check(&call, &error) >= 0) &&
 	    (!call.id || prepare(&call, &pid_file, &error) >= 0))
 		call_pass_on(&call, runtime, pid_file, &error);
 	call_report(&call, error.message);

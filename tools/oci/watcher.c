@@ -44,8 +44,10 @@ static void watch(const struct vigil *vigil, pid_t pid, int process)
 	if (process < 0 || chdir("/") < 0)
 		return;
 	if (vigil->exemption)
-		status_enter_unserved(&(struct status_subject){ pid, .id = vigil->id },
-				      vigil->exemption);
+		status_enter_unserved(
+			&(struct status_subject){ pid, .id = vigil->id,
+						  .traits.net_admin = vigil->net_admin },
+			vigil->exemption);
 	/* It only waits, so a failure here is no reason to leave the container unwatched. */
 	privileges_keep(0, 0);
 	allowlist_enter(allowed, ARRAY_SIZE(allowed));

@@ -10,9 +10,10 @@
 
 struct vigil {
 	const char *id;
-	const char *pid_file;	     /* NULL if the runtime stays in the foreground */
-	bool own_pid_file;	     /* the engine did not ask for it, so it is removed */
-	const char *exemption;	     /* or NULL: what b4nsctl status is to say meanwhile */
+	const char *pid_file;  /* NULL if the runtime stays in the foreground */
+	bool own_pid_file;     /* the engine did not ask for it, so it is removed */
+	const char *exemption; /* or NULL: what b4nsctl status is to say meanwhile */
+	bool net_admin;
 	const struct ticket *ticket; /* held meanwhile */
 };
 

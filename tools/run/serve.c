@@ -72,7 +72,7 @@ static int serve(struct service *service)
 	shutdown(service->channel, SHUT_RDWR);
 	close(service->channel);
 	if (r >= 0)
-		r = worker_serve(&service->worker, NULL);
+		r = worker_serve(&service->worker, NULL, 0);
 	worker_release(&service->worker);
 	return r;
 }

@@ -21,6 +21,12 @@ struct in6_addr ip_loopback(bool v4)
 	return v4 ? ip_from_v4(htonl(INADDR_LOOPBACK)) : in6addr_loopback;
 }
 
+struct in6_addr ip_far(bool v4)
+{
+	return v4 ? ip_from_v4(htonl(0xcb007101)) /* 203.0.113.1 */
+		  : (struct in6_addr){ .s6_addr = { 0x3f, 0xff, [15] = 1 } };
+}
+
 bool ip_equal(const struct in6_addr *a, const struct in6_addr *b)
 {
 	return memcmp(a->s6_addr, b->s6_addr, sizeof(a->s6_addr)) == 0;
@@ -64,6 +70,39 @@ bool ip_parse(struct in6_addr *ip, const char *text)
 		return inet_pton(AF_INET6, text, ip) == 1;
 	*ip = ip_from_v4(v4.s_addr);
 	return true;
+}
+
+int ip_family(const struct in6_addr *ip)
+{
+	return ip_is_v4(ip) ? AF_INET : AF_INET6;
+}
+
+size_t ip_size(const struct in6_addr *ip)
+{
+	return ip_is_v4(ip) ? sizeof(in_addr_t) : sizeof(*ip);
+}
+
+const void *ip_bytes(const struct in6_addr *ip)
+{
+	return ip->s6_addr + sizeof(*ip) - ip_size(ip);
+}
+
+struct in6_addr subnet_first(const struct subnet *subnet)
+{
+	struct in6_addr ip = subnet->ip;
+
+	for (unsigned bit = subnet->bits; bit < 128; bit++)
+		ip.s6_addr[bit / 8] &= ~(0x80 >> bit % 8);
+	return ip;
+}
+
+struct in6_addr subnet_last(const struct subnet *subnet)
+{
+	struct in6_addr ip = subnet->ip;
+
+	for (unsigned bit = subnet->bits; bit < 128; bit++)
+		ip.s6_addr[bit / 8] |= 0x80 >> bit % 8;
+	return ip;
 }
 
 bool subnet_contains(const struct subnet *subnet, const struct in6_addr *ip)

@@ -44,6 +44,8 @@ struct address_text {
 struct in6_addr ip_from_v4(in_addr_t network_order);
 struct in6_addr ip_any(bool v4);
 struct in6_addr ip_loopback(bool v4);
+/* An address that is set aside for documentation, so that only a default route leads there. */
+struct in6_addr ip_far(bool v4);
 bool ip_equal(const struct in6_addr *a, const struct in6_addr *b);
 bool ip_is_v4(const struct in6_addr *ip);
 bool ip_is_any(const struct in6_addr *ip);
@@ -52,6 +54,13 @@ bool ip_is_loopback(const struct in6_addr *ip);
 bool ip_is_scoped(const struct in6_addr *ip);
 bool ip_parse(struct in6_addr *ip, const char *text);
 
+/* AF_INET or AF_INET6, and the address as that family has it: 4 bytes or 16. */
+int ip_family(const struct in6_addr *ip);
+size_t ip_size(const struct in6_addr *ip);
+const void *ip_bytes(const struct in6_addr *ip);
+
+struct in6_addr subnet_first(const struct subnet *subnet);
+struct in6_addr subnet_last(const struct subnet *subnet);
 /* An IPv6 subnet contains no IPv4 address, not even ::/0. */
 bool subnet_contains(const struct subnet *subnet, const struct in6_addr *ip);
 

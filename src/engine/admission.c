@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: MIT */
+#include "admission.h"
+
+#include <errno.h>
+
+#include "digest.h"
+#include "log.h"
+
+#define WOULD_NOT_HOLD "--allow and --deny would not hold, as "
+
+void admission_describe_rules(struct status_traits *traits, const struct b4ns_policy *rules)
+{
+	struct b4ns_rule rule;
+
+	traits->restricted = b4ns_policy_restricts(rules);
+	traits->own_rules = 0;
+	for (size_t i = 0; traits->restricted && b4ns_policy_rule(rules, i, &rule) > 0; i++)
+		if (!rule.is_default)
+			traits->own_rules = digest_add(traits->own_rules, &rule, sizeof(rule));
+}
+
+bool admission_asks_to_switch(const struct b4ns_policy *rules)
+{
+	struct b4ns_rule rule;
+
+	for (size_t i = 0; b4ns_policy_rule(rules, i, &rule) > 0; i++)
+		if (rule.allow && !rule.is_default)
+			return true;
+	return false;
+}
+
+int admission_check(const struct applicant *applicant, struct b4ns_error *error)
+{
+	const struct status_traits *traits = &applicant->traits;
+	const struct sharers *sharers = &applicant->sharers;
+
+	if (traits->restricted && applicant->exemption)
+		return describe_failure(error, -EPERM,
+					WOULD_NOT_HOLD "%s: take the rules out of the settings for "
+						       "all containers, or use another runtime",
+					applicant->exemption);
+	if (!applicant->has_network)
+		return 0;
+	if (traits->restricted && traits->net_admin)
+		return describe_failure(error, -EPERM,
+					WOULD_NOT_HOLD
+					"it has CAP_NET_ADMIN, and could remove their firewall: "
+					"drop that capability, or give it --network=none");
+	if (traits->restricted && sharers->net_admin)
+		return describe_failure(
+			error, -EPERM,
+			WOULD_NOT_HOLD "a container that shares its network has CAP_NET_ADMIN, and "
+				       "could remove their firewall");
+	if (traits->net_admin && sharers->restricted)
+		return describe_failure(error, -EPERM,
+					"a container that shares its network has egress rules, and "
+					"with CAP_NET_ADMIN this one could remove their firewall");
+	/* Containers are reloaded one by one, so their rules differ for a while. */
+	if (sharers->other_rules && !traits->pod_infra && !applicant->running)
+		return describe_failure(
+			error, -EINVAL,
+			"a container that shares its network has different rules, and "
+			"one firewall holds for both: give them the same --allow and "
+			"--deny");
+	return 0;
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+#include "inspect.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cleanup.h"
+#include "privileges.h"
+
+bool bundle_is_an_engines(const char *path)
+{
+	static const char *const patterns[] = { "*-containers/*/userdata", "*/buildah[0-9]*",
+						"*/io.containerd.runtime.*" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
+		if (fnmatch(patterns[i], path, 0) == 0)
+			return true;
+	return false;
+}
+
+/* Finds the first line that matches the pattern, or with `unlike` the first that does not. */
+static int find_line(pid_t pid, const char *name, const char *pattern, bool unlike, char **line)
+{
+	char path[48];
+	size_t room = 0;
+	bool found = false;
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+
+	FILE *file = fopen(path, "re");
+
+	if (!file)
+		return -errno;
+	while (!found && getline(line, &room, file) > 0)
+		found = (fnmatch(pattern, *line, 0) != 0) == unlike;
+	fclose(file);
+	return found;
+}
+
+bool process_has_network(pid_t pid)
+{
+	cleanup_free char *route = NULL, *address = NULL;
+
+	return find_line(pid, "net/route", "*\t[0-9A-F][0-9A-F]*", false, &route) > 0 ||
+	       find_line(pid, "net/if_inet6", "* lo\n", true, &address) > 0;
+}
+
+int process_has_net_admin(pid_t pid)
+{
+	cleanup_free char *line = NULL;
+	int r = find_line(pid, "status", "CapBnd:*", false, &line);
+
+	if (r <= 0)
+		return r ?: -ESRCH;
+	return (strtoull(line + strlen("CapBnd:"), NULL, 16) & CAPABILITY(NET_ADMIN)) != 0;
+}

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: MIT */
+/* What can be told of a container from outside its namespaces. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Whether a bundle's path is one that Podman, Buildah, CRI-O or containerd makes. */
+bool bundle_is_an_engines(const char *path);
+
+/* Whether the process's network namespace has an address or a route outside loopback. */
+bool process_has_network(pid_t pid);
+
+/* 1 if the process or a descendant can come to have CAP_NET_ADMIN, and otherwise 0. */
+int process_has_net_admin(pid_t pid);

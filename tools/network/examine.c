@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: MIT */
+#include "examine.h"
+
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/if_ether.h>
+#include <linux/if_packet.h>
+#include <linux/netfilter/nfnetlink.h>
+#include <linux/rtnetlink.h>
+#include <sched.h>
+
+#include "ack_probe.h"
+#include "cleanup.h"
+#include "links.h"
+#include "netlink.h"
+#include "route.h"
+
+#define ROUTING_EVENTS                                                                             \
+	(RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV4_ROUTE | RTMGRP_IPV4_RULE |                 \
+	 RTMGRP_IPV6_IFADDR | RTMGRP_IPV6_ROUTE | NETLINK_GROUP(RTNLGRP_IPV6_RULE))
+
+/* The addresses that pasta derives from the namespace that it serves. */
+static int complete_forwarder(struct survey *survey, int netlink,
+			      const struct forwarder_options *options)
+{
+	struct forwarder *forwarder = &survey->forwarder;
+
+	*forwarder = options->forwarder;
+	for (int v4 = 0; v4 <= 1; v4++) {
+		const struct in6_addr loopback = ip_loopback(v4), unspecified = ip_any(v4);
+		struct route route;
+		int r = route_get(netlink, &(struct address){ ip_far(v4), 1 }, SOCK_STREAM, &route);
+
+		if (r < 0)
+			return r;
+		if (route.type != RTN_UNICAST || route.link != survey->tap)
+			continue;
+		for (size_t i = 0; i < forwarder->translation_count; i++)
+			if (ip_equal(&forwarder->translations[i].to, &unspecified))
+				forwarder->translations[i].to = route.source;
+		if (options->maps_gateway && !ip_is_any(&route.gateway))
+			forwarder_translate(forwarder, &route.gateway, &loopback);
+	}
+	return 0;
+}
+
+/* A packet socket that gets the probes which pass the link, and nothing else. */
+static int watch_for_probes(int link)
+{
+	/* TCP's sequence number, after an IPv4 header and after an IPv6 one. */
+	static const struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 20 + 4),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ACK_PROBE_SEQUENCE, 2, 0),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 40 + 4),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ACK_PROBE_SEQUENCE, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, 40 + 20),
+		BPF_STMT(BPF_RET | BPF_K, 0),
+	};
+	const struct sock_fprog filter = { ARRAY_SIZE(code), (struct sock_filter *)code };
+	const struct sockaddr_ll name = { AF_PACKET, htons(ETH_P_ALL), link };
+	cleanup_close int sock = socket(AF_PACKET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (sock < 0 ||
+	    setsockopt(sock, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)) < 0 ||
+	    bind(sock, (const struct sockaddr *)&name, sizeof(name)) < 0)
+		return -errno;
+	return take_fd(&sock);
+}
+
+/* In the namespace of the engine's bridges. */
+static int examine_engine(struct survey *survey, int *fds, const struct forwarder_options *options)
+{
+	int netlink = fds[SURVEY_ENGINE_ROUTES] = netlink_open(NETLINK_ROUTE, 0);
+	struct links links;
+
+	if (netlink < 0)
+		return netlink;
+	fds[SURVEY_ENGINE_NFTABLES_EVENTS] =
+		netlink_open(NETLINK_NETFILTER, NETLINK_GROUP(NFNLGRP_NFTABLES));
+	fds[SURVEY_ENGINE_ROUTE_EVENTS] = netlink_open(NETLINK_ROUTE, ROUTING_EVENTS);
+	if (fds[SURVEY_ENGINE_ROUTE_EVENTS] < 0)
+		return fds[SURVEY_ENGINE_ROUTE_EVENTS];
+
+	int r = links_read(netlink, &links);
+
+	if (r < 0 || !links.tap)
+		return r;
+	survey->kind = NETWORK_BRIDGED;
+	survey->tap = links.tap;
+	fds[SURVEY_ENGINE_TAP] = watch_for_probes(links.tap);
+	if (fds[SURVEY_ENGINE_TAP] < 0)
+		return fds[SURVEY_ENGINE_TAP];
+	return complete_forwarder(survey, netlink, options);
+}
+
+/* What no router passes on stays among the containers, and never comes to the forwarder. */
+static void keep_link_scope_private(struct survey *survey)
+{
+	static const struct {
+		const char *ip;
+		unsigned bits;
+	} scoped[] = { { "224.0.0.0", IPV4_PREFIX_BITS + 4 },
+		       { "255.255.255.255", 128 },
+		       { "fe80::", 10 },
+		       { "ff00::", 8 } };
+	struct forwarder *forwarder = &survey->forwarder;
+
+	for (size_t i = 0; i < ARRAY_SIZE(scoped); i++) {
+		struct subnet *subnet = &survey->private[survey->private_count++];
+
+		ip_parse(&subnet->ip, scoped[i].ip);
+		subnet->bits = scoped[i].bits;
+	}
+	for (size_t i = forwarder->translation_count; i-- > 0;)
+		if (ip_is_scoped(&forwarder->translations[i].from.ip))
+			forwarder->translations[i] =
+				forwarder->translations[--forwarder->translation_count];
+}
+
+static int examine_bridge(struct survey *survey, int *fds, int netns,
+			  const struct found_forwarder *found)
+{
+	const int raw = SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+	if (setns(found->netns, CLONE_NEWNET) < 0)
+		return -errno;
+
+	int r = examine_engine(survey, fds, &found->options);
+
+	if (setns(netns, CLONE_NEWNET) < 0)
+		return -errno;
+	if (r < 0 || survey->kind != NETWORK_BRIDGED)
+		return r;
+	keep_link_scope_private(survey);
+	fds[SURVEY_RAW_IPV6] = socket(AF_INET6, raw, IPPROTO_RAW); /* a kernel may lack IPv6 */
+	fds[SURVEY_RAW_IPV4] = or_errno(socket(AF_INET, raw, IPPROTO_RAW));
+	return fds[SURVEY_RAW_IPV4] < 0 ? fds[SURVEY_RAW_IPV4] : 0;
+}
+
+static int find_forwarder(struct survey *survey, int *fds, int netns, const struct links *links,
+			  struct forwarders *forwarders)
+{
+	const struct found_forwarder *own = forwarders_serving(forwarders, netns);
+
+	if (own && links->tap) {
+		survey->kind = NETWORK_FORWARDED;
+		survey->tap = links->tap;
+		return complete_forwarder(survey, fds[SURVEY_ROUTES], &own->options);
+	}
+	survey->kind = NETWORK_UNKNOWN;
+	options_assume(&survey->forwarder);
+	for (size_t i = 0; i < forwarders->count; i++) {
+		int engine = forwarders->list[i].netns;
+
+		if (links_is_peer(fds[SURVEY_ROUTES], links->peer_netnsid, engine))
+			return examine_bridge(survey, fds, netns,
+					      forwarders_serving(forwarders, engine));
+	}
+	return 0;
+}
+
+static bool is_exit(const struct survey *survey, const struct link *link)
+{
+	if (survey->kind == NETWORK_FORWARDED)
+		return link->index == survey->tap;
+	return survey->kind == NETWORK_UNKNOWN || link->is_veth;
+}
+
+int examine_network(struct survey *survey, int fds[static SURVEY_FDS], int netns,
+		    struct forwarders *forwarders)
+{
+	/* First, so that no change falls between the survey and the events. */
+	int events = fds[SURVEY_ROUTE_EVENTS] = netlink_open(NETLINK_ROUTE, ROUTING_EVENTS);
+	int netlink = fds[SURVEY_ROUTES] = netlink_open(NETLINK_ROUTE, 0);
+	struct links links;
+
+	if (events < 0 || netlink < 0)
+		return events < 0 ? events : netlink;
+
+	int r = links_read(netlink, &links);
+
+	if (r < 0 || !links.any)
+		return r;
+	r = find_forwarder(survey, fds, netns, &links, forwarders);
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < links.count; i++)
+		if (is_exit(survey, &links.ethernet[i]))
+			survey->exits[survey->exit_count++] = links.ethernet[i].index;
+	/* These exist only if the kernel has the legacy tables. */
+	fds[SURVEY_IPTABLES] = open("/proc/self/net/ip_tables_names", O_RDONLY | O_CLOEXEC);
+	fds[SURVEY_IP6TABLES] = open("/proc/self/net/ip6_tables_names", O_RDONLY | O_CLOEXEC);
+	return links_add_subnets(netlink, &links, survey) ?: links_check_rules(netlink, survey);
+}

@@ -1,0 +1,15 @@
+survey_dep = declare_dependency(
+  link_with: static_library('survey',
+    'examine.c', 'firewall.c', 'forwarders.c', 'links.c', 'nftables.c', 'options.c',
+    dependencies: engine_dep,
+  ),
+  include_directories: include_directories('.'),
+  dependencies: engine_dep,
+)
+
+executable('b4ns-network', 'main.c',
+  dependencies: survey_dep,
+  install: true,
+  install_dir: helper_dir,
+  install_rpath: helper_rpath,
+)

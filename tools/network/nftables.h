@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * As much of the nf_tables netlink protocol as one table of the inet family needs.
+ *
+ * Changes gather in a batch, which the kernel applies whole or not at all. A batch must fit
+ * a socket's send buffer, so a long one is committed in parts. After a failure, further
+ * calls do nothing, and nft_commit reports it.
+ */
+#pragma once
+
+#include <libmnl/libmnl.h>
+#include <stdbool.h>
+
+#define NFT_BATCH_BYTES (128 * 1024UL) /* the default send buffer holds 208 KiB */
+
+/* It starts as { sock, table, batch }, with NFT_BATCH_BYTES of room in the batch. */
+struct nft {
+	int sock; /* NETLINK_NETFILTER */
+	const char *table;
+	char *batch;
+	size_t length;
+	uint32_t sequence;
+	struct nlmsghdr *message; /* the last in the batch */
+	struct nlattr *expressions;
+	int failure;
+};
+
+struct nft_chain {
+	const char *table, *name;
+	const char *type; /* NULL unless it is a base chain, which has a hook */
+};
+
+/* Calls `each` for every chain in the namespace, of any family. */
+int nft_list_chains(int sock, void (*each)(void *data, const struct nft_chain *chain), void *data);
+
+void nft_add_table(struct nft *nft);
+void nft_delete_table(struct nft *nft, const char *table);
+void nft_add_chain(struct nft *nft, const char *chain);
+/* Adds a base chain at the output hook that only jumps to `target`, in one batch. */
+void nft_hook_output(struct nft *nft, const char *chain, const char *target);
+
+/* A rule is nft_begin_rule, any number of loads, each with its tests, and nft_end_rule. */
+void nft_begin_rule(struct nft *nft, const char *chain);
+void nft_load_meta(struct nft *nft, uint32_t key);
+void nft_load_payload(struct nft *nft, uint32_t base, uint32_t offset, uint32_t length);
+/* Loads the packet's connection tracking state, and keeps only these bits. */
+void nft_load_ct_state(struct nft *nft, uint32_t mask);
+/* operation is an NFT_CMP_, which orders as memcmp does. */
+void nft_compare(struct nft *nft, uint32_t operation, const void *value, size_t length);
+/* verdict is NF_ACCEPT or NF_DROP. */
+void nft_end_rule(struct nft *nft, int verdict);
+
+int nft_commit(struct nft *nft);
