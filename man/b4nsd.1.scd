@@ -15,7 +15,8 @@ runs one *b4ns-supervisor*(1) for each _spec_, the description of a container
 that nerdctl posts. Run it in the host's network namespace, as the user who runs
 the containers. Only that user can connect. Run as uid 0, it keeps only the
 capabilities that a worker needs. The supervisors' messages appear in its log,
-each after the first characters of the container's id.
+each after the first characters of the container's id. They do not read
+_supervisor.conf_.
 
 # FLAGS
 
@@ -84,9 +85,12 @@ _ignoreBind_
 
 _portMapping_
 	A list of _{protos, parentIP, parentPort, childIP, childPort}_, for
-	*--publish*. _protos_ is a list of *tcp* (the default) and *udp*, each of
-	which may end in *4* or *6*; any other is an error. A UDP port weakens
-	isolation: see UDP in *b4ns-policy*(5). _parentIP_ is the host's address:
+	*--publish*. _protos_ is a list of *tcp* (the default), *tcp4* and *tcp6*;
+	any other is an error, unless _ignoreBind_ is true. A UDP port would need
+	*--udp*, for which nerdctl's seccomp profile lacks a trap. For a container
+	with one, leave the ports to RootlessKit: give the annotation
+	nerdctl/bypass4netns-ignore-bind=true, or use *b4ns-oci*(1) with no
+	bypass4netns annotation. _parentIP_ is the host's address:
 	*0.0.0.0* is IPv4 alone and *::* IPv6 alone, while the two together, or an
 	empty one, are both. _childIP_ is not used.
 

@@ -80,6 +80,10 @@ alone. The others return 0 or a negative errno value.
 	far.
 
 *-EINVAL*
+	For *b4ns_policy_reserve*(): the policy publishes a UDP port and lacks
+	*--udp*, which alone may give the container a UDP socket of the host. No port
+	has been taken.
+
 	For *b4ns_policy_inherit*(): a symbolic link, which a running container may
 	have made, has led to a *unix:* path that _old_ does not have.
 

@@ -21,7 +21,8 @@ static bool flag_verbose, flag_debug, flag_help, flag_version;
 static const struct flag policy_flags[] = {
 	{ "publish", 'p', FLAG_TEXT, NULL, "[HOST_IP:]HOST_PORT:PORT[/udp]|unix:PATH:PORT",
 	  "a bind to PORT listens on the host's HOST_PORT or\n"
-	  "at PATH; ports may be ranges (8000-8009)" },
+	  "at PATH; ports may be ranges (8000-8009), and\n"
+	  "/udp needs --udp" },
 	{ "ignore", 0, FLAG_TEXT, NULL, "CIDR|auto",
 	  "these destinations stay inside (default: auto,\n"
 	  "the container's own subnets)" },
@@ -34,7 +35,7 @@ static const struct flag policy_flags[] = {
 	  "send connects to each TARGET in turn: the host's\n"
 	  "ADDR:PORT, or unix:PATH" },
 	{ "outbound-addr", 0, FLAG_TEXT, NULL, "ADDR", "the source of outbound connections" },
-	{ "udp", 0, FLAG_BOOL, NULL, NULL, "also switch outbound UDP, with less isolation" },
+	{ "udp", 0, FLAG_BOOL, NULL, NULL, "also switch UDP, with less isolation" },
 	{ "config", 0, FLAG_TEXT, NULL, "FILE", "read these flags from FILE, one on each line" },
 	{ 0 },
 };
@@ -302,6 +303,14 @@ char **flags_parse(const struct program *program, char **argv, struct b4ns_polic
 	return parser.words;
 }
 
+void flags_check_policy(const struct program *program, const struct b4ns_policy *policy)
+{
+	struct b4ns_error error;
+
+	if (settings_check(policy, &error) < 0)
+		flags_usage_error(program, "%s", error.message);
+}
+
 int flags_parse_metadata(const char *text, const char *source, struct b4ns_policy *policy,
 			 struct b4ns_error *error)
 {
@@ -323,6 +332,8 @@ int flags_parse_metadata(const char *text, const char *source, struct b4ns_polic
 
 	if (r == 0 && *parser.words)
 		r = describe_failure(&cause, -EINVAL, "'%s' is not a flag", *parser.words);
+	if (r == 0)
+		r = settings_check(policy, &cause);
 	if (r < 0)
 		return describe_failure(error, r, "in %s: %s", source, cause.message);
 	set_log_level();

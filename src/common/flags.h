@@ -48,6 +48,8 @@ extern bool flag_dns;
  * NULL, there are no policy flags.
  */
 char **flags_parse(const struct program *program, char **argv, struct b4ns_policy *policy);
+/* After the last flags_parse: exits on bad usage that only the whole policy shows. */
+void flags_check_policy(const struct program *program, const struct b4ns_policy *policy);
 
 /*
  * Applies one container's flags, which are words between white space. What the

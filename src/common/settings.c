@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -119,6 +120,21 @@ int settings_apply_optional(struct b4ns_policy *policy, const char *path, struct
 int settings_end_defaults(struct b4ns_policy *policy, struct b4ns_error *error)
 {
 	return add(policy, NULL, "", false, error);
+}
+
+int settings_check(const struct b4ns_policy *policy, struct b4ns_error *error)
+{
+	struct b4ns_port port;
+
+	if (b4ns_policy_traps(policy) & B4NS_TRAP_UDP)
+		return 0;
+	for (size_t i = 0; b4ns_policy_port(policy, i, &port) > 0; i++)
+		if (port.protocol == IPPROTO_UDP)
+			return describe_failure(error, -EINVAL,
+						"cannot publish %u/udp without --udp: a UDP socket "
+						"of the host can reach the host's loopback",
+						port.host.port);
+	return 0;
 }
 
 int settings_share(void)
@@ -308,7 +324,7 @@ bool settings_reload(const struct b4ns_policy *running, settings_adopter *adopt,
 	int r = b4ns_policy_new(&fresh);
 
 	if (r >= 0)
-		r = replay_where_started(fresh, copy, &error);
+		r = replay_where_started(fresh, copy, &error) ?: settings_check(fresh, &error);
 
 	/* Before adopt, which may free `running`. */
 	bool same = r < 0 || same_sockets(running, fresh);

@@ -17,6 +17,9 @@ int settings_apply_optional(struct b4ns_policy *policy, const char *path, struct
 /* b4ns_policy_end_defaults, and a record of it. */
 int settings_end_defaults(struct b4ns_policy *policy, struct b4ns_error *error);
 
+/* Once the last flag is in: refuses what b4ns_policy_reserve would, but takes no port. */
+int settings_check(const struct b4ns_policy *policy, struct b4ns_error *error);
+
 /* Whether the flag's meaning depends on the working directory. */
 bool setting_is_relative(const char *name, const char *value);
 

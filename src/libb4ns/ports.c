@@ -169,8 +169,22 @@ int port_check_outbound(const struct b4ns_policy *policy, struct b4ns_error *err
 	return 0;
 }
 
+/* Not in the parser, where --udp may be yet to come. */
+static int check_udp(const struct b4ns_policy *policy, struct b4ns_error *error)
+{
+	for (size_t i = 0; !policy->settings.udp && i < policy_published(policy); i++)
+		if (policy->publishes[i].udp)
+			return error_set(error, -EINVAL,
+					 "cannot publish %u/udp without --udp: a UDP socket of the "
+					 "host can reach the host's loopback",
+					 policy->publishes[i].host.port);
+	return 0;
+}
+
 int ports_reserve(struct b4ns_policy *policy, struct b4ns_error *error)
 {
+	if (check_udp(policy, error) < 0)
+		return -EINVAL;
 	for (size_t i = 0; i < policy_published(policy); i++) {
 		struct publish *rule = &policy->publishes[i];
 		int r = rule->reservation < 0 ? reserve(rule) : rule->reservation;

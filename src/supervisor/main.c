@@ -208,6 +208,7 @@ int main(int argc, char **argv)
 	if (*operands)
 		flags_usage_error(&program, "unexpected argument '%s'%s", *operands,
 				  profile_base ? ": a base is given as --print-profile=BASE" : "");
+	flags_check_policy(&program, supervisor.policy);
 	if (ready_fd >= 0 && ready_fd == exit_fd)
 		flags_usage_error(&program, "--ready-fd is closed early, so --exit-fd must differ");
 	if (modes.nodes && !(modes.etcd_address && modes.host_address))

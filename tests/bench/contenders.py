@@ -89,7 +89,7 @@ def spawn_on(machine, cpus, argv):
 
 def policy_flags(port, protocol):
     if protocol == "udp":
-        return ["-p", f"{port}:{port}/udp"] if port else ["--udp"]
+        return ["--udp", "-p", f"{port}:{port}/udp"] if port else ["--udp"]
     return ["-p", f"{port}:{port}"] if port else []
 
 

@@ -75,8 +75,8 @@ CASES = {
     "udp-connected-inside": (UDP, OWN_UDP.format("s.connect(to), s.send(b'x')"), ["--udp"], None),
     "udp-to-loopback": (UDP, OWN_UDP.format("s.sendto(b'x', to)"), ["--udp"], "udp-loopback"),
     "udp-bound-inside": (UDP, "s.bind(('127.0.0.1', 8000))", ["--udp"], None),
-    "udp-published": (UDP, "s.bind(('', 8000))", ["-p", "8080:8000/udp"], None),
-    "tcp-on-a-udp-port": ("", "s.bind(('', 8000))", ["-p", "8080:8000/udp"], None),
+    "udp-published": (UDP, "s.bind(('', 8000))", ["--udp", "-p", "8080:8000/udp"], None),
+    "tcp-on-a-udp-port": ("", "s.bind(('', 8000))", ["--udp", "-p", "8080:8000/udp"], None),
 }
 
 
@@ -146,7 +146,8 @@ def test_names_the_difference(lab, script, difference):
 )
 def test_suggests_the_port_to_publish_unless_binds_are_ignored(lab, script, flag):
     lab.host.run([*TRACE, *python(script)])
-    (before,), (after,) = (analyze(lab, *flags)["sequences"] for flags in ([], ["-p", flag]))
+    advice = ["--udp"] * flag.endswith("/udp") + ["-p", flag]
+    (before,), (after,) = (analyze(lab, *flags)["sequences"] for flags in ([], advice))
     assert (before["switched"], before["publish"]) == (False, flag)
     assert (after["switched"], after["differences"]) == (True, {})
     (ignored,) = analyze(lab, "--config", lab.write("conf", "ignore-bind\n"))["sequences"]

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Containers started as nerdctl starts them: a POST, then runc with the eight-call profile."""
 
-import contextlib
 import socket
 from pathlib import Path
 
@@ -64,41 +63,6 @@ def test_port_is_published_only_where_asked(lab, daemon, mappings, expected):
     container = daemon.container(spec, ["python3", "-c", f"{listen}; input()"])
     lab.host.listening(container, 8080)
     assert [address for address in EVERY if reachable(lab, address)] == expected
-
-
-ECHO = """
-import socket
-tcp = socket.create_server(("", 80))
-udp = socket.socket(type=socket.SOCK_DGRAM)
-udp.bind(("", 80))
-print("bound", flush=True)
-while True:
-    _, sender = udp.recvfrom(1)
-    udp.sendto(sender[0].encode(), sender)
-"""
-
-
-@pytest.mark.parametrize(
-    ("protos", "tcp", "udp"),
-    [
-        ([["udp"]], False, True),
-        ([["UDP4"]], False, True),
-        ([["tcp", "udp"]], True, True),
-        ([["udp"], ["tcp"]], True, True),
-        ([["tcp"]], True, False),
-    ],
-    ids=str,
-)
-def test_each_protocol_is_published_only_if_asked(lab, daemon, protos, tcp, udp):
-    spec = daemon.spec(*(mapping(protos=names) for names in protos))
-    daemon.start(spec)
-    daemon.container(spec, ["python3", "-c", ECHO]).expect("bound")
-    assert (8080 in lab.host.listeners()) == tcp
-    sock = lab.remote.socket(type=socket.SOCK_DGRAM)
-    sock.connect((lab.host.ipv4, 8080))
-    sock.send(b"?")
-    with contextlib.nullcontext() if udp else pytest.raises(ConnectionRefusedError):
-        assert sock.recv(64).decode() == lab.remote.ipv4
 
 
 def test_ignore_bind_leaves_ports_to_the_forwarder(lab, daemon):

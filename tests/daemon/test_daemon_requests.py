@@ -51,7 +51,9 @@ BAD_SPECS = [
     ),
     ({"portMapping": [mapping("127.0.0.1:9:9,0.0.0.0")]}, "is not an IP address"),
     ({"portMapping": [mapping("::1", ["tcp4"])]}, "not of the family"),
-    ({"portMapping": [mapping(), mapping(protos=["udp5"])]}, "8080/udp5: only TCP and UDP"),
+    ({"portMapping": [mapping(), mapping(protos=["tcp5"])]}, "8080/tcp5: b4nsd publishes only TCP"),
+    ({"portMapping": [mapping(), mapping(protos=["udp"])]}, "bypass4netns-ignore-bind=true"),
+    ({"portMapping": [mapping(protos=["tcp", "UDP4"])]}, "--udp"),
     ({"portMapping": [mapping(protos=["tcp", "sctp"])]}, "ignore-bind=true"),
     # The rest are the supervisor's own messages.
     ({"portMapping": [mapping(port=0)]}, "a port is a number from 1 to 65535"),

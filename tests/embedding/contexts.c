@@ -256,6 +256,8 @@ static void failed_start_ends_both_sides(void)
 		  "unknown flags" },
 		{ "udp", "true", B4NS_TRAP_CORE, 0, EINVAL, EPIPE, "lacks the traps" },
 		{ "publish", "8080:80", B4NS_TRAP_CORE, 0, EADDRINUSE, EPIPE, "8080" },
+		{ "publish", "5353:53/udp", B4NS_TRAP_CORE | B4NS_TRAP_UDP, 0, EINVAL, EPIPE,
+		  "without --udp" },
 		{ "udp", "false", 0, 0, EPROTO, EINVAL, "sent no seccomp descriptor" },
 	};
 	struct b4ns_policy *rival = POLICY("publish", "8080:80");
@@ -280,7 +282,7 @@ static void failed_start_ends_both_sides(void)
 
 static bool is_free(const char *publish)
 {
-	struct b4ns_policy *policy = POLICY("publish", publish);
+	struct b4ns_policy *policy = POLICY("publish", publish, "udp", "true");
 	int r = b4ns_policy_reserve(policy, NULL);
 
 	require(r == 0 || r == -EADDRINUSE);
@@ -290,7 +292,7 @@ static bool is_free(const char *publish)
 
 static void heir_shares_common_ports_alone(void)
 {
-	struct b4ns_policy *old = POLICY("publish", "8080:80,8081:81,8082:82/udp");
+	struct b4ns_policy *old = POLICY("publish", "8080:80,8081:81,8082:82/udp", "udp", "true");
 	struct b4ns_policy *heir = POLICY("publish", "8080:90,8082:82,8083:83");
 
 	require(b4ns_policy_reserve(old, NULL) == 0);

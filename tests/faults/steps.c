@@ -93,6 +93,7 @@ static struct b4ns_policy *publishing(void)
 
 	if (b4ns_policy_new(&policy) < 0 ||
 	    b4ns_policy_set(policy, "publish", "8100:100,8101:101/udp,unix:port.sock:102", NULL) ||
+	    b4ns_policy_set(policy, "udp", NULL, NULL) ||
 	    b4ns_policy_set(policy, "outbound-addr", "192.0.2.1", NULL))
 		errx(1, "cannot make a policy");
 	return policy;

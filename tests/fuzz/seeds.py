@@ -136,7 +136,7 @@ _SEEDS = {
             "socketPath": "/run/a.sock",
             "PIDFILEPATH": None,
             "portMapping": [
-                {"protos": ["tcp", "udp4"], "parentIP": ip, "parentPort": 8080, "childPort": 80}
+                {"protos": ["tcp", "tcp4"], "parentIP": ip, "parentPort": 8080, "childPort": 80}
                 for ip in ["0.0.0.0", ""]
             ],
             "ignoreSubnets": ["auto", "10.0.0.0/8"],

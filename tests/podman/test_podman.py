@@ -129,7 +129,7 @@ def test_a_clash_with_the_engines_forwarder_fails(podman, options):
 
 
 def test_a_udp_port_that_the_forwarder_takes_later_fails_the_bind(podman):
-    options = ["--userns=keep-id", "-p=8080:8080/udp", *flags("-p 8080:8080/udp")]
+    options = ["--userns=keep-id", "-p=8080:8080/udp", *flags("--udp -p 8080:8080/udp")]
     bind = "from socket import *; socket(type=SOCK_DGRAM).bind(('', 8080))"
     process = podman.run(["run", *options, *podman.image(), "python3", "-Sc", bind], check=False)
     assert "Address already in use" in process.stderr

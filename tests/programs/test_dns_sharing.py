@@ -127,7 +127,7 @@ def test_any_container_of_a_pod_may_take_port_53(lab):
 @pytest.mark.parametrize("way", ["b4ns-run", "crun"])
 @pytest.mark.parametrize(
     ("flags", "address"),
-    [([], "127.0.0.1"), (["-p", "8053:53", "-p", "8053:53/udp"], "0.0.0.0")],
+    [([], "127.0.0.1"), (["--udp", "-p", "8053:53", "-p", "8053:53/udp"], "0.0.0.0")],
     ids=["another address", "published"],
 )
 def test_relay_stays_beside_a_server_on_port_53(lab, way, flags, address):

@@ -124,7 +124,7 @@ udp.bind(("", 53))
 print("bound")
 tcp.accept()[0].send(udp.recv(1))
 """
-    lab.write("rules", f"publish 5353:53/udp\npublish unix:{lab.dir}/web.sock:80\n")
+    lab.write("rules", f"udp\npublish 5353:53/udp\npublish unix:{lab.dir}/web.sock:80\n")
     way = lab.way(name, ["--debug", "--config", "rules"])
     process = way.spawn(python(server)).expect("bound\n")
     for _ in range(2):  # the second frees what the first has built

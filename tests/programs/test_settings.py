@@ -89,7 +89,7 @@ def test_supervisors_rules_come_first(lab, shared, own, result):
     [
         ("", "core,names"),
         (f"allow={REMOTE}", "core,names"),
-        ("publish=5353:53/udp", "core,names"),
+        ("publish=5353:53/udp udp", "core,names,udp"),
         ("publish=1:1", "core,names"),
         ("ignore-bind", "core"),
         (f"ignore-bind route={ROUTE}={REMOTE}:80", "core,names"),

@@ -15,7 +15,7 @@ with_control = pytest.mark.parametrize("way", ["native", "b4ns-run"])
 
 
 def guest_of(lab, way, *flags):
-    return Guest(lab.way(way, flags or ["--udp"]).spawn)
+    return Guest(lab.way(way, ["--udp", *flags]).spawn)
 
 
 @with_control

@@ -27,13 +27,13 @@ SOCKETS = {
         ["--udp"],
         "s = udp('{any}'); s.connect(('{remote}', 7000)); libc.connect(s.fileno(), bytes(16), 16)",
     ),
-    "published": (["-p", "{bracketed}:8053:5000/udp"], "s = udp('{any}', 5000)"),
+    "published": (["--udp", "-p", "{bracketed}:8053:5000/udp"], "s = udp('{any}', 5000)"),
     "published and disconnected": (
-        ["-p", "{bracketed}:8053:5000/udp"],
+        ["--udp", "-p", "{bracketed}:8053:5000/udp"],
         "s = udp('{any}', 5000); libc.connect(s.fileno(), bytes(16), 16)",
     ),
     "published, connected and disconnected": (
-        ["-p", "{bracketed}:8053:5000/udp"],
+        ["--udp", "-p", "{bracketed}:8053:5000/udp"],
         "s = udp('{any}', 5000); s.connect(('{remote}', 7000)); "
         "libc.connect(s.fileno(), bytes(16), 16)",
     ),
@@ -148,7 +148,7 @@ def test_remains_ipv4_packet_info_sends_blind_to_loopback(lab, kind):
 @pytest.mark.parametrize("on", ["", "127.0.0.1:"], ids=["all addresses", "loopback"])
 def test_remains_port_published_on_loopback_talks_to_it(lab, on):
     server = udp(lab.host, "127.0.0.1", PRIVATE_PORT)
-    guest = Guest(lab.way("b4ns-run", ["-p", f"{on}8053:5000/udp"]).spawn)
+    guest = Guest(lab.way("b4ns-run", ["--udp", "-p", f"{on}8053:5000/udp"]).spawn)
     guest.do(f"s = udp('0.0.0.0', 5000); s.sendto(b'in', {server.getsockname()})")
     server.sendto(b"private", server.recvfrom(64)[1])
     assert guest("s.recv(64)") == b"private"
@@ -217,7 +217,7 @@ RULES = [["--allow", "192.0.2.2"], ["--deny", "host"]]
 
 
 @pytest.mark.parametrize("rule", RULES, ids=" ".join)
-@pytest.mark.parametrize("flags", [["--udp"], ["-p", "8053:53/udp"]], ids=" ".join)
+@pytest.mark.parametrize("flags", [["--udp"], ["--udp", "-p", "8053:53/udp"]], ids=" ".join)
 def test_udp_with_egress_rules_is_refused(lab, flags, rule):
     for alone in flags, rule:
         lab.way("b4ns-run", alone).run(["true"])
@@ -233,5 +233,5 @@ def test_udp_with_egress_rules_is_refused(lab, flags, rule):
 
 def test_metadata_cannot_add_udp_to_egress_rules(lab):
     way = lab.way("crun", [*RULES[0], "-p", "8080:80"])
-    way.spawn(["cat"], metadata="-p 8053:53/udp")
+    way.spawn(["cat"], metadata="--udp -p 8053:53/udp")
     way.supervisor.process.expect("refused").expect("UDP")

@@ -12,7 +12,7 @@ from datagrams import Guest, hosts_network, udp
 from harness import CONFINED, wait_until
 from programs.observe import status, worker_of
 
-PUBLISH = ["-p", "8053:5000/udp"]
+PUBLISH = ["--udp", "-p", "8053:5000/udp"]
 ANY = {4: "0.0.0.0", 6: "::"}
 LOOPBACK = {4: "127.0.0.1", 6: "::1"}
 
@@ -48,7 +48,7 @@ def test_published_socket_connects_to_its_client(lab, version):
 @pytest.mark.parametrize("version", [4, 6])
 def test_confined_published_socket_hears_others_again_after_a_disconnect(lab, version):
     host, remote = lab.host.address(version), lab.remote.address(version)
-    guest = start(lab, ["-p", f"[{host}]:8053:5000/udp"])
+    guest = start(lab, ["--udp", "-p", f"[{host}]:8053:5000/udp"])
     guest.do(f"s = udp('{ANY[version]}', 5000); s.connect(('{remote}', 7000))")
     assert guest("libc.connect(s.fileno(), bytes(16), 16)") == 0
     udp(lab.remote, remote).sendto(b"again", (host, 8053))
@@ -109,12 +109,11 @@ OPTIONS = [
     ("flags", "step"),
     [
         (PUBLISH, "s.bind(('', 5000))"),
-        ([*PUBLISH, "--udp"], "s.bind(('', 5000))"),
         (["--udp"], "s.connect(('192.0.2.2', 7000))"),
         (["--udp"], "s.connect(('127.0.0.1', 7000))"),
         (["--udp"], "s.bind(('127.0.0.1', 7000))"),
     ],
-    ids=["published", "published with --udp", "outbound", "connect inside", "bind inside"],
+    ids=["published", "outbound", "connect inside", "bind inside"],
 )
 def test_options_and_flags_are_carried(lab, flags, step):
     line = (
@@ -216,7 +215,7 @@ def test_ignored_subnet_stays_inside(lab):
 
 @pytest.mark.parametrize("way", CONFINED)
 def test_nested_namespace_keeps_its_isolation(lab, way):
-    guest = start(lab, [*PUBLISH, "--udp"], way)
+    guest = start(lab, PUBLISH, way)
     assert guest("network(udp())") == hosts_network(lab)
     assert guest("libc.unshare(0x50000000)") == 0  # CLONE_NEWUSER | CLONE_NEWNET
     assert hosts_network(lab) not in guest("network(udp()), network(udp('0.0.0.0', 5000))")
@@ -225,7 +224,7 @@ def test_nested_namespace_keeps_its_isolation(lab, way):
 
 @pytest.mark.parametrize("way", CONFINED)
 def test_datagrams_flow_while_the_worker_is_stopped(lab, way):
-    way = lab.way(way, [*PUBLISH, "--udp", "--debug"])
+    way = lab.way(way, [*PUBLISH, "--debug"])
     server, guest = udp(lab.remote, lab.remote.ipv4), Guest(way.spawn)
     peer = server.getsockname()
     guest.do(f"p = udp('0.0.0.0', 5000); u = udp(); c = udp(); c.connect({peer})")
@@ -243,7 +242,7 @@ def test_datagrams_flow_while_the_worker_is_stopped(lab, way):
         assert guest(f"{name}.recvmsg(64)[0]") == b"y"
 
 
-@pytest.mark.parametrize(("flags", "trapped"), [([], False), (PUBLISH, False), (["--udp"], True)])
+@pytest.mark.parametrize(("flags", "trapped"), [([], False), (["--udp"], True)])
 def test_only_udp_traps_socket(lab, flags, trapped):
     rules = lab.supervisor(flags).profile()["syscalls"]
     names = {name for r in rules if r["action"] == "SCMP_ACT_NOTIFY" for name in r["names"]}
@@ -276,7 +275,7 @@ def test_iperf3_client(lab, way, version, flags):
 )
 @pytest.mark.full
 def test_iperf3_server(lab, way, version, flags):
-    published = ["-p", "8201:5201", "-p", "8201:5201/udp"]
+    published = ["--udp", "-p", "8201:5201", "-p", "8201:5201/udp"]
     lab.way(way, published).serve(["iperf3", "-s", "-1"], 8201)
     iperf3(lab.remote.spawn, lab.host.address(version), 8201, *flags)
 
@@ -288,14 +287,14 @@ DIG = ["dig", "+short", "+tries=1", "+time=10", "web.test"]
 
 @pytest.mark.parametrize("way", CONFINED)
 @pytest.mark.parametrize(
-    ("flags", "options", "transports"),
-    [(["--udp"], [], ["+notcp"]), ([], ["--bind-interfaces"], ["+notcp", "+tcp"])],
+    ("options", "transports"),
+    [([], ["+notcp"]), (["--bind-interfaces"], ["+notcp", "+tcp"])],
     ids=["wildcard", "each address"],
 )
-def test_dnsmasq_serves_port_53_beside_the_relay(lab, way, flags, options, transports):
+def test_dnsmasq_serves_port_53_beside_the_relay(lab, way, options, transports):
     """On the wildcard, it drops TCP that arrives on an interface that it does not know."""
     lab.resolv_conf("nameserver 127.0.0.53\n")
-    way = lab.way(way, ["-p", "8053:53/udp", "-p", "8053:53", *flags])
+    way = lab.way(way, ["--udp", "-p", "8053:53/udp", "-p", "8053:53"])
     server = way.spawn([*DNSMASQ, *options]).expect("started")
     for version in 4, 6:
         for transport in transports:
@@ -321,13 +320,6 @@ def test_getaddrinfo(lab, way, resolver):
     machine.spawn(argv, root=True).expect("started")
     lookup = "getaddrinfo('web.test', 80, 0, SOCK_STREAM, 0, AI_ADDRCONFIG)[0][4]"
     assert start(lab, ["--udp"], way)(lookup) == ("192.0.2.2", 80)
-
-
-@pytest.mark.parametrize(("flags", "result"), [([], "ENETUNREACH"), (["--udp"], None)])
-def test_published_port_alone_lets_no_other_socket_out(lab, flags, result):
-    guest = start(lab, [*PUBLISH, "--dns=false", *flags]).do("s = udp()")
-    assert guest(f"s.connect(('{lab.remote.ipv4}', 7000))") == result
-    assert (guest("network(s)") == hosts_network(lab)) == bool(flags)
 
 
 def test_connected_socket_has_the_outbound_address(lab):

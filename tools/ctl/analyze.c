@@ -140,6 +140,7 @@ static int analyze(char **argv, struct b4ns_policy *policy)
 	/* Flags may follow the file too. */
 	if (!*operands || *flags_parse(&program, operands, policy))
 		flags_usage_error(&program, "analyze takes one trace file");
+	flags_check_policy(&program, policy);
 
 	struct reader reader = { *operands,
 				 strcmp(*operands, "-") ? fopen(*operands, "re") : stdin };

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The report of b4nsctl analyze, for a terminal. The reader has let only visible ASCII in. */
 #include <stdio.h>
+#include <string.h>
 
 #include "ctl.h"
 
@@ -16,6 +17,8 @@ static void print_list(const char *title, const cJSON *list)
 
 static void print_sequence(const cJSON *sequence)
 {
+	const char *publish = json_text(sequence, "publish");
+
 	printf("%d x %s: %s (%s)\n", json_get(sequence, "count")->valueint,
 	       json_text(sequence, "protocol"),
 	       cJSON_IsTrue(json_get(sequence, "switched")) ? "switched" : "not switched",
@@ -25,8 +28,9 @@ static void print_sequence(const cJSON *sequence)
 		print_list(json_text(step, "class"), json_get(step, "calls"));
 	for (const cJSON *item = json_get(sequence, "differences")->child; item; item = item->next)
 		printf("  ! %s\n", item->valuestring);
-	if (json_get(sequence, "publish"))
-		printf("  ! -p %s would switch it\n", json_text(sequence, "publish"));
+	if (*publish)
+		printf("  ! %s-p %s would switch it\n", strstr(publish, "/udp") ? "--udp " : "",
+		       publish);
 	putchar('\n');
 }
 

@@ -130,45 +130,39 @@ static int add_flag(struct spec *spec, const char *name, const char *value,
 	return added ? 0 : out_of_memory(error);
 }
 
-static const char *const protocols[] = { "tcp", "udp" };
-
-/* Whether name is the protocol's, with this suffix or none. */
-static bool names_protocol(const char *name, const char *protocol, const char *suffix)
+/* Whether name is "tcp", with this suffix or none. */
+static bool names_tcp(const char *name, const char *suffix)
 {
-	size_t length = strlen(protocol);
-
-	return !strncasecmp(name, protocol, length) &&
-	       (!name[length] || !strcmp(name + length, suffix));
+	return !strncasecmp(name, "tcp", 3) && (!name[3] || !strcmp(name + 3, suffix));
 }
 
-/* Finds the families in which the list asks for one protocol. */
-static int read_protocols(struct mapping *mapping, const cJSON *list, const char *protocol,
-			  struct b4ns_error *error)
+/*
+ * Finds the families that the list asks for. A UDP port needs --udp, and that a trap which
+ * nerdctl's profile lacks. nerdctl forwards none of the ports that it posts, so one that was
+ * passed over would be dead.
+ */
+static int read_protocols(struct mapping *mapping, const cJSON *list, struct b4ns_error *error)
 {
-	mapping->v4 = mapping->v6 = !list->child && protocol == protocols[0];
+	mapping->v4 = mapping->v6 = !list->child;
 	for (const cJSON *item = list->child; item; item = item->next) {
 		const char *name = item->valuestring;
-		bool known = false;
+		bool v4 = names_tcp(name, "4"), v6 = names_tcp(name, "6");
 
-		for (size_t i = 0; i < ARRAY_SIZE(protocols); i++)
-			known |= names_protocol(name, protocols[i], "4") ||
-				 names_protocol(name, protocols[i], "6");
-		/* nerdctl forwards none of the ports that it posts, so this one would be dead. */
-		if (!known)
+		if (!v4 && !v6)
 			return describe_failure(
 				error, -EINVAL,
-				"cannot publish %d/%.16s: only TCP and UDP ports can be published "
-				"(the annotation nerdctl/bypass4netns-ignore-bind=true leaves the "
-				"ports to RootlessKit)",
+				"cannot publish %d/%.16s: b4nsd publishes only TCP ports, as it "
+				"cannot give a container --udp (leave the ports to RootlessKit, "
+				"with the annotation nerdctl/bypass4netns-ignore-bind=true, or "
+				"with --runtime b4ns-oci and no bypass4netns annotation)",
 				mapping->host_port, name);
-		mapping->v4 |= names_protocol(name, protocol, "4");
-		mapping->v6 |= names_protocol(name, protocol, "6");
+		mapping->v4 |= v4;
+		mapping->v6 |= v6;
 	}
 	return 0;
 }
 
-static int read_mapping(struct mapping *mapping, const cJSON *json, const char *protocol,
-			struct b4ns_error *error)
+static int read_mapping(struct mapping *mapping, const cJSON *json, struct b4ns_error *error)
 {
 	const char *ip = json_text(json, "parentIP");
 	struct in6_addr binary;
@@ -176,9 +170,9 @@ static int read_mapping(struct mapping *mapping, const cJSON *json, const char *
 	mapping->host_port = json_get(json, "parentPort")->valueint;
 	mapping->port = json_get(json, "childPort")->valueint;
 
-	int r = read_protocols(mapping, json_get(json, "protos"), protocol, error);
+	int r = read_protocols(mapping, json_get(json, "protos"), error);
 
-	if (r < 0 || (!mapping->v4 && !mapping->v6) || (!*ip && mapping->v4 && mapping->v6))
+	if (r < 0 || (!*ip && mapping->v4 && mapping->v6))
 		return r;
 	if (!*ip)
 		ip = mapping->v4 ? "0.0.0.0" : "::";
@@ -210,8 +204,7 @@ static bool covers_both_families(const struct mapping *mapping, const struct map
 	return false;
 }
 
-static int add_mappings(struct spec *spec, const cJSON *list, const char *protocol,
-			struct b4ns_error *error)
+static int add_mappings(struct spec *spec, const cJSON *list, struct b4ns_error *error)
 {
 	cleanup_free struct mapping *all = calloc(cJSON_GetArraySize(list) + 1, sizeof(*all));
 	size_t count = 0;
@@ -219,10 +212,8 @@ static int add_mappings(struct spec *spec, const cJSON *list, const char *protoc
 
 	if (!all)
 		return out_of_memory(error);
-	for (const cJSON *item = list->child; r == 0 && item; item = item->next) {
-		r = read_mapping(&all[count], item, protocol, error);
-		count += all[count].v4 || all[count].v6;
-	}
+	for (const cJSON *item = list->child; r == 0 && item; item = item->next)
+		r = read_mapping(&all[count++], item, error);
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		char value[sizeof(all->ip) + sizeof("[]:65535:65535/tcp")];
 		int length = 0;
@@ -230,7 +221,7 @@ static int add_mappings(struct spec *spec, const cJSON *list, const char *protoc
 		if (!covers_both_families(&all[i], all, count))
 			length =
 				sprintf(value, strchr(all[i].ip, ':') ? "[%s]:" : "%s:", all[i].ip);
-		sprintf(value + length, "%d:%d/%s", all[i].host_port, all[i].port, protocol);
+		sprintf(value + length, "%d:%d/tcp", all[i].host_port, all[i].port);
 		r = add_flag(spec, "publish", value, error);
 	}
 	return r;
@@ -257,9 +248,7 @@ static int add_flags(struct spec *spec, struct b4ns_error *error)
 		return r;
 	if (cJSON_IsTrue(json_get(spec->json, "ignoreBind")))
 		return add_flag(spec, "ignore-bind", "true", error);
-	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(protocols); i++)
-		r = add_mappings(spec, mappings, protocols[i], error);
-	return r;
+	return add_mappings(spec, mappings, error);
 }
 
 int spec_parse(struct spec *spec, const char *text, size_t length, struct b4ns_error *error)

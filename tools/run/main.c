@@ -99,6 +99,7 @@ int main(int argc, char **argv)
 
 	if (!*command)
 		flags_usage_error(&program, "no command to run");
+	flags_check_policy(&program, policy);
 	r = confine(policy, command, &error);
 	b4ns_policy_free(policy);
 	if (r < 0) {
