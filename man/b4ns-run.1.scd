@@ -46,7 +46,9 @@ spell a flag, and configuration files. Flags end at _COMMAND_.
 # SIGNALS
 
 Signals to *b4ns-run* reach _COMMAND_. To reload configuration files, send SIGHUP
-to the worker, whose process id is in *b4nsctl status*.
+to the worker, whose process id is in *b4nsctl status*. If a file has become
+empty, as while an editor saves it, the old rules stay and the worker says so.
+To drop a file's rules, leave only a comment in it.
 
 _COMMAND_ has the same user as its worker, and can signal it. So a command that
 can write a configuration file, or replace it through a directory above, can

@@ -157,7 +157,7 @@ static int apply_defaults(const struct parser *parser, const char *path)
 	if (*path != '/')
 		return describe_failure(parser->error, -EINVAL,
 					"--defaults '%.200s': give an absolute path", path);
-	return settings_apply(parser->policy, "config", path, parser->error)
+	return settings_apply_defaults(parser->policy, path, false, parser->error)
 		       ?: settings_end_defaults(parser->policy, parser->error);
 }
 
@@ -272,7 +272,8 @@ static int apply_default_config(const struct program *program, struct parser par
 
 	int r = parse_flags(&parser);
 
-	return r < 0 || !parser.unnamed ? r : settings_apply_optional(policy, path, parser.error);
+	return r < 0 || !parser.unnamed ? r
+					: settings_apply_defaults(policy, path, true, parser.error);
 }
 
 char **flags_parse(const struct program *program, char **argv, struct b4ns_policy *policy)

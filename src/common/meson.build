@@ -21,7 +21,7 @@ privileges_include = include_directories('.')
 libcommon = static_library('common',
   'descriptors.c', 'dns.c', 'exchanges.c', 'flags.c', 'helper.c', 'join.c', 'keeper.c', 'listener.c',
   'log.c', 'modes.c', 'neighbours.c', 'peers.c', 'relay.c', 'resolvers.c', 'runtime_dir.c',
-  'service.c', 'settings.c', 'status.c', 'worker.c',
+  'service.c', 'settings.c', 'settings_file.c', 'status.c', 'worker.c',
   privileges_source,
   base_sources,
   c_args: whole_program + ['-DB4NS_HELPERS_FROM_BINDIR="@0@"'.format(prefix_from_bindir / helper_dir)],

@@ -12,16 +12,18 @@
 
 #include "cleanup.h"
 #include "log.h"
+#include "settings_file.h"
 
 /* A reload fills the copies that are not in force, so a failure or a death spoils nothing. */
 #define COPIES 2
 #define NO_COPY (-1)
-#define COPY_MAX (8 << 20) /* more than the library accepts */
 
 struct setting {
 	struct setting *next;
-	const char *name;   /* or NULL: the defaults end here */
-	bool optional;	    /* a file that need not exist */
+	const char *name; /* or NULL: the defaults end here */
+	bool optional;	  /* a file that need not exist */
+	bool empty;	  /* a file that is in force had no text; a copy in force overrides this */
+	bool found_empty; /* the same, for the reload that is under way */
 	int copies[COPIES]; /* of a file, once they are shared */
 	char value[];
 };
@@ -70,15 +72,24 @@ static bool is_missing(const struct setting *file)
 	       (errno == ENOENT || errno == ENOTDIR);
 }
 
-static int apply(struct b4ns_policy *policy, const struct setting *setting,
-		 struct b4ns_error *error)
+static int apply_flag(struct b4ns_policy *policy, const struct setting *flag,
+		      struct b4ns_error *error)
 {
-	if (!setting->name) {
-		b4ns_policy_end_defaults(policy);
+	if (flag->name)
+		return b4ns_policy_set(policy, flag->name, flag->value, error);
+	b4ns_policy_end_defaults(policy);
+	return 0;
+}
+
+static int apply_first(struct b4ns_policy *policy, struct setting *setting,
+		       struct b4ns_error *error)
+{
+	if (!is_file(setting->name))
+		return apply_flag(policy, setting, error);
+	setting->empty = true;
+	if (is_missing(setting))
 		return 0;
-	}
-	return is_missing(setting) ? 0
-				   : b4ns_policy_set(policy, setting->name, setting->value, error);
+	return settings_file_apply(policy, setting->value, &setting->empty, error);
 }
 
 static int add(struct b4ns_policy *policy, const char *name, const char *value, bool optional,
@@ -93,7 +104,7 @@ static int add(struct b4ns_policy *policy, const char *name, const char *value, 
 	setting->optional = optional;
 	memcpy(setting->value, value, size);
 
-	int r = apply(policy, setting, error);
+	int r = apply_first(policy, setting, error);
 
 	if (r < 0)
 		return r;
@@ -112,9 +123,13 @@ int settings_apply(struct b4ns_policy *policy, const char *name, const char *val
 	return add(policy, name, value, false, error);
 }
 
-int settings_apply_optional(struct b4ns_policy *policy, const char *path, struct b4ns_error *error)
+int settings_apply_defaults(struct b4ns_policy *policy, const char *path, bool optional,
+			    struct b4ns_error *error)
 {
-	return add(policy, "config", path, true, error);
+	cleanup_close int lease = -1;
+
+	return settings_file_await(path, &lease, error)
+		       ?: add(policy, "config", path, optional, error);
 }
 
 int settings_end_defaults(struct b4ns_policy *policy, struct b4ns_error *error)
@@ -153,40 +168,6 @@ int settings_share(void)
 	return 0;
 }
 
-static int copy_file(const char *path, int copy)
-{
-	cleanup_close int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	char block[4096];
-	ssize_t length = 0;
-
-	if (file < 0 || ftruncate(copy, 0) < 0)
-		return -errno;
-	for (off_t at = 0; at < COPY_MAX && (length = read(file, block, sizeof(block))) > 0;
-	     at += length)
-		if (pwrite(copy, block, length, at) != length)
-			return -ENOSPC;
-	return length < 0 ? -errno : 0;
-}
-
-/* The copies in force are read as they are, and others are filled first. */
-static int apply_copy(struct b4ns_policy *policy, const struct setting *file, int which,
-		      struct b4ns_error *error)
-{
-	bool fill = which != *settings.in_force;
-	int r = fill ? copy_file(is_missing(file) ? "/dev/null" : file->value, file->copies[which])
-		     : 0;
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", file->copies[which]);
-	if (r >= 0)
-		r = b4ns_policy_set(policy, file->name, path, error);
-	if (r >= 0 || !fill)
-		return r;
-	/* This attempt is only for a message that names the file itself. */
-	return b4ns_policy_set(policy, file->name, file->value, error)
-		       ?: describe_failure(error, r, "cannot read %s: %m", file->value);
-}
-
 static int open_path(const char *path, uint64_t resolve)
 {
 	const struct open_how how = { O_PATH | O_CLOEXEC, .resolve = resolve };
@@ -211,18 +192,53 @@ static bool is_restore(int copy)
 	return copy != NO_COPY && copy == *settings.in_force;
 }
 
+static bool was_empty(const struct setting *file)
+{
+	if (!settings.in_force || *settings.in_force == NO_COPY)
+		return file->empty;
+	return settings_file_is_empty(file->copies[*settings.in_force]);
+}
+
+/* What is judged and what is parsed are one copy, whatever happens to the file meanwhile. */
+static int reread(struct b4ns_policy *policy, struct setting *file, int which,
+		  struct b4ns_error *error)
+{
+	cleanup_close int scratch = which == NO_COPY ? memfd_create("rules", MFD_CLOEXEC) : -1;
+	int copy = which == NO_COPY ? scratch : file->copies[which];
+
+	if (copy < 0)
+		return describe_failure(error, -errno, "cannot copy %s: %m", file->value);
+	if (!can_be_read_again(file->value))
+		return describe_failure(
+			error, -EINVAL,
+			"%s: only a regular file can be read again, and by its own name",
+			file->value);
+
+	bool missing = is_missing(file);
+	int r = settings_file_copy(missing ? "/dev/null" : file->value, copy, error);
+
+	if (r < 0)
+		return r;
+	file->found_empty = settings_file_is_empty(copy);
+	if (file->found_empty && !was_empty(file))
+		return describe_failure(error, -ENODATA,
+					"%s %s, as while an editor saves it: to drop its rules, "
+					"leave only a comment in it",
+					file->value, missing ? "has gone" : "is empty");
+	return settings_file_apply_copy(policy, file->value, copy, error);
+}
+
 static int replay(struct b4ns_policy *policy, int copy, struct b4ns_error *error)
 {
 	int r = 0;
 
-	for (const struct setting *s = settings.first; s && r >= 0; s = s->next) {
-		if (is_file(s->name) && !is_restore(copy) && !can_be_read_again(s->value))
-			return describe_failure(
-				error, -EINVAL,
-				"%s: only a regular file can be read again, and by its own name",
-				s->value);
-		r = is_file(s->name) && copy != NO_COPY ? apply_copy(policy, s, copy, error)
-							: apply(policy, s, error);
+	for (struct setting *s = settings.first; s && r >= 0; s = s->next) {
+		if (!is_file(s->name))
+			r = apply_flag(policy, s, error);
+		else if (is_restore(copy))
+			r = settings_file_apply_copy(policy, s->value, s->copies[copy], error);
+		else
+			r = reread(policy, s, copy, error);
 	}
 	return r;
 }
@@ -232,7 +248,7 @@ static int apply_stranded(struct b4ns_policy *policy, const struct setting *flag
 			  struct b4ns_error *error)
 {
 	if (!relative_socket(flag->value))
-		return apply(policy, flag, error);
+		return apply_flag(policy, flag, error);
 
 	cleanup_free char *value = strdup(flag->value);
 
@@ -252,8 +268,9 @@ static int restore_stranded(struct b4ns_policy *policy, int copy, struct b4ns_er
 	int r = 0;
 
 	for (const struct setting *s = settings.first; s && r >= 0; s = s->next)
-		r = is_file(s->name) ? apply_copy(policy, s, copy, error)
-				     : apply_stranded(policy, s, error);
+		r = is_file(s->name)
+			    ? settings_file_apply_copy(policy, s->value, s->copies[copy], error)
+			    : apply_stranded(policy, s, error);
 	return r;
 }
 
@@ -339,6 +356,8 @@ bool settings_reload(const struct b4ns_policy *running, settings_adopter *adopt,
 	}
 	if (settings.in_force)
 		*settings.in_force = copy;
+	for (struct setting *s = settings.first; s; s = s->next)
+		s->empty = s->found_empty;
 	log_notice("reloaded the rules%s",
 		   same ? "" : "; changes to --publish and --udp apply to new containers only");
 	return true;

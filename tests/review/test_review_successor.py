@@ -29,7 +29,7 @@ def test_successor_needs_no_address_that_a_reload_gave_up(lab, gone):
     lab.host.ip("address add 192.0.2.77/24 dev eth0")
     rules = lab.write("rules", "outbound-addr 192.0.2.77\n")
     victim = Victim(lab, "b4ns-run", dialler(lab), ["--config", rules])
-    reload(victim, rules, "")
+    reload(victim, rules, "# no rules\n")
     if gone:
         lab.host.ip("address del 192.0.2.77/24 dev eth0")
     assert dial(victim.process) == "connected"
