@@ -154,7 +154,7 @@ static int apply_defaults(const struct parser *parser, const char *path)
 	if (parser->has_own)
 		return describe_failure(parser->error, -EINVAL,
 					"--defaults must come before the container's policy flags");
-	if (*path != '/')
+	if (setting_is_relative("config", path))
 		return describe_failure(parser->error, -EINVAL,
 					"--defaults '%.200s': give an absolute path", path);
 	return settings_apply_defaults(parser->policy, path, false, parser->error)
