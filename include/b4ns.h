@@ -295,6 +295,15 @@ typedef int b4ns_path_fn(void *data, const struct b4ns_endpoint *to, int type,
 /* For a container that an engine has given a network, or none. find may not call the context. */
 void b4ns_context_set_paths(struct b4ns_context *context, b4ns_path_fn *find, void *data);
 
+/* file_fd is an O_PATH descriptor. Returns 0 to connect to that file, or a negative errno. */
+typedef int b4ns_unix_fn(void *data, int file_fd);
+
+/*
+ * Asks before each connect to the path of a Unix socket. A helper then makes every
+ * connect on a Unix socket, and servers see its pid. check may not call the context.
+ */
+void b4ns_context_set_unix_filter(struct b4ns_context *context, b4ns_unix_fn *check, void *data);
+
 /* Where b4ns-memopen is, if not where it was installed. */
 int b4ns_context_set_memopen(struct b4ns_context *context, const char *path);
 

@@ -16,6 +16,7 @@ A container that has only loopback cannot send UDP to a name server, so its b4ns
 worker relays DNS to the host's resolvers. The relay is on by default under
 *b4ns-run*(1), and for any other container in which loopback is the only link
 that is up. To turn it off, give *--dns=false* beside the policy flags.
+*b4ns-run*(1) then also denies the Unix sockets of the host's resolver daemons.
 
 The worker starts this helper, with a socket as standard input, to open the
 relay's sockets in the container's network namespace. The helper hands them to

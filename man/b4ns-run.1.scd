@@ -31,7 +31,8 @@ Inside the namespace, any user may bind ports below 1024.
 spell a flag, and configuration files. Flags end at _COMMAND_.
 
 *--dns*=false
-	Relay no DNS. A query then fails at once.
+	Relay no DNS, and deny the host's resolver daemons. A query then fails at
+	once. See WITHOUT DNS.
 
 *-v*, *--verbose*
 	Log where each connection goes and which rule decided that, with no limit on
@@ -42,6 +43,26 @@ spell a flag, and configuration files. Flags end at _COMMAND_.
 
 *-h*, *--help*, *--version*
 	Show a summary of the flags, or the version.
+
+# WITHOUT DNS
+
+The C library also asks daemons of the host for names, over Unix sockets. With
+*--dns=false*, a connect to one of these fails with EACCES, by whichever path and
+whenever the daemon was started:
+
+- nscd, and the replacements that use its socket
+- systemd-resolved
+- the system D-Bus, where systemd-resolved and Avahi answer any user
+- Avahi and mdnsd
+- winbindd, nslcd, and the NSS responder of SSSD
+
+*--verbose* logs each denial. Hosts, users and groups in files are still found,
+and so are the users of *systemd-userdbd*(8). Those that only winbindd, nslcd or
+SSSD know may not be, and a program that needs the system bus fails.
+
+Other Unix sockets work, but a helper process makes each connect, with the
+caller's ids. The server's SO_PEERCRED has the helper's process id, and the
+caller's own Landlock rules for Unix sockets do not apply.
 
 # SIGNALS
 
@@ -74,7 +95,8 @@ That of _COMMAND_, or:
 # LIMITS
 
 - Only the network is confined. _COMMAND_ has the caller's access to files, Unix
-  sockets among them.
+  sockets among them, except as WITHOUT DNS says. So it can ask a service, such
+  as the user's service manager, to use the network for it.
 - Only TCP and DNS leave the namespace, unless the policy asks for UDP.
 - Only the caller's uid and gid are mapped. Other owners show as _nobody_, root
   has no special access to their files, and set-user-ID programs such as

@@ -130,7 +130,8 @@ global. b4ns never reads that global, but a race detector may report it, and
 *b4ns_context_set_log*(3), *b4ns_context_set_rules*(3)
 	Watching a context's decisions, and changing its rules.
 
-*b4ns_context_set_network*(3), *b4ns_context_set_shortcuts*(3)
+*b4ns_context_set_network*(3), *b4ns_context_set_shortcuts*(3),
+*b4ns_context_set_unix_filter*(3)
 	Services inside the container's network, and connections between containers.
 
 *b4ns_journal_new*(3)

@@ -19,6 +19,7 @@ pages = [
   'man3/b4ns_context_set_network.3',
   'man3/b4ns_context_set_rules.3',
   'man3/b4ns_context_set_shortcuts.3',
+  'man3/b4ns_context_set_unix_filter.3',
   'man3/b4ns_fdtable_new.3',
   'man3/b4ns_filter_install.3',
   'man3/b4ns_filter_send.3',

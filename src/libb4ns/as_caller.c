@@ -57,15 +57,19 @@ bool call_names_relative_path(const struct call *call, const struct raw_address 
 	return call->domain == AF_UNIX && address->un.sun_path[0] && address->un.sun_path[0] != '/';
 }
 
-int call_address_as_caller(const struct call *call, deputy_task *task)
+int call_address_job(const struct call *call, struct deputy_job job)
 {
 	struct raw_address address = call->address;
 	if (call->domain == AF_UNIX && address.length <= sizeof(address.un))
 		for (size_t i = 0; i < ARRAY_SIZE(self_paths); i++)
 			name_self(call, &self_paths[i], &address);
-	return call_as_caller(
-		call, (struct deputy_job){ .task = task,
-					   .data = &address.storage,
-					   .length = address.length,
-					   .uses_cwd = call_names_relative_path(call, &address) });
+	job.data = &address.storage;
+	job.length = address.length;
+	job.uses_cwd = call_names_relative_path(call, &address);
+	return call_as_caller(call, job);
+}
+
+int call_address_as_caller(const struct call *call, deputy_task *task)
+{
+	return call_address_job(call, (struct deputy_job){ .task = task });
 }

@@ -107,6 +107,8 @@ bool call_may_continue(const struct call *call);
 /* Has a deputy run the job as the caller. With no descriptors given, it gets the call's socket. */
 int call_as_caller(const struct call *call, struct deputy_job job);
 bool call_names_relative_path(const struct call *call, const struct raw_address *address);
+/* Runs a job whose data is the call's address. */
+int call_address_job(const struct call *call, struct deputy_job job);
 /* connect or bind, to the call's address. */
 int call_address_as_caller(const struct call *call, deputy_task *task);
 

@@ -66,6 +66,10 @@ struct b4ns_context {
 		b4ns_clash_fn *clash;
 		void *data;
 	} network;
+	struct {
+		b4ns_unix_fn *check;
+		void *data;
+	} unix_filter;
 	struct tally tally;
 
 	/* The notify descriptors, and room for two more entries. */

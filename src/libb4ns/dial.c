@@ -7,6 +7,7 @@
 #include "context.h"
 #include "paths.h"
 #include "sock.h"
+#include "unix_filter.h"
 
 /* How long a non-blocking connect waits for room in a Unix listener's backlog. */
 #define BACKLOG_PATIENCE (1000 * MILLISECOND)
@@ -31,6 +32,12 @@ static struct raw_address nowhere(const struct call *call)
 static int connect_task(const int *fds, void *address, size_t length)
 {
 	return or_errno(connect(fds[0], address, length));
+}
+
+static int connect_as_caller(const struct call *call)
+{
+	return unix_filter_applies(call) ? unix_filter_connect(call)
+					 : call_address_as_caller(call, connect_task);
 }
 
 /*
@@ -63,7 +70,7 @@ static int attempt(const struct call *call, const struct raw_address *to, bool b
 {
 	int r = call->inet		  ? or_errno(connect(call->sock, &to->any, to->length))
 		: call_has_stand_in(call) ? connect_stand_in(call)
-					  : call_address_as_caller(call, connect_task);
+					  : connect_as_caller(call);
 
 	/* A near peer has answered already, which saves a hold. */
 	if ((blocks || call->round.left) && call->tcp && r == -EINPROGRESS) {

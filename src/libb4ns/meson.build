@@ -58,6 +58,7 @@ libb4ns_sources = base_sources + address_source + files(
   'tasks.c',
   'traps.c',
   'udp.c',
+  'unix_filter.c',
   'words.c',
 )
 libb4ns_deps = [libseccomp, libmnl, libcjson]

@@ -70,6 +70,9 @@ bool call_may_continue(const struct call *call)
 {
 	bool has_udp = call->context->has_udp;
 
+	/* Another process is enough to change a path in shared memory, or a link on the way. */
+	if (call->kind == SYSCALL_CONNECT && call->context->unix_filter.check)
+		return false;
 	if (call->kind == SYSCALL_CONNECT || call->kind == SYSCALL_BIND) {
 		if (context_continues_unix(call->context))
 			return true;

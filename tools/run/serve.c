@@ -51,6 +51,8 @@ static int set_up(struct service *service, struct b4ns_error *error)
 				     "the worker got no seccomp descriptor: %m");
 	if (r >= 0)
 		r = worker_start(&service->worker, &service->launcher, notify, error);
+	if (r >= 0 && !flag_dns)
+		resolver_daemons_deny(service->worker.context);
 	return start_dns(service, r, error);
 }
 
