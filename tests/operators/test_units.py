@@ -18,7 +18,8 @@ SOCKETS = {"b4ns-supervisor": "b4ns/supervisor.sock", "b4nsd": "bypass4netnsd.so
 
 def start_dialler(lab, runtime="crun"):
     """A container that uses the default socket."""
-    profile = json.loads(lab.host.run(["b4ns-supervisor", "--print-profile"]).stdout)
+    argv = ["b4ns-supervisor", "--default-config=false", "--print-profile"]
+    profile = json.loads(lab.host.run(argv).stdout)
     return lab.container(runtime, dialler(lab), profile)
 
 

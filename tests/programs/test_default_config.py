@@ -86,7 +86,7 @@ def test_defaults_are_read_and_reloaded(lab):
 )
 def test_misplaced_defaults_are_refused(lab, metadata, message):
     way = lab.way("crun")
-    way.spawn(["true"], metadata=metadata)
+    way.spawn(["cat"], metadata=metadata)
     way.supervisor.process.expect(message)
 
 
