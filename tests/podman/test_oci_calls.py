@@ -183,7 +183,7 @@ def test_defaults_come_first_and_are_read_again(lab, task):
     job = task(SHIMS[0], IDLE, f"--allow {lab.remote.ipv4}")
     job.start()
     assert job.exec(dial(lab.remote.ipv4)) == DENIED
-    defaults.write_text("")
+    defaults.write_text("# no rules\n")
     os.kill(status(lab)[0]["worker"], signal.SIGHUP)
     wait_until(lambda: "reloaded" in (job.bundle / "b4ns.log").read_text(), "the reload")
     assert job.exec(dial(lab.remote.ipv4)) == lab.host.ipv4

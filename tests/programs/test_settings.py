@@ -107,7 +107,8 @@ def test_profile_traps_what_the_settings_need(lab, settings, traps):
         [f"--print-profile={lab.write('base.json', json.dumps(base))}"],
     ):
         profile = json.loads(lab.host.run(["b4ns-supervisor", *given]).stdout)
-        assert profile["listenerMetadata"].split()[0] == f"--traps={traps}"
+        # A reload of supervisor.conf may bring egress rules, which need the last.
+        assert profile["listenerMetadata"].split()[0] == f"--traps={traps},socket"
 
 
 def test_bad_flag_in_a_base_profile(lab):
