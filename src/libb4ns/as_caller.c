@@ -10,7 +10,7 @@
 
 int call_as_caller(const struct call *call, struct deputy_job job)
 {
-	if (!job.fds) {
+	if (!job.fds && call->sock >= 0) {
 		job.fds = &call->sock;
 		job.fd_count = 1;
 	}

@@ -3,7 +3,7 @@ unit_support = static_library('unit', 'unit.c', 'bpf.c',
 )
 
 foreach name : ['filter', 'profile', 'handover', 'policy', 'rules', 'config', 'fdtable', 'sockopts', 'switch',
-  'allowlist']
+  'allowlist', 'paths']
   test(name,
     executable('test_' + name, 'test_' + name + '.c',
       link_with: unit_support,
@@ -22,3 +22,11 @@ foreach name : ['announcement', 'candidates', 'relays']
     suite: 'unit',
   )
 endforeach
+
+test('forwarders',
+  executable('test_forwarders', 'test_forwarders.c',
+    link_with: unit_support,
+    dependencies: [survey_dep, cmocka, libseccomp],
+  ),
+  suite: 'unit',
+)

@@ -268,6 +268,8 @@ static const struct check checks[] = {
 	{ "XDG_RUNTIME_DIR", try_runtime_dir,
 	  "b4nsctl status, shortcuts and the default sockets need it" },
 	{ "b4ns-dns", try_helper, "names do not resolve in an OCI container without a network" },
+	{ "b4ns-network", try_helper,
+	  "a container with a network of its own is not switched, and is refused if it has rules" },
 	{ "b4ns-memopen", try_helper, "a non-root container user needs process_vm_readv" },
 	{ "b4ns-probe", try_helper, "neighbours cannot reach a published port" },
 	{ "b4ns-etcd", try_helper, "--multinode does not work" },

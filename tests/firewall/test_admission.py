@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: MIT
+"""Where egress rules cannot hold, the container does not run, and the log names the cause."""
+
+import shutil
+
+import pytest
+from harness import installed
+from programs.observe import dial, dialler, each_runtime
+from sender import OUTSIDE, SENDER, udp
+
+
+def is_stopped(supervisor, container, cause):
+    supervisor.process.expect(cause)
+    return container.wait().returncode != 0 and "sent" not in container.stdout
+
+
+def profile_without_the_socket_trap(supervisor):
+    """As release 0.3.0 printed it."""
+    profile = supervisor.profile()
+    profile["listenerMetadata"] = profile["listenerMetadata"].replace(",socket", "")
+    profile["syscalls"] = [rule for rule in profile["syscalls"] if rule["names"] != ["socket"]]
+    return profile
+
+
+@each_runtime
+def test_an_older_profile_holds_rules_only_without_a_network(lab, pod, runtime):
+    supervisor = lab.supervisor()
+    profile = profile_without_the_socket_trap(supervisor)
+    rule = f"--deny={lab.remote.ipv4}"
+    assert dial(lab.container(runtime, dialler(lab), profile, metadata=rule)) == "EACCES"
+    assert dial(lab.container(runtime, dialler(lab), profile, network=pod)) == "connected"
+    container = lab.container(runtime, ["sleep", "600"], profile, metadata=rule, network=pod)
+    assert is_stopped(supervisor, container, "print the profile again")
+
+
+@each_runtime
+def test_a_mistake_in_the_rules_stops_a_container_that_has_a_network(lab, pod, runtime):
+    way = lab.way(runtime, network=pod)
+    container = way.spawn(["sleep", "600"], metadata="--denny=any")
+    assert is_stopped(way.supervisor, container, "unknown flag '--denny=any'")
+
+
+@each_runtime
+def test_a_foreign_profile_is_served_only_without_rules(lab, runtime):
+    way = lab.way(f"{runtime}-eight")
+    assert dial(way.spawn(dialler(lab))) == "connected"
+    assert dial(way.spawn(dialler(lab), metadata="--allow=any")) == "connected"
+    container = way.spawn(dialler(lab), metadata="--deny=host")
+    assert is_stopped(way.supervisor, container, "seccomp profile is not b4ns's")
+
+
+@each_runtime
+def test_rules_need_a_network_namespace(lab, runtime):
+    def on_the_host(config):
+        config["linux"]["namespaces"].remove({"type": "network"})
+
+    way = lab.way(runtime, edit=on_the_host)
+    assert dial(way.spawn(dialler(lab))) == "connected"
+    container = way.spawn(["sleep", "600"], metadata="--deny=host")
+    assert is_stopped(way.supervisor, container, "no network namespace of its own")
+
+
+@pytest.mark.parametrize("uid", [0, 1234])
+def test_cap_net_admin_is_refused_rules_on_a_network(lab, pod, uid):
+    way = lab.way("crun", [f"--deny={OUTSIDE[4]}"], caps=["CAP_NET_ADMIN"], uid=uid)
+    assert dial(way.spawn(dialler(lab))) == "connected"  # without a network, it can do no harm
+    container = way.spawn(SENDER, network=pod)
+    container.send(f'[["udp", "{OUTSIDE[4]}", 9]]\n')
+    assert is_stopped(way.supervisor, container, "it has CAP_NET_ADMIN")
+
+
+def test_containers_that_share_a_network_have_the_same_rules(lab, pod):
+    way = lab.way("crun", network=pod)
+    first = way.spawn(SENDER, metadata="--deny=any")
+    assert udp(first) == udp(way.spawn(SENDER, metadata="--deny=any")) == "EPERM"
+    assert is_stopped(way.supervisor, way.spawn(["sleep", "600"]), "has different rules")
+    assert udp(first) == "EPERM"
+
+
+@pytest.mark.parametrize("rules", [["--deny=host"], []], ids=["rules", "control"])
+def test_without_its_helper_nothing_is_switched_and_no_rule_is_passed(lab, pod, rules):
+    """A supervisor that is moved finds its helpers beside itself."""
+    moved = lab.mkdir(lab.dir / "bin")
+    shutil.copy(installed("bindir") / "b4ns-supervisor", moved)
+    lab.env["PATH"] = f"{moved}:{lab.env['PATH']}"
+    way = lab.way("crun", rules, network=pod)
+    container = way.spawn(SENDER)
+    container.send(f'[["udp", "{OUTSIDE[4]}", 9]]\n')
+    if rules:
+        assert is_stopped(way.supervisor, container, "killed the container: cannot run b4ns-network")
+    else:
+        way.supervisor.process.expect("its connections are not switched")
+        container.expect("sent")
