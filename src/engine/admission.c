@@ -36,8 +36,9 @@ int admission_check(const struct applicant *applicant, struct b4ns_error *error)
 
 	if (traits->restricted && applicant->exemption)
 		return describe_failure(error, -EPERM,
-					WOULD_NOT_HOLD "%s: take the rules out of the settings for "
-						       "all containers, or use another runtime",
+					WOULD_NOT_HOLD
+					"%s: change that, or remove the rules, which may "
+					"be in oci.conf or supervisor.conf",
 					applicant->exemption);
 	if (!applicant->has_network)
 		return 0;

@@ -39,6 +39,8 @@ static int check_rules(const struct engine_container *container, const struct st
 {
 	struct applicant applicant = { NULL, has_network, running, *traits };
 
+	if (process_inode(container->pid, "net/dev") == process_inode(getpid(), "net/dev"))
+		applicant.exemption = "it has no network namespace of its own";
 	/* Until its first connect, nothing would keep the container waiting for its firewall. */
 	if (traits->restricted && (has_network || container->under_engine) &&
 	    (container->traps & B4NS_TRAP_CORE) && !(container->traps & B4NS_TRAP_SOCKET))

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cleanup.h"
 #include "privileges.h"
@@ -17,6 +18,15 @@ bool bundle_is_an_engines(const char *path)
 		if (fnmatch(patterns[i], path, 0) == 0)
 			return true;
 	return false;
+}
+
+ino_t process_inode(pid_t pid, const char *name)
+{
+	char path[48];
+	struct stat st;
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+	return stat(path, &st) == 0 ? st.st_ino : 0;
 }
 
 /* Finds the first line that matches the pattern, or with `unlike` the first that does not. */

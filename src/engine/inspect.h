@@ -8,6 +8,9 @@
 /* Whether a bundle's path is one that Podman, Buildah, CRI-O or containerd makes. */
 bool bundle_is_an_engines(const char *path);
 
+/* The inode of a file such as "ns/net" in the process's directory, or 0 if it has ended. */
+ino_t process_inode(pid_t pid, const char *name);
+
 /* Whether the process's network namespace has an address or a route outside loopback. */
 bool process_has_network(pid_t pid);
 

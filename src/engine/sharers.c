@@ -13,16 +13,6 @@
 #include "inspect.h"
 #include "neighbours.h"
 
-/* 0 if the process has ended. */
-static ino_t inode_of(pid_t pid, const char *name)
-{
-	char path[48];
-	struct stat st;
-
-	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-	return stat(path, &st) == 0 ? st.st_ino : 0;
-}
-
 /* The next entry but our own whose container still runs. Its process id may have been used again.
  */
 static bool next_head(DIR *listing, struct status_head *head)
@@ -36,7 +26,7 @@ static bool next_head(DIR *listing, struct status_head *head)
 
 		if (read(file, head, sizeof(*head)) == sizeof(*head) &&
 		    head->version == STATUS_VERSION &&
-		    inode_of(head->pid, "net/dev") == head->network)
+		    process_inode(head->pid, "net/dev") == head->network)
 			return true;
 	}
 	return false;
@@ -66,14 +56,14 @@ static struct directory_path directory_path(void)
 void sharers_find(struct sharers *sharers, const struct status_traits *ours, pid_t pid, ino_t netns)
 {
 	const char *identity = pid ? "net/dev" : "ns/net";
-	const ino_t wanted = pid ? inode_of(pid, identity) : netns;
+	const ino_t wanted = pid ? process_inode(pid, identity) : netns;
 	cleanup_listing DIR *listing = wanted ? opendir(directory_path().text) : NULL;
 	struct status_head head;
 
 	*sharers = (struct sharers){ 0 };
 	while (next_head(listing, &head)) {
 		sharers->served |= head.pid == pid;
-		if (head.pid == pid || inode_of(head.pid, identity) != wanted)
+		if (head.pid == pid || process_inode(head.pid, identity) != wanted)
 			continue;
 		sharers->member = head.pid;
 		sharers->net_admin |= head.traits.net_admin;

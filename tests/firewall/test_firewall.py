@@ -24,7 +24,7 @@ AF_XDP, SOCK_PACKET = 44, 10
 @pytest.mark.parametrize("denied", [True, False], ids=["denied", "control"])
 def test_the_first_datagram_is_under_the_rules(lab, bridge, pod, runtime, version, kind, denied):
     sock = listener(bridge)
-    rule = f"--deny={OUTSIDE[version]}:{PORT if denied else PORT + 1}"
+    rule = f"--deny=[{OUTSIDE[version]}]:{PORT if denied else PORT + 1}"
     container = lab.way(runtime, [rule], network=pod).spawn(SENDER)
     assert send(container, (kind, OUTSIDE[version], PORT)) == ["EPERM" if denied else "sent"]
     assert heard(sock) != denied
