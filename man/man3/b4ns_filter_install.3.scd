@@ -43,7 +43,8 @@ life, so include what a later policy may need.
 *B4NS_TRAP_SOCKET*
 	Reports *socket*(2) for datagram, raw and packet sockets, so that egress rules
 	can refuse those that would pass a packet filter on the container's own
-	network.
+	network. Also reports families from 32 on, so that rules can refuse AF_VSOCK,
+	which no network namespace confines.
 
 *B4NS_TRAP_LANDLOCK*
 	A result, not a request: Landlock denies the container all TCP of its own.

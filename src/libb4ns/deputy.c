@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -53,12 +54,20 @@ static const uint16_t allowed[] = {
 };
 /* clang-format on */
 
-static bool is_own_userns(int userns)
+static bool is_userns_at(const char *path, int userns)
 {
-	struct stat ours, theirs;
+	struct stat named, given;
 
-	return stat("/proc/thread-self/ns/user", &ours) == 0 && fstat(userns, &theirs) == 0 &&
-	       ours.st_ino == theirs.st_ino;
+	return stat(path, &named) == 0 && fstat(userns, &given) == 0 &&
+	       named.st_ino == given.st_ino;
+}
+
+static bool is_userns_of(pid_t tid, int userns)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/ns/user", tid);
+	return is_userns_at(path, userns);
 }
 
 static struct reply perform(struct request *request, size_t length, int *fds, int own_status)
@@ -91,7 +100,7 @@ static int serve(int sock, int userns)
 	userns = 1;
 
 	int own_status = open("/proc/self/status", O_RDONLY);
-	bool joins = !is_own_userns(userns);
+	bool joins = !is_userns_at("/proc/thread-self/ns/user", userns);
 	/* Not dumpable first, or the container's root could trace us once we are in. */
 	if (own_status < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || identity_raise() < 0 ||
 	    (joins && setns(userns, CLONE_NEWUSER) < 0) || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
@@ -237,6 +246,7 @@ int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
 								"ns/user", O_RDONLY | O_CLOEXEC));
 	if (userns < 0)
 		return userns;
+	caller.foreign = job->netns && !is_userns_of(tid, userns);
 	/* Only now: this proves that all of the above is the caller's, as it made the call. */
 	if (notify >= 0 && !notify_is_valid(notify, id))
 		return -ENOENT;

@@ -135,5 +135,5 @@ int identity_assume(const struct identity *identity, int our_status)
 	if (fchdir(identity->fds[IDENTITY_ROOT]) < 0 || chroot(".") < 0 ||
 	    fchdir(identity->fds[IDENTITY_CWD]) < 0)
 		return -errno;
-	return set_effective(capabilities);
+	return set_effective(identity->foreign ? 0 : capabilities);
 }

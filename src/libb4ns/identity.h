@@ -24,6 +24,8 @@ struct identity {
 	 * the same overflow id, so only this can prove two identities equal.
 	 */
 	char status[IDENTITY_STATUS_MAX];
+	/* Its capabilities are in another user namespace than the one where it is taken on. */
+	bool foreign;
 };
 
 /* Consumes proc_dir, the thread's /proc/TID. Release the identity after a failure too. */

@@ -6,6 +6,8 @@
 #include "cleanup.h"
 #include "error.h"
 
+#define FAMILY_LIMIT 64 /* above AF_MAX */
+
 /* The conditions of a rule. Those that a cube cannot hold only make it larger than the rule. */
 struct region {
 	struct cube cube;
@@ -91,12 +93,19 @@ static int read_region(const struct merge *merge, const cJSON *rule, const char 
 	return 0;
 }
 
-static bool set_condition(cJSON *args, int index, const struct cube *cube)
+static cJSON *find_condition(const cJSON *args, int index)
 {
-	cJSON *arg = args->child;
+	cJSON *arg = args ? args->child : NULL;
 
 	while (arg && json_number(arg, "index", 0) != index)
 		arg = arg->next;
+	return arg;
+}
+
+static bool set_condition(cJSON *args, int index, const struct cube *cube)
+{
+	cJSON *arg = find_condition(args, index);
+
 	if (!arg && !cJSON_AddItemToArray(args, arg = cJSON_CreateObject()))
 		return false;
 	return json_set(arg, "index", cJSON_CreateNumber(index)) &&
@@ -151,20 +160,26 @@ static int add_rules(struct merge *merge, const cJSON *model, const struct regio
 	return 0;
 }
 
+static bool meets(const struct cubes *cubes, const struct cube *region)
+{
+	for (size_t i = 0; i < cubes->count; i++) {
+		struct cube cube = cubes->items[i];
+
+		if (cube_intersect(&cube, region))
+			return true;
+	}
+	return false;
+}
+
 /* Takes a rule's region out of what the trap would catch from a default that allows. */
 static int subtract(const struct merge *merge, const cJSON *rule, const struct region *region,
 		    const char *name, struct cubes *rest)
 {
-	bool exact = !is_optional(rule), meets = false;
+	bool exact = !is_optional(rule);
 
 	for (int arg = 0; arg < CUBE_ARGS; arg++)
 		exact &= region->kinds[arg] == ANY || region->kinds[arg] == MASKED;
-	for (size_t i = 0; i < rest->count; i++) {
-		struct cube cube = rest->items[i];
-
-		meets |= cube_intersect(&cube, &region->cube);
-	}
-	if (meets && (!exact || cubes_move(rest, NULL, &region->cube) < 0))
+	if (meets(rest, &region->cube) && (!exact || cubes_move(rest, NULL, &region->cube) < 0))
 		return merge_refuse(
 			merge, name,
 			"has a rule that b4ns cannot trap around: give it no includes or "
@@ -215,6 +230,53 @@ static bool implies(const cJSON *a, const cJSON *b)
 	return true;
 }
 
+/* Adds the values below the bound, or above it: a cube for each bit that differs first. */
+static void add_side(struct cubes *pieces, struct cube cube, int arg, uint32_t bound, bool above)
+{
+	for (uint32_t bit = 1U << 31; bit; bit >>= 1) {
+		cube.mask[arg] |= bit;
+		cube.value[arg] = (bound ^ bit) & cube.mask[arg];
+		if (above == !(bound & bit))
+			pieces->items[pieces->count++] = cube;
+	}
+}
+
+/*
+ * Engines test socket's family with inequalities, and a rule has one condition for each
+ * argument. So they become masks of the 32 bits that the kernel reads, in at most 33 pieces.
+ */
+static void expand_family(const cJSON *rule, struct region *region, struct cubes *pieces)
+{
+	static const struct {
+		const char *op;
+		bool below, equal, above;
+	} inequalities[] = {
+		{ "SCMP_CMP_NE", .below = true, .above = true },
+		{ "SCMP_CMP_LT", .below = true },
+		{ "SCMP_CMP_LE", .below = true, .equal = true },
+		{ "SCMP_CMP_GE", .equal = true, .above = true },
+		{ "SCMP_CMP_GT", .above = true },
+	};
+	const cJSON *condition = find_condition(json_get(rule, "args"), 0);
+	double bound = json_number(condition, "value", 0);
+	struct cube cube = region->cube;
+
+	for (size_t i = 0; i < ARRAY_SIZE(inequalities) && bound <= UINT32_MAX; i++) {
+		if (strcmp(json_text(condition, "op"), inequalities[i].op) != 0)
+			continue;
+		region->kinds[0] = MASKED;
+		pieces->count = 0;
+		if (inequalities[i].below)
+			add_side(pieces, cube, 0, (uint32_t)bound, false);
+		if (inequalities[i].above)
+			add_side(pieces, cube, 0, (uint32_t)bound, true);
+		cube.mask[0] = UINT32_MAX;
+		cube.value[0] = (uint32_t)bound;
+		if (inequalities[i].equal)
+			pieces->items[pieces->count++] = cube;
+	}
+}
+
 /* Takes denied out of the pieces of allowed. An inequality that is in the way becomes masks. */
 static bool cut_out(struct region *allowed, struct cubes *pieces, const struct region *denied)
 {
@@ -247,10 +309,7 @@ static bool cut_out(struct region *allowed, struct cubes *pieces, const struct r
 static int yield_to_denials(const struct merge *merge, const cJSON *allowing, const char *name,
 			    struct region *region, struct cubes *pieces)
 {
-	const struct region whole = *region;
-
 	for (const cJSON *rule = merge->rules->child; rule; rule = rule->next) {
-		struct cube common = whole.cube;
 		struct region denied;
 
 		if (!applies(merge, rule, name) || allows(json_text(rule, "action")) ||
@@ -258,8 +317,8 @@ static int yield_to_denials(const struct merge *merge, const cJSON *allowing, co
 			continue;
 		if (read_region(merge, rule, name, &denied) < 0)
 			return -EINVAL;
-		if (excludes(&whole, &denied) || excludes(&denied, &whole) ||
-		    !cube_intersect(&common, &denied.cube))
+		if (excludes(region, &denied) || excludes(&denied, region) ||
+		    !meets(pieces, &denied.cube))
 			continue;
 		if (!implies(allowing, rule) || !cut_out(region, pieces, &denied))
 			return merge_refuse(
@@ -274,14 +333,22 @@ static int divide_rule(struct merge *merge, const cJSON *rule, struct region *re
 		       const struct trap *trap, const struct cubes *caught,
 		       const struct cubes *passed)
 {
+	const struct cubes everything = { .count = 1 };
 	struct cubes pieces = { .count = 1, .items[0] = region->cube };
 	int r = 0;
 
+	if (trap->kind == SYSCALL_SOCKET)
+		expand_family(rule, region, &pieces);
 	/* A call that we always refuse stays denied, whichever rule wins. */
 	if (!trap->refusal || passed->count)
 		r = yield_to_denials(merge, rule, trap->name, region, &pieces);
 	for (size_t i = 0; i < pieces.count && r == 0; i++) {
 		region->cube = pieces.items[i];
+		/* Most pieces hold no family. Left whole, they keep the filter short. */
+		if (trap->kind == SYSCALL_SOCKET && region->cube.value[0] >= FAMILY_LIMIT) {
+			r = add_rules(merge, rule, region, trap, &everything, false);
+			continue;
+		}
 		r = add_rules(merge, rule, region, trap, caught, true);
 		if (r == 0)
 			r = add_rules(merge, rule, region, trap, passed, false);

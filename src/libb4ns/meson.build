@@ -15,6 +15,7 @@ libb4ns_sources = base_sources + address_source + files(
   'egress.c',
   'epolls.c',
   'error.c',
+  'families.c',
   'fdtable.c',
   'filter.c',
   'handover.c',

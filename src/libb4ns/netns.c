@@ -48,16 +48,19 @@ static int port_start_task(const int *fds, void *data, size_t length)
 	return or_errno(openat(fds[0], "sys/net/ipv4/ip_unprivileged_port_start", O_RDONLY));
 }
 
-static int new_socket(const struct call *call, bool as_owner, int domain, int type, int protocol)
+static int new_socket(const struct call *call, int netns, bool as_owner, int domain, int type,
+		      int protocol)
 {
 	const int arguments[] = { domain, type, protocol };
 
-	return call_as_caller(call, (struct deputy_job){ .task = socket_task,
-							 .data = arguments,
-							 .length = sizeof(arguments),
-							 .returns_fd = true,
-							 .netns = &call->context->netns.fd,
-							 .as_owner = as_owner });
+	return call_as_caller(
+		call, (struct deputy_job){ .task = socket_task,
+					   .fds = &netns, /* none: the call may have no socket */
+					   .data = arguments,
+					   .length = sizeof(arguments),
+					   .returns_fd = true,
+					   .netns = &netns,
+					   .as_owner = as_owner });
 }
 
 static int open_inside(const struct call *call, struct netns *netns)
@@ -68,10 +71,11 @@ static int open_inside(const struct call *call, struct netns *netns)
 	int r = proc;
 
 	if (r >= 0)
-		r = addresses->events = new_socket(call, true, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
+		r = addresses->events =
+			new_socket(call, netns->fd, true, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
 	if (r >= 0)
 		r = addresses->requests =
-			new_socket(call, true, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
+			new_socket(call, netns->fd, true, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
 	if (r >= 0)
 		r = addresses_follow(addresses);
 	if (r >= 0)
@@ -140,10 +144,16 @@ int netns_locate(struct call *call)
 	return 0;
 }
 
+int netns_socket_in(const struct call *call, int netns, int domain, int type, int protocol)
+{
+	return new_socket(call, netns, false, domain, type, protocol);
+}
+
 int netns_new_socket(const struct call *call, int domain, int type, int protocol)
 {
-	return call->context->netns.cookie ? new_socket(call, false, domain, type, protocol)
-					   : -EACCES;
+	const struct netns *own = &call->context->netns;
+
+	return own->cookie ? netns_socket_in(call, own->fd, domain, type, protocol) : -EACCES;
 }
 
 bool netns_port_is_unprivileged(const struct netns *netns, uint16_t port)

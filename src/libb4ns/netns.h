@@ -42,6 +42,8 @@ int netns_has_caller(const struct call *call);
 
 /* A socket inside, owned by the caller. */
 int netns_new_socket(const struct call *call, int domain, int type, int protocol);
+/* The same in any network namespace. */
+int netns_socket_in(const struct call *call, int netns, int domain, int type, int protocol);
 
 /* Whether binding the port inside needs no capability. False when in doubt. */
 bool netns_port_is_unprivileged(const struct netns *netns, uint16_t port);

@@ -49,7 +49,7 @@ void syscall_map_init(struct syscall_map *map, unsigned traps)
 			if (!trap->refusal &&
 			    (trap->group & (traps | B4NS_TRAP_CORE | B4NS_TRAP_NAMES)))
 				add(map, arch, trap);
-			if (trap->also.mask[0])
+			if (trap->also.mask[0] && trap->when.mask[0])
 				add(map, arch,
 				    &(struct trap){ trap->name, .kind = SYSCALL_HARMLESS,
 						    .when = trap->also });

@@ -45,11 +45,11 @@ const struct trap trap_table[] = {
 	{ "accept4", B4NS_TRAP_UNIX, SYSCALL_ACCEPT4 },
 	{ "getsockopt", B4NS_TRAP_UNIX, SYSCALL_GETSOCKOPT }, /* see divide_options */
 	/*
-	 * SOCK_RAW and SOCK_PACKET have the bit of SOCK_DGRAM too. Of any family: engines'
-	 * profiles test that argument in ways that cannot be divided.
+	 * SOCK_RAW and SOCK_PACKET have the bit of SOCK_DGRAM too. One bit of the family
+	 * tells AF_VSOCK from those in daily use, and keeps the rules few.
 	 */
 	{ "socket", B4NS_TRAP_UDP | B4NS_TRAP_SOCKET, SYSCALL_SOCKET,
-	  .when = BITS(1, SOCK_DGRAM, 0) },
+	  .when = BITS(1, SOCK_DGRAM, 0), .also = BITS(0, AF_VSOCK & 32, 0) },
 	/* A fast open connects. This errno is that of a kernel where it is turned off. */
 	{ "sendto", B4NS_TRAP_CORE, .refusal = EOPNOTSUPP, .when = BITS(3, MSG_FASTOPEN, 0) },
 	{ "sendmsg", B4NS_TRAP_CORE, .refusal = EOPNOTSUPP, .when = BITS(2, MSG_FASTOPEN, 0) },

@@ -43,7 +43,8 @@ struct trap {
 	enum syscall_kind kind;
 	int refusal;	  /* the errno that the filter answers with, or 0 to notify */
 	struct cube when; /* empty for always */
-	struct cube also; /* or empty: these are reported too, as SYSCALL_HARMLESS */
+	struct cube
+		also; /* or empty: reported too; as SYSCALL_HARMLESS if `when` tests argument 0 */
 };
 
 /* Ends with a NULL name. */

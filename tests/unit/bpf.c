@@ -202,7 +202,7 @@ uint32_t expected_action(const struct call *call, unsigned traps)
 	    is_one_of(name, "landlock_create_ruleset") ||
 	    (is_one_of(name, "getsockname getpeername") && (traps & B4NS_TRAP_NAMES)) ||
 	    (unix_is_trapped(name, args[1], args[2]) && (traps & B4NS_TRAP_UNIX)) ||
-	    (is_one_of(name, "socket") && (args[1] & SOCK_DGRAM) &&
+	    (is_one_of(name, "socket") && ((args[1] & SOCK_DGRAM) || (args[0] & 32)) &&
 	     (traps & (B4NS_TRAP_UDP | B4NS_TRAP_SOCKET))) ||
 	    (is_one_of(name, "clone unshare") && (args[0] & CLONE_NEWNET)) ||
 	    (is_one_of(name, "clone") && (args[0] & CLONE_FILES) && !(args[0] & CLONE_THREAD)) ||

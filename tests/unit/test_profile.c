@@ -51,6 +51,8 @@ static void add_rule(scmp_filter_ctx ctx, const cJSON *rule, uint32_t action, co
 {
 	static const char *const ops[] = { [SCMP_CMP_NE] = "SCMP_CMP_NE",
 					   [SCMP_CMP_LT] = "SCMP_CMP_LT",
+					   [SCMP_CMP_LE] = "SCMP_CMP_LE",
+					   [SCMP_CMP_GE] = "SCMP_CMP_GE",
 					   [SCMP_CMP_EQ] = "SCMP_CMP_EQ",
 					   [SCMP_CMP_GT] = "SCMP_CMP_GT",
 					   [SCMP_CMP_MASKED_EQ] = "SCMP_CMP_MASKED_EQ" };
@@ -101,11 +103,23 @@ static bool runs(uint32_t action)
 	return action == SCMP_ACT_ALLOW || action == SCMP_ACT_LOG;
 }
 
+/* The kernel refuses such a call, so it need not be trapped. */
+static bool names_no_family(const struct call *call)
+{
+	return is_one_of(call->name, "socket") && (uint32_t)call->data.args[0] >= 64;
+}
+
 static void check_call(const struct call *call)
 {
 	uint32_t before = bpf_run(&base, call, NULL), after = bpf_run(&merged, call, NULL);
 	uint32_t ours = expected_action(call, merged_traps);
 
+	/* Masks that replace an inequality ignore the family's upper half, and may then deny it. */
+	if (is_one_of(call->name, "socket") && call->data.args[0] >> 32 && !runs(after) &&
+	    after != SCMP_ACT_NOTIFY)
+		return;
+	if (names_no_family(call) && runs(before) && after == before)
+		return;
 	if (is_one_of(call->name, "socketcall")) {
 		expect_action(call, after, socketcall_action);
 		assert_true(after != SCMP_ACT_NOTIFY || runs(before));
@@ -200,6 +214,9 @@ TEST(merged_profile_traps_the_calls_for_unix_and_udp_where_they_are_allowed)
 			RULE("ALLOW", "'socket'", IF(ARG(0, "LT", 38, 0))) ","
 			RULE("ALLOW", "'socket'", IF(ARG(0, "EQ", 39, 0))) ","
 			RULE("ALLOW", "'socket'", IF(ARG(0, "GT", 40, 0)))),
+		DENYING(RULE("ALLOW", "'read','socketcall'", "") ","
+			RULE("ALLOW", "'socket'", IF(ARG(0, "LE", 10, 0))) ","
+			RULE("ALLOW", "'socket'", IF(ARG(0, "GE", 33, 0)))),
 		/* Podman 4's. */
 		DENYING(RULE("ALLOW", "'read','socketcall','getsockopt'", "") ","
 			NO_AUDIT ","
@@ -218,7 +235,6 @@ TEST(merged_profile_traps_the_calls_for_unix_and_udp_where_they_are_allowed)
 }
 
 static bool denies_audit;
-static bool tests_family_whole; /* the base's own inequality of 64 bits is all that applies */
 
 /* By what the base's author meant, since libseccomp lets some of its denials lose. */
 static void check_socket(const struct call *call)
@@ -235,9 +251,9 @@ static void check_socket(const struct call *call)
 	else if (!runs(after) && after != SCMP_ACT_NOTIFY)
 		assert_true(args[0] >> 32 &&
 			    ((int)args[0] == AF_VSOCK || (int)args[0] == AF_NETLINK));
-	else if (!tests_family_whole && (int)args[0] == AF_VSOCK)
+	else if ((int)args[0] == AF_VSOCK)
 		fail_msg("family %#llx is allowed", args[0]);
-	else
+	else if (!names_no_family(call))
 		expect_action(call, after, expected_action(call, merged_traps));
 }
 
@@ -266,7 +282,6 @@ TEST(denial_of_a_family_wins_over_rules_that_allow_it)
 			c->socketcall_errno ? SCMP_ACT_ERRNO(c->socketcall_errno) : SCMP_ACT_NOTIFY;
 		for (int capable = 0; capable <= !!strstr(json, "caps"); capable++) {
 			denies_audit = !capable && strstr(json, "caps");
-			tests_family_whole = capable;
 			load(&base, json, capable);
 			load(&merged, result, capable);
 			for_each_call(check_socket);
