@@ -15,7 +15,8 @@ b4ns-dns - set up the DNS relay of a container that has no network
 A container that has only loopback cannot send UDP to a name server, so its b4ns
 worker relays DNS to the host's resolvers. The relay is on by default under
 *b4ns-run*(1), and for any other container in which loopback is the only link
-that is up. To turn it off, give *--dns=false* beside the policy flags.
+that is up; under an engine, only if the container's own flags have an *--allow*.
+To turn it off, give *--dns=false* beside the policy flags.
 *b4ns-run*(1) then also denies the Unix sockets of the host's resolver daemons.
 
 The worker starts this helper, with a socket as standard input, to open the
@@ -41,7 +42,7 @@ exchange is dropped after 10 idle seconds.
 
 Both files are read once. *b4ns-run*(1) reads them at its start. Otherwise they
 are read at the container's first trapped call on an IP or netlink socket, such
-as *bind*(2) or *connect*(2), and a bare *sendto*(2) before that finds no relay.
+as *socket*(2), *bind*(2) or *connect*(2).
 The container's file counts only if it is a regular file under the container's
 root. Link-local name servers are skipped.
 

@@ -18,18 +18,23 @@ the flags and reserves the published ports. It then merges b4ns's rules into the
 engine's seccomp profile, allowing nothing that the profile denies, and executes
 the real runtime. Every other command goes to the runtime unchanged.
 
+The container reaches what it would reach without b4ns, as *b4ns-network*(1)
+describes. One without a network has none, unless its own flags open it.
+
 Each container gets a *b4ns-supervisor*(1) of its own. That supervisor ends
 with the container, or when the container is deleted or fails to be created. Inside
 RootlessKit's network namespace, as under rootless Docker, the supervisor on the
-host is used instead, and *create* fails if there is none. This is tested under
-RootlessKit, but not with Docker itself.
+host is used instead, and *create* fails if there is none.
 
 A container that shares the engine's network namespace is left untouched, and so
 is a privileged one, which is recognised by having CAP_SYS_ADMIN, CAP_SYS_MODULE
 and no masked paths. So is a container that could trace its own worker: one with
-CAP_SYS_PTRACE and no user namespace of its own, except under RootlessKit. No
-rules apply to these containers, and *b4nsctl status* lists them with the
-reason.
+CAP_SYS_PTRACE and no user namespace of its own, except under RootlessKit.
+*b4nsctl status* lists these containers with the reason.
+
+The profile that nerdctl writes for bypass4netns is replaced by b4ns's. If
+*b4nsd*(1) is running, the container keeps the listener that b4nsd starts for it,
+since that has its published ports.
 
 # CHOOSING THE RUNTIME
 
@@ -48,7 +53,7 @@ labels or the container's environment, since an image can set those.
 - Podman takes no comma and no equals sign in the value. Repeat a flag to give a
   list, and write *->* for *=*.
 - Paths are the host's, and must be absolute and without spaces.
-- The flags, with the name of _oci.conf_ if it exists, have at most 4095 bytes.
+- The flags, with the names of the files below, have at most 4095 bytes.
   Put more in a file, and name it with *--config*.
 
 # REFUSALS
@@ -57,12 +62,18 @@ In these cases *create* fails, and the container does not run without b4ns:
 
 - A flag is bad, or a published port is in use.
 - There are flags for a container that is left untouched, or for a pod as a whole.
-- _oci.conf_ exists, and the container could trace its own worker.
-- The seccomp profile has a listener already, or has flags in its
-  _listenerMetadata_.
+- The container would be left untouched, and _oci.conf_ or the host's supervisor
+  has rules that deny something; or _oci.conf_ exists, and the container could
+  trace its own worker.
+- The rules cannot hold on its network, as *b4ns-network*(1) lists.
+- The seccomp profile has flags in its _listenerMetadata_, or a listener other
+  than nerdctl's; or nerdctl's daemon is not *b4nsd*(1).
 - There is an annotation with which crun could take the filter away from b4ns:
   _run.oci.seccomp_bpf_data_, _run.oci.seccomp.receiver_ or
   _run.oci.seccomp.plugins_.
+
+An *exec* with CAP_NET_ADMIN fails if egress rules hold on the container's
+network.
 
 # FLAGS
 
@@ -80,7 +91,11 @@ Without a command:
 
 _~/.config/b4ns/oci.conf_
 	Policy for every container, in the format of *b4ns-policy*(5). Its egress
-	rules come before the container's own.
+	rules come before the container's own. It opens nothing on a network that
+	the engine has closed.
+
+_~/.config/b4ns/supervisor.conf_
+	The same, and before it, for the containers of an engine under RootlessKit.
 
 _/etc/containers/containers.conf.d/50-b4ns.conf_
 	Tells Podman the three names. Under another prefix than _/usr_ it is in
@@ -113,5 +128,5 @@ podman --runtime b4ns-oci run --sysctl net.b4ns='-p 8080:80 --deny host' nginx
 
 # SEE ALSO
 
-*b4ns-supervisor*(1), *b4nsctl*(1), *b4ns-policy*(5), *b4ns*(7), *podman-run*(1),
-*containers.conf*(5)
+*b4ns-supervisor*(1), *b4ns-network*(1), *b4nsctl*(1), *b4ns-policy*(5), *b4ns*(7),
+*podman-run*(1), *containers.conf*(5)

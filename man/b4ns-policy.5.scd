@@ -11,6 +11,8 @@ The policy flags mean the same for *b4ns-run*(1), *b4ns-supervisor*(1) and
 
 With no flags, a TCP connect to an outside address gets a socket of the host.
 Everything else _stays inside_: it runs in the container's own network namespace.
+Under a container engine, a connect is switched only where the engine's network
+would take it to the same place: see *b4ns-network*(1).
 
 In every b4ns program, a value may be written *--flag=v*, *--flag v*, *-pv*,
 *-p v* or *-p=v*, and a flag without a value also takes *=true* and *=false*.
@@ -25,35 +27,39 @@ A TCP connect is decided by the first of these that applies:
 . There is a *--route* for its address and port: it goes to one of the targets.
 . It is for a port that the container itself has published and bound: it goes to
   that listener.
-. It is for loopback, one of the container's own addresses, an IPv6 link-local
-  address or multicast: it stays inside.
-. The supervisor knows a shortcut to another container at that address: the
-  egress rules decide. A shortcut to another node is taken only if that node's
-  address and port pass the rules too.
-. It matches *--ignore*: it stays inside.
-. It matches an egress rule: the first such rule, in the order given, decides.
-. Nothing matches: it is denied if there is any *--allow*, and otherwise gets a
-  socket of the host.
+. It is for loopback or one of the container's own addresses: it stays inside.
+. The first egress rule that matches it, in the order given, is a *--deny*: it is
+  denied.
+. No rule matches it, and there is an *--allow*: it is denied, unless it is for a
+  private network of containers.
+. The supervisor knows a shortcut to another container at that address, and the
+  rules allow that address: it takes the shortcut. One to another node is taken
+  only if that node's address and port pass the rules too.
+. It is for an IPv6 link-local address or multicast, matches *--ignore*, or
+  belongs on the container's own network: it stays inside.
+. It gets a socket of the host.
 
 # CONNECTING
 
 *--allow* _DEST_, *--deny* _DEST_
-	These are the _egress rules_. _DEST_ is a subnet, an address or *host*, and
-	may end in :_PORT_ or :_FIRST_-_LAST_. An IPv6 subnet with a port is
-	written [2001:db8::/32]:443, [2001:db8::]/32:443 or 2001:db8::/32:443. A
-	subnet holds one family, so every address is 0.0.0.0/0,::/0.
+	These are the _egress rules_. _DEST_ is a subnet, an address, *host* or
+	*any*, and may end in :_PORT_ or :_FIRST_-_LAST_. An IPv6 address or subnet
+	with a port is written [2001:db8::/32]:443, [2001:db8::]/32:443 or
+	2001:db8::/32:443. A subnet holds one family, and *any* is every address of
+	both. A rule is for every protocol, but one with a port does not match ping.
 
 	*host* is any address that the host delivers to itself. The host's routing
 	table is asked at each connect, so later addresses and local routes count.
-	No rule opens the host's loopback; only a route does.
+	So do the addresses that an engine maps to the host. No rule opens the host's
+	loopback; only a route does.
 
 	A denied connect fails at once with *EACCES*. A warning names the address
 	and the rule, at most 10 times in 5 seconds and within the worker's limit
 	of 20 messages a minute. *--verbose* logs every denial.
 
-	The rules cover only TCP connects that leave through b4ns. They do not limit
-	what the container sends through another network that it has, or through
-	the relay of *b4ns-dns*(1).
+	On a network of the container's own, a firewall holds the rules for all else
+	that it sends, and a container for which they cannot hold does not run: see
+	*b4ns-network*(1). The rules do not look into DNS; *--dns=false* closes that.
 
 *--route* _ADDR_:_PORT_=_TARGET_[,_TARGET_...]
 	A TCP connect to _ADDR_:_PORT_, which may be a loopback address, goes to a
@@ -76,7 +82,8 @@ A TCP connect is decided by the first of these that applies:
 *--ignore* _CIDR_|*auto*
 	These destinations stay inside. The default is *auto*, which means the
 	container's own subnets, followed as they change. Giving a _CIDR_ replaces
-	the default, so add *auto* to keep both.
+	the default, so add *auto* to keep both. The subnets of a bridge always stay
+	inside, and one that pasta has copied from the host is not the container's.
 
 *--outbound-addr* _ADDR_
 	The source address of connections through the host, except those to its
@@ -84,7 +91,8 @@ A TCP connect is decided by the first of these that applies:
 	host at start; if it goes away, connects fail with *EADDRNOTAVAIL*.
 
 *--udp*
-	Outbound UDP uses sockets of the host too. Read UDP below first.
+	Outbound UDP, and each */udp* port, uses sockets of the host too. Read UDP
+	below first.
 
 # LISTENING
 
@@ -93,7 +101,7 @@ A TCP connect is decided by the first of these that applies:
 	ranges of the same length, such as 8000-8009. Without _HOST_IP_, the port is
 	published on every IPv4 and IPv6 address of the host. A _PORT_ can be
 	published only once for each family and protocol. A bind to a loopback
-	address is never published.
+	address is never published. A */udp* port needs *--udp*.
 
 	A host port that is in use is an error at start. A TCP port is reserved from
 	then on. A UDP port is reserved against other b4ns containers, but against
@@ -147,7 +155,7 @@ non-blocking connect waits up to 1 second and then fails with *ETIMEDOUT*.
 datagram is sent. A hostile program with any UDP socket of the host can send to
 the host's IPv4 loopback. With a port that is published on all addresses or on
 loopback, it can also receive from there. Egress rules could not be enforced, so
-they are refused together with *--udp* or a */udp* port.
+rules that deny something are refused together with *--udp*.
 
 A published UDP socket sees each sender's real address. *getsockname*(2) gives
 what the program bound, and a connect on the socket is made on the host as given.
@@ -202,8 +210,9 @@ when the container started.
 
 The old rules stay in force if a file is bad, is not a regular file or is named
 through a descriptor (such as _/dev/stdin_), if the new rules need a trap that
-the container's filter lacks, or if they add egress rules to a container that
-has UDP.
+the container's filter lacks, or if they could not hold, as for a container that
+has UDP. They also stay if a file that had text is now empty or gone, as while an
+editor saves it. To drop a file's rules, leave a comment in it.
 
 # TRAPS
 
@@ -224,6 +233,9 @@ flags as its containers will use. The profile records its traps in a
 :  accept, accept4, IP and TCP options
 |  *--udp*
 :  udp
+:  socket
+|  Rules, with a network of its own
+:  socket
 :  socket
 
 # LIMITS

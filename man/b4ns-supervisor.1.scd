@@ -20,7 +20,8 @@ descriptor. That message is the _hand-over_.
 
 Each container gets a worker process, described in *b4ns*(7). The worker also
 serves every *exec* into the container, outlives the supervisor if need be, and
-ends when the container does.
+ends when the container does. If the container has a network of its own, or runs
+under an engine, the worker follows that, as *b4ns-network*(1) describes.
 
 # FLAGS
 
@@ -40,8 +41,12 @@ ways to spell a flag.
 	_BASE_'s _listenerMetadata_, when the profile is printed. Published ports
 	work with any profile, unless its policy ignores binds.
 
+*--default-config*=false
+	Do not read _supervisor.conf_. See FILES.
+
 *--dns*=false
-	Relay no DNS for containers that have no network. See *b4ns-dns*(1).
+	Relay no DNS for containers that have no network. See *b4ns-dns*(1). On a
+	network, an *--allow* then leaves no name server open that it does not name.
 
 *-v*, *--verbose*
 	Log where each connection goes and which rule decided that, with no limit on
@@ -111,10 +116,15 @@ none of the supervisor's matches. A container's routes apply whatever the rules
 say. Its published ports are reserved when it starts, and are free when it has
 ended.
 
+The supervisor's settings open nothing on a network that an engine has closed.
+Nor do those of a file that is named with *--defaults* _FILE_, which is otherwise
+like *--config*, and must precede the container's policy flags.
+
 # REFUSALS
 
 A refusal logs one message and affects no other container. The refused
-container's trapped calls fail with ENOSYS. These are refused:
+container's trapped calls fail with ENOSYS. If it has a network or runs under an
+engine, it is killed too, since it could still send datagrams. These are refused:
 
 - A connection from another user.
 - A hand-over that is malformed, is larger than 1 MiB, or is not complete 5
@@ -124,30 +134,35 @@ container's trapped calls fail with ENOSYS. These are refused:
   container and may send only when it starts it.
 - A container with a bad flag or a port in use in its _listenerMetadata_, or
   whose profile lacks a trap that the flags need.
+- A container for which the egress rules cannot hold, as *b4ns-network*(1) lists.
 - A container with the annotation _run.oci.seccomp_bpf_data_, which an image can
   set, and which makes crun load another filter than the profile's.
 - An *exec* whose _listenerMetadata_ differs from its container's.
 - An *exec* that comes without a pid, as from crun 1.8, unless exactly one of
   this supervisor's containers has its id.
 
-A profile that b4ns did not write, such as that of bypass4netns, is served with
-a warning, because it does not enforce the isolation rule of *b4ns*(7). If such
+A profile that b4ns did not write, such as that of bypass4netns, does not enforce
+the isolation rule of *b4ns*(7). It is served with a warning, and only if no rule
+denies anything. If such
 a container is refused for its flags or ports, or an *exec* into it is refused,
 the waiting process is killed: the profile may trap *close*(2), and the runtime
 would otherwise wait for ever.
+
+# FILES
+
+_$XDG_CONFIG_HOME/b4ns/supervisor.conf_
+	Policy, in the format of *b4ns-policy*(5), by default under _~/.config_. It is
+	read before the flags, or in their order if a *--config* names it too. A
+	missing file has no rules, and one that cannot be read is an error. If it is
+	empty and an editor has it open for writing, the start waits for up to 2
+	seconds.
 
 # SYSTEMD
 
 The user unit _b4ns-supervisor.socket_ holds the default socket, and starts
 _b4ns-supervisor.service_ for the first container. Reloading the service sends
-SIGHUP. The service reads two files in _~/.config/b4ns_:
-
-_supervisor.conf_
-	Policy, in the format of *b4ns-policy*(5). An empty one is made if it is
-	missing.
-
-_supervisor.env_
-	Any other flags, as B4NS_FLAGS=_FLAGS_. They apply after a restart.
+SIGHUP. Flags other than policy go in _~/.config/b4ns/supervisor.env_, as
+B4NS_FLAGS=_FLAGS_, and apply after a restart.
 
 Socket activation, as in *sd_listen_fds*(3), must pass one listening Unix socket
 with a path. The supervisor leaves that file in place when it stops. A *--socket*
@@ -199,4 +214,5 @@ b4ns-supervisor --print-profile=base.json >app.json
 
 # SEE ALSO
 
-*b4ns-oci*(1), *b4nsctl*(1), *b4ns-policy*(5), *b4ns*(7), *seccomp_unotify*(2)
+*b4ns-oci*(1), *b4ns-network*(1), *b4nsctl*(1), *b4ns-policy*(5), *b4ns*(7),
+*seccomp_unotify*(2)

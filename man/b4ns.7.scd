@@ -43,7 +43,7 @@ b4ns needs Linux 5.14 or later, on x86-64 or arm64.
 	Checks a machine, shows running containers, and tells whether a program
 	suits b4ns.
 
-b4ns itself starts the helpers *b4ns-dns*(1), *b4ns-probe*(1),
+b4ns itself starts the helpers *b4ns-network*(1), *b4ns-dns*(1), *b4ns-probe*(1),
 *b4ns-memopen*(1) and *b4ns-etcd*(1). They are installed in the _b4ns_ directory
 under _libexecdir_, and are found relative to the program that needs them, so an
 installed tree may be moved as a whole. Nothing is set-user-ID.
@@ -133,6 +133,9 @@ global. b4ns never reads that global, but a race detector may report it, and
 *b4ns_context_set_network*(3), *b4ns_context_set_shortcuts*(3),
 *b4ns_context_set_unix_filter*(3)
 	Services inside the container's network, and connections between containers.
+
+*b4ns_context_set_paths*(3)
+	A container that has a network of its own.
 
 *b4ns_journal_new*(3)
 	Replacing a serving process that has died.

@@ -64,7 +64,7 @@ The rest give *warn*, and the line says what is lost:
 *XDG_RUNTIME_DIR*
 	It is set, and its b4ns directory is this user's alone.
 
-*b4ns-dns*, *b4ns-memopen*, *b4ns-probe*, *b4ns-etcd*
+*b4ns-dns*, *b4ns-network*, *b4ns-memopen*, *b4ns-probe*, *b4ns-etcd*
 	Each helper is found, and runs.
 
 *crun*, *runc*
@@ -88,6 +88,11 @@ container web
   tcp   listening    0.0.0.0:8080     -                  -         -  4711
   tcp   established  192.0.2.1:40312  192.0.2.2:443   1234        77  4711
 ```
+
+A line that starts with *outside* says why the container's connections to the
+outside are not switched: its network is closed, or is left alone, as
+*b4ns-network*(1) describes. It is as of the container's latest call on an IP
+socket, and is absent before the first.
 
 The counts say how the container's connects and binds have ended:
 
@@ -122,6 +127,9 @@ apply is absent. Text is never cut short.
 
 *pid*, *worker*, *reason*
 	The first process, and the worker or why there is none.
+
+*left_alone*
+	The reason in the line *outside*.
 
 *ports*
 	Each has *protocol*, *port*, and *host* or *path*. [::] is also the host
@@ -190,7 +198,7 @@ would behave differently under b4ns:
 
 *not-tcp*
 	Traffic that needs the container's own network: raw sockets, and UDP
-	without *--udp* or *-p* _HOST_:_PORT_*/udp*.
+	without *--udp*.
 
 *dns*
 	A query that b4ns relays only if it is for a server in /etc/resolv.conf.

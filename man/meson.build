@@ -6,6 +6,7 @@ endif
 pages = [
   'b4ns-dns.1',
   'b4ns-memopen.1',
+  'b4ns-network.1',
   'b4ns-oci.1',
   'b4ns-probe.1',
   'b4ns-run.1',
@@ -17,6 +18,7 @@ pages = [
   'man3/b4ns_context_new.3',
   'man3/b4ns_context_set_log.3',
   'man3/b4ns_context_set_network.3',
+  'man3/b4ns_context_set_paths.3',
   'man3/b4ns_context_set_rules.3',
   'man3/b4ns_context_set_shortcuts.3',
   'man3/b4ns_context_set_unix_filter.3',

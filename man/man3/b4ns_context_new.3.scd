@@ -36,6 +36,9 @@ isolation rule of *b4ns*(7). One more flag may be added:
 	descriptors during a call, and that it holds no POSIX record locks. An
 	epoll registration is then renewed without a short-lived child.
 
+Egress rules cover connects alone. If the container has a network of its own, see
+*b4ns_context_set_paths*(3).
+
 The caller needs ptrace access to the container, which the owner of its user
 namespace has. A container can stall whoever serves it, so give each a thread or
 process, with a policy of its own.
@@ -62,7 +65,9 @@ then fail with ENOSYS.
 
 *-EINVAL*
 	_flags_ has an unknown bit, or the policy needs B4NS_TRAP_UNIX or
-	B4NS_TRAP_UDP and the filter lacks it.
+	B4NS_TRAP_UDP and the filter lacks it. Or its egress rules deny something,
+	and could not hold: the filter is not b4ns's, or _pid_ is in the host's
+	network namespace.
 
 *-ESRCH*
 	There is no process _pid_.
@@ -78,6 +83,7 @@ then fail with ENOSYS.
 # SEE ALSO
 
 *b4ns_context_attach*(3), *b4ns_context_set_log*(3),
-*b4ns_context_set_network*(3), *b4ns_context_set_rules*(3),
+*b4ns_context_set_network*(3), *b4ns_context_set_paths*(3),
+*b4ns_context_set_rules*(3),
 *b4ns_context_set_shortcuts*(3), *b4ns_filter_install*(3), *b4ns_policy_new*(3),
 *b4ns*(7)

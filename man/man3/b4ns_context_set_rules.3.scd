@@ -32,9 +32,11 @@ context is freed. Call this while no call is being served, for example when
 # ERRORS
 
 *-EINVAL*
-	A route leads to a Unix socket and the filter lacks B4NS_TRAP_UNIX;
-	_rules_ has egress rules and the first policy has UDP; or a symbolic link
-	has led to a *unix:* path that the first policy does not have.
+	A route leads to a Unix socket and the filter lacks B4NS_TRAP_UNIX, or a
+	symbolic link has led to a *unix:* path that the first policy does not have.
+	Or the egress rules deny something, and could not hold: as for
+	*b4ns_context_new*(3), or because the first policy has UDP, or the container
+	may have a packet socket.
 
 *-EADDRNOTAVAIL*
 	The host lacks an *--outbound-addr*. Other errors of *socket*(2) and

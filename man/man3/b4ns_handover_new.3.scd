@@ -3,8 +3,8 @@ b4ns_handover_new(3)
 # NAME
 
 b4ns_handover_new, b4ns_handover_free, b4ns_handover_read, b4ns_handover_id,
-b4ns_handover_pid, b4ns_handover_traps, b4ns_handover_metadata,
-b4ns_handover_take_fd - receive a container from an OCI runtime
+b4ns_handover_pid, b4ns_handover_traps, b4ns_handover_bundle,
+b4ns_handover_metadata, b4ns_handover_take_fd - receive a container from an OCI runtime
 
 # SYNOPSIS
 
@@ -18,6 +18,7 @@ int b4ns_handover_read(struct b4ns_handover *handover,
 const char *b4ns_handover_id(const struct b4ns_handover *handover);
 pid_t b4ns_handover_pid(const struct b4ns_handover *handover);
 unsigned b4ns_handover_traps(const struct b4ns_handover *handover);
+const char *b4ns_handover_bundle(const struct b4ns_handover *handover);
 const char *b4ns_handover_metadata(const struct b4ns_handover *handover);
 int b4ns_handover_take_fd(struct b4ns_handover *handover);
 ```
@@ -41,9 +42,14 @@ For a whole hand-over:
   say, as crun does not for an exec.
 - *b4ns_handover_traps*() gives the traps that *b4ns_filter_profile*(3)
   recorded, or 0 for a profile that b4ns did not write.
+- *b4ns_handover_bundle*() gives the path of its bundle, as the runtime sees it,
+  and never NULL.
 - *b4ns_handover_metadata*() gives listenerMetadata without that record, and
   never NULL.
 - *b4ns_handover_take_fd*() gives up the notify descriptor.
+
+After -EPROTO, the pid and the bundle are given too if the message had them, so
+that the container can be stopped.
 
 The strings are untrusted text, and last until *b4ns_handover_free*(), which
 allows NULL.

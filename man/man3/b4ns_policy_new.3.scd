@@ -47,9 +47,9 @@ or a negative errno value.
 
 *-EINVAL*
 	The value is missing, malformed, over 256 KiB, or past a limit; or the
-	policy would have both UDP and egress rules; or the file cannot be read, is
-	over 4 MiB, or has a bad line, an unknown flag included. _error_ gives the
-	line's number.
+	policy would have UDP and rules that deny something; or the file cannot be
+	read, is over 4 MiB, or has a bad line, an unknown flag included. _error_
+	gives the line's number.
 
 *-ENOMEM*
 	Out of memory. This is the only error of *b4ns_policy_new*().

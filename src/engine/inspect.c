@@ -56,6 +56,13 @@ bool process_has_network(pid_t pid)
 	       find_line(pid, "net/if_inet6", "* lo\n", true, &address) > 0;
 }
 
+bool process_is_filtered(pid_t pid)
+{
+	cleanup_free char *line = NULL;
+
+	return find_line(pid, "status", "Seccomp:\t2\n", false, &line) > 0;
+}
+
 int process_has_net_admin(pid_t pid)
 {
 	cleanup_free char *line = NULL;

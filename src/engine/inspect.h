@@ -14,5 +14,8 @@ ino_t process_inode(pid_t pid, const char *name);
 /* Whether the process's network namespace has an address or a route outside loopback. */
 bool process_has_network(pid_t pid);
 
+/* Whether it has a seccomp filter, as the subject of a hand-over must. */
+bool process_is_filtered(pid_t pid);
+
 /* 1 if the process or a descendant can come to have CAP_NET_ADMIN, and otherwise 0. */
 int process_has_net_admin(pid_t pid);

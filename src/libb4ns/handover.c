@@ -200,6 +200,7 @@ static int interpret(struct b4ns_handover *handover, const cJSON *root)
 		return malformed(handover, "it has no state.id");
 	/* On an exec, runc's state.pid is the container's first process. crun 1.8 sends 0 twice. */
 	handover->pid = pid_member(state) ?: pid_member(root);
+	handover->bundle = strdup(cJSON_GetStringValue(member(state, "bundle")) ?: "");
 	if (metadata && !cJSON_IsString(metadata) && !cJSON_IsNull(metadata))
 		return malformed(handover, "its metadata is not a string");
 
@@ -216,7 +217,6 @@ static int interpret(struct b4ns_handover *handover, const cJSON *root)
 
 	handover->id = strdup(id);
 	handover->metadata = strdup(cJSON_GetStringValue(metadata) ?: "");
-	handover->bundle = strdup(cJSON_GetStringValue(member(state, "bundle")) ?: "");
 	if (!handover->id || !handover->metadata || !handover->bundle)
 		return unreadable(handover, -ENOMEM);
 	traps = traps_cut_word(handover->metadata, &handover->failure);

@@ -3,12 +3,15 @@
  * Connections whose hand-over is not yet whole. crun connects when it creates a
  * container and may send only when it starts it, so silence has no deadline.
  */
+#include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "cleanup.h"
 #include "clock.h"
+#include "inspect.h"
 #include "log.h"
+#include "refusal.h"
 #include "supervisor.h"
 
 #define STALL_SECONDS 5
@@ -24,6 +27,15 @@ void arrivals_remove(struct supervisor *supervisor, size_t index)
 	memmove(arrival, arrival + 1, (--supervisor->arrival_count - index) * sizeof(*arrival));
 }
 
+/* An image can have its hand-over refused, and must not be rid of its rules by that. */
+static void stop_container(const struct b4ns_handover *handover)
+{
+	pid_t pid = b4ns_handover_pid(handover);
+
+	if (refusal_needs_kill(pid, bundle_is_an_engines(b4ns_handover_bundle(handover))))
+		kill(pid, SIGKILL);
+}
+
 /* Returns whether there is more to wait for. */
 static bool read_more(struct arrival *arrival, struct b4ns_handover **whole)
 {
@@ -36,6 +48,7 @@ static bool read_more(struct arrival *arrival, struct b4ns_handover **whole)
 		log_debug("process %d left without a hand-over", arrival->peer);
 	} else if (r < 0) {
 		log_error("refused process %d: %s", arrival->peer, error.message);
+		stop_container(arrival->handover);
 	} else if (!arrival->begun) {
 		arrival->begun = true;
 		arrival->deadline = now_ms() + STALL_SECONDS * 1000L;

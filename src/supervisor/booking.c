@@ -33,8 +33,8 @@ static int answer(const struct assignment *assignment, int r, struct b4ns_policy
 		r = check_rules(assignment->booking, policy, error);
 	if (r >= 0 && !assignment->booking->dry_run)
 		r = worker_reserve_ports(policy, error);
-	/* A file can gain rules while the container runs. */
-	if (b4ns_policy_restricts(policy) || settings_have_file())
+	/* The firewall or the DNS relay must precede the first datagram. A file can gain rules. */
+	if (b4ns_policy_rule(policy, 0, &(struct b4ns_rule){ 0 }) || settings_have_file())
 		traps |= B4NS_TRAP_SOCKET;
 
 	const struct booking_answer answer = { r < 0 ? 0 : B4NS_TRAP_CORE | traps, *error };

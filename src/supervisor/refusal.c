@@ -9,7 +9,9 @@
 
 #include "cleanup.h"
 #include "descriptors.h"
+#include "inspect.h"
 #include "privileges.h"
+#include "sharers.h"
 #include "worker.h"
 
 /* The kernel says who is waiting, so no pid in a hand-over can aim the signal. */
@@ -41,4 +43,14 @@ void refusal_kill_process(int process)
 	privileges_keep(CAPABILITY(KILL), UINT64_MAX);
 	syscall(SYS_pidfd_send_signal, process, SIGKILL, NULL, 0);
 	privileges_drop();
+}
+
+bool refusal_needs_kill(pid_t pid, bool under_engine)
+{
+	struct sharers sharers;
+
+	if (pid <= 0 || !process_is_filtered(pid))
+		return false;
+	sharers_find(&sharers, &(struct status_traits){ 0 }, pid, 0);
+	return !sharers.served && (under_engine || process_has_network(pid));
 }

@@ -6,6 +6,9 @@
  */
 #pragma once
 
+#include <stdbool.h>
+#include <sys/types.h>
+
 /* Waits for that call, or for the end of the filter's processes. */
 void refusal_kill(int notify);
 
@@ -14,3 +17,10 @@ void refusal_kill_later(int notify);
 
 /* Kills the process of a pidfd, whichever of the user's ids it has. */
 void refusal_kill_process(int process);
+
+/*
+ * Whether a refused container must be killed. Failed calls do not stop one that has a network,
+ * since a datagram needs none. If an earlier supervisor's worker serves it, only an exec is
+ * refused.
+ */
+bool refusal_needs_kill(pid_t pid, bool under_engine);

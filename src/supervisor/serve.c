@@ -8,7 +8,6 @@
 #include "cleanup.h"
 #include "engine.h"
 #include "flags.h"
-#include "inspect.h"
 #include "log.h"
 #include "refusal.h"
 #include "supervisor.h"
@@ -145,18 +144,6 @@ static void describe_container(struct service *service, const struct assignment 
 	service->process = (int)syscall(SYS_pidfd_open, service->container.pid, 0);
 }
 
-/*
- * Failed calls do not stop a refused container that has a network, since a datagram needs none.
- * If an earlier supervisor's worker serves it, what we refuse is only an exec.
- */
-static bool would_run_unchecked(const struct engine_container *container)
-{
-	struct sharers sharers;
-
-	sharers_find(&sharers, &container->traits, container->pid, 0);
-	return !sharers.served && (container->under_engine || process_has_network(container->pid));
-}
-
 int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 		    struct assignment *assignment, int channel)
 {
@@ -201,7 +188,8 @@ int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 		}
 		neighbourhood_leave(&service.hood);
 	}
-	if (r < 0 && r != -ESRCH && !worker->keeper.replaces && would_run_unchecked(container))
+	if (r < 0 && r != -ESRCH && !worker->keeper.replaces &&
+	    refusal_needs_kill(container->pid, container->under_engine))
 		refusal_kill_process(service.process);
 	close_fd(&assignment->fd);
 	close_fd(&service.process);

@@ -1,0 +1,121 @@
+b4ns-network(1)
+
+# NAME
+
+b4ns-network - follow a container's own network, and hold its egress rules there
+
+# SYNOPSIS
+
+*b4ns-network* [--debug] [_CONTAINER_]
+
+*b4ns-network* --help|--version
+
+# DESCRIPTION
+
+Under a container engine, b4ns changes how fast a connection is, but never
+whether it is made or where it ends. Only the container's own flags may open
+more. And an egress rule holds for everything that the container sends, or the
+container does not run. This page says how.
+
+A worker of *b4ns-supervisor*(1) or *b4ns-oci*(1) starts this helper at the
+container's first call on an IP socket, and again when its network has changed.
+The helper examines the network, puts up the firewall, and exits. There is no
+need to run it by hand. _CONTAINER_ is a name for the log.
+
+A container is _under an engine_ if *b4ns-oci*(1) runs it, or if its bundle has
+a path that Podman, Buildah or containerd makes. Any other that has no network
+gets the host's, as under *b4ns-run*(1).
+
+# WHAT IS SWITCHED
+
+A TCP connect gets a host socket if all of these hold:
+
+. The container's own route to the address, routing rules included, leaves by a
+  link that the engine gave it. A route into a tunnel stays there.
+. That link leads to pasta or slirp4netns, directly or over a bridge, and this
+  _forwarder_ carries TCP for that address family. Without an engine, any
+  Ethernet link will do.
+. The address is not one that the forwarder maps, such as 169.254.1.2 or
+  10.0.2.0/24, and is on none of the engine's networks. A subnet that pasta has
+  copied from the host is the LAN, and is switched.
+. On a bridge, the engine's firewall lets the connection out, masqueraded and
+  not redirected. To learn that, the worker sends a bare TCP ACK from the
+  container, and watches for it on the forwarder's link. The forwarder discards
+  it, so it never leaves the machine.
+
+All else stays on the container's network, and fares as it would without b4ns.
+A change of links, addresses, routes or nftables counts from the next connect.
+One of the legacy iptables, or a new container in the network, counts within
+0.1 seconds. Open connections stay open.
+
+## Containers that are left alone
+
+Nothing is switched, and *b4nsctl status* says why, if:
+
+- the forwarder has an option that b4ns does not know, or that picks its
+  outbound address or interface, or is neither pasta nor slirp4netns;
+- the container's namespace has a firewall that is not b4ns's, or a routing rule
+  that selects by source, user or mark;
+- the container has CAP_NET_ADMIN, or shares its network with one that has and
+  that b4ns runs. An *--allow* among its own flags lifts this last reason.
+
+## Closed networks
+
+A destination is _closed_ if the container has no link, or no route to it, or if
+the forwarder or the engine's firewall would drop the connection. That is so
+with *--network=none*, on an internal network, and with pasta's *--no-tcp*.
+
+An *--allow* among the container's own flags opens what it names, with host
+sockets, and its own *--publish* and *--route* apply. Settings for all containers
+only restrict: their *--deny* holds, while their *--allow*, *--publish*, *--route*
+and *--udp* do nothing. A container with no link gets the relay of *b4ns-dns*(1)
+if its own flags have an *--allow*.
+
+# THE FIREWALL
+
+With rules that deny something, the container's namespace gets an nftables table
+whose name starts with _b4ns-_. It holds the rules for UDP, ping, raw IP, and TCP
+that stays inside. A denied send fails with EPERM. The container's first datagram
+or raw socket waits until the table is in force. Packet and XDP sockets, which
+send below it, fail with EPERM.
+
+Loopback, the container's own addresses, IPv6 neighbour discovery and answers to
+incoming traffic always pass. The denial that an *--allow* implies also spares
+the subnets of the container's bridges, and port 53 of the forwarder's name
+server; with *--dns=false*, it spares port 53 nowhere. A *--deny* that matches
+spares neither.
+
+An address that the forwarder maps to the host, such as that of
+_host.containers.internal_, matches *host*, and also a rule for the address that
+it stands for. A new address of the host reaches the table within milliseconds.
+
+The table outlives a worker and its keeper, is put up again if someone flushes
+it, and is removed when the container ends. The kernel needs nf_tables and
+nft_ct.
+
+# REFUSALS
+
+A container whose rules deny something does not run if:
+
+- it has a network, and CAP_NET_ADMIN, which could remove the table;
+- it shares a network with a container that has CAP_NET_ADMIN. Whichever of the
+  two comes later is refused;
+- it shares a network with a container whose own flags have other rules, since
+  one firewall holds for both. A pod's infra container does not count;
+- it has a network or an engine, and its profile does not trap *socket*(2);
+- it has no network namespace, or its profile is not b4ns's;
+- it has a network, and the table cannot be put up.
+
+Under *b4ns-oci*(1), *create* fails with the cause. What shows only later, and
+all under *b4ns-supervisor*(1), kills the container, and the log has the cause.
+A reload that would lead to one of these keeps the old rules, except that the
+containers of a network may have different rules after it. Then all of those
+hold for what stays inside.
+
+# EXIT STATUS
+
+0 if the worker has its answer, 1 on failure, and 2 on bad usage.
+
+# SEE ALSO
+
+*b4ns-oci*(1), *b4ns-policy*(5), *b4ns*(7), *nft*(8), *pasta*(1), *slirp4netns*(1)
