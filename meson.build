@@ -19,7 +19,7 @@ add_project_arguments(
   language: 'c',
 )
 
-libseccomp = dependency('libseccomp', version: '>= 2.5.0')
+libseccomp = dependency('libseccomp', version: '>= 2.5.2')
 libcap = dependency('libcap')
 libmnl = dependency('libmnl')
 libcjson = dependency('libcjson')

@@ -59,7 +59,8 @@ A TCP connect is decided by the first of these that applies:
 
 	On a network of the container's own, a firewall holds the rules for all else
 	that it sends, and a container for which they cannot hold does not run: see
-	*b4ns-network*(1). The rules do not look into DNS; *--dns=false* closes that.
+	*b4ns-network*(1). An AF_VSOCK socket fails with EPERM. The rules do not look
+	into DNS; *--dns=false* closes that.
 
 *--route* _ADDR_:_PORT_=_TARGET_[,_TARGET_...]
 	A TCP connect to _ADDR_:_PORT_, which may be a loopback address, goes to a
@@ -234,7 +235,7 @@ flags as its containers will use. The profile records its traps in a
 |  *--udp*
 :  udp
 :  socket
-|  Rules, with a network of its own
+|  *--allow*, *--deny*
 :  socket
 :  socket
 

@@ -158,7 +158,7 @@ int call_dispatch(struct call *call)
 		[SYSCALL_ACCEPT] = handle_accept,
 		[SYSCALL_ACCEPT4] = handle_accept,
 		[SYSCALL_GETSOCKOPT] = handle_getsockopt,
-		[SYSCALL_SOCKET] = handle_socket_family,
+		[SYSCALL_SOCKET] = handle_socket,
 		[SYSCALL_LANDLOCK_CREATE_RULESET] = handle_landlock_create_ruleset,
 	};
 

@@ -15,7 +15,6 @@ libb4ns_sources = base_sources + address_source + files(
   'egress.c',
   'epolls.c',
   'error.c',
-  'families.c',
   'fdtable.c',
   'filter.c',
   'handover.c',

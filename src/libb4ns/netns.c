@@ -53,14 +53,12 @@ static int new_socket(const struct call *call, int netns, bool as_owner, int dom
 {
 	const int arguments[] = { domain, type, protocol };
 
-	return call_as_caller(
-		call, (struct deputy_job){ .task = socket_task,
-					   .fds = &netns, /* none: the call may have no socket */
-					   .data = arguments,
-					   .length = sizeof(arguments),
-					   .returns_fd = true,
-					   .netns = &netns,
-					   .as_owner = as_owner });
+	return call_as_caller(call, (struct deputy_job){ .task = socket_task,
+							 .data = arguments,
+							 .length = sizeof(arguments),
+							 .returns_fd = true,
+							 .netns = &netns,
+							 .as_owner = as_owner });
 }
 
 static int open_inside(const struct call *call, struct netns *netns)

@@ -50,13 +50,25 @@ static int apply_base(struct b4ns_policy *policy, const char *listener_path, con
 }
 
 /*
- * A container may bring rules and a -p of its own. Ask what one more port would need:
+ * A container may bring a -p of its own. Ask what one more port would need:
  * nothing, with --ignore-bind. It can clash only with one that needs the same.
  */
 static unsigned traps_for(struct b4ns_policy *policy, const struct reach *reach)
 {
 	b4ns_policy_set(policy, "publish", "1:1", NULL);
-	return B4NS_TRAP_CORE | B4NS_TRAP_SOCKET | b4ns_policy_traps(policy) | reach_traps(reach);
+	return B4NS_TRAP_CORE | b4ns_policy_traps(policy) | reach_traps(reach);
+}
+
+/* It may bring rules too. Unless there are some now, a base that will not have that trap is fine.
+ */
+static int make_profile(char **json, const char *listener_path, unsigned traps, const char *base,
+			bool has_rules, struct b4ns_error *error)
+{
+	int r = b4ns_filter_profile(json, listener_path, traps | B4NS_TRAP_SOCKET, base, error);
+
+	return r == -EINVAL && !has_rules
+		       ? b4ns_filter_profile(json, listener_path, traps, base, error)
+		       : r;
 }
 
 int profile_print(struct b4ns_policy *policy, const struct reach *reach, const char *listener_path,
@@ -75,8 +87,8 @@ int profile_print(struct b4ns_policy *policy, const struct reach *reach, const c
 	}
 	r = base ? apply_base(policy, listener_path, base, &error) : 0;
 	if (r >= 0)
-		r = b4ns_filter_profile(&json, listener_path, traps_for(policy, reach), base,
-					&error);
+		r = make_profile(&json, listener_path, traps_for(policy, reach), base,
+				 b4ns_policy_restricts(policy), &error);
 	if (r < 0)
 		return log_failure(r, "%s%s%s", base_path, base ? ": " : "", error.message);
 	if (puts(json) == EOF || fflush(stdout) == EOF)

@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Where egress rules cannot hold, the container does not run, and the log names the cause."""
 
+import base64
+import json
 import shutil
+import struct
 
 import pytest
 from harness import installed
@@ -87,7 +90,25 @@ def test_without_its_helper_nothing_is_switched_and_no_rule_is_passed(lab, pod, 
     container = way.spawn(SENDER)
     container.send(f'[["udp", "{OUTSIDE[4]}", 9]]\n')
     if rules:
-        assert is_stopped(way.supervisor, container, "killed the container: cannot run b4ns-network")
+        assert is_stopped(
+            way.supervisor, container, "killed the container: cannot run b4ns-network"
+        )
     else:
         way.supervisor.process.expect("its connections are not switched")
         container.expect("sent")
+
+
+def test_an_image_cannot_be_rid_of_the_rules_by_bringing_a_filter(lab, pod):
+    allow_all = base64.b64encode(struct.pack("HBBI", 0x06, 0, 0, 0x7FFF0000)).decode()
+    way = lab.way("crun", ["--deny=any"], network=pod)
+    container = way.spawn(["sleep", "600"], annotations={"run.oci.seccomp_bpf_data": allow_all})
+    assert is_stopped(way.supervisor, container, "run.oci.seccomp_bpf_data")
+
+
+def test_a_base_that_cannot_trap_socket_is_merged_only_without_rules(lab):
+    above_netlink = {"index": 0, "value": 16, "op": "SCMP_CMP_GT"}
+    rule = {"names": ["socket"], "action": "SCMP_ACT_ERRNO", "args": [above_netlink]}
+    base = json.dumps({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]})
+    argv = ["b4ns-supervisor", f"--print-profile={lab.write('base.json', base)}"]
+    assert json.loads(lab.host.run(argv).stdout)["listenerMetadata"] == "--traps=core,names"
+    assert "cannot merge" in lab.host.run([*argv, "--deny=host"], check=False).stderr

@@ -167,9 +167,9 @@ def test_cap_net_raw_gets_no_socket_below_the_firewall(lab, pod, make, rules):
 def test_a_reload_adds_no_rules_beside_a_packet_socket(lab, pod):
     config = lab.write("rules", "# none\n")
     way = lab.way("crun", ["--config", config], network=pod, caps=["CAP_NET_RAW"])
-    way.spawn(python("s = socket.socket(socket.AF_PACKET, socket.SOCK_RAW); input('ready')")).expect(
-        "ready"
-    )
+    way.spawn(
+        python("s = socket.socket(socket.AF_PACKET, socket.SOCK_RAW); input('ready')")
+    ).expect("ready")
     config.write_text("deny host\n")
     way.supervisor.process.signal(signal.SIGHUP)
     way.supervisor.process.expect("kept the old rules: --allow and --deny would not hold")

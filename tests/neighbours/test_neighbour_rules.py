@@ -6,8 +6,10 @@ from harness import wait_until
 from street import C2C, PORT, Resident
 
 
-@pytest.mark.parametrize("rule", ["--deny={denied}", "--allow={allowed}:80"])
-def test_only_an_allowed_neighbour_gets_a_shortcut(bridge, rule):
+@pytest.mark.parametrize(
+    ("rule", "unpublished"), [("--deny={denied}", "EACCES"), ("--allow={allowed}:80", "private")]
+)
+def test_only_an_allowed_neighbour_gets_a_shortcut(bridge, rule, unpublished):
     denied, allowed = (
         Resident(bridge.attach(), host_port=port, serves="server") for port in (8080, 8081)
     )
@@ -24,6 +26,6 @@ def test_only_an_allowed_neighbour_gets_a_shortcut(bridge, rule):
 
     wait_until(refused, "the denial of the shortcut")
 
-    # What has no shortcut stays on the container's network, where no rule applies.
+    # What has no shortcut stays on the container's network, which an --allow spares.
     denied.call("listen", "private", PORT + 1)
-    assert client.reaches(denied.pod.ipv4, PORT + 1) == ("private", "pod")
+    assert client.reaches(denied.pod.ipv4, PORT + 1) == (unpublished, "pod")

@@ -54,7 +54,7 @@ def host_supervisor(lab, *flags):
 @both
 def test_under_rootlesskit_the_hosts_supervisor_serves(lab, docker, shim):
     supervisor = host_supervisor(lab, "--deny=192.0.2.2:1")
-    web = docker(shim, SERVER, "-p 8080:80 --deny 192.0.2.2:2")
+    web = docker(shim, SERVER, "-p 8080:80 --deny 192.0.2.2:2 --allow any")
     output = web.create()
     assert "address already in use" in docker(shim, IDLE, "-p 8080:80").refusal()
     supervisor.signal(signal.SIGHUP)  # a booked worker outlasts a reload
@@ -112,7 +112,7 @@ def test_run_twice_changes_only_the_profile_and_the_flags(lab, task, shim):
 
 @both
 def test_a_detached_run_needs_no_pid_file(lab, task, shim):
-    job = task(shim, IDLE)
+    job = task(shim, IDLE, "--allow any")
     job.call("run", "-d", "-b", job.bundle, job.id)
     assert job.exec(dial(lab.remote.ipv4)) == lab.host.ipv4
     job.delete()

@@ -193,13 +193,15 @@ def test_an_image_cannot_set_flags(lab, podman):
 
 
 @both
-def test_names_resolve_without_a_network(lab, podman):
+def test_names_resolve_without_a_network_once_its_flags_allow_something(lab, podman):
     dnsmasq = ["dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--user=root"]
     lab.remote.serve([*dnsmasq, f"--host-record=far.test,{lab.remote.ipv4}"], 53, root=True)
-    assert output(podman, ["--network=none"], dial("far.test")) == lab.host.ipv4
-    assert (
-        output(podman, ["--network=none", *flags("--dns->false")], dial("far.test")) == "gaierror"
-    )
+    for own, outcome in [
+        ("-v", "gaierror"),
+        ("--allow any", lab.host.ipv4),
+        ("--allow any --dns->false", "gaierror"),
+    ]:
+        assert output(podman, ["--network=none", *flags(own)], dial("far.test")) == outcome
     assert_nothing_left(lab)
 
 
