@@ -39,9 +39,9 @@ A TCP connect gets a host socket if all of these hold:
   10.0.2.0/24, and is on none of the engine's networks. A subnet that pasta has
   copied from the host is the LAN, and is switched.
 . On a bridge, the engine's firewall lets the connection out, masqueraded and
-  not redirected. To learn that, the worker sends a bare TCP ACK from the
-  container, and watches for it on the forwarder's link. The forwarder discards
-  it, so it never leaves the machine.
+  not redirected. To learn that, the worker sends a TCP SYN from the
+  container. The nftables table _b4ns-probes_ in the engine's namespace reports it
+  after the engine's last rule, and drops it, so it never leaves the machine.
 
 All else stays on the container's network, and fares as it would without b4ns.
 A change of links, addresses, routes or nftables counts from the next connect.
@@ -56,6 +56,7 @@ Nothing is switched, and *b4nsctl status* says why, if:
   outbound address or interface, or is neither pasta nor slirp4netns;
 - the container's namespace has a firewall that is not b4ns's, or a routing rule
   that selects by source, user or mark;
+- it is on a bridge, and the kernel lacks nf_tables;
 - the container has CAP_NET_ADMIN, or shares its network with one that has and
   that b4ns runs. An *--allow* among its own flags lifts this last reason.
 
@@ -79,8 +80,8 @@ that stays inside. A denied send fails with EPERM. The container's first datagra
 or raw socket waits until the table is in force. Packet and XDP sockets, which
 send below it, fail with EPERM.
 
-Loopback, the container's own addresses, IPv6 neighbour discovery and answers to
-incoming traffic always pass. The denial that an *--allow* implies also spares
+Loopback, the container's own addresses, IPv6 neighbour discovery, open TCP
+connections and answers to incoming traffic always pass. The denial that an *--allow* implies also spares
 the subnets of the container's bridges, and port 53 of the forwarder's name
 server; with *--dns=false*, it spares port 53 nowhere. A *--deny* that matches
 spares neither.
@@ -97,7 +98,10 @@ nft_ct.
 
 A container whose rules deny something does not run if:
 
-- it has a network, and CAP_NET_ADMIN, which could remove the table;
+- it has a network, and CAP_NET_ADMIN, which could remove the table. Of the
+  engines, only Podman shows beforehand that a container will have no network.
+  Without *b4ns-oci*(1), a first process that has entered a user namespace of its
+  own counts as having that capability;
 - it shares a network with a container that has CAP_NET_ADMIN. Whichever of the
   two comes later is refused;
 - it shares a network with a container whose own flags have other rules, since

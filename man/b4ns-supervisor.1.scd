@@ -46,7 +46,7 @@ ways to spell a flag.
 
 *--dns*=false
 	Relay no DNS for containers that have no network. See *b4ns-dns*(1). On a
-	network, an *--allow* then leaves no name server open that it does not name.
+	network, an allow rule then leaves no name server open that it does not name.
 
 *-v*, *--verbose*
 	Log where each connection goes and which rule decided that, with no limit on
@@ -111,14 +111,14 @@ already, which records what the profile traps. Paths must be absolute. Settings
 are never taken from annotations, since an image can set those.
 
 The supervisor's egress rules and the container's form one list, with the
-supervisor's first. A container's rule therefore decides only for addresses that
-none of the supervisor's matches. A container's routes apply whatever the rules
+supervisor's first. A container's rules cannot allow what one of the supervisor's
+denies, but can deny what one allows. A container's routes apply whatever the rules
 say. Its published ports are reserved when it starts, and are free when it has
 ended.
 
 The supervisor's settings open nothing on a network that an engine has closed.
-Nor do those of a file that is named with *--defaults* _FILE_, which is otherwise
-like *--config*, and must precede the container's policy flags.
+Nor do those of a file that is named in the metadata as *--defaults=*_FILE_,
+which must precede the container's policy flags.
 
 # REFUSALS
 
@@ -152,7 +152,7 @@ would otherwise wait for ever.
 
 _$XDG_CONFIG_HOME/b4ns/supervisor.conf_
 	Policy, in the format of *b4ns-policy*(5), by default under _~/.config_. It is
-	read before the flags, or in their order if a *--config* names it too. A
+	read before the flags, or in their order if a flag names it too. A
 	missing file has no rules, and one that cannot be read is an error. If it is
 	empty and an editor has it open for writing, the start waits for up to 2
 	seconds.

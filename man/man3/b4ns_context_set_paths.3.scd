@@ -71,12 +71,13 @@ refuse packet and XDP sockets, for as long as the rules deny something.
 
 *b4ns_policy_end_defaults*() marks all that has been set so far as _defaults_,
 which many containers share. Where the outside is closed, their allow rules,
-routes and published ports do nothing.
+routes and published ports do nothing. Elsewhere, what a default allows is still
+denied if the first of the other rules to match it is a deny rule.
 
 ## Rules
 
 *b4ns_policy_rule*() describes egress rule number _index_, counted from 0. The
-first rule that matches decides, and if none does, any allow rule implies a
+first rule that matches decides, with that exception, and if none does, any allow rule implies a
 denial. *any* counts as two rules.
 
 ```
@@ -95,7 +96,11 @@ no packet filter is needed.
 # RETURN VALUE
 
 *b4ns_policy_rule*() returns 1, or 0 past the last rule. *b4ns_policy_restricts*()
-returns 1 or 0. These functions cannot fail.
+returns 1 or 0.
+
+# ERRORS
+
+None.
 
 # SEE ALSO
 

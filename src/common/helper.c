@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -13,9 +14,11 @@
 char *helper_find(const char *name)
 {
 	static const char *const directories[] = { B4NS_HELPERS_FROM_BINDIR, "." };
-	cleanup_free char *self = realpath("/proc/self/exe", NULL);
+	char self[PATH_MAX] = "";
+	/* After an upgrade the link ends in " (deleted)", but still has the directory. */
+	bool known = readlink("/proc/self/exe", self, sizeof(self) - 1) > 0;
 
-	for (size_t i = 0; self && i < ARRAY_SIZE(directories); i++) {
+	for (size_t i = 0; known && i < ARRAY_SIZE(directories); i++) {
 		char path[PATH_MAX];
 		int length = snprintf(path, sizeof(path), "%.*s/%s/%s",
 				      (int)(strrchr(self, '/') - self), self, directories[i], name);

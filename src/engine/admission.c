@@ -46,7 +46,7 @@ int admission_check(const struct applicant *applicant, struct b4ns_error *error)
 		return describe_failure(error, -EPERM,
 					WOULD_NOT_HOLD
 					"it has CAP_NET_ADMIN, and could remove their firewall: "
-					"drop that capability, or give it --network=none");
+					"drop that capability, or remove the rules");
 	if (traits->restricted && sharers->net_admin)
 		return describe_failure(
 			error, -EPERM,

@@ -2,6 +2,7 @@
 #include "engine.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/rtnetlink.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -16,6 +17,8 @@
 
 #define ANSWER_LIFETIME_MS 100
 #define EVENTS_AT_ONCE 256
+#define SURVEY_ATTEMPTS 3
+#define SURVEY_PAUSE_MS 1000
 
 struct engine {
 	struct engine_container container;
@@ -28,8 +31,9 @@ struct engine {
 	bool connected; /* it has a link that leads out of the container */
 	bool has_table; /* a firewall may have been put up */
 	bool refused;
-	bool explained;	 /* the status entry is up to date */
-	int64_t expires; /* for the answers in the cache */
+	bool explained;	  /* the status entry is up to date */
+	int64_t expires;  /* for the answers in the cache */
+	int64_t retry_at; /* or 0: when to try again, after a survey has failed */
 	struct sharers sharers;
 	struct paths paths;
 };
@@ -158,8 +162,12 @@ static void update(struct engine *engine)
 	const struct engine_container *container = &engine->container;
 	bool was_connected = engine->connected;
 	struct b4ns_error error;
+	int r = -EAGAIN;
 
-	if (survey_again(engine, engine->rules, &error) < 0) {
+	for (int i = 0; i < SURVEY_ATTEMPTS && r < 0 && r != -ETIMEDOUT; i++)
+		r = survey_again(engine, engine->rules, &error);
+	engine->retry_at = r < 0 ? now_ms() + SURVEY_PAUSE_MS : 0;
+	if (r < 0) {
 		engine->connected |= engine->stale && process_has_network(container->pid);
 		if (container->traits.restricted && engine->connected) {
 			refuse(engine, &error);
@@ -180,13 +188,18 @@ void engine_enter(struct engine *engine, int netns, pid_t caller)
 {
 	struct engine_container *container = &engine->container;
 
-	/* By now the runtime has dropped what it needed itself. */
-	int net_admin = process_has_net_admin(container->pid);
+	/*
+	 * By now the runtime has dropped what it needed itself. A user namespace of the process's
+	 * own making shows every capability, and hides what its other processes have.
+	 */
+	if (!container->booked) {
+		int net_admin = process_can_have(container->pid, CAP_NET_ADMIN);
 
-	if (net_admin < 0)
-		net_admin = process_has_net_admin(caller);
-	container->traits.net_admin |= net_admin != 0;
-	status_set_traits(&container->traits);
+		if (net_admin < 0)
+			net_admin = process_can_have(caller, CAP_NET_ADMIN);
+		container->traits.net_admin = net_admin != 0;
+		status_set_traits(&container->traits);
+	}
 	engine->netns = fcntl(netns, F_DUPFD_CLOEXEC, 0);
 	if (container->under_engine || container->traits.restricted || process_has_network(caller))
 		update(engine);
@@ -238,6 +251,7 @@ bool engine_attend(void *data)
 {
 	struct engine *engine = data;
 	struct epoll_event events[SURVEY_FDS];
+	bool affects_firewall = false;
 
 	for (int i = epoll_wait(engine->events, events, ARRAY_SIZE(events), 0); i-- > 0;) {
 		uint32_t source = events[i].data.u32;
@@ -245,10 +259,12 @@ bool engine_attend(void *data)
 		if (!has_news(engine->paths.fds[source], source == SURVEY_HOST_EVENTS))
 			continue;
 		forget_answers(engine);
-		engine->stale |= source <= SURVEY_HOST_EVENTS;
+		/* Of changes among the engine's tables, ours for probes may be one. */
+		engine->stale |= source != SURVEY_ENGINE_ROUTE_EVENTS;
+		affects_firewall |= source <= SURVEY_HOST_EVENTS;
 	}
-	/* A firewall cannot wait for the next question. */
-	if (engine->stale && engine->container.traits.restricted && !engine->refused)
+	/* That cannot wait for the next question. */
+	if (affects_firewall && engine->container.traits.restricted && !engine->refused)
 		update(engine);
 	return true;
 }
@@ -279,6 +295,8 @@ static const char *reason_to_leave_alone(struct engine *engine)
 		return survey->forwarder.unknown;
 	if (survey->has_firewall || has_legacy_firewall(&engine->paths))
 		return "its network has a firewall of its own";
+	if (survey->cannot_probe)
+		return "its engine's firewall cannot be probed without nf_tables";
 	if (survey->has_selectors)
 		return "its network routes by source, user or mark";
 	if (engine->asked)
@@ -345,6 +363,7 @@ int engine_find_path(void *data, const struct b4ns_endpoint *to, int type, struc
 
 	if (engine->followed)
 		engine_attend(engine);
+	engine->stale |= engine->retry_at && now_ms() >= engine->retry_at;
 	if (engine->stale && !engine->refused)
 		update(engine);
 	if (engine->refused || engine->netns < 0)

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "cleanup.h"
-#include "privileges.h"
 
 bool bundle_is_an_engines(const char *path)
 {
@@ -63,12 +62,12 @@ bool process_is_filtered(pid_t pid)
 	return find_line(pid, "status", "Seccomp:\t2\n", false, &line) > 0;
 }
 
-int process_has_net_admin(pid_t pid)
+int process_can_have(pid_t pid, int capability)
 {
 	cleanup_free char *line = NULL;
 	int r = find_line(pid, "status", "CapBnd:*", false, &line);
 
 	if (r <= 0)
 		return r ?: -ESRCH;
-	return (strtoull(line + strlen("CapBnd:"), NULL, 16) & CAPABILITY(NET_ADMIN)) != 0;
+	return (int)(strtoull(line + strlen("CapBnd:"), NULL, 16) >> capability & 1);
 }

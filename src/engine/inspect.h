@@ -17,5 +17,5 @@ bool process_has_network(pid_t pid);
 /* Whether it has a seccomp filter, as the subject of a hand-over must. */
 bool process_is_filtered(pid_t pid);
 
-/* 1 if the process or a descendant can come to have CAP_NET_ADMIN, and otherwise 0. */
-int process_has_net_admin(pid_t pid);
+/* 1 if the process or a descendant can come to have the capability, and otherwise 0. */
+int process_can_have(pid_t pid, int capability);

@@ -1,7 +1,7 @@
 # What a worker knows of the network that an engine has given its container.
 engine_dep = declare_dependency(
   link_with: static_library('engine',
-    'ack_probe.c', 'admission.c', 'engine.c', 'inspect.c', 'paths.c', 'route.c', 'sharers.c',
+    'syn_probe.c', 'admission.c', 'engine.c', 'inspect.c', 'paths.c', 'route.c', 'sharers.c',
     'survey.c',
     address_source, netlink_source,
     c_args: whole_program,

@@ -4,9 +4,9 @@
 #include <linux/rtnetlink.h>
 #include <string.h>
 
-#include "ack_probe.h"
 #include "cleanup.h"
 #include "route.h"
+#include "syn_probe.h"
 
 #define HTTPS_PORT 443
 #define PROBE_WAIT_MS 5
@@ -63,28 +63,27 @@ static bool forwarder_drops(const struct forwarder *forwarder, const struct addr
 }
 
 /*
- * The kernel delivers or drops a probe within our send, unless it must first ask for a link
- * address. Only then is it worth waiting. To give up early only leaves a connection unswitched.
+ * The kernel delivers or drops a probe within our send, unless it must first ask for the bridge's
+ * link address. Only then is it worth waiting. To give up early leaves a connection unswitched.
  */
-static bool probe_passes(struct paths *paths, const struct route *to_bridge,
-			 const struct route *to_forwarder, const struct address *to)
+static enum syn_probe_result send_probe(struct paths *paths, const struct route *to_bridge,
+					const struct address *to)
 {
-	const struct ack_probe probe = { ++paths->probe_serial, to_bridge->source, *to };
-	const int *fds = paths->fds;
-	int raw = fds[ip_is_v4(&to->ip) ? SURVEY_RAW_IPV4 : SURVEY_RAW_IPV6];
+	const struct syn_probe probe = { ++paths->probe_serial, to_bridge->source, *to };
+	int raw = paths->fds[ip_is_v4(&to->ip) ? SURVEY_RAW_IPV4 : SURVEY_RAW_IPV6];
+	int trace = paths->fds[SURVEY_ENGINE_TRACE];
 	bool resolving = true;
 
-	if (ack_probe_send(&probe, raw, fds[SURVEY_ENGINE_TAP]) < 0)
-		return false;
+	if (syn_probe_send(&probe, raw, trace) < 0)
+		return SYN_PROBE_UNSEEN;
 
-	int r = ack_probe_await(&probe, fds[SURVEY_ENGINE_TAP], 0);
+	enum syn_probe_result result = syn_probe_await(&probe, trace, 0);
 
-	for (int i = 0; r == -ETIMEDOUT && resolving && i < PROBE_WAITS; i++) {
-		resolving = route_is_resolving(fds[SURVEY_ROUTES], to_bridge, &to->ip) ||
-			    route_is_resolving(fds[SURVEY_ENGINE_ROUTES], to_forwarder, &to->ip);
-		r = ack_probe_await(&probe, fds[SURVEY_ENGINE_TAP], PROBE_WAIT_MS);
+	for (int i = 0; result == SYN_PROBE_UNSEEN && resolving && i < PROBE_WAITS; i++) {
+		resolving = route_is_resolving(paths->fds[SURVEY_ROUTES], to_bridge, &to->ip);
+		result = syn_probe_await(&probe, trace, PROBE_WAIT_MS);
 	}
-	return r > 0;
+	return result;
 }
 
 /* From the bridge to the forwarder. */
@@ -100,7 +99,13 @@ static int cross_engine(struct paths *paths, const struct route *to_bridge,
 		return answer(path, B4NS_PATH_CLOSED, "its engine has no route out");
 	if (route.type != RTN_UNICAST || route.link != paths->survey.tap)
 		return answer(path, B4NS_PATH_INSIDE, "another network of its engine");
-	if (!probe_passes(paths, to_bridge, &route, to))
+
+	enum syn_probe_result result = send_probe(paths, to_bridge, to);
+
+	if (result == SYN_PROBE_DIVERTED)
+		return answer(path, B4NS_PATH_INSIDE,
+			      "its engine redirects or does not masquerade it");
+	if (result == SYN_PROBE_UNSEEN)
 		return answer(path, B4NS_PATH_CLOSED, "its engine's firewall does not let it out");
 	return answer(path, B4NS_PATH_OUTSIDE, NULL);
 }

@@ -54,9 +54,9 @@ enum survey_fd {
 	SURVEY_ENGINE_ROUTES,
 	SURVEY_IPTABLES, /* the names of the legacy tables, which have no events */
 	SURVEY_IP6TABLES,
-	SURVEY_RAW_IPV4, /* these three are for ack_probe.h */
+	SURVEY_RAW_IPV4, /* these three are for syn_probe.h */
 	SURVEY_RAW_IPV6,
-	SURVEY_ENGINE_TAP,
+	SURVEY_ENGINE_TRACE,
 	SURVEY_FDS
 };
 
@@ -73,6 +73,7 @@ struct survey {
 	size_t exit_count;
 	struct subnet private[72]; /* its networks of containers */
 	size_t private_count;
+	bool cannot_probe;  /* on a bridge: the engine's namespace lacks our rule for probes */
 	bool has_firewall;  /* someone else's */
 	bool has_selectors; /* a routing rule depends on more than the destination */
 	uint32_t fds;	    /* a bit for each enum survey_fd that comes with it, in that order */

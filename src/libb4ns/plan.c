@@ -36,9 +36,11 @@ static int look_outside(const struct call *call, const struct address *to, struc
 		return r;
 	if (call->type == SOCK_STREAM && context->find_shortcut)
 		ask_for_shortcut(context, to, own);
-	if (!policy_needs_host(context->rules, &own->path))
+	if (!policy_names_host(context->rules))
 		return 0;
-	r = routing_is_local(&context->routing, &to->ip, &own->is_host);
+	/* A private network may have an address that the host has too. */
+	if (own->path.kind != B4NS_PATH_PRIVATE)
+		r = routing_is_local(&context->routing, &to->ip, &own->is_host);
 	return r < 0 || own->shortcut.kind != B4NS_SHORTCUT_REMOTE
 		       ? r
 		       : routing_is_local(&context->routing, &own->shortcut.to.ip,

@@ -151,13 +151,14 @@ int b4ns_policy_rule(const struct b4ns_policy *policy, size_t index, struct b4ns
 
 int b4ns_policy_restricts(const struct b4ns_policy *policy)
 {
-	return egress_restricts(&policy->egress, 0);
+	const struct egress *egress = &policy->egress;
+
+	return egress_restricts(egress, 0) || egress_restricts(egress, policy->defaults.rules);
 }
 
-bool policy_needs_host(const struct b4ns_policy *policy, const struct b4ns_path *path)
+bool policy_names_host(const struct b4ns_policy *policy)
 {
-	return policy->egress.of_length[EGRESS_HOST] != 0 ||
-	       (path->kind == B4NS_PATH_PRIVATE && policy->egress.allows != 0);
+	return policy->egress.of_length[EGRESS_HOST] != 0;
 }
 
 const struct in6_addr *policy_outbound(const struct b4ns_policy *policy, bool v4)
@@ -233,6 +234,18 @@ static const struct egress_rule *first_match(const struct b4ns_policy *policy, s
 	return !rule || (other && other < rule) ? other : rule;
 }
 
+/* What a default allows, the container's own rules may still deny. */
+static const struct egress_rule *deciding_rule(const struct b4ns_policy *policy,
+					       const struct own_network *own,
+					       const struct address *to)
+{
+	const struct egress_rule *rule = first_match(policy, 0, own, to);
+
+	if (!rule || !rule->allow || !policy->defaults.rules)
+		return rule;
+	return first_match(policy, policy->defaults.rules, own, to) ?: rule;
+}
+
 /* Another node's entry leads only where the container could have dialled itself. */
 static bool shortcut_is_sound(const struct b4ns_policy *policy, const struct own_network *own,
 			      const struct address *dialled)
@@ -248,15 +261,14 @@ static bool shortcut_is_sound(const struct b4ns_policy *policy, const struct own
 	if (own->closed || ip_is_scoped(&to->ip) || is_ignored(policy, &to->ip))
 		return false;
 
-	const struct egress_rule *rule =
-		egress_match(&policy->egress, 0, to, own->shortcut.is_host);
-	return by_rule(policy, to, rule).kind == VERDICT_HOST;
+	const struct own_network node = { .is_host = own->shortcut.is_host };
+	return by_rule(policy, to, deciding_rule(policy, &node, to)).kind == VERDICT_HOST;
 }
 
 static struct verdict by_shortcut(const struct b4ns_policy *policy, const struct own_network *own,
 				  const struct address *dialled)
 {
-	struct verdict verdict = by_rule(policy, dialled, first_match(policy, 0, own, dialled));
+	struct verdict verdict = by_rule(policy, dialled, deciding_rule(policy, own, dialled));
 
 	if (verdict.kind == VERDICT_HOST) {
 		verdict = to_host(policy, &own->shortcut.to, "a neighbour's published port");
@@ -321,8 +333,8 @@ static struct verdict by_path(const struct b4ns_policy *policy, const struct own
 			      const struct address *to)
 {
 	const struct b4ns_path path = path_of(policy, own, &to->ip);
-	const struct verdict ruled = by_rule(policy, to, first_match(policy, 0, own, to));
-	bool spared = path.kind == B4NS_PATH_PRIVATE && !ruled.rule && !own->is_host;
+	const struct verdict ruled = by_rule(policy, to, deciding_rule(policy, own, to));
+	bool spared = path.kind == B4NS_PATH_PRIVATE && !ruled.rule;
 
 	if (ruled.kind == VERDICT_REFUSE && !spared)
 		return ruled;
@@ -415,9 +427,7 @@ int b4ns_policy_would_connect(const struct b4ns_policy *policy, const struct soc
 	if (ip_is_any(&to.ip))
 		to.ip = ip_loopback(ip_is_v4(&to.ip));
 
-	int r = policy_needs_host(policy, &own.path)
-			? routing_is_local(&routing, &to.ip, &own.is_host)
-			: 0;
+	int r = policy_names_host(policy) ? routing_is_local(&routing, &to.ip, &own.is_host) : 0;
 	return r < 0 ? r : tell(policy_connect(policy, &own, NULL, &to, address->sa_family), why);
 }
 

@@ -63,7 +63,7 @@ struct own_network {
 	} shortcut;
 	struct b4ns_path path;
 	bool closed;  /* the engine has closed the way out; known only where it matters */
-	bool is_host; /* the destination is the host's; known only if policy_needs_host */
+	bool is_host; /* the destination is the host's; known only if policy_names_host */
 	bool udp;
 	unsigned turn; /* which of a route's targets is next */
 };
@@ -101,8 +101,7 @@ bool policy_is_misled(const struct b4ns_policy *policy, const struct b4ns_policy
 /* The published ports that are in force. */
 size_t policy_published(const struct b4ns_policy *policy);
 unsigned policy_route_traps(const struct b4ns_policy *policy);
-/* Whether the verdict on a destination with this path depends on its being the host's. */
-bool policy_needs_host(const struct b4ns_policy *policy, const struct b4ns_path *path);
+bool policy_names_host(const struct b4ns_policy *policy);
 /* The --outbound-addr of that family, or NULL. */
 const struct in6_addr *policy_outbound(const struct b4ns_policy *policy, bool v4);
 

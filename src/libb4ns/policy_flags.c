@@ -250,7 +250,7 @@ static const struct flag {
 
 static const char *check_promises(const struct b4ns_policy *policy)
 {
-	return policy->settings.udp && egress_restricts(&policy->egress, 0)
+	return policy->settings.udp && b4ns_policy_restricts(policy)
 		       ? "a UDP socket of the host can send anywhere, so --allow and --deny would "
 			 "not hold: leave out the rules, or --udp"
 		       : NULL;

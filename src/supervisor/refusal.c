@@ -45,12 +45,16 @@ void refusal_kill_process(int process)
 	privileges_drop();
 }
 
-bool refusal_needs_kill(pid_t pid, bool under_engine)
+bool refusal_is_of_exec(pid_t pid)
 {
 	struct sharers sharers;
 
-	if (pid <= 0 || !process_is_filtered(pid))
-		return false;
 	sharers_find(&sharers, &(struct status_traits){ 0 }, pid, 0);
-	return !sharers.served && (under_engine || process_has_network(pid));
+	return sharers.served;
+}
+
+bool refusal_needs_kill(pid_t pid, bool under_engine)
+{
+	return pid > 0 && process_is_filtered(pid) && !refusal_is_of_exec(pid) &&
+	       (under_engine || process_has_network(pid));
 }

@@ -18,9 +18,11 @@ void refusal_kill_later(int notify);
 /* Kills the process of a pidfd, whichever of the user's ids it has. */
 void refusal_kill_process(int process);
 
+/* Whether an earlier supervisor's worker serves the container, so that ours has only an exec. */
+bool refusal_is_of_exec(pid_t pid);
+
 /*
  * Whether a refused container must be killed. Failed calls do not stop one that has a network,
- * since a datagram needs none. If an earlier supervisor's worker serves it, only an exec is
- * refused.
+ * since a datagram needs none.
  */
 bool refusal_needs_kill(pid_t pid, bool under_engine);

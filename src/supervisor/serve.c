@@ -54,6 +54,10 @@ static void kill_container(void *data, const struct b4ns_error *error)
 	const struct service *service = data;
 
 	log_renew_rate();
+	if (refusal_is_of_exec(service->container.pid)) {
+		log_error("refused an exec: %s", error->message);
+		return;
+	}
 	log_error("killed the container: %s", error->message);
 	refusal_kill_process(service->process);
 }
@@ -134,6 +138,7 @@ static void describe_container(struct service *service, const struct assignment 
 		.keeper = getpid(),
 		.traps = assignment->first.traps,
 		.under_engine = assignment->under_engine,
+		.booked = booking != NULL,
 		.dns = flag_dns,
 		.traits = { .net_admin = booking && booking->net_admin,
 			    .pod_infra = booking && booking->pod_infra },

@@ -72,6 +72,18 @@ def test_cap_net_admin_is_refused_rules_on_a_network(lab, pod, uid):
     assert is_stopped(way.supervisor, container, "it has CAP_NET_ADMIN")
 
 
+def test_an_exec_that_a_later_supervisor_refuses_spares_its_container(lab, pod):
+    first = lab.supervisor()
+    options = {"network": pod, "caps": ["CAP_NET_ADMIN"]}
+    container = lab.container("runc", SENDER, first.profile(), **options)
+    assert udp(container) == "sent"
+    first.process.stop()
+    second = lab.host.spawn([*first.argv, "--deny=any", "--ready-fd=1"]).expect("\1")
+    assert "EACCES" in container.exec(SENDER, input=f'[["udp", "{OUTSIDE[4]}", 9]]\n').stdout
+    second.expect("refused an exec")
+    assert udp(container) == "sent"
+
+
 def test_containers_that_share_a_network_have_the_same_rules(lab, pod):
     way = lab.way("crun", network=pod)
     first = way.spawn(SENDER, metadata="--deny=any")

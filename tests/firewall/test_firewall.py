@@ -5,12 +5,14 @@ import errno
 import os
 import platform
 import random
+import shutil
 import signal
 import socket
 import struct
+from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import installed, wait_until
 from isolation.puppet import I386, Puppet
 from programs.observe import each_runtime, keeper_of, kill_for_good, python, worker_of
 from sender import OUTSIDE, PORT, SENDER, heard, listener, send, tables, udp
@@ -45,15 +47,16 @@ def test_the_firewall_agrees_with_the_policy(lab, bridge, pod, seed):
         suffix = chance.choice(["", ":53", ":80", ":80-81", ":1-79", ":81-65535"])
         return f"--{chance.choice(['allow', 'deny'][seed % 3 == 0 :])}={where}{suffix}"
 
-    flags = [*(rule() for _ in range(6)), f"--dns={seed % 2 == 0}"]
-    container = lab.way("crun", flags, network=pod).spawn(SENDER)
+    flags = [*(rule() for _ in range(3)), f"--dns={seed % 2 == 0}"]
+    own = " ".join(rule() for _ in range(4))
+    container = lab.way("crun", flags, network=pod).spawn(SENDER, metadata=own)
     targets = [(address, port) for address in addresses for port in ports]
     connects, datagrams = (
         send(container, *((kind, *target) for target in targets)) for kind in ("tcp", "udp")
     )
     denied = {t for t, outcome in zip(targets, connects, strict=True) if outcome == "EACCES"}
     dropped = {t for t, outcome in zip(targets, datagrams, strict=True) if outcome == "EPERM"}
-    assert denied == dropped, flags
+    assert denied == dropped, (flags, own)
     assert 0 < len(denied) < len(targets)
 
 
@@ -93,6 +96,59 @@ def test_a_reload_adds_changes_and_removes_the_firewall(lab, pod):
         log.signal(signal.SIGHUP)
         log.until(lambda n=count, log=log: log.stderr.count("reloaded") == 2 * n, "the reload")
         assert (udp(container), len(tables(pod))) == (outcome, table_count)
+
+
+TALKS = python(f"""
+server = socket.create_server(("", 80))
+flow = socket.socket(type=socket.SOCK_DGRAM)
+flow.sendto(b"hello", ("{OUTSIDE[4]}", {PORT}))
+flow.recv(100)
+client = server.accept()[0]
+input("ready")
+client.sendall(b"still open")
+flow.sendto(b"hello", ("{OUTSIDE[4]}", {PORT}))
+""")
+
+
+@pytest.mark.parametrize("before", ["# none", "deny host"])
+def test_a_reload_ends_a_udp_flow_and_keeps_a_connection(lab, bridge, pod, before):
+    config = lab.write("rules", before)
+    way, sock = lab.way("crun", ["--config", config], network=pod), listener(bridge)
+    container = way.spawn(TALKS)
+    answer = bridge.socket(type=socket.SOCK_DGRAM)
+    peer = sock.recvfrom(100)[1]
+    sock.close()
+    answer.bind((OUTSIDE[4], PORT))
+    answer.sendto(b"hello", (pod.ipv4, peer[1]))
+    client = bridge.socket()
+    client.connect((pod.ipv4, 80))
+    container.expect("ready")
+    config.write_text("deny any")
+    log = way.supervisor.process
+    log.signal(signal.SIGHUP)
+    log.until(lambda: log.stderr.count("reloaded") == 2, "the reload")
+    container.send("\n")
+    assert client.recv(100) == b"still open"
+    assert "PermissionError" in container.wait().stderr
+
+
+def test_a_default_allow_does_not_cancel_an_own_deny(lab, pod):
+    way = lab.way("crun", ["--allow=any"], network=pod)
+    container = way.spawn(SENDER, metadata=f"--deny={OUTSIDE[4]}:{PORT}")
+    requests = [(kind, OUTSIDE[4], port) for port in (PORT, 1) for kind in ("tcp", "udp")]
+    assert send(container, *requests) == ["EACCES", "EPERM", "sent", "sent"]
+
+
+def test_the_helper_is_found_after_an_upgrade(lab, pod):
+    moved = lab.mkdir(lab.dir / "bin")
+    shutil.copy(installed("libexecdir") / "b4ns/b4ns-network", moved)
+    supervisor = Path(shutil.copy(installed("bindir") / "b4ns-supervisor", moved))
+    lab.env["PATH"] = f"{moved}:{lab.env['PATH']}"
+    container = lab.way("crun", ["--deny=host"], network=pod).spawn(SENDER)
+    assert udp(container) == "sent"
+    Path(shutil.copy(supervisor, moved / "new")).rename(supervisor)
+    lab.host.ip(f"addr add {OUTSIDE[4]} dev eth0")
+    assert udp(container) == "EPERM"
 
 
 def test_a_new_address_of_the_host_is_denied(lab, pod):

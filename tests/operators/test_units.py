@@ -102,7 +102,7 @@ def test_container_is_not_left_waiting_by_a_supervisor_that_cannot_start(lab, sy
 
 
 def test_daemon_is_activated_again_after_a_stop(lab, systemctl):
-    lab.host.run(shell(blocks("Set-up", "nerdctl.md")[0].splitlines()[0]))
+    lab.host.run(shell(blocks("In place of bypass4netns", "nerdctl.md")[0].splitlines()[0]))
     for _ in range(2):
         assert json.loads(ask_daemon(lab)) == []
         systemctl("stop", "b4nsd.service")

@@ -158,6 +158,28 @@ def test_container_that_may_trace_needs_its_own_user_namespace_for_rules(lab, po
     assert output(podman, [tracer, "--userns=keep-id"], dial(lab.remote.ipv4)) == lab.host.ipv4
 
 
+@pytest.mark.parametrize(
+    ("options", "wrapper"),
+    [
+        ("", "unshare --user"),
+        ("--cap-add=NET_ADMIN --network=none", ""),
+        ("--cap-add=NET_ADMIN --network=none --userns=keep-id", ""),
+    ],
+)
+def test_a_capability_that_cannot_remove_the_firewall_refuses_no_rules(
+    lab, podman, options, wrapper
+):
+    options = [*options.split(), *flags(f"--allow {lab.remote.ipv4}")]
+    assert output(podman, options, [*wrapper.split(), *dial(lab.remote.ipv4)]) == lab.host.ipv4
+
+
+def test_an_exec_that_could_remove_the_firewall_is_refused(podman):
+    for own, refused in ("--deny host", True), ("-v", False):
+        container = detach(podman, flags(own), IDLE)
+        process = podman.run(["exec", "--privileged", container, "true"], check=False)
+        assert (process.returncode != 0) == ("CAP_NET_ADMIN" in process.stderr) == refused
+
+
 def test_flags_that_need_more_traps_get_them(lab, podman):
     server = lab.host.socket(socket.AF_UNIX)
     server.bind(str(path := lab.runtime_dir / "db.sock"))

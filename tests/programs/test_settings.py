@@ -71,12 +71,12 @@ def test_each_container_has_its_own_file(lab, runtime):
     ("shared", "own", "result"),
     [
         (DENY, f"--allow {REMOTE}", "EACCES"),
-        (ALLOW, f"--deny {REMOTE}", "connected"),
+        (ALLOW, f"--deny {REMOTE}", "EACCES"),
         ("allow 10.0.0.1", f"--allow {REMOTE}", "connected"),
         ("", f"--deny {REMOTE}", "EACCES"),
     ],
 )
-def test_supervisors_rules_come_first(lab, shared, own, result):
+def test_a_deny_of_the_supervisor_or_the_container_holds(lab, shared, own, result):
     way = lab.way("crun", ["--config", lab.write("rules", shared)])
     process, log = start(way, metadata=own)
     assert dial(process) == result

@@ -46,6 +46,7 @@ TEST(only_own_rules_open_a_closed_network_and_every_deny_holds)
 		{ "allow any", "", SWITCHED, INSIDE, INSIDE, INSIDE },
 		{ "allow 192.0.2.1", "allow 192.0.2.2", SWITCHED, INSIDE, INSIDE, INSIDE },
 		{ "allow 192.0.2.1", "allow 192.0.2.0/24", SWITCHED, INSIDE, INSIDE, SWITCHED },
+		{ "allow any", "deny 192.0.2.1", DENIED, DENIED, DENIED, DENIED },
 		{ "", "deny 192.0.2.2", SWITCHED, INSIDE, INSIDE, INSIDE },
 		{ "deny 192.0.2.1", "allow any", DENIED, DENIED, DENIED, DENIED },
 		{ "", "deny 192.0.2.1 ignore 192.0.2.0/24", DENIED, DENIED, DENIED, DENIED },

@@ -2,17 +2,14 @@
 #include "examine.h"
 
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/if_ether.h>
-#include <linux/if_packet.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/rtnetlink.h>
 #include <sched.h>
 
-#include "ack_probe.h"
 #include "cleanup.h"
 #include "links.h"
 #include "netlink.h"
+#include "probe_rule.h"
 #include "route.h"
 
 #define ROUTING_EVENTS                                                                             \
@@ -44,29 +41,6 @@ static int complete_forwarder(struct survey *survey, int netlink,
 	return 0;
 }
 
-/* A packet socket that gets the probes which pass the link, and nothing else. */
-static int watch_for_probes(int link)
-{
-	/* TCP's sequence number, after an IPv4 header and after an IPv6 one. */
-	static const struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 20 + 4),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ACK_PROBE_SEQUENCE, 2, 0),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 40 + 4),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ACK_PROBE_SEQUENCE, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, 40 + 20),
-		BPF_STMT(BPF_RET | BPF_K, 0),
-	};
-	const struct sock_fprog filter = { ARRAY_SIZE(code), (struct sock_filter *)code };
-	const struct sockaddr_ll name = { AF_PACKET, htons(ETH_P_ALL), link };
-	cleanup_close int sock = socket(AF_PACKET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-	if (sock < 0 ||
-	    setsockopt(sock, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)) < 0 ||
-	    bind(sock, (const struct sockaddr *)&name, sizeof(name)) < 0)
-		return -errno;
-	return take_fd(&sock);
-}
-
 /* In the namespace of the engine's bridges. */
 static int examine_engine(struct survey *survey, int *fds, const struct forwarder_options *options)
 {
@@ -75,8 +49,6 @@ static int examine_engine(struct survey *survey, int *fds, const struct forwarde
 
 	if (netlink < 0)
 		return netlink;
-	fds[SURVEY_ENGINE_NFTABLES_EVENTS] =
-		netlink_open(NETLINK_NETFILTER, NETLINK_GROUP(NFNLGRP_NFTABLES));
 	fds[SURVEY_ENGINE_ROUTE_EVENTS] = netlink_open(NETLINK_ROUTE, ROUTING_EVENTS);
 	if (fds[SURVEY_ENGINE_ROUTE_EVENTS] < 0)
 		return fds[SURVEY_ENGINE_ROUTE_EVENTS];
@@ -87,9 +59,14 @@ static int examine_engine(struct survey *survey, int *fds, const struct forwarde
 		return r;
 	survey->kind = NETWORK_BRIDGED;
 	survey->tap = links.tap;
-	fds[SURVEY_ENGINE_TAP] = watch_for_probes(links.tap);
-	if (fds[SURVEY_ENGINE_TAP] < 0)
-		return fds[SURVEY_ENGINE_TAP];
+	fds[SURVEY_ENGINE_NFTABLES_EVENTS] =
+		netlink_open(NETLINK_NETFILTER, NETLINK_GROUP(NFNLGRP_NFTABLES));
+	fds[SURVEY_ENGINE_TRACE] = netlink_open(NETLINK_NETFILTER, NETLINK_GROUP(NFNLGRP_NFTRACE));
+	r = probe_rule_add();
+	if (r == -EINTR)
+		return r;
+	survey->cannot_probe =
+		r < 0 || fds[SURVEY_ENGINE_NFTABLES_EVENTS] < 0 || fds[SURVEY_ENGINE_TRACE] < 0;
 	return complete_forwarder(survey, netlink, options);
 }
 
@@ -103,7 +80,6 @@ static void keep_link_scope_private(struct survey *survey)
 		       { "255.255.255.255", 128 },
 		       { "fe80::", 10 },
 		       { "ff00::", 8 } };
-	struct forwarder *forwarder = &survey->forwarder;
 
 	for (size_t i = 0; i < ARRAY_SIZE(scoped); i++) {
 		struct subnet *subnet = &survey->private[survey->private_count++];
@@ -111,10 +87,6 @@ static void keep_link_scope_private(struct survey *survey)
 		ip_parse(&subnet->ip, scoped[i].ip);
 		subnet->bits = scoped[i].bits;
 	}
-	for (size_t i = forwarder->translation_count; i-- > 0;)
-		if (ip_is_scoped(&forwarder->translations[i].from.ip))
-			forwarder->translations[i] =
-				forwarder->translations[--forwarder->translation_count];
 }
 
 static int examine_bridge(struct survey *survey, int *fds, int netns,
@@ -191,4 +163,32 @@ int examine_network(struct survey *survey, int fds[static SURVEY_FDS], int netns
 	fds[SURVEY_IPTABLES] = open("/proc/self/net/ip_tables_names", O_RDONLY | O_CLOEXEC);
 	fds[SURVEY_IP6TABLES] = open("/proc/self/net/ip6_tables_names", O_RDONLY | O_CLOEXEC);
 	return links_add_subnets(netlink, &links, survey) ?: links_check_rules(netlink, survey);
+}
+
+static bool is_private(const struct survey *survey, const struct in6_addr *ip)
+{
+	for (size_t i = 0; i < survey->private_count; i++)
+		if (subnet_contains(&survey->private[i], ip))
+			return true;
+	return false;
+}
+
+void examine_overlaps(struct survey *survey, struct subnets *host)
+{
+	struct forwarder *forwarder = &survey->forwarder;
+
+	for (size_t i = forwarder->translation_count; i-- > 0;)
+		if (is_private(survey, &forwarder->translations[i].from.ip))
+			forwarder->translations[i] =
+				forwarder->translations[--forwarder->translation_count];
+	for (size_t i = host->count; i-- > 0;) {
+		const struct in6_addr *ip = &host->list[i].ip;
+
+		if (!is_private(survey, ip))
+			continue;
+		if (survey->kind == NETWORK_BRIDGED)
+			host->list[i] = host->list[--host->count];
+		else
+			forwarder_translate(forwarder, ip, ip);
+	}
 }

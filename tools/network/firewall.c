@@ -12,15 +12,18 @@
 /* After the C library's, with which they would clash. */
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_conntrack_common.h>
+#include <linux/netfilter/nf_conntrack_tuple_common.h>
 #include <linux/netfilter/nf_tables.h>
 
 #include "cleanup.h"
 #include "digest.h"
 #include "nftables.h"
+#include "probe_rule.h"
 
 #define TABLE_PREFIX "b4ns-"
 #define HOOK_CHAIN "output"
 #define RULES_CHAIN "egress"
+#define OWN_CHAIN "own"
 #define LOOPBACK_INDEX 1
 #define MLD2_REPORT 143
 
@@ -74,12 +77,23 @@ static void match_ports(struct nft *nft, struct ports ports)
 	match_range(nft, &first, &last, sizeof(first));
 }
 
-static void add(struct nft *nft, const struct subnet *subnet, struct ports ports, int verdict)
+/* Where a rule goes, and what it does with a packet that it matches. */
+struct action {
+	const char *chain;
+	int code;
+	const char *target; /* for NFT_GOTO */
+};
+
+static const struct action accept_now = { RULES_CHAIN, NF_ACCEPT },
+			   drop_now = { RULES_CHAIN, NF_DROP };
+
+static void add(struct nft *nft, const struct subnet *subnet, struct ports ports,
+		struct action action)
 {
-	nft_begin_rule(nft, RULES_CHAIN);
+	nft_begin_rule(nft, action.chain);
 	match_subnet(nft, subnet);
 	match_ports(nft, ports);
-	nft_end_rule(nft, verdict);
+	nft_end_rule(nft, action.code, action.target);
 }
 
 static void accept_icmpv6(struct nft *nft, uint8_t first_type, uint8_t last_type)
@@ -88,35 +102,56 @@ static void accept_icmpv6(struct nft *nft, uint8_t first_type, uint8_t last_type
 	match_protocol(nft, NFT_CMP_EQ, IPPROTO_ICMPV6);
 	nft_load_payload(nft, NFT_PAYLOAD_TRANSPORT_HEADER, 0, sizeof(first_type));
 	match_range(nft, &first_type, &last_type, sizeof(first_type));
-	nft_end_rule(nft, NF_ACCEPT);
+	nft_end_rule(nft, NF_ACCEPT, NULL);
 }
 
-/* Whether the engine lets anything out must be found whatever the rules: see ack_probe.h. */
+/* Whether the engine lets anything out must be found whatever the rules: see syn_probe.h. */
 static void accept_probes(struct nft *nft, bool v4)
 {
-	const size_t flags_offset = 13;
-
 	nft_begin_rule(nft, RULES_CHAIN);
 	match_subnet(nft, &(struct subnet){ ip_far(v4), 128 });
-	match_protocol(nft, NFT_CMP_EQ, IPPROTO_TCP);
-	nft_load_payload(nft, NFT_PAYLOAD_TRANSPORT_HEADER, flags_offset, 1);
-	nft_compare(nft, NFT_CMP_EQ, &(uint8_t){ TH_ACK }, 1);
-	nft_end_rule(nft, NF_ACCEPT);
+	probe_rule_match(nft);
+	nft_end_rule(nft, NF_ACCEPT, NULL);
 }
 
-static void add_exemptions(struct nft *nft, const struct survey *survey)
+/*
+ * A connection that is open stays open. Connection tracking has missed one that is older than
+ * the first table, but without raw sockets, a segment that has no SYN must belong to one.
+ */
+static void accept_open_connections(struct nft *nft, bool raw_sockets)
+{
+	const uint32_t established = NF_CT_STATE_BIT(IP_CT_ESTABLISHED);
+
+	nft_begin_rule(nft, RULES_CHAIN);
+	match_protocol(nft, NFT_CMP_EQ, IPPROTO_TCP);
+	if (raw_sockets) {
+		nft_load_ct(nft, NFT_CT_STATE);
+		nft_compare(nft, NFT_CMP_EQ, &established, sizeof(established));
+	} else {
+		nft_load_payload(nft, NFT_PAYLOAD_TRANSPORT_HEADER,
+				 offsetof(struct tcphdr, th_flags), 1);
+		nft_mask(nft, &(uint8_t){ TH_SYN }, 1);
+		nft_compare(nft, NFT_CMP_EQ, &(uint8_t){ 0 }, 1);
+	}
+	nft_end_rule(nft, NF_ACCEPT, NULL);
+}
+
+static void add_exemptions(struct nft *nft, const struct firewall *firewall,
+			   const struct survey *survey)
 {
 	/* Loopback carries all that is for the container's own addresses. */
 	nft_begin_rule(nft, RULES_CHAIN);
 	nft_load_meta(nft, NFT_META_OIF);
 	nft_compare(nft, NFT_CMP_EQ, &(uint32_t){ LOOPBACK_INDEX }, sizeof(uint32_t));
-	nft_end_rule(nft, NF_ACCEPT);
+	nft_end_rule(nft, NF_ACCEPT, NULL);
 
-	/* Answers to whoever has called, and flows that an earlier packet has opened. */
+	/* Answers to whoever has called. A UDP flow of the container's meets the rules each time.
+	 */
 	nft_begin_rule(nft, RULES_CHAIN);
-	nft_load_ct_state(nft, NF_CT_STATE_BIT(IP_CT_ESTABLISHED) | NF_CT_STATE_BIT(IP_CT_RELATED));
-	nft_compare(nft, NFT_CMP_NEQ, &(uint32_t){ 0 }, sizeof(uint32_t));
-	nft_end_rule(nft, NF_ACCEPT);
+	nft_load_ct(nft, NFT_CT_DIRECTION);
+	nft_compare(nft, NFT_CMP_EQ, &(uint8_t){ IP_CT_DIR_REPLY }, 1);
+	nft_end_rule(nft, NF_ACCEPT, NULL);
+	accept_open_connections(nft, firewall->raw_sockets);
 
 	/* IPv6 needs these to find its next hop. A forwarder passes none of them on. */
 	accept_icmpv6(nft, MLD_LISTENER_QUERY, ND_NEIGHBOR_ADVERT);
@@ -125,40 +160,47 @@ static void add_exemptions(struct nft *nft, const struct survey *survey)
 		accept_probes(nft, v4);
 }
 
+/* What a default allows, the container's own rules may still deny. Past their end, it passes. */
+static struct action action_of(const struct b4ns_rule *rule)
+{
+	if (!rule->is_default)
+		return (struct action){ OWN_CHAIN, rule->allow ? NF_ACCEPT : NF_DROP };
+	return rule->allow ? (struct action){ RULES_CHAIN, NFT_GOTO, OWN_CHAIN } : drop_now;
+}
+
 static void add_rule(struct nft *nft, const struct firewall *firewall,
 		     const struct forwarder *forwarder, const struct b4ns_rule *rule)
 {
 	const struct ports ports = { rule->first_port, rule->last_port };
-	int verdict = rule->allow ? NF_ACCEPT : NF_DROP;
+	const struct action action = action_of(rule);
 	struct subnet subnet = { .bits = rule->bits };
 
 	memcpy(&subnet.ip, rule->ip, sizeof(subnet.ip));
 	if (!rule->host)
-		add(nft, &subnet, ports, verdict);
+		add(nft, &subnet, ports, action);
 	for (size_t i = 0; rule->host && i < firewall->host.count; i++)
-		add(nft, &firewall->host.list[i], ports, verdict);
+		add(nft, &firewall->host.list[i], ports, action);
 	for (size_t i = 0; i < forwarder->translation_count; i++)
 		if (rule->host || subnet_contains(&subnet, &forwarder->translations[i].to))
-			add(nft, &forwarder->translations[i].from, ports, verdict);
+			add(nft, &forwarder->translations[i].from, ports, action);
 }
 
 /* The denial that an allow rule implies spares what the library takes for B4NS_PATH_PRIVATE. */
-static void add_implied_denial(struct nft *nft, const struct firewall *firewall,
-			       const struct survey *survey)
+static void add_implied_denial(struct nft *nft, const struct survey *survey, bool dns)
 {
 	const struct forwarder *forwarder = &survey->forwarder;
-	bool dns = firewall->request->dns;
 
-	add_rule(nft, firewall, forwarder, &(struct b4ns_rule){ .host = true });
+	for (size_t i = 0; i < forwarder->translation_count; i++)
+		add(nft, &forwarder->translations[i].from, all_ports, drop_now);
 	for (size_t i = 0; dns && i < forwarder->name_server_count; i++)
-		add(nft, &(struct subnet){ forwarder->name_servers[i], 128 }, dns_port, NF_ACCEPT);
+		add(nft, &(struct subnet){ forwarder->name_servers[i], 128 }, dns_port, accept_now);
 	for (size_t i = 0; i < survey->private_count; i++) {
 		if (!dns)
-			add(nft, &survey->private[i], dns_port, NF_DROP);
-		add(nft, &survey->private[i], all_ports, NF_ACCEPT);
+			add(nft, &survey->private[i], dns_port, drop_now);
+		add(nft, &survey->private[i], all_ports, accept_now);
 	}
 	nft_begin_rule(nft, RULES_CHAIN);
-	nft_end_rule(nft, NF_DROP);
+	nft_end_rule(nft, NF_DROP, NULL);
 }
 
 static bool implies_denial(const struct firewall *firewall)
@@ -181,12 +223,18 @@ static void add_table(struct nft *nft, const struct firewall *firewall, const st
 {
 	nft_add_table(nft);
 	nft_add_chain(nft, RULES_CHAIN);
-	add_exemptions(nft, survey);
+	nft_add_chain(nft, OWN_CHAIN);
+	add_exemptions(nft, firewall, survey);
 	for (size_t i = 0; i < firewall->rule_count; i++)
 		add_rule(nft, firewall, &survey->forwarder, &firewall->rules[i]);
+	nft_begin_rule(nft, RULES_CHAIN);
+	nft_end_rule(nft, NFT_JUMP, OWN_CHAIN);
 	if (implies_denial(firewall))
-		add_implied_denial(nft, firewall, survey);
-	nft_hook_output(nft, HOOK_CHAIN, RULES_CHAIN);
+		add_implied_denial(nft, survey, firewall->request->dns);
+	/* The priority puts it after connection tracking and address translation. */
+	nft_add_base_chain(nft, HOOK_CHAIN, NF_INET_LOCAL_OUT, 0);
+	nft_begin_rule(nft, HOOK_CHAIN);
+	nft_end_rule(nft, NFT_JUMP, RULES_CHAIN);
 }
 
 static uint64_t digest_of(const struct firewall *firewall, const struct survey *survey)

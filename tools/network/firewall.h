@@ -14,6 +14,7 @@ struct firewall {
 	const struct survey_request *request;
 	const struct b4ns_rule *rules; /* with none, there is no table */
 	size_t rule_count;
+	bool raw_sockets;    /* the container may be able to make them */
 	struct subnets host; /* the host's own addresses */
 };
 

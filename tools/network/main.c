@@ -16,6 +16,7 @@
 #include "fdpass.h"
 #include "firewall.h"
 #include "flags.h"
+#include "inspect.h"
 #include "log.h"
 #include "netlink.h"
 #include "privileges.h"
@@ -166,6 +167,7 @@ static int work(struct job *job, int rules, struct b4ns_error *error)
 		r = forwarders_find(&forwarders, job->request.container);
 	if (r < 0)
 		return describe_failure(error, r, "cannot examine the host's network: %m");
+	job->firewall.raw_sockets = process_can_have(job->request.container, CAP_NET_RAW) != 0;
 	r = enter(job->netns);
 	if (r < 0)
 		return describe_failure(error, r, "cannot enter its network namespace: %m");
@@ -176,6 +178,7 @@ static int work(struct job *job, int rules, struct b4ns_error *error)
 	r = examine(job, &forwarders);
 	if (r < 0)
 		return describe_failure(error, r, "cannot examine its network: %m");
+	examine_overlaps(&job->survey, &job->firewall.host);
 	r = job->request.has_table ? update_firewall(job) : 0;
 	if (r < 0)
 		describe_failure(

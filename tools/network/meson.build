@@ -1,6 +1,7 @@
 survey_dep = declare_dependency(
   link_with: static_library('survey',
     'examine.c', 'firewall.c', 'forwarders.c', 'links.c', 'nftables.c', 'options.c',
+    'probe_rule.c',
     dependencies: engine_dep,
   ),
   include_directories: include_directories('.'),

@@ -129,18 +129,28 @@ static void put_value(struct nft *nft, uint16_t type, const void *value, size_t 
 	mnl_attr_nest_end(nft->message, data);
 }
 
-static void open_rule(struct nft *nft, const char *chain)
+void nft_add_base_chain(struct nft *nft, const char *chain, uint32_t hook, int32_t priority)
 {
-	begin(nft, NFT_MSG_NEWRULE, NLM_F_CREATE | NLM_F_APPEND);
-	mnl_attr_put_strz(nft->message, NFTA_RULE_TABLE, nft->table);
-	mnl_attr_put_strz(nft->message, NFTA_RULE_CHAIN, chain);
-	nft->expressions = mnl_attr_nest_start(nft->message, NFTA_RULE_EXPRESSIONS);
+	/* The batch is then nearly empty. */
+	if (nft->length > BATCH_SPARE)
+		nft_commit(nft);
+	nft_add_chain(nft, chain);
+	mnl_attr_put_strz(nft->message, NFTA_CHAIN_TYPE, "filter");
+
+	struct nlattr *nest = mnl_attr_nest_start(nft->message, NFTA_CHAIN_HOOK);
+
+	put_number(nft, NFTA_HOOK_HOOKNUM, hook);
+	put_number(nft, NFTA_HOOK_PRIORITY, priority);
+	mnl_attr_nest_end(nft->message, nest);
 }
 
 void nft_begin_rule(struct nft *nft, const char *chain)
 {
 	make_room(nft);
-	open_rule(nft, chain);
+	begin(nft, NFT_MSG_NEWRULE, NLM_F_CREATE | NLM_F_APPEND);
+	mnl_attr_put_strz(nft->message, NFTA_RULE_TABLE, nft->table);
+	mnl_attr_put_strz(nft->message, NFTA_RULE_CHAIN, chain);
+	nft->expressions = mnl_attr_nest_start(nft->message, NFTA_RULE_EXPRESSIONS);
 }
 
 struct expression {
@@ -181,22 +191,40 @@ void nft_load_payload(struct nft *nft, uint32_t base, uint32_t offset, uint32_t 
 	end_expression(nft, payload);
 }
 
-void nft_load_ct_state(struct nft *nft, uint32_t mask)
+void nft_load_ct(struct nft *nft, uint32_t key)
 {
-	const struct expression state = begin_expression(nft, "ct");
+	const struct expression ct = begin_expression(nft, "ct");
 
 	put_number(nft, NFTA_CT_DREG, NFT_REG_1);
-	put_number(nft, NFTA_CT_KEY, NFT_CT_STATE);
-	end_expression(nft, state);
+	put_number(nft, NFTA_CT_KEY, key);
+	end_expression(nft, ct);
+}
 
+void nft_mask(struct nft *nft, const void *mask, size_t length)
+{
 	const struct expression bitwise = begin_expression(nft, "bitwise");
 
 	put_number(nft, NFTA_BITWISE_SREG, NFT_REG_1);
 	put_number(nft, NFTA_BITWISE_DREG, NFT_REG_1);
-	put_number(nft, NFTA_BITWISE_LEN, sizeof(mask));
-	put_value(nft, NFTA_BITWISE_MASK, &mask, sizeof(mask));
-	put_value(nft, NFTA_BITWISE_XOR, &(uint32_t){ 0 }, sizeof(mask));
+	put_number(nft, NFTA_BITWISE_LEN, length);
+	put_value(nft, NFTA_BITWISE_MASK, mask, length);
+	put_value(nft, NFTA_BITWISE_XOR, &(uint32_t){ 0 }, length);
 	end_expression(nft, bitwise);
+}
+
+void nft_trace(struct nft *nft)
+{
+	const struct expression immediate = begin_expression(nft, "immediate");
+
+	put_number(nft, NFTA_IMMEDIATE_DREG, NFT_REG_1);
+	put_value(nft, NFTA_IMMEDIATE_DATA, &(uint8_t){ 1 }, 1);
+	end_expression(nft, immediate);
+
+	const struct expression meta = begin_expression(nft, "meta");
+
+	put_number(nft, NFTA_META_SREG, NFT_REG_1);
+	put_number(nft, NFTA_META_KEY, NFT_META_NFTRACE);
+	end_expression(nft, meta);
 }
 
 void nft_compare(struct nft *nft, uint32_t operation, const void *value, size_t length)
@@ -209,7 +237,7 @@ void nft_compare(struct nft *nft, uint32_t operation, const void *value, size_t 
 	end_expression(nft, comparison);
 }
 
-static void close_rule(struct nft *nft, int code, const char *chain)
+void nft_end_rule(struct nft *nft, int code, const char *chain)
 {
 	const struct expression immediate = begin_expression(nft, "immediate");
 
@@ -225,23 +253,4 @@ static void close_rule(struct nft *nft, int code, const char *chain)
 	mnl_attr_nest_end(nft->message, data);
 	end_expression(nft, immediate);
 	mnl_attr_nest_end(nft->message, nft->expressions);
-}
-
-void nft_end_rule(struct nft *nft, int verdict)
-{
-	close_rule(nft, verdict, NULL);
-}
-
-void nft_hook_output(struct nft *nft, const char *chain, const char *target)
-{
-	nft_add_chain(nft, chain);
-	mnl_attr_put_strz(nft->message, NFTA_CHAIN_TYPE, "filter");
-
-	struct nlattr *hook = mnl_attr_nest_start(nft->message, NFTA_CHAIN_HOOK);
-
-	put_number(nft, NFTA_HOOK_HOOKNUM, NF_INET_LOCAL_OUT);
-	put_number(nft, NFTA_HOOK_PRIORITY, 0); /* after connection tracking and translation */
-	mnl_attr_nest_end(nft->message, hook);
-	open_rule(nft, chain);
-	close_rule(nft, NFT_JUMP, target);
 }

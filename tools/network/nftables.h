@@ -36,18 +36,21 @@ int nft_list_chains(int sock, void (*each)(void *data, const struct nft_chain *c
 void nft_add_table(struct nft *nft);
 void nft_delete_table(struct nft *nft, const char *table);
 void nft_add_chain(struct nft *nft, const char *chain);
-/* Adds a base chain at the output hook that only jumps to `target`, in one batch. */
-void nft_hook_output(struct nft *nft, const char *chain, const char *target);
+/* A chain that filters at an NF_INET_ hook. Its first rule comes in the same batch. */
+void nft_add_base_chain(struct nft *nft, const char *chain, uint32_t hook, int32_t priority);
 
 /* A rule is nft_begin_rule, any number of loads, each with its tests, and nft_end_rule. */
 void nft_begin_rule(struct nft *nft, const char *chain);
 void nft_load_meta(struct nft *nft, uint32_t key);
 void nft_load_payload(struct nft *nft, uint32_t base, uint32_t offset, uint32_t length);
-/* Loads the packet's connection tracking state, and keeps only these bits. */
-void nft_load_ct_state(struct nft *nft, uint32_t mask);
+void nft_load_ct(struct nft *nft, uint32_t key);
+/* Keeps only these bits of what was loaded, which has up to 4 bytes. */
+void nft_mask(struct nft *nft, const void *mask, size_t length);
 /* operation is an NFT_CMP_, which orders as memcmp does. */
 void nft_compare(struct nft *nft, uint32_t operation, const void *value, size_t length);
-/* verdict is NF_ACCEPT or NF_DROP. */
-void nft_end_rule(struct nft *nft, int verdict);
+/* Has the packet reported to NFNLGRP_NFTRACE. */
+void nft_trace(struct nft *nft);
+/* code is NF_ACCEPT or NF_DROP, or with a chain NFT_JUMP or NFT_GOTO. */
+void nft_end_rule(struct nft *nft, int code, const char *chain);
 
 int nft_commit(struct nft *nft);

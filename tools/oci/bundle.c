@@ -166,18 +166,28 @@ bool bundle_can_trace_us(const struct bundle *bundle)
 	       shares_ours(json_get(bundle->config, "linux"), "user", "/proc/self/ns/user");
 }
 
+static bool has_mount(const cJSON *config, const char *destination)
+{
+	const cJSON *mount;
+
+	cJSON_ArrayForEach (mount, json_get(config, "mounts"))
+		if (!strcmp(json_text(mount, "destination"), destination))
+			return true;
+	return false;
+}
+
 /*
- * Podman makes a network before the container and names it by a path, unless the container has
- * a user namespace of its own. An image can forge the annotation; the worker then finds out.
+ * Podman names a container's network by a path. One with a user namespace of its own gets its
+ * network later, but a resolv.conf now. If an image misleads us here, the worker finds out.
  */
 static bool has_no_network(const struct bundle *bundle)
 {
-	const cJSON *platform = json_get(bundle->config, "linux");
+	const cJSON *config = bundle->config, *platform = json_get(config, "linux");
 
-	return !strcmp(json_text(json_get(bundle->config, "annotations"), "io.container.manager"),
+	return !strcmp(json_text(json_get(config, "annotations"), "io.container.manager"),
 		       "libpod") &&
 	       !*json_text(find_namespace(platform, "network"), "path") &&
-	       !find_namespace(platform, "user");
+	       !(find_namespace(platform, "user") && has_mount(config, "/etc/resolv.conf"));
 }
 
 void bundle_describe(const struct bundle *bundle, struct booking *booking)
