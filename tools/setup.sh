@@ -88,7 +88,7 @@ unpack_conda_packages() {
 	[[ -e $root/packages && $(<"$root/packages") == "$*" ]] && return
 	rm -rf "$root"
 	quietly micromamba create --yes --always-copy --prefix "$root" --relocate-prefix "$seen_at" \
-		--override-channels --channel conda-forge "$@"
+		--override-channels --channel conda-forge "$@" || return
 	chmod -R a+rX "$root"
 	echo "$*" >"$root/packages"
 }
