@@ -67,7 +67,7 @@ int process_can_have(pid_t pid, int capability)
 	cleanup_free char *line = NULL;
 	int r = find_line(pid, "status", "CapBnd:*", false, &line);
 
-	if (r <= 0)
-		return r ?: -ESRCH;
+	if (r <= 0 || !line)
+		return r < 0 ? r : -ESRCH;
 	return (int)(strtoull(line + strlen("CapBnd:"), NULL, 16) >> capability & 1);
 }

@@ -64,7 +64,7 @@ int survey_take(struct survey *survey, int fds[static SURVEY_FDS], int netns,
 		const struct survey_request *request, const struct b4ns_policy *rules,
 		struct b4ns_error *error)
 {
-	int received[SURVEY_FDS];
+	int received[SURVEY_FDS] = { 0 };
 	size_t count = ARRAY_SIZE(received);
 	int r = ask_helper(survey, received, &count, netns, request, rules);
 

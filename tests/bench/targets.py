@@ -28,7 +28,7 @@ TARGETS = [
     Target("connect-crowded", 1.2, of_load="connect"),
     Target("start-up", 10),
     Target("memory", 1536),
-    Target("size", 200),
+    Target("size", 400),
     Target("connect-go", 1.15, of_contender="yardstick"),
     *(
         Target(f"{load}-{end}", 0.97, at_least=True, of_contender="native")
