@@ -70,7 +70,8 @@ An *--allow* among the container's own flags opens what it names, with host
 sockets, and its own *--publish* and *--route* apply. Settings for all containers
 only restrict: their *--deny* holds, while their *--allow*, *--publish*, *--route*
 and *--udp* do nothing. A container with no link gets the relay of *b4ns-dns*(1)
-if its own flags have an *--allow*.
+if its own flags have an *--allow*; one on an internal network does not. An
+*--allow* also opens an address family that the network lacks.
 
 # THE FIREWALL
 

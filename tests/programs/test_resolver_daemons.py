@@ -168,6 +168,7 @@ def test_other_sockets_and_lookups_in_files_work_as_before(lab):
     assert after == before
 
 
+@pytest.mark.full
 @with_control
 def test_nested_bubblewrap(lab, guarded):
     """Its root has no /proc, and shows the sockets under other names."""
@@ -198,7 +199,7 @@ def start_resolved(lab):
     """It takes its server from /etc/resolv.conf."""
     root, directory = unpacked(), make_directory(lab, "/run/systemd/resolve")
     os.chown(directory, sandbox.UID, sandbox.GID)
-    libraries = root / "usr/lib/x86_64-linux-gnu"
+    libraries = next(root.glob("usr/lib/*-linux-gnu"))
     env = {"LD_LIBRARY_PATH": f"{libraries}:{libraries}/systemd"}
     # It insists on dropping capabilities, so it must have some.
     capable = ["unshare", "--map-current-user", "--keep-caps"]
@@ -208,6 +209,7 @@ def start_resolved(lab):
     return daemon, directory, ["--service=resolve"], env
 
 
+@pytest.mark.full
 @with_control
 @pytest.mark.parametrize("start_daemon", [start_nscd, start_resolved])
 def test_real_daemon_that_starts_later_and_restarts(lab, start_daemon, guarded):
