@@ -92,7 +92,7 @@ container web
 A line that starts with *outside* says why the container's connections to the
 outside are not switched: its network is closed, or is left alone, as
 *b4ns-network*(1) describes. It is as of the container's latest call on an IP
-socket, and is absent before the first.
+socket, and may be absent before the first.
 
 The counts say how the container's connects and binds have ended:
 

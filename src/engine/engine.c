@@ -20,6 +20,9 @@
 #define SURVEY_ATTEMPTS 3
 #define SURVEY_PAUSE_MS 1000
 
+#define HAS_NO_NETWORK "its engine gave it no network"
+#define HAS_NET_ADMIN "it has CAP_NET_ADMIN"
+
 struct engine {
 	struct engine_container container;
 	const struct b4ns_policy *rules;
@@ -94,6 +97,11 @@ int engine_new(struct engine **result, const struct engine_container *container,
 	for (size_t i = 0; i < SURVEY_FDS; i++)
 		engine->paths.fds[i] = -1;
 	adopt_rules(engine, rules);
+	/* The other reasons are not known until it makes a call. */
+	if (!engine->asked && container->no_network)
+		status_set_left_alone(HAS_NO_NETWORK);
+	else if (!engine->asked && container->traits.net_admin)
+		status_set_left_alone(HAS_NET_ADMIN);
 	engine->events = epoll_create1(EPOLL_CLOEXEC);
 	if (engine->events < 0)
 		return -errno;
@@ -302,7 +310,7 @@ static const char *reason_to_leave_alone(struct engine *engine)
 	if (engine->asked)
 		return NULL;
 	if (container->traits.net_admin)
-		return "it has CAP_NET_ADMIN";
+		return HAS_NET_ADMIN;
 	sharers_follow(&engine->sharers, &container->traits, container->pid);
 	return engine->sharers.net_admin ? "a container that shares its network has CAP_NET_ADMIN"
 					 : NULL;
@@ -328,8 +336,7 @@ static int find_path(struct engine *engine, const struct b4ns_endpoint *to, int 
 {
 	if (!engine->connected) {
 		if (engine->container.under_engine)
-			*path = (struct b4ns_path){ B4NS_PATH_CLOSED,
-						    .why = "its engine gave it no network" };
+			*path = (struct b4ns_path){ B4NS_PATH_CLOSED, .why = HAS_NO_NETWORK };
 		return 0;
 	}
 	if (type == SOCK_RAW) {

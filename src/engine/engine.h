@@ -19,7 +19,8 @@ struct engine_container {
 	pid_t pid, keeper;
 	unsigned traps;
 	bool under_engine; /* having no network then means that it is to have none */
-	bool booked;	   /* traits.net_admin comes from its configuration */
+	bool booked;	   /* traits.net_admin and no_network come from its configuration */
+	bool no_network;
 	bool dns;
 	struct status_traits traits;
 	/* Called once, if the rules cannot hold. Every later question fails. */

@@ -139,6 +139,7 @@ static void describe_container(struct service *service, const struct assignment 
 		.traps = assignment->first.traps,
 		.under_engine = assignment->under_engine,
 		.booked = booking != NULL,
+		.no_network = booking && booking->no_network,
 		.dns = flag_dns,
 		.traits = { .net_admin = booking && booking->net_admin,
 			    .pod_infra = booking && booking->pod_infra },

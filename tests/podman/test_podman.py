@@ -180,6 +180,16 @@ def test_an_exec_that_could_remove_the_firewall_is_refused(podman):
         assert (process.returncode != 0) == ("CAP_NET_ADMIN" in process.stderr) == refused
 
 
+@pytest.mark.parametrize(
+    ("option", "reason"),
+    [("--network=none", "its engine gave it no network"), ("--cap-add=NET_ADMIN", "CAP_NET_ADMIN")],
+)
+def test_status_says_why_an_idle_container_is_not_switched(lab, podman, option, reason):
+    detach(podman, [option], IDLE)
+    wait_until(lambda: any(reason in e.get("left_alone", "") for e in status(lab)), "the reason")
+    assert "  outside   not switched, as " in lab.host.run(["b4nsctl", "status"]).stdout
+
+
 def test_flags_that_need_more_traps_get_them(lab, podman):
     server = lab.host.socket(socket.AF_UNIX)
     server.bind(str(path := lab.runtime_dir / "db.sock"))
