@@ -61,6 +61,17 @@ static int new_socket(const struct call *call, int netns, bool as_owner, int dom
 							 .as_owner = as_owner });
 }
 
+/* -ENOENT if it is in another namespace than the one with this mark. */
+static int check_mark_task(const int *fds, void *mark_inode, size_t length)
+{
+	struct stat mark;
+
+	(void)length;
+	if (fstatat(fds[0], "thread-self/net/dev", &mark, 0) < 0)
+		return -errno;
+	return mark.st_ino == *(const ino_t *)mark_inode ? 0 : -ENOENT;
+}
+
 static int open_inside(const struct call *call, struct netns *netns)
 {
 	struct addresses *addresses = &netns->addresses;
@@ -68,6 +79,15 @@ static int open_inside(const struct call *call, struct netns *netns)
 	cleanup_close int proc = or_errno(open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC));
 	int r = proc;
 
+	/* The thread that led us here may have moved, or its id may be another's by now. */
+	if (r >= 0)
+		r = call_as_caller(call, (struct deputy_job){ .task = check_mark_task,
+							      .fds = &proc,
+							      .fd_count = 1,
+							      .data = &netns->mark_inode,
+							      .length = sizeof(netns->mark_inode),
+							      .netns = &netns->fd,
+							      .as_owner = true });
 	if (r >= 0)
 		r = addresses->events =
 			new_socket(call, netns->fd, true, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
@@ -87,13 +107,10 @@ static int open_inside(const struct call *call, struct netns *netns)
 								      .returns_fd = true,
 								      .netns = &netns->fd,
 								      .as_owner = true });
-	/* A successor enters with no call waiting, so the process could have moved meanwhile. */
-	uint64_t cookie = sock_netns(addresses->events),
-		 *known = &call->context->journal->ledger->netns_cookie;
-	if (!cookie || (*known && *known != cookie))
+	netns->cookie = sock_netns(addresses->events);
+	if (!netns->cookie)
 		return -EAGAIN;
-	*known = netns->cookie = cookie;
-	doors_reopen(call);
+	call->context->journal->ledger->netns_cookie = netns->cookie;
 	return 0;
 }
 
@@ -117,10 +134,14 @@ int netns_enter(const struct call *call)
 	if (r <= 0)
 		return r;
 	netns->fd = proc_open((pid_t)call->request.pid, O_RDONLY, "ns/net");
-	/* A deputy is not asked until the call has been found to be still waiting. */
-	r = netns->fd < 0 ? netns->fd : open_inside(call, netns);
+
+	/* It goes on if a signal interrupts the call, or a fast timer would keep it from ending. */
+	const struct call detached = { context, -1, call->request, .sock = -1 };
+	r = netns->fd < 0 ? netns->fd : open_inside(&detached, netns);
 	if (r < 0)
 		netns_close(netns);
+	else
+		doors_reopen(call);
 	/* Most containers never need one again. */
 	deputies_stop(&context->deputies);
 	if (r == 0 && context->network.found)
