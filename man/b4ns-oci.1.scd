@@ -18,6 +18,9 @@ the flags and reserves the published ports. It then merges b4ns's rules into the
 engine's seccomp profile, allowing nothing that the profile denies, and executes
 the real runtime. Every other command goes to the runtime unchanged.
 
+The profile gets SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV if the runtime's
+*features* command lists that among its supported flags.
+
 The container reaches what it would reach without b4ns, as *b4ns-network*(1)
 describes. One without a network has none, unless its own flags open it.
 

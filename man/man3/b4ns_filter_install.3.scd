@@ -74,7 +74,8 @@ freed with *free*(3), or NULL on failure. Its listenerPath is _listener_path_,
 and its listenerMetadata records the traps. _base_ is NULL, or a profile in JSON
 to merge the rules into; nothing that it denies is allowed. Where one of its rules
 allows a reported call and another denies it for certain arguments, the denial
-wins.
+wins. SECCOMP_FILTER_FLAG_TSYNC is taken out of its flags, since crun cannot load
+it with a listener.
 
 # DESCRIPTORS
 

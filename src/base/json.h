@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cJSON.h>
+#include <stdbool.h>
+#include <string.h>
 
 static inline void json_delete(cJSON **item)
 {
@@ -21,6 +23,16 @@ static inline double json_number(const cJSON *object, const char *name, double a
 {
 	return cJSON_IsNumber(json_get(object, name)) ? json_get(object, name)->valuedouble
 						      : absent;
+}
+
+static inline bool json_lists(const cJSON *array, const char *text)
+{
+	const cJSON *item;
+
+	cJSON_ArrayForEach (item, array)
+		if (cJSON_IsString(item) && !strcmp(item->valuestring, text))
+			return true;
+	return false;
 }
 
 /* Sets a member to item (consumed), and returns that. NULL if either was not allocated. */

@@ -118,6 +118,21 @@ static int set_listener(const struct merge *merge, cJSON *profile, const char *p
 	return 0;
 }
 
+/*
+ * The kernel takes TSYNC with a listener only beside TSYNC_ESRCH, which crun does not add.
+ * Nothing is lost: the thread that loads the filter goes on to execve, which ends the others.
+ */
+static void drop_tsync(cJSON *profile)
+{
+	cJSON *flags = json_get(profile, "flags");
+
+	for (cJSON *flag = flags ? flags->child : NULL, *next; flag; flag = next) {
+		next = flag->next;
+		if (!strcmp(cJSON_GetStringValue(flag) ?: "", "SECCOMP_FILTER_FLAG_TSYNC"))
+			cJSON_Delete(cJSON_DetachItemViaPointer(flags, flag));
+	}
+}
+
 static int merge_all(cJSON *profile, const char *path, unsigned traps, struct b4ns_error *error)
 {
 	cleanup_json cJSON *added = cJSON_CreateArray();
@@ -134,6 +149,7 @@ static int merge_all(cJSON *profile, const char *path, unsigned traps, struct b4
 	}
 	if (r < 0)
 		return r;
+	drop_tsync(profile);
 	for (cJSON *rule; (rule = cJSON_DetachItemFromArray(merge.rules, 0));) {
 		if (json_get(rule, "names")->child)
 			cJSON_AddItemToArray(added, rule);

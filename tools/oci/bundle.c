@@ -118,16 +118,6 @@ static bool shares_ours(const cJSON *platform, const char *type, const char *own
 		its.st_dev == ours.st_dev && its.st_ino == ours.st_ino);
 }
 
-static bool lists(const cJSON *array, const char *text)
-{
-	const cJSON *item;
-
-	cJSON_ArrayForEach (item, array)
-		if (cJSON_IsString(item) && !strcmp(item->valuestring, text))
-			return true;
-	return false;
-}
-
 /*
  * Known by its effects, since an image can set annotations. Having no profile
  * is not enough: seccomp=unconfined gives that too.
@@ -136,7 +126,7 @@ static bool is_privileged(const cJSON *process, const cJSON *platform)
 {
 	const cJSON *bounding = json_get(json_get(process, "capabilities"), "bounding");
 
-	return lists(bounding, "CAP_SYS_ADMIN") && lists(bounding, "CAP_SYS_MODULE") &&
+	return json_lists(bounding, "CAP_SYS_ADMIN") && json_lists(bounding, "CAP_SYS_MODULE") &&
 	       !cJSON_GetArraySize(json_get(platform, "maskedPaths"));
 }
 
@@ -155,7 +145,7 @@ bool process_has_capability(const cJSON *process, const char *name)
 	const cJSON *set;
 
 	cJSON_ArrayForEach (set, json_get(process, "capabilities"))
-		if (lists(set, name))
+		if (json_lists(set, name))
 			return true;
 	return false;
 }
@@ -234,7 +224,8 @@ bool bundle_is_pod_infra(const struct bundle *bundle)
 	const cJSON *args = json_get(json_get(bundle->config, "process"), "args");
 	const char *program = cJSON_GetStringValue(cJSON_GetArrayItem(args, 0)) ?: "";
 
-	return !strcmp(program, "/pause") || (!strcmp(program, "/catatonit") && lists(args, "-P"));
+	return !strcmp(program, "/pause") ||
+	       (!strcmp(program, "/catatonit") && json_lists(args, "-P"));
 }
 
 int bundle_profile(const char *base, char **profile, const char *listener, const char *flags,
@@ -263,6 +254,28 @@ int bundle_profile(const char *base, char **profile, const char *listener, const
 	if (!metadata || !cJSON_AddStringToObject(json, "listenerMetadata", metadata) ||
 	    !(*profile = cJSON_PrintUnformatted(json)))
 		return describe_failure(error, -ENOMEM, "%m");
+	return 0;
+}
+
+static bool add_flag(cJSON *flags, const char *flag)
+{
+	return json_lists(flags, flag) || cJSON_AddItemToArray(flags, cJSON_CreateString(flag));
+}
+
+int bundle_add_filter_flag(char **profile, const char *flag, struct b4ns_error *error)
+{
+	cleanup_json cJSON *json = cJSON_Parse(*profile);
+	/* For a profile that has no list, crun and runc choose SPEC_ALLOW. */
+	bool has_list = cJSON_IsArray(json_get(json, "flags"));
+	cJSON *flags = json_array(json, "flags");
+	bool added = flags && (has_list || add_flag(flags, "SECCOMP_FILTER_FLAG_SPEC_ALLOW")) &&
+		     add_flag(flags, flag);
+	char *text = added ? cJSON_PrintUnformatted(json) : NULL;
+
+	if (!text)
+		return describe_failure(error, -ENOMEM, "%m");
+	free(*profile);
+	*profile = text;
 	return 0;
 }
 

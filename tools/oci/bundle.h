@@ -52,6 +52,9 @@ const char *bundle_engines_profile(const struct bundle *bundle);
 int bundle_profile(const char *base, char **profile, const char *listener, const char *flags,
 		   unsigned traps, struct b4ns_error *error);
 
+/* Replaces the text of a profile with one that has this SECCOMP_FILTER_FLAG_ too. */
+int bundle_add_filter_flag(char **profile, const char *flag, struct b4ns_error *error);
+
 /* Whether the `process` object of an OCI configuration gives the capability. */
 bool process_has_capability(const cJSON *process, const char *name);
 

@@ -13,6 +13,7 @@
 #include "flags.h"
 #include "log.h"
 #include "nerdctl.h"
+#include "runtime_features.h"
 #include "text.h"
 #include "watcher.h"
 
@@ -29,8 +30,8 @@ static const struct program program = {
 };
 
 /* The worker says which traps the flags need. A draft comes first, as the merge may fail. */
-static int accelerate(const struct call *call, struct bundle *bundle, struct booking booking,
-		      struct ticket *ticket, struct b4ns_error *error)
+static int accelerate(const struct call *call, const char *runtime, struct bundle *bundle,
+		      struct booking booking, struct ticket *ticket, struct b4ns_error *error)
 {
 	__attribute__((cleanup(nerdctl_clear))) struct nerdctl_profile nerdctl = { 0 };
 	cleanup_free char *flags = NULL, *draft = NULL, *profile = NULL;
@@ -62,6 +63,9 @@ static int accelerate(const struct call *call, struct bundle *bundle, struct boo
 	unsigned traps = r | (booking.dry_run ? B4NS_TRAP_NAMES : 0);
 
 	r = bundle_profile(base, &profile, listener, flags, traps, error);
+	/* With it, no signal interrupts a call that the worker has begun on. */
+	if (r >= 0 && runtime_supports_seccomp_flag(runtime, FLAG_WAIT_KILLABLE))
+		r = bundle_add_filter_flag(&profile, FLAG_WAIT_KILLABLE, error);
 	return r < 0 ? r : bundle_write(bundle, profile, error);
 }
 
@@ -125,7 +129,8 @@ static int exempt_tracer(const struct bundle *bundle, const char **exemption,
 }
 
 /* *pid_file is set if the runtime must be asked for one. */
-static int prepare(const struct call *call, char **pid_file, struct b4ns_error *error)
+static int prepare(const struct call *call, const char *runtime, char **pid_file,
+		   struct b4ns_error *error)
 {
 	__attribute__((cleanup(bundle_clear))) struct bundle bundle = { 0 };
 	struct ticket ticket = { .connection = -1, .lifeline = -1 };
@@ -151,7 +156,7 @@ static int prepare(const struct call *call, char **pid_file, struct b4ns_error *
 	if (r >= 0)
 		r = vigil.exemption
 			    ? leave_untouched(call, &bundle, booking, vigil.exemption, error)
-			    : accelerate(call, &bundle, booking, &ticket, error);
+			    : accelerate(call, runtime, &bundle, booking, &ticket, error);
 	if (r >= 0)
 		r = watcher_start(&vigil, error);
 	book_close(&ticket);
@@ -176,7 +181,7 @@ int main(int argc, char **argv)
 	descriptors_fill_standard();
 	if (call_find_runtime(&runtime, &error) >= 0 &&
 	    (!call.exec_id || exec_check(&call, &error) >= 0) &&
-	    (!call.id || prepare(&call, &pid_file, &error) >= 0))
+	    (!call.id || prepare(&call, runtime, &pid_file, &error) >= 0))
 		call_pass_on(&call, runtime, pid_file, &error);
 	call_report(&call, error.message);
 	return EXIT_FAILURE;

@@ -1,6 +1,6 @@
 b4ns_oci = executable('b4ns-oci',
   'book.c', 'bundle.c', 'call.c', 'defaults.c', 'exec.c',
-  'main.c', 'nerdctl.c', 'object.c', 'watcher.c',
+  'main.c', 'nerdctl.c', 'object.c', 'runtime_features.c', 'watcher.c',
   dependencies: [engine_dep, libcjson],
   install: true,
   install_rpath: program_rpath,
