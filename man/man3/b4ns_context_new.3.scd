@@ -43,8 +43,9 @@ The caller needs ptrace access to the container, which the owner of its user
 namespace has. A container can stall whoever serves it, so give each a thread or
 process, with a policy of its own.
 
-The context forks helpers that raise no SIGCHLD. Where *process_vm_readv*(2) is
-forbidden it may also run *b4ns-memopen*(1), which does raise one, and waits for
+The context forks helpers that raise no SIGCHLD. One of them uses *ptrace*(2),
+to make a waiting thread take a signal. Where *process_vm_readv*(2) is
+forbidden the context may also run *b4ns-memopen*(1), which does raise one, and waits for
 it. *b4ns_context_set_memopen*() gives that program's _path_, if it is not where
 it was installed. The string is copied, and not checked.
 

@@ -30,7 +30,7 @@ static const uint16_t allowed[] = {
 	/* The container's processes */
 	SYS(pidfd_open), SYS(pidfd_getfd), SYS(process_vm_readv), SYS(process_vm_writev),
 	SYS(preadv), SYS(pwritev), SYS(kcmp), SYS(tgkill), SYS(landlock_create_ruleset),
-	SYS(pidfd_send_signal),
+	SYS(pidfd_send_signal), SYS(ptrace),
 	/* Files */
 	SYS(openat2), SYS(readv), SYS(pwrite64), SYS(getdents64), OLD(lstat), SYS(statx),
 	OLD(access), SYS(faccessat), SYS(faccessat2), OLD(readlink), SYS(readlinkat), SYS(getcwd),

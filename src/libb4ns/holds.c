@@ -28,7 +28,8 @@ struct hold {
 	struct hold_terms terms;
 	uint64_t since;
 	uint64_t deadline; /* UINT64_MAX for none */
-	unsigned signal_sightings, interrupted;
+	struct signal_watch signals;
+	unsigned interrupted;
 	struct seccomp_notif *entry; /* in the ledger */
 };
 
@@ -42,11 +43,13 @@ uint64_t holds_now(void)
 
 /*
  * A tick costs some 20 µs for each hold, so with many it comes less often. So
- * it does when even the youngest is old, as a server's accept is while it idles.
+ * it does when even the youngest is old, as a server's accept is while it idles,
+ * unless a signal may be waiting.
  */
 static uint64_t next_tick(const struct holds *holds)
 {
-	uint64_t time = holds_now(), idle = holds->first ? (time - holds->first->since) / 16 : 0;
+	uint64_t time = holds_now();
+	uint64_t idle = holds->first && !holds->undecided ? (time - holds->first->since) / 16 : 0;
 
 	return time + (10000 + 200 * holds->count) * MICROSECOND +
 	       (idle < SECOND / 4 ? idle : SECOND / 4);
@@ -237,6 +240,8 @@ int call_hold(const struct call *call, struct hold_terms terms)
 	}
 	hold->call.sock = take_fd(&sock);
 	hold->call.thread = NULL;
+	/* An accept and a Unix socket's calls wait with no ADDFD before them: see signals.c. */
+	hold->signals.interruptible = terms.events == EPOLLIN || call->shown == AF_UNIX;
 	if (hold->next)
 		hold->next->link = &hold->next;
 	holds->first = *link_to(holds, call->request.pid) = take_pointer(hold);
@@ -255,7 +260,7 @@ void holds_ready(struct holds *holds, struct hold *hold)
 		end(holds, hold, result);
 }
 
-static int review(struct hold *hold, uint64_t time, bool its_turn)
+static int review(struct hold *hold, struct signal_round *round, uint64_t time, bool its_turn)
 {
 	struct call *call = &hold->call;
 
@@ -263,8 +268,7 @@ static int review(struct hold *hold, uint64_t time, bool its_turn)
 	 * Look for the signal first. If the call is still waiting after that, the
 	 * filter has WAIT_KILLABLE_RECV, and the handler cannot run until we reply.
 	 */
-	bool signalled = !hold->terms.until &&
-			 signal_is_waiting((pid_t)call->request.pid, &hold->signal_sightings);
+	bool signalled = !hold->terms.until && signal_is_waiting(call, &hold->signals, round);
 	if (!its_turn && !signalled && hold->terms.events && time < hold->deadline)
 		return CALL_HELD;
 	if (!notify_is_valid(call->notify, call->request.id))
@@ -292,6 +296,7 @@ void holds_tick(struct holds *holds)
 	 * So among many we ask for each in turn, and for the next after one that ended.
 	 */
 	size_t stride = holds->count / CHECKS_PER_TICK + 1, turn = holds->reviews += all;
+	struct signal_round round = { 0 };
 	bool ended = false;
 
 	/* Disarming also takes the expiry away. */
@@ -299,8 +304,8 @@ void holds_tick(struct holds *holds)
 	holds->armed_for = 0;
 	for (struct hold *hold = holds->first, *next; hold; hold = next) {
 		bool its_turn = ended || turn++ % stride == 0;
-		int result =
-			all || time >= hold->deadline ? review(hold, time, its_turn) : CALL_HELD;
+		int result = all || time >= hold->deadline ? review(hold, &round, time, its_turn)
+							   : CALL_HELD;
 
 		ended = result != CALL_HELD;
 		next = hold->next;
@@ -309,6 +314,8 @@ void holds_tick(struct holds *holds)
 		else if (hold->deadline < earliest)
 			earliest = hold->deadline;
 	}
+	if (all)
+		holds->undecided = round.undecided;
 	if (all || !holds->count)
 		holds->review_at = UINT64_MAX;
 	if (holds->count)

@@ -19,6 +19,7 @@ struct holds {
 	uint64_t review_at; /* when all are next looked at; UINT64_MAX if there are none */
 	int events; /* borrowed; the timer's event has this struct as its data, and others a hold */
 	int timer;
+	bool undecided; /* see struct signal_round */
 	struct ledger *ledger;
 	uint64_t armed_for; /* 0 if not */
 };

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "context.h"
+#include "signals.h"
 #include "sock.h"
 #include "switch.h"
 
@@ -14,47 +15,69 @@ static struct thread *thread_of(const struct call *call)
 	return threads_peek(&call->context->sw->threads, (pid_t)call->request.pid);
 }
 
-/*
- * A repeated bind is not made at all, so it needs the socket's identity. A
- * repeated connect is, and the kernel's EISCONN already says that the socket is
- * no new one: there the number will do, which spares the usual call a question.
- */
-static uint64_t socket_of(const struct call *call)
+/* The number alone could be another socket's by now. A bind may come through any duplicate. */
+static bool repeats(const struct last_call *last, const struct call *call, uint64_t cookie)
 {
-	return call->kind == SYSCALL_BIND ? sock_cookie(call->sock) : (uint32_t)call->args[0];
-}
-
-static bool repeats(const struct last_call *last, const struct call *call, uint64_t socket)
-{
-	return last->kind == (int)call->kind && last->socket == socket &&
+	return last->kind == (int)call->kind && last->cookie == cookie &&
+	       (call->kind == SYSCALL_BIND || last->number == (int)call->args[0]) &&
 	       last->address.length == call->address.length &&
 	       memcmp(&last->address.storage, &call->address.storage, call->address.length) == 0;
 }
 
 bool restart_is_repeat(const struct call *call)
 {
-	return repeats(&call->thread->last, call, socket_of(call));
+	return repeats(&call->thread->last, call, sock_cookie(call->sock));
+}
+
+/*
+ * A caller that a signal has just woken drops a reply that the kernel accepted. A
+ * killable wait prevents that, but on kernels before mid-2025 only after an ADDFD.
+ */
+static bool reply_can_be_dropped(const struct call *call)
+{
+	return !(call->context->flags & B4NS_TRAP_KILLABLE) || call->place != PLACE_HOST;
+}
+
+/*
+ * A restart has the first call's registers, and needs a signal. A program's own
+ * repeat can look the same, but it is ready for either errno, and a first call is not.
+ */
+static bool missed_einprogress(const struct last_call *last, const struct call *call)
+{
+	if (last->reply_lost)
+		return true;
+	return last->reply_in_doubt &&
+	       memcmp(&last->registers, &call->request.data, sizeof(last->registers)) == 0 &&
+	       signal_may_restart((pid_t)call->request.pid);
 }
 
 int restart_settle(const struct call *call, int result)
 {
 	bool acts = call->kind == SYSCALL_CONNECT || call->kind == SYSCALL_BIND ||
 		    call->kind == SYSCALL_LISTEN;
+	bool took_effect = result == 0 || result == -EINPROGRESS || result == CALL_HELD;
 	struct thread *thread = acts && call->sock >= 0 ? thread_of(call) : NULL;
 
-	if (!thread)
+	if (!thread || (!took_effect && result != -EISCONN && result != -EALREADY))
 		return result;
 
 	struct last_call *last = &thread->last;
-	uint64_t socket = socket_of(call);
-	if (repeats(last, call, socket)) {
-		if (result == -EISCONN)
-			result = 0;
-		else if (result == -EALREADY && last->reply_lost)
-			result = -EINPROGRESS;
-		last->reply_lost = false;
-	} else if (result == 0 || result == -EINPROGRESS || result == CALL_HELD) {
-		*last = (struct last_call){ call->kind, socket, call->address };
+	uint64_t cookie = sock_cookie(call->sock);
+	if (!repeats(last, call, cookie)) {
+		if (!took_effect)
+			return result;
+		*last = (struct last_call){ .kind = call->kind,
+					    .number = (int)call->args[0],
+					    .cookie = cookie,
+					    .address = call->address };
+	}
+	if (result == -EISCONN)
+		return 0;
+	if (result == -EALREADY && missed_einprogress(last, call))
+		result = -EINPROGRESS;
+	if (result == -EINPROGRESS) {
+		last->reply_in_doubt = reply_can_be_dropped(call);
+		last->registers = call->request.data;
 	}
 	return result;
 }
@@ -63,8 +86,8 @@ void restart_replied(const struct call *call, int result, bool delivered)
 {
 	struct thread *thread = thread_of(call);
 
-	if (thread && !delivered && result == -EINPROGRESS)
-		thread->last.reply_lost = true;
+	if (thread && result == -EINPROGRESS)
+		thread->last.reply_lost = !delivered;
 	if (thread && delivered && call->kind == SYSCALL_SEND)
 		thread->unreported.bytes = 0;
 }

@@ -5,7 +5,8 @@
  * The kernel can restart a call after we have made it, even after it has
  * accepted our reply, and the second notification looks like any other. So a
  * thread that repeats its latest connect or bind, on the same socket with the
- * same address, gets the first one's success and not EISCONN or EINVAL.
+ * same address, gets the first one's success and not EISCONN or EINVAL. If it may
+ * have missed a connect's EINPROGRESS, it gets that again and not EALREADY.
  */
 #pragma once
 
@@ -17,7 +18,7 @@ bool restart_is_repeat(const struct call *call);
 /* Remembers the call if it took effect, and returns the result that the program should get. */
 int restart_settle(const struct call *call, int result);
 
-/* If the program never saw a connect's EINPROGRESS, its repeat must not say EALREADY. */
+/* Notes whether the kernel accepted the reply. */
 void restart_replied(const struct call *call, int result, bool delivered);
 
 /*

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include <linux/seccomp.h>
 #include <sys/types.h>
 
 #include "address.h"
@@ -33,9 +34,12 @@ struct process {
 /* A thread's latest connect or bind that took effect, in case a signal restarts it. */
 struct last_call {
 	int kind;
-	uint64_t socket;
+	int number;
+	uint64_t cookie;
 	struct raw_address address;
-	bool reply_lost;
+	/* Of an EINPROGRESS: the kernel refused the reply, or it may have dropped it. */
+	bool reply_lost, reply_in_doubt;
+	struct seccomp_data registers;
 };
 
 struct thread {

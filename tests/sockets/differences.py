@@ -68,6 +68,13 @@ DIFFERENCES = {
     "Repeated call": [
         Row("connect_when_connected", "same peer", 0),
         Row("bind_when_bound", "same address", 0),
+        Row(
+            "pending_connect_is_repeated:handler",
+            "connect",
+            ["EINPROGRESS", "EINPROGRESS"],
+            "(?!native|b4ns-run).*",
+            always=False,
+        ),
     ],
     "Early signal": [],
     "Restart despite a timeout": [

@@ -20,6 +20,7 @@ from stage import (
     poll,
     scenario,
     so_error,
+    sockaddr,
     wait,
 )
 
@@ -89,6 +90,16 @@ def signal_number_alone_is_set(t):
     fcntl.fcntl(sock, fcntl.F_SETSIG, signal.SIGUSR1)
     with t.reach(sock):
         t.see("F_GETSIG", fcntl.fcntl(sock, fcntl.F_GETSIG))
+
+
+@scenario(**FEW)
+def connect_after_dup2_of_another_connection(t):
+    sock, other, server = t.socket(), t.socket(), t.server()
+    t.see("connect", [t.dial(each, server.address) for each in (other, sock)])
+    os.dup2(other.fileno(), sock.fileno())
+    if not t.blocking:
+        in_child(lambda: t.connect(other, server.address))()  # the completion
+    t.see("connect again", t.connect(sock, server.address))
 
 
 def add_idle_thread():
@@ -181,6 +192,17 @@ def restarts_do_not_defeat_a_send_timeout(t):
     signal.setitimer(signal.ITIMER_REAL, 0)
     # EALREADY: a signal met the reply at the deadline, and the restart waited once more.
     t.see("it ends", result in ("EINTR", "EINPROGRESS", "EALREADY") or result)
+
+
+@scenario({"no handler": [False], "handler": [True]}, kinds=["ipv4"], modes=["nonblocking"])
+def pending_connect_is_repeated(t, handler):
+    sock, server = t.socket(), t.silent_server()
+    if handler:
+        handle_alarm(restart=True)
+    raw = sockaddr(server.address)
+    # A restart has all six argument registers as they were.
+    results = [call("connect", sock, raw, len(raw), 0, 0, 0) for _ in range(2)]
+    t.see("connect", results)
 
 
 ENDINGS = {

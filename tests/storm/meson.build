@@ -1,4 +1,4 @@
-foreach name : ['client', 'server']
+foreach name : ['client', 'server', 'timer']
   executable('storm-' + name, name + '.c',
     dependencies: dependency('threads'),
     override_options: uninstrumented,
