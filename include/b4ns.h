@@ -66,6 +66,8 @@ void b4ns_policy_end_defaults(struct b4ns_policy *policy);
  * the container starts. Forked children share the reservations.
  */
 int b4ns_policy_reserve(struct b4ns_policy *policy, struct b4ns_error *error);
+/* Lets go of them, until they are reserved again. Children keep theirs. */
+void b4ns_policy_unreserve(struct b4ns_policy *policy);
 
 /*
  * For a policy that succeeds `old`: shares its reservations of the ports that

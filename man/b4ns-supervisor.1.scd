@@ -58,6 +58,10 @@ ways to spell a flag.
 *--exit-fd* _FD_
 	Stop, as on SIGTERM, when _FD_ reaches end of file.
 
+*--idle-fd* _FD_
+	Whenever the last container has ended, free the published ports until the next
+	one starts, and write the byte 0x02 to _FD_, which may be that of *--ready-fd*.
+
 *--pid-file* _PATH_
 	Keep the process id in _PATH_ while listening.
 

@@ -50,17 +50,22 @@ _supervisor.conf_.
 
 *POST /v1/bypass*, with a spec
 	201 and _{id, pid, spec}_, once the supervisor listens and has reserved the
-	ports. 400 for a bad spec, for an id in use, or with the supervisor's own
-	message.
+	ports. A spec that is posted again keeps its supervisor, unless it has changed
+	or its container has ended: the supervisor is then stopped, and another is
+	started. 400 for a bad spec, for an id that is still starting or stopping, or
+	with the supervisor's own message.
 
 *DELETE /v1/bypass/*_ID_
-	200 once the supervisor has exited. A container that still runs keeps its
-	worker and its ports until it ends. 400 for an unknown id, or one that is
+	200 once the supervisor has exited, or if the id is unknown. A container that
+	still runs keeps its worker and its ports until it ends. 400 for an id that is
 	still starting or stopping.
+
+A container that ends frees its host ports, with or without a DELETE.
 
 Any other path gets 404, and any other method 405. An error's body is
 _{message}_. A failed request changes nothing, except that a supervisor that
-failed may have written its log file. Input that is not HTTP gets
+failed may have written its log file, and the one that it was to replace is gone.
+Input that is not HTTP gets
 libmicrohttpd's own answer.
 
 A supervisor that dies is logged and no longer listed, and its socket and pid

@@ -2,8 +2,8 @@ b4ns_policy_reserve(3)
 
 # NAME
 
-b4ns_policy_reserve, b4ns_policy_inherit, b4ns_policy_port - hold and list the
-published ports
+b4ns_policy_reserve, b4ns_policy_unreserve, b4ns_policy_inherit,
+b4ns_policy_port - hold and list the published ports
 
 # SYNOPSIS
 
@@ -12,6 +12,7 @@ published ports
 
 int b4ns_policy_reserve(struct b4ns_policy *policy,
     struct b4ns_error *error);
+void b4ns_policy_unreserve(struct b4ns_policy *policy);
 int b4ns_policy_inherit(struct b4ns_policy *policy,
     const struct b4ns_policy *old, struct b4ns_error *error);
 int b4ns_policy_port(const struct b4ns_policy *policy,
@@ -25,6 +26,9 @@ hold yet, and checks that the host has every *--outbound-addr*. It works in the
 calling thread's network namespace. *b4ns_context_new*(3) calls it; call it
 earlier to learn of a clash before the container starts. After a failure, the
 ports already taken stay held.
+
+*b4ns_policy_unreserve*() closes the policy's reservations, which may be taken
+again later. No context may be using the policy.
 
 *b4ns_policy_inherit*() gives _policy_ the reservations that _old_ has for the
 same host address, port and protocol, or the same path. The container's port may
@@ -60,7 +64,7 @@ calls exec, and a port is free once the last copy is closed.
 # RETURN VALUE
 
 *b4ns_policy_port*() returns 1, or 0 past the last port, and then leaves _port_
-alone. The others return 0 or a negative errno value.
+alone. *b4ns_policy_unreserve*() cannot fail. The others return 0 or a negative errno value.
 
 # ERRORS
 

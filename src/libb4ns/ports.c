@@ -201,6 +201,12 @@ int b4ns_policy_reserve(struct b4ns_policy *policy, struct b4ns_error *error)
 	return ports_reserve(policy, error) ?: port_check_outbound(policy, error);
 }
 
+void b4ns_policy_unreserve(struct b4ns_policy *policy)
+{
+	for (size_t i = 0; i < policy->publish_count; i++)
+		close_fd(&policy->publishes[i].reservation);
+}
+
 static bool same_place(const struct publish *a, const struct publish *b)
 {
 	return address_equal(&a->host, &b->host) && a->both_families == b->both_families &&

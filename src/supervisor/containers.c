@@ -11,11 +11,14 @@
 #include <sys/wait.h>
 
 #include "cleanup.h"
+#include "clock.h"
 #include "fdpass.h"
 #include "inspect.h"
 #include "log.h"
 #include "refusal.h"
 #include "supervisor.h"
+
+#define SWEEP_INTERVAL_MS 500
 
 struct container {
 	struct container *next;
@@ -232,25 +235,48 @@ void containers_book(struct supervisor *supervisor, const struct booking *bookin
 
 void containers_keeper_ended(struct supervisor *supervisor, pid_t pid, int status)
 {
+	struct container *c = supervisor->containers;
+
+	while (c && c->keeper != pid)
+		c = c->next;
+	if (!c)
+		return;
+	c->keeper = 0;
+	log_set_container(c->id);
+	if (WIFSIGNALED(status))
+		log_error("keeper %d died (%s), so no worker will be replaced: "
+			  "restart the container",
+			  pid, strsignal(WTERMSIG(status)));
+	else
+		log_debug("keeper %d has ended", pid);
+	log_set_container(NULL);
+}
+
+/* An engine may stop a container without a word, and another may then want its ports. */
+static void become_idle(struct supervisor *supervisor)
+{
+	b4ns_policy_unreserve(supervisor->policy);
+	if (write(supervisor->idle_fd, "\2", 1) < 0)
+		log_failure(-errno, "cannot write to --idle-fd: %m");
+}
+
+/* A worker that has lost its keeper is not our child, so no signal tells of its end. */
+int64_t containers_sweep(struct supervisor *supervisor)
+{
+	bool had_any = supervisor->containers, has_orphans = false;
+
 	for (struct container **link = &supervisor->containers, *c; (c = *link);) {
-		if (c->keeper == pid) {
-			c->keeper = 0;
-			log_set_container(c->id);
-			if (WIFSIGNALED(status))
-				log_error("keeper %d died (%s), so no worker will be replaced: "
-					  "restart the container",
-					  pid, strsignal(WTERMSIG(status)));
-			else
-				log_debug("keeper %d has ended", pid);
-			log_set_container(NULL);
-		}
 		if (!c->keeper && is_leaving(c)) {
 			*link = c->next;
 			container_free(c);
 		} else {
+			has_orphans |= !c->keeper;
 			link = &c->next;
 		}
 	}
+	if (had_any && !supervisor->containers && supervisor->idle_fd >= 0)
+		become_idle(supervisor);
+	return has_orphans ? now_ms() + SWEEP_INTERVAL_MS : INT64_MAX;
 }
 
 /* Unlike a signal, a message is not lost on a worker that is still starting. */

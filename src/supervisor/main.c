@@ -18,7 +18,7 @@
 #define CONFIG_FILE "b4ns/supervisor.conf"
 
 static const char *socket_path, *profile_base, *pid_path, *log_path;
-static int ready_fd = -1, exit_fd = -1;
+static int ready_fd = -1, exit_fd = -1, idle_fd = -1;
 static bool reads_default_config = true;
 
 static const struct flag flags[] = {
@@ -31,6 +31,8 @@ static const struct flag flags[] = {
 	{ "ready-fd", 0, FLAG_FD, &ready_fd, "FD",
 	  "once listening, write the byte 1 and close FD" },
 	{ "exit-fd", 0, FLAG_FD, &exit_fd, "FD", "exit when FD reaches end of file" },
+	{ "idle-fd", 0, FLAG_FD, &idle_fd, "FD",
+	  "when the last container ends, free the published\nports and write the byte 2 to FD" },
 	{ "pid-file", 0, FLAG_TEXT, &pid_path, "PATH", "keep the process id in PATH" },
 	{ "log-file", 0, FLAG_TEXT, &log_path, "PATH", "also append the log to PATH" },
 	{ "com-socket", 0, FLAG_TEXT, NULL, "PATH", "ignored; bypass4netnsd passes it" },
@@ -100,7 +102,7 @@ static int settle_descriptors(int inherited_socket)
 			return log;
 	}
 
-	const int keep[] = { log, ready_fd, exit_fd, inherited_socket };
+	const int keep[] = { log, ready_fd, exit_fd, idle_fd, inherited_socket };
 
 	descriptors_close_others(keep, ARRAY_SIZE(keep));
 	descriptors_raise_limit();
@@ -167,6 +169,10 @@ static int supervise(struct supervisor *supervisor)
 
 	if (r < 0)
 		return r;
+	/* A copy, so that it may be the same as another, or standard error. */
+	supervisor->idle_fd = fcntl(idle_fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	if (idle_fd > STDERR_FILENO && idle_fd != ready_fd && idle_fd != exit_fd)
+		close_fd(&idle_fd);
 	make_private(&ready_fd);
 	make_private(&exit_fd);
 	supervisor->exit_fd = exit_fd;

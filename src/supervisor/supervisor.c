@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -102,7 +103,9 @@ int supervisor_run(struct supervisor *supervisor)
 {
 	for (;;) {
 		struct pollfd fds[POLL_ARRIVALS + ARRIVALS_MAX];
-		int r = wait_for_work(supervisor, fds, mirror_attend(&supervisor->mirror));
+		int64_t sweep_at = containers_sweep(supervisor);
+		int64_t mirror_at = mirror_attend(&supervisor->mirror);
+		int r = wait_for_work(supervisor, fds, MIN(sweep_at, mirror_at));
 
 		if (r < 0 && r != -EINTR)
 			return log_failure(r, "cannot wait for hand-overs: %m");
@@ -126,4 +129,5 @@ void supervisor_release(struct supervisor *supervisor)
 	close_fd(&supervisor->listener.sock);
 	close_fd(&supervisor->signals);
 	close_fd(&supervisor->exit_fd);
+	close_fd(&supervisor->idle_fd);
 }

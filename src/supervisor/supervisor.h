@@ -32,6 +32,7 @@ struct supervisor {
 	int64_t accept_after; /* a pause, when descriptors have run out */
 	int signals;
 	int exit_fd;
+	int idle_fd;
 	struct arrival arrivals[ARRIVALS_MAX]; /* oldest first */
 	size_t arrival_count;
 	struct container *containers;
@@ -53,6 +54,8 @@ void containers_admit(struct supervisor *supervisor, struct b4ns_handover *hando
 /* connection is consumed. */
 void containers_book(struct supervisor *supervisor, const struct booking *booking, int connection);
 void containers_keeper_ended(struct supervisor *supervisor, pid_t pid, int status);
+/* Forgets those that have ended. Returns when to call it again, or INT64_MAX. */
+int64_t containers_sweep(struct supervisor *supervisor);
 void containers_reload(const struct supervisor *supervisor);
 void containers_release(struct supervisor *supervisor);
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import harness
 import pytest
 from nerdctl import OTHER_ID, Daemon, mapping
+from programs.observe import port_is_free
 
 SERVER = ["iperf3", "--server", "--port", 80]  # one dual-stack socket
 LOOPBACK_4, LOOPBACK_6, HOST_4, HOST_6 = EVERY = ["127.0.0.1", "::1", "192.0.2.1", "2001:db8::1"]
@@ -40,6 +41,24 @@ def test_life_of_a_container(lab, daemon):
     harness.wait_until(lambda: len(list(descriptors.iterdir())) == before, "descriptors to close")
     assert "side doors" in Path(spec["logFilePath"]).read_text()
     assert "side doors" in daemon.process.stderr
+
+
+def test_stopped_container_frees_its_port_and_starts_again(lab, daemon):
+    """nerdctl's stop sends no DELETE, and its start posts the same spec."""
+    spec = daemon.spec(mapping())
+    for _ in "start", "restart":
+        daemon.start(spec)
+        assert not port_is_free(lab, 8080)
+        listen = "import socket; l = socket.create_server(('', 80)); input()"
+        container = lab.host.listening(daemon.container(spec, ["python3", "-c", listen]), 8080)
+        daemon.start(spec)
+        container.wait()
+        harness.wait_until(lambda: port_is_free(lab, 8080), "a free port")
+
+    daemon.start(daemon.spec(mapping(), id=OTHER_ID))
+    status, error = daemon.post(spec)
+    assert status == 400 and "address already in use" in error["message"]
+    assert daemon.delete() == (200, None)
 
 
 @pytest.mark.parametrize(

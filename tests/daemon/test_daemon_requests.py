@@ -23,6 +23,23 @@ def test_post_list_delete(daemon):
     assert daemon.state() == NOTHING
 
 
+def test_delete_of_an_unknown_id_succeeds_and_changes_nothing(daemon):
+    """After an error, nerdctl would leave the container's address and name taken."""
+    daemon.start(daemon.spec())
+    before = daemon.state()
+    for id in OTHER_ID, f"{ID}%00":
+        assert daemon.delete(id) == (200, None)
+    assert daemon.state() == before
+
+
+def test_repeated_post(daemon):
+    first = daemon.start(daemon.spec(mapping()))
+    assert daemon.start(daemon.spec(mapping())) == first
+    second = daemon.start(daemon.spec(mapping(), mapping(host_port=8081, port=81)))
+    assert daemon.state()[:2] == ([second], [second["pid"]]) != ([first], [first["pid"]])
+    assert Path(second["spec"]["socketPath"]).is_socket()
+
+
 def test_spec_is_read_as_go_reads_it(daemon):
     spec = daemon.spec(portMapping=None, logFilePath="")
     sloppy = {name.upper(): value for name, value in spec.items() if value} | {"new": 1}
@@ -83,11 +100,8 @@ def test_bad_request_changes_nothing(daemon):
     daemon.start(spec)
     before = daemon.state()
     for method, path, body, expected, message in [
-        ("POST", "/v1/bypass", daemon.spec(socketPath=""), 400, "already has a supervisor"),
         ("POST", "/v1/bypass", spec | {"id": "b", "portMapping": []}, 400, "another process"),
         ("POST", "/v1/bypass", daemon.spec(mapping(), id="b"), 400, "address already in use"),
-        ("DELETE", "/v1/bypass/b", None, 400, "no spec has the id 'b'"),
-        ("DELETE", f"/v1/bypass/{ID}%00", None, 400, "no spec has the id"),
         ("DELETE", f"/v1/bypass/{ID}/b", None, 404, "no such route"),
         ("DELETE", "/v1/bypass/", None, 404, "no such route"),
         ("GET", "/v2/bypass", None, 404, "no such route"),
@@ -140,7 +154,7 @@ def test_slow_requests_hold_up_no_other(lab, daemon):
 
     other = daemon.start(daemon.spec(id=OTHER_ID))
     assert daemon.listed() == [other]
-    assert "already has" in daemon.post(daemon.spec())[1]["message"]
+    assert "still starting" in daemon.post(daemon.spec())[1]["message"]
     assert "still starting" in daemon.delete()[1]["message"]
     assert slow.returncode is None
     with fifo.open():
@@ -172,4 +186,4 @@ def test_dead_supervisor_is_noticed(daemon, post_again):
     assert daemon.state() == NOTHING
     if post_again:
         assert [daemon.start(spec)] == daemon.listed()
-    assert [daemon.delete()[0], daemon.delete()[0]] == [200, 400]
+    assert [daemon.delete()[0], daemon.delete()[0]] == [200, 200]

@@ -61,7 +61,7 @@ static void finish(void *data, const struct child *child, const char *failure)
 
 	if (failure)
 		refuse(request, MHD_HTTP_BAD_REQUEST, failure);
-	else if (child->state == CHILD_RUNNING)
+	else if (child && child->state == CHILD_RUNNING)
 		answer(request, MHD_HTTP_CREATED, describe(child));
 	else
 		answer(request, MHD_HTTP_OK, NULL);

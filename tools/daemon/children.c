@@ -14,8 +14,9 @@
 #include "service.h"
 
 #define PATIENCE_SECONDS 10
-/* The log escapes control characters, so this byte can share a pipe with it. */
+/* The log escapes control characters, so these bytes can share a pipe with it. */
 #define READY_BYTE '\1'
+#define IDLE_BYTE '\2'
 
 static struct child *find(const struct children *children, const char *id)
 {
@@ -34,6 +35,7 @@ static void forget(struct children *children, struct child *child)
 	for (children->count--; i < children->count; i++)
 		children->list[i] = children->list[i + 1];
 	spec_release(&child->spec);
+	spec_release(&child->successor);
 	close_fd(&child->output);
 	free(child);
 }
@@ -58,13 +60,14 @@ static const char **make_argv(const char *const *command, const cJSON *flags)
 	while (command[count])
 		count++;
 
-	const char **argv = calloc(count + cJSON_GetArraySize(flags) + 3, sizeof(*argv));
+	const char **argv = calloc(count + cJSON_GetArraySize(flags) + 4, sizeof(*argv));
 
 	if (!argv)
 		return NULL;
 	memcpy(argv, command, count * sizeof(*argv));
 	argv[count++] = "--exit-fd=0";
 	argv[count++] = "--ready-fd=1";
+	argv[count++] = "--idle-fd=1";
 	for (const cJSON *flag = flags->child; flag; flag = flag->next)
 		argv[count++] = flag->valuestring;
 	return argv;
@@ -87,16 +90,52 @@ static int launch(const struct children *children, struct child *child, const cJ
 	return child->pid;
 }
 
+static int describe_busy(const struct child *child, struct b4ns_error *error)
+{
+	return describe_failure(error, -EBUSY, "the supervisor of %s is still %s", child->spec.id,
+				child->state == CHILD_STARTING ? "starting" : "stopping");
+}
+
+/* nerdctl skips the rest of its clean-up if this fails, so a dead one's stop succeeds. */
+static void stop(struct children *children, struct child *child)
+{
+	if (child->state == CHILD_DEAD) {
+		report(child, NULL);
+		forget(children, child);
+		return;
+	}
+	child->state = CHILD_STOPPING;
+	kill(child->pid, SIGTERM);
+}
+
+/*
+ * nerdctl posts at each start of a container, and may not have deleted the last one's spec.
+ * An idle supervisor is replaced, so that a port that has been taken since fails the request.
+ */
+static void start_again(struct children *children, struct child *old, struct spec *spec,
+			struct waiter waiter)
+{
+	if (!old->idle && cJSON_Compare(old->spec.json, spec->json, true)) {
+		waiter.done(waiter.data, old, NULL);
+		return;
+	}
+	old->successor = *spec;
+	*spec = (struct spec){ 0 };
+	await(old, waiter);
+	stop(children, old);
+}
+
 int children_start(struct children *children, struct spec *spec, struct waiter waiter,
 		   struct b4ns_error *error)
 {
 	struct child *old = find(children, spec->id);
 
+	if (old && old->state == CHILD_RUNNING) {
+		start_again(children, old, spec, waiter);
+		return 0;
+	}
 	if (old && old->state != CHILD_DEAD)
-		return describe_failure(
-			error, -EEXIST,
-			"%s already has a supervisor (stop it with DELETE /v1/bypass/%s)", spec->id,
-			spec->id);
+		return describe_busy(old, error);
 	if (!old && children->count == CHILDREN_MAX)
 		return describe_failure(error, -ENOSPC,
 					"there are %d specs already (delete one first)",
@@ -116,28 +155,17 @@ int children_start(struct children *children, struct spec *spec, struct waiter w
 	return 0;
 }
 
-/* nerdctl skips the rest of its clean-up if this fails, so a dead one's stop succeeds. */
-static void stop(struct children *children, struct child *child)
-{
-	if (child->state == CHILD_DEAD) {
-		report(child, NULL);
-		forget(children, child);
-		return;
-	}
-	child->state = CHILD_STOPPING;
-	kill(child->pid, SIGTERM);
-}
-
 int children_stop(struct children *children, const char *id, struct waiter waiter,
 		  struct b4ns_error *error)
 {
 	struct child *child = find(children, id);
 
-	if (!child)
-		return describe_failure(error, -ENOENT, "no spec has the id '%.128s'", id);
+	if (!child) {
+		waiter.done(waiter.data, NULL, NULL);
+		return 0;
+	}
 	if (child->waiter.done)
-		return describe_failure(error, -EBUSY, "the supervisor of %s is still %s", id,
-					child->state == CHILD_STARTING ? "starting" : "stopping");
+		return describe_busy(child, error);
 	await(child, waiter);
 	stop(children, child);
 	return 0;
@@ -163,6 +191,8 @@ static void take_byte(struct child *child, char byte)
 		child->deadline = 0;
 		log_debug("%s: supervisor %d is ready", child->spec.id, child->pid);
 		report(child, NULL);
+	} else if (byte == IDLE_BYTE) {
+		child->idle = true;
 	} else if (byte == '\n') {
 		if (!child->line_ended)
 			log_notice("%.12s: %s", child->spec.id, line);
@@ -240,6 +270,19 @@ static struct b4ns_error describe_end(const struct child *child, int status)
 	return end;
 }
 
+static void start_successor(struct children *children, struct child *child)
+{
+	struct spec spec = child->successor;
+	const struct waiter waiter = child->waiter;
+	struct b4ns_error error;
+
+	child->successor = (struct spec){ 0 };
+	forget(children, child);
+	if (children_start(children, &spec, waiter, &error) < 0)
+		waiter.done(waiter.data, NULL, error.message);
+	spec_release(&spec);
+}
+
 static void bury(struct children *children, struct child *child, int status)
 {
 	read_output(child);
@@ -253,6 +296,11 @@ static void bury(struct children *children, struct child *child, int status)
 	if (child->state == CHILD_RUNNING) {
 		log_warning("%s: %s", child->spec.id, end.message);
 		child->state = CHILD_DEAD;
+		return;
+	}
+	/* Nobody waits for it once the daemon is stopping. */
+	if (child->successor.id && child->waiter.done) {
+		start_successor(children, child);
 		return;
 	}
 	report(child, child->state == CHILD_STARTING ? end.message : NULL);

@@ -16,7 +16,7 @@
 struct child;
 
 struct waiter {
-	/* failure is NULL on success. The child lasts only for the call. */
+	/* failure is NULL on success. The child, if any, lasts only for the call. */
 	void (*done)(void *data, const struct child *child, const char *failure);
 	void *data;
 };
@@ -29,8 +29,10 @@ struct child {
 		CHILD_DEAD
 	} state;
 	struct spec spec;
+	struct spec successor; /* or zeroed: what to start once it has stopped */
+	bool idle;	       /* its container has ended, and it has freed the ports */
 	pid_t pid;
-	int output;	  /* its log, and also its --ready-fd */
+	int output;	  /* its log, and also its --ready-fd and --idle-fd */
 	int64_t deadline; /* when it is killed, or 0 */
 	struct waiter waiter;
 	bool line_ended;
@@ -44,7 +46,7 @@ struct children {
 	size_t count;
 };
 
-/* On success the spec is consumed. */
+/* The spec may be consumed, and is then zeroed. */
 int children_start(struct children *children, struct spec *spec, struct waiter waiter,
 		   struct b4ns_error *error);
 int children_stop(struct children *children, const char *id, struct waiter waiter,

@@ -286,6 +286,7 @@ int spec_parse(struct spec *spec, const char *text, size_t length, struct b4ns_e
 
 void spec_release(struct spec *spec)
 {
-	cJSON_Delete(take_pointer(spec->json));
-	cJSON_Delete(take_pointer(spec->flags));
+	cJSON_Delete(spec->json);
+	cJSON_Delete(spec->flags);
+	*spec = (struct spec){ 0 };
 }
