@@ -271,6 +271,16 @@ typedef int b4ns_clash_fn(void *data, const struct b4ns_endpoint *local, int typ
 void b4ns_context_set_network(struct b4ns_context *context, b4ns_network_fn *found,
 			      b4ns_clash_fn *clash, void *data);
 
+/*
+ * Asked before each connect of an IP socket. Return 1 if a socket of yours inside will take it:
+ * it then stays inside, whatever the egress rules say. Before the bind of a datagram socket,
+ * which may go on to send without a trap, `to` is NULL and the result is ignored.
+ */
+typedef int b4ns_service_fn(void *data, const struct b4ns_endpoint *to, int type);
+
+/* For a socket of the runtime's at an address that the container lacks. No calls of the context. */
+void b4ns_context_set_service(struct b4ns_context *context, b4ns_service_fn *takes, void *data);
+
 /* What the container's own network would do with a connection. */
 #define B4NS_PATH_NONE 0    /* it has no such network, and b4ns stands in for one */
 #define B4NS_PATH_OUTSIDE 1 /* take it where a host socket would: switch it */

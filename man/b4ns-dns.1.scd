@@ -21,30 +21,37 @@ To turn it off, give *--dns=false* beside the policy flags.
 
 The worker starts this helper, with a socket as standard input, to open the
 relay's sockets in the container's network namespace. The helper hands them to
-the worker and exits. There is no need to run it by hand. _CONTAINER_ is a name
-for the log.
+the worker and exits. One that is killed, stopped or takes 5 seconds is replaced.
+There is no need to run it by hand. _CONTAINER_ is a name for the log.
 
 # WHERE A QUERY GOES
 
-The relay listens on port 53 of the first three name servers in the container's
-_/etc/resolv.conf_, or of 127.0.0.1 if the file is missing or names none. It
-forwards only to port 53 of the name servers in the host's file, which may be on
-the host's loopback.
+The relay listens on UDP and TCP port 53 of the first three name servers in the
+container's _/etc/resolv.conf_, or of 127.0.0.1 if the file is missing or names
+none. It forwards only to port 53 of the name servers in the host's file, which
+may be on the host's loopback or link-local.
 
-A query for one of the host's name servers goes to that server. Any other goes
-to the host's first one. After a failure, or 1 to 2 seconds of silence, later
-queries go to the next. If the server's port is closed, the answer is SERVFAIL.
+If both files name the same servers, as under *b4ns-run*(1), a query goes to the
+server that it was sent to. Otherwise the relay asks the host's servers in order,
+and goes on to the next after a closed port, a lost connection, SERVFAIL, NOTIMP
+or REFUSED. A server that is silent for 1 to 2 seconds is asked last by later
+queries, until it answers or 30 seconds have passed. If the last server's UDP
+port is closed, the answer is SERVFAIL.
 
-The relay carries UDP, and TCP for a loopback address. TCP to any other name
-server is an ordinary connection to that address, and so is UDP under *--udp*.
 Each UDP query leaves from a fresh source port. Nothing is cached, and an
-exchange is dropped after 10 idle seconds.
+exchange is dropped after 10 idle seconds. Under *--udp*, a datagram from an
+unconnected socket goes straight to its address.
 
-Both files are read once. *b4ns-run*(1) reads them at its start. Otherwise they
-are read at the container's first trapped call on an IP or netlink socket, such
-as *socket*(2), *bind*(2) or *connect*(2).
-The container's file counts only if it is a regular file under the container's
-root. Link-local name servers are skipped.
+Both files are read as glibc reads them, so a line does not count if it is
+indented, or its address is followed directly by CR or a comment. Other resolvers
+accept such lines, so the relay listens at their addresses too, and asks such a
+server only for a program that has chosen it from the same list. The container's
+file counts only if it is a regular file under the container's root.
+
+When the host's file changes, the next query follows it, and the container's file
+is read again. The relay goes on listening at former addresses, for programs that
+have read the file only once. A link-local IPv6 address is reached inside through
+*connect*(2), which musl's resolver does not call.
 
 Egress rules do not apply to the relay. A container can carry data out in the
 names that it looks up.
@@ -54,13 +61,13 @@ names that it looks up.
 - Loopback also has the address 192.0.0.8 if the host has an IPv4 address, and
   100::8 if it has an IPv6 one. Without them, *getaddrinfo*(3) with
   AI_ADDRCONFIG would find nothing.
-- For a name server outside loopback, a routing rule sends UDP for its port 53
+- For a name server outside loopback, a routing rule sends its port 53
   through table 53, which delivers it to the relay.
 - Under *b4ns-run*(1), an IPv4 default route makes *getaddrinfo*(3) list IPv4
   first. Other containers get no such route, and may list IPv6 first.
 
 A program may bind port 53 itself. The relay then closes the sockets that are in
-the way, for good, and queries to those addresses reach the program. A published
+the way, and queries to those addresses reach the program. A published
 port 53 is on the host, so the relay stays, and keeps answering at those of its
 addresses that are not 127.0.0.1 or ::1.
 

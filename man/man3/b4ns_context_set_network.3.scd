@@ -2,7 +2,8 @@ b4ns_context_set_network(3)
 
 # NAME
 
-b4ns_context_set_network - serve something inside the container's network
+b4ns_context_set_network, b4ns_context_set_service - serve something inside the
+container's network
 
 # SYNOPSIS
 
@@ -17,6 +18,12 @@ typedef int b4ns_clash_fn(void *data,
 
 void b4ns_context_set_network(struct b4ns_context *context,
     b4ns_network_fn *found, b4ns_clash_fn *clash, void *data);
+
+typedef int b4ns_service_fn(void *data,
+    const struct b4ns_endpoint *to, int type);
+
+void b4ns_context_set_service(struct b4ns_context *context,
+    b4ns_service_fn *takes, void *data);
 ```
 
 # DESCRIPTION
@@ -36,13 +43,21 @@ container finds _local_ in use, so that the container's own server can take the
 address over. It is also called before a connect to the container's own
 published port, so that the runtime's socket keeps its clients.
 
+*b4ns_context_set_service*() is for a socket of the runtime's at an address that
+the container does not have. _takes_ runs as the other callbacks do, before each
+connect of a TCP or datagram IP socket. If it returns 1, the connect is made
+inside, whatever the egress rules say, unless a route or a published port has the
+address. A link-local IPv6 address is then dialled on loopback. The runtime must
+route the packets to its socket. _takes_ is also called before the bind of a
+datagram socket, with _to_ NULL, and that result is ignored.
+
 # DESCRIPTORS
 
 _netns_fd_ is the context's. Duplicate it to keep it.
 
 # RETURN VALUE
 
-None. This function cannot fail.
+None. These functions cannot fail.
 
 # SEE ALSO
 

@@ -2,21 +2,20 @@
 #include "dns.h"
 
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
+#include <sys/timerfd.h>
 
 #include "cleanup.h"
-#include "dns_link.h"
-#include "fdpass.h"
-#include "helper.h"
+#include "dns_helper.h"
 #include "log.h"
 
-#define PATIENCE_MS 5000
+#define POD_PATIENCE_MS 2000
 #define MEMBERS_MAX 64
 #define STARTS_MAX 64	  /* a container can take the pod's name, and hang up again and again */
 #define ROUTE_HEADING 128 /* the length of the first line of /proc/net/route */
@@ -29,10 +28,18 @@ struct clash {
 
 struct dns {
 	int events;
+	int timer;
+	bool ticking;
+	bool under_launcher; /* the command reads the host's own resolv.conf */
+	int netns, root;     /* the container's, for b4ns-dns */
+	struct dns_helper helper;
+	bool helper_due;
+	unsigned starts;     /* since the host's file last changed */
 	struct relay *relay; /* NULL in a member, and with nothing to serve */
-	int pod;	     /* with the relay a listener, and otherwise a connection to that */
-	int container[2];    /* what b4ns-dns needs: kept by a member, in order to take over */
-	unsigned starts;
+	struct stat hosts_file;
+	struct resolvers hosts, containers;
+	int pod;	 /* with the relay a listener, and otherwise a connection to that */
+	bool unanswered; /* a member's last question */
 	size_t member_count;
 	bool starved; /* accepting has failed, so the listener is not watched */
 };
@@ -50,87 +57,146 @@ static void hang_up(const struct dns *dns, int fd)
 	close(fd);
 }
 
-static bool answers_in_time(int sock)
+/*
+ * A resolver connects or binds before it asks, and dns_takes looks at the host's file then.
+ * A program that reads the file and only calls sendto has to be anticipated.
+ */
+static void set_timer(struct dns *dns)
 {
-	return poll(&(struct pollfd){ sock, POLLIN }, 1, PATIENCE_MS) > 0;
+	bool ticking =
+		dns->helper.link >= 0 || dns->helper_due || (dns->relay && dns->under_launcher);
+	const struct itimerspec period = { { .tv_sec = ticking }, { .tv_sec = ticking } };
+
+	if (dns->ticking != ticking)
+		timerfd_settime(dns->timer, 0, &period, NULL);
+	dns->ticking = ticking;
 }
 
-/* Consumes the sockets. */
-static int start_relay(struct dns *dns, const int *sockets, size_t count,
-		       const struct resolvers *hosts)
+static void warn_of_failure(int code)
+{
+	log_warning("names may not resolve: cannot start the relay with " DNS_PROGRAM ": %s",
+		    strerror(-code));
+}
+
+static int start_relay(struct dns *dns)
 {
 	int r = relay_new(&dns->relay);
 
-	for (size_t i = 0; i < count; i++) {
-		if (r >= 0)
-			r = relay_serve(dns->relay, sockets[i], hosts);
-		else
-			close(sockets[i]);
-	}
+	resolvers_changed(&dns->hosts_file);
+	/* The launcher has given the warnings. */
+	if (dns->under_launcher)
+		resolvers_read_under(&dns->hosts, AT_FDCWD);
+	else
+		resolvers_read(&dns->hosts);
 	return r < 0 ? r : watch(dns, relay_fd(dns->relay));
 }
 
-static int ask_helper(const struct dns *dns, struct dns_answer *answer, int *fds, size_t *count)
+static void tell_relay(struct dns *dns)
 {
-	int pair[2];
+	relay_set_resolvers(dns->relay, &dns->hosts,
+			    dns->under_launcher ? &dns->hosts : &dns->containers);
+}
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-		return -errno;
+/* Consumes the sockets. */
+static int serve_sockets(struct dns *dns, const int *sockets, size_t count)
+{
+	bool is_new = !dns->relay;
+	int r = is_new ? start_relay(dns) : 0;
 
-	cleanup_close int link = pair[0];
-	int pid = fdpass_send(link, "", 1, dns->container, dns->container[1] < 0 ? 1 : 2);
-
-	if (pid >= 0)
-		pid = helper_start_linked(DNS_PROGRAM, pair[1]);
-	close(pair[1]);
-	if (pid < 0)
-		return pid;
-	/* A file system of the container's can hold it even past this signal, so we do not wait. */
-	if (!answers_in_time(link)) {
-		kill(pid, SIGKILL);
-		return -ETIMEDOUT;
+	if (r >= 0)
+		tell_relay(dns);
+	for (size_t i = 0; i < count; i++) {
+		if (r >= 0)
+			r = relay_serve(dns->relay, sockets[i]);
+		else
+			close(sockets[i]);
 	}
-
-	int r = fdpass_receive(link, answer, sizeof(*answer), fds, count, 0);
-
-	waitpid(pid, NULL, 0);
+	/* The file may have changed since the sockets were opened. */
+	if (r >= 0 && is_new && dns->under_launcher)
+		dns->helper_due = !relay_is_complete(dns->relay);
 	return r;
 }
 
-static void forget_container(struct dns *dns)
+static int take_result(struct dns *dns, const struct dns_result *result)
 {
-	close_fd(&dns->container[0]);
-	close_fd(&dns->container[1]);
+	dns->containers = result->answer.containers;
+	if (dns->relay)
+		return serve_sockets(dns, result->fds, result->count);
+	if (!result->count)
+		return -EPROTO;
+	dns->pod = result->fds[0];
+	dns->unanswered = false;
+
+	int r = result->answer.first ? serve_sockets(dns, result->fds + 1, result->count - 1) : 0;
+
+	return r < 0 ? r : watch(dns, dns->pod);
 }
 
-static void start(struct dns *dns)
+static void start_helper(struct dns *dns)
 {
-	struct dns_answer answer = { 0 };
-	int fds[1 + RELAY_SOCKETS_MAX] = { -1 };
-	size_t count = ARRAY_SIZE(fds);
-
-	if (dns->starts++ == STARTS_MAX) {
-		log_warning("names may not resolve: gave up after %d attempts to join its pod's "
-			    "relay, which may be full: restart the container",
-			    STARTS_MAX);
-		forget_container(dns);
+	if (!dns->helper_due || dns->helper.link >= 0)
+		return;
+	dns->helper_due = false;
+	if (dns->starts++ >= STARTS_MAX) {
+		log_warning(
+			"names may not resolve: gave up after %d attempts to start the relay or "
+			"to join its pod's, which may be full: restart the container",
+			STARTS_MAX);
 		return;
 	}
 
-	int r = ask_helper(dns, &answer, fds, &count);
+	int r = dns_helper_start(&dns->helper, dns->relay ? DNS_FOLLOW : DNS_JOIN, dns->netns,
+				 dns->root);
 
-	if (r == sizeof(answer) && count) {
-		dns->pod = fds[0];
-		r = answer.first ? start_relay(dns, fds + 1, count - 1, &answer.hosts) : 0;
-		if (r >= 0)
-			r = watch(dns, dns->pod);
-	}
+	/* No event is asked for, so only its end wakes us. */
+	if (r >= 0)
+		r = or_errno(epoll_ctl(dns->events, EPOLL_CTL_ADD, dns->helper.link,
+				       &(struct epoll_event){ 0, { .fd = dns->helper.link } }));
 	if (r < 0)
-		log_warning("names may not resolve: cannot start the relay with " DNS_PROGRAM
-			    ": %s",
-			    strerror(-r));
-	if (dns->relay || dns->pod < 0)
-		forget_container(dns);
+		warn_of_failure(r);
+	if (r == -EAGAIN || r == -EMFILE || r == -ENOMEM)
+		dns->helper_due = true;
+}
+
+static void finish_helper(struct dns *dns)
+{
+	struct dns_result result;
+
+	epoll_ctl(dns->events, EPOLL_CTL_DEL, dns->helper.link, NULL);
+
+	int r = dns_helper_finish(&dns->helper, &result);
+
+	if (r > 0)
+		r = take_result(dns, &result);
+	if (r == -EINTR) {
+		log_warning(DNS_PROGRAM " was killed, or had stalled: starting another");
+		dns->helper_due = true;
+	} else if (r < 0) {
+		warn_of_failure(r);
+	}
+}
+
+/* Before a call that may be part of a lookup. A killed helper gets one successor at once. */
+static void await_helper(struct dns *dns)
+{
+	for (int i = 0; i < 2; i++) {
+		start_helper(dns);
+		if (dns->helper.link < 0 || !dns_helper_await(&dns->helper))
+			break;
+		finish_helper(dns);
+	}
+	set_timer(dns);
+}
+
+/* The container's file may be the same one, and the host may have gained an address family. */
+static void follow_host(struct dns *dns)
+{
+	if (!dns->relay || !resolvers_changed(&dns->hosts_file))
+		return;
+	resolvers_read(&dns->hosts);
+	tell_relay(dns);
+	dns->helper_due = true;
+	dns->starts = 0;
 }
 
 static int open_in_proc(pid_t pid, const char *name, int flags)
@@ -145,9 +211,11 @@ static void open_inside(void *data, int netns_fd, pid_t caller)
 {
 	struct dns *dns = data;
 
-	dns->container[0] = fcntl(netns_fd, F_DUPFD_CLOEXEC, 0);
-	dns->container[1] = open_in_proc(caller, "root", O_PATH);
-	start(dns);
+	dns->netns = fcntl(netns_fd, F_DUPFD_CLOEXEC, 0);
+	if (!dns->under_launcher)
+		dns->root = open_in_proc(caller, "root", O_PATH);
+	dns->helper_due = true;
+	await_helper(dns);
 }
 
 void dns_enter(struct dns *dns, int netns_fd, pid_t caller)
@@ -160,20 +228,51 @@ void dns_enter(struct dns *dns, int netns_fd, pid_t caller)
 		open_inside(dns, netns_fd, caller);
 }
 
-int dns_clash(void *data, const struct b4ns_endpoint *local, int type, int release)
+static bool pod_answers(struct dns *dns, int timeout, char *ours)
 {
-	const struct dns *dns = data;
+	dns->unanswered = poll(&(struct pollfd){ dns->pod, POLLIN }, 1, timeout) < 1;
+	return !dns->unanswered && recv(dns->pod, ours, 1, 0) == 1;
+}
+
+/* A worker that is late with one answer is not waited for again until it has given that. */
+static bool ask_pod(struct dns *dns, const struct b4ns_endpoint *local, int type, int release)
+{
 	struct clash clash;
 	char ours;
 
-	if (dns->relay)
-		return relay_yield(dns->relay, local, type, release);
+	if (dns->pod < 0 || (dns->unanswered && !pod_answers(dns, 0, &ours)))
+		return false;
 	memset(&clash, 0, sizeof(clash)); /* the padding too: the peer may be the container */
 	clash.local = *local;
 	clash.type = type;
 	clash.release = release;
-	return local->port == DNS_PORT && send(dns->pod, &clash, sizeof(clash), MSG_NOSIGNAL) > 0 &&
-	       answers_in_time(dns->pod) && recv(dns->pod, &ours, 1, 0) == 1 && ours;
+	return send(dns->pod, &clash, sizeof(clash), MSG_NOSIGNAL) > 0 &&
+	       pod_answers(dns, POD_PATIENCE_MS, &ours) && ours;
+}
+
+static void catch_up(struct dns *dns)
+{
+	follow_host(dns);
+	await_helper(dns);
+}
+
+int dns_clash(void *data, const struct b4ns_endpoint *local, int type, int release)
+{
+	struct dns *dns = data;
+
+	if (local->port != DNS_PORT)
+		return 0;
+	catch_up(dns);
+	return dns->relay ? relay_yield(dns->relay, local, type, release)
+			  : ask_pod(dns, local, type, release);
+}
+
+static int dns_takes(void *data, const struct b4ns_endpoint *to, int type)
+{
+	if (to)
+		return dns_clash(data, to, type, false);
+	catch_up(data);
+	return 0;
 }
 
 static void admit_member(struct dns *dns)
@@ -200,13 +299,36 @@ static void answer_member(struct dns *dns, int member)
 	struct clash clash;
 
 	if (recv(member, &clash, sizeof(clash), 0) == sizeof(clash)) {
-		bool ours = relay_yield(dns->relay, &clash.local, clash.type, clash.release);
+		bool ours = dns_clash(dns, &clash.local, clash.type, clash.release);
 
 		send(member, &ours, 1, MSG_NOSIGNAL);
 	} else {
 		hang_up(dns, member);
 		dns->member_count--;
 	}
+}
+
+static void on_tick(struct dns *dns)
+{
+	uint64_t ticks;
+
+	(void)!read(dns->timer, &ticks, sizeof(ticks));
+	if (dns->helper.link >= 0)
+		dns_helper_check(&dns->helper);
+	follow_host(dns);
+	start_helper(dns);
+}
+
+/* In a member: a late answer, or the container that had the relay has ended. */
+static void on_pod(struct dns *dns)
+{
+	char ours;
+
+	if (dns->unanswered && pod_answers(dns, 0, &ours))
+		return;
+	hang_up(dns, take_fd(&dns->pod));
+	dns->helper_due = true;
+	start_helper(dns);
 }
 
 bool dns_attend(void *data)
@@ -218,39 +340,60 @@ bool dns_attend(void *data)
 		return true;
 	if (dns->starved)
 		dns->starved = watch(dns, dns->pod) < 0;
-	if (!dns->relay) {
-		/* The container that had the relay has ended. */
-		hang_up(dns, take_fd(&dns->pod));
-		start(dns);
+	if (event.data.fd == dns->timer) {
+		on_tick(dns);
+	} else if (event.data.fd == dns->helper.link) {
+		finish_helper(dns);
+	} else if (!dns->relay) {
+		on_pod(dns);
 	} else if (event.data.fd == relay_fd(dns->relay)) {
+		follow_host(dns);
 		relay_dispatch(dns->relay);
 	} else if (event.data.fd == dns->pod) {
 		admit_member(dns);
 	} else {
 		answer_member(dns, event.data.fd);
 	}
+	set_timer(dns);
 	return true;
 }
 
-int dns_new(struct dns **result)
+int dns_new(struct dns **result, struct b4ns_context *context)
 {
 	struct dns *dns = *result = malloc(sizeof(*dns));
 
 	if (!dns)
 		return -ENOMEM;
-	*dns = (struct dns){ epoll_create1(EPOLL_CLOEXEC), .pod = -1, .container = { -1, -1 } };
-	return dns->events < 0 ? -errno : 0;
+	*dns = (struct dns){ .netns = -1, .root = -1, .helper.link = -1, .pod = -1 };
+	dns->events = epoll_create1(EPOLL_CLOEXEC);
+	dns->timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+	if (dns->events < 0 || dns->timer < 0)
+		return -errno;
+	b4ns_context_set_service(context, dns_takes, dns);
+	return watch(dns, dns->timer);
 }
 
 int dns_for_launcher(struct dns **result, struct b4ns_context *context, const int *sockets,
 		     size_t count)
 {
-	int r = dns_new(result);
+	int r = dns_new(result, context);
+	struct dns *dns = *result;
 
 	if (r < 0)
 		return r;
-	b4ns_context_set_network(context, count ? NULL : open_inside, dns_clash, *result);
-	return count ? start_relay(*result, sockets, count, NULL) : 0;
+	dns->under_launcher = true;
+	dns->root = open("/", O_PATH | O_CLOEXEC);
+	if (dns->root < 0)
+		return -errno;
+	b4ns_context_set_network(context, count ? NULL : open_inside, dns_clash, dns);
+	if (!count)
+		return 0;
+	dns->netns = ioctl(sockets[0], SIOCGSKNS);
+	if (dns->netns < 0)
+		return -errno;
+	r = serve_sockets(dns, sockets, count);
+	set_timer(dns);
+	return r;
 }
 
 int dns_fd(const struct dns *dns)
@@ -263,9 +406,12 @@ void dns_free(struct dns *dns)
 {
 	if (!dns)
 		return;
+	dns_helper_abandon(&dns->helper);
 	relay_free(dns->relay);
 	close_fd(&dns->pod);
 	close_fd(&dns->events);
-	forget_container(dns);
+	close_fd(&dns->timer);
+	close_fd(&dns->netns);
+	close_fd(&dns->root);
 	free(dns);
 }

@@ -10,7 +10,7 @@
 struct dns;
 
 /* For a runtime's container. Nothing is relayed until dns_enter, which may be called once. */
-int dns_new(struct dns **result);
+int dns_new(struct dns **result, struct b4ns_context *context);
 /* If the container has no network, b4ns-dns opens sockets in its namespace. */
 void dns_enter(struct dns *dns, int netns_fd, pid_t caller);
 /* Its data is the struct dns. */

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "exchanges.h"
 
+#include <arpa/nameser.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
 #include <sys/timerfd.h>
 
 #include "cleanup.h"
@@ -12,9 +14,12 @@
 
 #define IDLE_SECONDS 10
 #define PATIENCE_SECONDS 1
+#define SILENT_FOR_MS 30000
 #define QUERY_MAX 4096
 #define EVENTS_PER_DISPATCH 32
+#define STREAM_EVENTS (EPOLLIN | EPOLLOUT | EPOLLET)
 #define DNS_HEADER_SIZE 12
+#define TCP_PREFIX_SIZE 2 /* the length of the message that follows */
 
 struct exchange {
 	struct source source;
@@ -22,10 +27,13 @@ struct exchange {
 	int64_t last_active;
 	int upstream;
 	struct inlet *inlet;
-	size_t asked; /* of the inlet's upstreams */
-	int client;   /* TCP only; the rest is UDP only */
-	struct sockaddr_storage sender;
+	struct resolver servers[RESOLVERS_MAX]; /* in the order in which to ask them */
+	size_t server_count, asked;
+	struct sockaddr_storage sender; /* UDP only */
 	socklen_t sender_length;
+	int client;    /* TCP only, as are the next two */
+	bool on_trial; /* the next server may yet be needed, so query keeps the client's bytes */
+	size_t sent;   /* of those, to this server */
 	size_t query_length;
 	unsigned char query[];
 };
@@ -78,10 +86,25 @@ static size_t make_room(struct exchanges *all)
 	return idlest;
 }
 
-static struct exchange *exchange_new(struct exchanges *all, struct inlet *inlet,
-				     size_t query_length)
+static void choose_servers(const struct exchanges *all, struct exchange *exchange)
 {
-	struct exchange *exchange = malloc(sizeof(*exchange) + query_length);
+	const struct resolvers *hosts = &all->hosts;
+	size_t *count = &exchange->server_count;
+	size_t first = now_ms() < all->silent.until ? all->silent.count : 0;
+
+	/* One link-local address may be listed on several interfaces. */
+	for (size_t i = 0; all->clients_know_hosts && i < hosts->count; i++)
+		if (!strcmp(hosts->list[i].name, exchange->inlet->name) && *count < RESOLVERS_MAX)
+			exchange->servers[(*count)++] = hosts->list[i];
+	if (*count)
+		return;
+	for (; *count < hosts->glibc_count; ++*count)
+		exchange->servers[*count] = hosts->list[(first + *count) % hosts->glibc_count];
+}
+
+static struct exchange *exchange_new(struct exchanges *all, struct inlet *inlet, size_t room)
+{
+	struct exchange *exchange = malloc(sizeof(*exchange) + room);
 
 	if (!exchange)
 		return NULL;
@@ -89,31 +112,92 @@ static struct exchange *exchange_new(struct exchanges *all, struct inlet *inlet,
 				       .last_active = now_ms(),
 				       .upstream = -1,
 				       .client = -1,
-				       .inlet = inlet,
-				       .asked = inlet->current,
-				       .query_length = query_length };
+				       .inlet = inlet };
+	choose_servers(all, exchange);
 	all->places[exchange->place] = exchange;
 	set_ticking(all, true);
 	return exchange;
 }
 
-static int dial(struct exchanges *all, struct exchange *exchange, int type, uint32_t events)
+static bool has_next(const struct exchange *exchange)
 {
-	const struct resolver *resolver = &exchange->inlet->upstreams.list[exchange->asked];
-
-	exchange->upstream =
-		socket(resolver->address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (exchange->upstream < 0 ||
-	    (connect(exchange->upstream, &resolver->address.any, resolver->length) < 0 &&
-	     errno != EINPROGRESS))
-		return -errno;
-	return watch(all, exchange->upstream, events, &exchange->source);
+	return exchange->asked + 1 < exchange->server_count;
 }
 
-/* A client that knows one address cannot try the host's next resolver, so its next query does. */
-static void pass_over(const struct exchange *exchange)
+static int dial(struct exchanges *all, struct exchange *exchange)
 {
-	exchange->inlet->current = (exchange->asked + 1) % exchange->inlet->upstreams.count;
+	const struct resolver *server = &exchange->servers[exchange->asked];
+	int type = exchange->inlet->type;
+
+	unwatch_and_close(all, exchange->upstream);
+	exchange->last_active = now_ms();
+	exchange->on_trial = has_next(exchange);
+	exchange->sent = 0;
+	exchange->upstream =
+		socket(server->address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (exchange->upstream < 0 ||
+	    (connect(exchange->upstream, &server->address.any, server->length) < 0 &&
+	     errno != EINPROGRESS))
+		return -errno;
+	if (type == SOCK_STREAM)
+		return watch(all, exchange->upstream, STREAM_EVENTS, &exchange->source);
+	if (send(exchange->upstream, exchange->query, exchange->query_length, 0) < 0)
+		return -errno;
+	return watch(all, exchange->upstream, EPOLLIN, &exchange->source);
+}
+
+/* Asks the server whose turn it is, or else the first after it that can be dialled. */
+static int ask(struct exchanges *all, struct exchange *exchange)
+{
+	int r = dial(all, exchange);
+
+	while (r < 0 && has_next(exchange)) {
+		exchange->asked++;
+		r = dial(all, exchange);
+	}
+	return r;
+}
+
+static int ask_next(struct exchanges *all, struct exchange *exchange)
+{
+	exchange->asked++;
+	return ask(all, exchange);
+}
+
+/* The place of the server that is being asked among glibc's, or their count if it has none. */
+static size_t rank(const struct exchanges *all, const struct exchange *exchange)
+{
+	const struct resolver *server = &exchange->servers[exchange->asked];
+	size_t i = 0;
+
+	while (i < all->hosts.glibc_count &&
+	       memcmp(&all->hosts.list[i].address, &server->address, server->length) != 0)
+		i++;
+	return i;
+}
+
+/* How long to wait is the client's choice, so it is its next try that goes to the next server. */
+static void note_silence(struct exchanges *all, const struct exchange *exchange)
+{
+	all->silent.count = rank(all, exchange) + 1;
+	all->silent.until = now_ms() + SILENT_FOR_MS;
+}
+
+/* It was only slow, and may know names that the later servers do not. */
+static void note_answer(struct exchanges *all, const struct exchange *exchange)
+{
+	all->silent.count = MIN(all->silent.count, rank(all, exchange));
+}
+
+/* After these answers, glibc asks its next server. */
+static bool is_rejection(const unsigned char *message)
+{
+	HEADER header;
+
+	memcpy(&header, message, sizeof(header));
+	if (header.rcode == NOERROR)
+		return !header.ancount && !header.arcount && !header.aa && !header.ra;
+	return header.rcode == SERVFAIL || header.rcode == NOTIMP || header.rcode == REFUSED;
 }
 
 static void answer(struct exchanges *all, struct exchange *exchange, const void *data,
@@ -128,7 +212,6 @@ static void answer(struct exchanges *all, struct exchange *exchange, const void 
 static void answer_failure(struct exchanges *all, struct exchange *exchange, int code)
 {
 	log_debug("cannot relay a DNS query: %s", strerror(-code));
-	pass_over(exchange);
 	exchange->query[2] |= 0x80; /* a response */
 	exchange->query[3] = 0x82;  /* recursion available, SERVFAIL */
 	answer(all, exchange, exchange->query, exchange->query_length);
@@ -141,10 +224,19 @@ static void on_answer(struct exchanges *all, struct source *source)
 	int length = or_errno(recv(exchange->upstream, data, sizeof(data), 0));
 
 	/* A datagram with another id is stray or forged, and the real answer may still come. */
-	if (length >= DNS_HEADER_SIZE && !memcmp(data, exchange->query, 2))
+	if (length == -EAGAIN ||
+	    (length >= 0 && (length < DNS_HEADER_SIZE || memcmp(data, exchange->query, 2) != 0)))
+		return;
+	note_answer(all, exchange);
+	if (length >= 0 && !(has_next(exchange) && is_rejection(data))) {
 		answer(all, exchange, data, length);
-	else if (length < 0 && length != -EAGAIN)
-		answer_failure(all, exchange, length);
+		return;
+	}
+
+	int r = has_next(exchange) ? ask_next(all, exchange) : length;
+
+	if (r < 0)
+		answer_failure(all, exchange, r);
 }
 
 static void on_query(struct exchanges *all, struct source *source)
@@ -167,12 +259,11 @@ static void on_query(struct exchanges *all, struct source *source)
 	exchange->source.ready = on_answer;
 	exchange->sender = sender;
 	exchange->sender_length = sender_length;
+	exchange->query_length = length;
 	memcpy(exchange->query, query, length);
 
-	int r = dial(all, exchange, SOCK_DGRAM, EPOLLIN);
+	int r = ask(all, exchange);
 
-	if (r == 0)
-		r = or_errno(send(exchange->upstream, query, length, 0));
 	if (r < 0)
 		answer_failure(all, exchange, r);
 }
@@ -197,11 +288,72 @@ static int pump(int from, int to)
 	}
 }
 
+/* Returns 0 once the server has all that was kept of the client's bytes. */
+static int send_kept(struct exchange *exchange)
+{
+	while (exchange->sent < exchange->query_length) {
+		ssize_t length = send(exchange->upstream, exchange->query + exchange->sent,
+				      exchange->query_length - exchange->sent, MSG_NOSIGNAL);
+
+		if (length < 0)
+			return -errno;
+		exchange->sent += length;
+	}
+	return 0;
+}
+
+/*
+ * Passes the client's bytes on and keeps them. Returns 0 when the stream is this server's
+ * for good, -EAGAIN while that is open, and any other error if the next is to be asked.
+ */
+static int try_server(struct exchange *exchange)
+{
+	unsigned char start[TCP_PREFIX_SIZE + DNS_HEADER_SIZE];
+	int taken = 1;
+
+	while (taken > 0 && exchange->query_length < QUERY_MAX) {
+		taken = or_errno(recv(exchange->client, exchange->query + exchange->query_length,
+				      QUERY_MAX - exchange->query_length, 0));
+		exchange->query_length += MAX(taken, 0);
+	}
+	/* There is too much to keep, or the client has gone without a question. */
+	if (taken > 0 || (taken != -EAGAIN && !exchange->query_length))
+		return 0;
+
+	int r = send_kept(exchange);
+
+	if (r < 0)
+		return r;
+	if (taken != -EAGAIN)
+		shutdown(exchange->upstream, SHUT_WR);
+	r = or_errno(recv(exchange->upstream, start, sizeof(start), MSG_PEEK));
+	if (r <= 0)
+		return r ?: -ECONNRESET;
+	if (r < (int)sizeof(start))
+		return -EAGAIN;
+	return is_rejection(start + TCP_PREFIX_SIZE) ? -ECONNREFUSED : 0;
+}
+
+static void pass_stream_on(struct exchanges *all, struct exchange *exchange)
+{
+	if (ask_next(all, exchange) < 0)
+		exchange_end(all, exchange);
+}
+
 static void on_stream(struct exchanges *all, struct source *source)
 {
 	struct exchange *exchange = (struct exchange *)source;
+	int r = exchange->on_trial ? try_server(exchange) : 0;
+
+	if (r < 0) {
+		if (r != -EAGAIN)
+			pass_stream_on(all, exchange);
+		return;
+	}
+	exchange->on_trial = false;
+
 	int in = pump(exchange->upstream, exchange->client);
-	int out = pump(exchange->client, exchange->upstream);
+	int out = send_kept(exchange) ?: pump(exchange->client, exchange->upstream);
 
 	/* A client may end its half and still await answers, but not so the resolver. */
 	if (in == -EAGAIN && (out == -EAGAIN || out == 0))
@@ -212,18 +364,24 @@ static void on_stream(struct exchanges *all, struct source *source)
 
 static void on_connection(struct exchanges *all, struct source *source)
 {
-	const uint32_t events = EPOLLIN | EPOLLOUT | EPOLLET;
 	struct inlet *inlet = (struct inlet *)source;
 	cleanup_close int client = tcp_accept(inlet->sock, NULL, NULL);
-	struct exchange *exchange = client < 0 ? NULL : exchange_new(all, inlet, 0);
+	struct exchange *exchange = client < 0 ? NULL : exchange_new(all, inlet, QUERY_MAX);
 
 	if (!exchange)
 		return;
 	exchange->source.ready = on_stream;
 	exchange->client = take_fd(&client);
-	if (dial(all, exchange, SOCK_STREAM, events) < 0 ||
-	    watch(all, exchange->client, events, &exchange->source) < 0)
+	if (ask(all, exchange) < 0 ||
+	    watch(all, exchange->client, STREAM_EVENTS, &exchange->source) < 0)
 		exchange_end(all, exchange);
+}
+
+/* Whether the client has asked, and the server has not even answered the SYN. */
+static bool awaits_handshake(const struct exchange *exchange)
+{
+	return exchange->client >= 0 && exchange->on_trial && exchange->query_length &&
+	       !exchange->sent;
 }
 
 static void on_tick(struct exchanges *all, struct source *source)
@@ -241,7 +399,9 @@ static void on_tick(struct exchanges *all, struct source *source)
 		if (seconds >= IDLE_SECONDS)
 			exchange_end(all, exchange);
 		else if (seconds == PATIENCE_SECONDS && exchange->client < 0)
-			pass_over(exchange);
+			note_silence(all, exchange);
+		else if (seconds > PATIENCE_SECONDS && awaits_handshake(exchange))
+			pass_stream_on(all, exchange);
 		any_left |= all->places[i] != NULL;
 	}
 	set_ticking(all, any_left);

@@ -25,8 +25,8 @@ struct inlet {
 	int sock; /* -1 once it is closed */
 	int type;
 	struct b4ns_endpoint local;
-	struct resolvers upstreams;
-	size_t current; /* of the upstreams: the one to ask */
+	char name[INET6_ADDRSTRLEN]; /* its address, as in a struct resolver */
+	uint64_t serial;	     /* a later inlet has a greater one */
 };
 
 struct exchanges {
@@ -34,6 +34,12 @@ struct exchanges {
 	int timer;
 	bool ticking;
 	int epoll; /* whenever it is readable, dispatch */
+	struct resolvers hosts;
+	bool clients_know_hosts; /* they have the same list, and go through it themselves */
+	struct {
+		size_t count;  /* so many of the first hosts have been silent, */
+		int64_t until; /* and are asked last until then */
+	} silent;
 	struct exchange *places[EXCHANGES_MAX];
 };
 

@@ -7,10 +7,14 @@
 #include "exchanges.h"
 #include "ip.h"
 
+#define INLETS_MAX 24
+
 struct relay {
 	struct exchanges exchanges;
-	struct inlet inlets[RELAY_SOCKETS_MAX];
+	struct resolvers containers;
+	struct inlet inlets[INLETS_MAX];
 	size_t inlet_count;
+	uint64_t serial;
 };
 
 int relay_new(struct relay **result)
@@ -35,33 +39,76 @@ void relay_free(struct relay *relay)
 	free(relay);
 }
 
-int relay_serve(struct relay *relay, int sock, const struct resolvers *hosts)
+void relay_set_resolvers(struct relay *relay, const struct resolvers *hosts,
+			 const struct resolvers *containers)
 {
-	if (relay->inlet_count == ARRAY_SIZE(relay->inlets)) {
+	struct exchanges *all = &relay->exchanges;
+
+	if (!resolvers_equal(&all->hosts, hosts))
+		all->silent.count = 0;
+	all->hosts = *hosts;
+	all->clients_know_hosts = resolvers_equal(hosts, containers);
+	relay->containers = *containers;
+}
+
+/* A program may have read an older file, so a former address is given up only for a new one. */
+static struct inlet *make_room(struct relay *relay)
+{
+	struct inlet *oldest = NULL;
+
+	for (size_t i = 0; i < relay->inlet_count; i++) {
+		struct inlet *inlet = &relay->inlets[i];
+
+		if (inlet->sock < 0)
+			return inlet;
+		if (!resolvers_have(&relay->containers, inlet->name) &&
+		    (!oldest || inlet->serial < oldest->serial))
+			oldest = inlet;
+	}
+	if (relay->inlet_count < INLETS_MAX)
+		return &relay->inlets[relay->inlet_count++];
+	if (oldest)
+		exchanges_close_inlet(&relay->exchanges, oldest);
+	return oldest;
+}
+
+int relay_serve(struct relay *relay, int sock)
+{
+	struct inlet *inlet = make_room(relay);
+	struct resolver own = { .length = sizeof(own.address) };
+
+	if (!inlet) {
 		close(sock);
 		return -ENOSPC;
 	}
-
-	struct inlet *inlet = &relay->inlets[relay->inlet_count++];
-	struct resolver *own = inlet->upstreams.list;
-
-	inlet->sock = sock;
-	inlet->upstreams.count = 1;
-	own->length = sizeof(own->address);
+	*inlet = (struct inlet){ .sock = sock, .serial = relay->serial++ };
 	if (getsockopt(sock, SOL_SOCKET, SO_TYPE, &inlet->type, &(socklen_t){ sizeof(int) }) < 0 ||
-	    getsockname(sock, &own->address.any, &own->length) < 0)
+	    getsockname(sock, &own.address.any, &own.length) < 0)
 		return -errno;
-	inlet->local = own->address.any.sa_family == AF_INET
-			       ? endpoint_make(AF_INET, &own->address.in.sin_addr, DNS_PORT)
-			       : endpoint_make(AF_INET6, &own->address.in6.sin6_addr, DNS_PORT);
 
-	bool is_hosts = !hosts;
+	int family = own.address.any.sa_family;
+	const void *ip = family == AF_INET ? (const void *)&own.address.in.sin_addr
+					   : &own.address.in6.sin6_addr;
 
-	for (size_t i = 0; hosts && i < hosts->count; i++)
-		is_hosts |= !memcmp(&hosts->list[i].address, &own->address, own->length);
-	if (!is_hosts)
-		inlet->upstreams = *hosts;
+	inlet->local = endpoint_make(family, ip, DNS_PORT);
+	inet_ntop(family, ip, inlet->name, sizeof(inlet->name));
 	return exchanges_open_inlet(&relay->exchanges, inlet);
+}
+
+static bool listens_at(const struct relay *relay, const char *name)
+{
+	for (size_t i = 0; i < relay->inlet_count; i++)
+		if (relay->inlets[i].sock >= 0 && !strcmp(relay->inlets[i].name, name))
+			return true;
+	return false;
+}
+
+bool relay_is_complete(const struct relay *relay)
+{
+	for (size_t i = 0; i < relay->containers.count; i++)
+		if (!listens_at(relay, relay->containers.list[i].name))
+			return false;
+	return true;
 }
 
 static bool is_in_the_way(const struct inlet *inlet, const struct b4ns_endpoint *local, int type)

@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <string.h>
@@ -57,57 +58,98 @@ static void normalise(struct resolver *resolver)
 	}
 }
 
-/* Returns whether text is an address, and so uses up one of the C library's three places. */
-static bool add(struct resolvers *resolvers, const char *text)
+static uint32_t parse_zone(const char *zone)
 {
-	struct resolver resolver;
+	return if_nametoindex(zone) ?: (uint32_t)strtoul(zone, NULL, 10);
+}
 
-	if (!parse_address(&resolver, text))
+/* Returns whether text is an address, and so uses up one of the C library's three places. */
+static bool add(struct resolvers *resolvers, const char *text, size_t length)
+{
+	char address[INET6_ADDRSTRLEN + IF_NAMESIZE + 1] = "", *zone = address;
+	struct resolver resolver;
+	struct sockaddr_in6 *in6 = &resolver.address.in6;
+
+	if (length >= sizeof(address))
 		return false;
+	memcpy(address, text, length);
+	if (!parse_address(&resolver, strsep(&zone, "%")))
+		return false;
+	if (zone && in6->sin6_family != AF_INET6)
+		return false;
+	if (zone && IN6_IS_ADDR_LINKLOCAL(&in6->sin6_addr))
+		in6->sin6_scope_id = parse_zone(zone);
 	normalise(&resolver);
-	/* A link-local address needs its interface, and a container has none of the host's. */
-	if (resolver.address.any.sa_family == AF_INET6 &&
-	    IN6_IS_ADDR_LINKLOCAL(&resolver.address.in6.sin6_addr))
-		return true;
 	for (size_t i = 0; i < resolvers->count; i++)
-		if (!strcmp(resolvers->list[i].name, resolver.name))
+		if (!memcmp(&resolvers->list[i].address, &resolver.address, resolver.length))
 			return true;
 	resolvers->list[resolvers->count++] = resolver;
 	return true;
 }
 
-/* The argument of a nameserver line, without a %zone, or NULL for any other line. */
-static const char *nameserver_of(char *line)
+/* What follows the keyword that starts the line, or NULL for any other line. */
+static const char *nameserver_of(const char *line)
 {
-	line[strcspn(line, "#;%")] = '\0';
+	static const char keyword[] = "nameserver";
 
-	const char *keyword = strtok_r(line, BLANKS, &line);
-
-	if (!keyword || strcasecmp(keyword, "nameserver") != 0)
+	if (strncmp(line, keyword, strlen(keyword)) != 0)
 		return NULL;
-	return strtok_r(NULL, BLANKS, &line) ?: "";
+	line += strlen(keyword);
+
+	size_t blanks = strspn(line, BLANKS);
+
+	return blanks ? line + blanks : NULL;
 }
 
-static void parse(struct resolvers *resolvers, char *text, bool warn)
+static const char *next_line(const char *line, const char *endings)
+{
+	line += strcspn(line, endings);
+	if (line[0] == '\r' && line[1] == '\n')
+		line++;
+	return *line ? line + 1 : line;
+}
+
+static void parse_as_glibc(struct resolvers *resolvers, const char *line)
+{
+	static const char fallback[] = "127.0.0.1";
+
+	for (size_t listed = 0; *line && listed < RESOLVERS_MAX; line = next_line(line, "\n")) {
+		const char *address = nameserver_of(line);
+
+		if (address && add(resolvers, address, strcspn(address, BLANKS "\n")))
+			listed++;
+	}
+	if (!resolvers->count)
+		add(resolvers, fallback, strlen(fallback));
+	resolvers->glibc_count = resolvers->count;
+}
+
+static void parse_leniently(struct resolvers *resolvers, const char *line, bool warn)
 {
 	size_t listed = 0;
 
-	resolvers->count = 0;
-	for (unsigned n = 1; text && listed < RESOLVERS_MAX; n++) {
-		size_t length = strcspn(text, "\r\n");
-		bool crlf = text[length] == '\r' && text[length + 1] == '\n';
-		const char *address = nameserver_of(strsep(&text, "\r\n"));
+	for (unsigned n = 1; *line && listed < RESOLVERS_MAX; n++, line = next_line(line, "\r\n")) {
+		const char *address = nameserver_of(line + strspn(line, BLANKS));
 
-		if (crlf)
-			text++;
-		if (address && add(resolvers, address))
+		if (!address)
+			continue;
+
+		size_t length = strcspn(address, BLANKS "\r\n#;");
+
+		if (add(resolvers, address, length))
 			listed++;
-		else if (address && warn)
-			log_warning(RESOLV_CONF ":%u: skipping '%s', which is no usable IP address",
-				    n, address);
+		else if (warn)
+			log_warning(RESOLV_CONF
+				    ":%u: skipping '%.*s', which is no usable IP address",
+				    n, (int)length, address);
 	}
-	if (!listed)
-		add(resolvers, "127.0.0.1");
+}
+
+static void parse(struct resolvers *resolvers, const char *text, bool warn)
+{
+	resolvers->count = 0;
+	parse_as_glibc(resolvers, text ?: "");
+	parse_leniently(resolvers, text ?: "", warn);
 }
 
 /* Returns the start of a regular file, to be freed. Opening anything else could wait, or act. */
@@ -146,9 +188,6 @@ void resolvers_read(struct resolvers *resolvers)
 	if (!text && errno != ENOENT)
 		log_warning("cannot read " RESOLV_CONF ": %m");
 	parse(resolvers, text, true);
-	if (!resolvers->count)
-		log_warning("names will not resolve: link-local name servers cannot be relayed, so "
-			    "add another to " RESOLV_CONF);
 }
 
 void resolvers_read_under(struct resolvers *resolvers, int root)
@@ -156,4 +195,33 @@ void resolvers_read_under(struct resolvers *resolvers, int root)
 	cleanup_free char *text = read_text(root);
 
 	parse(resolvers, text, false);
+}
+
+bool resolvers_changed(struct stat *last)
+{
+	const struct stat before = *last;
+
+	if (stat(RESOLV_CONF, last) < 0)
+		*last = (struct stat){ 0 };
+	return before.st_dev != last->st_dev || before.st_ino != last->st_ino ||
+	       before.st_size != last->st_size || before.st_ctim.tv_sec != last->st_ctim.tv_sec ||
+	       before.st_ctim.tv_nsec != last->st_ctim.tv_nsec;
+}
+
+bool resolvers_have(const struct resolvers *resolvers, const char *name)
+{
+	for (size_t i = 0; i < resolvers->count; i++)
+		if (!strcmp(resolvers->list[i].name, name))
+			return true;
+	return false;
+}
+
+bool resolvers_equal(const struct resolvers *a, const struct resolvers *b)
+{
+	if (a->count != b->count || a->glibc_count != b->glibc_count)
+		return false;
+	for (size_t i = 0; i < a->count; i++)
+		if (strcmp(a->list[i].name, b->list[i].name) != 0)
+			return false;
+	return true;
 }

@@ -3,6 +3,7 @@
 #include "cleanup.h"
 #include "context.h"
 #include "restart.h"
+#include "runtime_service.h"
 #include "sock.h"
 #include "stand_in.h"
 #include "udp.h"
@@ -210,6 +211,7 @@ int handle_bind(struct call *call)
 		return 0;
 	if (!ours)
 		return call_address_as_caller(call, bind_task);
+	runtime_service_note_bind(call);
 	if (call->place == PLACE_HOST)
 		r = call->udp ? udp_bind_outbound(call,
 						  requested_address(call, &local) ? &local : NULL)

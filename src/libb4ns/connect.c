@@ -6,6 +6,7 @@
 #include "context.h"
 #include "dial.h"
 #include "plan.h"
+#include "runtime_service.h"
 #include "sock.h"
 #include "stand_in.h"
 #include "udp.h"
@@ -178,12 +179,17 @@ int handle_connect(struct call *call)
 		return call->inet ? dial(call, &call->address) : -EINVAL;
 	if (call->address.any.sa_family == AF_UNSPEC)
 		return disconnect(call);
+
+	bool is_runtimes = runtime_service_takes(call);
+
 	if (call->place == PLACE_OTHER || (call->place == PLACE_OWN && !call->tcp && !call->udp))
 		return dial(call, &call->address);
 
 	r = plan_connect(call, &plan);
 	if (r < 0)
 		return r;
+	if (is_runtimes && !plan.verdict.targets && !plan.verdict.publish)
+		plan.verdict = (struct verdict){ VERDICT_INSIDE, .reason = "a local service" };
 	if (call->udp)
 		return udp_connect(call, &plan);
 	if (call->tcp || call_has_stand_in(call))

@@ -57,6 +57,8 @@ struct b4ns_context {
 	struct sources sources;
 	b4ns_shortcut_fn *find_shortcut;
 	void *shortcut_data;
+	b4ns_service_fn *service_takes;
+	void *service_data;
 	b4ns_path_fn *find_path;
 	void *path_data;
 	int routing; /* see routing.h */

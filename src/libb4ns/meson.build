@@ -43,6 +43,7 @@ libb4ns_sources = base_sources + address_source + files(
   'replace.c',
   'restart.c',
   'routing.c',
+  'runtime_service.c',
   'send.c',
   'setsockopt.c',
   'signals.c',

@@ -105,7 +105,7 @@ static int join_network(struct service *service, struct b4ns_error *error)
 
 	if (r < 0)
 		return describe_failure(error, r, "cannot follow its network: %m");
-	if (flag_dns && (r = dns_new(&worker->dns)) < 0)
+	if (flag_dns && (r = dns_new(&worker->dns, worker->context)) < 0)
 		return describe_failure(error, r, "cannot start the DNS relay: %m");
 	b4ns_context_set_network(worker->context, on_found, on_clash, service);
 	b4ns_context_set_paths(worker->context, engine_find_path, service->engine);

@@ -30,12 +30,14 @@ static int bound(struct resolver *where)
 
 void prepare(void)
 {
-	struct resolvers hosts = { .count = 1 };
+	struct resolvers hosts = { .count = 1, .glibc_count = 1 };
 	struct resolver inside, unused;
 
 	server = bound(hosts.list);
 	client = bound(&unused);
-	assert(relay_new(&relay) == 0 && relay_serve(relay, bound(&inside), &hosts) == 0);
+	assert(relay_new(&relay) == 0);
+	relay_set_resolvers(relay, &hosts, &hosts);
+	assert(relay_serve(relay, bound(&inside)) == 0);
 	assert(connect(client, &inside.address.any, inside.length) == 0);
 }
 

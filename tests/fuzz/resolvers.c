@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A container's resolv.conf: distinct addresses at port 53, whatever its line endings. */
+/* A container's resolv.conf: distinct addresses at port 53. CRLF hides only from glibc. */
 #include "resolvers.h"
 
 #include <sys/stat.h>
@@ -23,16 +23,18 @@ void fuzz(char *input, size_t size)
 	const struct resolvers plain = read_from(input, size);
 	const struct resolvers other = read_from(crlf, strlen(crlf));
 
-	assert(plain.count <= RESOLVERS_MAX && plain.count == other.count);
+	assert(plain.glibc_count >= 1 && plain.glibc_count <= RESOLVERS_MAX);
+	assert(plain.count >= plain.glibc_count && plain.count <= RESOLVERS_LISTED);
 	for (size_t i = 0; i < plain.count; i++) {
 		const struct resolver *resolver = &plain.list[i];
 		const char *name = resolver->name;
 
-		assert(!strcmp(name, other.list[i].name));
+		assert(i < plain.glibc_count || resolvers_have(&other, name));
 		assert(resolver->address.in.sin_port == htons(DNS_PORT));
 		assert(strcmp(name, "0.0.0.0") != 0 && strcmp(name, "::") != 0);
 		assert(resolver->loopback == (!strncmp(name, "127.", 4) || !strcmp(name, "::1")));
 		for (size_t j = 0; j < i; j++)
-			assert(strcmp(name, plain.list[j].name) != 0);
+			assert(memcmp(&resolver->address, &plain.list[j].address,
+				      resolver->length) != 0);
 	}
 }

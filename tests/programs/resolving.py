@@ -42,3 +42,19 @@ def resolves(guest):
 def asks(guest, address):
     """The guest sends QUERY to an address, from its socket s."""
     return guest.do(f"s = udp('{address}'); s.connect(('{address}', 53)); s.send({QUERY})")
+
+
+def own_etc(lab, make):
+    """An `edit` that gives a container its own /etc, where make(path) may put a resolv.conf."""
+    etc = lab.mkdir(lab.unique("etc"))
+    (etc / "nsswitch.conf").write_text("hosts: dns\n")
+    make(etc / "resolv.conf")
+
+    def edit(config):
+        next(m for m in config["mounts"] if m["destination"] == "/etc")["source"] = str(etc)
+
+    return edit
+
+
+def naming(*addresses):
+    return lambda path: path.write_text("".join(f"nameserver {a}\n" for a in addresses))

@@ -91,11 +91,11 @@ def test_getaddrinfo_offers_the_hosts_families_with_ipv4_first(lab, removed, exp
     [
         ("", ["127.0.0.1"]),
         ("search test\n#nameserver 127.0.0.2\n;nameserver 127.0.0.3\n", ["127.0.0.1"]),
-        ("nameserver 127.0.0.2\r\n\r\nnameserver ::1\r\n", ["127.0.0.2", "::1"]),
-        ("nameserver 127.0.0.2\r\rnameserver ::1\r", ["127.0.0.2", "::1"]),
-        ("  NameServer\t 127.0.0.2 # stub\nnameserver 127.0.0.3;x", ["127.0.0.2", "127.0.0.3"]),
+        ("nameserver 127.0.0.2\r\n\r\nnameserver ::1\r\n", ["127.0.0.1", "127.0.0.2", "::1"]),
+        ("nameserver 127.0.0.2\r\rnameserver ::1\r", ["127.0.0.1", "127.0.0.2", "::1"]),
+        (" nameserver ::1\nnameserver 127.0.0.3;x", ["127.0.0.1", "127.0.0.3", "::1"]),
         ("nameserver 0.0.0.0\nnameserver ::ffff:127.0.0.1\nnameserver ::\n", ["127.0.0.1", "::1"]),
-        ("nameserver fe80::1%eth0\nnameserver 192.0.2.2\n", ["192.0.2.2"]),
+        ("nameserver fe80::1%eth0\nnameserver 192.0.2.2\n", ["192.0.2.2", "fe80::1"]),
         ("".join(f"nameserver 127.0.0.{n}\n" for n in (1, 2, 1, 4)), ["127.0.0.1", "127.0.0.2"]),
     ],
     ids=["empty", "comments", "CRLF", "CR", "spacing", "aliases", "link-local", "first three"],
@@ -104,7 +104,8 @@ def test_resolv_conf(lab, text, relayed):
     lab.resolv_conf(text)
     process = lab.way("b4ns-run").run(["ss", "-Hlnu"])
     bound = [
-        line.split()[3].removesuffix(":53").strip("[]") for line in process.stdout.splitlines()
+        line.split()[3].removesuffix(":53").removesuffix("%lo").strip("[]")
+        for line in process.stdout.splitlines()
     ]
     assert (sorted(bound), process.stderr) == (relayed, "")
 
@@ -114,7 +115,6 @@ def test_resolv_conf(lab, text, relayed):
     [
         ("\nnameserver dns.test\n", "/etc/resolv.conf:2: skipping 'dns.test'"),
         ("\r\n\r\nnameserver dns.test\r\n", "/etc/resolv.conf:3: skipping 'dns.test'"),
-        ("nameserver fe80::1%eth0\n", "link-local"),
     ],
 )
 def test_unusable_name_server_gets_a_warning(lab, text, message):
@@ -203,16 +203,19 @@ except OSError:
 
 def test_egress_rules_do_not_cover_the_relay(lab):
     start_resolver(lab, lab.remote.ipv4)
-    assert dig(lab, "+short", NAME, flags=["--deny", "0.0.0.0/0"]).stdout.split() == FOUND
-    assert "permission denied" in dig(lab, "+tcp", NAME, flags=["--deny", "0.0.0.0/0"]).stdout
+    deny = ["--deny", "0.0.0.0/0"]
+    for transport in "+notcp", "+tcp":
+        assert dig(lab, "+short", transport, NAME, flags=deny).stdout.split() == FOUND
+    assert "permission denied" in dig(lab, "+tcp", "@192.0.2.3", NAME, flags=deny).stdout
 
 
-def test_only_the_resolvers_udp_port_53_changes(lab):
+def test_only_the_resolvers_port_53_changes(lab):
     guest = Guest(lab.way("crun", ["--ignore", lab.remote.ipv4]).spawn)
     for sock, port, result in [
         ("udp()", 53, None),
         ("udp()", 54, "ENETUNREACH"),
-        ("socket()", 53, "ENETUNREACH"),
+        ("socket()", 53, None),
+        ("socket()", 54, "ENETUNREACH"),
     ]:
         assert guest(f"{sock}.connect(('{lab.remote.ipv4}', {port}))") == result
     assert guest(f"udp('{lab.remote.ipv4}', 6000)") == "EADDRNOTAVAIL"

@@ -11,26 +11,12 @@ from resolving import (
     STUB,
     asks,
     fake_stub,
+    naming,
+    own_etc,
     resolves,
     start_resolver,
 )
 from udp.datagrams import Guest, arrivals, udp
-
-
-def own_etc(lab, make):
-    """An `edit` that gives a container its own /etc, where make(path) may put a resolv.conf."""
-    etc = lab.mkdir(lab.unique("etc"))
-    (etc / "nsswitch.conf").write_text("hosts: dns\n")
-    make(etc / "resolv.conf")
-
-    def edit(config):
-        next(m for m in config["mounts"] if m["destination"] == "/etc")["source"] = str(etc)
-
-    return edit
-
-
-def naming(*addresses):
-    return lambda path: path.write_text("".join(f"nameserver {a}\n" for a in addresses))
 
 
 def absent(_path):

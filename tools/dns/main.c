@@ -62,37 +62,36 @@ static int join_pod(bool *first)
 	return -errno;
 }
 
-static int serve(int netns, int root, struct b4ns_error *error)
+static int serve(char request, int netns, int root, struct b4ns_error *error)
 {
-	struct dns_answer answer = { 0 };
-	struct resolvers wanted;
+	struct dns_answer answer = { .first = true };
 	struct families families;
 	int fds[1 + RELAY_SOCKETS_MAX];
-	size_t count = 1;
+	size_t count = 0;
 
 	if (is_own_namespace(netns))
 		return 0;
-	resolvers_read(&answer.hosts);
 
 	int r = network_families(&families, error);
 
-	if (r < 0 || !answer.hosts.count)
+	if (r < 0)
 		return r;
 	r = join_network(netns) ?: privileges_keep(CAPABILITIES, 0);
 	if (r >= 0)
 		r = network_is_loopback_alone();
 	if (r <= 0)
 		return r ? describe_failure(error, r, "cannot enter its network namespace: %m") : 0;
-	resolvers_read_under(&wanted, root);
-	r = fds[0] = join_pod(&answer.first);
+	resolvers_read_under(&answer.containers, root);
+	if (request != DNS_FOLLOW)
+		r = fds[count++] = join_pod(&answer.first);
 	if (r >= 0 && answer.first) {
-		count += network_listen(&wanted, fds + 1);
+		count += network_listen(&answer.containers, fds + count);
 		r = network_add_placeholders(families);
 		if (r < 0)
 			log_failure(
 				r,
 				"lookups with AI_ADDRCONFIG may fail: cannot add an address: %m");
-		r = or_errno(listen(fds[0], SOMAXCONN));
+		r = request == DNS_FOLLOW ? 0 : or_errno(listen(fds[0], SOMAXCONN));
 	}
 	if (r >= 0)
 		r = fdpass_send(STDIN_FILENO, &answer, sizeof(answer), fds, count);
@@ -104,15 +103,15 @@ int main(int argc, char **argv)
 	struct b4ns_error error;
 	int fds[2] = { -1, -1 };
 	size_t count = ARRAY_SIZE(fds);
-	char byte;
+	char request;
 
 	(void)argc;
 	log_set_container(*flags_parse(&program, argv, NULL));
-	if (fdpass_receive(STDIN_FILENO, &byte, 1, fds, &count, MSG_DONTWAIT) != 1 || !count)
+	if (fdpass_receive(STDIN_FILENO, &request, 1, fds, &count, MSG_DONTWAIT) != 1 || !count)
 		flags_usage_error(&program, "standard input has no request of a worker");
 	if (allowlist_enter(allowed, ARRAY_SIZE(allowed)) < 0)
 		describe_failure(&error, -errno, "cannot confine " DNS_PROGRAM ": %m");
-	else if (serve(fds[0], fds[1], &error) >= 0)
+	else if (serve(request, fds[0], fds[1], &error) >= 0)
 		return EXIT_SUCCESS;
 	log_warning("names may not resolve: %s", error.message);
 	return EXIT_FAILURE;

@@ -145,7 +145,8 @@ static struct fib_rule_hdr *begin_rule(union message *message, int family, uint8
 
 	rule->family = family;
 	rule->action = action;
-	mnl_attr_put_u32(&message->header, FRA_PRIORITY, DNS_TABLE);
+	/* What is captured, even later, comes before what is unreachable. */
+	mnl_attr_put_u32(&message->header, FRA_PRIORITY, DNS_TABLE + (action != FR_ACT_TO_TBL));
 	mnl_attr_put_u8(&message->header, FRA_IP_PROTO, protocol);
 	return rule;
 }
@@ -182,13 +183,13 @@ int network_configure(struct families families, struct b4ns_error *error)
 	return r < 0 ? describe_failure(error, r, "cannot set up the network namespace: %m") : 0;
 }
 
-/* Makes UDP to the resolver's port 53 arrive inside, and nothing else that goes to it. */
-static int capture(const struct resolver *resolver)
+/* Makes one protocol to the resolver's port 53 arrive inside, and nothing else that goes to it. */
+static int capture(const struct resolver *resolver, uint8_t protocol)
 {
 	const struct fib_rule_port_range ports = { DNS_PORT, DNS_PORT };
 	int family = resolver->address.any.sa_family;
 	union message message;
-	struct fib_rule_hdr *rule = begin_rule(&message, family, IPPROTO_UDP, FR_ACT_TO_TBL);
+	struct fib_rule_hdr *rule = begin_rule(&message, family, protocol, FR_ACT_TO_TBL);
 
 	rule->dst_len = 8 * address_size(family);
 	rule->table = DNS_TABLE;
@@ -204,10 +205,14 @@ static int capture(const struct resolver *resolver)
 
 static int open_socket(const struct resolver *resolver, int type)
 {
-	const struct sockaddr *address = &resolver->address.any;
+	struct resolver inside = *resolver;
+	const struct sockaddr *address = &inside.address.any;
 	cleanup_close int sock = socket(address->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	const int stream = type == SOCK_STREAM, foreign = !resolver->loopback;
 
+	/* A link-local address needs an interface, and the host's are not here. */
+	if (address->sa_family == AF_INET6)
+		inside.address.in6.sin6_scope_id = LOOPBACK_INDEX;
 	/*
 	 * Transparency lets it answer from an address that is not the namespace's. UDP gets
 	 * no SO_REUSEADDR: a server inside would share the port unnoticed, and hear nothing.
@@ -216,10 +221,12 @@ static int open_socket(const struct resolver *resolver, int type)
 	    setsockopt(sock, SOL_SOCKET, SO_REUSEADDR, &stream, sizeof(stream)) < 0 ||
 	    bind(sock, address, resolver->length) < 0 || (stream && listen(sock, SOMAXCONN) < 0))
 		return -errno;
-	return take_fd(&sock);
+
+	int r = foreign ? capture(resolver, stream ? IPPROTO_TCP : IPPROTO_UDP) : 0;
+
+	return r < 0 ? r : take_fd(&sock);
 }
 
-/* TCP to a resolver outside loopback needs no relay: it is switched like any connection. */
 size_t network_listen(const struct resolvers *resolvers, int *sockets)
 {
 	size_t count = 0;
@@ -230,12 +237,11 @@ size_t network_listen(const struct resolvers *resolvers, int *sockets)
 
 		if (r >= 0) {
 			sockets[count++] = r;
-			r = resolver->loopback ? open_socket(resolver, SOCK_STREAM)
-					       : capture(resolver);
+			r = open_socket(resolver, SOCK_STREAM);
 		}
-		if (r >= 0 && resolver->loopback)
+		if (r >= 0)
 			sockets[count++] = r;
-		/* A pod may have a name server of its own by now. */
+		/* The relay may be there already, or a name server of the pod's own. */
 		if (r >= 0 || r == -EADDRINUSE)
 			log_debug("%s DNS at %s", r < 0 ? "another serves" : "relaying",
 				  resolver->name);

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: MIT
+"""b4ns-dns is killed, stopped or stuck."""
+
+import shutil
+
+import pytest
+from harness import installed, wait_until
+from observe import PYTHON, dial, dialler
+from resolving import STUB, resolves, start_resolver
+from udp.datagrams import Guest
+
+# The first few that start meet with a mishap, and the others become the real helper.
+STAND_IN = """#!{python} -S
+import os, signal, sys
+with open("{starts}", "a") as starts:
+    starts.write(".")
+if os.path.getsize("{starts}") <= {count}:
+    {mishap}
+os.execv("{real}", sys.argv)
+"""
+KILLED, STOPPED = (f"os.kill(os.getpid(), signal.{name})" for name in ["SIGKILL", "SIGSTOP"])
+
+
+def way_with(lab, mishap, count):
+    """A supervisor that is moved finds its helpers beside itself."""
+    moved, starts = lab.mkdir(lab.dir / "bin"), lab.dir / "starts"
+    shutil.copy(installed("bindir") / "b4ns-supervisor", moved)
+    real = installed("libexecdir") / "b4ns/b4ns-dns"
+    text = STAND_IN.format(python=PYTHON, starts=starts, count=count, mishap=mishap, real=real)
+    lab.write("bin/b4ns-dns", text).chmod(0o755)
+    lab.env["PATH"] = f"{moved}:{lab.env['PATH']}"
+    start_resolver(lab, STUB)
+    return lab.way("crun"), starts
+
+
+@pytest.mark.parametrize("mishap", [KILLED, STOPPED], ids=["killed", "stopped"])
+@pytest.mark.parametrize("count", [1, 3])
+def test_helper_is_replaced(lab, mishap, count):
+    way, starts = way_with(lab, mishap, count)
+    guest = Guest(way.spawn)
+    wait_until(lambda: resolves(guest), "a lookup")
+    assert starts.read_text() == "." * (count + 1)
+
+
+def test_tcp_does_not_wait_for_a_stuck_helper(lab):
+    """The helper goes on only after the connect, and is still the first."""
+    fifo = lab.dir / "fifo"
+    lab.host.run(["mkfifo", fifo])
+    way, starts = way_with(lab, f"open('{fifo}').read()", 1)
+    process = way.spawn(dialler(lab))
+    assert dial(process) == "connected"
+    lab.host.run(["sh", "-c", f": > {fifo}"], timeout=5)
+    wait_until(lambda: f"{STUB}:53" in process.exec(["ss", "-Hlnu"]).stdout, "the relay")
+    assert starts.read_text() == "."
