@@ -132,7 +132,7 @@ int b4ns_policy_would_bind(const struct b4ns_policy *policy, const struct sockad
  */
 #define B4NS_TRAP_CORE 0x1U	 /* the switch, and the whole isolation rule */
 #define B4NS_TRAP_NAMES 0x2U	 /* getsockname and getpeername */
-#define B4NS_TRAP_LANDLOCK 0x4U	 /* Landlock denies the container all TCP of its own */
+#define B4NS_TRAP_LANDLOCK 0x4U	 /* has no effect */
 #define B4NS_TRAP_UNIX 0x8U	 /* accept and the TCP options, for Unix sockets that stand in */
 #define B4NS_TRAP_UDP 0x10U	 /* socket, for UDP */
 #define B4NS_TRAP_KILLABLE 0x20U /* only a fatal signal ends a call that has been received */
@@ -141,10 +141,9 @@ int b4ns_policy_would_bind(const struct b4ns_policy *policy, const struct sockad
 
 /*
  * Confines the calling thread and its future children, sets no_new_privs, and
- * returns the notify descriptor. Adds B4NS_TRAP_LANDLOCK to *traps where the
- * kernel has it, and clears B4NS_TRAP_KILLABLE where it lacks that. -EBUSY: the
- * thread already has a seccomp listener. After a failure the thread may be
- * partly confined.
+ * returns the notify descriptor. Clears B4NS_TRAP_KILLABLE in *traps where the
+ * kernel lacks that. -EBUSY: the thread already has a seccomp listener. After a
+ * failure the thread may be partly confined.
  */
 int b4ns_filter_install(unsigned *traps, struct b4ns_error *error);
 

@@ -52,8 +52,8 @@ b4ns cannot run without these, which give *FAIL*:
 
 The rest give *warn*, and the line says what is lost:
 
-*SO_BUF_LOCK*, *killable waits*, *direct wake-ups*, *Landlock for TCP*, *thread pidfds*
-	Features of Linux 5.15, 5.19, 6.6, 6.7 and 6.9.
+*SO_BUF_LOCK*, *killable waits*, *direct wake-ups*, *thread pidfds*
+	Features of Linux 5.15, 5.19, 6.6 and 6.9.
 
 *process_vm_readv*, *kcmp*, *sock_diag*
 	Features that a kernel can be built without.

@@ -47,8 +47,7 @@ life, so include what a later policy may need.
 	which no network namespace confines.
 
 *B4NS_TRAP_LANDLOCK*
-	A result, not a request: Landlock denies the container all TCP of its own.
-	Never give it to a context unless that is true.
+	Has no effect, and is never set.
 
 *B4NS_TRAP_KILLABLE*
 	The filter has SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV. A context then starts
@@ -57,9 +56,8 @@ life, so include what a later policy may need.
 	profiles ignore this bit.
 
 *b4ns_filter_install*() sets no_new_privs and confines the calling thread and
-its future children, but no other thread. It sets or clears B4NS_TRAP_LANDLOCK
-in _traps_, and clears B4NS_TRAP_KILLABLE before Linux 5.19; pass the result on
-to *b4ns_context_new*(3). From then on a reported
+its future children, but no other thread. It clears B4NS_TRAP_KILLABLE in _traps_
+before Linux 5.19; pass the result on to *b4ns_context_new*(3). From then on a reported
 call waits until the descriptor is served. The function allocates memory, so it
 is not async-signal-safe. After a failure the thread may be partly confined, and
 should exit.

@@ -99,8 +99,6 @@ int call_load(struct call *call);
  */
 int call_pass_on(int taken);
 
-/* Whether the kernel itself runs every connect and bind of a Unix socket. */
-bool context_continues_unix(const struct b4ns_context *context);
 /* After call_take: whether the kernel can run the call without it reaching a host socket. */
 bool call_may_continue(const struct call *call);
 

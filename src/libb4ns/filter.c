@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The rules of traps.c as a BPF program, and putting it on a thread. */
 #include <linux/filter.h>
-#include <linux/landlock.h>
 #include <seccomp.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -14,10 +13,6 @@
 
 #ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 #define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
-#endif
-#ifndef LANDLOCK_ACCESS_NET_BIND_TCP
-#define LANDLOCK_ACCESS_NET_BIND_TCP (1ULL << 0)
-#define LANDLOCK_ACCESS_NET_CONNECT_TCP (1ULL << 1)
 #endif
 
 static int add_trap(scmp_filter_ctx ctx, const struct trap *trap, unsigned traps)
@@ -84,18 +79,6 @@ static int compile(unsigned traps, struct sock_filter code[static BPF_MAXINSNS])
 	return r < 0 ? r : r / (int)sizeof(*code);
 }
 
-/* Enters a domain with no rule for the rights that it handles. Before ABI 4 it cannot be made. */
-static bool deny_own_tcp(void)
-{
-	const struct {
-		uint64_t handled_access_fs, handled_access_net;
-	} attr = { 0, LANDLOCK_ACCESS_NET_BIND_TCP | LANDLOCK_ACCESS_NET_CONNECT_TCP };
-	cleanup_close int ruleset =
-		or_errno(syscall(SYS_landlock_create_ruleset, &attr, sizeof(attr), 0));
-
-	return ruleset >= 0 && syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
-}
-
 static int load(const struct sock_fprog *program, unsigned long flags)
 {
 	/* Without SPEC_ALLOW, a kernel before 5.16 slows every filtered process with SSBD. */
@@ -119,9 +102,6 @@ int b4ns_filter_install(unsigned *traps, struct b4ns_error *error)
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return error_set(error, -errno, "cannot set no_new_privs: %s", strerror(errno));
 	*traps &= ~B4NS_TRAP_LANDLOCK;
-	/* An earlier filter of ours gives EBUSY, and would make a ruleset wait for its listener. */
-	if (load(NULL, 0) != -EBUSY && deny_own_tcp())
-		*traps |= B4NS_TRAP_LANDLOCK;
 
 	r = load(&program, SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
 	if (r == -EINVAL) { /* before Linux 5.19 */

@@ -33,13 +33,9 @@ static int answer_version(void)
 }
 
 /* A kernel gives E2BIG for a field that it does not know, and EINVAL for such a bit. */
-static int refusal_for(const struct b4ns_context *context, const struct ruleset_attr *attr)
+static int refusal_for(const struct ruleset_attr *attr)
 {
-	if (attr->handled_access_net)
-		return -E2BIG;
-	if (context_continues_unix(context))
-		return 0;
-	if (attr->scoped & SCOPE_ABSTRACT_UNIX_SOCKET)
+	if (attr->handled_access_net || (attr->scoped & SCOPE_ABSTRACT_UNIX_SOCKET))
 		return -E2BIG;
 	return attr->handled_access_fs & ACCESS_FS_RESOLVE_UNIX ? -EINVAL : 0;
 }
@@ -58,7 +54,7 @@ int handle_landlock_create_ruleset(struct call *call)
 
 	int r = call_read(call, address, &attr, size < sizeof(attr) ? size : sizeof(attr));
 	if (r == 0)
-		r = refusal_for(call->context, &attr);
+		r = refusal_for(&attr);
 	if (r == 0)
 		return CALL_CONTINUE;
 

@@ -5,6 +5,11 @@
  * It looks the descriptor and the address up afresh. If another task can put a
  * host socket behind the number by then, and an address of its choice in
  * memory, our check was worth nothing.
+ *
+ * A Landlock layer that denied the container TCP would make the race harmless,
+ * but it changes file operations. If it handles no right for files, it denies
+ * LANDLOCK_ACCESS_FS_REFER once the program adds a layer that does. If it handles
+ * one, it forbids mount.
  */
 #include <sys/stat.h>
 
@@ -60,12 +65,6 @@ static bool holds_no_host_socket(const struct call *call)
 			   &(struct search){ call, socket_info.mount }) == 0;
 }
 
-/* If host sockets are all plain TCP, the kernel would refuse the winner of a race. */
-bool context_continues_unix(const struct b4ns_context *context)
-{
-	return (context->flags & B4NS_TRAP_LANDLOCK) && !context->has_udp;
-}
-
 bool call_may_continue(const struct call *call)
 {
 	bool has_udp = call->context->has_udp;
@@ -73,17 +72,13 @@ bool call_may_continue(const struct call *call)
 	/* Another process is enough to change a path in shared memory, or a link on the way. */
 	if (call->kind == SYSCALL_CONNECT && call->context->unix_filter.check)
 		return false;
-	if (call->kind == SYSCALL_CONNECT || call->kind == SYSCALL_BIND) {
-		if (context_continues_unix(call->context))
-			return true;
-		/*
-		 * The length is in a register, and too short for an inet address (netlink's
-		 * is). It is enough to disconnect, which would unconfine a UDP socket.
-		 */
-		if (!call->socketcall && (uint32_t)call->args[2] < sizeof(struct sockaddr_in) &&
-		    !(has_udp && call->kind == SYSCALL_CONNECT))
-			return true;
-	}
+	/*
+	 * The length is in a register, and too short for an inet address (netlink's
+	 * is). It is enough to disconnect, which would unconfine a UDP socket.
+	 */
+	if ((call->kind == SYSCALL_BIND || (call->kind == SYSCALL_CONNECT && !has_udp)) &&
+	    !call->socketcall && (uint32_t)call->args[2] < sizeof(struct sockaddr_in))
+		return true;
 	if (!table_is_private(call))
 		return false;
 	/* With socketcall even the number is in memory, which another process may share. */

@@ -112,7 +112,7 @@ static int carry_options(const struct call *call, int sock, int domain, enum pla
 
 int call_new_host_socket(const struct call *call, int domain)
 {
-	/* Plain TCP for MPTCP too: Landlock misses that, and a peer can steer its subflows. */
+	/* Plain TCP for MPTCP too: a peer can steer its subflows. */
 	int type = call->type | SOCK_NONBLOCK | SOCK_CLOEXEC;
 	cleanup_close int sock = domain == AF_UNIX ? netns_new_socket(call, domain, type, 0)
 						   : or_errno(socket(domain, type, 0));

@@ -69,7 +69,6 @@ NO_KERNEL = {"kernel": ("FAIL", "Linux 5.14")}
         ("buf-lock", {"SO_BUF_LOCK": ("warn", "Linux 5.15")}),
         ("wait-killable", {"killable waits": ("warn", "Linux 5.19")}),
         ("sync-wake-up", {"direct wake-ups": ("warn", "Linux 6.6")}),
-        ("landlock", {"Landlock for TCP": ("warn", "Linux 6.7")}),
         ("pidfd-thread", {"thread pidfds": ("warn", "Linux 6.9")}),
         ("process-vm", {"process_vm_readv": ("warn", "CONFIG_CROSS_MEMORY_ATTACH")}),
         ("kcmp", {"kcmp": ("warn", "CONFIG_KCMP")}),

@@ -185,11 +185,10 @@ def test_static_binary(lab, peer, engine, version):
     "features",
     [
         ["buf-lock"],
-        ["landlock"],
         ["pidfd-thread"],
         ["sync-wake-up"],
         ["wait-killable"],
-        ["buf-lock", "landlock", "pidfd-thread", "sync-wake-up", "wait-killable"],
+        ["buf-lock", "pidfd-thread", "sync-wake-up", "wait-killable"],
     ],
     ids=",".join,
 )

@@ -74,9 +74,9 @@ def play(lab, name, fault=None, flags=None):
         shutil.copy(script, lab.dir)
     lab.write("config", CONFIG)
     servers = make_servers(lab)
-    # Landlock would hide a mistake of the library's.
-    without = ",".join(["landlock", *CASES[name].without])
-    runtime = [harness.program("harness/without"), without, "--", harness.program("faults/faulty")]
+    without = ",".join(CASES[name].without)
+    runtime = [harness.program("harness/without"), without, "--"] if without else []
+    runtime += [harness.program("faults/faulty")]
     runtime += [f"/proc/{lab.host.user_namespace()[-1]}/ns/user"]
     player = ["/usr/bin/python3", "-BS", "fault_player.py", json.dumps([name, servers, fault])]
     return lab.host.run(

@@ -25,7 +25,7 @@ print(tag, errno.errorcode[socket.socket().connect_ex(("127.0.0.1", 1))])
 
 
 def test_worker_goes_on_once_the_caller_has_gone(lab):
-    process = lab.way("b4ns-run", ["--debug"], without=["landlock"]).spawn(python(BIND_AND_GIVE_UP))
+    process = lab.way("b4ns-run", ["--debug"]).spawn(python(BIND_AND_GIVE_UP))
     process.expect("bound")
     [deputy] = children(worker_of(process))
     os.kill(deputy, signal.SIGSTOP)

@@ -17,7 +17,6 @@ from puppet import SO_NETNS_COOKIE, Puppet, family_of, native_number, sockaddr, 
 # Each confined way's arguments for Lab.way.
 CONFINED = {
     "b4ns-run": {"name": "b4ns-run"},
-    "b4ns-run-no-landlock": {"name": "b4ns-run", "without": ["landlock"]},
     "crun": {"name": "crun"},
     "runc": {"name": "runc"},
 }

@@ -17,8 +17,7 @@ from test_guards import SENDS, STARTS, cases, private
 
 # Each forbids the lab's host, in its own way, and leaves the remote machine open.
 RULES = {
-    "b4ns-run": ["--deny=host"],
-    "b4ns-run-no-landlock": ["--allow=192.0.2.2,2001:db8::2"],
+    "b4ns-run": ["--allow=192.0.2.2,2001:db8::2"],
     "crun": ["--deny=192.0.2.1,2001:db8::1"],
     "runc": ["--deny=host"],
 }

@@ -4,7 +4,6 @@ import pytest
 
 SETUPS = {
     "b4ns-run": {"name": "b4ns-run"},
-    "b4ns-run-no-landlock": {"name": "b4ns-run", "without": ["landlock"]},
     "crun": {"name": "crun"},
     "crun-eight": {"name": "crun-eight"},
 }

@@ -4,6 +4,7 @@
 sandboxed.py tcp ADDRESS PORT OWN_PORT      asks for the rights that the ABI has
 sandboxed.py scope                          asks for the abstract Unix scope, whatever the ABI
 sandboxed.py files                          two layers, seen from a thread, a child and an exec
+sandboxed.py move                           renames and links between directories
 sandboxed.py launch PORT COMMAND...         runs a command that may connect to that port alone
 """
 
@@ -18,9 +19,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
-MAKE_DIR, MAKE_FIFO = 1 << 7, 1 << 10
+MAKE_DIR, MAKE_FIFO, REFER = 1 << 7, 1 << 10, 1 << 13
 BIND_TCP, CONNECT_TCP = 1, 2
-RULE_NET_PORT = 2
+RULE_PATH_BENEATH, RULE_NET_PORT = 1, 2
 SCOPE_ABSTRACT_UNIX = 1
 PR_SET_NO_NEW_PRIVS = 38
 
@@ -41,10 +42,13 @@ def abi():
         return 0
 
 
-def restrict(files=0, network=0, scoped=0, port=None):
+def restrict(files=0, network=0, scoped=0, port=None, beneath=None):
     ruleset = call(CREATE_RULESET, struct.pack("3Q", files, network, scoped), 24, 0)
     if port:
         call(ADD_RULE, ruleset, RULE_NET_PORT, struct.pack("2Q", CONNECT_TCP, port), 0)
+    if beneath:
+        rule = struct.pack("=Qi", files, os.open(beneath, os.O_PATH))
+        call(ADD_RULE, ruleset, RULE_PATH_BENEATH, rule, 0)
     libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     call(RESTRICT_SELF, ruleset, 0)
 
@@ -100,6 +104,19 @@ def files():
         os.execv(sys.executable, [sys.executable, __file__, "make_files"])
     os.wait()
     return seen | {"child": json.loads(os.read(reader, 99)), "parent": make_files()}
+
+
+def move():
+    for directory in "granted/from/directory", "granted/to", "other":
+        os.makedirs(directory)
+    os.mknod("granted/from/file")
+    restrict(REFER, beneath="granted")
+    return {
+        "link": outcome(os.link, "granted/from/file", "granted/to/link"),
+        "file": outcome(os.rename, "granted/from/file", "granted/to/file"),
+        "directory": outcome(os.rename, "granted/from/directory", "granted/to/directory"),
+        "out": outcome(os.rename, "granted/to", "other/to"),
+    }
 
 
 def launch(port, *command):

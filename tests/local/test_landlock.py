@@ -7,7 +7,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from harness import CONFINED, WAYS
+from harness import CONFINED, WAYS, installed
 from isolation.puppet import I386, NATIVE, Puppet
 from local import sandboxed
 from local.test_32_bit import allow_i386
@@ -66,8 +66,7 @@ def test_control_without_the_trap_tcp_rights_are_offered_and_lost(lab):
     ("name", "options", "expected"),
     [
         ("native", {}, ["ok", "EPERM"]),
-        ("b4ns-run", {}, ["ok", "EPERM"]),
-        ("b4ns-run", {"flags": ["--udp"]}, ["E2BIG", "ok"]),
+        ("b4ns-run", {}, ["E2BIG", "ok"]),
         ("crun", {}, ["E2BIG", "ok"]),
         ("runc", {}, ["E2BIG", "ok"]),
         pytest.param("crun", {"edit": without_the_trap}, ["ok", "ok"], id="control"),
@@ -86,6 +85,21 @@ def test_rules_for_files_follow_threads_children_and_layers(lab, name):
         "child": ["EACCES", "EACCES"],
         "parent": ["EACCES", "ok"],
     }
+
+
+@needs_abi(2)
+@pytest.mark.parametrize("name", WAYS)
+def test_files_move_between_directories_as_the_programs_rules_say(lab, name):
+    expected = {"link": "ok", "file": "ok", "directory": "ok", "out": "EXDEV"}
+    assert findings(lab, lab.way(name), "move") == expected
+
+
+@pytest.mark.parametrize("name", ["native", "b4ns-run"])
+def test_nested_sandbox_can_mount(lab, name):
+    """As bubblewrap does. Any Landlock layer with a right for files forbids it."""
+    script = "mount -t tmpfs none /mnt; mkdir /mnt/old; pivot_root /mnt /mnt/old"
+    path = {"PATH": f"{installed('bindir')}:/usr/bin:/usr/sbin"}
+    lab.way(name).run(["unshare", "--map-root-user", "--mount", "sh", "-ec", script], env=path)
 
 
 @needs_abi(4)
@@ -139,8 +153,7 @@ def test_each_form_of_the_call(lab, name, entry):
     assert create(attributes(1, network=2), 8, 0) >= 0
     # The rights to device ioctls and signals have nothing to do with b4ns.
     assert create(attributes(1 << 15, scoped=2), 24, 0) >= 0
-    resolve_unix = create(attributes(1 << 16), 24, 0)
-    assert (resolve_unix == -errno.EINVAL) == (name != "b4ns-run" or KERNEL_ABI < 9)
+    assert create(attributes(1 << 16), 24, 0) == -errno.EINVAL
 
 
 def test_kernel_without_landlock_still_says_so(lab):

@@ -79,9 +79,8 @@ def test_socket_is_denied(lab, path, guarded):
 
 
 @with_control
-@pytest.mark.parametrize("without", [[], ["landlock"]], ids=["landlock", "no landlock"])
-def test_other_spellings(lab, without, guarded):
-    guest = Guest(way_of(lab, guarded, without=without).spawn).do("pass")
+def test_other_spellings(lab, guarded):
+    guest = Guest(way_of(lab, guarded).spawn).do("pass")
     daemon = listen(lab, NSCD)
     (lab.dir / "s").symlink_to(NSCD)
     os.link(NSCD, lab.dir / "hard")

@@ -13,7 +13,7 @@ PORT = 7000
 SMALL, FULL = 2_000, 100_000
 
 KILLABLE = ["SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV"]
-OPTIONAL = ["wait-killable", "buf-lock", "landlock", "pidfd-thread", "process-vm", "sync-wake-up"]
+OPTIONAL = ["wait-killable", "buf-lock", "pidfd-thread", "process-vm", "sync-wake-up"]
 
 SETUPS = {
     "native": {"name": "native"},

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: MIT */
-#include <linux/landlock.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -167,22 +166,19 @@ static void bind_to_loopback(void)
 	const struct sockaddr_in address = { AF_INET, 0, { htonl(INADDR_LOOPBACK) } };
 	cleanup_close int sock = tcp_socket();
 
-	require(or_errno(bind(sock, (struct sockaddr *)&address, sizeof(address))) ==
-		(traps & B4NS_TRAP_LANDLOCK ? -EACCES : 0));
+	require(or_errno(bind(sock, (struct sockaddr *)&address, sizeof(address))) == 0);
 }
 
-TEST(landlock_is_reported_exactly_when_it_stops_a_continued_bind)
+TEST(filter_comes_with_no_landlock_layer)
 {
-	long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
 	struct seccomp_notif_resp reply = { .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE };
 	struct seccomp_notif request = { 0 };
 	cleanup_close int notify_fd = -1;
 	pid_t child;
 
-	traps = B4NS_TRAP_CORE;
-	bind_to_loopback();
+	traps = B4NS_TRAP_CORE | B4NS_TRAP_LANDLOCK;
 	notify_fd = spawn_filtered(&child, &traps, bind_to_loopback);
-	assert_int_equal(!!(traps & B4NS_TRAP_LANDLOCK), abi >= 4);
+	assert_int_equal(traps, B4NS_TRAP_CORE);
 	assert_int_equal(ioctl(notify_fd, SECCOMP_IOCTL_NOTIF_RECV, &request), 0);
 	reply.id = request.id;
 	assert_int_equal(ioctl(notify_fd, SECCOMP_IOCTL_NOTIF_SEND, &reply), 0);
@@ -228,7 +224,7 @@ int main(void)
 		cmocka_unit_test(no_filter_is_made_without_the_core_or_of_unknown_traps),
 		cmocka_unit_test(installed_filter_closes_side_doors_that_are_open_without_it),
 		cmocka_unit_test(second_listener_is_refused_with_the_reason),
-		cmocka_unit_test(landlock_is_reported_exactly_when_it_stops_a_continued_bind),
+		cmocka_unit_test(filter_comes_with_no_landlock_layer),
 		cmocka_unit_test(kernel_check_names_the_missing_feature),
 	};
 

@@ -29,8 +29,6 @@
 #define WAIT_KILLABLE_RECV (1UL << 5)
 #define NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
 #define SYNC_WAKE_UP 1UL
-#define LANDLOCK_ASK_VERSION 1U
-#define LANDLOCK_WITH_TCP 4
 #define THREAD_PIDFD O_EXCL
 
 #define LOW_PORT 80
@@ -126,13 +124,6 @@ TRIAL(try_sync_wake_up)
 	if (notify < 0)
 		return not_tried(note, "seccomp listener");
 	return or_errno(ioctl(notify, NOTIF_SET_FLAGS, SYNC_WAKE_UP));
-}
-
-TRIAL(try_landlock)
-{
-	int abi = or_errno(syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_ASK_VERSION));
-
-	return abi >= 0 && abi < LANDLOCK_WITH_TCP ? -EOPNOTSUPP : abi;
 }
 
 TRIAL(try_thread_pidfd)
@@ -251,9 +242,6 @@ static const struct check checks[] = {
 	{ "killable waits", try_wait_killable,
 	  "signals interrupt more of b4ns-run's trapped calls (use Linux 5.19)" },
 	{ "direct wake-ups", try_sync_wake_up, "each trapped call is slower (use Linux 6.6)" },
-	{ "Landlock for TCP", try_landlock,
-	  "b4ns-run makes more calls on the program's behalf (use Linux 6.7, with landlock in "
-	  "the lsm= boot parameter)" },
 	{ "thread pidfds", try_thread_pidfd,
 	  "socket calls fail in a process whose first thread has exited (use Linux 6.9)" },
 	{ "process_vm_readv", try_process_vm,
