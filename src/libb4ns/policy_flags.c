@@ -75,6 +75,41 @@ static const char *publish_on_path(struct parse *parse, struct publish *rule, ch
 	return problem;
 }
 
+static bool is_in_range(const struct publish *old, const struct publish *first, uint16_t last)
+{
+	return !old->path && old->udp == first->udp && old->port >= first->port &&
+	       old->port <= last && old->host.port - old->port == first->host.port - first->port &&
+	       old->both_families == first->both_families &&
+	       ip_equal(&old->host.ip, &first->host.ip);
+}
+
+/* One pass finds the ports that are repeated, where add_publish would make one for each. */
+static const char *add_range(struct b4ns_policy *policy, const struct publish *first, uint16_t last)
+{
+	uint64_t repeated[(UINT16_MAX + 1) / 64] = { 0 };
+
+	for (size_t i = 0; i < policy->publish_count; i++) {
+		const struct publish *old = &policy->publishes[i];
+
+		if (is_in_range(old, first, last))
+			repeated[old->port / 64] |= UINT64_C(1) << old->port % 64;
+	}
+	for (unsigned port = first->port; port <= last; port++) {
+		if (repeated[port / 64] & UINT64_C(1) << port % 64)
+			continue;
+
+		struct publish rule = *first;
+
+		rule.port = port;
+		rule.host.port += port - first->port;
+
+		const char *problem = add_publish(policy, &rule);
+		if (problem)
+			return problem;
+	}
+	return NULL;
+}
+
 static const char *publish_on_ports(struct parse *parse, struct publish *rule, char *host,
 				    uint16_t last)
 {
@@ -90,12 +125,7 @@ static const char *publish_on_ports(struct parse *parse, struct publish *rule, c
 	    !ip_is_loopback(&rule->host.ip))
 		return "a link-local or multicast host address cannot be published";
 	rule->both_families = !ports;
-	for (int left = last - rule->port; !problem && left >= 0; left--) {
-		problem = add_publish(parse->policy, rule);
-		rule->port++;
-		rule->host.port++;
-	}
-	return problem;
+	return problem ?: add_range(parse->policy, rule, last);
 }
 
 static const char *parse_publish(struct parse *parse, char *item)

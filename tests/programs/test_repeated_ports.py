@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: MIT
+"""A published range that is given again adds nothing, and is not compared port by port."""
+
+import json
+
+from programs.observe import dialler
+
+
+def test_ten_thousand_copies_of_a_range(lab):
+    """Port by port, these take minutes."""
+    rules = lab.write("rules", "publish 2000-6000:2000-6000\n" * 10_000)
+    lab.host.run(["b4ns-supervisor", f"--config={rules}", "--print-profile"])
+
+
+def test_overlapping_ranges_publish_each_port_once(lab):
+    ranges = "8001:81,8000-8002:80-82,8001-8003:81-83,8000-8001:80-81/udp"
+    lab.way("b4ns-run", ["--udp", "-p", ranges]).spawn(dialler(lab)).expect("started")
+    [container] = json.loads(lab.host.run(["b4nsctl", "status", "--json"]).stdout)["containers"]
+    ports = [f"{port['port']}/{port['protocol']}" for port in container["ports"]]
+    assert ports == ["81/tcp", "80/tcp", "82/tcp", "83/tcp", "80/udp", "81/udp"]
