@@ -23,7 +23,8 @@ _check_ NULL there is no filter.
 
 _check_ is called for each *connect*(2) to the path of a Unix socket. _file_fd_
 is an O_PATH descriptor of the file that the path leads to, as the caller sees
-it; compare the device and inode from *fstat*(2). If _check_ returns 0, the
+it; compare the device and inode from *statx*(2) with AT_STATX_DONT_SYNC, since
+*fstat*(2) would wait for a FUSE server in the container. If _check_ returns 0, the
 socket is connected to that very file. A negative errno value fails the call.
 _check_ gets _data_, runs in the serving thread, and must not call the context.
 

@@ -14,8 +14,18 @@ int call_as_caller(const struct call *call, struct deputy_job job)
 		job.fds = &call->sock;
 		job.fd_count = 1;
 	}
-	return deputies_run(&call->context->deputies, call->notify, call->request.id,
-			    (pid_t)call->request.pid, &job);
+
+	int r = deputies_run(&call->context->deputies, call->notify, call->request.id,
+			     (pid_t)call->request.pid, &job);
+	if (r == DEPUTY_TOO_MANY_STALLED)
+		return context_at_limit(call->context, STALLED_MAX, "calls that wait for files");
+	return r;
+}
+
+/* A wait for a file system has no timeout, and only a fatal signal is sure to end it. */
+int call_hold_stalled(const struct call *call, call_handler *ask_again)
+{
+	return call_hold(call, (struct hold_terms){ .resume = ask_again, .until = UINT64_MAX });
 }
 
 /* These would be the deputy's. Programs use them to get round the length limit of a path. */
@@ -66,6 +76,7 @@ int call_address_job(const struct call *call, struct deputy_job job)
 	job.data = &address.storage;
 	job.length = address.length;
 	job.uses_cwd = call_names_relative_path(call, &address);
+	job.may_stall = call->shown == AF_UNIX;
 	return call_as_caller(call, job);
 }
 

@@ -195,6 +195,20 @@ static int leave_host(struct call *call, bool (*is_idle)(int sock))
 		       : -EINVAL;
 }
 
+static int resume_stalled(struct call *call)
+{
+	int r = call_address_as_caller(call, bind_task);
+
+	return r == DEPUTY_STALLED ? CALL_HELD : r;
+}
+
+static int bind_as_caller(const struct call *call)
+{
+	int r = call_address_as_caller(call, bind_task);
+
+	return r == DEPUTY_STALLED ? call_hold_stalled(call, resume_stalled) : r;
+}
+
 int handle_bind(struct call *call)
 {
 	static const struct verdict unpublished = { VERDICT_INSIDE, .reason = "not published" };
@@ -210,7 +224,7 @@ int handle_bind(struct call *call)
 	if (restart_is_repeat(call))
 		return 0;
 	if (!ours)
-		return call_address_as_caller(call, bind_task);
+		return bind_as_caller(call);
 	runtime_service_note_bind(call);
 	if (call->place == PLACE_HOST)
 		r = call->udp ? udp_bind_outbound(call,

@@ -18,11 +18,14 @@
 
 #include "allowlist.h"
 #include "cleanup.h"
+#include "digest.h"
 #include "insist.h"
 #include "notify.h"
 #include "procfs.h"
+#include "sock.h"
 
 #define PATIENCE_MS 100
+#define PATIENCE_BESIDE_STALLED_MS 10
 
 /* The deputy is a fork that never execs, so a function's address means the same to it. */
 struct request {
@@ -202,6 +205,11 @@ static int find(struct deputies *deputies, int userns, struct deputy **found)
 	return start(*found, userns);
 }
 
+static bool has_answered(int sock, int timeout)
+{
+	return insist(poll(&(struct pollfd){ sock, POLLIN, 0 }, 1, timeout)) > 0;
+}
+
 /*
  * A deputy can be held up, by a stop signal or a slow file system. We wait while
  * the caller does.
@@ -211,7 +219,7 @@ static struct reply await(struct deputy *deputy, int notify, __u64 id, bool retu
 	struct reply reply;
 	int made = -1, n;
 
-	while (insist(poll(&(struct pollfd){ deputy->sock, POLLIN, 0 }, 1, PATIENCE_MS)) <= 0) {
+	while (!has_answered(deputy->sock, PATIENCE_MS)) {
 		if (notify >= 0 && !notify_is_valid(notify, id)) {
 			stop(deputy);
 			return (struct reply){ -ENOENT };
@@ -229,8 +237,40 @@ static struct reply await(struct deputy *deputy, int notify, __u64 id, bool retu
 	return reply;
 }
 
-int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
-		 const struct deputy_job *job)
+static uint64_t digest_of(pid_t tid, const struct deputy_job *job)
+{
+	const uint64_t parts[] = { tid, sock_cookie(job->fds[0]), (uintptr_t)job->task };
+
+	return digest_add(digest_add(0, parts, sizeof(parts)), job->data, job->length);
+}
+
+/* Takes the deputy out of its slot, and leaves it to its job. */
+static int leave_stalled(struct deputies *deputies, struct deputy *deputy, int notify, __u64 id,
+			 uint64_t digest)
+{
+	const struct stalled_job job = { digest, notify, id, deputy->pid, deputy->sock };
+	int r = stalled_add(&deputies->stalled, job);
+
+	if (r == 0)
+		deputy->pid = 0;
+	return r;
+}
+
+static struct reply collect(struct stalled *stalled, struct stalled_job *job, bool returns_fd)
+{
+	if (!has_answered(job->sock, 0))
+		return (struct reply){ DEPUTY_STALLED };
+
+	struct deputy deputy = { job->pid, job->sock };
+	struct reply reply = await(&deputy, -1, 0, returns_fd);
+
+	stalled_remove(stalled, job);
+	stop(&deputy);
+	return reply;
+}
+
+static int run_anew(struct deputies *deputies, int notify, __u64 id, pid_t tid,
+		    const struct deputy_job *job)
 {
 	if (job->length > DEPUTY_DATA_MAX || job->fd_count > DEPUTY_FDS_MAX)
 		return -EMSGSIZE;
@@ -265,15 +305,20 @@ int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
 	for (size_t i = 0; i < job->fd_count; i++)
 		fds[FD_TASK + i] = job->fds[i];
 
+	int patience = deputies->stalled.count ? PATIENCE_BESIDE_STALLED_MS : PATIENCE_MS;
 	struct reply reply = { .unfit = true };
 	for (int attempt = 0; attempt < 2 && reply.unfit; attempt++) {
 		struct deputy *deputy = deputies->slots;
 		int r = find(deputies, userns, &deputy);
 
+		/* From a Unix connect, EAGAIN would mean a full backlog, and be waited out. */
 		if (r < 0)
-			return r;
+			return r == -EAGAIN && job->may_stall ? -ENOMEM : r;
 		if (fdpass_send(deputy->sock, request, size, fds, FD_TASK + job->fd_count) < 0)
 			reply = (struct reply){ -EPERM, true };
+		else if (job->may_stall && !has_answered(deputy->sock, patience) &&
+			 leave_stalled(deputies, deputy, notify, id, digest_of(tid, job)) == 0)
+			return DEPUTY_STALLED;
 		else
 			reply = await(deputy, notify, id, job->returns_fd);
 		/*
@@ -285,4 +330,24 @@ int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
 			stop(deputy);
 	}
 	return reply.result;
+}
+
+int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
+		 const struct deputy_job *job)
+{
+	struct stalled *stalled = &deputies->stalled;
+
+	if (!job->may_stall || !stalled->count)
+		return run_anew(deputies, notify, id, tid, job);
+
+	struct stalled_job *earlier = stalled_find(stalled, digest_of(tid, job), notify, id);
+	if (earlier) {
+		struct reply reply = collect(stalled, earlier, job->returns_fd);
+
+		if (!reply.unfit)
+			return reply.result;
+	}
+	if (stalled->count == STALLED_MAX)
+		return DEPUTY_TOO_MANY_STALLED;
+	return run_anew(deputies, notify, id, tid, job);
 }

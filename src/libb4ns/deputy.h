@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include <limits.h>
 #include <linux/types.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -18,9 +19,16 @@
 
 #include "fdpass.h"
 #include "identity.h"
+#include "stalled.h"
 
 #define DEPUTY_DATA_MAX (72 * 1024UL)
 #define DEPUTY_FDS_MAX (FDPASS_MAX - IDENTITY_FDS - 1)
+
+/* Results that are neither a task's nor those of call.h. Only a job with `may_stall` has them. */
+enum {
+	DEPUTY_STALLED = INT_MIN / 2, /* it is under way: ask for the same job again later */
+	DEPUTY_TOO_MANY_STALLED,
+};
 
 /* Runs in the deputy, so it must be async-signal-safe. Returns a value or a negative errno. */
 typedef int deputy_task(const int *fds, void *data, size_t length);
@@ -33,6 +41,7 @@ struct deputy_job {
 	size_t length;
 	bool returns_fd;
 	bool uses_cwd;
+	bool may_stall; /* it uses a path; fds[0] is the call's socket. See stalled.h. */
 	/*
 	 * Or NULL. A network namespace to join first. The deputy is then the one
 	 * in the user namespace that owns it, which need not be the caller's.
@@ -51,6 +60,7 @@ struct deputy {
 struct deputies {
 	struct deputy slots[4];
 	size_t next;
+	struct stalled stalled;
 };
 
 /*
@@ -60,4 +70,5 @@ struct deputies {
  */
 int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
 		 const struct deputy_job *job);
+/* Those that have stalled go on. */
 void deputies_stop(struct deputies *deputies);

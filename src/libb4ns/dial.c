@@ -136,7 +136,18 @@ static int resume_queueing(struct call *call)
 {
 	int r = attempt(call, &call->address, stop_blocking(call));
 
-	return r == -EAGAIN ? CALL_HELD : r;
+	return r == -EAGAIN || r == DEPUTY_STALLED ? CALL_HELD : r;
+}
+
+static int resume_stalled(struct call *call)
+{
+	bool blocks = stop_blocking(call);
+	int r = attempt(call, &call->address, blocks);
+
+	if (r == DEPUTY_STALLED)
+		return CALL_HELD;
+	call->resumed = sock_cookie(call->sock);
+	return r == -EAGAIN && blocks ? CALL_AGAIN : r;
 }
 
 static int attempt_or_hold(const struct call *call, const struct raw_address *to, bool blocks)
@@ -144,6 +155,8 @@ static int attempt_or_hold(const struct call *call, const struct raw_address *to
 	int r = attempt(call, to, blocks);
 	bool pending = r == -EINPROGRESS || r == -EALREADY;
 
+	if (r == DEPUTY_STALLED)
+		return call_hold_stalled(call, resume_stalled);
 	if (pending && call->round.left && call->tcp && (blocks || !sock_has_peer(call->sock)))
 		return call_hold(call, (struct hold_terms){ resume_or_skip, EPOLLOUT, -EINPROGRESS,
 							    blocks ? 0 : call->round.until });

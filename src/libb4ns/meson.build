@@ -52,6 +52,7 @@ libb4ns_sources = base_sources + address_source + files(
   'socketcall.c',
   'sockopts.c',
   'source.c',
+  'stalled.c',
   'stand_in.c',
   'switch.c',
   'syscalls.c',

@@ -55,7 +55,9 @@ int restart_settle(const struct call *call, int result)
 {
 	bool acts = call->kind == SYSCALL_CONNECT || call->kind == SYSCALL_BIND ||
 		    call->kind == SYSCALL_LISTEN;
-	bool took_effect = result == 0 || result == -EINPROGRESS || result == CALL_HELD;
+	/* A repeated bind is not made again, and a held one may yet fail. */
+	bool took_effect = result == 0 || result == -EINPROGRESS ||
+			   (result == CALL_HELD && call->kind != SYSCALL_BIND);
 	struct thread *thread = acts && call->sock >= 0 ? thread_of(call) : NULL;
 
 	if (!thread || (!took_effect && result != -EISCONN && result != -EALREADY))

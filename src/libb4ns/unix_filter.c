@@ -79,5 +79,6 @@ int unix_filter_connect(const struct call *call)
 
 	const int fds[] = { [FD_SOCKET] = call->sock, [FD_FILE] = file, [FD_PROC] = proc };
 
-	return call_as_caller(call, (struct deputy_job){ connect_task, fds, ARRAY_SIZE(fds) });
+	return call_as_caller(
+		call, (struct deputy_job){ connect_task, fds, ARRAY_SIZE(fds), .may_stall = true });
 }

@@ -5,7 +5,14 @@
  * are there at that moment. A mount over them would miss a daemon that starts later,
  * and go when a restart removes its directory.
  */
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#ifndef STATX_NLINK /* musl before 1.2.5 */
+#include <linux/stat.h>
+#define AT_STATX_DONT_SYNC 0x4000
+#endif
 
 #include "cleanup.h"
 #include "log.h"
@@ -33,27 +40,40 @@ static bool means_absent(int code)
 	return code == ENOENT || code == ENOTDIR || code == EACCES || code == ELOOP;
 }
 
+/* fstat would ask a FUSE server, which may be waiting for us. */
+static int stat_cached(int file, struct statx *st)
+{
+	return or_errno(syscall(SYS_statx, file, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+				STATX_INO | STATX_NLINK, st));
+}
+
+static bool is_same_file(const struct stat *a, const struct statx *b)
+{
+	return a->st_dev == makedev(b->stx_dev_major, b->stx_dev_minor) && a->st_ino == b->stx_ino;
+}
+
 static int check(void *data, int file)
 {
-	struct stat wanted, daemon;
+	struct statx wanted;
+	struct stat daemon;
 
 	(void)data;
-	if (fstat(file, &wanted) < 0)
+	if (stat_cached(file, &wanted) < 0)
 		return -errno;
 	for (size_t i = 0; i < ARRAY_SIZE(sockets); i++) {
 		if (stat(sockets[i], &daemon) < 0) {
 			if (!means_absent(errno))
 				return -errno;
-		} else if (daemon.st_dev == wanted.st_dev && daemon.st_ino == wanted.st_ino) {
+		} else if (is_same_file(&daemon, &wanted)) {
 			/* No warning: glibc tries nscd for every user and group too. */
 			log_at(LOG_INFO, "connect to %s is denied (--dns=false)", sockets[i]);
 			return -EACCES;
 		}
 	}
 	/* A daemon that is stopping may have removed its file since, and still answer. */
-	if (fstat(file, &wanted) < 0)
+	if (stat_cached(file, &wanted) < 0)
 		return -errno;
-	return wanted.st_nlink ? 0 : -ECONNREFUSED;
+	return wanted.stx_nlink ? 0 : -ECONNREFUSED;
 }
 
 void resolver_daemons_deny(struct b4ns_context *context)
