@@ -68,6 +68,9 @@ with ENOSYS until it is restarted.
 Keepers and workers, and the helpers that workers start, set no_new_privs and
 run under a system call allowlist.
 
+No process that serves containers waits more than 100 ms for room on its
+standard error. It drops messages until there is room, and then says how many.
+
 # THE ISOLATION RULE
 
 A container can neither reach the host's loopback nor listen on a host port,

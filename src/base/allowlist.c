@@ -10,14 +10,15 @@
 #include "cleanup.h"
 
 #ifdef ALLOWLIST_ARCH
-/* Memory, time, files that are read, messages, and the end. */
+/* Memory, time, files that are read, messages and their timer, and the end. */
 /* clang-format off */
 static const uint16_t basic[] = {
 	SYS(brk), SYS(mmap), SYS(mremap), SYS(munmap), SYS(mprotect), SYS(madvise), SYS(getrandom),
 	SYS(clock_gettime), OLD(time), OLD(poll), SYS(ppoll), SYS(restart_syscall),
 	OLD(open), SYS(openat), SYS(read), SYS(pread64), SYS(lseek), SYS(fcntl), SYS(close),
 	OLD(stat), SYS(fstat), SYS(newfstatat), SYS(write), SYS(writev), SYS(sendmsg), SYS(recvmsg),
-	SYS(getpid), SYS(rt_sigprocmask), SYS(exit), SYS(exit_group),
+	SYS(setitimer), SYS(rt_sigaction), SYS(rt_sigreturn), SYS(rt_sigprocmask),
+	SYS(getpid), SYS(exit), SYS(exit_group),
 };
 /* clang-format on */
 

@@ -2,6 +2,7 @@
 #include "log.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 
 #include "cleanup.h"
 #include "clock.h"
+#include "impatient.h"
 
 #define MESSAGE_MAX 1024
 #define RATE_MESSAGES 20
@@ -20,7 +22,9 @@ static struct {
 	char container[96];
 	int max_priority;
 	int file;
-	bool limited;
+	bool limited, impatient;
+	unsigned lost; /* lines that standard error has had no room for, since the last that it took
+			*/
 	int64_t period_end;
 	unsigned in_period;
 } logger = { .program = "b4ns", .max_priority = LOG_NOTICE, .file = -1 };
@@ -61,8 +65,14 @@ const char *log_container(void)
 	return logger.id;
 }
 
+void log_never_block(void)
+{
+	logger.impatient = true;
+}
+
 void log_limit_rate(void)
 {
+	log_never_block();
 	logger.limited = true;
 }
 
@@ -83,6 +93,30 @@ static char *escape(char *out, const char *text)
 			*out++ = (char)*c;
 	}
 	return out;
+}
+
+/* The reader gets no more time until it has made room. The last line may have been cut. */
+static bool report_loss(void)
+{
+	char line[128];
+	int length = snprintf(line, sizeof(line),
+			      "\n%.32s: warning: standard error was full: %u messages were lost\n",
+			      logger.program, logger.lost);
+
+	return poll(&(struct pollfd){ STDERR_FILENO, POLLOUT }, 1, 0) > 0 &&
+	       impatient_write(STDERR_FILENO, line, length);
+}
+
+static void write_to_stderr(const char *line, size_t length)
+{
+	if (!logger.impatient) {
+		(void)!write(STDERR_FILENO, line, length);
+		return;
+	}
+	if (logger.lost && report_loss())
+		logger.lost = 0;
+	if (logger.lost || !impatient_write(STDERR_FILENO, line, length))
+		logger.lost++;
 }
 
 /* One write for each line, so that the lines of several workers do not mix. */
@@ -110,7 +144,7 @@ static void emit(int priority, const char *message)
 	*end++ = '\n';
 	if (logger.file >= 0)
 		(void)!write(logger.file, line, end - line);
-	(void)!write(STDERR_FILENO, line + stamp, end - line - stamp);
+	write_to_stderr(line + stamp, end - line - stamp);
 }
 
 static bool within_rate(void)

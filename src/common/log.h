@@ -18,7 +18,9 @@ int log_open_file(const char *path);
 void log_set_container(const char *id);
 const char *log_container(void); /* "" for none */
 
-/* From now on, bounds the rate of notices and worse: a container can provoke them. */
+/* From now on, a line that standard error has no room for is dropped, and counted. */
+void log_never_block(void);
+/* The same, and bounds the rate of notices and worse: a container can provoke them. */
 void log_limit_rate(void);
 /* Starts the count again, so that a container's noise cannot hide the answer to an operator. */
 void log_renew_rate(void);

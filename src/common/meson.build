@@ -19,7 +19,8 @@ privileges_source = files('privileges.c')
 privileges_include = include_directories('.')
 
 libcommon = static_library('common',
-  'descriptors.c', 'dns.c', 'dns_helper.c', 'exchanges.c', 'flags.c', 'helper.c', 'join.c', 'keeper.c', 'listener.c',
+  'descriptors.c', 'dns.c', 'dns_helper.c', 'exchanges.c', 'flags.c', 'helper.c',
+  'impatient.c', 'join.c', 'keeper.c', 'listener.c',
   'log.c', 'modes.c', 'neighbours.c', 'peers.c', 'relay.c', 'resolvers.c', 'runtime_dir.c',
   'service.c', 'settings.c', 'settings_file.c', 'status.c', 'worker.c',
   privileges_source,

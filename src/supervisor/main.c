@@ -164,6 +164,7 @@ static int supervise(struct supervisor *supervisor)
 	struct b4ns_error error;
 
 	umask(077);
+	log_never_block();
 
 	int r = settle_descriptors(supervisor->listener.sock);
 

@@ -197,6 +197,7 @@ int main(int argc, char **argv)
 		return EXIT_USAGE;
 	umask(077); /* whoever can connect can write files as this user */
 	descriptors_raise_limit();
+	log_never_block();
 	if (descriptors_fill_standard() < 0 || (log_path && log_open_file(log_path) < 0))
 		return EXIT_FAILURE;
 

@@ -107,6 +107,7 @@ int main(int argc, char **argv)
 
 	(void)argc;
 	log_set_container(*flags_parse(&program, argv, NULL));
+	log_never_block();
 	if (fdpass_receive(STDIN_FILENO, &request, 1, fds, &count, MSG_DONTWAIT) != 1 || !count)
 		flags_usage_error(&program, "standard input has no request of a worker");
 	if (allowlist_enter(allowed, ARRAY_SIZE(allowed)) < 0)

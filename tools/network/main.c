@@ -213,6 +213,7 @@ int main(int argc, char **argv)
 
 	(void)argc;
 	log_set_container(*flags_parse(&program, argv, NULL));
+	log_never_block();
 	if (fdpass_receive(STDIN_FILENO, &job.request, sizeof(job.request), fds, &count,
 			   MSG_DONTWAIT) != sizeof(job.request) ||
 	    count != ARRAY_SIZE(fds))
