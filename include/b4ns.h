@@ -54,6 +54,10 @@ void b4ns_policy_free(struct b4ns_policy *policy);
 int b4ns_policy_set(struct b4ns_policy *policy, const char *name, const char *value,
 		    struct b4ns_error *error);
 
+/* The same as ("config", PATH), for a file's contents. Messages call them `name`. */
+int b4ns_policy_parse(struct b4ns_policy *policy, const char *name, const char *text, size_t length,
+		      struct b4ns_error *error);
+
 /*
  * Marks all that has been set so far as defaults, shared by many containers.
  * Defaults restrict, but open nothing on a network that is B4NS_PATH_CLOSED.

@@ -2,8 +2,8 @@ b4ns_policy_new(3)
 
 # NAME
 
-b4ns_policy_new, b4ns_policy_free, b4ns_policy_set, b4ns_policy_traps - say
-which calls get a host socket
+b4ns_policy_new, b4ns_policy_free, b4ns_policy_set, b4ns_policy_parse,
+b4ns_policy_traps - say which calls get a host socket
 
 # SYNOPSIS
 
@@ -14,6 +14,8 @@ int b4ns_policy_new(struct b4ns_policy **policy);
 void b4ns_policy_free(struct b4ns_policy *policy);
 int b4ns_policy_set(struct b4ns_policy *policy, const char *name,
     const char *value, struct b4ns_error *error);
+int b4ns_policy_parse(struct b4ns_policy *policy, const char *name,
+    const char *text, size_t length, struct b4ns_error *error);
 unsigned b4ns_policy_traps(const struct b4ns_policy *policy);
 ```
 
@@ -28,6 +30,9 @@ command line; NULL means "true" for *udp* and *ignore-bind*. The name *config*
 applies the file at _value_. Both strings are copied. A failure changes nothing.
 Do not change a policy while a context uses it.
 
+*b4ns_policy_parse*() is like *config*, for a file whose _length_ bytes are at
+_text_. They need no final NUL. _name_ stands for the file in messages.
+
 *b4ns_policy_traps*() tells what the policy needs of a filter. Call it after the
 last *b4ns_policy_set*().
 
@@ -37,7 +42,7 @@ its ports. Free every context that uses it first. NULL is allowed.
 # RETURN VALUE
 
 *b4ns_policy_traps*() returns the bits described in *b4ns_filter_install*(3),
-always with B4NS_TRAP_CORE. *b4ns_policy_new*() and *b4ns_policy_set*() return 0
+always with B4NS_TRAP_CORE. The other functions return 0
 or a negative errno value.
 
 # ERRORS

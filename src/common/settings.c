@@ -24,7 +24,7 @@ struct setting {
 	bool optional;	  /* a file that need not exist */
 	bool empty;	  /* a file that is in force had no text; a copy in force overrides this */
 	bool found_empty; /* the same, for the reload that is under way */
-	int copies[COPIES]; /* of a file, once they are shared */
+	struct settings_copy *copies[COPIES]; /* of a file, once they are shared */
 	char value[];
 };
 
@@ -158,7 +158,7 @@ int settings_share(void)
 		return 0;
 	for (struct setting *s = settings.first; s; s = s->next)
 		for (int i = 0; is_file(s->name) && i < COPIES; i++)
-			if ((s->copies[i] = memfd_create("rules", MFD_CLOEXEC)) < 0)
+			if (!(s->copies[i] = settings_copy_new()))
 				return -errno;
 	settings.in_force = mmap(NULL, sizeof(*settings.in_force), PROT_READ | PROT_WRITE,
 				 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -196,17 +196,24 @@ static bool was_empty(const struct setting *file)
 {
 	if (!settings.in_force || *settings.in_force == NO_COPY)
 		return file->empty;
-	return settings_file_is_empty(file->copies[*settings.in_force]);
+	return file->copies[*settings.in_force]->length == 0;
+}
+
+static int apply_copy(struct b4ns_policy *policy, const struct setting *file,
+		      const struct settings_copy *copy, struct b4ns_error *error)
+{
+	return b4ns_policy_parse(policy, file->value, copy->text, copy->length, error);
 }
 
 /* What is judged and what is parsed are one copy, whatever happens to the file meanwhile. */
 static int reread(struct b4ns_policy *policy, struct setting *file, int which,
 		  struct b4ns_error *error)
 {
-	cleanup_close int scratch = which == NO_COPY ? memfd_create("rules", MFD_CLOEXEC) : -1;
-	int copy = which == NO_COPY ? scratch : file->copies[which];
+	__attribute__((cleanup(settings_copy_free))) struct settings_copy *scratch =
+		which == NO_COPY ? settings_copy_new() : NULL;
+	struct settings_copy *copy = which == NO_COPY ? scratch : file->copies[which];
 
-	if (copy < 0)
+	if (!copy)
 		return describe_failure(error, -errno, "cannot copy %s: %m", file->value);
 	if (!can_be_read_again(file->value))
 		return describe_failure(
@@ -219,13 +226,13 @@ static int reread(struct b4ns_policy *policy, struct setting *file, int which,
 
 	if (r < 0)
 		return r;
-	file->found_empty = settings_file_is_empty(copy);
+	file->found_empty = copy->length == 0;
 	if (file->found_empty && !was_empty(file))
 		return describe_failure(error, -ENODATA,
 					"%s %s, as while an editor saves it: to drop its rules, "
 					"leave only a comment in it",
 					file->value, missing ? "has gone" : "is empty");
-	return settings_file_apply_copy(policy, file->value, copy, error);
+	return apply_copy(policy, file, copy, error);
 }
 
 static int replay(struct b4ns_policy *policy, int copy, struct b4ns_error *error)
@@ -236,7 +243,7 @@ static int replay(struct b4ns_policy *policy, int copy, struct b4ns_error *error
 		if (!is_file(s->name))
 			r = apply_flag(policy, s, error);
 		else if (is_restore(copy))
-			r = settings_file_apply_copy(policy, s->value, s->copies[copy], error);
+			r = apply_copy(policy, s, s->copies[copy], error);
 		else
 			r = reread(policy, s, copy, error);
 	}
@@ -268,9 +275,8 @@ static int restore_stranded(struct b4ns_policy *policy, int copy, struct b4ns_er
 	int r = 0;
 
 	for (const struct setting *s = settings.first; s && r >= 0; s = s->next)
-		r = is_file(s->name)
-			    ? settings_file_apply_copy(policy, s->value, s->copies[copy], error)
-			    : apply_stranded(policy, s, error);
+		r = is_file(s->name) ? apply_copy(policy, s, s->copies[copy], error)
+				     : apply_stranded(policy, s, error);
 	return r;
 }
 

@@ -4,19 +4,18 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "cleanup.h"
 #include "clock.h"
 #include "log.h"
 
-#define COPY_MAX (8 << 20) /* more than the library accepts */
+#define COPY_MAX (5 << 20) /* more than the library accepts */
 #define WRITER_PATIENCE_MS 2000
 #define WRITER_PAUSE_MS 10
 
-bool settings_file_is_empty(int file)
+static bool is_empty(int file)
 {
 	struct stat st;
 
@@ -42,7 +41,7 @@ static int cannot_read(const char *path, struct b4ns_error *error)
 	return describe_failure(error, -errno, "cannot read %.300s: %m", path);
 }
 
-/* Not through a copy: the file may be a pipe, and RLIMIT_FSIZE may be meant for a command. */
+/* Not through a copy: the file may be a pipe. */
 int settings_file_apply(struct b4ns_policy *policy, const char *path, bool *empty,
 			struct b4ns_error *error)
 {
@@ -78,7 +77,7 @@ int settings_file_await(const char *path, int *lease, struct b4ns_error *error)
 	if (stat(path, &st) < 0 || !S_ISREG(st.st_mode))
 		return 0;
 	*lease = open(path, O_RDONLY | O_CLOEXEC);
-	while (!take_lease(*lease) && settings_file_is_empty(*lease)) {
+	while (!take_lease(*lease) && is_empty(*lease)) {
 		if (now_ms() >= deadline)
 			return describe_failure(error, -EAGAIN,
 						"%s is empty and still open for writing: try again "
@@ -97,41 +96,32 @@ static int open_for_copy(const char *path)
 	return file < 0 && errno == EWOULDBLOCK ? open(path, O_RDONLY | O_CLOEXEC) : file;
 }
 
-int settings_file_copy(const char *path, int copy, struct b4ns_error *error)
+struct settings_copy *settings_copy_new(void)
+{
+	void *copy = mmap(NULL, sizeof(struct settings_copy) + COPY_MAX, PROT_READ | PROT_WRITE,
+			  MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	return copy == MAP_FAILED ? NULL : copy;
+}
+
+void settings_copy_free(struct settings_copy **copy)
+{
+	if (*copy)
+		munmap(take_pointer(*copy), sizeof(struct settings_copy) + COPY_MAX);
+}
+
+int settings_file_copy(const char *path, struct settings_copy *copy, struct b4ns_error *error)
 {
 	cleanup_close int file = open_for_copy(path);
 	struct stat before, after;
-	char block[4096];
-	ssize_t length = 0;
+	ssize_t length;
 
-	if (file < 0 || fstat(file, &before) < 0 || ftruncate(copy, 0) < 0)
+	if (file < 0 || fstat(file, &before) < 0)
 		return cannot_read(path, error);
-	for (off_t at = 0; at < COPY_MAX && (length = read(file, block, sizeof(block))) > 0;
-	     at += length)
-		if (pwrite(copy, block, length, at) != length)
-			return describe_failure(error, -ENOSPC, "cannot copy %s: %m", path);
+	copy->length = 0;
+	while ((length = read(file, copy->text + copy->length, COPY_MAX - copy->length)) > 0)
+		copy->length += length;
 	if (length < 0 || fstat(file, &after) < 0)
 		return cannot_read(path, error);
 	return has_changed(&before, &after) ? changed_meanwhile(path, error) : 0;
-}
-
-int settings_file_apply_copy(struct b4ns_policy *policy, const char *path, int copy,
-			     struct b4ns_error *error)
-{
-	struct b4ns_error cause;
-	char alias[32];
-
-	snprintf(alias, sizeof(alias), "/proc/self/fd/%d", copy);
-
-	int r = b4ns_policy_set(policy, "config", alias, &cause);
-
-	if (r >= 0)
-		return r;
-
-	const char *at = strstr(cause.message, alias);
-
-	if (!at)
-		return describe_failure(error, r, "%s", cause.message);
-	return describe_failure(error, r, "%.*s%.200s%s", (int)(at - cause.message), cause.message,
-				path, at + strlen(alias));
 }

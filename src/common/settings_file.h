@@ -20,10 +20,15 @@ int settings_file_apply(struct b4ns_policy *policy, const char *path, bool *empt
  */
 int settings_file_await(const char *path, int *lease, struct b4ns_error *error);
 
-/* Replaces the contents of `copy` by the file's. */
-int settings_file_copy(const char *path, int copy, struct b4ns_error *error);
-/* Applies such a copy. An error names path. */
-int settings_file_apply_copy(struct b4ns_policy *policy, const char *path, int copy,
-			     struct b4ns_error *error);
+/* A file's text. It is in memory, since RLIMIT_FSIZE applies even to a memfd. */
+struct settings_copy {
+	size_t length;
+	char text[];
+};
 
-bool settings_file_is_empty(int file);
+/* An empty one, which children share, or NULL. */
+struct settings_copy *settings_copy_new(void);
+void settings_copy_free(struct settings_copy **copy);
+
+/* Replaces the contents of `copy` by the file's. */
+int settings_file_copy(const char *path, struct settings_copy *copy, struct b4ns_error *error);

@@ -36,30 +36,38 @@ static int read_line(char *line, config_setter *set, void *data, struct b4ns_err
 	return set(data, name, has_value ? value : NULL, error);
 }
 
-/* text has CONFIG_MAX zeroes and one more. Returns NULL, or what is wrong. */
-static const char *load(const char *path, char *text)
+/* text has room for CONFIG_MAX bytes and one more. Returns NULL, or what is wrong. */
+static const char *load(const char *path, char *text, size_t *length)
 {
 	FILE *file = fopen(path, "re");
-	size_t length = file ? fread(text, 1, CONFIG_MAX + 1, file) : 0;
+
+	*length = file ? fread(text, 1, CONFIG_MAX + 1, file) : 0;
+
 	const char *problem = !file || ferror(file) ? strerror(errno) : NULL;
 
 	if (file)
 		fclose(file);
-	if (length > CONFIG_MAX)
-		return "it is over 4 MiB";
-	return problem ?: strlen(text) < length ? "it is not plain text: save it as UTF-8" : NULL;
+	return problem;
 }
 
-int config_read(const char *path, config_setter *set, void *data, struct b4ns_error *error)
+static int cannot_read(const char *path, const char *problem, struct b4ns_error *error)
 {
-	if (!path || !*path)
-		return error_set(error, -EINVAL, "--config needs a value");
+	return error_set(error, problem == word_no_memory ? -ENOMEM : -EINVAL,
+			 "cannot read %.300s: %s", path, problem);
+}
 
-	cleanup_free char *text = calloc(1, CONFIG_MAX + 1);
-	const char *problem = text ? load(path, text) : word_no_memory;
-	if (problem)
-		return error_set(error, text ? -EINVAL : -ENOMEM, "cannot read %.300s: %s", path,
-				 problem);
+int config_parse(const char *path, const char *given, size_t length, config_setter *set, void *data,
+		 struct b4ns_error *error)
+{
+	if (length > CONFIG_MAX)
+		return cannot_read(path, "it is over 4 MiB", error);
+	if (memchr(given, 0, length))
+		return cannot_read(path, "it is not plain text: save it as UTF-8", error);
+
+	cleanup_free char *text = malloc(length + 1);
+	if (!text)
+		return cannot_read(path, word_no_memory, error);
+	*(char *)mempcpy(text, given, length) = '\0';
 
 	char *line = text + (strncmp(text, BYTE_ORDER_MARK, 3) ? 0 : 3);
 	for (unsigned number = 1; *line; number++) {
@@ -76,4 +84,17 @@ int config_read(const char *path, config_setter *set, void *data, struct b4ns_er
 		line = next;
 	}
 	return 0;
+}
+
+int config_read(const char *path, config_setter *set, void *data, struct b4ns_error *error)
+{
+	if (!path || !*path)
+		return error_set(error, -EINVAL, "--config needs a value");
+
+	cleanup_free char *text = malloc(CONFIG_MAX + 1);
+	size_t length = 0;
+	const char *problem = text ? load(path, text, &length) : word_no_memory;
+
+	return problem ? cannot_read(path, problem, error)
+		       : config_parse(path, text, length, set, data, error);
 }

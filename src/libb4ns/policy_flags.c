@@ -328,6 +328,13 @@ static int apply_line(void *policy, const char *name, const char *value, struct 
 	return apply((struct parse){ policy, true }, name, value, error);
 }
 
+/* Parsers only append, so the old counts undo them. */
+static void undo(struct b4ns_policy *policy, const struct b4ns_policy *before)
+{
+	policy_truncate(policy, before);
+	policy->settings = before->settings;
+}
+
 int b4ns_policy_set(struct b4ns_policy *policy, const char *name, const char *value,
 		    struct b4ns_error *error)
 {
@@ -336,10 +343,18 @@ int b4ns_policy_set(struct b4ns_policy *policy, const char *name, const char *va
 			? config_read(value, apply_line, policy, error)
 			: apply((struct parse){ policy }, name, value, error);
 
-	if (r < 0) {
-		/* Parsers only append, so the old counts undo them. */
-		policy_truncate(policy, &before);
-		policy->settings = before.settings;
-	}
+	if (r < 0)
+		undo(policy, &before);
+	return r;
+}
+
+int b4ns_policy_parse(struct b4ns_policy *policy, const char *name, const char *text, size_t length,
+		      struct b4ns_error *error)
+{
+	const struct b4ns_policy before = *policy;
+	int r = config_parse(name, text, length, apply_line, policy, error);
+
+	if (r < 0)
+		undo(policy, &before);
 	return r;
 }
