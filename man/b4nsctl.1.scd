@@ -37,7 +37,8 @@ b4ns can run here.
 b4ns cannot run without these, which give *FAIL*:
 
 *kernel*
-	Seccomp user notification, *pidfd_getfd*(2) and SO_NETNS_COOKIE.
+	Seccomp user notification, *pidfd_getfd*(2) and SO_NETNS_COOKIE; a /proc of
+	this pid namespace; and a Yama ptrace_scope below 3.
 
 *user namespaces*
 	A new user and network namespace.
@@ -49,6 +50,9 @@ b4ns cannot run without these, which give *FAIL*:
 *ptrace access*
 	Taking a descriptor from a process in that namespace, which Yama's
 	ptrace_scope 3 forbids.
+
+*ulimit -n*, *ulimit -u*
+	A hard limit of 64 descriptors, and room for three more processes.
 
 The rest give *warn*, and the line says what is lost:
 
@@ -62,7 +66,8 @@ The rest give *warn*, and the line says what is lost:
 	Binding port 80 of the host. Nothing listens on it.
 
 *XDG_RUNTIME_DIR*
-	It is set, and its b4ns directory is this user's alone.
+	It is set, and its b4ns directory is this user's alone. If there is no room
+	for a file in it, the line is a *FAIL*.
 
 *b4ns-dns*, *b4ns-network*, *b4ns-memopen*, *b4ns-probe*, *b4ns-etcd*
 	Each helper is found, and runs.
@@ -149,7 +154,8 @@ apply is absent. Text is never cut short.
 
 Each worker keeps a file in $XDG_RUNTIME_DIR/b4ns/status, and the sockets come
 from /proc and *sock_diag*(7), so a stalled worker does not delay *status*. A
-worker that has no such directory still runs, but is not listed. *status*
+worker that has no such directory still runs, but is not listed. If the
+directory has no room for the file, the container is refused. *status*
 removes the files that killed workers have left.
 
 # TRACE

@@ -9,7 +9,7 @@ subdir('dns')
 subdir('network')
 
 b4ns_run = executable('b4ns-run',
-  'run/main.c', 'run/namespaces.c', 'run/resolver_daemons.c', 'run/serve.c',
+  'run/limits.c', 'run/main.c', 'run/namespaces.c', 'run/resolver_daemons.c', 'run/serve.c',
   dependencies: network_dep,
   install: true,
   install_rpath: program_rpath,

@@ -19,9 +19,10 @@ int b4ns_check_kernel(struct b4ns_error *error);
 *b4ns_version*() gives the version of the library that is loaded.
 
 *b4ns_check_kernel*() tries seccomp user notification, *pidfd_getfd*(2) and
-SO_NETNS_COOKIE, so it also notices a sandbox that forbids them. It does not try
-user namespaces, or the right to trace the container. It leaves no descriptor
-open.
+SO_NETNS_COOKIE, so it also notices a sandbox that forbids them. It checks that
+/proc is that of the caller's pid namespace, and that Yama's ptrace_scope is not
+3. It does not try user namespaces, or the right to trace the container. It
+leaves no descriptor open.
 
 # RETURN VALUE
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
 
@@ -43,8 +44,8 @@ static uint32_t put_body(FILE *file, const struct b4ns_policy *policy,
 }
 
 /* The head is written before it is mapped, so a full disk is an error and not a SIGBUS. */
-static struct status_head *write_entry(const struct b4ns_policy *policy,
-				       const struct status_subject *subject, const char *reason)
+static int write_entry(const struct b4ns_policy *policy, const struct status_subject *subject,
+		       const char *reason, struct status_head **written)
 {
 	struct status_head first = { .traps = subject->traps,
 				     .worker = reason ? 0 : getpid(),
@@ -56,7 +57,7 @@ static struct status_head *write_entry(const struct b4ns_policy *policy,
 
 	snprintf(path, sizeof(path), "/proc/%d/net/dev", subject->pid);
 	if (stat(path, &network) < 0)
-		return MAP_FAILED;
+		return -errno;
 	clock_gettime(CLOCK_BOOTTIME, &now);
 	first.network = network.st_ino;
 	first.id = subject->id ? digest_add(0, subject->id, strlen(subject->id)) : 0;
@@ -64,11 +65,11 @@ static struct status_head *write_entry(const struct b4ns_policy *policy,
 
 	int fd = openat(directory, neighbour_name(token, ".lock").text,
 			O_RDWR | O_NOFOLLOW | O_CLOEXEC);
-	FILE *file = fdopen(fd, "w");
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
 
 	if (!file) {
 		close_fd(&fd);
-		return MAP_FAILED;
+		return -errno;
 	}
 	fwrite(&first, sizeof(first), 1, file);
 
@@ -77,39 +78,67 @@ static struct status_head *write_entry(const struct b4ns_policy *policy,
 
 	if (fflush(file) == 0 && !ferror(file))
 		head = mmap(NULL, sizeof(*head), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	int r = head == MAP_FAILED ? -errno : 0;
+
 	fclose(file);
-	if (head != MAP_FAILED) {
-		head->ports = ports;
-		__atomic_store_n(&head->version, STATUS_VERSION, __ATOMIC_RELEASE);
-	}
-	return head;
+	if (r < 0)
+		return r;
+	head->ports = ports;
+	__atomic_store_n(&head->version, STATUS_VERSION, __ATOMIC_RELEASE);
+	*written = head;
+	return 0;
 }
 
-static struct status_head *enter(const struct b4ns_policy *policy,
-				 const struct status_subject *subject, const char *reason)
+static int enter(const struct b4ns_policy *policy, const struct status_subject *subject,
+		 const char *reason, struct status_head **written)
 {
-	int lock = -1;
-	struct status_head *head = MAP_FAILED;
 	struct b4ns_error error;
 	struct stat st;
+	int r = -ENOENT;
 
 	/* After su the variable may name another user's, who could not use what we made there. */
 	if (stat(getenv("XDG_RUNTIME_DIR") ?: "", &st) == 0 && st.st_uid == geteuid())
-		directory = runtime_dir_open(STATUS_DIR, &error);
-	if (directory >= 0 && (lock = neighbour_join(directory, &token)) >= 0)
-		head = write_entry(policy, subject, reason);
+		r = directory = runtime_dir_open(STATUS_DIR, &error);
+
+	int lock = r < 0 ? r : neighbour_join(directory, &token);
+
+	r = lock < 0 ? lock : write_entry(policy, subject, reason, written);
 	if (reason)
 		close_fd(&lock);
-	if (head != MAP_FAILED)
-		return head;
+	if (r == 0)
+		return 0;
 	log_debug("b4nsctl status will not show it: cannot write in XDG_RUNTIME_DIR");
 	status_leave();
-	return NULL;
+	return r;
 }
 
-void status_enter(const struct b4ns_policy *policy, const struct status_subject *subject)
+bool status_lacks_room(int code)
 {
-	entry = enter(policy, subject, NULL);
+	return code == -ENOSPC || code == -EDQUOT || code == -EFBIG;
+}
+
+void status_raise_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_FSIZE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_FSIZE, &limit);
+	}
+}
+
+int status_enter(const struct b4ns_policy *policy, const struct status_subject *subject,
+		 struct b4ns_error *error)
+{
+	int r = enter(policy, subject, NULL, &entry);
+
+	if (!status_lacks_room(r))
+		return 0;
+	return describe_failure(error, r, "cannot write a status file in %.200s/b4ns: %m (%s)",
+				getenv("XDG_RUNTIME_DIR"),
+				r == -EFBIG ? "raise ulimit -f, or unset XDG_RUNTIME_DIR"
+					    : "make room there");
 }
 
 void status_serve(struct b4ns_context *context)
@@ -139,7 +168,9 @@ uint64_t status_token(void)
 
 void status_enter_unserved(const struct status_subject *subject, const char *reason)
 {
-	enter(NULL, subject, reason);
+	struct status_head *written;
+
+	enter(NULL, subject, reason, &written);
 }
 
 void status_leave(void)

@@ -10,6 +10,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 #include "b4ns.h"
 
 #define STATUS_DIR "status"
@@ -58,10 +60,14 @@ struct status_subject {
 };
 
 /*
- * Files this keeper's container. A failure is only a debug message: a container
- * runs as well without an entry.
+ * Files this keeper's container. Without a runtime directory it runs unlisted. It
+ * fails if there is one that lacks room, where readers would take the list for whole.
  */
-void status_enter(const struct b4ns_policy *policy, const struct status_subject *subject);
+int status_enter(const struct b4ns_policy *policy, const struct status_subject *subject,
+		 struct b4ns_error *error);
+bool status_lacks_room(int code);
+/* Raises the soft RLIMIT_FSIZE to the hard one. */
+void status_raise_limit(void);
 /* Names this process as the worker, and has the context count in the entry. */
 void status_serve(struct b4ns_context *context);
 void status_set_traits(const struct status_traits *traits);

@@ -37,7 +37,7 @@ static const uint16_t allowed[] = {
 	SYS(chdir), SYS(fchdir), SYS(mkdirat), SYS(renameat), SYS(renameat2), SYS(unlinkat),
 	SYS(memfd_create), SYS(ftruncate),
 	/* Signals and children */
-	SYS(rt_sigaction), SYS(rt_sigtimedwait), SYS(signalfd4), SYS(kill), SYS(clone), OLD(fork),
+	SYS(rt_sigtimedwait), SYS(signalfd4), SYS(kill), SYS(clone), OLD(fork),
 	SYS(wait4), SYS(getppid), SYS(gettid), SYS(getuid), SYS(geteuid), SYS(getgid), SYS(getegid),
 	/* The start of a helper */
 	SYS(execve), SYS(setsid), SYS(pipe2), OLD(arch_prctl), SYS(set_tid_address),
@@ -77,7 +77,9 @@ static void reset_signals(void)
 	const sigset_t blocked = hangup_set();
 
 	for (int number = 1; number < NSIG; number++)
-		signal(number, number == SIGPIPE || number == SIGHUP ? SIG_IGN : SIG_DFL);
+		signal(number, number == SIGPIPE || number == SIGXFSZ || number == SIGHUP
+				       ? SIG_IGN
+				       : SIG_DFL);
 	sigprocmask(SIG_SETMASK, &blocked, NULL);
 }
 
@@ -89,6 +91,7 @@ int worker_detach(struct b4ns_error *error)
 	descriptors_silence(STDIN_FILENO);
 	descriptors_silence(STDOUT_FILENO);
 	descriptors_raise_limit();
+	status_raise_limit();
 	log_limit_rate();
 
 	int r = privileges_drop() ?: allowlist_enter(allowed, ARRAY_SIZE(allowed));
@@ -176,7 +179,9 @@ int worker_start(struct worker *worker, const struct status_subject *container, 
 	r = worker_reserve_ports(worker->policy, error);
 	if (r < 0)
 		return r;
-	status_enter(worker->policy, container);
+	r = status_enter(worker->policy, container, error);
+	if (r < 0)
+		return r;
 	worker->keeper.shared->reload_due = worker->reload;
 	r = keeper_run(&worker->keeper);
 	if (r > 0)

@@ -3,8 +3,8 @@
 #include <linux/filter.h>
 #include <seccomp.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "cleanup.h"
@@ -71,11 +71,18 @@ static int export_filter(unsigned traps, int fd)
 /* Returns the number of instructions. seccomp_load cannot ask for all the flags that we want. */
 static int compile(unsigned traps, struct sock_filter code[static BPF_MAXINSNS])
 {
-	cleanup_close int fd = or_errno(memfd_create("b4ns-filter", MFD_CLOEXEC));
-	int r = fd < 0 ? fd : export_filter(traps, fd);
+	int pair[2];
+
+	/* Not a memfd, to which RLIMIT_FSIZE applies. libseccomp makes one write. */
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
+		return -errno;
+
+	cleanup_close int reader = pair[0];
+	cleanup_close int writer = pair[1];
+	int r = export_filter(traps, writer);
 
 	if (r == 0)
-		r = or_errno(pread(fd, code, BPF_MAXINSNS * sizeof(*code), 0));
+		r = or_errno(read(reader, code, BPF_MAXINSNS * sizeof(*code)));
 	return r < 0 ? r : r / (int)sizeof(*code);
 }
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What b4ns needs of the kernel. Each feature is tried, since a version says too little. */
+#include <fcntl.h>
 #include <linux/seccomp.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -7,7 +8,10 @@
 
 #include "cleanup.h"
 #include "error.h"
+#include "procfs.h"
 #include "sock.h"
+
+#define YAMA_NO_ATTACH '3'
 
 const char *b4ns_version(void)
 {
@@ -51,6 +55,42 @@ static const struct {
 	{ "SO_NETNS_COOKIE", try_netns_cookie },
 };
 
+/*
+ * A notification names a thread as our pid namespace does. NSpid has an id for each
+ * namespace from that of /proc down to ours, and a kernel without them has no such line.
+ */
+static int check_proc(struct b4ns_error *error)
+{
+	cleanup_close int file = or_errno(open("/proc/self/status", O_RDONLY | O_CLOEXEC));
+	cleanup_free char *status = NULL;
+	int r = file < 0 ? file : proc_read_all(file, &status);
+
+	if (r < 0)
+		return error_set(error, -ENOSYS, "cannot read /proc/self/status: %s%s",
+				 strerror(-r),
+				 r == -ENOENT ? " (mount a /proc for this pid namespace)" : "");
+
+	const char *ids = proc_field(status, "\nNSpid:\t");
+	if (ids && ids[strcspn(ids, "\t\n")] == '\t')
+		return error_set(error, -ENOSYS,
+				 "/proc belongs to another pid namespace (mount one for this "
+				 "namespace, as bwrap --proc and unshare --mount-proc do)");
+	return 0;
+}
+
+/* try_getfd cannot show this, since a process always has access to itself. */
+static int check_yama(struct b4ns_error *error)
+{
+	cleanup_close int file = open("/proc/sys/kernel/yama/ptrace_scope", O_RDONLY | O_CLOEXEC);
+	char scope[2];
+
+	if (file >= 0 && proc_read(file, scope, sizeof(scope)) > 0 && scope[0] == YAMA_NO_ATTACH)
+		return error_set(error, -ENOSYS,
+				 "Yama forbids access to a container's sockets (set the sysctl "
+				 "kernel.yama.ptrace_scope to 2 or less, which takes a reboot)");
+	return 0;
+}
+
 int b4ns_check_kernel(struct b4ns_error *error)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
@@ -63,5 +103,5 @@ int b4ns_check_kernel(struct b4ns_error *error)
 				"later, and no sandbox that forbids it)",
 				features[i].name, strerror(-r));
 	}
-	return 0;
+	return check_proc(error) ?: check_yama(error);
 }

@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -23,6 +24,7 @@
 #include "log.h"
 #include "neighbours.h"
 #include "run.h"
+#include "status.h"
 
 /* The headers may be older than the kernel. */
 #define BUF_LOCK 72
@@ -32,6 +34,7 @@
 #define THREAD_PIDFD O_EXCL
 
 #define LOW_PORT 80
+#define WORKER_DESCRIPTORS 64 /* with no published port */
 
 static const struct program program = {
 	.name = "b4nsctl",
@@ -95,6 +98,35 @@ TRIAL(try_ptrace)
 	kill(child, SIGKILL);
 	waitpid(child, NULL, 0);
 	return r == -ENOSYS ? not_tried(note, "kernel") : r;
+}
+
+TRIAL(try_descriptors)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+		return -errno;
+	return limit.rlim_max < WORKER_DESCRIPTORS ? -EMFILE : 0;
+}
+
+/* With b4nsctl and this trial, they stand for a command, its keeper, its worker and a deputy. */
+TRIAL(try_processes)
+{
+	pid_t children[2];
+	int r = 0;
+
+	/* A process counts until it is reaped. */
+	for (size_t i = 0; i < ARRAY_SIZE(children); i++) {
+		children[i] = fork();
+		if (children[i] == 0)
+			_exit(0);
+		if (children[i] < 0)
+			r = -errno;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(children); i++)
+		if (children[i] > 0)
+			waitpid(children[i], NULL, 0);
+	return r;
 }
 
 TRIAL(try_buf_lock)
@@ -164,14 +196,28 @@ TRIAL(try_low_port)
 	return r == -EADDRINUSE ? 0 : r;
 }
 
+/* Writes a file, as each keeper does. */
 TRIAL(try_runtime_dir)
 {
 	struct b4ns_error error;
-	cleanup_close int directory = runtime_dir_open(NULL, &error);
+	cleanup_close int directory = runtime_dir_open(STATUS_DIR, &error);
+	uint64_t token = 0;
 
-	if (directory >= 0)
-		return 0;
-	return describe_failure(note, directory, "%s; %s", error.message, check->advice);
+	if (directory < 0 && !status_lacks_room(directory))
+		return describe_failure(note, directory, "%s; %s", error.message, check->advice);
+	signal(SIGXFSZ, SIG_IGN);
+	status_raise_limit();
+
+	cleanup_close int file = directory < 0 ? directory : neighbour_join(directory, &token);
+	const struct status_head unfinished = { 0 };
+	int r = file < 0 ? file : or_errno(write(file, &unfinished, sizeof(unfinished)));
+
+	if (file >= 0)
+		neighbour_remove(directory, token);
+	if (status_lacks_room(r))
+		return describe_failure(note, r, "%m: no container can start (%s)",
+					r == -EFBIG ? "raise ulimit -f" : "make room there");
+	return r;
 }
 
 TRIAL(try_helper)
@@ -237,6 +283,12 @@ static const struct check checks[] = {
 	  "a worker cannot reach a container's sockets (set the sysctl kernel.yama.ptrace_scope "
 	  "to 2 or less, which from 3 takes a reboot; SELinux or AppArmor can forbid it too)",
 	  .required = true },
+	{ "ulimit -n", try_descriptors, "a worker needs 64 descriptors (raise the hard limit)",
+	  .required = true },
+	{ "ulimit -u", try_processes,
+	  "a container needs three processes beside its own (raise the limit, or the cgroup's "
+	  "pids.max)",
+	  .required = true },
 	{ "SO_BUF_LOCK", try_buf_lock,
 	  "some buffer sizes are not carried to a host socket (use Linux 5.15)" },
 	{ "killable waits", try_wait_killable,
@@ -292,13 +344,14 @@ static int try_in_child(const struct check *check, struct b4ns_error *note)
 static bool run_check(const struct check *check, struct b4ns_error *note)
 {
 	int r = try_in_child(check, note);
-	const char *failure = check->required ? "FAIL" : "warn";
+	bool stops = r < 0 && (check->required || status_lacks_room(r));
+	const char *failure = stops ? "FAIL" : "warn";
 
 	if (r < 0 && !note->message[0])
 		describe_failure(note, r, "%m: %s", check->advice ?: "it could not be tried");
 	printf("%-5s %s%s%s\n", r < 0 ? failure : "ok", check->name, note->message[0] ? ": " : "",
 	       note->message);
-	return r < 0 && check->required;
+	return stops;
 }
 
 int check_main(char **argv)

@@ -65,9 +65,13 @@ static int hand_over(int channel, const struct b4ns_policy *policy, struct b4ns_
 		r = fdpass_send(channel, "", 1, sockets, count);
 	if (r < 0)
 		return describe_failure(error, r, "cannot reach the worker: %m");
-	if (read(channel, error, sizeof(*error)) != sizeof(*error))
+
+	struct start_result result;
+
+	if (read(channel, &result, sizeof(result)) != sizeof(result))
 		return describe_failure(error, -EPIPE, "the worker died while starting");
-	return error->message[0] ? -ECANCELED : 0;
+	*error = result.error;
+	return result.code;
 }
 
 static int confine(struct b4ns_policy *policy, char **command, struct b4ns_error *error)
@@ -83,7 +87,9 @@ static int confine(struct b4ns_policy *policy, char **command, struct b4ns_error
 	cleanup_close int channel = serve_start(policy, command, error);
 
 	r = channel < 0 ? channel : enter_container(error);
-	return r < 0 ? r : hand_over(channel, policy, error);
+	if (r >= 0)
+		r = hand_over(channel, policy, error);
+	return r < 0 ? r : limits_try_call(error);
 }
 
 int main(int argc, char **argv)
@@ -93,6 +99,7 @@ int main(int argc, char **argv)
 	int r = b4ns_policy_new(&policy);
 
 	(void)argc;
+	limits_survive_file_size();
 	if (r < 0) {
 		log_failure(r, "cannot start: %m");
 		return EXIT_OWN_FAILURE;
@@ -106,7 +113,7 @@ int main(int argc, char **argv)
 	r = confine(policy, command, &error);
 	b4ns_policy_free(policy);
 	if (r < 0) {
-		log_error("%s", error.message);
+		log_error("%s%s", error.message, limits_way_out(r));
 		return EXIT_OWN_FAILURE;
 	}
 	execvp(command[0], command);

@@ -6,13 +6,27 @@
  *
  * The launcher sends the keeper its B4NS_TRAP_ bits with the notify descriptor,
  * and then the worker a byte with the relay's sockets. The worker answers with a
- * struct b4ns_error, which is empty if it is serving.
+ * struct start_result.
  */
 #pragma once
 
 #include "b4ns.h"
 #include "network.h"
 #include "relay.h"
+
+struct start_result {
+	int code; /* 0 if the worker is serving, or a negative errno */
+	struct b4ns_error error;
+};
+
+/* limits.c: a write past RLIMIT_FSIZE fails, and the command still gets its SIGXFSZ. */
+void limits_survive_file_size(void);
+/* In a worker that is set up. */
+int limits_check_descriptors(struct b4ns_error *error);
+/* In the launcher, once it is served. */
+int limits_try_call(struct b4ns_error *error);
+/* What to add to the message of a failure. It may be empty. */
+const char *limits_way_out(int code);
 
 /* serve.c: returns the channel to a new worker, which is not a child of the caller. */
 int serve_start(struct b4ns_policy *policy, char **command, struct b4ns_error *error);

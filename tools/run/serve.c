@@ -53,24 +53,25 @@ static int set_up(struct service *service, struct b4ns_error *error)
 		r = worker_start(&service->worker, &service->launcher, notify, error);
 	if (r >= 0 && !flag_dns)
 		resolver_daemons_deny(service->worker.context);
-	return start_dns(service, r, error);
+	r = start_dns(service, r, error);
+	/* A successor serves with what there is: its command is running already. */
+	return r < 0 || service->worker.keeper.replaces ? r : limits_check_descriptors(error);
 }
 
 static int serve(struct service *service)
 {
 	const int keep[] = { service->worker.keeper.command, service->channel };
-	struct b4ns_error error = { 0 };
+	struct start_result result = { 0 };
 
 	descriptors_close_others(keep, ARRAY_SIZE(keep));
 
-	int r = set_up(service, &error);
+	int r = set_up(service, &result.error);
 
-	if (r >= 0)
-		error.message[0] = '\0';
+	result.code = r < 0 ? r : 0;
 	/* The launcher still waits if the first worker died before it could answer. */
-	if (fdpass_send(service->channel, &error, sizeof(error), NULL, 0) < 0 && r < 0 &&
+	if (fdpass_send(service->channel, &result, sizeof(result), NULL, 0) < 0 && r < 0 &&
 	    service->worker.keeper.replaces)
-		log_error("cannot replace the worker: %s", error.message);
+		log_error("cannot replace the worker: %s", result.error.message);
 	shutdown(service->channel, SHUT_RDWR);
 	close(service->channel);
 	if (r >= 0)
