@@ -21,7 +21,7 @@ NO_QUOTAS = {
     "identity.h IDENTITY_STATUS_MAX",
     "option_table.h OPTION_TABLE_MAX",
     "relay.h RELAY_SOCKETS_MAX",
-    "settings.c COPY_MAX",
+    "settings_file.c COPY_MAX",
     "sockopts.c VALUE_MAX",
 }
 
