@@ -6,6 +6,7 @@ import re
 import signal
 
 from harness import wait_until
+from programs.observe import wait_for_launch
 
 
 class Victim:
@@ -22,7 +23,9 @@ class Victim:
 
     @property
     def worker(self):
-        return int(wait_until(lambda: self.workers()[self.killed :], "a new worker")[0])
+        workers = wait_until(lambda: self.workers()[self.killed :], "a new worker")
+        wait_for_launch(self.process)
+        return int(workers[0])
 
     def kill(self, number=signal.SIGKILL):
         os.kill(self.worker, number)

@@ -74,9 +74,16 @@ def descriptors(pid):
     return links
 
 
+def wait_for_launch(process):
+    """b4ns-run needs its worker for one call before it becomes the command."""
+    wait_until(lambda: status(process.pid).get("Name") != "b4ns-run", "the command")
+
+
 def worker_of(process):
     """The first worker of a program that runs with --debug."""
-    return int(process.until(lambda: re.search(r"worker (\d+) ", process.stderr), "a worker")[1])
+    found = process.until(lambda: re.search(r"worker (\d+) ", process.stderr), "a worker")
+    wait_for_launch(process)
+    return int(found[1])
 
 
 def keeper_of(worker):

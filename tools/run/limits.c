@@ -42,11 +42,14 @@ int limits_check_descriptors(struct b4ns_error *error)
 int limits_try_call(struct b4ns_error *error)
 {
 	const struct sockaddr nowhere = { AF_UNSPEC };
-	cleanup_close int sock = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	cleanup_close int sock = or_errno(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+	int r;
 
-	if (sock < 0 || connect(sock, &nowhere, sizeof(nowhere)) < 0)
-		return describe_failure(error, -errno, "the worker cannot serve a call: %m");
-	return 0;
+	/* ECONNABORTED is from the successor of a worker that died during the call. */
+	do
+		r = sock < 0 ? sock : or_errno(connect(sock, &nowhere, sizeof(nowhere)));
+	while (r == -ECONNABORTED);
+	return r < 0 ? describe_failure(error, r, "the worker cannot serve a call: %m") : 0;
 }
 
 const char *limits_way_out(int code)
