@@ -239,9 +239,12 @@ static struct reply await(struct deputy *deputy, int notify, __u64 id, bool retu
 
 static uint64_t digest_of(pid_t tid, const struct deputy_job *job)
 {
-	const uint64_t parts[] = { tid, sock_cookie(job->fds[0]), (uintptr_t)job->task };
+	const uint64_t cookie = sock_cookie(job->fds[0]);
+	uint64_t digest = digest_add(0, &tid, sizeof(tid));
 
-	return digest_add(digest_add(0, parts, sizeof(parts)), job->data, job->length);
+	digest = digest_add(digest, &cookie, sizeof(cookie));
+	digest = digest_add(digest, &job->task, sizeof(job->task));
+	return digest_add(digest, job->data, job->length);
 }
 
 /* Takes the deputy out of its slot, and leaves it to its job. */
