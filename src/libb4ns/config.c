@@ -64,10 +64,10 @@ int config_parse(const char *path, const char *given, size_t length, config_sett
 	if (memchr(given, 0, length))
 		return cannot_read(path, "it is not plain text: save it as UTF-8", error);
 
-	cleanup_free char *text = malloc(length + 1);
+	cleanup_free char *text = calloc(1, length + 1);
 	if (!text)
 		return cannot_read(path, word_no_memory, error);
-	*(char *)mempcpy(text, given, length) = '\0';
+	memcpy(text, given, length);
 
 	char *line = text + (strncmp(text, BYTE_ORDER_MARK, 3) ? 0 : 3);
 	for (unsigned number = 1; *line; number++) {
