@@ -52,7 +52,7 @@ b4ns cannot run without these, which give *FAIL*:
 	ptrace_scope 3 forbids.
 
 *ulimit -n*, *ulimit -u*
-	A hard limit of 48 descriptors, and room for three more processes.
+	A hard limit of 56 descriptors, and room for three more processes.
 
 The rest give *warn*, and the line says what is lost:
 

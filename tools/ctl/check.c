@@ -34,7 +34,7 @@
 #define THREAD_PIDFD O_EXCL
 
 #define LOW_PORT 80
-#define WORKER_DESCRIPTORS 48 /* with no published port */
+#define WORKER_DESCRIPTORS 56 /* with no published port */
 
 static const struct program program = {
 	.name = "b4nsctl",
@@ -283,7 +283,7 @@ static const struct check checks[] = {
 	  "a worker cannot reach a container's sockets (set the sysctl kernel.yama.ptrace_scope "
 	  "to 2 or less, which from 3 takes a reboot; SELinux or AppArmor can forbid it too)",
 	  .required = true },
-	{ "ulimit -n", try_descriptors, "a worker needs 48 descriptors (raise the hard limit)",
+	{ "ulimit -n", try_descriptors, "a worker needs 56 descriptors (raise the hard limit)",
 	  .required = true },
 	{ "ulimit -u", try_processes,
 	  "a container needs three processes beside its own (raise the limit, or the cgroup's "
