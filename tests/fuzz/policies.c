@@ -73,7 +73,7 @@ static void check_verdict(const struct b4ns_policy *policy, struct address to)
 
 void policy_finish(struct b4ns_policy *policy)
 {
-	assert(!policy->egress.count || !policy_has_udp(policy));
+	assert(!b4ns_policy_restricts(policy) || !policy->settings.udp);
 	for (int v4 = 0; v4 <= 1; v4++) {
 		check_verdict(policy, (struct address){ ip_loopback(v4), 80 });
 		check_verdict(policy, (struct address){ ip_any(v4), 80 });

@@ -242,11 +242,11 @@ def test_datagrams_flow_while_the_worker_is_stopped(lab, way):
         assert guest(f"{name}.recvmsg(64)[0]") == b"y"
 
 
-@pytest.mark.parametrize(("flags", "trapped"), [([], False), (["--udp"], True)])
-def test_only_udp_traps_socket(lab, flags, trapped):
-    rules = lab.supervisor(flags).profile()["syscalls"]
-    names = {name for r in rules if r["action"] == "SCMP_ACT_NOTIFY" for name in r["names"]}
-    assert ("socket" in names) == trapped
+@pytest.mark.parametrize("flags", [[], ["--udp"]])
+def test_only_udp_gives_a_datagram_socket_of_the_host(lab, flags):
+    cookie = "socket(type=SOCK_DGRAM).getsockopt(SOL_SOCKET, 71, 8)"  # SO_NETNS_COOKIE
+    hosts = lab.host.socket().getsockopt(socket.SOL_SOCKET, 71, 8)
+    assert (Guest(lab.way("crun", flags).spawn)(cookie) == hosts) == bool(flags)
 
 
 def test_profile_without_the_trap_is_refused(lab):
