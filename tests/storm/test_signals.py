@@ -57,7 +57,7 @@ def test_new_connect_is_in_progress_under_a_timer(lab, silent_peer, way, hertz):
     assert Counter(lab.way(**WAYS[way]).run(argv, timeout=120).stdout.splitlines()) == {}
 
 
-@pytest.mark.uninstrumented  # the leak checker takes pids too
+@pytest.mark.uninstrumented("the leak checker takes pids too")
 def test_first_call_is_not_begun_again_at_each_signal(lab, silent_peer):
     """Each attempt to enter the container's namespace forks, and the lab has its own pids."""
     crun, last_pid = lab.way("crun"), Path("/proc/loadavg")
