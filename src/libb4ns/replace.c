@@ -84,6 +84,12 @@ static int copy_record(const struct call *call, const struct socket_state *old,
 		       ?: sockopts_copy(&old->options, &state->options);
 }
 
+/* A TCP socket is replaced again if a connect fails and the next one cannot use it. */
+static bool needs_record(const struct call *call, const struct b4ns_sockopts *options)
+{
+	return options && (call->udp || call->round.left || sockopts_must_be_kept(options));
+}
+
 /* Gives `sock` the options of the call's socket, and their record where it will need one. */
 static int carry_options(const struct call *call, int sock, int domain, enum place place)
 {
@@ -99,7 +105,7 @@ static int carry_options(const struct call *call, int sock, int domain, enum pla
 			    call->request.pid, error.message);
 	else if (domain == AF_UNIX)
 		r = stand_in_new(call, sock, &state);
-	else if (domain != call->shown || (options && (call->udp || call->round.left)))
+	else if (domain != call->shown || needs_record(call, options))
 		r = call_track(call, sock, &state);
 	if (r == 0 && call->udp)
 		r = udp_copy_options(call->sock, sock, place);

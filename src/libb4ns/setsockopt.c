@@ -13,6 +13,7 @@
 #include "cleanup.h"
 #include "context.h"
 #include "option_table.h"
+#include "sock.h"
 #include "stand_in.h"
 #include "udp.h"
 
@@ -34,18 +35,34 @@ static int setsockopt_task(const int *fds, void *data, size_t length)
 				   length - offsetof(struct setting, value)));
 }
 
-/* A TCP socket of the host is asked for all its options, on the rare day that it comes back. */
-static bool is_recorded(const struct call *call)
+/*
+ * A TCP socket of the host is asked for its options, on the rare day that it is replaced again.
+ * So it needs a record only of those that asking would miss: of keys always, and of the others
+ * if it is between two connects.
+ */
+static bool host_needs_record(const struct call *call, const struct option *option)
 {
-	return call->place == PLACE_HOST ? call->udp || call_has_stand_in(call)
-					 : call->place == PLACE_OWN && (call->tcp || call->udp);
+	if (!option)
+		return sock_is_closed(call->sock);
+	if (option->kind == OPTION_SECRET || option->why == WHY_KEYS)
+		return true;
+	return (option->kind == OPTION_DERIVED || option->why) && sock_is_closed(call->sock);
+}
+
+static bool is_recorded(const struct call *call, int level, int name)
+{
+	if (call->place != PLACE_HOST)
+		return call->place == PLACE_OWN && (call->tcp || call->udp);
+	if (call->tcp)
+		return host_needs_record(call, option_find(level, name));
+	return call->udp || call_has_stand_in(call);
 }
 
 static int record(const struct call *call, int level, int name, const void *value, size_t length)
 {
 	struct socket_state *state;
 
-	if (!is_recorded(call))
+	if (!is_recorded(call, level, name))
 		return 0;
 	if (call->udp && udp_names_interface(level, name))
 		name = MCAST_JOIN_GROUP; /* which TCP has too, and cannot be carried either */
@@ -54,7 +71,14 @@ static int record(const struct call *call, int level, int name, const void *valu
 	int r = call_track(call, call->sock, &state);
 	if (r == 0 && option && option->kind == OPTION_SECRET)
 		r = context_add_secrets(call->context, 1);
-	return r < 0 ? r : b4ns_sockopts_record(&state->options, level, name, value, length);
+	if (r == 0)
+		r = b4ns_sockopts_record(&state->options, level, name, value, length);
+	/* A listener may change keys for years. It works on, but can never be replaced again. */
+	if (r == -ENOBUFS && state && call->place == PLACE_HOST && call->tcp) {
+		state->options.secrets_lost = true;
+		return 0;
+	}
+	return r;
 }
 
 /* Taking an option off is harmless, and so is kernel TLS. */
@@ -109,10 +133,22 @@ static int set_as_caller(const struct call *call, int level, int name, unsigned 
 		return -EPERM;
 	if (call->socketcall)
 		length = widen_timeval(&setting, length);
+
+	/* The record comes first, since it can be taken back and the option cannot. */
+	struct socket_state *state = call_state(call);
+	struct b4ns_sockopts before = state ? state->options : (struct b4ns_sockopts){ 0 };
+	r = record(call, level, name, setting.value, length);
+	if (r < 0)
+		return r;
 	r = call_as_caller(
 		call, (struct deputy_job){ setsockopt_task, .data = &setting,
 					   .length = offsetof(struct setting, value) + length });
-	return r < 0 ? r : record(call, level, name, setting.value, length);
+	state = r < 0 ? call_state(call) : NULL;
+	if (state) {
+		before.secrets = state->options.secrets; /* they may have been reallocated */
+		state->options = before;
+	}
+	return r;
 }
 
 /* A published socket needs SO_REUSEADDR to listen, and a foreign filter does not report that. */
@@ -164,7 +200,7 @@ int handle_setsockopt(struct call *call)
 			return r;
 	}
 
-	bool needs_value = (traits & B4NS_SOCKOPT_NEEDS_VALUE) && is_recorded(call);
+	bool needs_value = (traits & B4NS_SOCKOPT_NEEDS_VALUE) && is_recorded(call, level, name);
 	if (needs_value || !(harmless || call_may_continue(call)))
 		return set_as_caller(call, level, name, traits);
 	r = record(call, level, name, NULL, 0);

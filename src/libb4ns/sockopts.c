@@ -151,6 +151,14 @@ void sockopts_record_all(struct b4ns_sockopts *options, int sock)
 			touch(options, i);
 }
 
+bool sockopts_must_be_kept(const struct b4ns_sockopts *options)
+{
+	for (size_t i = 0; i < option_count; i++)
+		if (option_table[i].kind == OPTION_DERIVED && is_touched(options, i))
+			return true;
+	return options->secret_count != 0;
+}
+
 static bool read_value(int sock, const struct option *option, struct value *value)
 {
 	/* SO_ATTACH_FILTER counts its length in instructions; given none, it says how many. */
@@ -269,7 +277,7 @@ int sockopts_replay(const struct b4ns_sockopts *options, int domain, int from, i
 		return r;
 	if (options->secrets_lost)
 		return error_set(error, -EOPNOTSUPP,
-				 "an earlier worker took an option's value with it");
+				 "the value of an option that cannot be read back was lost");
 	if (options->unknown_count > UNKNOWN_MAX)
 		return error_set(error, -EOPNOTSUPP, "more than %d options that b4ns does not know",
 				 UNKNOWN_MAX);

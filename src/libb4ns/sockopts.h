@@ -23,6 +23,9 @@ struct b4ns_sockopts {
 /* Records every option that can be read and carried: for a socket whose history is unknown. */
 void sockopts_record_all(struct b4ns_sockopts *options, int sock);
 
+/* Whether the record has something that sockopts_record_all could not find out again. */
+bool sockopts_must_be_kept(const struct b4ns_sockopts *options);
+
 /* Into an empty record. */
 int sockopts_copy(const struct b4ns_sockopts *options, struct b4ns_sockopts *copy);
 /* Whether the option at this index of the table may have been set. options may be NULL. */

@@ -286,3 +286,13 @@ def test_autotuning_ends_only_when_a_size_was_set(lab, call, without):
     runs = probe(lab, confined(lab, without=without), 4, call, cases)
     expected = [(True, ints(locks).hex()) for *_, locks in BUFFER_CASES]
     assert [(seen["switched"], seen["after"][1]) for seen in runs] == expected
+
+
+def test_published_listener_changes_keys_past_the_limit_of_a_record(lab):
+    script = f"""
+import socket
+server = socket.create_server(("", {PUBLISHED}))
+for _ in range(300):
+    server.setsockopt(*{option("TCP_MD5SIG")}, {md5_key(lab.remote.ipv4)})
+"""
+    confined(lab, "b4ns-run").run(["python3", "-c", script])
