@@ -31,6 +31,11 @@ static bool requested_address(const struct call *call, struct address *local)
 	return address_from_raw(local, &raw, call->domain);
 }
 
+static uint16_t requested_port(const struct call *call)
+{
+	return ntohs(call->address.in.sin_port); /* at the same offset in both families */
+}
+
 static bool runtime_holds(const struct call *call, bool release)
 {
 	struct address local;
@@ -40,22 +45,30 @@ static bool runtime_holds(const struct call *call, bool release)
 }
 
 /* For a socket that is not the host's. A low port is the caller's privilege to have, not ours. */
+static int bind_as_permitted(const struct call *call, int sock)
+{
+	uint16_t port = requested_port(call);
+	bool own = call->place == PLACE_OWN;
+
+	if (port && !(own && netns_port_is_unprivileged(&call->context->netns, port)))
+		return call_address_job(
+			call,
+			(struct deputy_job){ .task = bind_task, .fds = &sock, .fd_count = 1 });
+	return or_errno(bind(sock, &call->address.any, call->address.length));
+}
+
 static int try_in_place(const struct call *call)
 {
-	uint16_t port = ntohs(call->address.in.sin_port); /* at the same offset in both families */
 	bool own = call->place == PLACE_OWN;
 	struct socket_state *state = NULL;
 	int r = own && (call->tcp || call->udp) ? call_track(call, call->sock, &state) : 0;
 
 	if (r < 0)
 		return r;
-	if (port && !(own && netns_port_is_unprivileged(&call->context->netns, port)))
-		r = call_address_as_caller(call, bind_task);
-	else
-		r = or_errno(bind(call->sock, &call->address.any, call->address.length));
+	r = bind_as_permitted(call, call->sock);
 	if (r == 0 && state) {
 		state->has_local = sock_local(call->sock, &state->local) == 0;
-		state->any_port = port == 0;
+		state->any_port = requested_port(call) == 0;
 	}
 	return r;
 }
@@ -67,8 +80,15 @@ static int bind_in_place(const struct call *call)
 	return r == -EADDRINUSE && runtime_holds(call, true) ? try_in_place(call) : r;
 }
 
-/* The old socket is bound first, so that the kernel judges the address and the caller. */
-static int bind_before_publishing(const struct call *call, const struct address *wanted)
+static bool has_port(const struct call *call)
+{
+	const struct socket_state *state = call_state(call);
+
+	return call->local.port && ((state && state->has_local) || !sock_is_closed(call->sock));
+}
+
+/* Only a bind tells whether a failed connect has released the port. As a rule it gives EINVAL. */
+static int try_again_in_place(const struct call *call, const struct address *wanted)
 {
 	struct socket_state *state;
 	int r = call_track(call, call->sock, &state);
@@ -78,18 +98,33 @@ static int bind_before_publishing(const struct call *call, const struct address 
 		return r;
 	r = try_in_place(call);
 	state->half_published |= r == 0;
+	return r;
+}
+
+/* A bind cannot be undone, and the program keeps its socket if the host's bind fails. */
+static int try_on_scratch(const struct call *call)
+{
+	const struct socket_state *state = call_state(call);
+	cleanup_close int scratch = netns_new_socket(call, call->domain, call->type, 0);
+
+	if (scratch < 0)
+		return scratch;
+
+	int r = sockopts_replay(state ? &state->options : NULL, call->domain, call->sock, scratch,
+				NULL);
+	return r < 0 ? r : bind_as_permitted(call, scratch);
+}
+
+/* Has the kernel judge the address and the caller, in the container's own network. */
+static int check_inside(const struct call *call, const struct address *wanted)
+{
+	int r = has_port(call) ? try_again_in_place(call, wanted) : try_on_scratch(call);
+
 	/* A clash is the last thing that it checks, and bindings_check has passed our own doors. */
 	if (r == -EADDRINUSE && ((call->tcp && doors_hold(&call->context->doors, wanted->port)) ||
 				 runtime_holds(call, false)))
 		return 0;
 	return r;
-}
-
-static bool has_port(const struct call *call)
-{
-	const struct socket_state *state = call_state(call);
-
-	return call->local.port && ((state && state->has_local) || !sock_is_closed(call->sock));
 }
 
 /*
@@ -116,6 +151,21 @@ static int add_binding(const struct call *call, int sock, const struct binding *
 		       : r;
 }
 
+/* The record comes first, since it can be taken back and the bind cannot. */
+static int bind_unpublished(const struct call *call, const struct binding *binding)
+{
+	const struct bindings *bindings = &call->context->bindings;
+	bool known = bindings_find(bindings, call->sock);
+	int r = known ? 0 : add_binding(call, call->sock, binding);
+
+	if (r < 0)
+		return r;
+	r = bind_in_place(call);
+	if (r < 0 && !known)
+		b4ns_fdtable_forget(bindings->table, bindings_find(bindings, call->sock));
+	return r == 0 && known ? add_binding(call, call->sock, binding) : r;
+}
+
 static int publish(struct call *call, struct binding *binding, const struct verdict *verdict)
 {
 	struct bindings *bindings = &call->context->bindings;
@@ -130,7 +180,7 @@ static int publish(struct call *call, struct binding *binding, const struct verd
 		return r;
 
 	cleanup_close int host = call_new_host_socket(call, domain);
-	r = host < 0 ? host : bind_before_publishing(call, &binding->local);
+	r = host < 0 ? host : check_inside(call, &binding->local);
 	if (r == 0 && call->udp)
 		r = udp_confine_published(call, host, binding->rule);
 	if (r == 0)
@@ -171,12 +221,7 @@ static int bind_published_port(struct call *call, const struct address *local)
 		binding.rule = NULL;
 	}
 	tally_log(call, local, &verdict);
-	if (binding.rule) {
-		r = publish(call, &binding, &verdict);
-	} else {
-		r = bind_in_place(call);
-		r = r < 0 ? r : add_binding(call, call->sock, &binding);
-	}
+	r = binding.rule ? publish(call, &binding, &verdict) : bind_unpublished(call, &binding);
 	tally_count(call, &verdict, r);
 	return r;
 }

@@ -191,6 +191,17 @@ def test_bind_leaves_anything_but_a_stale_socket(lab, engine, path):
     assert serves(lab, puppet, puppet.serve(sock, ANY), path)
 
 
+@pytest.mark.parametrize("ip", ["0.0.0.0", "127.0.0.1"])
+def test_failed_bind_leaves_the_socket_free_for_another_address(lab, engine, path, ip):
+    puppet = start(lab, engine, publish(path))
+    regular(lab, path)
+    sock, name = puppet.socket(), puppet.put(bytes(16))
+    assert puppet.bind(sock, ANY) == -errno.EADDRINUSE
+    puppet.must("getsockname", sock, name, struct.pack("i", 16))
+    assert puppet.peek(name, 16) == sockaddr("0.0.0.0", 0)
+    assert puppet.bind(sock, sockaddr(ip, PORT + (ip == "0.0.0.0"))) == 0
+
+
 def test_file_that_took_its_place_outlives_the_container(lab):
     # On a disk, unlike the lab's tmpfs, the new file tends to get the old one's inode number.
     disk = Path(lab.cleanup.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))

@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: MIT
+"""After a connect or a bind has failed, the next one finds the socket as the program left it."""
+
+import json
+
+import pytest
+from stage import CLOSED_PORT
+from test_options import PUBLISHED, SERVER, ints, md5_key, option, serve
+
+SCRIPT = """
+import json, select, socket, sys
+level, name, value, when, refuses, accepts = json.loads(sys.argv[1])
+sock = socket.socket()
+def set_if(now):
+    if now == when:
+        sock.setsockopt(level, name, bytes.fromhex(value))
+set_if("first")
+# The refusal of a signed SYN is not signed, and so is ignored: that connect times out.
+sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 200)
+assert sock.connect_ex(tuple(refuses))
+sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 0)
+set_if("between")
+sock.settimeout(5)
+sock.connect(tuple(accepts))
+print(sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG))
+"""
+
+
+def connect_twice(lab, way, name, value, when):
+    """The segment size of the second connection."""
+    addresses = [(lab.remote.ipv4, port) for port in (CLOSED_PORT, SERVER)]
+    job = json.dumps([*option(name), value.hex(), when, *addresses])
+    runner = lab.way(way, ["--outbound-addr", lab.host.ipv4])
+    return int(runner.run(["python3", "-c", SCRIPT, job]).stdout)
+
+
+@pytest.mark.parametrize("when", ["first", "between"])
+@pytest.mark.parametrize("way", ["native", "b4ns-run"])
+def test_md5_key_signs_the_second_connect(lab, way, when):
+    key = md5_key(lab.host.ipv4)
+    serve(lab, 4).setsockopt(*option("TCP_MD5SIG"), key)
+    assert connect_twice(lab, way, "TCP_MD5SIG", md5_key(lab.remote.ipv4), when)
+
+
+# Whether one that was set first outlasts a refusal natively depends on the kernel.
+@pytest.mark.parametrize(
+    ("way", "when"), [("native", "between"), ("b4ns-run", "between"), ("b4ns-run", "first")]
+)
+def test_segment_size_holds_for_the_second_connect(lab, way, when):
+    serve(lab, 4)
+    assert connect_twice(lab, way, "TCP_MAXSEG", ints(700), when) <= 700
+
+
+def test_bind_that_the_host_refuses_leaves_the_socket_unbound(lab):
+    script = f"""
+import socket
+sock = socket.socket()
+print("ready", flush=True)
+input()
+for port in {PUBLISHED}, {PUBLISHED + 1}:
+    try:
+        sock.bind(("", port))
+        print("bound")
+    except OSError as error:
+        print(error.strerror)
+"""
+    lab.host.ip("address add 192.0.2.77/32 dev eth0")
+    way = lab.way("b4ns-run", ["-p", f"192.0.2.77:{PUBLISHED}:{PUBLISHED}"])
+    process = way.spawn(["python3", "-c", script]).expect("ready")
+    lab.host.ip("address del 192.0.2.77/32 dev eth0")
+    process.send("\n")
+    assert process.wait(check=True).stdout == "ready\nCannot assign requested address\nbound\n"
