@@ -86,7 +86,13 @@ error. All return a negative errno value on failure.
 	Not all of the bytes can be read.
 
 *-EBADF*
-	The caller has no descriptor _number_.
+	The caller has no descriptor _number_, or another thread has put another
+	socket there since it was taken. Before Linux 6.9 also: the first thread of
+	the caller's process does not have that file under that number.
+
+*-ENOTSOCK*
+	Another thread has put a file that is no socket behind _number_ since it
+	was taken.
 
 *-EPERM*, *-EACCES*
 	There is no access to the caller. From *b4ns_switch_replace*(), EPERM also

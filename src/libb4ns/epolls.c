@@ -171,10 +171,14 @@ static int read_set(const struct b4ns_switch *sw, const struct thread *thread,
 	struct fdinfo info;
 	int r = set->fdinfo < 0 ? -ENOENT : proc_read_all(set->fdinfo, text);
 
-	/* The open one is of some thread's table, and fails once that thread has ended. */
+	/* The open one fails once the thread that it was opened through has ended. */
 	if (r < 0) {
 		close_fd(&set->fdinfo);
-		set->fdinfo = proc_open(thread->tid, O_RDONLY, "fdinfo/%d", set->number);
+		set->fdinfo =
+			proc_open(thread->process->epolls_of, O_RDONLY, "fdinfo/%d", set->number);
+		/* Without kcmp, that may be a first thread which has exited. */
+		if (set->fdinfo < 0)
+			set->fdinfo = proc_open(thread->tid, O_RDONLY, "fdinfo/%d", set->number);
 		r = set->fdinfo < 0 ? set->fdinfo : proc_read_all(set->fdinfo, text);
 	}
 	if (r < 0)
@@ -217,9 +221,17 @@ static int move_in_sets(const struct b4ns_switch *sw, const struct swap *swap, b
 
 int epolls_move(struct b4ns_switch *sw, const struct swap *swap, bool thorough)
 {
-	int r = swap->thread->process->epolls_known ? move_in_sets(sw, swap, thorough, false)
-						    : -ESTALE;
+	struct process *process = swap->thread->process;
+	pid_t table = thread_table(swap->thread);
 
+	/* After unshare(CLONE_FILES), the same numbers are other files. */
+	if (process->epolls_of != table) {
+		process_keep_epolls(process, 0);
+		process->epolls_of = table;
+		process->epolls_known = false;
+	}
+
+	int r = process->epolls_known ? move_in_sets(sw, swap, thorough, false) : -ESTALE;
 	if (r != -ESTALE)
 		return r;
 	r = find_sets(sw, swap->thread);

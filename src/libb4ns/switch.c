@@ -58,15 +58,22 @@ static int replace_duplicate(void *data, int number, const struct fdinfo *info)
 
 	if (info->inode != swap.old_info.inode || info->mount != swap.old_info.mount)
 		return 0;
-	if (!duplicates->found) {
-		cleanup_close int old = thread_take(swap.thread, number);
 
-		swap.old = old;
-		int r = old < 0 ? old : epolls_move(duplicates->sw, &swap, true);
-		if (r < 0)
-			return r;
-		duplicates->found = true;
-	}
+	/* Another thread may close the number, or reuse it. Then it is no duplicate any more. */
+	cleanup_close int old = thread_take(swap.thread, number);
+	struct fdinfo taken;
+	int r = old < 0 ? old : fdinfo_of_own(old, &taken);
+	if (r < 0 || taken.inode != info->inode || taken.mount != info->mount)
+		return r == -EBADF ? 0 : r;
+
+	swap.old = old;
+	r = duplicates->found ? 0 : epolls_move(duplicates->sw, &swap, true);
+	if (r < 0)
+		return r;
+	duplicates->found = true;
+	r = thread_check_file(swap.thread, number, old);
+	if (r < 0)
+		return r == -EBADF ? 0 : r;
 	return notify_set_fd(swap.notify, swap.id, swap.new, number, info->flags & O_CLOEXEC);
 }
 
@@ -115,6 +122,7 @@ int switch_take(struct b4ns_switch *sw, int notify, const struct seccomp_notif *
 		return -ENOENT;
 	if (fd < 0)
 		return fd;
+	threads_make_room(&sw->threads, *thread);
 
 	uint64_t owed = (*thread)->unfinished.new_cookie;
 	if (owed && owed == sock_cookie(fd)) {
@@ -177,8 +185,21 @@ int swap_prepare(struct b4ns_switch *sw, struct swap *swap)
 	return r;
 }
 
+/* The error of a call that came just after another thread took its number from the socket. */
+static int lost_number(const struct swap *swap)
+{
+	cleanup_close int file = thread_take(swap->thread, swap->number);
+
+	return file >= 0 && sock_get(file, SOL_SOCKET, SO_TYPE) == -ENOTSOCK ? -ENOTSOCK : -EBADF;
+}
+
+/* ADDFD replaces whatever has the number by then, so nothing may come between it and the check. */
 int swap_inject(const struct swap *swap)
 {
+	int r = thread_check_file(swap->thread, swap->number, swap->old);
+
+	if (r < 0)
+		return r == -EBADF ? lost_number(swap) : r;
 	return notify_set_fd(swap->notify, swap->id, swap->new, swap->number,
 			     swap->old_info.flags & O_CLOEXEC);
 }

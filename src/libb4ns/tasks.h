@@ -4,7 +4,8 @@
  *
  * This is a cache of handles. Each is a pidfd or an open /proc file, which
  * fails once its task is gone, so a reused id is noticed and never followed.
- * Entries of dead threads are dropped whenever the cache has doubled.
+ * Entries of dead threads are dropped whenever the cache has doubled. When
+ * descriptors run short the handles are closed, and the entries stay.
  */
 #pragma once
 
@@ -28,6 +29,7 @@ struct process {
 	int memory; /* /proc/PID/mem where process_vm_readv fails, or -1 */
 	struct epoll_set *epolls;
 	size_t epoll_count;
+	pid_t epolls_of; /* the thread in whose descriptor table they are */
 	bool epolls_known;
 };
 
@@ -44,8 +46,8 @@ struct last_call {
 
 struct thread {
 	struct thread *next;
-	struct process *process;
-	pid_t tid;
+	struct process *process; /* NULL while its handles are closed */
+	pid_t pid, tid;
 	int pidfd; /* -1 before Linux 6.9, which has none for threads */
 	uint64_t used;
 	struct last_call last;
@@ -72,16 +74,28 @@ struct threads {
 	} fdinfos[128];
 	size_t count, sweep_at;
 	uint64_t clock;
+	unsigned calls; /* since we last looked whether descriptors run short */
 };
 
 void threads_clear(struct threads *threads);
 /* Drops the dead, and at the limit also all that were not among the latest to call. */
 void threads_sweep(struct threads *threads);
 
+/*
+ * To be called for each call. If descriptors run short, it closes the handles of all threads but
+ * `keep`: waiting calls and published ports need them more.
+ */
+void threads_make_room(struct threads *threads, const struct thread *keep);
+
 /* The entry is good until the next threads_get. -ESRCH: there is no such thread. */
 int threads_get(struct threads *threads, pid_t tid, struct thread **thread);
 /* The entry as it is, which may be a dead thread's, or NULL. */
 struct thread *threads_peek(struct threads *threads, pid_t tid);
+
+/* Whether the thread has the file of our `fd` under that number: 0 if so, or -EBADF. */
+int thread_check_file(const struct thread *thread, int number, int fd);
+/* The id that stands for its descriptor table: the process's, unless it has another table. */
+pid_t thread_table(const struct thread *thread);
 
 /* Copies of the thread's descriptors, and what only /proc tells of them. */
 int thread_take(const struct thread *thread, int number);

@@ -6,6 +6,7 @@ The titles are those of "Differences" in docs/compatibility.md, which gives the 
 
 import os
 import re
+from select import EPOLLHUP, EPOLLOUT
 from typing import Any, NamedTuple
 
 _KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
@@ -13,7 +14,7 @@ _KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 ALL = "(?!native).*"
 EIGHT = ".*-eight"
 OURS = "(?!native|.*-eight).*"
-BEFORE_6_9 = "crun-before-6.9" if _KERNEL >= (6, 9) else ALL
+BEFORE_6_9 = "crun-before-6.9.*" if _KERNEL >= (6, 9) else ALL
 NOT_KILLABLE = "(?!native|b4ns-run|crun-killable).*"
 
 
@@ -102,6 +103,8 @@ DIFFERENCES = {
         Row("leader_has_exited", "connect", "ESRCH", BEFORE_6_9),
         Row("thread_has_its_own_descriptors", "connect", "EBADF", BEFORE_6_9),
         Row(UNSERVED, "connections", 0, BEFORE_6_9),
+        Row("two_tables_.*", "result", "EBADF", BEFORE_6_9),
+        Row("two_tables_have_their_own_epoll_sets", "events", [EPOLLOUT | EPOLLHUP], BEFORE_6_9),
     ],
     "Untrapped getsockname": [
         Row(

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from scenarios_arguments import get_options, set_options
 from stage import (
+    MOMENT,
     ONE,
     call,
     in_child,
@@ -123,3 +124,68 @@ def thread_has_its_own_descriptors(t):
         thread.start()
         thread.join()
     result()
+
+
+def with_own_table(in_first_thread, in_other_thread):
+    """Runs each function in turn, once the second thread has unshared its descriptor table."""
+    steps = threading.Barrier(2)
+
+    def thread():
+        call("unshare", 0x400)  # CLONE_FILES
+        steps.wait()
+        steps.wait()
+        in_other_thread()
+
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(thread)
+        steps.wait()
+        in_first_thread()
+        steps.wait()
+        outcome.result()
+
+
+NUMBER = 100
+
+
+@scenario({name: [name] for name in ("connect", "bind", "listen")}, **ONE)
+def two_tables_have_one_number(t, name):
+    server = t.server()
+    calls = {
+        "connect": lambda: t.connect(NUMBER, server.address),
+        "bind": lambda: t.bind(NUMBER, t.address("loopback")),
+        "listen": lambda: call("listen", NUMBER, 1),
+    }
+
+    def open_number():
+        with t.socket() as sock:
+            os.dup2(sock.fileno(), NUMBER)
+
+    def use_number():
+        open_number()
+        t.see("result", calls[name]())
+
+    with_own_table(open_number, use_number)
+    t.look("the first thread's", socket.socket(fileno=NUMBER))
+
+
+@scenario(**ONE)
+def two_tables_have_their_own_epoll_sets(t):
+    server = t.server()
+
+    def open_set():
+        with select.epoll() as epoll:
+            os.dup2(epoll.fileno(), NUMBER)
+
+    def switch_with_a_set():
+        open_set()
+        with t.socket() as sock:
+            t.connect(sock, server.address)
+
+    def watch_and_connect():
+        open_set()
+        with select.epoll.fromfd(NUMBER) as epoll, t.socket() as sock:
+            epoll.register(sock, select.EPOLLOUT)
+            t.see("result", t.connect(sock, server.address))
+            t.see("events", [mask for _, mask in epoll.poll(MOMENT)])
+
+    with_own_table(switch_with_a_set, watch_and_connect)

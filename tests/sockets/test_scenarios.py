@@ -48,6 +48,7 @@ RUNS = {
     "crun-other-uid": ("crun", CONTAINER | {"uid": 33}),
     "crun-killable": ("crun", CONTAINER | {"filter_flags": KILLABLE}),
     "crun-before-6.9": ("crun", CONTAINER | {"without": ["pidfd-thread"]}),
+    "crun-before-6.9-no-kcmp": ("crun", CONTAINER | {"without": ["pidfd-thread", "kcmp"]}),
     "crun-eight": ("crun-eight", CONTAINER),
     "runc-eight": ("runc-eight", CONTAINER),
 }
