@@ -141,7 +141,8 @@ int b4ns_policy_would_bind(const struct b4ns_policy *policy, const struct sockad
 #define B4NS_TRAP_UDP 0x10U	 /* socket, for UDP */
 #define B4NS_TRAP_KILLABLE 0x20U /* only a fatal signal ends a call that has been received */
 #define B4NS_TRAP_SOCKET                                                                           \
-	0x40U /* socket, for rules: what would pass a packet filter, and AF_VSOCK */
+	0x40U		    /* socket, for rules: what would pass a packet filter, and AF_VSOCK */
+#define B4NS_TRAP_DUP 0x80U /* dup2 and dup3, so that a switch cannot undo one */
 
 /*
  * Confines the calling thread and its future children, sets no_new_privs, and

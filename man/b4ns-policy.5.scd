@@ -238,6 +238,9 @@ flags as its containers will use. The profile records its traps in a
 |  *--allow*, *--deny*
 :  socket
 :  socket
+|  Any, or none
+:  dup
+:  dup2 and dup3, except onto the standard streams
 
 # LIMITS
 

@@ -46,6 +46,10 @@ life, so include what a later policy may need.
 	network. Also reports families from 32 on, so that rules can refuse AF_VSOCK,
 	which no network namespace confines.
 
+*B4NS_TRAP_DUP*
+	Reports *dup2*(2) and *dup3*(2), except onto the standard streams. Without
+	it, a switch can undo one that another thread makes at the same moment.
+
 *B4NS_TRAP_LANDLOCK*
 	Has no effect, and is never set.
 

@@ -159,6 +159,8 @@ int call_dispatch(struct call *call)
 		[SYSCALL_ACCEPT4] = handle_accept,
 		[SYSCALL_GETSOCKOPT] = handle_getsockopt,
 		[SYSCALL_SOCKET] = handle_socket,
+		[SYSCALL_DUP2] = handle_dup,
+		[SYSCALL_DUP3] = handle_dup,
 		[SYSCALL_LANDLOCK_CREATE_RULESET] = handle_landlock_create_ruleset,
 	};
 

@@ -76,7 +76,7 @@ typedef int call_handler(struct call *call);
 
 call_handler handle_connect, handle_bind, handle_listen, handle_setsockopt, handle_name,
 	handle_send, handle_socketcall, handle_accept, handle_getsockopt, handle_socket,
-	handle_landlock_create_ruleset;
+	handle_landlock_create_ruleset, handle_dup;
 
 /* Runs the handler for call->kind. */
 int call_dispatch(struct call *call);

@@ -12,6 +12,7 @@ libb4ns_sources = base_sources + address_source + files(
   'deputy.c',
   'dial.c',
   'doors.c',
+  'dup.c',
   'egress.c',
   'epolls.c',
   'error.c',

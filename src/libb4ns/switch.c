@@ -15,6 +15,13 @@
 #include "renumber.h"
 #include "sock.h"
 
+static int find_socket_mount(struct fdinfo *info)
+{
+	cleanup_close int sock = or_errno(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+
+	return sock < 0 ? sock : fdinfo_of_own(sock, info);
+}
+
 int b4ns_switch_new(struct b4ns_switch **sw, unsigned flags)
 {
 	struct b4ns_switch *s = calloc(1, sizeof(*s));
@@ -25,6 +32,8 @@ int b4ns_switch_new(struct b4ns_switch **sw, unsigned flags)
 	s->witness = or_errno(epoll_create1(EPOLL_CLOEXEC));
 
 	int r = s->witness < 0 ? s->witness : fdinfo_of_own(s->witness, &s->epoll_info);
+	if (r == 0)
+		r = find_socket_mount(&s->socket_info);
 	if (r == 0)
 		r = sock_own_netns(&s->own_netns);
 	if (r < 0) {

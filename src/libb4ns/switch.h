@@ -12,9 +12,10 @@ struct b4ns_switch {
 	unsigned flags;
 	struct threads threads;
 	uint64_t own_netns;
-	int witness;		  /* an epoll set that tells whether a replaced socket lives on */
-	struct fdinfo epoll_info; /* every epoll set is on this mount */
-	char *memopen;		  /* NULL for the installed one */
+	int witness;		   /* an epoll set that tells whether a replaced socket lives on */
+	struct fdinfo epoll_info;  /* every epoll set is on this mount */
+	struct fdinfo socket_info; /* and every socket on this one */
+	char *memopen;		   /* NULL for the installed one */
 };
 
 /* One replacement. Between any two of its steps the new socket can be connected. */

@@ -21,6 +21,8 @@ enum syscall_kind {
 	SYSCALL_ACCEPT4,
 	SYSCALL_GETSOCKOPT,
 	SYSCALL_SOCKET,
+	SYSCALL_DUP2,
+	SYSCALL_DUP3,
 	SYSCALL_LANDLOCK_CREATE_RULESET,
 	SYSCALL_SOCKETCALL,
 	SYSCALL_SEND,	  /* only through socketcall */
@@ -39,7 +41,7 @@ struct syscall_number {
 
 struct syscall_map {
 	size_t count;
-	struct syscall_number numbers[80];
+	struct syscall_number numbers[96];
 };
 
 /* A call outside B4NS_TRAP_CORE and B4NS_TRAP_NAMES is ours only if traps has its bit. */

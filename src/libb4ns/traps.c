@@ -50,6 +50,8 @@ const struct trap trap_table[] = {
 	 */
 	{ "socket", B4NS_TRAP_UDP | B4NS_TRAP_SOCKET, SYSCALL_SOCKET,
 	  .when = BITS(1, SOCK_DGRAM, 0), .also = BITS(0, AF_VSOCK & 32, 0) },
+	{ "dup2", B4NS_TRAP_DUP, SYSCALL_DUP2 }, /* see divide_numbers */
+	{ "dup3", B4NS_TRAP_DUP, SYSCALL_DUP3 },
 	/* A fast open connects. This errno is that of a kernel where it is turned off. */
 	{ "sendto", B4NS_TRAP_CORE, .refusal = EOPNOTSUPP, .when = BITS(3, MSG_FASTOPEN, 0) },
 	{ "sendmsg", B4NS_TRAP_CORE, .refusal = EOPNOTSUPP, .when = BITS(2, MSG_FASTOPEN, 0) },
@@ -165,6 +167,20 @@ static int divide_options(const struct trap *trap, unsigned traps, struct cubes 
 	return r;
 }
 
+/*
+ * Passes the standard streams: shells redirect them all the time, and do not try again after
+ * EINTR. Sixteen bits of the number keep the rules few.
+ */
+static int divide_numbers(struct cubes *caught, struct cubes *passed)
+{
+	const struct cube input_or_output = { .mask[1] = UINT16_MAX & ~STDOUT_FILENO };
+	const struct cube error = { .mask[1] = UINT16_MAX, .value[1] = STDERR_FILENO };
+
+	*caught = (struct cubes){ .count = 1 };
+	passed->count = 0;
+	return cubes_move(caught, passed, &input_or_output) ?: cubes_move(caught, passed, &error);
+}
+
 int trap_divide(const struct trap *trap, unsigned traps, struct cubes *caught, struct cubes *passed)
 {
 	caught->count = 0;
@@ -172,6 +188,8 @@ int trap_divide(const struct trap *trap, unsigned traps, struct cubes *caught, s
 	passed->items[0] = (struct cube){ 0 };
 	if (trap->kind == SYSCALL_SETSOCKOPT || trap->kind == SYSCALL_GETSOCKOPT)
 		return divide_options(trap, traps, caught, passed);
+	if (trap->group == B4NS_TRAP_DUP)
+		return divide_numbers(caught, passed);
 
 	int r = cubes_move(passed, caught, &trap->when);
 	return r == 0 && trap->also.mask[0] ? cubes_move(passed, caught, &trap->also) : r;
@@ -194,9 +212,10 @@ struct traps_word traps_word(unsigned traps)
 {
 	struct traps_word word;
 
-	snprintf(word.text, sizeof(word.text), TRAPS_FLAG "core%s%s%s%s",
+	snprintf(word.text, sizeof(word.text), TRAPS_FLAG "core%s%s%s%s%s",
 		 traps & B4NS_TRAP_NAMES ? ",names" : "", traps & B4NS_TRAP_UNIX ? ",unix" : "",
-		 traps & B4NS_TRAP_UDP ? ",udp" : "", traps & B4NS_TRAP_SOCKET ? ",socket" : "");
+		 traps & B4NS_TRAP_UDP ? ",udp" : "", traps & B4NS_TRAP_SOCKET ? ",socket" : "",
+		 traps & B4NS_TRAP_DUP ? ",dup" : "");
 	return word;
 }
 

@@ -18,7 +18,7 @@
 
 #define TRAPS_ALL                                                                                  \
 	(B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_LANDLOCK | B4NS_TRAP_UNIX | B4NS_TRAP_UDP |  \
-	 B4NS_TRAP_KILLABLE | B4NS_TRAP_SOCKET)
+	 B4NS_TRAP_KILLABLE | B4NS_TRAP_SOCKET | B4NS_TRAP_DUP)
 #define CUBE_ARGS 6
 
 struct cube {
@@ -69,7 +69,7 @@ int traps_check(unsigned traps, struct b4ns_error *error);
 
 /* The word that records the traps in listenerMetadata. */
 struct traps_word {
-	char text[40];
+	char text[64];
 } traps_word(unsigned traps);
 
 /* Cuts that word out of metadata, and returns the traps that it names: 0 if there is none. */

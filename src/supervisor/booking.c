@@ -36,6 +36,7 @@ static int answer(const struct assignment *assignment, int r, struct b4ns_policy
 	/* The firewall or the DNS relay must precede the first datagram. A file can gain rules. */
 	if (b4ns_policy_rule(policy, 0, &(struct b4ns_rule){ 0 }) || settings_have_file())
 		traps |= B4NS_TRAP_SOCKET;
+	traps |= B4NS_TRAP_DUP;
 
 	const struct booking_answer answer = { r < 0 ? 0 : B4NS_TRAP_CORE | traps, *error };
 

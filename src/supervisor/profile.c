@@ -56,7 +56,7 @@ static int apply_base(struct b4ns_policy *policy, const char *listener_path, con
 static unsigned traps_for(struct b4ns_policy *policy, const struct reach *reach)
 {
 	b4ns_policy_set(policy, "publish", "1:1", NULL);
-	return B4NS_TRAP_CORE | b4ns_policy_traps(policy) | reach_traps(reach);
+	return B4NS_TRAP_CORE | B4NS_TRAP_DUP | b4ns_policy_traps(policy) | reach_traps(reach);
 }
 
 /* It may bring rules too. Unless there are some now, a base that will not have that trap is fine.

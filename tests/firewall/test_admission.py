@@ -122,5 +122,5 @@ def test_a_base_that_cannot_trap_socket_is_merged_only_without_rules(lab):
     rule = {"names": ["socket"], "action": "SCMP_ACT_ERRNO", "args": [above_netlink]}
     base = json.dumps({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]})
     argv = ["b4ns-supervisor", f"--print-profile={lab.write('base.json', base)}"]
-    assert json.loads(lab.host.run(argv).stdout)["listenerMetadata"] == "--traps=core,names"
+    assert json.loads(lab.host.run(argv).stdout)["listenerMetadata"] == "--traps=core,names,dup"
     assert "cannot merge" in lab.host.run([*argv, "--deny=host"], check=False).stderr

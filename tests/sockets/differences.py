@@ -84,6 +84,7 @@ DIFFERENCES = {
     "Copy in another process": [
         Row("another_process_connects:.*", "the first process's copy was connected", False)
     ],
+    "Number reused during the switch": [],
     "Inode": [Row("what_the_socket_is", "same inode", False)],
     "Signal number alone": [Row("signal_number_alone_is_set", "F_GETSIG", 0)],
     "Received epoll set": [Row("set_appears_between_connects:received", "events", [], OURS)],
@@ -131,6 +132,10 @@ SHOWN_ELSEWHERE = {
     "Early signal": (
         "sockets/test_scenarios.py",
         "test_signal_interrupts_a_call_that_the_worker_does_not_have_yet",
+    ),
+    "Number reused during the switch": (
+        "sockets/test_async_close.py",
+        "test_without_the_trap_a_switch_can_undo_dup2",
     ),
     "Unix socket through a helper": ("local/test_unix.py", "test_names_permissions_and_peers"),
 }

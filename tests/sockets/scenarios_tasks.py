@@ -4,6 +4,7 @@
 import os
 import select
 import socket
+import stat
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -107,8 +108,8 @@ def connect_in_thread(t, prepare):
 @scenario(**ONE)
 def leader_has_exited(t):
     def leader_is_zombie():
-        with open("/proc/self/stat") as stat:
-            return ") Z " in stat.read()
+        with open("/proc/self/stat") as file:
+            return ") Z " in file.read()
 
     thread, result = connect_in_thread(t, lambda: until(leader_is_zombie))
     if os.fork() == 0:
@@ -189,3 +190,24 @@ def two_tables_have_their_own_epoll_sets(t):
             t.see("events", [mask for _, mask in epoll.poll(MOMENT)])
 
     with_own_table(switch_with_a_set, watch_and_connect)
+
+
+@scenario(**ONE)
+def dup_onto_a_socket(t):
+    null, path = os.open("/dev/null", os.O_RDWR), os.open("/", os.O_PATH)
+    calls = {
+        "dup2": lambda sock: call("dup2", null, sock),
+        "dup3": lambda sock: call("dup3", null, sock, 0),
+        "O_CLOEXEC": lambda sock: call("dup3", null, sock, os.O_CLOEXEC),
+        "bad flag": lambda sock: call("dup3", null, sock, os.O_NONBLOCK),
+        "O_PATH": lambda sock: call("dup2", path, sock),
+        "closed": lambda sock: call("dup2", NUMBER, sock),
+        "dup2 of itself": lambda sock: call("dup2", sock, sock),
+        "dup3 of itself": lambda sock: call("dup3", sock, sock, 0),
+    }
+    for label, duplicate in calls.items():
+        with t.socket() as sock:
+            result = duplicate(sock)
+            t.see(label, "the number" if result == sock.fileno() else result)
+            kind = stat.S_IFMT(os.fstat(sock.fileno()).st_mode)
+            t.see(f"{label}: file", [kind, sock.get_inheritable()])

@@ -165,7 +165,7 @@ void for_each_call(void (*visit)(const struct call *call))
 			visit_randomly(&call, visit, 2);
 			if (is_one_of(name,
 				      "clone unshare seccomp sendto sendmsg sendmmsg setsockopt "
-				      "socketcall socket connect personality"))
+				      "socketcall socket connect personality dup2 dup3"))
 				visit_randomly(&call, visit, 300);
 			if (is_one_of(name, "setsockopt getsockopt"))
 				visit_options(&call, visit);
@@ -204,6 +204,7 @@ uint32_t expected_action(const struct call *call, unsigned traps)
 	    (unix_is_trapped(name, args[1], args[2]) && (traps & B4NS_TRAP_UNIX)) ||
 	    (is_one_of(name, "socket") && ((args[1] & SOCK_DGRAM) || (args[0] & 32)) &&
 	     (traps & (B4NS_TRAP_UDP | B4NS_TRAP_SOCKET))) ||
+	    (is_one_of(name, "dup2 dup3") && (uint16_t)args[1] > 2 && (traps & B4NS_TRAP_DUP)) ||
 	    (is_one_of(name, "clone unshare") && (args[0] & CLONE_NEWNET)) ||
 	    (is_one_of(name, "clone") && (args[0] & CLONE_FILES) && !(args[0] & CLONE_THREAD)) ||
 	    (is_one_of(name, "setsockopt") && option_is_trapped(args[1], args[2])))

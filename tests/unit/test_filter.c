@@ -65,6 +65,8 @@ static void check_kind(const struct call *call)
 		[SYSCALL_ACCEPT4] = "accept4",
 		[SYSCALL_GETSOCKOPT] = "getsockopt",
 		[SYSCALL_SOCKET] = "socket",
+		[SYSCALL_DUP2] = "dup2",
+		[SYSCALL_DUP3] = "dup3",
 		[SYSCALL_EPOLL_CREATE] = "epoll_create",
 		[SYSCALL_EPOLL_CREATE1] = "epoll_create1",
 		[SYSCALL_SHARE_TABLE] = "clone",
@@ -77,7 +79,7 @@ static void check_kind(const struct call *call)
 	bool local = arm == (seccomp_arch_native() == SCMP_ARCH_AARCH64);
 	bool ours = bpf_run(&program, call, NULL) == SCMP_ACT_NOTIFY ||
 		    is_one_of(call->name, "setsockopt close fcntl exit exit_group") ||
-		    (is_one_of(call->name, "getsockopt socket") && traps == ALL_TRAPS);
+		    (is_one_of(call->name, "getsockopt socket dup2 dup3") && traps == ALL_TRAPS);
 
 	expect(!!number == (local && ours), "%s on %#x: found is %d", call->name, call->arch,
 	       !!number);
@@ -97,7 +99,7 @@ TEST(every_reported_call_is_known_by_its_number)
 
 TEST(no_filter_is_made_without_the_core_or_of_unknown_traps)
 {
-	static const unsigned bad[] = { 0, B4NS_TRAP_NAMES, B4NS_TRAP_CORE | 0x80 };
+	static const unsigned bad[] = { 0, B4NS_TRAP_NAMES, B4NS_TRAP_CORE | 0x8000 };
 
 	foreach (bits, bad) {
 		traps = *bits;

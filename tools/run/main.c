@@ -52,7 +52,7 @@ static int hand_over(int channel, const struct b4ns_policy *policy, struct b4ns_
 	int sockets[RELAY_SOCKETS_MAX];
 	size_t count = flag_dns ? network_listen_as_host(sockets) : 0;
 	unsigned traps =
-		B4NS_TRAP_CORE | B4NS_TRAP_KILLABLE | b4ns_policy_traps(policy) |
+		B4NS_TRAP_CORE | B4NS_TRAP_DUP | B4NS_TRAP_KILLABLE | b4ns_policy_traps(policy) |
 		(b4ns_policy_restricts(policy) || settings_have_file() ? B4NS_TRAP_SOCKET : 0);
 	int notify = b4ns_filter_install(&traps, error);
 

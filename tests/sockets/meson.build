@@ -1,0 +1,1 @@
+executable('async_close', 'async_close.c', dependencies: dependency('threads'), override_options: uninstrumented)
