@@ -29,7 +29,7 @@ HARMLESS = "|".join(
         r"strerror|strsep|strstr|v?snprintf|inet_(ntop|pton)|in6addr_\w+|gnu_dev_minor|dirfd|ferror",
         r"bcmp|sigfillset|getpagesize|mnl_(attr|nlmsg|cb)_\w+|seccomp_syscall_resolve_\w+",
         # They cannot fail.
-        r"_exit|clock_gettime|time|geteuid|getpid|umask|pthread_sigmask",
+        r"_exit|clock_gettime|time|geteuid|getpid|gettid|getrlimit64|umask|pthread_sigmask",
         r"freeifaddrs|malloc_trim|seccomp_release|posix_spawn_file_actions_destroy",
         # It allocates through its hooks.
         r"cJSON_\w+",
