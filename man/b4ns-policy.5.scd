@@ -240,7 +240,7 @@ flags as its containers will use. The profile records its traps in a
 :  socket
 |  Any, or none
 :  dup
-:  dup2 and dup3, except onto the standard streams
+:  dup2, dup3
 
 # LIMITS
 

@@ -47,8 +47,9 @@ life, so include what a later policy may need.
 	which no network namespace confines.
 
 *B4NS_TRAP_DUP*
-	Reports *dup2*(2) and *dup3*(2), except onto the standard streams. Without
-	it, a switch can undo one that another thread makes at the same moment.
+	Reports *dup2*(2) and *dup3*(2), so that a switch cannot undo one that
+	another thread makes at the same moment. Onto a number below 10, where shells
+	redirect, it reports them only if both numbers are from 3 to 9.
 
 *B4NS_TRAP_LANDLOCK*
 	Has no effect, and is never set.

@@ -168,17 +168,36 @@ static int divide_options(const struct trap *trap, unsigned traps, struct cubes 
 }
 
 /*
- * Passes the standard streams: shells redirect them all the time, and do not try again after
- * EINTR. Sixteen bits of the number keep the rules few.
+ * A shell redirects the numbers below 10, and dash does not try again after EINTR. So a call onto
+ * one of those is caught only if both numbers are from 3 to 9. That passes the standard streams,
+ * and the copies that a shell saves from 10 on. Sixteen bits of a number keep the rules few.
  */
 static int divide_numbers(struct cubes *caught, struct cubes *passed)
 {
-	const struct cube input_or_output = { .mask[1] = UINT16_MAX & ~STDOUT_FILENO };
-	const struct cube error = { .mask[1] = UINT16_MAX, .value[1] = STDERR_FILENO };
+	static const struct {
+		uint16_t first, count;
+	} three_to_nine[] = { { 3, 1 }, { 4, 4 }, { 8, 2 } };
+	const struct cube below_eight = BITS(1, 0, UINT16_MAX - 7);
+	const struct cube eight_or_nine = BITS(1, 8, UINT16_MAX - 9);
+	const size_t count = ARRAY_SIZE(three_to_nine);
 
 	*caught = (struct cubes){ .count = 1 };
 	passed->count = 0;
-	return cubes_move(caught, passed, &input_or_output) ?: cubes_move(caught, passed, &error);
+
+	int r = cubes_move(caught, passed, &below_eight)
+			?: cubes_move(caught, passed, &eight_or_nine);
+	for (size_t from = 0; from < count; from++) {
+		for (size_t to = 0; to < count && r == 0; to++) {
+			const struct cube both = {
+				.mask = { (uint16_t)-three_to_nine[from].count,
+					  (uint16_t)-three_to_nine[to].count },
+				.value = { three_to_nine[from].first, three_to_nine[to].first },
+			};
+
+			r = cubes_move(passed, caught, &both);
+		}
+	}
+	return r;
 }
 
 int trap_divide(const struct trap *trap, unsigned traps, struct cubes *caught, struct cubes *passed)

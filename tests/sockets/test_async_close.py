@@ -31,3 +31,15 @@ def test_without_the_trap_a_switch_can_undo_dup2(lab):
         return int(process.stdout.split()[0])
 
     wait_until(undone, "a dup2 that is undone")
+
+
+def test_shell_redirects_while_its_jobs_end(lab):
+    """dash handles SIGCHLD without SA_RESTART, so a trapped dup2 could fail."""
+    script = """
+        exec 3>&1
+        for job in $(seq 100); do
+            sleep 0.005 &
+            for _ in $(seq 100); do true 3>&2 7>&1 >/dev/null; done
+        done
+    """
+    assert lab.way("b4ns-run").run(["dash", "-c", script]).stderr == ""

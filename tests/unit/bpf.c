@@ -193,6 +193,11 @@ static bool unix_is_trapped(const char *name, uint8_t level, uint8_t option)
 	return level == IPPROTO_IP || level == IPPROTO_IPV6 || level == IPPROTO_TCP;
 }
 
+static bool dup_is_trapped(uint16_t from, uint16_t to)
+{
+	return to >= 10 || (to >= 3 && from >= 3 && from < 10);
+}
+
 uint32_t expected_action(const struct call *call, unsigned traps)
 {
 	const __u64 *args = call->data.args;
@@ -204,7 +209,8 @@ uint32_t expected_action(const struct call *call, unsigned traps)
 	    (unix_is_trapped(name, args[1], args[2]) && (traps & B4NS_TRAP_UNIX)) ||
 	    (is_one_of(name, "socket") && ((args[1] & SOCK_DGRAM) || (args[0] & 32)) &&
 	     (traps & (B4NS_TRAP_UDP | B4NS_TRAP_SOCKET))) ||
-	    (is_one_of(name, "dup2 dup3") && (uint16_t)args[1] > 2 && (traps & B4NS_TRAP_DUP)) ||
+	    (is_one_of(name, "dup2 dup3") && dup_is_trapped(args[0], args[1]) &&
+	     (traps & B4NS_TRAP_DUP)) ||
 	    (is_one_of(name, "clone unshare") && (args[0] & CLONE_NEWNET)) ||
 	    (is_one_of(name, "clone") && (args[0] & CLONE_FILES) && !(args[0] & CLONE_THREAD)) ||
 	    (is_one_of(name, "setsockopt") && option_is_trapped(args[1], args[2])))
