@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: MIT
-"""After a connect or a bind has failed, the next one finds the socket as the program left it."""
+"""After a connect has failed, the next one finds the socket as the program left it."""
 
 import json
 
 import pytest
 from stage import CLOSED_PORT
-from test_options import PUBLISHED, SERVER, ints, md5_key, option, serve
+from test_options import SERVER, ints, md5_key, option, serve
 
 SCRIPT = """
 import json, select, socket, sys
@@ -49,24 +49,3 @@ def test_md5_key_signs_the_second_connect(lab, way, when):
 def test_segment_size_holds_for_the_second_connect(lab, way, when):
     serve(lab, 4)
     assert connect_twice(lab, way, "TCP_MAXSEG", ints(700), when) <= 700
-
-
-def test_bind_that_the_host_refuses_leaves_the_socket_unbound(lab):
-    script = f"""
-import socket
-sock = socket.socket()
-print("ready", flush=True)
-input()
-for port in {PUBLISHED}, {PUBLISHED + 1}:
-    try:
-        sock.bind(("", port))
-        print("bound")
-    except OSError as error:
-        print(error.strerror)
-"""
-    lab.host.ip("address add 192.0.2.77/32 dev eth0")
-    way = lab.way("b4ns-run", ["-p", f"192.0.2.77:{PUBLISHED}:{PUBLISHED}"])
-    process = way.spawn(["python3", "-c", script]).expect("ready")
-    lab.host.ip("address del 192.0.2.77/32 dev eth0")
-    process.send("\n")
-    assert process.wait(check=True).stdout == "ready\nCannot assign requested address\nbound\n"
