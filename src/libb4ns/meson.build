@@ -62,6 +62,7 @@ libb4ns_sources = base_sources + address_source + files(
   'traps.c',
   'udp.c',
   'unix_filter.c',
+  'verdict.c',
   'words.c',
 )
 libb4ns_deps = [libseccomp, libmnl, libcjson]
