@@ -24,25 +24,16 @@ libcap = dependency('libcap')
 libmnl = dependency('libmnl')
 libcjson = dependency('libcjson')
 
-# A trapped call spends its time in the kernel, so our code is better small than fast.
-for_size = get_option('optimization') in ['2', '3'] ? ['optimization=s'] : []
-whole_program = []
-if for_size.length() != 0 and cc.get_id() == 'gcc'
-  whole_program = cc.get_supported_arguments('-flto=auto', '-Oz', '-fno-asynchronous-unwind-tables')
-endif
-if for_size.length() != 0
-  # Debuggers still find the frames, in the debug information. CFLAGS can ask for the tables back.
-  add_project_arguments(
-    cc.get_supported_arguments('-fno-asynchronous-unwind-tables', '-fno-plt'),
-    '-ffunction-sections', '-fdata-sections',
-    language: 'c',
-  )
-  add_project_link_arguments('-Wl,--gc-sections', language: 'c')
-endif
+public_include = include_directories('include')
+src_include = include_directories('src')
 
+# Each of these may use those before it.
 subdir('src/base')
 subdir('src/libb4ns')
-subdir('src/common')
+subdir('src/cli')
+subdir('src/peers')
+subdir('src/dns')
+subdir('src/worker')
 subdir('src/engine')
 subdir('src/supervisor')
 subdir('tools')

@@ -1,6 +1,5 @@
-b4ns_memopen = executable('b4ns-memopen', 'memopen.c', base_sources, privileges_source,
-  include_directories: [base_include, privileges_include],
-  dependencies: libcap,
+b4ns_memopen = executable('b4ns-memopen', 'memopen/main.c',
+  dependencies: cli_dep,
   install: true,
   install_dir: helper_dir,
 )
@@ -10,7 +9,7 @@ subdir('network')
 
 b4ns_run = executable('b4ns-run',
   'run/limits.c', 'run/main.c', 'run/namespaces.c', 'run/resolver_daemons.c', 'run/serve.c',
-  dependencies: network_dep,
+  dependencies: worker_dep,
   install: true,
   install_rpath: program_rpath,
 )

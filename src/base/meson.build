@@ -1,11 +1,30 @@
-# What the library and the programs both need, and that knows nothing of b4ns.
-base_sources = files('allowlist.c', 'fdpass.c')
-address_source = files('address.c')
-netlink_source = files('netlink.c')
-base_include = include_directories('.')
-
 # Their runtimes make system calls that no allowlist has.
 if (get_option('b_sanitize') != 'none' or get_option('b_coverage')
     or get_option('c_args').contains('-fcoverage-mapping'))
   add_project_arguments('-DB4NS_INSTRUMENTED', language: 'c')
 endif
+
+# Plumbing for the library and the programs. Each links only the objects that it uses.
+libbase = static_library('base',
+  'address.c',
+  'allowlist.c',
+  'descriptors.c',
+  'error.c',
+  'fdpass.c',
+  'join.c',
+  'netlink.c',
+  'procfs.c',
+  'retry.c',
+  'routing.c',
+  'sock.c',
+  include_directories: [public_include, src_include],
+  dependencies: libmnl,
+  c_args: '-fno-lto', # as in libb4ns_internal
+  pic: true,
+)
+
+base_dep = declare_dependency(
+  link_with: libbase,
+  include_directories: [public_include, src_include],
+  dependencies: libmnl,
+)

@@ -3,8 +3,8 @@
 
 #include <errno.h>
 
-#include "digest.h"
-#include "log.h"
+#include "base/digest.h"
+#include "cli/log.h"
 
 #define WOULD_NOT_HOLD "--allow and --deny would not hold, as "
 

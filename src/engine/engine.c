@@ -9,10 +9,10 @@
 #include <sys/random.h>
 
 #include "admission.h"
-#include "cleanup.h"
-#include "clock.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "cli/log.h"
 #include "inspect.h"
-#include "log.h"
 #include "paths.h"
 
 #define ANSWER_LIFETIME_MS 100

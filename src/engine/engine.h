@@ -11,7 +11,7 @@
 
 #include <stdbool.h>
 
-#include "status.h"
+#include "worker/status.h"
 
 struct engine;
 

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <linux/rtnetlink.h>
 
-#include "netlink.h"
+#include "base/netlink.h"
 
 static int read_route(const struct nlmsghdr *message, void *data)
 {

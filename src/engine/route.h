@@ -2,7 +2,7 @@
 /* Where a network namespace would send a packet. */
 #pragma once
 
-#include "address.h"
+#include "base/address.h"
 
 struct route {
 	int type; /* RTN_; RTN_UNREACHABLE stands for every kind of refusal */

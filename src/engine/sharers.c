@@ -8,10 +8,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cleanup.h"
-#include "digest.h"
+#include "base/cleanup.h"
+#include "base/digest.h"
 #include "inspect.h"
-#include "neighbours.h"
+#include "peers/neighbours.h"
 
 /* The next entry but our own whose container still runs. Its process id may have been used again.
  */

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <time.h>
 
-#include "status.h"
+#include "worker/status.h"
 
 struct sharers {
 	pid_t member;	/* the first process of one of them, or 0 if there are none */

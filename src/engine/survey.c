@@ -6,10 +6,10 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "cleanup.h"
-#include "fdpass.h"
-#include "helper.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "base/fdpass.h"
+#include "cli/helper.h"
+#include "cli/log.h"
 
 #define PATIENCE_MS 20000 /* enough for the largest policy, on a busy machine */
 

@@ -11,9 +11,9 @@
 
 #include <sys/types.h>
 
-#include "address.h"
 #include "b4ns.h"
-#include "resolvers.h"
+#include "base/address.h"
+#include "dns/resolvers.h"
 
 #define SURVEY_PROGRAM "b4ns-network"
 

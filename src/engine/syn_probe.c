@@ -9,9 +9,9 @@
 #include <poll.h>
 #include <string.h>
 
-#include "cleanup.h"
-#include "clock.h"
-#include "netlink.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/netlink.h"
 
 #define SOURCE_PORT 65535 /* above the usual ephemeral range, so that of no real connection */
 #define HOP_LIMIT 64

@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "address.h"
+#include "base/address.h"
 
 /* That rule knows a probe by these. No TCP stack opens with a window of 0. */
 #define SYN_PROBE_SEQUENCE 0x62346e73U

@@ -1,89 +1,30 @@
-libb4ns_sources = base_sources + address_source + files(
-  'accept.c',
-  'addresses.c',
-  'as_caller.c',
-  'bind.c',
-  'bindings.c',
-  'call.c',
-  'channel.c',
-  'config.c',
-  'connect.c',
-  'context.c',
-  'deputy.c',
-  'dial.c',
-  'doors.c',
-  'dup.c',
-  'egress.c',
-  'epolls.c',
-  'error.c',
-  'fdtable.c',
-  'filter.c',
-  'handover.c',
-  'holds.c',
-  'identity.c',
-  'insist.c',
-  'journal.c',
-  'kernel.c',
-  'landlock.c',
-  'loop.c',
-  'memory.c',
-  'merge.c',
-  'names.c',
-  'netns.c',
-  'notify.c',
-  'option_table.c',
-  'paths.c',
-  'plan.c',
-  'policy.c',
-  'policy_flags.c',
-  'ports.c',
-  'procfs.c',
-  'profile.c',
-  'race.c',
-  'renumber.c',
-  'replace.c',
-  'restart.c',
-  'routing.c',
-  'runtime_service.c',
-  'send.c',
-  'setsockopt.c',
-  'signals.c',
-  'sock.c',
-  'socket.c',
-  'socketcall.c',
-  'sockopts.c',
-  'source.c',
-  'stalled.c',
-  'stand_in.c',
-  'switch.c',
-  'syscalls.c',
-  'tally.c',
-  'tasks.c',
-  'traps.c',
-  'udp.c',
-  'unix_filter.c',
-  'verdict.c',
-  'words.c',
-)
+# Each layer may include those before it.
+libb4ns_sources = []
+subdir('fdtable')
+subdir('sockopts')
+subdir('switch')
+subdir('policy')
+subdir('filter')
+subdir('nshelper')
+subdir('request')
+subdir('publish')
+subdir('handlers')
+subdir('api')
+
 libb4ns_deps = [libseccomp, libmnl, libcjson]
-public_include = include_directories('../../include')
 version_script = meson.current_source_dir() / 'libb4ns.sym'
 
 # The objects with all their symbols, for the archive and the tests.
 libb4ns_internal = static_library('b4ns-internal', libb4ns_sources,
-  include_directories: [public_include, base_include],
-  dependencies: libb4ns_deps,
-  override_options: for_size,
-  c_args: '-fno-lto', # objcopy cannot hide a symbol in compiler IR
+  dependencies: [base_dep, libb4ns_deps],
+  c_args: ['-fno-lto', '-fno-semantic-interposition'], # objcopy cannot hide a symbol in compiler IR
   pic: true,
 )
 
-libb4ns = shared_library('b4ns', libb4ns_sources,
-  include_directories: [public_include, base_include],
-  dependencies: libb4ns_deps,
-  override_options: for_size,
-  c_args: whole_program + cc.get_supported_arguments('-fno-semantic-interposition'),
-  link_args: whole_program + ['-Wl,--version-script=' + version_script],
+libb4ns = shared_library('b4ns',
+  link_whole: libb4ns_internal,
+  dependencies: [base_dep, libb4ns_deps],
+  link_args: '-Wl,--version-script=' + version_script,
   link_depends: 'libb4ns.sym',
   version: meson.project_version(),
   install: true,
@@ -91,9 +32,10 @@ libb4ns = shared_library('b4ns', libb4ns_sources,
 
 # An archive has no version script, so it gets one object in which only b4ns_ names are global.
 linked = custom_target('linked',
-  input: libb4ns_internal,
+  input: [libb4ns_internal, libbase],
   output: 'linked.o',
-  command: [cc.cmd_array(), '-r', '-nostdlib', '-Wl,--whole-archive', '@INPUT@', '-o', '@OUTPUT@'],
+  command: [cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@',
+    '-Wl,--whole-archive', '@INPUT0@', '-Wl,--no-whole-archive', '@INPUT1@'],
 )
 exported = custom_target('exported',
   input: linked,
@@ -109,8 +51,8 @@ libb4ns_dep = declare_dependency(
 
 libb4ns_internal_dep = declare_dependency(
   link_with: libb4ns_internal,
-  include_directories: [public_include, base_include, include_directories('.')],
-  dependencies: libb4ns_deps,
+  include_directories: include_directories('.'),
+  dependencies: [base_dep, libb4ns_deps],
 )
 
 install_headers('../../include/b4ns.h')

@@ -7,10 +7,10 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "cleanup.h"
-#include "clock.h"
-#include "inspect.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "cli/log.h"
+#include "engine/inspect.h"
 #include "refusal.h"
 #include "supervisor.h"
 

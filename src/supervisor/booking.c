@@ -2,13 +2,13 @@
 /* A keeper's part in a booking, before its container exists. See booking.h. */
 #include <poll.h>
 
-#include "admission.h"
-#include "cleanup.h"
-#include "fdpass.h"
-#include "inspect.h"
-#include "settings.h"
+#include "base/cleanup.h"
+#include "base/fdpass.h"
+#include "cli/settings.h"
+#include "engine/admission.h"
+#include "engine/inspect.h"
 #include "supervisor.h"
-#include "worker.h"
+#include "worker/worker.h"
 
 static int check_rules(const struct booking *booking, const struct b4ns_policy *policy,
 		       struct b4ns_error *error)

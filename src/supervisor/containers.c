@@ -10,11 +10,11 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "cleanup.h"
-#include "clock.h"
-#include "fdpass.h"
-#include "inspect.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/fdpass.h"
+#include "cli/log.h"
+#include "engine/inspect.h"
 #include "refusal.h"
 #include "supervisor.h"
 

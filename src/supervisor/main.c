@@ -5,15 +5,15 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cleanup.h"
-#include "descriptors.h"
-#include "flags.h"
+#include "base/cleanup.h"
+#include "base/descriptors.h"
+#include "cli/flags.h"
+#include "cli/log.h"
+#include "cli/modes.h"
+#include "cli/service.h"
 #include "lineage.h"
-#include "log.h"
-#include "modes.h"
-#include "service.h"
 #include "supervisor.h"
-#include "worker.h"
+#include "worker/worker.h"
 
 #define CONFIG_FILE "b4ns/supervisor.conf"
 

@@ -2,8 +2,6 @@ b4ns_supervisor = executable('b4ns-supervisor',
   'arrivals.c', 'booking.c', 'containers.c', 'lineage.c', 'main.c', 'mirror.c', 'neighbourhood.c', 'prober.c',
   'profile.c', 'refusal.c', 'serve.c', 'supervisor.c',
   dependencies: [engine_dep, libcjson],
-  override_options: for_size,
-  c_args: whole_program,
   install: true,
   install_rpath: program_rpath,
 )

@@ -5,12 +5,12 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "cleanup.h"
-#include "clock.h"
-#include "flags.h"
-#include "helper.h"
-#include "log.h"
-#include "modes.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "cli/flags.h"
+#include "cli/helper.h"
+#include "cli/log.h"
+#include "cli/modes.h"
 
 #define MIRROR_PROGRAM "b4ns-etcd"
 #define RESTART_PAUSE_MS 1000

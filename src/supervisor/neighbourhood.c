@@ -8,11 +8,11 @@
 #include <sys/inotify.h>
 #include <sys/syscall.h>
 
-#include "cleanup.h"
-#include "helper.h"
-#include "log.h"
-#include "neighbours.h"
-#include "probe_link.h"
+#include "base/cleanup.h"
+#include "cli/helper.h"
+#include "cli/log.h"
+#include "peers/neighbours.h"
+#include "peers/probe_link.h"
 
 static unsigned probe_flags(const struct reach *reach)
 {

@@ -9,13 +9,13 @@
 #include <sys/timerfd.h>
 #include <sys/wait.h>
 
-#include "cleanup.h"
-#include "clock.h"
-#include "fdpass.h"
-#include "helper.h"
-#include "log.h"
-#include "probe_link.h"
-#include "tcp.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/fdpass.h"
+#include "base/tcp.h"
+#include "cli/helper.h"
+#include "cli/log.h"
+#include "peers/probe_link.h"
 
 #define START_INTERVAL_MS 1000
 #define VISITS_MAX 4096

@@ -8,7 +8,7 @@
 
 #include <stdbool.h>
 
-#include "peers.h"
+#include "peers/peers.h"
 
 struct prober {
 	unsigned flags;

@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cleanup.h"
-#include "flags.h"
-#include "json.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "base/json.h"
+#include "cli/flags.h"
+#include "cli/log.h"
 #include "supervisor.h"
 
 #define BASE_MAX (1 << 20)

@@ -7,12 +7,12 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
-#include "cleanup.h"
-#include "descriptors.h"
-#include "inspect.h"
-#include "privileges.h"
-#include "sharers.h"
-#include "worker.h"
+#include "base/cleanup.h"
+#include "base/descriptors.h"
+#include "cli/privileges.h"
+#include "engine/inspect.h"
+#include "engine/sharers.h"
+#include "worker/worker.h"
 
 /* The kernel says who is waiting, so no pid in a hand-over can aim the signal. */
 void refusal_kill(int notify)

@@ -4,14 +4,14 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "admission.h"
-#include "cleanup.h"
-#include "engine.h"
-#include "flags.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "cli/flags.h"
+#include "cli/log.h"
+#include "engine/admission.h"
+#include "engine/engine.h"
 #include "refusal.h"
 #include "supervisor.h"
-#include "worker.h"
+#include "worker/worker.h"
 
 static int check_traps(unsigned needed, unsigned traps, struct b4ns_error *error)
 {

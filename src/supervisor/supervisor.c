@@ -7,12 +7,12 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#include "cleanup.h"
-#include "clock.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "cli/log.h"
+#include "cli/settings.h"
 #include "lineage.h"
-#include "log.h"
-#include "settings.h"
-#include "worker.h"
+#include "worker/worker.h"
 
 enum {
 	POLL_SIGNALS,

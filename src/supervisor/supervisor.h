@@ -7,10 +7,10 @@
 #pragma once
 
 #include "b4ns.h"
-#include "booking.h"
-#include "listener.h"
+#include "cli/listener.h"
 #include "mirror.h"
 #include "neighbourhood.h"
+#include "worker/booking.h"
 
 #define ARRIVALS_MAX 256
 

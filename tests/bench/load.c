@@ -14,8 +14,8 @@
 #include <sys/epoll.h>
 #include <sys/resource.h>
 
+#include "base/cleanup.h"
 #include "bench.h"
-#include "cleanup.h"
 
 #define CROWD_SIZE 1000
 #define WARM_UP_SHARE 0.25

@@ -8,8 +8,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "base/cleanup.h"
 #include "bench.h"
-#include "cleanup.h"
 
 /*
  * MSG_MORE holds the byte back until close, so it travels with the FIN. The client is then always

@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 
 #include "b4ns.h"
-#include "cleanup.h"
+#include "base/cleanup.h"
 
 #define FIRST_PORT 7000
 #define PORTS 4

@@ -1,5 +1,5 @@
 executable('contexts', 'contexts.c',
-  include_directories: base_include,
+  include_directories: src_include,
   dependencies: [libb4ns_dep, dependency('threads')],
 )
 

@@ -53,13 +53,14 @@ def test_case(lab, remote, case):
 @pytest.mark.full
 def test_threads_do_not_race(lab, remote):
     binary = sandbox.PROGRAMS / "contexts-tsan"
-    sources = [*SOURCE.glob("src/libb4ns/*.c"), *SOURCE.glob("src/base/*.c")]
+    sources = [*SOURCE.glob("src/libb4ns/*/*.c"), *SOURCE.glob("src/base/*.c")]
     flags = [
         "-D_GNU_SOURCE",
         '-DB4NS_VERSION=""',
         '-DB4NS_HELPER_DIR=""',
         "-Iinclude",
-        "-Isrc/base",
+        "-Isrc",
+        "-Isrc/libb4ns",
     ]
     sources += [lab.write("forks.c", ANNOUNCE_FORKS), "-Wl,--wrap=syscall"]
     libraries = pkg_config("libseccomp", "libmnl", "libcjson")

@@ -17,8 +17,8 @@
 #include <syslog.h>
 
 #include "b4ns.h"
-#include "cleanup.h"
-#include "fdpass.h"
+#include "base/cleanup.h"
+#include "base/fdpass.h"
 
 static struct b4ns_error error;
 

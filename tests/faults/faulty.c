@@ -27,11 +27,11 @@
 #include <sys/wait.h>
 
 #include "b4ns.h"
-#include "cleanup.h"
-#include "fdpass.h"
+#include "base/cleanup.h"
+#include "base/fdpass.h"
+#include "base/sock.h"
 #include "holdings.h"
 #include "inject.h"
-#include "sock.h"
 #include "steps.h"
 
 static struct b4ns_error error;

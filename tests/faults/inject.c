@@ -13,7 +13,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "cleanup.h"
+#include "base/cleanup.h"
 
 /* No call of the library makes this many that fail, unless it is in a loop. */
 #define SPIN 2000

@@ -8,11 +8,11 @@
 #include <sys/wait.h>
 
 #include "b4ns.h"
-#include "cleanup.h"
-#include "fdpass.h"
+#include "base/cleanup.h"
+#include "base/fdpass.h"
+#include "base/sock.h"
 #include "holdings.h"
 #include "inject.h"
-#include "sock.h"
 
 #define ALL_TRAPS (B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_UNIX | B4NS_TRAP_UDP)
 

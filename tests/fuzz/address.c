@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "fuzz.h"
-#include "words.h"
+#include "policy/words.h"
 
 static void check_round_trips(const struct address *address)
 {

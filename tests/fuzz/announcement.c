@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* A neighbour's file. It claims no loopback address, and what is read can be written back. */
-#include "announcement.h"
+#include "peers/announcement.h"
 
+#include "base/endpoint.h"
 #include "fuzz.h"
-#include "ip.h"
-#include "neighbours.h"
+#include "peers/neighbours.h"
 
 static int directory;
 static uint64_t token;

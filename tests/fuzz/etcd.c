@@ -5,14 +5,14 @@
  */
 #include <stdarg.h>
 
+#include "base/endpoint.h"
+#include "base/json.h"
 #include "exports.h"
 #include "fuzz.h"
 #include "gateway.h"
-#include "ip.h"
-#include "json.h"
 #include "lease.h"
 #include "mirror.h"
-#include "peers.h"
+#include "peers/peers.h"
 
 static struct call *started;
 

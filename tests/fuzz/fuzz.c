@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <stdint.h>
 
-#include "log.h"
+#include "cli/log.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cleanup.h"
+#include "base/cleanup.h"
 
 /* A NUL follows the input, which the target may cut up. */
 void fuzz(char *input, size_t size);

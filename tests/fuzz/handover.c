@@ -8,9 +8,9 @@
 #include <sys/syscall.h>
 
 #include "b4ns.h"
-#include "fdpass.h"
+#include "base/fdpass.h"
 #include "fuzz.h"
-#include "notify.h"
+#include "switch/notify.h"
 
 static int notify;
 

@@ -6,7 +6,7 @@ endif
 ctl = {'objects': b4nsctl.extract_all_objects(recursive: false), 'from': 'ctl'}
 targets = {
   'address': {},
-  'announcement': {'sources': files('../../src/common/announcement.c')},
+  'announcement': {},
   'config': {},
   'etcd': {'objects': b4ns_etcd.extract_objects('entries.c', 'mirror.c'), 'from': 'etcd'},
   'flags': {},
@@ -23,18 +23,20 @@ targets = {
   'trace': ctl,
 }
 
+fs = import('fs')
+
 # The controls: a target, with a copy of one source file in which a bug is planted.
 foreach name, bug : {
-  'flags': ['libb4ns/policy_flags.c', '/policy->settings = before.settings/d'],
-  'metadata': ['common/flags.c', 's|strlen(text) / 2 + 2|strlen(text) / 2 + 1|'],
+  'flags': ['libb4ns/policy/flags.c', '/policy->settings = before.settings/d'],
+  'metadata': ['cli/flags.c', 's|strlen(text) / 2 + 2|strlen(text) / 2 + 1|'],
 }
   planted = custom_target(input: '../../src' / bug[0], output: 'planted-' + name + '.c',
     command: ['sed', bug[1], '@INPUT@'], capture: true)
-  targets += {name + '-planted': {'sources': planted}}
+  targets += {name + '-planted': {'sources': planted, 'from': '../src' / fs.parent(bug[0])}}
 endforeach
 
 fuzz_deps = [
-  common_dep.partial_dependency(includes: true), libb4ns_internal_dep, libcap, libresolv,
+  libb4ns_internal_dep, libcap, libresolv,
 ]
 fuzz_support = static_library('fuzz', 'fuzz.c', 'policies.c',
   dependencies: fuzz_deps, build_by_default: false)
@@ -43,7 +45,7 @@ foreach name, target : targets
   programs += executable(name, name.split('-')[0] + '.c', target.get('sources', []),
     objects: target.get('objects', []),
     include_directories: '../../tools' / target.get('from', '.'),
-    link_with: [fuzz_support, libcommon],
+    link_with: [fuzz_support, libworker, libdns, libpeers, libcli],
     dependencies: fuzz_deps,
     link_args: [
       '-fsanitize=fuzzer',

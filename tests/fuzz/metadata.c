@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* listenerMetadata, by the command line's parser. The working directory makes no difference. */
-#include "flags.h"
+#include "cli/flags.h"
+#include "filter/traps.h"
 #include "policies.h"
-#include "traps.h"
 
 static char *outcome(const char *text, const char *directory)
 {

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* A peer table. A lookup gives no other address's record, and misses none once it is sorted. */
-#include "peers.h"
+#include "peers/peers.h"
 
+#include "base/endpoint.h"
 #include "fuzz.h"
-#include "ip.h"
 
 static void look_up_all(const struct peer_table *table, bool sorted)
 {

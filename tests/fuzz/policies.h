@@ -3,7 +3,7 @@
 #pragma once
 
 #include "fuzz.h"
-#include "policy.h"
+#include "policy/policy.h"
 
 /* All that the policy says, as text to be freed. */
 char *policy_dump(const struct b4ns_policy *policy);

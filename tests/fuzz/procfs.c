@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* fdinfo and status. A process chooses its name, and cannot forge a later field by that. */
 #include "fuzz.h"
-#include "identity.c" /* NOLINT(bugprone-suspicious-include): its parser is static */
+#include "nshelper/identity.c" /* NOLINT(bugprone-suspicious-include): its parser is static */
 
 static void check_own_name(const char *name)
 {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* A base profile. The merge allows no call that the base did not, and connect never. */
 #include "b4ns.h"
+#include "base/json.h"
 #include "fuzz.h"
-#include "json.h"
 
 #define TRAPS (B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_UNIX | B4NS_TRAP_UDP)
 

@@ -4,7 +4,7 @@
  * unchanged, unless it is no DNS query, or no answer to this one. Then a sound one follows it,
  * and must be the first to arrive.
  */
-#include "relay.h"
+#include "dns/relay.h"
 
 #include <poll.h>
 

@@ -4,8 +4,8 @@
 
 #include <fnmatch.h>
 
+#include "base/json.h"
 #include "fuzz.h"
-#include "json.h"
 
 #define MEANT "--@(socket=/|pid-file=/|log-file=/|ignore=|ignore-bind=true|publish=)*"
 

@@ -2,7 +2,7 @@
 /* A status file. Every text of an entry lies within it, and a served one is never removed. */
 #include "entries.h"
 #include "fuzz.h"
-#include "neighbours.h"
+#include "peers/neighbours.h"
 
 static char *path;
 

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "cleanup.h"
-#include "deputy.h"
+#include "base/cleanup.h"
+#include "nshelper/nshelper.h"
 
 static volatile char bytes[8];
 static volatile int largest = INT_MAX;

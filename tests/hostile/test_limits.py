@@ -42,7 +42,7 @@ def limit(name):
 def test_page_has_every_limit_of_the_source():
     defined = {
         f"{path.name} {name}": text
-        for path in SOURCE.glob("src/*/*.[ch]")
+        for path in SOURCE.glob("src/**/*.[ch]")
         for name, text in DEFINITION.findall(path.read_text())
     }
     assert set(stated()) == set(defined) - NO_QUOTAS

@@ -16,7 +16,7 @@
 #include <sys/pidfd.h>
 #include <sys/uio.h>
 
-#include "cleanup.h"
+#include "base/cleanup.h"
 
 #define DENIED "192.0.2.1" /* its one egress rule: the lab's host */
 

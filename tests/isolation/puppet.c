@@ -27,7 +27,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
-#include "cleanup.h"
+#include "base/cleanup.h"
 
 /* Low enough for the i386 entry, and shared so that a forked rival can write to it. */
 #define ARENA ((void *)0x10000000)

@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 #include "../bench/bench.h"
-#include "cleanup.h"
+#include "base/cleanup.h"
 
 #define SHOW(call) show(#call, call)
 

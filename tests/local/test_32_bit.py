@@ -22,7 +22,7 @@ PORT, OWN_PORT = 7000, 8000
 @functools.cache
 def build_c(source=HERE / "calls.c"):
     output = sandbox.PROGRAMS / f"{source.stem}-i386"
-    flags = ["-m32", "-O1", "-D_GNU_SOURCE", "-pthread", "-I", harness.SOURCE / "src/base"]
+    flags = ["-m32", "-O1", "-D_GNU_SOURCE", "-pthread", "-I", harness.SOURCE / "src"]
     # For <asm/>. Debian's gcc-multilib would link it, but conflicts with every cross compiler.
     flags += ["-idirafter", "/usr/include/x86_64-linux-gnu"]
     # Containers have no /lib32.

@@ -19,8 +19,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/cleanup.h"
 #include "bench.h"
-#include "cleanup.h"
 
 #define SILENT_PORT 7199
 #define KEEP_PORT 7200 /* the first of several, so that no destination runs out of source ports */

@@ -1,5 +1,5 @@
 executable('soak-crowd', 'crowd.c',
-  include_directories: [base_include, include_directories('../bench')],
+  include_directories: [src_include, include_directories('../bench')],
   dependencies: dependency('threads'),
   override_options: uninstrumented,
 )

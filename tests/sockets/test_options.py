@@ -82,7 +82,7 @@ def options():
     """{(level, number): name} from the headers, and for newer ones from b4ns's table."""
     source = "".join(f"#include <{header}>\n" for header in HEADERS)
     macros = subprocess.check_output(["cc", "-E", "-dM", "-"], input=source, text=True)
-    macros += (harness.SOURCE / "src/libb4ns/option_table.c").read_text()
+    macros += (harness.SOURCE / "src/libb4ns/sockopts/option_table.c").read_text()
     found = re.findall(rf"^#define (({'|'.join(LEVELS)})_\w+) (\d+)$", macros, re.MULTILINE)
     return {
         (level, int(number)): name

@@ -6,7 +6,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 
-#include "option_table.h"
+#include "sockopts/option_table.h"
 
 #define X32_BIT 0x40000000
 #define LAST_NUMBER 560

@@ -6,8 +6,8 @@
 #include <ftw.h>
 #include <stdio.h>
 
-#include "ip.h"
-#include "neighbours.h"
+#include "base/endpoint.h"
+#include "peers/neighbours.h"
 #include "unit.h"
 
 static char directory_path[] = "/tmp/b4ns-unit-XXXXXX";

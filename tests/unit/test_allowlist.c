@@ -15,7 +15,7 @@ __attribute__((unused)) static long catch_program(const struct sock_fprog *progr
 }
 
 #define syscall(number, operation, flags, ...) catch_program(__VA_ARGS__)
-#include "allowlist.c" /* NOLINT(bugprone-suspicious-include) */
+#include "base/allowlist.c" /* NOLINT(bugprone-suspicious-include) */
 
 #ifdef ALLOWLIST_ARCH
 static bool has(const uint16_t *calls, size_t count, int number)

@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "announcement.h"
 #include "directory.h"
+#include "peers/announcement.h"
 
 #define ENTRY(local, port, host, mac)                                                              \
 	"{'local':{'ip':'" local "','port':" port "},'host':{'ip':'" host "','port':8080},"        \

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include <fcntl.h>
 
-#include "fdpass.h"
+#include "base/fdpass.h"
 #include "unit.h"
 
 static struct b4ns_fdtable *table;

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 
 #include "bpf.h"
-#include "syscalls.h"
+#include "filter/syscalls.h"
 
 static struct program program;
 static struct syscall_map map;

@@ -2,7 +2,7 @@
 /* What b4ns-network reads from the command lines of pasta and slirp4netns. */
 #include <stdio.h>
 
-#include "inspect.h"
+#include "engine/inspect.h"
 #include "options.h"
 #include "unit.h"
 

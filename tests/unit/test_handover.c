@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include "fdpass.h"
+#include "base/fdpass.h"
 #include "unit.h"
 
 #define STATE "'state':{'id':'web','pid':7}"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The policy's verdicts, given what a runtime says of the container's own network. */
 #include "ask.h"
-#include "policy.h"
+#include "policy/policy.h"
 
 enum {
 	OUTSIDE = B4NS_PATH_OUTSIDE,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "ask.h"
-#include "policy.h"
+#include "policy/policy.h"
 
 static struct own_address eth0;
 static const struct own_network own = { &eth0, 1 };

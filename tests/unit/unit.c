@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "fdpass.h"
+#include "base/fdpass.h"
 
 #define ORDINARY_ID 60001
 #define CHILD_SECONDS 20

@@ -13,7 +13,7 @@
 #include <cmocka.h>
 
 #include "b4ns.h"
-#include "cleanup.h"
+#include "base/cleanup.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 

@@ -3,11 +3,11 @@
 #include <search.h>
 #include <string.h>
 
-#include "cleanup.h"
+#include "base/cleanup.h"
+#include "cli/log.h"
 #include "ctl.h"
 #include "label.h"
 #include "lives.h"
-#include "log.h"
 
 #define ADDRESSES_MAX 4
 

@@ -17,14 +17,14 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
-#include "cleanup.h"
+#include "base/cleanup.h"
+#include "cli/helper.h"
+#include "cli/log.h"
 #include "ctl.h"
 #include "diag.h"
-#include "helper.h"
-#include "log.h"
-#include "neighbours.h"
+#include "peers/neighbours.h"
 #include "run.h"
-#include "status.h"
+#include "worker/status.h"
 
 /* The headers may be older than the kernel. */
 #define BUF_LOCK 72

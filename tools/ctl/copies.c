@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "copies.h"
 
-#include "must.h"
+#include "cli/must.h"
 
 #define HOLDERS_MAX 1024
 

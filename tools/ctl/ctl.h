@@ -2,9 +2,9 @@
 /* b4nsctl's subcommands. Each gets the words from its own name on, and returns the exit status. */
 #pragma once
 
-#include "flags.h"
-#include "json.h"
-#include "must.h"
+#include "base/json.h"
+#include "cli/flags.h"
+#include "cli/must.h"
 
 int check_main(char **argv);
 int status_main(char **argv);

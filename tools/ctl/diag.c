@@ -9,11 +9,11 @@
 #include <linux/unix_diag.h>
 #include <sys/wait.h>
 
-#include "cleanup.h"
+#include "base/cleanup.h"
+#include "base/endpoint.h"
+#include "base/fdpass.h"
 #include "ctl.h"
 #include "enter.h"
-#include "fdpass.h"
-#include "ip.h"
 #include "process.h"
 
 #define DUMP_BYTES 32768 /* the most that the kernel sends at once */

@@ -6,10 +6,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cleanup.h"
+#include "base/cleanup.h"
+#include "cli/log.h"
 #include "ctl.h"
-#include "log.h"
-#include "neighbours.h"
+#include "peers/neighbours.h"
 #include "process.h"
 
 #define ENTRY_BYTES_MAX (32 << 20)

@@ -4,8 +4,8 @@
 
 #include <stdbool.h>
 
-#include "json.h"
-#include "status.h"
+#include "base/json.h"
+#include "worker/status.h"
 
 struct status_entry {
 	struct status_head head;

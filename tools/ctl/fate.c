@@ -3,10 +3,10 @@
 
 #include <stdarg.h>
 
+#include "base/endpoint.h"
+#include "cli/must.h"
+#include "dns/resolvers.h"
 #include "fate_calls.h"
-#include "ip.h"
-#include "must.h"
-#include "resolvers.h"
 #include "services.h"
 
 static bool starts(const char *text, const char *word)

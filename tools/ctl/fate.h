@@ -3,8 +3,8 @@
 #pragma once
 
 #include "b4ns.h"
+#include "base/json.h"
 #include "copies.h"
-#include "json.h"
 #include "record.h"
 
 /* What the sockets of one trace share. */

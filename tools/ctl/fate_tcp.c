@@ -2,9 +2,9 @@
 /* The fate of a TCP socket: it is switched at a bind or a connect, if its options allow. */
 #include <errno.h>
 
+#include "cli/must.h"
 #include "fate_calls.h"
 #include "label.h"
-#include "must.h"
 #include "services.h"
 
 static void try_switch(struct fate *fate, const struct record *record, const char *otherwise)

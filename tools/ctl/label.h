@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "ip.h"
+#include "base/endpoint.h"
 
 struct label {
 	char text[64];

@@ -3,10 +3,10 @@
 
 #include <search.h>
 
-#include "cleanup.h"
+#include "base/cleanup.h"
+#include "cli/log.h"
 #include "ctl.h"
 #include "label.h"
-#include "log.h"
 
 #define SOCKETS_MAX 1000000
 #define STEPS_MAX 128

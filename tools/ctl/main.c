@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cleanup.h"
+#include "base/cleanup.h"
+#include "cli/log.h"
 #include "ctl.h"
-#include "log.h"
 
 static const struct {
 	const char *name;

@@ -5,8 +5,8 @@
 #include <seccomp.h>
 #include <string.h>
 
-#include "cleanup.h"
-#include "must.h"
+#include "base/cleanup.h"
+#include "cli/must.h"
 
 #define X32_BIT 0x40000000
 #define ERESTART_FIRST 512 /* the kernel's own codes for an interrupted call */

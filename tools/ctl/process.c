@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cleanup.h"
+#include "base/cleanup.h"
 
 /* Fields of /proc/PID/stat, as proc(5) numbers them. */
 enum {

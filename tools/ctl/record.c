@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "record.h"
 
-#include "cleanup.h"
-#include "ip.h"
-#include "json.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "base/endpoint.h"
+#include "base/json.h"
+#include "cli/log.h"
 
 #define FORMAT "b4ns-trace"
 #define VERSION 1

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/must.h"
 #include "label.h"
-#include "must.h"
 
 static int compare_names(const void *a, const void *b)
 {

@@ -5,12 +5,12 @@
 #include <sys/stat.h>
 #include <wchar.h>
 
-#include "cleanup.h"
+#include "base/cleanup.h"
+#include "cli/log.h"
 #include "ctl.h"
 #include "diag.h"
 #include "holders.h"
 #include "label.h"
-#include "log.h"
 #include "process.h"
 
 #define REPLACEMENT "\xef\xbf\xbd"

@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "cleanup.h"
+#include "base/cleanup.h"
 #include "ctl.h"
 
 #define COMMAND_COLUMNS 200

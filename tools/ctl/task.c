@@ -9,7 +9,7 @@
 #include <sys/un.h>
 #include <sys/xattr.h>
 
-#include "must.h"
+#include "cli/must.h"
 #include "process.h"
 
 void task_write_event(const struct task *task, const char *event)

@@ -5,11 +5,11 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "cleanup.h"
+#include "base/cleanup.h"
+#include "base/descriptors.h"
+#include "cli/flags.h"
+#include "cli/log.h"
 #include "ctl.h"
-#include "descriptors.h"
-#include "flags.h"
-#include "log.h"
 #include "observe.h"
 #include "process.h"
 

@@ -6,9 +6,9 @@
 #include <sys/param.h>
 #include <sys/un.h>
 
-#include "cleanup.h"
-#include "clock.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "cli/log.h"
 
 #define BODY_MAX (1024 * 1024UL)
 /* An answer before the body's end closes the connection, so a client that writes on misses it. */

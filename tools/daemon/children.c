@@ -6,12 +6,12 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "cleanup.h"
-#include "clock.h"
-#include "helper.h"
-#include "listener.h"
-#include "log.h"
-#include "service.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "cli/helper.h"
+#include "cli/listener.h"
+#include "cli/log.h"
+#include "cli/service.h"
 
 #define PATIENCE_SECONDS 10
 /* The log escapes control characters, so these bytes can share a pipe with it. */

@@ -11,16 +11,16 @@
 #include <sys/wait.h>
 
 #include "api.h"
-#include "cleanup.h"
-#include "clock.h"
-#include "descriptors.h"
-#include "flags.h"
-#include "helper.h"
-#include "listener.h"
-#include "log.h"
-#include "modes.h"
-#include "privileges.h"
-#include "service.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/descriptors.h"
+#include "cli/flags.h"
+#include "cli/helper.h"
+#include "cli/listener.h"
+#include "cli/log.h"
+#include "cli/modes.h"
+#include "cli/privileges.h"
+#include "cli/service.h"
 
 static const char *socket_path, *pid_path, *log_path, *executable;
 

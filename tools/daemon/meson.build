@@ -3,7 +3,7 @@ aliases = {'bypass4netns': 'b4ns-supervisor'}
 
 if libmicrohttpd.found()
   b4nsd = executable('b4nsd', 'api.c', 'children.c', 'main.c', 'spec.c',
-    dependencies: [common_dep, libcjson, libmicrohttpd],
+    dependencies: [worker_dep, libcjson, libmicrohttpd],
     install: true,
     install_rpath: program_rpath,
   )

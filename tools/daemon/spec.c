@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cleanup.h"
-#include "json.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "base/json.h"
+#include "cli/log.h"
 
 #define ID_MAX 128
 #define ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"

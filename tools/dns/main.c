@@ -5,16 +5,16 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "allowlist.h"
-#include "cleanup.h"
-#include "dns_link.h"
-#include "fdpass.h"
-#include "flags.h"
-#include "join.h"
-#include "log.h"
-#include "network.h"
-#include "privileges.h"
-#include "relay.h"
+#include "base/allowlist.h"
+#include "base/cleanup.h"
+#include "base/fdpass.h"
+#include "base/join.h"
+#include "cli/flags.h"
+#include "cli/log.h"
+#include "cli/privileges.h"
+#include "dns/dns_link.h"
+#include "dns/network.h"
+#include "dns/relay.h"
 
 #define POD_NAME "\0" DNS_PROGRAM
 #define JOIN_ATTEMPTS 400

@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cleanup.h"
-#include "ip.h"
-#include "must.h"
+#include "base/cleanup.h"
+#include "base/endpoint.h"
+#include "cli/must.h"
 
 /* The blocks that are never routed on the internet, and may hold container networks. */
 static const struct {

@@ -6,12 +6,12 @@
 #include <sys/inotify.h>
 #include <sys/param.h>
 
-#include "announcement.h"
-#include "cleanup.h"
-#include "clock.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
 #include "gateway.h"
 #include "lease.h"
-#include "neighbours.h"
+#include "peers/announcement.h"
+#include "peers/neighbours.h"
 #include "wire.h"
 
 /* etcd takes 128 operations, and counts those of a nested transaction on top. */

@@ -6,10 +6,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "cleanup.h"
-#include "clock.h"
-#include "json.h"
-#include "must.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "cli/must.h"
 
 /* Well above one key of the 1.5 MiB that etcd allows by default. */
 #define REPLY_MAX (16 << 20)

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "clock.h"
+#include "base/clock.h"
 #include "gateway.h"
 #include "wire.h"
 

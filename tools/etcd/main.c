@@ -7,18 +7,18 @@
 #include <string.h>
 #include <sys/signalfd.h>
 
-#include "allowlist.h"
-#include "cleanup.h"
-#include "clock.h"
-#include "descriptors.h"
+#include "base/allowlist.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/descriptors.h"
+#include "cli/flags.h"
+#include "cli/must.h"
+#include "cli/privileges.h"
 #include "exports.h"
-#include "flags.h"
 #include "gateway.h"
 #include "lease.h"
 #include "mirror.h"
-#include "must.h"
-#include "neighbours.h"
-#include "privileges.h"
+#include "peers/neighbours.h"
 
 #define LOCK_FILE "etcd.lock"
 #define LOCK_RETRY_MS 200

@@ -8,7 +8,7 @@ endif
 
 b4ns_etcd = executable('b4ns-etcd',
   'entries.c', 'exports.c', 'gateway.c', 'lease.c', 'main.c', 'mirror.c', 'servers.c',
-  dependencies: [announcement_dep, libcjson, libcurl, libresolv],
+  dependencies: [peers_dep, libcjson, libcurl, libresolv],
   install: true,
   install_dir: helper_dir,
   install_rpath: helper_rpath,

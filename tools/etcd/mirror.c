@@ -7,12 +7,12 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "cleanup.h"
-#include "clock.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
 #include "exports.h"
 #include "gateway.h"
 #include "lease.h"
-#include "peers.h"
+#include "peers/peers.h"
 #include "wire.h"
 
 #define ENTRIES_MAX 100000

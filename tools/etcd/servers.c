@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cleanup.h"
-#include "must.h"
+#include "base/cleanup.h"
+#include "cli/must.h"
 
 #define CLIENT_PORT "2379"
 

@@ -8,8 +8,8 @@
 #include <resolv.h>
 #include <string.h>
 
-#include "json.h"
-#include "must.h"
+#include "base/json.h"
+#include "cli/must.h"
 
 static inline int64_t wire_number(const cJSON *object, const char *name)
 {

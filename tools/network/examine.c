@@ -6,11 +6,11 @@
 #include <linux/rtnetlink.h>
 #include <sched.h>
 
-#include "cleanup.h"
+#include "base/cleanup.h"
+#include "base/netlink.h"
+#include "engine/route.h"
 #include "links.h"
-#include "netlink.h"
 #include "probe_rule.h"
-#include "route.h"
 
 #define ROUTING_EVENTS                                                                             \
 	(RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV4_ROUTE | RTMGRP_IPV4_RULE |                 \

@@ -15,8 +15,8 @@
 #include <linux/netfilter/nf_conntrack_tuple_common.h>
 #include <linux/netfilter/nf_tables.h>
 
-#include "cleanup.h"
-#include "digest.h"
+#include "base/cleanup.h"
+#include "base/digest.h"
 #include "nftables.h"
 #include "probe_rule.h"
 

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cleanup.h"
-#include "digest.h"
+#include "base/cleanup.h"
+#include "base/digest.h"
 
 #define COMMAND_LINE_MAX (4 << 20) /* pasta has two words for each published port */
 

@@ -8,8 +8,8 @@
 #include <net/if_arp.h>
 #include <string.h>
 
-#include "cleanup.h"
-#include "netlink.h"
+#include "base/cleanup.h"
+#include "base/netlink.h"
 
 #define FRA_DPORT_MASK_ATTRIBUTE 29 /* FRA_DPORT_MASK, from Linux 6.15 */
 

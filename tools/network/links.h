@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "survey.h"
+#include "engine/survey.h"
 
 struct links {
 	bool any; /* one beside loopback is up */

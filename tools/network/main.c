@@ -10,16 +10,16 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
-#include "allowlist.h"
-#include "cleanup.h"
+#include "base/allowlist.h"
+#include "base/cleanup.h"
+#include "base/fdpass.h"
+#include "base/netlink.h"
+#include "cli/flags.h"
+#include "cli/log.h"
+#include "cli/privileges.h"
+#include "engine/inspect.h"
 #include "examine.h"
-#include "fdpass.h"
 #include "firewall.h"
-#include "flags.h"
-#include "inspect.h"
-#include "log.h"
-#include "netlink.h"
-#include "privileges.h"
 
 #define CAPABILITIES                                                                               \
 	(CAPABILITY(SYS_ADMIN) | CAPABILITY(NET_ADMIN) | CAPABILITY(NET_RAW) |                     \

@@ -8,8 +8,8 @@
 #include <linux/netfilter/nfnetlink.h>
 #include <string.h>
 
-#include "cleanup.h"
-#include "netlink.h"
+#include "base/cleanup.h"
+#include "base/netlink.h"
 
 #define BATCH_SPARE (8 * 1024UL) /* for a few more messages */
 #define NFT_TYPE(message) (NFNL_SUBSYS_NFTABLES << 8 | (message))

@@ -2,7 +2,7 @@
 /* The command lines of pasta and slirp4netns. */
 #pragma once
 
-#include "survey.h"
+#include "engine/survey.h"
 
 struct forwarder_options {
 	struct forwarder

@@ -9,10 +9,10 @@
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 
-#include "cleanup.h"
-#include "netlink.h"
+#include "base/cleanup.h"
+#include "base/netlink.h"
 #include "nftables.h"
-#include "syn_probe.h"
+#include "engine/syn_probe.h"
 
 #define TABLE "b4ns-probes"
 #define CHAIN "postrouting"

@@ -11,13 +11,13 @@
 #include <sys/stat.h>
 #include <sys/time.h>
 
-#include "booking.h"
-#include "cleanup.h"
+#include "worker/booking.h"
+#include "base/cleanup.h"
 #include "detach.h"
-#include "fdpass.h"
-#include "helper.h"
-#include "log.h"
-#include "runtime_dir.h"
+#include "base/fdpass.h"
+#include "cli/helper.h"
+#include "cli/log.h"
+#include "cli/runtime_dir.h"
 #include "text.h"
 
 #define ANSWER_SECONDS 30

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <sys/un.h>
 
-#include "booking.h"
+#include "worker/booking.h"
 
 /* Closing the descriptors cancels the booking, and stops a supervisor that was started for it. */
 struct ticket {

@@ -8,8 +8,8 @@
 
 #include <stdbool.h>
 
-#include "booking.h"
-#include "json.h"
+#include "worker/booking.h"
+#include "base/json.h"
 
 struct bundle {
 	char *path;

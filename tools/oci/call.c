@@ -6,10 +6,10 @@
 #include <string.h>
 #include <time.h>
 
-#include "cleanup.h"
-#include "helper.h"
-#include "json.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "cli/helper.h"
+#include "base/json.h"
+#include "cli/log.h"
 
 /* A flag of crun or runc that takes a value. */
 struct valued {

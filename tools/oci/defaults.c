@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "book.h"
-#include "cleanup.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "cli/log.h"
 #include "text.h"
 
 /* The flag for a file, or "" if there is no such file. path is consumed. */

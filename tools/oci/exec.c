@@ -2,9 +2,9 @@
 #include "exec.h"
 
 #include "bundle.h"
-#include "cleanup.h"
-#include "log.h"
-#include "sharers.h"
+#include "base/cleanup.h"
+#include "cli/log.h"
+#include "engine/sharers.h"
 
 int exec_check(const struct call *call, struct b4ns_error *error)
 {

@@ -6,10 +6,10 @@
 #include <sys/socket.h>
 
 #include "book.h"
-#include "cleanup.h"
-#include "fdpass.h"
-#include "json.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "base/fdpass.h"
+#include "base/json.h"
+#include "cli/log.h"
 
 #define NOTIFY "SCMP_ACT_NOTIFY"
 

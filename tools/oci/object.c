@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "cleanup.h"
+#include "base/cleanup.h"
 #include "text.h"
 
 /* Parses the value that follows the punctuation at *cursor, and moves to the next punctuation. */

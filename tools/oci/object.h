@@ -8,7 +8,7 @@
 
 #include <stdbool.h>
 
-#include "json.h"
+#include "base/json.h"
 
 /* Splits valid JSON into members. NULL text or any other value has none. NULL: no memory. */
 cJSON *object_split(const char *text);

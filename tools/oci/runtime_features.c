@@ -5,9 +5,9 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "cleanup.h"
-#include "helper.h"
-#include "json.h"
+#include "base/cleanup.h"
+#include "cli/helper.h"
+#include "base/json.h"
 
 #define FEATURES_MAX (256 * 1024)
 

@@ -4,14 +4,14 @@
 #include <poll.h>
 #include <sys/syscall.h>
 
-#include "allowlist.h"
-#include "cleanup.h"
-#include "descriptors.h"
+#include "base/allowlist.h"
+#include "base/cleanup.h"
+#include "base/descriptors.h"
 #include "detach.h"
-#include "log.h"
-#include "privileges.h"
-#include "service.h"
-#include "status.h"
+#include "cli/log.h"
+#include "cli/privileges.h"
+#include "cli/service.h"
+#include "worker/status.h"
 
 static const uint16_t allowed[] = { SYS(unlinkat) };
 

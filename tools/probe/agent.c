@@ -4,14 +4,14 @@
 #include <sys/inotify.h>
 #include <sys/param.h>
 
-#include "cleanup.h"
-#include "clock.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
 #include "enter.h"
-#include "ip.h"
-#include "log.h"
-#include "neighbours.h"
-#include "privileges.h"
-#include "probe_link.h"
+#include "base/endpoint.h"
+#include "cli/log.h"
+#include "peers/neighbours.h"
+#include "cli/privileges.h"
+#include "peers/probe_link.h"
 #include "witness.h"
 
 #define NEVER INT64_MAX

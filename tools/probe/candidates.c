@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "cleanup.h"
-#include "ip.h"
-#include "log.h"
-#include "peers.h"
+#include "base/cleanup.h"
+#include "base/endpoint.h"
+#include "cli/log.h"
+#include "peers/peers.h"
 
 struct reading {
 	struct candidates found;

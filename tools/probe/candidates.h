@@ -2,7 +2,7 @@
 /* The neighbours' listeners that the container may be able to reach, and the evidence for each. */
 #pragma once
 
-#include "announcement.h"
+#include "peers/announcement.h"
 #include "wire.h"
 
 #define CANDIDATES_MAX 1024

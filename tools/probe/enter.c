@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "cleanup.h"
-#include "join.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "base/join.h"
+#include "cli/log.h"
 
 #define OWN_NETWORK "/proc/self/net/dev"
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "listeners.h"
 
-#include "cleanup.h"
-#include "ip.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "base/endpoint.h"
+#include "cli/log.h"
 
 int listeners_set(struct listeners *listeners, const struct b4ns_endpoint *local,
 		  const struct b4ns_endpoint *host)

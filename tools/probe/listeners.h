@@ -2,7 +2,7 @@
 /* The container's published listeners, and the announcement that is made of them. */
 #pragma once
 
-#include "announcement.h"
+#include "peers/announcement.h"
 #include "network.h"
 
 struct listeners {

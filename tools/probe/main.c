@@ -11,15 +11,15 @@
 #include <sys/socket.h>
 
 #include "agent.h"
-#include "allowlist.h"
-#include "cleanup.h"
-#include "clock.h"
-#include "descriptors.h"
-#include "fdpass.h"
-#include "log.h"
-#include "neighbours.h"
-#include "privileges.h"
-#include "probe_link.h"
+#include "base/allowlist.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/descriptors.h"
+#include "base/fdpass.h"
+#include "cli/log.h"
+#include "peers/neighbours.h"
+#include "cli/privileges.h"
+#include "peers/probe_link.h"
 #include "relays.h"
 
 #define LINK STDIN_FILENO

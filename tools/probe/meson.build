@@ -1,12 +1,12 @@
 probe_parts = static_library('probe',
   'agent.c', 'candidates.c', 'enter.c', 'listeners.c', 'network.c', 'relays.c', 'wire.c', 'witness.c',
-  dependencies: [announcement_dep, libmnl],
+  dependencies: [peers_dep, libmnl],
 )
 
 probe_dep = declare_dependency(
   link_with: probe_parts,
   include_directories: include_directories('.'),
-  dependencies: announcement_dep,
+  dependencies: peers_dep,
 )
 
 b4ns_probe = executable('b4ns-probe', 'main.c',

@@ -4,8 +4,8 @@
 #include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>
 
-#include "cleanup.h"
-#include "ip.h"
+#include "base/cleanup.h"
+#include "base/endpoint.h"
 
 #define NETLINK_SOCKET (SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC)
 

@@ -11,9 +11,9 @@
 #include <stdbool.h>
 #include <sys/epoll.h>
 
-#include "cleanup.h"
-#include "clock.h"
-#include "tcp.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/tcp.h"
 
 #define CHUNK (128 * 1024)
 #define CHUNKS_PER_TURN 4

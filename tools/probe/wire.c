@@ -7,8 +7,8 @@
 #include <stddef.h>
 #include <sys/random.h>
 
-#include "cleanup.h"
-#include "ip.h"
+#include "base/cleanup.h"
+#include "base/endpoint.h"
 
 #define OPTION_MSS 0x020404c4U	 /* 1220, which every link carries */
 #define OPTION_TOKEN 0xfe0cb4b5U /* an experimental option (RFC 6994) of 12 bytes */

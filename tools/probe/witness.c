@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "cleanup.h"
-#include "neighbours.h"
+#include "base/cleanup.h"
+#include "peers/neighbours.h"
 
 static struct sockaddr_un address_of(uint64_t token)
 {

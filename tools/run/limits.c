@@ -4,8 +4,8 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-#include "cleanup.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "cli/log.h"
 #include "run.h"
 
 /* For a call that a deputy makes, beside a few threads, waiting calls and DNS queries. */

@@ -2,13 +2,13 @@
 /* The launcher. All that it opens is close-on-exec, and it changes nothing that exec keeps. */
 #include <string.h>
 
-#include "cleanup.h"
-#include "descriptors.h"
-#include "fdpass.h"
-#include "flags.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "base/descriptors.h"
+#include "base/fdpass.h"
+#include "cli/flags.h"
+#include "cli/log.h"
 #include "run.h"
-#include "settings.h"
+#include "cli/settings.h"
 
 /* As env(1) has them. */
 #define EXIT_OWN_FAILURE 125

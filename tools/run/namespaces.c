@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cleanup.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "cli/log.h"
 #include "run.h"
 
 static int write_file(const char *path, const char *text)

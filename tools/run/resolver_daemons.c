@@ -14,8 +14,8 @@
 #define AT_STATX_DONT_SYNC 0x4000
 #endif
 
-#include "cleanup.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "cli/log.h"
 #include "run.h"
 
 /* /var/run is a link to /run on most systems, but not on all. */

@@ -11,8 +11,8 @@
 #pragma once
 
 #include "b4ns.h"
-#include "network.h"
-#include "relay.h"
+#include "dns/network.h"
+#include "dns/relay.h"
 
 struct start_result {
 	int code; /* 0 if the worker is serving, or a negative errno */

@@ -4,13 +4,13 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "cleanup.h"
-#include "descriptors.h"
-#include "fdpass.h"
-#include "flags.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "base/descriptors.h"
+#include "base/fdpass.h"
+#include "cli/flags.h"
+#include "cli/log.h"
 #include "run.h"
-#include "worker.h"
+#include "worker/worker.h"
 
 struct service {
 	struct worker worker;

@@ -1,0 +1,3 @@
+libb4ns_sources += files(
+  'fdtable.c',
+)

@@ -1,0 +1,195 @@
+/* SPDX-License-Identifier: MIT */
+/* The rules of traps.c as an OCI linux.seccomp object: checking a base, and naming the listener. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "merge.h"
+
+/* cJSON keeps numbers as doubles, and prints 15 digits of them. */
+#define EXACT_LIMIT 1e15
+
+/* NOLINTNEXTLINE(misc-no-recursion): cJSON bounds the depth. */
+static bool prints_exactly(const cJSON *json)
+{
+	for (const cJSON *child = json->child; child; child = child->next)
+		if (!prints_exactly(child))
+			return false;
+	return json->valuedouble > -EXACT_LIMIT && json->valuedouble < EXACT_LIMIT;
+}
+
+/* Of two members with one name, crun takes the first, and Go, which ignores case, the last. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static const char *repeated_name(const cJSON *json)
+{
+	const char *name = NULL;
+
+	for (const cJSON *child = json->child; child && !name; child = child->next)
+		name = child->string && cJSON_GetObjectItem(json, child->string) != child
+			       ? child->string
+			       : repeated_name(child);
+	return name;
+}
+
+static bool is_list(const cJSON *list, cJSON_bool (*is_item)(const cJSON *))
+{
+	if (!cJSON_IsArray(list))
+		return !list || cJSON_IsNull(list);
+	for (const cJSON *item = list->child; item; item = item->next)
+		if (!is_item(item))
+			return false;
+	return true;
+}
+
+/* Leaves the rule with an array of names, into which Docker's older "name" goes. */
+static int prepare_rule(const struct merge *merge, cJSON *rule)
+{
+	if (!*json_text(rule, "action") || !is_list(json_get(rule, "names"), cJSON_IsString) ||
+	    !is_list(json_get(rule, "args"), cJSON_IsObject))
+		return merge_refuse(
+			merge, "a rule",
+			"is malformed: it needs an action, and names and args as arrays");
+	if (!strcmp(json_text(rule, "action"), NOTIFY))
+		return merge_refuse(merge, "it",
+				    "already uses " NOTIFY
+				    ", and a filter has one listener: start from "
+				    "the profile as it was before");
+	if (!json_array(rule, "names"))
+		return -ENOMEM;
+	if (*json_text(rule, "name"))
+		cJSON_AddItemToArray(json_get(rule, "names"),
+				     cJSON_DetachItemFromObjectCaseSensitive(rule, "name"));
+	return 0;
+}
+
+static int prepare(struct merge *merge, cJSON *profile, const char *listener_path)
+{
+	const char *path = json_text(profile, "listenerPath");
+	int r = 0;
+
+	merge->default_action = json_text(profile, "defaultAction");
+	if (!*merge->default_action || !is_list(json_get(profile, "syscalls"), cJSON_IsObject))
+		return merge_refuse(
+			merge, "it",
+			"is no seccomp profile: give a JSON object with a defaultAction and "
+			"an array of syscalls");
+	if (!strcmp(merge->default_action, NOTIFY) ||
+	    !strcmp(merge->default_action, "SCMP_ACT_TRACE"))
+		return merge_refuse(merge, "its defaultAction",
+				    "leaves calls to another process: make it allow or deny");
+	if (repeated_name(profile))
+		return merge_refuse(merge, repeated_name(profile), "is given twice: remove one");
+	if (!prints_exactly(profile))
+		return merge_refuse(
+			merge, "it",
+			"has a number of more than 15 digits, which would be rounded: use "
+			"masks and values of 32 bits");
+	if (*path && strcmp(path, listener_path) != 0)
+		return merge_refuse(
+			merge, "it",
+			"has another listenerPath, and a filter has one listener: remove it");
+	merge->default_errno = json_get(profile, "defaultErrnoRet")
+				       ? json_get(profile, "defaultErrnoRet")->valueint
+				       : EPERM;
+	merge->rules = json_array(profile, "syscalls");
+	if (!merge->rules)
+		return -ENOMEM;
+	for (cJSON *rule = merge->rules->child; rule && r == 0; rule = rule->next)
+		r = prepare_rule(merge, rule);
+	return r;
+}
+
+static int set_listener(const struct merge *merge, cJSON *profile, const char *path, unsigned traps)
+{
+	cleanup_free char *flags = strdup(json_text(profile, "listenerMetadata"));
+	cleanup_free char *metadata = NULL;
+	int r = flags ? traps_cut_word(flags, merge->error) : -ENOMEM;
+
+	if (r < 0)
+		return r;
+	if (asprintf(&metadata, "%s%s%s", traps_word(traps).text, *flags ? " " : "", flags) < 0) {
+		metadata = NULL;
+		return -ENOMEM;
+	}
+	if (!json_set(profile, "listenerPath", cJSON_CreateString(path)) ||
+	    !json_set(profile, "listenerMetadata", cJSON_CreateString(metadata)))
+		return -ENOMEM;
+	return 0;
+}
+
+/*
+ * The kernel takes TSYNC with a listener only beside TSYNC_ESRCH, which crun does not add.
+ * Nothing is lost: the thread that loads the filter goes on to execve, which ends the others.
+ */
+static void drop_tsync(cJSON *profile)
+{
+	cJSON *flags = json_get(profile, "flags");
+
+	for (cJSON *flag = flags ? flags->child : NULL, *next; flag; flag = next) {
+		next = flag->next;
+		if (!strcmp(cJSON_GetStringValue(flag) ?: "", "SECCOMP_FILTER_FLAG_TSYNC"))
+			cJSON_Delete(cJSON_DetachItemViaPointer(flags, flag));
+	}
+}
+
+static int merge_all(cJSON *profile, const char *path, unsigned traps, struct b4ns_error *error)
+{
+	cleanup_json cJSON *added = cJSON_CreateArray();
+	struct merge merge = { .added = added, .error = error };
+	int r = added ? prepare(&merge, profile, path) : -ENOMEM;
+
+	if (r == 0)
+		r = set_listener(&merge, profile, path, traps);
+	for (const struct trap *trap = trap_table; trap->name && r == 0; trap++) {
+		if (trap->kind == SYSCALL_SOCKETCALL)
+			r = merge_socketcall(&merge, trap);
+		else if (trap->group & traps)
+			r = merge_trap(&merge, trap, traps);
+	}
+	if (r < 0)
+		return r;
+	drop_tsync(profile);
+	for (cJSON *rule; (rule = cJSON_DetachItemFromArray(merge.rules, 0));) {
+		if (json_get(rule, "names")->child)
+			cJSON_AddItemToArray(added, rule);
+		else
+			cJSON_Delete(rule);
+	}
+	return json_set(profile, "syscalls", take_pointer(added)) ? 0 : -ENOMEM;
+}
+
+static cJSON *allow_everything(void)
+{
+	cleanup_json cJSON *profile = cJSON_Parse("{\"defaultAction\": \"" ALLOW "\"}");
+	cJSON *arches = cJSON_AddArrayToObject(profile, "architectures");
+
+	for (const struct trap_arch *arch = trap_arches; arch->name; arch++)
+		if (!arches || !cJSON_AddItemToArray(arches, cJSON_CreateString(arch->name)))
+			return NULL;
+	return take_pointer(profile);
+}
+
+int b4ns_filter_profile(char **json, const char *listener_path, unsigned traps, const char *base,
+			struct b4ns_error *error)
+{
+	const char *end = base;
+	cleanup_json cJSON *profile =
+		base ? cJSON_ParseWithOpts(base, &end, true) : allow_everything();
+	int r = traps_check(traps, error);
+
+	*json = NULL;
+	if (r < 0)
+		return r;
+	if (!listener_path || listener_path[0] != '/')
+		return error_set(error, -EINVAL,
+				 "the listener's path must be absolute: a runtime has a working "
+				 "directory of its own");
+	if (base && !profile)
+		return error_set(error, -EINVAL,
+				 "the base profile is not valid JSON, near byte %td", end - base);
+	r = profile ? merge_all(profile, listener_path, traps, error) : -ENOMEM;
+	if (r == 0 && !(*json = cJSON_Print(profile)))
+		r = -ENOMEM;
+	return r == -ENOMEM ? error_set(error, r, "cannot make the profile: out of memory") : r;
+}

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A socket file has many names, and a link on the way to it can change at any
+ * time. So the path is looked up once, as the caller, and both the runtime's
+ * verdict and the connect are on the file that was found.
+ */
+#include "unix_filter.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "api/context.h"
+#include "base/cleanup.h"
+
+#define PATH_START offsetof(struct sockaddr_un, sun_path)
+
+void b4ns_context_set_unix_filter(struct b4ns_context *context, b4ns_unix_fn *check, void *data)
+{
+	context->unix_filter.check = check;
+	context->unix_filter.data = data;
+}
+
+/* The kernel looks up no file for any other address. */
+bool unix_filter_applies(const struct call *call)
+{
+	const struct raw_address *to = &call->address;
+
+	return call->context->unix_filter.check && call->domain == AF_UNIX &&
+	       to->length > PATH_START && to->length <= sizeof(to->un) &&
+	       to->un.sun_family == AF_UNIX && to->un.sun_path[0];
+}
+
+static int find_task(const int *fds, void *address, size_t length)
+{
+	char path[sizeof(struct sockaddr_un)] = ""; /* sun_path need not end in a NUL */
+
+	(void)fds;
+	memcpy(path, (char *)address + PATH_START, length - PATH_START);
+	return or_errno(open(path, O_PATH | O_CLOEXEC));
+}
+
+enum {
+	FD_SOCKET,
+	FD_FILE,
+	FD_PROC, /* ours: the caller's root may have none, or a false one */
+};
+
+static int connect_task(const int *fds, void *data, size_t length)
+{
+	struct sockaddr_un to = { .sun_family = AF_UNIX };
+
+	(void)data;
+	(void)length;
+	snprintf(to.sun_path, sizeof(to.sun_path), "self/fd/%d", fds[FD_FILE]);
+	if (fchdir(fds[FD_PROC]) < 0)
+		return -errno;
+	return or_errno(connect(fds[FD_SOCKET], (struct sockaddr *)&to, sizeof(to)));
+}
+
+int unix_filter_connect(const struct call *call)
+{
+	const struct b4ns_context *context = call->context;
+	cleanup_close int file = call_address_job(
+		call, (struct deputy_job){ .task = find_task, .returns_fd = true });
+
+	if (file < 0)
+		return file;
+
+	int r = context->unix_filter.check(context->unix_filter.data, file);
+
+	if (r < 0)
+		return r;
+
+	cleanup_close int proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (proc < 0)
+		return -errno;
+
+	const int fds[] = { [FD_SOCKET] = call->sock, [FD_FILE] = file, [FD_PROC] = proc };
+
+	return call_as_caller(
+		call, (struct deputy_job){ connect_task, fds, ARRAY_SIZE(fds), .may_stall = true });
+}

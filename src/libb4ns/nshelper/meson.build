@@ -1,0 +1,5 @@
+libb4ns_sources += files(
+  'identity.c',
+  'nshelper.c',
+  'stalled.c',
+)

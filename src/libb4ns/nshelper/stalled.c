@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: MIT */
+#include "stalled.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "request/pending.h"
+#include "switch/notify.h"
+
+/* How long a signal's handler may run before it restarts the call. */
+#define RESTART_PATIENCE (500 * MILLISECOND)
+#define EXIT_PATIENCE_MS 100
+#define KILLED 0 /* as a digest: no call finds the job again */
+
+int stalled_add(struct stalled *stalled, struct stalled_job job)
+{
+	struct stalled_job *added = malloc(sizeof(*added));
+
+	if (!added)
+		return -ENOMEM;
+	*added = job;
+	added->asked_at = holds_now();
+	added->next = stalled->first;
+	stalled->first = added;
+	stalled->count++;
+	return 0;
+}
+
+struct stalled_job *stalled_find(struct stalled *stalled, uint64_t digest, int notify, __u64 id)
+{
+	for (struct stalled_job *job = stalled->first; job; job = job->next) {
+		if (job->digest == KILLED || job->digest != digest)
+			continue;
+		job->notify = notify;
+		job->id = id;
+		job->asked_at = holds_now();
+		return job;
+	}
+	return NULL;
+}
+
+void stalled_remove(struct stalled *stalled, struct stalled_job *job)
+{
+	struct stalled_job **link = &stalled->first;
+
+	while (*link != job)
+		link = &(*link)->next;
+	*link = job->next;
+	stalled->count--;
+	free(job);
+}
+
+static void kill_deputy(struct stalled_job *job)
+{
+	kill(job->pid, SIGKILL);
+	job->digest = KILLED;
+}
+
+/* Once a FUSE server has read a request, not even SIGKILL ends the wait for its reply. */
+static bool reap(const struct stalled_job *job, int timeout)
+{
+	if (poll(&(struct pollfd){ job->sock }, 1, timeout) <= 0)
+		return false;
+	TEMP_FAILURE_RETRY(waitpid(job->pid, NULL, __WALL));
+	return true;
+}
+
+void stalled_sweep(struct stalled *stalled)
+{
+	for (struct stalled_job *job = stalled->first, *next; job; job = next) {
+		next = job->next;
+		if (job->digest != KILLED) {
+			if (holds_now() - job->asked_at > RESTART_PATIENCE &&
+			    !notify_is_valid(job->notify, job->id))
+				kill_deputy(job);
+		} else if (reap(job, 0)) {
+			close(job->sock);
+			stalled_remove(stalled, job);
+		}
+	}
+}
+
+void stalled_free(struct stalled *stalled)
+{
+	int timeout = EXIT_PATIENCE_MS;
+
+	for (struct stalled_job *job = stalled->first; job; job = job->next)
+		kill_deputy(job);
+	while (stalled->first) {
+		if (!reap(stalled->first, timeout))
+			timeout = 0;
+		close(stalled->first->sock);
+		stalled_remove(stalled, stalled->first);
+	}
+}

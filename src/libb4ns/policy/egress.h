@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * --allow and --deny: a list in which the first match wins.
+ *
+ * A rule is filed in a hash table under its subnet, and its port if it has only
+ * one. A lookup tries each prefix length that is in use, so its cost does not
+ * grow with the list.
+ */
+#pragma once
+
+#include "base/address.h"
+
+#define EGRESS_MAX 65536
+#define EGRESS_HOST 129 /* in place of a prefix length: every address of the host */
+
+struct egress_rule {
+	struct subnet subnet;
+	uint16_t first_port, last_port;
+	bool allow;
+	uint32_t next; /* in its bucket; like a bucket's own, an index plus one */
+	char *text;    /* the flag, as the log shows it */
+};
+
+struct egress {
+	struct egress_rule *rules;
+	uint32_t *buckets;
+	size_t count, allows;
+	uint32_t of_length[EGRESS_HOST + 1]; /* how many rules have each prefix length */
+};
+
+/* The rule's text is consumed. */
+int egress_add(struct egress *egress, struct egress_rule rule);
+/* Keeps only the first rules. */
+void egress_truncate(struct egress *egress, size_t count);
+void egress_free(struct egress *egress);
+
+/*
+ * Whether the rules from the index `start` on deny some destination. In doubt
+ * they do, as when many allowed subnets add up to everything.
+ */
+bool egress_restricts(const struct egress *egress, size_t start);
+
+/* The first rule that matches, from the index `start` on, or NULL. */
+const struct egress_rule *egress_match(const struct egress *egress, size_t start,
+				       const struct address *to, bool is_host);

@@ -1,0 +1,188 @@
+/* SPDX-License-Identifier: MIT */
+#include "policy.h"
+
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+
+int b4ns_policy_new(struct b4ns_policy **policy)
+{
+	*policy = calloc(1, sizeof(**policy));
+	return *policy ? 0 : -ENOMEM;
+}
+
+void policy_truncate(struct b4ns_policy *policy, const struct b4ns_policy *counts)
+{
+	while (policy->publish_count > counts->publish_count) {
+		close_fd(&policy->publishes[--policy->publish_count].reservation);
+		free(policy->publishes[policy->publish_count].path);
+	}
+	while (policy->target_count > counts->target_count)
+		free(policy->targets[--policy->target_count].path);
+	policy->ignored_count = counts->ignored_count;
+	egress_truncate(&policy->egress, counts->egress.count);
+}
+
+void b4ns_policy_free(struct b4ns_policy *policy)
+{
+	if (!policy)
+		return;
+	policy_truncate(policy, &(struct b4ns_policy){ 0 });
+	egress_free(&policy->egress);
+	free(policy->publishes);
+	free(policy->ignored);
+	free(policy->targets);
+	free(policy);
+}
+
+/* Of the published ports and then the targets; NULL for one that is no path. */
+static const char *path_at(const struct b4ns_policy *policy, size_t index, bool *linked)
+{
+	size_t ports = policy->publish_count;
+
+	*linked = index < ports ? policy->publishes[index].linked
+				: policy->targets[index - ports].linked;
+	return index < ports ? policy->publishes[index].path : policy->targets[index - ports].path;
+}
+
+/* Whether the policy was led to the path by a symbolic link. */
+static bool was_led_to(const struct b4ns_policy *policy, const char *path)
+{
+	for (size_t i = 0; i < policy->publish_count + policy->target_count; i++) {
+		bool linked;
+		const char *other = path_at(policy, i, &linked);
+
+		if (linked && !strcmp(path, other))
+			return true;
+	}
+	return false;
+}
+
+bool policy_is_misled(const struct b4ns_policy *policy, const struct b4ns_policy *trusted,
+		      const char *path)
+{
+	return policy != trusted && was_led_to(policy, path) && !was_led_to(trusted, path);
+}
+
+int policy_check_links(const struct b4ns_policy *policy, const struct b4ns_policy *trusted,
+		       struct b4ns_error *error)
+{
+	for (size_t i = 0; i < policy->publish_count + policy->target_count; i++) {
+		bool linked;
+		const char *path = path_at(policy, i, &linked);
+
+		if (linked && !was_led_to(trusted, path))
+			return error_set(error, -EINVAL,
+					 "a symbolic link now leads to unix:%s, and a container "
+					 "may have made it: if that is the socket meant, "
+					 "give that path",
+					 path);
+	}
+	return 0;
+}
+
+size_t policy_published(const struct b4ns_policy *policy)
+{
+	return policy->settings.ignore_bind ? 0 : policy->publish_count;
+}
+
+int b4ns_policy_port(const struct b4ns_policy *policy, size_t index, struct b4ns_port *port)
+{
+	if (index >= policy_published(policy))
+		return 0;
+
+	const struct publish *rule = &policy->publishes[index];
+	*port = (struct b4ns_port){ rule->udp ? IPPROTO_UDP : IPPROTO_TCP, rule->port,
+				    address_to_endpoint(&rule->host), rule->path };
+	return 1;
+}
+
+unsigned policy_route_traps(const struct b4ns_policy *policy)
+{
+	unsigned traps = 0;
+
+	for (size_t i = 0; i < policy->target_count; i++)
+		traps |= B4NS_TRAP_NAMES | (policy->targets[i].path ? B4NS_TRAP_UNIX : 0);
+	return traps;
+}
+
+unsigned b4ns_policy_traps(const struct b4ns_policy *policy)
+{
+	unsigned traps = B4NS_TRAP_CORE | policy_route_traps(policy) |
+			 (policy->settings.udp ? B4NS_TRAP_UDP : 0);
+
+	/*
+	 * Only these and routes make a socket's real names differ from the program's idea
+	 * of them.
+	 */
+	if (policy_published(policy) || policy->settings.udp)
+		traps |= B4NS_TRAP_NAMES;
+	for (size_t i = 0; i < policy_published(policy); i++)
+		traps |= policy->publishes[i].path ? B4NS_TRAP_UNIX : 0;
+	return traps;
+}
+
+void b4ns_policy_end_defaults(struct b4ns_policy *policy)
+{
+	policy->defaults.publishes = policy->publish_count;
+	policy->defaults.targets = policy->target_count;
+	policy->defaults.rules = policy->egress.count;
+}
+
+int b4ns_policy_rule(const struct b4ns_policy *policy, size_t index, struct b4ns_rule *rule)
+{
+	if (index >= policy->egress.count)
+		return 0;
+
+	const struct egress_rule *ours = &policy->egress.rules[index];
+	bool host = ours->subnet.bits == EGRESS_HOST;
+
+	*rule = (struct b4ns_rule){ .bits = host ? 0 : ours->subnet.bits,
+				    .host = host,
+				    .allow = ours->allow,
+				    .is_default = index < policy->defaults.rules,
+				    .first_port = ours->first_port,
+				    .last_port = ours->last_port };
+	memcpy(rule->ip, &ours->subnet.ip, sizeof(rule->ip));
+	return 1;
+}
+
+int b4ns_policy_restricts(const struct b4ns_policy *policy)
+{
+	const struct egress *egress = &policy->egress;
+
+	return egress_restricts(egress, 0) || egress_restricts(egress, policy->defaults.rules);
+}
+
+bool policy_names_host(const struct b4ns_policy *policy)
+{
+	return policy->egress.of_length[EGRESS_HOST] != 0;
+}
+
+const struct in6_addr *policy_outbound(const struct b4ns_policy *policy, bool v4)
+{
+	return ip_is_any(&policy->settings.outbound[v4]) ? NULL : &policy->settings.outbound[v4];
+}
+
+bool policy_publishes(const struct b4ns_policy *policy, uint16_t port, bool udp)
+{
+	for (size_t i = 0; i < policy_published(policy); i++)
+		if (policy->publishes[i].port == port && policy->publishes[i].udp == udp)
+			return true;
+	return false;
+}
+
+const struct publish *policy_find_host(const struct b4ns_policy *policy, const struct address *host)
+{
+	for (size_t i = 0; i < policy_published(policy); i++) {
+		const struct publish *rule = &policy->publishes[i];
+		const struct in6_addr any = ip_any(ip_is_v4(&host->ip));
+
+		if (!rule->udp && !rule->path && rule->host.port == host->port &&
+		    (rule->both_families || ip_equal(&rule->host.ip, &any) ||
+		     ip_equal(&rule->host.ip, &host->ip)))
+			return rule;
+	}
+	return NULL;
+}

@@ -1,0 +1,246 @@
+/* SPDX-License-Identifier: MIT */
+#include "bindings.h"
+
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/retry.h"
+#include "base/sock.h"
+#include "policy/unix_path.h"
+#include "ports.h"
+
+static struct claim *claim_of(const struct bindings *bindings, const struct publish *rule)
+{
+	return &bindings->claims[rule - bindings->policy->publishes];
+}
+
+/* Takes the locks that ended with a predecessor. */
+static int claim_again(struct bindings *bindings)
+{
+	int r = b4ns_fdtable_sweep(bindings->table);
+
+	for (size_t i = 0; i < policy_published(bindings->policy); i++)
+		port_close_if_abandoned(&bindings->policy->publishes[i]);
+	for (const struct binding *b = NULL;
+	     r >= 0 && (b = b4ns_fdtable_next(bindings->table, b));) {
+		if (!b->rule)
+			continue;
+		claim_of(bindings, b->rule)->local[ip_is_v4(&b->local.ip)] = b->local.ip;
+		if (b->rule->path)
+			path_recall(b->rule->path, b->file, &claim_of(bindings, b->rule)->file);
+		if (bindings_claim(bindings, b->rule) == 0)
+			port_set_open(b->rule, !bindings->listen_is_trapped);
+	}
+	return r < 0 ? r : 0;
+}
+
+int bindings_init(struct bindings *bindings, const struct b4ns_policy *policy,
+		  const struct fdtable_store *store, bool listen_is_trapped)
+{
+	*bindings = (struct bindings){ policy, .listen_is_trapped = listen_is_trapped };
+	bindings->claims = calloc(policy->publish_count + 1, sizeof(struct claim));
+	if (!bindings->claims)
+		return -ENOMEM;
+	for (size_t i = 0; i < policy->publish_count; i++)
+		bindings->claims[i] = (struct claim){ .lock = -1, .file = -1 };
+
+	int r = fdtable_new_in(&bindings->table, store, NULL);
+	return r < 0 ? r : claim_again(bindings);
+}
+
+void bindings_free(struct bindings *bindings, bool keep_paths)
+{
+	for (size_t i = 0; bindings->claims && i < bindings->policy->publish_count; i++) {
+		const struct publish *rule = &bindings->policy->publishes[i];
+
+		if (bindings->claims[i].lock >= 0 && rule->path)
+			path_clear(rule->path, keep_paths ? -1 : bindings->claims[i].file);
+		else if (bindings->claims[i].lock >= 0)
+			port_set_open(rule, false);
+		close_fd(&bindings->claims[i].lock);
+		close_fd(&bindings->claims[i].file);
+	}
+	free(bindings->claims);
+	b4ns_fdtable_free(bindings->table);
+}
+
+struct binding binding_describe(int sock, const struct address *local, bool udp)
+{
+	struct stat st = { 0 };
+
+	insist(fstat(sock, &st));
+	return (struct binding){
+		.local = *local,
+		.owner = st.st_uid,
+		.udp = udp,
+		.v6only = sock_get(sock, IPPROTO_IPV6, IPV6_V6ONLY) > 0,
+		.reuse_address = sock_get(sock, SOL_SOCKET, SO_REUSEADDR) > 0,
+		.reuse_port = sock_get(sock, SOL_SOCKET, SO_REUSEPORT) > 0,
+	};
+}
+
+struct binding *bindings_find(const struct bindings *bindings, int sock)
+{
+	return b4ns_fdtable_find(bindings->table, sock);
+}
+
+int bindings_add(struct bindings *bindings, int sock, const struct binding *binding)
+{
+	void *state;
+	int r = b4ns_fdtable_track(bindings->table, sock, &state);
+
+	if (r == 0)
+		*(struct binding *)state = *binding;
+	return r;
+}
+
+bool binding_covers(const struct binding *binding, const struct address *address, bool udp)
+{
+	const struct in6_addr *ip = &binding->local.ip;
+
+	if (binding->local.port != address->port || binding->udp != udp)
+		return false;
+	if (!ip_is_any(ip))
+		return ip_equal(ip, &address->ip);
+	return ip_is_v4(&address->ip) ? ip_is_v4(ip) || !binding->v6only : !ip_is_v4(ip);
+}
+
+static bool conflict(const struct binding *young, const struct binding *old)
+{
+	if (!binding_covers(young, &old->local, old->udp) &&
+	    !binding_covers(old, &young->local, young->udp))
+		return false;
+	if (young->reuse_port && old->reuse_port && young->owner == old->owner)
+		return false;
+	return !(young->reuse_address && old->reuse_address && !old->listening);
+}
+
+int bindings_check(const struct bindings *bindings, const struct binding *binding)
+{
+	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));)
+		/* Between two sockets inside, the kernel knows better. */
+		if (b != binding && (b->rule || binding->rule) && conflict(binding, b))
+			return -EADDRINUSE;
+	return 0;
+}
+
+bool bindings_use(const struct bindings *bindings, const struct publish *rule)
+{
+	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));)
+		if (b->rule == rule)
+			return true;
+	return false;
+}
+
+int bindings_claim(struct bindings *bindings, const struct publish *rule)
+{
+	int *lock = &claim_of(bindings, rule)->lock;
+	bool had_it = *lock >= 0;
+
+	if (!had_it)
+		*lock = port_lock(rule);
+	if (*lock < 0)
+		return *lock;
+	if (rule->path || (had_it && !rule->udp) || bindings_use(bindings, rule))
+		return 0;
+
+	/*
+	 * With SO_REUSEADDR or SO_REUSEPORT, the bind itself could join whoever has the
+	 * port by now: for UDP any program, and for TCP a container between two workers.
+	 */
+	int r = port_check_free(rule);
+	if (r < 0 && !had_it)
+		close_fd(lock);
+	return r;
+}
+
+/*
+ * The socket keeps SO_REUSEADDR. Its connections inherit it, and without it
+ * they would keep the port from the next container for a minute.
+ */
+static int open_for(int sock, const struct publish *rule)
+{
+	if (rule->udp || rule->path)
+		return 0;
+
+	int r = sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 1);
+
+	return r < 0 ? r : port_set_open(rule, true);
+}
+
+static int bind_path(int sock, struct binding *binding, struct claim *claim)
+{
+	int r = path_bind(sock, binding->rule->path, &claim->file);
+
+	binding->file = path_inode(claim->file);
+	return r;
+}
+
+int bindings_bind_host(struct bindings *bindings, int sock, int domain, struct binding *binding,
+		       const struct address *host)
+{
+	const struct in6_addr *local = &binding->local.ip;
+	if (binding->rule->path)
+		return bind_path(sock, binding, claim_of(bindings, binding->rule));
+
+	int r = open_for(sock, binding->rule);
+	/* The host's :: must not take IPv4 if the program's address or the rule's does not. */
+	if (r == 0 && !ip_is_v4(&host->ip) && !(ip_is_any(local) && binding->rule->both_families))
+		r = sock_set(sock, IPPROTO_IPV6, IPV6_V6ONLY, 1);
+	if (r == 0)
+		r = sock_bind(sock, host, domain);
+	if (r == 0)
+		claim_of(bindings, binding->rule)->local[ip_is_v4(local)] = *local;
+	/* A listen that we will not see must find the port open. */
+	if (bindings->listen_is_trapped)
+		port_set_open(binding->rule, false);
+	return r;
+}
+
+int bindings_listen_host(int sock, const struct binding *binding, int backlog)
+{
+	int r = open_for(sock, binding->rule);
+
+	if (r == 0)
+		r = or_errno(listen(sock, backlog));
+	port_set_open(binding->rule, false);
+	return r;
+}
+
+const struct publish *bindings_listener(const struct bindings *bindings, const struct address *to,
+					bool udp)
+{
+	const struct publish *found = NULL;
+
+	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));) {
+		if (!binding_covers(b, to, udp))
+			continue;
+		if (b->rule)
+			found = b->rule;
+		else if ((b->listening || udp) && !ip_is_any(&b->local.ip))
+			return NULL;
+	}
+	return found;
+}
+
+bool bindings_serve(const struct bindings *bindings, const struct address *local)
+{
+	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));)
+		if (b->rule && b->listening && binding_covers(b, local, false))
+			return true;
+	return false;
+}
+
+bool bindings_translate(const struct bindings *bindings, struct address *address)
+{
+	const struct publish *rule = policy_find_host(bindings->policy, address);
+
+	if (!rule)
+		return false;
+
+	const struct in6_addr *local = &claim_of(bindings, rule)->local[ip_is_v4(&address->ip)];
+	if (!ip_is_any(local))
+		address->ip = *local;
+	address->port = rule->port;
+	return true;
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/* The container's addresses, followed through two rtnetlink sockets of its namespace. */
+#pragma once
+
+#include "policy/policy.h"
+
+#define ADDRESSES_MAX 4096
+
+struct addresses {
+	int events; /* readable when something has changed */
+	int requests;
+	struct own_address *list;
+	size_t count;
+	bool current;
+};
+
+/* Subscribes `events`. The list is read by the first addresses_get. */
+int addresses_follow(struct addresses *addresses);
+/* Call it when `events` is readable. */
+void addresses_changed(struct addresses *addresses);
+/* The view is good until the next call. */
+int addresses_get(struct addresses *addresses, struct own_network *own);
+void addresses_close(struct addresses *addresses);

@@ -1,0 +1,4 @@
+libb4ns_sources += files(
+  'option_table.c',
+  'sockopts.c',
+)

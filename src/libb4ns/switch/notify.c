@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: MIT */
+#include "notify.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
+#include "base/cleanup.h"
+#include "base/retry.h"
+
+#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
+#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
+#endif
+
+static int notify_ioctl(int notify, unsigned long request, void *argument)
+{
+	return insist(ioctl(notify, request, argument));
+}
+
+int notify_check(int notify)
+{
+	int r = notify_ioctl(notify, SECCOMP_IOCTL_NOTIF_ID_VALID, &(__u64){ 0 });
+
+	/* Only a listener knows this request, and answers that it has no such notification. */
+	return r == -ENOENT ? 0 : -EBADF;
+}
+
+int notify_receive(int notify, struct seccomp_notif *request)
+{
+	*request = (struct seccomp_notif){ 0 };
+	return notify_ioctl(notify, SECCOMP_IOCTL_NOTIF_RECV, request);
+}
+
+bool notify_is_valid(int notify, __u64 id)
+{
+	return notify_ioctl(notify, SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0;
+}
+
+int notify_reply(int notify, __u64 id, int result)
+{
+	struct seccomp_notif_resp response = { .id = id,
+					       .val = result < 0 ? 0 : result,
+					       .error = result < 0 ? result : 0 };
+
+	return notify_ioctl(notify, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+int notify_continue(int notify, __u64 id)
+{
+	struct seccomp_notif_resp response = { .id = id,
+					       .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE };
+
+	return notify_ioctl(notify, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+static int add_fd(int notify, __u64 id, __u32 flags, int fd, int number, bool cloexec)
+{
+	struct seccomp_notif_addfd add = { id, flags, fd, number, cloexec ? O_CLOEXEC : 0 };
+	int r = or_errno(TEMP_FAILURE_RETRY(ioctl(notify, SECCOMP_IOCTL_NOTIF_ADDFD, &add)));
+
+	/* Its word for a call that was interrupted while we waited. */
+	return r == -ESRCH ? -ENOENT : r;
+}
+
+int notify_set_fd(int notify, __u64 id, int fd, int number, bool cloexec)
+{
+	int r = add_fd(notify, id, SECCOMP_ADDFD_FLAG_SETFD, fd, number, cloexec);
+
+	return r < 0 ? r : 0;
+}
+
+int notify_reply_fd(int notify, __u64 id, int fd, bool cloexec)
+{
+	return add_fd(notify, id, SECCOMP_ADDFD_FLAG_SEND, fd, 0, cloexec);
+}
+
+void notify_prefer_sync(int notify)
+{
+	ioctl(notify, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+}

@@ -1,0 +1,9 @@
+# How containers find each other.
+libpeers = static_library('peers',
+  'announcement.c',
+  'neighbours.c',
+  'peers.c',
+  dependencies: [cli_dep, libcjson],
+)
+
+peers_dep = declare_dependency(link_with: libpeers, dependencies: [cli_dep, libcjson])

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: MIT */
+#include "peers.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+#include "base/cleanup.h"
+
+static const char magic[16] = "b4ns peers 1\n";
+
+/* A record starts with its key. */
+static int compare(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct b4ns_endpoint));
+}
+
+int peers_write(int fd, struct peer *peers, size_t count)
+{
+	const struct iovec parts[] = { { (void *)magic, sizeof(magic) },
+				       { peers, count * sizeof(*peers) } };
+
+	if (count)
+		qsort(peers, count, sizeof(*peers), compare);
+
+	ssize_t written = writev(fd, parts, ARRAY_SIZE(parts));
+	if (written < 0)
+		return -errno;
+	return (size_t)written == parts[0].iov_len + parts[1].iov_len ? 0 : -ENOSPC;
+}
+
+void peers_unmap(struct peer_table *table)
+{
+	if (table->peers)
+		munmap((char *)table->peers - sizeof(magic),
+		       sizeof(magic) + table->count * sizeof(struct peer));
+	*table = (struct peer_table){ 0 };
+}
+
+int peers_map(struct peer_table *table, int fd)
+{
+	struct stat st;
+
+	peers_unmap(table);
+	if (fstat(fd, &st) < 0)
+		return -errno;
+
+	size_t size = st.st_size;
+	if (size < sizeof(magic) || (size - sizeof(magic)) % sizeof(struct peer))
+		return -EPROTO;
+
+	const char *file = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+	if (file == MAP_FAILED)
+		return -errno;
+	*table = (struct peer_table){ (const void *)(file + sizeof(magic)),
+				      (size - sizeof(magic)) / sizeof(struct peer) };
+	if (memcmp(file, magic, sizeof(magic)) == 0)
+		return 0;
+	peers_unmap(table);
+	return -EPROTO;
+}
+
+const struct peer *peers_find(const struct peer_table *table, const struct b4ns_endpoint *dialled)
+{
+	return table->count
+		       ? bsearch(dialled, table->peers, table->count, sizeof(struct peer), compare)
+		       : NULL;
+}

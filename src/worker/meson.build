@@ -1,0 +1,9 @@
+# The processes that serve one container.
+libworker = static_library('worker',
+  'keeper.c',
+  'status.c',
+  'worker.c',
+  dependencies: [dns_dep, peers_dep],
+)
+
+worker_dep = declare_dependency(link_with: libworker, dependencies: [dns_dep, peers_dep])
