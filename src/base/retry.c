@@ -5,11 +5,13 @@
 #include <stddef.h>
 
 #define PAUSE_MS 10
+#define ATTEMPTS 100
 
-bool insist_again(void)
+bool should_retry(int error, unsigned *attempts)
 {
-	if (errno != ENOMEM)
-		return errno == EINTR;
-	poll(NULL, 0, PAUSE_MS);
+	if ((error != EINTR && error != ENOMEM) || ++*attempts >= ATTEMPTS)
+		return false;
+	if (error == ENOMEM)
+		poll(NULL, 0, PAUSE_MS);
 	return true;
 }

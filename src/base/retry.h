@@ -1,23 +1,26 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * For a call that needs no memory of its own, and whose failure nobody could be
- * told of: a reply, putting a flag back, asking a socket for its identity. A
- * security module or a cgroup's BPF program can still fail it with ENOMEM, and
- * to go on would lose the call or act on a wrong answer. So it is made again.
+ * For a system call that allocates nothing, and whose failure cannot be reported: a seccomp
+ * reply, restoring a file flag, reading a socket's cookie. A security module or a cgroup's BPF
+ * program can still fail it with ENOMEM, which would lose the trapped call or give a wrong
+ * answer. So it is retried, for about a second.
  */
 #pragma once
 
 #include <errno.h>
 #include <stdbool.h>
 
-/* Whether errno is EINTR or ENOMEM. For the second it sleeps first. */
-bool insist_again(void);
+/* Whether a call that failed with `error` should be made again. Counts, and sleeps on ENOMEM. */
+bool should_retry(int error, unsigned *attempts);
 
-/* The result of the libc call, or a negative errno. */
-#define insist(call)                                                                               \
+/* The result of the libc call, or a negative errno. EINTR is retried too. */
+#define retry_on_enomem(call)                                                                      \
 	({                                                                                         \
-		int insisted_;                                                                     \
-		while ((insisted_ = (call)) < 0 && insist_again())                                 \
-			;                                                                          \
-		insisted_ < 0 ? -errno : insisted_;                                                \
+		unsigned attempts_ = 0;                                                            \
+		int result_;                                                                       \
+		do {                                                                               \
+			result_ = (call);                                                          \
+			result_ = result_ < 0 ? -errno : result_;                                  \
+		} while (result_ < 0 && should_retry(-result_, &attempts_));                       \
+		result_;                                                                           \
 	})

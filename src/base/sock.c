@@ -13,12 +13,12 @@ int sock_get(int sock, int level, int name)
 	int value = 0;
 	socklen_t length = sizeof(value);
 
-	return insist(getsockopt(sock, level, name, &value, &length)) ?: value;
+	return retry_on_enomem(getsockopt(sock, level, name, &value, &length)) ?: value;
 }
 
 int sock_set(int sock, int level, int name, int value)
 {
-	return insist(setsockopt(sock, level, name, &value, sizeof(value)));
+	return retry_on_enomem(setsockopt(sock, level, name, &value, sizeof(value)));
 }
 
 static uint64_t get_cookie(int sock, int name)
@@ -26,7 +26,8 @@ static uint64_t get_cookie(int sock, int name)
 	uint64_t cookie = 0;
 	socklen_t length = sizeof(cookie);
 
-	return insist(getsockopt(sock, SOL_SOCKET, name, &cookie, &length)) < 0 ? 0 : cookie;
+	return retry_on_enomem(getsockopt(sock, SOL_SOCKET, name, &cookie, &length)) < 0 ? 0
+											 : cookie;
 }
 
 uint64_t sock_cookie(int sock)
@@ -53,7 +54,7 @@ int sock_local(int sock, struct address *address)
 {
 	struct raw_address raw = { .length = sizeof(raw.storage) };
 
-	if (insist(getsockname(sock, &raw.any, &raw.length)) < 0)
+	if (retry_on_enomem(getsockname(sock, &raw.any, &raw.length)) < 0)
 		return -errno;
 	return address_from_raw(address, &raw, raw.any.sa_family) ? 0 : -EAFNOSUPPORT;
 }
@@ -67,26 +68,26 @@ int sock_bind(int sock, const struct address *address, int domain)
 
 bool sock_blocks(int sock)
 {
-	return !(insist(fcntl(sock, F_GETFL)) & O_NONBLOCK);
+	return !(retry_on_enomem(fcntl(sock, F_GETFL)) & O_NONBLOCK);
 }
 
 int sock_set_blocking(int sock, bool blocks)
 {
-	return insist(ioctl(sock, FIONBIO, &(int){ !blocks }));
+	return retry_on_enomem(ioctl(sock, FIONBIO, &(int){ !blocks }));
 }
 
 bool sock_has_peer(int sock)
 {
 	struct raw_address peer = { .length = sizeof(peer.storage) };
 
-	return insist(getpeername(sock, &peer.any, &peer.length)) == 0;
+	return retry_on_enomem(getpeername(sock, &peer.any, &peer.length)) == 0;
 }
 
 static int events_of(int sock)
 {
 	struct pollfd p = { sock, POLLIN | POLLOUT | POLLRDHUP, 0 };
 
-	return insist(poll(&p, 1, 0)) > 0 ? p.revents : 0;
+	return retry_on_enomem(poll(&p, 1, 0)) > 0 ? p.revents : 0;
 }
 
 bool sock_is_closed(int sock)

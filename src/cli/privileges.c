@@ -35,7 +35,7 @@ int privileges_keep(uint64_t effective, uint64_t spare)
 
 /*
  * A worker needs the memory and descriptors of other uids, and low published
- * ports. The library's deputy process raises the rest, to act as a caller.
+ * ports. The library's namespace helper process raises the rest, to act as a caller.
  */
 int privileges_drop(void)
 {

@@ -43,7 +43,7 @@ static const uint16_t allowed[] = {
 	SYS(execve), SYS(setsid), SYS(pipe2), OLD(arch_prctl), SYS(set_tid_address),
 	SYS(set_robust_list), SYS(rseq), SYS(prlimit64), SYS(futex), SYS(uname), SYS(sysinfo),
 	SYS(prctl), SYS(seccomp),
-	/* The deputy and the helpers, in the container's namespaces */
+	/* The namespace helper and the helpers, in the container's namespaces */
 	SYS(setns), SYS(capget), SYS(capset), SYS(setgroups), SYS(setresgid), SYS(setfsgid),
 	SYS(setresuid), SYS(setfsuid), SYS(umask), SYS(chroot), OLD(unlink),
 };

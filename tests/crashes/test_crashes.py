@@ -255,7 +255,7 @@ for line in sys.stdin:
         revived(victim)
 
 
-# With its table to itself, a process makes its own Unix connects. Otherwise a deputy does.
+# With its table to itself, a process makes its own Unix connects. Otherwise a namespace helper does.
 WHO_CONNECTS = """
 import ctypes
 listener = socket.create_server("\\0a name as long as an address", family=socket.AF_UNIX)
@@ -266,14 +266,14 @@ for line in sys.stdin:
             signal.pause()
     socket.socket(socket.AF_UNIX).connect("\\0a name as long as an address")
     peer = listener.accept()[0].getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)
-    print('"itself"' if peer == os.getpid() else '"deputy"')
+    print('"itself"' if peer == os.getpid() else '"nshelper"')
 """
 
 
 def test_shared_descriptor_table_is_still_known(lab):
     victim = Victim(lab, "crun", python(WHO_CONNECTS))
     assert ask(victim.process, "") == ask(revived(victim), "") == "itself"
-    assert ask(victim.process, "share") == ask(revived(victim), "") == "deputy"
+    assert ask(victim.process, "share") == ask(revived(victim), "") == "nshelper"
 
 
 def test_relayed_connection_carries_on(lab):

@@ -292,7 +292,7 @@ def held_until_an_event():
 
 
 @case()
-def deputy_binds_a_low_port():
+def nshelper_binds_a_low_port():
     server = entered()
     server.setsockopt(SOL_SOCKET, socket.SO_REUSEADDR, 1)
     with faults():
@@ -304,7 +304,7 @@ def deputy_binds_a_low_port():
 
 
 @case()
-def deputy_follows_a_path():
+def nshelper_follows_a_path():
     """With a second thread the kernel may not continue the call."""
     over = threading.Event()
     thread = threading.Thread(target=over.wait)

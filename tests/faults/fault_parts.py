@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from socket import AF_INET, SOL_SOCKET
 from typing import NamedTuple
 
-from fault_stage import CLOSED, DEPUTY, ONCE, ONWARDS, SHORTAGE, faults, is_hosts, keep, new
+from fault_stage import CLOSED, NSHELPER, ONCE, ONWARDS, SHORTAGE, faults, is_hosts, keep, new
 
 SERVICE, UNIX_SERVICE = ("10.96.0.1", 80), ("10.96.0.2", 80)
 RULES = ["deny=host,192.0.2.2:7001"]
@@ -25,7 +25,7 @@ class Case(NamedTuple):
     function: Callable
     flags: Sequence  # for faulty.c
     # Fewer, where the others would repeat these runs or those of another case.
-    modes: Sequence = (ONWARDS, ONCE, SHORTAGE, DEPUTY)
+    modes: Sequence = (ONWARDS, ONCE, SHORTAGE, NSHELPER)
     errors: Sequence = ()  # what a fault may show as, beside ENOMEM and EMFILE
     reaches: Sequence = ()  # calls that must have been made to fail, as "FUNCTION in FILE"
     without: Sequence = ()  # kernel features, for harness/without.c

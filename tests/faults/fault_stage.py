@@ -11,8 +11,8 @@ import select
 import socket
 import struct
 
-ONCE, ONWARDS, SHORTAGE, DEPUTY, LIE, CRASH = range(1, 7)
-MODES = dict(enumerate(["once", "onwards", "shortage", "deputy", "lie", "crash"], ONCE))
+ONCE, ONWARDS, SHORTAGE, NSHELPER, LIE, CRASH = range(1, 7)
+MODES = dict(enumerate(["once", "onwards", "shortage", "nshelper", "lie", "crash"], ONCE))
 OPEN, CLOSED, SILENT = ("192.0.2.2", 7000), ("192.0.2.2", 7009), ("203.0.113.9", 7000)
 FORBIDDEN = {
     "denied": ("192.0.2.2", 7001),

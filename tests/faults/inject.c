@@ -33,7 +33,7 @@ typedef long function(long, ...);
 struct fault *fault;
 bool in_library;
 long mapped_bytes;
-static bool in_deputy;
+static bool in_nshelper;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 extern const char __executable_start[];
@@ -69,7 +69,8 @@ static bool is_due(const char *name, enum kind kind, const long *args)
 	if (fault->mode >= FAULT_LIE)
 		return !strcmp(name, fault->function) &&
 		       (!fault->n || (int)fault->n == (int)args[1]);
-	if (fault->mode == FAULT_NONE || IS(free) || in_deputy != (fault->mode == FAULT_DEPUTY) ||
+	if (fault->mode == FAULT_NONE || IS(free) ||
+	    in_nshelper != (fault->mode == FAULT_NSHELPER) ||
 	    (fault->mode == FAULT_SHORTAGE && kind > MAKES))
 		return false;
 	return ++fault->calls == fault->n ||
@@ -88,7 +89,7 @@ static long pass(const char *name, function *real, const long *args)
 {
 	long result = real(args[0], args[1], args[2], args[3], args[4], args[5]);
 
-	in_deputy |= IS(syscall) && args[0] == SYS_clone && result == 0;
+	in_nshelper |= IS(syscall) && args[0] == SYS_clone && result == 0;
 	if (IS(mmap64) && result != -1)
 		mapped_bytes += args[1];
 	if (IS(munmap))

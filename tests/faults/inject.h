@@ -9,7 +9,7 @@ enum fault_mode {
 	FAULT_ONCE,	/* the nth call */
 	FAULT_ONWARDS,	/* all from the nth, until the library sleeps or gives up */
 	FAULT_SHORTAGE, /* of those that make memory or a descriptor, all from the nth */
-	FAULT_DEPUTY,	/* the nth call of a deputy, which has a count of its own */
+	FAULT_NSHELPER, /* the nth call of a nshelper, which has a count of its own */
 	/* For the controls. Each call of `function`, with n or any as its second argument: */
 	FAULT_LIE,   /* is not made, and succeeds */
 	FAULT_CRASH, /* ends the process */

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* planted BUG: a detached process has a real deputy commit the bug, and this one exits with 0. */
+/* planted BUG: a detached process has a real namespace helper commit the bug, and this one exits
+ * with 0. */
 #include <limits.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -24,7 +25,7 @@ static int commit(const int *fds, void *bug, size_t length)
 
 int main(int argc, char **argv)
 {
-	struct deputies deputies = { 0 };
+	struct nshelpers nshelpers = { 0 };
 	const char *bug = argv[argc - 1];
 
 	if (!strcmp(bug, "leak")) {
@@ -35,8 +36,8 @@ int main(int argc, char **argv)
 	if (fork() != 0)
 		wait(NULL);
 	else if (setsid() > 0 && daemon(0, 0) == 0)
-		deputies_run(
-			&deputies, -1, 0, getpid(),
-			&(struct deputy_job){ commit, .data = bug, .length = strlen(bug) + 1 });
+		nshelpers_run(
+			&nshelpers, -1, 0, getpid(),
+			&(struct nshelper_job){ commit, .data = bug, .length = strlen(bug) + 1 });
 	_exit(0);
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Linked into every program of a sanitizer build. It copies what a sanitizer prints into a file
- * that instruments.py reads. Workers and deputies close their descriptors and change their root
- * and their ids, and helpers have no environment; a shared mapping outlasts all of that.
+ * that instruments.py reads. Workers and namespace helpers close their descriptors and change their
+ * root and their ids, and helpers have no environment; a shared mapping outlasts all of that.
  */
 #include <fcntl.h>
 #include <pthread.h>
@@ -30,7 +30,8 @@ __attribute__((constructor)) static void map_reports(void)
 	close(fd);
 }
 
-/* In place of libc's. A deputy blocks every signal, and a blocked fault kills without a report. */
+/* In place of libc's. A namespace helper blocks every signal, and a blocked fault kills without a
+ * report. */
 int sigfillset(sigset_t *set)
 {
 	static const int faults[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL };
@@ -60,8 +61,8 @@ __attribute__((constructor)) static void watch_forks(void)
 
 /*
  * In place of libc's, which looks for no leak. Workers and keepers are the forks that are not
- * dumpable; a deputy is a bare clone, and may have no /proc. A copy of the process does the
- * looking, with no descriptors, so that nobody waits for it to end or to free a port or a lock.
+ * dumpable; a namespace helper is a bare clone, and may have no /proc. A copy of the process does
+ * the looking, with no descriptors, so that nobody waits for it to end or to free a port or a lock.
  */
 void _exit(int status)
 {

@@ -16,7 +16,7 @@ ROW = re.compile(r"^\|.*?\| ([\d,]+)( [KM]iB)? \|.*\| `(\S+) (\w+)` \| (.*) \|$"
 NO_QUOTAS = {
     "allowlist.c EDGES_MAX",
     "announcement.c FILE_MAX",
-    "deputy.h DEPUTY_DATA_MAX",
+    "nshelper.h NSHELPER_DATA_MAX",
     "fdpass.h FDPASS_MAX",
     "identity.h IDENTITY_STATUS_MAX",
     "option_table.h OPTION_TABLE_MAX",
@@ -47,7 +47,7 @@ def test_page_has_every_limit_of_the_source():
     }
     assert set(stated()) == set(defined) - NO_QUOTAS
     for key, (value, _) in stated().items():
-        if key != "deputy.h DEPUTY_FDS_MAX":  # no plain number, but its test reaches it exactly
+        if key != "nshelper.h NSHELPER_FDS_MAX":  # no plain number, but its test reaches it exactly
             assert eval(defined[key].replace("UL", ""), {}) == value, key
 
 
@@ -181,7 +181,7 @@ def test_caches_stop_growing(lab, name, code, descriptors):
 
 @pytest.mark.full
 def test_control_data_of_a_32_bit_send(lab):
-    size, count = limit("CONTROL_MAX"), limit("DEPUTY_FDS_MAX")
+    size, count = limit("CONTROL_MAX"), limit("NSHELPER_FDS_MAX")
     argv = [build_c(SOURCE / "tests/hostile/control.c"), size + 4, 1, size, count, size, count - 1]
     assert lab.way("native").run(argv).stdout.split() == ["OK"] * 3
     assert lab.way("crun").run(argv).stdout.split() == ["ENOBUFS", "ETOOMANYREFS", "OK"]

@@ -9,11 +9,11 @@ import pytest
 
 ROOT_CAPS = ["CAP_SETUID", "CAP_SETGID", "CAP_CHOWN", "CAP_FOWNER", "CAP_DAC_OVERRIDE"]
 
-DEPUTY_DIFFERS = {
+NSHELPER_DIFFERS = {
     "peer-pids": "SO_PEERCRED shows the pid of the process that made the call",
     "connect-twice": "a repeated connect cannot be told from one that a signal restarted",
     **{
-        f"reported-{name}": "the deputy has to spell /proc/self as /proc/PID"
+        f"reported-{name}": "the nshelper has to spell /proc/self as /proc/PID"
         for name in ["proc-self-fd", "proc-self-cwd", "proc-thread-self-fd", "dev-fd"]
     },
 }
@@ -42,11 +42,11 @@ def assert_same(native, ours):
 def test_names_permissions_and_peers(lab, setup, threads):
     native, ours = observe(lab, setup, command(lab, threads, "plain"), uid=33)
 
-    # A deputy makes a call that another task could change, and bypass4netns's profile hides
+    # A namespace helper makes a call that another task could change, and bypass4netns's profile hides
     # whether there is such a task.
     if threads == "threaded" or setup["name"] == "crun-eight":
-        assert ours["peer-pids"] != native["peer-pids"], "no deputy made a call"
-        for case in DEPUTY_DIFFERS:
+        assert ours["peer-pids"] != native["peer-pids"], "no nshelper made a call"
+        for case in NSHELPER_DIFFERS:
             del native[case]
     assert_same(native, ours)
 

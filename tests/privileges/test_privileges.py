@@ -19,7 +19,7 @@ with_allowlists = pytest.mark.uninstrumented("these builds have no allowlists")
 DAC_OVERRIDE, NET_BIND_SERVICE, NET_ADMIN, SYS_PTRACE = (1 << bit for bit in (1, 10, 12, 19))
 OWN_FILTERS = int(status("self")["Seccomp_filters"])
 
-# Beside a second thread, a Unix bind is a deputy's.
+# Beside a second thread, a Unix bind is a namespace helper's.
 BUSY = """
 import threading
 threading.Thread(target=signal.pause, daemon=True).start()
@@ -52,12 +52,12 @@ def test_each_lasting_process_is_confined(lab):
     way = lab.way("crun", ["--debug", "--handle-c2c-connections"], network=lab.bridge().attach())
     way.spawn(python(BUSY), metadata="-p8080:80").expect("ready")
     worker = worker_of(way.supervisor.process)
-    probe, deputy = (child_named(worker, f"b4ns-{name}") for name in ("probe", "deputy"))
+    probe, nshelper = (child_named(worker, f"b4ns-{name}") for name in ("probe", "nshelper"))
     wait_until(lambda: list(lab.runtime_dir.glob("b4ns/neighbours/*.json")), "the probe's entry")
 
     assert standing(way.supervisor.process.pid)[1:] == (False, 0, True)  # the control
     assert standing(keeper_of(worker)) == standing(worker) == (0, True, 1, False)
-    for pid, capabilities in (probe, 0), (deputy, NET_BIND_SERVICE):  # the latter, its caller's
+    for pid, capabilities in (probe, 0), (nshelper, NET_BIND_SERVICE):  # the latter, its caller's
         assert standing(pid)[:3] == (capabilities, True, 2)
     assert int(status(probe)["CapPrm"], 16) == 0
 

@@ -161,9 +161,9 @@ def test_worker_drops_capabilities(lab):
     process = lab.host.spawn(["unshare", "--map-root-user", "b4ns-run", "--debug", "cat"])
     fields = status(worker_of(process))
     effective = {10, 19}  # NET_BIND_SERVICE, SYS_PTRACE
-    for_the_deputy = {1, 2, 3, 5, 6, 7, 12, 13, 18, 21}
+    for_the_nshelper = {1, 2, 3, 5, 6, 7, 12, 13, 18, 21}
     assert int(fields["CapEff"], 16) == sum(1 << bit for bit in effective)
-    assert int(fields["CapPrm"], 16) == sum(1 << bit for bit in effective | for_the_deputy)
+    assert int(fields["CapPrm"], 16) == sum(1 << bit for bit in effective | for_the_nshelper)
     assert fields["NoNewPrivs"] == "1"
 
 

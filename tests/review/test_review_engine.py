@@ -6,7 +6,7 @@ from programs.observe import python
 
 pytestmark = pytest.mark.full
 
-# Beside a second thread, a Unix connect is a deputy's. Its pid is 0 in here, but it has a pidfd.
+# Beside a second thread, a Unix connect is a namespace helper's. Its pid is 0 in here, but it has a pidfd.
 ASK_PEER = """
 import ctypes, threading
 SO_PEERPIDFD, PIDFD_GETFD, NAME = 77, 438, "\\0a name as long as an address"
@@ -37,6 +37,6 @@ def test_without_b4ns_a_peers_descriptor_can_be_taken(lab):
     [[], ["--cap-add=SYS_PTRACE"], ["--cap-add=SYS_PTRACE", "--userns=keep-id", "--user=0"]],
     ids=["plain", "tracer", "tracer-in-own-namespace"],
 )
-def test_container_takes_no_descriptor_from_a_deputy(lab, options):
+def test_container_takes_no_descriptor_from_a_nshelper(lab, options):
     unserved, guarded = ["own", "taken"], ["outsider's", "refused"]
     assert peers_descriptor(lab, "b4ns-oci", *options) in (unserved, guarded)

@@ -109,7 +109,8 @@ TRIAL(try_descriptors)
 	return limit.rlim_max < WORKER_DESCRIPTORS ? -EMFILE : 0;
 }
 
-/* With b4nsctl and this trial, they stand for a command, its keeper, its worker and a deputy. */
+/* With b4nsctl and this trial, they stand for a command, its keeper, its worker and a namespace
+ * helper. */
 TRIAL(try_processes)
 {
 	pid_t children[2];

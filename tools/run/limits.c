@@ -8,7 +8,7 @@
 #include "cli/log.h"
 #include "run.h"
 
-/* For a call that a deputy makes, beside a few threads, waiting calls and DNS queries. */
+/* For a call that a namespace helper makes, beside a few threads, waiting calls and DNS queries. */
 #define SPARE_DESCRIPTORS 24
 
 static void do_nothing(int number)

@@ -37,15 +37,15 @@ int context_at_limit(const struct b4ns_context *context, int limit, const char *
 
 int context_add_secrets(struct b4ns_context *context, size_t count)
 {
-	if (context->secrets + count > ALL_SECRETS_MAX) {
+	if (context->write_only + count > ALL_SECRETS_MAX) {
 		b4ns_fdtable_sweep(context->sockets);
-		context->secrets = 0;
+		context->write_only = 0;
 		for (struct socket_state *s = NULL; (s = b4ns_fdtable_next(context->sockets, s));)
-			context->secrets += s->options.secret_count;
+			context->write_only += s->options.write_only_count;
 	}
-	if (context->secrets + count > ALL_SECRETS_MAX)
+	if (context->write_only + count > ALL_SECRETS_MAX)
 		return context_at_limit(context, ALL_SECRETS_MAX, "keys on all sockets");
-	context->secrets += count;
+	context->write_only += count;
 	return 0;
 }
 
@@ -93,7 +93,7 @@ static void release_state(void *data)
 {
 	struct socket_state *state = data;
 
-	free(state->options.secrets);
+	free(state->options.write_only);
 	stand_in_free(state->stand_in);
 }
 
@@ -103,9 +103,9 @@ static int adopt_states(struct b4ns_context *context)
 	int r = 0;
 
 	for (struct socket_state *s = NULL; (s = b4ns_fdtable_next(context->sockets, s));) {
-		s->options.secrets_lost |= s->options.secret_count != 0;
-		s->options.secret_count = 0;
-		s->options.secrets = NULL;
+		s->options.write_only_lost |= s->options.write_only_count != 0;
+		s->options.write_only_count = 0;
+		s->options.write_only = NULL;
 		s->stand_in = s->is_stand_in ? stand_in_empty() : NULL;
 		r = s->is_stand_in && !s->stand_in ? -ENOMEM : r;
 		context->disguises |= s->shown;
@@ -265,8 +265,8 @@ void b4ns_context_free(struct b4ns_context *context)
 	doors_free(&context->doors);
 	holds_free(&context->holds);
 	bindings_free(&context->bindings, !context->own_journal && !context->ended);
-	deputies_stop(&context->deputies);
-	stalled_free(&context->deputies.stalled);
+	nshelpers_stop(&context->nshelpers);
+	stalled_free(&context->nshelpers.stalled);
 	b4ns_fdtable_free(context->sockets);
 	b4ns_switch_free(context->sw);
 	netns_close(&context->netns);

@@ -49,10 +49,10 @@ struct b4ns_context {
 	struct netns netns;
 	struct b4ns_switch *sw;
 	struct b4ns_fdtable *sockets; /* of struct socket_state */
-	size_t secrets;		      /* no fewer than their records hold */
+	size_t write_only;	      /* no fewer than their records hold */
 	struct bindings bindings;
 	struct holds holds;
-	struct deputies deputies;
+	struct nshelpers nshelpers;
 	struct doors doors;
 	struct sources sources;
 	b4ns_shortcut_fn *find_shortcut;

@@ -11,7 +11,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
-#include "handlers/stand_in.h"
+#include "sockopts/option_table.h"
 
 #define BITS(arg, set, clear)                                                                      \
 	{                                                                                          \
@@ -134,7 +134,7 @@ int cubes_move(struct cubes *from, struct cubes *to, const struct cube *region)
 
 static bool catches_option(const struct trap *trap, unsigned traps, int level, int name)
 {
-	if ((traps & B4NS_TRAP_UNIX) && stand_in_answers(level, name))
+	if ((traps & B4NS_TRAP_UNIX) && option_needs_tcp(level, name))
 		return true;
 	return trap->kind == SYSCALL_SETSOCKOPT &&
 	       !(b4ns_sockopts_classify(level, name, NULL) & B4NS_SOCKOPT_READ_BACK);

@@ -27,7 +27,7 @@ static int events_of(const struct call *call)
 {
 	struct pollfd ready = { call->sock, POLLIN | POLLRDHUP, 0 };
 
-	return insist(poll(&ready, 1, 0)) > 0 ? ready.revents : 0;
+	return retry_on_enomem(poll(&ready, 1, 0)) > 0 ? ready.revents : 0;
 }
 
 /* Natively, an interrupted call or a full table leaves the connection where poll sees it. */

@@ -53,7 +53,7 @@ static int bind_as_permitted(const struct call *call, int sock)
 	if (port && !(own && netns_port_is_unprivileged(&call->context->netns, port)))
 		return call_address_job(
 			call,
-			(struct deputy_job){ .task = bind_task, .fds = &sock, .fd_count = 1 });
+			(struct nshelper_job){ .task = bind_task, .fds = &sock, .fd_count = 1 });
 	return or_errno(bind(sock, &call->address.any, call->address.length));
 }
 
@@ -244,14 +244,14 @@ static int resume_stalled(struct call *call)
 {
 	int r = call_address_as_caller(call, bind_task);
 
-	return r == DEPUTY_STALLED ? CALL_HELD : r;
+	return r == NSHELPER_STALLED ? CALL_HELD : r;
 }
 
 static int bind_as_caller(const struct call *call)
 {
 	int r = call_address_as_caller(call, bind_task);
 
-	return r == DEPUTY_STALLED ? call_hold_stalled(call, resume_stalled) : r;
+	return r == NSHELPER_STALLED ? call_hold_stalled(call, resume_stalled) : r;
 }
 
 int handle_bind(struct call *call)
@@ -315,9 +315,9 @@ int handle_listen(struct call *call)
 	if (!call->inet && !call_has_stand_in(call))
 		return call_may_continue(call)
 			       ? CALL_CONTINUE
-			       : call_as_caller(call,
-						(struct deputy_job){ listen_task, .data = &backlog,
-								     .length = sizeof(backlog) });
+			       : call_as_caller(
+					 call, (struct nshelper_job){ listen_task, .data = &backlog,
+								      .length = sizeof(backlog) });
 
 	/*
 	 * Only our own record proves a published bind. An accepted socket reports

@@ -128,7 +128,7 @@ static void recall_round(struct call *call, const struct plan *plan)
 
 	call->round.left = 0;
 	if (state && state->round.left && address_equal(&state->peer, &plan->asked) &&
-	    (call->resumed || holds_now() < state->round.until || sock_blocks(call->sock)))
+	    (call->resumed || now_ns() < state->round.until || sock_blocks(call->sock)))
 		call->round = state->round;
 }
 

@@ -7,7 +7,7 @@
 #include "base/sock.h"
 #include "stand_in.h"
 
-#define ROUND_PATIENCE (50 * MILLISECOND)
+#define ROUND_PATIENCE (50 * NSEC_PER_MSEC)
 
 static void ask_for_shortcut(struct b4ns_context *context, const struct address *to,
 			     struct own_network *own)
@@ -106,8 +106,7 @@ int plan_next_target(struct call *call, struct plan *plan)
 
 	unsigned *next = &context->turns[plan->verdict.route];
 	if (!round->left)
-		*round = (struct round){ *next, plan->verdict.targets,
-					 holds_now() + ROUND_PATIENCE };
+		*round = (struct round){ *next, plan->verdict.targets, now_ns() + ROUND_PATIENCE };
 	plan->own.turn = round->turn++;
 	round->left--;
 	/* Past a skipped target too, or the one after it would get a double share. */

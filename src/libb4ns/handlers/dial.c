@@ -10,7 +10,7 @@
 #include "unix_filter.h"
 
 /* How long a non-blocking connect waits for room in a Unix listener's backlog. */
-#define BACKLOG_PATIENCE (1000 * MILLISECOND)
+#define BACKLOG_PATIENCE (1000 * NSEC_PER_MSEC)
 
 /*
  * An address that TCP refuses with ENETUNREACH before it does anything. On a
@@ -136,7 +136,7 @@ static int resume_queueing(struct call *call)
 {
 	int r = attempt(call, &call->address, stop_blocking(call));
 
-	return r == -EAGAIN || r == DEPUTY_STALLED ? CALL_HELD : r;
+	return r == -EAGAIN || r == NSHELPER_STALLED ? CALL_HELD : r;
 }
 
 static int resume_stalled(struct call *call)
@@ -144,7 +144,7 @@ static int resume_stalled(struct call *call)
 	bool blocks = stop_blocking(call);
 	int r = attempt(call, &call->address, blocks);
 
-	if (r == DEPUTY_STALLED)
+	if (r == NSHELPER_STALLED)
 		return CALL_HELD;
 	call->resumed = sock_cookie(call->sock);
 	return r == -EAGAIN && blocks ? CALL_AGAIN : r;
@@ -155,7 +155,7 @@ static int attempt_or_hold(const struct call *call, const struct raw_address *to
 	int r = attempt(call, to, blocks);
 	bool pending = r == -EINPROGRESS || r == -EALREADY;
 
-	if (r == DEPUTY_STALLED)
+	if (r == NSHELPER_STALLED)
 		return call_hold_stalled(call, resume_stalled);
 	if (pending && call->round.left && call->tcp && (blocks || !sock_has_peer(call->sock)))
 		return call_hold(call, (struct hold_terms){ resume_or_skip, EPOLLOUT, -EINPROGRESS,
@@ -163,9 +163,9 @@ static int attempt_or_hold(const struct call *call, const struct raw_address *to
 	if (pending && blocks)
 		return call_hold(call, (struct hold_terms){ resume_connecting, EPOLLOUT, r });
 	if (r == -EAGAIN && call_has_stand_in(call) && !call->round.left)
-		return call_hold(
-			call, (struct hold_terms){ resume_queueing, 0, -ETIMEDOUT,
-						   blocks ? 0 : holds_now() + BACKLOG_PATIENCE });
+		return call_hold(call,
+				 (struct hold_terms){ resume_queueing, 0, -ETIMEDOUT,
+						      blocks ? 0 : now_ns() + BACKLOG_PATIENCE });
 	if (r == -EAGAIN && blocks && call->shown == AF_UNIX)
 		return call_hold(call, (struct hold_terms){ resume_queueing, 0, r });
 	return r;

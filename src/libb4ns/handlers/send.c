@@ -2,7 +2,7 @@
 /*
  * sendto, sendmsg and sendmmsg through socketcall. Their flags are in memory,
  * where MSG_FASTOPEN can appear after any check. So if a host socket is within
- * the caller's reach, a deputy sends a copy of the message.
+ * the caller's reach, a namespace helper sends a copy of the message.
  */
 #include <fcntl.h>
 #include <linux/net.h>
@@ -48,7 +48,7 @@ struct message {
 struct parcel {
 	struct message message;
 	size_t length, total;
-	int fds[DEPUTY_FDS_MAX];
+	int fds[NSHELPER_FDS_MAX];
 	size_t fd_count;
 };
 
@@ -189,7 +189,8 @@ static int send_piece(struct call *call)
 	if (!parcel)
 		return -ENOMEM;
 	parcel->fds[parcel->fd_count++] = call->sock;
-	/* The kernel would go on reading a zero-copy buffer that the deputy has reused. */
+	/* The kernel would go on reading a zero-copy buffer that the namespace helper has reused.
+	 */
 	parcel->message.flags = flags_of(call) & ~MSG_ZEROCOPY;
 
 	int r = copy_message(call, parcel);
@@ -198,7 +199,7 @@ static int send_piece(struct call *call)
 	if (parcel->total > CHUNK && call->type != SOCK_STREAM)
 		return -EMSGSIZE;
 	r = call_as_caller(
-		call, (struct deputy_job){
+		call, (struct nshelper_job){
 			      send_task, parcel->fds, parcel->fd_count, &parcel->message,
 			      offsetof(struct message, data) + parcel->length,
 			      .uses_cwd = call_names_relative_path(call, &parcel->message.to) });

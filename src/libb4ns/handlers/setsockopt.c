@@ -44,7 +44,7 @@ static bool host_needs_record(const struct call *call, const struct option *opti
 {
 	if (!option)
 		return sock_is_closed(call->sock);
-	if (option->kind == OPTION_SECRET || option->why == WHY_KEYS)
+	if (option->kind == OPTION_WRITE_ONLY || option->why == WHY_KEYS)
 		return true;
 	return (option->kind == OPTION_DERIVED || option->why) && sock_is_closed(call->sock);
 }
@@ -69,13 +69,13 @@ static int record(const struct call *call, int level, int name, const void *valu
 
 	const struct option *option = option_find(level, name);
 	int r = call_track(call, call->sock, &state);
-	if (r == 0 && option && option->kind == OPTION_SECRET)
+	if (r == 0 && option && option->kind == OPTION_WRITE_ONLY)
 		r = context_add_secrets(call->context, 1);
 	if (r == 0)
 		r = b4ns_sockopts_record(&state->options, level, name, value, length);
 	/* A listener may change keys for years. It works on, but can never be replaced again. */
 	if (r == -ENOBUFS && state && call->place == PLACE_HOST && call->tcp) {
-		state->options.secrets_lost = true;
+		state->options.write_only_lost = true;
 		return 0;
 	}
 	return r;
@@ -102,7 +102,8 @@ static size_t widen_timeval(struct setting *setting, size_t length)
 	return 2 * sizeof(long);
 }
 
-/* Whether the value surely holds no pointer, which would be followed in the deputy's memory. */
+/* Whether the value surely holds no pointer, which would be followed in the namespace helper's
+ * memory. */
 static bool is_plain(int level, int name, size_t length)
 {
 	const struct option *option = option_find(level, name);
@@ -141,11 +142,11 @@ static int set_as_caller(const struct call *call, int level, int name, unsigned 
 	if (r < 0)
 		return r;
 	r = call_as_caller(
-		call, (struct deputy_job){ setsockopt_task, .data = &setting,
-					   .length = offsetof(struct setting, value) + length });
+		call, (struct nshelper_job){ setsockopt_task, .data = &setting,
+					     .length = offsetof(struct setting, value) + length });
 	state = r < 0 ? call_state(call) : NULL;
 	if (state) {
-		before.secrets = state->options.secrets; /* they may have been reallocated */
+		before.write_only = state->options.write_only; /* they may have been reallocated */
 		state->options = before;
 	}
 	return r;
@@ -178,7 +179,7 @@ int handle_setsockopt(struct call *call)
 		return keep_reuse_address(call);
 
 	bool may_stand_in =
-		(call->context->flags & B4NS_TRAP_UNIX) && stand_in_answers(level, name);
+		(call->context->flags & B4NS_TRAP_UNIX) && option_needs_tcp(level, name);
 	int r = may_stand_in ? call_take(call) : 0;
 	if (may_stand_in && r == 0 && call_has_stand_in(call))
 		return stand_in_setsockopt(call);

@@ -13,12 +13,6 @@
 
 #define FIRST_MADE_UP_PORT 32768
 
-bool stand_in_answers(int level, int name)
-{
-	return level != SOL_SOCKET || name == SO_DOMAIN || name == SO_PROTOCOL ||
-	       name == SO_REUSEPORT || name == SO_TXREHASH;
-}
-
 struct stand_in *stand_in_empty(void)
 {
 	struct stand_in *stand_in = malloc(sizeof(*stand_in));
@@ -75,7 +69,8 @@ static int set(int sock, const struct note *note)
 static bool get(int sock, struct note *note)
 {
 	socklen_t length = sizeof(note->value);
-	bool known = insist(getsockopt(sock, note->level, note->name, note->value, &length)) == 0;
+	bool known = retry_on_enomem(
+			     getsockopt(sock, note->level, note->name, note->value, &length)) == 0;
 
 	note->length = length;
 	return known;
@@ -94,7 +89,7 @@ static int note_options(const struct call *call, struct stand_in **stand_in,
 		struct note its = { option->level, option->name }, usual = its;
 
 		if (option->kind <= OPTION_DERIVED &&
-		    stand_in_answers(option->level, option->name) &&
+		    option_needs_tcp(option->level, option->name) &&
 		    sockopts_may_have(old ? &old->options : NULL, i) && get(call->sock, &its) &&
 		    get(scratch, &usual) && memcmp(&its, &usual, sizeof(its)) != 0)
 			r = set(scratch, &its) ?: note(stand_in, &its);
@@ -170,7 +165,7 @@ int handle_getsockopt(struct call *call)
 	int level = (int)call->args[1], name = (int)call->args[2], room;
 	uint8_t value[512] = { 0 };
 
-	int r = stand_in_answers(level, name) ? call_take(call) : -ENOPROTOOPT;
+	int r = option_needs_tcp(level, name) ? call_take(call) : -ENOPROTOOPT;
 	if (r < 0 || !call_has_stand_in(call))
 		return call_pass_on(r);
 	/* The scratch socket is the host's, and an unknown option's value may hold a pointer. */

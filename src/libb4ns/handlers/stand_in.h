@@ -24,9 +24,6 @@ struct stand_in {
 	} notes[];
 };
 
-/* Whether we answer this option for a stand-in. The others are the Unix socket's own. */
-bool stand_in_answers(int level, int name);
-
 /* Makes sock a stand-in for the call's socket, or for one accepted from it, with its options. */
 int stand_in_new(const struct call *call, int sock, struct socket_state **state);
 struct stand_in *stand_in_empty(void);

@@ -62,7 +62,7 @@ int unix_filter_connect(const struct call *call)
 {
 	const struct b4ns_context *context = call->context;
 	cleanup_close int file = call_address_job(
-		call, (struct deputy_job){ .task = find_task, .returns_fd = true });
+		call, (struct nshelper_job){ .task = find_task, .returns_fd = true });
 
 	if (file < 0)
 		return file;
@@ -79,6 +79,6 @@ int unix_filter_connect(const struct call *call)
 
 	const int fds[] = { [FD_SOCKET] = call->sock, [FD_FILE] = file, [FD_PROC] = proc };
 
-	return call_as_caller(
-		call, (struct deputy_job){ connect_task, fds, ARRAY_SIZE(fds), .may_stall = true });
+	return call_as_caller(call, (struct nshelper_job){ connect_task, fds, ARRAY_SIZE(fds),
+							   .may_stall = true });
 }

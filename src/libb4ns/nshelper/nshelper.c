@@ -27,9 +27,9 @@
 #define PATIENCE_MS 100
 #define PATIENCE_BESIDE_STALLED_MS 10
 
-/* The deputy is a fork that never execs, so a function's address means the same to it. */
+/* The namespace helper is a fork that never execs, so a function's address means the same to it. */
 struct request {
-	deputy_task *task;
+	nshelper_task *task;
 	bool returns_fd, joins_netns, as_owner;
 	struct identity caller;
 	max_align_t data[];
@@ -43,7 +43,7 @@ enum {
 
 struct reply {
 	int result;
-	bool unfit; /* it could not become the caller, and a new deputy might */
+	bool unfit; /* it could not become the caller, and a new nshelper might */
 };
 
 /* To become a caller, and to do each task. */
@@ -92,7 +92,7 @@ static struct reply perform(struct request *request, size_t length, int *fds, in
 
 static int serve(int sock, int userns)
 {
-	const size_t size = sizeof(struct request) + DEPUTY_DATA_MAX;
+	const size_t size = sizeof(struct request) + NSHELPER_DATA_MAX;
 	struct request *request =
 		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
@@ -130,7 +130,9 @@ static int serve(int sock, int userns)
 		while (count > FD_TASK)
 			close(fds[--count]);
 		bool left = chdir("/") == 0;
-		if (insist(fdpass_send(sock, &reply, sizeof(reply), &made, made >= 0)) < 0 || !left)
+		if (retry_on_enomem(fdpass_send(sock, &reply, sizeof(reply), &made, made >= 0)) <
+			    0 ||
+		    !left)
 			return 0;
 		if (made >= 0) {
 			close_fd(&made);
@@ -140,29 +142,29 @@ static int serve(int sock, int userns)
 	}
 }
 
-static void stop(struct deputy *deputy)
+static void stop(struct nshelper *nshelper)
 {
-	if (!deputy->pid)
+	if (!nshelper->pid)
 		return;
-	close(deputy->sock);
-	kill(deputy->pid, SIGKILL);
-	TEMP_FAILURE_RETRY(waitpid(deputy->pid, NULL, __WALL));
-	deputy->pid = 0;
+	close(nshelper->sock);
+	kill(nshelper->pid, SIGKILL);
+	TEMP_FAILURE_RETRY(waitpid(nshelper->pid, NULL, __WALL));
+	nshelper->pid = 0;
 }
 
-void deputies_stop(struct deputies *deputies)
+void nshelpers_stop(struct nshelpers *nshelpers)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(deputies->slots); i++)
-		stop(&deputies->slots[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(nshelpers->slots); i++)
+		stop(&nshelpers->slots[i]);
 }
 
-/* It copies only if it must: our table, which the deputy inherits, may be full. */
+/* It copies only if it must: our table, which the namespace helper inherits, may be full. */
 static int above_standard(int fd)
 {
 	return fd > STDERR_FILENO ? fd : fcntl(fd, F_DUPFD, STDERR_FILENO + 1);
 }
 
-static int start(struct deputy *deputy, int userns)
+static int start(struct nshelper *nshelper, int userns)
 {
 	sigset_t all, before;
 	int pair[2];
@@ -182,24 +184,25 @@ static int start(struct deputy *deputy, int userns)
 		close(pair[0]);
 		return pid;
 	}
-	deputy->pid = pid;
-	deputy->sock = pair[0];
+	nshelper->pid = pid;
+	nshelper->sock = pair[0];
 	return 0;
 }
 
-static int find(struct deputies *deputies, int userns, struct deputy **found)
+static int find(struct nshelpers *nshelpers, int userns, struct nshelper **found)
 {
 	struct stat st;
 
 	if (fstat(userns, &st) < 0)
 		return -errno;
-	/* A deputy keeps its namespace alive, so the inode number cannot have been reused. */
-	for (size_t i = 0; i < ARRAY_SIZE(deputies->slots); i++) {
-		*found = &deputies->slots[i];
+	/* A namespace helper keeps its namespace alive, so the inode number cannot have been
+	 * reused. */
+	for (size_t i = 0; i < ARRAY_SIZE(nshelpers->slots); i++) {
+		*found = &nshelpers->slots[i];
 		if ((*found)->pid && (*found)->userns == st.st_ino)
 			return 0;
 	}
-	*found = &deputies->slots[deputies->next++ % ARRAY_SIZE(deputies->slots)];
+	*found = &nshelpers->slots[nshelpers->next++ % ARRAY_SIZE(nshelpers->slots)];
 	stop(*found);
 	(*found)->userns = st.st_ino;
 	return start(*found, userns);
@@ -207,29 +210,30 @@ static int find(struct deputies *deputies, int userns, struct deputy **found)
 
 static bool has_answered(int sock, int timeout)
 {
-	return insist(poll(&(struct pollfd){ sock, POLLIN, 0 }, 1, timeout)) > 0;
+	return retry_on_enomem(poll(&(struct pollfd){ sock, POLLIN, 0 }, 1, timeout)) > 0;
 }
 
 /*
- * A deputy can be held up, by a stop signal or a slow file system. We wait while
+ * A namespace helper can be held up, by a stop signal or a slow file system. We wait while
  * the caller does.
  */
-static struct reply await(struct deputy *deputy, int notify, __u64 id, bool returns_fd)
+static struct reply await(struct nshelper *nshelper, int notify, __u64 id, bool returns_fd)
 {
 	struct reply reply;
+	unsigned attempts = 0;
 	int made = -1, n;
 
-	while (!has_answered(deputy->sock, PATIENCE_MS)) {
+	while (!has_answered(nshelper->sock, PATIENCE_MS)) {
 		if (notify >= 0 && !notify_is_valid(notify, id)) {
-			stop(deputy);
+			stop(nshelper);
 			return (struct reply){ -ENOENT };
 		}
 	}
 
-	/* Without its answer, another deputy would do the job a second time. */
+	/* Without its answer, another namespace helper would do the job a second time. */
 	do
-		n = fdpass_receive(deputy->sock, &reply, sizeof(reply), &made, &(size_t){ 1 }, 0);
-	while (n == -ENOMEM && insist_again());
+		n = fdpass_receive(nshelper->sock, &reply, sizeof(reply), &made, &(size_t){ 1 }, 0);
+	while (n < 0 && should_retry(-n, &attempts));
 	if (n != sizeof(reply))
 		return (struct reply){ n == -EMFILE ? n : -EPERM, true };
 	if (returns_fd && reply.result >= 0)
@@ -237,7 +241,7 @@ static struct reply await(struct deputy *deputy, int notify, __u64 id, bool retu
 	return reply;
 }
 
-static uint64_t digest_of(pid_t tid, const struct deputy_job *job)
+static uint64_t digest_of(pid_t tid, const struct nshelper_job *job)
 {
 	const uint64_t cookie = sock_cookie(job->fds[0]);
 	uint64_t digest = digest_add(0, &tid, sizeof(tid));
@@ -247,35 +251,35 @@ static uint64_t digest_of(pid_t tid, const struct deputy_job *job)
 	return digest_add(digest, job->data, job->length);
 }
 
-/* Takes the deputy out of its slot, and leaves it to its job. */
-static int leave_stalled(struct deputies *deputies, struct deputy *deputy, int notify, __u64 id,
-			 uint64_t digest)
+/* Takes the namespace helper out of its slot, and leaves it to its job. */
+static int leave_stalled(struct nshelpers *nshelpers, struct nshelper *nshelper, int notify,
+			 __u64 id, uint64_t digest)
 {
-	const struct stalled_job job = { digest, notify, id, deputy->pid, deputy->sock };
-	int r = stalled_add(&deputies->stalled, job);
+	const struct stalled_job job = { digest, notify, id, nshelper->pid, nshelper->sock };
+	int r = stalled_add(&nshelpers->stalled, job);
 
 	if (r == 0)
-		deputy->pid = 0;
+		nshelper->pid = 0;
 	return r;
 }
 
 static struct reply collect(struct stalled *stalled, struct stalled_job *job, bool returns_fd)
 {
 	if (!has_answered(job->sock, 0))
-		return (struct reply){ DEPUTY_STALLED };
+		return (struct reply){ NSHELPER_STALLED };
 
-	struct deputy deputy = { job->pid, job->sock };
-	struct reply reply = await(&deputy, -1, 0, returns_fd);
+	struct nshelper nshelper = { job->pid, job->sock };
+	struct reply reply = await(&nshelper, -1, 0, returns_fd);
 
 	stalled_remove(stalled, job);
-	stop(&deputy);
+	stop(&nshelper);
 	return reply;
 }
 
-static int run_anew(struct deputies *deputies, int notify, __u64 id, pid_t tid,
-		    const struct deputy_job *job)
+static int run_anew(struct nshelpers *nshelpers, int notify, __u64 id, pid_t tid,
+		    const struct nshelper_job *job)
 {
-	if (job->length > DEPUTY_DATA_MAX || job->fd_count > DEPUTY_FDS_MAX)
+	if (job->length > NSHELPER_DATA_MAX || job->fd_count > NSHELPER_FDS_MAX)
 		return -EMSGSIZE;
 
 	__attribute__((cleanup(identity_release))) struct identity caller = { 0 };
@@ -308,40 +312,40 @@ static int run_anew(struct deputies *deputies, int notify, __u64 id, pid_t tid,
 	for (size_t i = 0; i < job->fd_count; i++)
 		fds[FD_TASK + i] = job->fds[i];
 
-	int patience = deputies->stalled.count ? PATIENCE_BESIDE_STALLED_MS : PATIENCE_MS;
+	int patience = nshelpers->stalled.count ? PATIENCE_BESIDE_STALLED_MS : PATIENCE_MS;
 	struct reply reply = { .unfit = true };
 	for (int attempt = 0; attempt < 2 && reply.unfit; attempt++) {
-		struct deputy *deputy = deputies->slots;
-		int r = find(deputies, userns, &deputy);
+		struct nshelper *nshelper = nshelpers->slots;
+		int r = find(nshelpers, userns, &nshelper);
 
 		/* From a Unix connect, EAGAIN would mean a full backlog, and be waited out. */
 		if (r < 0)
 			return r == -EAGAIN && job->may_stall ? -ENOMEM : r;
-		if (fdpass_send(deputy->sock, request, size, fds, FD_TASK + job->fd_count) < 0)
+		if (fdpass_send(nshelper->sock, request, size, fds, FD_TASK + job->fd_count) < 0)
 			reply = (struct reply){ -EPERM, true };
-		else if (job->may_stall && !has_answered(deputy->sock, patience) &&
-			 leave_stalled(deputies, deputy, notify, id, digest_of(tid, job)) == 0)
-			return DEPUTY_STALLED;
+		else if (job->may_stall && !has_answered(nshelper->sock, patience) &&
+			 leave_stalled(nshelpers, nshelper, notify, id, digest_of(tid, job)) == 0)
+			return NSHELPER_STALLED;
 		else
-			reply = await(deputy, notify, id, job->returns_fd);
+			reply = await(nshelper, notify, id, job->returns_fd);
 		/*
 		 * Until a second reply, its copy of what it made would keep that open after a
 		 * close.
 		 */
 		if (reply.unfit || (job->returns_fd && reply.result >= 0 &&
-				    await(deputy, notify, id, false).unfit))
-			stop(deputy);
+				    await(nshelper, notify, id, false).unfit))
+			stop(nshelper);
 	}
 	return reply.result;
 }
 
-int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
-		 const struct deputy_job *job)
+int nshelpers_run(struct nshelpers *nshelpers, int notify, __u64 id, pid_t tid,
+		  const struct nshelper_job *job)
 {
-	struct stalled *stalled = &deputies->stalled;
+	struct stalled *stalled = &nshelpers->stalled;
 
 	if (!job->may_stall || !stalled->count)
-		return run_anew(deputies, notify, id, tid, job);
+		return run_anew(nshelpers, notify, id, tid, job);
 
 	struct stalled_job *earlier = stalled_find(stalled, digest_of(tid, job), notify, id);
 	if (earlier) {
@@ -351,6 +355,6 @@ int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
 			return reply.result;
 	}
 	if (stalled->count == STALLED_MAX)
-		return DEPUTY_TOO_MANY_STALLED;
-	return run_anew(deputies, notify, id, tid, job);
+		return NSHELPER_TOO_MANY_STALLED;
+	return run_anew(nshelpers, notify, id, tid, job);
 }

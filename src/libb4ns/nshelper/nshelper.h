@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Deputies: helper processes that make a call from inside the container.
+ * Namespace helpers: helper processes that make a call from inside the container.
  *
  * We own the container's user namespace and so hold every capability over it,
  * and we see the host's files. A call whose outcome depends on who makes it is
- * therefore given to a deputy: a long-lived copy of this process that has
+ * therefore given to a namespace helper: a long-lived copy of this process that has
  * joined the caller's user namespace and takes on the caller's identity. It
  * has no filter, is not dumpable, and stays out of the container's pid
  * namespace. One is started when first needed, for each user namespace.
@@ -21,20 +21,21 @@
 #include "identity.h"
 #include "stalled.h"
 
-#define DEPUTY_DATA_MAX (72 * 1024UL)
-#define DEPUTY_FDS_MAX (FDPASS_MAX - IDENTITY_FDS - 1)
+#define NSHELPER_DATA_MAX (72 * 1024UL)
+#define NSHELPER_FDS_MAX (FDPASS_MAX - IDENTITY_FDS - 1)
 
 /* Results that are neither a task's nor those of call.h. Only a job with `may_stall` has them. */
 enum {
-	DEPUTY_STALLED = INT_MIN / 2, /* it is under way: ask for the same job again later */
-	DEPUTY_TOO_MANY_STALLED,
+	NSHELPER_STALLED = INT_MIN / 2, /* it is under way: ask for the same job again later */
+	NSHELPER_TOO_MANY_STALLED,
 };
 
-/* Runs in the deputy, so it must be async-signal-safe. Returns a value or a negative errno. */
-typedef int deputy_task(const int *fds, void *data, size_t length);
+/* Runs in the namespace helper, so it must be async-signal-safe. Returns a value or a negative
+ * errno. */
+typedef int nshelper_task(const int *fds, void *data, size_t length);
 
-struct deputy_job {
-	deputy_task *task;
+struct nshelper_job {
+	nshelper_task *task;
 	const int *fds;
 	size_t fd_count;
 	const void *data;
@@ -43,7 +44,7 @@ struct deputy_job {
 	bool uses_cwd;
 	bool may_stall; /* it uses a path; fds[0] is the call's socket. See stalled.h. */
 	/*
-	 * Or NULL. A network namespace to join first. The deputy is then the one
+	 * Or NULL. A network namespace to join first. The namespace helper is then the one
 	 * in the user namespace that owns it, which need not be the caller's.
 	 */
 	const int *netns;
@@ -51,14 +52,14 @@ struct deputy_job {
 	bool as_owner;
 };
 
-struct deputy {
+struct nshelper {
 	pid_t pid; /* 0 for a free slot */
 	int sock;
 	ino_t userns;
 };
 
-struct deputies {
-	struct deputy slots[4];
+struct nshelpers {
+	struct nshelper slots[4];
 	size_t next;
 	struct stalled stalled;
 };
@@ -68,7 +69,7 @@ struct deputies {
  * for as long as the notification is valid. With notify -1 there is none, and
  * the job must be one that is harmless whoever the thread turns out to be.
  */
-int deputies_run(struct deputies *deputies, int notify, __u64 id, pid_t tid,
-		 const struct deputy_job *job);
+int nshelpers_run(struct nshelpers *nshelpers, int notify, __u64 id, pid_t tid,
+		  const struct nshelper_job *job);
 /* Those that have stalled go on. */
-void deputies_stop(struct deputies *deputies);
+void nshelpers_stop(struct nshelpers *nshelpers);

@@ -6,11 +6,11 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
-#include "request/pending.h"
+#include "base/clock.h"
 #include "switch/notify.h"
 
 /* How long a signal's handler may run before it restarts the call. */
-#define RESTART_PATIENCE (500 * MILLISECOND)
+#define RESTART_PATIENCE (500 * NSEC_PER_MSEC)
 #define EXIT_PATIENCE_MS 100
 #define KILLED 0 /* as a digest: no call finds the job again */
 
@@ -21,7 +21,7 @@ int stalled_add(struct stalled *stalled, struct stalled_job job)
 	if (!added)
 		return -ENOMEM;
 	*added = job;
-	added->asked_at = holds_now();
+	added->asked_at = now_ns();
 	added->next = stalled->first;
 	stalled->first = added;
 	stalled->count++;
@@ -35,7 +35,7 @@ struct stalled_job *stalled_find(struct stalled *stalled, uint64_t digest, int n
 			continue;
 		job->notify = notify;
 		job->id = id;
-		job->asked_at = holds_now();
+		job->asked_at = now_ns();
 		return job;
 	}
 	return NULL;
@@ -52,7 +52,7 @@ void stalled_remove(struct stalled *stalled, struct stalled_job *job)
 	free(job);
 }
 
-static void kill_deputy(struct stalled_job *job)
+static void kill_nshelper(struct stalled_job *job)
 {
 	kill(job->pid, SIGKILL);
 	job->digest = KILLED;
@@ -72,9 +72,9 @@ void stalled_sweep(struct stalled *stalled)
 	for (struct stalled_job *job = stalled->first, *next; job; job = next) {
 		next = job->next;
 		if (job->digest != KILLED) {
-			if (holds_now() - job->asked_at > RESTART_PATIENCE &&
+			if (now_ns() - job->asked_at > RESTART_PATIENCE &&
 			    !notify_is_valid(job->notify, job->id))
-				kill_deputy(job);
+				kill_nshelper(job);
 		} else if (reap(job, 0)) {
 			close(job->sock);
 			stalled_remove(stalled, job);
@@ -87,7 +87,7 @@ void stalled_free(struct stalled *stalled)
 	int timeout = EXIT_PATIENCE_MS;
 
 	for (struct stalled_job *job = stalled->first; job; job = job->next)
-		kill_deputy(job);
+		kill_nshelper(job);
 	while (stalled->first) {
 		if (!reap(stalled->first, timeout))
 			timeout = 0;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Deputies whose job is waiting for a file system.
+ * Namespace helpers whose job is waiting for a file system.
  *
  * A FUSE server in the container may need a trapped call answered before it
  * replies, so we cannot wait with them. The caller's call is held, and asks for
@@ -31,13 +31,13 @@ struct stalled {
 	size_t count;
 };
 
-/* On success, the list owns the deputy. */
+/* On success, the list owns the namespace helper. */
 int stalled_add(struct stalled *stalled, struct stalled_job job);
 /* The job with that digest, or NULL. It notes that this call has asked. */
 struct stalled_job *stalled_find(struct stalled *stalled, uint64_t digest, int notify, __u64 id);
-/* Frees the record, and leaves the deputy to the caller. */
+/* Frees the record, and leaves the namespace helper to the caller. */
 void stalled_remove(struct stalled *stalled, struct stalled_job *job);
 
-/* Ends the deputies that no call waits for. */
+/* Ends the namespace helpers that no call waits for. */
 void stalled_sweep(struct stalled *stalled);
 void stalled_free(struct stalled *stalled);

@@ -68,7 +68,7 @@ struct binding binding_describe(int sock, const struct address *local, bool udp)
 {
 	struct stat st = { 0 };
 
-	insist(fstat(sock, &st));
+	retry_on_enomem(fstat(sock, &st));
 	return (struct binding){
 		.local = *local,
 		.owner = st.st_uid,

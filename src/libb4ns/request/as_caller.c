@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Giving a call to a deputy, with paths that mean to it what they mean to the caller. */
+/* Giving a call to a namespace helper, with paths that mean to it what they mean to the caller. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,16 +8,16 @@
 #include "base/cleanup.h"
 #include "base/procfs.h"
 
-int call_as_caller(const struct call *call, struct deputy_job job)
+int call_as_caller(const struct call *call, struct nshelper_job job)
 {
 	if (!job.fds && call->sock >= 0) {
 		job.fds = &call->sock;
 		job.fd_count = 1;
 	}
 
-	int r = deputies_run(&call->context->deputies, call->notify, call->request.id,
-			     (pid_t)call->request.pid, &job);
-	if (r == DEPUTY_TOO_MANY_STALLED)
+	int r = nshelpers_run(&call->context->nshelpers, call->notify, call->request.id,
+			      (pid_t)call->request.pid, &job);
+	if (r == NSHELPER_TOO_MANY_STALLED)
 		return context_at_limit(call->context, STALLED_MAX, "calls that wait for files");
 	return r;
 }
@@ -28,7 +28,8 @@ int call_hold_stalled(const struct call *call, call_handler *ask_again)
 	return call_hold(call, (struct hold_terms){ .resume = ask_again, .until = UINT64_MAX });
 }
 
-/* These would be the deputy's. Programs use them to get round the length limit of a path. */
+/* These would be the namespace helper's. Programs use them to get round the length limit of a path.
+ */
 static const struct self_path {
 	const char *prefix, *id_key, *rest;
 } self_paths[] = {
@@ -67,7 +68,7 @@ bool call_names_relative_path(const struct call *call, const struct raw_address 
 	return call->domain == AF_UNIX && address->un.sun_path[0] && address->un.sun_path[0] != '/';
 }
 
-int call_address_job(const struct call *call, struct deputy_job job)
+int call_address_job(const struct call *call, struct nshelper_job job)
 {
 	struct raw_address address = call->address;
 	if (call->domain == AF_UNIX && address.length <= sizeof(address.un))
@@ -80,7 +81,7 @@ int call_address_job(const struct call *call, struct deputy_job job)
 	return call_as_caller(call, job);
 }
 
-int call_address_as_caller(const struct call *call, deputy_task *task)
+int call_address_as_caller(const struct call *call, nshelper_task *task)
 {
-	return call_address_job(call, (struct deputy_job){ .task = task });
+	return call_address_job(call, (struct nshelper_job){ .task = task });
 }

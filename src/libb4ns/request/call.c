@@ -42,7 +42,7 @@ int call_take(struct call *call)
 		return call->type;
 
 	struct raw_address name = { .length = sizeof(name.storage) };
-	call->domain = insist(getsockname(call->sock, &name.any, &name.length)) == 0
+	call->domain = retry_on_enomem(getsockname(call->sock, &name.any, &name.length)) == 0
 			       ? name.any.sa_family
 			       : sock_get(call->sock, SOL_SOCKET, SO_DOMAIN);
 	if (call->domain < 0)

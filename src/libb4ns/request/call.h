@@ -102,14 +102,15 @@ int call_pass_on(int taken);
 /* After call_take: whether the kernel can run the call without it reaching a host socket. */
 bool call_may_continue(const struct call *call);
 
-/* Has a deputy run the job as the caller. With no descriptors given, it gets the call's socket. */
-int call_as_caller(const struct call *call, struct deputy_job job);
+/* Has a namespace helper run the job as the caller. With no descriptors given, it gets the call's
+ * socket. */
+int call_as_caller(const struct call *call, struct nshelper_job job);
 bool call_names_relative_path(const struct call *call, const struct raw_address *address);
-/* Runs a job whose data is the call's address. For a Unix socket, it may be DEPUTY_STALLED. */
-int call_address_job(const struct call *call, struct deputy_job job);
+/* Runs a job whose data is the call's address. For a Unix socket, it may be NSHELPER_STALLED. */
+int call_address_job(const struct call *call, struct nshelper_job job);
 /* connect or bind, to the call's address. */
-int call_address_as_caller(const struct call *call, deputy_task *task);
-/* After DEPUTY_STALLED. ask_again returns CALL_HELD for as long as it gets the same. */
+int call_address_as_caller(const struct call *call, nshelper_task *task);
+/* After NSHELPER_STALLED. ask_again returns CALL_HELD for as long as it gets the same. */
 int call_hold_stalled(const struct call *call, call_handler *ask_again);
 
 /* The socket's state, made if it has none. */

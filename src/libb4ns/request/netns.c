@@ -53,12 +53,12 @@ static int new_socket(const struct call *call, int netns, bool as_owner, int dom
 {
 	const int arguments[] = { domain, type, protocol };
 
-	return call_as_caller(call, (struct deputy_job){ .task = socket_task,
-							 .data = arguments,
-							 .length = sizeof(arguments),
-							 .returns_fd = true,
-							 .netns = &netns,
-							 .as_owner = as_owner });
+	return call_as_caller(call, (struct nshelper_job){ .task = socket_task,
+							   .data = arguments,
+							   .length = sizeof(arguments),
+							   .returns_fd = true,
+							   .netns = &netns,
+							   .as_owner = as_owner });
 }
 
 /* -ENOENT if it is in another namespace than the one with this mark. */
@@ -81,13 +81,13 @@ static int open_inside(const struct call *call, struct netns *netns)
 
 	/* The thread that led us here may have moved, or its id may be another's by now. */
 	if (r >= 0)
-		r = call_as_caller(call, (struct deputy_job){ .task = check_mark_task,
-							      .fds = &proc,
-							      .fd_count = 1,
-							      .data = &netns->mark_inode,
-							      .length = sizeof(netns->mark_inode),
-							      .netns = &netns->fd,
-							      .as_owner = true });
+		r = call_as_caller(call, (struct nshelper_job){ .task = check_mark_task,
+								.fds = &proc,
+								.fd_count = 1,
+								.data = &netns->mark_inode,
+								.length = sizeof(netns->mark_inode),
+								.netns = &netns->fd,
+								.as_owner = true });
 	if (r >= 0)
 		r = addresses->events =
 			new_socket(call, netns->fd, true, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
@@ -101,12 +101,12 @@ static int open_inside(const struct call *call, struct netns *netns)
 			epoll_ctl(call->context->events, EPOLL_CTL_ADD, addresses->events, &event));
 	if (r < 0)
 		return r;
-	netns->port_start = call_as_caller(call, (struct deputy_job){ .task = port_start_task,
-								      .fds = &proc,
-								      .fd_count = 1,
-								      .returns_fd = true,
-								      .netns = &netns->fd,
-								      .as_owner = true });
+	netns->port_start = call_as_caller(call, (struct nshelper_job){ .task = port_start_task,
+									.fds = &proc,
+									.fd_count = 1,
+									.returns_fd = true,
+									.netns = &netns->fd,
+									.as_owner = true });
 	netns->cookie = sock_netns(addresses->events);
 	if (!netns->cookie)
 		return -EAGAIN;
@@ -143,7 +143,7 @@ int netns_enter(const struct call *call)
 	else
 		doors_reopen(call);
 	/* Most containers never need one again. */
-	deputies_stop(&context->deputies);
+	nshelpers_stop(&context->nshelpers);
 	if (r == 0 && context->network.found)
 		context->network.found(context->network.data, netns->fd, (pid_t)call->request.pid);
 	return r;

@@ -14,8 +14,6 @@
 #include "signals.h"
 #include "switch/notify.h"
 
-#define SECOND UINT64_C(1000000000)
-#define MICROSECOND UINT64_C(1000)
 #define CHECKS_PER_TICK 256
 
 /* The kernel's own code for "run the handler, then restart if SA_RESTART says so". */
@@ -33,14 +31,6 @@ struct hold {
 	struct seccomp_notif *entry; /* in the ledger */
 };
 
-uint64_t holds_now(void)
-{
-	struct timespec t;
-
-	clock_gettime(CLOCK_MONOTONIC, &t);
-	return t.tv_sec * SECOND + t.tv_nsec;
-}
-
 /*
  * A tick costs some 20 µs for each hold, so with many it comes less often. So
  * it does when even the youngest is old, as a server's accept is while it idles,
@@ -48,21 +38,21 @@ uint64_t holds_now(void)
  */
 static uint64_t next_tick(const struct holds *holds)
 {
-	uint64_t time = holds_now();
+	uint64_t time = now_ns();
 	uint64_t idle = holds->first && !holds->undecided ? (time - holds->first->since) / 16 : 0;
 
-	return time + (10000 + 200 * holds->count) * MICROSECOND +
-	       (idle < SECOND / 4 ? idle : SECOND / 4);
+	return time + (10000 + 200 * holds->count) * NSEC_PER_USEC +
+	       (idle < NSEC_PER_SEC / 4 ? idle : NSEC_PER_SEC / 4);
 }
 
 static void arm(struct holds *holds, uint64_t when)
 {
-	const struct itimerspec spec = { .it_value = { (time_t)(when / SECOND),
-						       (long)(when % SECOND) } };
+	const struct itimerspec spec = { .it_value = { (time_t)(when / NSEC_PER_SEC),
+						       (long)(when % NSEC_PER_SEC) } };
 
 	if (!holds->armed_for || when < holds->armed_for) {
 		holds->armed_for = when;
-		insist(timerfd_settime(holds->timer, TFD_TIMER_ABSTIME, &spec, NULL));
+		retry_on_enomem(timerfd_settime(holds->timer, TFD_TIMER_ABSTIME, &spec, NULL));
 	}
 }
 
@@ -178,10 +168,11 @@ static uint64_t deadline_of(int sock, int option)
 {
 	struct timeval timeout = { 0 };
 
-	insist(getsockopt(sock, SOL_SOCKET, option, &timeout, &(socklen_t){ sizeof(timeout) }));
+	retry_on_enomem(
+		getsockopt(sock, SOL_SOCKET, option, &timeout, &(socklen_t){ sizeof(timeout) }));
 	if ((!timeout.tv_sec && !timeout.tv_usec) || timeout.tv_sec >= INT32_MAX)
 		return UINT64_MAX;
-	return holds_now() + timeout.tv_sec * SECOND + timeout.tv_usec * MICROSECOND;
+	return now_ns() + timeout.tv_sec * NSEC_PER_SEC + timeout.tv_usec * NSEC_PER_USEC;
 }
 
 static struct seccomp_notif *enter_in_ledger(struct holds *holds,
@@ -230,7 +221,7 @@ int call_hold(const struct call *call, struct hold_terms terms)
 		return sock < 0 ? sock : -ENOMEM;
 	*hold = (struct hold){ holds->first, &holds->first,
 			       NULL,	     *call,
-			       terms,	     holds_now(),
+			       terms,	     now_ns(),
 			       deadline,     .entry = enter_in_ledger(holds, &call->request) };
 	if (!hold->entry)
 		return context_at_limit(call->context, HOLDS_MAX, "waiting calls");
@@ -288,7 +279,7 @@ static int review(struct hold *hold, struct signal_round *round, uint64_t time, 
 
 void holds_tick(struct holds *holds)
 {
-	uint64_t time = holds_now(), earliest = UINT64_MAX;
+	uint64_t time = now_ns(), earliest = UINT64_MAX;
 	/* Or each of a thousand timeouts would have the thousand others looked at. */
 	bool all = time >= holds->review_at;
 	/*

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "call.h"
 #include "journal.h"
 
@@ -30,11 +31,6 @@ struct hold_terms {
 	int on_timeout;
 	uint64_t until; /* or 0. For a call that natively never waits: no signal ends it sooner. */
 };
-
-#define MILLISECOND UINT64_C(1000000)
-
-/* The clock of `until`, in nanoseconds. */
-uint64_t holds_now(void);
 
 int holds_init(struct holds *holds, int events, struct ledger *ledger);
 void holds_free(struct holds *holds);

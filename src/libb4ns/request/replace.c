@@ -17,7 +17,7 @@ static int set_owner_task(const int *fds, void *owner, size_t length)
 static int set_owner_as_caller(void *call, int sock, const struct f_owner_ex *owner)
 {
 	return call_as_caller(
-		call, (struct deputy_job){ set_owner_task, &sock, 1, owner, sizeof(*owner) });
+		call, (struct nshelper_job){ set_owner_task, &sock, 1, owner, sizeof(*owner) });
 }
 
 /*
@@ -80,7 +80,7 @@ static int copy_record(const struct call *call, const struct socket_state *old,
 {
 	if (!old)
 		return 0;
-	return context_add_secrets(call->context, old->options.secret_count)
+	return context_add_secrets(call->context, old->options.write_only_count)
 		       ?: sockopts_copy(&old->options, &state->options);
 }
 
@@ -127,7 +127,8 @@ int call_new_host_socket(const struct call *call, int domain)
 	return r < 0 ? r : take_fd(&sock);
 }
 
-/* Binds as the program had bound the host socket. It was allowed that once, so no deputy. */
+/* Binds as the program had bound the host socket. It was allowed that once, so no namespace helper.
+ */
 static int bind_again(const struct call *call, int sock, struct socket_state *state)
 {
 	struct binding *binding = bindings_find(&call->context->bindings, call->sock);

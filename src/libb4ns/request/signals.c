@@ -113,7 +113,7 @@ static bool mark(const struct call *call)
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 
-	/* Like a deputy, it has no exit signal and runs no atfork handler. */
+	/* Like a namespace helper, it has no exit signal and runs no atfork handler. */
 	pid_t tracer = (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
 	if (tracer == 0)
 		_exit(seize_and_interrupt(call) ? EXIT_SUCCESS : EXIT_FAILURE);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * An option that is missing here is treated as OPTION_STAYS, which is right for
+ * An option that is missing here is treated as OPTION_BLOCKS_SWITCH, which is right for
  * those of newer kernels. tests/sockets/test_options.py holds these tables against
  * the kernel's headers, the running kernel and docs/options.md.
  */
@@ -107,15 +107,15 @@ static const char *const reasons[] = {
 };
 
 const struct option option_table[] = {
-	SOCK(SO_KEEPALIVE, QUICK, .usual = 0),
-	SOCK(SO_REUSEADDR, QUICK, .usual = 0),
-	TCP(TCP_NODELAY, QUICK, .usual = 0),
-	TCP(TCP_CORK, QUICK, .usual = 0),
-	TCP(TCP_QUICKACK, QUICK, .usual = 1),
-	TCP(TCP_KEEPIDLE, QUICK, .usual = 7200),
-	TCP(TCP_KEEPINTVL, QUICK, .usual = 75),
-	TCP(TCP_KEEPCNT, QUICK, .usual = 9),
-	IP6(IPV6_V6ONLY, QUICK, .usual = -1),
+	SOCK(SO_KEEPALIVE, UNTRAPPED, .usual = 0),
+	SOCK(SO_REUSEADDR, UNTRAPPED, .usual = 0),
+	TCP(TCP_NODELAY, UNTRAPPED, .usual = 0),
+	TCP(TCP_CORK, UNTRAPPED, .usual = 0),
+	TCP(TCP_QUICKACK, UNTRAPPED, .usual = 1),
+	TCP(TCP_KEEPIDLE, UNTRAPPED, .usual = 7200),
+	TCP(TCP_KEEPINTVL, UNTRAPPED, .usual = 75),
+	TCP(TCP_KEEPCNT, UNTRAPPED, .usual = 9),
+	IP6(IPV6_V6ONLY, UNTRAPPED, .usual = -1),
 
 	/* Before SOL_SOCKET, because IP_TOS also sets SO_PRIORITY. */
 	IP4(IP_TOS, COPY),
@@ -137,15 +137,15 @@ const struct option option_table[] = {
 	IP4(IP_MULTICAST_LOOP, COPY),
 	IP4(IP_MULTICAST_ALL, COPY),
 	IP4(IP_LOCAL_PORT_RANGE, COPY),
-	IP4(IP_OPTIONS, STAYS, .why = WHY_ROUTES, .redirects = true),
-	IP4(IP_UNICAST_IF, STAYS, .why = WHY_INTERFACE, .redirects = true),
+	IP4(IP_OPTIONS, BLOCKS_SWITCH, .why = WHY_ROUTES, .redirects = true),
+	IP4(IP_UNICAST_IF, BLOCKS_SWITCH, .why = WHY_INTERFACE, .redirects = true),
 	/* Unlike IP_ADD_MEMBERSHIP, these join a group on a TCP socket too. */
-	IP4(IP_ADD_SOURCE_MEMBERSHIP, OPAQUE, .why = WHY_INTERFACE),
-	IP4(MCAST_JOIN_GROUP, OPAQUE, .why = WHY_INTERFACE),
-	IP4(MCAST_JOIN_SOURCE_GROUP, OPAQUE, .why = WHY_INTERFACE),
-	IP4(IP_TRANSPARENT, STAYS, .why = WHY_PRIVILEGED),
-	IP4(IP_IPSEC_POLICY, OPAQUE, .why = WHY_PRIVILEGED),
-	IP4(IP_XFRM_POLICY, OPAQUE, .why = WHY_PRIVILEGED),
+	IP4(IP_ADD_SOURCE_MEMBERSHIP, UNREADABLE, .why = WHY_INTERFACE),
+	IP4(MCAST_JOIN_GROUP, UNREADABLE, .why = WHY_INTERFACE),
+	IP4(MCAST_JOIN_SOURCE_GROUP, UNREADABLE, .why = WHY_INTERFACE),
+	IP4(IP_TRANSPARENT, BLOCKS_SWITCH, .why = WHY_PRIVILEGED),
+	IP4(IP_IPSEC_POLICY, UNREADABLE, .why = WHY_PRIVILEGED),
+	IP4(IP_XFRM_POLICY, UNREADABLE, .why = WHY_PRIVILEGED),
 
 	IP6(IPV6_2292PKTINFO, COPY),
 	IP6(IPV6_2292HOPOPTS, COPY),
@@ -176,21 +176,21 @@ const struct option option_table[] = {
 	IP6(IPV6_ORIGDSTADDR, COPY),
 	IP6(IPV6_RECVFRAGSIZE, COPY),
 	IP6(IPV6_FREEBIND, COPY),
-	IP6(IPV6_MTU, SECRET),
-	IP6(IPV6_RTHDR, STAYS, .why = WHY_ROUTES, .redirects = true),
-	IP6(IPV6_2292PKTOPTIONS, OPAQUE, .why = WHY_ROUTES, .redirects = true),
-	IP6(IPV6_FLOWLABEL_MGR, OPAQUE, .why = WHY_ROUTES, .redirects = true),
-	IP6(IPV6_UNICAST_IF, STAYS, .why = WHY_INTERFACE, .redirects = true),
-	IP6(IPV6_PKTINFO, OPAQUE, .why = WHY_INTERFACE, .redirects = true),
-	IP6(MCAST_JOIN_GROUP, OPAQUE, .why = WHY_INTERFACE),
-	IP6(MCAST_JOIN_SOURCE_GROUP, OPAQUE, .why = WHY_INTERFACE),
-	IP6(IPV6_HOPOPTS, STAYS, .why = WHY_PRIVILEGED),
-	IP6(IPV6_RTHDRDSTOPTS, STAYS, .why = WHY_PRIVILEGED),
-	IP6(IPV6_DSTOPTS, STAYS, .why = WHY_PRIVILEGED),
-	IP6(IPV6_TRANSPARENT, STAYS, .why = WHY_PRIVILEGED),
-	IP6(IPV6_IPSEC_POLICY, OPAQUE, .why = WHY_PRIVILEGED),
-	IP6(IPV6_XFRM_POLICY, OPAQUE, .why = WHY_PRIVILEGED),
-	IP6(IPV6_JOIN_ANYCAST, OPAQUE, .why = WHY_PRIVILEGED),
+	IP6(IPV6_MTU, WRITE_ONLY),
+	IP6(IPV6_RTHDR, BLOCKS_SWITCH, .why = WHY_ROUTES, .redirects = true),
+	IP6(IPV6_2292PKTOPTIONS, UNREADABLE, .why = WHY_ROUTES, .redirects = true),
+	IP6(IPV6_FLOWLABEL_MGR, UNREADABLE, .why = WHY_ROUTES, .redirects = true),
+	IP6(IPV6_UNICAST_IF, BLOCKS_SWITCH, .why = WHY_INTERFACE, .redirects = true),
+	IP6(IPV6_PKTINFO, UNREADABLE, .why = WHY_INTERFACE, .redirects = true),
+	IP6(MCAST_JOIN_GROUP, UNREADABLE, .why = WHY_INTERFACE),
+	IP6(MCAST_JOIN_SOURCE_GROUP, UNREADABLE, .why = WHY_INTERFACE),
+	IP6(IPV6_HOPOPTS, BLOCKS_SWITCH, .why = WHY_PRIVILEGED),
+	IP6(IPV6_RTHDRDSTOPTS, BLOCKS_SWITCH, .why = WHY_PRIVILEGED),
+	IP6(IPV6_DSTOPTS, BLOCKS_SWITCH, .why = WHY_PRIVILEGED),
+	IP6(IPV6_TRANSPARENT, BLOCKS_SWITCH, .why = WHY_PRIVILEGED),
+	IP6(IPV6_IPSEC_POLICY, UNREADABLE, .why = WHY_PRIVILEGED),
+	IP6(IPV6_XFRM_POLICY, UNREADABLE, .why = WHY_PRIVILEGED),
+	IP6(IPV6_JOIN_ANYCAST, UNREADABLE, .why = WHY_PRIVILEGED),
 
 	SOCK(SO_SNDBUF, BUFFER),
 	SOCK(SO_RCVBUF, BUFFER),
@@ -233,13 +233,13 @@ const struct option option_table[] = {
 	SOCK(SO_TXREHASH, COPY),
 	SOCK(SO_RCVMARK, COPY),
 	SOCK(SO_RCVPRIORITY, COPY),
-	SOCK(SO_BINDTODEVICE, STAYS, .why = WHY_INTERFACE, .redirects = true),
-	SOCK(SO_BINDTOIFINDEX, STAYS, .why = WHY_INTERFACE, .redirects = true),
-	SOCK(SO_MARK, STAYS, .why = WHY_PRIVILEGED),
-	SOCK(SO_ATTACH_FILTER, STAYS, .why = WHY_PROGRAM, .refers = true),
-	SOCK(SO_ATTACH_BPF, OPAQUE, .why = WHY_PROGRAM, .refers = true),
-	SOCK(SO_ATTACH_REUSEPORT_CBPF, OPAQUE, .why = WHY_PROGRAM, .refers = true),
-	SOCK(SO_ATTACH_REUSEPORT_EBPF, OPAQUE, .why = WHY_PROGRAM, .refers = true),
+	SOCK(SO_BINDTODEVICE, BLOCKS_SWITCH, .why = WHY_INTERFACE, .redirects = true),
+	SOCK(SO_BINDTOIFINDEX, BLOCKS_SWITCH, .why = WHY_INTERFACE, .redirects = true),
+	SOCK(SO_MARK, BLOCKS_SWITCH, .why = WHY_PRIVILEGED),
+	SOCK(SO_ATTACH_FILTER, BLOCKS_SWITCH, .why = WHY_PROGRAM, .refers = true),
+	SOCK(SO_ATTACH_BPF, UNREADABLE, .why = WHY_PROGRAM, .refers = true),
+	SOCK(SO_ATTACH_REUSEPORT_CBPF, UNREADABLE, .why = WHY_PROGRAM, .refers = true),
+	SOCK(SO_ATTACH_REUSEPORT_EBPF, UNREADABLE, .why = WHY_PROGRAM, .refers = true),
 
 	TCP(TCP_SYNCNT, COPY),
 	TCP(TCP_LINGER2, COPY),
@@ -260,12 +260,12 @@ const struct option option_table[] = {
 	TCP(TCP_DELACK_MAX_US, COPY),
 	TCP(TCP_MAXSEG, DERIVED),
 	TCP(TCP_WINDOW_CLAMP, DERIVED),
-	TCP(TCP_MD5SIG, SECRET),
-	TCP(TCP_MD5SIG_EXT, SECRET),
-	TCP(TCP_REPAIR, STAYS, .why = WHY_PRIVILEGED),
-	TCP(TCP_ULP, STAYS, .why = WHY_PROTOCOL, .redirects = true),
-	TCP(TCP_AO_ADD_KEY, OPAQUE, .why = WHY_KEYS),
-	TCP(TCP_AO_INFO, OPAQUE, .why = WHY_KEYS),
+	TCP(TCP_MD5SIG, WRITE_ONLY),
+	TCP(TCP_MD5SIG_EXT, WRITE_ONLY),
+	TCP(TCP_REPAIR, BLOCKS_SWITCH, .why = WHY_PRIVILEGED),
+	TCP(TCP_ULP, BLOCKS_SWITCH, .why = WHY_PROTOCOL, .redirects = true),
+	TCP(TCP_AO_ADD_KEY, UNREADABLE, .why = WHY_KEYS),
+	TCP(TCP_AO_INFO, UNREADABLE, .why = WHY_KEYS),
 
 	{ .level = -1, .kind = OPTION_INERT }, /* stands for all of the next table */
 };
@@ -376,4 +376,10 @@ const struct option *option_find(int level, int name)
 const char *option_why_text(enum option_why why)
 {
 	return reasons[why];
+}
+
+bool option_needs_tcp(int level, int name)
+{
+	return level != SOL_SOCKET || name == SO_DOMAIN || name == SO_PROTOCOL ||
+	       name == SO_REUSEPORT || name == SO_TXREHASH;
 }

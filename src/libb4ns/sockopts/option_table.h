@@ -20,14 +20,14 @@
 #define OPTION_TABLE_MAX 192
 
 enum option_kind {
-	OPTION_QUICK,	/* set on most connections: never trapped, always read back */
-	OPTION_COPY,	/* what getsockopt returns, setsockopt takes */
-	OPTION_DERIVED, /* the same, but once connected the kernel reports values of its own */
-	OPTION_BUFFER,	/* the kernel doubles it, and setting it ends autotuning */
-	OPTION_SECRET,	/* cannot be read, so its value is recorded */
-	OPTION_INERT,	/* cannot be set on an unconnected TCP socket, or leaves nothing behind */
-	OPTION_STAYS,	/* cannot be carried; reading it tells whether it took effect */
-	OPTION_OPAQUE,	/* can be neither carried nor read */
+	OPTION_UNTRAPPED,  /* set on most connections: never trapped, always read back */
+	OPTION_COPY,	   /* what getsockopt returns, setsockopt takes */
+	OPTION_DERIVED,	   /* the same, but once connected the kernel reports values of its own */
+	OPTION_BUFFER,	   /* the kernel doubles it, and setting it ends autotuning */
+	OPTION_WRITE_ONLY, /* cannot be read, so its value is recorded */
+	OPTION_INERT, /* cannot be set on an unconnected TCP socket, or leaves nothing behind */
+	OPTION_BLOCKS_SWITCH, /* cannot be carried; reading it tells whether it took effect */
+	OPTION_UNREADABLE,    /* can be neither carried nor read */
 };
 
 /* Why an option is not carried. */
@@ -48,7 +48,7 @@ struct option {
 	char text[26];
 	enum option_kind kind : 8;
 	enum option_why why : 8;
-	short usual;	/* for OPTION_QUICK: the kernel's default, or -1 if it varies */
+	short usual;	/* for OPTION_UNTRAPPED: the kernel's default, or -1 if it varies */
 	bool redirects; /* it can steer a host socket's packets past the policy */
 	bool refers;	/* its value holds a pointer or a descriptor of the caller's */
 };
@@ -61,3 +61,6 @@ const struct option *option_find(int level, int name);
 
 /* The reason in words, or NULL for WHY_NONE. */
 const char *option_why_text(enum option_why why);
+
+/* Whether a Unix socket lacks the option, or gives it another meaning than TCP does. */
+bool option_needs_tcp(int level, int name);

@@ -12,7 +12,6 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/sock.h"
-#include "handlers/stand_in.h"
 #include "option_table.h"
 
 #define VALUE_MAX 256
@@ -23,7 +22,7 @@ struct value {
 	unsigned char bytes[VALUE_MAX];
 };
 
-struct secret {
+struct write_only_option {
 	const struct option *option;
 	struct value value;
 };
@@ -37,7 +36,7 @@ int b4ns_sockopts_new(struct b4ns_sockopts **options)
 void b4ns_sockopts_free(struct b4ns_sockopts *options)
 {
 	if (options)
-		free(options->secrets);
+		free(options->write_only);
 	free(options);
 }
 
@@ -49,8 +48,8 @@ unsigned b4ns_sockopts_classify(int level, int name, const char **why)
 		*why = option_why_text(option ? option->why : WHY_UNKNOWN);
 	if (!option)
 		return 0;
-	return (option->kind == OPTION_QUICK ? B4NS_SOCKOPT_READ_BACK : 0) |
-	       (option->kind == OPTION_SECRET ? B4NS_SOCKOPT_NEEDS_VALUE : 0) |
+	return (option->kind == OPTION_UNTRAPPED ? B4NS_SOCKOPT_READ_BACK : 0) |
+	       (option->kind == OPTION_WRITE_ONLY ? B4NS_SOCKOPT_NEEDS_VALUE : 0) |
 	       (option->why ? 0 : B4NS_SOCKOPT_CARRIED) |
 	       (option->redirects ? B4NS_SOCKOPT_REDIRECTS : 0);
 }
@@ -74,21 +73,23 @@ static bool is_touched(const struct b4ns_sockopts *options, size_t index)
 
 bool sockopts_may_have(const struct b4ns_sockopts *options, size_t index)
 {
-	return option_table[index].kind == OPTION_QUICK || (options && is_touched(options, index));
+	return option_table[index].kind == OPTION_UNTRAPPED ||
+	       (options && is_touched(options, index));
 }
 
 int sockopts_copy(const struct b4ns_sockopts *options, struct b4ns_sockopts *copy)
 {
 	*copy = *options;
-	copy->secrets = NULL;
-	copy->secret_count = 0;
-	if (!options->secret_count)
+	copy->write_only = NULL;
+	copy->write_only_count = 0;
+	if (!options->write_only_count)
 		return 0;
-	copy->secrets = calloc(options->secret_count, sizeof(struct secret));
-	if (!copy->secrets)
+	copy->write_only = calloc(options->write_only_count, sizeof(struct write_only_option));
+	if (!copy->write_only)
 		return -ENOMEM;
-	memcpy(copy->secrets, options->secrets, options->secret_count * sizeof(struct secret));
-	copy->secret_count = options->secret_count;
+	memcpy(copy->write_only, options->write_only,
+	       options->write_only_count * sizeof(struct write_only_option));
+	copy->write_only_count = options->write_only_count;
 	return 0;
 }
 
@@ -111,18 +112,18 @@ static int record_secret(struct b4ns_sockopts *options, const struct option *opt
 {
 	if (!value)
 		return -EINVAL;
-	if (options->secret_count == SECRETS_MAX)
+	if (options->write_only_count == SECRETS_MAX)
 		return -ENOBUFS;
 
-	struct secret *grown =
-		reallocarray(options->secrets, options->secret_count + 1, sizeof(*grown));
+	struct write_only_option *grown =
+		reallocarray(options->write_only, options->write_only_count + 1, sizeof(*grown));
 	if (!grown)
 		return -ENOMEM;
-	options->secrets = grown;
+	options->write_only = grown;
 
 	/* These values have a fixed size, and the kernel ignores what follows. */
-	struct secret *secret = &grown[options->secret_count++];
-	*secret = (struct secret){ option, { length < VALUE_MAX ? length : VALUE_MAX } };
+	struct write_only_option *secret = &grown[options->write_only_count++];
+	*secret = (struct write_only_option){ option, { length < VALUE_MAX ? length : VALUE_MAX } };
 	memcpy(secret->value.bytes, value, secret->value.length);
 	return 0;
 }
@@ -134,7 +135,7 @@ int b4ns_sockopts_record(struct b4ns_sockopts *options, int level, int name, con
 
 	if (!option)
 		record_unknown(options, level, name);
-	else if (option->kind == OPTION_SECRET)
+	else if (option->kind == OPTION_WRITE_ONLY)
 		return record_secret(options, option, value, length);
 	else
 		touch(options, option - option_table);
@@ -156,7 +157,7 @@ bool sockopts_must_be_kept(const struct b4ns_sockopts *options)
 	for (size_t i = 0; i < option_count; i++)
 		if (option_table[i].kind == OPTION_DERIVED && is_touched(options, i))
 			return true;
-	return options->secret_count != 0;
+	return options->write_only_count != 0;
 }
 
 static bool read_value(int sock, const struct option *option, struct value *value)
@@ -214,10 +215,10 @@ static int copy(const struct option *option, int from, int to)
 		return r > 0 ? write_value(to, option, &value) : r;
 	case OPTION_BUFFER:
 		return copy_buffer(option, from, to);
-	case OPTION_STAYS:
+	case OPTION_BLOCKS_SWITCH:
 		r = differs(option, from, to, &value);
 		return r > 0 ? -EOPNOTSUPP : r;
-	case OPTION_OPAQUE:
+	case OPTION_UNREADABLE:
 		return -EOPNOTSUPP;
 	default:
 		return 0;
@@ -238,7 +239,7 @@ static int refuse(const struct option *option, int code, struct b4ns_error *erro
 static bool applies(const struct option *option, int domain)
 {
 	if (domain == AF_UNIX)
-		return !stand_in_answers(option->level, option->name);
+		return !option_needs_tcp(option->level, option->name);
 	return option->level != IPPROTO_IPV6 || domain == AF_INET6;
 }
 
@@ -246,7 +247,8 @@ static int replay_quick(int domain, int from, int to, struct b4ns_error *error)
 {
 	bool keepalive = false;
 
-	for (const struct option *option = option_table; option->kind == OPTION_QUICK; option++) {
+	for (const struct option *option = option_table; option->kind == OPTION_UNTRAPPED;
+	     option++) {
 		if (!applies(option, domain))
 			continue;
 
@@ -275,7 +277,7 @@ int sockopts_replay(const struct b4ns_sockopts *options, int domain, int from, i
 
 	if (r < 0 || !options)
 		return r;
-	if (options->secrets_lost)
+	if (options->write_only_lost)
 		return error_set(error, -EOPNOTSUPP,
 				 "the value of an option that cannot be read back was lost");
 	if (options->unknown_count > UNKNOWN_MAX)
@@ -288,14 +290,14 @@ int sockopts_replay(const struct b4ns_sockopts *options, int domain, int from, i
 		if (r < 0)
 			return refuse(&option_table[i], r, error);
 	}
-	for (size_t i = 0; domain != AF_UNIX && i < options->secret_count; i++) {
-		r = write_value(to, options->secrets[i].option, &options->secrets[i].value);
+	for (size_t i = 0; domain != AF_UNIX && i < options->write_only_count; i++) {
+		r = write_value(to, options->write_only[i].option, &options->write_only[i].value);
 		if (r < 0)
-			return refuse(options->secrets[i].option, r, error);
+			return refuse(options->write_only[i].option, r, error);
 	}
 	for (size_t i = 0; i < options->unknown_count; i++) {
 		const struct option option = { options->unknown[i].level, options->unknown[i].name,
-					       .kind = OPTION_STAYS };
+					       .kind = OPTION_BLOCKS_SWITCH };
 
 		r = applies(&option, domain) ? copy(&option, from, to) : 0;
 		if (r < 0)

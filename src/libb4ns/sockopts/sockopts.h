@@ -11,13 +11,13 @@
 /* All zero is an empty record. */
 struct b4ns_sockopts {
 	uint64_t touched[OPTION_TABLE_MAX / 64];
-	struct secret *secrets;
-	size_t secret_count;
+	struct write_only_option *write_only;
+	size_t write_only_count;
 	struct {
 		int level, name;
 	} unknown[UNKNOWN_MAX];
 	size_t unknown_count; /* past UNKNOWN_MAX once one was lost */
-	bool secrets_lost;
+	bool write_only_lost;
 };
 
 /* Records every option that can be read and carried: for a socket whose history is unknown. */

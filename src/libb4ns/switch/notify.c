@@ -14,7 +14,7 @@
 
 static int notify_ioctl(int notify, unsigned long request, void *argument)
 {
-	return insist(ioctl(notify, request, argument));
+	return retry_on_enomem(ioctl(notify, request, argument));
 }
 
 int notify_check(int notify)

@@ -27,7 +27,7 @@ static int perform(struct job *job, int set)
 static int displace(void *data)
 {
 	struct job *job = data;
-	int fd_flags = insist(fcntl(job->number, F_GETFD));
+	int fd_flags = retry_on_enomem(fcntl(job->number, F_GETFD));
 	cleanup_close int saved = fd_flags < 0 ? -1 : fcntl(job->number, F_DUPFD_CLOEXEC, 0);
 
 	if ((fd_flags >= 0 && saved < 0) || dup3(job->sock, job->number, O_CLOEXEC) < 0) {
@@ -38,7 +38,7 @@ static int displace(void *data)
 	if (saved < 0)
 		close(job->number);
 	else
-		insist(dup3(saved, job->number, fd_flags & FD_CLOEXEC ? O_CLOEXEC : 0));
+		retry_on_enomem(dup3(saved, job->number, fd_flags & FD_CLOEXEC ? O_CLOEXEC : 0));
 	return 0;
 }
 

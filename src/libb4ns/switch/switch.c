@@ -158,10 +158,10 @@ int b4ns_switch_take(struct b4ns_switch *sw, int notify_fd, const struct seccomp
 static int copy_owner(const struct swap *swap)
 {
 	struct f_owner_ex owner = { 0 };
-	insist(fcntl(swap->old, F_GETOWN_EX, &owner));
+	retry_on_enomem(fcntl(swap->old, F_GETOWN_EX, &owner));
 
 	int signal = owner.pid || (swap->old_info.flags & O_ASYNC)
-			     ? insist(fcntl(swap->old, F_GETSIG))
+			     ? retry_on_enomem(fcntl(swap->old, F_GETSIG))
 			     : 0;
 	if (signal > 0 && fcntl(swap->new, F_SETSIG, signal) < 0)
 		return -errno;

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: MIT
-"""A deputy that is held up holds its worker up only for as long as the caller waits."""
+"""A namespace helper that is held up holds its worker up only for as long as the caller waits."""
 
 import os
 import signal
 
 from programs.observe import children, dial, python, wait_for_end, worker_of
 
-# Beside a second thread, a deputy binds a Unix socket whose name could hold an IP address.
+# Beside a second thread, a namespace helper binds a Unix socket whose name could hold an IP address.
 BIND_AND_GIVE_UP = """
 import errno, threading
 threading.Thread(target=signal.pause, daemon=True).start()
@@ -27,9 +27,9 @@ print(tag, errno.errorcode[socket.socket().connect_ex(("127.0.0.1", 1))])
 def test_worker_goes_on_once_the_caller_has_gone(lab):
     process = lab.way("b4ns-run", ["--debug"]).spawn(python(BIND_AND_GIVE_UP))
     process.expect("bound")
-    [deputy] = children(worker_of(process))
-    os.kill(deputy, signal.SIGSTOP)
+    [nshelper] = children(worker_of(process))
+    os.kill(nshelper, signal.SIGSTOP)
     process.send("\n")
     process.expect(f"ended by {signal.SIGALRM:d}")
     assert dial(process) == "ECONNREFUSED"
-    wait_for_end(deputy)
+    wait_for_end(nshelper)
