@@ -8,7 +8,10 @@ subdir('filter')
 subdir('nshelper')
 subdir('request')
 subdir('publish')
+subdir('decision')
+subdir('protocols')
 subdir('handlers')
+subdir('compat')
 subdir('api')
 
 libb4ns_deps = [libseccomp, libmnl, libcjson]

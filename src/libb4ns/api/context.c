@@ -10,7 +10,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "filter/traps.h"
-#include "handlers/stand_in.h"
+#include "protocols/emulated_tcp.h"
 #include "publish/ports.h"
 #include "switch/switch.h"
 

@@ -5,14 +5,14 @@
 #include <poll.h>
 #include <syslog.h>
 
+#include "decision/stats.h"
 #include "filter/syscalls.h"
-#include "handlers/stats.h"
+#include "journal.h"
 #include "nshelper/nshelper.h"
 #include "policy/policy.h"
 #include "publish/bindings.h"
 #include "publish/inner_listeners.h"
 #include "publish/source.h"
-#include "request/journal.h"
 #include "request/netns.h"
 #include "request/pending.h"
 #include "sockopts/sockopts.h"

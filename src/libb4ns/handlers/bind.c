@@ -3,10 +3,10 @@
 #include "api/context.h"
 #include "base/cleanup.h"
 #include "base/sock.h"
+#include "decision/runtime_service.h"
+#include "protocols/emulated_tcp.h"
+#include "protocols/udp.h"
 #include "request/restart.h"
-#include "runtime_service.h"
-#include "stand_in.h"
-#include "udp.h"
 
 #define MANY_BINDINGS 64
 

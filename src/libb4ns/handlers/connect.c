@@ -5,11 +5,11 @@
 #include "api/context.h"
 #include "base/cleanup.h"
 #include "base/sock.h"
-#include "decision.h"
-#include "dial.h"
-#include "runtime_service.h"
-#include "stand_in.h"
-#include "udp.h"
+#include "decision/decision.h"
+#include "decision/runtime_service.h"
+#include "protocols/emulated_tcp.h"
+#include "protocols/tcp.h"
+#include "protocols/udp.h"
 
 /* Below it, a source port tells the peer that root is calling. */
 #define FIRST_UNRESERVED_PORT 1024

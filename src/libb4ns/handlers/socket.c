@@ -8,8 +8,8 @@
 #include "api/context.h"
 #include "base/cleanup.h"
 #include "base/procfs.h"
+#include "protocols/udp.h"
 #include "switch/notify.h"
-#include "udp.h"
 
 #ifndef AF_XDP
 #define AF_XDP 44

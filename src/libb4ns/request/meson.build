@@ -2,7 +2,6 @@ libb4ns_sources += files(
   'addresses.c',
   'as_caller.c',
   'call.c',
-  'journal.c',
   'netns.c',
   'pending.c',
   'race.c',

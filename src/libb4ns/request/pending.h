@@ -8,9 +8,9 @@
  */
 #pragma once
 
+#include "api/journal.h"
 #include "base/clock.h"
 #include "call.h"
-#include "journal.h"
 
 struct holds {
 	struct hold *first;

@@ -3,8 +3,8 @@
 #include "api/context.h"
 #include "base/cleanup.h"
 #include "base/sock.h"
-#include "handlers/stand_in.h"
-#include "handlers/udp.h"
+#include "protocols/emulated_tcp.h"
+#include "protocols/udp.h"
 #include "sockopts/sockopts.h"
 #include "switch/switch.h"
 

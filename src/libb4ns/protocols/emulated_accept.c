@@ -10,9 +10,9 @@
 #include "base/cleanup.h"
 #include "base/retry.h"
 #include "base/sock.h"
+#include "emulated_tcp.h"
 #include "policy/unix_path.h"
 #include "sockopts/sockopts.h"
-#include "stand_in.h"
 #include "switch/notify.h"
 
 static int flags_of(const struct call *call)

@@ -8,9 +8,9 @@
 #include "base/cleanup.h"
 #include "base/routing.h"
 #include "base/sock.h"
-#include "dial.h"
 #include "sockopts/option_table.h"
 #include "switch/notify.h"
+#include "tcp.h"
 
 #define LOOPBACK_INTERFACE 1
 

@@ -5,7 +5,7 @@
 #include "base/cleanup.h"
 #include "base/routing.h"
 #include "base/sock.h"
-#include "stand_in.h"
+#include "protocols/emulated_tcp.h"
 
 #define ROUND_PATIENCE (50 * NSEC_PER_MSEC)
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "dial.h"
+#include "tcp.h"
 
 #include <sys/epoll.h>
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "stand_in.h"
+#include "emulated_tcp.h"
 
 #include <netinet/tcp.h>
 #include <string.h>

@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "decision.h"
+#include "decision/decision.h"
 
 /* With --udp, answers a socket call that is made in the container's network namespace. */
 int udp_socket(struct call *call);

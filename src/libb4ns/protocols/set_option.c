@@ -13,8 +13,8 @@
 #include "api/context.h"
 #include "base/cleanup.h"
 #include "base/sock.h"
+#include "emulated_tcp.h"
 #include "sockopts/option_table.h"
-#include "stand_in.h"
 #include "udp.h"
 
 #ifndef SO_RCVTIMEO_OLD
