@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "sharers.h"
+#include "netns_members.h"
 
 struct applicant {
 	const char *exemption; /* or NULL: why it is to run without b4ns */

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "survey.h"
+#include "network_helper.h"
 
 struct paths {
 	struct survey survey;

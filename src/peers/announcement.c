@@ -15,7 +15,7 @@
 #include "base/cleanup.h"
 #include "base/endpoint.h"
 #include "base/json.h"
-#include "neighbours.h"
+#include "token.h"
 
 #define FILE_MAX (ANNOUNCEMENT_MAX * 256)
 

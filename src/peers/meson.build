@@ -1,8 +1,8 @@
 # How containers find each other.
 libpeers = static_library('peers',
   'announcement.c',
-  'neighbours.c',
-  'peers.c',
+  'token.c',
+  'shortcuts.c',
   dependencies: [cli_dep, libcjson],
 )
 

@@ -15,7 +15,7 @@
 #include "base/fdpass.h"
 #include "cli/log.h"
 #include "engine/inspect.h"
-#include "refusal.h"
+#include "kill.h"
 #include "supervisor.h"
 
 #define SWEEP_INTERVAL_MS 500

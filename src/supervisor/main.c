@@ -11,7 +11,7 @@
 #include "cli/log.h"
 #include "cli/modes.h"
 #include "cli/service.h"
-#include "lineage.h"
+#include "instance_lock.h"
 #include "supervisor.h"
 #include "worker/worker.h"
 

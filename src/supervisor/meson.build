@@ -1,6 +1,6 @@
 b4ns_supervisor = executable('b4ns-supervisor',
-  'arrivals.c', 'booking.c', 'containers.c', 'lineage.c', 'main.c', 'mirror.c', 'neighbourhood.c', 'prober.c',
-  'profile.c', 'refusal.c', 'serve.c', 'supervisor.c',
+  'pending.c', 'reservation.c', 'containers.c', 'instance_lock.c', 'main.c', 'etcd_helper.c', 'peering.c', 'probe_client.c',
+  'profile.c', 'kill.c', 'serve.c', 'supervisor.c',
   dependencies: [engine_dep, libcjson],
   install: true,
   install_rpath: program_rpath,

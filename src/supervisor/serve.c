@@ -9,7 +9,7 @@
 #include "cli/log.h"
 #include "engine/admission.h"
 #include "engine/engine.h"
-#include "refusal.h"
+#include "kill.h"
 #include "supervisor.h"
 #include "worker/worker.h"
 

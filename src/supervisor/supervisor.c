@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "cli/log.h"
 #include "cli/settings.h"
-#include "lineage.h"
+#include "instance_lock.h"
 #include "worker/worker.h"
 
 enum {

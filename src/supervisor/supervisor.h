@@ -8,8 +8,8 @@
 
 #include "b4ns.h"
 #include "cli/listener.h"
-#include "mirror.h"
-#include "neighbourhood.h"
+#include "etcd_helper.h"
+#include "peering.h"
 #include "worker/booking.h"
 
 #define ARRIVALS_MAX 256

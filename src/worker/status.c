@@ -12,7 +12,7 @@
 #include "base/cleanup.h"
 #include "base/digest.h"
 #include "cli/log.h"
-#include "peers/neighbours.h"
+#include "peers/token.h"
 
 /* A keeper's lock and mapping last as long as the process. */
 static int directory = -1;

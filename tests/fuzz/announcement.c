@@ -4,7 +4,7 @@
 
 #include "base/endpoint.h"
 #include "fuzz.h"
-#include "peers/neighbours.h"
+#include "peers/token.h"
 
 static int directory;
 static uint64_t token;

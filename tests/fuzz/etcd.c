@@ -12,7 +12,7 @@
 #include "gateway.h"
 #include "lease.h"
 #include "mirror.h"
-#include "peers/peers.h"
+#include "peers/shortcuts.h"
 
 static struct call *started;
 

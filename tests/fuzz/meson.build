@@ -12,7 +12,7 @@ targets = {
   'flags': {},
   'handover': {},
   'metadata': {},
-  'packet': {'objects': probe_parts.extract_objects('wire.c'), 'from': 'probe'},
+  'packet': {'objects': probe_parts.extract_objects('packet.c'), 'from': 'probe'},
   'peers': {},
   'procfs': {},
   'profile': {},

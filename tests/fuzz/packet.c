@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "fuzz.h"
-#include "wire.h"
+#include "packet.h"
 
 static int pair[2];
 

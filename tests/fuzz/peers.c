@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A peer table. A lookup gives no other address's record, and misses none once it is sorted. */
-#include "peers/peers.h"
+#include "peers/shortcuts.h"
 
 #include "base/endpoint.h"
 #include "fuzz.h"

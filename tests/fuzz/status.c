@@ -2,7 +2,7 @@
 /* A status file. Every text of an entry lies within it, and a served one is never removed. */
 #include "entries.h"
 #include "fuzz.h"
-#include "peers/neighbours.h"
+#include "peers/token.h"
 
 static char *path;
 

@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 #include "base/endpoint.h"
-#include "peers/neighbours.h"
+#include "peers/token.h"
 #include "unit.h"
 
 static char directory_path[] = "/tmp/b4ns-unit-XXXXXX";

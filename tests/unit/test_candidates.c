@@ -2,7 +2,7 @@
 /* Which announcements become shortcuts. Nothing here sends a packet. */
 #include "candidates.h"
 #include "directory.h"
-#include "peers/peers.h"
+#include "peers/shortcuts.h"
 
 #define SENT 0 /* the time of every probe */
 

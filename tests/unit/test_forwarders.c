@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "engine/inspect.h"
-#include "options.h"
+#include "forwarder_options.h"
 #include "unit.h"
 
 #define PODMAN_PASTA                                                                               \

@@ -22,7 +22,7 @@
 #include "cli/log.h"
 #include "ctl.h"
 #include "diag.h"
-#include "peers/neighbours.h"
+#include "peers/token.h"
 #include "run.h"
 #include "worker/status.h"
 

@@ -9,7 +9,7 @@
 #include "base/cleanup.h"
 #include "cli/log.h"
 #include "ctl.h"
-#include "peers/neighbours.h"
+#include "peers/token.h"
 #include "process.h"
 
 #define ENTRY_BYTES_MAX (32 << 20)

@@ -11,7 +11,7 @@
 #include "gateway.h"
 #include "lease.h"
 #include "peers/announcement.h"
-#include "peers/neighbours.h"
+#include "peers/token.h"
 #include "wire.h"
 
 /* etcd takes 128 operations, and counts those of a nested transaction on top. */

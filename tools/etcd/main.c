@@ -18,7 +18,7 @@
 #include "gateway.h"
 #include "lease.h"
 #include "mirror.h"
-#include "peers/neighbours.h"
+#include "peers/token.h"
 
 #define LOCK_FILE "etcd.lock"
 #define LOCK_RETRY_MS 200

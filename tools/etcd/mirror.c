@@ -12,7 +12,7 @@
 #include "exports.h"
 #include "gateway.h"
 #include "lease.h"
-#include "peers/peers.h"
+#include "peers/shortcuts.h"
 #include "wire.h"
 
 #define ENTRIES_MAX 100000

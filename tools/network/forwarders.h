@@ -2,7 +2,7 @@
 /* This user's running pasta and slirp4netns processes, and the namespaces that they serve. */
 #pragma once
 
-#include "options.h"
+#include "forwarder_options.h"
 
 struct found_forwarder {
 	struct forwarder_options options;

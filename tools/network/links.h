@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "engine/survey.h"
+#include "engine/network_helper.h"
 
 struct links {
 	bool any; /* one beside loopback is up */

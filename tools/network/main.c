@@ -18,8 +18,8 @@
 #include "cli/log.h"
 #include "cli/privileges.h"
 #include "engine/inspect.h"
-#include "examine.h"
 #include "firewall.h"
+#include "topology.h"
 
 #define CAPABILITIES                                                                               \
 	(CAPABILITY(SYS_ADMIN) | CAPABILITY(NET_ADMIN) | CAPABILITY(NET_RAW) |                     \

@@ -1,6 +1,6 @@
 survey_dep = declare_dependency(
   link_with: static_library('survey',
-    'examine.c', 'firewall.c', 'forwarders.c', 'links.c', 'nftables.c', 'options.c',
+    'topology.c', 'firewall.c', 'forwarders.c', 'links.c', 'nftables.c', 'forwarder_options.c',
     'probe_rule.c',
     dependencies: engine_dep,
   ),

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "exec.h"
 
-#include "bundle.h"
 #include "base/cleanup.h"
+#include "bundle.h"
 #include "cli/log.h"
-#include "engine/sharers.h"
+#include "engine/netns_members.h"
 
 int exec_check(const struct call *call, struct b4ns_error *error)
 {

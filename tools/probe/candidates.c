@@ -7,7 +7,7 @@
 #include "base/cleanup.h"
 #include "base/endpoint.h"
 #include "cli/log.h"
-#include "peers/peers.h"
+#include "peers/shortcuts.h"
 
 struct reading {
 	struct candidates found;

@@ -2,8 +2,8 @@
 /* The neighbours' listeners that the container may be able to reach, and the evidence for each. */
 #pragma once
 
+#include "packet.h"
 #include "peers/announcement.h"
-#include "wire.h"
 
 #define CANDIDATES_MAX 1024
 

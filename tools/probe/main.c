@@ -10,16 +10,16 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-#include "agent.h"
 #include "base/allowlist.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/fdpass.h"
 #include "cli/log.h"
-#include "peers/neighbours.h"
 #include "cli/privileges.h"
-#include "peers/probe_link.h"
+#include "discovery.h"
+#include "peers/probe_protocol.h"
+#include "peers/token.h"
 #include "relays.h"
 
 #define LINK STDIN_FILENO

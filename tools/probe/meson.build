@@ -1,5 +1,5 @@
 probe_parts = static_library('probe',
-  'agent.c', 'candidates.c', 'enter.c', 'listeners.c', 'network.c', 'relays.c', 'wire.c', 'witness.c',
+  'discovery.c', 'candidates.c', 'enter.c', 'listeners.c', 'network.c', 'relays.c', 'packet.c', 'confirmation.c',
   dependencies: [peers_dep, libmnl],
 )
 

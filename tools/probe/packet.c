@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "wire.h"
+#include "packet.h"
 
 #include <linux/filter.h>
 #include <netinet/ip.h>

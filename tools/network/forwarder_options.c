@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "options.h"
+#include "forwarder_options.h"
 
 #include <getopt.h>
 #include <stdio.h>

@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "cli/log.h"
 #include "engine/inspect.h"
-#include "refusal.h"
+#include "kill.h"
 #include "supervisor.h"
 
 #define STALL_SECONDS 5

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "neighbourhood.h"
+#include "peering.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -11,8 +11,8 @@
 #include "base/cleanup.h"
 #include "cli/helper.h"
 #include "cli/log.h"
-#include "peers/neighbours.h"
-#include "peers/probe_link.h"
+#include "peers/probe_protocol.h"
+#include "peers/token.h"
 
 static unsigned probe_flags(const struct reach *reach)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "peers.h"
+#include "shortcuts.h"
 
 #include <string.h>
 #include <sys/mman.h>

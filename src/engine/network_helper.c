@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "survey.h"
+#include "network_helper.h"
 
 #include <poll.h>
 #include <signal.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "prober.h"
+#include "probe_client.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -15,7 +15,7 @@
 #include "base/tcp.h"
 #include "cli/helper.h"
 #include "cli/log.h"
-#include "peers/probe_link.h"
+#include "peers/probe_protocol.h"
 
 #define START_INTERVAL_MS 1000
 #define VISITS_MAX 4096

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "refusal.h"
+#include "kill.h"
 
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -11,7 +11,7 @@
 #include "base/descriptors.h"
 #include "cli/privileges.h"
 #include "engine/inspect.h"
-#include "engine/sharers.h"
+#include "engine/netns_members.h"
 #include "worker/worker.h"
 
 /* The kernel says who is waiting, so no pid in a hand-over can aim the signal. */

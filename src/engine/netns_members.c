@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "sharers.h"
+#include "netns_members.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include "base/cleanup.h"
 #include "base/digest.h"
 #include "inspect.h"
-#include "peers/neighbours.h"
+#include "peers/token.h"
 
 /* The next entry but our own whose container still runs. Its process id may have been used again.
  */

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "wire.h"
+#include "packet.h"
 
 /* Many to a datagram, since a socket may queue as few as ten. */
 #define TESTIMONY_MAX 64

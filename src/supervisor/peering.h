@@ -2,7 +2,7 @@
 /* A worker's dealings with other containers: being reached by them, and shortcuts to them. */
 #pragma once
 
-#include "prober.h"
+#include "probe_client.h"
 
 /* How far shortcuts go. */
 struct reach {

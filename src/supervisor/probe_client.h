@@ -8,7 +8,7 @@
 
 #include <stdbool.h>
 
-#include "peers/peers.h"
+#include "peers/shortcuts.h"
 
 struct prober {
 	unsigned flags;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "witness.h"
+#include "confirmation.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include <sys/un.h>
 
 #include "base/cleanup.h"
-#include "peers/neighbours.h"
+#include "peers/token.h"
 
 static struct sockaddr_un address_of(uint64_t token)
 {

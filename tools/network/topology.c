@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "examine.h"
+#include "topology.h"
 
 #include <fcntl.h>
 #include <linux/netfilter/nfnetlink.h>

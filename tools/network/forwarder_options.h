@@ -2,7 +2,7 @@
 /* The command lines of pasta and slirp4netns. */
 #pragma once
 
-#include "engine/survey.h"
+#include "engine/network_helper.h"
 
 struct forwarder_options {
 	struct forwarder

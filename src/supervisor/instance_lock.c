@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lineage.h"
+#include "instance_lock.h"
 
 #include <fcntl.h>
 #include <libgen.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "neighbours.h"
+#include "token.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-#include "agent.h"
+#include "discovery.h"
 
 #include <sys/inotify.h>
 #include <sys/param.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "enter.h"
 #include "base/endpoint.h"
 #include "cli/log.h"
-#include "peers/neighbours.h"
 #include "cli/privileges.h"
-#include "peers/probe_link.h"
-#include "witness.h"
+#include "confirmation.h"
+#include "enter.h"
+#include "peers/probe_protocol.h"
+#include "peers/token.h"
 
 #define NEVER INT64_MAX
 #define ENTRY_RETRY_MAX_MS 20

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "mirror.h"
+#include "etcd_helper.h"
 
 #include <fcntl.h>
 #include <signal.h>
