@@ -18,7 +18,7 @@
 static bool next_head(DIR *listing, struct status_head *head)
 {
 	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-		if (!strcmp(entry->d_name, neighbour_name(status_token(), ".lock").text))
+		if (!strcmp(entry->d_name, token_file(status_token(), ".lock").text))
 			continue;
 
 		cleanup_close int file = openat(dirfd(listing), entry->d_name,
@@ -91,7 +91,7 @@ void sharers_follow(struct sharers *sharers, const struct status_traits *ours, p
 		sharers->read_at = st.st_mtim;
 }
 
-bool sharers_have_firewall(const char *id)
+bool netns_members_have_firewall(const char *id)
 {
 	cleanup_listing DIR *listing = opendir(directory_path().text);
 	struct status_head head;

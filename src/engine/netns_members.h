@@ -24,4 +24,4 @@ void sharers_find(struct sharers *sharers, const struct status_traits *ours, pid
 void sharers_follow(struct sharers *sharers, const struct status_traits *ours, pid_t pid);
 
 /* Whether a firewall holds egress rules in the network of a container that has this id. */
-bool sharers_have_firewall(const char *id);
+bool netns_members_have_firewall(const char *id);

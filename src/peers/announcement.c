@@ -47,7 +47,7 @@ static char *print(const struct announced *entries, size_t count)
 
 int announcement_write(int directory, uint64_t token, const struct announced *entries, size_t count)
 {
-	const struct neighbour_name draft = neighbour_name(token, ".json.new");
+	const struct token_file draft = token_file(token, ".json.new");
 
 	if (count > ANNOUNCEMENT_MAX)
 		return -E2BIG;
@@ -61,7 +61,7 @@ int announcement_write(int directory, uint64_t token, const struct announced *en
 	if (fd < 0 || dprintf(fd, "%s\n", text) < 0)
 		return -errno;
 	return or_errno(
-		renameat(directory, draft.text, directory, neighbour_name(token, ".json").text));
+		renameat(directory, draft.text, directory, token_file(token, ".json").text));
 }
 
 static bool get_endpoint(const cJSON *entry, const char *name, struct b4ns_endpoint *endpoint)
@@ -103,12 +103,12 @@ static int read_one(int directory, const char *name, announcement_visitor *visit
 {
 	uint64_t token = strtoull(name, NULL, 16);
 
-	if (strcmp(name, neighbour_name(token, ".json").text) != 0)
+	if (strcmp(name, token_file(token, ".json").text) != 0)
 		return 0;
-	if (!neighbour_is_alive(directory, token)) {
+	if (!token_is_held(directory, token)) {
 		/* Nothing would make a living neighbour's lock again. */
 		if (errno == 0 || errno == ENOENT)
-			neighbour_remove(directory, token);
+			token_remove_files(directory, token);
 		return 0;
 	}
 

@@ -16,7 +16,7 @@ static int compare(const void *a, const void *b)
 	return memcmp(a, b, sizeof(struct b4ns_endpoint));
 }
 
-int peers_write(int fd, struct peer *peers, size_t count)
+int shortcuts_write(int fd, struct shortcut *peers, size_t count)
 {
 	const struct iovec parts[] = { { (void *)magic, sizeof(magic) },
 				       { peers, count * sizeof(*peers) } };
@@ -30,40 +30,41 @@ int peers_write(int fd, struct peer *peers, size_t count)
 	return (size_t)written == parts[0].iov_len + parts[1].iov_len ? 0 : -ENOSPC;
 }
 
-void peers_unmap(struct peer_table *table)
+void shortcuts_unmap(struct shortcut_table *table)
 {
-	if (table->peers)
-		munmap((char *)table->peers - sizeof(magic),
-		       sizeof(magic) + table->count * sizeof(struct peer));
-	*table = (struct peer_table){ 0 };
+	if (table->entries)
+		munmap((char *)table->entries - sizeof(magic),
+		       sizeof(magic) + table->count * sizeof(struct shortcut));
+	*table = (struct shortcut_table){ 0 };
 }
 
-int peers_map(struct peer_table *table, int fd)
+int shortcuts_map(struct shortcut_table *table, int fd)
 {
 	struct stat st;
 
-	peers_unmap(table);
+	shortcuts_unmap(table);
 	if (fstat(fd, &st) < 0)
 		return -errno;
 
 	size_t size = st.st_size;
-	if (size < sizeof(magic) || (size - sizeof(magic)) % sizeof(struct peer))
+	if (size < sizeof(magic) || (size - sizeof(magic)) % sizeof(struct shortcut))
 		return -EPROTO;
 
 	const char *file = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
 	if (file == MAP_FAILED)
 		return -errno;
-	*table = (struct peer_table){ (const void *)(file + sizeof(magic)),
-				      (size - sizeof(magic)) / sizeof(struct peer) };
+	*table = (struct shortcut_table){ (const void *)(file + sizeof(magic)),
+					  (size - sizeof(magic)) / sizeof(struct shortcut) };
 	if (memcmp(file, magic, sizeof(magic)) == 0)
 		return 0;
-	peers_unmap(table);
+	shortcuts_unmap(table);
 	return -EPROTO;
 }
 
-const struct peer *peers_find(const struct peer_table *table, const struct b4ns_endpoint *dialled)
+const struct shortcut *shortcuts_find(const struct shortcut_table *table,
+				      const struct b4ns_endpoint *dialled)
 {
-	return table->count
-		       ? bsearch(dialled, table->peers, table->count, sizeof(struct peer), compare)
-		       : NULL;
+	return table->count ? bsearch(dialled, table->entries, table->count,
+				      sizeof(struct shortcut), compare)
+			    : NULL;
 }

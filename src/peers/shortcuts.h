@@ -12,24 +12,25 @@
 #include "b4ns.h"
 
 /* In the runtime directory; replaced by rename. */
-#define PEERS_REMOTE_FILE "remote"
+#define SHORTCUTS_REMOTE_FILE "remote"
 
-struct peer {
-	struct b4ns_endpoint dialled, host;
+struct shortcut {
+	struct b4ns_endpoint destination, host;
 	uint32_t unused;
-	uint64_t owner; /* a neighbour's token (see neighbours.h), or 0 on another node */
+	uint64_t owner; /* a neighbour's token (see token.h), or 0 on another node */
 };
 
-struct peer_table {
-	const struct peer *peers;
+struct shortcut_table {
+	const struct shortcut *entries;
 	size_t count;
 };
 
 /* Sorts the peers, and writes them to an empty file. */
-int peers_write(int fd, struct peer *peers, size_t count);
+int shortcuts_write(int fd, struct shortcut *peers, size_t count);
 
 /* Replaces the table, which is zeroed at first. On failure it is left empty. */
-int peers_map(struct peer_table *table, int fd);
-void peers_unmap(struct peer_table *table);
+int shortcuts_map(struct shortcut_table *table, int fd);
+void shortcuts_unmap(struct shortcut_table *table);
 
-const struct peer *peers_find(const struct peer_table *table, const struct b4ns_endpoint *dialled);
+const struct shortcut *shortcuts_find(const struct shortcut_table *table,
+				      const struct b4ns_endpoint *dialled);

@@ -14,18 +14,18 @@
 
 #include "cli/runtime_dir.h"
 
-#define NEIGHBOURS_DIR "neighbours" /* for runtime_dir_open */
+#define PEERS_DIR "neighbours" /* for runtime_dir_open */
 
-struct neighbour_name {
+struct token_file {
 	char text[16 + sizeof(".json.new")];
 };
 
 /* The token in hex, and a suffix such as ".lock". */
-struct neighbour_name neighbour_name(uint64_t token, const char *suffix);
+struct token_file token_file(uint64_t token, const char *suffix);
 
 /* Takes a new token, and returns the descriptor that holds its lock. */
-int neighbour_join(int directory, uint64_t *token);
+int token_acquire(int directory, uint64_t *token);
 /* False also when it cannot tell; errno is then neither 0 nor ENOENT. */
-bool neighbour_is_alive(int directory, uint64_t token);
+bool token_is_held(int directory, uint64_t token);
 /* Removes the token's files: one's own on leaving, or those of a dead one. */
-void neighbour_remove(int directory, uint64_t token);
+void token_remove_files(int directory, uint64_t token);

@@ -33,7 +33,7 @@ int neighbourhood_check(const struct reach *reach, struct b4ns_error *error)
 					"shortcuts need " PROBE_PROGRAM
 					", which is missing: install it in " B4NS_HELPER_DIR);
 
-	cleanup_close int directory = runtime_dir_open(NEIGHBOURS_DIR, error);
+	cleanup_close int directory = runtime_dir_open(PEERS_DIR, error);
 
 	return directory < 0 ? directory : 0;
 }
@@ -42,14 +42,14 @@ static int find_shortcut(void *data, const struct b4ns_endpoint *dialled,
 			 struct b4ns_endpoint *host)
 {
 	const struct neighbourhood *hood = data;
-	const struct peer *peer = peers_find(&hood->prober.shortcuts, dialled);
+	const struct shortcut *peer = shortcuts_find(&hood->prober.shortcuts, dialled);
 
 	/* The table may be older than a neighbour's death, and its host port another's by now. */
-	if (peer && neighbour_is_alive(hood->directory, peer->owner)) {
+	if (peer && token_is_held(hood->directory, peer->owner)) {
 		*host = peer->host;
 		return B4NS_SHORTCUT_LOCAL;
 	}
-	peer = peers_find(&hood->remote, dialled);
+	peer = shortcuts_find(&hood->remote, dialled);
 	if (!peer)
 		return B4NS_SHORTCUT_NONE;
 	*host = peer->host;
@@ -58,12 +58,12 @@ static int find_shortcut(void *data, const struct b4ns_endpoint *dialled,
 
 static void map_remote(struct neighbourhood *hood)
 {
-	cleanup_close int file = or_errno(openat(hood->runtime_dir, PEERS_REMOTE_FILE,
+	cleanup_close int file = or_errno(openat(hood->runtime_dir, SHORTCUTS_REMOTE_FILE,
 						 O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
 
-	peers_unmap(&hood->remote);
+	shortcuts_unmap(&hood->remote);
 
-	int r = file < 0 ? file : peers_map(&hood->remote, file);
+	int r = file < 0 ? file : shortcuts_map(&hood->remote, file);
 
 	if (r < 0 && r != -ENOENT)
 		log_failure(r, "cannot read the table of other nodes' ports: %m");
@@ -91,10 +91,10 @@ static int follow_remote(struct neighbourhood *hood, struct b4ns_error *error)
 
 static int take_token(struct neighbourhood *hood, struct b4ns_error *error)
 {
-	hood->directory = runtime_dir_open(NEIGHBOURS_DIR, error);
+	hood->directory = runtime_dir_open(PEERS_DIR, error);
 	if (hood->directory < 0)
 		return hood->directory;
-	hood->lock = neighbour_join(hood->directory, &hood->prober.token);
+	hood->lock = token_acquire(hood->directory, &hood->prober.token);
 	if (hood->lock < 0)
 		return describe_failure(error, hood->lock, "cannot join the neighbours: %m");
 	return 0;
@@ -179,9 +179,9 @@ void neighbourhood_leave(struct neighbourhood *hood)
 	b4ns_context_set_relay(hood->context, NULL, NULL, NULL);
 	b4ns_context_set_shortcuts(hood->context, NULL, NULL);
 	if (hood->lock >= 0)
-		neighbour_remove(hood->directory, hood->prober.token);
+		token_remove_files(hood->directory, hood->prober.token);
 	prober_release(&hood->prober);
-	peers_unmap(&hood->remote);
+	shortcuts_unmap(&hood->remote);
 	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
 		close_fd(fds[i]);
 }

@@ -23,7 +23,7 @@ struct neighbourhood {
 	int process, network, keeper;
 	int directory, lock;
 	int runtime_dir, remote_changes;
-	struct peer_table remote;
+	struct shortcut_table remote;
 };
 
 /* Whether a worker would find what it needs for this reach. */

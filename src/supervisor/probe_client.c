@@ -103,7 +103,7 @@ static void bury(struct prober *prober)
 	close_fd(&prober->link);
 	kill(prober->pid, SIGKILL);
 	waitpid(prober->pid, NULL, 0);
-	peers_unmap(&prober->shortcuts);
+	shortcuts_unmap(&prober->shortcuts);
 	for (struct port *port = prober->ports; port; port = port->next)
 		port->probe_has_it = false;
 }
@@ -250,8 +250,8 @@ static void receive(struct prober *prober)
 		table = -1;
 	if (r == 0 || r == -ECONNRESET)
 		bury(prober);
-	else if (message.kind != PROBE_SHORTCUTS || peers_map(&prober->shortcuts, table) < 0)
-		peers_unmap(&prober->shortcuts); /* whatever was lost, it outdated these */
+	else if (message.kind != PROBE_SHORTCUTS || shortcuts_map(&prober->shortcuts, table) < 0)
+		shortcuts_unmap(&prober->shortcuts); /* whatever was lost, it outdated these */
 }
 
 void prober_attend(struct prober *prober)
@@ -269,7 +269,7 @@ void prober_release(struct prober *prober)
 
 		prober->ports = port->next;
 	}
-	peers_unmap(&prober->shortcuts);
+	shortcuts_unmap(&prober->shortcuts);
 	close_fd(&prober->link);
 	close_fd(&prober->timer);
 }

@@ -20,7 +20,7 @@ struct prober {
 	pid_t pid;
 	int link, timer;
 	int64_t start_after;
-	struct peer_table shortcuts;
+	struct shortcut_table shortcuts;
 	struct port *ports;
 	struct visit *first, *last;
 	size_t visit_count;

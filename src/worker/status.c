@@ -63,8 +63,8 @@ static int write_entry(const struct b4ns_policy *policy, const struct status_sub
 	first.id = subject->id ? digest_add(0, subject->id, strlen(subject->id)) : 0;
 	first.made_ms = now.tv_sec * 1000LL + now.tv_nsec / 1000000;
 
-	int fd = openat(directory, neighbour_name(token, ".lock").text,
-			O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+	int fd =
+		openat(directory, token_file(token, ".lock").text, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
 	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
 
 	if (!file) {
@@ -101,7 +101,7 @@ static int enter(const struct b4ns_policy *policy, const struct status_subject *
 	if (stat(getenv("XDG_RUNTIME_DIR") ?: "", &st) == 0 && st.st_uid == geteuid())
 		r = directory = runtime_dir_open(STATUS_DIR, &error);
 
-	int lock = r < 0 ? r : neighbour_join(directory, &token);
+	int lock = r < 0 ? r : token_acquire(directory, &token);
 
 	r = lock < 0 ? lock : write_entry(policy, subject, reason, written);
 	if (reason)
@@ -176,6 +176,6 @@ void status_enter_unserved(const struct status_subject *subject, const char *rea
 void status_leave(void)
 {
 	if (directory >= 0)
-		neighbour_remove(directory, token);
+		token_remove_files(directory, token);
 	close_fd(&directory);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What b4nsctl status knows of a container: one file in
- * $XDG_RUNTIME_DIR/b4ns/status, named and locked as in neighbours.h. The keeper
+ * $XDG_RUNTIME_DIR/b4ns/status, named and locked as in token.h. The keeper
  * and its worker share the lock. The worker counts in a mapping of the file, so
  * it is never asked and cannot keep a reader waiting.
  *

@@ -17,7 +17,7 @@ struct list {
 void prepare(void)
 {
 	directory = open(".", O_RDONLY | O_DIRECTORY);
-	assert(neighbour_join(directory, &token) >= 0);
+	assert(token_acquire(directory, &token) >= 0);
 }
 
 static int collect(void *data, uint64_t owner, const struct announced *entry)
@@ -35,7 +35,7 @@ void fuzz(char *input, size_t size)
 	static struct list first, second;
 
 	first.count = second.count = 0;
-	put_file(neighbour_name(token, ".json").text, input, size);
+	put_file(token_file(token, ".json").text, input, size);
 	assert(announcements_read(directory, collect, &first) == 0);
 	assert(announcement_write(directory, token, first.entries, first.count) == 0);
 	assert(announcements_read(directory, collect, &second) == 0);

@@ -74,15 +74,16 @@ int64_t lease_id(void)
 
 static void check_table(void)
 {
-	cleanup_close int file = open(PEERS_REMOTE_FILE, O_RDONLY);
-	struct peer_table table = { 0 };
+	cleanup_close int file = open(SHORTCUTS_REMOTE_FILE, O_RDONLY);
+	struct shortcut_table table = { 0 };
 
-	assert(peers_map(&table, file) == 0);
-	for (const struct peer *peer = table.peers; peer < table.peers + table.count; peer++) {
-		assert(ip_suits_container(PLACE_IP(place_from_endpoint(&peer->dialled))));
+	assert(shortcuts_map(&table, file) == 0);
+	for (const struct shortcut *peer = table.entries; peer < table.entries + table.count;
+	     peer++) {
+		assert(ip_suits_container(PLACE_IP(place_from_endpoint(&peer->destination))));
 		assert(endpoint_routable(&peer->host) && peer->host.port && !peer->owner);
 	}
-	peers_unmap(&table);
+	shortcuts_unmap(&table);
 }
 
 void fuzz(char *input, size_t size)

@@ -17,7 +17,7 @@ static int deliver(int family, const char *packet, size_t size, uint64_t *token)
 	struct syn syn;
 
 	assert(send(pair[0], packet, size, 0) >= 0);
-	return wire_receive(&(struct wire){ family, pair[1] }, &syn, token);
+	return packet_receive(&(struct packet_sockets){ family, pair[1] }, &syn, token);
 }
 
 void fuzz(char *input, size_t size)
@@ -25,13 +25,13 @@ void fuzz(char *input, size_t size)
 	uint64_t token;
 
 	assert(deliver(AF_INET6, input, size, &token) >= 0);
-	if (deliver(AF_INET, input, size, &token) != WIRE_PROBED)
+	if (deliver(AF_INET, input, size, &token) != PACKET_PROBE)
 		return;
 
 	const size_t token_at = 4UL * (input[0] & 0xf) + 28;
 
 	if (token_at < size) {
 		input[token_at] ^= 1;
-		assert(deliver(AF_INET, input, size, &token) != WIRE_PROBED);
+		assert(deliver(AF_INET, input, size, &token) != PACKET_PROBE);
 	}
 }

@@ -5,12 +5,14 @@
 #include "base/endpoint.h"
 #include "fuzz.h"
 
-static void look_up_all(const struct peer_table *table, bool sorted)
+static void look_up_all(const struct shortcut_table *table, bool sorted)
 {
 	for (size_t i = 0; i < table->count; i++) {
-		const struct peer *found = peers_find(table, &table->peers[i].dialled);
+		const struct shortcut *found =
+			shortcuts_find(table, &table->entries[i].destination);
 
-		assert(found ? endpoint_same(&found->dialled, &table->peers[i].dialled) : !sorted);
+		assert(found ? endpoint_same(&found->destination, &table->entries[i].destination)
+			     : !sorted);
 	}
 }
 
@@ -18,20 +20,20 @@ void fuzz(char *input, size_t size)
 {
 	cleanup_close int given = open(put_file("given", input, size), O_RDONLY);
 	cleanup_close int rewritten = open(put_file("rewritten", "", 0), O_RDWR);
-	struct peer_table table = { 0 };
+	struct shortcut_table table = { 0 };
 
-	if (peers_map(&table, given) < 0) {
-		assert(!table.peers && !table.count);
+	if (shortcuts_map(&table, given) < 0) {
+		assert(!table.entries && !table.count);
 		return;
 	}
 	look_up_all(&table, false);
 
 	const size_t count = table.count;
 
-	assert(count * sizeof(struct peer) < size);
-	memcpy(input, table.peers, count * sizeof(struct peer));
-	assert(peers_write(rewritten, (struct peer *)input, count) == 0);
-	assert(peers_map(&table, rewritten) == 0 && table.count == count);
+	assert(count * sizeof(struct shortcut) < size);
+	memcpy(input, table.entries, count * sizeof(struct shortcut));
+	assert(shortcuts_write(rewritten, (struct shortcut *)input, count) == 0);
+	assert(shortcuts_map(&table, rewritten) == 0 && table.count == count);
 	look_up_all(&table, true);
-	peers_unmap(&table);
+	shortcuts_unmap(&table);
 }

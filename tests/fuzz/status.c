@@ -13,8 +13,8 @@ void prepare(void)
 	uint64_t token;
 
 	setenv("XDG_RUNTIME_DIR", here, true);
-	assert(neighbour_join(runtime_dir_open(STATUS_DIR, &error), &token) >= 0);
-	assert(asprintf(&path, "b4ns/%s/%s", STATUS_DIR, neighbour_name(token, ".lock").text) > 0);
+	assert(token_acquire(runtime_dir_open(STATUS_DIR, &error), &token) >= 0);
+	assert(asprintf(&path, "b4ns/%s/%s", STATUS_DIR, token_file(token, ".lock").text) > 0);
 }
 
 static bool is_within(const struct status_entry *entry, const char *text)

@@ -36,7 +36,7 @@ static inline int remove_directory(void **state __attribute__((unused)))
 /* Returns the lock that keeps a new neighbour alive. */
 static inline int join(uint64_t *token)
 {
-	int lock = neighbour_join(directory, token);
+	int lock = token_acquire(directory, token);
 
 	assert_true(lock >= 0);
 	return lock;

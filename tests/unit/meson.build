@@ -26,7 +26,7 @@ endforeach
 test('forwarders',
   executable('test_forwarders', 'test_forwarders.c',
     link_with: unit_support,
-    dependencies: [survey_dep, cmocka, libseccomp],
+    dependencies: [network_dep, cmocka, libseccomp],
   ),
   suite: 'unit',
 )

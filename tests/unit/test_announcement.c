@@ -29,7 +29,7 @@ static size_t read_from(uint64_t token)
 
 static size_t read_text(uint64_t token, const char *text)
 {
-	cleanup_close int fd = openat(directory, neighbour_name(token, ".json").text,
+	cleanup_close int fd = openat(directory, token_file(token, ".json").text,
 				      O_WRONLY | O_CREAT | O_TRUNC, 0600);
 
 	assert_int_equal(write(fd, text, strlen(text)), strlen(text));
@@ -105,7 +105,7 @@ TEST(bad_file_is_skipped)
 	cleanup_free char *huge = requote(format("[" GOOD "]%*s", 256 * ANNOUNCEMENT_MAX, ""));
 	uint64_t token;
 	cleanup_close int lock = join(&token);
-	const struct neighbour_name name = neighbour_name(token, ".json");
+	const struct token_file name = token_file(token, ".json");
 
 	foreach (file, bad) {
 		cleanup_free char *text = requote(strdup(*file));
@@ -131,7 +131,7 @@ TEST(dead_neighbour_is_skipped_and_removed)
 	assert_int_equal(read_from(token), 1);
 	close(lock);
 	assert_int_equal(read_from(token), 0);
-	assert_int_equal(faccessat(directory, neighbour_name(token, ".json").text, F_OK, 0), -1);
+	assert_int_equal(faccessat(directory, token_file(token, ".json").text, F_OK, 0), -1);
 }
 
 TEST(neighbour_whose_lock_cannot_be_read_is_skipped_but_kept)

@@ -47,18 +47,19 @@ static void confirm(const struct candidate *candidate, const uint64_t *witness)
 }
 
 /* The only shortcut, or one whose owner is 0. */
-static struct peer shortcut(void)
+static struct shortcut shortcut(void)
 {
 	cleanup_close int file = candidates_table(&candidates);
-	struct peer_table table = { 0 };
+	struct shortcut_table table = { 0 };
 
 	assert_int_equal(write(file, "", 1), -1);
-	assert_int_equal(peers_map(&table, file), 0);
+	assert_int_equal(shortcuts_map(&table, file), 0);
 	assert_in_range(table.count, 0, 1);
 
-	const struct peer peer = table.count ? table.peers[0] : (struct peer){ .owner = 0 };
+	const struct shortcut peer =
+		table.count ? table.entries[0] : (struct shortcut){ .owner = 0 };
 
-	peers_unmap(&table);
+	shortcuts_unmap(&table);
 	return peer;
 }
 
@@ -123,7 +124,7 @@ TEST(wildcard_host_becomes_loopback_and_another_family_gives_no_shortcut)
 
 		confirm(candidates.list, &token);
 
-		const struct peer peer = shortcut();
+		const struct shortcut peer = shortcut();
 		assert_string_equal(endpoint_ip_text(&peer.host).text, c->reached);
 	}
 }

@@ -209,12 +209,12 @@ TRIAL(try_runtime_dir)
 	signal(SIGXFSZ, SIG_IGN);
 	status_raise_limit();
 
-	cleanup_close int file = directory < 0 ? directory : neighbour_join(directory, &token);
+	cleanup_close int file = directory < 0 ? directory : token_acquire(directory, &token);
 	const struct status_head unfinished = { 0 };
 	int r = file < 0 ? file : or_errno(write(file, &unfinished, sizeof(unfinished)));
 
 	if (file >= 0)
-		neighbour_remove(directory, token);
+		token_remove_files(directory, token);
 	if (status_lacks_room(r))
 		return describe_failure(note, r, "%m: no container can start (%s)",
 					r == -EFBIG ? "raise ulimit -f" : "make room there");

@@ -88,10 +88,10 @@ static void consider(struct entries *entries, int directory, const char *name)
 {
 	uint64_t token = strtoull(name, NULL, 16);
 
-	if (strcmp(name, neighbour_name(token, ".lock").text) != 0)
+	if (strcmp(name, token_file(token, ".lock").text) != 0)
 		return;
 
-	struct status_entry entry = { .served = neighbour_is_alive(directory, token) };
+	struct status_entry entry = { .served = token_is_held(directory, token) };
 	bool unlocked = !entry.served && !errno;
 	int r = load(&entry, directory, name);
 
@@ -107,7 +107,7 @@ static void consider(struct entries *entries, int directory, const char *name)
 			    "b4nsctl",
 			    STATUS_DIR, name);
 	else if (unlocked)
-		neighbour_remove(directory, token);
+		token_remove_files(directory, token);
 	else if (r < 0 && r != -EAGAIN && r != -ENOENT)
 		log_warning("leaving out %s/%s: %s", STATUS_DIR, name, strerror(-r));
 	entry_clear(&entry);

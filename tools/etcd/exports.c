@@ -211,7 +211,7 @@ int exports_open(uint32_t host_ip, void (*changed)(void))
 
 	exports.host_ip = host_ip;
 	exports.changed = changed;
-	exports.directory = runtime_dir_open(NEIGHBOURS_DIR, &error);
+	exports.directory = runtime_dir_open(PEERS_DIR, &error);
 	if (exports.directory < 0)
 		return log_failure(exports.directory, "%s", error.message);
 

@@ -21,7 +21,7 @@
 #define WRITE_EVERY_MS 100
 #define WRITE_RETRY_MS 5000
 #define SHOWN_MAX 64
-#define NEW_FILE PEERS_REMOTE_FILE ".new"
+#define NEW_FILE SHORTCUTS_REMOTE_FILE ".new"
 
 struct mirrored {
 	struct mapping entry;
@@ -181,7 +181,7 @@ static bool is_remote(const struct mirrored *item)
 
 static int write_table(void)
 {
-	cleanup_free struct peer *peers = must(calloc(mirror.set.count + 1, sizeof(*peers)));
+	cleanup_free struct shortcut *peers = must(calloc(mirror.set.count + 1, sizeof(*peers)));
 	const int flags = O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC;
 	cleanup_close int file = or_errno(openat(mirror.directory, NEW_FILE, flags, 0600));
 	const struct mirrored *item;
@@ -190,15 +190,15 @@ static int write_table(void)
 	entries_for_each (item, &mirror.set) {
 		if (!is_remote(item))
 			continue;
-		peers[count].dialled = place_to_endpoint(item->entry.key);
+		peers[count].destination = place_to_endpoint(item->entry.key);
 		peers[count++].host = place_to_endpoint(item->entry.host);
 	}
 
-	int r = file < 0 ? file : peers_write(file, peers, count);
+	int r = file < 0 ? file : shortcuts_write(file, peers, count);
 
 	if (r == 0)
-		r = or_errno(
-			renameat(mirror.directory, NEW_FILE, mirror.directory, PEERS_REMOTE_FILE));
+		r = or_errno(renameat(mirror.directory, NEW_FILE, mirror.directory,
+				      SHORTCUTS_REMOTE_FILE));
 	if (r < 0)
 		return log_failure(r, "cannot write the table of other nodes' containers: %m");
 	log_debug("wrote %zu entries, of revision %" PRId64, count, mirror.revision);

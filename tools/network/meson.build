@@ -1,4 +1,4 @@
-survey_dep = declare_dependency(
+network_dep = declare_dependency(
   link_with: static_library('survey',
     'topology.c', 'firewall.c', 'forwarders.c', 'links.c', 'nftables.c', 'forwarder_options.c',
     'probe_rule.c',
@@ -9,7 +9,7 @@ survey_dep = declare_dependency(
 )
 
 executable('b4ns-network', 'main.c',
-  dependencies: survey_dep,
+  dependencies: network_dep,
   install: true,
   install_dir: helper_dir,
   install_rpath: helper_rpath,

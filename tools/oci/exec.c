@@ -17,7 +17,7 @@ int exec_check(const struct call *call, struct b4ns_error *error)
 	cleanup_json cJSON *process = cJSON_Parse(text);
 
 	if (process_has_capability(process, "CAP_NET_ADMIN") &&
-	    sharers_have_firewall(call->exec_id))
+	    netns_members_have_firewall(call->exec_id))
 		return describe_failure(
 			error, -EPERM,
 			"--allow and --deny would not hold, as this process would have "

@@ -133,7 +133,7 @@ static struct b4ns_endpoint reachable_at(const struct b4ns_endpoint *host)
 int candidates_table(const struct candidates *candidates)
 {
 	const int seals = F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
-	cleanup_free struct peer *peers = calloc(candidates->count + 1, sizeof(*peers));
+	cleanup_free struct shortcut *peers = calloc(candidates->count + 1, sizeof(*peers));
 	cleanup_close int file = memfd_create("b4ns-shortcuts", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	size_t count = 0;
 
@@ -143,9 +143,9 @@ int candidates_table(const struct candidates *candidates)
 		if (c->proven_until && !is_contested(candidates, c) &&
 		    endpoint_v4(&c->entry.local) == endpoint_v4(&c->entry.host))
 			peers[count++] =
-				(struct peer){ c->entry.local, reachable_at(&c->entry.host),
-					       .owner = c->owner };
+				(struct shortcut){ c->entry.local, reachable_at(&c->entry.host),
+						   .owner = c->owner };
 
-	int r = peers_write(file, peers, count) ?: or_errno(fcntl(file, F_ADD_SEALS, seals));
+	int r = shortcuts_write(file, peers, count) ?: or_errno(fcntl(file, F_ADD_SEALS, seals));
 	return r < 0 ? r : take_fd(&file);
 }

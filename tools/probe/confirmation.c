@@ -11,7 +11,7 @@
 
 static struct sockaddr_un address_of(uint64_t token)
 {
-	const struct neighbour_name name = neighbour_name(token, ".sock");
+	const struct token_file name = token_file(token, ".sock");
 	struct sockaddr_un address = { AF_UNIX };
 
 	memcpy(address.sun_path, name.text, strlen(name.text));

@@ -36,14 +36,14 @@ static int open_sockets(struct agent *agent, struct b4ns_error *error)
 	struct pollfd *fds = agent->fds;
 
 	/* An earlier probe of this container may have died. */
-	unlinkat(agent->directory, neighbour_name(agent->token, ".json").text, 0);
+	unlinkat(agent->directory, token_file(agent->token, ".json").text, 0);
 	if (fchdir(agent->directory) < 0 ||
 	    (fds[AGENT_WITNESS].fd = witness_open(agent->token)) < 0)
 		return describe_failure(error, -errno, "cannot use the neighbours' directory: %m");
 	if ((fds[AGENT_NETWORK].fd = network_watch(!(agent->flags & PROBE_FIREWALL))) < 0)
 		return describe_failure(error, -errno, "cannot follow its addresses: %m");
 	for (int v4 = 0; v4 <= 1; v4++) {
-		agent->wires[v4] = (struct wire){ v4 ? AF_INET : AF_INET6, -1, -1, -1 };
+		agent->wires[v4] = (struct packet_sockets){ v4 ? AF_INET : AF_INET6, -1, -1, -1 };
 
 		int r = wire_open(&agent->wires[v4]);
 		if (r < 0 && r != -EAFNOSUPPORT)
@@ -107,17 +107,18 @@ static void note_changes(struct agent *agent, const struct pollfd *watch)
 	agent->stale = true;
 }
 
-static void read_wire(struct agent *agent, const struct wire *wire)
+static void read_wire(struct agent *agent, const struct packet_sockets *wire)
 {
 	const int sock = agent->fds[AGENT_WITNESS].fd;
 	struct testimony testimony = { agent->token };
 	uint64_t prober = 0, token;
 	struct syn syn;
 
-	for (int i = 0, r; i < READS_PER_TURN && (r = wire_receive(wire, &syn, &token)) >= 0; i++) {
+	for (int i = 0, r; i < READS_PER_TURN && (r = packet_receive(wire, &syn, &token)) >= 0;
+	     i++) {
 		if (r == WIRE_ANSWERED)
 			candidates_note(&agent->candidates, &syn, NULL);
-		if (r != WIRE_PROBED || !(agent->flags & PROBE_ANNOUNCE))
+		if (r != PACKET_PROBE || !(agent->flags & PROBE_ANNOUNCE))
 			continue;
 		if (token != prober || testimony.count == TESTIMONY_MAX)
 			witness_tell(sock, prober, &testimony);
@@ -169,9 +170,9 @@ static void begin_round(struct agent *agent, int64_t now)
 static void examine(struct agent *agent, struct candidate *c, int64_t now)
 {
 	const struct b4ns_endpoint *to = &c->entry.local;
-	const struct wire *wire = &agent->wires[endpoint_v4(to)];
+	const struct packet_sockets *wire = &agent->wires[endpoint_v4(to)];
 	/* A neighbour that is killed leaves its files, and so makes no event. */
-	const bool alive = neighbour_is_alive(agent->directory, c->owner);
+	const bool alive = token_is_held(agent->directory, c->owner);
 	struct route route;
 
 	agent->stale |= !alive;

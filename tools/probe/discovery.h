@@ -25,7 +25,7 @@ struct agent {
 	bool entered;
 	bool stale; /* the listeners, the network or the directory have changed */
 	int64_t waiting_since, next_entry, next_refresh, next_round, next_burst;
-	struct wire wires[2]; /* IPv6 and IPv4 */
+	struct packet_sockets wires[2]; /* IPv6 and IPv4 */
 	struct network network;
 	struct listeners listeners;
 	struct candidates candidates;

@@ -238,7 +238,7 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 	if (probe.agent.directory >= 0)
-		neighbour_remove(probe.agent.directory, probe.agent.token);
+		token_remove_files(probe.agent.directory, probe.agent.token);
 	outlast_worker(&probe);
 	relays_finish(&probe.relays, FINISH_MS);
 	return EXIT_SUCCESS;

@@ -40,7 +40,7 @@ static int attach(int sock, struct sock_filter *code, size_t length)
 }
 
 /* A raw socket is offered every segment. This keeps probes, and SYN-ACKs to our port. */
-static int filter(const struct wire *wire)
+static int filter(const struct packet_sockets *wire)
 {
 	struct sock_filter code[] = {
 		/* X is where TCP starts: only an IPv4 socket is given the IP header. */
@@ -71,7 +71,7 @@ static int open_raw(int family, int protocol)
 	return sock;
 }
 
-int wire_open(struct wire *wire)
+int wire_open(struct packet_sockets *wire)
 {
 	struct sock_filter nothing = BPF_STMT(BPF_RET | BPF_K, 0);
 	const int on = 1;
@@ -84,7 +84,7 @@ int wire_open(struct wire *wire)
 	return filter(wire) ?: attach(wire->empty, &nothing, 1);
 }
 
-int wire_renew(struct wire *wire)
+int wire_renew(struct packet_sockets *wire)
 {
 	cleanup_close int sock = socket(wire->family, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_TCP);
 	union socket_address bound = { .in6 = { wire->family } };
@@ -155,8 +155,8 @@ static uint16_t checksum(const struct syn *syn, const struct segment *segment)
 	return htons(~sum);
 }
 
-int wire_probe(const struct wire *wire, const struct route *route, const struct b4ns_endpoint *to,
-	       uint64_t token, struct syn *syn)
+int wire_probe(const struct packet_sockets *wire, const struct route *route,
+	       const struct b4ns_endpoint *to, uint64_t token, struct syn *syn)
 {
 	*syn = (struct syn){ route->source, *to };
 	syn->from.port = wire->port;
@@ -181,12 +181,13 @@ int wire_probe(const struct wire *wire, const struct route *route, const struct 
 	return transmit(wire->tcp, route, to, (struct iovec){ &segment, sizeof(segment) });
 }
 
-int wire_resolve(const struct wire *wire, const struct route *route, const struct b4ns_endpoint *to)
+int wire_resolve(const struct packet_sockets *wire, const struct route *route,
+		 const struct b4ns_endpoint *to)
 {
 	return transmit(wire->empty, route, to, (struct iovec){ 0 });
 }
 
-int wire_receive(const struct wire *wire, struct syn *syn, uint64_t *token)
+int packet_receive(const struct packet_sockets *wire, struct syn *syn, uint64_t *token)
 {
 	/* What a short packet lacks reads as zero. */
 	uint8_t packet[IPV4_HEADER_MAX + sizeof(struct segment)] = { 0 };
@@ -230,5 +231,5 @@ int wire_receive(const struct wire *wire, struct syn *syn, uint64_t *token)
 	if (checksum(syn, &segment) != 0)
 		return WIRE_NOTHING;
 	memcpy(token, segment.token, sizeof(*token));
-	return WIRE_PROBED;
+	return PACKET_PROBE;
 }

@@ -10,7 +10,7 @@
 
 #include "network.h"
 
-struct wire {
+struct packet_sockets {
 	int family;
 	int tcp;      /* raw: probes, to and from us, and their answers */
 	int empty;    /* raw: packets with no payload, which only have an address resolved */
@@ -25,21 +25,21 @@ struct syn {
 
 enum wire_event {
 	WIRE_NOTHING,
-	WIRE_PROBED,   /* a probe has come, which claims to be from *token */
+	PACKET_PROBE,  /* a probe has come, which claims to be from *token */
 	WIRE_ANSWERED, /* a SYN-ACK has come: *syn is what it answers */
 };
 
 /* Needs CAP_NET_RAW; the rest need nothing. */
-int wire_open(struct wire *wire);
+int wire_open(struct packet_sockets *wire);
 
 /* Takes a new source port, so that no firewall remembers the next probes as a connection. */
-int wire_renew(struct wire *wire);
+int wire_renew(struct packet_sockets *wire);
 
 /* Sends a probe with a random sequence number, and describes it in *syn. */
-int wire_probe(const struct wire *wire, const struct route *route, const struct b4ns_endpoint *to,
-	       uint64_t token, struct syn *syn);
-int wire_resolve(const struct wire *wire, const struct route *route,
+int wire_probe(const struct packet_sockets *wire, const struct route *route,
+	       const struct b4ns_endpoint *to, uint64_t token, struct syn *syn);
+int wire_resolve(const struct packet_sockets *wire, const struct route *route,
 		 const struct b4ns_endpoint *to);
 
 /* Reads one packet. Returns an enum wire_event, or -EAGAIN. */
-int wire_receive(const struct wire *wire, struct syn *syn, uint64_t *token);
+int packet_receive(const struct packet_sockets *wire, struct syn *syn, uint64_t *token);
