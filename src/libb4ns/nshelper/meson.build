@@ -1,5 +1,5 @@
 libb4ns_sources += files(
+  'blocked_jobs.c',
   'identity.c',
   'nshelper.c',
-  'stalled.c',
 )

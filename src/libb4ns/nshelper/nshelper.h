@@ -19,7 +19,7 @@
 
 #include "base/fdpass.h"
 #include "identity.h"
-#include "stalled.h"
+#include "blocked_jobs.h"
 
 #define NSHELPER_DATA_MAX (72 * 1024UL)
 #define NSHELPER_FDS_MAX (FDPASS_MAX - IDENTITY_FDS - 1)
@@ -42,7 +42,7 @@ struct nshelper_job {
 	size_t length;
 	bool returns_fd;
 	bool uses_cwd;
-	bool may_stall; /* it uses a path; fds[0] is the call's socket. See stalled.h. */
+	bool may_stall; /* it uses a path; fds[0] is the call's socket. See blocked_jobs.h. */
 	/*
 	 * Or NULL. A network namespace to join first. The namespace helper is then the one
 	 * in the user namespace that owns it, which need not be the caller's.

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "stalled.h"
+#include "blocked_jobs.h"
 
 #include <poll.h>
 #include <signal.h>
