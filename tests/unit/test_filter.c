@@ -69,10 +69,10 @@ static void check_kind(const struct call *call)
 		[SYSCALL_DUP3] = "dup3",
 		[SYSCALL_EPOLL_CREATE] = "epoll_create",
 		[SYSCALL_EPOLL_CREATE1] = "epoll_create1",
-		[SYSCALL_SHARE_TABLE] = "clone",
+		[SYSCALL_CLONE_FILES] = "clone",
 		[SYSCALL_LANDLOCK_CREATE_RULESET] = "landlock_create_ruleset",
 		[SYSCALL_SOCKETCALL] = "socketcall",
-		[SYSCALL_HARMLESS] = "clone unshare close fcntl exit exit_group",
+		[SYSCALL_PASS_THROUGH] = "clone unshare close fcntl exit exit_group",
 	};
 	const struct syscall_number *number = syscall_map_find(&map, &call->data);
 	bool arm = call->arch == SCMP_ARCH_AARCH64 || call->arch == SCMP_ARCH_ARM;

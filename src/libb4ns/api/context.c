@@ -266,7 +266,7 @@ void b4ns_context_free(struct b4ns_context *context)
 	holds_free(&context->holds);
 	bindings_free(&context->bindings, !context->own_journal && !context->ended);
 	nshelpers_stop(&context->nshelpers);
-	stalled_free(&context->nshelpers.stalled);
+	blocked_jobs_free(&context->nshelpers.blocked);
 	b4ns_fdtable_free(context->sockets);
 	b4ns_switch_free(context->sw);
 	netns_close(&context->netns);

@@ -129,7 +129,7 @@ static int serve(struct b4ns_context *context, int wake_fd, int timeout)
 		else if (fds[i].revents & (POLLHUP | POLLNVAL))
 			detach(context, i);
 	}
-	stalled_sweep(&context->nshelpers.stalled);
+	blocked_jobs_sweep(&context->nshelpers.blocked);
 	return fds[count + 1].revents != 0;
 }
 
@@ -140,7 +140,7 @@ static int serve(struct b4ns_context *context, int wake_fd, int timeout)
 static int time_until_sweep(const struct b4ns_context *context)
 {
 	bool large = context->has_parked || fdtable_count(context->sockets) > LARGE_TABLE ||
-		     context->sw->threads.count > LARGE_TABLE || context->nshelpers.stalled.count;
+		     context->sw->threads.count > LARGE_TABLE || context->nshelpers.blocked.count;
 
 	return large && context->idle_rounds <= 6 ? 1000 << 2 * context->idle_rounds : -1;
 }

@@ -51,11 +51,11 @@ void syscall_map_init(struct syscall_map *map, unsigned traps)
 				add(map, arch, trap);
 			if (trap->also.mask[0] && trap->when.mask[0])
 				add(map, arch,
-				    &(struct trap){ trap->name, .kind = SYSCALL_HARMLESS,
+				    &(struct trap){ trap->name, .kind = SYSCALL_PASS_THROUGH,
 						    .when = trap->also });
 		}
 		for (size_t i = 0; i < ARRAY_SIZE(harmless); i++)
-			add(map, arch, &(struct trap){ harmless[i], .kind = SYSCALL_HARMLESS });
+			add(map, arch, &(struct trap){ harmless[i], .kind = SYSCALL_PASS_THROUGH });
 	}
 }
 

@@ -16,7 +16,7 @@ enum syscall_kind {
 	SYSCALL_GETPEERNAME,
 	SYSCALL_EPOLL_CREATE,
 	SYSCALL_EPOLL_CREATE1,
-	SYSCALL_SHARE_TABLE, /* clone with CLONE_FILES and without CLONE_THREAD */
+	SYSCALL_CLONE_FILES, /* clone with CLONE_FILES and without CLONE_THREAD */
 	SYSCALL_ACCEPT,
 	SYSCALL_ACCEPT4,
 	SYSCALL_GETSOCKOPT,
@@ -25,10 +25,10 @@ enum syscall_kind {
 	SYSCALL_DUP3,
 	SYSCALL_LANDLOCK_CREATE_RULESET,
 	SYSCALL_SOCKETCALL,
-	SYSCALL_SEND,	  /* only through socketcall */
-	SYSCALL_HARMLESS, /* CLONE_NEWNET, and what bypass4netns's profile reports: close, fcntl,
-			   * exits
-			   */
+	SYSCALL_SEND,	      /* only through socketcall */
+	SYSCALL_PASS_THROUGH, /* CLONE_NEWNET, and what bypass4netns's profile reports: close,
+			       * fcntl, exits
+			       */
 };
 
 struct syscall_number {

@@ -35,9 +35,9 @@ const struct trap trap_table[] = {
 	 * A runtime does not wait for us, and we must see the container's network
 	 * namespace before it can move to a new one. CLONE_NEWNET makes it wait.
 	 */
-	{ "clone", B4NS_TRAP_CORE, SYSCALL_SHARE_TABLE, .when = BITS(0, CLONE_FILES, CLONE_THREAD),
+	{ "clone", B4NS_TRAP_CORE, SYSCALL_CLONE_FILES, .when = BITS(0, CLONE_FILES, CLONE_THREAD),
 	  .also = BITS(0, CLONE_NEWNET, 0) },
-	{ "unshare", B4NS_TRAP_CORE, SYSCALL_HARMLESS, .when = BITS(0, CLONE_NEWNET, 0) },
+	{ "unshare", B4NS_TRAP_CORE, SYSCALL_PASS_THROUGH, .when = BITS(0, CLONE_NEWNET, 0) },
 	{ "landlock_create_ruleset", B4NS_TRAP_CORE, SYSCALL_LANDLOCK_CREATE_RULESET },
 	{ "getsockname", B4NS_TRAP_NAMES, SYSCALL_GETSOCKNAME },
 	{ "getpeername", B4NS_TRAP_NAMES, SYSCALL_GETPEERNAME },

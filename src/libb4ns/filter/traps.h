@@ -43,8 +43,8 @@ struct trap {
 	enum syscall_kind kind;
 	int refusal;	  /* the errno that the filter answers with, or 0 to notify */
 	struct cube when; /* empty for always */
-	struct cube
-		also; /* or empty: reported too; as SYSCALL_HARMLESS if `when` tests argument 0 */
+	struct cube also; /* or empty: reported too; as SYSCALL_PASS_THROUGH if `when` tests
+			     argument 0 */
 };
 
 /* Ends with a NULL name. */

@@ -244,14 +244,14 @@ static int resume_stalled(struct call *call)
 {
 	int r = call_address_as_caller(call, bind_task);
 
-	return r == NSHELPER_STALLED ? CALL_HELD : r;
+	return r == NSHELPER_BLOCKED ? CALL_HELD : r;
 }
 
 static int bind_as_caller(const struct call *call)
 {
 	int r = call_address_as_caller(call, bind_task);
 
-	return r == NSHELPER_STALLED ? call_hold_stalled(call, resume_stalled) : r;
+	return r == NSHELPER_BLOCKED ? call_hold_stalled(call, resume_stalled) : r;
 }
 
 int handle_bind(struct call *call)

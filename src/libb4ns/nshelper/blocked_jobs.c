@@ -14,9 +14,9 @@
 #define EXIT_PATIENCE_MS 100
 #define KILLED 0 /* as a digest: no call finds the job again */
 
-int stalled_add(struct stalled *stalled, struct stalled_job job)
+int blocked_jobs_add(struct blocked_jobs *stalled, struct blocked_job job)
 {
-	struct stalled_job *added = malloc(sizeof(*added));
+	struct blocked_job *added = malloc(sizeof(*added));
 
 	if (!added)
 		return -ENOMEM;
@@ -28,9 +28,10 @@ int stalled_add(struct stalled *stalled, struct stalled_job job)
 	return 0;
 }
 
-struct stalled_job *stalled_find(struct stalled *stalled, uint64_t digest, int notify, __u64 id)
+struct blocked_job *blocked_jobs_find(struct blocked_jobs *stalled, uint64_t digest, int notify,
+				      __u64 id)
 {
-	for (struct stalled_job *job = stalled->first; job; job = job->next) {
+	for (struct blocked_job *job = stalled->first; job; job = job->next) {
 		if (job->digest == KILLED || job->digest != digest)
 			continue;
 		job->notify = notify;
@@ -41,9 +42,9 @@ struct stalled_job *stalled_find(struct stalled *stalled, uint64_t digest, int n
 	return NULL;
 }
 
-void stalled_remove(struct stalled *stalled, struct stalled_job *job)
+void blocked_jobs_remove(struct blocked_jobs *stalled, struct blocked_job *job)
 {
-	struct stalled_job **link = &stalled->first;
+	struct blocked_job **link = &stalled->first;
 
 	while (*link != job)
 		link = &(*link)->next;
@@ -52,14 +53,14 @@ void stalled_remove(struct stalled *stalled, struct stalled_job *job)
 	free(job);
 }
 
-static void kill_nshelper(struct stalled_job *job)
+static void kill_nshelper(struct blocked_job *job)
 {
 	kill(job->pid, SIGKILL);
 	job->digest = KILLED;
 }
 
 /* Once a FUSE server has read a request, not even SIGKILL ends the wait for its reply. */
-static bool reap(const struct stalled_job *job, int timeout)
+static bool reap(const struct blocked_job *job, int timeout)
 {
 	if (poll(&(struct pollfd){ job->sock }, 1, timeout) <= 0)
 		return false;
@@ -67,9 +68,9 @@ static bool reap(const struct stalled_job *job, int timeout)
 	return true;
 }
 
-void stalled_sweep(struct stalled *stalled)
+void blocked_jobs_sweep(struct blocked_jobs *stalled)
 {
-	for (struct stalled_job *job = stalled->first, *next; job; job = next) {
+	for (struct blocked_job *job = stalled->first, *next; job; job = next) {
 		next = job->next;
 		if (job->digest != KILLED) {
 			if (now_ns() - job->asked_at > RESTART_PATIENCE &&
@@ -77,21 +78,21 @@ void stalled_sweep(struct stalled *stalled)
 				kill_nshelper(job);
 		} else if (reap(job, 0)) {
 			close(job->sock);
-			stalled_remove(stalled, job);
+			blocked_jobs_remove(stalled, job);
 		}
 	}
 }
 
-void stalled_free(struct stalled *stalled)
+void blocked_jobs_free(struct blocked_jobs *stalled)
 {
 	int timeout = EXIT_PATIENCE_MS;
 
-	for (struct stalled_job *job = stalled->first; job; job = job->next)
+	for (struct blocked_job *job = stalled->first; job; job = job->next)
 		kill_nshelper(job);
 	while (stalled->first) {
 		if (!reap(stalled->first, timeout))
 			timeout = 0;
 		close(stalled->first->sock);
-		stalled_remove(stalled, stalled->first);
+		blocked_jobs_remove(stalled, stalled->first);
 	}
 }

@@ -14,30 +14,31 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#define STALLED_MAX 128
+#define BLOCKED_JOBS_MAX 128
 
-struct stalled_job {
+struct blocked_job {
 	uint64_t digest; /* of the thread, its socket, the task and the data */
 	int notify;
 	__u64 id; /* of the call that asked last */
 	pid_t pid;
 	int sock;
 	uint64_t asked_at;
-	struct stalled_job *next;
+	struct blocked_job *next;
 };
 
-struct stalled {
-	struct stalled_job *first;
+struct blocked_jobs {
+	struct blocked_job *first;
 	size_t count;
 };
 
 /* On success, the list owns the namespace helper. */
-int stalled_add(struct stalled *stalled, struct stalled_job job);
+int blocked_jobs_add(struct blocked_jobs *stalled, struct blocked_job job);
 /* The job with that digest, or NULL. It notes that this call has asked. */
-struct stalled_job *stalled_find(struct stalled *stalled, uint64_t digest, int notify, __u64 id);
+struct blocked_job *blocked_jobs_find(struct blocked_jobs *stalled, uint64_t digest, int notify,
+				      __u64 id);
 /* Frees the record, and leaves the namespace helper to the caller. */
-void stalled_remove(struct stalled *stalled, struct stalled_job *job);
+void blocked_jobs_remove(struct blocked_jobs *stalled, struct blocked_job *job);
 
 /* Ends the namespace helpers that no call waits for. */
-void stalled_sweep(struct stalled *stalled);
-void stalled_free(struct stalled *stalled);
+void blocked_jobs_sweep(struct blocked_jobs *stalled);
+void blocked_jobs_free(struct blocked_jobs *stalled);

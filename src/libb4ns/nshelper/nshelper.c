@@ -255,23 +255,23 @@ static uint64_t digest_of(pid_t tid, const struct nshelper_job *job)
 static int leave_stalled(struct nshelpers *nshelpers, struct nshelper *nshelper, int notify,
 			 __u64 id, uint64_t digest)
 {
-	const struct stalled_job job = { digest, notify, id, nshelper->pid, nshelper->sock };
-	int r = stalled_add(&nshelpers->stalled, job);
+	const struct blocked_job job = { digest, notify, id, nshelper->pid, nshelper->sock };
+	int r = blocked_jobs_add(&nshelpers->blocked, job);
 
 	if (r == 0)
 		nshelper->pid = 0;
 	return r;
 }
 
-static struct reply collect(struct stalled *stalled, struct stalled_job *job, bool returns_fd)
+static struct reply collect(struct blocked_jobs *stalled, struct blocked_job *job, bool returns_fd)
 {
 	if (!has_answered(job->sock, 0))
-		return (struct reply){ NSHELPER_STALLED };
+		return (struct reply){ NSHELPER_BLOCKED };
 
 	struct nshelper nshelper = { job->pid, job->sock };
 	struct reply reply = await(&nshelper, -1, 0, returns_fd);
 
-	stalled_remove(stalled, job);
+	blocked_jobs_remove(stalled, job);
 	stop(&nshelper);
 	return reply;
 }
@@ -312,7 +312,7 @@ static int run_anew(struct nshelpers *nshelpers, int notify, __u64 id, pid_t tid
 	for (size_t i = 0; i < job->fd_count; i++)
 		fds[FD_TASK + i] = job->fds[i];
 
-	int patience = nshelpers->stalled.count ? PATIENCE_BESIDE_STALLED_MS : PATIENCE_MS;
+	int patience = nshelpers->blocked.count ? PATIENCE_BESIDE_STALLED_MS : PATIENCE_MS;
 	struct reply reply = { .unfit = true };
 	for (int attempt = 0; attempt < 2 && reply.unfit; attempt++) {
 		struct nshelper *nshelper = nshelpers->slots;
@@ -320,12 +320,12 @@ static int run_anew(struct nshelpers *nshelpers, int notify, __u64 id, pid_t tid
 
 		/* From a Unix connect, EAGAIN would mean a full backlog, and be waited out. */
 		if (r < 0)
-			return r == -EAGAIN && job->may_stall ? -ENOMEM : r;
+			return r == -EAGAIN && job->may_block ? -ENOMEM : r;
 		if (fdpass_send(nshelper->sock, request, size, fds, FD_TASK + job->fd_count) < 0)
 			reply = (struct reply){ -EPERM, true };
-		else if (job->may_stall && !has_answered(nshelper->sock, patience) &&
+		else if (job->may_block && !has_answered(nshelper->sock, patience) &&
 			 leave_stalled(nshelpers, nshelper, notify, id, digest_of(tid, job)) == 0)
-			return NSHELPER_STALLED;
+			return NSHELPER_BLOCKED;
 		else
 			reply = await(nshelper, notify, id, job->returns_fd);
 		/*
@@ -342,19 +342,19 @@ static int run_anew(struct nshelpers *nshelpers, int notify, __u64 id, pid_t tid
 int nshelpers_run(struct nshelpers *nshelpers, int notify, __u64 id, pid_t tid,
 		  const struct nshelper_job *job)
 {
-	struct stalled *stalled = &nshelpers->stalled;
+	struct blocked_jobs *stalled = &nshelpers->blocked;
 
-	if (!job->may_stall || !stalled->count)
+	if (!job->may_block || !stalled->count)
 		return run_anew(nshelpers, notify, id, tid, job);
 
-	struct stalled_job *earlier = stalled_find(stalled, digest_of(tid, job), notify, id);
+	struct blocked_job *earlier = blocked_jobs_find(stalled, digest_of(tid, job), notify, id);
 	if (earlier) {
 		struct reply reply = collect(stalled, earlier, job->returns_fd);
 
 		if (!reply.unfit)
 			return reply.result;
 	}
-	if (stalled->count == STALLED_MAX)
-		return NSHELPER_TOO_MANY_STALLED;
+	if (stalled->count == BLOCKED_JOBS_MAX)
+		return NSHELPER_TOO_MANY_BLOCKED;
 	return run_anew(nshelpers, notify, id, tid, job);
 }

@@ -18,16 +18,16 @@
 #include <sys/types.h>
 
 #include "base/fdpass.h"
-#include "identity.h"
 #include "blocked_jobs.h"
+#include "identity.h"
 
 #define NSHELPER_DATA_MAX (72 * 1024UL)
 #define NSHELPER_FDS_MAX (FDPASS_MAX - IDENTITY_FDS - 1)
 
-/* Results that are neither a task's nor those of call.h. Only a job with `may_stall` has them. */
+/* Results that are neither a task's nor those of call.h. Only a job with `may_block` has them. */
 enum {
-	NSHELPER_STALLED = INT_MIN / 2, /* it is under way: ask for the same job again later */
-	NSHELPER_TOO_MANY_STALLED,
+	NSHELPER_BLOCKED = INT_MIN / 2, /* it is under way: ask for the same job again later */
+	NSHELPER_TOO_MANY_BLOCKED,
 };
 
 /* Runs in the namespace helper, so it must be async-signal-safe. Returns a value or a negative
@@ -42,7 +42,7 @@ struct nshelper_job {
 	size_t length;
 	bool returns_fd;
 	bool uses_cwd;
-	bool may_stall; /* it uses a path; fds[0] is the call's socket. See blocked_jobs.h. */
+	bool may_block; /* it uses a path; fds[0] is the call's socket. See blocked_jobs.h. */
 	/*
 	 * Or NULL. A network namespace to join first. The namespace helper is then the one
 	 * in the user namespace that owns it, which need not be the caller's.
@@ -61,7 +61,7 @@ struct nshelper {
 struct nshelpers {
 	struct nshelper slots[4];
 	size_t next;
-	struct stalled stalled;
+	struct blocked_jobs blocked;
 };
 
 /*

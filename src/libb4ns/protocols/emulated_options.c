@@ -85,11 +85,10 @@ static int note_options(const struct call *call, struct stand_in **stand_in,
 	int r = scratch < 0 ? scratch : 0;
 
 	for (size_t i = 0; r == 0 && i < option_count; i++) {
-		const struct option *option = &option_table[i];
+		const struct socket_option *option = &option_table[i];
 		struct note its = { option->level, option->name }, usual = its;
 
-		if (option->kind <= OPTION_DERIVED &&
-		    option_needs_tcp(option->level, option->name) &&
+		if (option_is_readable(option) && option_needs_tcp(option->level, option->name) &&
 		    sockopts_may_have(old ? &old->options : NULL, i) && get(call->sock, &its) &&
 		    get(scratch, &usual) && memcmp(&its, &usual, sizeof(its)) != 0)
 			r = set(scratch, &its) ?: note(stand_in, &its);
@@ -138,10 +137,10 @@ static int new_scratch(const struct call *call)
 
 int stand_in_setsockopt(const struct call *call)
 {
-	const struct option *option = option_find((int)call->args[1], (int)call->args[2]);
+	const struct socket_option *option = option_find((int)call->args[1], (int)call->args[2]);
 	int length = (int)call->args[4];
 
-	if (!option || option->kind > OPTION_DERIVED)
+	if (!option || !option_is_readable(option))
 		return -ENOPROTOOPT;
 	/* The scratch socket has no port, and so would allow it. */
 	if (length < 0 ||

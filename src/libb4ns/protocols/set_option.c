@@ -40,13 +40,13 @@ static int setsockopt_task(const int *fds, void *data, size_t length)
  * So it needs a record only of those that asking would miss: of keys always, and of the others
  * if it is between two connects.
  */
-static bool host_needs_record(const struct call *call, const struct option *option)
+static bool host_needs_record(const struct call *call, const struct socket_option *option)
 {
 	if (!option)
 		return sock_is_closed(call->sock);
-	if (option->kind == OPTION_WRITE_ONLY || option->why == WHY_KEYS)
+	if (option->kind == OPTION_WRITE_ONLY || option->reason == REASON_KEYS)
 		return true;
-	return (option->kind == OPTION_DERIVED || option->why) && sock_is_closed(call->sock);
+	return (option->kind == OPTION_DERIVED || option->reason) && sock_is_closed(call->sock);
 }
 
 static bool is_recorded(const struct call *call, int level, int name)
@@ -67,7 +67,7 @@ static int record(const struct call *call, int level, int name, const void *valu
 	if (call->udp && udp_names_interface(level, name))
 		name = MCAST_JOIN_GROUP; /* which TCP has too, and cannot be carried either */
 
-	const struct option *option = option_find(level, name);
+	const struct socket_option *option = option_find(level, name);
 	int r = call_track(call, call->sock, &state);
 	if (r == 0 && option && option->kind == OPTION_WRITE_ONLY)
 		r = context_add_secrets(call->context, 1);
@@ -106,10 +106,10 @@ static size_t widen_timeval(struct setting *setting, size_t length)
  * memory. */
 static bool is_plain(int level, int name, size_t length)
 {
-	const struct option *option = option_find(level, name);
+	const struct socket_option *option = option_find(level, name);
 
 	if (option)
-		return !option->refers;
+		return !option->has_pointer_or_fd;
 	/* A pointer comes with a length. The multicast options end where netfilter's begin. */
 	return length <= sizeof(uint64_t) || ((level == IPPROTO_IP || level == IPPROTO_IPV6) &&
 					      name >= 0 && name <= MCAST_MSFILTER);

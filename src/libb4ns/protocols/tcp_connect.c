@@ -136,7 +136,7 @@ static int resume_queueing(struct call *call)
 {
 	int r = attempt(call, &call->address, stop_blocking(call));
 
-	return r == -EAGAIN || r == NSHELPER_STALLED ? CALL_HELD : r;
+	return r == -EAGAIN || r == NSHELPER_BLOCKED ? CALL_HELD : r;
 }
 
 static int resume_stalled(struct call *call)
@@ -144,7 +144,7 @@ static int resume_stalled(struct call *call)
 	bool blocks = stop_blocking(call);
 	int r = attempt(call, &call->address, blocks);
 
-	if (r == NSHELPER_STALLED)
+	if (r == NSHELPER_BLOCKED)
 		return CALL_HELD;
 	call->resumed = sock_cookie(call->sock);
 	return r == -EAGAIN && blocks ? CALL_AGAIN : r;
@@ -155,7 +155,7 @@ static int attempt_or_hold(const struct call *call, const struct raw_address *to
 	int r = attempt(call, to, blocks);
 	bool pending = r == -EINPROGRESS || r == -EALREADY;
 
-	if (r == NSHELPER_STALLED)
+	if (r == NSHELPER_BLOCKED)
 		return call_hold_stalled(call, resume_stalled);
 	if (pending && call->round.left && call->tcp && (blocks || !sock_has_peer(call->sock)))
 		return call_hold(call, (struct hold_terms){ resume_or_skip, EPOLLOUT, -EINPROGRESS,

@@ -80,5 +80,5 @@ int unix_filter_connect(const struct call *call)
 	const int fds[] = { [FD_SOCKET] = call->sock, [FD_FILE] = file, [FD_PROC] = proc };
 
 	return call_as_caller(call, (struct nshelper_job){ connect_task, fds, ARRAY_SIZE(fds),
-							   .may_stall = true });
+							   .may_block = true });
 }

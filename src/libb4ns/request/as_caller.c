@@ -17,8 +17,9 @@ int call_as_caller(const struct call *call, struct nshelper_job job)
 
 	int r = nshelpers_run(&call->context->nshelpers, call->notify, call->request.id,
 			      (pid_t)call->request.pid, &job);
-	if (r == NSHELPER_TOO_MANY_STALLED)
-		return context_at_limit(call->context, STALLED_MAX, "calls that wait for files");
+	if (r == NSHELPER_TOO_MANY_BLOCKED)
+		return context_at_limit(call->context, BLOCKED_JOBS_MAX,
+					"calls that wait for files");
 	return r;
 }
 
@@ -77,7 +78,7 @@ int call_address_job(const struct call *call, struct nshelper_job job)
 	job.data = &address.storage;
 	job.length = address.length;
 	job.uses_cwd = call_names_relative_path(call, &address);
-	job.may_stall = call->shown == AF_UNIX;
+	job.may_block = call->shown == AF_UNIX;
 	return call_as_caller(call, job);
 }
 

@@ -106,11 +106,11 @@ bool call_may_continue(const struct call *call);
  * socket. */
 int call_as_caller(const struct call *call, struct nshelper_job job);
 bool call_names_relative_path(const struct call *call, const struct raw_address *address);
-/* Runs a job whose data is the call's address. For a Unix socket, it may be NSHELPER_STALLED. */
+/* Runs a job whose data is the call's address. For a Unix socket, it may be NSHELPER_BLOCKED. */
 int call_address_job(const struct call *call, struct nshelper_job job);
 /* connect or bind, to the call's address. */
 int call_address_as_caller(const struct call *call, nshelper_task *task);
-/* After NSHELPER_STALLED. ask_again returns CALL_HELD for as long as it gets the same. */
+/* After NSHELPER_BLOCKED. ask_again returns CALL_HELD for as long as it gets the same. */
 int call_hold_stalled(const struct call *call, call_handler *ask_again);
 
 /* The socket's state, made if it has none. */

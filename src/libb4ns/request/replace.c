@@ -26,7 +26,7 @@ static int set_owner_as_caller(void *call, int sock, const struct f_owner_ex *ow
  * Where no signal can, the handshake starts first and runs while the socket goes
  * in, unless its SIGIO could come before it, or a failure would lead to another target.
  */
-static bool may_dial_first(const struct call *call, const struct swap *swap)
+static bool may_dial_first(const struct call *call, const struct switch_op *swap)
 {
 	return (call->context->flags & B4NS_TRAP_KILLABLE) && !(swap->old_info.flags & O_ASYNC) &&
 	       !call->round.left;
@@ -35,21 +35,21 @@ static bool may_dial_first(const struct call *call, const struct swap *swap)
 int call_replace(struct call *call, int replacement, int domain, enum place place,
 		 call_dialer *then)
 {
-	struct swap swap = { .notify = call->notify,
-			     .id = call->request.id,
-			     .thread = call->thread,
-			     .number = (int)call->args[0],
-			     .old = call->sock,
-			     .new = replacement,
-			     .new_flags = place == PLACE_HOST ? O_NONBLOCK : 0,
-			     .extra_flags = then ? O_NONBLOCK : 0,
-			     .set_owner = set_owner_as_caller,
-			     .data = call };
-	int r = swap_prepare(call->context->sw, &swap);
+	struct switch_op swap = { .notify = call->notify,
+				  .id = call->request.id,
+				  .thread = call->thread,
+				  .number = (int)call->args[0],
+				  .old = call->sock,
+				  .new = replacement,
+				  .new_flags = place == PLACE_HOST ? O_NONBLOCK : 0,
+				  .extra_flags = then ? O_NONBLOCK : 0,
+				  .set_owner = set_owner_as_caller,
+				  .data = call };
+	int r = switch_prepare(call->context->sw, &swap);
 	bool dial_first = then && may_dial_first(call, &swap);
 
 	if (r == 0 && !dial_first)
-		r = swap_inject(&swap);
+		r = switch_install(&swap);
 	if (r < 0) {
 		close(replacement);
 		return r;
@@ -63,14 +63,14 @@ int call_replace(struct call *call, int replacement, int domain, enum place plac
 		sock_local(call->sock, &call->local);
 
 	int result = then ? then(call, !(swap.old_info.flags & O_NONBLOCK)) : 0;
-	r = dial_first ? swap_inject(&swap) : 0;
+	r = dial_first ? switch_install(&swap) : 0;
 	if (r < 0) {
 		/* The program has no host socket, whatever became of this one. */
 		close(swap.old);
 		call->place = PLACE_OTHER;
 		return r;
 	}
-	r = swap_finish(call->context->sw, &swap);
+	r = switch_finish(call->context->sw, &swap);
 	/* An interrupted call gets no reply, but its restart must know what this one did. */
 	return r < 0 && r != -ENOENT ? r : result;
 }

@@ -16,7 +16,7 @@ static struct thread *thread_of(const struct call *call)
 }
 
 /* The number alone could be another socket's by now. A bind may come through any duplicate. */
-static bool repeats(const struct last_call *last, const struct call *call, uint64_t cookie)
+static bool repeats(const struct restart_record *last, const struct call *call, uint64_t cookie)
 {
 	return last->kind == (int)call->kind && last->cookie == cookie &&
 	       (call->kind == SYSCALL_BIND || last->number == (int)call->args[0]) &&
@@ -26,7 +26,7 @@ static bool repeats(const struct last_call *last, const struct call *call, uint6
 
 bool restart_is_repeat(const struct call *call)
 {
-	return repeats(&call->thread->last, call, sock_cookie(call->sock));
+	return repeats(&call->thread->restart, call, sock_cookie(call->sock));
 }
 
 /*
@@ -42,7 +42,7 @@ static bool reply_can_be_dropped(const struct call *call)
  * A restart has the first call's registers, and needs a signal. A program's own
  * repeat can look the same, but it is ready for either errno, and a first call is not.
  */
-static bool missed_einprogress(const struct last_call *last, const struct call *call)
+static bool missed_einprogress(const struct restart_record *last, const struct call *call)
 {
 	if (last->reply_lost)
 		return true;
@@ -63,15 +63,15 @@ int restart_settle(const struct call *call, int result)
 	if (!thread || (!took_effect && result != -EISCONN && result != -EALREADY))
 		return result;
 
-	struct last_call *last = &thread->last;
+	struct restart_record *last = &thread->restart;
 	uint64_t cookie = sock_cookie(call->sock);
 	if (!repeats(last, call, cookie)) {
 		if (!took_effect)
 			return result;
-		*last = (struct last_call){ .kind = call->kind,
-					    .number = (int)call->args[0],
-					    .cookie = cookie,
-					    .address = call->address };
+		*last = (struct restart_record){ .kind = call->kind,
+						 .number = (int)call->args[0],
+						 .cookie = cookie,
+						 .address = call->address };
 	}
 	if (result == -EISCONN)
 		return 0;
@@ -89,9 +89,9 @@ void restart_replied(const struct call *call, int result, bool delivered)
 	struct thread *thread = thread_of(call);
 
 	if (thread && result == -EINPROGRESS)
-		thread->last.reply_lost = !delivered;
+		thread->restart.reply_lost = !delivered;
 	if (thread && delivered && call->kind == SYSCALL_SEND)
-		thread->unreported.bytes = 0;
+		thread->partial_send.bytes = 0;
 }
 
 void restart_note_progress(const struct call *call)
@@ -99,8 +99,8 @@ void restart_note_progress(const struct call *call)
 	struct thread *thread = thread_of(call);
 
 	if (thread) {
-		memcpy(thread->unreported.args, call->args, sizeof(thread->unreported.args));
-		thread->unreported.bytes = call->progress;
+		memcpy(thread->partial_send.args, call->args, sizeof(thread->partial_send.args));
+		thread->partial_send.bytes = call->progress;
 	}
 }
 
@@ -108,7 +108,7 @@ int restart_progress(const struct call *call)
 {
 	const struct thread *thread = call->thread;
 
-	return memcmp(thread->unreported.args, call->args, sizeof(thread->unreported.args))
+	return memcmp(thread->partial_send.args, call->args, sizeof(thread->partial_send.args))
 		       ? 0
-		       : thread->unreported.bytes;
+		       : thread->partial_send.bytes;
 }

@@ -1,9 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * An option that is missing here is treated as OPTION_BLOCKS_SWITCH, which is right for
- * those of newer kernels. tests/sockets/test_options.py holds these tables against
- * the kernel's headers, the running kernel and docs/options.md.
+ * The socket options that b4ns knows. To add one, give it a row in option_table or inert_options,
+ * and a fallback #define if the headers of Linux 5.14 lack it.
+ *
+ * An option that is missing here is treated as OPTION_BLOCKS_SWITCH, which is the safe choice
+ * for those of newer kernels. test_options.py checks these tables against the kernel's headers,
+ * the running kernel and the manual.
  */
+#include "option_table.h"
+
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -12,9 +17,8 @@
 
 #include "base/cleanup.h"
 #include "base/sock.h"
-#include "option_table.h"
 
-/* musl has its own list in place of the kernel's. */
+/* musl defines the SO_ names itself, and leaves these out. */
 #ifndef SO_RCVTIMEO_OLD
 #define SO_RCVTIMEO_OLD 20
 #define SO_SNDTIMEO_OLD 21
@@ -79,43 +83,36 @@
 #define TCP_DELACK_MAX_US 46
 #endif
 
-#define SOCK(name, kind, ...)                                                                      \
-	{                                                                                          \
-		SOL_SOCKET, name, #name, OPTION_##kind, __VA_ARGS__                                \
-	}
-#define IP4(name, kind, ...)                                                                       \
-	{                                                                                          \
-		IPPROTO_IP, name, #name, OPTION_##kind, __VA_ARGS__                                \
-	}
-#define IP6(name, kind, ...)                                                                       \
-	{                                                                                          \
-		IPPROTO_IPV6, name, #name, OPTION_##kind, __VA_ARGS__                              \
-	}
-#define TCP(name, kind, ...)                                                                       \
-	{                                                                                          \
-		IPPROTO_TCP, name, #name, OPTION_##kind, __VA_ARGS__                               \
-	}
+/* A row is a name, an option_kind without its prefix, and any other members by name. */
+/* clang-format off */
+#define ROW(level_, name_, symbol_, ...) \
+	{ .level = (level_), .name = (name_), .symbol = (symbol_), .kind = __VA_ARGS__ }
+#define SOCK(name, ...) ROW(SOL_SOCKET, name, #name, OPTION_##__VA_ARGS__)
+#define IP4(name, ...) ROW(IPPROTO_IP, name, #name, OPTION_##__VA_ARGS__)
+#define IP6(name, ...) ROW(IPPROTO_IPV6, name, #name, OPTION_##__VA_ARGS__)
+#define TCP(name, ...) ROW(IPPROTO_TCP, name, #name, OPTION_##__VA_ARGS__)
+/* clang-format on */
 
 static const char *const reasons[] = {
-	[WHY_INTERFACE] = "it names one of the container's interfaces",
-	[WHY_ROUTES] = "it can send packets by way of another address",
-	[WHY_PRIVILEGED] = "it needs a capability over the host's network",
-	[WHY_PROGRAM] = "a BPF program cannot be moved to another socket",
-	[WHY_PROTOCOL] = "it changes the protocol",
-	[WHY_KEYS] = "the kernel does not give its keys back",
-	[WHY_UNKNOWN] = "b4ns does not know it",
+	[REASON_INTERFACE] = "it names one of the container's interfaces",
+	[REASON_ROUTES] = "it can send packets by way of another address",
+	[REASON_PRIVILEGED] = "it needs a capability over the host's network",
+	[REASON_PROGRAM] = "a BPF program cannot be moved to another socket",
+	[REASON_PROTOCOL] = "it changes the protocol",
+	[REASON_KEYS] = "the kernel does not give its keys back",
+	[REASON_UNKNOWN] = "b4ns does not know it",
 };
 
-const struct option option_table[] = {
-	SOCK(SO_KEEPALIVE, UNTRAPPED, .usual = 0),
-	SOCK(SO_REUSEADDR, UNTRAPPED, .usual = 0),
-	TCP(TCP_NODELAY, UNTRAPPED, .usual = 0),
-	TCP(TCP_CORK, UNTRAPPED, .usual = 0),
-	TCP(TCP_QUICKACK, UNTRAPPED, .usual = 1),
-	TCP(TCP_KEEPIDLE, UNTRAPPED, .usual = 7200),
-	TCP(TCP_KEEPINTVL, UNTRAPPED, .usual = 75),
-	TCP(TCP_KEEPCNT, UNTRAPPED, .usual = 9),
-	IP6(IPV6_V6ONLY, UNTRAPPED, .usual = -1),
+const struct socket_option option_table[] = {
+	SOCK(SO_KEEPALIVE, UNTRAPPED, .default_value = 0),
+	SOCK(SO_REUSEADDR, UNTRAPPED, .default_value = 0),
+	TCP(TCP_NODELAY, UNTRAPPED, .default_value = 0),
+	TCP(TCP_CORK, UNTRAPPED, .default_value = 0),
+	TCP(TCP_QUICKACK, UNTRAPPED, .default_value = 1),
+	TCP(TCP_KEEPIDLE, UNTRAPPED, .default_value = 7200),
+	TCP(TCP_KEEPINTVL, UNTRAPPED, .default_value = 75),
+	TCP(TCP_KEEPCNT, UNTRAPPED, .default_value = 9),
+	IP6(IPV6_V6ONLY, UNTRAPPED, .default_value = -1),
 
 	/* Before SOL_SOCKET, because IP_TOS also sets SO_PRIORITY. */
 	IP4(IP_TOS, COPY),
@@ -137,15 +134,15 @@ const struct option option_table[] = {
 	IP4(IP_MULTICAST_LOOP, COPY),
 	IP4(IP_MULTICAST_ALL, COPY),
 	IP4(IP_LOCAL_PORT_RANGE, COPY),
-	IP4(IP_OPTIONS, BLOCKS_SWITCH, .why = WHY_ROUTES, .redirects = true),
-	IP4(IP_UNICAST_IF, BLOCKS_SWITCH, .why = WHY_INTERFACE, .redirects = true),
+	IP4(IP_OPTIONS, BLOCKS_SWITCH, .reason = REASON_ROUTES, .can_redirect = true),
+	IP4(IP_UNICAST_IF, BLOCKS_SWITCH, .reason = REASON_INTERFACE, .can_redirect = true),
 	/* Unlike IP_ADD_MEMBERSHIP, these join a group on a TCP socket too. */
-	IP4(IP_ADD_SOURCE_MEMBERSHIP, UNREADABLE, .why = WHY_INTERFACE),
-	IP4(MCAST_JOIN_GROUP, UNREADABLE, .why = WHY_INTERFACE),
-	IP4(MCAST_JOIN_SOURCE_GROUP, UNREADABLE, .why = WHY_INTERFACE),
-	IP4(IP_TRANSPARENT, BLOCKS_SWITCH, .why = WHY_PRIVILEGED),
-	IP4(IP_IPSEC_POLICY, UNREADABLE, .why = WHY_PRIVILEGED),
-	IP4(IP_XFRM_POLICY, UNREADABLE, .why = WHY_PRIVILEGED),
+	IP4(IP_ADD_SOURCE_MEMBERSHIP, UNREADABLE, .reason = REASON_INTERFACE),
+	IP4(MCAST_JOIN_GROUP, UNREADABLE, .reason = REASON_INTERFACE),
+	IP4(MCAST_JOIN_SOURCE_GROUP, UNREADABLE, .reason = REASON_INTERFACE),
+	IP4(IP_TRANSPARENT, BLOCKS_SWITCH, .reason = REASON_PRIVILEGED),
+	IP4(IP_IPSEC_POLICY, UNREADABLE, .reason = REASON_PRIVILEGED),
+	IP4(IP_XFRM_POLICY, UNREADABLE, .reason = REASON_PRIVILEGED),
 
 	IP6(IPV6_2292PKTINFO, COPY),
 	IP6(IPV6_2292HOPOPTS, COPY),
@@ -177,20 +174,20 @@ const struct option option_table[] = {
 	IP6(IPV6_RECVFRAGSIZE, COPY),
 	IP6(IPV6_FREEBIND, COPY),
 	IP6(IPV6_MTU, WRITE_ONLY),
-	IP6(IPV6_RTHDR, BLOCKS_SWITCH, .why = WHY_ROUTES, .redirects = true),
-	IP6(IPV6_2292PKTOPTIONS, UNREADABLE, .why = WHY_ROUTES, .redirects = true),
-	IP6(IPV6_FLOWLABEL_MGR, UNREADABLE, .why = WHY_ROUTES, .redirects = true),
-	IP6(IPV6_UNICAST_IF, BLOCKS_SWITCH, .why = WHY_INTERFACE, .redirects = true),
-	IP6(IPV6_PKTINFO, UNREADABLE, .why = WHY_INTERFACE, .redirects = true),
-	IP6(MCAST_JOIN_GROUP, UNREADABLE, .why = WHY_INTERFACE),
-	IP6(MCAST_JOIN_SOURCE_GROUP, UNREADABLE, .why = WHY_INTERFACE),
-	IP6(IPV6_HOPOPTS, BLOCKS_SWITCH, .why = WHY_PRIVILEGED),
-	IP6(IPV6_RTHDRDSTOPTS, BLOCKS_SWITCH, .why = WHY_PRIVILEGED),
-	IP6(IPV6_DSTOPTS, BLOCKS_SWITCH, .why = WHY_PRIVILEGED),
-	IP6(IPV6_TRANSPARENT, BLOCKS_SWITCH, .why = WHY_PRIVILEGED),
-	IP6(IPV6_IPSEC_POLICY, UNREADABLE, .why = WHY_PRIVILEGED),
-	IP6(IPV6_XFRM_POLICY, UNREADABLE, .why = WHY_PRIVILEGED),
-	IP6(IPV6_JOIN_ANYCAST, UNREADABLE, .why = WHY_PRIVILEGED),
+	IP6(IPV6_RTHDR, BLOCKS_SWITCH, .reason = REASON_ROUTES, .can_redirect = true),
+	IP6(IPV6_2292PKTOPTIONS, UNREADABLE, .reason = REASON_ROUTES, .can_redirect = true),
+	IP6(IPV6_FLOWLABEL_MGR, UNREADABLE, .reason = REASON_ROUTES, .can_redirect = true),
+	IP6(IPV6_UNICAST_IF, BLOCKS_SWITCH, .reason = REASON_INTERFACE, .can_redirect = true),
+	IP6(IPV6_PKTINFO, UNREADABLE, .reason = REASON_INTERFACE, .can_redirect = true),
+	IP6(MCAST_JOIN_GROUP, UNREADABLE, .reason = REASON_INTERFACE),
+	IP6(MCAST_JOIN_SOURCE_GROUP, UNREADABLE, .reason = REASON_INTERFACE),
+	IP6(IPV6_HOPOPTS, BLOCKS_SWITCH, .reason = REASON_PRIVILEGED),
+	IP6(IPV6_RTHDRDSTOPTS, BLOCKS_SWITCH, .reason = REASON_PRIVILEGED),
+	IP6(IPV6_DSTOPTS, BLOCKS_SWITCH, .reason = REASON_PRIVILEGED),
+	IP6(IPV6_TRANSPARENT, BLOCKS_SWITCH, .reason = REASON_PRIVILEGED),
+	IP6(IPV6_IPSEC_POLICY, UNREADABLE, .reason = REASON_PRIVILEGED),
+	IP6(IPV6_XFRM_POLICY, UNREADABLE, .reason = REASON_PRIVILEGED),
+	IP6(IPV6_JOIN_ANYCAST, UNREADABLE, .reason = REASON_PRIVILEGED),
 
 	SOCK(SO_SNDBUF, BUFFER),
 	SOCK(SO_RCVBUF, BUFFER),
@@ -233,13 +230,15 @@ const struct option option_table[] = {
 	SOCK(SO_TXREHASH, COPY),
 	SOCK(SO_RCVMARK, COPY),
 	SOCK(SO_RCVPRIORITY, COPY),
-	SOCK(SO_BINDTODEVICE, BLOCKS_SWITCH, .why = WHY_INTERFACE, .redirects = true),
-	SOCK(SO_BINDTOIFINDEX, BLOCKS_SWITCH, .why = WHY_INTERFACE, .redirects = true),
-	SOCK(SO_MARK, BLOCKS_SWITCH, .why = WHY_PRIVILEGED),
-	SOCK(SO_ATTACH_FILTER, BLOCKS_SWITCH, .why = WHY_PROGRAM, .refers = true),
-	SOCK(SO_ATTACH_BPF, UNREADABLE, .why = WHY_PROGRAM, .refers = true),
-	SOCK(SO_ATTACH_REUSEPORT_CBPF, UNREADABLE, .why = WHY_PROGRAM, .refers = true),
-	SOCK(SO_ATTACH_REUSEPORT_EBPF, UNREADABLE, .why = WHY_PROGRAM, .refers = true),
+	SOCK(SO_BINDTODEVICE, BLOCKS_SWITCH, .reason = REASON_INTERFACE, .can_redirect = true),
+	SOCK(SO_BINDTOIFINDEX, BLOCKS_SWITCH, .reason = REASON_INTERFACE, .can_redirect = true),
+	SOCK(SO_MARK, BLOCKS_SWITCH, .reason = REASON_PRIVILEGED),
+	SOCK(SO_ATTACH_FILTER, BLOCKS_SWITCH, .reason = REASON_PROGRAM, .has_pointer_or_fd = true),
+	SOCK(SO_ATTACH_BPF, UNREADABLE, .reason = REASON_PROGRAM, .has_pointer_or_fd = true),
+	SOCK(SO_ATTACH_REUSEPORT_CBPF, UNREADABLE, .reason = REASON_PROGRAM,
+	     .has_pointer_or_fd = true),
+	SOCK(SO_ATTACH_REUSEPORT_EBPF, UNREADABLE, .reason = REASON_PROGRAM,
+	     .has_pointer_or_fd = true),
 
 	TCP(TCP_SYNCNT, COPY),
 	TCP(TCP_LINGER2, COPY),
@@ -262,23 +261,21 @@ const struct option option_table[] = {
 	TCP(TCP_WINDOW_CLAMP, DERIVED),
 	TCP(TCP_MD5SIG, WRITE_ONLY),
 	TCP(TCP_MD5SIG_EXT, WRITE_ONLY),
-	TCP(TCP_REPAIR, BLOCKS_SWITCH, .why = WHY_PRIVILEGED),
-	TCP(TCP_ULP, BLOCKS_SWITCH, .why = WHY_PROTOCOL, .redirects = true),
-	TCP(TCP_AO_ADD_KEY, UNREADABLE, .why = WHY_KEYS),
-	TCP(TCP_AO_INFO, UNREADABLE, .why = WHY_KEYS),
-
-	{ .level = -1, .kind = OPTION_INERT }, /* stands for all of the next table */
+	TCP(TCP_REPAIR, BLOCKS_SWITCH, .reason = REASON_PRIVILEGED),
+	TCP(TCP_ULP, BLOCKS_SWITCH, .reason = REASON_PROTOCOL, .can_redirect = true),
+	TCP(TCP_AO_ADD_KEY, UNREADABLE, .reason = REASON_KEYS),
+	TCP(TCP_AO_INFO, UNREADABLE, .reason = REASON_KEYS),
 };
 
 static const struct {
-	unsigned short level, name;
-} inert[] = {
+	int level, name;
+} inert_options[] = {
 	/* These need a capability over the whole machine, which no rootless container has. */
 	{ SOL_SOCKET, SO_SNDBUFFORCE },
 	{ SOL_SOCKET, SO_RCVBUFFORCE },
 	{ SOL_SOCKET, SO_BUSY_POLL_BUDGET },
 
-	/* These only report, undo, or need a connection or TCP_REPAIR. */
+	/* These are read-only, undo another option, or need a connection or TCP_REPAIR. */
 	{ SOL_SOCKET, SO_TYPE },
 	{ SOL_SOCKET, SO_ERROR },
 	{ SOL_SOCKET, SO_BSDCOMPAT },
@@ -317,7 +314,7 @@ static const struct {
 	{ IPPROTO_TCP, TCP_ZEROCOPY_RECEIVE },
 	{ IPPROTO_TCP, TCP_IS_MPTCP },
 
-	/* These change a membership, and joining has already kept the socket inside. */
+	/* These change a multicast membership, and joining has already blocked the switch. */
 	{ IPPROTO_IP, IP_DROP_MEMBERSHIP },
 	{ IPPROTO_IP, IP_UNBLOCK_SOURCE },
 	{ IPPROTO_IP, IP_BLOCK_SOURCE },
@@ -362,20 +359,22 @@ static const struct {
 const size_t option_count = ARRAY_SIZE(option_table);
 _Static_assert(ARRAY_SIZE(option_table) <= OPTION_TABLE_MAX, "a record has a bit for each option");
 
-const struct option *option_find(int level, int name)
+const struct socket_option *option_find(int level, int name)
 {
+	static const struct socket_option inert = { .level = -1, .kind = OPTION_INERT };
+
 	for (size_t i = 0; i < option_count; i++)
 		if (option_table[i].name == name && option_table[i].level == level)
 			return &option_table[i];
-	for (size_t i = 0; i < ARRAY_SIZE(inert); i++)
-		if (inert[i].name == name && inert[i].level == level)
-			return &option_table[option_count - 1];
+	for (size_t i = 0; i < ARRAY_SIZE(inert_options); i++)
+		if (inert_options[i].name == name && inert_options[i].level == level)
+			return &inert;
 	return NULL;
 }
 
-const char *option_why_text(enum option_why why)
+const char *option_reason_text(enum option_reason reason)
 {
-	return reasons[why];
+	return reasons[reason];
 }
 
 bool option_needs_tcp(int level, int name)

@@ -1,66 +1,84 @@
 /* SPDX-License-Identifier: MIT */
-/* What b4ns knows of each socket option, as it applies to a TCP socket. */
+/*
+ * What b4ns knows of each socket option, as it applies to a TCP socket. The seccomp filter, the
+ * setsockopt handler and the replay all derive from this table.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
+/* Newer than the headers of Linux 5.14, and used outside the table too. */
 #ifndef SO_BUF_LOCK
 #define SO_BUF_LOCK 72
 #endif
-
 #ifndef SO_TXREHASH
 #define SO_TXREHASH 74
 #endif
-
 #ifndef IP_LOCAL_PORT_RANGE
 #define IP_LOCAL_PORT_RANGE 51
 #endif
 
 #define OPTION_TABLE_MAX 192
 
+/* How an option gets from the old socket to its replacement. */
 enum option_kind {
-	OPTION_UNTRAPPED,  /* set on most connections: never trapped, always read back */
-	OPTION_COPY,	   /* what getsockopt returns, setsockopt takes */
-	OPTION_DERIVED,	   /* the same, but once connected the kernel reports values of its own */
-	OPTION_BUFFER,	   /* the kernel doubles it, and setting it ends autotuning */
-	OPTION_WRITE_ONLY, /* cannot be read, so its value is recorded */
-	OPTION_INERT, /* cannot be set on an unconnected TCP socket, or leaves nothing behind */
-	OPTION_BLOCKS_SWITCH, /* cannot be carried; reading it tells whether it took effect */
-	OPTION_UNREADABLE,    /* can be neither carried nor read */
+	/* Most connections set it, so the filter lets it pass and every replay reads it back. */
+	OPTION_UNTRAPPED,
+	/* setsockopt accepts what getsockopt returns. */
+	OPTION_COPY,
+	/* Like OPTION_COPY, but once connected the kernel reports a value that it has derived. */
+	OPTION_DERIVED,
+	/* A buffer size: the kernel doubles it, and setting it turns autotuning off. */
+	OPTION_BUFFER,
+	/* getsockopt cannot read it, so the value given to setsockopt is recorded. */
+	OPTION_WRITE_ONLY,
+	/* Nothing to carry: it fails on an unconnected TCP socket, or leaves no state. */
+	OPTION_INERT,
+	/* It cannot be carried, and blocks the switch if getsockopt shows that it took effect. */
+	OPTION_BLOCKS_SWITCH,
+	/* It can be neither carried nor read, so any attempt to set it blocks the switch. */
+	OPTION_UNREADABLE,
 };
 
-/* Why an option is not carried. */
-enum option_why {
-	WHY_NONE,
-	WHY_INTERFACE,
-	WHY_ROUTES,
-	WHY_PRIVILEGED,
-	WHY_PROGRAM,
-	WHY_PROTOCOL,
-	WHY_KEYS,
-	WHY_UNKNOWN,
+/* Why an option blocks the switch. */
+enum option_reason {
+	REASON_NONE,
+	REASON_INTERFACE,
+	REASON_ROUTES,
+	REASON_PRIVILEGED,
+	REASON_PROGRAM,
+	REASON_PROTOCOL,
+	REASON_KEYS,
+	REASON_UNKNOWN,
 };
 
-/* Without pointers, each of which would cost the library a relocation. */
-struct option {
-	int level, name;
-	char text[26];
-	enum option_kind kind : 8;
-	enum option_why why : 8;
-	short usual;	/* for OPTION_UNTRAPPED: the kernel's default, or -1 if it varies */
-	bool redirects; /* it can steer a host socket's packets past the policy */
-	bool refers;	/* its value holds a pointer or a descriptor of the caller's */
+struct socket_option {
+	int level, name;    /* as setsockopt takes them */
+	const char *symbol; /* such as "SO_MARK"; NULL for OPTION_INERT */
+	enum option_kind kind;
+	enum option_reason reason;
+	int default_value;	/* for OPTION_UNTRAPPED: the kernel's, or -1 if it varies */
+	bool can_redirect;	/* it can steer a host socket's packets past the policy */
+	bool has_pointer_or_fd; /* so its value has a meaning only in the calling process */
 };
 
-/* The quick options come first, and the rest in the order in which they must be set. */
-extern const struct option option_table[];
+/* All but the inert options: first the untrapped, then the rest in the order of their replay. */
+extern const struct socket_option option_table[];
 extern const size_t option_count;
 
-const struct option *option_find(int level, int name);
+/* NULL for an unknown option. All inert options share one entry, which is not in option_table. */
+const struct socket_option *option_find(int level, int name);
 
-/* The reason in words, or NULL for WHY_NONE. */
-const char *option_why_text(enum option_why why);
+/* Whether it is carried by giving setsockopt exactly what getsockopt returned. */
+static inline bool option_is_readable(const struct socket_option *option)
+{
+	return option->kind == OPTION_UNTRAPPED || option->kind == OPTION_COPY ||
+	       option->kind == OPTION_DERIVED;
+}
+
+/* The reason in words, or NULL for REASON_NONE. */
+const char *option_reason_text(enum option_reason reason);
 
 /* Whether a Unix socket lacks the option, or gives it another meaning than TCP does. */
 bool option_needs_tcp(int level, int name);

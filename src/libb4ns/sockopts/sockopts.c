@@ -1,21 +1,23 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * A record says which options the program tried to set, not to what. The
- * values come from the kernel at replay, so they are the ones that it
- * accepted, in the layout of this process and not of a 32-bit caller.
- */
+/* Recording which options a socket has, and replaying them on another. See sockopts.h. */
 #include "sockopts.h"
 
 #include <netinet/tcp.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/sock.h"
-#include "option_table.h"
 
 #define VALUE_MAX 256
-#define SECRETS_MAX 256
+#define WRITE_ONLY_MAX 256
+
+/* The bits of SO_BUF_LOCK, from <linux/socket.h> of Linux 5.15. */
+#ifndef SOCK_SNDBUF_LOCK
+#define SOCK_SNDBUF_LOCK 1
+#define SOCK_RCVBUF_LOCK 2
+#endif
 
 struct value {
 	socklen_t length;
@@ -23,7 +25,7 @@ struct value {
 };
 
 struct write_only_option {
-	const struct option *option;
+	const struct socket_option *option;
 	struct value value;
 };
 
@@ -35,84 +37,96 @@ int b4ns_sockopts_new(struct b4ns_sockopts **options)
 
 void b4ns_sockopts_free(struct b4ns_sockopts *options)
 {
-	if (options)
-		free(options->write_only);
+	if (!options)
+		return;
+	free(options->write_only);
 	free(options);
 }
 
 unsigned b4ns_sockopts_classify(int level, int name, const char **why)
 {
-	const struct option *option = option_find(level, name);
+	const struct socket_option *option = option_find(level, name);
+	unsigned traits = 0;
 
 	if (why)
-		*why = option_why_text(option ? option->why : WHY_UNKNOWN);
+		*why = option_reason_text(option ? option->reason : REASON_UNKNOWN);
 	if (!option)
 		return 0;
-	return (option->kind == OPTION_UNTRAPPED ? B4NS_SOCKOPT_READ_BACK : 0) |
-	       (option->kind == OPTION_WRITE_ONLY ? B4NS_SOCKOPT_NEEDS_VALUE : 0) |
-	       (option->why ? 0 : B4NS_SOCKOPT_CARRIED) |
-	       (option->redirects ? B4NS_SOCKOPT_REDIRECTS : 0);
+
+	if (option->kind == OPTION_UNTRAPPED)
+		traits |= B4NS_SOCKOPT_READ_BACK;
+	if (option->kind == OPTION_WRITE_ONLY)
+		traits |= B4NS_SOCKOPT_NEEDS_VALUE;
+	if (option->reason == REASON_NONE)
+		traits |= B4NS_SOCKOPT_CARRIED;
+	if (option->can_redirect)
+		traits |= B4NS_SOCKOPT_REDIRECTS;
+	return traits;
 }
 
 const char *b4ns_sockopts_name(int level, int name)
 {
-	const struct option *option = option_find(level, name);
+	const struct socket_option *option = option_find(level, name);
 
-	return option && option->text[0] ? option->text : NULL;
+	return option ? option->symbol : NULL;
 }
 
-static void touch(struct b4ns_sockopts *options, size_t index)
+/* ---- Recording ---- */
+
+static void mark_attempted(struct b4ns_sockopts *options, size_t index)
 {
-	options->touched[index / 64] |= UINT64_C(1) << index % 64;
+	options->attempted[index / 64] |= UINT64_C(1) << (index % 64);
 }
 
-static bool is_touched(const struct b4ns_sockopts *options, size_t index)
+static bool was_attempted(const struct b4ns_sockopts *options, size_t index)
 {
-	return options->touched[index / 64] >> index % 64 & 1;
+	return options->attempted[index / 64] & (UINT64_C(1) << (index % 64));
 }
 
 bool sockopts_may_have(const struct b4ns_sockopts *options, size_t index)
 {
 	return option_table[index].kind == OPTION_UNTRAPPED ||
-	       (options && is_touched(options, index));
+	       (options && was_attempted(options, index));
 }
 
 int sockopts_copy(const struct b4ns_sockopts *options, struct b4ns_sockopts *copy)
 {
+	size_t count = options->write_only_count;
+
 	*copy = *options;
 	copy->write_only = NULL;
 	copy->write_only_count = 0;
-	if (!options->write_only_count)
+	if (count == 0)
 		return 0;
-	copy->write_only = calloc(options->write_only_count, sizeof(struct write_only_option));
+
+	copy->write_only = calloc(count, sizeof(*copy->write_only));
 	if (!copy->write_only)
 		return -ENOMEM;
-	memcpy(copy->write_only, options->write_only,
-	       options->write_only_count * sizeof(struct write_only_option));
-	copy->write_only_count = options->write_only_count;
+	memcpy(copy->write_only, options->write_only, count * sizeof(*copy->write_only));
+	copy->write_only_count = count;
 	return 0;
 }
 
 static void record_unknown(struct b4ns_sockopts *options, int level, int name)
 {
-	size_t i = 0;
+	size_t stored = MIN(options->unknown_count, UNKNOWN_MAX);
 
-	for (; i < options->unknown_count && i < UNKNOWN_MAX; i++)
+	for (size_t i = 0; i < stored; i++)
 		if (options->unknown[i].level == level && options->unknown[i].name == name)
 			return;
-	if (i < UNKNOWN_MAX) {
-		options->unknown[i].level = level;
-		options->unknown[i].name = name;
+	if (stored < UNKNOWN_MAX) {
+		options->unknown[stored].level = level;
+		options->unknown[stored].name = name;
 	}
-	options->unknown_count = i + 1;
+	options->unknown_count = stored + 1;
 }
 
-static int record_secret(struct b4ns_sockopts *options, const struct option *option,
-			 const void *value, size_t length)
+static int record_write_only(struct b4ns_sockopts *options, const struct socket_option *option,
+			     const void *value, size_t length)
 {
 	if (!value)
 		return -EINVAL;
-	if (options->write_only_count == SECRETS_MAX)
+	if (options->write_only_count == WRITE_ONLY_MAX)
 		return -ENOBUFS;
 
 	struct write_only_option *grown =
@@ -121,151 +135,265 @@ static int record_secret(struct b4ns_sockopts *options, const struct option *opt
 		return -ENOMEM;
 	options->write_only = grown;
 
-	/* These values have a fixed size, and the kernel ignores what follows. */
-	struct write_only_option *secret = &grown[options->write_only_count++];
-	*secret = (struct write_only_option){ option, { length < VALUE_MAX ? length : VALUE_MAX } };
-	memcpy(secret->value.bytes, value, secret->value.length);
+	/* These values have a fixed size, and the kernel ignores any bytes that follow. */
+	length = MIN(length, VALUE_MAX);
+
+	struct write_only_option *added = &grown[options->write_only_count++];
+	*added = (struct write_only_option){ .option = option, .value.length = length };
+	memcpy(added->value.bytes, value, length);
 	return 0;
 }
 
 int b4ns_sockopts_record(struct b4ns_sockopts *options, int level, int name, const void *value,
 			 size_t length)
 {
-	const struct option *option = option_find(level, name);
+	const struct socket_option *option = option_find(level, name);
 
 	if (!option)
 		record_unknown(options, level, name);
 	else if (option->kind == OPTION_WRITE_ONLY)
-		return record_secret(options, option, value, length);
-	else
-		touch(options, option - option_table);
+		return record_write_only(options, option, value, length);
+	else if (option->kind != OPTION_INERT)
+		mark_attempted(options, option - option_table);
 	return 0;
 }
 
 void sockopts_record_all(struct b4ns_sockopts *options, int sock)
 {
-	bool locks_known = sock_get(sock, SOL_SOCKET, SO_BUF_LOCK) >= 0;
+	/* Without SO_BUF_LOCK, a size that the program set looks the same as an autotuned one. */
+	bool has_buf_lock = sock_get(sock, SOL_SOCKET, SO_BUF_LOCK) >= 0;
 
-	for (size_t i = 0; i < option_count; i++)
-		if (option_table[i].kind == OPTION_COPY ||
-		    (option_table[i].kind == OPTION_BUFFER && locks_known))
-			touch(options, i);
+	for (size_t i = 0; i < option_count; i++) {
+		enum option_kind kind = option_table[i].kind;
+
+		if (kind == OPTION_COPY || (kind == OPTION_BUFFER && has_buf_lock))
+			mark_attempted(options, i);
+	}
 }
 
 bool sockopts_must_be_kept(const struct b4ns_sockopts *options)
 {
 	for (size_t i = 0; i < option_count; i++)
-		if (option_table[i].kind == OPTION_DERIVED && is_touched(options, i))
+		if (option_table[i].kind == OPTION_DERIVED && was_attempted(options, i))
 			return true;
 	return options->write_only_count != 0;
 }
 
-static bool read_value(int sock, const struct option *option, struct value *value)
-{
-	/* SO_ATTACH_FILTER counts its length in instructions; given none, it says how many. */
-	*value = (struct value){ option->refers ? 0 : option->text[0] ? VALUE_MAX : sizeof(int) };
-	return getsockopt(sock, option->level, option->name, value->bytes, &value->length) == 0;
-}
+/* ---- Replaying ---- */
 
-/* 1 if `from` has a value, left in *value, that `to` lacks. Otherwise 0, or -ENOMEM. */
-static int differs(const struct option *option, int from, int to, struct value *value)
+/* The length to give getsockopt. */
+static socklen_t read_length(const struct socket_option *option)
 {
-	struct value other;
-
-	if (!read_value(from, option, value))
-		return errno == ENOMEM ? -ENOMEM : 0;
-	if (value->length == 0)
+	/* SO_ATTACH_FILTER counts in instructions, not bytes. Given 0, it returns their number. */
+	if (option->has_pointer_or_fd)
 		return 0;
-
-	bool known = read_value(to, option, &other);
-	if (!known && errno == ENOMEM)
-		return -ENOMEM;
-	/* One that it cannot report, it does not have: as good as zero. */
-	return (known ? other.length != value->length : option->refers) ||
-	       memcmp(other.bytes, value->bytes, VALUE_MAX) != 0;
+	/* An unknown option might take a longer buffer for a structure with a pointer in it. */
+	if (option->reason == REASON_UNKNOWN)
+		return sizeof(int);
+	return VALUE_MAX;
 }
 
-static int write_value(int sock, const struct option *option, const struct value *value)
+/* The bytes past the value's length are left zero, and after a failure all of them. */
+static int read_value(int sock, const struct socket_option *option, struct value *value)
+{
+	*value = (struct value){ .length = read_length(option) };
+	return or_errno(
+		getsockopt(sock, option->level, option->name, value->bytes, &value->length));
+}
+
+static int write_value(int sock, const struct socket_option *option, const struct value *value)
 {
 	return or_errno(setsockopt(sock, option->level, option->name, value->bytes, value->length));
 }
 
-static int copy_buffer(const struct option *option, int from, int to)
+/* 1 if `from` has a value, left in *value, that `to` lacks. Otherwise 0, or -ENOMEM. */
+static int value_differs(const struct socket_option *option, int from, int to, struct value *value)
+{
+	struct value other;
+	int r = read_value(from, option, value);
+
+	if (r == -ENOMEM)
+		return r;
+	if (r < 0 || value->length == 0)
+		return 0;
+
+	r = read_value(to, option, &other);
+	if (r == -ENOMEM)
+		return r;
+	if (r == 0 && other.length != value->length)
+		return 1;
+	/*
+	 * If getsockopt fails on `to`, that socket lacks the option, which counts as a value of
+	 * zero. A socket filter is read as a length alone, so its bytes would compare equal.
+	 */
+	if (r < 0 && option->has_pointer_or_fd)
+		return 1;
+	return memcmp(other.bytes, value->bytes, VALUE_MAX) != 0;
+}
+
+static int copy_value(const struct socket_option *option, int from, int to)
+{
+	struct value value;
+	int r = value_differs(option, from, to, &value);
+
+	return r > 0 ? write_value(to, option, &value) : r;
+}
+
+/* Setting a size turns autotuning off, so it is copied only if the program's call succeeded. */
+static int copy_buffer_size(const struct socket_option *option, int from, int to)
 {
 	int size = sock_get(from, SOL_SOCKET, option->name);
 	int locks = sock_get(from, SOL_SOCKET, SO_BUF_LOCK);
-	int bit = option->name == SO_SNDBUF ? 1 : 2;
+	int lock = option->name == SO_SNDBUF ? SOCK_SNDBUF_LOCK : SOCK_RCVBUF_LOCK;
 
-	/* Before Linux 5.15 nothing tells whether the call succeeded, but the size. */
-	if (size < 0 ||
-	    (locks < 0 ? size == sock_get(to, SOL_SOCKET, option->name) : !(locks & bit)))
+	if (size < 0)
 		return 0;
+	if (locks >= 0 && !(locks & lock))
+		return 0;
+	/* Before Linux 5.15, the only sign of success is a size other than a new socket's. */
+	if (locks < 0 && size == sock_get(to, SOL_SOCKET, option->name))
+		return 0;
+	/* getsockopt returns twice what setsockopt was given. */
 	return sock_set(to, SOL_SOCKET, option->name, size / 2);
 }
 
-static int copy(const struct option *option, int from, int to)
+/* -EOPNOTSUPP if the program's attempt to set the option took effect. */
+static int check_unset(const struct socket_option *option, int from, int to)
 {
 	struct value value;
-	int r;
+	int r = value_differs(option, from, to, &value);
 
+	return r > 0 ? -EOPNOTSUPP : r;
+}
+
+static int replay_option(const struct socket_option *option, int from, int to)
+{
 	switch (option->kind) {
 	case OPTION_COPY:
 	case OPTION_DERIVED:
-		r = differs(option, from, to, &value);
-		return r > 0 ? write_value(to, option, &value) : r;
+		return copy_value(option, from, to);
 	case OPTION_BUFFER:
-		return copy_buffer(option, from, to);
+		return copy_buffer_size(option, from, to);
 	case OPTION_BLOCKS_SWITCH:
-		r = differs(option, from, to, &value);
-		return r > 0 ? -EOPNOTSUPP : r;
+		return check_unset(option, from, to);
 	case OPTION_UNREADABLE:
 		return -EOPNOTSUPP;
-	default:
-		return 0;
+	case OPTION_UNTRAPPED:	/* replay_untrapped does these */
+	case OPTION_WRITE_ONLY: /* and replay_write_only these */
+	case OPTION_INERT:
+		break;
 	}
+	return 0;
 }
 
-static int refuse(const struct option *option, int code, struct b4ns_error *error)
+/* Names the option that failed with `code`, and returns what the replay should. */
+static int cannot_carry(const struct socket_option *option, int code, struct b4ns_error *error)
 {
-	if (!option->text[0])
+	const char *reason = option_reason_text(option->reason);
+
+	if (option->reason == REASON_UNKNOWN)
 		return error_set(error, -EOPNOTSUPP,
 				 "option %d of level %d cannot be carried over: %s", option->name,
-				 option->level, option_why_text(WHY_UNKNOWN));
+				 option->level, reason);
 	return error_set(error, code == -ENOMEM ? code : -EOPNOTSUPP,
-			 "%s cannot be carried over: %s", option->text,
-			 option->why ? option_why_text(option->why) : strerror(-code));
+			 "%s cannot be carried over: %s", option->symbol,
+			 reason ? reason : strerror(-code));
 }
 
-static bool applies(const struct option *option, int domain)
+static bool domain_has_option(int domain, const struct socket_option *option)
 {
 	if (domain == AF_UNIX)
 		return !option_needs_tcp(option->level, option->name);
 	return option->level != IPPROTO_IPV6 || domain == AF_INET6;
 }
 
-static int replay_quick(int domain, int from, int to, struct b4ns_error *error)
+static bool is_keepalive_parameter(const struct socket_option *option)
 {
-	bool keepalive = false;
+	return option->level == IPPROTO_TCP &&
+	       (option->name == TCP_KEEPIDLE || option->name == TCP_KEEPINTVL ||
+		option->name == TCP_KEEPCNT);
+}
 
-	for (const struct option *option = option_table; option->kind == OPTION_UNTRAPPED;
+/* Every switch runs this, so an option at its default value costs one getsockopt and no more. */
+static int replay_untrapped(int domain, int from, int to, struct b4ns_error *error)
+{
+	bool keepalive = false; /* SO_KEEPALIVE precedes its parameters in the table */
+
+	for (const struct socket_option *option = option_table; option->kind == OPTION_UNTRAPPED;
 	     option++) {
-		if (!applies(option, domain))
+		if (!domain_has_option(domain, option))
 			continue;
 
 		int value = sock_get(from, option->level, option->name);
-		/*
-		 * The host's defaults for these may be others, which matters once they are in use.
-		 */
-		bool timer = option->level == IPPROTO_TCP && option->name >= TCP_KEEPIDLE &&
-			     option->name <= TCP_KEEPCNT;
-
-		if (value < 0 || (value == option->usual && !(timer && keepalive)))
+		if (value < 0)
 			continue;
-		keepalive |= option->level == SOL_SOCKET && option->name == SO_KEEPALIVE;
+
+		/* The host's sysctls may give these other defaults, so set them if they are used.
+		 */
+		bool always_set = keepalive && is_keepalive_parameter(option);
+		if (value == option->default_value && !always_set)
+			continue;
+		if (option->level == SOL_SOCKET && option->name == SO_KEEPALIVE)
+			keepalive = true;
 
 		int r = sock_set(to, option->level, option->name, value);
 		if (r < 0)
-			return refuse(option, r, error);
+			return cannot_carry(option, r, error);
+	}
+	return 0;
+}
+
+static int replay_attempted(const struct b4ns_sockopts *options, int domain, int from, int to,
+			    struct b4ns_error *error)
+{
+	for (size_t i = 0; i < option_count; i++) {
+		const struct socket_option *option = &option_table[i];
+
+		if (!was_attempted(options, i) || !domain_has_option(domain, option))
+			continue;
+
+		int r = replay_option(option, from, to);
+		if (r < 0)
+			return cannot_carry(option, r, error);
+	}
+	return 0;
+}
+
+static int replay_write_only(const struct b4ns_sockopts *options, int domain, int to,
+			     struct b4ns_error *error)
+{
+	/* All are options of TCP or IPv6. */
+	if (domain == AF_UNIX)
+		return 0;
+
+	for (size_t i = 0; i < options->write_only_count; i++) {
+		const struct write_only_option *recorded = &options->write_only[i];
+		int r = write_value(to, recorded->option, &recorded->value);
+
+		if (r < 0)
+			return cannot_carry(recorded->option, r, error);
+	}
+	return 0;
+}
+
+/* An option that is not in the table blocks the switch if it took effect. */
+static int check_unknown(const struct b4ns_sockopts *options, int domain, int from, int to,
+			 struct b4ns_error *error)
+{
+	for (size_t i = 0; i < options->unknown_count; i++) {
+		const struct socket_option option = {
+			.level = options->unknown[i].level,
+			.name = options->unknown[i].name,
+			.kind = OPTION_BLOCKS_SWITCH,
+			.reason = REASON_UNKNOWN,
+		};
+
+		if (!domain_has_option(domain, &option))
+			continue;
+
+		int r = check_unset(&option, from, to);
+		if (r < 0)
+			return cannot_carry(&option, r, error);
 	}
 	return 0;
 }
@@ -273,7 +401,7 @@ static int replay_quick(int domain, int from, int to, struct b4ns_error *error)
 int sockopts_replay(const struct b4ns_sockopts *options, int domain, int from, int to,
 		    struct b4ns_error *error)
 {
-	int r = replay_quick(domain, from, to, error);
+	int r = replay_untrapped(domain, from, to, error);
 
 	if (r < 0 || !options)
 		return r;
@@ -283,27 +411,14 @@ int sockopts_replay(const struct b4ns_sockopts *options, int domain, int from, i
 	if (options->unknown_count > UNKNOWN_MAX)
 		return error_set(error, -EOPNOTSUPP, "more than %d options that b4ns does not know",
 				 UNKNOWN_MAX);
-	for (size_t i = 0; i < option_count; i++) {
-		r = is_touched(options, i) && applies(&option_table[i], domain)
-			    ? copy(&option_table[i], from, to)
-			    : 0;
-		if (r < 0)
-			return refuse(&option_table[i], r, error);
-	}
-	for (size_t i = 0; domain != AF_UNIX && i < options->write_only_count; i++) {
-		r = write_value(to, options->write_only[i].option, &options->write_only[i].value);
-		if (r < 0)
-			return refuse(options->write_only[i].option, r, error);
-	}
-	for (size_t i = 0; i < options->unknown_count; i++) {
-		const struct option option = { options->unknown[i].level, options->unknown[i].name,
-					       .kind = OPTION_BLOCKS_SWITCH };
 
-		r = applies(&option, domain) ? copy(&option, from, to) : 0;
-		if (r < 0)
-			return refuse(&option, r, error);
-	}
-	return 0;
+	r = replay_attempted(options, domain, from, to, error);
+	if (r < 0)
+		return r;
+	r = replay_write_only(options, domain, to, error);
+	if (r < 0)
+		return r;
+	return check_unknown(options, domain, from, to, error);
 }
 
 int b4ns_sockopts_replay(const struct b4ns_sockopts *options, int from, int to,

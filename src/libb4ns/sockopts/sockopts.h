@@ -1,4 +1,19 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Building block: carrying a socket's options over to its replacement (b4ns_sockopts_*).
+ *
+ * A program sets options before connect or bind, when its socket is not yet replaced. Reading
+ * every option back would cost over a hundred system calls for each switch. So setsockopt is
+ * trapped, and a record notes which options the program tried to set. The replay reads just those
+ * from the old socket with getsockopt, and sets them on the new one. The values are thus the ones
+ * that the kernel accepted, in the layout of this process and not of a 32-bit caller.
+ *
+ * There are two exceptions. The few options that most connections set are not trapped, and are
+ * always read back. Write-only options cannot be read back, so the record holds their values.
+ *
+ * No option is dropped silently: if the old socket has one that cannot be carried, the replay
+ * fails with EOPNOTSUPP. option_table.c says how each option is treated.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -8,16 +23,16 @@
 
 #define UNKNOWN_MAX 8
 
-/* All zero is an empty record. */
+/* The record of one socket. All zero is an empty record. */
 struct b4ns_sockopts {
-	uint64_t touched[OPTION_TABLE_MAX / 64];
-	struct write_only_option *write_only;
+	uint64_t attempted[OPTION_TABLE_MAX / 64]; /* a bit for each index of option_table */
+	struct write_only_option *write_only;	   /* on the heap, in the order of the calls */
 	size_t write_only_count;
 	struct {
 		int level, name;
 	} unknown[UNKNOWN_MAX];
-	size_t unknown_count; /* past UNKNOWN_MAX once one was lost */
-	bool write_only_lost;
+	size_t unknown_count; /* UNKNOWN_MAX + 1 once the array has overflowed */
+	bool write_only_lost; /* a value is missing from write_only, so a replay must fail */
 };
 
 /* Records every option that can be read and carried: for a socket whose history is unknown. */
@@ -26,11 +41,12 @@ void sockopts_record_all(struct b4ns_sockopts *options, int sock);
 /* Whether the record has something that sockopts_record_all could not find out again. */
 bool sockopts_must_be_kept(const struct b4ns_sockopts *options);
 
-/* Into an empty record. */
+/* Makes a deep copy. `copy` must be empty. */
 int sockopts_copy(const struct b4ns_sockopts *options, struct b4ns_sockopts *copy);
-/* Whether the option at this index of the table may have been set. options may be NULL. */
+
+/* Whether the option at this index of option_table may have been set. options may be NULL. */
 bool sockopts_may_have(const struct b4ns_sockopts *options, size_t index);
 
-/* b4ns_sockopts_replay, of those options that a socket of `domain` has. */
+/* Like b4ns_sockopts_replay, but only of the options that a socket of `domain` has. */
 int sockopts_replay(const struct b4ns_sockopts *options, int domain, int from, int to,
 		    struct b4ns_error *error);

@@ -110,7 +110,7 @@ static int find_sets(struct b4ns_switch *sw, const struct thread *thread)
  * our data word; a listening one is not. The program no longer has this
  * socket, so it can listen for a moment, unless it is one of the host's.
  */
-static bool absent_by_trial(const struct b4ns_switch *sw, const struct swap *swap, int number)
+static bool absent_by_trial(const struct b4ns_switch *sw, const struct switch_op *swap, int number)
 {
 	const struct epoll_event none = { 0 };
 	bool alone = sw->flags & B4NS_SINGLE_THREADED;
@@ -129,7 +129,7 @@ static bool absent_by_trial(const struct b4ns_switch *sw, const struct swap *swa
 	return absent;
 }
 
-static bool surely_absent(const struct b4ns_switch *sw, const struct swap *swap,
+static bool surely_absent(const struct b4ns_switch *sw, const struct switch_op *swap,
 			  struct epoll_set *set)
 {
 	if (set->size <= READ_UP_TO || ++set->unread_for > RECOUNT_AFTER + set->size)
@@ -140,7 +140,7 @@ static bool surely_absent(const struct b4ns_switch *sw, const struct swap *swap,
 	return r == -ENOSYS || r == -EPERM ? absent_by_trial(sw, swap, set->number) : r == -ENOENT;
 }
 
-static int move_one(const struct b4ns_switch *sw, const struct swap *swap, int number,
+static int move_one(const struct b4ns_switch *sw, const struct switch_op *swap, int number,
 		    const struct epoll_line *line)
 {
 	const struct epoll_event event = { (uint32_t)line->events, { .u64 = line->data } };
@@ -186,7 +186,8 @@ static int read_set(const struct b4ns_switch *sw, const struct thread *thread,
 	return fdinfo_parse(*text, &info) && info.mount == sw->epoll_info.mount ? 0 : -ESTALE;
 }
 
-static int move_in_set(const struct b4ns_switch *sw, const struct swap *swap, struct epoll_set *set)
+static int move_in_set(const struct b4ns_switch *sw, const struct switch_op *swap,
+		       struct epoll_set *set)
 {
 	cleanup_free char *text = NULL;
 	struct epoll_line line;
@@ -202,7 +203,7 @@ static int move_in_set(const struct b4ns_switch *sw, const struct swap *swap, st
 }
 
 /* With a list that was just made, a set that has gone was closed by another thread. */
-static int move_in_sets(const struct b4ns_switch *sw, const struct swap *swap, bool thorough,
+static int move_in_sets(const struct b4ns_switch *sw, const struct switch_op *swap, bool thorough,
 			bool fresh)
 {
 	const struct process *process = swap->thread->process;
@@ -219,7 +220,7 @@ static int move_in_sets(const struct b4ns_switch *sw, const struct swap *swap, b
 	return 0;
 }
 
-int epolls_move(struct b4ns_switch *sw, const struct swap *swap, bool thorough)
+int epolls_move(struct b4ns_switch *sw, const struct switch_op *swap, bool thorough)
 {
 	struct process *process = swap->thread->process;
 	pid_t table = thread_table(swap->thread);

@@ -56,14 +56,14 @@ void b4ns_switch_free(struct b4ns_switch *sw)
 
 struct duplicates {
 	struct b4ns_switch *sw;
-	const struct swap *swap;
+	const struct switch_op *swap;
 	bool found;
 };
 
 static int replace_duplicate(void *data, int number, const struct fdinfo *info)
 {
 	struct duplicates *duplicates = data;
-	struct swap swap = *duplicates->swap;
+	struct switch_op swap = *duplicates->swap;
 
 	if (info->inode != swap.old_info.inode || info->mount != swap.old_info.mount)
 		return 0;
@@ -86,7 +86,7 @@ static int replace_duplicate(void *data, int number, const struct fdinfo *info)
 	return notify_set_fd(swap.notify, swap.id, swap.new, number, info->flags & O_CLOEXEC);
 }
 
-static int replace_duplicates(struct b4ns_switch *sw, const struct swap *swap)
+static int replace_duplicates(struct b4ns_switch *sw, const struct switch_op *swap)
 {
 	int r = thread_scan(swap->thread, NULL, replace_duplicate,
 			    &(struct duplicates){ sw, swap });
@@ -102,7 +102,7 @@ static int replace_duplicates(struct b4ns_switch *sw, const struct swap *swap)
  * once, since a socket is always writable or hung up before it is used. So the
  * usual socket, which has no duplicate, costs no scan.
  */
-static bool outlives_close(const struct b4ns_switch *sw, struct swap *swap)
+static bool outlives_close(const struct b4ns_switch *sw, struct switch_op *swap)
 {
 	struct epoll_event events[8] = { { EPOLLOUT | EPOLLONESHOT,
 					   { .u64 = swap->old_info.inode } } };
@@ -135,7 +135,7 @@ int switch_take(struct b4ns_switch *sw, int notify, const struct seccomp_notif *
 
 	uint64_t owed = (*thread)->unfinished.new_cookie;
 	if (owed && owed == sock_cookie(fd)) {
-		const struct swap rest = {
+		const struct switch_op rest = {
 			notify, request->id, *thread, number, -1, fd, (*thread)->unfinished.old
 		};
 		int r = replace_duplicates(sw, &rest);
@@ -155,7 +155,7 @@ int b4ns_switch_take(struct b4ns_switch *sw, int notify_fd, const struct seccomp
 }
 
 /* SIGIO and SIGURG are sent with the rights of whoever named the owner, and ours are greater. */
-static int copy_owner(const struct swap *swap)
+static int copy_owner(const struct switch_op *swap)
 {
 	struct f_owner_ex owner = { 0 };
 	retry_on_enomem(fcntl(swap->old, F_GETOWN_EX, &owner));
@@ -175,7 +175,7 @@ static int copy_owner(const struct swap *swap)
 	return or_errno(fcntl(swap->new, F_SETOWN_EX, &owner));
 }
 
-int swap_prepare(struct b4ns_switch *sw, struct swap *swap)
+int switch_prepare(struct b4ns_switch *sw, struct switch_op *swap)
 {
 	int r = thread_fdinfo(&sw->threads, swap->thread, swap->number, &swap->old_info);
 
@@ -195,7 +195,7 @@ int swap_prepare(struct b4ns_switch *sw, struct swap *swap)
 }
 
 /* The error of a call that came just after another thread took its number from the socket. */
-static int lost_number(const struct swap *swap)
+static int lost_number(const struct switch_op *swap)
 {
 	cleanup_close int file = thread_take(swap->thread, swap->number);
 
@@ -203,7 +203,7 @@ static int lost_number(const struct swap *swap)
 }
 
 /* ADDFD replaces whatever has the number by then, so nothing may come between it and the check. */
-int swap_inject(const struct swap *swap)
+int switch_install(const struct switch_op *swap)
 {
 	int r = thread_check_file(swap->thread, swap->number, swap->old);
 
@@ -213,7 +213,7 @@ int swap_inject(const struct swap *swap)
 			     swap->old_info.flags & O_CLOEXEC);
 }
 
-int swap_finish(struct b4ns_switch *sw, struct swap *swap)
+int switch_finish(struct b4ns_switch *sw, struct switch_op *swap)
 {
 	int r = epolls_move(sw, swap, false);
 	bool duplicated = outlives_close(sw, swap);
@@ -224,14 +224,14 @@ int swap_finish(struct b4ns_switch *sw, struct swap *swap)
 int b4ns_switch_replace(struct b4ns_switch *sw, int notify_fd, const struct seccomp_notif *request,
 			int number, int taken, int replacement)
 {
-	struct swap swap = { notify_fd, request->id, NULL,	     number,
-			     taken,	replacement, .new_flags = -1 };
+	struct switch_op swap = { notify_fd, request->id, NULL,		  number,
+				  taken,     replacement, .new_flags = -1 };
 	int r = threads_get(&sw->threads, (pid_t)request->pid, &swap.thread);
 
 	if (r == 0)
-		r = swap_prepare(sw, &swap) ?: swap_inject(&swap);
+		r = switch_prepare(sw, &swap) ?: switch_install(&swap);
 	if (r == 0)
-		r = swap_finish(sw, &swap);
+		r = switch_finish(sw, &swap);
 	close_fd(&swap.old);
 	return r == -ESRCH ? -ENOENT : r;
 }

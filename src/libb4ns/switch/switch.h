@@ -19,12 +19,12 @@ struct b4ns_switch {
 };
 
 /* One replacement. Between any two of its steps the new socket can be connected. */
-struct swap {
+struct switch_op {
 	int notify;
 	__u64 id;
 	struct thread *thread;
 	int number;
-	int old; /* consumed by swap_finish */
+	int old; /* consumed by switch_finish */
 	int new;
 	struct fdinfo old_info;
 	int new_flags;	 /* the status flags that `new` has now, or -1 */
@@ -38,15 +38,15 @@ int switch_take(struct b4ns_switch *sw, int notify, const struct seccomp_notif *
 		struct thread **thread);
 
 /* Copies the file's flags and signal owner. */
-int swap_prepare(struct b4ns_switch *sw, struct swap *swap);
+int switch_prepare(struct b4ns_switch *sw, struct switch_op *swap);
 /* Puts the new socket behind the number. */
-int swap_inject(const struct swap *swap);
+int switch_install(const struct switch_op *swap);
 /* Moves the epoll registrations, and replaces the duplicates. */
-int swap_finish(struct b4ns_switch *sw, struct swap *swap);
+int switch_finish(struct b4ns_switch *sw, struct switch_op *swap);
 
 /* memory.c. Nothing ties a write to the notification, so check that it is valid just before. */
 int switch_write(struct b4ns_switch *sw, const struct seccomp_notif *request, uint64_t address,
 		 const void *buffer, size_t length);
 
 /* epolls.c. thorough: also look under other numbers in large sets. */
-int epolls_move(struct b4ns_switch *sw, const struct swap *swap, bool thorough);
+int epolls_move(struct b4ns_switch *sw, const struct switch_op *swap, bool thorough);

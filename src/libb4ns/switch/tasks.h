@@ -34,7 +34,7 @@ struct process {
 };
 
 /* A thread's latest connect or bind that took effect, in case a signal restarts it. */
-struct last_call {
+struct restart_record {
 	int kind;
 	int number;
 	uint64_t cookie;
@@ -50,11 +50,11 @@ struct thread {
 	pid_t pid, tid;
 	int pidfd; /* -1 before Linux 6.9, which has none for threads */
 	uint64_t used;
-	struct last_call last;
+	struct restart_record restart;
 	struct {
 		uint64_t args[3];
 		int bytes;
-	} unreported; /* of a send; see restart.h */
+	} partial_send; /* of a send; see restart.h */
 	/* A switch that was interrupted before it reached the old socket's duplicates. */
 	struct {
 		struct fdinfo old;
