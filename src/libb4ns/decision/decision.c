@@ -107,7 +107,7 @@ int plan_next_target(struct call *call, struct plan *plan)
 	unsigned *next = &context->turns[plan->verdict.route];
 	if (!round->left)
 		*round = (struct round){ *next, plan->verdict.targets, now_ns() + ROUND_PATIENCE };
-	plan->own.turn = round->turn++;
+	plan->own.target_index = round->turn++;
 	round->left--;
 	/* Past a skipped target too, or the one after it would get a double share. */
 	*next = round->turn % plan->verdict.targets;

@@ -65,7 +65,7 @@ struct own_network {
 	bool closed;  /* the engine has closed the way out; known only where it matters */
 	bool is_host; /* the destination is the host's; known only if policy_names_host */
 	bool udp;
-	unsigned turn; /* which of a route's targets is next */
+	unsigned target_index; /* which target of a route to take, modulo their number */
 };
 
 struct verdict {

@@ -121,7 +121,7 @@ static struct verdict by_shortcut(const struct b4ns_policy *policy, const struct
 static struct verdict by_route(const struct b4ns_policy *policy, const struct own_network *own,
 			       const struct address *service)
 {
-	unsigned first = 0, count = 0, turn = own->turn;
+	unsigned first = 0, count = 0, turn = own->target_index;
 
 	for (size_t i = own->closed ? policy->defaults.targets : 0; i < policy->target_count; i++)
 		if (address_equal(&policy->targets[i].service, service) && count++ == 0)
