@@ -1,7 +1,13 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Reads flags with getopt_long, whose options are built from the tables. A flag
+ * with a target is stored at once. Policy flags are collected and applied
+ * afterwards, because other flags say which file of defaults precedes them.
+ */
 #include "flags.h"
 
 #include <fcntl.h>
+#include <getopt.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -9,84 +15,159 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/policy_flags.h"
 #include "log.h"
 #include "settings.h"
 
 #define HELP_COLUMN 28
+#define TABLE_COUNT 5
 
 bool flag_dns = true;
 static bool flag_verbose, flag_debug, flag_help, flag_version;
 
+#define POLICY_FLAG_ROW(id, name_, letter_, value_name_, help_)                                    \
+	{ .name = (name_),                                                                         \
+	  .letter = (letter_),                                                                     \
+	  .kind = (value_name_) == NULL ? FLAG_BOOL : FLAG_TEXT,                                   \
+	  .value_name = (value_name_),                                                             \
+	  .help = (help_) },
+
 /* Each of these goes to b4ns_policy_set under its name, and needs no target. */
+/* clang-format off */
 static const struct flag policy_flags[] = {
-	{ "publish", 'p', FLAG_TEXT, NULL, "[HOST_IP:]HOST_PORT:PORT[/udp]|unix:PATH:PORT",
-	  "a bind to PORT listens on the host's HOST_PORT or\n"
-	  "at PATH; ports may be ranges (8000-8009), and\n"
-	  "/udp needs --udp" },
-	{ "ignore", 0, FLAG_TEXT, NULL, "CIDR|auto",
-	  "these destinations stay inside (default: auto,\n"
-	  "the container's own subnets)" },
-	{ "ignore-bind", 0, FLAG_BOOL, NULL, NULL, "switch no binds" },
-	{ "allow", 0, FLAG_TEXT, NULL, "DEST",
-	  "allow CIDR|ADDR|host|any[:PORT[-PORT]], and deny\n"
-	  "whatever no rule matches" },
-	{ "deny", 0, FLAG_TEXT, NULL, "DEST", "deny it; the first rule that matches wins" },
-	{ "route", 0, FLAG_TEXT, NULL, "ADDR:PORT=TARGET[,TARGET...]",
-	  "send connects to each TARGET in turn: the host's\n"
-	  "ADDR:PORT, or unix:PATH" },
-	{ "outbound-addr", 0, FLAG_TEXT, NULL, "ADDR", "the source of outbound connections" },
-	{ "udp", 0, FLAG_BOOL, NULL, NULL, "also switch UDP, with less isolation" },
-	{ "config", 0, FLAG_TEXT, NULL, "FILE", "read these flags from FILE, one on each line" },
+	POLICY_FLAGS(POLICY_FLAG_ROW)
+	{ .name = "config",
+	  .kind = FLAG_TEXT,
+	  .value_name = "FILE",
+	  .help = "read these flags from FILE, one on each line" },
 	{ 0 },
 };
+/* clang-format on */
 
 /* A runtime puts these before the flags that a container was given. */
 static const struct flag metadata_flags[] = {
-	{ "defaults", 0, FLAG_TEXT, NULL, "FILE" },
+	{ .name = "defaults", .kind = FLAG_TEXT, .value_name = "FILE" },
 	{ 0 },
 };
 
 /* How a container is served, beside its policy. */
 static const struct flag worker_flags[] = {
-	{ "dns", 0, FLAG_BOOL, &flag_dns, NULL,
-	  "relay DNS to the host's name servers (default: true)" },
-	{ "verbose", 'v', FLAG_BOOL, &flag_verbose, NULL, "log each decision, and its rule" },
+	{ .name = "dns",
+	  .kind = FLAG_BOOL,
+	  .target = &flag_dns,
+	  .help = "relay DNS to the host's name servers (default: true)" },
+	{ .name = "verbose",
+	  .letter = 'v',
+	  .kind = FLAG_BOOL,
+	  .target = &flag_verbose,
+	  .help = "log each decision, and its rule" },
 	{ 0 },
 };
 
 static const struct flag general_flags[] = {
-	{ "debug", 0, FLAG_BOOL, &flag_debug, NULL, "log what is done with each call" },
-	{ "help", 'h', FLAG_BOOL, &flag_help, NULL, "show this help" },
-	{ "version", 0, FLAG_BOOL, &flag_version, NULL, "show the version" },
+	{ .name = "debug",
+	  .kind = FLAG_BOOL,
+	  .target = &flag_debug,
+	  .help = "log what is done with each call" },
+	{ .name = "help",
+	  .letter = 'h',
+	  .kind = FLAG_BOOL,
+	  .target = &flag_help,
+	  .help = "show this help" },
+	{ .name = "version",
+	  .kind = FLAG_BOOL,
+	  .target = &flag_version,
+	  .help = "show the version" },
 	{ 0 },
 };
 
-struct parser {
-	char **words; /* those not yet used */
-	const struct flag *tables[5];
-	struct b4ns_policy *policy; /* or NULL: policy flags are passed over */
-	struct b4ns_error *error;
-	bool absolute;	     /* there is no working directory that a path could mean */
-	bool has_own;	     /* a policy flag has been applied */
-	const char *unnamed; /* the default file, until a --config turns out to name it */
+/* The flags that one command line may have. */
+struct syntax {
+	const struct flag *tables[TABLE_COUNT]; /* any may be NULL */
+	struct option *long_options;		/* one for each flag, in the tables' order */
+	char *short_options;
 };
 
-/* Whether the first length bytes of word, which starts with a dash, name this flag. */
-static bool names_flag(const char *word, size_t length, const struct flag *flag)
+/* What is left of a command line once the flags with a target are stored. */
+struct command_line {
+	struct policy_argument {
+		const char *name, *value;
+	} * arguments; /* the policy flags and --defaults, in order */
+	size_t count;
+	char **operands;
+};
+
+static void syntax_clear(struct syntax *syntax)
 {
-	if (word[1] != '-')
-		return word[1] == flag->letter;
-	return length - 2 == strlen(flag->name) && !strncmp(word + 2, flag->name, length - 2);
+	free(syntax->long_options);
+	free(syntax->short_options);
 }
 
-static int parse_bool(const char *value)
+static void command_line_clear(struct command_line *line)
 {
-	static const char *const spellings[] = { "false", "true", "f", "t", "0", "1" };
+	free(line->arguments);
+}
 
-	for (size_t i = 0; i < ARRAY_SIZE(spellings); i++)
-		if (!strcasecmp(value, spellings[i]))
-			return (int)(i % 2);
-	return -EINVAL;
+#define cleanup_syntax __attribute__((cleanup(syntax_clear)))
+#define cleanup_command_line __attribute__((cleanup(command_line_clear)))
+
+/* Counts through all the tables. Returns NULL past the last flag. */
+static const struct flag *flag_at(const struct syntax *syntax, size_t index, bool *is_policy)
+{
+	for (size_t i = 0; i < TABLE_COUNT; i++) {
+		const struct flag *table = syntax->tables[i];
+
+		*is_policy = table == policy_flags || table == metadata_flags;
+		for (const struct flag *flag = table; flag && flag->name; flag++)
+			if (index-- == 0)
+				return flag;
+	}
+	return NULL;
+}
+
+static int build_options(struct syntax *syntax)
+{
+	size_t count = 0;
+	bool is_policy;
+
+	while (flag_at(syntax, count, &is_policy))
+		count++;
+	syntax->long_options = calloc(count + 1, sizeof(*syntax->long_options));
+	syntax->short_options = calloc(1, sizeof("+:") + count * strlen("x::"));
+	if (!syntax->long_options || !syntax->short_options)
+		return -ENOMEM;
+
+	/* With "+:", getopt_long stops at the first operand and prints no messages. */
+	char *end = stpcpy(syntax->short_options, "+:");
+
+	for (size_t i = 0; i < count; i++) {
+		const struct flag *flag = flag_at(syntax, i, &is_policy);
+		bool needs_value = flag->kind == FLAG_TEXT || flag->kind == FLAG_FD;
+
+		syntax->long_options[i] = (struct option){
+			.name = flag->name,
+			.has_arg = needs_value ? required_argument : optional_argument,
+			.val = flag->letter ? flag->letter : UCHAR_MAX + 1 + (int)i,
+		};
+		if (flag->letter)
+			end += sprintf(end, "%c%s", flag->letter, needs_value ? ":" : "::");
+	}
+	return 0;
+}
+
+/* The flag for which getopt_long returns `code`, or NULL. */
+static const struct flag *flag_for_code(const struct syntax *syntax, int code, bool *is_policy)
+{
+	for (size_t i = 0; syntax->long_options[i].name; i++)
+		if (syntax->long_options[i].val == code)
+			return flag_at(syntax, i, is_policy);
+	return NULL;
+}
+
+/* getopt_long takes any unique prefix, which a new flag would break. We take none. */
+static bool is_abbreviation(const char *word, const struct flag *flag)
+{
+	return word[1] == '-' && strcspn(word + 2, "=") != strlen(flag->name);
 }
 
 static int parse_open_fd(const char *value)
@@ -99,103 +180,90 @@ static int parse_open_fd(const char *value)
 	return (int)fd;
 }
 
-/* Checks the value and stores it. A boolean's is left as "true" or "false". */
-static int store(const struct flag *flag, const char **value, struct b4ns_error *error)
+/* Checks the value, which is NULL if none was given, and stores it if the flag has a target. */
+static int store(const struct flag *flag, const char *value, struct b4ns_error *error)
 {
-	int number;
-
 	if (flag->kind == FLAG_BOOL) {
-		number = *value ? parse_bool(*value) : true;
-		if (number < 0)
-			return describe_failure(error, number, "--%s takes true or false, not '%s'",
-						flag->name, *value);
-		*value = number ? "true" : "false";
+		bool on = true;
+
+		if (value && flag_parse_bool(value, &on) < 0)
+			return describe_failure(error, -EINVAL,
+						"--%s takes true or false, not '%s'", flag->name,
+						value);
 		if (flag->target)
-			*(bool *)flag->target = number;
-	} else if (*value ? !**value : flag->kind != FLAG_OPTIONAL) {
+			*(bool *)flag->target = on;
+		return 0;
+	}
+	if (flag->kind == FLAG_OPTIONAL && !value)
+		value = "";
+	else if (!value || !*value)
 		return describe_failure(error, -EINVAL, "--%s needs a value: %s", flag->name,
 					flag->value_name);
-	} else if (flag->kind == FLAG_FD) {
-		number = parse_open_fd(*value);
-		if (number == -EBADF)
+
+	if (flag->kind == FLAG_FD) {
+		int fd = parse_open_fd(value);
+
+		if (fd == -EBADF)
 			return describe_failure(
-				error, number, "--%s: '%s' is not the number of an open descriptor",
-				flag->name, *value);
-		*(int *)flag->target = number;
+				error, fd, "--%s: '%s' is not the number of an open descriptor",
+				flag->name, value);
+		*(int *)flag->target = fd;
 	} else if (flag->target) {
-		*(const char **)flag->target = *value ?: "";
+		*(const char **)flag->target = value;
 	}
 	return 0;
 }
 
-static bool same_file(const char *a, const char *b)
+/* Handles what getopt_long has returned for `word`. */
+static int take_flag(const struct syntax *syntax, int code, const char *word,
+		     struct command_line *line, struct b4ns_error *error)
 {
-	struct stat first, second;
+	bool lacks_value = code == ':';
+	bool is_policy;
+	const struct flag *flag = flag_for_code(syntax, lacks_value ? optopt : code, &is_policy);
+	const char *value = lacks_value ? NULL : optarg;
 
-	return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
+	if (!flag || is_abbreviation(word, flag))
+		return describe_failure(error, -EINVAL, "unknown flag '%s'", word);
+	/* In -p=VALUE, getopt_long takes the = for part of the value. */
+	if (value && word[1] != '-' && word[2] == '=')
+		value++;
+
+	int r = store(flag, value, error);
+
+	if (r < 0)
+		return r;
+	if (is_policy)
+		line->arguments[line->count++] =
+			(struct policy_argument){ .name = flag->name, .value = value ?: "true" };
+	return 0;
 }
 
-static int apply_policy_flag(struct parser *parser, const char *name, const char *value)
+/* Skips argv[0], and stops at the first operand or after "--". */
+static int read_flags(struct syntax *syntax, char **argv, struct command_line *line,
+		      struct b4ns_error *error)
 {
-	if (parser->unnamed && !strcmp(name, "config") && same_file(value, parser->unnamed))
-		parser->unnamed = NULL;
-	if (!parser->policy)
-		return 0;
-	if (parser->absolute && setting_is_relative(name, value))
-		return describe_failure(parser->error, -EINVAL,
-					"--%s '%.200s': give an absolute path", name, value);
-	parser->has_own = true;
-	return settings_apply(parser->policy, name, value, parser->error);
-}
+	int argc = 0;
 
-static int apply_defaults(const struct parser *parser, const char *path)
-{
-	if (parser->has_own)
-		return describe_failure(parser->error, -EINVAL,
-					"--defaults must come before the container's policy flags");
-	if (setting_is_relative("config", path))
-		return describe_failure(parser->error, -EINVAL,
-					"--defaults '%.200s': give an absolute path", path);
-	return settings_apply_defaults(parser->policy, path, false, parser->error)
-		       ?: settings_end_defaults(parser->policy, parser->error);
-}
+	while (argv[argc])
+		argc++;
+	line->operands = argv + argc;
+	line->arguments = calloc(argc + 1, sizeof(*line->arguments));
+	if (!line->arguments || build_options(syntax) < 0)
+		return describe_failure(error, -ENOMEM, "%m");
 
-static int parse_flag(struct parser *parser, const char *word)
-{
-	size_t length = word[1] == '-' ? strcspn(word, "=") : 2;
-	const char *value = word[length] ? word + length + (word[length] == '=') : NULL;
+	optind = 0; /* makes getopt_long forget an earlier command line */
+	/* Every short flag can take a value, so no word holds two flags. */
+	for (int at = 1; at < argc; at = optind) {
+		int code =
+			getopt_long(argc, argv, syntax->short_options, syntax->long_options, NULL);
 
-	for (size_t i = 0; i < ARRAY_SIZE(parser->tables); i++) {
-		for (const struct flag *flag = parser->tables[i]; flag && flag->name; flag++) {
-			if (!names_flag(word, length, flag))
-				continue;
-			if (!value && *parser->words &&
-			    (flag->kind == FLAG_TEXT || flag->kind == FLAG_FD))
-				value = *parser->words++;
-
-			int r = store(flag, &value, parser->error);
-
-			if (r >= 0 && parser->tables[i] == metadata_flags)
-				return apply_defaults(parser, value);
-			if (r < 0 || parser->tables[i] != policy_flags)
-				return r;
-			return apply_policy_flag(parser, flag->name, value);
-		}
-	}
-	return describe_failure(parser->error, -EINVAL, "unknown flag '%s'", word);
-}
-
-/* Stops at the first operand, or after "--". */
-static int parse_flags(struct parser *parser)
-{
-	while (*parser->words && parser->words[0][0] == '-' && parser->words[0][1]) {
-		const char *word = *parser->words++;
-
-		if (!strcmp(word, "--"))
+		if (code == -1) {
+			line->operands = argv + optind;
 			break;
+		}
 
-		int r = parse_flag(parser, word);
+		int r = take_flag(syntax, code, argv[at], line, error);
 
 		if (r < 0)
 			return r;
@@ -218,28 +286,28 @@ static void print_flag(const struct flag *flag)
 		int length = (int)strcspn(line, "\n");
 
 		printf("%*s%.*s\n", HELP_COLUMN - column, "", length, line);
-		line += length + (line[length] == '\n');
+		line += length;
+		if (*line == '\n')
+			line++;
 	}
 }
 
 static void print_flags(const struct flag *table)
 {
-	for (; table && table->name; table++)
-		print_flag(table);
+	for (const struct flag *flag = table; flag && flag->name; flag++)
+		print_flag(flag);
 }
 
-static void print_help(const struct program *program, bool has_policy)
+static void print_help(const struct program *program, const struct syntax *syntax)
 {
 	printf("Usage: %s %s", program->name, program->usage);
-	if (has_policy) {
+	if (syntax->tables[0] == policy_flags) {
 		printf("\nPolicy (lists take commas, and repeats accumulate):\n");
 		print_flags(policy_flags);
 	}
 	printf("\nFlags:\n");
-	print_flags(program->flags);
-	print_flags(program->more_flags);
-	print_flags(program->serves ? worker_flags : NULL);
-	print_flags(general_flags);
+	for (size_t i = 1; i < TABLE_COUNT; i++)
+		print_flags(syntax->tables[i]);
 	printf("\nExamples:\n%s\nSee %s(1).\n", program->examples, program->name);
 }
 
@@ -257,51 +325,77 @@ void flags_usage_error(const struct program *program, const char *format, ...)
 
 static void set_log_level(void)
 {
-	log_set_max_priority(flag_debug ? LOG_DEBUG : flag_verbose ? LOG_INFO : LOG_NOTICE);
+	if (flag_debug)
+		log_set_max_priority(LOG_DEBUG);
+	else if (flag_verbose)
+		log_set_max_priority(LOG_INFO);
+	else
+		log_set_max_priority(LOG_NOTICE);
 }
 
-/* A file that the flags name too is read only there, so that their order holds. */
-static int apply_default_config(const struct program *program, struct parser parser,
-				struct b4ns_policy *policy)
+static bool same_file(const char *a, const char *b)
 {
-	cleanup_free char *path = program->default_config ? program->default_config() : NULL;
+	struct stat first, second;
 
-	if (!path)
-		return 0;
-	parser.unnamed = path;
+	return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
 
-	int r = parse_flags(&parser);
+static bool names_config(const struct command_line *line, const char *path)
+{
+	for (size_t i = 0; i < line->count; i++)
+		if (strcmp(line->arguments[i].name, "config") == 0 &&
+		    same_file(line->arguments[i].value, path))
+			return true;
+	return false;
+}
 
-	return r < 0 || !parser.unnamed ? r
-					: settings_apply_defaults(policy, path, true, parser.error);
+static int apply_command_line(const struct program *program, const struct command_line *line,
+			      struct b4ns_policy *policy, struct b4ns_error *error)
+{
+	cleanup_free char *defaults = program->default_config ? program->default_config() : NULL;
+
+	/* If a --config names the default file, it is read only there, so that the order holds. */
+	if (defaults && !names_config(line, defaults)) {
+		int r = settings_apply_defaults(policy, defaults, SETTINGS_FILE_OPTIONAL, error);
+
+		if (r < 0)
+			return r;
+	}
+	for (size_t i = 0; i < line->count; i++) {
+		const struct policy_argument *argument = &line->arguments[i];
+		int r = settings_apply(policy, argument->name, argument->value, error);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
 char **flags_parse(const struct program *program, char **argv, struct b4ns_policy *policy)
 {
+	cleanup_syntax struct syntax syntax = {
+		.tables = { policy ? policy_flags : NULL, program->flags, program->more_flags,
+			    program->serves ? worker_flags : NULL, general_flags },
+	};
+	cleanup_command_line struct command_line line = { 0 };
 	struct b4ns_error error;
-	struct parser parser = { .words = *argv ? argv + 1 : argv,
-				 .tables = { policy ? policy_flags : NULL,
-					     program->serves ? worker_flags : NULL, program->flags,
-					     program->more_flags, general_flags },
-				 .error = &error };
-	const struct parser start = parser;
 
 	log_set_program(program->name);
-	/* First without the policy: other flags say which file precedes it. */
-	if (parse_flags(&parser) < 0)
+	if (read_flags(&syntax, argv, &line, &error) < 0)
 		flags_usage_error(program, "%s", error.message);
-	if (flag_help)
-		print_help(program, policy != NULL);
-	else if (flag_version)
-		printf("%s version %s\n", program->name, b4ns_version());
-	if (flag_help || flag_version)
+	if (flag_help) {
+		print_help(program, &syntax);
 		exit(EXIT_SUCCESS);
-	parser = start;
-	parser.policy = policy;
-	if (apply_default_config(program, start, policy) < 0 || parse_flags(&parser) < 0)
+	}
+	if (flag_version) {
+		printf("%s version %s\n", program->name, b4ns_version());
+		exit(EXIT_SUCCESS);
+	}
+	if (apply_command_line(program, &line, policy, &error) < 0)
 		flags_usage_error(program, "%s", error.message);
 	set_log_level();
-	return parser.words;
+	return line.operands;
 }
 
 void flags_check_policy(const struct program *program, const struct b4ns_policy *policy)
@@ -312,29 +406,74 @@ void flags_check_policy(const struct program *program, const struct b4ns_policy 
 		flags_usage_error(program, "%s", error.message);
 }
 
+static bool is_defaults(const struct policy_argument *argument)
+{
+	return strcmp(argument->name, "defaults") == 0;
+}
+
+static int apply_metadata_argument(const struct command_line *line, size_t index,
+				   struct b4ns_policy *policy, struct b4ns_error *error)
+{
+	const struct policy_argument *argument = &line->arguments[index];
+	bool defaults = is_defaults(argument);
+
+	if (defaults && index > 0 && !is_defaults(&line->arguments[index - 1]))
+		return describe_failure(error, -EINVAL,
+					"--defaults must come before the container's policy flags");
+	/* Whoever wrote the metadata does not know the worker's working directory. */
+	if (setting_is_relative(defaults ? "config" : argument->name, argument->value))
+		return describe_failure(error, -EINVAL, "--%s '%.200s': give an absolute path",
+					argument->name, argument->value);
+	if (!defaults)
+		return settings_apply(policy, argument->name, argument->value, error);
+
+	int r = settings_apply_defaults(policy, argument->value, SETTINGS_FILE_REQUIRED, error);
+
+	if (r < 0)
+		return r;
+	return settings_end_defaults(policy, error);
+}
+
+static int apply_metadata(char **argv, struct b4ns_policy *policy, struct b4ns_error *error)
+{
+	cleanup_syntax struct syntax syntax = {
+		.tables = { policy_flags, worker_flags, metadata_flags },
+	};
+	cleanup_command_line struct command_line line = { 0 };
+	int r = read_flags(&syntax, argv, &line, error);
+
+	if (r < 0)
+		return r;
+	r = settings_end_defaults(policy, error);
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < line.count; i++) {
+		r = apply_metadata_argument(&line, i, policy, error);
+		if (r < 0)
+			return r;
+	}
+	if (*line.operands)
+		return describe_failure(error, -EINVAL, "'%s' is not a flag", *line.operands);
+	return settings_check(policy, error);
+}
+
 int flags_parse_metadata(const char *text, const char *source, struct b4ns_policy *policy,
 			 struct b4ns_error *error)
 {
 	cleanup_free char *copy = strdup(text);
-	/* Every word but the last has a space after it, and NULL ends the list. */
-	cleanup_free char **words = calloc(strlen(text) / 2 + 2, sizeof(*words));
+	/* Every word but the last has a space after it. Add argv[0], and the final NULL. */
+	cleanup_free char **argv = calloc(strlen(text) / 2 + 3, sizeof(*argv));
 	struct b4ns_error cause;
-	struct parser parser = {
-		words, { policy_flags, worker_flags, metadata_flags }, policy, &cause, true
-	};
-	char *rest = copy;
+	size_t argc = 0;
 
-	if (!copy || !words)
+	if (!copy || !argv)
 		return describe_failure(error, -ENOMEM, "%m");
-	for (size_t i = 0; (words[i] = strtok_r(rest, " \t\r\n", &rest)); i++)
-		;
+	argv[argc++] = program_invocation_short_name;
+	for (char *rest = copy; (argv[argc] = strtok_r(rest, " \t\r\n", &rest));)
+		argc++;
 
-	int r = settings_end_defaults(policy, &cause) ?: parse_flags(&parser);
+	int r = apply_metadata(argv, policy, &cause);
 
-	if (r == 0 && *parser.words)
-		r = describe_failure(&cause, -EINVAL, "'%s' is not a flag", *parser.words);
-	if (r == 0)
-		r = settings_check(policy, &cause);
 	if (r < 0)
 		return describe_failure(error, r, "in %s: %s", source, cause.message);
 	set_log_level();

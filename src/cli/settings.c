@@ -123,13 +123,13 @@ int settings_apply(struct b4ns_policy *policy, const char *name, const char *val
 	return add(policy, name, value, false, error);
 }
 
-int settings_apply_defaults(struct b4ns_policy *policy, const char *path, bool optional,
-			    struct b4ns_error *error)
+int settings_apply_defaults(struct b4ns_policy *policy, const char *path,
+			    enum settings_file_need need, struct b4ns_error *error)
 {
 	cleanup_close int lease = -1;
 
 	return settings_file_await(path, &lease, error)
-		       ?: add(policy, "config", path, optional, error);
+		       ?: add(policy, "config", path, need == SETTINGS_FILE_OPTIONAL, error);
 }
 
 int settings_end_defaults(struct b4ns_policy *policy, struct b4ns_error *error)

@@ -12,12 +12,15 @@
 /* b4ns_policy_set, and a record of it. name must last, and value is not NULL. */
 int settings_apply(struct b4ns_policy *policy, const char *name, const char *value,
 		   struct b4ns_error *error);
-/*
- * The same for a --config file that containers share, which may be caught while it
- * is saved. If optional, it holds no rules for as long as it does not exist.
- */
-int settings_apply_defaults(struct b4ns_policy *policy, const char *path, bool optional,
-			    struct b4ns_error *error);
+
+enum settings_file_need {
+	SETTINGS_FILE_REQUIRED,
+	SETTINGS_FILE_OPTIONAL, /* it holds no rules for as long as it does not exist */
+};
+
+/* The same for a --config file that containers share, which someone may be saving just now. */
+int settings_apply_defaults(struct b4ns_policy *policy, const char *path,
+			    enum settings_file_need need, struct b4ns_error *error);
 /* b4ns_policy_end_defaults, and a record of it. */
 int settings_end_defaults(struct b4ns_policy *policy, struct b4ns_error *error);
 

@@ -44,6 +44,8 @@ def test_help_and_man_page_list_the_same_flags(lab, name):
     [
         (["--bogus"], "unknown flag '--bogus'"),
         (["--pub=8080:80"], "unknown flag '--pub=8080:80'"),
+        (["--pub"], "unknown flag '--pub'"),
+        (["--verb"], "unknown flag '--verb'"),
         (["-x"], "unknown flag '-x'"),
         (["-p"], "--publish needs a value"),
         (["--ignore="], "--ignore needs a value"),

@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/policy_flags.h"
 #include "config.h"
 #include "policy.h"
 #include "words.h"
@@ -239,7 +240,7 @@ static const char *parse_route(struct parse *parse, char *item)
 	return problem;
 }
 
-static const char *parse_outbound(struct parse *parse, char *item)
+static const char *parse_outbound_addr(struct parse *parse, char *item)
 {
 	struct subnet given;
 
@@ -263,20 +264,14 @@ static const char *parse_udp(struct parse *parse, char *item)
 	return word_bool(item, &parse->policy->settings.udp);
 }
 
+#define FLAG_ROW(id, name_, letter, value_name, help)                                              \
+	{ .name = (name_), .is_bool = (value_name) == NULL, .parse = parse_##id },
+
 static const struct flag {
-	char name[14];
-	char implied[5]; /* the value of a flag that is given none */
+	const char *name;
+	bool is_bool;
 	parser *parse;
-} flags[] = {
-	{ "publish", "", parse_publish },
-	{ "ignore", "", parse_ignore },
-	{ "ignore-bind", "true", parse_ignore_bind },
-	{ "allow", "", parse_allow },
-	{ "deny", "", parse_deny },
-	{ "route", "", parse_route },
-	{ "outbound-addr", "", parse_outbound },
-	{ "udp", "true", parse_udp },
-};
+} flags[] = { POLICY_FLAGS(FLAG_ROW) };
 
 static const char *check_promises(const struct b4ns_policy *policy)
 {
@@ -318,7 +313,9 @@ static int apply(struct parse parse, const char *name, const char *value, struct
 			return error_set(error, -ENOENT, "unknown policy flag --%.100s", name);
 	if (value && strnlen(value, VALUE_MAX + 1) > VALUE_MAX)
 		return error_set(error, -EINVAL, "--%s: the value is over 256 KiB", flag->name);
-	return parse_list(&parse, flag, value ?: flag->implied, error);
+	if (!value)
+		value = flag->is_bool ? "true" : "";
+	return parse_list(&parse, flag, value, error);
 }
 
 static int apply_line(void *policy, const char *name, const char *value, struct b4ns_error *error)

@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "base/cleanup.h"
+#include "base/policy_flags.h"
 #include "unix_path.h"
 
 const char word_no_memory[] = "out of memory";
@@ -39,15 +40,7 @@ char *word_after_unix(char *text)
 
 const char *word_bool(const char *text, bool *value)
 {
-	static const char words[][6] = { "false", "true", "f", "t", "0", "1" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
-		if (strcasecmp(text, words[i]) == 0) {
-			*value = i % 2;
-			return NULL;
-		}
-	}
-	return "expected true or false";
+	return flag_parse_bool(text, value) < 0 ? "expected true or false" : NULL;
 }
 
 /* Negative unless it is a number from min to max. */

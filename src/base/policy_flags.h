@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The one list of policy flags, and the one parser of booleans. The library
+ * builds the table of b4ns_policy_set from the list, and the programs build
+ * their command lines and help text. It is a header so that the two can share
+ * it without the library exporting it.
+ */
+#pragma once
+
+#include <errno.h>
+#include <stdbool.h>
+#include <strings.h>
+
+#include "cleanup.h"
+
+/*
+ * FLAG(id, name, letter, value_name, help)
+ *
+ * id          its parser is parse_<id>, in libb4ns/policy/flags.c
+ * letter      the short form, or 0
+ * value_name  NULL for a boolean, which is true if it is given no value
+ */
+#define POLICY_FLAGS(FLAG)                                                                         \
+	FLAG(publish, "publish", 'p', "[HOST_IP:]HOST_PORT:PORT[/udp]|unix:PATH:PORT",             \
+	     "a bind to PORT listens on the host's HOST_PORT or\n"                                 \
+	     "at PATH; ports may be ranges (8000-8009), and\n"                                     \
+	     "/udp needs --udp")                                                                   \
+	FLAG(ignore, "ignore", 0, "CIDR|auto",                                                     \
+	     "these destinations stay inside (default: auto,\n"                                    \
+	     "the container's own subnets)")                                                       \
+	FLAG(ignore_bind, "ignore-bind", 0, NULL, "switch no binds")                               \
+	FLAG(allow, "allow", 0, "DEST",                                                            \
+	     "allow CIDR|ADDR|host|any[:PORT[-PORT]], and deny\n"                                  \
+	     "whatever no rule matches")                                                           \
+	FLAG(deny, "deny", 0, "DEST", "deny it; the first rule that matches wins")                 \
+	FLAG(route, "route", 0, "ADDR:PORT=TARGET[,TARGET...]",                                    \
+	     "send connects to each TARGET in turn: the host's\n"                                  \
+	     "ADDR:PORT, or unix:PATH")                                                            \
+	FLAG(outbound_addr, "outbound-addr", 0, "ADDR", "the source of outbound connections")      \
+	FLAG(udp, "udp", 0, NULL, "also switch UDP, with less isolation")
+
+/* Reads the value of any boolean flag, as Go's pflag spells it but in any case. */
+static inline int flag_parse_bool(const char *text, bool *value)
+{
+	static const struct {
+		const char *text;
+		bool value;
+	} spellings[] = {
+		{ "true", true },   { "t", true },  { "1", true },
+		{ "false", false }, { "f", false }, { "0", false },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(spellings); i++) {
+		if (strcasecmp(text, spellings[i].text) == 0) {
+			*value = spellings[i].value;
+			return 0;
+		}
+	}
+	return -EINVAL;
+}
