@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* IP addresses, subnets and their conversions. */
 #include "address.h"
 
 #include <arpa/inet.h>
@@ -9,6 +10,17 @@
 struct in6_addr ip_from_v4(in_addr_t network_order)
 {
 	return (struct in6_addr){ .s6_addr32 = { 0, 0, htonl(0xffff), network_order } };
+}
+
+struct in6_addr ip_from_bytes(int family, const void *bytes)
+{
+	struct in6_addr ip = ip_from_v4(0);
+
+	if (family == AF_INET)
+		memcpy(&ip.s6_addr32[3], bytes, sizeof(in_addr_t));
+	else
+		memcpy(&ip, bytes, sizeof(ip));
+	return ip;
 }
 
 struct in6_addr ip_any(bool v4)
@@ -62,6 +74,22 @@ bool ip_is_scoped(const struct in6_addr *ip)
 	       !(ip->s6_addr32[0] | ip->s6_addr32[1] | ip->s6_addr32[2]);
 }
 
+bool ip_is_routable(const struct in6_addr *ip)
+{
+	const uint8_t *bytes = ip_bytes(ip);
+
+	/* 0.0.0.0/8 and ::/8 are reserved. The latter has :: and ::1. */
+	if (bytes[0] == 0)
+		return false;
+	if (!ip_is_v4(ip))
+		return !IN6_IS_ADDR_MULTICAST(ip) && !IN6_IS_ADDR_LINKLOCAL(ip);
+
+	bool link_local = bytes[0] == 169 && bytes[1] == 254;
+	bool multicast_or_reserved = bytes[0] >= 224;
+
+	return !ip_is_loopback(ip) && !link_local && !multicast_or_reserved;
+}
+
 bool ip_parse(struct in6_addr *ip, const char *text)
 {
 	struct in_addr v4;
@@ -70,6 +98,14 @@ bool ip_parse(struct in6_addr *ip, const char *text)
 		return inet_pton(AF_INET6, text, ip) == 1;
 	*ip = ip_from_v4(v4.s_addr);
 	return true;
+}
+
+struct address_text ip_format(const struct in6_addr *ip)
+{
+	struct address_text out;
+
+	inet_ntop(ip_family(ip), ip_bytes(ip), out.text, sizeof(out.text));
+	return out;
 }
 
 int ip_family(const struct in6_addr *ip)
@@ -120,21 +156,36 @@ bool address_equal(const struct address *a, const struct address *b)
 	return a->port == b->port && ip_equal(&a->ip, &b->ip);
 }
 
+bool address_from_sockaddr(struct address *address, const struct sockaddr *sockaddr)
+{
+	const struct sockaddr_in *in = (const void *)sockaddr;
+	const struct sockaddr_in6 *in6 = (const void *)sockaddr;
+
+	if (!sockaddr)
+		return false;
+	switch (sockaddr->sa_family) {
+	case AF_INET:
+		address->ip = ip_from_v4(in->sin_addr.s_addr);
+		address->port = ntohs(in->sin_port);
+		return true;
+	case AF_INET6:
+		address->ip = in6->sin6_addr;
+		address->port = ntohs(in6->sin6_port);
+		return true;
+	default:
+		return false;
+	}
+}
+
 bool address_from_raw(struct address *address, const struct raw_address *raw, int domain)
 {
-	if (raw->any.sa_family != domain)
+	/* The kernel still takes RFC 2133's sockaddr_in6, which ends before the scope id. */
+	size_t shortest =
+		domain == AF_INET ? sizeof(raw->in) : offsetof(struct sockaddr_in6, sin6_scope_id);
+
+	if (raw->any.sa_family != domain || raw->length < shortest)
 		return false;
-	if (domain == AF_INET && raw->length >= sizeof(raw->in)) {
-		*address = (struct address){ ip_from_v4(raw->in.sin_addr.s_addr),
-					     ntohs(raw->in.sin_port) };
-		return true;
-	}
-	/* The kernel still takes RFC 2133's form, which ends before the scope id. */
-	if (domain == AF_INET6 && raw->length >= offsetof(struct sockaddr_in6, sin6_scope_id)) {
-		*address = (struct address){ raw->in6.sin6_addr, ntohs(raw->in6.sin6_port) };
-		return true;
-	}
-	return false;
+	return address_from_sockaddr(address, &raw->any);
 }
 
 struct raw_address address_to_raw(const struct address *address, int domain)
@@ -176,7 +227,7 @@ struct address_text address_format(const struct address *address)
 	char ip[INET6_ADDRSTRLEN];
 	bool v4 = ip_is_v4(&address->ip);
 
-	inet_ntop(v4 ? AF_INET : AF_INET6, address->ip.s6_addr + (v4 ? 12 : 0), ip, sizeof(ip));
+	inet_ntop(ip_family(&address->ip), ip_bytes(&address->ip), ip, sizeof(ip));
 	snprintf(out.text, sizeof(out.text), v4 ? "%s:%hu" : "[%s]:%hu", ip, address->port);
 	return out;
 }

@@ -1,21 +1,39 @@
 /* SPDX-License-Identifier: MIT */
+/* The one netlink receive loop. */
 #include "netlink.h"
-
-#include <string.h>
 
 #include "cleanup.h"
 
 #define DUMP_BYTES 32768 /* the most that the kernel puts in one part of a dump */
+#define DISCARD_MAX 1024 /* so that a process that keeps writing to us cannot hold us up */
+
+int netlink_subscribe(int sock, uint32_t groups)
+{
+	const struct sockaddr_nl address = { .nl_family = AF_NETLINK, .nl_groups = groups };
+
+	return or_errno(bind(sock, (const struct sockaddr *)&address, sizeof(address)));
+}
 
 int netlink_open(int protocol, uint32_t groups)
 {
-	const struct sockaddr_nl address = { .nl_family = AF_NETLINK, .nl_groups = groups };
 	cleanup_close int sock =
 		socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol);
 
-	if (sock < 0 || bind(sock, (const struct sockaddr *)&address, sizeof(address)) < 0)
+	if (sock < 0)
 		return -errno;
-	return take_fd(&sock);
+
+	int r = netlink_subscribe(sock, groups);
+
+	return r < 0 ? r : take_fd(&sock);
+}
+
+int netlink_drain(int sock)
+{
+	/* ENOBUFS reports an overrun, and the queue goes on behind it. */
+	for (int i = 0; i < DISCARD_MAX; i++)
+		if (recv(sock, NULL, 0, MSG_DONTWAIT) < 0 && errno != ENOBUFS)
+			return errno == EAGAIN ? 0 : -errno;
+	return -EAGAIN;
 }
 
 void *netlink_begin(union netlink_request *request, uint16_t type, uint16_t flags, size_t size)
@@ -23,41 +41,75 @@ void *netlink_begin(union netlink_request *request, uint16_t type, uint16_t flag
 	*request = (union netlink_request){ .space = { 0 } };
 	mnl_nlmsg_put_header(request);
 	request->header.nlmsg_type = type;
-	request->header.nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | flags;
+	request->header.nlmsg_flags = NLM_F_REQUEST | flags;
 	return mnl_nlmsg_put_extra_header(&request->header, size);
 }
 
-int netlink_receive(int sock, uint32_t sequence, mnl_cb_t each, void *data)
+/* Returns the length of the next datagram whose sender is the kernel. */
+static int receive_from_kernel(int sock, void *buffer, size_t size)
 {
-	_Alignas(struct nlmsghdr) char buffer[DUMP_BYTES];
-
-	for (int r = MNL_CB_OK; r != MNL_CB_STOP;) {
+	for (int i = 0; i < DISCARD_MAX; i++) {
 		struct sockaddr_nl sender = { 0 };
-		ssize_t length =
-			recvfrom(sock, buffer, sizeof(buffer), 0, (struct sockaddr *)&sender,
-				 &(socklen_t){ sizeof(sender) });
+		socklen_t sender_length = sizeof(sender);
+		ssize_t length = recvfrom(sock, buffer, size, MSG_DONTWAIT | MSG_TRUNC,
+					  (struct sockaddr *)&sender, &sender_length);
 
 		if (length < 0)
 			return -errno;
-		/* A container's root can write to us too, and an earlier answer may be left over.
-		 */
-		if (sender.nl_pid != 0 || ((struct nlmsghdr *)buffer)->nlmsg_seq != sequence)
-			continue;
-		r = mnl_cb_run(buffer, length, sequence, 0, each, data);
+		if (sender.nl_pid == 0)
+			return (size_t)length > size ? -EMSGSIZE : (int)length;
+	}
+	return -EAGAIN;
+}
+
+static int transport_error(int error)
+{
+	if (error == -EAGAIN || error == -ENOBUFS || error == -ENOMEM || error == -EMSGSIZE)
+		return error;
+	return -EIO;
+}
+
+static int transact(int sock, const void *messages, size_t length, mnl_cb_t each, void *data)
+{
+	union {
+		struct nlmsghdr first;
+		char space[DUMP_BYTES];
+	} answer;
+
+	/*
+	 * The rest of an earlier answer would be taken for this one, and an unfinished dump makes
+	 * the next fail with EBUSY. With the queue empty, no sequence numbers are needed.
+	 */
+	int r = netlink_drain(sock);
+
+	if (r < 0)
+		return transport_error(r);
+	if (send(sock, messages, length, MSG_DONTWAIT) < 0)
+		return transport_error(-errno);
+
+	for (;;) {
+		int received = receive_from_kernel(sock, &answer, sizeof(answer));
+
+		if (received < 0)
+			return transport_error(received);
+		r = mnl_cb_run(&answer, received, 0, 0, each, data);
 		if (r == MNL_CB_ERROR)
 			return -errno;
+		if (r == MNL_CB_STOP || !(answer.first.nlmsg_flags & NLM_F_MULTI))
+			return 0;
 	}
-	return 0;
 }
 
 int netlink_ask(int sock, union netlink_request *request, mnl_cb_t each, void *data)
 {
-	static uint32_t sequence;
+	if (!each)
+		request->header.nlmsg_flags |= NLM_F_ACK;
+	return transact(sock, request, request->header.nlmsg_len, each, data);
+}
 
-	request->header.nlmsg_seq = ++sequence;
-	if (send(sock, request, request->header.nlmsg_len, 0) < 0)
-		return -errno;
-	return netlink_receive(sock, sequence, each, data);
+int netlink_send_batch(int sock, const void *messages, size_t length)
+{
+	return transact(sock, messages, length, NULL, NULL);
 }
 
 const struct nlattr *netlink_find(const struct nlmsghdr *message, size_t size, uint16_t type)
@@ -72,16 +124,21 @@ const struct nlattr *netlink_find(const struct nlmsghdr *message, size_t size, u
 	return NULL;
 }
 
-struct in6_addr netlink_get_ip(const struct nlattr *attribute)
+bool netlink_is_ip(const struct nlattr *attribute)
 {
 	size_t length = attribute ? mnl_attr_get_payload_len(attribute) : 0;
-	struct in6_addr ip = in6addr_any;
 
-	if (length == sizeof(in_addr_t))
-		return ip_from_v4(mnl_attr_get_u32(attribute));
-	if (length == sizeof(ip))
-		memcpy(&ip, mnl_attr_get_payload(attribute), sizeof(ip));
-	return ip;
+	return length == sizeof(struct in_addr) || length == sizeof(struct in6_addr);
+}
+
+struct in6_addr netlink_get_ip(const struct nlattr *attribute)
+{
+	if (!netlink_is_ip(attribute))
+		return in6addr_any;
+
+	bool v4 = mnl_attr_get_payload_len(attribute) == sizeof(struct in_addr);
+
+	return ip_from_bytes(v4 ? AF_INET : AF_INET6, mnl_attr_get_payload(attribute));
 }
 
 void netlink_put_ip(struct nlmsghdr *message, uint16_t type, const struct in6_addr *ip)

@@ -1,12 +1,39 @@
 /* SPDX-License-Identifier: MIT */
+/* Paths in /proc, and parsers for status, stat and fdinfo. */
 #include "procfs.h"
 
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cleanup.h"
+#include "file.h"
+
+/* Field numbers in proc_pid_stat(5). */
+enum {
+	STAT_STATE = 3,
+	STAT_PPID = 4,
+	STAT_NUM_THREADS = 20,
+	STAT_STARTTIME = 22
+};
+
+struct proc_path proc_path(pid_t pid, const char *name)
+{
+	struct proc_path path;
+
+	snprintf(path.text, sizeof(path.text), "/proc/%d/%s", pid, name);
+	return path;
+}
+
+struct proc_path proc_fd_path(int fd)
+{
+	struct proc_path path;
+
+	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+	return path;
+}
 
 int proc_open(pid_t tid, int flags, const char *name_format, ...)
 {
@@ -76,6 +103,58 @@ static bool next_number(const char **cursor, const char *key, int base, uint64_t
 bool proc_number(const char *text, const char *key, int base, uint64_t *value)
 {
 	return next_number(&text, key, base, value);
+}
+
+uint64_t proc_inode(pid_t pid, const char *name)
+{
+	struct stat st;
+
+	return stat(proc_path(pid, name).text, &st) < 0 ? 0 : st.st_ino;
+}
+
+int proc_status_number(pid_t pid, const char *key, int base, uint64_t *value)
+{
+	cleanup_close int file = proc_open(pid, O_RDONLY, "status");
+	cleanup_free char *text = NULL;
+
+	if (file < 0)
+		return file;
+
+	/* All of it, since the Groups line can push later ones beyond any fixed buffer. */
+	int r = proc_read_all(file, &text);
+
+	if (!text)
+		return r;
+	return proc_number(text, key, base, value) ? 0 : -ENODATA;
+}
+
+int proc_stat_read(pid_t pid, struct proc_stat *fields)
+{
+	uint64_t numbers[STAT_STARTTIME + 1];
+	char text[1024];
+	int r = file_read_head(AT_FDCWD, proc_path(pid, "stat").text, text, sizeof(text));
+
+	if (r < 0)
+		return r;
+
+	/* The command name, in parentheses, may itself contain spaces and parentheses. */
+	char *cursor = strrchr(text, ')');
+
+	if (!cursor || strlen(cursor) < strlen(") S "))
+		return -EPROTO;
+
+	char state = cursor[2];
+
+	cursor += strlen(") S ");
+	for (int field = STAT_STATE + 1; field <= STAT_STARTTIME; field++)
+		numbers[field] = strtoull(cursor, &cursor, 10);
+	*fields = (struct proc_stat){
+		.state = state,
+		.parent = (pid_t)numbers[STAT_PPID],
+		.threads = (unsigned)numbers[STAT_NUM_THREADS],
+		.start_ticks = numbers[STAT_STARTTIME],
+	};
+	return 0;
 }
 
 bool fdinfo_parse(const char *text, struct fdinfo *info)

@@ -6,6 +6,15 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+struct proc_path {
+	char text[64];
+};
+
+/* /proc/PID/NAME, for a short name of our own choice. */
+struct proc_path proc_path(pid_t pid, const char *name);
+/* /proc/self/fd/FD, for calls that take a path but no descriptor. */
+struct proc_path proc_fd_path(int fd);
+
 /* Opens /proc/TID/NAME. */
 int proc_open(pid_t tid, int flags, const char *name_format, ...)
 	__attribute__((format(printf, 3, 4)));
@@ -21,6 +30,22 @@ int proc_read_all(int fd, char **text);
  */
 const char *proc_field(const char *text, const char *key);
 bool proc_number(const char *text, const char *key, int base, uint64_t *value);
+
+/* The inode number of /proc/PID/NAME, or 0. For "ns/net" or "net/dev", it names the namespace. */
+uint64_t proc_inode(pid_t pid, const char *name);
+
+/* A number in /proc/PID/status, such as "\nPPid:". -ENODATA if there is no such line. */
+int proc_status_number(pid_t pid, const char *key, int base, uint64_t *value);
+
+/* Fields of proc_pid_stat(5). */
+struct proc_stat {
+	char state;
+	pid_t parent;
+	unsigned threads;
+	uint64_t start_ticks; /* since boot, in units of _SC_CLK_TCK */
+};
+
+int proc_stat_read(pid_t pid, struct proc_stat *fields);
 
 /* The head of a descriptor's fdinfo. */
 struct fdinfo {

@@ -1,68 +1,80 @@
 /* SPDX-License-Identifier: MIT */
+/* RTM_GETROUTE for one destination. */
 #include "routing.h"
 
-#include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>
 
 #include "cleanup.h"
+#include "netlink.h"
 
-/* Returns the route's RTN_ type. The kernel answers within our send, so nothing here waits. */
-static int ask(int *netlink, const struct in6_addr *ip, unsigned flags, int *interface)
+struct lookup {
+	int type; /* RTN_ */
+	int interface;
+};
+
+bool routing_error_is_unreachable(int error)
 {
-	_Alignas(struct nlmsghdr) char buffer[4096] = { 0 };
-	struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
-	struct rtmsg *route = mnl_nlmsg_put_extra_header(message, sizeof(*route));
-	size_t size = ip_is_v4(ip) ? sizeof(in_addr_t) : sizeof(*ip);
-	const struct nlattr *attribute;
+	switch (-error) {
+	case ENETUNREACH:  /* no route */
+	case EHOSTUNREACH: /* an "unreachable" route */
+	case EACCES:	   /* a "prohibit" route */
+	case EINVAL:	   /* a "blackhole" route */
+	case EOPNOTSUPP:   /* a kernel without IPv6 */
+		return true;
+	default:
+		return false;
+	}
+}
 
-	message->nlmsg_type = RTM_GETROUTE;
-	message->nlmsg_flags = NLM_F_REQUEST;
-	*route = (struct rtmsg){ ip_is_v4(ip) ? AF_INET : AF_INET6, 8 * size, .rtm_flags = flags };
-	mnl_attr_put(message, RTA_DST, size, ip->s6_addr + sizeof(*ip) - size);
+static int read_route(const struct nlmsghdr *message, void *data)
+{
+	const struct rtmsg *route = mnl_nlmsg_get_payload(message);
+	const struct nlattr *interface = netlink_find(message, sizeof(*route), RTA_OIF);
+	struct lookup *found = data;
+
+	found->type = route->rtm_type;
+	if (interface)
+		found->interface = (int)mnl_attr_get_u32(interface);
+	return MNL_CB_OK;
+}
+
+static int look_up(int *netlink, const struct in6_addr *ip, unsigned flags, struct lookup *found)
+{
+	union netlink_request request;
+	struct rtmsg *route = netlink_begin(&request, RTM_GETROUTE, 0, sizeof(*route));
+
+	route->rtm_family = ip_family(ip);
+	route->rtm_dst_len = 8 * ip_size(ip);
+	route->rtm_flags = flags;
+	netlink_put_ip(&request.header, RTA_DST, ip);
+
+	found->type = RTN_UNREACHABLE;
 	if (*netlink < 0)
-		*netlink =
-			socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
+		*netlink = netlink_open(NETLINK_ROUTE, 0);
+	if (*netlink < 0)
+		return take_fd(netlink);
 
-	ssize_t length = *netlink < 0 || send(*netlink, message, message->nlmsg_len, 0) < 0
-				 ? -1
-				 : recv(*netlink, buffer, sizeof(buffer), 0);
-	if (length < 0 || !mnl_nlmsg_ok(message, (int)length)) {
-		int r = length < 0 ? -errno : -EPROTO;
+	int r = netlink_ask(*netlink, &request, read_route, found);
 
-		close_fd(netlink); /* or its answer could be taken for the next question's */
-		return r;
-	}
-	if (message->nlmsg_type == NLMSG_ERROR) {
-		int r = ((const struct nlmsgerr *)mnl_nlmsg_get_payload(message))->error;
-
-		/* No route, an "unreachable", "prohibit" or "blackhole" one, or no IPv6. */
-		return r == -ENETUNREACH || r == -EHOSTUNREACH || r == -EACCES || r == -EINVAL ||
-				       r == -EOPNOTSUPP
-			       ? RTN_UNREACHABLE
-			       : r;
-	}
-	mnl_attr_for_each(attribute, message, sizeof(*route))
-	{
-		if (mnl_attr_get_type(attribute) == RTA_OIF)
-			*interface = (int)mnl_attr_get_u32(attribute);
-	}
-	return route->rtm_type;
+	return routing_error_is_unreachable(r) ? 0 : r;
 }
 
 int routing_is_local(int *netlink, const struct in6_addr *ip, bool *local)
 {
-	int type = ask(netlink, ip, 0, &(int){ 0 });
+	struct lookup found = { 0 };
+	int r = look_up(netlink, ip, 0, &found);
 
-	*local = type == RTN_LOCAL || type == RTN_ANYCAST;
-	return type < 0 ? type : 0;
+	*local = found.type == RTN_LOCAL || found.type == RTN_ANYCAST;
+	return r;
 }
 
 int routing_interface(int *netlink, const struct in6_addr *ip)
 {
-	int interface = 0, type = ask(netlink, ip, 0, &interface);
+	struct lookup found = { 0 };
+	int r = look_up(netlink, ip, 0, &found);
 
-	/* The way to a local address is loopback. The table's entry says who has it. */
-	if (type == RTN_LOCAL)
-		type = ask(netlink, ip, RTM_F_FIB_MATCH, &interface);
-	return type < 0 ? type : interface;
+	/* A local address is reached through loopback. Its FIB entry names the owning interface. */
+	if (found.type == RTN_LOCAL)
+		r = look_up(netlink, ip, RTM_F_FIB_MATCH, &found);
+	return r < 0 ? r : found.interface;
 }

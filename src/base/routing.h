@@ -1,8 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* Questions to the host's routing table. *netlink is -1 at first, and the caller's to close. */
+/*
+ * Lookups in the host's routing table. *netlink is -1 at first: the first lookup opens a socket
+ * there, which the caller closes.
+ */
 #pragma once
 
 #include "address.h"
+
+/* Whether this negative errno from RTM_GETROUTE only means that there is no usable route. */
+bool routing_error_is_unreachable(int error);
 
 /* Whether the host would take a connection to this address itself. */
 int routing_is_local(int *netlink, const struct in6_addr *ip, bool *local);

@@ -78,10 +78,8 @@ int nft_commit(struct nft *nft)
 		/* Errors come first, so this is read only if there are none. */
 		nft->message->nlmsg_flags |= NLM_F_ACK;
 		append(nft, NFNL_MSG_BATCH_END, 0);
-		nft->failure =
-			send(nft->sock, nft->batch, nft->length + nft->message->nlmsg_len, 0) < 0
-				? -errno
-				: netlink_receive(nft->sock, nft->sequence, NULL, NULL);
+		nft->failure = netlink_send_batch(nft->sock, nft->batch,
+						  nft->length + nft->message->nlmsg_len);
 	}
 	nft->message = NULL;
 	nft->length = 0;

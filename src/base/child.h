@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: MIT */
+/* Starting another program, and waiting for it. */
+#pragma once
+
+#include <limits.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+/* In place of a descriptor. Neither can be mistaken for a negative errno. */
+#define CHILD_INHERIT INT_MIN
+#define CHILD_DEV_NULL (INT_MIN + 1)
+
+/* Give all three. They are installed in this order, so none may name an earlier one's number. */
+struct child_stdio {
+	int input, output, error;
+};
+
+enum child_flags {
+	CHILD_NEW_SESSION = 1 << 0, /* setsid, and no signal blocked */
+	CHILD_NO_ENVIRONMENT = 1 << 1,
+	CHILD_SEARCH_PATH = 1 << 2, /* otherwise argv[0] is a path */
+};
+
+/* Returns the pid, or a negative errno, which may be that of the exec. */
+pid_t child_spawn(const char *const *argv, struct child_stdio stdio, unsigned flags);
+
+/*
+ * Reaps a child, even one that was cloned without an exit signal. Returns its wait status, which is
+ * 0 for success, or a negative errno.
+ */
+int child_wait(pid_t pid);
+
+/*
+ * Runs a program to its end with /dev/null as its input and standard error, and returns its wait
+ * status. *output, to be freed, is then what it printed. -EFBIG if that is more than `limit`.
+ */
+int child_capture(const char *const *argv, unsigned flags, size_t limit, char **output);
