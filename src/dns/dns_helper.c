@@ -12,7 +12,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/fdpass.h"
-#include "cli/helper.h"
+#include "cli/helper_programs.h"
 
 #define LOOK_EVERY_MS 10
 #define TOLERATED_NAPS 30

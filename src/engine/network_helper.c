@@ -8,7 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/fdpass.h"
-#include "cli/helper.h"
+#include "cli/helper_programs.h"
 #include "cli/log.h"
 
 #define PATIENCE_MS 20000 /* enough for the largest policy, on a busy machine */

@@ -8,9 +8,9 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "cli/flags.h"
-#include "cli/helper.h"
+#include "cli/helper_programs.h"
 #include "cli/log.h"
-#include "cli/modes.h"
+#include "cli/shortcut_flags.h"
 
 #define MIRROR_PROGRAM "b4ns-etcd"
 #define RESTART_PAUSE_MS 1000
@@ -19,11 +19,11 @@ static pid_t run(const struct mirror *mirror, const char *last_flag, int input)
 {
 	const char *const flags[][2] = {
 		{ "--exit-fd", "0" },
-		{ "--endpoints", modes.etcd_address },
-		{ "--host-address", modes.host_address },
-		{ "--cacert", modes.cacert },
-		{ "--cert", modes.cert },
-		{ "--key", modes.key },
+		{ "--endpoints", shortcut_options.etcd_address },
+		{ "--host-address", shortcut_options.host_address },
+		{ "--cacert", shortcut_options.cacert },
+		{ "--cert", shortcut_options.cert },
+		{ "--key", shortcut_options.key },
 	};
 	const char *argv[2 * ARRAY_SIZE(flags) + 3] = { mirror->path }, **word = argv + 1;
 

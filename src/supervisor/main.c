@@ -9,8 +9,8 @@
 #include "base/descriptors.h"
 #include "cli/flags.h"
 #include "cli/log.h"
-#include "cli/modes.h"
 #include "cli/service.h"
+#include "cli/shortcut_flags.h"
 #include "instance_lock.h"
 #include "supervisor.h"
 #include "worker/worker.h"
@@ -51,7 +51,7 @@ static const struct program program = {
 		"  b4ns-supervisor -p 8080:80 &\n"
 		"  podman run --security-opt seccomp=b4ns.json nginx\n",
 	.flags = flags,
-	.more_flags = mode_flags,
+	.more_flags = shortcut_flags,
 	.serves = true,
 	.default_config = default_config,
 };
@@ -135,14 +135,14 @@ static int announce_ready(void)
 /* The pid file comes after the socket, so a second supervisor leaves the first's alone. */
 static int listen_and_run(struct supervisor *supervisor)
 {
-	int r = listener_open(&supervisor->listener);
+	int r = listen_socket_open(&supervisor->listener);
 
 	if (r < 0)
 		return r;
 	lineage_join(&supervisor->listener.address);
 	supervisor->signals = service_catch_signals();
 	r = supervisor->signals < 0 ? supervisor->signals : 0;
-	if (r == 0 && modes.nodes)
+	if (r == 0 && shortcut_options.nodes)
 		r = mirror_open(&supervisor->mirror);
 	if (r == 0 && pid_path)
 		r = pid_file_write(pid_path);
@@ -154,7 +154,7 @@ static int listen_and_run(struct supervisor *supervisor)
 		if (pid_path)
 			pid_file_remove(pid_path, getpid());
 	}
-	if (listener_owns_path(&supervisor->listener))
+	if (listen_socket_owns_path(&supervisor->listener))
 		unlink(supervisor->listener.address.sun_path);
 	return r;
 }
@@ -211,19 +211,21 @@ int main(int argc, char **argv)
 
 	char **operands = flags_parse(&program, argv, supervisor.policy);
 
-	supervisor.reach = (struct reach){ modes.neighbours, modes.nodes, modes.tracer };
+	supervisor.reach = (struct reach){ shortcut_options.neighbours, shortcut_options.nodes,
+					   shortcut_options.tracer };
 	if (*operands)
 		flags_usage_error(&program, "unexpected argument '%s'%s", *operands,
 				  profile_base ? ": a base is given as --print-profile=BASE" : "");
 	flags_check_policy(&program, supervisor.policy);
 	if (ready_fd >= 0 && ready_fd == exit_fd)
 		flags_usage_error(&program, "--ready-fd is closed early, so --exit-fd must differ");
-	if (modes.nodes && !(modes.etcd_address && modes.host_address))
+	if (shortcut_options.nodes &&
+	    !(shortcut_options.etcd_address && shortcut_options.host_address))
 		flags_usage_error(&program, "--multinode needs --multinode-%s-address",
-				  modes.etcd_address ? "host" : "etcd");
-	if (listener_locate(&supervisor.listener, socket_path, default_socket()) < 0)
+				  shortcut_options.etcd_address ? "host" : "etcd");
+	if (listen_socket_locate(&supervisor.listener, socket_path, default_socket()) < 0)
 		return EXIT_USAGE;
-	if (modes.nodes && (r = mirror_check(&supervisor.mirror)) < 0)
+	if (shortcut_options.nodes && (r = mirror_check(&supervisor.mirror)) < 0)
 		return r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
 	if (profile_base)
 		r = profile_print(supervisor.policy, &supervisor.reach,

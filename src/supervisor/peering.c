@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
-#include "cli/helper.h"
+#include "cli/helper_programs.h"
 #include "cli/log.h"
 #include "peers/probe_protocol.h"
 #include "peers/token.h"

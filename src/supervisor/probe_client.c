@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "base/fdpass.h"
 #include "base/tcp.h"
-#include "cli/helper.h"
+#include "cli/helper_programs.h"
 #include "cli/log.h"
 #include "peers/probe_protocol.h"
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "b4ns.h"
-#include "cli/listener.h"
+#include "cli/listen_socket.h"
 #include "etcd_helper.h"
 #include "peering.h"
 #include "worker/booking.h"
@@ -28,7 +28,7 @@ struct supervisor {
 	struct b4ns_policy *policy;
 	struct reach reach;
 	struct mirror mirror;
-	struct listener listener;
+	struct listen_socket listener;
 	int64_t accept_after; /* a pause, when descriptors have run out */
 	int signals;
 	int exit_fd;

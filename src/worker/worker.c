@@ -10,7 +10,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/descriptors.h"
-#include "cli/helper.h"
+#include "cli/helper_programs.h"
 #include "cli/log.h"
 #include "cli/privileges.h"
 #include "cli/settings.h"

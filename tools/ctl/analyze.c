@@ -85,7 +85,7 @@ static int commonest_first(const void *a, const void *b)
 
 static void add_sequences(struct lives *lives, cJSON *sequences)
 {
-	cleanup_free struct group *groups = must(calloc(lives->count + 1, sizeof(*groups)));
+	cleanup_free struct group *groups = exit_if_null(calloc(lives->count + 1, sizeof(*groups)));
 	void *by_key = NULL;
 	size_t count = 0;
 
@@ -97,8 +97,8 @@ static void add_sequences(struct lives *lives, cJSON *sequences)
 
 		groups[count].key = key;
 
-		struct group *group =
-			*(struct group **)must(tsearch(&groups[count], &by_key, compare_keys));
+		struct group *group = *(struct group **)exit_if_null(
+			tsearch(&groups[count], &by_key, compare_keys));
 
 		if (group == &groups[count])
 			*group = (struct group){ take_pointer(key), take_pointer(sequence),
@@ -167,7 +167,7 @@ int analyze_main(char **argv)
 
 	b4ns_policy_new(&policy);
 
-	int r = analyze(argv, must(policy));
+	int r = analyze(argv, exit_if_null(policy));
 
 	b4ns_policy_free(policy);
 	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

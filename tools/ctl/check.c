@@ -18,7 +18,7 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
-#include "cli/helper.h"
+#include "cli/helper_programs.h"
 #include "cli/log.h"
 #include "ctl.h"
 #include "diag.h"
@@ -365,7 +365,7 @@ int check_main(char **argv)
 	bool stopped = false;
 
 	if (note == MAP_FAILED)
-		must(NULL);
+		exit_if_null(NULL);
 	signal(SIGCHLD, SIG_DFL); /* if inherited as ignored, no child could be waited for */
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++)
 		stopped |= run_check(&checks[i], note);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "copies.h"
 
-#include "cli/must.h"
+#include "cli/out_of_memory.h"
 
 #define HOLDERS_MAX 1024
 
@@ -20,8 +20,8 @@ static void set_holder(struct copies *copies, int64_t pid, bool holds)
 	if (found && !holds) {
 		*found = copies->holders[--copies->count];
 	} else if (!found && holds && copies->count < HOLDERS_MAX) {
-		copies->holders =
-			must(reallocarray(copies->holders, copies->count + 1, sizeof(pid_t)));
+		copies->holders = exit_if_null(
+			reallocarray(copies->holders, copies->count + 1, sizeof(pid_t)));
 		copies->holders[copies->count++] = (pid_t)pid;
 	}
 }

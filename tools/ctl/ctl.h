@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "cli/flags.h"
-#include "cli/must.h"
+#include "cli/out_of_memory.h"
 
 int check_main(char **argv);
 int status_main(char **argv);

@@ -44,7 +44,8 @@ static struct diag_socket *add(const struct dump *dump, uint32_t inode, uint8_t 
 
 	if (diag->count == diag->room) {
 		diag->room = 2 * diag->room + 64;
-		diag->list = must(reallocarray(diag->list, diag->room, sizeof(*diag->list)));
+		diag->list =
+			exit_if_null(reallocarray(diag->list, diag->room, sizeof(*diag->list)));
 	}
 	diag->list[diag->count] =
 		(struct diag_socket){ inode, dump->protocol, state_of(state)->name };

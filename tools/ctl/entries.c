@@ -37,7 +37,7 @@ static int parse(struct status_entry *entry, size_t size)
 
 	const char *cursor = entry->file + sizeof(entry->head), *end = entry->file + size;
 
-	entry->ports = must(calloc(entry->head.ports + 1, sizeof(*entry->ports)));
+	entry->ports = exit_if_null(calloc(entry->head.ports + 1, sizeof(*entry->ports)));
 	for (size_t i = 0; i < entry->head.ports; i++) {
 		if ((size_t)(end - cursor) <= sizeof(record))
 			return -EBADMSG;
@@ -71,7 +71,7 @@ static int load(struct status_entry *entry, int directory, const char *name)
 		return -EAGAIN;
 	if (st.st_size > ENTRY_BYTES_MAX)
 		return -EFBIG;
-	entry->file = must(malloc(st.st_size + 1));
+	entry->file = exit_if_null(malloc(st.st_size + 1));
 
 	int size = or_errno(read(fd, entry->file, st.st_size));
 
@@ -97,8 +97,8 @@ static void consider(struct entries *entries, int directory, const char *name)
 
 	entry.first_alive = r == 0 && process_lives(entry.head.pid, entry.head.made_ms);
 	if (r == 0 && (entry.served || entry.first_alive)) {
-		entries->list =
-			must(reallocarray(entries->list, entries->count + 1, sizeof(entry)));
+		entries->list = exit_if_null(
+			reallocarray(entries->list, entries->count + 1, sizeof(entry)));
 		entries->list[entries->count++] = entry;
 		return;
 	}
@@ -128,7 +128,7 @@ int entries_read(struct entries *entries)
 	if (directory < 0)
 		return log_failure(directory, "%s", error.message);
 
-	DIR *listing = must(fdopendir(take_fd(&directory)));
+	DIR *listing = exit_if_null(fdopendir(take_fd(&directory)));
 
 	for (const struct dirent *file; (file = readdir(listing));)
 		consider(entries, dirfd(listing), file->d_name);

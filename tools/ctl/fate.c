@@ -4,7 +4,7 @@
 #include <stdarg.h>
 
 #include "base/endpoint.h"
-#include "cli/must.h"
+#include "cli/out_of_memory.h"
 #include "dns/resolvers.h"
 #include "fate_calls.h"
 #include "services.h"
@@ -143,7 +143,7 @@ static void follow_abstract(struct fate *fate, struct scene *scene, const struct
 	if (record_is(record, "bind") || record_is(record, "getsockname")) {
 		service_add(scene, service_at(fate, fate->local, record->abstract));
 	} else if (!fate->abstract) {
-		fate->abstract = must(strdup(record->abstract));
+		fate->abstract = exit_if_null(strdup(record->abstract));
 		fate->needs_service = true;
 	}
 }

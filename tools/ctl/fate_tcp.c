@@ -2,7 +2,7 @@
 /* The fate of a TCP socket: it is switched at a bind or a connect, if its options allow. */
 #include <errno.h>
 
-#include "cli/must.h"
+#include "cli/out_of_memory.h"
 #include "fate_calls.h"
 #include "label.h"
 #include "services.h"
@@ -66,7 +66,7 @@ void tcp_on_listen(struct fate *fate, struct scene *scene)
 		return;
 	snprintf(rule, sizeof(rule), "%u:%u", fate->local.port, fate->local.port);
 	b4ns_policy_new(&trial);
-	if (b4ns_policy_set(must(trial), "publish", rule, NULL) == 0 &&
+	if (b4ns_policy_set(exit_if_null(trial), "publish", rule, NULL) == 0 &&
 	    would_bind(fate, trial, &why))
 		SET_TEXT(fate->publish, rule);
 	b4ns_policy_free(trial);

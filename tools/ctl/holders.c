@@ -100,11 +100,11 @@ static void add_sockets(void **holdings, struct holding holding, uint64_t socket
 		    file.mount != socket_mount || holder_of(holdings, file.inode))
 			continue;
 
-		struct holding *copy = must(malloc(sizeof(*copy)));
+		struct holding *copy = exit_if_null(malloc(sizeof(*copy)));
 
 		holding.inode = file.inode;
 		*copy = holding;
-		must(tsearch(copy, holdings, compare_numbers));
+		exit_if_null(tsearch(copy, holdings, compare_numbers));
 	}
 	closedir(listing);
 }

@@ -32,13 +32,13 @@ static struct life *find_life(const struct lives *lives, int64_t socket)
 static struct life *new_life(struct lives *lives, const struct record *record)
 {
 	const struct life *listener = find_life(lives, record->listener);
-	struct life *life = must(calloc(1, sizeof(*life)));
+	struct life *life = exit_if_null(calloc(1, sizeof(*life)));
 
 	life->socket = record->socket;
 	SET_TEXT(life->protocol, record->protocol);
 	fate_start(&life->fate, &lives->scene, record, listener ? &listener->fate : NULL);
 	/* The kernel can use a number again. */
-	*(struct life **)must(tsearch(life, &lives->by_socket, compare_numbers)) = life;
+	*(struct life **)exit_if_null(tsearch(life, &lives->by_socket, compare_numbers)) = life;
 	*lives->last = life;
 	lives->last = &life->next;
 	lives->count++;
@@ -58,7 +58,7 @@ static void add_step(struct life *life, const struct record *record)
 			return;
 	if (life->step_count == STEPS_MAX)
 		return;
-	life->steps = must(realloc(life->steps, life->steps_size + size));
+	life->steps = exit_if_null(realloc(life->steps, life->steps_size + size));
 	memcpy(life->steps + life->steps_size, step, size);
 	life->steps_size += size;
 	life->step_count++;

@@ -58,7 +58,7 @@ int report_print(const cJSON *report, void (*print_text)(const cJSON *report))
 /* With this, no cJSON call fails. */
 static void *allocate(size_t size)
 {
-	return must(malloc(size));
+	return exit_if_null(malloc(size));
 }
 
 static int print_help(void)

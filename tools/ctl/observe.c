@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "cli/must.h"
+#include "cli/out_of_memory.h"
 
 #define X32_BIT 0x40000000
 #define ERESTART_FIRST 512 /* the kernel's own codes for an interrupted call */
@@ -215,7 +215,8 @@ void observe_entry(struct task *task, const struct __ptrace_syscall_info *info)
 
 	task->at_risk_count = call->closes == CLOSES_ANY ? task_sockets(task, &task->at_risk) : 0;
 	if (call->closes == CLOSES_SECOND) {
-		task->at_risk = must(reallocarray(task->at_risk, 1, sizeof(*task->at_risk)));
+		task->at_risk =
+			exit_if_null(reallocarray(task->at_risk, 1, sizeof(*task->at_risk)));
 		task->at_risk[task->at_risk_count++] = task_descriptor(task, (int)task->args[1]);
 	}
 }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/must.h"
+#include "cli/out_of_memory.h"
 #include "label.h"
 
 static int compare_names(const void *a, const void *b)
@@ -35,8 +35,9 @@ const struct service *service_find(const struct scene *scene, struct service wan
 void service_add(struct scene *scene, struct service service)
 {
 	if (!service_find(scene, service))
-		must(tsearch(memcpy(must(malloc(sizeof(service))), &service, sizeof(service)),
-			     &scene->services, compare_names));
+		exit_if_null(tsearch(
+			memcpy(exit_if_null(malloc(sizeof(service))), &service, sizeof(service)),
+			&scene->services, compare_names));
 }
 
 void service_add_ip(const struct fate *fate, struct scene *scene, const struct b4ns_endpoint *at)

@@ -42,7 +42,7 @@ struct survey {
 static cJSON *text_item(const char *bytes)
 {
 	size_t left = strlen(bytes);
-	cleanup_free char *text = must(malloc(left * strlen(REPLACEMENT) + 1));
+	cleanup_free char *text = exit_if_null(malloc(left * strlen(REPLACEMENT) + 1));
 	char *end = text;
 
 	for (size_t size; left; bytes += size, left -= size) {

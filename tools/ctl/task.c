@@ -9,7 +9,7 @@
 #include <sys/un.h>
 #include <sys/xattr.h>
 
-#include "cli/must.h"
+#include "cli/out_of_memory.h"
 #include "process.h"
 
 void task_write_event(const struct task *task, const char *event)
@@ -54,7 +54,7 @@ size_t task_sockets(struct task *task, struct descriptor **list)
 	for (const struct dirent *entry; (entry = readdir(dir));) {
 		if (entry->d_name[0] == '.')
 			continue;
-		*list = must(reallocarray(*list, count + 1, sizeof(**list)));
+		*list = exit_if_null(reallocarray(*list, count + 1, sizeof(**list)));
 		(*list)[count] = task_descriptor(task, (int)strtol(entry->d_name, NULL, 10));
 		count += (*list)[count].socket != 0;
 	}

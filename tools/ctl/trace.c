@@ -73,7 +73,7 @@ static struct task *task_meet(pid_t tid)
 	if (*link)
 		return *link;
 
-	struct task *task = *link = must(malloc(sizeof(*task)));
+	struct task *task = *link = exit_if_null(malloc(sizeof(*task)));
 
 	*task = (struct task){ .writer = &writer,
 			       .tid = tid,

@@ -8,8 +8,8 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "cli/helper.h"
-#include "cli/listener.h"
+#include "cli/helper_programs.h"
+#include "cli/listen_socket.h"
 #include "cli/log.h"
 #include "cli/service.h"
 
@@ -290,7 +290,7 @@ static void bury(struct children *children, struct child *child, int status)
 	const struct b4ns_error end = describe_end(child, status);
 
 	if (WIFSIGNALED(status)) {
-		listener_remove_stale(child->spec.socket_path);
+		listen_socket_remove_stale(child->spec.socket_path);
 		pid_file_remove(child->spec.pid_path, child->pid);
 	}
 	if (child->state == CHILD_RUNNING) {

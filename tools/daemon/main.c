@@ -15,12 +15,12 @@
 #include "base/clock.h"
 #include "base/descriptors.h"
 #include "cli/flags.h"
-#include "cli/helper.h"
-#include "cli/listener.h"
+#include "cli/helper_programs.h"
+#include "cli/listen_socket.h"
 #include "cli/log.h"
-#include "cli/modes.h"
 #include "cli/privileges.h"
 #include "cli/service.h"
+#include "cli/shortcut_flags.h"
 
 static const char *socket_path, *pid_path, *log_path, *executable;
 
@@ -43,7 +43,7 @@ static const struct program program = {
 	.examples = "  b4nsd --handle-c2c-connections &\n"
 		    "  nerdctl run --annotation nerdctl/bypass4netns=true -p 8080:80 nginx\n",
 	.flags = flags,
-	.more_flags = mode_flags,
+	.more_flags = shortcut_flags,
 };
 
 /* NULL where the operator left the default. */
@@ -51,8 +51,8 @@ static const char *chosen_value(const struct flag *flag)
 {
 	if (flag->kind == FLAG_TEXT)
 		return *(const char **)flag->target;
-	if (flag->target == &modes.tracer)
-		return modes.tracer ? NULL : "false";
+	if (flag->target == &shortcut_options.tracer)
+		return shortcut_options.tracer ? NULL : "false";
 	return *(bool *)flag->target ? "true" : NULL;
 }
 
@@ -69,7 +69,7 @@ static int make_command(const char **words)
 	words[count++] = "--default-config=false";
 	if (log_max_priority() == LOG_DEBUG)
 		words[count++] = "--debug";
-	for (const struct flag *flag = mode_flags; flag->name; flag++) {
+	for (const struct flag *flag = shortcut_flags; flag->name; flag++) {
 		const char *value = chosen_value(flag);
 
 		if (value && asprintf((char **)&words[count++], "--%s=%s", flag->name, value) < 0)
@@ -158,12 +158,12 @@ static int give_up_privileges(void)
 	return r < 0 ? log_failure(r, "cannot drop privileges: %m") : 0;
 }
 
-static int listen_and_serve(struct listener *listener, struct children *children, int signals)
+static int listen_and_serve(struct listen_socket *listener, struct children *children, int signals)
 {
 	if (pipe2(children->lifeline, O_CLOEXEC) < 0)
 		return log_failure(-errno, "cannot make a pipe: %m");
 
-	int r = listener_open(listener);
+	int r = listen_socket_open(listener);
 
 	if (r < 0)
 		return r;
@@ -179,21 +179,21 @@ static int listen_and_serve(struct listener *listener, struct children *children
 		pid_file_remove(pid_path, getpid());
 	close_fd(&listener->sock);
 	if (!listener->inherited)
-		listener_remove_stale(listener->address.sun_path);
+		listen_socket_remove_stale(listener->address.sun_path);
 	return r;
 }
 
 int main(int argc, char **argv)
 {
-	static const char *command[ARRAY_SIZE(mode_flags) + 5];
+	static const char *command[ARRAY_SIZE(shortcut_flags) + 5];
 	static struct children children = { command };
 	char **operands = flags_parse(&program, argv, NULL);
-	struct listener listener;
+	struct listen_socket listener;
 
 	(void)argc;
 	if (*operands)
 		flags_usage_error(&program, "unexpected argument '%s'", *operands);
-	if (listener_locate(&listener, socket_path, "bypass4netnsd.sock") < 0)
+	if (listen_socket_locate(&listener, socket_path, "bypass4netnsd.sock") < 0)
 		return EXIT_USAGE;
 	umask(077); /* whoever can connect can write files as this user */
 	descriptors_raise_limit();

@@ -8,7 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/endpoint.h"
-#include "cli/must.h"
+#include "cli/out_of_memory.h"
 
 /* The blocks that are never routed on the internet, and may hold container networks. */
 static const struct {
@@ -102,10 +102,10 @@ void *entries_find(const struct entries *set, place key)
 
 void *entries_add(struct entries *set, place key, size_t size)
 {
-	struct mapping *entry = must(calloc(1, size));
+	struct mapping *entry = exit_if_null(calloc(1, size));
 
 	entry->key = key;
-	must(tsearch(entry, &set->tree, compare));
+	exit_if_null(tsearch(entry, &set->tree, compare));
 	LIST_INSERT_HEAD(&set->list, entry, link);
 	set->count++;
 	return entry;

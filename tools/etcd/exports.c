@@ -186,7 +186,7 @@ static void send_batch(void)
 {
 	cleanup_free char *operations = NULL;
 	size_t size, count = 0;
-	FILE *out = must(open_memstream(&operations, &size));
+	FILE *out = exit_if_null(open_memstream(&operations, &size));
 	struct exported *item;
 
 	entries_for_each (item, &exports.set) {
@@ -198,7 +198,7 @@ static void send_batch(void)
 		item->sent = true;
 		item->owed = false;
 	}
-	must(fclose(out) ? NULL : operations);
+	exit_if_null(fclose(out) ? NULL : operations);
 	exports.owing = count == BATCH_MAX;
 	if (count)
 		call_start(&transaction, "kv/txn", "{\"success\":[%s]}", operations);

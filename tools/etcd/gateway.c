@@ -9,7 +9,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "cli/must.h"
+#include "cli/out_of_memory.h"
 
 /* Well above one key of the 1.5 MiB that etcd allows by default. */
 #define REPLY_MAX (16 << 20)
@@ -45,9 +45,9 @@ int gateway_open(struct servers *servers)
 	if (code != CURLE_OK)
 		return log_failure(-EIO, "cannot start libcurl: %s", curl_easy_strerror(code));
 	gateway.servers = servers;
-	gateway.multi = must(curl_multi_init());
+	gateway.multi = exit_if_null(curl_multi_init());
 	for (size_t i = 0; i < ARRAY_SIZE(headers); i++)
-		gateway.headers = must(curl_slist_append(gateway.headers, headers[i]));
+		gateway.headers = exit_if_null(curl_slist_append(gateway.headers, headers[i]));
 	return 0;
 }
 
@@ -73,7 +73,7 @@ static size_t receive(const char *bytes, size_t one, size_t size, void *data)
 		return 0;
 	if (call->size + size >= call->room) {
 		call->room = 2 * (call->size + size) + 1;
-		call->received = must(realloc(call->received, call->room));
+		call->received = exit_if_null(realloc(call->received, call->room));
 	}
 	memcpy(call->received + call->size, bytes, size);
 	call->size += size;
@@ -87,7 +87,7 @@ static void set_route(CURL *transfer, const char *method)
 	const struct server *server = &servers->list[gateway.current];
 	cleanup_free char *url = NULL;
 
-	must(asprintf(&url, "%sv3/%s", server->url, method) < 0 ? NULL : url);
+	exit_if_null(asprintf(&url, "%sv3/%s", server->url, method) < 0 ? NULL : url);
 	curl_easy_setopt(transfer, CURLOPT_URL, url);
 	curl_easy_setopt(transfer, CURLOPT_UNIX_SOCKET_PATH, server->socket);
 	curl_easy_setopt(transfer, CURLOPT_PROXY, ""); /* whatever the environment says */
@@ -111,12 +111,12 @@ static void set_route(CURL *transfer, const char *method)
 
 void call_start(struct call *call, const char *method, const char *format, ...)
 {
-	CURL *transfer = must(curl_easy_init());
+	CURL *transfer = exit_if_null(curl_easy_init());
 	cleanup_free char *request = NULL;
 	va_list args;
 
 	va_start(args, format);
-	must(vasprintf(&request, format, args) < 0 ? NULL : request);
+	exit_if_null(vasprintf(&request, format, args) < 0 ? NULL : request);
 	va_end(args);
 	log_debug("%s %s", method, request);
 
@@ -127,10 +127,10 @@ void call_start(struct call *call, const char *method, const char *format, ...)
 	curl_easy_setopt(transfer, CURLOPT_WRITEFUNCTION, receive);
 	curl_easy_setopt(transfer, CURLOPT_WRITEDATA, call);
 	curl_easy_setopt(transfer, CURLOPT_ERRORBUFFER, call->error);
-	must(curl_multi_add_handle(gateway.multi, transfer) == CURLM_OK ? transfer : NULL);
+	exit_if_null(curl_multi_add_handle(gateway.multi, transfer) == CURLM_OK ? transfer : NULL);
 
 	call->transfer = transfer;
-	call->received = must(strdup(""));
+	call->received = exit_if_null(strdup(""));
 	call->size = call->room = 0;
 	call->overflowed = false;
 	call->error[0] = '\0';

@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/descriptors.h"
 #include "cli/flags.h"
-#include "cli/must.h"
+#include "cli/out_of_memory.h"
 #include "cli/privileges.h"
 #include "exports.h"
 #include "gateway.h"
@@ -93,7 +93,7 @@ static const struct program program = {
 
 static uint32_t parse_host_address(void)
 {
-	cleanup_free char *copy = must(strdup(host_address));
+	cleanup_free char *copy = exit_if_null(strdup(host_address));
 	char *rest = copy;
 	const char *word = strtok_r(rest, " \t\r\n", &rest);
 	struct in_addr ip;
@@ -123,7 +123,7 @@ static void parse_flags(char **argv)
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
 		if (files[i] && access(files[i], R_OK) < 0)
 			flags_usage_error(&program, "cannot read %s: %m", files[i]);
-	names = must(strdup(endpoints));
+	names = exit_if_null(strdup(endpoints));
 	if (servers_parse(&servers, names, &error) < 0)
 		flags_usage_error(&program, "--endpoints: %s", error.message);
 }

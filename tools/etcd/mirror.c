@@ -181,7 +181,8 @@ static bool is_remote(const struct mirrored *item)
 
 static int write_table(void)
 {
-	cleanup_free struct shortcut *peers = must(calloc(mirror.set.count + 1, sizeof(*peers)));
+	cleanup_free struct shortcut *peers =
+		exit_if_null(calloc(mirror.set.count + 1, sizeof(*peers)));
 	const int flags = O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC;
 	cleanup_close int file = or_errno(openat(mirror.directory, NEW_FILE, flags, 0600));
 	const struct mirrored *item;

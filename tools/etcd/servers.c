@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "cli/must.h"
+#include "cli/out_of_memory.h"
 
 #define CLIENT_PORT "2379"
 
@@ -31,7 +31,7 @@ static char *make_url(bool tls, const char *authority)
 		    0)
 		return NULL;
 
-	CURLU *parts = must(curl_url());
+	CURLU *parts = exit_if_null(curl_url());
 
 	if (curl_url_set(parts, CURLUPART_URL, text, 0) == CURLUE_OK) {
 		if (curl_url_get(parts, CURLUPART_PORT, &port, 0) == CURLUE_NO_PORT)

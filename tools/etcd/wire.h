@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "cli/must.h"
+#include "cli/out_of_memory.h"
 
 static inline int64_t wire_number(const cJSON *object, const char *name)
 {
@@ -26,7 +26,7 @@ static inline char *wire_bytes(const cJSON *object, const char *name, size_t *si
 {
 	const char *text = json_text(object, name);
 	size_t room = strlen(text) + 1;
-	char *bytes = must(malloc(room));
+	char *bytes = exit_if_null(malloc(room));
 	int decoded = b64_pton(text, (unsigned char *)bytes, room);
 
 	*size = decoded < 0 ? 0 : decoded;
@@ -38,7 +38,7 @@ static inline char *wire_bytes(const cJSON *object, const char *name, size_t *si
 static inline char *wire_encode(const char *bytes, size_t size)
 {
 	size_t room = (size + 2) / 3 * 4 + 1;
-	char *text = must(malloc(room));
+	char *text = exit_if_null(malloc(room));
 
 	b64_ntop((const unsigned char *)bytes, size, text, room);
 	return text;

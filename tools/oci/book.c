@@ -11,14 +11,14 @@
 #include <sys/stat.h>
 #include <sys/time.h>
 
-#include "worker/booking.h"
 #include "base/cleanup.h"
-#include "detach.h"
 #include "base/fdpass.h"
-#include "cli/helper.h"
+#include "cli/helper_programs.h"
 #include "cli/log.h"
 #include "cli/runtime_dir.h"
+#include "detach.h"
 #include "text.h"
+#include "worker/booking.h"
 
 #define ANSWER_SECONDS 30
 #define LOG_NAME "b4ns.log"

@@ -7,8 +7,8 @@
 #include <time.h>
 
 #include "base/cleanup.h"
-#include "cli/helper.h"
 #include "base/json.h"
+#include "cli/helper_programs.h"
 #include "cli/log.h"
 
 /* A flag of crun or runc that takes a value. */

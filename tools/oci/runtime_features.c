@@ -6,8 +6,8 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
-#include "cli/helper.h"
 #include "base/json.h"
+#include "cli/helper_programs.h"
 
 #define FEATURES_MAX (256 * 1024)
 

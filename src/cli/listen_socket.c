@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "listener.h"
+#include "listen_socket.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -21,7 +21,7 @@ static bool is_activated(void)
 }
 
 /* Only a socket with a file has permissions, and can be named in a profile. */
-static int inherit(struct listener *listener, const char *path)
+static int inherit(struct listen_socket *listener, const char *path)
 {
 	struct sockaddr_un *address = &listener->address;
 	const int sock = FIRST_PASSED_FD;
@@ -46,12 +46,12 @@ static int inherit(struct listener *listener, const char *path)
 	return 0;
 }
 
-int listener_locate(struct listener *listener, const char *path, const char *default_name)
+int listen_socket_locate(struct listen_socket *listener, const char *path, const char *default_name)
 {
 	cleanup_free char *cwd = NULL;
 	const char *directory = "";
 
-	*listener = (struct listener){ { AF_UNIX }, .sock = -1 };
+	*listener = (struct listen_socket){ { AF_UNIX }, .sock = -1 };
 	if (is_activated())
 		return inherit(listener, path);
 	if (!path) {
@@ -81,7 +81,7 @@ int listener_locate(struct listener *listener, const char *path, const char *def
 	return 0;
 }
 
-static int bind_path(const struct listener *listener)
+static int bind_path(const struct listen_socket *listener)
 {
 	return or_errno(bind(listener->sock, (const struct sockaddr *)&listener->address,
 			     sizeof(listener->address)));
@@ -100,7 +100,7 @@ static bool is_stale(const struct sockaddr_un *address)
 }
 
 /* With a successor, binds that in its place. */
-static int remove_stale(const struct sockaddr_un *address, const struct listener *successor)
+static int remove_stale(const struct sockaddr_un *address, const struct listen_socket *successor)
 {
 	struct sockaddr_un copy = *address;
 	cleanup_close int lock = open(dirname(copy.sun_path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -118,7 +118,7 @@ static int remove_stale(const struct sockaddr_un *address, const struct listener
 	return successor ? bind_path(successor) : 0;
 }
 
-void listener_remove_stale(const char *path)
+void listen_socket_remove_stale(const char *path)
 {
 	struct sockaddr_un address = { AF_UNIX };
 
@@ -126,7 +126,7 @@ void listener_remove_stale(const char *path)
 		remove_stale(&address, NULL);
 }
 
-int listener_open(struct listener *listener)
+int listen_socket_open(struct listen_socket *listener)
 {
 	const char *path = listener->address.sun_path;
 
@@ -160,7 +160,7 @@ int listener_open(struct listener *listener)
 	return r < 0 ? log_failure(r, "cannot listen on %s: %m", path) : 0;
 }
 
-bool listener_owns_path(const struct listener *listener)
+bool listen_socket_owns_path(const struct listen_socket *listener)
 {
 	struct stat file;
 

@@ -6,7 +6,7 @@
 #include "log.h"
 
 /* The result of an allocation, for a program that serves no container and so may just exit. */
-__attribute__((returns_nonnull)) static inline void *must(void *allocated)
+__attribute__((returns_nonnull)) static inline void *exit_if_null(void *allocated)
 {
 	if (allocated)
 		return allocated;

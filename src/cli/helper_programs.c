@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "helper.h"
+#include "helper_programs.h"
 
 #include <limits.h>
 #include <signal.h>

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-struct listener {
+struct listen_socket {
 	struct sockaddr_un address; /* an absolute path */
 	bool in_runtime_dir;	    /* in $XDG_RUNTIME_DIR/b4ns, which may have to be made */
 	bool inherited;		    /* from systemd, which owns the file */
@@ -19,13 +19,14 @@ struct listener {
  * Under socket activation it takes the socket that was passed, so call it before
  * opening or closing any descriptor.
  */
-int listener_locate(struct listener *listener, const char *path, const char *default_name);
+int listen_socket_locate(struct listen_socket *listener, const char *path,
+			 const char *default_name);
 
 /* Listens. Replaces a stale socket, but neither a live one nor any other file. */
-int listener_open(struct listener *listener);
+int listen_socket_open(struct listen_socket *listener);
 
 /* Removes a socket's file if nothing is bound to it. Logs nothing. */
-void listener_remove_stale(const char *path);
+void listen_socket_remove_stale(const char *path);
 
 /* Whether the path still leads to the file that we made, and not to that of a successor. */
-bool listener_owns_path(const struct listener *listener);
+bool listen_socket_owns_path(const struct listen_socket *listener);

@@ -4,10 +4,10 @@
 
 #include "flags.h"
 
-struct modes {
+struct shortcut_options {
 	bool neighbours, tracer, nodes;
 	const char *etcd_address, *host_address, *cacert, *cert, *key;
 };
 
-extern struct modes modes;
-extern const struct flag mode_flags[8 + 1];
+extern struct shortcut_options shortcut_options;
+extern const struct flag shortcut_flags[8 + 1];
