@@ -5,6 +5,7 @@ import os
 
 import harness
 import pytest
+from engines.greeting import Peer
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -20,6 +21,27 @@ def pytest_configure(config):
 def lab():
     with harness.Lab() as lab:
         yield lab
+
+
+@pytest.fixture
+def bridge(lab):
+    return lab.bridge()
+
+
+@pytest.fixture
+def peer(lab):
+    return Peer(lab)
+
+
+@pytest.fixture(params=[4, 6], ids=["ipv4", "ipv6"])
+def version(request):
+    return request.param
+
+
+@pytest.fixture(params=["b4ns-run", "crun", pytest.param("runc", marks=pytest.mark.full)])
+def engine(request):
+    """A name for lab.way, unless the test lists its own."""
+    return request.param
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -19,8 +19,7 @@ import re
 import shutil
 from pathlib import Path
 
-from harness import endpoint
-from suites import golang
+from harness import endpoint, golang
 
 PATIENCE = 120  # seconds; a database starts slowly on a busy machine
 DIGEST = Path(__file__).with_name("digest")

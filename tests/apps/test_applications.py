@@ -2,7 +2,7 @@
 """Real applications, with the server or the client confined and the other on the remote machine.
 
 The confined side has no link, so whatever arrives went through a socket of the host.
-iperf3, nginx and redis, which run under every engine, are in engines/test_real_programs.py.
+iperf3, nginx and redis, which run under every engine, are in test_real_programs.py.
 """
 
 import applications as apps

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import harness
 import pytest
-from suites import golang
+from harness import golang
 
 pytestmark = pytest.mark.full
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import harness
 import pytest
-from ends import PORT, SERVICE_IP, private_path, publish, route
+from harness import golang
 from harness.product import processes_of
-from suites import golang
+from policy.ends import PORT, SERVICE_IP, private_path, publish, route
 
 DIGEST = harness.SOURCE / "tests/apps/digest"
 REDIS = ["redis-server", "--save", ""]

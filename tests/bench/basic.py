@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import harness
-from suites import golang
+from harness import golang
 
 from .commands import load_argv
 from .contenders import PATIENCE, printed_figure

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import harness
-from nodes.cluster import Etcd, table_path, table_size
+from peers.cluster import Etcd, table_path, table_size
 
 from .commands import PORTS, load_argv, server_argv
 from .contenders import (

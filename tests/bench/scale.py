@@ -5,9 +5,8 @@ import contextlib
 import functools
 import statistics
 
-from hostile import stalls
-from soak import crowd
-from soak.crowd import KEEP_PORTS, SIZES, Crowd
+from faults import crowd, stalls
+from faults.crowd import KEEP_PORTS, SIZES, Crowd
 
 from .commands import GREET, SERVICE
 from .contenders import on_cpus

@@ -5,8 +5,8 @@ import ast
 import select
 import socket
 
+from harness.observe import python
 from isolation.puppet import SO_NETNS_COOKIE, family_of
-from programs.observe import python
 
 _PROGRAM = f"""
 import ctypes, errno, fcntl, select, struct

@@ -130,14 +130,17 @@ DIFFERENCES = {
 # No scenario can show these. The file and the test that do:
 SHOWN_ELSEWHERE = {
     "Early signal": (
-        "sockets/test_scenarios.py",
+        "conformance/test_scenarios.py",
         "test_signal_interrupts_a_call_that_the_worker_does_not_have_yet",
     ),
     "Number reused during the switch": (
-        "sockets/test_async_close.py",
+        "conformance/test_async_close.py",
         "test_without_the_trap_a_switch_can_undo_dup2",
     ),
-    "Unix socket through a helper": ("local/test_unix.py", "test_names_permissions_and_peers"),
+    "Unix socket through a helper": (
+        "conformance/test_unix.py",
+        "test_names_permissions_and_peers",
+    ),
 }
 
 ROWS = [row for rows in DIFFERENCES.values() for row in rows]

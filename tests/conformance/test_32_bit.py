@@ -10,8 +10,7 @@ from pathlib import Path
 
 import harness
 import pytest
-from harness import sandbox
-from suites import golang
+from harness import golang, sandbox
 
 pytestmark = pytest.mark.full
 

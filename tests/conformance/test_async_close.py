@@ -10,7 +10,7 @@ TRIES = 1500
 
 
 def race(lab, microseconds):
-    return [program("sockets/async_close"), lab.remote.ipv4, CLOSED_PORT, TRIES, microseconds]
+    return [program("conformance/async_close"), lab.remote.ipv4, CLOSED_PORT, TRIES, microseconds]
 
 
 @pytest.mark.parametrize("way", ["native", "b4ns-run", "crun"])

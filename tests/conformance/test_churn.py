@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import instrumented, wait_until
-from programs.observe import children, descriptors, status, worker_of
+from harness.observe import children, descriptors, status, worker_of
 from stage import CLOSED_PORT
 
 COUNT = 200  # threads in a round, and as many processes

@@ -8,10 +8,10 @@ import signal
 from pathlib import Path
 
 import pytest
+from faults.stalls import MNT_DETACH, MNT_FORCE
+from faults.test_limits import limit
 from harness import sandbox
-from hostile.stalls import MNT_DETACH, MNT_FORCE
-from hostile.test_limits import limit
-from programs.observe import PYTHON
+from harness.observe import PYTHON
 
 PORT = 7000
 each_setup = pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 
 stage.py says what a scenario is. Faults of other socket switchers that are tested elsewhere:
 
-    signals all the time                storm/test_storm.py
+    signals all the time                test_storm.py
     getaddrinfo and AI_ADDRCONFIG       programs/test_dns.py, test_getaddrinfo_offers_*
     a daemon left behind by an exec     programs/test_supervisor.py, test_exec_that_has_gone_*
     the container stops                 programs/test_supervisor.py, test_worker_ends_*

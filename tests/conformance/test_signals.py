@@ -53,7 +53,7 @@ def test_signal_acts_while_calls_wait(lab, silent_peer, way, call, situation):
 @pytest.mark.parametrize("hertz", [1000, 20_000])
 @pytest.mark.parametrize("way", ways("b4ns-run", "crun"))
 def test_new_connect_is_in_progress_under_a_timer(lab, silent_peer, way, hertz):
-    argv = [harness.program("storm/storm-timer"), hertz, *silent_peer, 3000]
+    argv = [harness.program("conformance/storm-timer"), hertz, *silent_peer, 3000]
     assert Counter(lab.way(**WAYS[way]).run(argv, timeout=120).stdout.splitlines()) == {}
 
 
@@ -64,7 +64,9 @@ def test_first_call_is_not_begun_again_at_each_signal(lab, silent_peer):
 
     def forks(hertz):
         before = int(last_pid.read_text().split()[-1])
-        assert not crun.run([harness.program("storm/storm-timer"), hertz, *silent_peer, 1]).stdout
+        assert not crun.run(
+            [harness.program("conformance/storm-timer"), hertz, *silent_peer, 1]
+        ).stdout
         return int(last_pid.read_text().split()[-1]) - before
 
     quiet = forks(2)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import harness
 import pytest
-from suites import golang
+from harness import golang
 
 PORT = 7000
 SMALL, FULL = 2_000, 100_000
@@ -39,7 +39,7 @@ def cases():
 def command(client):
     if client == "go":
         return [golang.build(Path(__file__).with_name("dial.go"))]
-    return [harness.program("storm/storm-client"), client]
+    return [harness.program("conformance/storm-client"), client]
 
 
 @pytest.mark.parametrize(("setup", "client", "connections"), list(cases()))
@@ -47,7 +47,7 @@ def test_every_connection_arrives_once(lab, setup, client, connections):
     with lab.remote.entered():  # the client comes round to each of its ports several times
         Path("/proc/sys/net/ipv4/tcp_max_tw_buckets").write_text("0")
     address = [lab.remote.ipv4, PORT]
-    server = lab.remote.serve([harness.program("storm/storm-server"), *address], PORT)
+    server = lab.remote.serve([harness.program("conformance/storm-server"), *address], PORT)
 
     run = lab.way(**SETUPS[setup]).run([*command(client), *address, connections], timeout=600)
 

@@ -10,7 +10,7 @@ import socket
 import pytest
 from datagrams import Guest, hosts_network, udp
 from harness import CONFINED, wait_until
-from programs.observe import status, worker_of
+from harness.observe import status, worker_of
 
 PUBLISH = ["--udp", "-p", "8053:5000/udp"]
 ANY = {4: "0.0.0.0", 6: "::"}

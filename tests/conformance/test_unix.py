@@ -42,8 +42,8 @@ def assert_same(native, ours):
 def test_names_permissions_and_peers(lab, setup, threads):
     native, ours = observe(lab, setup, command(lab, threads, "plain"), uid=33)
 
-    # A namespace helper makes a call that another task could change, and bypass4netns's profile hides
-    # whether there is such a task.
+    # A namespace helper makes a call that another task could change, and bypass4netns's profile
+    # hides whether there is such a task.
     if threads == "threaded" or setup["name"] == "crun-eight":
         assert ours["peer-pids"] != native["peer-pids"], "no nshelper made a call"
         for case in NSHELPER_DIFFERS:

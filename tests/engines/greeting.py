@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
+"""The far end of greet.c, which tells whose socket a connection came from."""
 
 import socket
 
 import harness
-import pytest
 
 
 class Peer:
@@ -36,13 +36,3 @@ class Peer:
             return process.stdout
         assert self.greeted_by() == self.lab.host.address(version)
         return "switched"
-
-
-@pytest.fixture
-def peer(lab):
-    return Peer(lab)
-
-
-@pytest.fixture(params=[4, 6], ids=["ipv4", "ipv6"])
-def version(request):
-    return request.param

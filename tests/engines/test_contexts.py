@@ -4,8 +4,8 @@
 import subprocess
 
 import pytest
-from building import pkg_config
 from harness import SOURCE, program, sandbox
+from harness.building import pkg_config
 
 CASES = [
     "contexts_work_in_threads",
@@ -47,7 +47,7 @@ def remote(lab):
 
 @pytest.mark.parametrize("case", CASES)
 def test_case(lab, remote, case):
-    lab.host.run([program("embedding/contexts"), case, remote])
+    lab.host.run([program("engines/contexts"), case, remote])
 
 
 @pytest.mark.full
@@ -65,7 +65,7 @@ def test_threads_do_not_race(lab, remote):
     sources += [lab.write("forks.c", ANNOUNCE_FORKS), "-Wl,--wrap=syscall"]
     libraries = pkg_config("libseccomp", "libmnl", "libcjson")
     compiler = ["gcc", "-g", "-fsanitize=thread", *flags, "-o", binary]
-    argv = [*compiler, "tests/embedding/contexts.c", *sources, *libraries]
+    argv = [*compiler, "tests/engines/contexts.c", *sources, *libraries]
     subprocess.run(argv, cwd=SOURCE, check=True)
 
     # ThreadSanitizer cannot place its shadow memory under the widest address randomisation.

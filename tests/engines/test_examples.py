@@ -4,8 +4,8 @@
 import errno
 
 import pytest
-from building import build
 from harness import SOURCE
+from harness.building import build
 
 GO = pytest.param("runtime.go", marks=pytest.mark.full)
 each_example = pytest.mark.parametrize("name", ["minimal.c", "blocks.c", GO])

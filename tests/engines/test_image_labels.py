@@ -4,7 +4,7 @@
 import json
 
 import pytest
-from podman.sightings import PORT, dial, listen
+from engines.sightings import PORT, dial, listen
 
 pytestmark = pytest.mark.full
 

@@ -9,7 +9,7 @@ import errno
 
 import harness
 import pytest
-from programs.observe import python
+from harness.observe import python
 
 
 def keep_id(config):

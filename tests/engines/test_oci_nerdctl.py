@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 import harness
 import pytest
-from daemon.nerdctl import Daemon, mapping
 from harness import wait_until
+from programs.nerdctl import Daemon, mapping
 from sightings import DENIED, PORT, SERVER, dial, listen, seen_as
 from tasks import Task
 

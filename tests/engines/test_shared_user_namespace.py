@@ -2,11 +2,12 @@
 """Rootless Podman puts b4ns-oci and its containers in one user namespace."""
 
 import pytest
-from programs.observe import python
+from harness.observe import python
 
 pytestmark = pytest.mark.full
 
-# Beside a second thread, a Unix connect is a namespace helper's. Its pid is 0 in here, but it has a pidfd.
+# Beside a second thread, a Unix connect is a namespace helper's. Its pid is 0 in here, but it has
+# a pidfd.
 ASK_PEER = """
 import ctypes, threading
 SO_PEERPIDFD, PIDFD_GETFD, NAME = 77, 438, "\\0a name as long as an address"

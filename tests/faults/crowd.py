@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import harness
 from bench.commands import server_argv
 from bench.contenders import forget_connections, set_ipv4_sysctls
-from programs.observe import status
+from harness.observe import status
 
 # See crowd.c.
 SILENT_PORT = 7199
@@ -26,7 +26,7 @@ SIZES = {"containers": 200, "keep": 50_000, "connect": 1_000_000, "fork": 20_000
 
 
 def argv(address):
-    return [harness.program("soak/soak-crowd"), address]
+    return [harness.program("faults/soak-crowd"), address]
 
 
 def silence(lab):

@@ -29,3 +29,9 @@ executable('faulty', 'faulty.c', 'holdings.c', 'inject.c', 'steps.c',
   dependencies: libb4ns_internal_dep,
   override_options: 'b_lto=false', # --wrap works on undefined symbols
 )
+
+executable('soak-crowd', 'crowd.c',
+  include_directories: [src_include, include_directories('../bench')],
+  dependencies: dependency('threads'),
+  override_options: uninstrumented,
+)

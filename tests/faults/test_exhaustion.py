@@ -4,7 +4,7 @@
 from pathlib import Path
 
 import pytest
-from programs.observe import descriptors, dial, dialler, python, worker_of
+from harness.observe import descriptors, dial, dialler, python, worker_of
 
 WAYS = ["b4ns-run", "crun"]
 

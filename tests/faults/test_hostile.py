@@ -2,8 +2,10 @@
 """What one container does to its worker is nothing to the others, and ends with it."""
 
 import pytest
-from hostile import stalls
-from soak.crowd import Crowd, assert_returns_to, weigh
+from faults import stalls
+from faults.crowd import Crowd, assert_returns_to, weigh
+
+pytestmark = pytest.mark.usefixtures("room_for_a_crowd")
 
 # A verb of crowd.c, its count, and the descriptors and KiB that it may cost.
 ABUSES = [

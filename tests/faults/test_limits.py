@@ -4,10 +4,12 @@
 import re
 
 import pytest
+from conformance.test_32_bit import build_c
+from faults.crowd import PUBLISH, Crowd, assert_returns_to, weigh
 from harness import SOURCE, wait_until
-from local.test_32_bit import build_c
-from programs.observe import python
-from soak.crowd import PUBLISH, Crowd, assert_returns_to, weigh
+from harness.observe import python
+
+pytestmark = pytest.mark.usefixtures("room_for_a_crowd")
 
 DEFINITION = re.compile(r"^#define (\w+_MAX|MAX_\w+) (.*?)(?:\s*/\*.*)?$", re.MULTILINE)
 ROW = re.compile(r"^\|.*?\| ([\d,]+)( [KM]iB)? \|.*\| `(\S+) (\w+)` \| (.*) \|$", re.MULTILINE)
@@ -182,7 +184,7 @@ def test_caches_stop_growing(lab, name, code, descriptors):
 @pytest.mark.full
 def test_control_data_of_a_32_bit_send(lab):
     size, count = limit("CONTROL_MAX"), limit("NSHELPER_FDS_MAX")
-    argv = [build_c(SOURCE / "tests/hostile/control.c"), size + 4, 1, size, count, size, count - 1]
+    argv = [build_c(SOURCE / "tests/faults/control.c"), size + 4, 1, size, count, size, count - 1]
     assert lab.way("native").run(argv).stdout.split() == ["OK"] * 3
     assert lab.way("crun").run(argv).stdout.split() == ["ENOBUFS", "ETOOMANYREFS", "OK"]
 

@@ -5,11 +5,11 @@ import time
 
 import pytest
 from bench.commands import SERVICE
+from faults import crowd
+from faults.crowd import DIVISOR, KEEP_PORTS, Crowd, assert_returns_to, weigh
 from harness import instrumented, wait_until
-from soak import crowd
-from soak.crowd import DIVISOR, KEEP_PORTS, Crowd, assert_returns_to, weigh
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.usefixtures("room_for_a_crowd")]
 
 SIZES = {name: size // DIVISOR for name, size in crowd.SIZES.items()}
 # The caches keep up to 16 dead threads, with two descriptors each, and 128 fdinfo files.

@@ -4,9 +4,13 @@
 import os
 import signal
 
-from programs.observe import children, dial, python, wait_for_end, worker_of
+import pytest
+from harness.observe import children, dial, python, wait_for_end, worker_of
 
-# Beside a second thread, a namespace helper binds a Unix socket whose name could hold an IP address.
+pytestmark = pytest.mark.usefixtures("room_for_a_crowd")
+
+# Beside a second thread, a namespace helper binds a Unix socket whose name could hold an IP
+# address.
 BIND_AND_GIVE_UP = """
 import errno, threading
 threading.Thread(target=signal.pause, daemon=True).start()

@@ -146,7 +146,7 @@ _SEEDS = {
     "status": [
         STATUS_HEAD + endpoint("::", 8080) + struct.pack("HH", 80, 6) + b"/a\0id\0\0sh\0-c\0"
     ],
-    "trace": [(harness.SOURCE / "tests/ctl/version-1.trace").read_bytes()],
+    "trace": [(harness.SOURCE / "tests/programs/version-1.trace").read_bytes()],
 }
 
 

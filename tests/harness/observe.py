@@ -9,6 +9,7 @@ import socket
 from pathlib import Path
 
 import pytest
+
 from harness import CONFINED, UID, wait_until
 
 PYTHON = "/usr/bin/python3"

@@ -128,7 +128,7 @@ def test_unix_calls_use_the_callers_credentials(lab, way, user):
 
 @pytest.mark.parametrize(("count", "result"), [(512, 0), (513, -errno.EPERM)])
 def test_groups_of_a_caller(lab, count, result):
-    """Only the last group opens the socket. Alone, a caller needs no namespace helper, and has no limit."""
+    """Only the last group opens the socket. A lone caller needs no helper, and has no limit."""
     path = lab.dir / "server"
     unix_server(lab, path, 0o060)
     os.chown(path, 0, harness.sandbox.SUBID_START + count - 1)

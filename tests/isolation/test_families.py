@@ -9,7 +9,9 @@ import socket
 import struct
 
 import pytest
+from conformance.test_32_bit import allow_i386
 from harness import CONFINED
+from harness.observe import python, worker_of
 from isolation.puppet import (
     CLONE_NEWNET,
     CLONE_NEWUSER,
@@ -19,8 +21,6 @@ from isolation.puppet import (
     Rival,
     ever_wins,
 )
-from local.test_32_bit import allow_i386
-from programs.observe import python, worker_of
 
 RULES = ["--deny=192.0.2.2:1"]
 VSOCK, TCP = (socket.AF_VSOCK, socket.SOCK_STREAM, 0), (socket.AF_INET, socket.SOCK_STREAM, 0)

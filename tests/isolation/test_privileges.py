@@ -13,7 +13,7 @@ import stat
 
 import pytest
 from harness import CONFINED, UID, installed, wait_until
-from programs.observe import PYTHON, children, keeper_of, python, status, worker_of
+from harness.observe import PYTHON, children, keeper_of, python, status, worker_of
 
 with_allowlists = pytest.mark.uninstrumented("these builds have no allowlists")
 DAC_OVERRIDE, NET_BIND_SERVICE, NET_ADMIN, SYS_PTRACE = (1 << bit for bit in (1, 10, 12, 19))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import harness
 import pytest
-from programs.observe import children
+from harness.observe import children
 
 PYTHON = ["/usr/bin/python3", "-S", "-c"]
 

@@ -6,7 +6,7 @@ import struct
 
 import harness
 import pytest
-from datagrams import Guest, arrivals, hosts_network, udp
+from conformance.datagrams import Guest, arrivals, hosts_network, udp
 from harness import CONFINED
 from isolation.puppet import SO_NETNS_COOKIE, THREAD, Puppet, Rival, ever_wins, sockaddr
 

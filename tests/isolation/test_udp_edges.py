@@ -5,8 +5,8 @@ import socket
 import struct
 
 import pytest
+from conformance.datagrams import Guest, arrivals, udp
 from isolation.puppet import sockaddr
-from udp.datagrams import Guest, arrivals, udp
 
 IP_LOCAL_PORT_RANGE, IPV6_FREEBIND = 51, 78
 PORT = 40000  # among the ephemeral ones

@@ -13,7 +13,8 @@ from pathlib import Path
 from socket import AF_UNIX, SOCK_DGRAM, SOCK_STREAM
 
 import pytest
-from ends import (
+from isolation.puppet import THREAD, Rival, unix_sockaddr
+from policy.ends import (
     ANY,
     SERVICE,
     host_client,
@@ -27,7 +28,6 @@ from ends import (
     unix_socket,
     visited,
 )
-from isolation.puppet import THREAD, Rival, unix_sockaddr
 
 ROUNDS = 40
 STATES = ["failed", "connected", "abandoned", "bound", "stopped", "accepted"]

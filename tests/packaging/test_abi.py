@@ -4,8 +4,8 @@
 import subprocess
 
 import pytest
-from building import declarations, functions, header
 from harness import SOURCE, staged
+from harness.building import declarations, functions, header
 
 RELEASE = SOURCE / "abi/libb4ns.abi"
 SYMBOLS = SOURCE / "src/libb4ns/libb4ns.sym"

@@ -2,7 +2,7 @@
 """b4ns.h by itself, in the languages of its users."""
 
 import pytest
-from building import STRICT, functions, pkg_config
+from harness.building import STRICT, functions, pkg_config
 
 COMPILERS = [
     ("gcc", "c", "c99"),

@@ -2,8 +2,8 @@
 """What `meson install` gives."""
 
 import pytest
-from embedding.building import functions
 from harness import staged
+from harness.building import functions
 from harness.elf import CORE_LIBRARIES, needed, symbols
 
 PROGRAMS = [

@@ -14,8 +14,8 @@ import pytest
 from builds import SLOW, Builder, assert_switches, elf_files
 from harness import sandbox
 from harness.elf import readelf
-from nodes.cluster import Etcd
-from programs.observe import children
+from harness.observe import children
+from peers.cluster import Etcd
 
 pytestmark = [pytest.mark.full, pytest.mark.uninstrumented("makes builds of its own")]
 

@@ -6,8 +6,8 @@ import re
 import subprocess
 
 import pytest
-from building import declarations, functions, header
 from harness import SOURCE, staged
+from harness.building import declarations, functions, header
 
 FLAG = r"(?<![\w-])--[a-z][\w-]*"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import harness
 import pytest
-from programs.observe import descriptors, dial, dialler
+from harness.observe import descriptors, dial, dialler
 from recipes import blocks, shell, start_manager
 
 SERVICE = "b4ns-supervisor.service"

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 import pytest
-from nodes.cluster import Etcd
+from peers.cluster import Etcd
 
 
 @pytest.fixture

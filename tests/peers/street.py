@@ -9,7 +9,7 @@ import socket
 from pathlib import Path
 
 from harness import wait_until
-from programs.observe import children, status, worker_of
+from harness.observe import children, status, worker_of
 
 C2C = "--handle-c2c-connections"
 PORT = 80

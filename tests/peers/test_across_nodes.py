@@ -8,8 +8,8 @@ import signal
 import harness
 import pytest
 from apps.applications import PostgreSQL
-from nodes.cluster import PREFIX, table
-from programs import observe
+from harness import observe
+from peers.cluster import PREFIX, table
 
 # Tells each client where it came from.
 SERVER = """

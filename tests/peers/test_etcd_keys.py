@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from harness import wait_until
-from nodes.cluster import ALL_KEYS, PREFIX, Announcer, Mirror, table, table_size
+from peers.cluster import ALL_KEYS, PREFIX, Announcer, Mirror, table, table_size
 
 KEY, OTHER_KEY = "198.18.1.2:80", "198.18.1.3:80"
 ELSEWHERE = "198.51.100.200:8080"

@@ -3,8 +3,8 @@
 
 import harness
 import pytest
-from nodes.cluster import Mirror
-from programs.observe import status
+from harness.observe import status
+from peers.cluster import Mirror
 
 with_allowlists = pytest.mark.uninstrumented("these builds have no allowlists")
 AS_ROOT = ["unshare", "--map-root-user"]
@@ -30,7 +30,7 @@ def test_it_is_confined_even_as_root(etcd, node):
 
 @with_allowlists
 def test_it_cannot_run_a_program(etcd, node):
-    env = {"LD_PRELOAD": harness.program("nodes/unlisted.so")}
+    env = {"LD_PRELOAD": harness.program("peers/unlisted.so")}
     mirror = Mirror(node, etcd.url, env=env).await_table({})
     assert mirror.process.stop().stdout == "execve: unlisted\n"
     control = Mirror(node, etcd.url, "--check", env=env)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import installed
-from nodes.cluster import PORT, Announcer, Etcd, Mirror, program, table
+from peers.cluster import PORT, Announcer, Etcd, Mirror, program, table
 
 FIRST, SECOND = ({f"198.18.9.{n}:80": f"198.51.100.200:{n}"} for n in (1, 2))
 OWN_KEY = "198.18.1.2:80"

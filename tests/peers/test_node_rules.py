@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Egress rules apply to a container on another node, and to that node's own address."""
 
-from nodes.test_across_nodes import Site
+from peers.test_across_nodes import Site
 
 
 def test_container_and_its_node_must_both_pass_the_rules(etcd):

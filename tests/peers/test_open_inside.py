@@ -7,7 +7,7 @@ import signal
 import harness
 import pytest
 from harness import wait_until
-from programs.observe import descriptors, wait_for_end
+from harness.observe import descriptors, wait_for_end
 from street import C2C, PORT, Resident, frozen
 
 full = pytest.mark.full

@@ -9,7 +9,7 @@ import signal
 import harness
 import pytest
 from harness import wait_until
-from programs.observe import only_message, status, wait_for_end
+from harness.observe import only_message, status, wait_for_end
 from street import C2C, Resident, helpers_of
 
 # Nothing listens there.

@@ -3,8 +3,8 @@
 
 import pytest
 from harness import wait_until
-from neighbours.street import frozen, helpers_of
-from observe import descriptors, python, was_closed, worker_of
+from harness.observe import descriptors, python, was_closed, worker_of
+from peers.street import frozen, helpers_of
 
 SERVER = """
 import contextlib

@@ -4,10 +4,5 @@ import pytest
 
 
 @pytest.fixture
-def bridge(lab):
-    return lab.bridge()
-
-
-@pytest.fixture
 def pod(bridge):
     return bridge.attach()

@@ -5,7 +5,7 @@ import json
 import socket
 import subprocess
 
-from programs.observe import python
+from harness.observe import python
 
 OUTSIDE = {4: "203.0.113.7", 6: "2001:db8:f::7"}  # behind the container's gateway
 PORT = 7000

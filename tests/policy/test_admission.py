@@ -8,7 +8,7 @@ import struct
 
 import pytest
 from harness import installed
-from programs.observe import dial, dialler, each_runtime
+from harness.observe import dial, dialler, each_runtime
 from sender import OUTSIDE, SENDER, udp
 
 

@@ -14,8 +14,8 @@ from socket import IPPROTO_TCP, SOL_SOCKET
 import harness
 import pytest
 from dialling import ENGINES, Client, silent, split
+from harness import golang
 from isolation.puppet import CLONE_NEWNET, CLONE_NEWUSER, sockaddr
-from suites import golang
 
 every_engine = pytest.mark.parametrize("engine", ENGINES)
 either_mode = pytest.mark.parametrize("blocking", [True, False], ids=["blocking", "nonblocking"])
@@ -225,13 +225,13 @@ def test_ipv6_only_socket_reaches_an_ipv4_target(lab):
 def test_each_connection_arrives_once_from_256_threads_under_signals(lab, engine, client):
     connections = 2000
     servers = [
-        lab.remote.serve([harness.program("storm/storm-server"), *split(to)], split(to)[1])
+        lab.remote.serve([harness.program("conformance/storm-server"), *split(to)], split(to)[1])
         for to in (A, B)
     ]
     if client == "go":
-        command = [golang.build(harness.SOURCE / "tests/storm/dial.go")]
+        command = [golang.build(harness.SOURCE / "tests/conformance/dial.go")]
     else:
-        command = [harness.program("storm/storm-client"), client]
+        command = [harness.program("conformance/storm-client"), client]
 
     way = lab.way(engine, [route(DEAD, A, DEAD6, B)])
     signals = json.loads(way.run([*command, *split(SERVICE), connections], timeout=120).stdout)

@@ -7,9 +7,9 @@ import socket
 import struct
 
 import pytest
-from programs.observe import worker_of
-from review.planting import Plot
-from rules.dialling import Client
+from harness.observe import worker_of
+from policy.dialling import Client
+from recovery.planting import Plot
 
 SERVICE, LIVE, DEAD = "203.0.113.10:80", "192.0.2.2:7000", "192.0.2.2:9"
 

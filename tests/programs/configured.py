@@ -6,7 +6,7 @@ import re
 import signal
 import socket
 
-from observe import dialler, worker_of
+from harness.observe import dialler, worker_of
 
 REMOTE = "192.0.2.2"
 ALLOW, DENY = f"allow {REMOTE}:7000\n", f"deny {REMOTE}:7000\n"

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from harness import BUILD, hidden, installed, program, sandbox
-from observe import dial, dialler, only_message, python
+from harness.observe import dial, dialler, only_message, python
 
 PROGRAMS = ["b4ns-run", "b4ns-supervisor"]
 each_program = pytest.mark.parametrize("name", PROGRAMS)

@@ -9,7 +9,7 @@ import struct
 
 import harness
 import pytest
-from programs.observe import kill_for_good
+from harness.observe import kill_for_good
 from tracing import python
 
 WAIT = "\nprint('ready', flush=True); sys.stdin.read()"

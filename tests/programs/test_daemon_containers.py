@@ -6,8 +6,8 @@ from pathlib import Path
 
 import harness
 import pytest
+from harness.observe import port_is_free
 from nerdctl import OTHER_ID, Daemon, mapping
-from programs.observe import port_is_free
 
 SERVER = ["iperf3", "--server", "--port", 80]  # one dual-stack socket
 LOOPBACK_4, LOOPBACK_6, HOST_4, HOST_6 = EVERY = ["127.0.0.1", "::1", "192.0.2.1", "2001:db8::1"]

@@ -7,8 +7,8 @@ import subprocess
 
 import harness
 import pytest
+from harness.observe import descriptors, status
 from nerdctl import Daemon, answer, arguments
-from programs.observe import descriptors, status
 
 SHORTCUTS = "--handle-c2c-connections"
 MULTINODE = [

@@ -3,7 +3,7 @@
 
 import pytest
 from configured import ALLOW, DENY, RELOADED, hang_up, reload, start
-from observe import dial, only_message
+from harness.observe import dial, only_message
 
 
 @pytest.fixture

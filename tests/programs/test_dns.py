@@ -4,10 +4,10 @@
 import socket
 
 import pytest
+from conformance.datagrams import Guest
 from harness import CONFINED, wait_until
-from observe import descriptors, only_message, python, worker_of
+from harness.observe import descriptors, only_message, python, worker_of
 from resolving import FOUND, NAME, QUERY, STUB, allow_low_ports, fake_stub, start_resolver
-from udp.datagrams import Guest
 
 RESOLVERS = [STUB, "::1", "192.0.2.1", "192.0.2.2", "2001:db8::2"]
 DIG = ["dig", "+tries=1", "+time=2"]

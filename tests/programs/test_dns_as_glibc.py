@@ -5,10 +5,10 @@ import socket
 from pathlib import Path
 
 import pytest
+from conformance.datagrams import Guest
 from harness import wait_until
-from observe import PYTHON
+from harness.observe import PYTHON
 from resolving import NAME, QUERY, STUB, allow_low_ports, naming, own_etc
-from udp.datagrams import Guest
 
 SERVER = Path(__file__).with_name("name_server.py").read_text()
 FIRST, SECOND = "203.0.113.1", "203.0.113.2"  # what two servers answer

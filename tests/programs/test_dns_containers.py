@@ -4,6 +4,7 @@
 import os
 
 import pytest
+from conformance.datagrams import Guest, arrivals, udp
 from harness import hidden, installed
 from resolving import (
     LOOKUP,
@@ -16,7 +17,6 @@ from resolving import (
     resolves,
     start_resolver,
 )
-from udp.datagrams import Guest, arrivals, udp
 
 
 def absent(_path):

@@ -4,7 +4,7 @@
 import struct
 
 import pytest
-from udp.datagrams import Guest, udp
+from conformance.datagrams import Guest, udp
 
 STUB = "127.0.0.53"
 QUERY = b"\x12\x34\x01\x00" + bytes(8)

@@ -4,10 +4,10 @@
 import shutil
 
 import pytest
+from conformance.datagrams import Guest
 from harness import installed, wait_until
-from observe import PYTHON, dial, dialler
+from harness.observe import PYTHON, dial, dialler
 from resolving import STUB, resolves, start_resolver
-from udp.datagrams import Guest
 
 # The first few that start meet with a mishap, and the others become the real helper.
 STAND_IN = """#!{python} -S

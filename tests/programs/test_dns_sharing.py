@@ -6,8 +6,9 @@ import select
 import socket
 
 import pytest
+from conformance.datagrams import Guest
 from harness import wait_until
-from observe import (
+from harness.observe import (
     connect_as,
     descriptors,
     out_of_descriptors,
@@ -16,7 +17,6 @@ from observe import (
     worker_of,
 )
 from resolving import FOUND, NAME, QUERY, STUB, asks, resolves, start_resolver
-from udp.datagrams import Guest
 
 POD_NAME = "\0b4ns-dns"
 

@@ -8,7 +8,7 @@ import tty
 
 import pytest
 from harness import UID, wait_until
-from programs.observe import dial, dialler
+from harness.observe import dial, dialler
 
 
 def terminal():

@@ -8,9 +8,9 @@ import signal
 import subprocess
 
 import pytest
-from ctl.test_ctl_check import EPERM, check, sandbox
 from harness import UID
-from programs.observe import dial, dialler, only_message, worker_of
+from harness.observe import dial, dialler, only_message, worker_of
+from programs.test_ctl_check import EPERM, check, sandbox
 
 ANOTHER_PID_NAMESPACE = ["unshare", "--map-current-user", "--pid", "--fork"]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}  # RLIMIT_FSIZE spares these

@@ -10,7 +10,7 @@ import struct
 
 import pytest
 from harness import UID
-from observe import (
+from harness.observe import (
     connect_as,
     dial,
     dialler,

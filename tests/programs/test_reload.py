@@ -21,7 +21,7 @@ from configured import (
     start,
 )
 from harness import wait_until
-from observe import (
+from harness.observe import (
     dial,
     dialler,
     each_runtime,

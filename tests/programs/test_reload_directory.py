@@ -5,10 +5,10 @@ import os
 import signal
 
 import pytest
-from crashes.test_crashes import ask
-from programs.observe import python, worker_of
-from review.planting import Plot
-from review.test_review_successor import DIAL_SERVICE, SERVICE
+from harness.observe import python, worker_of
+from recovery.planting import Plot
+from recovery.test_crashes import ask
+from recovery.test_successor_guards import DIAL_SERVICE, SERVICE
 
 
 @pytest.mark.parametrize("linked", [False, True], ids=["control", "linked"])

@@ -3,7 +3,7 @@
 
 import json
 
-from programs.observe import dialler
+from harness.observe import dialler
 
 
 def test_ten_thousand_copies_of_a_range(lab):

@@ -10,12 +10,12 @@ import struct
 from pathlib import Path
 
 import pytest
-from crashes.victim import Victim, revived
+from conformance.datagrams import Guest
 from harness import sandbox, wait_until
+from harness.observe import python
 from isolation.puppet import BYSTANDER, I386, THREAD, Puppet, Rival, unix_sockaddr
-from observe import python
+from recovery.victim import Victim, revived
 from resolving import NAME, allow_low_ports, start_resolver
-from udp.datagrams import Guest
 
 CLOSED = ["--dns=false", "--deny=any"]
 NSCD = "/run/nscd/socket"

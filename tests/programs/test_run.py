@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import GID, UID, wait_until
-from observe import (
+from harness.observe import (
     descriptors,
     dial,
     dialler,

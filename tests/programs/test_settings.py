@@ -19,7 +19,7 @@ from configured import (
     reload,
     start,
 )
-from observe import (
+from harness.observe import (
     dial,
     each_runtime,
     each_way,

@@ -9,7 +9,7 @@ import stat
 
 import pytest
 from harness import wait_until
-from observe import (
+from harness.observe import (
     children,
     descriptors,
     dial,

@@ -3,7 +3,7 @@
 
 import pytest
 from configured import KEPT, RELOADED, reload, start
-from observe import only_message
+from harness.observe import only_message
 
 PORT = "--publish=5353:5353/udp"
 REFUSAL = "cannot publish 5353/udp without --udp"

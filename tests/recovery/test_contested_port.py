@@ -6,8 +6,8 @@ import os
 import signal
 
 import pytest
-from crashes.test_crashes import Victim, ask
-from programs.observe import keeper_of, python, wait_for_end
+from harness.observe import keeper_of, python, wait_for_end
+from recovery.test_crashes import Victim, ask
 
 SHARE_PORT = """
 import errno, json

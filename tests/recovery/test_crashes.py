@@ -9,9 +9,8 @@ import socket
 from pathlib import Path
 
 import pytest
-from crashes.victim import Victim, revived
 from harness import CONFINED, wait_until
-from programs.observe import (
+from harness.observe import (
     PYTHON,
     children,
     descriptors,
@@ -26,6 +25,7 @@ from programs.observe import (
     wait_for_end,
     wait_for_sleep,
 )
+from recovery.victim import Victim, revived
 
 each_way = pytest.mark.parametrize("way", CONFINED)
 each_runtime = pytest.mark.parametrize("way", ["crun", "runc"])
@@ -255,7 +255,8 @@ for line in sys.stdin:
         revived(victim)
 
 
-# With its table to itself, a process makes its own Unix connects. Otherwise a namespace helper does.
+# With its table to itself, a process makes its own Unix connects. Otherwise a namespace helper
+# does.
 WHO_CONNECTS = """
 import ctypes
 listener = socket.create_server("\\0a name as long as an address", family=socket.AF_UNIX)

@@ -5,7 +5,7 @@ import os
 import signal
 
 from harness import wait_until
-from observe import descriptors, dial, dialler, keeper_of, worker_of
+from harness.observe import descriptors, dial, dialler, keeper_of, worker_of
 
 
 def test_supervisor_keeps_no_descriptor_of_the_container(lab):

@@ -3,9 +3,9 @@
 
 import socket
 
-from crashes.test_crashes import ask
-from crashes.victim import Victim, revived
-from programs.observe import python
+from harness.observe import python
+from recovery.test_crashes import ask
+from recovery.victim import Victim, revived
 
 # A refused connect leaves an idle host socket. Each line dials with one, from a nested namespace.
 REDIAL = """

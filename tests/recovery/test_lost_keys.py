@@ -2,9 +2,9 @@
 """A TCP_MD5SIG key cannot be read back, so only the worker has it."""
 
 import pytest
-from crashes.victim import Victim, revived
-from programs.observe import dial, python
-from sockets.test_options import md5_key, option
+from conformance.test_options import md5_key, option
+from harness.observe import dial, python
+from recovery.victim import Victim, revived
 
 DIAL_WITH_KEY = """
 import errno

@@ -5,9 +5,9 @@ import os
 import signal
 
 import pytest
-from crashes.test_crashes import Victim, ask
-from programs.observe import dial, dialler, python
-from review.planting import Plot
+from harness.observe import dial, dialler, python
+from recovery.planting import Plot
+from recovery.test_crashes import Victim, ask
 
 SERVICE = "203.0.113.10"
 

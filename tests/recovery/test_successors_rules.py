@@ -8,10 +8,10 @@ import signal
 import socket
 
 import pytest
-from crashes.victim import Victim, revived
 from harness import CONFINED, wait_until
-from neighbours.street import frozen
-from programs.observe import dial, dialler, python
+from harness.observe import dial, dialler, python
+from peers.street import frozen
+from recovery.victim import Victim, revived
 
 each_way = pytest.mark.parametrize("way", CONFINED)
 

@@ -6,7 +6,7 @@ import re
 import signal
 
 from harness import wait_until
-from programs.observe import wait_for_launch
+from harness.observe import wait_for_launch
 
 
 class Victim:

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
+
 import pytest
-from soak import crowd
+from faults import crowd
 
 
 @pytest.fixture
-def lab(lab):
+def room_for_a_crowd(lab):
     crowd.prepare(lab)
-    return lab

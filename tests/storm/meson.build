@@ -1,6 +1,0 @@
-foreach name : ['client', 'server', 'timer']
-  executable('storm-' + name, name + '.c',
-    dependencies: dependency('threads'),
-    override_options: uninstrumented,
-  )
-endforeach
