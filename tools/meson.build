@@ -8,7 +8,7 @@ subdir('dns')
 subdir('network')
 
 b4ns_run = executable('b4ns-run',
-  'run/limits.c', 'run/main.c', 'run/namespaces.c', 'run/resolver_daemons.c', 'run/serve.c',
+  'run/limits.c', 'run/main.c', 'run/resolver_daemons.c', 'run/serve.c',
   dependencies: worker_dep,
   install: true,
   install_rpath: program_rpath,

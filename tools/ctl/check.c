@@ -20,10 +20,10 @@
 #include "base/cleanup.h"
 #include "cli/helper_programs.h"
 #include "cli/log.h"
+#include "cli/namespaces.h"
 #include "ctl.h"
 #include "diag.h"
 #include "peers/token.h"
-#include "run.h"
 #include "worker/status.h"
 
 /* The headers may be older than the kernel. */
@@ -63,7 +63,7 @@ TRIAL(try_kernel)
 
 TRIAL(try_namespaces)
 {
-	return namespaces_enter(note);
+	return namespaces_create(note);
 }
 
 /* Returns the notify descriptor. No trial makes a trapped call afterwards. */
@@ -86,7 +86,7 @@ TRIAL(try_ptrace)
 	int status;
 
 	if (child == 0)
-		_exit(namespaces_enter(note) < 0 || raise(SIGSTOP));
+		_exit(namespaces_create(note) < 0 || raise(SIGSTOP));
 	if (child < 0)
 		return child;
 	if (waitpid(child, &status, WUNTRACED) < 0 || !WIFSTOPPED(status))

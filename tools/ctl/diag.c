@@ -12,8 +12,8 @@
 #include "base/cleanup.h"
 #include "base/endpoint.h"
 #include "base/fdpass.h"
+#include "cli/namespaces.h"
 #include "ctl.h"
-#include "enter.h"
 #include "process.h"
 
 #define DUMP_BYTES 32768 /* the most that the kernel sends at once */
@@ -161,7 +161,8 @@ static _Noreturn void send_netlink_of(pid_t pid, int channel)
 {
 	struct b4ns_error error;
 	int process = open(process_path(pid, "").text, O_PATH | O_CLOEXEC);
-	int r = enter_network(process, openat(process, "net/dev", O_PATH | O_CLOEXEC), &error);
+	int r = namespaces_join_network(process, openat(process, "net/dev", O_PATH | O_CLOEXEC),
+					&error);
 	int netlink = r < 0 ? r : open_netlink();
 
 	_exit(netlink < 0 || fdpass_send(channel, "", 1, &netlink, 1) < 0);

@@ -8,9 +8,9 @@
 #include "base/clock.h"
 #include "base/endpoint.h"
 #include "cli/log.h"
+#include "cli/namespaces.h"
 #include "cli/privileges.h"
 #include "confirmation.h"
-#include "enter.h"
 #include "peers/probe_protocol.h"
 #include "peers/token.h"
 
@@ -58,7 +58,7 @@ static int open_sockets(struct agent *agent, struct b4ns_error *error)
 static void try_to_enter(struct agent *agent, int64_t now)
 {
 	struct b4ns_error error;
-	int r = enter_network(agent->process, agent->identity, &error);
+	int r = namespaces_join_network(agent->process, agent->identity, &error);
 
 	if (r == -EAGAIN) {
 		agent->waiting_since = agent->waiting_since ?: now;

@@ -1,5 +1,5 @@
 probe_parts = static_library('probe',
-  'discovery.c', 'candidates.c', 'enter.c', 'listeners.c', 'network.c', 'relays.c', 'packet.c', 'confirmation.c',
+  'discovery.c', 'candidates.c', 'listeners.c', 'network.c', 'relays.c', 'packet.c', 'confirmation.c',
   dependencies: [peers_dep, libmnl],
 )
 

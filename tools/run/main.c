@@ -7,8 +7,9 @@
 #include "base/fdpass.h"
 #include "cli/flags.h"
 #include "cli/log.h"
-#include "run.h"
+#include "cli/namespaces.h"
 #include "cli/settings.h"
+#include "run.h"
 
 /* As env(1) has them. */
 #define EXIT_OWN_FAILURE 125
@@ -34,7 +35,7 @@ static int enter_container(struct b4ns_error *error)
 	int r = flag_dns ? network_families(&families, error) : 0;
 
 	if (r >= 0)
-		r = namespaces_enter(error);
+		r = namespaces_create(error);
 	if (r >= 0)
 		r = network_configure(families, error);
 	if (r < 0)

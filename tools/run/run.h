@@ -33,7 +33,3 @@ int serve_start(struct b4ns_policy *policy, char **command, struct b4ns_error *e
 
 /* resolver_daemons.c: from now on, the command cannot have the host look up a name. */
 void resolver_daemons_deny(struct b4ns_context *context);
-
-/* namespaces.c: new user and network namespaces, with the same uid and gid. */
-int namespaces_enter(struct b4ns_error *error);
-int namespaces_allow_low_ports(void);

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: MIT */
+/* Moves the calling process into new namespaces, or into a container's network. */
+#pragma once
+
+#include "b4ns.h"
+
+/* Enters new user and network namespaces, with the same uid and gid. */
+int namespaces_create(struct b4ns_error *error);
+
+/* Lets any process in the caller's network namespace bind a port below 1024. */
+int namespaces_allow_low_ports(void);
+
+/*
+ * Joins the network namespace of `process`, a /proc/PID, and the user namespace
+ * that owns it, if `identity` is its net/dev. -EAGAIN while the process is not
+ * dumpable, as a runtime's is until it executes the container's program.
+ */
+int namespaces_join_network(int process, int identity, struct b4ns_error *error);
