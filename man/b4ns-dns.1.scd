@@ -17,7 +17,6 @@ worker relays DNS to the host's resolvers. The relay is on by default under
 *b4ns-run*(1), and for any other container in which loopback is the only link
 that is up; under an engine, only if the container's own flags have an *--allow*.
 To turn it off, give *--dns=false* beside the policy flags.
-*b4ns-run*(1) then also denies the Unix sockets of the host's resolver daemons.
 
 The worker starts this helper, with a socket as standard input, to open the
 relay's sockets in the container's network namespace. The helper hands them to
@@ -38,9 +37,9 @@ or REFUSED. A server that is silent for 1 to 2 seconds is asked last by later
 queries, until it answers or 30 seconds have passed. If the last server's UDP
 port is closed, the answer is SERVFAIL.
 
-Each UDP query leaves from a fresh source port. Nothing is cached, and an
-exchange is dropped after 10 idle seconds. Under *--udp*, a datagram from an
-unconnected socket goes straight to its address.
+Each UDP query leaves from a fresh source port. Nothing is cached, and a query
+is dropped after 10 idle seconds. Under *--udp*, a datagram from an unconnected
+socket goes straight to its address.
 
 Both files are read as glibc reads them, so a line does not count if it is
 indented, or its address is followed directly by CR or a comment. Other resolvers
@@ -53,8 +52,7 @@ is read again. The relay goes on listening at former addresses, for programs tha
 have read the file only once. A link-local IPv6 address is reached inside through
 *connect*(2), which musl's resolver does not call.
 
-Egress rules do not apply to the relay. A container can carry data out in the
-names that it looks up.
+Egress rules do not apply to the relay.
 
 # WHAT THE CONTAINER SEES
 

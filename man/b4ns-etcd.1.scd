@@ -20,10 +20,6 @@ Only one instance is active for each runtime directory, and its flags apply. Any
 others wait. When the active one ends, another takes over its lease, its keys
 and its table.
 
-While etcd cannot be reached, the table stays as it is. The failure is logged
-once for each endpoint, and the endpoints are tried in turn. An endpoint that
-has gone silent is abandoned within 5 seconds.
-
 # FLAGS
 
 *--endpoints* _URL_[,_URL_...]
@@ -68,20 +64,53 @@ on loopback or on an IPv6 address is not exported, nor is an address and port
 that two containers of this node have.
 
 If another node already has a key, *b4ns-etcd* logs a warning and writes the key
-once it is free. A key is deleted when its listener goes, unless another node
-has taken it since.
+once it is free; a bypass4netns node would overwrite it. A key is deleted when
+its listener, container or worker goes, unless another node has taken it since.
 
 An entry in etcd is ignored, with a warning, if it has any other form, or if its
 value is a loopback, unspecified, link-local or multicast address. Entries that
-name _ADDR_, or a listener of this node, are left out of the table.
+name _ADDR_, or a listener of this node, are left out of the table. Any other
+entry wins over a local container with the same address.
+
+# FAILURES
+
+The keys of a node that dies or is cut off expire with its lease, and only then
+can another listener take them. The node writes them again on its return.
+
+An endpoint that fails, loses its leader or is silent for 5 seconds is logged
+once, and the next is tried. While none answers, the table stays as it is. The
+watch then resumes, or the keys are listed again after a compaction or data
+loss.
+
+An etcd that is out of space grants no lease, so a node without one exports
+nothing. With etcd 3.4, nodes that have a lease can still write.
+
+# LOAD ON ETCD
+
+Each node has one lease, renewed every 3 seconds, one watch, and up to three
+connections. These costs are from one etcd 3.4.23 without TLS, on a busy virtual
+machine with two AMD EPYC cores, as gateway reply sizes and CPU time in
+_/proc/PID/stat_:
+
+- A key, in a listing of 10,000: 190 bytes and 17 microseconds.
+- An event to one node, over 100 writes and 200 watchers: 340 bytes and 0.12 ms.
+- A write, over 300: 0.9 ms. A renewal, over 1,000: 1 ms.
+- An open watch, over 200: 70 kB of memory.
+
+No large cluster has been run. By arithmetic, 1,000 nodes with 10 listeners each
+cost 0.3 cores at rest, 1.2 more for ten changes a second, and 170 CPU seconds
+if all start together. So start nodes in batches, give them different orders of
+endpoints, and let compaction keep more history than the longest outage.
+bypass4netns rewrites each key every 10 seconds, and each write is such a
+change.
 
 # LIMITS
 
-The table holds 100,000 entries, and is written at most ten times a second.
-Further entries get no shortcut until a tenth of that room is free again. The
-log takes 20 messages a minute.
+The table takes 100,000 entries, and is written at most ten times a second.
+Further entries get no shortcut until a tenth of that room is free again. With
+10,000 entries, 15 MB are resident. The log takes 20 messages a minute.
 
-etcd's JSON gateway must be on. etcd's users and passwords are not supported.
+etcd's users and passwords are not supported.
 
 *b4ns-etcd* drops all capabilities and runs under a system call allowlist, so an
 NSS or TLS module that runs a program does not work in it.

@@ -15,14 +15,13 @@ b4ns-oci, b4ns-oci-crun, b4ns-oci-runc - run Podman's and Docker's containers wi
 *b4ns-oci* is an OCI runtime that stands in front of *crun*(1) or *runc*(8). For
 *create* and *run*, it first starts the container's b4ns worker, which checks
 the flags and reserves the published ports. It then merges b4ns's rules into the
-engine's seccomp profile, allowing nothing that the profile denies, and executes
-the real runtime. Every other command goes to the runtime unchanged.
+engine's seccomp profile, as *b4ns_filter_profile*(3) does, and executes the real
+runtime. Every other command goes to the runtime unchanged.
 
 The profile gets SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV if the runtime's
 *features* command lists that among its supported flags.
 
-The container reaches what it would reach without b4ns, as *b4ns-network*(1)
-describes. One without a network has none, unless its own flags open it.
+*b4ns-network*(1) says what the container can reach.
 
 Each container gets a *b4ns-supervisor*(1) of its own. That supervisor ends
 with the container, or when the container is deleted or fails to be created. Inside
@@ -48,9 +47,13 @@ and _/sbin_. *PATH* is not used, as Podman does not always pass it.
 
 # SETTINGS FOR ONE CONTAINER
 
-The sysctl *net.b4ns* holds the flags of *b4ns-policy*(5), *--dns=false* and
-*--verbose*, separated by spaces. Settings are never taken from annotations,
-labels or the container's environment, since an image can set those.
+The sysctl *net.b4ns* takes the flags of *b4ns-policy*(5), *--dns=false* and
+*--verbose*, separated by spaces.
+
+Flags can open the host's ports and loopback, so an image must not be able to
+give them. An image can supply annotations, labels, volumes and environment, but
+no sysctl. The kernel has no *net.b4ns*, so under another runtime the container
+fails to start instead of running without its rules.
 
 - Give the sysctl once; the engine keeps only the last.
 - Podman takes no comma and no equals sign in the value. Repeat a flag to give a
@@ -68,14 +71,14 @@ In these cases *create* fails, and the container does not run without b4ns:
 - The container would be left untouched, and _oci.conf_ or the host's supervisor
   has rules that deny something; or _oci.conf_ exists, and the container could
   trace its own worker.
-- The rules cannot hold on its network, as *b4ns-network*(1) lists.
+- The rules cannot be enforced on its network, as *b4ns-network*(1) lists.
 - The seccomp profile has flags in its _listenerMetadata_, or a listener other
   than nerdctl's; or nerdctl's daemon is not *b4nsd*(1).
 - There is an annotation with which crun could take the filter away from b4ns:
   _run.oci.seccomp_bpf_data_, _run.oci.seccomp.receiver_ or
   _run.oci.seccomp.plugins_.
 
-An *exec* with CAP_NET_ADMIN fails if egress rules hold on the container's
+An *exec* with CAP_NET_ADMIN fails if egress rules apply to the container's
 network.
 
 # FLAGS
@@ -98,11 +101,12 @@ _~/.config/b4ns/oci.conf_
 	the engine has closed.
 
 _~/.config/b4ns/supervisor.conf_
-	The same, and before it, for the containers of an engine under RootlessKit.
+	The same, with rules that come first, for the containers of an engine under
+	RootlessKit.
 
 _/etc/containers/containers.conf.d/50-b4ns.conf_
-	Tells Podman the three names. Under another prefix than _/usr_ it is in
-	_PREFIX/etc_: link it into _~/.config/containers/containers.conf.d_.
+	Tells Podman the three names. Under a prefix other than _/usr_ it is in
+	_PREFIX/etc_, where Podman does not look.
 
 _BUNDLE/config.json_
 	*linux.seccomp* is replaced, and *net.b4ns* is taken out of *linux.sysctl*.
@@ -119,15 +123,6 @@ _$XDG_RUNTIME_DIR/b4ns/supervisor.sock_
 # EXIT STATUS
 
 The runtime's, or 1 on a failure before it runs, and 2 without a command.
-
-# EXAMPLES
-
-Publish port 80 on a socket of the host, and keep the container from the host's
-own addresses:
-
-```
-podman --runtime b4ns-oci run --sysctl net.b4ns='-p 8080:80 --deny host' nginx
-```
 
 # SEE ALSO
 

@@ -45,7 +45,7 @@ A TCP connect is decided by the first of these that applies:
 	These are the _egress rules_. _DEST_ is a subnet, an address, *host* or
 	*any*, and may end in :_PORT_ or :_FIRST_-_LAST_. An IPv6 address or subnet
 	with a port is written [2001:db8::/32]:443, [2001:db8::]/32:443 or
-	2001:db8::/32:443. A subnet holds one family, and *any* is every address of
+	2001:db8::/32:443. A subnet covers one family, and *any* is every address of
 	both. A rule is for every protocol, but one with a port does not match ping.
 
 	*host* is any address that the host delivers to itself. The host's routing
@@ -54,19 +54,17 @@ A TCP connect is decided by the first of these that applies:
 	loopback; only a route does.
 
 	A denied connect fails at once with *EACCES*. A warning names the address
-	and the rule, at most 10 times in 5 seconds and within the worker's limit
-	of 20 messages a minute. *--verbose* logs every denial.
+	and the rule, at most 10 times in 5 seconds. *--verbose* logs every denial.
 
-	On a network of the container's own, a firewall holds the rules for all else
-	that it sends, and a container for which they cannot hold does not run: see
-	*b4ns-network*(1). An AF_VSOCK socket fails with EPERM. The rules do not look
-	into DNS; *--dns=false* closes that.
+	If the container has a network of its own, a firewall enforces the rules
+	there: see *b4ns-network*(1). Creating an AF_VSOCK socket fails with EPERM.
+	The rules do not apply to *b4ns-dns*(1).
 
 *--route* _ADDR_:_PORT_=_TARGET_[,_TARGET_...]
 	A TCP connect to _ADDR_:_PORT_, which may be a loopback address, goes to a
 	_TARGET_. A target is *unix:*_PATH_, or an address and port of either family
 	as the host sees it, the host's loopback included. Egress rules do not apply
-	to a route. *getpeername*(2) gives the address that the program dialled.
+	to a route. *getpeername*(2) gives the address that the program asked for.
 	An IPv4 socket that is routed to an IPv6 target becomes an IPv6 socket, but
 	its addresses are still reported as IPv4.
 
@@ -118,10 +116,17 @@ A TCP connect is decided by the first of these that applies:
 
 With *unix:*_PATH_, b4ns puts a Unix socket in place of the program's TCP
 socket. No port is open on the host, and no process copies the data. The program
-still sees IP addresses, and a server sees every client as 127.0.0.1 or ::1.
+still sees IP addresses, and a server sees every client as 127.0.0.1 or ::1,
+with a made-up port. The socket cannot be used to reach another Unix socket of
+the host.
+
+TCP and IP options are checked, remembered and inherited by *accept*(2), but
+have no effect. Calls that move data are not trapped, so *recvfrom*(2) gives a
+Unix address, and *sendto*(2) with an address fails with EISCONN. A close with
+SO_LINGER at zero sends no reset. SO_PEERCRED and SCM_RIGHTS work.
 
 _PATH_ is the host's, and the container need not see it. It has at most 107
-bytes, and cannot hold a comma or be an abstract name. A relative path starts
+bytes, and cannot contain a comma or be an abstract name. A relative path starts
 from the working directory. Symbolic links in its directory are resolved at
 start, and none is followed afterwards. A reload is refused if a link now leads
 to a path that the policy did not have at start.
@@ -133,9 +138,10 @@ file can connect. The file belongs to the user who runs b4ns. Its mode follows
 the umask that *b4ns-run*(1) was started with; under *b4ns-supervisor*(1) and
 *b4ns-oci*(1) it is always 0700.
 
-A bind replaces a socket file that nothing holds. If anything else is at _PATH_,
-the bind fails with *EADDRINUSE*. The file is removed when the container ends,
-unless another has taken its place. *ss -x* shows it as _/proc/self/fd/N/NAME_.
+A bind replaces a socket file that is no longer in use. If anything else is at
+_PATH_, the bind fails with *EADDRINUSE*. The file is removed when the container
+ends, unless another has taken its place. *ss -x* shows it as
+_/proc/self/fd/N/NAME_.
 
 A path has one listener. If the program binds _PORT_ several times, for IPv4 and
 IPv6 or with SO_REUSEPORT, the first bind gets _PATH_. The others become TCP
@@ -152,11 +158,9 @@ non-blocking connect waits up to 1 second and then fails with *ETIMEDOUT*.
 
 # UDP
 
-*UDP is confined less than TCP*, because a seccomp filter cannot see where a
-datagram is sent. A hostile program with any UDP socket of the host can send to
-the host's IPv4 loopback. With a port that is published on all addresses or on
-loopback, it can also receive from there. Egress rules could not be enforced, so
-rules that deny something are refused together with *--udp*.
+*UDP is confined less than TCP*: a hostile program can use a UDP socket of the
+host to reach the host's loopback. _docs/security.md_ in the source lists the
+risks. Egress rules that deny something are refused together with *--udp*.
 
 A published UDP socket sees each sender's real address. *getsockname*(2) gives
 what the program bound, and a connect on the socket is made on the host as given.
@@ -194,14 +198,6 @@ byte order mark are accepted. There is no quoting.
 A file cannot name another, and its Unix paths must be absolute. An error is
 reported as _FILE_:_LINE_: _cause_, and then none of the file applies.
 
-```
-# The database on the host's loopback, and HTTPS to one subnet.
-route    127.0.0.1:5432=127.0.0.1:5432
-deny     host
-allow    198.51.100.0/24:443
-publish  127.0.0.1:8080:80
-```
-
 ## Reloading
 
 A container's worker reads its files again on SIGHUP, and logs the outcome.
@@ -211,9 +207,10 @@ when the container started.
 
 The old rules stay in force if a file is bad, is not a regular file or is named
 through a descriptor (such as _/dev/stdin_), if the new rules need a trap that
-the container's filter lacks, or if they could not hold, as for a container that
-has UDP. They also stay if a file that had text is now empty or gone, as while an
-editor saves it. To drop a file's rules, leave a comment in it.
+the container's filter lacks, or if they could not be enforced, as for a
+container that has UDP. They also stay if a file that had text is now empty or
+gone, as while an editor saves it. To drop a file's rules, leave a comment in
+it.
 
 # TRAPS
 
@@ -241,12 +238,6 @@ flags as its containers will use. The profile records its traps in a
 |  Any, or none
 :  dup
 :  dup2, dup3
-
-# LIMITS
-
-A policy has at most 65,536 egress rules, and 4,096 each of route targets,
-published ports and ignored subnets. One value has at most 256 KiB, and one file
-4 MiB.
 
 # SEE ALSO
 

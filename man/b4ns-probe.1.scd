@@ -29,7 +29,9 @@ will be replaced, the helper first relays its open connections to their end.
 A published listener is a host socket, and one socket cannot listen in two
 namespaces. So the worker keeps the port open inside the container's network
 too, and this helper copies each connection that arrives there to the real
-listener, with half-closes and resets. This needs no flag.
+listener, with half-closes and resets. This needs no flag. After the server
+closes its listener, the port stays open inside, and answers probes, until the
+container's next bind or the next connection to a published port.
 
 # SHORTCUTS
 
@@ -64,9 +66,9 @@ announce the same pair. An empty IP packet of protocol 59 prompts the resolution
 # LIMITS
 
 For each container, the helper relays at most 8192 connections, or half of the
-hard RLIMIT_NOFILE if that is less, and closes any more. It handles 256 addresses
-of its container, announces 8192 pairs of address and port, and probes 1024. A
-listener past these limits is reached through the container network.
+hard RLIMIT_NOFILE if that is less, and closes any more. It handles 256
+addresses of its container, and probes 1024 listeners. A listener past these
+limits is reached through the container network.
 
 Each helper that looks for shortcuts takes one of fs.inotify.max_user_instances.
 

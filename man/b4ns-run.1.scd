@@ -11,10 +11,9 @@ b4ns-run - run a command in its own network namespace, at the host's speed
 # DESCRIPTION
 
 *b4ns-run* runs _COMMAND_ in new user and network namespaces that have no link
-to the outside. A TCP socket that connects to an outside address, or binds a
-published port, is replaced by a socket of the host. The host's loopback stays
-out of reach, and nothing listens on the host unless it is published. No root,
-daemon, container runtime or subordinate ids are needed.
+to the outside. Its TCP connections to the outside, and its published ports, use
+sockets of the host. No root, daemon, container runtime or subordinate ids are
+needed.
 
 *b4ns-run* becomes _COMMAND_. Its process id, uid, gid, terminal, environment,
 descriptors, signal settings, limits and exit status are those that it would
@@ -27,8 +26,7 @@ Inside the namespace, any user may bind ports below 1024.
 
 # FLAGS
 
-*b4ns-policy*(5) has the flags that say what may connect and listen, the ways to
-spell a flag, and configuration files. Flags end at _COMMAND_.
+*b4ns-policy*(5) has the policy flags and the ways to spell a flag. Flags end at _COMMAND_.
 
 *--dns*=false
 	Relay no DNS, and deny the host's resolver daemons. A query then fails at
@@ -60,16 +58,14 @@ whenever the daemon was started:
 and so are the users of *systemd-userdbd*(8). Those that only winbindd, nslcd or
 SSSD know may not be, and a program that needs the system bus fails.
 
-Other Unix sockets work, but a helper process makes each connect, with the
+Other Unix sockets work, but the namespace helper makes each connect, with the
 caller's ids. The server's SO_PEERCRED has the helper's process id, and the
 caller's own Landlock rules for Unix sockets do not apply.
 
 # SIGNALS
 
-Signals to *b4ns-run* reach _COMMAND_. To reload configuration files, send SIGHUP
-to the worker, whose process id is in *b4nsctl status*. If a file has become
-empty, as while an editor saves it, the old rules stay and the worker says so.
-To drop a file's rules, leave only a comment in it.
+Signals to *b4ns-run* reach _COMMAND_. To reload configuration files, send
+SIGHUP to the worker, whose process id is in *b4nsctl status*.
 
 _COMMAND_ has the same user as its worker, and can signal it. So a command that
 can write a configuration file, or replace it through a directory above, can
@@ -122,13 +118,6 @@ Fetch a page:
 Serve port 80 inside as port 8080 of the host's loopback:
 
 	b4ns-run -p 127.0.0.1:8080:80 -- python3 -m http.server 80
-
-See what a command connects to, then allow only that:
-
-```
-b4ns-run --verbose -- ./deploy
-b4ns-run --allow 192.0.2.10:443 -- ./deploy
-```
 
 # SEE ALSO
 

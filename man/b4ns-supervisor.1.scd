@@ -19,9 +19,8 @@ connects to the supervisor's socket and sends the container's seccomp
 descriptor. That message is the _hand-over_.
 
 Each container gets a worker process, described in *b4ns*(7). The worker also
-serves every *exec* into the container, outlives the supervisor if need be, and
-ends when the container does. If the container has a network of its own, or runs
-under an engine, the worker follows that, as *b4ns-network*(1) describes.
+serves every *exec* into the container, and ends when the container does.
+*b4ns-network*(1) says how it treats a container that has a network of its own.
 
 # FLAGS
 
@@ -34,12 +33,12 @@ ways to spell a flag.
 	stale socket is replaced; a live one, or any other file, is an error.
 
 *--print-profile*[=_BASE_]
-	Print the OCI _linux.seccomp_ object for this socket, and exit. With
-	_BASE_, a profile in JSON of up to 1 MiB, merge b4ns's rules into that
-	profile; the result allows nothing that _BASE_ denies. Unix sockets and
-	outbound UDP work only if they are among the other flags, or in
-	_BASE_'s _listenerMetadata_, when the profile is printed. Published ports
-	work with any profile, unless its policy ignores binds.
+	Print the OCI _linux.seccomp_ object for this socket, and exit. With _BASE_,
+	a profile in JSON, merge b4ns's rules into that profile; the result allows
+	nothing that _BASE_ denies. The profile
+	traps what the other flags, and those in _BASE_'s _listenerMetadata_, need:
+	see TRAPS in *b4ns-policy*(5). Published TCP ports work with any profile,
+	unless its policy ignores binds.
 
 *--default-config*=false
 	Do not read _supervisor.conf_. See FILES.
@@ -79,7 +78,7 @@ ways to spell a flag.
 	Take those shortcuts even where a firewall closes the port. By default, a
 	shortcut is taken only if a probe reaches the port through the container
 	network. Turn this off only if you trust each of your containers that has
-	CAP_NET_ADMIN not to take another's address.
+	CAP_NET_ADMIN not to take another's IP and MAC addresses.
 
 *--multinode*
 	Take shortcuts to containers on other machines, and announce this machine's
@@ -121,8 +120,7 @@ say. Its published ports are reserved when it starts, and are free when it has
 ended.
 
 The supervisor's settings open nothing on a network that an engine has closed.
-Nor do those of a file that is named in the metadata as *--defaults=*_FILE_,
-which must precede the container's policy flags.
+Nor does a file named as *--defaults=*_FILE_ before the container's policy flags.
 
 # REFUSALS
 
@@ -131,26 +129,26 @@ container's trapped calls fail with ENOSYS. If it has a network or runs under an
 engine, it is killed too, since it could still send datagrams. These are refused:
 
 - A connection from another user.
-- A hand-over that is malformed, is larger than 1 MiB, or is not complete 5
-  seconds after its first byte.
-- The oldest waiting connection, when there are more than 256. A connection may
+- A hand-over that is malformed, is too large, or is not complete 5 seconds
+  after its first byte.
+- The oldest waiting connection, when there are too many. A connection may
   otherwise stay silent for any time, because crun connects when it creates a
   container and may send only when it starts it.
 - A container with a bad flag or a port in use in its _listenerMetadata_, or
   whose profile lacks a trap that the flags need.
-- A container for which the egress rules cannot hold, as *b4ns-network*(1) lists.
-- A container with the annotation _run.oci.seccomp_bpf_data_, which an image can
-  set, and which makes crun load another filter than the profile's.
+- A container for which the egress rules cannot be enforced, as
+  *b4ns-network*(1) lists.
+- A container with the annotation _run.oci.seccomp_bpf_data_, which makes crun
+  load another filter.
 - An *exec* whose _listenerMetadata_ differs from its container's.
 - An *exec* that comes without a pid, as from crun 1.8, unless exactly one of
   this supervisor's containers has its id.
 
-A profile that b4ns did not write, such as that of bypass4netns, does not enforce
-the isolation rule of *b4ns*(7). It is served with a warning, and only if no rule
-denies anything. If such
-a container is refused for its flags or ports, or an *exec* into it is refused,
-the waiting process is killed: the profile may trap *close*(2), and the runtime
-would otherwise wait for ever.
+A profile that b4ns did not write, such as that of bypass4netns, does not
+enforce the isolation rule of *b4ns*(7). It is served with a warning, and only
+if no rule denies anything. If such a container is refused for its flags or
+ports, or an *exec* into it is refused, the waiting process is killed: the
+profile may trap *close*(2), and the runtime would otherwise wait for ever.
 
 # FILES
 
@@ -175,13 +173,14 @@ that names another is bad usage.
 # SIGNALS
 
 On SIGTERM or SIGINT the supervisor removes its pid file, and its socket if it
-made that itself, and exits. Workers carry on, and hold their published ports,
-until their containers end.
+made that itself, and exits. Workers carry on, and keep their published ports,
+until their containers end. The next supervisor does not know them. It refuses
+an *exec* into their containers through crun 1.8. One through runc gets a worker
+of its own with the new rules, and is refused if the container publishes a port.
 
 On SIGHUP the supervisor reads its configuration files again, with relative
 paths as at start. It then has each of its workers reload, as *b4ns-policy*(5)
-describes. Changes to published ports and outbound UDP apply to new containers
-only. If one of the supervisor's files is bad, or a new port is taken, it logs
+describes. If one of the supervisor's files is bad, or a new port is taken, it logs
 the cause and the old rules stay in force for running and new containers. A
 reload does not reach the workers of an earlier supervisor, and a warning says
 so while any is left.

@@ -51,25 +51,43 @@ installed tree may be moved as a whole. Nothing is set-user-ID.
 # WORKERS
 
 Each container has its own worker, so a container that stalls its worker delays
-no other. What a container can make its worker hold is bounded. Past a bound,
-the call usually fails with ENOBUFS, and a warning names the limit. Apart from
-the output of *--verbose* and *--debug*, a worker logs at most 20 messages a
-minute.
+no other. What a container can make its worker allocate is bounded, and
+_docs/compatibility.md_ in the source lists the limits. Apart from the output of
+*--verbose* and *--debug*, a worker logs at most 20 messages a minute.
 
 The worker's parent process is the container's _keeper_. If the worker dies, the
 keeper starts another with the same rules, even if their files have changed
-since. Open connections and published ports survive, and a call that was half
-made fails with ECONNABORTED. *b4ns_journal_new*(3) has the details.
+since. Open connections and published ports survive, as *b4ns_journal_new*(3)
+describes.
 
 A worker carries on if its keeper is killed. If both are gone, or if ten workers
 in a row have crashed or failed to start, the container's trapped calls fail
 with ENOSYS until it is restarted.
+
+A call that needs the caller's own credentials or path lookup, as on a Unix
+socket, may be made by a _namespace helper_, a child process named
+*b4ns-deputy*.
 
 Keepers and workers, and the helpers that workers start, set no_new_privs and
 run under a system call allowlist.
 
 No process that serves containers waits more than 100 ms for room on its
 standard error. It drops messages until there is room, and then says how many.
+
+## What slows a worker
+
+A worker sleeps while it reads an argument from a page that does not come in, as
+from a hung FUSE server, or makes the last close of a socket with SO_LINGER. The
+keeper kills it when the container ends, though a synchronous FUSE read must
+fail first. A page under an unprivileged *userfaultfd*(2) gives EFAULT. A Unix
+connect or bind that waits for a file system delays other calls by at most 100
+ms.
+
+Thousands of waiting calls slow every trapped call, because the kernel walks
+their list. Each takes 80 bytes that are reused but never freed, and with more
+than 256, one whose caller has gone is noticed later. Thousands of sockets on
+published ports slow each bind and inside connect to such a port. A nearly full
+table is searched for closed sockets each time that it fills.
 
 # THE ISOLATION RULE
 
@@ -82,27 +100,24 @@ still change on a socket of the host_. A runtime that uses only the library's
 building blocks must keep the rule itself:
 
 . Copy the address once, take a copy of the socket's descriptor, decide on those
-  copies, and make the call on the copied descriptor. That holds for every IP
-  socket. Never answer with SECCOMP_USER_NOTIF_FLAG_CONTINUE where another task
-  could have put a host socket behind the descriptor.
+  copies, and make the call on the copied descriptor. Do so for every IP socket.
+  Never answer with SECCOMP_USER_NOTIF_FLAG_CONTINUE where another task could
+  have put a host socket behind the descriptor.
 . Apply the caller's capabilities, not the worker's.
 . Switch only sockets of the container's own network namespace.
 . Check every later call on a host socket, accepted ones included. Let it listen
   only after a bind to a published port.
 . Treat IPv4-mapped addresses as IPv4, and 0.0.0.0, :: and all of 127/8 as
   loopback.
-. Close the _side doors_, which are the ways to use a host socket without a
-  checked call. The filter of *b4ns_filter_add_rules*(3) refuses sends with
+. Close every bypass, meaning any way to use a host socket without a checked
+  call. The filter of *b4ns_filter_add_rules*(3) refuses sends with
   MSG_FASTOPEN, io_uring, *clone3*(2), and a second seccomp listener. Also check
   or refuse the 32-bit entries and *socketcall*(2), and refuse options that
   redirect packets.
 
 # THE LIBRARY
 
-Include _b4ns.h_, and build with *pkg-config --cflags --libs b4ns*. A runtime
-makes a policy, puts the filter on the container's first process, attaches the
-filter's notify descriptor to a context, lets the container start, and then has
-the context answer its calls.
+Include _b4ns.h_, and build with *pkg-config --cflags --libs b4ns*.
 
 Failures are negative errno values; _errno_ means nothing afterwards. Where a
 function takes a struct b4ns_error, which may be NULL, a failure leaves a line

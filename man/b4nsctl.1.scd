@@ -16,9 +16,9 @@ b4nsctl - check a machine, show its containers, or see whether a program fits
 
 # DESCRIPTION
 
-*check* tells whether b4ns can run here, and *status* what it is doing now. To see
-whether a program fits, trace it where it runs today, without b4ns, and analyse
-the trace. Each subcommand also takes *--help*, *--version* and *--debug*.
+*check* tells whether b4ns can run here, and *status* what it is doing now.
+*trace* and *analyze* predict how a program would behave under it. Each
+subcommand also takes *--help*, *--version* and *--debug*.
 
 # CHECK
 
@@ -44,12 +44,11 @@ b4ns cannot run without these, which give *FAIL*:
 	A new user and network namespace.
 
 *seccomp listener*
-	b4ns's filter, with a listener. A chain of filters can have only one, so
-	this fails inside b4ns, and under any other sandbox that listens.
+	b4ns's filter, with a listener. This fails inside b4ns, and under any other
+	sandbox that has one.
 
 *ptrace access*
-	Taking a descriptor from a process in that namespace, which Yama's
-	ptrace_scope 3 forbids.
+	Taking a descriptor from a process in that namespace.
 
 *ulimit -n*, *ulimit -u*
 	A hard limit of 56 descriptors, and room for three more processes.
@@ -81,7 +80,6 @@ The rest give *warn*, and the line says what is lost:
 
 *status* lists the containers of *b4ns-run*(1), *b4ns-oci*(1) and
 *b4ns-supervisor*(1) that have the same $XDG_RUNTIME_DIR, the oldest first.
-*b4ns*(7) explains workers and switching.
 
 ```
 container web
@@ -96,7 +94,7 @@ container web
 
 A line that starts with *outside* says why the container's connections to the
 outside are not switched: its network is closed, or is left alone, as
-*b4ns-network*(1) describes. It is as of the container's latest call on an IP
+*b4ns-network*(1) describes. It reflects the container's latest call on an IP
 socket, and may be absent before the first.
 
 The counts say how the container's connects and binds have ended:
@@ -176,16 +174,16 @@ and leaves the descendants running.
 
 # ANALYZE
 
-*analyze* reads _FILE_, or standard input for *-*. It reduces each socket's life
-to its distinct calls, in order of first use and grouped by the classes under
-TRACE FORMAT, and gives a verdict: whether b4ns would switch the socket. Sockets
-with the same calls and verdict are reported together, as one _sequence_. The
+*analyze* reads _FILE_, or standard input for *-*. It reduces each socket's
+history to its distinct calls, in order of first use and grouped by the classes
+under TRACE FORMAT, and predicts whether b4ns would switch the socket. Sockets
+with the same calls and prediction are reported together, as one _sequence_. The
 commonest sequence comes first, with up to four of its addresses. An option that
 b4ns does not know is shown as _LEVEL_:_NUMBER_.
 
-The verdict follows the policy flags of *b4ns-policy*(5), *--config* among them.
-The container is taken to have only loopback, and to hold all
-the traced processes. For a listener or UDP port that is not published, the report
+The prediction follows the policy flags of *b4ns-policy*(5), *--config* among
+them. The container is assumed to have only loopback, and to contain all the
+traced processes. For a listener or UDP port that is not published, the report
 gives the *-p* that would switch it. It also names each way in which the program
 would behave differently under b4ns:
 

@@ -64,9 +64,8 @@ A container that ends frees its host ports, with or without a DELETE.
 
 Any other path gets 404, and any other method 405. An error's body is
 _{message}_. A failed request changes nothing, except that a supervisor that
-failed may have written its log file, and the one that it was to replace is gone.
-Input that is not HTTP gets
-libmicrohttpd's own answer.
+failed may have written its log file, and the one that it was to replace is
+gone. Input that is not HTTP gets libmicrohttpd's own answer.
 
 A supervisor that dies is logged and no longer listed, and its socket and pid
 file are removed. Its id can still be deleted, or posted again.
@@ -91,13 +90,19 @@ _ignoreBind_
 _portMapping_
 	A list of _{protos, parentIP, parentPort, childIP, childPort}_, for
 	*--publish*. _protos_ is a list of *tcp* (the default), *tcp4* and *tcp6*;
-	any other is an error, unless _ignoreBind_ is true. A UDP port would need
-	*--udp*, for which nerdctl's seccomp profile lacks a trap. For a container
-	with one, leave the ports to RootlessKit: give the annotation
-	nerdctl/bypass4netns-ignore-bind=true, or use *b4ns-oci*(1) with no
-	bypass4netns annotation. _parentIP_ is the host's address:
-	*0.0.0.0* is IPv4 alone and *::* IPv6 alone, while the two together, or an
-	empty one, are both. _childIP_ is not used.
+	any other is an error, unless _ignoreBind_ is true. _parentIP_ is the host's
+	address: *0.0.0.0* is IPv4 alone and *::* IPv6 alone, while the two together,
+	or an empty one, are both. _childIP_ is not used.
+
+# DIFFERENCES FROM BYPASS4NETNS
+
+- The host address of a port is honoured. nerdctl posts *-p 8080:80* as IPv4
+  alone; add *-p '[::]:8080:80'* for IPv6.
+- A host port that is taken refuses the container. So does a UDP or SCTP port;
+  nerdctl's seccomp profile lacks the trap for UDP. The annotation
+  nerdctl/bypass4netns-ignore-bind=true leaves all of a container's ports to
+  RootlessKit, and outbound connections are still switched.
+- Probes are on unless *--tracer=false* is given.
 
 # LIMITS
 
@@ -127,8 +132,6 @@ one finds no listener. SIGHUP does nothing.
 # EXAMPLES
 
 ```
-b4nsd &
-nerdctl run --annotation nerdctl/bypass4netns=true -p 8080:80 nginx
 curl --unix-socket $XDG_RUNTIME_DIR/bypass4netnsd.sock http://b4nsd/v1/bypass
 ```
 

@@ -23,7 +23,7 @@ int b4ns_context_set_memopen(struct b4ns_context *context,
 *b4ns_context_new*() makes the state for one container. _pid_ is a process in
 the container's network namespace that has not yet run the container's code. The
 host is the calling thread's network namespace; use the context only from
-threads in it. If _pid_ is there too, every call is let through untouched.
+threads in it. If _pid_ is there too, every call continues untouched.
 
 _policy_ is reserved as by *b4ns_policy_reserve*(3), and must outlive the
 context unchanged. _flags_ are the filter's trap bits, as in
@@ -36,18 +36,18 @@ isolation rule of *b4ns*(7). One more flag may be added:
 	descriptors during a call, and that it holds no POSIX record locks. An
 	epoll registration is then renewed without a short-lived child.
 
-Egress rules cover connects alone. If the container has a network of its own, see
+Egress rules cover only connects. If the container has a network of its own, see
 *b4ns_context_set_paths*(3).
 
 The caller needs ptrace access to the container, which the owner of its user
 namespace has. A container can stall whoever serves it, so give each a thread or
 process, with a policy of its own.
 
-The context forks helpers that raise no SIGCHLD. One of them uses *ptrace*(2),
-to make a waiting thread take a signal. Where *process_vm_readv*(2) is
-forbidden the context may also run *b4ns-memopen*(1), which does raise one, and waits for
-it. *b4ns_context_set_memopen*() gives that program's _path_, if it is not where
-it was installed. The string is copied, and not checked.
+The context forks helper processes that raise no SIGCHLD. One of them uses
+*ptrace*(2), to make a waiting thread take a signal. Where *process_vm_readv*(2)
+is forbidden the context may also run *b4ns-memopen*(1), which does raise one,
+and waits for it. *b4ns_context_set_memopen*() gives that program's _path_, if
+it is not where it was installed. The string is copied, and not checked.
 
 *b4ns_context_free*() ends the helpers and frees the context. Sockets that the
 container already has keep working. NULL is allowed.
@@ -67,8 +67,8 @@ then fail with ENOSYS.
 *-EINVAL*
 	_flags_ has an unknown bit, or the policy needs B4NS_TRAP_UNIX or
 	B4NS_TRAP_UDP and the filter lacks it. Or its egress rules deny something,
-	and could not hold: the filter is not b4ns's, or _pid_ is in the host's
-	network namespace.
+	and could not be enforced: the filter is not b4ns's, or _pid_ is in the
+	host's network namespace.
 
 *-ESRCH*
 	There is no process _pid_.
@@ -83,8 +83,5 @@ then fail with ENOSYS.
 
 # SEE ALSO
 
-*b4ns_context_attach*(3), *b4ns_context_set_log*(3),
-*b4ns_context_set_network*(3), *b4ns_context_set_paths*(3),
-*b4ns_context_set_rules*(3),
-*b4ns_context_set_shortcuts*(3), *b4ns_filter_install*(3), *b4ns_policy_new*(3),
+*b4ns_context_attach*(3), *b4ns_filter_install*(3), *b4ns_policy_new*(3),
 *b4ns*(7)

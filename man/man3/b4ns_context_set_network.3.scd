@@ -46,10 +46,10 @@ published port, so that the runtime's socket keeps its clients.
 *b4ns_context_set_service*() is for a socket of the runtime's at an address that
 the container does not have. _takes_ runs as the other callbacks do, before each
 connect of a TCP or datagram IP socket. If it returns 1, the connect is made
-inside, whatever the egress rules say, unless a route or a published port has the
-address. A link-local IPv6 address is then dialled on loopback. The runtime must
-route the packets to its socket. _takes_ is also called before the bind of a
-datagram socket, with _to_ NULL, and that result is ignored.
+inside, whatever the egress rules say, unless a route or a published port has
+the address. A link-local IPv6 address is then reached on loopback. The runtime
+must route the packets to its socket. _takes_ is also called before the bind of
+a datagram socket, with _to_ NULL, and that result is ignored.
 
 # DESCRIPTORS
 

@@ -23,10 +23,11 @@ int b4ns_policy_restricts(const struct b4ns_policy *policy);
 
 # DESCRIPTION
 
-By itself, a context takes b4ns for the container's only way out. A runtime that
-gives the container a network has two duties: to say where a host socket means
-the same as that network, and to hold the egress rules there with a packet
-filter. *b4ns-network*(1) describes how b4ns's own programs do both.
+By itself, a context assumes that b4ns is the container's only network. A
+runtime that gives the container a network has two duties: to say where a host
+socket means the same as that network, and to enforce the egress rules there
+with a packet filter. *b4ns-network*(1) describes how b4ns's own programs do
+both.
 
 ## Paths
 
@@ -60,7 +61,7 @@ struct b4ns_path {
 
 *B4NS_PATH_CLOSED*
 	The network would refuse it. It stays inside, unless an allow rule that is
-	no default matches it.
+	not a default matches it.
 
 Under a filter with B4NS_TRAP_SOCKET, _find_ is also asked before a datagram or
 raw socket is made, with _to_ NULL and _type_ SOCK_RAW. The packet filter must be
@@ -77,8 +78,8 @@ denied if the first of the other rules to match it is a deny rule.
 ## Rules
 
 *b4ns_policy_rule*() describes egress rule number _index_, counted from 0. The
-first rule that matches decides, with that exception, and if none does, any allow rule implies a
-denial. *any* counts as two rules.
+first rule that matches decides, except as Defaults says. If none matches, the
+presence of an allow rule implies a denial. *any* counts as two rules.
 
 ```
 struct b4ns_rule {

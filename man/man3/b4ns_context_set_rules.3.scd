@@ -27,14 +27,14 @@ context is freed. Call this while no call is being served, for example when
 
 # RETURN VALUE
 
-0, or a negative errno value, and then the old rules still hold.
+0, or a negative errno value, and then the old rules still apply.
 
 # ERRORS
 
 *-EINVAL*
 	A route leads to a Unix socket and the filter lacks B4NS_TRAP_UNIX, or a
 	symbolic link has led to a *unix:* path that the first policy does not have.
-	Or the egress rules deny something, and could not hold: as for
+	Or the egress rules deny something, and could not be enforced: as for
 	*b4ns_context_new*(3), or because the first policy has UDP, or the container
 	may have a packet socket.
 

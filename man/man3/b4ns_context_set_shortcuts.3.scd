@@ -42,17 +42,17 @@ of these:
 	The policy alone decides.
 
 *B4NS_SHORTCUT_REMOTE*
-	Connect to _host_ instead. The shortcut is passed over if _host_ is
-	loopback, link-local, ignored or denied.
+	Connect to _host_ instead. The shortcut is skipped if _host_ is loopback,
+	link-local, ignored or denied.
 
 *B4NS_SHORTCUT_LOCAL*
-	The same, but _host_ may be on the host's loopback. The runtime vouches
+	The same, but _host_ may be on the host's loopback. The runtime guarantees
 	that it is a live container's own port, so the isolation rule rests on this
 	answer.
 
 _host_ must be of the family of _dialled_. Egress rules still apply to
 _dialled_. The connection never arrives from loopback, and with B4NS_TRAP_NAMES
-*getpeername*(2) gives what was dialled.
+*getpeername*(2) gives _dialled_.
 
 *b4ns_context_set_relay*() keeps published ports open inside the container's
 network too. Set it before the first call is served; a NULL _relay_ closes the

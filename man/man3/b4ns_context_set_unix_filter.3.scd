@@ -18,8 +18,8 @@ void b4ns_context_set_unix_filter(struct b4ns_context *context,
 # DESCRIPTION
 
 This is for a container that shares the host's files, and so the Unix sockets of
-its daemons. Call it before the first call is served, in a successor too. With
-_check_ NULL there is no filter.
+its daemons. Call it before the first call is served, and again after
+*b4ns_context_resume*(3). With _check_ NULL there is no filter.
 
 _check_ is called for each *connect*(2) to the path of a Unix socket. _file_fd_
 is an O_PATH descriptor of the file that the path leads to, as the caller sees
@@ -28,10 +28,10 @@ it; compare the device and inode from *statx*(2) with AT_STATX_DONT_SYNC, since
 socket is connected to that very file. A negative errno value fails the call.
 _check_ gets _data_, runs in the serving thread, and must not call the context.
 
-With a filter, a helper process makes every connect on a Unix socket, with the
-caller's ids. So the server's SO_PEERCRED has the helper's process id, and the
-caller's own Landlock rules for Unix sockets do not apply. The filter sees no
-abstract name, and no datagram that is sent to a path without a connect.
+With a filter, the namespace helper makes every connect on a Unix socket, with
+the caller's ids. So the server's SO_PEERCRED has the helper's process id, and
+the caller's own Landlock rules for Unix sockets do not apply. The filter sees
+no abstract name, and no datagram that is sent to a path without a connect.
 
 # DESCRIPTORS
 

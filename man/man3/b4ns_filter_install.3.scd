@@ -24,10 +24,10 @@ returns, with any more of these bits. A filter is fixed for the container's
 life, so include what a later policy may need.
 
 *B4NS_TRAP_CORE*
-	Required. Reports the calls that the switch and the isolation rule need,
-	and refuses those that would get around the rule; see *b4ns*(7). Also
-	reports *landlock_create_ruleset*(2), so that a program is not offered
-	Landlock's network rights, which would not hold for calls made on its behalf.
+	Required. Reports the calls that the switch and the isolation rule need, and
+	refuses those that would get around the rule; see *b4ns*(7). Also reports
+	*landlock_create_ruleset*(2), so that a program is not offered Landlock's
+	network rights, which would not apply to calls made on its behalf.
 
 *B4NS_TRAP_NAMES*
 	Reports *getsockname*(2) and *getpeername*(2), so that a program sees the
@@ -96,7 +96,7 @@ return a negative errno value on failure.
 
 *-EINVAL*
 	_traps_ lacks B4NS_TRAP_CORE or has an unknown bit; _listener_path_ is not
-	absolute; or _base_ is no profile or cannot be merged, as when it has
+	absolute; or _base_ is not a profile or cannot be merged, as when it has
 	another listenerPath. _error_ says which.
 
 *-EBUSY*

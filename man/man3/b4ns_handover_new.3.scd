@@ -35,7 +35,7 @@ connection.
 Once it has returned 1 or an error, it returns the same again without reading.
 Set a time limit of your own, since a peer may stay silent.
 
-For a whole hand-over:
+For a complete hand-over:
 
 - *b4ns_handover_id*() gives the container's id, which is not empty.
 - *b4ns_handover_pid*() gives its first process, or 0 if the runtime does not
@@ -63,7 +63,7 @@ descriptor that the peer sends is closed.
 # RETURN VALUE
 
 *b4ns_handover_new*() returns 0. *b4ns_handover_read*() returns 1 when the
-hand-over is whole, and 0 if it must be called again once _connection_ is
+hand-over is complete, and 0 if it must be called again once _connection_ is
 readable. *b4ns_handover_take_fd*() returns the descriptor. These three return a
 negative errno value on failure.
 
@@ -85,7 +85,7 @@ negative errno value on failure.
 	run.oci.seccomp_bpf_data, with which crun loads another filter.
 
 *-EBADF*
-	From *b4ns_handover_take_fd*(): the hand-over is not whole, or the
+	From *b4ns_handover_take_fd*(): the hand-over is not complete, or the
 	descriptor has been taken.
 
 *-ENOMEM*

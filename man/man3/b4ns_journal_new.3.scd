@@ -31,12 +31,12 @@ and takes NULL.
 
 *b4ns_context_resume*() is *b4ns_context_new*(3) on a journal. The journal must
 outlive the context, and serves one context at a time, always with the same
-_flags_ and the same _policy_ object. Attach every notify descriptor, and set the
-callbacks and any later rules, before the first run or dispatch. That takes up the
-calls which a predecessor left waiting:
+_flags_ and the same _policy_ object. Attach every notify descriptor, and set
+the callbacks and any later rules, before the first run or dispatch. That
+recovers the calls which a predecessor left waiting:
 
 - A blocking connect or accept goes on waiting, with its timeout started anew.
-- A connect, bind or 32-bit send that was half made fails with ECONNABORTED.
+- A connect, bind or 32-bit send that was in progress fails with ECONNABORTED.
 - Any other call is made again, once.
 
 Published ports, the names of sockets and the record of their options survive.
@@ -50,8 +50,8 @@ The host may have changed since the predecessor started. So on a used journal,
 set rules, the first *b4ns_context_set_rules*(3) checks neither that address nor
 symbolic links. The connects that they affect fail instead.
 
-A runtime that receives notifications itself, with *b4ns_context_handle*(3), must
-answer the one that it had in hand.
+A runtime that receives notifications itself, with *b4ns_context_handle*(3),
+must answer the one that it was handling when it died.
 
 # RETURN VALUE
 

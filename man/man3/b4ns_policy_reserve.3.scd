@@ -3,7 +3,7 @@ b4ns_policy_reserve(3)
 # NAME
 
 b4ns_policy_reserve, b4ns_policy_unreserve, b4ns_policy_inherit,
-b4ns_policy_port - hold and list the published ports
+b4ns_policy_port - reserve and list the published ports
 
 # SYNOPSIS
 
@@ -24,16 +24,16 @@ int b4ns_policy_port(const struct b4ns_policy *policy,
 *b4ns_policy_reserve*() takes each published host port that the policy does not
 hold yet, and checks that the host has every *--outbound-addr*. It works in the
 calling thread's network namespace. *b4ns_context_new*(3) calls it; call it
-earlier to learn of a clash before the container starts. After a failure, the
-ports already taken stay held.
+earlier to learn of a conflict before the container starts. After a failure, the
+ports already taken stay reserved.
 
 *b4ns_policy_unreserve*() closes the policy's reservations, which may be taken
 again later. No context may be using the policy.
 
 *b4ns_policy_inherit*() gives _policy_ the reservations that _old_ has for the
 same host address, port and protocol, or the same path. The container's port may
-differ. Without it, a policy would clash with the one that it succeeds. It takes
-no new port, and _old_ may be freed afterwards.
+differ. Without it, a policy would conflict with its predecessor. It takes no
+new port, and _old_ may be freed afterwards.
 
 *b4ns_policy_port*() describes published port number _index_, counted from 0 in
 the order of the flags. A range counts once for each port. With *--ignore-bind*

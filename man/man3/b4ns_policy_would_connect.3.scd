@@ -22,7 +22,7 @@ int b4ns_policy_would_bind(const struct b4ns_policy *policy,
 
 These tell what would become of a *connect*(2) or *bind*(2) of a TCP socket to
 _address_, of _length_ bytes, in a container that has only loopback. They know
-nothing of a running container's subnets, listeners or neighbours, and reserve
+nothing of a running container's subnets, listeners or shortcuts, and reserve
 nothing. _v6only_ is the socket's IPV6_V6ONLY.
 
 Unless _why_ is NULL, a verdict sets it to a static phrase for people, such as
@@ -39,7 +39,7 @@ inside, or a negative errno value.
 	An egress rule would deny the connect. This is a verdict, and _why_ is set.
 
 *-EAFNOSUPPORT*
-	_address_ is no IPv4 or IPv6 address, or _length_ is too short for it.
+	_address_ is not an IPv4 or IPv6 address, or _length_ is too short for it.
 
 If a rule names *host*, *b4ns_policy_would_connect*() asks the kernel for a
 route, and passes on the errors of that netlink socket.

@@ -91,7 +91,7 @@ error. All return a negative errno value on failure.
 	the caller's process does not have that file under that number.
 
 *-ENOTSOCK*
-	Another thread has put a file that is no socket behind _number_ since it
+	Another thread has put a file that is not a socket behind _number_ since it
 	was taken.
 
 *-EPERM*, *-EACCES*
