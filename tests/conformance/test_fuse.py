@@ -72,5 +72,5 @@ def test_killed_caller_holds_up_nobody(lab, findings, name, flags):
 
 
 def test_calls_that_wait_for_a_file_system_are_bounded(lab, findings):
-    fits = limit("STALLED_MAX")
+    fits = limit("BLOCKED_JOBS_MAX")
     assert findings(lab.way("b4ns-run"), "crowd", fits + 1) == {"ENOENT": fits, "ENOBUFS": 1}

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Each socket option does what docs/options.md says: it is carried, refused, or has no effect."""
+"""Each socket option is carried, refused or without effect, as docs/compatibility.md says."""
 
 import ctypes
 import functools
@@ -99,8 +99,10 @@ def option(name):
 @functools.cache
 def documented():
     """{name: CARRIED, INERT or the reason for its refusal}"""
-    page, fates = (harness.SOURCE / "docs/options.md").read_text(), {}
-    for section in page.split("\n## ")[1:]:
+    page = (harness.SOURCE / "docs/compatibility.md").read_text()
+    sections = page.partition("\n## Socket options\n")[2].partition("\n## ")[0]
+    fates = {}
+    for section in sections.split("\n### ")[1:]:
         for line in re.findall(r"^[-| ] .*", section, re.MULTILINE):
             fate = line.split("|")[1].strip() if line[0] == "|" else section.partition("\n")[0]
             fates |= dict.fromkeys(re.findall(r"`(\w+)`", line), fate)

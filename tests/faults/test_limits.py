@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: MIT
-"""Each quota of docs/limits.md that no other subject's tests reach, and the page itself."""
+"""The table of limits in docs/compatibility.md, and each limit that no other test reaches."""
 
 import re
+from collections import Counter
 
 import pytest
 from conformance.test_32_bit import build_c
@@ -12,12 +13,13 @@ from harness.observe import python
 pytestmark = pytest.mark.usefixtures("room_for_a_crowd")
 
 DEFINITION = re.compile(r"^#define (\w+_MAX|MAX_\w+) (.*?)(?:\s*/\*.*)?$", re.MULTILINE)
-ROW = re.compile(r"^\|.*?\| ([\d,]+)( [KM]iB)? \|.*\| `(\S+) (\w+)` \| (.*) \|$", re.MULTILINE)
+ROW = re.compile(r"^\|.*?\| ([\d,]+)( [KM]iB)? \|.*\| `(\w+)` \|$", re.MULTILINE)
 
 # Sizes of buffers that fit whatever can come, and bounds that follow from a stated one.
 NO_QUOTAS = {
     "allowlist.c EDGES_MAX",
     "announcement.c FILE_MAX",
+    "netlink.c DISCARD_MAX",
     "nshelper.h NSHELPER_DATA_MAX",
     "fdpass.h FDPASS_MAX",
     "identity.h IDENTITY_STATUS_MAX",
@@ -29,34 +31,27 @@ NO_QUOTAS = {
 
 
 def stated():
-    """By constant: its value, and the test that the page names."""
+    """(constant, value) for each row of the table."""
     scale = {"": 1, " KiB": 1 << 10, " MiB": 1 << 20}
-    return {
-        f"{file} {name}": (int(number.replace(",", "")) * scale[unit], test.strip("`"))
-        for number, unit, file, name, test in ROW.findall((SOURCE / "docs/limits.md").read_text())
-    }
+    rows = ROW.findall((SOURCE / "docs/compatibility.md").read_text())
+    return [(name, int(number.replace(",", "")) * scale[unit]) for number, unit, name in rows]
 
 
 def limit(name):
-    return next(value for key, (value, _) in stated().items() if name in (key, key.split()[1]))
+    return dict(stated())[name]
 
 
 def test_page_has_every_limit_of_the_source():
-    defined = {
-        f"{path.name} {name}": text
+    defined = [
+        (name, text)
         for path in SOURCE.glob("src/**/*.[ch]")
         for name, text in DEFINITION.findall(path.read_text())
-    }
-    assert set(stated()) == set(defined) - NO_QUOTAS
-    for key, (value, _) in stated().items():
-        if key != "nshelper.h NSHELPER_FDS_MAX":  # no plain number, but its test reaches it exactly
-            assert eval(defined[key].replace("UL", ""), {}) == value, key
-
-
-def test_page_names_tests_that_exist():
-    tests = "".join(p.read_text() for p in SOURCE.glob("tests/*/test_*") if p.is_file())
-    for _, test in stated().values():
-        assert test == "none" or re.search(rf"(def test_|TEST\(){test}\b", tests), test
+        if f"{path.name} {name}" not in NO_QUOTAS
+    ]
+    assert Counter(name for name, _ in stated()) == Counter(name for name, _ in defined)
+    for name, text in defined:
+        if name != "NSHELPER_FDS_MAX":  # no plain number, but its test reaches it exactly
+            assert eval(text.replace("UL", ""), {}) == limit(name), name
 
 
 def assert_logged(way, number, what):
@@ -135,7 +130,7 @@ def test_keys_of_one_socket(lab):
     code = f"""
 def set_mtu(sock): return tried(sock.setsockopt, IPPROTO_IPV6, 24, 1400)
 sock = socket(AF_INET6)
-print(*{{set_mtu(sock) for _ in range({limit("SECRETS_MAX")})}})
+print(*{{set_mtu(sock) for _ in range({limit("WRITE_ONLY_MAX")})}})
 print(set_mtu(sock), set_mtu(socket(AF_INET6)))
 """
     assert printed(lab.way("crun"), code) == ["OK", "ENOBUFS", "OK"]
@@ -191,7 +186,7 @@ def test_control_data_of_a_32_bit_send(lab):
 
 def test_resolv_conf_is_read_up_to_its_limit(lab):
     last = "\nnameserver 127.0.0.2\n"
-    lab.resolv_conf(last.rjust(limit("resolvers.c FILE_MAX"), "#") + "nameserver 127.0.0.3\n")
+    lab.resolv_conf(last.rjust(limit("FILE_MAX"), "#") + "nameserver 127.0.0.3\n")
     listening = lab.way("b4ns-run").run(["ss", "-Hlnu"]).stdout
     assert re.findall(r"(\S+):53", listening) == ["127.0.0.2"]
 

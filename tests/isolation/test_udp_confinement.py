@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""How far a UDP host socket is confined, and what remains: the UDP tables of docs/security.md."""
+"""How far a UDP host socket is confined, and what remains: "UDP" in docs/security.md."""
 
 import socket
 import struct

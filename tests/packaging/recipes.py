@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The commands of docs/listener.md, and a systemd user manager to run them under."""
+"""The commands of docs/engines.md, and a systemd user manager to run them under."""
 
 import os
 import re
@@ -17,7 +17,7 @@ exec setpriv --reuid={harness.UID} --regid={harness.GID} --clear-groups /lib/sys
 """
 
 
-def blocks(heading, name="listener.md"):
+def blocks(heading, name="engines.md"):
     """The shell blocks under a heading."""
     text = (harness.SOURCE / "docs" / name).read_text()
     section = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]

@@ -156,7 +156,7 @@ def test_podman_finds_the_runtime_and_that_its_supervisor(lab, prefix):
     podman = lab.podman("b4ns-oci")
     (link,) = podman.home.glob(".config/containers/containers.conf.d/*")
     link.unlink()  # it leads to the build under test
-    if prefix != Path("/usr"):  # as docs/podman.md says
+    if prefix != Path("/usr"):  # as docs/engines.md says
         link.symlink_to(prefix / "etc/containers/containers.conf.d" / link.name)
     greet = [harness.program("engines/greet"), lab.remote.ipv4, 80]
     podman.run(["run", "--rm", "--network=none", *podman.image(), *greet], timeout=120)

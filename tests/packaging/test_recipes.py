@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The recipes of docs/listener.md, the supervisor's help and its man page, run as written."""
+"""The recipes of docs/engines.md, the supervisor's help and its man page, run as written."""
 
 import json
 import re
@@ -33,7 +33,8 @@ def nginx_image(lab, runtime):
 
 
 def test_check_passes_in_the_lab(lab):
-    assert "b4ns can run here" in lab.host.run(shell(blocks("Check the machine")[0])).stdout
+    (check,) = blocks("First steps", "troubleshooting.md")
+    assert "b4ns can run here" in lab.host.run(shell(check)).stdout
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
@@ -52,7 +53,7 @@ def test_plain_runtime(lab, runtime):
 def test_podman_is_served_and_keeps_its_own_denials(lab, runtime):
     podman = nginx_image(lab, runtime)
     listen(lab)
-    lab.host.run(shell(blocks("Podman")[0]), env=podman.env)
+    lab.host.run(shell(blocks("Podman with the supervisor")[0]), env=podman.env)
     assert page(lab) == "hello\n"
     assert podman.run(["inspect", "-f", "{{.OCIRuntime}}", "web"]).stdout.strip() == runtime
 

@@ -36,7 +36,7 @@ def ask_daemon(lab):
 @pytest.fixture
 def systemctl(lab):
     systemctl = start_manager(lab)
-    lab.host.run(shell(blocks("Start it")[0]))
+    lab.host.run(shell(blocks("Start the supervisor")[0]))
     return systemctl
 
 
@@ -73,7 +73,7 @@ def test_reload_gives_running_containers_the_new_rules(lab, systemctl):
     container = start_dialler(lab)
     assert dial(container) == "connected"
     before = systemctl("show", "-P", "MainPID", SERVICE)
-    lab.host.run(shell(blocks("Set its flags")[0]))
+    lab.host.run(shell(blocks("Set rules for all its containers")[0]))
     harness.wait_until(lambda: dial(container) == "EACCES", "the denial")
     assert systemctl("show", "-P", "MainPID", SERVICE) == before
 
@@ -102,7 +102,7 @@ def test_container_is_not_left_waiting_by_a_supervisor_that_cannot_start(lab, sy
 
 
 def test_daemon_is_activated_again_after_a_stop(lab, systemctl):
-    lab.host.run(shell(blocks("In place of bypass4netns", "nerdctl.md")[0].splitlines()[0]))
+    lab.host.run(shell(blocks("In place of bypass4netns")[0].splitlines()[0]))
     for _ in range(2):
         assert json.loads(ask_daemon(lab)) == []
         systemctl("stop", "b4nsd.service")

@@ -159,8 +159,8 @@ def test_curl_says_why(lab):
 
 
 def test_allow_list_from_one_verbose_run_admits_that_and_no_more(lab):
-    """With the command that docs/policy.md gives."""
-    (recipe,) = re.findall(r"^sed .*", (harness.SOURCE / "docs/policy.md").read_text(), re.M)
+    """With the command that docs/sandboxing.md gives."""
+    (recipe,) = re.findall(r"^sed .*", (harness.SOURCE / "docs/sandboxing.md").read_text(), re.M)
     first = client_of(lab, ["--verbose"])
     assert [first.dial(to) for to in (WEB, MAIL6, WEB)] == [WEB, MAIL6, WEB]
     lab.write("decisions", first.logger.stderr)
