@@ -28,6 +28,7 @@ public_include = include_directories('include')
 src_include = include_directories('src')
 
 # Each of these may use those before it.
+subdir('tools/allowlist')
 subdir('src/base')
 subdir('src/libb4ns')
 subdir('src/cli')

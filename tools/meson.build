@@ -1,4 +1,5 @@
 b4ns_memopen = executable('b4ns-memopen', 'memopen/main.c',
+  allowlist.process('memopen/memopen.syscalls'),
   dependencies: cli_dep,
   install: true,
   install_dir: helper_dir,

@@ -1,33 +1,26 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The system calls that one of our own processes may make. Any other fails with
- * ENOSYS, which a newer libc takes for an older kernel. A child inherits the
- * list, and can only narrow it. No rule looks at an argument, so the kernel
- * answers from its cache and never runs the program.
+ * The system calls that one of our own processes may make. Any other fails with ENOSYS, which a
+ * newer libc takes for an older kernel. A child inherits the list, and can only narrow it. No rule
+ * looks at an argument, so the kernel answers from its cache and never runs the program.
+ *
+ * A process's list is a file of names, NAME.syscalls, beside its code. It may have calls that only
+ * some architectures know, such as open. tools/allowlist compiles it during the build to
+ * `const struct sock_fprog NAME_allowlist`. At run time, libseccomp would slow every container's
+ * start, and would allocate, which a fork of a multithreaded process must not.
  */
 #pragma once
 
-#include <linux/audit.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/syscall.h>
+#include <linux/filter.h>
 
-#define NO_CALL UINT16_MAX
+/* On every list: memory, time, reading files, log messages and their timer, and exiting. */
+#define ALLOWLIST_COMMON                                                                           \
+	"brk mmap mremap munmap mprotect madvise getrandom "                                       \
+	"clock_gettime time poll ppoll restart_syscall "                                           \
+	"open openat read pread64 lseek fcntl close stat fstat newfstatat "                        \
+	"write writev sendmsg recvmsg setitimer rt_sigaction rt_sigreturn rt_sigprocmask "         \
+	"getpid exit exit_group"
 
-/* An OLD call is one that newer architectures lack. Elsewhere the lists are off. */
-#if defined(B4NS_INSTRUMENTED) || !defined(__LP64__) ||                                            \
-	!(defined(__x86_64__) || defined(__AARCH64EL__))
-#define SYS(name) NO_CALL
-#define OLD(name) NO_CALL
-#elif defined(__x86_64__)
-#define ALLOWLIST_ARCH AUDIT_ARCH_X86_64
-#define SYS(name) SYS_##name
-#define OLD(name) SYS_##name
-#else
-#define ALLOWLIST_ARCH AUDIT_ARCH_AARCH64
-#define SYS(name) SYS_##name
-#define OLD(name) NO_CALL
-#endif
-
-/* Sets no_new_privs, and allows these and the few calls that every process needs. */
-int allowlist_enter(const uint16_t *calls, size_t count);
+/* Sets no_new_privs, and loads the program unless lists are off in this build. Async-signal-safe.
+ */
+int allowlist_enter(const struct sock_fprog *program);

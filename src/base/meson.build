@@ -1,9 +1,3 @@
-# Their runtimes make system calls that no allowlist has.
-if (get_option('b_sanitize') != 'none' or get_option('b_coverage')
-    or get_option('c_args').contains('-fcoverage-mapping'))
-  add_project_arguments('-DB4NS_INSTRUMENTED', language: 'c')
-endif
-
 # Plumbing for the library and the programs. Each links only the objects that it uses.
 libbase = static_library('base',
   'address.c',

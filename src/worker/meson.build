@@ -3,6 +3,7 @@ libworker = static_library('worker',
   'keeper.c',
   'status.c',
   'worker.c',
+  allowlist.process('worker.syscalls'),
   dependencies: [dns_dep, peers_dep],
 )
 

@@ -18,36 +18,7 @@
 #define RESERVE_PATIENCE_MS 250
 #define RESERVE_PAUSE_MS 5
 
-/* For a keeper and all that descends from it. */
-/* clang-format off */
-static const uint16_t allowed[] = {
-	/* Sockets and waiting */
-	SYS(socket), SYS(socketpair), SYS(bind), SYS(listen), SYS(accept4), SYS(connect),
-	SYS(shutdown), SYS(sendto), SYS(recvfrom), SYS(getsockopt), SYS(setsockopt),
-	SYS(getsockname), SYS(getpeername), SYS(ioctl), OLD(dup2), SYS(dup3), SYS(close_range),
-	SYS(epoll_create1), SYS(epoll_ctl), OLD(epoll_wait), SYS(epoll_pwait), SYS(timerfd_create),
-	SYS(timerfd_settime), SYS(inotify_init1), SYS(inotify_add_watch),
-	/* The container's processes */
-	SYS(pidfd_open), SYS(pidfd_getfd), SYS(process_vm_readv), SYS(process_vm_writev),
-	SYS(preadv), SYS(pwritev), SYS(kcmp), SYS(tgkill), SYS(landlock_create_ruleset),
-	SYS(pidfd_send_signal), SYS(ptrace),
-	/* Files */
-	SYS(openat2), SYS(readv), SYS(pwrite64), SYS(getdents64), OLD(lstat), SYS(statx),
-	OLD(access), SYS(faccessat), SYS(faccessat2), OLD(readlink), SYS(readlinkat), SYS(getcwd),
-	SYS(chdir), SYS(fchdir), SYS(mkdirat), SYS(renameat), SYS(renameat2), SYS(unlinkat),
-	SYS(memfd_create), SYS(ftruncate),
-	/* Signals and children */
-	SYS(rt_sigtimedwait), SYS(signalfd4), SYS(kill), SYS(clone), OLD(fork),
-	SYS(wait4), SYS(getppid), SYS(gettid), SYS(getuid), SYS(geteuid), SYS(getgid), SYS(getegid),
-	/* The start of a helper */
-	SYS(execve), SYS(setsid), SYS(pipe2), OLD(arch_prctl), SYS(set_tid_address),
-	SYS(set_robust_list), SYS(rseq), SYS(prlimit64), SYS(futex), SYS(uname), SYS(sysinfo),
-	SYS(prctl), SYS(seccomp),
-	/* The namespace helper and the helpers, in the container's namespaces */
-	SYS(setns), SYS(capget), SYS(capset), SYS(setgroups), SYS(setresgid), SYS(setfsgid),
-	SYS(setresuid), SYS(setfsuid), SYS(umask), SYS(chroot), OLD(unlink),
-};
-/* clang-format on */
+extern const struct sock_fprog worker_allowlist; /* from worker.syscalls */
 
 int worker_reserve_ports(struct b4ns_policy *policy, struct b4ns_error *error)
 {
@@ -94,7 +65,7 @@ int worker_detach(struct b4ns_error *error)
 	status_raise_limit();
 	log_limit_rate();
 
-	int r = privileges_drop() ?: allowlist_enter(allowed, ARRAY_SIZE(allowed));
+	int r = privileges_drop() ?: allowlist_enter(&worker_allowlist);
 
 	return r < 0 ? describe_failure(error, r, "cannot drop the worker's privileges: %m") : 0;
 }

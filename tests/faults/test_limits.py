@@ -17,7 +17,6 @@ ROW = re.compile(r"^\|.*?\| ([\d,]+)( [KM]iB)? \|.*\| `(\w+)` \|$", re.MULTILINE
 
 # Sizes of buffers that fit whatever can come, and bounds that follow from a stated one.
 NO_QUOTAS = {
-    "allowlist.c EDGES_MAX",
     "announcement.c FILE_MAX",
     "netlink.c DISCARD_MAX",
     "nshelper.h NSHELPER_DATA_MAX",

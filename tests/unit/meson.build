@@ -3,7 +3,7 @@ unit_support = static_library('unit', 'unit.c', 'bpf.c',
 )
 
 foreach name : ['filter', 'profile', 'handover', 'policy', 'rules', 'config', 'fdtable', 'sockopts', 'switch',
-  'allowlist', 'base', 'paths']
+  'base', 'paths']
   test(name,
     executable('test_' + name, 'test_' + name + '.c',
       link_with: unit_support,
@@ -22,6 +22,19 @@ foreach name : ['announcement', 'candidates', 'relays']
     suite: 'unit',
   )
 endforeach
+
+worker_syscalls = meson.project_source_root() / 'src/worker/worker.syscalls'
+test('allowlist',
+  executable('test_allowlist', 'test_allowlist.c', allowlist.process(files(worker_syscalls)),
+    c_args: [
+      '-DLIST_PATH="@0@"'.format(worker_syscalls),
+      '-DLISTS_ARE_ON=@0@'.format((allowlist_arch != 'none').to_int()),
+    ],
+    link_with: unit_support,
+    dependencies: [libb4ns_internal_dep, cmocka, libseccomp],
+  ),
+  suite: 'unit',
+)
 
 test('forwarders',
   executable('test_forwarders', 'test_forwarders.c',

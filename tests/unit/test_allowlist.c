@@ -1,76 +1,71 @@
 /* SPDX-License-Identifier: MIT */
-/* The allowlist's program is caught on its way to the kernel, and run on every number. */
-#include <string.h>
-#include <unistd.h>
-
+/* The worker's allowlist, as compiled by the build, is run on every system call number. */
+#include "base/allowlist.h"
+#include "base/file.h"
 #include "bpf.h"
 
-static struct program caught;
+#define X32_BIT 0x40000000
 
-__attribute__((unused)) static long catch_program(const struct sock_fprog *program)
+extern const struct sock_fprog worker_allowlist;
+
+static struct program compiled;
+
+/* The names in the list's file, separated by spaces. */
+static char *read_names(void)
 {
-	caught.length = program->len;
-	memcpy(caught.code, program->filter, program->len * sizeof(*program->filter));
-	return 0;
-}
+	char *text = NULL;
+	bool in_comment = false;
+	int length = file_read_text(LIST_PATH, 65536, &text);
 
-#define syscall(number, operation, flags, ...) catch_program(__VA_ARGS__)
-#include "base/allowlist.c" /* NOLINT(bugprone-suspicious-include) */
-
-#ifdef ALLOWLIST_ARCH
-static bool has(const uint16_t *calls, size_t count, int number)
-{
-	while (count--)
-		if (calls[count] == number)
-			return true;
-	return false;
+	assert_true(length > 0);
+	for (int i = 0; i < length; i++) {
+		in_comment = text[i] == '#' || (in_comment && text[i] != '\n');
+		if (in_comment || text[i] == '\n')
+			text[i] = ' ';
+	}
+	return text;
 }
 
 static bool allows(uint32_t arch, int number)
 {
+	const struct call call = { .data = { .nr = number, .arch = arch } };
 	bool cacheable;
-	uint32_t action = bpf_run(&caught, &(struct call){ .data = { number, arch } }, &cacheable);
+	uint32_t action = bpf_run(&compiled, &call, &cacheable);
 
 	assert_true(cacheable);
 	assert_true(action == SECCOMP_RET_ALLOW || action == (SECCOMP_RET_ERRNO | ENOSYS));
 	return action == SECCOMP_RET_ALLOW;
 }
 
-static void list_allows_its_calls_and_no_other(void **state)
+TEST(list_allows_its_calls_and_no_other)
 {
-	uint16_t calls[90];
+	cleanup_free char *names = read_names();
+	uint32_t arch = seccomp_arch_native();
 
-	(void)state;
-	for (size_t count = 0; count <= ARRAY_SIZE(calls); count++) {
-		for (size_t i = 0; i < count; i++)
-			calls[i] = (NUMBERS - 1 + i * count) % NUMBERS;
-		assert_int_equal(allowlist_enter(calls, count), 0);
-		for (int n = -1; n < 2 * NUMBERS; n++) {
-			assert_int_equal(allows(ALLOWLIST_ARCH, n),
-					 has(calls, count, n) || has(basic, ARRAY_SIZE(basic), n));
-			assert_false(allows(ALLOWLIST_ARCH, n | 0x40000000)); /* x32 */
-			assert_false(allows(AUDIT_ARCH_I386, n));
-		}
+	compiled.length = worker_allowlist.len;
+	memcpy(compiled.code, worker_allowlist.filter, compiled.length * sizeof(*compiled.code));
+	for (int number = -1; number < 1024; number++) {
+		cleanup_free char *name = seccomp_syscall_resolve_num_arch(arch, number);
+		bool listed = name && (is_one_of(name, names) || is_one_of(name, ALLOWLIST_COMMON));
+
+		expect(allows(arch, number) == listed, "system call %d", number);
+		assert_false(allows(arch, number | X32_BIT));
+		assert_false(allows(SCMP_ARCH_X86, number));
+		assert_false(allows(SCMP_ARCH_ARM, number));
 	}
 }
-#else
-static void list_is_off_in_this_build(void **state)
+
+TEST(list_is_off_in_this_build)
 {
-	(void)state;
-	assert_int_equal(allowlist_enter(NULL, 0), 0);
-	assert_int_equal(caught.length, 0);
+	assert_null(worker_allowlist.filter);
+	assert_int_equal(allowlist_enter(&worker_allowlist), 0);
 }
-#endif
 
 int main(void)
 {
-	const struct CMUnitTest tests[] = {
-#ifdef ALLOWLIST_ARCH
-		cmocka_unit_test(list_allows_its_calls_and_no_other),
-#else
-		cmocka_unit_test(list_is_off_in_this_build),
-#endif
-	};
+	const struct CMUnitTest on[] = { cmocka_unit_test(list_allows_its_calls_and_no_other) };
+	const struct CMUnitTest off[] = { cmocka_unit_test(list_is_off_in_this_build) };
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return LISTS_ARE_ON ? cmocka_run_group_tests(on, NULL, NULL)
+			    : cmocka_run_group_tests(off, NULL, NULL);
 }

@@ -30,13 +30,7 @@ static const struct program program = {
 	.examples = "  b4ns-dns --debug web <&3\n",
 };
 
-/* clang-format off */
-static const uint16_t allowed[] = {
-	SYS(setns), SYS(capget), SYS(capset), SYS(prctl), SYS(openat2), SYS(ioctl), SYS(socket),
-	SYS(bind), SYS(listen), SYS(connect), SYS(sendto), SYS(recvfrom), SYS(setsockopt),
-	SYS(getsockname),
-};
-/* clang-format on */
+extern const struct sock_fprog dns_allowlist; /* from dns.syscalls */
 
 static bool is_own_namespace(int netns)
 {
@@ -110,7 +104,7 @@ int main(int argc, char **argv)
 	log_never_block();
 	if (fdpass_receive(STDIN_FILENO, &request, 1, fds, &count, MSG_DONTWAIT) != 1 || !count)
 		flags_usage_error(&program, "standard input has no request of a worker");
-	if (allowlist_enter(allowed, ARRAY_SIZE(allowed)) < 0)
+	if (allowlist_enter(&dns_allowlist) < 0)
 		describe_failure(&error, -errno, "cannot confine " DNS_PROGRAM ": %m");
 	else if (serve(request, fds[0], fds[1], &error) >= 0)
 		return EXIT_SUCCESS;

@@ -1,4 +1,4 @@
-b4ns_dns = executable('b4ns-dns', 'main.c',
+b4ns_dns = executable('b4ns-dns', 'main.c', allowlist.process('dns.syscalls'),
   dependencies: dns_dep,
   install: true,
   install_dir: helper_dir,

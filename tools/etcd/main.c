@@ -36,33 +36,7 @@ enum {
 	FD_COUNT
 };
 
-/*
- * Much of this is for libraries that differ between distributions: libcurl, its
- * TLS library and resolver, and the modules of nsswitch.conf. None of it runs a
- * program, takes a connection or enters a namespace.
- */
-/* clang-format off */
-static const uint16_t allowed[] = {
-	/* The table, the lease and the announcements */
-	SYS(renameat), SYS(renameat2), SYS(unlinkat), SYS(pwrite64), SYS(getdents64),
-	/* Sockets and waiting. A resolver binds its own. */
-	SYS(socket), SYS(socketpair), SYS(bind), SYS(connect), SYS(shutdown), SYS(sendto),
-	SYS(sendmmsg), SYS(recvfrom), SYS(readv), SYS(getsockopt), SYS(setsockopt),
-	SYS(getsockname), SYS(getpeername), SYS(ioctl), OLD(pipe), SYS(pipe2), SYS(eventfd2),
-	OLD(select), SYS(pselect6), SYS(epoll_create1), SYS(epoll_ctl), OLD(epoll_wait),
-	SYS(epoll_pwait), SYS(nanosleep), SYS(clock_nanosleep),
-	/* A name is looked up in a thread, or else under an alarm. abort() needs tgkill. */
-	SYS(clone), SYS(futex), SYS(set_robust_list), SYS(rseq), SYS(sched_yield),
-	SYS(sched_getaffinity), SYS(gettid), SYS(rt_sigaction), SYS(rt_sigreturn), OLD(alarm),
-	SYS(setitimer), SYS(tgkill),
-	/* Certificates, modules and their settings */
-	OLD(access), SYS(faccessat), SYS(faccessat2), OLD(lstat), SYS(statx), SYS(statfs),
-	SYS(fstatfs), OLD(readlink), SYS(readlinkat), SYS(getcwd),
-	/* Calls that libraries take to never fail */
-	SYS(getuid), SYS(geteuid), SYS(getgid), SYS(getegid), SYS(uname), SYS(sysinfo),
-	SYS(getrusage), SYS(gettimeofday), SYS(clock_getres),
-};
-/* clang-format on */
+extern const struct sock_fprog etcd_allowlist; /* from etcd.syscalls */
 
 static struct servers servers;
 static const char *endpoints, *host_address;
@@ -236,7 +210,7 @@ static int run(uint32_t host_ip)
 		return r == -ECANCELED ? 0 : r;
 
 	/* There is no other thread yet, and nothing has come from the network. */
-	r = allowlist_enter(allowed, ARRAY_SIZE(allowed));
+	r = allowlist_enter(&etcd_allowlist);
 	if (r < 0)
 		return log_failure(r, "cannot restrict its own system calls: %m");
 

@@ -8,6 +8,7 @@ endif
 
 b4ns_etcd = executable('b4ns-etcd',
   'entries.c', 'exports.c', 'gateway.c', 'lease.c', 'main.c', 'mirror.c', 'servers.c',
+  allowlist.process('etcd.syscalls'),
   dependencies: [peers_dep, libcjson, libcurl, libresolv],
   install: true,
   install_dir: helper_dir,

@@ -18,7 +18,7 @@
 #include "base/fdpass.h"
 #include "cli/privileges.h"
 
-static const uint16_t allowed[] = { SYS(setns), SYS(capget), SYS(capset), SYS(prctl) };
+extern const struct sock_fprog memopen_allowlist; /* from memopen.syscalls */
 
 static const char help[] =
 	"Usage: b4ns-memopen TID\n"
@@ -52,8 +52,8 @@ int main(int argc, char **argv)
 	if (userns < 0)
 		err(1, "cannot open the user namespace of thread %s", word);
 	/* Or the container's root could trace us once we are in. */
-	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ||
-	    allowlist_enter(allowed, ARRAY_SIZE(allowed)) < 0 || setns(userns, CLONE_NEWUSER) < 0 ||
+	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || allowlist_enter(&memopen_allowlist) < 0 ||
+	    setns(userns, CLONE_NEWUSER) < 0 ||
 	    privileges_keep(CAPABILITY(SYS_PTRACE) | CAPABILITY(DAC_OVERRIDE), 0) < 0)
 		err(1, "cannot enter the user namespace of thread %s", word);
 

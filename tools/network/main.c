@@ -37,12 +37,7 @@ static const struct program program = {
 	.examples = "  b4ns-network --debug web <&3\n",
 };
 
-/* clang-format off */
-static const uint16_t allowed[] = {
-	SYS(setns), SYS(capget), SYS(capset), SYS(prctl), SYS(ioctl), SYS(getdents64), SYS(geteuid),
-	SYS(socket), SYS(bind), SYS(setsockopt), SYS(sendto), SYS(recvfrom),
-};
-/* clang-format on */
+extern const struct sock_fprog network_allowlist; /* from network.syscalls */
 
 struct job {
 	struct survey_request request;
@@ -222,7 +217,7 @@ int main(int argc, char **argv)
 	for (int i = 0; i < SURVEY_FDS; i++)
 		job.fds[i] = -1;
 
-	int r = allowlist_enter(allowed, ARRAY_SIZE(allowed));
+	int r = allowlist_enter(&network_allowlist);
 
 	if (r < 0)
 		describe_failure(&error, r, "cannot confine " SURVEY_PROGRAM ": %m");

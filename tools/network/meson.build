@@ -8,7 +8,7 @@ network_dep = declare_dependency(
   dependencies: engine_dep,
 )
 
-executable('b4ns-network', 'main.c',
+executable('b4ns-network', 'main.c', allowlist.process('network.syscalls'),
   dependencies: network_dep,
   install: true,
   install_dir: helper_dir,

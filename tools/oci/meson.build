@@ -1,6 +1,7 @@
 b4ns_oci = executable('b4ns-oci',
   'book.c', 'bundle.c', 'call.c', 'defaults.c', 'exec.c',
   'main.c', 'nerdctl.c', 'object.c', 'runtime_features.c', 'watcher.c',
+  allowlist.process('watcher.syscalls'),
   dependencies: [engine_dep, libcjson],
   install: true,
   install_rpath: program_rpath,

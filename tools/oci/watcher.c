@@ -7,13 +7,13 @@
 #include "base/allowlist.h"
 #include "base/cleanup.h"
 #include "base/descriptors.h"
-#include "detach.h"
 #include "cli/log.h"
 #include "cli/privileges.h"
 #include "cli/service.h"
+#include "detach.h"
 #include "worker/status.h"
 
-static const uint16_t allowed[] = { SYS(unlinkat) };
+extern const struct sock_fprog watcher_allowlist; /* from watcher.syscalls */
 
 static int open_process(pid_t pid)
 {
@@ -50,7 +50,7 @@ static void watch(const struct vigil *vigil, pid_t pid, int process)
 			vigil->exemption);
 	/* It only waits, so a failure here is no reason to leave the container unwatched. */
 	privileges_keep(0, 0);
-	allowlist_enter(allowed, ARRAY_SIZE(allowed));
+	allowlist_enter(&watcher_allowlist);
 	await_exit(process);
 	status_leave();
 }

@@ -41,19 +41,7 @@ static const char help[] =
 	"Example, with a SOCK_SEQPACKET socket as descriptor 3:\n"
 	"  b4ns-probe --debug web <&3\n";
 
-/* clang-format off */
-static const uint16_t allowed[] = {
-	/* Entering the container's network */
-	SYS(setns), SYS(capget), SYS(capset), SYS(prctl), SYS(ioctl),
-	/* Sockets */
-	SYS(socket), SYS(bind), SYS(connect), SYS(shutdown), SYS(sendto), SYS(recvfrom),
-	SYS(getsockopt), SYS(setsockopt), SYS(getsockname), SYS(epoll_ctl), OLD(epoll_wait),
-	SYS(epoll_pwait),
-	/* The neighbours' directory, and tables */
-	SYS(fchdir), SYS(getdents64), SYS(renameat), SYS(renameat2), OLD(unlink), SYS(unlinkat),
-	SYS(inotify_init1), SYS(inotify_add_watch), SYS(memfd_create), SYS(sysinfo),
-};
-/* clang-format on */
+extern const struct sock_fprog probe_allowlist; /* from probe.syscalls */
 
 enum {
 	POLL_LINK,
@@ -220,7 +208,7 @@ int main(int argc, char **argv)
 	/* We hold host sockets, and will be where the container's root has every capability. */
 	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || fcntl(LINK, F_SETFL, O_NONBLOCK) < 0 ||
 	    (probe.relays.events = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-	    allowlist_enter(allowed, ARRAY_SIZE(allowed)) < 0)
+	    allowlist_enter(&probe_allowlist) < 0)
 		err(1, "cannot start");
 
 	for (int i = 0; i < POLL_FDS; i++)

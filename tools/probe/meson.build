@@ -9,7 +9,7 @@ probe_dep = declare_dependency(
   dependencies: peers_dep,
 )
 
-b4ns_probe = executable('b4ns-probe', 'main.c',
+b4ns_probe = executable('b4ns-probe', 'main.c', allowlist.process('probe.syscalls'),
   dependencies: probe_dep,
   install: true,
   install_dir: helper_dir,

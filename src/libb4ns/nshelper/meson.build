@@ -3,3 +3,4 @@ libb4ns_sources += files(
   'identity.c',
   'nshelper.c',
 )
+libb4ns_sources += allowlist.process('nshelper.syscalls')

@@ -46,16 +46,7 @@ struct reply {
 	bool unfit; /* it could not become the caller, and a new nshelper might */
 };
 
-/* To become a caller, and to do each task. */
-/* clang-format off */
-static const uint16_t allowed[] = {
-	SYS(setns), SYS(capget), SYS(capset), SYS(prctl), SYS(setgroups), SYS(setresgid),
-	SYS(setfsgid), SYS(setresuid), SYS(setfsuid), SYS(umask), SYS(chroot), SYS(chdir),
-	SYS(fchdir),
-	SYS(socket), SYS(bind), SYS(listen), SYS(connect), SYS(setsockopt), SYS(getsockopt),
-	SYS(ioctl),
-};
-/* clang-format on */
+extern const struct sock_fprog nshelper_allowlist; /* from nshelper.syscalls */
 
 static bool is_userns_at(const char *path, int userns)
 {
@@ -110,7 +101,7 @@ static int serve(int sock, int userns)
 		return 1;
 	close(userns);
 	prctl(PR_SET_NAME, "b4ns-deputy", 0, 0, 0);
-	if (allowlist_enter(allowed, ARRAY_SIZE(allowed)) < 0)
+	if (allowlist_enter(&nshelper_allowlist) < 0)
 		return 1;
 
 	for (;;) {
