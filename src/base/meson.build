@@ -13,6 +13,7 @@ libbase = static_library('base',
   'retry.c',
   'routing.c',
   'sock.c',
+  'unix_path.c',
   include_directories: [public_include, src_include],
   dependencies: libmnl,
   c_args: '-fno-lto', # as in libb4ns_internal

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "fuzz.h"
-#include "policy/words.h"
+#include "policy/values.h"
 
 static void check_round_trips(const struct address *address)
 {
@@ -14,7 +14,7 @@ static void check_round_trips(const struct address *address)
 
 	assert(address_from_raw(&again, &raw, domain) && address_equal(address, &again));
 	assert(!address->port ||
-	       (!word_address(text.text, &again) && address_equal(address, &again)));
+	       (!value_address(text.text, &again) && address_equal(address, &again)));
 }
 
 /* Said anew from the bytes, so that a slip in address.c cannot hide itself. */
@@ -47,8 +47,8 @@ void fuzz(char *input, size_t size)
 	} else {
 		assert(verdict == -EAFNOSUPPORT);
 	}
-	if (!word_address(input, &address))
+	if (!value_address(input, &address))
 		check_round_trips(&address);
-	if (!word_subnet(copy, &subnet))
+	if (!value_subnet(copy, &subnet))
 		assert(subnet.bits <= 128 && subnet_contains(&subnet, &subnet.ip));
 }

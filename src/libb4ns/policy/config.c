@@ -7,7 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
-#include "words.h"
+#include "values.h"
 
 #define CONFIG_MAX (4 << 20)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -21,7 +21,7 @@ static int read_line(char *line, config_setter *set, void *data, struct b4ns_err
 			break;
 		}
 	}
-	line = word_trim(line);
+	line = value_trim(line);
 	if (!*line)
 		return 0;
 
@@ -52,7 +52,7 @@ static const char *load(const char *path, char *text, size_t *length)
 
 static int cannot_read(const char *path, const char *problem, struct b4ns_error *error)
 {
-	return error_set(error, problem == word_no_memory ? -ENOMEM : -EINVAL,
+	return error_set(error, problem == value_no_memory ? -ENOMEM : -EINVAL,
 			 "cannot read %.300s: %s", path, problem);
 }
 
@@ -66,7 +66,7 @@ int config_parse(const char *path, const char *given, size_t length, config_sett
 
 	cleanup_free char *text = calloc(1, length + 1);
 	if (!text)
-		return cannot_read(path, word_no_memory, error);
+		return cannot_read(path, value_no_memory, error);
 	memcpy(text, given, length);
 
 	char *line = text + (strncmp(text, BYTE_ORDER_MARK, 3) ? 0 : 3);
@@ -93,7 +93,7 @@ int config_read(const char *path, config_setter *set, void *data, struct b4ns_er
 
 	cleanup_free char *text = malloc(CONFIG_MAX + 1);
 	size_t length = 0;
-	const char *problem = text ? load(path, text, &length) : word_no_memory;
+	const char *problem = text ? load(path, text, &length) : value_no_memory;
 
 	return problem ? cannot_read(path, problem, error)
 		       : config_parse(path, text, length, set, data, error);

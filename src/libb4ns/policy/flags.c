@@ -9,7 +9,7 @@
 #include "base/policy_flags.h"
 #include "config.h"
 #include "policy.h"
-#include "words.h"
+#include "values.h"
 
 #define VALUE_MAX (256 * 1024UL)
 
@@ -28,7 +28,7 @@ typedef const char *parser(struct parse *parse, char *item);
 		__typeof__(array) grown = reallocarray(array, (count) + 1, sizeof(*grown));        \
 		if (grown)                                                                         \
 			((array) = grown)[(count)++] = (element);                                  \
-		grown ? NULL : word_no_memory;                                                     \
+		grown ? NULL : value_no_memory;                                                     \
 	})
 
 static const char *add_publish(struct b4ns_policy *policy, struct publish *rule)
@@ -69,7 +69,7 @@ static const char *publish_on_path(struct parse *parse, struct publish *rule, ch
 	const char *problem =
 		rule->udp || last != rule->port
 			? "a Unix socket stands for one TCP port"
-			: word_path(path, !parse->in_file, &rule->path, &rule->linked);
+			: value_path(path, !parse->in_file, &rule->path, &rule->linked);
 
 	problem = problem ?: add_publish(parse->policy, rule);
 	free(rule->path);
@@ -114,14 +114,14 @@ static const char *add_range(struct b4ns_policy *policy, const struct publish *f
 static const char *publish_on_ports(struct parse *parse, struct publish *rule, char *host,
 				    uint16_t last)
 {
-	char *ports = word_cut_last(host, ':');
+	char *ports = value_cut_last(host, ':');
 	uint16_t host_last;
-	const char *problem = word_ports(ports ?: host, &rule->host.port, &host_last);
+	const char *problem = value_ports(ports ?: host, &rule->host.port, &host_last);
 
 	if (!problem && last - rule->port != host_last - rule->host.port)
 		return "the two port ranges differ in length";
 	if (!problem && ports)
-		problem = word_ip(host, &rule->host.ip);
+		problem = value_ip(host, &rule->host.ip);
 	if (!problem && ip_is_scoped(&rule->host.ip) && !ip_is_any(&rule->host.ip) &&
 	    !ip_is_loopback(&rule->host.ip))
 		return "a link-local or multicast host address cannot be published";
@@ -132,8 +132,8 @@ static const char *publish_on_ports(struct parse *parse, struct publish *rule, c
 static const char *parse_publish(struct parse *parse, char *item)
 {
 	struct publish rule = { .both_families = true, .reservation = -1 };
-	char *path = word_after_unix(item), *ports = word_cut_last(path ?: item, ':');
-	const char *protocol = ports ? word_cut_last(ports, '/') : NULL;
+	char *path = value_after_unix(item), *ports = value_cut_last(path ?: item, ':');
+	const char *protocol = ports ? value_cut_last(ports, '/') : NULL;
 	uint16_t last;
 
 	if (!ports)
@@ -141,7 +141,7 @@ static const char *parse_publish(struct parse *parse, char *item)
 	rule.udp = protocol && strcasecmp(protocol, "udp") == 0;
 	if (protocol && !rule.udp && strcasecmp(protocol, "tcp") != 0)
 		return "only TCP and UDP ports can be published";
-	return word_ports(ports, &rule.port, &last)
+	return value_ports(ports, &rule.port, &last)
 		       ?: (path ? publish_on_path : publish_on_ports)(parse, &rule, path ?: item,
 								      last);
 }
@@ -157,7 +157,7 @@ static const char *parse_ignore(struct parse *parse, char *item)
 	}
 	if (policy->ignored_count == POLICY_IGNORE_MAX)
 		return "more than 4096 ignored subnets";
-	return word_subnet(item, &subnet) ?: append(policy->ignored, policy->ignored_count, subnet);
+	return value_subnet(item, &subnet) ?: append(policy->ignored, policy->ignored_count, subnet);
 }
 
 static const char *add_egress(struct egress *egress, struct egress_rule rule, struct subnet subnet)
@@ -166,7 +166,7 @@ static const char *add_egress(struct egress *egress, struct egress_rule rule, st
 		return "more than 65536 egress rules";
 	rule.subnet = subnet;
 	rule.text = strdup(rule.text);
-	return !rule.text || egress_add(egress, rule) < 0 ? word_no_memory : NULL;
+	return !rule.text || egress_add(egress, rule) < 0 ? value_no_memory : NULL;
 }
 
 static const char *parse_egress(struct egress *egress, char *item, bool allow)
@@ -177,21 +177,21 @@ static const char *parse_egress(struct egress *egress, char *item, bool allow)
 	const char *address_end = bracket ?: strchr(item, '/');
 
 	if (asprintf(&rule.text, "--%s %s", allow ? "allow" : "deny", item) < 0)
-		return word_no_memory;
+		return value_no_memory;
 
 	cleanup_free char *text = rule.text;
 
 	/* The last colon of a bare IPv6 address is its own. */
 	if (colon && (address_end ? colon > address_end : colon == strchr(item, ':')))
-		problem = word_ports(word_cut_last(item, ':'), &rule.first_port, &rule.last_port);
+		problem = value_ports(value_cut_last(item, ':'), &rule.first_port, &rule.last_port);
 	if (problem)
 		return problem;
-	item = word_trim(item);
+	item = value_trim(item);
 	if (strcasecmp(item, "any") == 0)
 		return add_egress(egress, rule, (struct subnet){ ip_any(true), IPV4_PREFIX_BITS })
 			       ?: add_egress(egress, rule, (struct subnet){ ip_any(false), 0 });
 	if (strcasecmp(item, "host") != 0)
-		problem = word_subnet(item, &subnet);
+		problem = value_subnet(item, &subnet);
 	return problem ?: add_egress(egress, rule, subnet);
 }
 
@@ -207,7 +207,7 @@ static const char *parse_deny(struct parse *parse, char *item)
 
 static const char *parse_routed_address(char *text, struct address *address)
 {
-	const char *problem = word_address(text, address);
+	const char *problem = value_address(text, address);
 
 	return !problem && ip_is_scoped(&address->ip) && !ip_is_loopback(&address->ip)
 		       ? "a route cannot have a wildcard, link-local or multicast address"
@@ -217,13 +217,13 @@ static const char *parse_routed_address(char *text, struct address *address)
 static const char *parse_route(struct parse *parse, char *item)
 {
 	struct b4ns_policy *policy = parse->policy;
-	char *equals = word_after_unix(item) ? NULL : strchr(item, '=');
+	char *equals = value_after_unix(item) ? NULL : strchr(item, '=');
 	const char *problem = NULL;
 
 	if (equals) {
 		*equals = '\0';
 		problem = parse_routed_address(item, &parse->service);
-		item = word_trim(equals + 1);
+		item = value_trim(equals + 1);
 	}
 	if (problem || !parse->service.port || !*item)
 		return problem ?: "expected ADDR:PORT=TARGET, as in 10.96.0.1:80=127.0.0.1:8080";
@@ -231,8 +231,8 @@ static const char *parse_route(struct parse *parse, char *item)
 		return "more than 4096 route targets";
 
 	struct target target = { parse->service };
-	char *path = word_after_unix(item);
-	problem = path ? word_path(path, !parse->in_file, &target.path, &target.linked)
+	char *path = value_after_unix(item);
+	problem = path ? value_path(path, !parse->in_file, &target.path, &target.linked)
 		       : parse_routed_address(item, &target.to);
 	problem = problem ?: append(policy->targets, policy->target_count, target);
 	if (problem)
@@ -244,7 +244,7 @@ static const char *parse_outbound_addr(struct parse *parse, char *item)
 {
 	struct subnet given;
 
-	if (strchr(item, '/') || word_subnet(item, &given) || ip_is_scoped(&given.ip))
+	if (strchr(item, '/') || value_subnet(item, &given) || ip_is_scoped(&given.ip))
 		return "expected an address of the host that is not loopback or link-local";
 
 	struct in6_addr *outbound = &parse->policy->settings.outbound[ip_is_v4(&given.ip)];
@@ -256,12 +256,12 @@ static const char *parse_outbound_addr(struct parse *parse, char *item)
 
 static const char *parse_ignore_bind(struct parse *parse, char *item)
 {
-	return word_bool(item, &parse->policy->settings.ignore_bind);
+	return value_bool(item, &parse->policy->settings.ignore_bind);
 }
 
 static const char *parse_udp(struct parse *parse, char *item)
 {
-	return word_bool(item, &parse->policy->settings.udp);
+	return value_bool(item, &parse->policy->settings.udp);
 }
 
 #define FLAG_ROW(id, name_, letter, value_name, help)                                              \
@@ -288,15 +288,15 @@ static int parse_list(struct parse *parse, const struct flag *flag, const char *
 	bool empty = true;
 
 	if (!copy)
-		return error_set(error, -ENOMEM, "%s", word_no_memory);
+		return error_set(error, -ENOMEM, "%s", value_no_memory);
 	for (char *rest = copy; rest;) {
-		char *item = word_trim(strsep(&rest, ","));
+		char *item = value_trim(strsep(&rest, ","));
 		int length = (int)strnlen(item, 200);
 		const char *problem =
 			length ? flag->parse(parse, item) ?: check_promises(parse->policy) : NULL;
 
 		if (problem)
-			return error_set(error, problem == word_no_memory ? -ENOMEM : -EINVAL,
+			return error_set(error, problem == value_no_memory ? -ENOMEM : -EINVAL,
 					 "--%s '%.*s': %s", flag->name, length,
 					 value + (item - copy), problem);
 		empty &= length == 0;

@@ -3,7 +3,6 @@ libb4ns_sources += files(
   'egress.c',
   'flags.c',
   'policy.c',
-  'unix_path.c',
+  'values.c',
   'verdict.c',
-  'words.c',
 )

@@ -11,7 +11,7 @@
 #include "base/retry.h"
 #include "base/sock.h"
 #include "emulated_tcp.h"
-#include "policy/unix_path.h"
+#include "base/unix_path.h"
 #include "sockopts/sockopts.h"
 #include "switch/notify.h"
 

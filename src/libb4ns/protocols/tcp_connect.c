@@ -6,7 +6,7 @@
 #include "api/context.h"
 #include "base/cleanup.h"
 #include "base/sock.h"
-#include "policy/unix_path.h"
+#include "base/unix_path.h"
 #include "unix_filter.h"
 
 /* How long a non-blocking connect waits for room in a Unix listener's backlog. */

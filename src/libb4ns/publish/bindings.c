@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "base/retry.h"
 #include "base/sock.h"
-#include "policy/unix_path.h"
+#include "base/unix_path.h"
 #include "ports.h"
 
 static struct claim *claim_of(const struct bindings *bindings, const struct publish *rule)

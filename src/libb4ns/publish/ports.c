@@ -10,7 +10,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/sock.h"
-#include "policy/unix_path.h"
+#include "base/unix_path.h"
 
 static int take_name(const struct publish *rule, const char *purpose)
 {

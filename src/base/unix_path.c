@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 
-#include "base/cleanup.h"
+#include "cleanup.h"
 
 static int open_without_links(const char *path)
 {

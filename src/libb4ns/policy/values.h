@@ -7,22 +7,22 @@
 
 #include "base/address.h"
 
-extern const char word_no_memory[];
+extern const char value_no_memory[];
 
-char *word_trim(char *text);
+char *value_trim(char *text);
 /* Cuts the text at its last separator, and returns what follows, or NULL. */
-char *word_cut_last(char *text, char separator);
+char *value_cut_last(char *text, char separator);
 /* What follows "unix:", or NULL. */
-char *word_after_unix(char *text);
+char *value_after_unix(char *text);
 
-const char *word_bool(const char *text, bool *value);
-const char *word_ports(char *text, uint16_t *first, uint16_t *last);
+const char *value_bool(const char *text, bool *value);
+const char *value_ports(char *text, uint16_t *first, uint16_t *last);
 /* An address that a port has followed, and so in brackets if it is IPv6. */
-const char *word_ip(char *text, struct in6_addr *ip);
-const char *word_address(char *text, struct address *address);
-const char *word_subnet(char *text, struct subnet *subnet);
+const char *value_ip(char *text, struct in6_addr *ip);
+const char *value_address(char *text, struct address *address);
+const char *value_subnet(char *text, struct subnet *subnet);
 /*
  * Makes a socket's path absolute, and resolves as much of its directory as
  * exists. *linked tells whether that took a symbolic link.
  */
-const char *word_path(char *text, bool may_be_relative, char **path, bool *linked);
+const char *value_path(char *text, bool may_be_relative, char **path, bool *linked);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "words.h"
+#include "values.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -8,11 +8,11 @@
 
 #include "base/cleanup.h"
 #include "base/policy_flags.h"
-#include "unix_path.h"
+#include "base/unix_path.h"
 
-const char word_no_memory[] = "out of memory";
+const char value_no_memory[] = "out of memory";
 
-char *word_trim(char *text)
+char *value_trim(char *text)
 {
 	char *end = text + strlen(text);
 
@@ -23,22 +23,22 @@ char *word_trim(char *text)
 	return text;
 }
 
-char *word_cut_last(char *text, char separator)
+char *value_cut_last(char *text, char separator)
 {
 	char *at = strrchr(text, separator);
 
 	if (!at)
 		return NULL;
 	*at = '\0';
-	return word_trim(at + 1);
+	return value_trim(at + 1);
 }
 
-char *word_after_unix(char *text)
+char *value_after_unix(char *text)
 {
 	return strncasecmp(text, "unix:", 5) == 0 ? text + 5 : NULL;
 }
 
-const char *word_bool(const char *text, bool *value)
+const char *value_bool(const char *text, bool *value)
 {
 	return flag_parse_bool(text, value) < 0 ? "expected true or false" : NULL;
 }
@@ -53,10 +53,10 @@ static int number(const char *text, unsigned min, unsigned max)
 										      : -1;
 }
 
-const char *word_ports(char *text, uint16_t *first, uint16_t *last)
+const char *value_ports(char *text, uint16_t *first, uint16_t *last)
 {
-	const char *upper = word_cut_last(text, '-');
-	int low = number(word_trim(text), 1, UINT16_MAX);
+	const char *upper = value_cut_last(text, '-');
+	int low = number(value_trim(text), 1, UINT16_MAX);
 	int high = upper && low > 0 ? number(upper, low, UINT16_MAX) : low;
 
 	*first = low;
@@ -73,36 +73,36 @@ static char *unbracket(char *text)
 	if (text[0] != '[' || text[length - 1] != ']')
 		return NULL;
 	text[length - 1] = '\0';
-	return word_trim(text + 1);
+	return value_trim(text + 1);
 }
 
-const char *word_ip(char *text, struct in6_addr *ip)
+const char *value_ip(char *text, struct in6_addr *ip)
 {
-	const char *inner = unbracket(text = word_trim(text));
+	const char *inner = unbracket(text = value_trim(text));
 
 	if (!inner && strchr(text, ':'))
 		return "an IPv6 address goes in brackets, as in [::1]:80";
 	return ip_parse(ip, inner ?: text) ? NULL : "expected an IP address, as in 127.0.0.1:80";
 }
 
-const char *word_address(char *text, struct address *address)
+const char *value_address(char *text, struct address *address)
 {
-	const char *port = word_cut_last(text, ':');
+	const char *port = value_cut_last(text, ':');
 	int value = port ? number(port, 1, UINT16_MAX) : -1;
 
 	address->port = value;
 	return value < 0 ? "expected ADDR:PORT, with a port from 1 to 65535"
-			 : word_ip(text, &address->ip);
+			 : value_ip(text, &address->ip);
 }
 
-const char *word_subnet(char *text, struct subnet *subnet)
+const char *value_subnet(char *text, struct subnet *subnet)
 {
-	text = word_trim(text);
+	text = value_trim(text);
 	text = unbracket(text) ?: text;
 
-	const char *prefix = word_cut_last(text, '/');
+	const char *prefix = value_cut_last(text, '/');
 	unsigned mapped_bits = strchr(text, ':') ? 0 : 96;
-	text = word_trim(text);
+	text = value_trim(text);
 	if (!ip_parse(&subnet->ip, unbracket(text) ?: text))
 		return "expected an IP address, or a subnet such as 10.0.0.0/8";
 
@@ -115,13 +115,13 @@ const char *word_subnet(char *text, struct subnet *subnet)
 		       : NULL;
 }
 
-const char *word_path(char *text, bool may_be_relative, char **path, bool *linked)
+const char *value_path(char *text, bool may_be_relative, char **path, bool *linked)
 {
 	char whole[sizeof("./") + sizeof(((struct sockaddr_un *)0)->sun_path)];
 	const char *too_long = "a Unix socket's absolute path has at most 107 bytes";
 	cleanup_free char *directory = NULL;
 
-	text = word_trim(text);
+	text = value_trim(text);
 	if (!*text || *text == '@' || text[strlen(text) - 1] == '/')
 		return "expected the path of a socket file, which cannot be an abstract name";
 	if (*text != '/' && !may_be_relative)
@@ -137,13 +137,13 @@ const char *word_path(char *text, bool may_be_relative, char **path, bool *linke
 		*linked = directory && !path_leads_straight(*whole ? whole : "/", directory);
 		*rest = '/';
 		if (!directory && errno == ENOMEM)
-			return word_no_memory;
+			return value_no_memory;
 	}
 	if (!directory)
 		return "the working directory is gone: give an absolute path";
 	if (asprintf(path, "%s%s", directory[1] ? directory : "", rest) < 0) {
 		*path = NULL;
-		return word_no_memory;
+		return value_no_memory;
 	}
 
 	return strlen(*path) < sizeof(whole) - sizeof("./") ? NULL : too_long;
