@@ -27,7 +27,7 @@ fs = import('fs')
 
 # The controls: a target, with a copy of one source file in which a bug is planted.
 foreach name, bug : {
-  'flags': ['libb4ns/policy/flags.c', '/policy->settings = before.settings/d'],
+  'flags': ['libb4ns/policy/flags.c', '/policy->settings = before->settings/d'],
   'metadata': ['cli/flags.c', 's|strlen(text) / 2 + 3|strlen(text) / 2 + 2|'],
 }
   planted = custom_target(input: '../../src' / bug[0], output: 'planted-' + name + '.c',

@@ -5,4 +5,5 @@ libb4ns_sources += files(
   'journal.c',
   'kernel.c',
   'loop.c',
+  'policy_query.c',
 )

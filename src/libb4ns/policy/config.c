@@ -1,100 +1,112 @@
 /* SPDX-License-Identifier: MIT */
+/* Splits a --config file into names and values. What they mean is the setter's concern. */
 #include "config.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "values.h"
 
 #define CONFIG_MAX (4 << 20)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-static int read_line(char *line, config_setter *set, void *data, struct b4ns_error *error)
+/* A # starts a comment only at the start of a word: elsewhere it may be part of a path. */
+static void strip_comment(char *line)
 {
-	/* Elsewhere, a # may be part of a path. */
 	for (char *at = line; *at; at++) {
 		if (*at == '#' && (at == line || isspace((unsigned char)at[-1]))) {
 			*at = '\0';
-			break;
+			return;
 		}
 	}
+}
+
+static int parse_line(char *line, config_setter *set, void *data, struct b4ns_error *error)
+{
+	strip_comment(line);
 	line = value_trim(line);
 	if (!*line)
 		return 0;
-
-	char *name = line + strspn(line, "-"), *end = name + strcspn(name, " \t=");
 	/* As on a command line, the value may follow the one short flag at once. */
-	if (strncmp(line, "-p", 2) == 0 && strncmp(line, "-publish", 8) != 0)
+	if (strncmp(line, "-p", 2) == 0 && strncmp(line, "-publish", strlen("-publish")) != 0)
 		return set(data, "publish", line + 2 + strspn(line + 2, " \t="), error);
-	char *value = end + strspn(end, " \t");
-	bool has_value = *value;
-	value += *value == '=';
-	*end = '\0';
-	return set(data, name, has_value ? value : NULL, error);
+
+	char *name = line + strspn(line, "-");
+	char *name_end = name + strcspn(name, " \t=");
+	char *value = name_end + strspn(name_end, " \t");
+
+	if (!*value)
+		return set(data, name, NULL, error);
+	if (*value == '=')
+		value++;
+	*name_end = '\0';
+	return set(data, name, value, error);
 }
 
-/* text has room for CONFIG_MAX bytes and one more. Returns NULL, or what is wrong. */
-static const char *load(const char *path, char *text, size_t *length)
+static int cannot_read(const char *path, int code, struct b4ns_error *error)
 {
-	FILE *file = fopen(path, "re");
+	const char *cause;
 
-	*length = file ? fread(text, 1, CONFIG_MAX + 1, file) : 0;
-
-	const char *problem = !file || ferror(file) ? strerror(errno) : NULL;
-
-	if (file)
-		fclose(file);
-	return problem;
+	switch (code) {
+	case -ENOMEM:
+		return error_set(error, code, "cannot read %.300s: %s", path, value_no_memory);
+	case -EFBIG:
+		cause = "it is over 4 MiB";
+		break;
+	case -EILSEQ:
+		cause = "it is not plain text: save it as UTF-8";
+		break;
+	default:
+		cause = strerror(-code);
+	}
+	return error_set(error, -EINVAL, "cannot read %.300s: %s", path, cause);
 }
 
-static int cannot_read(const char *path, const char *problem, struct b4ns_error *error)
+static int parse_lines(const char *path, char *text, config_setter *set, void *data,
+		       struct b4ns_error *error)
 {
-	return error_set(error, problem == value_no_memory ? -ENOMEM : -EINVAL,
-			 "cannot read %.300s: %s", path, problem);
-}
-
-int config_parse(const char *path, const char *given, size_t length, config_setter *set, void *data,
-		 struct b4ns_error *error)
-{
-	if (length > CONFIG_MAX)
-		return cannot_read(path, "it is over 4 MiB", error);
-	if (memchr(given, 0, length))
-		return cannot_read(path, "it is not plain text: save it as UTF-8", error);
-
-	cleanup_free char *text = calloc(1, length + 1);
-	if (!text)
-		return cannot_read(path, value_no_memory, error);
-	memcpy(text, given, length);
-
-	char *line = text + (strncmp(text, BYTE_ORDER_MARK, 3) ? 0 : 3);
-	for (unsigned number = 1; *line; number++) {
-		char *end = line + strcspn(line, "\r\n");
-		char *next = end + (*end != '\0') + (end[0] == '\r' && end[1] == '\n');
+	for (unsigned number = 1; text; number++) {
 		struct b4ns_error cause;
+		int r = parse_line(strsep(&text, "\n"), set, data, &cause);
 
-		*end = '\0';
-
-		int r = read_line(line, set, data, &cause);
 		if (r < 0)
 			return error_set(error, r == -ENOMEM ? r : -EINVAL, "%.200s:%u: %s", path,
 					 number, cause.message);
-		line = next;
 	}
 	return 0;
 }
 
+int config_parse(const char *path, const char *contents, size_t length, config_setter *set,
+		 void *data, struct b4ns_error *error)
+{
+	if (length > CONFIG_MAX)
+		return cannot_read(path, -EFBIG, error);
+
+	cleanup_free char *text = malloc(length + 1);
+
+	if (!text)
+		return cannot_read(path, -ENOMEM, error);
+	memcpy(text, contents, length);
+
+	int r = text_normalise(text, length);
+
+	if (r < 0)
+		return cannot_read(path, r, error);
+	return parse_lines(path, text, set, data, error);
+}
+
 int config_read(const char *path, config_setter *set, void *data, struct b4ns_error *error)
 {
+	cleanup_free char *text = NULL;
+
 	if (!path || !*path)
 		return error_set(error, -EINVAL, "--config needs a value");
 
-	cleanup_free char *text = malloc(CONFIG_MAX + 1);
-	size_t length = 0;
-	const char *problem = text ? load(path, text, &length) : value_no_memory;
+	int r = file_read_text(path, CONFIG_MAX, &text);
 
-	return problem ? cannot_read(path, problem, error)
-		       : config_parse(path, text, length, set, data, error);
+	if (r < 0)
+		return cannot_read(path, r, error);
+	return parse_lines(path, text, set, data, error);
 }

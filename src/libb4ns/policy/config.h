@@ -10,6 +10,6 @@ typedef int config_setter(void *data, const char *name, const char *value,
 
 /* Stops at the first failure, and puts the file and the line before its message. */
 int config_read(const char *path, config_setter *set, void *data, struct b4ns_error *error);
-/* The same for the contents of a file, which path only names. */
-int config_parse(const char *path, const char *given, size_t length, config_setter *set, void *data,
-		 struct b4ns_error *error);
+/* The same for the contents of a file, which are in memory. path is only for messages. */
+int config_parse(const char *path, const char *contents, size_t length, config_setter *set,
+		 void *data, struct b4ns_error *error);

@@ -1,20 +1,26 @@
 /* SPDX-License-Identifier: MIT */
+/* The list of egress rules and its hash index. See egress.h. */
 #include "egress.h"
+
+#include <sys/param.h>
 
 #include "base/cleanup.h"
 
 #define BUCKET_BITS 14
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15) /* for Fibonacci hashing */
 
+/* Hashes the prefix length, that many bits of the address, and the port (0 for a range). */
 static size_t bucket_of(const struct in6_addr *ip, unsigned bits, uint16_t port)
 {
+	unsigned remaining = bits == EGRESS_HOST ? 0 : bits;
 	uint64_t hash = bits << 16 | port;
 
-	for (unsigned at = 0; at < 128; at += 32) {
-		unsigned kept = bits == EGRESS_HOST || bits < at ? 0 : bits - at;
-		uint64_t word = ntohl(ip->s6_addr32[at / 32]);
+	for (size_t i = 0; i < 4; i++) {
+		uint64_t word = ntohl(ip->s6_addr32[i]);
+		unsigned kept = MIN(remaining, 32);
 
-		hash = (hash ^ (kept < 32 ? word >> (32 - kept) : word)) *
-		       UINT64_C(0x9e3779b97f4a7c15);
+		hash = (hash ^ (word >> (32 - kept))) * GOLDEN_RATIO;
+		remaining -= kept;
 	}
 	return hash >> (64 - BUCKET_BITS);
 }
@@ -26,25 +32,36 @@ static uint32_t *bucket_for(const struct egress *egress, const struct egress_rul
 	return &egress->buckets[bucket_of(&rule->subnet.ip, rule->subnet.bits, port)];
 }
 
-int egress_add(struct egress *egress, struct egress_rule rule)
+static int make_room(struct egress *egress)
 {
-	/* The room doubles at each power of two, since realloc may copy the whole list. */
-	struct egress_rule *grown =
-		egress->count & (egress->count - 1)
-			? egress->rules
-			: reallocarray(egress->rules, 2 * egress->count ?: 1, sizeof(rule));
-
-	egress->rules = grown ?: egress->rules;
 	if (!egress->buckets)
 		egress->buckets = calloc(1 << BUCKET_BITS, sizeof(*egress->buckets));
-	if (!grown || !egress->buckets) {
+	if (!egress->buckets)
+		return -ENOMEM;
+	if (egress->count < egress->capacity)
+		return 0;
+
+	size_t capacity = MAX(2 * egress->capacity, 1);
+	struct egress_rule *grown = reallocarray(egress->rules, capacity, sizeof(*grown));
+
+	if (!grown)
+		return -ENOMEM;
+	egress->rules = grown;
+	egress->capacity = capacity;
+	return 0;
+}
+
+int egress_add(struct egress *egress, struct egress_rule rule)
+{
+	if (make_room(egress) < 0) {
 		free(rule.text);
 		return -ENOMEM;
 	}
 
 	uint32_t *bucket = bucket_for(egress, &rule);
+
 	rule.next = *bucket;
-	grown[egress->count++] = rule;
+	egress->rules[egress->count++] = rule;
 	*bucket = egress->count;
 	egress->allows += rule.allow;
 	egress->of_length[rule.subnet.bits]++;
@@ -70,13 +87,6 @@ void egress_free(struct egress *egress)
 	free(egress->buckets);
 }
 
-static bool matches(const struct egress_rule *rule, const struct address *to, bool is_host)
-{
-	return to->port >= rule->first_port && to->port <= rule->last_port &&
-	       (rule->subnet.bits == EGRESS_HOST ? is_host
-						 : subnet_contains(&rule->subnet, &to->ip));
-}
-
 bool egress_restricts(const struct egress *egress, size_t start)
 {
 	bool all_v4 = false, all_v6 = false;
@@ -84,7 +94,7 @@ bool egress_restricts(const struct egress *egress, size_t start)
 	for (size_t i = start; i < egress->count && egress->rules[i].allow; i++) {
 		const struct egress_rule *rule = &egress->rules[i];
 
-		if (rule->first_port != 0)
+		if (rule->first_port != 0) /* it names ports */
 			continue;
 		all_v4 |= rule->subnet.bits == IPV4_PREFIX_BITS && ip_is_v4(&rule->subnet.ip);
 		all_v6 |= rule->subnet.bits == 0 && !ip_is_v4(&rule->subnet.ip);
@@ -94,22 +104,36 @@ bool egress_restricts(const struct egress *egress, size_t start)
 	return egress->count > start;
 }
 
+static bool matches(const struct egress_rule *rule, const struct address *to, bool is_host)
+{
+	if (to->port < rule->first_port || to->port > rule->last_port)
+		return false;
+	if (rule->subnet.bits == EGRESS_HOST)
+		return is_host;
+	return subnet_contains(&rule->subnet, &to->ip);
+}
+
 const struct egress_rule *egress_match(const struct egress *egress, size_t start,
 				       const struct address *to, bool is_host)
 {
+	const uint16_t ports[] = { 0, to->port }; /* the keys of a range, and of a single port */
 	const struct egress_rule *first = NULL;
 
-	for (unsigned bits = 0; egress->count && bits <= EGRESS_HOST; bits++) {
-		for (int exact = 0; egress->of_length[bits] && exact <= 1; exact++) {
-			uint32_t at =
-				egress->buckets[bucket_of(&to->ip, bits, exact ? to->port : 0)];
+	if (egress->count == 0)
+		return NULL;
+	for (unsigned bits = 0; bits <= EGRESS_HOST; bits++) {
+		if (egress->of_length[bits] == 0)
+			continue;
+		for (size_t i = 0; i < ARRAY_SIZE(ports); i++) {
+			uint32_t link = egress->buckets[bucket_of(&to->ip, bits, ports[i])];
 
 			/* A bucket lists its rules from the last to the first. */
-			for (; at > start; at = egress->rules[at - 1].next) {
-				const struct egress_rule *rule = &egress->rules[at - 1];
+			while (link > start) {
+				const struct egress_rule *rule = &egress->rules[link - 1];
 
 				if ((!first || rule < first) && matches(rule, to, is_host))
 					first = rule;
+				link = rule->next;
 			}
 		}
 	}

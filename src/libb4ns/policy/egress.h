@@ -17,26 +17,27 @@ struct egress_rule {
 	struct subnet subnet;
 	uint16_t first_port, last_port;
 	bool allow;
-	uint32_t next; /* in its bucket; like a bucket's own, an index plus one */
+	uint32_t next; /* in its bucket: an index plus one, or 0 at the end */
 	char *text;    /* the flag, as the log shows it */
 };
 
 struct egress {
 	struct egress_rule *rules;
-	uint32_t *buckets;
-	size_t count, allows;
+	uint32_t *buckets; /* each links to its last rule, as `next` does */
+	size_t count, capacity;
+	size_t allows;			     /* how many of the rules are --allow */
 	uint32_t of_length[EGRESS_HOST + 1]; /* how many rules have each prefix length */
 };
 
-/* The rule's text is consumed. */
+/* Takes over rule.text, even on failure. */
 int egress_add(struct egress *egress, struct egress_rule rule);
-/* Keeps only the first rules. */
+/* Keeps only the first `count` rules. */
 void egress_truncate(struct egress *egress, size_t count);
 void egress_free(struct egress *egress);
 
 /*
- * Whether the rules from the index `start` on deny some destination. In doubt
- * they do, as when many allowed subnets add up to everything.
+ * Whether the rules from the index `start` on deny some destination. It errs
+ * towards true, as when many allowed subnets add up to everything.
  */
 bool egress_restricts(const struct egress *egress, size_t start);
 

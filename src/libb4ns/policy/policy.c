@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The policy object: its lifetime, and what can be read from it without an address. */
 #include "policy.h"
 
 #include <string.h>
@@ -12,16 +13,18 @@ int b4ns_policy_new(struct b4ns_policy **policy)
 	return *policy ? 0 : -ENOMEM;
 }
 
-void policy_truncate(struct b4ns_policy *policy, const struct b4ns_policy *counts)
+void policy_truncate(struct b4ns_policy *policy, const struct b4ns_policy *earlier)
 {
-	while (policy->publish_count > counts->publish_count) {
-		close_fd(&policy->publishes[--policy->publish_count].reservation);
-		free(policy->publishes[policy->publish_count].path);
+	while (policy->publish_count > earlier->publish_count) {
+		struct publish *rule = &policy->publishes[--policy->publish_count];
+
+		close_fd(&rule->reservation);
+		free(rule->path);
 	}
-	while (policy->target_count > counts->target_count)
+	while (policy->target_count > earlier->target_count)
 		free(policy->targets[--policy->target_count].path);
-	policy->ignored_count = counts->ignored_count;
-	egress_truncate(&policy->egress, counts->egress.count);
+	policy->ignored_count = earlier->ignored_count;
+	egress_truncate(&policy->egress, earlier->egress.count);
 }
 
 void b4ns_policy_free(struct b4ns_policy *policy)
@@ -36,48 +39,47 @@ void b4ns_policy_free(struct b4ns_policy *policy)
 	free(policy);
 }
 
-/* Of the published ports and then the targets; NULL for one that is no path. */
-static const char *path_at(const struct b4ns_policy *policy, size_t index, bool *linked)
+/* Whether one of the policy's flags reached this path through a symbolic link. */
+static bool has_linked_path(const struct b4ns_policy *policy, const char *path)
 {
-	size_t ports = policy->publish_count;
-
-	*linked = index < ports ? policy->publishes[index].linked
-				: policy->targets[index - ports].linked;
-	return index < ports ? policy->publishes[index].path : policy->targets[index - ports].path;
-}
-
-/* Whether the policy was led to the path by a symbolic link. */
-static bool was_led_to(const struct b4ns_policy *policy, const char *path)
-{
-	for (size_t i = 0; i < policy->publish_count + policy->target_count; i++) {
-		bool linked;
-		const char *other = path_at(policy, i, &linked);
-
-		if (linked && !strcmp(path, other))
+	for (size_t i = 0; i < policy->publish_count; i++)
+		if (policy->publishes[i].linked && strcmp(policy->publishes[i].path, path) == 0)
 			return true;
-	}
+	for (size_t i = 0; i < policy->target_count; i++)
+		if (policy->targets[i].linked && strcmp(policy->targets[i].path, path) == 0)
+			return true;
 	return false;
 }
 
 bool policy_is_misled(const struct b4ns_policy *policy, const struct b4ns_policy *trusted,
 		      const char *path)
 {
-	return policy != trusted && was_led_to(policy, path) && !was_led_to(trusted, path);
+	return policy != trusted && has_linked_path(policy, path) &&
+	       !has_linked_path(trusted, path);
+}
+
+static int refuse_link(const char *path, struct b4ns_error *error)
+{
+	return error_set(error, -EINVAL,
+			 "a symbolic link now leads to unix:%s, and a container may have made it: "
+			 "if that is the socket meant, give that path",
+			 path);
 }
 
 int policy_check_links(const struct b4ns_policy *policy, const struct b4ns_policy *trusted,
 		       struct b4ns_error *error)
 {
-	for (size_t i = 0; i < policy->publish_count + policy->target_count; i++) {
-		bool linked;
-		const char *path = path_at(policy, i, &linked);
+	for (size_t i = 0; i < policy->publish_count; i++) {
+		const struct publish *rule = &policy->publishes[i];
 
-		if (linked && !was_led_to(trusted, path))
-			return error_set(error, -EINVAL,
-					 "a symbolic link now leads to unix:%s, and a container "
-					 "may have made it: if that is the socket meant, "
-					 "give that path",
-					 path);
+		if (rule->linked && !has_linked_path(trusted, rule->path))
+			return refuse_link(rule->path, error);
+	}
+	for (size_t i = 0; i < policy->target_count; i++) {
+		const struct target *target = &policy->targets[i];
+
+		if (target->linked && !has_linked_path(trusted, target->path))
+			return refuse_link(target->path, error);
 	}
 	return 0;
 }
@@ -93,8 +95,13 @@ int b4ns_policy_port(const struct b4ns_policy *policy, size_t index, struct b4ns
 		return 0;
 
 	const struct publish *rule = &policy->publishes[index];
-	*port = (struct b4ns_port){ rule->udp ? IPPROTO_UDP : IPPROTO_TCP, rule->port,
-				    address_to_endpoint(&rule->host), rule->path };
+
+	*port = (struct b4ns_port){
+		.protocol = rule->udp ? IPPROTO_UDP : IPPROTO_TCP,
+		.port = rule->port,
+		.host = address_to_endpoint(&rule->host),
+		.path = rule->path,
+	};
 	return 1;
 }
 
@@ -102,24 +109,29 @@ unsigned policy_route_traps(const struct b4ns_policy *policy)
 {
 	unsigned traps = 0;
 
-	for (size_t i = 0; i < policy->target_count; i++)
-		traps |= B4NS_TRAP_NAMES | (policy->targets[i].path ? B4NS_TRAP_UNIX : 0);
+	for (size_t i = 0; i < policy->target_count; i++) {
+		traps |= B4NS_TRAP_NAMES;
+		if (policy->targets[i].path)
+			traps |= B4NS_TRAP_UNIX;
+	}
 	return traps;
 }
 
+/*
+ * getsockname and getpeername (B4NS_TRAP_NAMES) need a trap only where a socket's real
+ * addresses differ from those that the program gave: with routes, published ports and UDP.
+ */
 unsigned b4ns_policy_traps(const struct b4ns_policy *policy)
 {
-	unsigned traps = B4NS_TRAP_CORE | policy_route_traps(policy) |
-			 (policy->settings.udp ? B4NS_TRAP_UDP : 0);
+	unsigned traps = B4NS_TRAP_CORE | policy_route_traps(policy);
 
-	/*
-	 * Only these and routes make a socket's real names differ from the program's idea
-	 * of them.
-	 */
-	if (policy_published(policy) || policy->settings.udp)
+	if (policy->settings.udp)
+		traps |= B4NS_TRAP_UDP | B4NS_TRAP_NAMES;
+	for (size_t i = 0; i < policy_published(policy); i++) {
 		traps |= B4NS_TRAP_NAMES;
-	for (size_t i = 0; i < policy_published(policy); i++)
-		traps |= policy->publishes[i].path ? B4NS_TRAP_UNIX : 0;
+		if (policy->publishes[i].path)
+			traps |= B4NS_TRAP_UNIX;
+	}
 	return traps;
 }
 
@@ -175,13 +187,15 @@ bool policy_publishes(const struct b4ns_policy *policy, uint16_t port, bool udp)
 
 const struct publish *policy_find_host(const struct b4ns_policy *policy, const struct address *host)
 {
+	const struct in6_addr any = ip_any(ip_is_v4(&host->ip));
+
 	for (size_t i = 0; i < policy_published(policy); i++) {
 		const struct publish *rule = &policy->publishes[i];
-		const struct in6_addr any = ip_any(ip_is_v4(&host->ip));
 
-		if (!rule->udp && !rule->path && rule->host.port == host->port &&
-		    (rule->both_families || ip_equal(&rule->host.ip, &any) ||
-		     ip_equal(&rule->host.ip, &host->ip)))
+		if (rule->udp || rule->path || rule->host.port != host->port)
+			continue;
+		if (rule->both_families || ip_equal(&rule->host.ip, &any) ||
+		    ip_equal(&rule->host.ip, &host->ip))
 			return rule;
 	}
 	return NULL;

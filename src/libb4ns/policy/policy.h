@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The rules, and the pure functions that turn a call's address into a verdict. */
+/*
+ * The rules, and the pure functions that turn a call's address into a verdict.
+ * flags.c builds a policy from text, policy.c reads it, and verdict.c decides.
+ */
 #pragma once
 
 #include "b4ns.h"
@@ -16,16 +19,16 @@ struct publish {
 	bool both_families; /* no host address was given; host.ip is :: */
 	bool udp;
 	uint16_t port;	 /* in the container */
-	int reservation; /* see ports.h; -1 until reserved */
+	int reservation; /* a socket that holds the host port, or -1 until reserved */
 	char *path;	 /* or NULL: a Unix socket in place of `host` */
 	bool linked;	 /* the path was given through a symbolic link */
 };
 
-/* One target of a service. A route is all that have the same service. */
+/* One target of a --route. A route is all the targets that have the same service address. */
 struct target {
 	struct address service, to;
-	char *path; /* or NULL: a Unix socket in place of `to` */
-	bool linked;
+	char *path;  /* or NULL: a Unix socket in place of `to` */
+	bool linked; /* the path was given through a symbolic link */
 };
 
 struct b4ns_policy {
@@ -40,14 +43,14 @@ struct b4ns_policy {
 		size_t publishes, targets, rules;
 	} defaults; /* how many of each came before b4ns_policy_end_defaults */
 	struct settings {
-		bool ignore_auto; /* "auto" was given; it also holds while nothing is */
+		bool ignore_auto; /* --ignore auto was given; with no --ignore it is implied */
 		bool ignore_bind;
 		bool udp;
 		struct in6_addr outbound[2]; /* IPv6 and IPv4; all zero for none */
 	} settings;
 };
 
-/* What is true at the moment of a connect. */
+/* The facts that a verdict on a connect depends on. The caller gathers them. */
 struct own_network {
 	/* The container's addresses. */
 	const struct own_address {
@@ -55,14 +58,14 @@ struct own_network {
 		struct subnet subnet; /* on a point-to-point link, the peer's */
 	} * addresses;
 	size_t count;
-	/* What the runtime knows of the destination. */
+	/* The runtime's shortcut to the destination, if it has one. */
 	struct {
 		int kind; /* B4NS_SHORTCUT_ */
 		struct address to;
-		bool is_host;
+		bool is_host; /* `to` is the host's; known only if policy_names_host */
 	} shortcut;
-	struct b4ns_path path;
-	bool closed;  /* the engine has closed the way out; known only where it matters */
+	struct b4ns_path path; /* what the container's own network would do with it */
+	bool closed;  /* the engine has closed the network; needed for routes and shortcuts */
 	bool is_host; /* the destination is the host's; known only if policy_names_host */
 	bool udp;
 	unsigned target_index; /* which target of a route to take, modulo their number */
@@ -70,14 +73,14 @@ struct own_network {
 
 struct verdict {
 	enum {
-		VERDICT_INSIDE,
-		VERDICT_HOST,
-		VERDICT_UNIX,
-		VERDICT_REFUSE,
+		VERDICT_INSIDE, /* the call runs in the container's network namespace */
+		VERDICT_HOST,	/* on a socket of the host, with the address `to` */
+		VERDICT_UNIX,	/* on a Unix socket of the host, at `path` */
+		VERDICT_REFUSE, /* it fails with EACCES */
 	} kind;
 	struct address to;	       /* for VERDICT_HOST */
 	const struct publish *publish; /* if it leads to a published port */
-	const char *reason;	       /* static */
+	const char *reason;	       /* a static phrase for the log */
 	bool needs_source; /* `to` is loopback, but the call must not arrive from there */
 	const struct in6_addr *source; /* or NULL: --outbound-addr */
 	const char *path;	       /* for VERDICT_UNIX */
@@ -85,27 +88,33 @@ struct verdict {
 	unsigned route, targets;       /* of a route: its first target's index, and their number */
 };
 
-/* Drops what was added after there were this many of each. */
-void policy_truncate(struct b4ns_policy *policy, const struct b4ns_policy *counts);
+/* Drops the list entries that were added since `earlier`, a shallow copy, was taken. */
+void policy_truncate(struct b4ns_policy *policy, const struct b4ns_policy *earlier);
 
 /*
- * For a policy that was made while the container ran, and could plant a link:
- * -EINVAL if one has led it to a path that none had led `trusted` to.
+ * A container can plant symbolic links in a directory that it shares with the host. So a
+ * policy that was parsed while it ran may reach a path through a link only if `trusted`,
+ * the policy that it started with, did too. Returns -EINVAL otherwise.
  */
 int policy_check_links(const struct b4ns_policy *policy, const struct b4ns_policy *trusted,
 		       struct b4ns_error *error);
-/* The same question for one path. A successor reads its rules again, and keeps such a one. */
+/*
+ * Whether one path fails that check. A replacement worker parses its rules again and
+ * cannot reject them as a whole, so it asks before each connect.
+ */
 bool policy_is_misled(const struct b4ns_policy *policy, const struct b4ns_policy *trusted,
 		      const char *path);
 
-/* The published ports that are in force. */
+/* How many published ports are in force: none with --ignore-bind. */
 size_t policy_published(const struct b4ns_policy *policy);
+/* The B4NS_TRAP_ bits that the routes need. */
 unsigned policy_route_traps(const struct b4ns_policy *policy);
+/* Whether an egress rule says `host`, so that a verdict needs is_host. */
 bool policy_names_host(const struct b4ns_policy *policy);
 /* The --outbound-addr of that family, or NULL. */
 const struct in6_addr *policy_outbound(const struct b4ns_policy *policy, bool v4);
 
-/* Whether the address is the container itself. */
+/* Whether the address is loopback or one of the container's own. */
 bool policy_is_local(const struct own_network *own, const struct in6_addr *ip);
 
 /*
@@ -115,6 +124,7 @@ bool policy_is_local(const struct own_network *own, const struct in6_addr *ip);
  */
 struct verdict policy_connect(const struct b4ns_policy *policy, const struct own_network *own,
 			      const struct publish *listener, const struct address *to, int domain);
+/* closed: the engine has closed the container's network. */
 struct verdict policy_bind(const struct b4ns_policy *policy, const struct address *local,
 			   bool v6only, bool udp, bool closed);
 /* Whether a socket that can send anywhere outside may be the host's. */
@@ -123,6 +133,7 @@ bool policy_switches_all(const struct b4ns_policy *policy, const struct b4ns_pat
 /* Where the host reaches a listener: an address that the rule's reservation covers. */
 struct address policy_listener_address(const struct publish *rule, bool v4);
 
+/* Whether this port of the container is published. */
 bool policy_publishes(const struct b4ns_policy *policy, uint16_t port, bool udp);
 /* The rule that covers a TCP host socket's local address, or NULL. */
 const struct publish *policy_find_host(const struct b4ns_policy *policy,

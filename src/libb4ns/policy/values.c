@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Numbers, ports, addresses, subnets and socket paths, as people type them. */
 #include "values.h"
 
 #include <ctype.h>
@@ -9,6 +10,8 @@
 #include "base/cleanup.h"
 #include "base/policy_flags.h"
 #include "base/unix_path.h"
+
+#define SUN_PATH_SIZE sizeof((struct sockaddr_un){ 0 }.sun_path)
 
 const char value_no_memory[] = "out of memory";
 
@@ -35,7 +38,7 @@ char *value_cut_last(char *text, char separator)
 
 char *value_after_unix(char *text)
 {
-	return strncasecmp(text, "unix:", 5) == 0 ? text + 5 : NULL;
+	return strncasecmp(text, "unix:", strlen("unix:")) == 0 ? text + strlen("unix:") : NULL;
 }
 
 const char *value_bool(const char *text, bool *value)
@@ -43,108 +46,139 @@ const char *value_bool(const char *text, bool *value)
 	return flag_parse_bool(text, value) < 0 ? "expected true or false" : NULL;
 }
 
-/* Negative unless it is a number from min to max. */
-static int number(const char *text, unsigned min, unsigned max)
+/* A decimal number from min to max, or -1. */
+static int parse_number(const char *text, unsigned min, unsigned max)
 {
 	char *end;
 	unsigned long value = strtoul(text, &end, 10);
 
-	return isdigit((unsigned char)*text) && !*end && value >= min && value <= max ? (int)value
-										      : -1;
+	/* strtoul would take a sign, too. */
+	if (!isdigit((unsigned char)*text) || *end || value < min || value > max)
+		return -1;
+	return (int)value;
 }
 
 const char *value_ports(char *text, uint16_t *first, uint16_t *last)
 {
 	const char *upper = value_cut_last(text, '-');
-	int low = number(value_trim(text), 1, UINT16_MAX);
-	int high = upper && low > 0 ? number(upper, low, UINT16_MAX) : low;
+	int low = parse_number(value_trim(text), 1, UINT16_MAX);
+	int high = upper ? parse_number(upper, 1, UINT16_MAX) : low;
 
+	if (low < 0 || high < low)
+		return "a port is a number from 1 to 65535, or a rising range such as 8000-8009";
 	*first = low;
 	*last = high;
-	return high < 0 ? "a port is a number from 1 to 65535, or a rising range such as 8000-8009"
-			: NULL;
+	return NULL;
 }
 
-/* What is between the brackets, or NULL. */
+/* Trims the text, and removes a pair of brackets around it. */
 static char *unbracket(char *text)
 {
+	text = value_trim(text);
+
 	size_t length = strlen(text);
 
 	if (text[0] != '[' || text[length - 1] != ']')
-		return NULL;
+		return text;
 	text[length - 1] = '\0';
 	return value_trim(text + 1);
 }
 
 const char *value_ip(char *text, struct in6_addr *ip)
 {
-	const char *inner = unbracket(text = value_trim(text));
+	text = value_trim(text);
 
-	if (!inner && strchr(text, ':'))
+	const char *inner = unbracket(text);
+
+	if (inner == text && strchr(text, ':'))
 		return "an IPv6 address goes in brackets, as in [::1]:80";
-	return ip_parse(ip, inner ?: text) ? NULL : "expected an IP address, as in 127.0.0.1:80";
+	if (!ip_parse(ip, inner))
+		return "expected an IP address, as in 127.0.0.1:80";
+	return NULL;
 }
 
 const char *value_address(char *text, struct address *address)
 {
-	const char *port = value_cut_last(text, ':');
-	int value = port ? number(port, 1, UINT16_MAX) : -1;
+	const char *digits = value_cut_last(text, ':');
+	int port = digits ? parse_number(digits, 1, UINT16_MAX) : -1;
 
-	address->port = value;
-	return value < 0 ? "expected ADDR:PORT, with a port from 1 to 65535"
-			 : value_ip(text, &address->ip);
+	if (port < 0)
+		return "expected ADDR:PORT, with a port from 1 to 65535";
+	address->port = port;
+	return value_ip(text, &address->ip);
 }
 
 const char *value_subnet(char *text, struct subnet *subnet)
 {
-	text = value_trim(text);
-	text = unbracket(text) ?: text;
+	/* The brackets may hold the prefix length, or the address alone. */
+	text = unbracket(text);
 
 	const char *prefix = value_cut_last(text, '/');
-	unsigned mapped_bits = strchr(text, ':') ? 0 : 96;
-	text = value_trim(text);
-	if (!ip_parse(&subnet->ip, unbracket(text) ?: text))
+	int max_bits = strchr(text, ':') ? 128 : 32;
+
+	if (!ip_parse(&subnet->ip, unbracket(text)))
 		return "expected an IP address, or a subnet such as 10.0.0.0/8";
 
-	int bits = prefix ? number(prefix, 0, 128 - mapped_bits) : 128 - (int)mapped_bits;
+	int bits = prefix ? parse_number(prefix, 0, max_bits) : max_bits;
+
 	if (bits < 0)
 		return "the prefix length is 0 to 32 for IPv4, and 0 to 128 for IPv6";
-	subnet->bits = bits + mapped_bits;
-	return ip_is_v4(&subnet->ip) && subnet->bits < 96
-		       ? "an IPv4-mapped subnet has a prefix length of 96 or more"
-		       : NULL;
+	subnet->bits = 128 - max_bits + bits;
+	if (ip_is_v4(&subnet->ip) && subnet->bits < IPV4_PREFIX_BITS)
+		return "an IPv4-mapped subnet has a prefix length of 96 or more";
+	return NULL;
 }
 
-const char *value_path(char *text, bool may_be_relative, char **path, bool *linked)
+/* Resolves the longest leading directory that exists, and appends the rest as it is. */
+static const char *resolve_directory(char *given, char **path, bool *linked)
 {
-	char whole[sizeof("./") + sizeof(((struct sockaddr_un *)0)->sun_path)];
-	const char *too_long = "a Unix socket's absolute path has at most 107 bytes";
-	cleanup_free char *directory = NULL;
+	char *slash = given + strlen(given);
+
+	while ((slash = memrchr(given, '/', slash - given))) {
+		*slash = '\0';
+
+		const char *directory = slash == given ? "/" : given;
+		cleanup_free char *resolved = realpath(directory, NULL);
+
+		if (!resolved && errno == ENOMEM)
+			return value_no_memory;
+		if (!resolved) {
+			*slash = '/';
+			continue;
+		}
+		*linked = !path_leads_straight(directory, resolved);
+		if (asprintf(path, "%s/%s", resolved[1] ? resolved : "", slash + 1) < 0) {
+			*path = NULL;
+			return value_no_memory;
+		}
+		return NULL;
+	}
+	return "the working directory is gone: give an absolute path";
+}
+
+const char *value_path(char *text, enum path_rule rule, char **path, bool *linked)
+{
+	static const char too_long[] = "a Unix socket's absolute path has at most 107 bytes";
+	char given[sizeof("./") + SUN_PATH_SIZE];
+	cleanup_free char *absolute = NULL;
 
 	text = value_trim(text);
 	if (!*text || *text == '@' || text[strlen(text) - 1] == '/')
 		return "expected the path of a socket file, which cannot be an abstract name";
-	if (*text != '/' && !may_be_relative)
+	if (*text != '/' && rule == PATH_MUST_BE_ABSOLUTE)
 		return "in a file, a socket's path must be absolute";
-	if (snprintf(whole, sizeof(whole), "%s%s", *text == '/' ? "" : "./", text) >=
-	    (int)sizeof(whole))
+
+	size_t length = snprintf(given, sizeof(given), "%s%s", *text == '/' ? "" : "./", text);
+
+	if (length >= sizeof(given))
 		return too_long;
 
-	char *rest = whole + strlen(whole);
-	while (!directory && (rest = memrchr(whole, '/', rest - whole))) {
-		*rest = '\0';
-		directory = realpath(*whole ? whole : "/", NULL);
-		*linked = directory && !path_leads_straight(*whole ? whole : "/", directory);
-		*rest = '/';
-		if (!directory && errno == ENOMEM)
-			return value_no_memory;
-	}
-	if (!directory)
-		return "the working directory is gone: give an absolute path";
-	if (asprintf(path, "%s%s", directory[1] ? directory : "", rest) < 0) {
-		*path = NULL;
-		return value_no_memory;
-	}
+	const char *problem = resolve_directory(given, &absolute, linked);
 
-	return strlen(*path) < sizeof(whole) - sizeof("./") ? NULL : too_long;
+	if (problem)
+		return problem;
+	if (strlen(absolute) >= SUN_PATH_SIZE)
+		return too_long;
+	*path = take_pointer(absolute);
+	return NULL;
 }

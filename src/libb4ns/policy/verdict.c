@@ -1,14 +1,36 @@
 /* SPDX-License-Identifier: MIT */
-/* From a call's address to the policy's verdict on it. See policy.h. */
-#include <string.h>
-
-#include "base/cleanup.h"
-#include "base/routing.h"
+/*
+ * From a call's address to the policy's verdict on it. Everything here is pure:
+ * the caller supplies the facts, and nothing makes a system call, allocates or
+ * keeps state. policy_connect follows the order given in b4ns-policy(5).
+ */
 #include "policy.h"
 
-static struct verdict inside(const char *reason)
+static struct verdict stay_inside(const char *reason)
 {
 	return (struct verdict){ .kind = VERDICT_INSIDE, .reason = reason };
+}
+
+static struct verdict use_host(const struct b4ns_policy *policy, const struct address *to,
+			       const char *reason)
+{
+	struct verdict verdict = { .kind = VERDICT_HOST, .to = *to, .reason = reason };
+
+	if (!ip_is_loopback(&to->ip))
+		verdict.source = policy_outbound(policy, ip_is_v4(&to->ip));
+	return verdict;
+}
+
+static struct verdict use_published(const struct publish *rule, const struct address *to,
+				    const char *reason)
+{
+	return (struct verdict){
+		.kind = rule->path ? VERDICT_UNIX : VERDICT_HOST,
+		.to = *to,
+		.publish = rule,
+		.reason = reason,
+		.path = rule->path,
+	};
 }
 
 bool policy_is_local(const struct own_network *own, const struct in6_addr *ip)
@@ -17,6 +39,136 @@ bool policy_is_local(const struct own_network *own, const struct in6_addr *ip)
 		if (ip_equal(&own->addresses[i].ip, ip))
 			return true;
 	return ip_is_loopback(ip);
+}
+
+static bool is_in_own_subnet(const struct own_network *own, const struct in6_addr *ip)
+{
+	for (size_t i = 0; i < own->count; i++)
+		if (subnet_contains(&own->addresses[i].subnet, ip))
+			return true;
+	return false;
+}
+
+static bool is_ignored(const struct b4ns_policy *policy, const struct in6_addr *ip)
+{
+	for (size_t i = 0; i < policy->ignored_count; i++)
+		if (subnet_contains(&policy->ignored[i], ip))
+			return true;
+	return false;
+}
+
+/*
+ * The first egress rule from index `start` on that matches the destination, or the host's
+ * address that the container's network translates it to. NULL if there is none.
+ */
+static const struct egress_rule *first_match(const struct b4ns_policy *policy, size_t start,
+					     const struct own_network *own,
+					     const struct address *to)
+{
+	const struct egress_rule *direct = egress_match(&policy->egress, start, to, own->is_host);
+
+	if (!own->path.is_host)
+		return direct;
+
+	const struct address host = { .ip = ip_from_bytes(AF_INET6, own->path.translated),
+				      .port = to->port };
+	const struct egress_rule *translated = egress_match(&policy->egress, start, &host, true);
+
+	if (!direct)
+		return translated;
+	return translated && translated < direct ? translated : direct;
+}
+
+static const struct egress_rule *first_own_match(const struct b4ns_policy *policy,
+						 const struct own_network *own,
+						 const struct address *to)
+{
+	return first_match(policy, policy->defaults.rules, own, to);
+}
+
+static struct verdict obey_rule(const struct b4ns_policy *policy, const struct egress_rule *rule,
+				const struct address *to)
+{
+	struct verdict verdict = { .kind = VERDICT_REFUSE, .reason = "--deny" };
+
+	if (rule->allow)
+		verdict = use_host(policy, to, "--allow");
+	verdict.rule = rule->text;
+	return verdict;
+}
+
+/* What --allow and --deny alone say: VERDICT_HOST or VERDICT_REFUSE. */
+static struct verdict by_egress_rules(const struct b4ns_policy *policy,
+				      const struct own_network *own, const struct address *to)
+{
+	const struct egress_rule *rule = first_match(policy, 0, own, to);
+
+	if (!rule && policy->egress.allows)
+		return (struct verdict){ .kind = VERDICT_REFUSE, .reason = "no --allow matches" };
+	if (!rule)
+		return use_host(policy, to, "an outside address");
+
+	/* What a default allows, the container's own rules may still deny. */
+	if (rule->allow && policy->defaults.rules) {
+		const struct egress_rule *own_rule = first_own_match(policy, own, to);
+
+		if (own_rule)
+			return obey_rule(policy, own_rule, to);
+	}
+	return obey_rule(policy, rule, to);
+}
+
+/* A route is all the targets of one service address, in the order given. */
+struct route {
+	unsigned first; /* an index into policy->targets */
+	unsigned count; /* 0 if the address has no route */
+};
+
+static struct route find_route(const struct b4ns_policy *policy, const struct own_network *own,
+			       const struct address *service)
+{
+	/* Defaults never open a closed network. */
+	size_t start = own->closed ? policy->defaults.targets : 0;
+	struct route route = { 0 };
+
+	for (size_t i = start; i < policy->target_count; i++) {
+		if (!address_equal(&policy->targets[i].service, service))
+			continue;
+		if (route.count == 0)
+			route.first = i;
+		route.count++;
+	}
+	return route;
+}
+
+/* index is less than route.count. Targets of other routes may lie between this one's. */
+static const struct target *route_target(const struct b4ns_policy *policy, struct route route,
+					 unsigned index)
+{
+	const struct target *first = &policy->targets[route.first];
+	const struct target *target = first;
+
+	while (index > 0) {
+		target++;
+		if (address_equal(&target->service, &first->service))
+			index--;
+	}
+	return target;
+}
+
+static struct verdict by_route(const struct b4ns_policy *policy, const struct own_network *own,
+			       struct route route)
+{
+	const struct target *target = route_target(policy, route, own->target_index % route.count);
+	struct verdict verdict = { .kind = VERDICT_UNIX,
+				   .reason = "--route",
+				   .path = target->path };
+
+	if (!target->path)
+		verdict = use_host(policy, &target->to, "--route");
+	verdict.route = route.first;
+	verdict.targets = route.count;
+	return verdict;
 }
 
 struct address policy_listener_address(const struct publish *rule, bool v4)
@@ -28,255 +180,140 @@ struct address policy_listener_address(const struct publish *rule, bool v4)
 	return to;
 }
 
-static bool is_ignored(const struct b4ns_policy *policy, const struct in6_addr *ip)
+static struct verdict by_own_listener(const struct publish *listener, const struct address *to,
+				      int domain)
 {
-	for (size_t i = 0; i < policy->ignored_count; i++)
-		if (subnet_contains(&policy->ignored[i], ip))
-			return true;
-	return false;
+	const struct address host = policy_listener_address(listener, ip_is_v4(&to->ip));
+
+	if (domain == AF_INET && !ip_is_v4(&host.ip))
+		return stay_inside("published for IPv6 alone");
+	return use_published(listener, &host, "its own published port");
 }
 
-static struct verdict to_host(const struct b4ns_policy *policy, const struct address *to,
-			      const char *reason)
+static bool may_take_shortcut(const struct b4ns_policy *policy, const struct own_network *own,
+			      const struct address *to)
 {
-	return (struct verdict){ VERDICT_HOST, *to, .reason = reason,
-				 .source = ip_is_loopback(&to->ip)
-						   ? NULL
-						   : policy_outbound(policy, ip_is_v4(&to->ip)) };
-}
+	const struct address *shortcut = &own->shortcut.to;
 
-static struct verdict by_rule(const struct b4ns_policy *policy, const struct address *to,
-			      const struct egress_rule *rule)
-{
-	struct verdict verdict = to_host(policy, to, rule ? "--allow" : "an outside address");
-
-	if (rule ? !rule->allow : policy->egress.allows != 0)
-		verdict = (struct verdict){ VERDICT_REFUSE,
-					    .reason = rule ? "--deny" : "no --allow matches" };
-	verdict.rule = rule ? rule->text : NULL;
-	return verdict;
-}
-
-/* The first rule from `start` on that matches the destination, or the address that it stands for.
- */
-static const struct egress_rule *first_match(const struct b4ns_policy *policy, size_t start,
-					     const struct own_network *own,
-					     const struct address *to)
-{
-	const struct egress_rule *rule = egress_match(&policy->egress, start, to, own->is_host);
-	struct address translated = { .port = to->port };
-
-	if (!own->path.is_host)
-		return rule;
-	memcpy(&translated.ip, own->path.translated, sizeof(translated.ip));
-
-	const struct egress_rule *other = egress_match(&policy->egress, start, &translated, true);
-	return !rule || (other && other < rule) ? other : rule;
-}
-
-/* What a default allows, the container's own rules may still deny. */
-static const struct egress_rule *deciding_rule(const struct b4ns_policy *policy,
-					       const struct own_network *own,
-					       const struct address *to)
-{
-	const struct egress_rule *rule = first_match(policy, 0, own, to);
-
-	if (!rule || !rule->allow || !policy->defaults.rules)
-		return rule;
-	return first_match(policy, policy->defaults.rules, own, to) ?: rule;
-}
-
-/* Another node's entry leads only where the container could have dialled itself. */
-static bool shortcut_is_sound(const struct b4ns_policy *policy, const struct own_network *own,
-			      const struct address *dialled)
-{
-	const struct address *to = &own->shortcut.to;
-
-	if (own->shortcut.kind == B4NS_SHORTCUT_NONE || ip_is_v4(&to->ip) != ip_is_v4(&dialled->ip))
+	if (own->shortcut.kind == B4NS_SHORTCUT_NONE || own->path.kind == B4NS_PATH_CLOSED)
 		return false;
-	if (own->path.kind == B4NS_PATH_CLOSED)
+	if (ip_is_scoped(&to->ip) || ip_is_v4(&shortcut->ip) != ip_is_v4(&to->ip))
 		return false;
 	if (own->shortcut.kind == B4NS_SHORTCUT_LOCAL)
-		return !ip_is_scoped(&to->ip) || ip_is_loopback(&to->ip);
-	if (own->closed || ip_is_scoped(&to->ip) || is_ignored(policy, &to->ip))
+		return !ip_is_scoped(&shortcut->ip) || ip_is_loopback(&shortcut->ip);
+
+	/* Another node wrote this one, so it may lead only where the container could connect. */
+	if (own->closed || ip_is_scoped(&shortcut->ip) || is_ignored(policy, &shortcut->ip))
 		return false;
 
-	const struct own_network node = { .is_host = own->shortcut.is_host };
-	return by_rule(policy, to, deciding_rule(policy, &node, to)).kind == VERDICT_HOST;
+	const struct own_network facts = { .is_host = own->shortcut.is_host };
+
+	return by_egress_rules(policy, &facts, shortcut).kind == VERDICT_HOST;
 }
 
 static struct verdict by_shortcut(const struct b4ns_policy *policy, const struct own_network *own,
-				  const struct address *dialled)
+				  const struct address *to)
 {
-	struct verdict verdict = by_rule(policy, dialled, deciding_rule(policy, own, dialled));
+	struct verdict verdict = by_egress_rules(policy, own, to);
 
-	if (verdict.kind == VERDICT_HOST) {
-		verdict = to_host(policy, &own->shortcut.to, "a neighbour's published port");
-		verdict.needs_source = ip_is_loopback(&verdict.to.ip);
-	}
+	if (verdict.kind == VERDICT_REFUSE)
+		return verdict;
+	verdict = use_host(policy, &own->shortcut.to, "a neighbour's published port");
+	verdict.needs_source = ip_is_loopback(&verdict.to.ip);
 	return verdict;
 }
 
-/* With no route for the address, the verdict has no targets. */
-static struct verdict by_route(const struct b4ns_policy *policy, const struct own_network *own,
-			       const struct address *service)
+/* The path that the runtime reported, as --ignore amends it. Never B4NS_PATH_NONE. */
+static struct b4ns_path effective_path(const struct b4ns_policy *policy,
+				       const struct own_network *own, const struct in6_addr *ip)
 {
-	unsigned first = 0, count = 0, turn = own->target_index;
+	bool has_network = own->path.kind != B4NS_PATH_NONE;
+	bool ignore_auto = policy->settings.ignore_auto || policy->ignored_count == 0;
+	int kept_inside = has_network ? B4NS_PATH_INSIDE : B4NS_PATH_PRIVATE;
 
-	for (size_t i = own->closed ? policy->defaults.targets : 0; i < policy->target_count; i++)
-		if (address_equal(&policy->targets[i].service, service) && count++ == 0)
-			first = i;
-	if (!count)
-		return inside(NULL);
-
-	const struct target *target = &policy->targets[first];
-	for (turn %= count; turn;)
-		turn -= address_equal(&(++target)->service, service);
-
-	struct verdict verdict = to_host(policy, &target->to, "--route");
-	if (target->path)
-		verdict =
-			(struct verdict){ VERDICT_UNIX, .reason = "--route", .path = target->path };
-	verdict.route = first;
-	verdict.targets = count;
-	return verdict;
-}
-
-static struct verdict to_own_listener(const struct publish *listener, bool v4, int domain)
-{
-	const struct address to = policy_listener_address(listener, v4);
-
-	if (domain == AF_INET && !ip_is_v4(&to.ip))
-		return inside("published for IPv6 alone");
-	return (struct verdict){ listener->path ? VERDICT_UNIX : VERDICT_HOST, to, listener,
-				 "its own published port", .path = listener->path };
-}
-
-/* What the runtime has said of the destination, after --ignore. */
-static struct b4ns_path path_of(const struct b4ns_policy *policy, const struct own_network *own,
-				const struct in6_addr *ip)
-{
-	bool follow = policy->settings.ignore_auto || policy->ignored_count == 0;
-	bool alone = own->path.kind == B4NS_PATH_NONE;
-
-	for (size_t i = 0; alone && follow && i < own->count; i++)
-		if (subnet_contains(&own->addresses[i].subnet, ip))
-			return (struct b4ns_path){ B4NS_PATH_PRIVATE, .why = "--ignore auto" };
-	if (own->path.kind != B4NS_PATH_PRIVATE && (ip_is_scoped(ip) || is_ignored(policy, ip)))
-		return (struct b4ns_path){ alone ? B4NS_PATH_PRIVATE : B4NS_PATH_INSIDE,
-					   .why = ip_is_scoped(ip) ? "a local address"
-								   : "--ignore" };
-	return alone ? (struct b4ns_path){ B4NS_PATH_OUTSIDE } : own->path;
+	if (own->path.kind == B4NS_PATH_PRIVATE)
+		return own->path;
+	if (!has_network && ignore_auto && is_in_own_subnet(own, ip))
+		return (struct b4ns_path){ .kind = B4NS_PATH_PRIVATE, .why = "--ignore auto" };
+	if (ip_is_scoped(ip))
+		return (struct b4ns_path){ .kind = kept_inside, .why = "a local address" };
+	if (is_ignored(policy, ip))
+		return (struct b4ns_path){ .kind = kept_inside, .why = "--ignore" };
+	if (!has_network)
+		return (struct b4ns_path){ .kind = B4NS_PATH_OUTSIDE };
+	return own->path;
 }
 
 static struct verdict by_path(const struct b4ns_policy *policy, const struct own_network *own,
 			      const struct address *to)
 {
-	const struct b4ns_path path = path_of(policy, own, &to->ip);
-	const struct verdict ruled = by_rule(policy, to, deciding_rule(policy, own, to));
-	bool spared = path.kind == B4NS_PATH_PRIVATE && !ruled.rule;
+	const struct b4ns_path path = effective_path(policy, own, &to->ip);
+	const struct verdict ruled = by_egress_rules(policy, own, to);
 
-	if (ruled.kind == VERDICT_REFUSE && !spared)
+	/* A --deny holds on every path. The denial that --allow implies spares a private one. */
+	if (ruled.kind == VERDICT_REFUSE && (ruled.rule || path.kind != B4NS_PATH_PRIVATE))
 		return ruled;
 	if (path.kind == B4NS_PATH_OUTSIDE)
 		return ruled;
+	/* Only the container's own --allow opens a closed network. */
 	if (path.kind == B4NS_PATH_CLOSED) {
-		const struct egress_rule *rule =
-			first_match(policy, policy->defaults.rules, own, to);
+		const struct egress_rule *rule = first_own_match(policy, own, to);
 
 		if (rule && rule->allow)
-			return by_rule(policy, to, rule);
+			return obey_rule(policy, rule, to);
 	}
-	return inside(path.why ?: "its own network");
+	return stay_inside(path.why ?: "its own network");
 }
 
 struct verdict policy_connect(const struct b4ns_policy *policy, const struct own_network *own,
 			      const struct publish *listener, const struct address *to, int domain)
 {
-	const struct verdict routed = by_route(policy, own, to);
-	bool scoped = ip_is_scoped(&to->ip);
+	const struct route route = find_route(policy, own, to);
 
-	if (routed.targets && !own->udp)
-		return routed;
+	if (route.count > 0 && !own->udp)
+		return by_route(policy, own, route);
 	if (listener)
-		return to_own_listener(listener, ip_is_v4(&to->ip), domain);
+		return by_own_listener(listener, to, domain);
+	if (policy_is_local(own, &to->ip))
+		return stay_inside("a local address");
 	/* A forwarder carries link-local traffic to the host's link, so there the rules apply. */
-	if (policy_is_local(own, &to->ip) || (scoped && own->path.kind == B4NS_PATH_NONE))
-		return inside("a local address");
-	if (!scoped && shortcut_is_sound(policy, own, to))
+	if (ip_is_scoped(&to->ip) && own->path.kind == B4NS_PATH_NONE)
+		return stay_inside("a local address");
+	if (may_take_shortcut(policy, own, to))
 		return by_shortcut(policy, own, to);
 	return by_path(policy, own, to);
 }
 
 bool policy_switches_all(const struct b4ns_policy *policy, const struct b4ns_path *outside)
 {
+	/* The container must have rules of its own, and they must allow everything. */
 	if (outside->kind == B4NS_PATH_CLOSED)
-		return !egress_restricts(&policy->egress, policy->defaults.rules) &&
-		       policy->egress.count > policy->defaults.rules;
+		return policy->egress.count > policy->defaults.rules &&
+		       !egress_restricts(&policy->egress, policy->defaults.rules);
 	return outside->kind == B4NS_PATH_NONE || outside->kind == B4NS_PATH_OUTSIDE;
 }
 
 struct verdict policy_bind(const struct b4ns_policy *policy, const struct address *local,
 			   bool v6only, bool udp, bool closed)
 {
-	bool v4 = ip_is_v4(&local->ip), any = ip_is_any(&local->ip);
-	bool dual_stack = any && !v4 && !v6only;
+	bool v4 = ip_is_v4(&local->ip);
+	bool wildcard = ip_is_any(&local->ip);
+	bool dual_stack = wildcard && !v4 && !v6only;
+	/* Defaults never open a closed network. */
+	size_t start = closed ? policy->defaults.publishes : 0;
 
-	if (!any && ip_is_scoped(&local->ip))
-		return inside("a local address");
-	for (size_t i = closed ? policy->defaults.publishes : 0; i < policy_published(policy);
-	     i++) {
+	if (!wildcard && ip_is_scoped(&local->ip))
+		return stay_inside("a local address");
+	for (size_t i = start; i < policy_published(policy); i++) {
 		const struct publish *rule = &policy->publishes[i];
-		struct address to = rule->host;
+		struct address host = rule->host;
 
+		if (rule->port != local->port || rule->udp != udp)
+			continue;
 		if (rule->both_families)
-			to.ip = ip_any(v4);
-		if (rule->port == local->port && rule->udp == udp &&
-		    (dual_stack || ip_is_v4(&to.ip) == v4))
-			return (struct verdict){ rule->path ? VERDICT_UNIX : VERDICT_HOST, to, rule,
-						 "--publish", .path = rule->path };
+			host.ip = ip_any(v4);
+		if (dual_stack || ip_is_v4(&host.ip) == v4)
+			return use_published(rule, &host, "--publish");
 	}
-	return inside("not published");
-}
-
-static bool read_address(struct address *address, const struct sockaddr *given, size_t length)
-{
-	struct raw_address raw = { .length = length < sizeof(raw.storage) ? length
-									  : sizeof(raw.storage) };
-
-	memcpy(&raw.storage, given, raw.length);
-	return address_from_raw(address, &raw, raw.any.sa_family);
-}
-
-static int tell(struct verdict verdict, const char **why)
-{
-	if (why)
-		*why = verdict.reason;
-	return verdict.kind == VERDICT_REFUSE ? -EACCES : verdict.kind != VERDICT_INSIDE;
-}
-
-int b4ns_policy_would_connect(const struct b4ns_policy *policy, const struct sockaddr *address,
-			      size_t length, const char **why)
-{
-	struct own_network own = { 0 };
-	cleanup_close int routing = -1;
-	struct address to;
-
-	if (!read_address(&to, address, length))
-		return -EAFNOSUPPORT;
-	if (ip_is_any(&to.ip))
-		to.ip = ip_loopback(ip_is_v4(&to.ip));
-
-	int r = policy_names_host(policy) ? routing_is_local(&routing, &to.ip, &own.is_host) : 0;
-	return r < 0 ? r : tell(policy_connect(policy, &own, NULL, &to, address->sa_family), why);
-}
-
-int b4ns_policy_would_bind(const struct b4ns_policy *policy, const struct sockaddr *address,
-			   size_t length, int v6only, const char **why)
-{
-	struct address local;
-
-	return read_address(&local, address, length)
-		       ? tell(policy_bind(policy, &local, v6only, false, false), why)
-		       : -EAFNOSUPPORT;
+	return stay_inside("not published");
 }
