@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* A status file. Every text of an entry lies within it, and a served one is never removed. */
-#include "entries.h"
 #include "fuzz.h"
 #include "peers/token.h"
+#include "status/entries.h"
 
 static char *path;
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-#include "fate.h"
+#include "prediction.h"
 
 #include <stdarg.h>
 
 #include "base/endpoint.h"
 #include "cli/out_of_memory.h"
 #include "dns/resolvers.h"
-#include "fate_calls.h"
+#include "prediction_calls.h"
 #include "services.h"
 
 static bool starts(const char *text, const char *word)

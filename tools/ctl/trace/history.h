@@ -2,7 +2,7 @@
 /* The sockets of a trace, each with the calls that were made on it and its fate. */
 #pragma once
 
-#include "fate.h"
+#include "prediction.h"
 
 struct life {
 	int64_t socket; /* first, so that a number is a key */

@@ -22,8 +22,8 @@
 #include "cli/log.h"
 #include "cli/namespaces.h"
 #include "ctl.h"
-#include "diag.h"
 #include "peers/token.h"
+#include "status/diag.h"
 #include "worker/status.h"
 
 /* The headers may be older than the kernel. */

@@ -11,7 +11,7 @@
 #include "cli/log.h"
 #include "ctl.h"
 #include "observe.h"
-#include "process.h"
+#include "status/process.h"
 
 /* As env(1) has them. */
 enum {

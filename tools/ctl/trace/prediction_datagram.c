@@ -2,7 +2,7 @@
 /* The fate of a UDP, raw or ping socket. With --udp, a UDP socket starts out on the host. */
 #include "base/endpoint.h"
 #include "dns/resolvers.h"
-#include "fate_calls.h"
+#include "prediction_calls.h"
 #include "services.h"
 
 static bool publishes_udp(const struct fate *fate, const struct b4ns_policy *policy)

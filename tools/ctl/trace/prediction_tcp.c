@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "cli/out_of_memory.h"
-#include "fate_calls.h"
 #include "label.h"
+#include "prediction_calls.h"
 #include "services.h"
 
 static void try_switch(struct fate *fate, const struct record *record, const char *otherwise)

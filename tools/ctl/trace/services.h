@@ -2,7 +2,7 @@
 /* Who answers where, among the sockets of a trace. */
 #pragma once
 
-#include "fate.h"
+#include "prediction.h"
 
 struct service {
 	char name[ABSTRACT_MAX + 2]; /* first, so that a name is a key */

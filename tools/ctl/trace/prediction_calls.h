@@ -2,7 +2,7 @@
 /* Between fate.c, which sorts the calls, and fate_tcp.c and fate_datagram.c, which judge them. */
 #pragma once
 
-#include "fate.h"
+#include "prediction.h"
 
 void decide(struct fate *fate, bool switched, const char *reason);
 

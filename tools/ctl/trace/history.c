@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lives.h"
+#include "history.h"
 
 #include <search.h>
 

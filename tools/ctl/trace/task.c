@@ -10,7 +10,7 @@
 #include <sys/xattr.h>
 
 #include "cli/out_of_memory.h"
-#include "process.h"
+#include "status/process.h"
 
 void task_write_event(const struct task *task, const char *event)
 {

@@ -6,8 +6,8 @@
 #include "base/cleanup.h"
 #include "cli/log.h"
 #include "ctl.h"
+#include "history.h"
 #include "label.h"
-#include "lives.h"
 
 #define ADDRESSES_MAX 4
 
