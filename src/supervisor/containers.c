@@ -219,7 +219,8 @@ void containers_admit(struct supervisor *supervisor, struct b4ns_handover *hando
 	b4ns_handover_free(handover);
 }
 
-void containers_book(struct supervisor *supervisor, const struct booking *booking, int connection)
+void containers_book(struct supervisor *supervisor, const struct reservation *booking,
+		     int connection)
 {
 	struct assignment booked = { booking->id, booking->flags, booking, true, connection };
 

@@ -75,10 +75,10 @@ static bool within_deadline(struct arrival *arrival)
 static bool take_booking(struct supervisor *supervisor, size_t index)
 {
 	int *connection = &supervisor->arrivals[index].connection;
-	struct booking booking;
+	struct reservation booking;
 
 	if (recv(*connection, &booking, sizeof(booking), MSG_PEEK) != sizeof(booking) ||
-	    memcmp(booking.magic, BOOKING_MAGIC, sizeof(BOOKING_MAGIC)) != 0 ||
+	    memcmp(booking.magic, RESERVATION_MAGIC, sizeof(RESERVATION_MAGIC)) != 0 ||
 	    recv(*connection, &booking, sizeof(booking), 0) < 0)
 		return false;
 	booking.id[sizeof(booking.id) - 1] = booking.flags[sizeof(booking.flags) - 1] = '\0';

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A keeper's part in a booking, before its container exists. See booking.h. */
+/* A keeper's part in a booking, before its container exists. See reservation.h. */
 #include <poll.h>
 
 #include "base/cleanup.h"
@@ -10,7 +10,7 @@
 #include "supervisor.h"
 #include "worker/worker.h"
 
-static int check_rules(const struct booking *booking, const struct b4ns_policy *policy,
+static int check_rules(const struct reservation *booking, const struct b4ns_policy *policy,
 		       struct b4ns_error *error)
 {
 	struct applicant applicant = {
@@ -38,7 +38,7 @@ static int answer(const struct assignment *assignment, int r, struct b4ns_policy
 		traps |= B4NS_TRAP_SOCKET;
 	traps |= B4NS_TRAP_DUP;
 
-	const struct booking_answer answer = { r < 0 ? 0 : B4NS_TRAP_CORE | traps, *error };
+	const struct reservation_answer answer = { r < 0 ? 0 : B4NS_TRAP_CORE | traps, *error };
 
 	fdpass_send(assignment->fd, &answer, sizeof(answer), NULL, 0);
 	return r;

@@ -131,7 +131,7 @@ static int serve(struct service *service)
 /* In the keeper, once the container exists. */
 static void describe_container(struct service *service, const struct assignment *assignment)
 {
-	const struct booking *booking = assignment->booking;
+	const struct reservation *booking = assignment->booking;
 
 	service->container = (struct engine_container){
 		.pid = assignment->first.pid,
@@ -161,7 +161,7 @@ int serve_container(struct b4ns_policy *policy, const struct reach *reach,
 
 	if (r >= 0)
 		r = flags_parse_metadata(assignment->flags,
-					 assignment->booking ? BOOKING_SYSCTL : SOURCE_METADATA,
+					 assignment->booking ? RESERVATION_SYSCTL : SOURCE_METADATA,
 					 policy, &error);
 
 	unsigned needed = b4ns_policy_traps(policy) | reach_traps(reach);

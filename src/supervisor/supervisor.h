@@ -10,7 +10,7 @@
 #include "cli/listen_socket.h"
 #include "etcd_helper.h"
 #include "peering.h"
-#include "worker/booking.h"
+#include "worker/reservation.h"
 
 #define ARRIVALS_MAX 256
 
@@ -52,7 +52,8 @@ void arrivals_remove(struct supervisor *supervisor, size_t index);
 /* containers.c: handover is whole, and is consumed. */
 void containers_admit(struct supervisor *supervisor, struct b4ns_handover *handover);
 /* connection is consumed. */
-void containers_book(struct supervisor *supervisor, const struct booking *booking, int connection);
+void containers_book(struct supervisor *supervisor, const struct reservation *booking,
+		     int connection);
 void containers_keeper_ended(struct supervisor *supervisor, pid_t pid, int status);
 /* Forgets those that have ended. Returns when to call it again, or INT64_MAX. */
 int64_t containers_sweep(struct supervisor *supervisor);
@@ -71,7 +72,7 @@ struct order {
 /* What a keeper is started for: a hand-over, or a booking. */
 struct assignment {
 	const char *id, *flags;
-	const struct booking *booking; /* or NULL */
+	const struct reservation *booking; /* or NULL */
 	bool under_engine;
 	int fd;		    /* the booking's connection, or else the notify descriptor */
 	struct order first; /* unless it is booked */

@@ -18,7 +18,7 @@
 #include "cli/runtime_dir.h"
 #include "detach.h"
 #include "text.h"
-#include "worker/booking.h"
+#include "worker/reservation.h"
 
 #define ANSWER_SECONDS 30
 #define LOG_NAME "b4ns.log"
@@ -159,11 +159,11 @@ static int connect_to_supervisor(struct ticket *ticket, struct b4ns_error *error
 }
 
 int book_worker(struct ticket *ticket, const char *bundle, const char *id, const char *flags,
-		struct booking booking, struct b4ns_error *error)
+		struct reservation booking, struct b4ns_error *error)
 {
-	struct booking_answer answer;
+	struct reservation_answer answer;
 
-	strcpy(booking.magic, BOOKING_MAGIC);
+	strcpy(booking.magic, RESERVATION_MAGIC);
 	if (!memccpy(booking.id, id, '\0', sizeof(booking.id)))
 		return describe_failure(error, -ENAMETOOLONG,
 					"a container's id may have at most %zu bytes",

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Finding a container its supervisor, and booking a worker there (see booking.h). */
+/* Finding a container its supervisor, and booking a worker there (see reservation.h). */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/un.h>
 
-#include "worker/booking.h"
+#include "worker/reservation.h"
 
 /* Closing the descriptors cancels the booking, and stops a supervisor that was started for it. */
 struct ticket {
@@ -27,7 +27,7 @@ bool book_has_supervisor(void);
 
 /* Returns the traps that the profile needs. A supervisor of its own logs in the bundle. */
 int book_worker(struct ticket *ticket, const char *bundle, const char *id, const char *flags,
-		struct booking booking, struct b4ns_error *error);
+		struct reservation booking, struct b4ns_error *error);
 
 /* A connection to a socket in $XDG_RUNTIME_DIR, on which no read waits for ever. */
 int book_connect(const char *name);

@@ -45,7 +45,7 @@ static bool set_aside(struct bundle *bundle)
 {
 	const cJSON *seccomp = json_get(json_get(bundle->config, "linux"), "seccomp");
 	const char *listener = json_text(json_get(bundle->config, SAVED), "listenerPath");
-	const char *flags = object_get(bundle->sysctl, BOOKING_SYSCTL);
+	const char *flags = object_get(bundle->sysctl, RESERVATION_SYSCTL);
 	/* nerdctl's own profile names the listener that ours keeps, but records no traps. */
 	bool edited = *listener && !strcmp(listener, json_text(seccomp, "listenerPath")) &&
 		      *json_text(seccomp, "listenerMetadata");
@@ -53,7 +53,7 @@ static bool set_aside(struct bundle *bundle)
 	return (edited ||
 		object_set(bundle->saved, "seccomp", object_get(bundle->platform, "seccomp"))) &&
 	       (!flags || object_set(bundle->saved, "flags", flags)) &&
-	       object_set(bundle->sysctl, BOOKING_SYSCTL, NULL);
+	       object_set(bundle->sysctl, RESERVATION_SYSCTL, NULL);
 }
 
 int bundle_read(struct bundle *bundle, const char *directory, const char *name,
@@ -81,7 +81,8 @@ int bundle_read(struct bundle *bundle, const char *directory, const char *name,
 		return describe_failure(error, -ENOMEM, "%m");
 	bundle->flags = decode_flags(object_get(bundle->saved, "flags"));
 	if (!bundle->flags)
-		return describe_failure(error, -EINVAL, "%s: " BOOKING_SYSCTL " must be a string",
+		return describe_failure(error, -EINVAL,
+					"%s: " RESERVATION_SYSCTL " must be a string",
 					bundle->path);
 	return 0;
 }
@@ -180,7 +181,7 @@ static bool has_no_network(const struct bundle *bundle)
 	       !(find_namespace(platform, "user") && has_mount(config, "/etc/resolv.conf"));
 }
 
-void bundle_describe(const struct bundle *bundle, struct booking *booking)
+void bundle_describe(const struct bundle *bundle, struct reservation *booking)
 {
 	const cJSON *network = find_namespace(json_get(bundle->config, "linux"), "network");
 	struct stat joined;
@@ -246,7 +247,7 @@ int bundle_profile(const char *base, char **profile, const char *listener, const
 		return describe_failure(
 			error, -EINVAL,
 			"the seccomp profile has flags in its listenerMetadata, where an image "
-			"could have put them: give them in " BOOKING_SYSCTL);
+			"could have put them: give them in " RESERVATION_SYSCTL);
 
 	cleanup_free char *metadata = text_format("%s%s%s", record, *flags ? " " : "", flags);
 

@@ -8,8 +8,8 @@
 
 #include <stdbool.h>
 
-#include "worker/booking.h"
 #include "base/json.h"
+#include "worker/reservation.h"
 
 struct bundle {
 	char *path;
@@ -40,7 +40,7 @@ bool bundle_can_trace_us(const struct bundle *bundle);
 bool bundle_profile_has_flags(const struct bundle *bundle);
 
 /* Fills in what a booking says of the container's capabilities and network. */
-void bundle_describe(const struct bundle *bundle, struct booking *booking);
+void bundle_describe(const struct bundle *bundle, struct reservation *booking);
 
 /* Whether the container only holds a pod's namespaces. */
 bool bundle_is_pod_infra(const struct bundle *bundle);

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "book.h"
 #include "base/cleanup.h"
+#include "book.h"
 #include "cli/log.h"
 #include "text.h"
 
@@ -22,7 +22,7 @@ static int name_file(char **flag, char *path, struct b4ns_error *error)
 		return describe_failure(
 			error, -EINVAL,
 			"cannot use '%s', as its path has a space: move the file, and "
-			"name it with --config in " BOOKING_SYSCTL,
+			"name it with --config in " RESERVATION_SYSCTL,
 			file);
 	*flag = exists ? text_format("--defaults %s", file) : strdup("");
 	return *flag ? 0 : describe_failure(error, -ENOMEM, "%m");

@@ -2,20 +2,20 @@
 /* b4ns-oci: an OCI runtime that adds b4ns to a container, and leaves the rest to crun or runc. */
 #include <string.h>
 
+#include "base/cleanup.h"
+#include "base/descriptors.h"
 #include "book.h"
-#include "worker/booking.h"
 #include "bundle.h"
 #include "call.h"
-#include "base/cleanup.h"
-#include "defaults.h"
-#include "base/descriptors.h"
-#include "exec.h"
 #include "cli/flags.h"
 #include "cli/log.h"
+#include "defaults.h"
+#include "exec.h"
 #include "nerdctl.h"
 #include "runtime_features.h"
 #include "text.h"
 #include "watcher.h"
+#include "worker/reservation.h"
 
 static const struct program program = {
 	.name = "b4ns-oci",
@@ -23,15 +23,15 @@ static const struct program program = {
 		 "An OCI runtime for Podman and Docker that gives containers sockets of the host.\n"
 		 "It passes each command on to crun, or to runc if there is no crun. The names\n"
 		 "b4ns-oci-crun and b4ns-oci-runc choose one. A container's policy flags go in\n"
-		 "the sysctl " BOOKING_SYSCTL ", and those for all in ~/" DEFAULTS_FILE ".\n",
-	.examples =
-		"  podman --runtime b4ns-oci run IMAGE\n"
-		"  podman --runtime b4ns-oci run --sysctl " BOOKING_SYSCTL "='-p 8080:80' nginx\n",
+		 "the sysctl " RESERVATION_SYSCTL ", and those for all in ~/" DEFAULTS_FILE ".\n",
+	.examples = "  podman --runtime b4ns-oci run IMAGE\n"
+		    "  podman --runtime b4ns-oci run --sysctl " RESERVATION_SYSCTL
+		    "='-p 8080:80' nginx\n",
 };
 
 /* The worker says which traps the flags need. A draft comes first, as the merge may fail. */
 static int accelerate(const struct call *call, const char *runtime, struct bundle *bundle,
-		      struct booking booking, struct ticket *ticket, struct b4ns_error *error)
+		      struct reservation booking, struct ticket *ticket, struct b4ns_error *error)
 {
 	__attribute__((cleanup(nerdctl_clear))) struct nerdctl_profile nerdctl = { 0 };
 	cleanup_free char *flags = NULL, *draft = NULL, *profile = NULL;
@@ -70,8 +70,9 @@ static int accelerate(const struct call *call, const char *runtime, struct bundl
 }
 
 /* No rule holds for a container that runs without b4ns, so a supervisor must find none. */
-static int leave_untouched(const struct call *call, struct bundle *bundle, struct booking booking,
-			   const char *exemption, struct b4ns_error *error)
+static int leave_untouched(const struct call *call, struct bundle *bundle,
+			   struct reservation booking, const char *exemption,
+			   struct b4ns_error *error)
 {
 	__attribute__((cleanup(book_close))) struct ticket ticket = {
 		.shared = book_is_shared() && book_has_supervisor(),
@@ -97,13 +98,15 @@ static int check_flags_apply(const struct bundle *bundle, const char *exemption,
 		return 0;
 	if (exemption)
 		return describe_failure(error, -EINVAL,
-					BOOKING_SYSCTL " cannot apply to this container, as %s: "
-						       "remove one or the other",
+					RESERVATION_SYSCTL
+					" cannot apply to this container, as %s: "
+					"remove one or the other",
 					exemption);
 	if (bundle_is_pod_infra(bundle))
 		return describe_failure(error, -EINVAL,
-					BOOKING_SYSCTL " on a pod would not reach its containers: "
-						       "give it to each of them");
+					RESERVATION_SYSCTL
+					" on a pod would not reach its containers: "
+					"give it to each of them");
 	return 0;
 }
 
@@ -135,7 +138,7 @@ static int prepare(const struct call *call, const char *runtime, char **pid_file
 	__attribute__((cleanup(bundle_clear))) struct bundle bundle = { 0 };
 	struct ticket ticket = { .connection = -1, .lifeline = -1 };
 	struct vigil vigil = { call->id, .ticket = &ticket };
-	struct booking booking = { 0 };
+	struct reservation booking = { 0 };
 	int r = bundle_read(&bundle, call->bundle, call->config, error);
 
 	if (r < 0)

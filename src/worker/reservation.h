@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * How b4ns-oci has a worker started ahead of its container, so that a bad flag
- * or a port in use can fail `create`. It sends a booking to the supervisor's
- * socket, in one write, and the worker answers. The worker then holds the ports
- * for the hand-over with that id and those flags, or until the connection closes.
+ * How b4ns-oci has a worker started ahead of its container, so that a bad flag or a port in use can
+ * fail `create`. It sends a reservation to the supervisor's socket, in one write, and the worker
+ * answers. The worker then holds the ports until the hand-over with that id and those flags comes,
+ * or the connection closes.
  */
 #pragma once
 
@@ -11,10 +11,10 @@
 
 #include "b4ns.h"
 
-#define BOOKING_MAGIC "b4ns booking 2"
-#define BOOKING_SYSCTL "net.b4ns" /* where the user gives the flags */
+#define RESERVATION_MAGIC "b4ns booking 2" /* on the wire, so it keeps its released spelling */
+#define RESERVATION_SYSCTL "net.b4ns"	   /* where the user gives the flags */
 
-struct booking {
+struct reservation {
 	char magic[16];
 	char id[256];
 	char flags[4096];   /* as b4ns_handover_metadata will have them */
@@ -25,7 +25,7 @@ struct booking {
 	uint64_t netns; /* the inode of the network namespace that it joins, or 0 */
 };
 
-struct booking_answer {
+struct reservation_answer {
 	uint32_t traps; /* that the profile needs, or 0 with an error */
 	struct b4ns_error error;
 };
