@@ -17,6 +17,8 @@ TIMEOUT = 600
 
 # A network namespace does not confine these families (vsock leads to the hypervisor).
 UNCONFINED = ["*VSOCK*", "*QIPCRTR*", "*Bluetooth*", "*RDS*", "*TIPC*"]
+# Its server thread may close the client's socket just before the client's getsockname.
+RACY = ["testSourceAddress"]
 
 
 class CPython:
@@ -26,7 +28,7 @@ class CPython:
         self.name = name
 
     def start(self, way, only):
-        ignored = [f"--ignore={pattern}" for pattern in UNCONFINED]
+        ignored = [f"--ignore={pattern}" for pattern in UNCONFINED + RACY]
         options = ["--junit-xml", way.lab.dir / "report.xml", "--tempdir", way.lab.dir, *ignored]
         options += [f"--match={test}" for test in only]
         return way.spawn(["/usr/bin/python3", "-m", "test", "-W", *options, self.name])

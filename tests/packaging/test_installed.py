@@ -159,5 +159,7 @@ def test_podman_finds_the_runtime_and_that_its_supervisor(lab, prefix):
     if prefix != Path("/usr"):  # as docs/engines.md says
         link.symlink_to(prefix / "etc/containers/containers.conf.d" / link.name)
     greet = [harness.program("engines/greet"), lab.remote.ipv4, 80]
-    podman.run(["run", "--rm", "--network=none", *podman.image(), *greet], timeout=120)
+    # Only b4ns can open a way out of this network.
+    network = ["--network=none", f"--sysctl=net.b4ns=--allow {lab.remote.ipv4}"]
+    podman.run(["run", "--rm", *network, *podman.image(), *greet], timeout=120)
     assert lab.cleanup.enter_context(server.accept()[0]).recv(16) == b"hello"
