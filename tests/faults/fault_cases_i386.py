@@ -93,7 +93,7 @@ def i386_passes_a_descriptor():
     assert not select.select([far], [], [], 0)[0], "not sent once"
 
 
-@case(reaches=["sendmsg in send.c", "malloc in holds.c"])
+@case(reaches=["sendmsg in send.c", "malloc in pending.c"])
 def i386_send_is_held_until_its_timeout():
     memory, (sock, _) = Memory(), unix_pair()
     sock.setsockopt(SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 0, 1000))

@@ -111,7 +111,7 @@ def shortcut_to_a_denied_host():
         expect(errno.ENETUNREACH, sock.connect, (NEIGHBOURS_IP, FORBIDDEN["host"][1]))
 
 
-@case("publish=8080:8000", errors=["ECONNRESET"], reaches=["connect in doors.c"])
+@case("publish=8080:8000", errors=["ECONNRESET"], reaches=["connect in inner_listeners.c"])
 def visitor_at_a_door():
     visitor = new()
     request = struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton(OWN_IP))
@@ -145,7 +145,7 @@ def left_waiting(call, *args):
 @case(
     "publish=8080:8000",
     modes=[ONWARDS, SHORTAGE],
-    reaches=["listen in doors.c", "malloc in holds.c"],
+    reaches=["listen in inner_listeners.c", "malloc in pending.c"],
 )
 def successor_holds_a_connect():
     ask("lend nothing")
@@ -158,7 +158,7 @@ def successor_holds_a_connect():
     assert_talks(client, server)
 
 
-@case(*UNIX, modes=[ONCE], reaches=["malloc in holds.c"])
+@case(*UNIX, modes=[ONCE], reaches=["malloc in pending.c"])
 def successor_holds_an_accept():
     ask("lend nothing")
     server, client = listening(address=("", 8000)), new(socket.AF_UNIX)
