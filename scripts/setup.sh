@@ -40,8 +40,14 @@ build() {
 	local again=()
 
 	[[ -e $B4NS_BUILD/build.ninja ]] && again=(--reconfigure)
-	quietly meson setup "${again[@]}" "$@" "$B4NS_BUILD"
+	quietly meson setup "${again[@]}" "$@" "$B4NS_BUILD" || return
 	quietly ninja -C "$B4NS_BUILD"
+}
+
+# Builds every optional part too, with warnings as errors and these further Meson options.
+build_everything() {
+	install_packages libcmocka-dev scdoc libmicrohttpd-dev libcurl4-openssl-dev || return
+	build -Dwerror=true -Dtests=enabled -Dman=enabled -Detcd=enabled -Ddaemon=enabled "$@"
 }
 
 # Shows a command's output only if it fails.
