@@ -1,5 +1,10 @@
 # SPDX-License-Identifier: MIT
-"""Each libFuzzer target, from a fixed seed. B4NS_FUZZ_SECONDS=N runs each that long, at random."""
+"""Each libFuzzer target, from a fixed seed. B4NS_FUZZ_SECONDS=N runs each that long, at random.
+
+No input may leak memory or a descriptor, and each target asserts properties of its own. An input
+that fails is kept as build/fuzz/TARGET.failure. Replay it in an empty directory, as the argument
+of build/fuzz/tests/fuzz/TARGET.
+"""
 
 import os
 import shutil

@@ -5,6 +5,11 @@ Whatever a sanitizer prints, in any process, fails the test that is running: see
 Coverage counters are a shared mapping of a file too, so a process counts however it ends.
 Both files lie among the test programs, which containers can see.
 
+Leaks are looked for when a process calls exit outside a container, and when a worker or its
+parent ends. A sanitized build has no system call allowlists, and keeps what is freed, so bounds
+on memory are not checked in it. Coverage errs low around fork, since clang derives the count of
+one branch from that of the other.
+
     @pytest.mark.uninstrumented("why")      deselects a test in these builds
     @pytest.mark.sanitized                  deselects it unless there are sanitizers
 """
