@@ -2,7 +2,8 @@
 /*
  * Command lines, in the spellings of Go's pflag: --flag=v, --flag v, -fv, -f v,
  * -f=v and --flag=true|false. A flag is one row of a table, from which the
- * parser and the help both work. The rows that programs share are in flags.c.
+ * parser and the help both work. The rows that programs share are in flags.c,
+ * and the policy flags in base/policy_flags.h. A long name cannot be abbreviated.
  */
 #pragma once
 
@@ -22,9 +23,9 @@ enum flag_kind {
 /* A table ends with an empty row. */
 struct flag {
 	const char *name;
-	char letter;
+	char letter; /* the short form, or 0 */
 	enum flag_kind kind;
-	void *target;
+	void *target; /* a variable of the type that the kind names, or NULL to ignore the value */
 	const char *value_name;
 	const char *help; /* may have several lines */
 };
@@ -36,7 +37,10 @@ struct program {
 	const struct flag *flags;      /* its own, or NULL */
 	const struct flag *more_flags; /* those that it shares with another, or NULL */
 	bool serves;		       /* it starts workers, and takes their flags */
-	/* Or NULL. Names a file that precedes the policy flags, once the others are stored. */
+	/*
+	 * Optional. Returns a settings file (to be freed) that precedes the policy flags, or
+	 * NULL for none. It is called once the other flags are stored.
+	 */
 	char *(*default_config)(void);
 };
 
@@ -48,7 +52,7 @@ extern bool flag_dns;
  * NULL, there are no policy flags.
  */
 char **flags_parse(const struct program *program, char **argv, struct b4ns_policy *policy);
-/* After the last flags_parse: exits on bad usage that only the whole policy shows. */
+/* After the last flags_parse: exits if the policy flags contradict each other. */
 void flags_check_policy(const struct program *program, const struct b4ns_policy *policy);
 
 /*
@@ -59,5 +63,6 @@ int flags_parse_metadata(const char *text, const char *source, struct b4ns_polic
 			 struct b4ns_error *error);
 #define SOURCE_METADATA "the profile's listenerMetadata"
 
+/* Logs the message with a pointer to --help, and exits with EXIT_USAGE. */
 _Noreturn void flags_usage_error(const struct program *program, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));

@@ -1,29 +1,30 @@
 /* SPDX-License-Identifier: MIT */
+/* Finding and starting the helper programs. They are never looked up in PATH. */
 #include "helper_programs.h"
 
 #include <limits.h>
-#include <signal.h>
-#include <spawn.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/child.h"
 #include "base/cleanup.h"
 #include "log.h"
 
 char *helper_find(const char *name)
 {
 	static const char *const directories[] = { B4NS_HELPERS_FROM_BINDIR, "." };
-	char self[PATH_MAX] = "";
+	char own_directory[PATH_MAX] = "";
+
 	/* After an upgrade the link ends in " (deleted)", but still has the directory. */
-	bool known = readlink("/proc/self/exe", self, sizeof(self) - 1) > 0;
-
-	for (size_t i = 0; known && i < ARRAY_SIZE(directories); i++) {
+	if (readlink("/proc/self/exe", own_directory, sizeof(own_directory) - 1) <= 0)
+		return NULL;
+	*strrchr(own_directory, '/') = '\0';
+	for (size_t i = 0; i < ARRAY_SIZE(directories); i++) {
 		char path[PATH_MAX];
-		int length = snprintf(path, sizeof(path), "%.*s/%s/%s",
-				      (int)(strrchr(self, '/') - self), self, directories[i], name);
+		size_t length = snprintf(path, sizeof(path), "%s/%s/%s", own_directory,
+					 directories[i], name);
 
-		if (length < (int)sizeof(path) && access(path, X_OK) == 0)
+		if (length < sizeof(path) && access(path, X_OK) == 0)
 			return strdup(path);
 	}
 	return NULL;
@@ -31,26 +32,9 @@ char *helper_find(const char *name)
 
 pid_t helper_start(const char *const *argv, int input, int output)
 {
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
-	sigset_t none;
-	pid_t pid;
+	const struct child_stdio stdio = { .input = input, .output = output, .error = output };
 
-	sigemptyset(&none);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setsigmask(&attributes, &none);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
-	posix_spawn_file_actions_init(&actions);
-
-	int r = posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-
-	for (int fd = STDOUT_FILENO; r == 0 && fd <= STDERR_FILENO; fd++)
-		r = posix_spawn_file_actions_adddup2(&actions, output, fd);
-	if (r == 0)
-		r = posix_spawn(&pid, argv[0], &actions, &attributes, (char *const *)argv, environ);
-	posix_spawn_file_actions_destroy(&actions);
-	posix_spawnattr_destroy(&attributes);
-	return r ? -r : pid;
+	return child_spawn(argv, stdio, CHILD_NEW_SESSION);
 }
 
 pid_t helper_start_linked(const char *name, int link)

@@ -5,8 +5,8 @@
 #include <sys/types.h>
 
 /*
- * The path (to be freed) of the one that belongs to this program: in the helpers'
- * directory of its installed tree, even a moved one, or else beside it. NULL if missing.
+ * The path (to be freed) of a program from the same installation as this one, even a
+ * moved one: in its libexec directory, or else beside this program. NULL if missing.
  */
 char *helper_find(const char *name);
 
@@ -16,5 +16,8 @@ char *helper_find(const char *name);
  */
 pid_t helper_start(const char *const *argv, int input, int output);
 
-/* Starts a worker's helper with `link` as its input, to log as the worker does. */
+/*
+ * Finds and starts a worker's helper, with the socket `link` as its standard input. It
+ * gets the worker's standard error, log level and container id.
+ */
 pid_t helper_start_linked(const char *name, int link);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Choosing the path, socket activation, and replacing a socket that a crash left behind. */
 #include "listen_socket.h"
 
 #include <fcntl.h>
@@ -12,7 +13,7 @@
 #include "log.h"
 #include "runtime_dir.h"
 
-#define FIRST_PASSED_FD 3
+#define SD_LISTEN_FDS_START 3
 
 /* See sd_listen_fds(3). The variables are meant for one process, whose children may see them. */
 static bool is_activated(void)
@@ -21,17 +22,25 @@ static bool is_activated(void)
 }
 
 /* Only a socket with a file has permissions, and can be named in a profile. */
+static bool listens_at_path(int sock, struct sockaddr_un *address)
+{
+	int listens = 0;
+	socklen_t size = sizeof(listens);
+	socklen_t room = sizeof(*address) - 1; /* keeps the final NUL */
+
+	if (getsockopt(sock, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size) < 0 || !listens)
+		return false;
+	if (getsockname(sock, (struct sockaddr *)address, &room) < 0)
+		return false;
+	return address->sun_family == AF_UNIX && address->sun_path[0] == '/';
+}
+
 static int inherit(struct listen_socket *listener, const char *path)
 {
 	struct sockaddr_un *address = &listener->address;
-	const int sock = FIRST_PASSED_FD;
-	int listens = 0;
-	socklen_t size = sizeof(listens), room = sizeof(*address) - 1;
+	const int sock = SD_LISTEN_FDS_START;
 
-	if (strcmp(getenv("LISTEN_FDS") ?: "", "1") != 0 ||
-	    getsockopt(sock, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size) < 0 || !listens ||
-	    getsockname(sock, (struct sockaddr *)address, &room) < 0 ||
-	    address->sun_family != AF_UNIX || address->sun_path[0] != '/')
+	if (strcmp(getenv("LISTEN_FDS") ?: "", "1") != 0 || !listens_at_path(sock, address))
 		return log_failure(-EINVAL,
 				   "socket activation must pass one listening Unix socket: "
 				   "use one ListenStream=/PATH, with Accept=no");
@@ -51,11 +60,11 @@ int listen_socket_locate(struct listen_socket *listener, const char *path, const
 	cleanup_free char *cwd = NULL;
 	const char *directory = "";
 
-	*listener = (struct listen_socket){ { AF_UNIX }, .sock = -1 };
+	*listener = (struct listen_socket){ .address.sun_family = AF_UNIX, .sock = -1 };
 	if (is_activated())
 		return inherit(listener, path);
 	if (!path) {
-		listener->in_runtime_dir = strchr(default_name, '/');
+		listener->in_runtime_dir = strchr(default_name, '/') != NULL;
 		path = default_name;
 		directory = getenv("XDG_RUNTIME_DIR");
 		if (!directory || directory[0] != '/')
@@ -63,9 +72,10 @@ int listen_socket_locate(struct listen_socket *listener, const char *path, const
 					   "no place for the socket: give --socket=PATH, or "
 					   "set XDG_RUNTIME_DIR to an absolute path");
 	} else if (path[0] != '/') {
-		directory = cwd = getcwd(NULL, 0);
+		cwd = getcwd(NULL, 0);
 		if (!cwd)
 			return log_failure(-errno, "cannot make %s an absolute path: %m", path);
+		directory = cwd;
 	}
 
 	const size_t room = sizeof(listener->address.sun_path);
@@ -88,7 +98,7 @@ static int bind_path(const struct listen_socket *listener)
 }
 
 /*
- * A datagram socket is refused only if nothing is bound to the file. A stream
+ * A datagram connect gets ECONNREFUSED only if nothing is bound to the file. A stream
  * socket there gives EPROTOTYPE, even before it listens, and is not disturbed.
  */
 static bool is_stale(const struct sockaddr_un *address)
@@ -99,8 +109,8 @@ static bool is_stale(const struct sockaddr_un *address)
 	       errno == ECONNREFUSED;
 }
 
-/* With a successor, binds that in its place. */
-static int remove_stale(const struct sockaddr_un *address, const struct listen_socket *successor)
+/* Unless `replacement` is NULL, binds it to the path while the directory is still locked. */
+static int remove_stale(const struct sockaddr_un *address, const struct listen_socket *replacement)
 {
 	struct sockaddr_un copy = *address;
 	cleanup_close int lock = open(dirname(copy.sun_path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -115,15 +125,32 @@ static int remove_stale(const struct sockaddr_un *address, const struct listen_s
 		return -EADDRINUSE;
 	if (unlink(address->sun_path) < 0)
 		return -errno;
-	return successor ? bind_path(successor) : 0;
+	return replacement ? bind_path(replacement) : 0;
 }
 
 void listen_socket_remove_stale(const char *path)
 {
-	struct sockaddr_un address = { AF_UNIX };
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
 
 	if (memccpy(address.sun_path, path, '\0', sizeof(address.sun_path)))
 		remove_stale(&address, NULL);
+}
+
+static int bind_and_listen(struct listen_socket *listener)
+{
+	listener->sock = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (listener->sock < 0)
+		return -errno;
+
+	int r = bind_path(listener);
+
+	if (r == -EADDRINUSE)
+		r = remove_stale(&listener->address, listener);
+	if (r < 0)
+		return r;
+	if (lstat(listener->address.sun_path, &listener->file) < 0)
+		return -errno;
+	return or_errno(listen(listener->sock, SOMAXCONN));
 }
 
 int listen_socket_open(struct listen_socket *listener)
@@ -139,14 +166,9 @@ int listen_socket_open(struct listen_socket *listener)
 		if (made < 0)
 			return log_failure(made, "%s", error.message);
 	}
-	listener->sock = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	int r = listener->sock < 0 ? -errno : bind_path(listener);
+	int r = bind_and_listen(listener);
 
-	if (r == -EADDRINUSE)
-		r = remove_stale(&listener->address, listener);
-	if (r == 0 && (lstat(path, &listener->file) < 0 || listen(listener->sock, SOMAXCONN) < 0))
-		r = -errno;
 	if (r == -EADDRINUSE)
 		return log_failure(r,
 				   "cannot listen on %s: another process is listening there (stop "

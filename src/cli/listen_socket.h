@@ -11,11 +11,11 @@ struct listen_socket {
 	bool in_runtime_dir;	    /* in $XDG_RUNTIME_DIR/b4ns, which may have to be made */
 	bool inherited;		    /* from systemd, which owns the file */
 	int sock;
-	struct stat file;
+	struct stat file; /* the one that we bound */
 };
 
 /*
- * Settles the path: the given one, or with NULL default_name in $XDG_RUNTIME_DIR.
+ * Chooses the path: the given one or, if that is NULL, $XDG_RUNTIME_DIR/default_name.
  * Under socket activation it takes the socket that was passed, so call it before
  * opening or closing any descriptor.
  */
@@ -28,5 +28,5 @@ int listen_socket_open(struct listen_socket *listener);
 /* Removes a socket's file if nothing is bound to it. Logs nothing. */
 void listen_socket_remove_stale(const char *path);
 
-/* Whether the path still leads to the file that we made, and not to that of a successor. */
+/* Whether the path still leads to the file that we made, and not to a later process's. */
 bool listen_socket_owns_path(const struct listen_socket *listener);

@@ -1,30 +1,34 @@
 /* SPDX-License-Identifier: MIT */
+/* The programs' log. A container can provoke messages, so they are escaped and can be bounded. */
 #include "log.h"
 
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/time.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "impatient.h"
 
 #define MESSAGE_MAX 1024
+#define TIMESTAMP_MAX 32
 #define RATE_MESSAGES 20
 #define RATE_SECONDS 60
+#define WRITE_TIMEOUT_US 100000
 
 static struct {
 	const char *program;
-	char id[65];
-	char container[96];
+	char container[65]; /* its id, or "" */
+	char prefix[96];    /* "container ID: ", or "" */
 	int max_priority;
 	int file;
-	bool limited, impatient;
-	unsigned lost; /* lines that standard error has had no room for, since the last that it took
-			*/
+	bool never_block;
+	unsigned lost; /* lines dropped since standard error last had room */
+	bool rate_limited;
 	int64_t period_end;
 	unsigned in_period;
 } logger = { .program = "b4ns", .max_priority = LOG_NOTICE, .file = -1 };
@@ -54,26 +58,26 @@ int log_open_file(const char *path)
 
 void log_set_container(const char *id)
 {
-	logger.container[0] = '\0';
-	snprintf(logger.id, sizeof(logger.id), "%s", id ?: "");
+	logger.prefix[0] = '\0';
+	snprintf(logger.container, sizeof(logger.container), "%s", id ?: "");
 	if (id)
-		snprintf(logger.container, sizeof(logger.container), "container %s: ", logger.id);
+		snprintf(logger.prefix, sizeof(logger.prefix), "container %s: ", logger.container);
 }
 
 const char *log_container(void)
 {
-	return logger.id;
+	return logger.container;
 }
 
 void log_never_block(void)
 {
-	logger.impatient = true;
+	logger.never_block = true;
 }
 
 void log_limit_rate(void)
 {
 	log_never_block();
-	logger.limited = true;
+	logger.rate_limited = true;
 }
 
 void log_renew_rate(void)
@@ -95,27 +99,65 @@ static char *escape(char *out, const char *text)
 	return out;
 }
 
-/* The reader gets no more time until it has made room. The last line may have been cut. */
+static void ignore_signal(int number)
+{
+	(void)number;
+}
+
+/*
+ * A write to standard error that SIGALRM interrupts. Returns whether all was written.
+ *
+ * Other processes share the open file, so O_NONBLOCK cannot be set on it. poll cannot promise
+ * room: another writer may take it, and a terminal is writable with one byte free. Terminals
+ * have no RWF_NOWAIT either.
+ */
+static bool write_with_timeout(const void *data, size_t length)
+{
+	/* The timer repeats, because the first signal may come before the write has begun. */
+	static const struct itimerval timer = { .it_value.tv_usec = WRITE_TIMEOUT_US,
+						.it_interval.tv_usec = WRITE_TIMEOUT_US };
+	const struct sigaction no_restart = { .sa_handler = ignore_signal };
+	struct itimerval old_timer = { 0 };
+	struct sigaction old_action;
+	sigset_t alarm, old_mask;
+
+	if (sigaction(SIGALRM, &no_restart, &old_action) < 0)
+		return false;
+	sigemptyset(&alarm);
+	sigaddset(&alarm, SIGALRM);
+	sigprocmask(SIG_UNBLOCK, &alarm, &old_mask);
+	setitimer(ITIMER_REAL, &timer, &old_timer);
+
+	ssize_t written = write(STDERR_FILENO, data, length);
+
+	setitimer(ITIMER_REAL, &old_timer, NULL);
+	sigprocmask(SIG_SETMASK, &old_mask, NULL);
+	sigaction(SIGALRM, &old_action, NULL);
+	return written == (ssize_t)length;
+}
+
+/* Polls first, so that a reader who is still stuck does not cost a timeout for every line. */
 static bool report_loss(void)
 {
+	struct pollfd output = { .fd = STDERR_FILENO, .events = POLLOUT };
 	char line[128];
+	/* It starts with a newline because the last write may have stopped within a line. */
 	int length = snprintf(line, sizeof(line),
 			      "\n%.32s: warning: standard error was full: %u messages were lost\n",
 			      logger.program, logger.lost);
 
-	return poll(&(struct pollfd){ STDERR_FILENO, POLLOUT }, 1, 0) > 0 &&
-	       impatient_write(STDERR_FILENO, line, length);
+	return poll(&output, 1, 0) > 0 && write_with_timeout(line, length);
 }
 
 static void write_to_stderr(const char *line, size_t length)
 {
-	if (!logger.impatient) {
+	if (!logger.never_block) {
 		(void)!write(STDERR_FILENO, line, length);
 		return;
 	}
 	if (logger.lost && report_loss())
 		logger.lost = 0;
-	if (logger.lost || !impatient_write(STDERR_FILENO, line, length))
+	if (logger.lost || !write_with_timeout(line, length))
 		logger.lost++;
 }
 
@@ -126,25 +168,28 @@ static void emit(int priority, const char *message)
 		[LOG_WARNING] = "warning: ", [LOG_DEBUG] = "debug: "
 	};
 	const char *label = labels[LOG_PRI(priority)] ?: "";
-	char text[MESSAGE_MAX], line[32 + 4 * MESSAGE_MAX];
-	size_t stamp = 0;
+	char text[MESSAGE_MAX], line[TIMESTAMP_MAX + 4 * MESSAGE_MAX];
+	char *after_timestamp = line;
 
 	if (logger.file >= 0) {
 		time_t now = time(NULL);
 		struct tm utc;
 
-		stamp = strftime(line, 32, "%FT%TZ ", gmtime_r(&now, &utc));
+		after_timestamp += strftime(line, TIMESTAMP_MAX, "%FT%TZ ", gmtime_r(&now, &utc));
 	}
-	if (snprintf(text, sizeof(text), "%s: %s%s%s", logger.program, label, logger.container,
-		     message) >= (int)sizeof(text))
-		memcpy(text + sizeof(text) - 4, "...", 4);
 
-	char *end = escape(line + stamp, text);
+	size_t length = snprintf(text, sizeof(text), "%s: %s%s%s", logger.program, label,
+				 logger.prefix, message);
+
+	if (length >= sizeof(text))
+		memcpy(text + sizeof(text) - sizeof("..."), "...", sizeof("..."));
+
+	char *end = escape(after_timestamp, text);
 
 	*end++ = '\n';
 	if (logger.file >= 0)
 		(void)!write(logger.file, line, end - line);
-	write_to_stderr(line + stamp, end - line - stamp);
+	write_to_stderr(after_timestamp, end - after_timestamp);
 }
 
 static bool within_rate(void)
@@ -163,15 +208,15 @@ static bool within_rate(void)
 	return false;
 }
 
-__attribute__((format(printf, 2, 0))) static void log_list(int priority, const char *format,
-							   va_list args)
+__attribute__((format(printf, 2, 0))) static void log_vprintf(int priority, const char *format,
+							      va_list args)
 {
 	char message[MESSAGE_MAX];
 
 	if (priority > logger.max_priority)
 		return;
 	vsnprintf(message, sizeof(message), format, args);
-	if (priority >= LOG_INFO || !logger.limited || within_rate())
+	if (priority >= LOG_INFO || !logger.rate_limited || within_rate())
 		emit(priority, message);
 }
 
@@ -180,7 +225,7 @@ void log_at(int priority, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	log_list(priority, format, args);
+	log_vprintf(priority, format, args);
 	va_end(args);
 }
 
@@ -190,7 +235,7 @@ int log_failure(int code, const char *format, ...)
 
 	va_start(args, format);
 	errno = -code;
-	log_list(LOG_ERR, format, args);
+	log_vprintf(LOG_ERR, format, args);
 	va_end(args);
 	return code;
 }

@@ -18,7 +18,6 @@ endif
 libcli = static_library('cli',
   'flags.c',
   'helper_programs.c',
-  'impatient.c',
   'listen_socket.c',
   'log.c',
   'namespaces.c',

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* unshare and setns, with messages that say why the kernel refused. */
 #include "namespaces.h"
 
 #include <fcntl.h>
@@ -28,7 +29,7 @@ static int map_to_itself(const char *path, unsigned id)
 	return write_file(path, line);
 }
 
-static const char *way_out(int code)
+static const char *explain_refusal(int code)
 {
 	switch (code) {
 	case -ENOSPC:
@@ -46,22 +47,32 @@ static const char *way_out(int code)
 	}
 }
 
-int namespaces_create(struct b4ns_error *error)
+static int unshare_and_map(void)
 {
 	uid_t uid = geteuid();
 	gid_t gid = getegid();
-	int r = or_errno(unshare(CLONE_NEWUSER | CLONE_NEWNET));
+
+	if (unshare(CLONE_NEWUSER | CLONE_NEWNET) < 0)
+		return -errno;
 
 	/* The kernel takes an unprivileged gid_map only once groups can no longer be dropped. */
-	if (r == 0)
-		r = write_file("/proc/self/setgroups", "deny");
-	if (r == 0)
-		r = map_to_itself("/proc/self/gid_map", gid);
-	if (r == 0)
-		r = map_to_itself("/proc/self/uid_map", uid);
+	int r = write_file("/proc/self/setgroups", "deny");
+
+	if (r < 0)
+		return r;
+	r = map_to_itself("/proc/self/gid_map", gid);
+	if (r < 0)
+		return r;
+	return map_to_itself("/proc/self/uid_map", uid);
+}
+
+int namespaces_create(struct b4ns_error *error)
+{
+	int r = unshare_and_map();
+
 	if (r < 0)
 		return describe_failure(error, r, "cannot create user and network namespaces: %s",
-					way_out(r));
+					explain_refusal(r));
 	return 0;
 }
 

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* For a program that serves no container, and so may simply exit when memory runs out. */
 #pragma once
 
 #include <stdlib.h>
 
 #include "log.h"
 
-/* The result of an allocation, for a program that serves no container and so may just exit. */
+/* Wraps an allocation, and returns its result. */
 __attribute__((returns_nonnull)) static inline void *exit_if_null(void *allocated)
 {
 	if (allocated)

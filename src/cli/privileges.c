@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Capabilities, through libcap. */
 #include "privileges.h"
 
 #include <sys/capability.h>
@@ -19,12 +20,13 @@ int privileges_keep(uint64_t effective, uint64_t spare)
 	if (!had || !wanted)
 		return -ENOMEM;
 	for (cap_value_t cap = 0; cap <= CAP_LAST_CAP; cap++) {
+		const uint64_t bit = UINT64_C(1) << cap;
 		cap_flag_value_t permitted = CAP_CLEAR;
 
-		if ((effective | spare) >> cap & 1)
+		if ((effective | spare) & bit)
 			cap_get_flag(had, cap, CAP_PERMITTED, &permitted);
 		cap_set_flag(wanted, CAP_PERMITTED, 1, &cap, permitted);
-		if (effective >> cap & 1)
+		if (effective & bit)
 			cap_set_flag(wanted, CAP_EFFECTIVE, 1, &cap, permitted);
 	}
 	/* Without no_new_privs, uid 0 would get everything back by executing a helper. */
@@ -33,16 +35,15 @@ int privileges_keep(uint64_t effective, uint64_t spare)
 	return or_errno(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0));
 }
 
-/*
- * A worker needs the memory and descriptors of other uids, and low published
- * ports. The library's namespace helper process raises the rest, to act as a caller.
- */
 int privileges_drop(void)
 {
-	return privileges_keep(CAPABILITY(SYS_PTRACE) | CAPABILITY(NET_BIND_SERVICE),
-			       CAPABILITY(SYS_ADMIN) | CAPABILITY(SYS_CHROOT) | CAPABILITY(SETUID) |
-				       CAPABILITY(SETGID) | CAPABILITY(DAC_OVERRIDE) |
-				       CAPABILITY(DAC_READ_SEARCH) | CAPABILITY(FOWNER) |
-				       CAPABILITY(NET_ADMIN) | CAPABILITY(NET_RAW) |
-				       CAPABILITY(KILL));
+	/* For the memory and descriptors of other uids, and published ports below 1024. */
+	const uint64_t worker = CAPABILITY(SYS_PTRACE) | CAPABILITY(NET_BIND_SERVICE);
+	/* The library's namespace helper raises these to make a call as the caller would. */
+	const uint64_t namespace_helper =
+		CAPABILITY(SYS_ADMIN) | CAPABILITY(SYS_CHROOT) | CAPABILITY(SETUID) |
+		CAPABILITY(SETGID) | CAPABILITY(DAC_OVERRIDE) | CAPABILITY(DAC_READ_SEARCH) |
+		CAPABILITY(FOWNER) | CAPABILITY(NET_ADMIN) | CAPABILITY(NET_RAW) | CAPABILITY(KILL);
+
+	return privileges_keep(worker, namespace_helper);
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Giving up the capabilities that a process has, as root of a rootless engine's user namespace. */
 #pragma once
 
 #include <linux/capability.h>
@@ -7,8 +8,9 @@
 #define CAPABILITY(name) (UINT64_C(1) << CAP_##name)
 
 /*
- * Gives up all other capabilities, the means to gain any, and being traced by
- * its own uid. The spare ones stay permitted, and are not effective.
+ * Keeps two masks of capabilities, as far as the process has them: `spare` ones stay
+ * permitted but not effective. Sets no_new_privs, and makes the process non-dumpable
+ * so that its own uid cannot trace it.
  */
 int privileges_keep(uint64_t effective, uint64_t spare);
 

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The files in the runtime directory steer connections, so nobody else may write to it. */
 #include "runtime_dir.h"
 
 #include <fcntl.h>
@@ -7,7 +8,7 @@
 #include "base/cleanup.h"
 #include "log.h"
 
-/* What is filed here steers connections, so nobody else may be able to write it. */
+/* -EPERM if the directory is another user's, or writable by one. */
 static int open_private(int parent, const char *name)
 {
 	struct stat st;
@@ -25,6 +26,20 @@ static int open_private(int parent, const char *name)
 	return take_fd(&directory);
 }
 
+static int open_below(const char *path, const char *subdirectory)
+{
+	cleanup_close int base = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (base < 0)
+		return -errno;
+
+	cleanup_close int ours = open_private(base, "b4ns");
+
+	if (ours < 0 || !subdirectory)
+		return take_fd(&ours);
+	return open_private(ours, subdirectory);
+}
+
 int runtime_dir_open(const char *subdirectory, struct b4ns_error *error)
 {
 	const char *path = getenv("XDG_RUNTIME_DIR");
@@ -34,9 +49,7 @@ int runtime_dir_open(const char *subdirectory, struct b4ns_error *error)
 					"no runtime directory: set XDG_RUNTIME_DIR to an absolute "
 					"path");
 
-	cleanup_close int base = or_errno(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
-	cleanup_close int ours = base < 0 ? base : open_private(base, "b4ns");
-	int r = ours < 0 ? ours : subdirectory ? open_private(ours, subdirectory) : take_fd(&ours);
+	int r = open_below(path, subdirectory);
 
 	if (r < 0)
 		return describe_failure(

@@ -5,7 +5,7 @@
 #include "b4ns.h"
 
 /*
- * Opens it, or unless that is NULL a directory in it. Makes what is missing, and
- * follows no link.
+ * Opens the directory or, unless NULL, a subdirectory of it. Creates what is missing,
+ * and follows no symbolic link below $XDG_RUNTIME_DIR.
  */
 int runtime_dir_open(const char *subdirectory, struct b4ns_error *error);

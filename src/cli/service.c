@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Signals and the pid file of a daemon. */
 #include "service.h"
 
 #include <fcntl.h>
@@ -7,6 +8,7 @@
 #include <sys/signalfd.h>
 
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "log.h"
 
 int service_catch_signals(void)
@@ -38,10 +40,10 @@ int pid_file_write(const char *path)
 
 pid_t pid_file_read(const char *path)
 {
-	cleanup_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	char text[16] = "";
+	char text[16];
 
-	return read(fd, text, sizeof(text) - 1) > 0 ? (pid_t)strtol(text, NULL, 10) : 0;
+	file_read_head(AT_FDCWD, path, text, sizeof(text));
+	return (pid_t)strtol(text, NULL, 10);
 }
 
 void pid_file_remove(const char *path, pid_t pid)

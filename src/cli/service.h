@@ -13,5 +13,5 @@ int pid_file_write(const char *path);
 /* 0 if there is none to read, which is not logged. */
 pid_t pid_file_read(const char *path);
 
-/* Removes the file if it names pid: a successor may have written its own by now. */
+/* Removes the file if it names pid: a later process may have written its own by now. */
 void pid_file_remove(const char *path, pid_t pid);

@@ -1,4 +1,8 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Records the policy flags, and replays them into a new policy: for a reload, which reads
+ * the files again, or for a restore, which uses the text that the last reload read.
+ */
 #include "settings.h"
 
 #include <fcntl.h>
@@ -8,47 +12,56 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/cleanup.h"
+#include "base/unix_path.h"
 #include "log.h"
 #include "settings_file.h"
 
-/* A reload fills the copies that are not in force, so a failure or a death spoils nothing. */
-#define COPIES 2
-#define NO_COPY (-1)
+/*
+ * Each file's text is double-buffered in shared memory. A reload fills the slot that is not in
+ * force, so one that fails, or a worker that dies during one, spoils nothing.
+ */
+#define SLOTS 2
+#define NO_SLOT (-1)
 
 struct setting {
 	struct setting *next;
 	const char *name; /* or NULL: the defaults end here */
-	bool optional;	  /* a file that need not exist */
-	bool empty;	  /* a file that is in force had no text; a copy in force overrides this */
+	/* The rest, but for the value, is for a --config. */
+	enum settings_file_need need;
+	bool empty;	  /* the text in force is empty; used while no slot is in force */
 	bool found_empty; /* the same, for the reload that is under way */
-	struct settings_copy *copies[COPIES]; /* of a file, once they are shared */
+	struct settings_copy *copies[SLOTS]; /* after settings_share */
 	char value[];
 };
 
 static struct {
 	struct setting *first, **end;
 	bool have_file;
-	int *in_force; /* shared: the copies of the last reload, or NO_COPY */
-	/* Only if a flag needs it. A descriptor would keep its file system busy. */
+	int *shared_slot; /* after settings_share: the slot of the last reload, or NO_SLOT */
+	/* The initial working directory, if a flag needs it. A descriptor would block umount. */
 	char *directory;
 } settings = { .end = &settings.first };
 
-static bool is_file(const char *name)
+static int slot_in_force(void)
 {
-	return name && !strcmp(name, "config");
+	return settings.shared_slot ? *settings.shared_slot : NO_SLOT;
 }
 
-/* Where the first socket path that is relative begins, or NULL. */
+static bool is_file(const char *name)
+{
+	return name && strcmp(name, "config") == 0;
+}
+
+/* The start of the first relative PATH among the value's unix:PATH items, or NULL. */
 static const char *relative_socket(const char *value)
 {
 	for (const char *at = value; (at = strcasestr(at, "unix:")); at++) {
 		const char *path = at + strlen("unix:");
+		bool starts_item = at == value || strchr(",= \t\n\v\f\r", at[-1]);
 
-		if ((at == value || strchr(",= \t\n\v\f\r", at[-1])) &&
-		    path[strspn(path, " \t")] != '/')
+		if (starts_item && path[strspn(path, " \t")] != '/')
 			return path;
 	}
 	return NULL;
@@ -64,11 +77,11 @@ bool settings_have_file(void)
 	return settings.have_file;
 }
 
-static bool is_missing(const struct setting *file)
+static bool is_optional_and_missing(const struct setting *file)
 {
 	struct stat st;
 
-	return file->optional && lstat(file->value, &st) < 0 &&
+	return file->need == SETTINGS_FILE_OPTIONAL && lstat(file->value, &st) < 0 &&
 	       (errno == ENOENT || errno == ENOTDIR);
 }
 
@@ -81,19 +94,19 @@ static int apply_flag(struct b4ns_policy *policy, const struct setting *flag,
 	return 0;
 }
 
-static int apply_first(struct b4ns_policy *policy, struct setting *setting,
-		       struct b4ns_error *error)
+static int apply_first_time(struct b4ns_policy *policy, struct setting *setting,
+			    struct b4ns_error *error)
 {
 	if (!is_file(setting->name))
 		return apply_flag(policy, setting, error);
 	setting->empty = true;
-	if (is_missing(setting))
+	if (is_optional_and_missing(setting))
 		return 0;
 	return settings_file_apply(policy, setting->value, &setting->empty, error);
 }
 
-static int add(struct b4ns_policy *policy, const char *name, const char *value, bool optional,
-	       struct b4ns_error *error)
+static int apply_and_record(struct b4ns_policy *policy, const char *name, const char *value,
+			    enum settings_file_need need, struct b4ns_error *error)
 {
 	size_t size = strlen(value) + 1;
 	cleanup_free struct setting *setting = calloc(1, sizeof(*setting) + size);
@@ -101,16 +114,19 @@ static int add(struct b4ns_policy *policy, const char *name, const char *value, 
 	if (!setting)
 		return describe_failure(error, -ENOMEM, "%m");
 	setting->name = name;
-	setting->optional = optional;
+	setting->need = need;
 	memcpy(setting->value, value, size);
 
-	int r = apply_first(policy, setting, error);
+	int r = apply_first_time(policy, setting, error);
 
 	if (r < 0)
 		return r;
-	if (!settings.directory && setting_is_relative(name, value) &&
-	    !(settings.directory = getcwd(NULL, 0)))
-		return describe_failure(error, -errno, "cannot name the working directory: %m");
+	if (!settings.directory && setting_is_relative(name, value)) {
+		settings.directory = getcwd(NULL, 0);
+		if (!settings.directory)
+			return describe_failure(error, -errno,
+						"cannot name the working directory: %m");
+	}
 	*settings.end = take_pointer(setting);
 	settings.end = &(*settings.end)->next;
 	settings.have_file |= is_file(name);
@@ -120,21 +136,23 @@ static int add(struct b4ns_policy *policy, const char *name, const char *value, 
 int settings_apply(struct b4ns_policy *policy, const char *name, const char *value,
 		   struct b4ns_error *error)
 {
-	return add(policy, name, value, false, error);
+	return apply_and_record(policy, name, value, SETTINGS_FILE_REQUIRED, error);
 }
 
 int settings_apply_defaults(struct b4ns_policy *policy, const char *path,
 			    enum settings_file_need need, struct b4ns_error *error)
 {
 	cleanup_close int lease = -1;
+	int r = settings_file_wait_for_writer(path, &lease, error);
 
-	return settings_file_await(path, &lease, error)
-		       ?: add(policy, "config", path, need == SETTINGS_FILE_OPTIONAL, error);
+	if (r < 0)
+		return r;
+	return apply_and_record(policy, "config", path, need, error);
 }
 
 int settings_end_defaults(struct b4ns_policy *policy, struct b4ns_error *error)
 {
-	return add(policy, NULL, "", false, error);
+	return apply_and_record(policy, NULL, "", SETTINGS_FILE_REQUIRED, error);
 }
 
 int settings_check(const struct b4ns_policy *policy, struct b4ns_error *error)
@@ -156,47 +174,45 @@ int settings_share(void)
 {
 	if (!settings.have_file)
 		return 0;
-	for (struct setting *s = settings.first; s; s = s->next)
-		for (int i = 0; is_file(s->name) && i < COPIES; i++)
-			if (!(s->copies[i] = settings_copy_new()))
+	for (struct setting *s = settings.first; s; s = s->next) {
+		if (!is_file(s->name))
+			continue;
+		for (int slot = 0; slot < SLOTS; slot++) {
+			s->copies[slot] = settings_copy_new();
+			if (!s->copies[slot])
 				return -errno;
-	settings.in_force = mmap(NULL, sizeof(*settings.in_force), PROT_READ | PROT_WRITE,
-				 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (settings.in_force == MAP_FAILED)
+		}
+	}
+
+	int *slot = mmap(NULL, sizeof(*slot), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+			 -1, 0);
+
+	if (slot == MAP_FAILED)
 		return -errno;
-	*settings.in_force = NO_COPY;
+	*slot = NO_SLOT;
+	settings.shared_slot = slot;
 	return 0;
-}
-
-static int open_path(const char *path, uint64_t resolve)
-{
-	const struct open_how how = { O_PATH | O_CLOEXEC, .resolve = resolve };
-
-	return or_errno(syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how)));
 }
 
 /*
  * A pipe would now be empty, and /dev/fd/N would be another file: either could lift
- * every rule that it gave. Reading reports any other failure.
+ * every rule that it gave. Any other failure is left for the read to report.
  */
 static bool can_be_read_again(const char *path)
 {
-	cleanup_close int file = open_path(path, RESOLVE_NO_MAGICLINKS);
+	cleanup_close int file = path_open(path, RESOLVE_NO_MAGICLINKS);
 	struct stat st;
 
-	return file < 0 ? file != -ELOOP : fstat(file, &st) == 0 && S_ISREG(st.st_mode);
-}
-
-static bool is_restore(int copy)
-{
-	return copy != NO_COPY && copy == *settings.in_force;
+	if (file < 0)
+		return file != -ELOOP;
+	return fstat(file, &st) == 0 && S_ISREG(st.st_mode);
 }
 
 static bool was_empty(const struct setting *file)
 {
-	if (!settings.in_force || *settings.in_force == NO_COPY)
-		return file->empty;
-	return file->copies[*settings.in_force]->length == 0;
+	int slot = slot_in_force();
+
+	return slot == NO_SLOT ? file->empty : file->copies[slot]->length == 0;
 }
 
 static int apply_copy(struct b4ns_policy *policy, const struct setting *file,
@@ -205,13 +221,13 @@ static int apply_copy(struct b4ns_policy *policy, const struct setting *file,
 	return b4ns_policy_parse(policy, file->value, copy->text, copy->length, error);
 }
 
-/* What is judged and what is parsed are one copy, whatever happens to the file meanwhile. */
-static int reread(struct b4ns_policy *policy, struct setting *file, int which,
+/* The checks and the parser see one copy, whatever happens to the file meanwhile. */
+static int reread(struct b4ns_policy *policy, struct setting *file, int slot,
 		  struct b4ns_error *error)
 {
 	__attribute__((cleanup(settings_copy_free))) struct settings_copy *scratch =
-		which == NO_COPY ? settings_copy_new() : NULL;
-	struct settings_copy *copy = which == NO_COPY ? scratch : file->copies[which];
+		slot == NO_SLOT ? settings_copy_new() : NULL;
+	struct settings_copy *copy = slot == NO_SLOT ? scratch : file->copies[slot];
 
 	if (!copy)
 		return describe_failure(error, -errno, "cannot copy %s: %m", file->value);
@@ -221,7 +237,7 @@ static int reread(struct b4ns_policy *policy, struct setting *file, int which,
 			"%s: only a regular file can be read again, and by its own name",
 			file->value);
 
-	bool missing = is_missing(file);
+	bool missing = is_optional_and_missing(file);
 	int r = settings_file_copy(missing ? "/dev/null" : file->value, copy, error);
 
 	if (r < 0)
@@ -235,24 +251,9 @@ static int reread(struct b4ns_policy *policy, struct setting *file, int which,
 	return apply_copy(policy, file, copy, error);
 }
 
-static int replay(struct b4ns_policy *policy, int copy, struct b4ns_error *error)
-{
-	int r = 0;
-
-	for (struct setting *s = settings.first; s && r >= 0; s = s->next) {
-		if (!is_file(s->name))
-			r = apply_flag(policy, s, error);
-		else if (is_restore(copy))
-			r = apply_copy(policy, s, s->copies[copy], error);
-		else
-			r = reread(policy, s, copy, error);
-	}
-	return r;
-}
-
-/* Applies a flag whose directory has gone, so that its relative paths lead to no socket. */
-static int apply_stranded(struct b4ns_policy *policy, const struct setting *flag,
-			  struct b4ns_error *error)
+/* The flag's directory has gone, so its relative paths are put where no socket can be. */
+static int apply_without_directory(struct b4ns_policy *policy, const struct setting *flag,
+				   struct b4ns_error *error)
 {
 	if (!relative_socket(flag->value))
 		return apply_flag(policy, flag, error);
@@ -265,106 +266,177 @@ static int apply_stranded(struct b4ns_policy *policy, const struct setting *flag
 		if (asprintf(&value, "%.*s/dev/null/%s", (int)(path - old), old, path) < 0)
 			value = NULL;
 	}
-	return value ? b4ns_policy_set(policy, flag->name, value, error)
-		     : describe_failure(error, -ENOMEM, "%m");
+	if (!value)
+		return describe_failure(error, -ENOMEM, "%m");
+	return b4ns_policy_set(policy, flag->name, value, error);
 }
 
-/* A restore reads no file but the copies, so it can do without the directory. */
-static int restore_stranded(struct b4ns_policy *policy, int copy, struct b4ns_error *error)
-{
-	int r = 0;
+enum replay_mode {
+	REPLAY_RELOAD,			  /* read each file, into the slot if there is one */
+	REPLAY_RESTORE,			  /* take each file's text from the slot */
+	REPLAY_RESTORE_WITHOUT_DIRECTORY, /* the same, and the working directory has gone */
+};
 
-	for (const struct setting *s = settings.first; s && r >= 0; s = s->next)
-		r = is_file(s->name) ? apply_copy(policy, s, s->copies[copy], error)
-				     : apply_stranded(policy, s, error);
+static int replay_one(struct b4ns_policy *policy, struct setting *setting, enum replay_mode mode,
+		      int slot, struct b4ns_error *error)
+{
+	if (is_file(setting->name)) {
+		if (mode == REPLAY_RELOAD)
+			return reread(policy, setting, slot, error);
+		return apply_copy(policy, setting, setting->copies[slot], error);
+	}
+	if (mode == REPLAY_RESTORE_WITHOUT_DIRECTORY)
+		return apply_without_directory(policy, setting, error);
+	return apply_flag(policy, setting, error);
+}
+
+static int replay_all(struct b4ns_policy *policy, enum replay_mode mode, int slot,
+		      struct b4ns_error *error)
+{
+	for (struct setting *s = settings.first; s; s = s->next) {
+		int r = replay_one(policy, s, mode, slot, error);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+/* Returns a descriptor of the directory that it leaves. */
+static int enter_initial_directory(void)
+{
+	cleanup_close int here = open(".", O_PATH | O_CLOEXEC);
+
+	if (here < 0)
+		return -errno;
+
+	/* getcwd's path had no symbolic link, so a container may have made any that it has now. */
+	cleanup_close int there = path_open(settings.directory, RESOLVE_NO_SYMLINKS);
+
+	if (there < 0)
+		return there;
+	if (fchdir(there) < 0)
+		return -errno;
+	return take_fd(&here);
+}
+
+/* Relative paths keep the meaning that they had when the flags were given. */
+static int replay(struct b4ns_policy *policy, enum replay_mode mode, int slot,
+		  struct b4ns_error *error)
+{
+	if (!settings.directory)
+		return replay_all(policy, mode, slot, error);
+
+	cleanup_close int back = enter_initial_directory();
+
+	/* A restore reads no file, so it can do without the directory. */
+	if (back < 0 && mode == REPLAY_RESTORE)
+		return replay_all(policy, REPLAY_RESTORE_WITHOUT_DIRECTORY, slot, error);
+	if (back < 0)
+		return describe_failure(error, back, "cannot enter %s: %m", settings.directory);
+
+	int r = replay_all(policy, mode, slot, error);
+
+	if (fchdir(back) < 0)
+		return describe_failure(error, -errno, "cannot go back: %m");
 	return r;
 }
 
-static int replay_where_started(struct b4ns_policy *policy, int copy, struct b4ns_error *error)
+static void free_policy(struct b4ns_policy **policy)
 {
-	if (!settings.directory)
-		return replay(policy, copy, error);
+	b4ns_policy_free(*policy);
+}
 
-	cleanup_close int here = open(".", O_PATH | O_CLOEXEC);
-	/* Its name had no link, so one that is there now may be a container's. */
-	cleanup_close int there =
-		here < 0 ? -errno : open_path(settings.directory, RESOLVE_NO_SYMLINKS);
-	int r = there < 0 ? there : or_errno(fchdir(there));
+#define cleanup_policy __attribute__((cleanup(free_policy)))
 
-	if (r < 0 && is_restore(copy))
-		return restore_stranded(policy, copy, error);
+int settings_restore(settings_adopter *adopt, void *data, struct b4ns_error *error)
+{
+	cleanup_policy struct b4ns_policy *fresh = NULL;
+
+	if (slot_in_force() == NO_SLOT)
+		return 0;
+	if (b4ns_policy_new(&fresh) < 0)
+		return describe_failure(error, -ENOMEM, "%m");
+
+	int r = replay(fresh, REPLAY_RESTORE, slot_in_force(), error);
+
 	if (r < 0)
-		return describe_failure(error, r, "cannot enter %s: %m", settings.directory);
-	r = replay(policy, copy, error);
-	return fchdir(here) < 0 ? describe_failure(error, -errno, "cannot go back: %m") : r;
+		return r;
+	r = adopt(data, fresh, error);
+	if (r < 0)
+		return r;
+	fresh = NULL;
+	return 0;
 }
 
 static bool same_port(const struct b4ns_port *a, const struct b4ns_port *b)
 {
 	return a->protocol == b->protocol && a->port == b->port && a->host.port == b->host.port &&
-	       !memcmp(a->host.ip, b->host.ip, sizeof(a->host.ip)) &&
-	       !strcmp(a->path ?: "", b->path ?: "");
+	       memcmp(a->host.ip, b->host.ip, sizeof(a->host.ip)) == 0 &&
+	       strcmp(a->path ?: "", b->path ?: "") == 0;
 }
 
-/* Whether they agree in what a running container cannot change. */
+/* Whether they agree in --publish and --udp, which cannot change for a running container. */
 static bool same_sockets(const struct b4ns_policy *old, const struct b4ns_policy *fresh)
 {
 	struct b4ns_port a, b;
-	size_t i = 0;
+	size_t i;
 
-	for (; b4ns_policy_port(old, i, &a) > 0; i++)
+	if ((b4ns_policy_traps(old) ^ b4ns_policy_traps(fresh)) & B4NS_TRAP_UDP)
+		return false;
+	for (i = 0; b4ns_policy_port(old, i, &a) > 0; i++)
 		if (b4ns_policy_port(fresh, i, &b) <= 0 || !same_port(&a, &b))
 			return false;
-	return b4ns_policy_port(fresh, i, &b) <= 0 &&
-	       !((b4ns_policy_traps(old) ^ b4ns_policy_traps(fresh)) & B4NS_TRAP_UDP);
+	return b4ns_policy_port(fresh, i, &b) <= 0;
 }
 
-int settings_restore(settings_adopter *adopt, void *data, struct b4ns_error *error)
+/* Returns 1 if the new policy differs in what only new containers get, and otherwise 0. */
+static int reload(const struct b4ns_policy *running, settings_adopter *adopt, void *data,
+		  struct b4ns_error *error)
 {
-	struct b4ns_policy *fresh = NULL;
+	cleanup_policy struct b4ns_policy *fresh = NULL;
+	int slot = settings.shared_slot ? (slot_in_force() + 1) % SLOTS : NO_SLOT;
 
-	if (!settings.in_force || *settings.in_force == NO_COPY)
-		return 0;
 	if (b4ns_policy_new(&fresh) < 0)
-		return describe_failure(error, -ENOMEM, "%m");
+		return describe_failure(error, -ENOMEM, "out of memory");
 
-	int r = replay_where_started(fresh, *settings.in_force, error) ?: adopt(data, fresh, error);
+	int r = replay(fresh, REPLAY_RELOAD, slot, error);
 
 	if (r < 0)
-		b4ns_policy_free(fresh);
-	return r;
+		return r;
+	r = settings_check(fresh, error);
+	if (r < 0)
+		return r;
+
+	/* Before adopt, which may free `running`. */
+	bool sockets_differ = !same_sockets(running, fresh);
+
+	r = adopt(data, fresh, error);
+	if (r < 0)
+		return r;
+	fresh = NULL;
+	if (settings.shared_slot)
+		*settings.shared_slot = slot;
+	for (struct setting *s = settings.first; s; s = s->next)
+		s->empty = s->found_empty;
+	return sockets_differ;
 }
 
 bool settings_reload(const struct b4ns_policy *running, settings_adopter *adopt, void *data)
 {
-	struct b4ns_error error = { "out of memory" };
-	struct b4ns_policy *fresh = NULL;
+	struct b4ns_error error = { .message = "out of memory" };
 
 	if (!settings.have_file)
 		return true;
 
-	int copy = settings.in_force ? (*settings.in_force + 1) % COPIES : NO_COPY;
-	int r = b4ns_policy_new(&fresh);
+	int r = reload(running, adopt, data, &error);
 
-	if (r >= 0)
-		r = replay_where_started(fresh, copy, &error) ?: settings_check(fresh, &error);
-
-	/* Before adopt, which may free `running`. */
-	bool same = r < 0 || same_sockets(running, fresh);
-
-	if (r >= 0)
-		r = adopt(data, fresh, &error);
 	log_renew_rate();
 	if (r < 0) {
-		b4ns_policy_free(fresh);
 		log_error("kept the old rules: %s", error.message);
 		return false;
 	}
-	if (settings.in_force)
-		*settings.in_force = copy;
-	for (struct setting *s = settings.first; s; s = s->next)
-		s->empty = s->found_empty;
 	log_notice("reloaded the rules%s",
-		   same ? "" : "; changes to --publish and --udp apply to new containers only");
+		   r > 0 ? "; changes to --publish and --udp apply to new containers only" : "");
 	return true;
 }

@@ -9,7 +9,7 @@
 
 #include "b4ns.h"
 
-/* b4ns_policy_set, and a record of it. name must last, and value is not NULL. */
+/* b4ns_policy_set, and a record of it. name is not copied, and value is not NULL. */
 int settings_apply(struct b4ns_policy *policy, const char *name, const char *value,
 		   struct b4ns_error *error);
 
@@ -33,16 +33,16 @@ bool setting_is_relative(const char *name, const char *value);
 /* Without a --config, there is nothing to reload. */
 bool settings_have_file(void);
 
-/* Puts a new policy to use. Only on success does it become the callee's. */
+/* Puts a new policy to use. It takes ownership only if it succeeds. */
 typedef int settings_adopter(void *data, struct b4ns_policy *fresh, struct b4ns_error *error);
 
-/* From now on, children keep the text of each reload where later children find it. */
+/* In a keeper: from now on, the text that a worker reloads outlives that worker. */
 int settings_share(void);
-/* Has the policy of an earlier child's last reload adopted, if there was one. */
+/* In a new worker: rebuilds the policy of its predecessor's last reload, if any, for `adopt`. */
 int settings_restore(settings_adopter *adopt, void *data, struct b4ns_error *error);
 
 /*
- * Builds the policy anew, has it adopted, and logs how that went. `running` has
- * the ports and --udp that are in use. Returns whether it did not fail.
+ * Reads the files again, passes the new policy to `adopt`, and logs the outcome. `running`
+ * has the ports and --udp that are in use. Returns false if the old rules stay after an error.
  */
 bool settings_reload(const struct b4ns_policy *running, settings_adopter *adopt, void *data);

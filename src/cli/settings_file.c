@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Detects a file that is being saved, by its size and modification time and by a read lease. */
 #include "settings_file.h"
 
 #include <fcntl.h>
@@ -12,7 +13,7 @@
 #include "log.h"
 
 #define COPY_MAX (5 << 20) /* more than the library accepts */
-#define WRITER_PATIENCE_MS 2000
+#define WRITER_TIMEOUT_MS 2000
 #define WRITER_PAUSE_MS 10
 
 static bool is_empty(int file)
@@ -41,7 +42,7 @@ static int cannot_read(const char *path, struct b4ns_error *error)
 	return describe_failure(error, -errno, "cannot read %.300s: %m", path);
 }
 
-/* Not through a copy: the file may be a pipe. */
+/* The library reads the file itself: settings_file_copy would not wait for a pipe's writer. */
 int settings_file_apply(struct b4ns_policy *policy, const char *path, bool *empty,
 			struct b4ns_error *error)
 {
@@ -60,20 +61,24 @@ int settings_file_apply(struct b4ns_policy *policy, const char *path, bool *empt
 	return 0;
 }
 
-/* The kernel refuses a read lease with EAGAIN exactly while the file is open for writing. */
+/*
+ * False while the file is open for writing, which is when F_SETLEASE fails with EAGAIN.
+ * After any other failure there is no lease, and no way to tell.
+ */
 static bool take_lease(int file)
 {
-	/* A writer's open signals the holder, and SIGIO would kill us. */
-	return fcntl(file, F_SETSIG, SIGURG) < 0 || fcntl(file, F_SETLEASE, F_RDLCK) == 0 ||
-	       errno != EAGAIN;
+	/* A writer's open signals the holder. SIGIO would kill us, and SIGURG is ignored. */
+	if (fcntl(file, F_SETSIG, SIGURG) < 0)
+		return true;
+	return fcntl(file, F_SETLEASE, F_RDLCK) == 0 || errno != EAGAIN;
 }
 
-int settings_file_await(const char *path, int *lease, struct b4ns_error *error)
+int settings_file_wait_for_writer(const char *path, int *lease, struct b4ns_error *error)
 {
-	int64_t deadline = now_ms() + WRITER_PATIENCE_MS;
+	int64_t deadline = now_ms() + WRITER_TIMEOUT_MS;
 	struct stat st;
 
-	/* To open a pipe would use up its writer. Reading reports any failure. */
+	/* Opening a pipe here would use up its writer. The read that follows reports errors. */
 	if (stat(path, &st) < 0 || !S_ISREG(st.st_mode))
 		return 0;
 	*lease = open(path, O_RDONLY | O_CLOEXEC);
@@ -93,7 +98,9 @@ static int open_for_copy(const char *path)
 {
 	int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
-	return file < 0 && errno == EWOULDBLOCK ? open(path, O_RDONLY | O_CLOEXEC) : file;
+	if (file < 0 && errno == EWOULDBLOCK)
+		return open(path, O_RDONLY | O_CLOEXEC);
+	return file;
 }
 
 struct settings_copy *settings_copy_new(void)

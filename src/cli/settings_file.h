@@ -14,11 +14,10 @@ int settings_file_apply(struct b4ns_policy *policy, const char *path, bool *empt
 			struct b4ns_error *error);
 
 /*
- * For a file that is read at times which its writer does not choose. Waits while
- * it is empty and open for writing. Until *lease, which may be -1, is closed, nobody
- * can open it for writing.
+ * Waits while the file is empty and open for writing, or fails with -EAGAIN. Nobody can
+ * then open it for writing until *lease, which may stay -1, is closed.
  */
-int settings_file_await(const char *path, int *lease, struct b4ns_error *error);
+int settings_file_wait_for_writer(const char *path, int *lease, struct b4ns_error *error);
 
 /* A file's text. It is in memory, since RLIMIT_FSIZE applies even to a memfd. */
 struct settings_copy {
@@ -26,7 +25,7 @@ struct settings_copy {
 	char text[];
 };
 
-/* An empty one, which children share, or NULL. */
+/* An empty copy in memory that is shared across fork, or NULL. */
 struct settings_copy *settings_copy_new(void);
 void settings_copy_free(struct settings_copy **copy);
 
