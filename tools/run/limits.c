@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Finding out before the command starts that a limit would leave it without a network. */
+/* Finds out, before the command starts, whether a resource limit leaves it without a network. */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -16,7 +16,7 @@ static void do_nothing(int number)
 	(void)number;
 }
 
-/* Unlike SIG_IGN, a handler does not outlive exec. */
+/* exec resets a handler to the default, but would pass SIG_IGN on to the command. */
 void limits_survive_file_size(void)
 {
 	if (signal(SIGXFSZ, do_nothing) == SIG_IGN)
@@ -28,31 +28,43 @@ int limits_check_descriptors(struct b4ns_error *error)
 	int spares[SPARE_DESCRIPTORS], r = 0;
 	size_t count = 0;
 
-	while (r >= 0 && count < ARRAY_SIZE(spares))
-		r = spares[count++] = or_errno(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
+	while (count < ARRAY_SIZE(spares)) {
+		r = or_errno(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
+		if (r < 0)
+			break;
+		spares[count++] = r;
+	}
 	while (count)
 		close_fd(&spares[--count]);
 	return r < 0 ? describe_failure(error, r, "the worker has no descriptors to spare: %m") : 0;
 }
 
 /*
- * The first call on an inet socket takes all that serving needs: access to the caller,
- * and a process that enters its network. A disconnect has no other effect.
+ * For the first call on an inet socket, the worker needs all that it ever will: access to the
+ * caller, and a process that enters its network. A connect to AF_UNSPEC has no other effect.
  */
+static int make_trapped_call(void)
+{
+	const struct sockaddr disconnect = { .sa_family = AF_UNSPEC };
+	cleanup_close int sock = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (sock < 0)
+		return -errno;
+	/* ECONNABORTED comes from the replacement of a worker that died during the call. */
+	while (connect(sock, &disconnect, sizeof(disconnect)) < 0)
+		if (errno != ECONNABORTED)
+			return -errno;
+	return 0;
+}
+
 int limits_try_call(struct b4ns_error *error)
 {
-	const struct sockaddr nowhere = { AF_UNSPEC };
-	cleanup_close int sock = or_errno(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-	int r;
+	int r = make_trapped_call();
 
-	/* ECONNABORTED is from the successor of a worker that died during the call. */
-	do
-		r = sock < 0 ? sock : or_errno(connect(sock, &nowhere, sizeof(nowhere)));
-	while (r == -ECONNABORTED);
 	return r < 0 ? describe_failure(error, r, "the worker cannot serve a call: %m") : 0;
 }
 
-const char *limits_way_out(int code)
+const char *limits_advice(int code)
 {
 	switch (code) {
 	case -EMFILE:

@@ -11,7 +11,7 @@
 #include "cli/settings.h"
 #include "run.h"
 
-/* As env(1) has them. */
+/* The exit codes of env(1). */
 #define EXIT_OWN_FAILURE 125
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
@@ -34,10 +34,12 @@ static int enter_container(struct b4ns_error *error)
 	struct families families = { 0 };
 	int r = flag_dns ? network_families(&families, error) : 0;
 
-	if (r >= 0)
-		r = namespaces_create(error);
-	if (r >= 0)
-		r = network_configure(families, error);
+	if (r < 0)
+		return r;
+	r = namespaces_create(error);
+	if (r < 0)
+		return r;
+	r = network_configure(families, error);
 	if (r < 0)
 		return r;
 	r = namespaces_allow_low_ports();
@@ -47,14 +49,23 @@ static int enter_container(struct b4ns_error *error)
 	return 0;
 }
 
-/* Between the filter and the worker's answer, a trapped call would wait for ever. */
+static unsigned choose_traps(const struct b4ns_policy *policy)
+{
+	unsigned traps =
+		B4NS_TRAP_CORE | B4NS_TRAP_DUP | B4NS_TRAP_KILLABLE | b4ns_policy_traps(policy);
+
+	/* A reload may bring egress rules, and the filter cannot change then. */
+	if (b4ns_policy_restricts(policy) || settings_have_file())
+		traps |= B4NS_TRAP_SOCKET;
+	return traps;
+}
+
+/* Make no trapped call between installing the filter and the worker's answer: it would hang. */
 static int hand_over(int channel, const struct b4ns_policy *policy, struct b4ns_error *error)
 {
 	int sockets[RELAY_SOCKETS_MAX];
 	size_t count = flag_dns ? network_listen_as_host(sockets) : 0;
-	unsigned traps =
-		B4NS_TRAP_CORE | B4NS_TRAP_DUP | B4NS_TRAP_KILLABLE | b4ns_policy_traps(policy) |
-		(b4ns_policy_restricts(policy) || settings_have_file() ? B4NS_TRAP_SOCKET : 0);
+	unsigned traps = choose_traps(policy);
 	int notify = b4ns_filter_install(&traps, error);
 
 	if (notify < 0)
@@ -62,8 +73,9 @@ static int hand_over(int channel, const struct b4ns_policy *policy, struct b4ns_
 
 	int r = fdpass_send(channel, &traps, sizeof(traps), &notify, 1);
 
-	if (r >= 0)
-		r = fdpass_send(channel, "", 1, sockets, count);
+	if (r < 0)
+		return describe_failure(error, r, "cannot reach the worker: %m");
+	r = fdpass_send(channel, "", 1, sockets, count);
 	if (r < 0)
 		return describe_failure(error, r, "cannot reach the worker: %m");
 
@@ -87,10 +99,15 @@ static int confine(struct b4ns_policy *policy, char **command, struct b4ns_error
 
 	cleanup_close int channel = serve_start(policy, command, error);
 
-	r = channel < 0 ? channel : enter_container(error);
-	if (r >= 0)
-		r = hand_over(channel, policy, error);
-	return r < 0 ? r : limits_try_call(error);
+	if (channel < 0)
+		return channel;
+	r = enter_container(error);
+	if (r < 0)
+		return r;
+	r = hand_over(channel, policy, error);
+	if (r < 0)
+		return r;
+	return limits_try_call(error);
 }
 
 int main(int argc, char **argv)
@@ -114,7 +131,7 @@ int main(int argc, char **argv)
 	r = confine(policy, command, &error);
 	b4ns_policy_free(policy);
 	if (r < 0) {
-		log_error("%s%s", error.message, limits_way_out(r));
+		log_error("%s%s", error.message, limits_advice(r));
 		return EXIT_OWN_FAILURE;
 	}
 	execvp(command[0], command);

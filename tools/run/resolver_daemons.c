@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The host's daemons that look up a name for whoever connects to their Unix socket,
- * which no network namespace confines. Each connect is compared with the files that
- * are there at that moment. A mount over them would miss a daemon that starts later,
- * and go when a restart removes its directory.
+ * With --dns=false, keeps the command from the host's daemons that look up names for
+ * whoever connects to their Unix socket, which no network namespace confines. Each
+ * connect is compared with the files that are there at that moment. A mount over them
+ * would miss a daemon that starts later, and vanish when a restart removes its directory.
  */
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -52,31 +52,35 @@ static bool is_same_file(const struct stat *a, const struct statx *b)
 	return a->st_dev == makedev(b->stx_dev_major, b->stx_dev_minor) && a->st_ino == b->stx_ino;
 }
 
-static int check(void *data, int file)
+static int check_connect(void *data, int file)
 {
-	struct statx wanted;
+	struct statx target;
 	struct stat daemon;
 
 	(void)data;
-	if (stat_cached(file, &wanted) < 0)
-		return -errno;
+
+	int r = stat_cached(file, &target);
+
+	if (r < 0)
+		return r;
 	for (size_t i = 0; i < ARRAY_SIZE(sockets); i++) {
 		if (stat(sockets[i], &daemon) < 0) {
 			if (!means_absent(errno))
 				return -errno;
-		} else if (is_same_file(&daemon, &wanted)) {
+		} else if (is_same_file(&daemon, &target)) {
 			/* No warning: glibc tries nscd for every user and group too. */
 			log_at(LOG_INFO, "connect to %s is denied (--dns=false)", sockets[i]);
 			return -EACCES;
 		}
 	}
 	/* A daemon that is stopping may have removed its file since, and still answer. */
-	if (stat_cached(file, &wanted) < 0)
-		return -errno;
-	return wanted.stx_nlink ? 0 : -ECONNREFUSED;
+	r = stat_cached(file, &target);
+	if (r < 0)
+		return r;
+	return target.stx_nlink ? 0 : -ECONNREFUSED;
 }
 
 void resolver_daemons_deny(struct b4ns_context *context)
 {
-	b4ns_context_set_unix_filter(context, check, NULL);
+	b4ns_context_set_unix_filter(context, check_connect, NULL);
 }

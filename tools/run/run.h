@@ -19,14 +19,14 @@ struct start_result {
 	struct b4ns_error error;
 };
 
-/* limits.c: a write past RLIMIT_FSIZE fails, and the command still gets its SIGXFSZ. */
+/* limits.c: a write past RLIMIT_FSIZE fails instead of killing us. The command is unaffected. */
 void limits_survive_file_size(void);
-/* In a worker that is set up. */
+/* In a worker that is set up: whether it has descriptors left to serve calls with. */
 int limits_check_descriptors(struct b4ns_error *error);
-/* In the launcher, once it is served. */
+/* In the launcher, once it has a worker: whether a trapped call succeeds. */
 int limits_try_call(struct b4ns_error *error);
-/* What to add to the message of a failure. It may be empty. */
-const char *limits_way_out(int code);
+/* Which limit to raise after this errno, to append to its message, or "". */
+const char *limits_advice(int code);
 
 /* serve.c: returns the channel to a new worker, which is not a child of the caller. */
 int serve_start(struct b4ns_policy *policy, char **command, struct b4ns_error *error);

@@ -18,44 +18,52 @@ struct service {
 	int channel;
 };
 
-/*
- * Only the worker may hold the relay's sockets, since it closes them to yield port 53.
- * r is the outcome so far.
- */
-static int start_dns(struct service *service, int r, struct b4ns_error *error)
+/* Returns in each worker that the keeper forks. */
+static int start_worker(struct service *service, struct b4ns_error *error)
 {
-	struct worker *worker = &service->worker;
-	int fds[RELAY_SOCKETS_MAX];
-	size_t count = ARRAY_SIZE(fds);
-	char byte;
-
+	unsigned *traps = &service->launcher.traps;
+	size_t count = 1;
+	int notify;
+	int r = worker_detach(error);
 	/* Even after a failure: closing on an unread message would reset the channel. */
-	fdpass_receive(service->channel, &byte, 1, fds, &count,
-		       worker->keeper.replaces ? MSG_DONTWAIT : 0);
+	int length = fdpass_receive(service->channel, traps, sizeof(*traps), &notify, &count, 0);
+
 	if (r < 0)
 		return r;
-	if (count || (flag_dns && worker->keeper.replaces))
-		r = dns_for_launcher(&worker->dns, worker->context, fds, count);
-	return r < 0 ? describe_failure(error, r, "cannot start the DNS relay: %m") : 0;
+	if (length != sizeof(*traps) || count == 0)
+		return describe_failure(error, length < 0 ? length : -EPROTO,
+					"the worker got no seccomp descriptor: %m");
+	return worker_start(&service->worker, &service->launcher, notify, error);
 }
 
 static int set_up(struct service *service, struct b4ns_error *error)
 {
-	unsigned *traps = &service->launcher.traps;
-	size_t count = 1;
-	int notify, r = worker_detach(error);
-	int length = fdpass_receive(service->channel, traps, sizeof(*traps), &notify, &count, 0);
+	struct worker *worker = &service->worker;
+	int sockets[RELAY_SOCKETS_MAX];
+	size_t count = ARRAY_SIZE(sockets);
+	char byte;
+	int r = start_worker(service, error);
+	bool is_replacement = worker->keeper.replaces;
 
-	if (r >= 0 && (length != sizeof(*traps) || !count))
-		r = describe_failure(error, length < 0 ? length : -EPROTO,
-				     "the worker got no seccomp descriptor: %m");
-	if (r >= 0)
-		r = worker_start(&service->worker, &service->launcher, notify, error);
-	if (r >= 0 && !flag_dns)
-		resolver_daemons_deny(service->worker.context);
-	r = start_dns(service, r, error);
-	/* A successor serves with what there is: its command is running already. */
-	return r < 0 || service->worker.keeper.replaces ? r : limits_check_descriptors(error);
+	/*
+	 * The worker, and not the keeper, receives the DNS relay's sockets, because it must be able
+	 * to free port 53 by closing them. This message too is read even after a failure.
+	 */
+	fdpass_receive(service->channel, &byte, 1, sockets, &count,
+		       is_replacement ? MSG_DONTWAIT : 0);
+	if (r < 0)
+		return r;
+	if (!flag_dns)
+		resolver_daemons_deny(worker->context);
+	if (count > 0 || (flag_dns && is_replacement)) {
+		r = dns_for_launcher(&worker->dns, worker->context, sockets, count);
+		if (r < 0)
+			return describe_failure(error, r, "cannot start the DNS relay: %m");
+	}
+	/* A replacement serves with the descriptors that it has: the command is running already. */
+	if (is_replacement)
+		return 0;
+	return limits_check_descriptors(error);
 }
 
 static int serve(struct service *service)
@@ -68,9 +76,11 @@ static int serve(struct service *service)
 	int r = set_up(service, &result.error);
 
 	result.code = r < 0 ? r : 0;
+
 	/* The launcher still waits if the first worker died before it could answer. */
-	if (fdpass_send(service->channel, &result, sizeof(result), NULL, 0) < 0 && r < 0 &&
-	    service->worker.keeper.replaces)
+	bool answered = fdpass_send(service->channel, &result, sizeof(result), NULL, 0) >= 0;
+
+	if (r < 0 && !answered && service->worker.keeper.replaces)
 		log_error("cannot replace the worker: %s", result.error.message);
 	shutdown(service->channel, SHUT_RDWR);
 	close(service->channel);
@@ -87,14 +97,15 @@ static int serve(struct service *service)
  */
 static int fork_twice(struct service *service)
 {
-	int status, child = or_errno(syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L));
+	int status;
+	int child = or_errno(syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L));
 
 	if (child == 0) {
 		int keeper = or_errno(fork());
 
 		if (keeper == 0)
 			_exit(serve(service) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
-		_exit(keeper < 0 ? -keeper : 0);
+		_exit(keeper < 0 ? -keeper : 0); /* the exit status carries fork's errno */
 	}
 	if (child < 0)
 		return child;
@@ -103,22 +114,34 @@ static int fork_twice(struct service *service)
 	return WIFEXITED(status) ? -WEXITSTATUS(status) : -EINTR;
 }
 
+static int start_keeper(struct b4ns_policy *policy, char **command)
+{
+	/* The launcher becomes the command, so this is the command's pidfd too. */
+	cleanup_close int pidfd = or_errno(syscall(SYS_pidfd_open, getpid(), 0));
+	int pair[2];
+
+	if (pidfd < 0)
+		return pidfd;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return -errno;
+
+	cleanup_close int ours = pair[0];
+	cleanup_close int theirs = pair[1];
+	struct service service = {
+		.worker = { .policy = policy, .keeper = { .channel = -1, .command = pidfd } },
+		.launcher = { .pid = getpid(), .command = command },
+		.channel = theirs,
+	};
+	int r = fork_twice(&service);
+
+	return r < 0 ? r : take_fd(&ours);
+}
+
 int serve_start(struct b4ns_policy *policy, char **command, struct b4ns_error *error)
 {
-	struct service service = { { policy, { -1 } }, { .pid = getpid(), .command = command } };
-	int pair[2] = { -1, -1 };
-	int *pidfd = &service.worker.keeper.command; /* the launcher's, and so the command's */
-	int r = *pidfd = or_errno(syscall(SYS_pidfd_open, service.launcher.pid, 0));
+	int channel = start_keeper(policy, command);
 
-	if (r >= 0)
-		r = or_errno(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair));
-	service.channel = pair[1];
-	if (r >= 0)
-		r = fork_twice(&service);
-	close_fd(pidfd);
-	close_fd(&service.channel);
-	if (r >= 0)
-		return pair[0];
-	close_fd(&pair[0]);
-	return describe_failure(error, r, "cannot start the worker: %m");
+	if (channel < 0)
+		return describe_failure(error, channel, "cannot start the worker: %m");
+	return channel;
 }
