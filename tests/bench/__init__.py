@@ -1,5 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""The benchmark: see `tests/bench/run --help`.
-
-To add to it, add a row to GROUPS (loads.py), CONTENDERS (contenders.py) or TARGETS (targets.py).
-"""
+"""The benchmark. README.md beside this file has the method and a map of the code."""

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import harness
 
-from .contenders import PATIENCE, printed_figure
+from .contenders import TIMEOUT, printed_figure
 
 HTTP_PORT, REDIS_PORT = 7201, 7202
 FILE_KIB = (1, 16, 256, 4096)
@@ -64,7 +64,7 @@ def wrk(kib=1, *, keep_alive=True, connections=CONNECTIONS):
     def client(lab, start, address, seconds):
         script = lab.write("window.lua", Path(__file__).with_name("window.lua").read_text())
         # wrk may miss a signal that comes very early, so it has to end in time by itself.
-        limit = PATIENCE - 1 + int(2 * seconds)
+        limit = TIMEOUT - 1 + int(2 * seconds)
         argv = ["wrk", "-t", 1, "-c", connections, "-d", limit, "--timeout", limit, "-s", script]
         if not keep_alive:
             argv += ["-H", "Connection: close"]
@@ -82,7 +82,7 @@ def wrk(kib=1, *, keep_alive=True, connections=CONNECTIONS):
 
 def ask_redis(lab, address, *commands):
     with lab.remote.entered():
-        connection = socket.create_connection(address, PATIENCE)
+        connection = socket.create_connection(address, TIMEOUT)
     with connection, connection.makefile() as replies:
         connection.sendall("".join(f"{line}\r\n" for line in (*commands, "QUIT")).encode())
         return replies.read()
@@ -94,7 +94,7 @@ def redis_benchmark(test):
         count = max(round(seconds * NOMINAL_REDIS_RATE), 1000)  # its clock counts milliseconds
         argv = ["redis-benchmark", "-h", address[0], "-p", address[1], "-c", CONNECTIONS]
         process = start([*argv, "-t", test, "-n", count, "--csv"])
-        process.wait(PATIENCE + 20 * seconds, check=True)
+        process.wait(TIMEOUT + 20 * seconds, check=True)
 
         counters = ask_redis(lab, address, "INFO stats commandstats")
         for text in f"cmdstat_{test}:calls={count},", "error_replies:0\n", "keyspace_misses:0\n":
@@ -108,19 +108,19 @@ def redis_benchmark(test):
     return client
 
 
-def served(server, client):
+def server_inside(server, client):
     """The server starts afresh under the contender, and the remote machine is its client."""
 
     def measure(contender, seconds):
         lab = contender.lab
-        contender.start(server.command(lab), server.port).expect(server.ready, PATIENCE)
+        contender.start(server.command(lab), server.port).expect(server.ready, TIMEOUT)
         return client(lab, contender.spawn_remote, (lab.host.ipv4, server.port), seconds)
 
     return measure
 
 
-def dialled(server, client):
-    """The client runs under the contender, against the remote machine's lasting server."""
+def client_inside(server, client):
+    """The client runs under the contender, against a server that stays on the remote machine."""
 
     def measure(contender, seconds):
         lab = contender.lab

@@ -13,12 +13,12 @@ import harness
 from harness import golang
 
 from .commands import load_argv
-from .contenders import PATIENCE, printed_figure
+from .contenders import TIMEOUT, printed_figure
 
 PUBLISHED_PORT = 7200
 
 # Processes that are no contender's: the load, and the lab's holder of runc's user namespace.
-SCAFFOLDING = {"bench-load", "cat"}
+NOT_COUNTED = {"bench-load", "cat"}
 
 
 def load_command(name, contender, seconds):
@@ -53,8 +53,8 @@ def cpu_seconds():
 
 def cpu_use(contender, seconds):
     """Divides by the rate reached, so that a contender gains nothing by falling behind."""
-    process = contender.start(load_command("paced", contender, PATIENCE + 2 * seconds))
-    process.expect("pacing", PATIENCE)
+    process = contender.start(load_command("paced", contender, TIMEOUT + 2 * seconds))
+    process.expect("pacing", TIMEOUT)
     time.sleep(seconds / 4)
     before, start = cpu_seconds(), time.monotonic()
     time.sleep(seconds)
@@ -88,12 +88,12 @@ def memory(contender, seconds):
     lab, before = contender.lab, proportional_set_sizes()
     argv = [*load_command("connect", contender, seconds), PUBLISHED_PORT]
     process = contender.start(argv, PUBLISHED_PORT)
-    process.expect("listening", PATIENCE + 2 * seconds)
+    process.expect("listening", TIMEOUT + 2 * seconds)
     runtime = process.pid if isinstance(process, harness.Container) else None
     total = sum(
         size
         for (pid, name), size in proportional_set_sizes().items()
-        if (pid, name) not in before and pid != runtime and name not in SCAFFOLDING
+        if (pid, name) not in before and pid != runtime and name not in NOT_COUNTED
     )
     # The load ends on its first client, which shows that the port was really published.
     with lab.remote.socket() as client:

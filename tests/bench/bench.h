@@ -62,7 +62,7 @@ static inline struct sockaddr_in ipv4_address(const char *text, int port)
 /* text is an IPv4 address, or the absolute path of a directory with a Unix socket for each port. */
 static inline union address address_of(const char *text, int port)
 {
-	union address address = { .un = { AF_UNIX } };
+	union address address = { .un.sun_family = AF_UNIX };
 
 	if (text[0] == '/')
 		snprintf(address.un.sun_path, sizeof(address.un.sun_path), "%s/%d", text, port);

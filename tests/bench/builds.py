@@ -1,22 +1,29 @@
 # SPDX-License-Identifier: MIT
 """Compares the switched connect of installed builds of b4ns, side by side.
 
-The first prefix is the baseline. Each round runs every build once in each way, in rotating
-order, and the table gives the median of the ratios within a round. It needs the build of
-tests/run --full, and prefixes that any user can read."""
+The first prefix is the baseline. Each round runs every build once, in rotating order, and the
+table gives the median of the ratios within a round. The rows for Podman need the Podman 5.8 that
+tests/run --full unpacks, and are left out without it."""
 
 import argparse
 import json
-import os
 import statistics
+import sys
+import unittest
 from pathlib import Path
 
 import harness
 
-from .commands import load_argv, server_argv
-from .contenders import forget_connections, spawn_on
+from . import report, rounds
+from .commands import load_argv
+from .contenders import on_cpus
+from .main import count_up_to
 
 SAMPLE_SECONDS = 0.05
+
+EXAMPLE = """example, in each of two checkouts and then in one:
+  meson setup --prefix=/tmp/NAME build-NAME && meson install -C build-NAME
+  tests/bench/run builds /tmp/old /tmp/new"""
 
 
 def under_b4ns_run(lab, prefix, argv, env):
@@ -24,7 +31,8 @@ def under_b4ns_run(lab, prefix, argv, env):
 
 
 def under_crun(lab, prefix, argv, env):
-    command = [prefix / "bin/b4ns-supervisor", f"--socket={lab.runtime_dir / lab.unique('s').name}"]
+    socket = lab.runtime_dir / lab.unique("socket").name
+    command = [prefix / "bin/b4ns-supervisor", f"--socket={socket}"]
     lab.host.spawn([*command, "--ready-fd=1"], env=env).expect("\1")
     profile = json.loads(lab.host.run([*command, "--print-profile"], env=env).stdout)
     return lab.container("crun", argv, profile)
@@ -39,13 +47,26 @@ def under_podman(podman, network):
     return start
 
 
+def ways_to_run(lab):
+    ways = {"b4ns-run": under_b4ns_run, "crun": under_crun}
+    try:
+        podman = lab.podman("runc", version="5.8")
+    except unittest.SkipTest as reason:
+        print(f"leaving out Podman: {reason}", file=sys.stderr)
+        return ways
+    return ways | {f"Podman, {name}": under_podman(podman, name) for name in ("pasta", "bridge")}
+
+
+def library_dir(prefix):
+    return next((path.parent for path in prefix.glob("lib*/**/libb4ns.so.0")), None)
+
+
 def start_sampler(lab, start, prefix):
     """A container that takes a sample for each line of its input."""
     load = load_argv("connect", lab.remote.ipv4, SAMPLE_SECONDS)
     argv = ["sh", "-c", 'while read -r _; do "$@"; done', "sh", *load]
-    library = next(prefix.glob("lib*/**/libb4ns.so.0")).parent
-    sampler = start(lab, prefix, argv, {"LD_LIBRARY_PATH": library})
-    sample(sampler)
+    sampler = start(lab, prefix, argv, {"LD_LIBRARY_PATH": library_dir(prefix)})
+    sample(sampler)  # waits until the container has started
     return sampler
 
 
@@ -56,38 +77,55 @@ def sample(sampler):
     return float(sampler.stdout.split()[-1])
 
 
-def compare(samplers, rounds):
-    """For each, the median time and the median of its ratios to the first."""
-    times = [[] for _ in samplers]
-    for turn in range(rounds):
-        for step in range(len(samplers)):
-            index = (turn + step) % len(samplers)
-            times[index].append(sample(samplers[index]))
-    ratios = [[t / base for t, base in zip(own, times[0], strict=True)] for own in times]
-    return zip(map(statistics.median, times), map(statistics.median, ratios), strict=True)
+def compare(samplers, count):
+    """A table cell for each sampler: the median of its ratios to the first, and its median time."""
+    times = {sampler: [] for sampler in samplers}
+    for number in range(count):
+        for sampler in rounds.rotated(samplers, number):
+            times[sampler].append(sample(sampler))
+
+    cells = []
+    for own in times.values():
+        ratios = [time / base for time, base in zip(own, times[samplers[0]], strict=True)]
+        cells.append(f"{statistics.median(ratios):.3f} ({statistics.median(own):.0f} µs)")
+    return cells
+
+
+def installed_prefix(text):
+    prefix = Path(text).resolve()
+    if not ((prefix / "bin/b4ns-run").exists() and library_dir(prefix)):
+        raise argparse.ArgumentTypeError(f"{text!r} lacks bin/b4ns-run or libb4ns.so.0")
+    return prefix
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python3 -m bench.builds", description=__doc__)
-    parser.add_argument("prefixes", nargs="+", type=lambda text: Path(text).resolve())
-    parser.add_argument("--rounds", type=int, default=60)
-    arguments = parser.parse_args()
+    parser = argparse.ArgumentParser(
+        prog="tests/bench/run builds",
+        description=__doc__,
+        epilog=EXAMPLE,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "prefixes",
+        type=installed_prefix,
+        nargs="+",
+        metavar="PREFIX",
+        help="where a build is installed; any user must be able to read it",
+    )
+    parser.add_argument(
+        "--rounds", type=count_up_to(1000), default=60, metavar="N", help="default: %(default)s"
+    )
+    options = parser.parse_args()
+
     harness.enter()
-    with harness.Lab() as lab:
-        cpus = sorted(os.sched_getaffinity(0))
-        for machine in lab.host, lab.remote:
-            forget_connections(machine)
-        spawn_on(lab.remote, {cpus[-1]}, server_argv(lab.remote.ipv4)).expect("ready")
-        os.sched_setaffinity(0, {cpus[0]})
-        podman = lab.podman("runc", version="5.8")
-        ways = {"b4ns-run": under_b4ns_run, "crun": under_crun}
-        ways |= {f"Podman, {name}": under_podman(podman, name) for name in ("pasta", "bridge")}
-        print("| Way |", *(f"{prefix} |" for prefix in arguments.prefixes))
-        print("|---|" + "---|" * len(arguments.prefixes))
-        for name, start in ways.items():
-            samplers = [start_sampler(lab, start, prefix) for prefix in arguments.prefixes]
-            results = compare(samplers, arguments.rounds)
-            print(f"| {name} |", *(f"{ratio:.3f} ({time:.0f} µs) |" for time, ratio in results))
+    remote_cpus, contender_cpus = rounds.place("split")
+    rows = []
+    with harness.Lab() as lab, on_cpus(contender_cpus):
+        rounds.start_remote_servers(lab, remote_cpus)
+        for name, start in ways_to_run(lab).items():
+            samplers = [start_sampler(lab, start, prefix) for prefix in options.prefixes]
+            rows.append([name, *compare(samplers, options.rounds)])
+    print(report.table(["Way", *map(str, options.prefixes)], rows))
 
 
 if __name__ == "__main__":

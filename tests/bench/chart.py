@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: MIT
 """The README's chart: speed as a share of native, as an SVG."""
 
-from . import report
-
 ROWS = {
     "stream": "One TCP stream",
     "round-trip": "Round trip",
@@ -16,7 +14,12 @@ COLOURS = {
     "pasta": "#009e73",
     "slirp4netns": "#999999",
 }
-LEFT, TOP, NATIVE, BAR, GAP, WIDTH = 150, 48, 440, 13, 12, 680
+
+# In pixels.
+WIDTH = 680
+LEFT, TOP = 150, 48  # where the first bar starts
+NATIVE = 440  # the length of a bar at native speed
+BAR, GAP = 13, 12  # the height of a bar, and the space between loads
 
 
 def text(x, y, words, anchor="start"):
@@ -27,17 +30,14 @@ def bar(x, y, width, colour):
     return f'<rect x="{x}" y="{y}" width="{width:.0f}" height="{BAR - 2}" fill="{colour}"/>'
 
 
-def speed(loads, name, contender):
-    try:
-        ratio = loads[name]["contenders"][contender]["ratios"]["native"]["median"]
-    except (KeyError, TypeError):
-        raise ValueError(f"the results lack {name} under {contender} and native") from None
-    return 1 / ratio if loads[name]["unit"] == "µs" else ratio
-
-
-def draw(reports):
-    loads, _ = report.latest(reports)
-    height = TOP + len(ROWS) * (len(COLOURS) * BAR + GAP)
+def draw(results):
+    """Leaves out a peer that lacks any of the figures."""
+    colours = {
+        contender: colour
+        for contender, colour in COLOURS.items()
+        if contender == "b4ns-run" or all(results.has(load, contender) for load in ROWS)
+    }
+    height = TOP + len(ROWS) * (len(colours) * BAR + GAP)
     line = f"M{LEFT + NATIVE} {TOP - 4}V{height - GAP}"
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
@@ -47,14 +47,14 @@ def draw(reports):
         f'<path d="{line}" stroke="black" stroke-dasharray="3"/>',
         text(LEFT + NATIVE, TOP - 9, "native speed", "middle"),
     ]
-    for place, (contender, colour) in enumerate(COLOURS.items()):
+    for place, (contender, colour) in enumerate(colours.items()):
         x = LEFT + place * 115
         parts += [bar(x, 10, BAR - 2, colour), text(x + 16, 20, contender)]
     y = TOP
     for name, title in ROWS.items():
-        parts.append(text(LEFT - 8, y + 2 * BAR + 3, title, "end"))
-        for contender, colour in COLOURS.items():
-            share = speed(loads, name, contender)
+        parts.append(text(LEFT - 8, y + len(colours) * BAR // 2 + 3, title, "end"))
+        for contender, colour in colours.items():
+            share = results.speed(name, contender)
             label_at = max(share, 1) if share > 0.9 else share  # clear of the line
             parts += [
                 bar(LEFT, y, share * NATIVE, colour),

@@ -19,12 +19,12 @@ from pathlib import Path
 import harness
 
 # Seconds that a contender may take, beyond the load's own time, before it counts as stalled.
-PATIENCE = 4
+TIMEOUT = 4
 
 
 def printed_figure(process, seconds=0):
     """The programs time themselves, so starting a contender is no part of a figure."""
-    output = process.wait(PATIENCE + 2 * seconds, check=True).stdout
+    output = process.wait(TIMEOUT + 2 * seconds, check=True).stdout
     if not (match := re.search(r"^[0-9][0-9.e+-]*$", output, re.MULTILINE)):
         raise AssertionError(f"printed no figure:\n{process}")
     return float(match[0])
@@ -50,7 +50,7 @@ class Contender:
     publishes = True
 
     def files(self):
-        """What has to be installed, where that is compared."""
+        """The installed files that the `size` load adds up."""
         return []
 
     def finish(self):
@@ -60,13 +60,13 @@ class Contender:
         return spawn_on(self.lab.remote, self.remote_cpus, argv)
 
     def spawn_ready(self, argv):
-        """Starts a daemon that takes --ready-fd, and waits for its word."""
+        """Starts a daemon that takes --ready-fd, and waits until it writes to that."""
         ours, theirs = os.pipe()
         with open(ours, "rb", buffering=0) as ready:
             with open(theirs, "wb"):
                 argv = [self.program, f"--ready-fd={theirs}", *argv]
                 process = self.lab.host.spawn(argv, pass_fds=[theirs])
-            if not (select.select([ready], [], [], PATIENCE)[0] and ready.read(1)):
+            if not (select.select([ready], [], [], TIMEOUT)[0] and ready.read(1)):
                 raise AssertionError(f"did not start:\n{process}")
 
 
@@ -107,11 +107,13 @@ class Native(Launcher):
         return []
 
 
-class Yardstick(Launcher):
+class MinimalSwitcher(Launcher):
+    """See switcher.c."""
+
     publishes = False
 
     def prefix(self, port, protocol):
-        return [self.program]
+        return [harness.program("bench/bench-switcher")]
 
 
 class B4ns(Contender):
@@ -132,8 +134,10 @@ class B4nsRun(B4ns, Launcher):
 class Pasta(Launcher):
     def prefix(self, port, protocol):
         # Podman's flags. The remote machine is the gateway, which would otherwise mean the host.
-        tcp, udp = (str(port) if port and protocol == p else "none" for p in ("tcp", "udp"))
-        ports = ["-t", tcp, "-u", udp, "-T", "none", "-U", "none"]
+        published = {"tcp": "none", "udp": "none"}
+        if port:
+            published[protocol] = str(port)
+        ports = ["-t", published["tcp"], "-u", published["udp"], "-T", "none", "-U", "none"]
         return [self.program, "--config-net", "--no-map-gw", "--foreground", "-q", *ports, "--"]
 
 
@@ -164,7 +168,7 @@ class Slirp4netns(Contender):
     def start(self, argv, port=None, protocol="tcp"):
         wait_for_link = ["sh", "-c", 'echo unshared >&2 && read -r _ && exec "$@"', "sh"]
         process = self.lab.host.spawn(["unshare", "-Un", "--map-root-user", *wait_for_link, *argv])
-        process.expect("unshared", PATIENCE)
+        process.expect("unshared", TIMEOUT)
         api = self.lab.runtime_dir / self.lab.unique("socket").name
         # Podman's MTU; at the default of 1500 a stream is several times slower.
         flags = ["--configure", "--mtu=65520", "--disable-host-loopback", f"--api-socket={api}"]
@@ -172,7 +176,7 @@ class Slirp4netns(Contender):
         if port:
             forward = {"proto": protocol, "host_port": port, "guest_port": port}
             with socket.socket(socket.AF_UNIX) as client:
-                client.settimeout(PATIENCE)
+                client.settimeout(TIMEOUT)
                 client.connect(str(api))
                 client.sendall(
                     json.dumps({"execute": "add_hostfwd", "arguments": forward}).encode()
@@ -224,30 +228,30 @@ class RootfulVeth(Contender):
         set_ipv4_sysctls(self.lab.host, ip_forward=0)
 
 
-class Specialist(Contender):
-    """A contender with no way out, for a few loads: see neighbours.py and policy.py."""
+class LocalOnly(Contender):
+    """Cannot reach the remote machine, so serves only loads of neighbours.py and policy.py."""
 
 
-class LoopbackTcp(Specialist):
+class LoopbackTcp(LocalOnly):
     pass
 
 
-class Socat(Specialist):
+class Socat(LocalOnly):
     def forward(self, port, path):
         listen = f"TCP4-LISTEN:{port},bind=127.0.0.1,reuseaddr,nodelay,fork"
         # The buffer is one write of the load's; the default of 8 KiB would slow a stream.
         self.lab.host.serve([self.program, "-b131072", listen, f"UNIX-CONNECT:{path}"], port)
 
 
-class PlainBridge(Specialist):
+class PlainBridge(LocalOnly):
     pass
 
 
-class Relay(Specialist):
+class Relay(LocalOnly):
     pass
 
 
-class Vxlan(Specialist):
+class Vxlan(LocalOnly):
     pass
 
 
@@ -263,7 +267,7 @@ class Entry:
 CONTENDERS = {
     "native": Entry(Native, "no namespace and no filter"),
     "native-again": Entry(Native, "the same again: its ratio to native is the noise"),
-    "yardstick": Entry(Yardstick, "the launcher given with --yardstick"),
+    "minimal": Entry(MinimalSwitcher, "a minimal switcher, with no policy or checks"),
     "b4ns-run": Entry(B4nsRun, "b4ns-run", judged=True),
     "b4ns-crun": Entry(B4nsCrun, "rootless crun with b4ns-supervisor", "crun", judged=True),
     "slirp4netns": Entry(Slirp4netns, "slirp4netns with an MTU of 65520", "slirp4netns", peer=True),
@@ -280,7 +284,7 @@ CONTENDERS = {
 }
 
 
-def within_reach(lab, program):
+def readable_copy(lab, program):
     """Copies a program from outside the lab's PATH: its user may be unable to reach it there."""
     if program is None or os.path.dirname(program) in lab.env["PATH"].split(":"):
         return program

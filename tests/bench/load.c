@@ -2,7 +2,7 @@
 /*
  * The program that runs under each contender. It warms up, runs one load against bench-server for
  * a given time, and prints one number: Gbit/s for a stream, microseconds a step, or a count each
- * second. It stays one process with one thread, which is all that a yardstick has to serve.
+ * second. It stays one process, which is all that the minimal switcher serves.
  */
 #include <fcntl.h>
 #include <netinet/tcp.h>
@@ -20,9 +20,9 @@
 #define CROWD_SIZE 1000
 #define WARM_UP_SHARE 0.25
 #define PACED_BITS_PER_SECOND 1e9
-#define SHORTCUT_PATIENCE_SECONDS 3
+#define SHORTCUT_TIMEOUT_SECONDS 3
 #define BURST 32
-#define GREETINGS 100
+#define FIRST_DATAGRAM_TRIES 100
 
 struct load {
 	const char *name;
@@ -30,6 +30,7 @@ struct load {
 	void (*step)(void);
 	void (*prepare)(void);
 	int streams;
+	bool no_warm_up;
 };
 
 static const char *server;
@@ -58,7 +59,7 @@ static void connect_to(int fd, const union address *to)
 		errx(1, "a connection took no shortcut");
 }
 
-static int dial(enum service service)
+static int open_connection(enum service service)
 {
 	union address to = address_of(server, FIRST_PORT + (int)service);
 	int fd = new_socket();
@@ -82,7 +83,7 @@ static void watch(int fd)
 
 static void open_echo(void)
 {
-	echo_fd = dial(SERVICE_ECHO);
+	echo_fd = open_connection(SERVICE_ECHO);
 	if (greeter.any.sa_family != AF_UNIX)
 		must(setsockopt(echo_fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)));
 }
@@ -104,7 +105,7 @@ static void open_crowd(void)
 		errx(1, "the epoll set does not hold all %d sockets", CROWD_SIZE);
 }
 
-/* An attempt may lead nowhere, so it gets little time. */
+/* Until the worker knows the server, a SYN may go unanswered, so wait only a millisecond. */
 static bool reaches_by_shortcut(enum service service)
 {
 	union address to = address_of(server, FIRST_PORT + (int)service);
@@ -114,8 +115,10 @@ static bool reaches_by_shortcut(enum service service)
 	own_network = network_of(fd);
 	if (connect(fd, &to.any, size_of(&to)) < 0 && errno != EINPROGRESS)
 		return false;
-	return network_of(fd) != own_network && must(poll(&state, 1, 1)) &&
-	       state.revents == POLLOUT;
+	if (network_of(fd) == own_network)
+		return false;
+	must(poll(&state, 1, 1));
+	return state.revents == POLLOUT;
 }
 
 static void await_shortcut(enum service service)
@@ -123,20 +126,20 @@ static void await_shortcut(enum service service)
 	double start = now();
 
 	while (!reaches_by_shortcut(service)) {
-		if (now() - start > SHORTCUT_PATIENCE_SECONDS)
-			errx(1, "no shortcut within %d s", SHORTCUT_PATIENCE_SECONDS);
+		if (now() - start > SHORTCUT_TIMEOUT_SECONDS)
+			errx(1, "no shortcut within %d s", SHORTCUT_TIMEOUT_SECONDS);
 		usleep(1000);
 	}
 }
 
 static void await_greeter(void)
 {
-	puts("dialling");
+	puts("connecting");
 	fflush(stdout);
 	await_shortcut(SERVICE_GREET);
 }
 
-/* The server's last port: once it is known, no table changes under the load. */
+/* The server binds this port last. Once the worker knows it, its tables stop changing. */
 static void await_sink(void)
 {
 	await_shortcut(SERVICE_SINK);
@@ -166,7 +169,7 @@ static void step_connect(void)
 	receive(fd, &byte, 1);
 }
 
-/* As nginx dials an upstream: non-blocking, and in the epoll set before connect. */
+/* As nginx connects to an upstream: non-blocking, and in the epoll set before connect. */
 static void step_connect_watched(void)
 {
 	cleanup_close int fd = must(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0));
@@ -219,7 +222,7 @@ static uint64_t await_count(int milliseconds)
 {
 	uint64_t count = 0;
 
-	if (must(poll(&(struct pollfd){ udp_fd, POLLIN }, 1, milliseconds)))
+	if (must(poll(&(struct pollfd){ .fd = udp_fd, .events = POLLIN }, 1, milliseconds)))
 		receive(udp_fd, &count, sizeof(count));
 	return count;
 }
@@ -231,10 +234,11 @@ static void open_datagrams(void)
 
 	udp_fd = must(socket(AF_INET, SOCK_DGRAM, 0));
 	do {
-		if (tries++ == GREETINGS)
-			errx(1, "no answer to %d datagrams", GREETINGS);
+		if (tries++ == FIRST_DATAGRAM_TRIES)
+			errx(1, "no answer to %d datagrams", FIRST_DATAGRAM_TRIES);
 		send_burst(1);
 	} while (!await_count(20));
+	/* Discard late answers to the earlier tries. */
 	while (tries > 1 && await_count(100))
 		continue;
 }
@@ -290,7 +294,7 @@ static double time_streams(const struct load *load, double seconds)
 	double start;
 
 	for (int i = 0; i < count; i++)
-		fds[i] = dial(SERVICE_SINK);
+		fds[i] = open_connection(SERVICE_SINK);
 	start = now();
 	do
 		for (int i = 0; i < count; i++)
@@ -308,7 +312,7 @@ static double pace_stream(const struct load *load, double seconds)
 {
 	struct pollfd input = { .fd = STDIN_FILENO, .events = POLLIN };
 	struct timespec pause;
-	int fd = dial(SERVICE_SINK);
+	int fd = open_connection(SERVICE_SINK);
 	double start = now();
 	uint64_t sent = 0;
 
@@ -335,25 +339,27 @@ static double clock_after_step(const struct load *load, double seconds)
 }
 
 static const struct load loads[] = {
-	{ "streams-1", time_streams, .streams = 1 },
-	{ "streams-2", time_streams, .streams = 2 },
-	{ "streams-4", time_streams, .streams = 4 },
-	{ "streams-8", time_streams, .streams = MOST_STREAMS },
-	{ "paced", pace_stream },
-	{ "round-trip", time_steps, step_round_trip, open_echo },
-	{ "round-trips", steps_a_second, step_round_trip, open_echo },
-	{ "datagrams", time_datagrams, .prepare = open_datagrams },
-	{ "file", time_steps, step_file },
-	{ "connect", time_steps, step_connect },
-	{ "connect-crowded", time_steps, step_connect, open_crowd },
-	{ "connect-watched", time_steps, step_connect_watched, open_crowd },
-	{ "shortcut-streams-1", time_streams, .prepare = await_sink, .streams = 1 },
-	{ "shortcut-connect", time_steps, step_connect, await_sink },
-	{ "shortcut-clock", clock_after_step, step_connect, await_greeter },
+	{ "streams-1", .measure = time_streams, .streams = 1 },
+	{ "streams-2", .measure = time_streams, .streams = 2 },
+	{ "streams-4", .measure = time_streams, .streams = 4 },
+	{ "streams-8", .measure = time_streams, .streams = MOST_STREAMS },
+	{ "paced", .measure = pace_stream, .no_warm_up = true },
+	{ "round-trip", .measure = time_steps, .step = step_round_trip, .prepare = open_echo },
+	{ "round-trips", .measure = steps_a_second, .step = step_round_trip, .prepare = open_echo },
+	{ "datagrams", .measure = time_datagrams, .prepare = open_datagrams },
+	{ "file", .measure = time_steps, .step = step_file },
+	{ "connect", .measure = time_steps, .step = step_connect },
+	{ "connect-crowded", .measure = time_steps, .step = step_connect, .prepare = open_crowd },
+	{ "connect-watched", .measure = time_steps, .step = step_connect_watched,
+	  .prepare = open_crowd },
+	{ "shortcut-streams-1", .measure = time_streams, .prepare = await_sink, .streams = 1 },
+	{ "shortcut-connect", .measure = time_steps, .step = step_connect, .prepare = await_sink },
+	{ "shortcut-clock", .measure = clock_after_step, .step = step_connect,
+	  .prepare = await_greeter, .no_warm_up = true },
 };
 
 /* Stays alive, for memory to be measured, until a client comes to the port. */
-static void hold(int port)
+static void listen_for_one_client(int port)
 {
 	cleanup_close int listener = listen_on(ipv4_address("0.0.0.0", port));
 
@@ -362,27 +368,32 @@ static void hold(int port)
 	close(must(accept(listener, NULL, NULL)));
 }
 
+static const struct load *find_load(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(loads); i++)
+		if (strcmp(loads[i].name, name) == 0)
+			return &loads[i];
+	errx(2, "no such load: %s", name);
+}
+
 int main(int argc, char **argv)
 {
 	if (argc != 4 && argc != 5)
 		errx(2, "usage: bench-load LOAD SERVER SECONDS [PORT]");
+
+	const struct load *load = find_load(argv[1]);
+	const double seconds = strtod(argv[3], NULL);
+
 	server = argv[2];
-	memset(chunk, 'x', sizeof(chunk));
 	greeter = address_of(server, FIRST_PORT + SERVICE_GREET);
+	memset(chunk, 'x', sizeof(chunk));
 
-	for (const struct load *load = loads; load < loads + ARRAY_SIZE(loads); load++) {
-		double seconds = strtod(argv[3], NULL);
-
-		if (strcmp(load->name, argv[1]) != 0)
-			continue;
-		if (load->prepare)
-			load->prepare();
-		if (load->measure != pace_stream && load->measure != clock_after_step)
-			load->measure(load, seconds * WARM_UP_SHARE);
-		printf("%.15g\n", load->measure(load, seconds));
-		if (argc == 5)
-			hold((int)strtol(argv[4], NULL, 10));
-		return 0;
-	}
-	errx(2, "no such load: %s", argv[1]);
+	if (load->prepare)
+		load->prepare();
+	if (!load->no_warm_up)
+		load->measure(load, seconds * WARM_UP_SHARE);
+	printf("%.15g\n", load->measure(load, seconds));
+	if (argc == 5)
+		listen_for_one_client((int)strtol(argv[4], NULL, 10));
+	return 0;
 }

@@ -13,8 +13,8 @@ from .contenders import (
     Bypass4netns,
     Contender,
     Launcher,
+    MinimalSwitcher,
     RootfulVeth,
-    Yardstick,
 )
 
 
@@ -24,64 +24,66 @@ class Load:
     unit: str
     measure: Callable[[Contender, float], float]
     applies_to: Callable[[Contender], object] = lambda contender: True
-    most_rounds: int | None = None
-    most_peer_rounds: int | None = None
+    max_rounds: int | None = None
+    max_peer_rounds: int | None = None
     length: int = 1  # of a sample, in multiples of --milliseconds
     remote_server: Server | None = None
     networks: neighbours.Networks | None = None  # with these, `measure` takes a Pair
-    specialists: bool = False  # whether applies_to is asked about those too
+    local_only: bool = False  # whether LocalOnly contenders may take part
 
 
 # The fewest rounds that give a median a confidence interval.
-FEW_ROUNDS = 6
+MIN_ROUNDS = 6
 
 
-def not_yardstick(contender):
-    return not isinstance(contender, Yardstick)
+def not_minimal(contender):
+    return not isinstance(contender, MinimalSwitcher)
 
 
-def informative(title, unit, measure, length):
-    """A load without a target."""
-    return Load(title, unit, measure, not_yardstick, most_rounds=FEW_ROUNDS, length=length)
+def without_target(title, unit, measure, length):
+    return Load(title, unit, measure, not_minimal, max_rounds=MIN_ROUNDS, length=length)
 
 
 def both_ends(name, title, server, client, length):
     """Two loads: one with the server under the contender, and one with the client."""
-    shared = {"applies_to": not_yardstick, "most_peer_rounds": FEW_ROUNDS, "length": length}
-    served, dialled = applications.served(server, client), applications.dialled(server, client)
+    shared = {"applies_to": not_minimal, "max_peer_rounds": MIN_ROUNDS, "length": length}
+    inbound = applications.server_inside(server, client)
+    outbound = applications.client_inside(server, client)
     return {
-        f"{name}-server": Load(f"{title}, server inside", "requests/s", served, **shared),
+        f"{name}-server": Load(f"{title}, server inside", "requests/s", inbound, **shared),
         f"{name}-client": Load(
-            f"{title}, client inside", "requests/s", dialled, remote_server=server, **shared
+            f"{title}, client inside", "requests/s", outbound, remote_server=server, **shared
         ),
     }
 
 
 def paired(title, unit, measure, networks, length=1):
     """A load with a container at each end."""
-    options = {"most_peer_rounds": FEW_ROUNDS, "length": length, "networks": networks}
-    return Load(title, unit, measure, networks.include, specialists=True, **options)
+    options = {"max_peer_rounds": MIN_ROUNDS, "length": length, "networks": networks}
+    return Load(title, unit, measure, networks.include, local_only=True, **options)
 
 
-def by_policy(title, unit, measure, applies_to, **options):
-    return Load(title, unit, measure, applies_to, most_peer_rounds=FEW_ROUNDS, length=2, **options)
+def policy_load(title, unit, measure, applies_to, **options):
+    return Load(title, unit, measure, applies_to, max_peer_rounds=MIN_ROUNDS, length=2, **options)
 
 
 def to_unix(title, unit, name, port):
-    return by_policy(title, unit, policy.to_unix(name, port), policy.reaches_unix, specialists=True)
+    return policy_load(
+        title, unit, policy.to_unix(name, port), policy.reaches_unix, local_only=True
+    )
 
 
 def is_b4ns(contender):
     return isinstance(contender, B4ns)
 
 
-def by_scale(title, measure, rounds=3):
+def scale_load(title, measure, rounds=3):
     """Each figure is a ratio, and its samples are long."""
-    return Load(title, "times", measure, lambda c: isinstance(c, B4nsCrun), rounds)
+    return Load(title, "times", measure, lambda c: isinstance(c, B4nsCrun), max_rounds=rounds)
 
 
 def carries_udp(contender):
-    return not isinstance(contender, Yardstick | Bypass4netns)
+    return not isinstance(contender, MinimalSwitcher | Bypass4netns)
 
 
 BASIC = {
@@ -93,10 +95,10 @@ BASIC = {
         "connect, beside 1,000 sockets in an epoll set", "µs", basic.timed("connect-crowded")
     ),
     "connect-watched": Load(
-        "connect-crowded, non-blocking and added to the set first",
+        "connect, once added to an epoll set of 1,000",
         "µs",
         basic.timed("connect-watched"),
-        not_yardstick,  # it does not renew epoll registrations
+        not_minimal,  # it does not renew epoll registrations
     ),
     "start-up": Load(
         "running true, from start to exit", "ms", basic.start_up, lambda c: isinstance(c, Launcher)
@@ -106,10 +108,10 @@ BASIC = {
         "KiB",
         basic.memory,
         lambda c: c.publishes and not isinstance(c, RootfulVeth),
-        most_rounds=3,
+        max_rounds=3,
     ),
     "size": Load(
-        "library and supervisor, stripped", "KiB", basic.size, lambda c: c.files(), most_rounds=1
+        "library and supervisor, stripped", "KiB", basic.size, lambda c: c.files(), max_rounds=1
     ),
 }
 
@@ -120,31 +122,29 @@ GROUPS = {
             "Go's net.Dial, read, close",
             "µs",
             basic.connect_from_go,
-            most_peer_rounds=FEW_ROUNDS,
+            max_peer_rounds=MIN_ROUNDS,
             length=2,
         )
     },
     "redis": {
-        **both_ends("get", "redis-benchmark GET", REDIS, applications.redis_benchmark("get"), 3),
-        **both_ends("set", "redis-benchmark SET", REDIS, applications.redis_benchmark("set"), 3),
+        **both_ends("get", "Redis GET", REDIS, applications.redis_benchmark("get"), 3),
+        **both_ends("set", "Redis SET", REDIS, applications.redis_benchmark("set"), 3),
     },
     "http": {
-        **both_ends("keep-alive", "wrk and nginx, keep-alive", NGINX, applications.wrk(), 2),
-        **both_ends(
-            "close", "wrk and nginx, no keep-alive", NGINX, applications.wrk(keep_alive=False), 2
-        ),
+        **both_ends("keep-alive", "nginx, keep-alive", NGINX, applications.wrk(), 2),
+        **both_ends("close", "nginx, no keep-alive", NGINX, applications.wrk(keep_alive=False), 2),
     },
     "sizes": {
-        f"http-{kib}k": informative(
-            f"wrk and nginx, a file of {kib:,} KiB, server inside",
+        f"http-{kib}k": without_target(
+            f"nginx, a file of {kib:,} KiB, server inside",
             "requests/s",
-            applications.served(NGINX, applications.wrk(kib, connections=4)),
+            applications.server_inside(NGINX, applications.wrk(kib, connections=4)),
             length=2,
         )
         for kib in applications.FILE_KIB
     },
     "streams": {
-        f"streams-{count}": informative(
+        f"streams-{count}": without_target(
             f"TCP streams, outbound, {count} at once",
             "Gbit/s",
             basic.timed(f"streams-{count}"),
@@ -153,13 +153,13 @@ GROUPS = {
         for count in (1, 2, 4, 8)
     },
     "cpu": {
-        "cpu": informative(
+        "cpu": without_target(
             "all processes, at a paced 1 Gbit/s", "% of a CPU", basic.cpu_use, length=8
         )
     },
     "policy": {
         **{
-            f"rules-{count}": by_policy(
+            f"rules-{count}": policy_load(
                 f"connect, with {count:,} egress rules", "µs", policy.connect_under(count), is_b4ns
             )
             for count in (0, 10_000)
@@ -168,10 +168,10 @@ GROUPS = {
         "unix-round-trips": to_unix(
             "one byte to a Unix socket and back", "round trips/s", "round-trips", ECHO
         ),
-        "udp-outbound": by_policy(
+        "udp-outbound": policy_load(
             "UDP, 64 bytes each, outbound", "packets/s", policy.udp_outbound, carries_udp
         ),
-        "udp-published": by_policy(
+        "udp-published": policy_load(
             "UDP, 64 bytes each, to a published port",
             "packets/s",
             policy.udp_published,
@@ -208,16 +208,33 @@ GROUPS = {
     },
     "scale": {
         **{
-            f"scale-{name}": by_scale(f"{title}, over a tenth of that", *rest)
+            f"scale-{name}": scale_load(f"{title}, relative to a tenth as many", *rest)
             for name, (title, *rest) in scale.SIZED.items()
         },
         **{
-            f"beside-{verb}": by_scale(
-                f"connect beside {title}, over a CPU hog", scale.beside(verb)
+            f"beside-{verb}": scale_load(
+                f"connect beside {title}, relative to a busy loop", scale.beside(verb)
             )
             for verb, (title, *_) in scale.HOSTILE.items()
         },
     },
 }
 
+GROUP_TITLES = {
+    "basic": "Sockets, files, start-up and size",
+    "go": "A Go client",
+    "redis": "Redis",
+    "http": "HTTP",
+    "sizes": "HTTP by file size",
+    "streams": "Parallel streams",
+    "cpu": "CPU use",
+    "policy": "Rules, Unix sockets and UDP",
+    "neighbours": "Between containers",
+    "scale": "Scale and hostile neighbours",
+}
+
+# They are slow and have no targets, so they run only when asked for.
+OPTIONAL_GROUPS = ["sizes", "streams", "scale"]
+
 LOADS = {name: load for group in GROUPS.values() for name, load in group.items()}
+DEFAULT_LOADS = [name for group in GROUPS if group not in OPTIONAL_GROUPS for name in GROUPS[group]]

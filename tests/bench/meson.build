@@ -1,7 +1,12 @@
-foreach name : ['load', 'server', 'stopwatch']
+foreach name, needs : {
+  'load': [],
+  'server': [dependency('threads')],
+  'stopwatch': [],
+  'switcher': [libseccomp],
+}
   executable('bench-' + name, name + '.c',
     include_directories: src_include,
-    dependencies: dependency('threads'),
+    dependencies: needs,
     override_options: uninstrumented,
   )
 endforeach

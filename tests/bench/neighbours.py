@@ -18,7 +18,7 @@ from peers.cluster import Etcd, table_path, table_size
 
 from .commands import PORTS, load_argv, server_argv
 from .contenders import (
-    PATIENCE,
+    TIMEOUT,
     B4nsCrun,
     Native,
     PlainBridge,
@@ -30,7 +30,7 @@ from .contenders import (
 )
 
 PUBLISH = f"--publish={PORTS[0]}-{PORTS[-1]}:{PORTS[0]}-{PORTS[-1]}"
-NEVER_DIALLED = ipaddress.ip_network("198.19.0.0/16")
+UNUSED_SUBNET = ipaddress.ip_network("198.19.0.0/16")
 
 
 class OneNode:
@@ -85,7 +85,7 @@ class Cluster(TwoNodes):
         # etcd's own defaults: the tests' quicker heartbeat would take CPU time from the loads.
         self.etcd = Etcd(lab).start("--heartbeat-interval=100", "--election-timeout=1000")
         self.others = entries - len(PORTS)
-        keys = (f"{NEVER_DIALLED[number]}:80" for number in range(self.others))
+        keys = (f"{UNUSED_SUBNET[number]}:80" for number in range(self.others))
         self.etcd.put(dict.fromkeys(keys, f"{self.etcd.machine.ipv4}:80"))
 
     def flags(self, node):
@@ -102,7 +102,7 @@ class Cluster(TwoNodes):
 def await_entries(pod, count):
     """Until the pod's node knows exactly that many entries of other nodes."""
     what = f"a table of {count} remote entries"
-    harness.wait_until(lambda: table_size(pod.machine) == count, what, PATIENCE)
+    harness.wait_until(lambda: table_size(pod.machine) == count, what, TIMEOUT)
 
 
 def small_cluster(lab):
@@ -136,7 +136,7 @@ ENDS = {
 
 
 @functools.cache
-def lasting(make, lab):
+def made_once(make, lab):
     return make(lab)
 
 
@@ -152,7 +152,7 @@ class Pair:
         argv = server_argv("0.0.0.0")
         with on_cpus(self.contender.remote_cpus):
             server = start(self.network, self.network.server, argv, [PUBLISH])
-        return server.expect("\nready", PATIENCE)
+        return server.expect("\nready", TIMEOUT)
 
     def start_client(self, load, seconds):
         (start, _), pod = ENDS[type(self.contender)], self.network.server
@@ -181,8 +181,8 @@ class Networks:
         return type(contender) in self.makers
 
     def pair(self, contender):
-        harness.wait_until(b4ns_has_ended, "the end of the last sample's workers", PATIENCE)
-        return Pair(contender, lasting(self.makers[type(contender)], contender.lab))
+        harness.wait_until(b4ns_has_ended, "the end of the last sample's workers", TIMEOUT)
+        return Pair(contender, made_once(self.makers[type(contender)], contender.lab))
 
 
 ONE_NODE = Networks(dict.fromkeys([Native, B4nsCrun, PlainBridge, Relay], OneNode))
@@ -212,7 +212,7 @@ def new_listener(pair, _seconds):
     """The client is already trying when the server starts, and knows nothing of it yet."""
     cluster = pair.network
     cluster.reset()
-    client = pair.start_client("clock", 0).expect("dialling", PATIENCE)
+    client = pair.start_client("clock", 0).expect("connecting", TIMEOUT)
     await_entries(cluster.client, cluster.others)
     server = pair.start_server()
     return 1000 * (printed_figure(client) - printed_figure(server))

@@ -6,26 +6,26 @@ import ipaddress
 import random
 
 from .commands import GREET, SERVICE, load_argv, server_argv
-from .contenders import PATIENCE, B4ns, LoopbackTcp, Native, Socat, printed_figure, spawn_on
+from .contenders import TIMEOUT, B4ns, LoopbackTcp, Native, Socat, printed_figure, spawn_on
 
 UDP_PORT = GREET
 
 # Where the rules that do not match come from, and their shortest prefixes.
-ELSEWHERE = [("10.0.0.0/8", 12), ("172.16.0.0/12", 16), ("2001:db8:f::/48", 48)]
+OTHER_SUBNETS = [("10.0.0.0/8", 12), ("172.16.0.0/12", 16), ("2001:db8:f::/48", 48)]
 
 
 @functools.cache
 def other_rules(count):
     """Distinct rules of both kinds, with prefixes of many lengths, ports and port ranges."""
-    chance, rules = random.Random(0), {}
+    rng, rules = random.Random(0), {}
     while len(rules) < count:
-        text, shortest = chance.choice(ELSEWHERE)
+        text, shortest = rng.choice(OTHER_SUBNETS)
         space = ipaddress.ip_network(text)
-        length = chance.randint(shortest, space.max_prefixlen)
-        subnet = ipaddress.ip_network((space[chance.randrange(space.num_addresses)], length), False)
-        port = chance.randint(1, 60_000)
-        ports = chance.choice(["", f":{port}", f":{port}-{port + 100}"])
-        rules[f"{subnet}{ports}"] = chance.choice(["allow", "allow", "deny"])
+        length = rng.randint(shortest, space.max_prefixlen)
+        subnet = ipaddress.ip_network((space[rng.randrange(space.num_addresses)], length), False)
+        port = rng.randint(1, 60_000)
+        ports = rng.choice(["", f":{port}", f":{port}-{port + 100}"])
+        rules[f"{subnet}{ports}"] = rng.choice(["allow", "allow", "deny"])
     return "".join(f"{kind} {destination}\n" for destination, kind in rules.items())
 
 
@@ -48,13 +48,13 @@ def reaches_unix(contender):
 
 
 def to_unix(name, port):
-    """The server is on the host, with the remote end's CPUs. Only the native client knows Unix."""
+    """The server is on the host, with the remote end's CPUs. Only `native` connects to AF_UNIX."""
 
     def measure(contender, seconds):
         lab = contender.lab
         directory = lab.mkdir(lab.unique("sockets"))
         listens = "127.0.0.1" if isinstance(contender, LoopbackTcp) else directory
-        spawn_on(lab.host, contender.remote_cpus, server_argv(listens)).expect("ready", PATIENCE)
+        spawn_on(lab.host, contender.remote_cpus, server_argv(listens)).expect("ready", TIMEOUT)
         if isinstance(contender, B4ns):
             route = f"--route={SERVICE}:{port}=unix:{directory}/{port}"
             client = contender.start_with([route], load_argv(name, SERVICE, seconds))
@@ -74,6 +74,6 @@ def udp_outbound(contender, seconds):
 
 
 def udp_published(contender, seconds):
-    contender.start(server_argv("0.0.0.0"), UDP_PORT, "udp").expect("ready", PATIENCE)
+    contender.start(server_argv("0.0.0.0"), UDP_PORT, "udp").expect("ready", TIMEOUT)
     argv = load_argv("datagrams", contender.lab.host.ipv4, seconds)
     return printed_figure(contender.spawn_remote(argv), seconds)

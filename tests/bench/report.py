@@ -1,18 +1,19 @@
 # SPDX-License-Identifier: MIT
 """The samples as a JSON document, and that document as Markdown tables."""
 
+import textwrap
 from collections import Counter
 
 from .contenders import CONTENDERS
-from .loads import GROUPS, LOADS
+from .loads import GROUP_TITLES, GROUPS, LOADS
 from .targets import TARGETS, judge, summarize, summarize_ratio
 
-REFERENCES = ["native", "yardstick"]
+REFERENCES = ["native", "minimal"]
 TARGET_HEADING = ["Load", "Target", "Contender", "Measured (95%)", "Verdict"]
 
 
-def document(setup, results, products):
-    """Adds summaries to `results`, and judges the contenders that `products` names."""
+def document(setup, results):
+    """Adds summaries to the samples in `results`, and holds b4ns to its targets."""
     loads = {}
     for name, cells in results.items():
         contenders = {}
@@ -29,13 +30,51 @@ def document(setup, results, products):
         judge(target, contender, results)
         for target in TARGETS
         for contender in results.get(target.load, ())
-        if contender in products
+        if CONTENDERS[contender].judged
     ]
     return {"setup": setup, "loads": loads, "targets": targets}
 
 
+class Results:
+    """Several documents as one. A load that is in several is taken from the last."""
+
+    def __init__(self, documents):
+        source = {name: doc for doc in documents for name in doc["loads"]}
+        self.setups = [doc["setup"] for doc in documents]
+        self.loads = {name: doc["loads"][name] for name, doc in source.items()}
+        self.targets = [
+            target
+            for doc in documents
+            for target in doc["targets"]
+            if source[target["load"]] is doc
+        ]
+
+    def has(self, load, contender):
+        cell = self.loads[load]["contenders"].get(contender)
+        return bool(cell and cell["summary"])
+
+    def cell(self, load, contender):
+        if not self.has(load, contender):
+            raise ValueError(f"there is no figure for {load} under {contender}")
+        return self.loads[load]["contenders"][contender]
+
+    def median(self, load, contender):
+        return self.cell(load, contender)["summary"]["median"]
+
+    def speed(self, load, contender):
+        """Relative to native. A time counts as its inverse, so that higher is always faster."""
+        ratio = self.cell(load, contender)["ratios"].get("native")
+        if not ratio:
+            raise ValueError(f"there is no figure for {load} under native")
+        if self.loads[load]["unit"] in ("µs", "ms"):
+            return 1 / ratio["median"]
+        return ratio["median"]
+
+
 def number(value):
-    return f"{value:.0f}" if value >= 100 else f"{value:.2f}" if value >= 2 else f"{value:.3f}"
+    if value >= 100:
+        return f"{value:,.0f}"
+    return f"{value:.2f}" if value >= 2 else f"{value:.3f}"
 
 
 def figure(summary, spread):
@@ -47,12 +86,12 @@ def figure(summary, spread):
     return text
 
 
-def table(heading, rows):
-    """Leaves out the columns that no row fills."""
+def table(heading, rows, padded=True):
+    """Leaves out the columns that no row fills. Unpadded, one new figure changes one line."""
     columns = [column for column in zip(heading, *rows, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
+    widths = [max(map(len, column)) if padded else 0 for column in columns]
     lines = list(zip(*columns, strict=True))
-    lines.insert(1, ["-" * width for width in widths])
+    lines.insert(1, ["-" * max(width, 3) for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
@@ -77,32 +116,39 @@ def load_table(load):
     return table(heading, rows)
 
 
-def target_row(target):
+def limit_text(target):
     reference = target["of_contender"] or target["of_load"]
     unit = f"times {reference}" if reference else LOADS[target["load"]].unit
-    return [
-        target["load"],
-        f"at {'least' if target['at_least'] else 'most'} {target['limit']} {unit}",
-        target["contender"],
-        figure(target["measured"], "interval"),
-        target["verdict"] + (", within noise" if target["within_noise"] else ""),
+    return f"at {'least' if target['at_least'] else 'most'} {target['limit']} {unit}"
+
+
+def targets_section(targets, padded=True):
+    rows = [
+        [
+            target["load"],
+            limit_text(target),
+            target["contender"],
+            figure(target["measured"], "interval"),
+            target["verdict"] + (", within noise" if target["within_noise"] else ""),
+        ]
+        for target in targets
     ]
+    return ["## Targets", table(TARGET_HEADING, rows, padded)] if rows else []
 
 
-def setup_line(report):
-    return "; ".join(f"{name}: {value}" for name, value in report["setup"].items())
+def setup_text(setup):
+    flags = f"`--milliseconds={setup['milliseconds']} --placement={setup['placement']}`"
+    return textwrap.fill(
+        f"{setup['environment']} The run had {flags}.", 100, break_on_hyphens=False
+    )
 
 
-def targets_section(targets):
-    rows = [target_row(row) for row in targets]
-    return ["## Targets", table(TARGET_HEADING, rows)] if rows else []
-
-
-def markdown(report):
-    parts = [setup_line(report)]
-    for name, load in report["loads"].items():
+def markdown(document):
+    """A table for each load, with quartiles and confidence intervals."""
+    parts = [setup_text(document["setup"])]
+    for name, load in document["loads"].items():
         parts += [f"## {name}: {load['title']}", load_table(load)]
-    return "\n\n".join(parts + targets_section(report["targets"]))
+    return "\n\n".join(parts + targets_section(document["targets"]))
 
 
 def compact_cell(cell):
@@ -114,30 +160,23 @@ def compact_cell(cell):
     return "; ".join(filter(None, [median, problems(cell)]))
 
 
-def latest(reports):
-    """The loads and targets. A load that is in several reports is taken from the last."""
-    source = {name: report for report in reports for name in report["loads"]}
-    targets = [row for r in reports for row in r["targets"] if source[row["load"]] is r]
-    return {name: report["loads"][name] for name, report in source.items()}, targets
-
-
-def group_table(group, loads):
-    rows = [
-        [
-            f"{load['title']} ({load['unit']})",
-            *(compact_cell(load["contenders"].get(name)) for name in CONTENDERS),
-        ]
-        for load in filter(None, map(loads.get, GROUPS[group]))
+def compact_row(name, load):
+    cells = load["contenders"]
+    rounds = max(len(cell["samples"]) for cell in cells.values())
+    return [
+        f"`{name}`: {load['title']} ({load['unit']})",
+        str(rounds),
+        *(compact_cell(cells.get(contender)) for contender in CONTENDERS),
     ]
-    return table(["Load", *CONTENDERS], rows)
 
 
-def compact(reports):
-    """A table for each group."""
-    loads, targets = latest(reports)
-    parts = [*dict.fromkeys(map(setup_line, reports))]
-    parts.append("Medians, with the median ratio to native in brackets.")
+def compact(results, padded=True):
+    """A table for each group of loads."""
+    parts = list(dict.fromkeys(map(setup_text, results.setups)))
+    parts.append("The figures are medians, with the median ratio to native in brackets.")
     for group, names in GROUPS.items():
-        if names.keys() & loads.keys():
-            parts += [f"## {group}", group_table(group, loads)]
-    return "\n\n".join(parts + targets_section(targets))
+        rows = [compact_row(name, results.loads[name]) for name in names if name in results.loads]
+        if rows:
+            heading = ["Load", "Rounds", *CONTENDERS]
+            parts += [f"## {GROUP_TITLES[group]}", table(heading, rows, padded)]
+    return "\n\n".join(parts + targets_section(results.targets, padded))

@@ -1,12 +1,24 @@
 # SPDX-License-Identifier: MIT
-"""Takes the samples: who runs where, and in what order."""
+"""Takes the samples: on which CPUs, in which lab, and in what order."""
 
 import os
 import sys
+import time
+from dataclasses import dataclass
+
+import harness
 
 from .commands import server_argv
-from .contenders import CONTENDERS, Specialist, forget_connections, one_sample, spawn_on
-from .loads import LOADS
+from .contenders import (
+    CONTENDERS,
+    LocalOnly,
+    forget_connections,
+    on_cpus,
+    one_sample,
+    readable_copy,
+    spawn_on,
+)
+from .loads import GROUPS, LOADS, MIN_ROUNDS
 
 # From the CPUs that the benchmark may use: those of the remote end, and those of a contender.
 PLACEMENTS = {
@@ -15,26 +27,39 @@ PLACEMENTS = {
     "free": lambda cpus: (cpus, cpus),
 }
 
+# These groups leave servers running, which would take CPU time and ports from the other loads.
+GROUPS_WITH_OWN_LAB = ["neighbours", "scale"]
+
 # After this many stalls or failures in a row, a contender sits out the rest of that load.
-MOST_PROBLEMS = 2
+MAX_PROBLEMS = 2
 
 
-def prepare(lab, placement, loads):
-    """Starts the remote servers. Every process started later inherits the contenders' CPUs."""
+@dataclass(frozen=True)
+class Plan:
+    programs: dict[str, str | None]  # the contenders, each with the program that it needs
+    rounds: int
+    sample_seconds: float
+    total_seconds: float
+    remote_cpus: list[int]
+    contender_cpus: list[int]
+
+
+def place(placement):
+    return PLACEMENTS[placement](sorted(os.sched_getaffinity(0)))
+
+
+def start_remote_servers(lab, cpus, loads=()):
     for machine in lab.host, lab.remote:
         forget_connections(machine)
-    remote_cpus, contender_cpus = PLACEMENTS[placement](sorted(os.sched_getaffinity(0)))
-    spawn_on(lab.remote, remote_cpus, server_argv(lab.remote.ipv4)).expect("ready")
+    spawn_on(lab.remote, cpus, server_argv(lab.remote.ipv4)).expect("ready")
     for server in {LOADS[name].remote_server for name in loads} - {None}:
-        spawn_on(lab.remote, remote_cpus, server.command(lab)).expect(server.ready)
-    os.sched_setaffinity(0, contender_cpus)
-    return {"remote_cpus": remote_cpus, "contender_cpus": contender_cpus}
+        spawn_on(lab.remote, cpus, server.command(lab)).expect(server.ready)
 
 
-def rotated(names, number):
-    """Each name takes each place in turn, and runs after both of its neighbours equally often."""
-    shift = number // 2 % len(names)
-    order = names[shift:] + names[:shift]
+def rotated(items, number):
+    """Each item takes each place in turn, and runs after both of its neighbours equally often."""
+    shift = number // 2 % len(items)
+    order = items[shift:] + items[:shift]
     return order[::-1] if number % 2 else order
 
 
@@ -52,34 +77,64 @@ def take_sample(load, contender, seconds, cell):
 
 
 def rounds_for(load, contender, rounds):
-    limits = [rounds, load.most_rounds, CONTENDERS[contender].peer and load.most_peer_rounds]
+    limits = [rounds, load.max_rounds]
+    if CONTENDERS[contender].peer:
+        limits.append(load.max_peer_rounds)
     return min(filter(None, limits))
 
 
 def applies(load, contender):
-    asked = load.specialists or not isinstance(contender, Specialist)
-    return asked and load.applies_to(contender)
+    if isinstance(contender, LocalOnly) and not load.local_only:
+        return False
+    return load.applies_to(contender)
 
 
-def run(loads, *plan):
-    """Returns results[load][contender]: a sample for each round, and the problems met."""
-    # Their etcd servers stay, so the loads with networks have their rounds after all the others.
-    early = [name for name in loads if not LOADS[name].networks]
-    late = [name for name in loads if LOADS[name].networks]
-    return interleave(early, *plan) | interleave(late, *plan)
+def run_round(number, results, contenders, plan):
+    for load, cells in results.items():
+        due = [name for name in cells if number < rounds_for(LOADS[load], name, plan.rounds)]
+        if not due:
+            continue
+        for name in rotated(due, number):
+            if cells[name]["samples"][-MAX_PROBLEMS:] != [None] * MAX_PROBLEMS:
+                take_sample(LOADS[load], contenders[name], plan.sample_seconds, cells[name])
 
 
-def interleave(loads, contenders, rounds, seconds):
-    results = {}
-    for load in loads:
-        if names := [name for name in contenders if applies(LOADS[load], contenders[name])]:
-            results[load] = {name: {"samples": [], "problems": []} for name in names}
+def round_numbers(rounds, deadline):
+    """Stops at the deadline, but not before the medians have confidence intervals."""
     for number in range(rounds):
-        if sys.stderr.isatty():
-            print(f"round {number + 1} of {rounds}", end="\r", file=sys.stderr)
-        for load, cells in results.items():
-            due = [name for name in cells if number < rounds_for(LOADS[load], name, rounds)]
-            for name in due and rotated(due, number):
-                if cells[name]["samples"][-MOST_PROBLEMS:] != [None] * MOST_PROBLEMS:
-                    take_sample(LOADS[load], contenders[name], seconds, cells[name])
+        if number >= MIN_ROUNDS and time.monotonic() > deadline:
+            return
+        yield number
+
+
+def run_in_one_lab(loads, plan, deadline):
+    with harness.Lab() as lab, on_cpus(plan.contender_cpus):
+        start_remote_servers(lab, plan.remote_cpus, loads)
+        contenders = {
+            name: CONTENDERS[name].kind(lab, readable_copy(lab, program), plan.remote_cpus)
+            for name, program in plan.programs.items()
+        }
+        results = {}
+        for load in loads:
+            if names := [name for name in contenders if applies(LOADS[load], contenders[name])]:
+                results[load] = {name: {"samples": [], "problems": []} for name in names}
+        for number in round_numbers(plan.rounds, deadline):
+            start = time.monotonic()
+            run_round(number, results, contenders, plan)
+            took = time.monotonic() - start
+            print(f"round {number + 1} of {len(loads)} loads: {took:.1f} s", file=sys.stderr)
+    return results
+
+
+def run(loads, plan):
+    """Returns results[load][contender]: a sample for each round, and the problems met."""
+    by_lab = {}
+    for name in loads:
+        own = next((group for group in GROUPS_WITH_OWN_LAB if name in GROUPS[group]), "shared")
+        by_lab.setdefault(own, []).append(name)
+
+    results, deadline = {}, time.monotonic()
+    for names in by_lab.values():
+        deadline += plan.total_seconds * len(names) / len(loads)
+        results |= run_in_one_lab(names, plan, deadline)
     return results

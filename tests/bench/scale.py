@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: MIT
-"""Loads whose figure is a ratio: a call at full size to a tenth, or beside abuse to a CPU hog."""
+"""Loads whose figure is a ratio of two times, where 1 means no cost.
+
+Either a call at full size is compared with one at a tenth of that size, or a connect beside a
+hostile container is compared with one beside a container that runs a busy loop.
+"""
 
 import contextlib
 import functools
@@ -62,7 +66,7 @@ def open_connections(contender, seconds):
     return growth(SIZES["keep"], seconds, functools.partial(container.do, "keep"), sample)
 
 
-def gone_by(verb, batch):
+def after_many(verb, batch):
     def measure(contender, seconds):
         silence(contender.lab)
         container = Crowd(contender.lab.way("crun"))
@@ -76,8 +80,8 @@ def gone_by(verb, batch):
 SIZED = {
     "containers": ("connect among 200 containers", containers),
     "open": ("connect with 50,000 routed connections open", open_connections),
-    "connects": ("connect after a million connects", gone_by("connect", 500), 1),
-    "processes": ("a short process after 20,000 others", gone_by("fork", 40)),
+    "connects": ("connect after a million connects", after_many("connect", 500), 1),
+    "processes": ("a short process after 20,000 others", after_many("fork", 40)),
 }
 
 # By the verb of crowd.c: a title, and the count.

@@ -43,9 +43,9 @@ static struct listener {
 	int threads;
 	int fd;
 } listeners[SERVICE_COUNT] = {
-	[SERVICE_GREET] = { greet, 1 },
-	[SERVICE_ECHO] = { echo, 1 },
-	[SERVICE_SINK] = { sink, MOST_STREAMS },
+	[SERVICE_GREET] = { .serve = greet, .threads = 1 },
+	[SERVICE_ECHO] = { .serve = echo, .threads = 1 },
+	[SERVICE_SINK] = { .serve = sink, .threads = MOST_STREAMS },
 };
 
 static void *accept_clients(void *data)

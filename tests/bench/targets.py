@@ -24,12 +24,12 @@ TARGETS = [
     Target("stream", 0.97, at_least=True, of_contender="native"),
     Target("round-trip", 1.05, of_contender="native"),
     Target("file", 1.05, of_contender="native"),
-    Target("connect", 1.15, of_contender="yardstick"),
+    Target("connect", 1.15, of_contender="minimal"),
     Target("connect-crowded", 1.2, of_load="connect"),
     Target("start-up", 10),
     Target("memory", 1536),
     Target("size", 400),
-    Target("connect-go", 1.15, of_contender="yardstick"),
+    Target("connect-go", 1.15, of_contender="minimal"),
     *(
         Target(f"{load}-{end}", 0.97, at_least=True, of_contender="native")
         for load in ("get", "set", "keep-alive")

@@ -1,67 +1,138 @@
 # SPDX-License-Identifier: MIT
 """The benchmark's output and arithmetic. No test here depends on a speed."""
 
+import errno
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
+import time
 from xml.etree import ElementTree
 
 import harness
 import pytest
 
-from bench import applications, chart, neighbours, page, policy, report
+from bench import applications, chart, neighbours, policy, publish, report
 from bench.commands import server_argv
-from bench.contenders import CONTENDERS, B4nsCrun, B4nsRun, RootfulVeth, one_sample
-from bench.loads import GROUPS, LOADS
-from bench.rounds import rounds_for
+from bench.contenders import (
+    CONTENDERS,
+    B4nsCrun,
+    B4nsRun,
+    MinimalSwitcher,
+    RootfulVeth,
+    one_sample,
+)
+from bench.loads import DEFAULT_LOADS, GROUPS, LOADS, OPTIONAL_GROUPS
+from bench.rounds import round_numbers, rounds_for
 from bench.targets import TARGETS, Target, judge
 
+SETUP = {"environment": "Measured somewhere.", "milliseconds": 30, "placement": "split"}
 
-def bench(*arguments, check=True):
+
+def bench(*arguments, check=True, module="bench"):
     """What tests/bench/run starts once it has installed and built."""
-    command = [sys.executable, "-m", "bench", *arguments]
-    options = {"capture_output": True, "text": True, "timeout": 120}
+    command = [sys.executable, "-m", module, *arguments]
+    options = {"capture_output": True, "text": True, "timeout": 300}
     result = subprocess.run(command, cwd=harness.SOURCE / "tests", check=False, **options)
     assert not (check and result.returncode), result.stderr
     return result
 
 
-@pytest.mark.parametrize(
-    "group", [pytest.param(g, marks=[] if g == "basic" else pytest.mark.full) for g in GROUPS]
-)
-def test_tiny_run_reports_every_load_and_target(tmp_path, group):
-    output = tmp_path / "bench.json"
-    contenders = "--contenders=native,b4ns-run,b4ns-crun,rootful-veth,"
-    contenders += "loopback,socat,bridge,relay,vxlan"
+@pytest.fixture
+def checkout(tmp_path):
+    """A copy of the files that --publish rewrites."""
+    for name in publish.RESULTS, publish.CHART, *publish.PAGES:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(harness.SOURCE / name, tmp_path / name)
+    return tmp_path
+
+
+def contents(checkout):
+    names = publish.RESULTS, publish.CHART, *publish.PAGES
+    return {name: (checkout / name).read_text() for name in names}
+
+
+def tiny_run(output, loads, *arguments):
+    """One round of the shortest samples, which must give a figure for every load and target."""
+    contenders = "native,minimal,b4ns-run,b4ns-crun,rootful-veth,loopback,socat,bridge,relay,vxlan"
     run = bench(
-        f"--loads={group}", contenders, "--rounds=2", "--milliseconds=1", f"--json={output}"
+        f"--loads={','.join(loads)}",
+        f"--contenders={contenders}",
+        "--rounds=1",
+        "--milliseconds=1",
+        f"--json={output}",
+        *arguments,
     )
     saved, compact = json.loads(output.read_text()), bench("--tables", output).stdout
 
-    assert list(saved["loads"]) == list(GROUPS[group])
+    assert list(saved["loads"]) == loads
     for name, load in saved["loads"].items():
         assert f"## {name}: " in run.stdout
-        (row,) = (line for line in compact.splitlines() if f"| {load['title']} (" in line)
+        (row,) = (line for line in compact.splitlines() if f"| `{name}`: " in line)
         for contender, cell in load["contenders"].items():
             assert cell["problems"] == []
-            assert len(cell["samples"]) == min(2, LOADS[name].most_rounds or 2)
             assert cell["summary"]["median"] > 0
             assert f"| {report.number(cell['summary']['median'])} " in row
             if contender != "native" and "native" in load["contenders"]:
-                assert cell["ratios"]["native"]["count"] == 2
+                assert cell["ratios"]["native"]["count"] == 1
 
     verdicts = {row["load"]: row["verdict"] for row in saved["targets"]}
-    assert list(verdicts) == [target.load for target in TARGETS if target.load in GROUPS[group]]
-    for name in verdicts.keys() & {"connect", "connect-go"}:
-        assert verdicts.pop(name) == "not measured"  # there was no yardstick
-    if group == "neighbours":
-        assert [list(load["contenders"]) for load in saved["loads"].values()] == [
-            ["native", "b4ns-crun", "bridge", "relay"],
-            ["native", "b4ns-crun", "vxlan"],
-            *[["b4ns-crun"]] * 3,
-        ]
+    assert list(verdicts) == [target.load for target in TARGETS if target.load in loads]
     assert set(verdicts.values()) <= {"holds", "missed"}
+    return {name: list(load["contenders"]) for name, load in saved["loads"].items()}
+
+
+def test_tiny_run_of_the_basic_loads(tmp_path):
+    contenders = tiny_run(tmp_path / "bench.json", list(GROUPS["basic"]))
+    assert contenders["connect"] == ["native", "minimal", "b4ns-run", "b4ns-crun", "rootful-veth"]
+
+
+@pytest.mark.full
+def test_tiny_run_of_the_default_loads_rewrites_the_documentation(checkout):
+    before = contents(checkout)
+    contenders = tiny_run(checkout / "bench.json", DEFAULT_LOADS, f"--publish={checkout}")
+    assert [contenders[name] for name in GROUPS["neighbours"]] == [
+        ["native", "b4ns-crun", "bridge", "relay"],
+        ["native", "b4ns-crun", "vxlan"],
+        *[["b4ns-crun"]] * 3,
+    ]
+    after = contents(checkout)
+    for name in publish.RESULTS, publish.CHART, "docs/performance.md":
+        assert after[name] != before[name]
+
+
+@pytest.mark.full
+def test_tiny_run_of_the_optional_loads(tmp_path):
+    tiny_run(tmp_path / "bench.json", [name for group in OPTIONAL_GROUPS for name in GROUPS[group]])
+
+
+def test_minimal_switcher_passes_on_results_and_the_exit_status(lab):
+    listener = lab.remote.socket()
+    listener.bind(("", 7000))
+    listener.listen()
+    script = f"""if True:
+        import os, socket
+        print(os.readlink("/proc/self/ns/net"))
+        for port in 7000, 7001:
+            print(socket.socket().connect_ex(("{lab.remote.ipv4}", port)))
+        exit(3)"""
+    process = MinimalSwitcher(lab, None, []).start(["python3", "-c", script]).wait()
+    namespace, *results = process.stdout.split()
+    assert (results, process.returncode) == (["0", str(errno.ECONNREFUSED)], 3)
+    assert namespace != lab.host.run(["readlink", "/proc/self/ns/net"]).stdout.strip()
+
+
+def test_builds_refuses_a_prefix_without_b4ns(tmp_path):
+    result = bench(tmp_path, module="bench.builds", check=False)
+    assert result.returncode == 2
+    assert "lacks bin/b4ns-run" in result.stderr
+
+
+def test_time_limit_ends_the_rounds_once_there_are_enough_for_an_interval():
+    assert len(list(round_numbers(32, deadline=time.monotonic() - 1))) == 6
+    assert len(list(round_numbers(32, deadline=time.monotonic() + 3600))) == 32
 
 
 def test_targets_get_every_round_of_b4ns_and_native():
@@ -70,18 +141,20 @@ def test_targets_get_every_round_of_b4ns_and_native():
     assert rounds_for(LOADS["close-client"], "pasta", 99) == 6
 
 
+def cell_of(samples):
+    return {"samples": samples, "problems": [{"kind": "stalled"}] * samples.count(None)}
+
+
 def saved_stream(**samples):
-    cells = {
-        name: {"samples": series, "problems": [{"kind": "stalled"}] * series.count(None)}
-        for name, series in samples.items()
-    }
-    return report.document({}, {"stream": cells}, [])
+    cells = {name: cell_of(series) for name, series in samples.items()}
+    return report.document(SETUP, {"stream": cells})
 
 
 def test_compact_table_takes_the_last_report_and_shows_problems():
     last = saved_stream(native=[10, 10], slirp4netns=[None, None], pasta=[5, None])
-    row = report.compact([saved_stream(native=[77]), last]).splitlines()[-1]
+    row = report.compact(report.Results([saved_stream(native=[77]), last])).splitlines()[-1]
     assert [cell.strip() for cell in row.split("|")[2:-1]] == [
+        "2",
         "10.00",
         "stalled in 2 of 2 rounds",
         "5.00 (0.50); stalled in 1 of 2 rounds",
@@ -96,73 +169,81 @@ def test_tables_refuses_other_files(tmp_path, text):
     assert "other.json' is not a file that --json wrote" in result.stderr
 
 
-PAGE = """Prose.
-<!-- table: targets -->
-| Load | Target | Contender | Measured (95%) | Verdict |
-|---|---|---|---|---|
-| stream | a | b | c | kept |
-| rules-10000 | a | b | c | old |
-| one-node | a | b | c | kept |
-<!-- end -->
-<!-- table: basic -->
-kept
-<!-- end -->
-<!-- table: policy -->
-old
-<!-- end -->
-More  prose.
-"""
+def invented_results(loads=DEFAULT_LOADS, **changes):
+    """Every figure is 8, which meets every target, but for `changes` to samples of b4ns-run."""
+    contenders = ["native", "minimal", "b4ns-run", "b4ns-crun", "pasta"]
+    results = {load: {name: cell_of([8] * 6) for name in contenders} for load in loads}
+    for load, samples in changes.items():
+        results[load]["b4ns-run"] = cell_of(samples)
+    return report.document(SETUP, results)
 
 
-def saved_policy(tmp_path, loads):
-    results = {name: {"b4ns-run": {"samples": [123], "problems": []}} for name in loads}
-    (tmp_path / "saved.json").write_text(json.dumps(report.document({}, results, ["b4ns-run"])))
-    return "--tables", tmp_path / "saved.json", "--page", tmp_path / "page.md"
+def publish_saved(checkout, document, check=True):
+    (checkout / "saved.json").write_text(json.dumps(document))
+    return bench("--tables", checkout / "saved.json", "--publish", checkout, check=check)
 
 
-def test_page_gets_the_measured_tables_and_keeps_the_rest(tmp_path):
-    (path := tmp_path / "page.md").write_text(PAGE)
-    bench(*saved_policy(tmp_path, GROUPS["policy"]))
-    text = path.read_text()
-    rows = [line.split()[1] for line in page.find(text, "targets")[1].strip().splitlines()[2:]]
-    assert rows == ["stream", *list(GROUPS["policy"])[1:], "one-node"]
-    assert "| connect, with 10,000 egress rules (µs) | 123 |" in page.find(text, "policy")[1]
-    assert (text.count("kept"), text.count(" old "), text.count("\nold")) == (3, 0, 0)
-    assert text.startswith("Prose.\n") and text.endswith("\nMore  prose.\n")
-    bench(*saved_policy(tmp_path, GROUPS["policy"]))
-    assert path.read_text() == text
+def prose(text):
+    return re.sub(r"<!-- bench: .*?<!-- end -->", "", text, flags=re.DOTALL)
+
+
+def test_publish_rewrites_the_figures_and_keeps_the_prose(checkout):
+    before = contents(checkout)
+    publish_saved(checkout, invented_results(connect=[16] * 6))
+    after = contents(checkout)
+
+    page = " ".join(after["docs/performance.md"].split())
+    assert "takes 16 µs, against 8 µs natively" in page
+    assert "| socket, connect, read, close | 8.00 µs | 0.50 | 1.00 | 1.00 |" in page
+    assert "| socket, connect, read, close | at most 1.15 times minimal | 2.00 | 1.000 |" in page
+    assert "Measured somewhere." in page
+    assert "| 6 | 8.00 | 8.00 (1.00) | 16.00 (2.00) |" in after[publish.RESULTS]
+    for name in publish.PAGES:
+        assert prose(after[name]) == prose(before[name])
+
+    publish_saved(checkout, invented_results(connect=[16] * 6))
+    assert contents(checkout) == after
 
 
 @pytest.mark.parametrize(
-    ("text", "loads", "complaint"),
+    ("samples", "words"),
     [
-        (PAGE, ["rules-0"], "the table policy would lose rules-10000"),
-        (PAGE, ["cpu"], "lacks the lines <!-- table: cpu -->"),
-        (PAGE.replace("<!-- end -->", "", 1), GROUPS["policy"], "<!-- table: targets --> and"),
+        ([8] * 6, "meets {all} of its {all} targets."),
+        ([8, 9, 9, 9, 9, 9], "It misses 1 by less than the noise: `file`."),
+        ([9] * 6, "| at most 1.05 times native | 1.125 | 1.000 |"),
+        ([8] * 5 + [None], "| at most 1.05 times native | failed | 1.000 |"),
     ],
-    ids=["part-of-a-group", "no-marker", "no-end"],
+    ids=["met", "within-noise", "missed", "stalled"],
 )
-def test_page_is_untouched_after_a_refusal(tmp_path, text, loads, complaint):
-    (tmp_path / "page.md").write_text(text)
-    result = bench(*saved_policy(tmp_path, loads), check=False)
-    assert (result.returncode, (tmp_path / "page.md").read_text()) == (2, text)
+def test_page_names_every_missed_target(samples, words):
+    text = publish.missed_targets(report.Results([invented_results(file=samples)]))
+    assert words.format(all=len(TARGETS)) in text
+
+
+@pytest.mark.parametrize(
+    ("readme", "document", "complaint"),
+    [
+        ("", invented_results(["stream"]), "also needs the loads round-trip"),
+        ("", invented_results(memory=[None]), "no figure for memory under b4ns-run"),
+        ("<!-- bench: other -->\n<!-- end -->\n", invented_results(), "is not one of headline"),
+        ("<!-- bench: headline -->\nProse.\n", invented_results(), "lacks its line <!-- end -->"),
+    ],
+    ids=["missing-load", "missing-figure", "unknown-block", "no-end"],
+)
+def test_no_file_changes_after_a_refusal(checkout, readme, document, complaint):
+    (checkout / "README.md").write_text(readme)
+    before = contents(checkout)
+    result = publish_saved(checkout, document, check=False)
+    assert (result.returncode, contents(checkout)) == (2, before)
     assert complaint in result.stderr
 
 
-def test_chart_draws_a_time_as_its_inverse_and_refuses_a_gap():
-    cells = {name: {"ratios": {"native": {"median": 0.5}}} for name in chart.COLOURS}
-    loads = {name: {"unit": LOADS[name].unit, "contenders": cells} for name in chart.ROWS}
-    svg = ElementTree.fromstring(chart.draw([{"loads": loads, "targets": []}]))
-    labels = [node.text for node in svg if node.text in ("0.50", "2.00")]
-    assert labels[:8] == ["0.50"] * 4 + ["2.00"] * 4
-    del cells["pasta"]
-    with pytest.raises(ValueError, match="lack stream under pasta"):
-        chart.draw([{"loads": loads, "targets": []}])
-
-
-def test_performance_page_has_a_place_for_every_table():
-    text = (harness.SOURCE / "docs/performance.md").read_text()
-    assert all(page.find(text, name) for name in [*GROUPS, "targets"])
+def test_chart_draws_a_time_as_its_inverse_and_leaves_out_absent_peers():
+    results = report.Results([invented_results(stream=[2] * 6, connect=[16] * 6)])
+    labels = [node.text for node in ElementTree.fromstring(chart.draw(results))]
+    assert labels[labels.index("One TCP stream") + 2] == "0.25"
+    assert labels[labels.index("Connect, read, close") + 2] == "0.50"
+    assert "pasta" in labels and "slirp4netns" not in labels
 
 
 def test_only_the_last_of_the_rules_lets_the_client_through(lab):

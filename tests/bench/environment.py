@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: MIT
+"""Describes the machine, the build and the peers' versions, to be quoted with the figures."""
+
+import datetime
+import os
+import platform
+import re
+import subprocess
+from pathlib import Path
+
+import harness
+
+VERSIONED = ["bypass4netns", "pasta", "slirp4netns"]
+
+
+def cpu_model():
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return model[1] if model else os.uname().machine
+
+
+def version_of(program):
+    result = subprocess.run([program, "--version"], capture_output=True, text=True, check=False)
+    version = re.search(r"\b\d[\w.~+-]+", result.stdout.partition("\n")[0])
+    return version[0] if version else "of unknown version"
+
+
+def describe(programs):
+    virtual = re.search(r"\bhypervisor\b", Path("/proc/cpuinfo").read_text())
+    kind = "a virtual machine" if virtual else "a machine"
+    kernel = os.uname().release.partition("-")[0]
+    system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    peers = [f"{name} {version_of(programs[name])}" for name in VERSIONED if name in programs]
+    return (
+        f"Measured on {datetime.date.today()}, on {kind} with {os.cpu_count()} CPUs "
+        f"({cpu_model()}), Linux {kernel} and {system}. "
+        f"b4ns was built at `-O{harness.sandbox.option('optimization')}`."
+        + (f" The peers were {', '.join(peers)}." if peers else "")
+    )

@@ -1,0 +1,190 @@
+# SPDX-License-Identifier: MIT
+"""Writes the figures into the documentation: the results file, the page, the README, the chart.
+
+In a Markdown file, what stands between the lines `<!-- bench: NAME -->` and `<!-- end -->` is
+replaced by the block of that name in BLOCKS. The prose outside must hold for any figures.
+"""
+
+import re
+import textwrap
+
+from . import chart, report
+from .loads import DEFAULT_LOADS, LOADS
+
+RESULTS, CHART = "tests/bench/results.md", "docs/speed.svg"
+PAGES = ["docs/performance.md", "README.md"]
+
+OURS = ["b4ns-run", "b4ns-crun"]
+PEERS = ["bypass4netns", "pasta", "slirp4netns"]
+COMPARED_LOADS = [
+    "stream",
+    "round-trip",
+    "udp-outbound",
+    "get-server",
+    "keep-alive-server",
+    "close-server",
+    "close-client",
+    "connect",
+    "connect-go",
+    "connect-watched",
+    "file",
+]
+LONG_CONNECTION_LOADS = [
+    f"{load}-{end}" for load in ("get", "set", "keep-alive") for end in ("server", "client")
+]
+
+
+def wrapped(text):
+    indent = "  " if text.startswith("- ") else ""
+    return textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def listed(words):
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def connect_times(results):
+    ours, native = (results.median("connect", name) for name in ("b4ns-run", "native"))
+    return f"{ours:.0f} µs, against {native:.0f} µs natively"
+
+
+def memory(results, contender):
+    return f"{results.median('memory', contender) / 1024:.1f} MiB"
+
+
+def peers_memory(results):
+    peers = [name for name in PEERS if results.has("memory", name)]
+    if not peers:
+        return ""
+    return f" It is {listed([f'{memory(results, name)} under {name}' for name in peers])}."
+
+
+def headline(results):
+    return wrapped(
+        f"A TCP stream runs at {results.speed('stream', 'b4ns-run'):.2f} times native speed. "
+        f"A short connection takes {connect_times(results)}, so a client that connects for every "
+        f"request gets {results.speed('close-client', 'b4ns-run'):.2f} of its native rate. "
+        f"The memory for one container is {memory(results, 'b4ns-run')}.{peers_memory(results)}"
+    )
+
+
+def summary(results):
+    rates = [results.speed(load, name) for load in LONG_CONNECTION_LOADS for name in OURS]
+    points = [
+        f"**Data.** A TCP stream runs at {results.speed('stream', 'b4ns-run'):.2f} times native "
+        f"speed, and Redis and nginx with open connections at {min(rates):.2f} to "
+        f"{max(rates):.2f}.",
+        f"**Connects.** To connect, read a byte and close takes {connect_times(results)} and "
+        f"{results.median('connect', 'minimal'):.0f} µs under a minimal switcher with no checks.",
+        f"**Memory** for one container is {memory(results, 'b4ns-run')}, or "
+        f"{memory(results, 'b4ns-crun')} with the supervisor.{peers_memory(results)}",
+        f"**Size.** The library and the supervisor are "
+        f"{results.median('size', 'b4ns-crun'):.0f} KiB, stripped.",
+        f"**Start-up.** `b4ns-run true` takes {results.median('start-up', 'b4ns-run'):.1f} ms.",
+    ]
+    return "\n".join(wrapped(f"- {point}") for point in points)
+
+
+def speed_cell(results, load, contender):
+    cell = results.loads[load]["contenders"].get(contender)
+    if not cell:
+        return ""
+    if cell["problems"]:
+        return cell["problems"][0]["kind"]
+    return f"{results.speed(load, contender):.2f}"
+
+
+def comparison(results):
+    rows = [
+        [
+            LOADS[load].title,
+            f"{report.number(results.median(load, 'native'))} {LOADS[load].unit}",
+            *(speed_cell(results, load, name) for name in OURS + PEERS),
+        ]
+        for load in COMPARED_LOADS
+    ]
+    return report.table(["Load", "Native", *OURS, *PEERS], rows, padded=False)
+
+
+def clearly_missed(target):
+    if target["verdict"] == "missed":
+        return not target["within_noise"]
+    return target["verdict"] != "holds"
+
+
+def target_cell(target):
+    if not target:
+        return ""
+    if target["verdict"] in ("holds", "missed"):
+        return report.number(target["measured"]["median"])
+    return target["verdict"]
+
+
+def missed_targets(results):
+    """A target counts as missed if either way of running b4ns misses it."""
+    by_load = {}
+    for target in results.targets:
+        by_load.setdefault(target["load"], {})[target["contender"]] = target
+
+    rows, narrowly = [], []
+    for load, targets in by_load.items():
+        if any(map(clearly_missed, targets.values())):
+            limit = report.limit_text(next(iter(targets.values())))
+            rows.append([LOADS[load].title, limit, *(target_cell(targets.get(n)) for n in OURS)])
+        elif any(target["verdict"] == "missed" for target in targets.values()):
+            narrowly.append(f"`{load}`")
+
+    text = f"b4ns meets {len(by_load) - len(rows) - len(narrowly)} of its {len(by_load)} targets."
+    if narrowly:
+        text += f" It misses {len(narrowly)} by less than the noise: {listed(narrowly)}."
+    if not rows:
+        return wrapped(text)
+    table = report.table(["Load", "Target", *OURS], rows, padded=False)
+    return wrapped(f"{text} It clearly misses {len(rows)}:") + f"\n\n{table}"
+
+
+def environment(results):
+    return wrapped(" ".join(dict.fromkeys(setup["environment"] for setup in results.setups)))
+
+
+BLOCKS = {
+    "headline": headline,
+    "summary": summary,
+    "comparison": comparison,
+    "targets": missed_targets,
+    "environment": environment,
+}
+
+
+def fill(text, results):
+    def block(found):
+        name, old = found.groups()
+        if name not in BLOCKS:
+            raise ValueError(f"<!-- bench: {name} --> is not one of {', '.join(BLOCKS)}")
+        if old is None or "<!--" in old:
+            raise ValueError(f"<!-- bench: {name} --> lacks its line <!-- end -->")
+        return f"<!-- bench: {name} -->\n\n{BLOCKS[name](results)}\n\n<!-- end -->"
+
+    markers = r"^<!-- bench: (\S+) -->$(?:(.*?)^<!-- end -->$)?"
+    return re.sub(markers, block, text, flags=re.MULTILINE | re.DOTALL)
+
+
+def results_file(results):
+    origin = "`tests/bench/run --publish` writes this file. [README.md](README.md) has the method."
+    return f"# Benchmark results\n\n{origin}\n\n{report.compact(results, padded=False)}\n"
+
+
+def check_loads(loads):
+    if missing := [name for name in DEFAULT_LOADS if name not in loads]:
+        raise ValueError(f"the documentation also needs the loads {', '.join(missing)}")
+
+
+def write(checkout, results):
+    """Changes no file unless it can make them all."""
+    check_loads(results.loads)
+    files = {RESULTS: results_file(results), CHART: chart.draw(results)}
+    for name in PAGES:
+        files[name] = fill((checkout / name).read_text("utf-8"), results)
+    for name, text in files.items():
+        (checkout / name).write_text(text, "utf-8")
