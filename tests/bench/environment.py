@@ -5,6 +5,7 @@ import datetime
 import os
 import platform
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -18,10 +19,19 @@ def cpu_model():
     return model[1] if model else os.uname().machine
 
 
+def first_line_of(*argv):
+    result = subprocess.run(argv, capture_output=True, text=True, check=False)
+    return result.stdout.partition("\n")[0]
+
+
 def version_of(program):
-    result = subprocess.run([program, "--version"], capture_output=True, text=True, check=False)
-    version = re.search(r"\b\d[\w.~+-]+", result.stdout.partition("\n")[0])
-    return version[0] if version else "of unknown version"
+    if version := re.search(r"\b\d[\w.~+-]+", first_line_of(program, "--version")):
+        return version[0]
+    # Debian 12's pasta does not know its own version.
+    if shutil.which("dpkg-query") and (owner := first_line_of("dpkg-query", "--search", program)):
+        package = owner.partition(":")[0]
+        return first_line_of("dpkg-query", "--show", "--showformat=${Version}", package)
+    return "of unknown version"
 
 
 def describe(programs):
@@ -30,9 +40,9 @@ def describe(programs):
     kernel = os.uname().release.partition("-")[0]
     system = platform.freedesktop_os_release()["PRETTY_NAME"]
     peers = [f"{name} {version_of(programs[name])}" for name in VERSIONED if name in programs]
-    return (
+    text = (
         f"Measured on {datetime.date.today()}, on {kind} with {os.cpu_count()} CPUs "
         f"({cpu_model()}), Linux {kernel} and {system}. "
         f"b4ns was built at `-O{harness.sandbox.option('optimization')}`."
-        + (f" The peers were {', '.join(peers)}." if peers else "")
     )
+    return f"{text} The peers were {', '.join(peers)}." if peers else text

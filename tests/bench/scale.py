@@ -15,11 +15,13 @@ from faults.crowd import KEEP_PORTS, SIZES, Crowd
 from .commands import GREET, SERVICE
 from .contenders import on_cpus
 
-FULL_SECONDS = 0.03  # a shorter sample shrinks every count
+FULL_SECONDS = 0.03
 
 
 def scaled(count, seconds):
-    return max(1, round(count * min(1, seconds / FULL_SECONDS)))
+    """A shorter sample shrinks every count, by the square so that a smoke test is quick."""
+    share = min(1, seconds / FULL_SECONDS)
+    return max(1, round(count * share**2))
 
 
 def cost(container, verb, count):
@@ -31,7 +33,7 @@ silence = functools.cache(crowd.silence)
 
 def growth(size, seconds, grow, sample):
     """grow(count) adds that many, and sample() times a call."""
-    full = scaled(size, seconds)
+    full = max(2, scaled(size, seconds))
     tenth = max(1, full // 10)
     grow(tenth)
     small = sample()
