@@ -1,35 +1,31 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * State for sockets, keyed by SO_COOKIE.
- *
- * Nobody tells us of a close. Instead each tracked socket is put in a private
- * epoll set, which holds no reference and from which the kernel removes a file
- * when it is freed. A sweep keeps the records that the set still lists. It
- * runs whenever the table has doubled, so its cost for each record is constant.
- */
+/* A hash table from socket cookies to records. See fdtable.h. */
 #include "fdtable.h"
 
-#include "base/cleanup.h"
-#include "base/procfs.h"
-#include "base/sock.h"
 #include <fcntl.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <time.h>
 
+#include "base/cleanup.h"
+#include "base/procfs.h"
+#include "base/sock.h"
+
+/* In records. A sweep takes about 1 µs for each. */
 #define FIRST_SWEEP 64
-#define SLOW_SWEEP 4096 /* records; each takes about 1 µs */
+#define SLOW_SWEEP 4096
 
 struct record {
-	struct record *next;
+	struct record *next; /* in its bucket */
 	uint64_t cookie;
-	bool alive;
+	bool marked; /* during a sweep: the liveness epoll lists it */
 	max_align_t state[];
 };
 
-/* A slot is free if its record's cookie is 0. */
+/* A store's array of records. A slot is free if its record's cookie is 0. */
 struct fdtable_slots {
 	size_t end; /* all from here on are free */
 	max_align_t records[];
@@ -37,18 +33,20 @@ struct fdtable_slots {
 
 struct b4ns_fdtable {
 	struct record **buckets;
-	size_t bucket_count, count, sweep_at, limit, state_size;
+	size_t bucket_count;
+	size_t count, limit;
+	size_t sweep_at; /* the count at which the next sweep is due */
+	size_t state_size;
 	void (*release)(void *state);
-	int living;		     /* the epoll set */
-	struct fdtable_slots *slots; /* or NULL, for the heap */
-	size_t first_free;	     /* no slot before it is */
-	time_t full_at;		     /* the second in which a sweep last left it full */
+	int liveness_epoll;
+	struct fdtable_slots *slots; /* NULL if the records are on the heap */
+	size_t first_free;	     /* no slot before this one is free */
+	time_t full_at;		     /* the second in which a sweep last left the table full */
 };
 
 static size_t record_size(size_t state_size)
 {
-	return sizeof(struct record) +
-	       ((state_size + _Alignof(max_align_t) - 1) & -_Alignof(max_align_t));
+	return sizeof(struct record) + roundup(state_size, _Alignof(max_align_t));
 }
 
 static size_t store_size(size_t state_size, size_t count)
@@ -61,6 +59,7 @@ static struct record *slot(const struct b4ns_fdtable *table, size_t index)
 	return (void *)((char *)table->slots + store_size(table->state_size, index));
 }
 
+/* A zeroed record, or NULL. The caller has checked the limit, so a store has a free slot. */
 static struct record *new_record(struct b4ns_fdtable *table)
 {
 	if (!table->slots)
@@ -72,18 +71,19 @@ static struct record *new_record(struct b4ns_fdtable *table)
 	return memset(slot(table, table->first_free), 0, record_size(table->state_size));
 }
 
-/* Gives the pages after the last record back. */
+/* Returns the pages after the last record to the kernel, but for room for a few more records. */
 static void trim_slots(struct b4ns_fdtable *table)
 {
-	size_t page = getpagesize(), old_size = store_size(table->state_size, table->slots->end);
+	struct fdtable_slots *slots = table->slots;
+	size_t page_size = getpagesize();
+	size_t old_size = store_size(table->state_size, slots->end);
 
-	while (table->slots->end && !slot(table, table->slots->end - 1)->cookie)
-		table->slots->end--;
+	while (slots->end && !slot(table, slots->end - 1)->cookie)
+		slots->end--;
 
-	size_t size =
-		(store_size(table->state_size, table->slots->end + FIRST_SWEEP) + page - 1) & -page;
+	size_t size = roundup(store_size(table->state_size, slots->end + FIRST_SWEEP), page_size);
 	if (size < old_size)
-		madvise((char *)table->slots + size, old_size - size, MADV_REMOVE);
+		madvise((char *)slots + size, old_size - size, MADV_REMOVE);
 }
 
 void *map_shared(size_t size)
@@ -96,23 +96,29 @@ void *map_shared(size_t size)
 
 int fdtable_store_open(struct fdtable_store *store, size_t state_size, size_t limit)
 {
-	*store = (struct fdtable_store){ map_shared(store_size(state_size, limit)), state_size,
-					 limit };
-	store->living = store->slots ? or_errno(epoll_create1(EPOLL_CLOEXEC)) : -ENOMEM;
-	return store->living < 0 ? store->living : 0;
+	*store = (struct fdtable_store){
+		.slots = map_shared(store_size(state_size, limit)),
+		.state_size = state_size,
+		.limit = limit,
+		.liveness_epoll = -1,
+	};
+	if (!store->slots)
+		return -ENOMEM;
+	store->liveness_epoll = epoll_create1(EPOLL_CLOEXEC);
+	return store->liveness_epoll < 0 ? -errno : 0;
 }
 
 void fdtable_store_close(struct fdtable_store *store)
 {
-	if (store->slots) {
-		munmap(take_pointer(store->slots), store_size(store->state_size, store->limit));
-		close_fd(&store->living);
-	}
+	if (!store->slots)
+		return;
+	munmap(take_pointer(store->slots), store_size(store->state_size, store->limit));
+	close_fd(&store->liveness_epoll);
 }
 
 static size_t bucket_of(const struct b4ns_fdtable *table, uint64_t cookie)
 {
-	/* Cookies count up, so they need no mixing. */
+	/* Cookies come from a counter, so they need no hashing. */
 	return cookie % table->bucket_count;
 }
 
@@ -145,13 +151,13 @@ static void drop(struct b4ns_fdtable *table, struct record **link)
 		free(record);
 }
 
-/* Sizes the table for the records that it may have at the next sweep. */
+/* Schedules the next sweep, and makes a bucket for each record that there may be by then. */
 static int resize(struct b4ns_fdtable *table)
 {
 	struct record **old = table->buckets;
 	size_t old_count = table->bucket_count;
 
-	table->sweep_at = table->count * 2 > FIRST_SWEEP ? table->count * 2 : FIRST_SWEEP;
+	table->sweep_at = MAX(table->count * 2, FIRST_SWEEP);
 	if (old_count == table->sweep_at)
 		return 0;
 
@@ -174,46 +180,73 @@ static int resize(struct b4ns_fdtable *table)
 	return 0;
 }
 
+/* Takes over the records that an earlier table left in the store. Their links are stale. */
+static int open_in_store(struct b4ns_fdtable *table, const struct fdtable_store *store)
+{
+	table->liveness_epoll = fcntl(store->liveness_epoll, F_DUPFD_CLOEXEC, 0);
+	if (table->liveness_epoll < 0)
+		return -errno;
+
+	for (size_t i = 0; i < table->slots->end; i++)
+		if (slot(table, i)->cookie)
+			table->count++;
+
+	int r = resize(table);
+	if (r < 0)
+		return r;
+
+	for (size_t i = 0; i < table->slots->end; i++) {
+		struct record *record = slot(table, i);
+
+		record->next = NULL;
+		record->marked = false;
+		if (record->cookie)
+			*link_to(table, record->cookie) = record;
+	}
+	return 0;
+}
+
+static int open_on_heap(struct b4ns_fdtable *table)
+{
+	table->liveness_epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (table->liveness_epoll < 0)
+		return -errno;
+	return resize(table);
+}
+
 int fdtable_new_in(struct b4ns_fdtable **table, const struct fdtable_store *store,
 		   void (*release)(void *state))
 {
-	struct b4ns_fdtable *t = malloc(sizeof(*t));
+	struct b4ns_fdtable *made = malloc(sizeof(*made));
 
-	if (!t)
+	if (!made)
 		return -ENOMEM;
-	*t = (struct b4ns_fdtable){ .limit = store->limit,
-				    .state_size = store->state_size,
-				    .release = release,
-				    .slots = store->slots };
-	t->living = or_errno(t->slots ? fcntl(store->living, F_DUPFD_CLOEXEC, 0)
-				      : epoll_create1(EPOLL_CLOEXEC));
-	for (size_t i = 0; t->slots && i < t->slots->end; i++)
-		t->count += slot(t, i)->cookie != 0;
+	*made = (struct b4ns_fdtable){
+		.limit = store->limit,
+		.state_size = store->state_size,
+		.release = release,
+		.slots = store->slots,
+	};
 
-	int r = t->living < 0 ? t->living : resize(t);
+	int r = store->slots ? open_in_store(made, store) : open_on_heap(made);
 	if (r < 0) {
-		b4ns_fdtable_free(t);
+		b4ns_fdtable_free(made);
 		return r;
 	}
-	for (size_t i = 0; t->slots && i < t->slots->end; i++) {
-		struct record *record = slot(t, i);
-
-		record->next = NULL;
-		record->alive = false;
-		if (record->cookie)
-			*link_to(t, record->cookie) = record;
-	}
-	*table = t;
+	*table = made;
 	return 0;
 }
 
 int b4ns_fdtable_new(struct b4ns_fdtable **table, size_t state_size, size_t limit,
 		     void (*release)(void *state))
 {
-	return state_size > SIZE_MAX - sizeof(struct record)
-		       ? -EINVAL
-		       : fdtable_new_in(table, &(struct fdtable_store){ NULL, state_size, limit },
-					release);
+	const struct fdtable_store heap = { .slots = NULL,
+					    .state_size = state_size,
+					    .limit = limit };
+
+	if (state_size > SIZE_MAX - sizeof(struct record))
+		return -EINVAL;
+	return fdtable_new_in(table, &heap, release);
 }
 
 void b4ns_fdtable_free(struct b4ns_fdtable *table)
@@ -229,7 +262,7 @@ void b4ns_fdtable_free(struct b4ns_fdtable *table)
 				free(record);
 		}
 	}
-	close_fd(&table->living);
+	close_fd(&table->liveness_epoll);
 	free(table->buckets);
 	free(table);
 }
@@ -239,41 +272,58 @@ size_t fdtable_count(const struct b4ns_fdtable *table)
 	return table->count;
 }
 
-int b4ns_fdtable_sweep(struct b4ns_fdtable *table)
+/* Marks the records whose sockets still exist. A registration's data word is the cookie. */
+static int mark_live(struct b4ns_fdtable *table)
 {
-	if (table->count == 0)
-		return 0;
+	cleanup_close int fdinfo = fdinfo_open_own(table->liveness_epoll);
+	if (fdinfo < 0)
+		return fdinfo;
 
-	cleanup_close int info = fdinfo_open_own(table->living);
 	cleanup_free char *text = NULL;
-	struct epoll_line line;
-	int r = info < 0 ? info : proc_read_all(info, &text);
+	int r = proc_read_all(fdinfo, &text);
 	if (r < 0)
 		return r;
 
+	struct epoll_line line;
 	for (const char *cursor = text; epoll_line_next(&cursor, &line);) {
 		struct record *record = *link_to(table, line.data);
 
 		if (record)
-			record->alive = true;
+			record->marked = true;
 	}
+	return 0;
+}
+
+static void drop_unmarked(struct b4ns_fdtable *table)
+{
 	for (size_t i = 0; i < table->bucket_count; i++) {
 		for (struct record **link = &table->buckets[i]; *link;) {
-			if ((*link)->alive) {
-				(*link)->alive = false;
+			if ((*link)->marked) {
+				(*link)->marked = false;
 				link = &(*link)->next;
 			} else {
 				drop(table, link);
 			}
 		}
 	}
+}
+
+int b4ns_fdtable_sweep(struct b4ns_fdtable *table)
+{
+	if (table->count == 0)
+		return 0;
+
+	int r = mark_live(table);
+	if (r < 0)
+		return r;
+	drop_unmarked(table);
 	if (table->slots)
 		trim_slots(table);
 	r = resize(table);
 	return r < 0 ? r : (int)table->count;
 }
 
-/* A large table that is full is swept once a second, so that refusals are quick. */
+/* A large table that stays full is swept at most once a second, so that ENOBUFS is cheap. */
 static int make_room(struct b4ns_fdtable *table)
 {
 	struct timespec now;
@@ -309,9 +359,9 @@ int b4ns_fdtable_track(struct b4ns_fdtable *table, int sock, void **state)
 			return r;
 	}
 
-	/* EEXIST: it was tracked and forgotten under this number before. */
+	/* EEXIST: b4ns_fdtable_forget has left the socket registered, under the same number. */
 	struct epoll_event event = { .data.u64 = cookie };
-	if (epoll_ctl(table->living, EPOLL_CTL_ADD, sock, &event) < 0 && errno != EEXIST)
+	if (epoll_ctl(table->liveness_epoll, EPOLL_CTL_ADD, sock, &event) < 0 && errno != EEXIST)
 		return -errno;
 
 	struct record *record = new_record(table);
@@ -326,26 +376,37 @@ int b4ns_fdtable_track(struct b4ns_fdtable *table, int sock, void **state)
 
 void *b4ns_fdtable_find(const struct b4ns_fdtable *table, int sock)
 {
-	struct record *record = table->count ? *link_to(table, sock_cookie(sock)) : NULL;
+	/* An empty table needs no getsockopt. */
+	if (table->count == 0)
+		return NULL;
 
+	struct record *record = *link_to(table, sock_cookie(sock));
 	return record ? record->state : NULL;
 }
 
 void *b4ns_fdtable_next(const struct b4ns_fdtable *table, const void *previous)
 {
-	const struct record *from = previous ? record_of(previous) : NULL;
-	struct record *next = from ? from->next : NULL;
+	size_t bucket = 0;
 
-	for (size_t i = from ? bucket_of(table, from->cookie) + 1 : 0;
-	     !next && i < table->bucket_count; i++)
-		next = table->buckets[i];
-	return next ? next->state : NULL;
+	if (previous) {
+		const struct record *record = record_of(previous);
+
+		if (record->next)
+			return record->next->state;
+		bucket = bucket_of(table, record->cookie) + 1;
+	}
+	for (; bucket < table->bucket_count; bucket++)
+		if (table->buckets[bucket])
+			return table->buckets[bucket]->state;
+	return NULL;
 }
 
 void b4ns_fdtable_forget(struct b4ns_fdtable *table, void *state)
 {
-	struct record **link = state ? link_to(table, record_of(state)->cookie) : NULL;
+	if (!state)
+		return;
 
-	if (link && *link)
+	struct record **link = link_to(table, record_of(state)->cookie);
+	if (*link)
 		drop(table, link);
 }
