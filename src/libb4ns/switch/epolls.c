@@ -2,9 +2,14 @@
 /*
  * Moving a socket's epoll registrations to its replacement.
  *
- * Nothing leads from a socket to the sets that watch it, so we keep a list of
- * each process's sets, and look in those. The list comes from a scan of its
- * descriptors, repeated after an epoll_create or when a set has been closed.
+ * A registration belongs to a file and a number, so ADDFD loses it. The kernel offers no way from
+ * a socket to the sets that watch it, so we keep a list of each process's sets and look in each.
+ * The list comes from a scan of the process's descriptors, which is repeated after an epoll_create
+ * or when a set has been closed.
+ *
+ * A registration's events and data word can be read only from the set's fdinfo, which is slow for
+ * a large set. Most sockets are not registered before they connect, so for a large set we first
+ * try a cheaper way to show that the socket is absent.
  */
 #include <linux/kcmp.h>
 #include <sys/stat.h>
@@ -18,26 +23,31 @@
 #include "switch.h"
 
 /*
- * For each registration, reading a set takes about 1 µs and kcmp 20 ns. A trial
- * ADD takes 15 µs in all. Only reading finds a registration under another number.
+ * The sizes of set up to which each method is the cheapest. Reading fdinfo takes about 1 µs for
+ * each registration, and kcmp 20 ns. Beyond that, a trial EPOLL_CTL_ADD takes a constant 15 µs.
+ * Only reading finds a registration under another number.
  */
 #define READ_UP_TO 4
 #define KCMP_UP_TO 512
-#define RECOUNT_AFTER 1024
-#define OPEN_SETS_MAX 16 /* of a process; the fdinfo of the others is opened for each reading */
+/* A large set is read again, to update its size, after this many switches plus that size. */
+#define REREAD_AFTER 1024
+/* Of one process. The fdinfo of any further set is opened for each reading. */
+#define OPEN_SETS_MAX 16
 
-struct search {
-	struct b4ns_switch *sw;
+/* ---- Listing a process's sets ---- */
+
+struct set_scan {
+	const struct b4ns_switch *sw;
 	const struct thread *thread;
-	size_t found; /* the sets before this index; the rest are from the last search */
+	size_t found; /* the list's entries from this index on are left over from the last scan */
 	int error;
 };
 
-/* A number that was a set before keeps its entry, and so what we know of its size. */
-static int note_set(struct search *search, int number)
+/* A number that was a set at the last scan keeps its entry, and so its size and open fdinfo. */
+static int list_set(struct set_scan *scan, int number)
 {
-	struct process *process = search->thread->process;
-	size_t i = search->found;
+	struct process *process = scan->thread->process;
+	size_t i = scan->found;
 
 	while (i < process->epoll_count && process->epolls[i].number != number)
 		i++;
@@ -46,18 +56,18 @@ static int note_set(struct search *search, int number)
 
 		if (!grown)
 			return -ENOMEM;
+		grown[i] = (struct epoll_set){ .number = number, .fdinfo = -1 };
 		process->epolls = grown;
-		grown[process->epoll_count++] =
-			(struct epoll_set){ .number = number, .fdinfo = -1 };
+		process->epoll_count++;
 	}
 
 	const struct epoll_set set = process->epolls[i];
-	process->epolls[i] = process->epolls[search->found];
-	process->epolls[search->found++] = set;
+	process->epolls[i] = process->epolls[scan->found];
+	process->epolls[scan->found++] = set;
 	return 0;
 }
 
-/* -ENOENT: the set has nothing under that number. -EINVAL: it is no set. */
+/* -ENOENT: `set` has no registration under that number. -EINVAL: it is not an epoll set. */
 static int kcmp_find(const struct thread *thread, int set, uint32_t number)
 {
 	const struct kcmp_epoll_slot slot = { .efd = set, .tfd = number };
@@ -65,103 +75,143 @@ static int kcmp_find(const struct thread *thread, int set, uint32_t number)
 	return or_errno(syscall(SYS_kcmp, thread->tid, thread->tid, KCMP_EPOLL_TFD, set, &slot));
 }
 
-/* Where the kernel has kcmp, it tells a set from any other file without an fdinfo. */
-static bool settled_by_kcmp(void *data, int number)
+/* Lists the descriptor if it is a set, without reading its fdinfo. False if kcmp cannot tell. */
+static bool classify_by_kcmp(void *data, int number)
 {
-	struct search *search = data;
-	int r = kcmp_find(search->thread, number, UINT32_MAX);
+	struct set_scan *scan = data;
+	int r = kcmp_find(scan->thread, number, UINT32_MAX);
 
-	if (r == -ENOENT && note_set(search, number) < 0)
-		search->error = -ENOMEM;
+	if (r == -ENOENT && list_set(scan, number) < 0)
+		scan->error = -ENOMEM;
 	return r == -ENOENT || r == -EINVAL;
 }
 
-static int note_if_set(void *data, int number, const struct fdinfo *info)
+static int classify_by_fdinfo(void *data, int number, const struct fdinfo *info)
 {
-	struct search *search = data;
+	struct set_scan *scan = data;
 
-	/* Other files are left alone: closing a copy of one can flush it, and that can wait. */
-	if (info->mount != search->sw->epoll_info.mount)
+	/* Take no copy of any other file: closing it could flush the file, which can block. */
+	if (info->mount != scan->sw->epoll_info.mount)
 		return 0;
 
-	cleanup_close int file = thread_take(search->thread, number);
+	cleanup_close int file = thread_take(scan->thread, number);
 	if (file < 0)
 		return file == -EBADF ? 0 : file;
-	if (epoll_ctl(file, EPOLL_CTL_DEL, search->sw->witness, NULL) < 0 && errno != ENOENT)
+
+	/*
+	 * All anonymous inodes share that mount. Removing a file that was never added fails with
+	 * ENOENT on an epoll set, and with EINVAL on anything else.
+	 */
+	if (epoll_ctl(file, EPOLL_CTL_DEL, scan->sw->liveness_epoll, NULL) < 0 && errno != ENOENT)
 		return 0;
-	return note_set(search, number);
+	return list_set(scan, number);
 }
 
-static int find_sets(struct b4ns_switch *sw, const struct thread *thread)
+static int scan_for_sets(const struct b4ns_switch *sw, const struct thread *thread)
 {
-	struct search search = { sw, thread };
-	int r = thread_scan(thread, settled_by_kcmp, note_if_set, &search);
+	struct set_scan scan = { .sw = sw, .thread = thread };
+	int r = thread_scan(thread, classify_by_kcmp, classify_by_fdinfo, &scan);
 
-	r = r < 0 ? r : search.error;
-	process_keep_epolls(thread->process, search.found);
-	thread->process->epolls_known = r == 0 && (sw->flags & B4NS_TRAP_CORE);
+	if (r == 0)
+		r = scan.error;
+	process_truncate_epolls(thread->process, scan.found);
+	/* Unless epoll_create is trapped, there may be a new set by the next switch. */
+	thread->process->epolls_complete = r == 0 && (sw->flags & B4NS_TRAP_CORE);
 	return r;
 }
 
-/*
- * Whether the set surely lacks the old socket, in constant time. The only
- * question that epoll answers without loss is an ADD. But an unconnected
- * socket is always ready (EPOLLHUP), and would hand the program an event with
- * our data word; a listening one is not. The program no longer has this
- * socket, so it can listen for a moment, unless it is one of the host's.
- */
-static bool absent_by_trial(const struct b4ns_switch *sw, const struct switch_op *swap, int number)
+/* ---- Showing that a large set lacks the socket ---- */
+
+/* On a socket of the host, listen would open a host port, and a bound one could get clients. */
+static bool may_listen(const struct b4ns_switch *sw, int sock, uint64_t netns)
 {
-	const struct epoll_event none = { 0 };
-	bool alone = sw->flags & B4NS_SINGLE_THREADED;
-	uint64_t netns = sock_netns(swap->old);
-	cleanup_close int set = thread_take(swap->thread, number);
 	struct address local;
 
-	if (set < 0 || !netns || netns == sw->own_netns || sock_local(swap->old, &local) < 0 ||
-	    local.port != 0 || listen(swap->old, 0) < 0)
+	return netns && netns != sw->own_netns && sock_local(sock, &local) == 0 && local.port == 0;
+}
+
+/*
+ * The only epoll_ctl that tests for a registration without changing it is EPOLL_CTL_ADD, which
+ * fails with EEXIST. But an unconnected socket is always ready (EPOLLHUP), so while our trial
+ * registration lasts the program could get an event with our data word. A listening socket is not
+ * ready. The program no longer has the old socket, so we make it listen for that moment.
+ */
+static bool absent_by_trial_add(const struct b4ns_switch *sw, const struct switch_op *op,
+				int set_number)
+{
+	const struct epoll_event none = { 0 };
+	uint64_t netns = sock_netns(op->old);
+	cleanup_close int set = thread_take(op->thread, set_number);
+
+	if (set < 0 || !may_listen(sw, op->old, netns) || listen(op->old, 0) < 0)
 		return false;
 
-	bool absent = epoll_ctl_as(swap->number, alone, set, EPOLL_CTL_ADD, swap->old, none) == 0;
+	bool absent = epoll_ctl_as(op->number, sw->flags, set, EPOLL_CTL_ADD, op->old, none) == 0;
 	if (absent)
-		epoll_ctl_as(swap->number, alone, set, EPOLL_CTL_DEL, swap->old, none);
-	shutdown(swap->old, SHUT_RD);
+		epoll_ctl_as(op->number, sw->flags, set, EPOLL_CTL_DEL, op->old, none);
+	shutdown(op->old, SHUT_RD); /* stops listening */
 	return absent;
 }
 
-static bool surely_absent(const struct b4ns_switch *sw, const struct switch_op *swap,
+/* Whether the set certainly has no registration of the old socket under op->number. */
+static bool surely_absent(const struct b4ns_switch *sw, const struct switch_op *op,
 			  struct epoll_set *set)
 {
-	if (set->size <= READ_UP_TO || ++set->unread_for > RECOUNT_AFTER + set->size)
+	if (set->size <= READ_UP_TO)
+		return false;
+	if (++set->switches_since_read > REREAD_AFTER + set->size)
 		return false;
 
-	int r = set->size <= KCMP_UP_TO ? kcmp_find(swap->thread, set->number, swap->number)
-					: -ENOSYS;
-	return r == -ENOSYS || r == -EPERM ? absent_by_trial(sw, swap, set->number) : r == -ENOENT;
+	if (set->size <= KCMP_UP_TO) {
+		int r = kcmp_find(op->thread, set->number, op->number);
+
+		if (r != -ENOSYS && r != -EPERM)
+			return r == -ENOENT;
+	}
+	return absent_by_trial_add(sw, op, set->number);
 }
 
-static int move_one(const struct b4ns_switch *sw, const struct switch_op *swap, int number,
-		    const struct epoll_line *line)
+/* ---- Moving registrations ---- */
+
+static int move_registration(const struct b4ns_switch *sw, const struct switch_op *op,
+			     int set_number, const struct epoll_line *line)
 {
-	const struct epoll_event event = { (uint32_t)line->events, { .u64 = line->data } };
-	bool alone = sw->flags & B4NS_SINGLE_THREADED;
+	const struct epoll_event event = { .events = (uint32_t)line->events,
+					   .data.u64 = line->data };
+	int number = (int)line->number;
 	struct stat old;
 
-	if (fstat(swap->old, &old) < 0)
+	if (fstat(op->old, &old) < 0)
 		return -errno;
 	if (line->device != minor(old.st_dev))
 		return 0; /* the same inode number on another file system */
 
-	cleanup_close int set = thread_take(swap->thread, number);
+	cleanup_close int set = thread_take(op->thread, set_number);
 	if (set < 0)
 		return set;
 
-	int r = epoll_ctl_as((int)line->number, alone, set, EPOLL_CTL_ADD, swap->new, event);
+	int r = epoll_ctl_as(number, sw->flags, set, EPOLL_CTL_ADD, op->new, event);
 	if (r < 0 && r != -EEXIST)
 		return r;
-	/* Another process may keep the old socket alive, and it would be ready for ever. */
-	epoll_ctl_as((int)line->number, alone, set, EPOLL_CTL_DEL, swap->old, event);
+	/* If another process keeps the old socket open, the set would report EPOLLHUP for ever. */
+	epoll_ctl_as(number, sw->flags, set, EPOLL_CTL_DEL, op->old, event);
 	return 0;
+}
+
+static int read_set_fdinfo(const struct thread *thread, struct epoll_set *set, char **text)
+{
+	/* An open fdinfo fails once the thread that it was opened through has exited. */
+	if (set->fdinfo >= 0 && proc_read_all(set->fdinfo, text) >= 0)
+		return 0;
+	close_fd(&set->fdinfo);
+
+	set->fdinfo = proc_open(thread->process->epolls_table, O_RDONLY, "fdinfo/%d", set->number);
+	/* Without kcmp, epolls_table is the thread group leader even if that has exited. */
+	if (set->fdinfo < 0)
+		set->fdinfo = proc_open(thread->tid, O_RDONLY, "fdinfo/%d", set->number);
+	if (set->fdinfo < 0)
+		return set->fdinfo;
+	return proc_read_all(set->fdinfo, text);
 }
 
 /* -ESTALE: the number is no longer an epoll set. */
@@ -169,90 +219,119 @@ static int read_set(const struct b4ns_switch *sw, const struct thread *thread,
 		    struct epoll_set *set, char **text)
 {
 	struct fdinfo info;
-	int r = set->fdinfo < 0 ? -ENOENT : proc_read_all(set->fdinfo, text);
+	int r = read_set_fdinfo(thread, set, text);
 
-	/* The open one fails once the thread that it was opened through has ended. */
-	if (r < 0) {
-		close_fd(&set->fdinfo);
-		set->fdinfo =
-			proc_open(thread->process->epolls_of, O_RDONLY, "fdinfo/%d", set->number);
-		/* Without kcmp, that may be a first thread which has exited. */
-		if (set->fdinfo < 0)
-			set->fdinfo = proc_open(thread->tid, O_RDONLY, "fdinfo/%d", set->number);
-		r = set->fdinfo < 0 ? set->fdinfo : proc_read_all(set->fdinfo, text);
-	}
+	if (r == -ENOENT || r == -ESRCH)
+		return -ESTALE;
 	if (r < 0)
-		return r == -ENOENT || r == -ESRCH ? -ESTALE : r;
-	return fdinfo_parse(*text, &info) && info.mount == sw->epoll_info.mount ? 0 : -ESTALE;
+		return r;
+	if (!fdinfo_parse(*text, &info) || info.mount != sw->epoll_info.mount)
+		return -ESTALE;
+	return 0;
 }
 
-static int move_in_set(const struct b4ns_switch *sw, const struct switch_op *swap,
+static int move_in_set(const struct b4ns_switch *sw, const struct switch_op *op,
 		       struct epoll_set *set)
 {
 	cleanup_free char *text = NULL;
 	struct epoll_line line;
-	size_t count = 0;
-	int r = read_set(sw, swap->thread, set, &text);
 
-	for (const char *cursor = text; r == 0 && epoll_line_next(&cursor, &line); count++)
-		if (line.inode == swap->old_info.inode)
-			r = move_one(sw, swap, set->number, &line);
-	set->size = count;
-	set->unread_for = 0;
-	return r;
-}
+	set->size = 0;
+	set->switches_since_read = 0;
 
-/* With a list that was just made, a set that has gone was closed by another thread. */
-static int move_in_sets(const struct b4ns_switch *sw, const struct switch_op *swap, bool thorough,
-			bool fresh)
-{
-	const struct process *process = swap->thread->process;
+	int r = read_set(sw, op->thread, set, &text);
+	if (r < 0)
+		return r;
 
-	for (size_t i = 0; i < process->epoll_count; i++) {
-		struct epoll_set *set = &process->epolls[i];
-		int r = !thorough && surely_absent(sw, swap, set) ? 0 : move_in_set(sw, swap, set);
-
-		if (i >= OPEN_SETS_MAX)
-			close_fd(&set->fdinfo);
-		if (r < 0 && !(fresh && r == -ESTALE))
+	for (const char *cursor = text; epoll_line_next(&cursor, &line);) {
+		set->size++;
+		if (line.inode != op->old_info.inode)
+			continue;
+		r = move_registration(sw, op, set->number, &line);
+		if (r < 0)
 			return r;
 	}
 	return 0;
 }
 
-int epolls_move(struct b4ns_switch *sw, const struct switch_op *swap, bool thorough)
-{
-	struct process *process = swap->thread->process;
-	pid_t table = thread_table(swap->thread);
+/* What to do about a listed number that is no longer an epoll set. */
+enum if_stale {
+	STALE_FAIL,
+	STALE_SKIP,
+};
 
-	/* After unshare(CLONE_FILES), the same numbers are other files. */
-	if (process->epolls_of != table) {
-		process_keep_epolls(process, 0);
-		process->epolls_of = table;
-		process->epolls_known = false;
+static int move_in_sets(const struct b4ns_switch *sw, const struct switch_op *op,
+			enum epoll_search search, enum if_stale if_stale)
+{
+	const struct process *process = op->thread->process;
+
+	for (size_t i = 0; i < process->epoll_count; i++) {
+		struct epoll_set *set = &process->epolls[i];
+		int r = 0;
+
+		if (search == EPOLL_SEARCH_ALL || !surely_absent(sw, op, set))
+			r = move_in_set(sw, op, set);
+		if (i >= OPEN_SETS_MAX)
+			close_fd(&set->fdinfo);
+		if (r == -ESTALE && if_stale == STALE_SKIP)
+			continue;
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+int epolls_move(struct b4ns_switch *sw, const struct switch_op *op, enum epoll_search search)
+{
+	struct process *process = op->thread->process;
+	pid_t table = thread_table(op->thread);
+	int r;
+
+	/* After unshare(CLONE_FILES), the same numbers name other files. */
+	if (process->epolls_table != table) {
+		process_truncate_epolls(process, 0);
+		process->epolls_table = table;
+		process->epolls_complete = false;
 	}
 
-	int r = process->epolls_known ? move_in_sets(sw, swap, thorough, false) : -ESTALE;
-	if (r != -ESTALE)
+	if (process->epolls_complete) {
+		r = move_in_sets(sw, op, search, STALE_FAIL);
+		if (r != -ESTALE)
+			return r;
+	}
+
+	r = scan_for_sets(sw, op->thread);
+	if (r < 0)
 		return r;
-	r = find_sets(sw, swap->thread);
-	return r < 0 ? r : move_in_sets(sw, swap, thorough, true);
+	/* The list is new, so a set that is missing now has just been closed by another thread. */
+	return move_in_sets(sw, op, search, STALE_SKIP);
+}
+
+/* ---- epoll_create ---- */
+
+static int reply_with_set(struct b4ns_switch *sw, int notify, const struct seccomp_notif *request,
+			  int epoll_flags)
+{
+	cleanup_close int set = epoll_create1(epoll_flags | EPOLL_CLOEXEC);
+	if (set < 0)
+		return -errno;
+
+	struct thread *thread;
+	int r = threads_get(&sw->threads, (pid_t)request->pid, &thread);
+	if (r < 0)
+		return r;
+	thread->process->epolls_complete = false;
+	return notify_reply_fd(notify, request->id, set, epoll_flags & EPOLL_CLOEXEC);
 }
 
 /*
- * We make the set, and do not let the call continue: we could not tell when
- * the kernel had finished, and a scan in between would miss the set for good.
+ * We make the set ourselves. If the call were continued, we could not tell when the kernel had
+ * finished it, and a scan before then would miss the set and still count as complete.
  */
 int b4ns_switch_epoll_create(struct b4ns_switch *sw, int notify_fd,
 			     const struct seccomp_notif *request, int epoll_flags)
 {
-	struct thread *thread;
-	cleanup_close int set = or_errno(epoll_create1(epoll_flags | EPOLL_CLOEXEC));
-	int r = set < 0 ? set : threads_get(&sw->threads, (pid_t)request->pid, &thread);
+	int r = reply_with_set(sw, notify_fd, request, epoll_flags);
 
-	if (r >= 0) {
-		thread->process->epolls_known = false;
-		r = notify_reply_fd(notify_fd, request->id, set, epoll_flags & EPOLL_CLOEXEC);
-	}
-	return r >= 0 ? 0 : notify_reply(notify_fd, request->id, r);
+	return r < 0 ? notify_reply(notify_fd, request->id, r) : 0;
 }

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The caller's memory.
+ * Reading and writing the caller's memory.
  *
- * process_vm_readv asks for the same ptrace access as pidfd_getfd, which the
- * owner of a user namespace has over every uid in it, dumpable or not. But a
- * kernel can be built without the call, and a sandbox around us can forbid it.
- * Then there is /proc/TID/mem, whose mode also counts: for another uid or a
- * non-dumpable process, only b4ns-memopen, from inside the namespace, can open it.
+ * process_vm_readv needs the same ptrace access as pidfd_getfd. The owner of a user namespace has
+ * that over every process in it, of any uid, dumpable or not. But a kernel can be built without
+ * the call, and a sandbox around us can forbid it. The fallback is /proc/TID/mem, whose file mode
+ * counts too: for another uid or a non-dumpable process we get EACCES, and b4ns-memopen opens it
+ * for us from inside the user namespace.
  */
 #include <spawn.h>
 #include <stdio.h>
@@ -17,6 +17,11 @@
 #include "base/error.h"
 #include "base/fdpass.h"
 #include "switch.h"
+
+enum direction {
+	FROM_CALLER,
+	TO_CALLER,
+};
 
 static int spawn_memopen(const char *path, pid_t tid, int output, pid_t *child)
 {
@@ -62,8 +67,18 @@ static int ask_memopen(const struct b4ns_switch *sw, pid_t tid)
 	return error_is_shortage(r) ? r : -EPERM;
 }
 
-static int through_file(struct b4ns_switch *sw, pid_t tid, uint64_t address,
-			const struct iovec *here, bool write)
+/* Returns the process's /proc/TID/mem, which stays open in its cache entry. */
+static int open_memory(const struct b4ns_switch *sw, struct process *process, pid_t tid)
+{
+	if (process->memory < 0)
+		process->memory = proc_open(tid, O_RDWR, "mem");
+	if (process->memory == -EACCES)
+		process->memory = ask_memopen(sw, tid);
+	return process->memory;
+}
+
+static int transfer_through_proc(struct b4ns_switch *sw, pid_t tid, uint64_t address,
+				 const struct iovec *local, enum direction direction)
 {
 	struct thread *thread;
 	int r = threads_get(&sw->threads, tid, &thread);
@@ -71,52 +86,53 @@ static int through_file(struct b4ns_switch *sw, pid_t tid, uint64_t address,
 	if (r < 0)
 		return r;
 
-	int *memory = &thread->process->memory;
 	for (int attempt = 0; attempt < 2; attempt++) {
-		if (*memory < 0)
-			*memory = proc_open(tid, O_RDWR, "mem");
-		if (*memory == -EACCES)
-			*memory = ask_memopen(sw, tid);
-		if (*memory < 0)
-			return *memory;
+		int memory = open_memory(sw, thread->process, tid);
+		if (memory < 0)
+			return memory;
 
-		ssize_t n = (write ? pwritev : preadv)(*memory, here, 1, (off_t)address);
+		ssize_t n = direction == TO_CALLER ? pwritev(memory, local, 1, (off_t)address)
+						   : preadv(memory, local, 1, (off_t)address);
 		if (n < 0 && errno == ENOMEM)
 			return -ENOMEM;
 		if (n != 0)
-			return n == (ssize_t)here->iov_len ? 0 : -EFAULT;
-		/* The file belongs to an address space that an exec has ended. */
-		close_fd(memory);
+			return n == (ssize_t)local->iov_len ? 0 : -EFAULT;
+		/* End of file: an execve has replaced the address space that it was opened for. */
+		close_fd(&thread->process->memory);
 	}
 	return -ESRCH;
 }
 
-static int transfer(struct b4ns_switch *sw, pid_t tid, uint64_t address, struct iovec here,
-		    bool write)
+static int transfer(struct b4ns_switch *sw, pid_t tid, uint64_t address, const struct iovec *local,
+		    enum direction direction)
 {
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the other process */
-	const struct iovec there = { (void *)(uintptr_t)address, here.iov_len };
-
-	if (here.iov_len == 0)
+	if (local->iov_len == 0)
 		return 0;
 
-	ssize_t n = (write ? process_vm_writev : process_vm_readv)(tid, &here, 1, &there, 1, 0);
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the other process */
+	void *pointer = (void *)(uintptr_t)address;
+	const struct iovec remote = { .iov_base = pointer, .iov_len = local->iov_len };
+	ssize_t n = direction == TO_CALLER ? process_vm_writev(tid, local, 1, &remote, 1, 0)
+					   : process_vm_readv(tid, local, 1, &remote, 1, 0);
 	if (n >= 0)
-		return n == (ssize_t)here.iov_len ? 0 : -EFAULT;
+		return n == (ssize_t)local->iov_len ? 0 : -EFAULT;
 	if (errno != ENOSYS && errno != EPERM)
 		return -errno;
-	return through_file(sw, tid, address, &here, write);
+	return transfer_through_proc(sw, tid, address, local, direction);
 }
 
 int b4ns_switch_read(struct b4ns_switch *sw, const struct seccomp_notif *request, uint64_t address,
 		     void *buffer, size_t length)
 {
-	return transfer(sw, (pid_t)request->pid, address, (struct iovec){ buffer, length }, false);
+	const struct iovec local = { .iov_base = buffer, .iov_len = length };
+
+	return transfer(sw, (pid_t)request->pid, address, &local, FROM_CALLER);
 }
 
 int switch_write(struct b4ns_switch *sw, const struct seccomp_notif *request, uint64_t address,
 		 const void *buffer, size_t length)
 {
-	return transfer(sw, (pid_t)request->pid, address, (struct iovec){ (void *)buffer, length },
-			true);
+	const struct iovec local = { .iov_base = (void *)buffer, .iov_len = length };
+
+	return transfer(sw, (pid_t)request->pid, address, &local, TO_CALLER);
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The ioctls of a seccomp notify descriptor. libseccomp has no wrapper for ADDFD or SET_FLAGS. */
 #include "notify.h"
 
 #include <fcntl.h>
@@ -21,12 +22,13 @@ int notify_check(int notify)
 {
 	int r = notify_ioctl(notify, SECCOMP_IOCTL_NOTIF_ID_VALID, &(__u64){ 0 });
 
-	/* Only a listener knows this request, and answers that it has no such notification. */
+	/* Only a notify descriptor knows this ioctl, and it has no notification with that id. */
 	return r == -ENOENT ? 0 : -EBADF;
 }
 
 int notify_receive(int notify, struct seccomp_notif *request)
 {
+	/* The kernel refuses a buffer that is not zeroed. */
 	*request = (struct seccomp_notif){ 0 };
 	return notify_ioctl(notify, SECCOMP_IOCTL_NOTIF_RECV, request);
 }
@@ -38,10 +40,12 @@ bool notify_is_valid(int notify, __u64 id)
 
 int notify_reply(int notify, __u64 id, int result)
 {
-	struct seccomp_notif_resp response = { .id = id,
-					       .val = result < 0 ? 0 : result,
-					       .error = result < 0 ? result : 0 };
+	struct seccomp_notif_resp response = { .id = id };
 
+	if (result < 0)
+		response.error = result;
+	else
+		response.val = result;
 	return notify_ioctl(notify, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
@@ -55,10 +59,16 @@ int notify_continue(int notify, __u64 id)
 
 static int add_fd(int notify, __u64 id, __u32 flags, int fd, int number, bool cloexec)
 {
-	struct seccomp_notif_addfd add = { id, flags, fd, number, cloexec ? O_CLOEXEC : 0 };
+	struct seccomp_notif_addfd add = {
+		.id = id,
+		.flags = flags,
+		.srcfd = fd,
+		.newfd = number,
+		.newfd_flags = cloexec ? O_CLOEXEC : 0,
+	};
 	int r = or_errno(TEMP_FAILURE_RETRY(ioctl(notify, SECCOMP_IOCTL_NOTIF_ADDFD, &add)));
 
-	/* Its word for a call that was interrupted while we waited. */
+	/* ESRCH: the call was interrupted while ADDFD waited for its thread to run. */
 	return r == -ESRCH ? -ENOENT : r;
 }
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The seccomp notify descriptor's ioctls. -ENOENT: the call is no longer waiting. */
+/*
+ * The ioctls of a seccomp notify descriptor; see seccomp_unotify(2). From any of them, -ENOENT
+ * means that the call is no longer waiting: a signal has interrupted it, or its thread has died.
+ */
 #pragma once
 
 #include <linux/seccomp.h>
@@ -8,18 +11,22 @@
 /* 0 if this is a notify descriptor, and otherwise -EBADF. */
 int notify_check(int notify);
 
-/* Call it only when poll says so: it ignores O_NONBLOCK. */
+/* Call it only when poll reports POLLIN: the ioctl ignores O_NONBLOCK. */
 int notify_receive(int notify, struct seccomp_notif *request);
 bool notify_is_valid(int notify, __u64 id);
 
-/* result is the call's value, or a negative errno. */
+/* result is the call's return value, or a negative errno. */
 int notify_reply(int notify, __u64 id, int result);
-/* Lets the kernel run the call, on arguments that may have changed. See call_may_continue. */
+/*
+ * Lets the kernel run the call. It reads the descriptor and the caller's memory afresh, so this is
+ * safe only if nothing that another thread could put there would break the policy.
+ */
 int notify_continue(int notify, __u64 id);
 
+/* Installs fd in the caller as `number`, like dup2. The call goes on waiting. */
 int notify_set_fd(int notify, __u64 id, int fd, int number, bool cloexec);
-/* Installs the descriptor and makes its number the call's result, in one step. */
+/* Installs fd under a free number, and returns that as the call's result, in one step. */
 int notify_reply_fd(int notify, __u64 id, int fd, bool cloexec);
 
-/* Asks for the caller's CPU to be handed to us and back. Linux 6.6; harmless before. */
+/* Asks the scheduler to wake us on the caller's CPU, and it on ours. No effect before Linux 6.6. */
 void notify_prefer_sync(int notify);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Making a call on a socket while it has a given descriptor number. See renumber.h. */
 #include "renumber.h"
 
 #include <fcntl.h>
@@ -6,78 +7,123 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "b4ns.h"
 #include "base/cleanup.h"
 #include "base/retry.h"
 
 struct job {
-	int number, sock;
-	int set; /* -1 for F_SETFL */
-	int argument;
+	enum {
+		JOB_EPOLL_CTL,
+		JOB_SETFL,
+	} kind;
+	int sock;
+	int number; /* that sock must have during the call */
+	int set, op;
 	struct epoll_event event;
-	int result;
+	int status_flags;
+	int result; /* from a child */
 };
 
-static int perform(struct job *job, int set)
+/* job->number must name the socket. */
+static int make_call(struct job *job)
 {
-	return or_errno(set < 0 ? fcntl(job->number, F_SETFL, job->argument)
-				: epoll_ctl(set, job->argument, job->number, &job->event));
+	if (job->kind == JOB_SETFL)
+		return or_errno(fcntl(job->number, F_SETFL, job->status_flags));
+	return or_errno(epoll_ctl(job->set, job->op, job->number, &job->event));
 }
 
-/* Borrows a number that is in use, so nothing else may be running on this descriptor table. */
-static int displace(void *data)
+/*
+ * Moves aside whatever has the number, makes the call, and moves it back. Nothing else may use
+ * this descriptor table meanwhile.
+ */
+static int borrow_number(struct job *job)
 {
-	struct job *job = data;
 	int fd_flags = retry_on_enomem(fcntl(job->number, F_GETFD));
-	cleanup_close int saved = fd_flags < 0 ? -1 : fcntl(job->number, F_DUPFD_CLOEXEC, 0);
+	cleanup_close int saved = -1;
 
-	if ((fd_flags >= 0 && saved < 0) || dup3(job->sock, job->number, O_CLOEXEC) < 0) {
-		job->result = -errno;
-		return 0;
+	if (fd_flags >= 0) {
+		saved = fcntl(job->number, F_DUPFD_CLOEXEC, 0);
+		if (saved < 0)
+			return -errno;
 	}
-	job->result = perform(job, job->set == job->number ? saved : job->set);
+	if (dup3(job->sock, job->number, O_CLOEXEC) < 0)
+		return -errno;
+	/* What was moved aside may be the epoll set itself. */
+	if (job->set == job->number)
+		job->set = saved;
+
+	int r = make_call(job);
+
 	if (saved < 0)
 		close(job->number);
 	else
 		retry_on_enomem(dup3(saved, job->number, fd_flags & FD_CLOEXEC ? O_CLOEXEC : 0));
+	return r;
+}
+
+static int child_main(void *data)
+{
+	struct job *job = data;
+
+	job->result = borrow_number(job);
 	return 0;
 }
 
-/* A child with our memory and its own copy of the table, which runs while we are suspended. */
-static int displace_in_child(struct job *job)
+/*
+ * For a process with other threads. The child shares our memory but has its own copy of the
+ * descriptor table, and CLONE_VFORK suspends us until it exits. Signals are blocked so that no
+ * handler of the embedding program runs in it.
+ */
+static int borrow_number_in_child(struct job *job)
 {
 	_Alignas(16) char stack[32 * 1024];
 	sigset_t all, before;
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	job->result = -EIO;
+	job->result = -EIO; /* in case the child is killed */
 
-	int child = or_errno(clone(displace, stack + sizeof(stack), CLONE_VM | CLONE_VFORK, job));
+	int child = or_errno(clone(child_main, stack + sizeof(stack), CLONE_VM | CLONE_VFORK, job));
 	if (child > 0)
 		waitpid(child, NULL, __WALL);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return child < 0 ? child : job->result;
 }
 
-static int run(struct job job, bool alone)
+static int run(struct job *job, unsigned switch_flags)
 {
-	if (job.sock == job.number)
-		return perform(&job, job.set);
-	if (alone) {
-		displace(&job);
-		return job.result;
-	}
+	if (job->sock == job->number)
+		return make_call(job);
+	if (switch_flags & B4NS_SINGLE_THREADED)
+		return borrow_number(job);
 
-	cleanup_close int copy = fcntl(job.sock, F_DUPFD_CLOEXEC, job.number);
-	return copy == job.number ? perform(&job, job.set) : displace_in_child(&job);
+	/* If the number is free, F_DUPFD takes it atomically. */
+	cleanup_close int copy = fcntl(job->sock, F_DUPFD_CLOEXEC, job->number);
+	if (copy == job->number)
+		return make_call(job);
+	return borrow_number_in_child(job);
 }
 
-int epoll_ctl_as(int number, bool alone, int set, int op, int sock, struct epoll_event event)
+int epoll_ctl_as(int number, unsigned switch_flags, int set, int op, int sock,
+		 struct epoll_event event)
 {
-	return run((struct job){ number, sock, set, op, event }, alone);
+	struct job job = {
+		.kind = JOB_EPOLL_CTL,
+		.sock = sock,
+		.number = number,
+		.set = set,
+		.op = op,
+		.event = event,
+	};
+
+	return run(&job, switch_flags);
 }
 
-int set_status_flags_as(int number, bool alone, int sock, int flags)
+int set_status_flags_as(int number, unsigned switch_flags, int sock, int flags)
 {
-	return run((struct job){ number, sock, -1, flags }, alone);
+	struct job job = {
+		.kind = JOB_SETFL, .sock = sock, .number = number, .status_flags = flags
+	};
+
+	return run(&job, switch_flags);
 }

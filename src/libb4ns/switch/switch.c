@@ -1,12 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Replacing a socket in another process.
- *
- * ADDFD changes one number and carries one flag. The rest is ours to move:
- * what belongs to the file (status flags, the signal owner), what belongs to
- * the file and the number (epoll registrations), and the other numbers that
- * the old socket has in the same table.
- */
+/* The steps of a switch. See switch.h. */
 #include "switch.h"
 
 #include "base/cleanup.h"
@@ -15,32 +8,47 @@
 #include "notify.h"
 #include "renumber.h"
 
-static int find_socket_mount(struct fdinfo *info)
-{
-	cleanup_close int sock = or_errno(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+/* The flags that F_SETFL can change on a socket. */
+#define STATUS_FLAGS (O_NONBLOCK | O_ASYNC | O_APPEND | O_NOATIME)
 
-	return sock < 0 ? sock : fdinfo_of_own(sock, info);
+static int read_socket_info(struct fdinfo *info)
+{
+	cleanup_close int sock = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	if (sock < 0)
+		return -errno;
+	return fdinfo_of_own(sock, info);
+}
+
+static int switch_init(struct b4ns_switch *sw)
+{
+	sw->liveness_epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (sw->liveness_epoll < 0)
+		return -errno;
+
+	int r = fdinfo_of_own(sw->liveness_epoll, &sw->epoll_info);
+	if (r < 0)
+		return r;
+	r = read_socket_info(&sw->socket_info);
+	if (r < 0)
+		return r;
+	return sock_own_netns(&sw->own_netns);
 }
 
 int b4ns_switch_new(struct b4ns_switch **sw, unsigned flags)
 {
-	struct b4ns_switch *s = calloc(1, sizeof(*s));
+	struct b4ns_switch *made = calloc(1, sizeof(*made));
 
-	if (!s)
+	if (!made)
 		return -ENOMEM;
-	s->flags = flags;
-	s->witness = or_errno(epoll_create1(EPOLL_CLOEXEC));
+	made->flags = flags;
 
-	int r = s->witness < 0 ? s->witness : fdinfo_of_own(s->witness, &s->epoll_info);
-	if (r == 0)
-		r = find_socket_mount(&s->socket_info);
-	if (r == 0)
-		r = sock_own_netns(&s->own_netns);
+	int r = switch_init(made);
 	if (r < 0) {
-		b4ns_switch_free(s);
+		b4ns_switch_free(made);
 		return r;
 	}
-	*sw = s;
+	*sw = made;
 	return 0;
 }
 
@@ -49,100 +57,136 @@ void b4ns_switch_free(struct b4ns_switch *sw)
 	if (!sw)
 		return;
 	threads_clear(&sw->threads);
-	close_fd(&sw->witness);
+	close_fd(&sw->liveness_epoll);
 	free(sw->memopen);
 	free(sw);
 }
 
-struct duplicates {
+/* ---- Duplicates: the old socket's other numbers in the caller's descriptor table ---- */
+
+struct duplicate_scan {
 	struct b4ns_switch *sw;
-	const struct switch_op *swap;
-	bool found;
+	const struct switch_op *op;
+	bool epolls_moved;
 };
 
-static int replace_duplicate(void *data, int number, const struct fdinfo *info)
+/* Another thread may close or reuse the number at any time, and then it is no duplicate. */
+static int replace_if_duplicate(void *data, int number, const struct fdinfo *info)
 {
-	struct duplicates *duplicates = data;
-	struct switch_op swap = *duplicates->swap;
+	struct duplicate_scan *scan = data;
+	struct switch_op op = *scan->op;
 
-	if (info->inode != swap.old_info.inode || info->mount != swap.old_info.mount)
+	if (!fdinfo_same_file(info, &op.old_info))
 		return 0;
 
-	/* Another thread may close the number, or reuse it. Then it is no duplicate any more. */
-	cleanup_close int old = thread_take(swap.thread, number);
-	struct fdinfo taken;
-	int r = old < 0 ? old : fdinfo_of_own(old, &taken);
-	if (r < 0 || taken.inode != info->inode || taken.mount != info->mount)
-		return r == -EBADF ? 0 : r;
+	cleanup_close int old = thread_take(op.thread, number);
+	if (old < 0)
+		return old == -EBADF ? 0 : old;
 
-	swap.old = old;
-	r = duplicates->found ? 0 : epolls_move(duplicates->sw, &swap, true);
+	struct fdinfo taken;
+	int r = fdinfo_of_own(old, &taken);
 	if (r < 0)
 		return r;
-	duplicates->found = true;
-	r = thread_check_file(swap.thread, number, old);
+	if (!fdinfo_same_file(&taken, info))
+		return 0;
+
+	/* The program may have registered the socket with epoll under any of its numbers. */
+	if (!scan->epolls_moved) {
+		op.old = old;
+		r = epolls_move(scan->sw, &op, EPOLL_SEARCH_ALL);
+		if (r < 0)
+			return r;
+		scan->epolls_moved = true;
+	}
+
+	r = thread_check_file(op.thread, number, old);
 	if (r < 0)
 		return r == -EBADF ? 0 : r;
-	return notify_set_fd(swap.notify, swap.id, swap.new, number, info->flags & O_CLOEXEC);
+	return notify_set_fd(op.notify, op.id, op.new, number, info->flags & O_CLOEXEC);
 }
 
-static int replace_duplicates(struct b4ns_switch *sw, const struct switch_op *swap)
+static int replace_duplicates(struct b4ns_switch *sw, const struct switch_op *op)
 {
-	int r = thread_scan(swap->thread, NULL, replace_duplicate,
-			    &(struct duplicates){ sw, swap });
+	struct duplicate_scan scan = { .sw = sw, .op = op };
+	int r = thread_scan(op->thread, NULL, replace_if_duplicate, &scan);
 
-	swap->thread->unfinished.old = swap->old_info;
-	swap->thread->unfinished.new_cookie = r == -ENOENT ? sock_cookie(swap->new) : 0;
+	/* ADDFD needs a waiting call. If a signal has ended this one, its restart does the rest. */
+	op->thread->unfinished.old = op->old_info;
+	op->thread->unfinished.new_cookie = r == -ENOENT ? sock_cookie(op->new) : 0;
 	return r;
 }
 
-/*
- * Closes our copy of the old socket, and tells whether that was not the last.
- * An epoll set forgets a file when it is freed, and otherwise reports it at
- * once, since a socket is always writable or hung up before it is used. So the
- * usual socket, which has no duplicate, costs no scan.
- */
-static bool outlives_close(const struct b4ns_switch *sw, struct switch_op *swap)
+/* Replaces the remaining duplicates, if `sock` comes from a switch that a signal interrupted. */
+static int resume_unfinished(struct b4ns_switch *sw, int notify, __u64 id, struct thread *thread,
+			     int number, int sock)
 {
-	struct epoll_event events[8] = { { EPOLLOUT | EPOLLONESHOT,
-					   { .u64 = swap->old_info.inode } } };
-	bool watched = epoll_ctl(sw->witness, EPOLL_CTL_ADD, swap->old, events) == 0;
+	uint64_t cookie = thread->unfinished.new_cookie;
 
-	close_fd(&swap->old);
-	return !watched || epoll_wait(sw->witness, events, ARRAY_SIZE(events), 0) != 0;
+	if (!cookie || cookie != sock_cookie(sock))
+		return 0;
+
+	const struct switch_op op = {
+		.notify = notify,
+		.id = id,
+		.thread = thread,
+		.number = number,
+		.old = -1,
+		.new = sock,
+		.old_info = thread->unfinished.old,
+	};
+	return replace_duplicates(sw, &op);
+}
+
+/*
+ * Closes our copy of the old socket, and returns whether another descriptor may still refer to
+ * it. This spares the usual socket, which has no duplicate, a scan of the caller's descriptors.
+ * The kernel removes a file from an epoll set when it frees the file. Otherwise epoll_wait reports
+ * it at once, because an unused socket is always writable or hung up.
+ */
+static bool outlives_close(const struct b4ns_switch *sw, struct switch_op *op)
+{
+	struct epoll_event watch = { .events = EPOLLOUT | EPOLLONESHOT };
+	struct epoll_event ready[8];
+	bool watched = epoll_ctl(sw->liveness_epoll, EPOLL_CTL_ADD, op->old, &watch) == 0;
+
+	close_fd(&op->old);
+	return !watched || epoll_wait(sw->liveness_epoll, ready, ARRAY_SIZE(ready), 0) != 0;
+}
+
+/* ---- The steps ---- */
+
+static int take_from_thread(struct threads *threads, pid_t tid, int number, struct thread **thread)
+{
+	/* pidfd_getfd fails if a thread's own pidfd is stale, so this needs no other check. */
+	*thread = threads_peek(threads, tid);
+	if (*thread && (*thread)->pidfd >= 0) {
+		int fd = thread_take(*thread, number);
+
+		if (fd >= 0)
+			return fd;
+	}
+
+	int r = threads_get(threads, tid, thread);
+	if (r < 0)
+		return r;
+	return thread_take(*thread, number);
 }
 
 int switch_take(struct b4ns_switch *sw, int notify, const struct seccomp_notif *request, int number,
 		struct thread **thread)
 {
-	cleanup_close int fd = -ESRCH;
+	cleanup_close int fd = take_from_thread(&sw->threads, (pid_t)request->pid, number, thread);
 
-	/* A thread's own pidfd says when it is stale, which spares the usual call a check. */
-	*thread = threads_peek(&sw->threads, (pid_t)request->pid);
-	if (*thread && (*thread)->pidfd >= 0)
-		fd = thread_take(*thread, number);
-	if (fd < 0) {
-		int r = threads_get(&sw->threads, (pid_t)request->pid, thread);
-
-		fd = r < 0 ? r : thread_take(*thread, number);
-	}
-	/* While the call waits its thread lives, so the id has not been given to another. */
+	/* If the call is still waiting, its thread is alive and the id was not reused. */
 	if (!notify_is_valid(notify, request->id))
 		return -ENOENT;
 	if (fd < 0)
 		return fd;
 	threads_make_room(&sw->threads, *thread);
 
-	uint64_t owed = (*thread)->unfinished.new_cookie;
-	if (owed && owed == sock_cookie(fd)) {
-		const struct switch_op rest = {
-			notify, request->id, *thread, number, -1, fd, (*thread)->unfinished.old
-		};
-		int r = replace_duplicates(sw, &rest);
-
-		if (r < 0)
-			return r;
-	}
+	int r = resume_unfinished(sw, notify, request->id, *thread, number, fd);
+	if (r < 0)
+		return r;
 	return take_fd(&fd);
 }
 
@@ -154,84 +198,122 @@ int b4ns_switch_take(struct b4ns_switch *sw, int notify_fd, const struct seccomp
 	return switch_take(sw, notify_fd, request, number, &thread);
 }
 
-/* SIGIO and SIGURG are sent with the rights of whoever named the owner, and ours are greater. */
-static int copy_owner(const struct switch_op *swap)
+static bool is_caller(const struct thread *thread, const struct f_owner_ex *owner)
+{
+	return owner->type != F_OWNER_PGRP &&
+	       (owner->pid == thread->tid || owner->pid == thread->process->pid);
+}
+
+static int copy_signal_owner(const struct switch_op *op)
 {
 	struct f_owner_ex owner = { 0 };
-	retry_on_enomem(fcntl(swap->old, F_GETOWN_EX, &owner));
 
-	int signal = owner.pid || (swap->old_info.flags & O_ASYNC)
-			     ? retry_on_enomem(fcntl(swap->old, F_GETSIG))
-			     : 0;
-	if (signal > 0 && fcntl(swap->new, F_SETSIG, signal) < 0)
-		return -errno;
+	retry_on_enomem(fcntl(op->old, F_GETOWN_EX, &owner));
+	if (owner.pid || (op->old_info.flags & O_ASYNC)) {
+		int signal = retry_on_enomem(fcntl(op->old, F_GETSIG));
+
+		if (signal > 0 && fcntl(op->new, F_SETSIG, signal) < 0)
+			return -errno;
+	}
 	if (owner.pid == 0)
 		return 0;
-	if (swap->set_owner)
-		return swap->set_owner(swap->data, swap->new, &owner);
-	if (owner.type == F_OWNER_PGRP ||
-	    (owner.pid != swap->thread->tid && owner.pid != swap->thread->process->pid))
+
+	/*
+	 * The kernel sends SIGIO and SIGURG with the credentials of whoever made the F_SETOWN, and
+	 * ours reach more processes than the caller's.
+	 */
+	if (op->set_owner)
+		return op->set_owner(op->data, op->new, &owner);
+	if (!is_caller(op->thread, &owner))
 		return -EPERM;
-	return or_errno(fcntl(swap->new, F_SETOWN_EX, &owner));
+	return or_errno(fcntl(op->new, F_SETOWN_EX, &owner));
 }
 
-int switch_prepare(struct b4ns_switch *sw, struct switch_op *swap)
+static int copy_status_flags(const struct b4ns_switch *sw, const struct switch_op *op)
 {
-	int r = thread_fdinfo(&sw->threads, swap->thread, swap->number, &swap->old_info);
+	int flags = ((int)op->old_info.flags & STATUS_FLAGS) | op->extra_flags;
 
-	if (r == 0)
-		r = copy_owner(swap);
+	if (flags & O_ASYNC)
+		return set_status_flags_as(op->number, sw->flags, op->new, flags);
+	if (flags == op->new_flags)
+		return 0;
+	return or_errno(fcntl(op->new, F_SETFL, flags));
+}
+
+int switch_prepare(struct b4ns_switch *sw, struct switch_op *op)
+{
+	int r = thread_fdinfo(&sw->threads, op->thread, op->number, &op->old_info);
+
 	if (r < 0)
 		return r;
-
-	int flags = ((int)swap->old_info.flags & (O_NONBLOCK | O_ASYNC | O_APPEND | O_NOATIME)) |
-		    swap->extra_flags;
-	if (flags & O_ASYNC)
-		r = set_status_flags_as(swap->number, sw->flags & B4NS_SINGLE_THREADED, swap->new,
-					flags);
-	else if (flags != swap->new_flags)
-		r = or_errno(fcntl(swap->new, F_SETFL, flags));
-	return r;
+	r = copy_signal_owner(op);
+	if (r < 0)
+		return r;
+	return copy_status_flags(sw, op);
 }
 
-/* The error of a call that came just after another thread took its number from the socket. */
-static int lost_number(const struct switch_op *swap)
+/* Another thread has closed or reused the number. The call fails as if it had come just after. */
+static int errno_for_lost_number(const struct switch_op *op)
 {
-	cleanup_close int file = thread_take(swap->thread, swap->number);
+	cleanup_close int file = thread_take(op->thread, op->number);
 
-	return file >= 0 && sock_get(file, SOL_SOCKET, SO_TYPE) == -ENOTSOCK ? -ENOTSOCK : -EBADF;
+	if (file >= 0 && sock_get(file, SOL_SOCKET, SO_TYPE) == -ENOTSOCK)
+		return -ENOTSOCK;
+	return -EBADF;
 }
 
-/* ADDFD replaces whatever has the number by then, so nothing may come between it and the check. */
-int switch_install(const struct switch_op *swap)
+/* ADDFD replaces whatever file has the number, so it must follow the check immediately. */
+int switch_install(const struct switch_op *op)
 {
-	int r = thread_check_file(swap->thread, swap->number, swap->old);
+	int r = thread_check_file(op->thread, op->number, op->old);
+
+	if (r == -EBADF)
+		return errno_for_lost_number(op);
+	if (r < 0)
+		return r;
+	return notify_set_fd(op->notify, op->id, op->new, op->number,
+			     op->old_info.flags & O_CLOEXEC);
+}
+
+int switch_finish(struct b4ns_switch *sw, struct switch_op *op)
+{
+	int r = epolls_move(sw, op, EPOLL_SEARCH_NUMBER);
+	bool may_have_duplicates = outlives_close(sw, op);
 
 	if (r < 0)
-		return r == -EBADF ? lost_number(swap) : r;
-	return notify_set_fd(swap->notify, swap->id, swap->new, swap->number,
-			     swap->old_info.flags & O_CLOEXEC);
+		return r;
+	return may_have_duplicates ? replace_duplicates(sw, op) : 0;
 }
 
-int switch_finish(struct b4ns_switch *sw, struct switch_op *swap)
+static int run_steps(struct b4ns_switch *sw, pid_t tid, struct switch_op *op)
 {
-	int r = epolls_move(sw, swap, false);
-	bool duplicated = outlives_close(sw, swap);
+	int r = threads_get(&sw->threads, tid, &op->thread);
 
-	return r == 0 && duplicated ? replace_duplicates(sw, swap) : r;
+	if (r < 0)
+		return r;
+	r = switch_prepare(sw, op);
+	if (r < 0)
+		return r;
+	r = switch_install(op);
+	if (r < 0)
+		return r;
+	return switch_finish(sw, op);
 }
 
 int b4ns_switch_replace(struct b4ns_switch *sw, int notify_fd, const struct seccomp_notif *request,
 			int number, int taken, int replacement)
 {
-	struct switch_op swap = { notify_fd, request->id, NULL,		  number,
-				  taken,     replacement, .new_flags = -1 };
-	int r = threads_get(&sw->threads, (pid_t)request->pid, &swap.thread);
+	struct switch_op op = {
+		.notify = notify_fd,
+		.id = request->id,
+		.number = number,
+		.old = taken,
+		.new = replacement,
+		.new_flags = -1,
+	};
+	int r = run_steps(sw, (pid_t)request->pid, &op);
 
-	if (r == 0)
-		r = switch_prepare(sw, &swap) ?: switch_install(&swap);
-	if (r == 0)
-		r = switch_finish(sw, &swap);
-	close_fd(&swap.old);
+	close_fd(&op.old);
+	/* If the thread is gone, so is its notification. */
 	return r == -ESRCH ? -ENOENT : r;
 }

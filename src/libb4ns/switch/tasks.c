@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* The cache of threads and processes, and access to their descriptors. See tasks.h. */
 #include "tasks.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/kcmp.h>
 #include <poll.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -14,13 +16,17 @@
 #define PIDFD_THREAD O_EXCL
 #endif
 
-#define CALLS_BETWEEN_LOOKS 16
+#define CALLS_BETWEEN_CHECKS 16
 #define FIRST_SWEEP 16
 #define THREADS_MAX 1024
+/* A full cache keeps the threads of this many of the latest look-ups. */
+#define RECENT_USES (THREADS_MAX * 3 / 4)
 
 static bool has_exited(int pidfd)
 {
-	return poll(&(struct pollfd){ pidfd, POLLIN, 0 }, 1, 0) > 0;
+	struct pollfd event = { .fd = pidfd, .events = POLLIN };
+
+	return poll(&event, 1, 0) > 0;
 }
 
 static bool is_alive(const struct thread *thread)
@@ -29,17 +35,17 @@ static bool is_alive(const struct thread *thread)
 		return !has_exited(thread->pidfd);
 	if (thread->process && has_exited(thread->process->pidfd))
 		return false;
-	/* The null signal only asks whether the id is still a member of that process. */
+	/* Signal 0 sends nothing, and only checks that the process still has such a thread. */
 	return syscall(SYS_tgkill, thread->pid, thread->tid, 0) == 0 || errno == EPERM;
 }
 
-void process_keep_epolls(struct process *process, size_t count)
+void process_truncate_epolls(struct process *process, size_t count)
 {
 	while (process->epoll_count > count)
 		close_fd(&process->epolls[--process->epoll_count].fdinfo);
 }
 
-static void close_fdinfo(struct open_fdinfo *slot)
+static void close_fdinfo(struct cached_fdinfo *slot)
 {
 	if (slot->tid)
 		close(slot->fd);
@@ -57,7 +63,7 @@ static void close_handles(struct threads *threads, struct thread *thread)
 		if (threads->fdinfos[i].tid == thread->tid)
 			close_fdinfo(&threads->fdinfos[i]);
 	if (--process->references == 0) {
-		process_keep_epolls(process, 0);
+		process_truncate_epolls(process, 0);
 		free(process->epolls);
 		close_fd(&process->pidfd);
 		close_fd(&process->memory);
@@ -76,8 +82,9 @@ static void drop(struct threads *threads, struct thread **link)
 }
 
 /*
- * The kernel gives out the lowest free number, so those from half the limit on are in use only
- * once all before them were. Our short-lived descriptors leave holes, but fewer than we look at.
+ * Whether we have used half of RLIMIT_NOFILE. The kernel gives out the lowest free number, so the
+ * numbers from half the limit on are in use only if all below them were. Short-lived descriptors
+ * leave holes, but fewer than the 16 that one poll tests here: POLLNVAL means a free number.
  */
 static bool descriptors_run_short(void)
 {
@@ -110,7 +117,7 @@ static void close_handles_if_short(struct threads *threads, const struct thread 
 
 void threads_make_room(struct threads *threads, const struct thread *keep)
 {
-	if (++threads->calls >= CALLS_BETWEEN_LOOKS)
+	if (++threads->calls >= CALLS_BETWEEN_CHECKS)
 		close_handles_if_short(threads, keep);
 }
 
@@ -127,46 +134,67 @@ void threads_sweep(struct threads *threads)
 
 	for (size_t i = 0; i < ARRAY_SIZE(threads->buckets); i++) {
 		for (struct thread **link = &threads->buckets[i]; *link;) {
-			if (!is_alive(*link) ||
-			    (full && threads->clock - (*link)->used > THREADS_MAX * 3 / 4))
+			bool idle = threads->clock - (*link)->last_used > RECENT_USES;
+
+			if (!is_alive(*link) || (full && idle))
 				drop(threads, link);
 			else
 				link = &(*link)->next;
 		}
 	}
-	threads->sweep_at = threads->count * 2 < THREADS_MAX ? threads->count * 2 : THREADS_MAX;
+	threads->sweep_at = MIN(threads->count * 2, THREADS_MAX);
 }
 
-static int get_process(struct threads *threads, pid_t tid, struct process **process)
+/* Returns the pid of the thread's process. */
+static pid_t read_tgid(pid_t tid)
 {
 	cleanup_close int status = proc_open(tid, O_RDONLY, "status");
-	char text[512];
-	uint64_t pid;
-
 	if (status < 0)
 		return status == -ENOENT ? -ESRCH : status;
 
+	char text[512];
 	int r = proc_read(status, text, sizeof(text));
-	if (r < 0 || !proc_number(text, "\nTgid:", 10, &pid))
-		return r < 0 ? r : -ESRCH;
-	for (size_t i = 0; i < ARRAY_SIZE(threads->buckets); i++) {
-		for (const struct thread *other = threads->buckets[i]; other; other = other->next) {
-			*process = other->process;
-			if (*process && other->pid == (pid_t)pid && !has_exited((*process)->pidfd))
-				return 0;
-		}
-	}
+	if (r < 0)
+		return r;
 
-	cleanup_close int pidfd = or_errno(syscall(SYS_pidfd_open, (pid_t)pid, 0));
+	uint64_t tgid;
+	if (!proc_number(text, "\nTgid:", 10, &tgid))
+		return -ESRCH;
+	return (pid_t)tgid;
+}
+
+/* The entry of a live process that another cached thread belongs to, or NULL. */
+static struct process *find_process(const struct threads *threads, pid_t pid)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(threads->buckets); i++)
+		for (const struct thread *other = threads->buckets[i]; other; other = other->next)
+			if (other->process && other->pid == pid &&
+			    !has_exited(other->process->pidfd))
+				return other->process;
+	return NULL;
+}
+
+static int get_process(const struct threads *threads, pid_t tid, struct process **process)
+{
+	pid_t pid = read_tgid(tid);
+	if (pid < 0)
+		return pid;
+
+	*process = find_process(threads, pid);
+	if (*process)
+		return 0;
+
+	cleanup_close int pidfd = or_errno(syscall(SYS_pidfd_open, pid, 0));
 	if (pidfd < 0)
 		return pidfd;
 	*process = malloc(sizeof(**process));
 	if (!*process)
 		return -ENOMEM;
-	**process = (struct process){ .pid = (pid_t)pid, .pidfd = take_fd(&pidfd), .memory = -1 };
+	**process = (struct process){ .pid = pid, .pidfd = take_fd(&pidfd), .memory = -1 };
 	return 0;
 }
 
+/* The link that points at the thread's entry, or at the NULL that ends its chain. */
 static struct thread **link_to(struct threads *threads, pid_t tid)
 {
 	struct thread **link = &threads->buckets[(size_t)tid % ARRAY_SIZE(threads->buckets)];
@@ -178,6 +206,7 @@ static struct thread **link_to(struct threads *threads, pid_t tid)
 
 static int open_handles(struct threads *threads, struct thread *thread)
 {
+	/* EINVAL: the kernel lacks PIDFD_THREAD, and the pidfd of the process has to do. */
 	cleanup_close int pidfd = or_errno(syscall(SYS_pidfd_open, thread->tid, PIDFD_THREAD));
 	if (pidfd < 0 && pidfd != -EINVAL)
 		return pidfd;
@@ -207,7 +236,8 @@ static int add(struct threads *threads, pid_t tid, struct thread **added)
 	int r = open_handles(threads, thread);
 	if (r < 0)
 		return r;
-	*added = *link_to(threads, tid) = take_pointer(thread);
+	*added = take_pointer(thread);
+	*link_to(threads, tid) = *added;
 	threads->count++;
 	return 0;
 }
@@ -217,7 +247,7 @@ struct thread *threads_peek(struct threads *threads, pid_t tid)
 	struct thread *thread = *link_to(threads, tid);
 
 	if (thread)
-		thread->used = ++threads->clock;
+		thread->last_used = ++threads->clock;
 	return thread;
 }
 
@@ -226,21 +256,29 @@ int threads_get(struct threads *threads, pid_t tid, struct thread **thread)
 	struct thread **link = link_to(threads, tid);
 	int r = 0;
 
-	if (*link && !is_alive(*link)) {
-		drop(threads, link);
-		link = link_to(threads, tid);
-	}
 	*thread = *link;
+	if (*thread && !is_alive(*thread)) {
+		drop(threads, link);
+		*thread = NULL;
+	}
+
 	if (!*thread)
 		r = add(threads, tid, thread);
 	else if (!(*thread)->process)
 		r = open_handles(threads, *thread);
-	if (r == 0)
-		(*thread)->used = ++threads->clock;
-	return r;
+	if (r < 0)
+		return r;
+	(*thread)->last_used = ++threads->clock;
+	return 0;
 }
 
-static int check_inode(const struct thread *thread, int number, int fd)
+/* The fdinfo of a closed descriptor fails with ENOENT, which to our callers means another thing. */
+static int enoent_to_ebadf(int r)
+{
+	return r == -ENOENT ? -EBADF : r;
+}
+
+static int check_file_by_inode(const struct thread *thread, int number, int fd)
 {
 	struct fdinfo ours, theirs;
 	int r = fdinfo_of_own(fd, &ours);
@@ -249,10 +287,12 @@ static int check_inode(const struct thread *thread, int number, int fd)
 		return r;
 
 	cleanup_close int file = proc_open(thread->tid, O_RDONLY, "fdinfo/%d", number);
-	r = file < 0 ? file : fdinfo_read(file, &theirs);
+	if (file < 0)
+		return enoent_to_ebadf(file);
+	r = fdinfo_read(file, &theirs);
 	if (r < 0)
-		return r == -ENOENT ? -EBADF : r;
-	return ours.mount == theirs.mount && ours.inode == theirs.inode ? 0 : -EBADF;
+		return enoent_to_ebadf(r);
+	return fdinfo_same_file(&ours, &theirs) ? 0 : -EBADF;
 }
 
 int thread_check_file(const struct thread *thread, int number, int fd)
@@ -261,7 +301,7 @@ int thread_check_file(const struct thread *thread, int number, int fd)
 
 	/* A kernel can be built without kcmp, and a sandbox around us can forbid it. */
 	if (order < 0 && order != -EBADF)
-		return check_inode(thread, number, fd);
+		return check_file_by_inode(thread, number, fd);
 	return order == 0 ? 0 : -EBADF;
 }
 
@@ -269,17 +309,24 @@ pid_t thread_table(const struct thread *thread)
 {
 	if (thread->tid == thread->pid)
 		return thread->pid;
-	return syscall(SYS_kcmp, thread->pid, thread->tid, KCMP_FILES, 0, 0) > 0 ? thread->tid
-										 : thread->pid;
+
+	/* If kcmp fails, assume that the table is shared. */
+	bool differs = syscall(SYS_kcmp, thread->pid, thread->tid, KCMP_FILES, 0, 0) > 0;
+	return differs ? thread->tid : thread->pid;
 }
 
 int thread_take(const struct thread *thread, int number)
 {
-	int pidfd = thread->pidfd >= 0 ? thread->pidfd : thread->process->pidfd;
-	cleanup_close int fd = or_errno(syscall(SYS_pidfd_getfd, pidfd, number, 0));
+	if (thread->pidfd >= 0)
+		return or_errno(syscall(SYS_pidfd_getfd, thread->pidfd, number, 0));
 
-	/* A process's pidfd leads to the table of its first thread, which others may have left. */
-	if (fd >= 0 && thread->pidfd < 0 && thread->tid != thread->pid) {
+	cleanup_close int fd =
+		or_errno(syscall(SYS_pidfd_getfd, thread->process->pidfd, number, 0));
+	if (fd < 0)
+		return fd;
+
+	/* That came from the leader's table, and unshare(CLONE_FILES) gives a thread another. */
+	if (thread->tid != thread->pid) {
 		int r = thread_check_file(thread, number, fd);
 
 		if (r < 0)
@@ -291,53 +338,68 @@ int thread_take(const struct thread *thread, int number)
 int thread_fdinfo(struct threads *threads, const struct thread *thread, int number,
 		  struct fdinfo *info)
 {
-	struct open_fdinfo *slot = &threads->fdinfos[((size_t)thread->tid * 37 + (size_t)number) %
-						     ARRAY_SIZE(threads->fdinfos)];
+	size_t hash = (size_t)thread->tid * 37 + (size_t)number;
+	struct cached_fdinfo *slot = &threads->fdinfos[hash % ARRAY_SIZE(threads->fdinfos)];
 
 	if (slot->tid == thread->tid && slot->number == number && fdinfo_read(slot->fd, info) == 0)
 		return 0;
 	close_fdinfo(slot);
 
-	int r = proc_open(thread->tid, O_RDONLY, "fdinfo/%d", number);
-	if (r >= 0) {
-		*slot = (struct open_fdinfo){ thread->tid, number, r };
-		r = fdinfo_read(slot->fd, info);
-	}
-	return r == -ENOENT ? -EBADF : r;
+	int fd = proc_open(thread->tid, O_RDONLY, "fdinfo/%d", number);
+	if (fd < 0)
+		return enoent_to_ebadf(fd);
+	*slot = (struct cached_fdinfo){ .tid = thread->tid, .number = number, .fd = fd };
+	return enoent_to_ebadf(fdinfo_read(fd, info));
 }
 
-/* Through fdinfo, which needs only ptrace access; fd/ is closed to us for another uid. */
-int thread_scan(const struct thread *thread, descriptor_filter *skip, descriptor_visitor *visit,
-		void *data)
+static int visit_entry(DIR *directory, const char *name, int number, descriptor_visitor *visit,
+		       void *data)
 {
-	cleanup_close int fd = proc_open(thread->tid, O_RDONLY | O_DIRECTORY, "fdinfo");
-	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-	int r = 0;
+	cleanup_close int file = or_errno(openat(dirfd(directory), name, O_RDONLY | O_CLOEXEC));
+	struct fdinfo info;
+	int r = file < 0 ? file : fdinfo_read(file, &info);
 
-	if (!directory)
-		return fd < 0 ? fd : -errno;
-	take_fd(&fd);
-	while (r == 0) {
+	if (r == -ENOENT)
+		return 0; /* it has been closed since readdir */
+	if (r < 0)
+		return r;
+	return visit(data, number, &info);
+}
+
+static int visit_entries(DIR *directory, descriptor_filter *skip, descriptor_visitor *visit,
+			 void *data)
+{
+	for (;;) {
 		errno = 0;
 
 		const struct dirent *entry = readdir(directory);
-		if (!entry) {
-			r = -errno;
-			break;
-		}
+		if (!entry)
+			return -errno;
+
 		int number = (int)strtol(entry->d_name, NULL, 10);
 		if (entry->d_name[0] == '.' || (skip && skip(data, number)))
 			continue;
 
-		cleanup_close int file =
-			or_errno(openat(dirfd(directory), entry->d_name, O_RDONLY | O_CLOEXEC));
-		struct fdinfo info;
-		r = file < 0 ? file : fdinfo_read(file, &info);
-		if (r == 0)
-			r = visit(data, number, &info);
-		else if (r == -ENOENT)
-			r = 0; /* closed meanwhile */
+		int r = visit_entry(directory, entry->d_name, number, visit, data);
+		if (r != 0)
+			return r;
 	}
+}
+
+/* This lists fdinfo/, which needs only ptrace access. fd/ is unreadable to us for another uid. */
+int thread_scan(const struct thread *thread, descriptor_filter *skip, descriptor_visitor *visit,
+		void *data)
+{
+	cleanup_close int fd = proc_open(thread->tid, O_RDONLY | O_DIRECTORY, "fdinfo");
+	if (fd < 0)
+		return fd;
+
+	DIR *directory = fdopendir(fd);
+	if (!directory)
+		return -errno;
+	take_fd(&fd); /* closedir closes it */
+
+	int r = visit_entries(directory, skip, visit, data);
 	closedir(directory);
 	return r;
 }

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The threads that have called, and their processes.
+ * A cache of the threads that have made trapped calls and of their processes, and access to their
+ * descriptors.
  *
- * This is a cache of handles. Each is a pidfd or an open /proc file, which
- * fails once its task is gone, so a reused id is noticed and never followed.
- * Entries of dead threads are dropped whenever the cache has doubled. When
- * descriptors run short the handles are closed, and the entries stay.
+ * An entry holds handles: pidfds and open /proc files. A handle fails once its task is gone, so a
+ * reused id is noticed and never leads to another task. The entries of dead threads are dropped
+ * whenever the cache has doubled. When we run short of descriptors, the handles are closed and
+ * later reopened, and the rest of each entry stays.
  */
 #pragma once
 
@@ -15,101 +16,120 @@
 #include "base/address.h"
 #include "base/procfs.h"
 
+/* One of a process's epoll sets. See epolls.c. */
 struct epoll_set {
 	int number;
-	int fdinfo;  /* or -1. Kept open: a new one makes its text again for each size of buffer. */
-	size_t size; /* its registrations when it was last read */
-	size_t unread_for; /* switches since then */
+	/*
+	 * Its fdinfo, or -1. It stays open because the kernel keeps the file's buffer: a newly
+	 * opened one formats the whole text again each time that its buffer has to grow.
+	 */
+	int fdinfo;
+	size_t size;		    /* the number of registrations when it was last read */
+	size_t switches_since_read; /* only counted for a set that is too large to read each time */
 };
 
 struct process {
 	pid_t pid;
 	int pidfd;
-	unsigned references;
-	int memory; /* /proc/PID/mem where process_vm_readv fails, or -1 */
+	unsigned references; /* from threads */
+	int memory;	     /* /proc/PID/mem if process_vm_readv has failed; otherwise negative */
 	struct epoll_set *epolls;
 	size_t epoll_count;
-	pid_t epolls_of; /* the thread in whose descriptor table they are */
-	bool epolls_known;
+	pid_t epolls_table;   /* whose descriptor table they are in, as thread_table gives it */
+	bool epolls_complete; /* the list is known to have every set */
 };
 
-/* A thread's latest connect or bind that took effect, in case a signal restarts it. */
+/* A thread's latest connect, bind or listen that took effect, in case a signal restarts it. */
 struct restart_record {
-	int kind;
+	int kind; /* an enum syscall_kind */
 	int number;
 	uint64_t cookie;
 	struct raw_address address;
-	/* Of an EINPROGRESS: the kernel refused the reply, or it may have dropped it. */
-	bool reply_lost, reply_in_doubt;
+	/* If the result was EINPROGRESS: */
+	bool reply_lost;     /* the kernel refused our reply */
+	bool reply_in_doubt; /* it accepted the reply, but the caller may have dropped it */
 	struct seccomp_data registers;
 };
 
 struct thread {
-	struct thread *next;
+	struct thread *next;	 /* in its bucket */
 	struct process *process; /* NULL while its handles are closed */
 	pid_t pid, tid;
-	int pidfd; /* -1 before Linux 6.9, which has none for threads */
-	uint64_t used;
+	int pidfd;	    /* -1 before Linux 6.9, which added PIDFD_THREAD */
+	uint64_t last_used; /* by the cache's clock */
+
+	/* A switch that a signal interrupted before it had replaced every duplicate. */
+	struct {
+		struct fdinfo old;
+		uint64_t new_cookie; /* 0 if there is no such switch */
+	} unfinished;
+
+	/* These two are for whoever answers the thread's calls. This layer only zeroes them. */
 	struct restart_record restart;
 	struct {
 		uint64_t args[3];
-		int bytes;
-	} partial_send; /* of a send; see restart.h */
-	/* A switch that was interrupted before it reached the old socket's duplicates. */
-	struct {
-		struct fdinfo old;
-		uint64_t new_cookie;
-	} unfinished;
+		int bytes; /* sent, but not yet reported to the caller */
+	} partial_send;
+};
+
+struct cached_fdinfo {
+	pid_t tid; /* 0 for a free slot */
+	int number;
+	int fd; /* /proc/TID/fdinfo/NUMBER */
 };
 
 struct threads {
 	struct thread *buckets[256];
 	/*
-	 * An open fdinfo follows its number through close and reuse, and reads four times
-	 * faster.
+	 * Direct-mapped. Reading an open fdinfo file again is four times faster than opening it,
+	 * and shows whichever file has the number by then.
 	 */
-	struct open_fdinfo {
-		pid_t tid; /* 0 for a free slot */
-		int number, fd;
-	} fdinfos[128];
-	size_t count, sweep_at;
-	uint64_t clock;
-	unsigned calls; /* since we last looked whether descriptors run short */
+	struct cached_fdinfo fdinfos[128];
+	size_t count;
+	size_t sweep_at; /* the count at which the next sweep is due */
+	uint64_t clock;	 /* counts look-ups */
+	unsigned calls;	 /* since we last checked for a shortage of descriptors */
 };
 
+static inline bool fdinfo_same_file(const struct fdinfo *a, const struct fdinfo *b)
+{
+	return a->mount == b->mount && a->inode == b->inode;
+}
+
 void threads_clear(struct threads *threads);
-/* Drops the dead, and at the limit also all that were not among the latest to call. */
+/* Drops the dead threads, and if the cache is full, the least recently used too. */
 void threads_sweep(struct threads *threads);
 
 /*
- * To be called for each call. If descriptors run short, it closes the handles of all threads but
- * `keep`: waiting calls and published ports need them more.
+ * Call this for each trapped call. If we are short of descriptors, it closes the handles of all
+ * threads but `keep`, because waiting calls and published ports need descriptors more.
  */
 void threads_make_room(struct threads *threads, const struct thread *keep);
 
-/* The entry is good until the next threads_get. -ESRCH: there is no such thread. */
+/* Finds or adds an entry, which is valid until the next threads_get. -ESRCH: no such thread. */
 int threads_get(struct threads *threads, pid_t tid, struct thread **thread);
-/* The entry as it is, which may be a dead thread's, or NULL. */
+/* The entry or NULL, without a system call. Its thread may be dead, and its handles closed. */
 struct thread *threads_peek(struct threads *threads, pid_t tid);
 
-/* Whether the thread has the file of our `fd` under that number: 0 if so, or -EBADF. */
+/* 0 if the thread's descriptor `number` is the same file as our `fd`, and -EBADF if not. */
 int thread_check_file(const struct thread *thread, int number, int fd);
-/* The id that stands for its descriptor table: the process's, unless it has another table. */
+/* Identifies its descriptor table: the pid, or its tid if it does not share the leader's table. */
 pid_t thread_table(const struct thread *thread);
 
-/* Copies of the thread's descriptors, and what only /proc tells of them. */
+/* Returns a copy of the thread's descriptor, from pidfd_getfd. */
 int thread_take(const struct thread *thread, int number);
+/* Only fdinfo shows the close-on-exec flag, which a copy does not share. */
 int thread_fdinfo(struct threads *threads, const struct thread *thread, int number,
 		  struct fdinfo *info);
 
 /*
- * Calls visit for each descriptor until one returns non-zero, which is the
- * result. That is slow, so skip (or NULL) is asked first.
+ * Calls visit for each of the thread's descriptors until it returns non-zero, and returns that.
+ * Reading an fdinfo is slow, so descriptors for which skip (or NULL) returns true are passed over.
  */
 typedef bool descriptor_filter(void *data, int number);
 typedef int descriptor_visitor(void *data, int number, const struct fdinfo *info);
 int thread_scan(const struct thread *thread, descriptor_filter *skip, descriptor_visitor *visit,
 		void *data);
 
-/* Drops all but the first sets. */
-void process_keep_epolls(struct process *process, size_t count);
+/* Shortens the process's list of epoll sets to `count`. */
+void process_truncate_epolls(struct process *process, size_t count);
