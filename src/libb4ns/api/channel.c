@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Starting a container without an OCI runtime: the filter's descriptor and traps,
- * then a byte back.
+ * Starting a container without an OCI runtime. Its first process sends the notify descriptor, with
+ * the filter's B4NS_TRAP_ bits as the data, and gets one byte back once a context serves it.
  */
 #include <string.h>
 
@@ -9,21 +9,41 @@
 #include "base/error.h"
 #include "base/fdpass.h"
 
+static int send_and_wait(int channel, int notify, unsigned traps)
+{
+	char ack;
+	int r = fdpass_send(channel, &traps, sizeof(traps), &notify, 1);
+
+	if (r >= 0)
+		r = or_errno(TEMP_FAILURE_RETRY(read(channel, &ack, sizeof(ack))));
+	/* The peer has closed the channel, after reading our message or before. */
+	if (r == 0 || r == -ECONNRESET)
+		return -EPIPE;
+	return r < 0 ? r : 0;
+}
+
 int b4ns_filter_send(int channel, unsigned traps, struct b4ns_error *error)
 {
 	cleanup_close int notify = b4ns_filter_install(&traps, error);
-	char served;
-
 	if (notify < 0)
 		return notify;
 
-	int r = fdpass_send(channel, &traps, sizeof(traps), &notify, 1);
-	if (r >= 0)
-		r = or_errno(TEMP_FAILURE_RETRY(read(channel, &served, 1)));
-	r = r == 0 || r == -ECONNRESET ? -EPIPE : r;
-	return r < 0 ? error_set(error, r, "the seccomp filter will not be served: %s",
-				 strerror(-r))
-		     : 0;
+	int r = send_and_wait(channel, notify, traps);
+	if (r < 0)
+		return error_set(error, r, "the seccomp filter will not be served: %s",
+				 strerror(-r));
+	return 0;
+}
+
+/* Consumes notify. */
+static int attach_and_ack(struct b4ns_context *context, int notify, int channel)
+{
+	const char ack = 0;
+	int r = b4ns_context_attach(context, notify);
+
+	if (r < 0)
+		return r;
+	return fdpass_send(channel, &ack, sizeof(ack), NULL, 0);
 }
 
 int b4ns_context_receive(struct b4ns_context **context, struct b4ns_policy *policy, int channel,
@@ -38,15 +58,15 @@ int b4ns_context_receive(struct b4ns_context **context, struct b4ns_policy *poli
 		return error_set(error, -EINVAL, "unknown flags %#x", flags);
 
 	int r = fdpass_receive(channel, &traps, sizeof(traps), &notify, &count, 0);
+
+	/* B4NS_SINGLE_THREADED is a promise about this process, which the peer cannot make. */
 	if (r != sizeof(traps) || !count || (traps & B4NS_SINGLE_THREADED))
 		return error_set(error, r < 0 ? r : -EPROTO,
 				 "process %d sent no seccomp descriptor", pid);
 	r = b4ns_context_new(&made, policy, pid, traps | flags, error);
 	if (r < 0)
 		return r;
-	r = b4ns_context_attach(made, take_fd(&notify));
-	if (r == 0)
-		r = fdpass_send(channel, "", 1, NULL, 0);
+	r = attach_and_ack(made, take_fd(&notify), channel);
 	if (r < 0) {
 		b4ns_context_free(made);
 		return error_set(error, r, "cannot serve process %d: %s", pid, strerror(-r));

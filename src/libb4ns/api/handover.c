@@ -1,26 +1,27 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The container process state of the OCI runtime specification: one JSON
- * object and its descriptors. It has no length and the sender may keep the
- * connection open, so its end is found by counting brackets.
+ * The hand-over: the "container process state" that an OCI runtime sends to listenerPath. It is
+ * one JSON object, with descriptors attached. It has no length prefix, and the sender may keep the
+ * connection open, so we find its end by counting brackets.
  */
-#include <cJSON.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/fdpass.h"
-#include "filter/traps.h"
+#include "base/json.h"
+#include "filter/metadata.h"
 #include "switch/notify.h"
 
-#define FIRST_ROOM 4096
+#define FIRST_CAPACITY 4096
 #define MAX_BYTES (1 << 20)
 #define MAX_DEPTH 32
 
 struct b4ns_handover {
+	/* The input so far, and the state of the bracket counter. */
 	char *text;
-	size_t length, room;
+	size_t length, capacity;
 	unsigned depth;
 	bool in_string, escaped;
 	int fds[FDPASS_MAX];
@@ -29,6 +30,7 @@ struct b4ns_handover {
 	int result; /* of b4ns_handover_read, once that is not 0 */
 	struct b4ns_error failure;
 
+	/* What a whole hand-over has said. */
 	char *id, *bundle, *metadata;
 	pid_t pid;
 	unsigned traps;
@@ -63,10 +65,11 @@ void b4ns_handover_free(struct b4ns_handover *handover)
 	free(handover);
 }
 
-static int malformed(struct b4ns_handover *handover, const char *why)
+static int malformed(struct b4ns_handover *handover, const char *problem)
 {
 	return error_set(&handover->failure, -EPROTO,
-			 "malformed hand-over: %s (only an OCI runtime should connect here)", why);
+			 "malformed hand-over: %s (only an OCI runtime should connect here)",
+			 problem);
 }
 
 static int unreadable(struct b4ns_handover *handover, int code)
@@ -90,7 +93,7 @@ static int check_peer(struct b4ns_handover *handover, int connection)
 	return 0;
 }
 
-/* Takes in count new bytes of the text, or those up to the object's end. 1 at that end. */
+/* Counts brackets in `count` new bytes. Returns 1 at the object's end, and ignores what follows. */
 static int scan(struct b4ns_handover *handover, size_t count)
 {
 	while (count--) {
@@ -112,20 +115,20 @@ static int scan(struct b4ns_handover *handover, size_t count)
 	return 0;
 }
 
-static int make_room(struct b4ns_handover *handover)
+static int grow_buffer(struct b4ns_handover *handover)
 {
-	size_t room = handover->room ? 2 * handover->room : FIRST_ROOM;
+	size_t capacity = handover->capacity ? 2 * handover->capacity : FIRST_CAPACITY;
 	char *text;
 
-	if (room > MAX_BYTES)
+	if (capacity > MAX_BYTES)
 		return error_set(&handover->failure, -EMSGSIZE,
 				 "the hand-over is larger than 1 MiB: give the container fewer or "
 				 "shorter annotations");
-	text = realloc(handover->text, room);
+	text = realloc(handover->text, capacity);
 	if (!text)
 		return unreadable(handover, -ENOMEM);
 	handover->text = text;
-	handover->room = room;
+	handover->capacity = capacity;
 	return 0;
 }
 
@@ -134,44 +137,50 @@ static int receive(struct b4ns_handover *handover, int connection)
 {
 	int r = check_peer(handover, connection);
 
-	while (r == 0) {
-		size_t count = ARRAY_SIZE(handover->fds) - handover->fd_count;
+	if (r < 0)
+		return r;
+	for (;;) {
+		if (handover->length == handover->capacity) {
+			r = grow_buffer(handover);
+			if (r < 0)
+				return r;
+		}
 
-		if (handover->length == handover->room && (r = make_room(handover)) < 0)
-			return r;
-		r = fdpass_receive(connection, handover->text + handover->length,
-				   handover->room - handover->length,
-				   handover->fds + handover->fd_count, &count, MSG_DONTWAIT);
-		handover->fd_count += count;
-		if (r == -EAGAIN)
+		size_t fd_count = ARRAY_SIZE(handover->fds) - handover->fd_count;
+		int size =
+			fdpass_receive(connection, handover->text + handover->length,
+				       handover->capacity - handover->length,
+				       handover->fds + handover->fd_count, &fd_count, MSG_DONTWAIT);
+		handover->fd_count += fd_count;
+		if (size == -EAGAIN)
 			return 0;
-		if (r == -EMFILE)
+		if (size == -EMFILE)
 			return malformed(handover, "it has more descriptors than can be taken");
-		if (r < 0)
-			return unreadable(handover, r);
-		if (r == 0 && handover->length == 0)
+		if (size < 0)
+			return unreadable(handover, size);
+		if (size == 0 && handover->length == 0)
 			return error_set(&handover->failure, -ENODATA,
 					 "the peer left without a hand-over");
-		r = r ? scan(handover, r) : malformed(handover, "it ends inside its JSON");
+		if (size == 0)
+			return malformed(handover, "it ends inside its JSON");
+
+		r = scan(handover, size);
+		if (r != 0)
+			return r;
 	}
-	return r;
 }
 
-static const cJSON *member(const cJSON *object, const char *name)
-{
-	return cJSON_GetObjectItemCaseSensitive(object, name);
-}
-
-/* 0 unless it is a positive integer. */
+/* The object's "pid", or 0 unless that is a positive integer. */
 static pid_t pid_member(const cJSON *object)
 {
-	const cJSON *pid = member(object, "pid");
+	const cJSON *pid = json_get(object, "pid");
 
 	if (!cJSON_IsNumber(pid) || pid->valueint <= 0 || pid->valuedouble != pid->valueint)
 		return 0;
 	return pid->valueint;
 }
 
+/* `names` has a name for each descriptor, in their order. Returns 1. */
 static int pick_notify_fd(struct b4ns_handover *handover, const cJSON *names)
 {
 	const cJSON *name = cJSON_IsArray(names) ? names->child : NULL;
@@ -192,23 +201,27 @@ static int pick_notify_fd(struct b4ns_handover *handover, const cJSON *names)
 
 static int interpret(struct b4ns_handover *handover, const cJSON *root)
 {
-	const cJSON *state = member(root, "state"), *metadata = member(root, "metadata");
-	const char *id = cJSON_GetStringValue(member(state, "id"));
-	int traps;
+	const cJSON *state = json_get(root, "state"), *metadata = json_get(root, "metadata");
+	const char *id = json_text(state, "id");
 
-	if (!id || !*id)
+	if (!*id)
 		return malformed(handover, "it has no state.id");
-	/* On an exec, runc's state.pid is the container's first process. crun 1.8 sends 0 twice. */
-	handover->pid = pid_member(state) ?: pid_member(root);
-	handover->bundle = strdup(cJSON_GetStringValue(member(state, "bundle")) ?: "");
+	/*
+	 * On an exec, runc puts the container's first process in state.pid, and the new one in the
+	 * outer pid. crun 1.8 then sends 0 in both.
+	 */
+	handover->pid = pid_member(state);
+	if (!handover->pid)
+		handover->pid = pid_member(root);
+	handover->bundle = strdup(json_text(state, "bundle"));
 	if (metadata && !cJSON_IsString(metadata) && !cJSON_IsNull(metadata))
 		return malformed(handover, "its metadata is not a string");
 
 	/*
-	 * crun loads this in place of the profile and keeps its metadata, and an image can
-	 * set it.
+	 * crun loads this annotation's filter in place of the profile, but still sends the
+	 * profile's metadata. An image can set it.
 	 */
-	if (member(member(state, "annotations"), "run.oci.seccomp_bpf_data"))
+	if (json_get(json_get(state, "annotations"), "run.oci.seccomp_bpf_data"))
 		return error_set(
 			&handover->failure, -EPROTO,
 			"the annotation run.oci.seccomp_bpf_data replaces its seccomp filter, so "
@@ -216,23 +229,24 @@ static int interpret(struct b4ns_handover *handover, const cJSON *root)
 			"container");
 
 	handover->id = strdup(id);
-	handover->metadata = strdup(cJSON_GetStringValue(metadata) ?: "");
+	handover->metadata = strdup(json_text(root, "metadata"));
 	if (!handover->id || !handover->metadata || !handover->bundle)
 		return unreadable(handover, -ENOMEM);
-	traps = traps_cut_word(handover->metadata, &handover->failure);
+
+	int traps = traps_cut_word(handover->metadata, &handover->failure);
 	if (traps < 0)
 		return -EPROTO;
 	handover->traps = traps;
-	return pick_notify_fd(handover, member(root, "fds"));
+	return pick_notify_fd(handover, json_get(root, "fds"));
 }
 
 static int parse(struct b4ns_handover *handover)
 {
-	cJSON *root = cJSON_ParseWithLength(handover->text, handover->length);
-	int r = root ? interpret(handover, root) : malformed(handover, "it is not valid JSON");
+	cleanup_json cJSON *root = cJSON_ParseWithLength(handover->text, handover->length);
 
-	cJSON_Delete(root);
-	return r;
+	if (!root)
+		return malformed(handover, "it is not valid JSON");
+	return interpret(handover, root);
 }
 
 int b4ns_handover_read(struct b4ns_handover *handover, int connection, struct b4ns_error *error)
@@ -266,12 +280,12 @@ unsigned b4ns_handover_traps(const struct b4ns_handover *handover)
 
 const char *b4ns_handover_bundle(const struct b4ns_handover *handover)
 {
-	return handover->bundle ?: "";
+	return handover->bundle ? handover->bundle : "";
 }
 
 const char *b4ns_handover_metadata(const struct b4ns_handover *handover)
 {
-	return handover->metadata ?: "";
+	return handover->metadata ? handover->metadata : "";
 }
 
 int b4ns_handover_take_fd(struct b4ns_handover *handover)

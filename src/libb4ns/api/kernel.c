@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* What b4ns needs of the kernel. Each feature is tried, since a version says too little. */
+/*
+ * The library's version, and the check of what it needs from the kernel. Each feature is tried,
+ * because a version number does not show a backport, a build option or a sandbox.
+ */
 #include <fcntl.h>
 #include <linux/seccomp.h>
 #include <string.h>
@@ -8,6 +11,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/procfs.h"
 #include "base/sock.h"
 
@@ -28,13 +32,14 @@ static int try_notify(void)
 static int try_getfd(void)
 {
 	cleanup_close int self = or_errno(syscall(SYS_pidfd_open, getpid(), 0));
-	cleanup_close int copy =
-		self < 0 ? self : or_errno(syscall(SYS_pidfd_getfd, self, self, 0));
+	if (self < 0)
+		return self;
 
+	cleanup_close int copy = or_errno(syscall(SYS_pidfd_getfd, self, self, 0));
 	return copy < 0 ? copy : 0;
 }
 
-/* The youngest feature. It vouches for ADDFD, which only a listener could try. */
+/* This came in Linux 5.14 with SECCOMP_ADDFD_FLAG_SEND, which we cannot try without a filter. */
 static int try_netns_cookie(void)
 {
 	cleanup_close int sock = or_errno(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
@@ -50,14 +55,15 @@ static const struct {
 	const char *name;
 	int (*try)(void);
 } features[] = {
-	{ "seccomp user notification", try_notify },
-	{ "pidfd_getfd", try_getfd },
-	{ "SO_NETNS_COOKIE", try_netns_cookie },
+	{ .name = "seccomp user notification", .try = try_notify },
+	{ .name = "pidfd_getfd", .try = try_getfd },
+	{ .name = "SO_NETNS_COOKIE", .try = try_netns_cookie },
 };
 
 /*
- * A notification names a thread as our pid namespace does. NSpid has an id for each
- * namespace from that of /proc down to ours, and a kernel without them has no such line.
+ * A notification has the thread's id in our pid namespace, so /proc must belong to that one.
+ * NSpid has an id for each namespace from that of /proc down to ours, so there must be only one.
+ * A kernel without pid namespaces has no such line.
  */
 static int check_proc(struct b4ns_error *error)
 {
@@ -78,13 +84,14 @@ static int check_proc(struct b4ns_error *error)
 	return 0;
 }
 
-/* try_getfd cannot show this, since a process always has access to itself. */
+/* try_getfd does not test Yama, because a process always has ptrace access to itself. */
 static int check_yama(struct b4ns_error *error)
 {
-	cleanup_close int file = open("/proc/sys/kernel/yama/ptrace_scope", O_RDONLY | O_CLOEXEC);
 	char scope[2];
+	int r = file_read_head(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", scope,
+			       sizeof(scope));
 
-	if (file >= 0 && proc_read(file, scope, sizeof(scope)) > 0 && scope[0] == YAMA_NO_ATTACH)
+	if (r > 0 && scope[0] == YAMA_NO_ATTACH)
 		return error_set(error, -ENOSYS,
 				 "Yama forbids access to a container's sockets (set the sysctl "
 				 "kernel.yama.ptrace_scope to 2 or less, which takes a reboot)");
@@ -103,5 +110,9 @@ int b4ns_check_kernel(struct b4ns_error *error)
 				"later, and no sandbox that forbids it)",
 				features[i].name, strerror(-r));
 	}
-	return check_proc(error) ?: check_yama(error);
+
+	int r = check_proc(error);
+	if (r < 0)
+		return r;
+	return check_yama(error);
 }

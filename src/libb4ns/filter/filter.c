@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The rules of traps.c as a BPF program, and putting it on a thread. */
+/* Having libseccomp compile the trap table to BPF, and installing that on the calling thread. */
 #include <linux/filter.h>
 #include <seccomp.h>
 #include <string.h>
@@ -15,77 +15,112 @@
 #define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
 #endif
 
+static int add_rule(scmp_filter_ctx ctx, uint32_t action, int nr, const struct cube *cube)
+{
+	struct scmp_arg_cmp conditions[CUBE_ARGS];
+	unsigned count = 0;
+
+	for (unsigned arg = 0; arg < CUBE_ARGS; arg++)
+		if (cube->mask[arg])
+			conditions[count++] = SCMP_CMP(arg, SCMP_CMP_MASKED_EQ, cube->mask[arg],
+						       cube->value[arg]);
+	return seccomp_rule_add_array(ctx, action, nr, count, conditions);
+}
+
 static int add_trap(scmp_filter_ctx ctx, const struct trap *trap, unsigned traps)
 {
-	uint32_t action = trap->refusal ? SCMP_ACT_ERRNO(trap->refusal) : SCMP_ACT_NOTIFY;
+	uint32_t action = trap->fail_with ? SCMP_ACT_ERRNO(trap->fail_with) : SCMP_ACT_NOTIFY;
 	int nr = seccomp_syscall_resolve_name(trap->name);
 	struct cubes caught, passed;
 	int r = trap_divide(trap, traps, &caught, &passed);
 
-	/* The kernel cannot cache a send's verdict, and so runs the filter up to its rule. */
-	if (r == 0 && trap->refusal == EOPNOTSUPP)
-		r = seccomp_syscall_priority(ctx, nr, UINT8_MAX);
-	for (size_t i = 0; i < caught.count && r == 0; i++) {
-		const struct cube *cube = &caught.items[i];
-		struct scmp_arg_cmp conditions[CUBE_ARGS];
-		unsigned count = 0;
+	if (r < 0)
+		return r;
 
-		for (unsigned arg = 0; arg < CUBE_ARGS; arg++)
-			if (cube->mask[arg])
-				conditions[count++] = SCMP_CMP(arg, SCMP_CMP_MASKED_EQ,
-							       cube->mask[arg], cube->value[arg]);
-		r = seccomp_rule_add_array(ctx, action, nr, count, conditions);
+	/*
+	 * The rules against MSG_FASTOPEN test an argument, so the kernel cannot cache their verdict
+	 * and runs the filter for every send. Put them first.
+	 */
+	if (trap->fail_with == EOPNOTSUPP) {
+		r = seccomp_syscall_priority(ctx, nr, UINT8_MAX);
+		if (r < 0)
+			return r;
 	}
-	return r;
+
+	for (size_t i = 0; i < caught.count; i++) {
+		r = add_rule(ctx, action, nr, &caught.items[i]);
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
 int b4ns_filter_add_rules(void *seccomp_ctx, unsigned traps)
 {
 	int r = traps_check(traps, NULL);
 
-	for (const struct trap *trap = trap_table; trap->name && r == 0; trap++)
-		if (trap->group & traps)
-			r = add_trap(seccomp_ctx, trap, traps);
-	return r;
+	if (r < 0)
+		return r;
+	for (const struct trap *trap = trap_table; trap->name; trap++) {
+		if (!(trap->group & traps))
+			continue;
+		r = add_trap(seccomp_ctx, trap, traps);
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
-static int export_filter(unsigned traps, int fd)
+static int export_filter(scmp_filter_ctx ctx, unsigned traps, int fd)
 {
-	scmp_filter_ctx ctx = seccomp_init(SCMP_ACT_ALLOW);
-	int r;
+	int r = seccomp_attr_set(ctx, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));
 
-	if (!ctx)
-		return -ENOMEM;
-	r = seccomp_attr_set(ctx, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));
-	for (const struct trap_arch *arch = trap_arches; arch->name && r == 0; arch++)
-		if (arch->compat)
-			r = seccomp_arch_add(ctx, arch->token);
-	if (r == 0)
-		r = b4ns_filter_add_rules(ctx, traps);
-	if (r == 0)
-		r = seccomp_export_bpf(ctx, fd);
-	seccomp_release(ctx);
-	return r;
+	if (r < 0)
+		return r;
+	for (const struct trap_arch *arch = trap_arches; arch->name; arch++) {
+		/* seccomp_init has added the native one. */
+		if (!arch->compat)
+			continue;
+		r = seccomp_arch_add(ctx, arch->token);
+		if (r < 0)
+			return r;
+	}
+	r = b4ns_filter_add_rules(ctx, traps);
+	if (r < 0)
+		return r;
+	return seccomp_export_bpf(ctx, fd);
 }
 
-/* Returns the number of instructions. seccomp_load cannot ask for all the flags that we want. */
+/* Returns the number of instructions. */
 static int compile(unsigned traps, struct sock_filter code[static BPF_MAXINSNS])
 {
 	int pair[2];
 
-	/* Not a memfd, to which RLIMIT_FSIZE applies. libseccomp makes one write. */
+	/*
+	 * Before 2.6, libseccomp exports only to a descriptor, with one write. RLIMIT_FSIZE would
+	 * apply to a memfd.
+	 */
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
 		return -errno;
 
 	cleanup_close int reader = pair[0];
 	cleanup_close int writer = pair[1];
-	int r = export_filter(traps, writer);
+	scmp_filter_ctx ctx = seccomp_init(SCMP_ACT_ALLOW);
+	if (!ctx)
+		return -ENOMEM;
 
-	if (r == 0)
-		r = or_errno(read(reader, code, BPF_MAXINSNS * sizeof(*code)));
-	return r < 0 ? r : r / (int)sizeof(*code);
+	int r = export_filter(ctx, traps, writer);
+	seccomp_release(ctx);
+	if (r < 0)
+		return r;
+
+	ssize_t size = read(reader, code, BPF_MAXINSNS * sizeof(*code));
+	if (size < 0)
+		return -errno;
+	return (int)(size / sizeof(*code));
 }
 
+/* Not seccomp_load, which cannot ask for WAIT_KILLABLE_RECV before libseccomp 2.6. */
 static int load(const struct sock_fprog *program, unsigned long flags)
 {
 	/* Without SPEC_ALLOW, a kernel before 5.16 slows every filtered process with SSBD. */
@@ -108,7 +143,7 @@ int b4ns_filter_install(unsigned *traps, struct b4ns_error *error)
 
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return error_set(error, -errno, "cannot set no_new_privs: %s", strerror(errno));
-	*traps &= ~B4NS_TRAP_LANDLOCK;
+	*traps &= ~B4NS_TRAP_LANDLOCK; /* accepted, but it has no effect */
 
 	r = load(&program, SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
 	if (r == -EINVAL) { /* before Linux 5.19 */

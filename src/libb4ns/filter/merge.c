@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Dividing the rules of a base profile around each trap. See merge.h. */
 #include "merge.h"
 
 #include <string.h>
@@ -8,18 +9,28 @@
 
 #define FAMILY_LIMIT 64 /* above AF_MAX */
 
-/* The conditions of a rule. Those that a cube cannot hold only make it larger than the rule. */
-struct region {
-	struct cube cube;
-	enum {
-		ANY,
-		MASKED,
-		EQUAL,
-		OPAQUE
-	} kinds[CUBE_ARGS];
-	double excluded[CUBE_ARGS]; /* for OPAQUE: the one value that fails it, or -1 */
+/* How a rule tests one argument. */
+enum condition {
+	ARG_ANY,
+	ARG_MASKED, /* SCMP_CMP_MASKED_EQ within 32 bits */
+	ARG_EQUAL,  /* SCMP_CMP_EQ with a 32-bit value, but it tests the upper bits too */
+	ARG_OTHER,  /* which no cube can express */
 };
 
+/* The arguments that a rule matches. With an ARG_EQUAL or ARG_OTHER, the cube is a superset. */
+struct region {
+	struct cube cube;
+	enum condition kinds[CUBE_ARGS];
+	double excluded[CUBE_ARGS]; /* the value of an SCMP_CMP_NE; -1 for any other condition */
+};
+
+/* Which action a copy of a rule gets. */
+enum action {
+	KEEP_ACTION,
+	TRAP_ACTION,
+};
+
+/* The calls that can be made through socketcall. */
 static const char *const multiplexed[] = {
 	"socket",     "bind",	 "connect", "listen",  "accept",   "getsockname", "getpeername",
 	"socketpair", "send",	 "recv",    "sendto",  "recvfrom", "shutdown",	  "setsockopt",
@@ -68,26 +79,28 @@ static int read_region(const struct merge *merge, const cJSON *rule, const char 
 
 	*region = (struct region){ 0 };
 	for (const cJSON *arg = args ? args->child : NULL; arg; arg = arg->next) {
-		double index = json_number(arg, "index", 0), value = json_number(arg, "value", 0);
-		double second = json_number(arg, "valueTwo", 0);
+		double index = json_number(arg, "index", 0);
+		double value = json_number(arg, "value", 0);
+		double value_two = json_number(arg, "valueTwo", 0);
 		const char *op = json_text(arg, "op");
 		int i = index >= 0 && index < CUBE_ARGS ? (int)index : -1;
 
-		if (i < 0 || value < 0 || second < 0 || region->kinds[i] != ANY)
+		if (i < 0 || value < 0 || value_two < 0 || region->kinds[i] != ARG_ANY)
 			return merge_refuse(
 				merge, name,
 				"has a rule with a bad condition, or two on one argument: "
 				"give each index from 0 to 5 at most once");
-		region->kinds[i] = OPAQUE;
-		region->excluded[i] = strcmp(op, "SCMP_CMP_NE") ? -1 : value;
+		region->kinds[i] = ARG_OTHER;
+		region->excluded[i] = !strcmp(op, "SCMP_CMP_NE") ? value : -1;
 		if (value <= UINT32_MAX && !strcmp(op, "SCMP_CMP_EQ")) {
-			region->kinds[i] = EQUAL;
+			region->kinds[i] = ARG_EQUAL;
 			region->cube.mask[i] = UINT32_MAX;
 			region->cube.value[i] = (uint32_t)value;
 		} else if (value <= UINT32_MAX && !strcmp(op, MASKED_EQ)) {
-			region->kinds[i] = MASKED;
+			/* Here `value` is the mask. */
+			region->kinds[i] = ARG_MASKED;
 			region->cube.mask[i] = (uint32_t)value;
-			region->cube.value[i] = (uint32_t)value & (uint64_t)second;
+			region->cube.value[i] = (uint32_t)value & (uint64_t)value_two;
 		}
 	}
 	return 0;
@@ -106,34 +119,38 @@ static bool set_condition(cJSON *args, int index, const struct cube *cube)
 {
 	cJSON *arg = find_condition(args, index);
 
-	if (!arg && !cJSON_AddItemToArray(args, arg = cJSON_CreateObject()))
-		return false;
+	if (!arg) {
+		arg = cJSON_CreateObject();
+		if (!cJSON_AddItemToArray(args, arg))
+			return false;
+	}
 	return json_set(arg, "index", cJSON_CreateNumber(index)) &&
 	       json_set(arg, "value", cJSON_CreateNumber(cube->mask[index])) &&
 	       json_set(arg, "valueTwo", cJSON_CreateNumber(cube->value[index])) &&
 	       json_set(arg, "op", cJSON_CreateString(MASKED_EQ));
 }
 
-/* Adds a copy of model (or NULL) for one call, with the trap's action if it is caught. */
+/* Adds a copy of `model` (or a new rule if that is NULL) that names only the trap's call. */
 static cJSON *add_rule(struct merge *merge, const cJSON *model, const struct trap *trap,
-		       bool caught)
+		       enum action action)
 {
 	cJSON *rule = model ? cJSON_Duplicate(model, true) : cJSON_CreateObject();
 
 	if (!cJSON_AddItemToArray(merge->added, rule) ||
 	    !json_set(rule, "names", cJSON_CreateStringArray(&trap->name, 1)))
 		return NULL;
-	if (caught && !json_set(rule, "action", cJSON_CreateString(trap->refusal ? ERRNO : NOTIFY)))
+	if (action == KEEP_ACTION)
+		return rule;
+	if (!json_set(rule, "action", cJSON_CreateString(trap->fail_with ? ERRNO : NOTIFY)))
 		return NULL;
-	if (caught && trap->refusal &&
-	    !json_set(rule, "errnoRet", cJSON_CreateNumber(trap->refusal)))
+	if (trap->fail_with && !json_set(rule, "errnoRet", cJSON_CreateNumber(trap->fail_with)))
 		return NULL;
 	return rule;
 }
 
-/* Adds a copy of model for each cube that meets its region, narrowed to that cube. */
+/* Adds a copy of `model` for each cube that overlaps its region, narrowed to that cube. */
 static int add_rules(struct merge *merge, const cJSON *model, const struct region *region,
-		     const struct trap *trap, const struct cubes *cubes, bool caught)
+		     const struct trap *trap, const struct cubes *cubes, enum action action)
 {
 	for (size_t i = 0; i < cubes->count; i++) {
 		struct cube cube = cubes->items[i];
@@ -141,13 +158,13 @@ static int add_rules(struct merge *merge, const cJSON *model, const struct regio
 
 		if (!cube_intersect(&cube, &region->cube))
 			continue;
-		rule = add_rule(merge, model, trap, caught);
+		rule = add_rule(merge, model, trap, action);
 		if (!rule)
 			return -ENOMEM;
 		for (int arg = 0; arg < CUBE_ARGS; arg++) {
-			if (!cube.mask[arg] || region->kinds[arg] == EQUAL)
+			if (!cube.mask[arg] || region->kinds[arg] == ARG_EQUAL)
 				continue;
-			if (region->kinds[arg] == OPAQUE)
+			if (region->kinds[arg] == ARG_OTHER)
 				return merge_refuse(
 					merge, trap->name,
 					"has a condition on an argument that b4ns tests too: "
@@ -160,26 +177,19 @@ static int add_rules(struct merge *merge, const cJSON *model, const struct regio
 	return 0;
 }
 
-static bool meets(const struct cubes *cubes, const struct cube *region)
-{
-	for (size_t i = 0; i < cubes->count; i++) {
-		struct cube cube = cubes->items[i];
-
-		if (cube_intersect(&cube, region))
-			return true;
-	}
-	return false;
-}
-
-/* Takes a rule's region out of what the trap would catch from a default that allows. */
+/*
+ * If the default action allows, the trap needs rules of its own for the arguments that no rule of
+ * the base matches. This removes one rule's region from those.
+ */
 static int subtract(const struct merge *merge, const cJSON *rule, const struct region *region,
-		    const char *name, struct cubes *rest)
+		    const char *name, struct cubes *unmatched)
 {
 	bool exact = !is_optional(rule);
 
 	for (int arg = 0; arg < CUBE_ARGS; arg++)
-		exact &= region->kinds[arg] == ANY || region->kinds[arg] == MASKED;
-	if (meets(rest, &region->cube) && (!exact || cubes_move(rest, NULL, &region->cube) < 0))
+		exact &= region->kinds[arg] == ARG_ANY || region->kinds[arg] == ARG_MASKED;
+	if (cubes_overlap(unmatched, &region->cube) &&
+	    (!exact || cubes_move(unmatched, NULL, &region->cube) < 0))
 		return merge_refuse(
 			merge, name,
 			"has a rule that b4ns cannot trap around: give it no includes or "
@@ -187,33 +197,37 @@ static int subtract(const struct merge *merge, const cJSON *rule, const struct r
 	return 0;
 }
 
-/* Runtimes drop a rule that has the default action. */
-static bool applies(const struct merge *merge, const cJSON *rule, const char *name)
+/* Whether the rule names the call and counts: runtimes drop one that has the default action. */
+static bool is_in_effect(const struct merge *merge, const cJSON *rule, const char *name)
 {
 	const char *action = json_text(rule, "action");
 
-	return find_name(rule, name) &&
-	       (strcmp(action, merge->default_action) != 0 ||
-		(!strcmp(action, ERRNO) &&
-		 json_number(rule, "errnoRet", EPERM) != merge->default_errno));
+	if (!find_name(rule, name))
+		return false;
+	if (strcmp(action, merge->default_action) != 0)
+		return true;
+	return !strcmp(action, ERRNO) &&
+	       json_number(rule, "errnoRet", EPERM) != merge->default_errno;
 }
 
-static bool excludes(const struct region *a, const struct region *b)
+/* Whether `a` has an SCMP_CMP_NE for the very value that `b` requires. */
+static bool is_disjoint_by_ne(const struct region *a, const struct region *b)
 {
 	for (int arg = 0; arg < CUBE_ARGS; arg++)
-		if (a->kinds[arg] == OPAQUE && b->kinds[arg] == EQUAL &&
+		if (a->kinds[arg] == ARG_OTHER && b->kinds[arg] == ARG_EQUAL &&
 		    a->excluded[arg] == b->cube.value[arg])
 			return true;
 	return false;
 }
 
-static bool needs_what_bars(const cJSON *a, const cJSON *b)
+/* Whether `a` applies only with a capability that turns `b` off, so that both never apply. */
+static bool has_opposite_caps(const cJSON *a, const cJSON *b)
 {
-	const cJSON *needed, *barring;
+	const cJSON *included, *excluded;
 
-	cJSON_ArrayForEach (needed, json_get(json_get(a, "includes"), "caps"))
-		cJSON_ArrayForEach (barring, json_get(json_get(b, "excludes"), "caps"))
-			if (cJSON_Compare(needed, barring, true))
+	cJSON_ArrayForEach (included, json_get(json_get(a, "includes"), "caps"))
+		cJSON_ArrayForEach (excluded, json_get(json_get(b, "excludes"), "caps"))
+			if (cJSON_Compare(included, excluded, true))
 				return true;
 	return false;
 }
@@ -230,20 +244,31 @@ static bool implies(const cJSON *a, const cJSON *b)
 	return true;
 }
 
-/* Adds the values below the bound, or above it: a cube for each bit that differs first. */
-static void add_side(struct cubes *pieces, struct cube cube, int arg, uint32_t bound, bool above)
+enum side {
+	BELOW,
+	ABOVE,
+};
+
+/*
+ * Adds the values of argument 0 on one side of the bound. Each cube has those that agree with the
+ * bound down to one bit, and differ in that bit.
+ */
+static void add_range(struct cubes *pieces, struct cube cube, uint32_t bound, enum side side)
 {
 	for (uint32_t bit = 1U << 31; bit; bit >>= 1) {
-		cube.mask[arg] |= bit;
-		cube.value[arg] = (bound ^ bit) & cube.mask[arg];
-		if (above == !(bound & bit))
+		enum side flipped = bound & bit ? BELOW : ABOVE;
+
+		cube.mask[0] |= bit;
+		cube.value[0] = (bound ^ bit) & cube.mask[0];
+		if (flipped == side)
 			pieces->items[pieces->count++] = cube;
 	}
 }
 
 /*
- * Engines test socket's family with inequalities, and a rule has one condition for each
- * argument. So they become masks of the 32 bits that the kernel reads, in at most 33 pieces.
+ * Engines' profiles test socket's family with inequalities. The trap tests the family too, and a
+ * rule can have only one condition for each argument. So an inequality is rewritten as at most 33
+ * masked comparisons of the 32 bits that the kernel reads.
  */
 static void expand_family(const cJSON *rule, struct region *region, struct cubes *pieces)
 {
@@ -264,12 +289,12 @@ static void expand_family(const cJSON *rule, struct region *region, struct cubes
 	for (size_t i = 0; i < ARRAY_SIZE(inequalities) && bound <= UINT32_MAX; i++) {
 		if (strcmp(json_text(condition, "op"), inequalities[i].op) != 0)
 			continue;
-		region->kinds[0] = MASKED;
+		region->kinds[0] = ARG_MASKED;
 		pieces->count = 0;
 		if (inequalities[i].below)
-			add_side(pieces, cube, 0, (uint32_t)bound, false);
+			add_range(pieces, cube, (uint32_t)bound, BELOW);
 		if (inequalities[i].above)
-			add_side(pieces, cube, 0, (uint32_t)bound, true);
+			add_range(pieces, cube, (uint32_t)bound, ABOVE);
 		cube.mask[0] = UINT32_MAX;
 		cube.value[0] = (uint32_t)bound;
 		if (inequalities[i].equal)
@@ -277,7 +302,11 @@ static void expand_family(const cJSON *rule, struct region *region, struct cubes
 	}
 }
 
-/* Takes denied out of the pieces of allowed. An inequality that is in the way becomes masks. */
+/*
+ * Removes `denied` from `pieces`, which make up `allowed`. An SCMP_CMP_NE on an argument that the
+ * denial tests too is rewritten as masked comparisons. False if this cannot be done exactly, or if
+ * the denial is unconditional.
+ */
 static bool cut_out(struct region *allowed, struct cubes *pieces, const struct region *denied)
 {
 	bool conditional = false;
@@ -286,14 +315,14 @@ static bool cut_out(struct region *allowed, struct cubes *pieces, const struct r
 		double excluded = allowed->excluded[arg];
 		struct cube value = { 0 };
 
-		if (denied->kinds[arg] == OPAQUE)
+		if (denied->kinds[arg] == ARG_OTHER)
 			return false;
-		conditional |= denied->kinds[arg] != ANY;
-		if (denied->kinds[arg] == ANY || allowed->kinds[arg] != OPAQUE)
+		conditional |= denied->kinds[arg] != ARG_ANY;
+		if (denied->kinds[arg] == ARG_ANY || allowed->kinds[arg] != ARG_OTHER)
 			continue;
 		if (excluded < 0 || excluded > UINT32_MAX)
 			return false;
-		allowed->kinds[arg] = MASKED;
+		allowed->kinds[arg] = ARG_MASKED;
 		value.mask[arg] = UINT32_MAX;
 		value.value[arg] = (uint32_t)excluded;
 		if (cubes_move(pieces, NULL, &value) < 0)
@@ -303,8 +332,9 @@ static bool cut_out(struct region *allowed, struct cubes *pieces, const struct r
 }
 
 /*
- * In libseccomp, which of two overlapping rules wins depends on their shape, and dividing
- * one changes that. So the denial is made to win: the pieces are what it leaves of the region.
+ * In libseccomp, which of two overlapping rules wins depends on their shape, which dividing one
+ * changes. So we remove the overlap in favour of the denial: `pieces` is cut down to what the
+ * denying rules leave of the region.
  */
 static int yield_to_denials(const struct merge *merge, const cJSON *allowing, const char *name,
 			    struct region *region, struct cubes *pieces)
@@ -312,13 +342,13 @@ static int yield_to_denials(const struct merge *merge, const cJSON *allowing, co
 	for (const cJSON *rule = merge->rules->child; rule; rule = rule->next) {
 		struct region denied;
 
-		if (!applies(merge, rule, name) || allows(json_text(rule, "action")) ||
-		    needs_what_bars(rule, allowing) || needs_what_bars(allowing, rule))
+		if (!is_in_effect(merge, rule, name) || allows(json_text(rule, "action")) ||
+		    has_opposite_caps(rule, allowing) || has_opposite_caps(allowing, rule))
 			continue;
 		if (read_region(merge, rule, name, &denied) < 0)
 			return -EINVAL;
-		if (excludes(region, &denied) || excludes(&denied, region) ||
-		    !meets(pieces, &denied.cube))
+		if (is_disjoint_by_ne(region, &denied) || is_disjoint_by_ne(&denied, region) ||
+		    !cubes_overlap(pieces, &denied.cube))
 			continue;
 		if (!implies(allowing, rule) || !cut_out(region, pieces, &denied))
 			return merge_refuse(
@@ -335,30 +365,43 @@ static int divide_rule(struct merge *merge, const cJSON *rule, struct region *re
 {
 	const struct cubes everything = { .count = 1 };
 	struct cubes pieces = { .count = 1, .items[0] = region->cube };
-	int r = 0;
+	int r;
 
 	if (trap->kind == SYSCALL_SOCKET)
 		expand_family(rule, region, &pieces);
-	/* A call that we always refuse stays denied, whichever rule wins. */
-	if (!trap->refusal || passed->count)
+
+	/* A call that the trap always fails is denied whichever rule wins. */
+	bool always_fails = trap->fail_with && passed->count == 0;
+	if (!always_fails) {
 		r = yield_to_denials(merge, rule, trap->name, region, &pieces);
-	for (size_t i = 0; i < pieces.count && r == 0; i++) {
+		if (r < 0)
+			return r;
+	}
+
+	for (size_t i = 0; i < pieces.count; i++) {
 		region->cube = pieces.items[i];
-		/* Most pieces hold no family. Left whole, they keep the filter short. */
+
+		/* Most pieces hold no real family. Leaving them whole keeps the filter short. */
 		if (trap->kind == SYSCALL_SOCKET && region->cube.value[0] >= FAMILY_LIMIT) {
-			r = add_rules(merge, rule, region, trap, &everything, false);
+			r = add_rules(merge, rule, region, trap, &everything, KEEP_ACTION);
+			if (r < 0)
+				return r;
 			continue;
 		}
-		r = add_rules(merge, rule, region, trap, caught, true);
-		if (r == 0)
-			r = add_rules(merge, rule, region, trap, passed, false);
+		r = add_rules(merge, rule, region, trap, caught, TRAP_ACTION);
+		if (r < 0)
+			return r;
+		r = add_rules(merge, rule, region, trap, passed, KEEP_ACTION);
+		if (r < 0)
+			return r;
 	}
-	return r;
+	return 0;
 }
 
 /*
- * SCMP_CMP_EQ compares 64 bits, of which the kernel reads 32 in each argument of socket. Where
- * the default allows, a caller could fill the rest to miss both the rule and the trap around it.
+ * SCMP_CMP_EQ compares 64 bits, but the kernel reads only 32 of each argument of socket. If the
+ * default action allows, a caller could set the upper bits to miss both a denying rule and the trap
+ * around it. So this adds a copy of the rule that compares 32 bits.
  */
 static int widen_equalities(struct merge *merge, cJSON *rule, const struct trap *trap,
 			    struct region *region)
@@ -366,70 +409,99 @@ static int widen_equalities(struct merge *merge, cJSON *rule, const struct trap 
 	cJSON *copy = NULL;
 
 	for (int arg = 0; arg < CUBE_ARGS; arg++) {
-		if (region->kinds[arg] != EQUAL)
+		if (region->kinds[arg] != ARG_EQUAL)
 			continue;
-		region->kinds[arg] = MASKED;
-		copy = copy ? copy : add_rule(merge, rule, trap, false);
+		region->kinds[arg] = ARG_MASKED;
+		if (!copy)
+			copy = add_rule(merge, rule, trap, KEEP_ACTION);
 		if (!copy || !set_condition(json_get(copy, "args"), arg, &region->cube))
 			return -ENOMEM;
 	}
 	return 0;
 }
 
+/* A trap's division of the arguments, while the base's rules for its call are merged. */
+struct division {
+	struct cubes caught, passed;
+	struct cubes unmatched; /* caught, and so far left to a default action that allows */
+};
+
+static int merge_rule(struct merge *merge, cJSON *rule, const struct trap *trap,
+		      struct division *division)
+{
+	const char *action = json_text(rule, "action");
+	struct region region;
+
+	if (!strcmp(action, "SCMP_ACT_TRACE"))
+		return merge_refuse(
+			merge, trap->name,
+			"is left to a tracer, which could let it past b4ns: allow or deny it");
+
+	int r = read_region(merge, rule, trap->name, &region);
+	if (r < 0)
+		return r;
+	if (trap->kind == SYSCALL_SOCKET && division->unmatched.count && !allows(action)) {
+		r = widen_equalities(merge, rule, trap, &region);
+		if (r < 0)
+			return r;
+	}
+	r = subtract(merge, rule, &region, trap->name, &division->unmatched);
+	if (r < 0 || !allows(action))
+		return r;
+
+	r = divide_rule(merge, rule, &region, trap, &division->caught, &division->passed);
+	remove_name(rule, trap->name);
+	return r;
+}
+
 int merge_trap(struct merge *merge, const struct trap *trap, unsigned traps)
 {
-	struct cubes caught, passed, rest = { 0 };
-	struct region region;
-	int r = trap_divide(trap, traps, &caught, &passed);
+	const struct region everything = { 0 };
+	struct division division = { 0 };
+	int r = trap_divide(trap, traps, &division.caught, &division.passed);
 
+	if (r < 0)
+		return r;
 	if (allows(merge->default_action))
-		rest = caught;
-	for (cJSON *rule = merge->rules->child; rule && r == 0; rule = rule->next) {
-		const char *action = json_text(rule, "action");
+		division.unmatched = division.caught;
 
-		if (!applies(merge, rule, trap->name))
+	for (cJSON *rule = merge->rules->child; rule; rule = rule->next) {
+		if (!is_in_effect(merge, rule, trap->name))
 			continue;
-		if (!strcmp(action, "SCMP_ACT_TRACE"))
-			return merge_refuse(
-				merge, trap->name,
-				"is left to a tracer, which could let it past b4ns: allow or "
-				"deny it");
-		r = read_region(merge, rule, trap->name, &region);
-		if (r == 0 && trap->kind == SYSCALL_SOCKET && rest.count && !allows(action))
-			r = widen_equalities(merge, rule, trap, &region);
-		if (r == 0)
-			r = subtract(merge, rule, &region, trap->name, &rest);
-		if (r < 0 || !allows(action))
-			continue;
-		r = divide_rule(merge, rule, &region, trap, &caught, &passed);
-		remove_name(rule, trap->name);
+		r = merge_rule(merge, rule, trap, &division);
+		if (r < 0)
+			return r;
 	}
-	return r < 0 ? r : add_rules(merge, NULL, &(struct region){ 0 }, trap, &rest, true);
+	return add_rules(merge, NULL, &everything, trap, &division.unmatched, TRAP_ACTION);
 }
 
 /*
- * Without one unconditional rule, socketcall would get libseccomp's copies of
- * the socket rules, which test the wrong registers. The listener cannot apply
- * the base's denials, so with any of those socketcall is refused, unless the
- * base names it: that rule has already erased the copies, as in Podman's profile.
+ * socketcall gets one unconditional rule. Otherwise libseccomp would copy the rules of the socket
+ * calls onto it, with conditions on the wrong registers.
+ *
+ * The listener cannot apply the base's denials of socket calls, so if there are any, socketcall
+ * fails. The exception is a base that denies by default and allows socketcall unconditionally, as
+ * Podman's does: its denials never applied to socketcall.
  */
 int merge_socketcall(struct merge *merge, const struct trap *trap)
 {
-	bool named = false, barred = false, denied = false;
+	bool allows_socketcall = false, denies_socketcall = false, denies_socket_calls = false;
 	struct trap whole = *trap;
 
 	for (cJSON *rule = merge->rules->child; rule; rule = rule->next) {
 		if (!allows(json_text(rule, "action"))) {
-			barred |= applies(merge, rule, trap->name);
+			denies_socketcall |= is_in_effect(merge, rule, trap->name);
 			for (size_t i = 0; i < ARRAY_SIZE(multiplexed); i++)
-				denied |= applies(merge, rule, multiplexed[i]);
+				denies_socket_calls |= is_in_effect(merge, rule, multiplexed[i]);
 		} else if (!is_optional(rule) && !cJSON_GetArraySize(json_get(rule, "args"))) {
-			named |= applies(merge, rule, trap->name);
+			allows_socketcall |= is_in_effect(merge, rule, trap->name);
 		}
 		remove_name(rule, trap->name);
 	}
-	/* With any errno but the default's, or the rule is dropped. */
-	if (barred || (allows(merge->default_action) ? denied : !named))
-		whole.refusal = merge->default_errno == EOPNOTSUPP ? ENOSYS : EOPNOTSUPP;
-	return add_rule(merge, NULL, &whole, true) ? 0 : -ENOMEM;
+
+	bool restricted = allows(merge->default_action) ? denies_socket_calls : !allows_socketcall;
+	/* The errno must differ from the default's, or a runtime would drop the rule. */
+	if (denies_socketcall || restricted)
+		whole.fail_with = merge->default_errno == EOPNOTSUPP ? ENOSYS : EOPNOTSUPP;
+	return add_rule(merge, NULL, &whole, TRAP_ACTION) ? 0 : -ENOMEM;
 }

@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Merging a trap into the rules of an OCI profile.
+ * Merging a trap into the rules of an OCI seccomp profile, called the base.
  *
- * Rules cannot simply be appended: in libseccomp an unconditional rule erases
- * the others for its call, and overlapping rules have no order. So each rule
- * that allows a trapped call is replaced by disjoint copies, some for what the
- * trap catches and some for what it passes. What the base denies stays as it
- * is written, and wins over a rule that allows it too. What cannot be divided
- * exactly is refused.
+ * Our rules cannot simply be appended: in libseccomp an unconditional rule erases the others for
+ * its call, and overlapping rules have no order. So each rule that allows a trapped call is
+ * replaced by disjoint copies, some for the arguments that the trap catches and some for the rest.
+ * A rule that denies stays as it is written, and wins over any rule that allows the same call. If
+ * a rule cannot be divided exactly, the merge fails.
  */
 #pragma once
 
@@ -20,7 +19,7 @@
 #define MASKED_EQ "SCMP_CMP_MASKED_EQ"
 
 struct merge {
-	cJSON *rules; /* the base's, from which trapped names are taken out */
+	cJSON *rules; /* the base's; trapped names are removed from those that allow */
 	cJSON *added; /* ours, which go before them */
 	const char *default_action;
 	int default_errno;
@@ -28,7 +27,8 @@ struct merge {
 };
 
 int merge_trap(struct merge *merge, const struct trap *trap, unsigned traps);
+/* In place of merge_trap, for socketcall. */
 int merge_socketcall(struct merge *merge, const struct trap *trap);
 
-/* Says what is wrong with the base, and returns -EINVAL. */
+/* Sets the error to say what is wrong with the base, and returns -EINVAL. */
 int merge_refuse(const struct merge *merge, const char *subject, const char *problem);

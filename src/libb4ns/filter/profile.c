@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/* The rules of traps.c as an OCI linux.seccomp object: checking a base, and naming the listener. */
+/*
+ * The trap table as an OCI linux.seccomp object. This checks the base profile and names the
+ * listener in it, and merge.c adds the rules.
+ */
 #include <stdio.h>
 #include <string.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "merge.h"
+#include "metadata.h"
 
 /* cJSON keeps numbers as doubles, and prints 15 digits of them. */
 #define EXACT_LIMIT 1e15
@@ -19,19 +23,25 @@ static bool prints_exactly(const cJSON *json)
 	return json->valuedouble > -EXACT_LIMIT && json->valuedouble < EXACT_LIMIT;
 }
 
-/* Of two members with one name, crun takes the first, and Go, which ignores case, the last. */
+/*
+ * The name of a member that is given twice, in any case, or NULL. Runtimes would disagree on it:
+ * crun takes the first, and Go's parser, which ignores case, the last.
+ */
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static const char *repeated_name(const cJSON *json)
 {
-	const char *name = NULL;
+	for (const cJSON *child = json->child; child; child = child->next) {
+		if (child->string && cJSON_GetObjectItem(json, child->string) != child)
+			return child->string;
 
-	for (const cJSON *child = json->child; child && !name; child = child->next)
-		name = child->string && cJSON_GetObjectItem(json, child->string) != child
-			       ? child->string
-			       : repeated_name(child);
-	return name;
+		const char *name = repeated_name(child);
+		if (name)
+			return name;
+	}
+	return NULL;
 }
 
+/* An absent or null member counts as an empty list. */
 static bool is_list(const cJSON *list, cJSON_bool (*is_item)(const cJSON *))
 {
 	if (!cJSON_IsArray(list))
@@ -42,7 +52,7 @@ static bool is_list(const cJSON *list, cJSON_bool (*is_item)(const cJSON *))
 	return true;
 }
 
-/* Leaves the rule with an array of names, into which Docker's older "name" goes. */
+/* Checks a rule, and gives it an array of names, which takes in Docker's older "name" too. */
 static int prepare_rule(const struct merge *merge, cJSON *rule)
 {
 	if (!*json_text(rule, "action") || !is_list(json_get(rule, "names"), cJSON_IsString) ||
@@ -63,10 +73,10 @@ static int prepare_rule(const struct merge *merge, cJSON *rule)
 	return 0;
 }
 
+/* Checks the base, and fills in `merge` from it. */
 static int prepare(struct merge *merge, cJSON *profile, const char *listener_path)
 {
 	const char *path = json_text(profile, "listenerPath");
-	int r = 0;
 
 	merge->default_action = json_text(profile, "defaultAction");
 	if (!*merge->default_action || !is_list(json_get(profile, "syscalls"), cJSON_IsObject))
@@ -89,25 +99,33 @@ static int prepare(struct merge *merge, cJSON *profile, const char *listener_pat
 		return merge_refuse(
 			merge, "it",
 			"has another listenerPath, and a filter has one listener: remove it");
-	merge->default_errno = json_get(profile, "defaultErrnoRet")
-				       ? json_get(profile, "defaultErrnoRet")->valueint
-				       : EPERM;
+
+	const cJSON *default_errno = json_get(profile, "defaultErrnoRet");
+	merge->default_errno = default_errno ? default_errno->valueint : EPERM;
 	merge->rules = json_array(profile, "syscalls");
 	if (!merge->rules)
 		return -ENOMEM;
-	for (cJSON *rule = merge->rules->child; rule && r == 0; rule = rule->next)
-		r = prepare_rule(merge, rule);
-	return r;
+	for (cJSON *rule = merge->rules->child; rule; rule = rule->next) {
+		int r = prepare_rule(merge, rule);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
+/* The base's listenerMetadata may hold policy flags. They stay, after a new --traps= word. */
 static int set_listener(const struct merge *merge, cJSON *profile, const char *path, unsigned traps)
 {
 	cleanup_free char *flags = strdup(json_text(profile, "listenerMetadata"));
-	cleanup_free char *metadata = NULL;
-	int r = flags ? traps_cut_word(flags, merge->error) : -ENOMEM;
+	if (!flags)
+		return -ENOMEM;
 
+	int r = traps_cut_word(flags, merge->error);
 	if (r < 0)
 		return r;
+
+	cleanup_free char *metadata = NULL;
 	if (asprintf(&metadata, "%s%s%s", traps_word(traps).text, *flags ? " " : "", flags) < 0) {
 		metadata = NULL;
 		return -ENOMEM;
@@ -119,46 +137,72 @@ static int set_listener(const struct merge *merge, cJSON *profile, const char *p
 }
 
 /*
- * The kernel takes TSYNC with a listener only beside TSYNC_ESRCH, which crun does not add.
- * Nothing is lost: the thread that loads the filter goes on to execve, which ends the others.
+ * The kernel accepts TSYNC with NEW_LISTENER only together with TSYNC_ESRCH, which crun does not
+ * add. Nothing is lost: the thread that loads the filter goes on to execve, which ends the others.
  */
 static void drop_tsync(cJSON *profile)
 {
 	cJSON *flags = json_get(profile, "flags");
 
 	for (cJSON *flag = flags ? flags->child : NULL, *next; flag; flag = next) {
+		const char *name = cJSON_GetStringValue(flag);
+
 		next = flag->next;
-		if (!strcmp(cJSON_GetStringValue(flag) ?: "", "SECCOMP_FILTER_FLAG_TSYNC"))
+		if (name && !strcmp(name, "SECCOMP_FILTER_FLAG_TSYNC"))
 			cJSON_Delete(cJSON_DetachItemViaPointer(flags, flag));
+	}
+}
+
+static int merge_traps(struct merge *merge, unsigned traps)
+{
+	for (const struct trap *trap = trap_table; trap->name; trap++) {
+		int r = 0;
+
+		if (trap->kind == SYSCALL_SOCKETCALL)
+			r = merge_socketcall(merge, trap);
+		else if (trap->group & traps)
+			r = merge_trap(merge, trap, traps);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+/* Moves the base's rules after ours, but for those that have no names left. */
+static void append_base_rules(const struct merge *merge)
+{
+	while (merge->rules->child) {
+		cJSON *rule = cJSON_DetachItemFromArray(merge->rules, 0);
+
+		if (json_get(rule, "names")->child)
+			cJSON_AddItemToArray(merge->added, rule);
+		else
+			cJSON_Delete(rule);
 	}
 }
 
 static int merge_all(cJSON *profile, const char *path, unsigned traps, struct b4ns_error *error)
 {
 	cleanup_json cJSON *added = cJSON_CreateArray();
-	struct merge merge = { .added = added, .error = error };
-	int r = added ? prepare(&merge, profile, path) : -ENOMEM;
+	if (!added)
+		return -ENOMEM;
 
-	if (r == 0)
-		r = set_listener(&merge, profile, path, traps);
-	for (const struct trap *trap = trap_table; trap->name && r == 0; trap++) {
-		if (trap->kind == SYSCALL_SOCKETCALL)
-			r = merge_socketcall(&merge, trap);
-		else if (trap->group & traps)
-			r = merge_trap(&merge, trap, traps);
-	}
+	struct merge merge = { .added = added, .error = error };
+	int r = prepare(&merge, profile, path);
+	if (r < 0)
+		return r;
+	r = set_listener(&merge, profile, path, traps);
+	if (r < 0)
+		return r;
+	r = merge_traps(&merge, traps);
 	if (r < 0)
 		return r;
 	drop_tsync(profile);
-	for (cJSON *rule; (rule = cJSON_DetachItemFromArray(merge.rules, 0));) {
-		if (json_get(rule, "names")->child)
-			cJSON_AddItemToArray(added, rule);
-		else
-			cJSON_Delete(rule);
-	}
+	append_base_rules(&merge);
 	return json_set(profile, "syscalls", take_pointer(added)) ? 0 : -ENOMEM;
 }
 
+/* The base where none is given. */
 static cJSON *allow_everything(void)
 {
 	cleanup_json cJSON *profile = cJSON_Parse("{\"defaultAction\": \"" ALLOW "\"}");
@@ -170,12 +214,14 @@ static cJSON *allow_everything(void)
 	return take_pointer(profile);
 }
 
+static int out_of_memory(struct b4ns_error *error)
+{
+	return error_set(error, -ENOMEM, "cannot make the profile: out of memory");
+}
+
 int b4ns_filter_profile(char **json, const char *listener_path, unsigned traps, const char *base,
 			struct b4ns_error *error)
 {
-	const char *end = base;
-	cleanup_json cJSON *profile =
-		base ? cJSON_ParseWithOpts(base, &end, true) : allow_everything();
 	int r = traps_check(traps, error);
 
 	*json = NULL;
@@ -185,11 +231,22 @@ int b4ns_filter_profile(char **json, const char *listener_path, unsigned traps, 
 		return error_set(error, -EINVAL,
 				 "the listener's path must be absolute: a runtime has a working "
 				 "directory of its own");
-	if (base && !profile)
+
+	const char *end = base;
+	cleanup_json cJSON *profile =
+		base ? cJSON_ParseWithOpts(base, &end, true) : allow_everything();
+	if (!profile && base)
 		return error_set(error, -EINVAL,
 				 "the base profile is not valid JSON, near byte %td", end - base);
-	r = profile ? merge_all(profile, listener_path, traps, error) : -ENOMEM;
-	if (r == 0 && !(*json = cJSON_Print(profile)))
-		r = -ENOMEM;
-	return r == -ENOMEM ? error_set(error, r, "cannot make the profile: out of memory") : r;
+	if (!profile)
+		return out_of_memory(error);
+
+	r = merge_all(profile, listener_path, traps, error);
+	if (r == -ENOMEM)
+		return out_of_memory(error);
+	if (r < 0)
+		return r;
+
+	*json = cJSON_Print(profile);
+	return *json ? 0 : out_of_memory(error);
 }

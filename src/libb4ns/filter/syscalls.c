@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The map from system call numbers to kinds, built from the trap table for every ABI. */
 #include "syscalls.h"
 
 #include <seccomp.h>
@@ -11,7 +12,8 @@
 #define I386_SOCKET_FIRST 359
 #define I386_SOCKET_LAST 373
 
-static const char *const harmless[] = { "close", "fcntl", "exit", "exit_group" };
+/* The profile of bypass4netns reports these, and we have no use for them. */
+static const char *const passed_through[] = { "close", "fcntl", "exit", "exit_group" };
 
 /* Negative if the architecture has no such call. */
 static int resolve(uint32_t arch, const char *name)
@@ -20,7 +22,7 @@ static int resolve(uint32_t arch, const char *name)
 
 	if (nr >= 0 || arch != SCMP_ARCH_X86)
 		return nr;
-	/* By name, libseccomp gives a pseudo number for whatever socketcall multiplexes. */
+	/* For a call that socketcall multiplexes, a lookup by name gives only a pseudo number. */
 	for (nr = I386_SOCKET_FIRST; nr <= I386_SOCKET_LAST; nr++) {
 		cleanup_free char *direct = seccomp_syscall_resolve_num_arch(arch, nr);
 
@@ -30,32 +32,41 @@ static int resolve(uint32_t arch, const char *name)
 	return -1;
 }
 
-static void add(struct syscall_map *map, const struct trap_arch *arch, const struct trap *trap)
+/* Of `when`, only the condition on argument 0 counts. */
+static void add(struct syscall_map *map, const struct trap_arch *arch, const char *name,
+		enum syscall_kind kind, const struct cube *when)
 {
-	int nr = resolve(arch->token, trap->name);
+	int nr = resolve(arch->token, name);
 
-	if (nr >= 0 && map->count < ARRAY_SIZE(map->numbers))
-		map->numbers[map->count++] =
-			(struct syscall_number){ arch->audit,	      nr,
-						 trap->kind,	      trap->when.mask[0],
-						 trap->when.value[0], arch->compat };
+	if (nr < 0 || map->count == ARRAY_SIZE(map->numbers))
+		return;
+	map->numbers[map->count++] = (struct syscall_number){
+		.arch = arch->audit,
+		.nr = nr,
+		.kind = kind,
+		.mask = when->mask[0],
+		.value = when->value[0],
+		.compat = arch->compat,
+	};
 }
 
 void syscall_map_init(struct syscall_map *map, unsigned traps)
 {
+	const struct cube always = { 0 };
+
+	/* A filter that b4ns did not write may report any of these. */
+	traps |= B4NS_TRAP_CORE | B4NS_TRAP_NAMES;
+
 	map->count = 0;
 	for (const struct trap_arch *arch = trap_arches; arch->name; arch++) {
 		for (const struct trap *trap = trap_table; trap->name; trap++) {
-			if (!trap->refusal &&
-			    (trap->group & (traps | B4NS_TRAP_CORE | B4NS_TRAP_NAMES)))
-				add(map, arch, trap);
-			if (trap->also.mask[0] && trap->when.mask[0])
-				add(map, arch,
-				    &(struct trap){ trap->name, .kind = SYSCALL_PASS_THROUGH,
-						    .when = trap->also });
+			if (!trap->fail_with && (trap->group & traps))
+				add(map, arch, trap->name, trap->kind, &trap->when);
+			if (trap->or_when.mask[0] && trap->when.mask[0])
+				add(map, arch, trap->name, SYSCALL_PASS_THROUGH, &trap->or_when);
 		}
-		for (size_t i = 0; i < ARRAY_SIZE(harmless); i++)
-			add(map, arch, &(struct trap){ harmless[i], .kind = SYSCALL_PASS_THROUGH });
+		for (size_t i = 0; i < ARRAY_SIZE(passed_through); i++)
+			add(map, arch, passed_through[i], SYSCALL_PASS_THROUGH, &always);
 	}
 }
 
@@ -65,7 +76,7 @@ const struct syscall_number *syscall_map_find(const struct syscall_map *map,
 	for (size_t i = 0; i < map->count; i++) {
 		const struct syscall_number *number = &map->numbers[i];
 
-		/* A runtime may report every clone or unshare, for reasons of its own. */
+		/* A runtime's own filter may report every clone or unshare, so test the flags. */
 		if (number->nr == data->nr && number->arch == data->arch &&
 		    (data->args[0] & number->mask) == number->value)
 			return number;

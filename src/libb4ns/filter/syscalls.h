@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From a notification's architecture and number to the call that it is. */
+/* Finding which call a notification is for, from its ABI and its system call number. */
 #pragma once
 
 #include <linux/seccomp.h>
@@ -25,17 +25,19 @@ enum syscall_kind {
 	SYSCALL_DUP3,
 	SYSCALL_LANDLOCK_CREATE_RULESET,
 	SYSCALL_SOCKETCALL,
-	SYSCALL_SEND,	      /* only through socketcall */
-	SYSCALL_PASS_THROUGH, /* CLONE_NEWNET, and what bypass4netns's profile reports: close,
-			       * fcntl, exits
-			       */
+	SYSCALL_SEND, /* only through socketcall */
+	/*
+	 * A call that we just continue: one with CLONE_NEWNET, or close, fcntl, exit or exit_group,
+	 * which the profile of bypass4netns reports.
+	 */
+	SYSCALL_PASS_THROUGH,
 };
 
 struct syscall_number {
-	__u32 arch;
+	__u32 arch; /* an AUDIT_ARCH_ value */
 	int nr;
 	enum syscall_kind kind;
-	__u32 mask, value; /* what the first argument must have */
+	__u32 mask, value; /* the entry applies if (args[0] & mask) == value */
 	bool compat;	   /* a 32-bit caller on a 64-bit kernel: pointers are 4 bytes */
 };
 
