@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Namespace helpers whose job is waiting for a file system.
+ * Jobs whose namespace helper is blocked in a file system.
  *
- * A FUSE server in the container may need a trapped call answered before it
- * replies, so we cannot wait with them. The caller's call is held, and asks for
- * the same job again until there is an answer. A call that a signal has restarted
- * asks in the same way, so the job is done once.
+ * A FUSE server in the container may need a trapped call answered before it replies to the helper,
+ * so to wait for the helper could deadlock. Instead the helper leaves the pool and goes on this
+ * list, and the trapped call stays pending and polls by submitting the same job again. A call that
+ * a signal has restarted submits the same job too, so the job is done only once.
  */
 #pragma once
 
 #include <linux/types.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -17,13 +18,18 @@
 #define BLOCKED_JOBS_MAX 128
 
 struct blocked_job {
-	uint64_t digest; /* of the thread, its socket, the task and the data */
+	struct blocked_job *next;
+	uint64_t digest; /* identifies the job: of the thread, its socket, the task and the data */
+
+	/* The call that last submitted the job. */
 	int notify;
-	__u64 id; /* of the call that asked last */
+	__u64 id;
+	uint64_t submitted_at;
+
+	/* The helper. */
 	pid_t pid;
 	int sock;
-	uint64_t asked_at;
-	struct blocked_job *next;
+	bool killed; /* and not yet reaped */
 };
 
 struct blocked_jobs {
@@ -31,14 +37,15 @@ struct blocked_jobs {
 	size_t count;
 };
 
-/* On success, the list owns the namespace helper. */
-int blocked_jobs_add(struct blocked_jobs *stalled, struct blocked_job job);
-/* The job with that digest, or NULL. It notes that this call has asked. */
-struct blocked_job *blocked_jobs_find(struct blocked_jobs *stalled, uint64_t digest, int notify,
+/* On success, the list owns the helper and its socket. */
+int blocked_jobs_add(struct blocked_jobs *jobs, struct blocked_job job);
+/* The job with that digest, or NULL. Notes that this call has submitted it. */
+struct blocked_job *blocked_jobs_find(struct blocked_jobs *jobs, uint64_t digest, int notify,
 				      __u64 id);
-/* Frees the record, and leaves the namespace helper to the caller. */
-void blocked_jobs_remove(struct blocked_jobs *stalled, struct blocked_job *job);
+/* Frees the entry. Its helper and socket are then the caller's to dispose of. */
+void blocked_jobs_remove(struct blocked_jobs *jobs, struct blocked_job *job);
 
-/* Ends the namespace helpers that no call waits for. */
-void blocked_jobs_sweep(struct blocked_jobs *stalled);
-void blocked_jobs_free(struct blocked_jobs *stalled);
+/* Kills the helpers that no call waits for any more, and reaps those that have died. */
+void blocked_jobs_sweep(struct blocked_jobs *jobs);
+/* Kills every helper. One that does not die promptly is left unreaped. */
+void blocked_jobs_free(struct blocked_jobs *jobs);

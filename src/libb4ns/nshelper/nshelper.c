@@ -1,137 +1,48 @@
 /* SPDX-License-Identifier: MIT */
+/* The pool of namespace helpers, and giving one a job. server.c is the other end. */
 #include "nshelper.h"
 
 #include <fcntl.h>
 #include <linux/nsfs.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
-#include "base/allowlist.h"
+#include "base/child.h"
 #include "base/cleanup.h"
 #include "base/digest.h"
 #include "base/procfs.h"
 #include "base/retry.h"
 #include "base/sock.h"
+#include "server.h"
 #include "switch/notify.h"
 
-#define PATIENCE_MS 100
-#define PATIENCE_BESIDE_STALLED_MS 10
+/* While we wait for a helper, how often we check that the trapped call is still waiting too. */
+#define RECHECK_INTERVAL_MS 100
+/* When a job with `may_block` counts as blocked: sooner if another job is blocked already. */
+#define FIRST_BLOCKED_AFTER_MS 100
+#define NEXT_BLOCKED_AFTER_MS 10
 
-/* The namespace helper is a fork that never execs, so a function's address means the same to it. */
-struct request {
-	nshelper_task *task;
-	bool returns_fd, joins_netns, as_owner;
-	struct identity caller;
-	max_align_t data[];
+/* The trapped call that a job is for. */
+struct caller {
+	int notify; /* or -1 if there is no notification to check */
+	__u64 id;
+	pid_t tid;
 };
 
-/* A request's descriptors: the identity's, the network namespace, and the task's. */
-enum {
-	FD_NETNS = IDENTITY_FDS,
-	FD_TASK
+/* A request, ready to be sent. */
+struct message {
+	const struct nshelper_request *request;
+	size_t size;
+	int fds[FDPASS_MAX];
+	size_t fd_count;
 };
 
-struct reply {
-	int result;
-	bool unfit; /* it could not become the caller, and a new nshelper might */
-};
-
-extern const struct sock_fprog nshelper_allowlist; /* from nshelper.syscalls */
-
-static bool is_userns_at(const char *path, int userns)
-{
-	struct stat named, given;
-
-	return stat(path, &named) == 0 && fstat(userns, &given) == 0 &&
-	       named.st_ino == given.st_ino;
-}
-
-static bool is_userns_of(pid_t tid, int userns)
-{
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%d/ns/user", tid);
-	return is_userns_at(path, userns);
-}
-
-static struct reply perform(struct request *request, size_t length, int *fds, int own_status)
-{
-	int r = identity_raise();
-
-	memcpy(request->caller.fds, fds, sizeof(request->caller.fds));
-	if (r == 0 && request->joins_netns)
-		r = or_errno(setns(fds[FD_NETNS], CLONE_NEWNET));
-	if (r == 0 && !request->as_owner)
-		r = identity_assume(&request->caller, own_status);
-	/* A path through /proc/self/fd must find no directory of the host's. */
-	for (int i = 0; i < FD_TASK; i++)
-		close_fd(&fds[i]);
-	if (r < 0)
-		return (struct reply){ r, r == -EPERM };
-	return (struct reply){ request->task(fds + FD_TASK, request->data, length) };
-}
-
-static int serve(int sock, int userns)
-{
-	const size_t size = sizeof(struct request) + NSHELPER_DATA_MAX;
-	struct request *request =
-		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-	if (request == MAP_FAILED || dup2(sock, 0) < 0 || dup2(userns, 1) < 0 ||
-	    syscall(SYS_close_range, 2, ~0U, 0) < 0)
-		return 1;
-	sock = 0;
-	userns = 1;
-
-	int own_status = open("/proc/self/status", O_RDONLY);
-	bool joins = !is_userns_at("/proc/thread-self/ns/user", userns);
-	/* Not dumpable first, or the container's root could trace us once we are in. */
-	if (own_status < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || identity_raise() < 0 ||
-	    (joins && setns(userns, CLONE_NEWUSER) < 0) || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
-		return 1;
-	close(userns);
-	prctl(PR_SET_NAME, "b4ns-deputy", 0, 0, 0);
-	if (allowlist_enter(&nshelper_allowlist) < 0)
-		return 1;
-
-	for (;;) {
-		int fds[FDPASS_MAX];
-		size_t count = ARRAY_SIZE(fds);
-		int n = fdpass_receive(sock, request, size, fds, &count, 0);
-
-		if (n < (int)sizeof(*request) || count < FD_TASK)
-			return 0;
-
-		struct reply reply = perform(request, n - sizeof(*request), fds, own_status);
-		cleanup_close int made = request->returns_fd ? reply.result : -1;
-
-		/*
-		 * Let go of the caller's sockets, and of a directory that it may want to unmount.
-		 */
-		while (count > FD_TASK)
-			close(fds[--count]);
-		bool left = chdir("/") == 0;
-		if (retry_on_enomem(fdpass_send(sock, &reply, sizeof(reply), &made, made >= 0)) <
-			    0 ||
-		    !left)
-			return 0;
-		if (made >= 0) {
-			close_fd(&made);
-			if (fdpass_send(sock, &(struct reply){ 0 }, sizeof(reply), NULL, 0) < 0)
-				return 0;
-		}
-	}
-}
+/* ---- The pool ---- */
 
 static void stop(struct nshelper *nshelper)
 {
@@ -139,7 +50,7 @@ static void stop(struct nshelper *nshelper)
 		return;
 	close(nshelper->sock);
 	kill(nshelper->pid, SIGKILL);
-	TEMP_FAILURE_RETRY(waitpid(nshelper->pid, NULL, __WALL));
+	child_wait(nshelper->pid);
 	nshelper->pid = 0;
 }
 
@@ -149,8 +60,8 @@ void nshelpers_stop(struct nshelpers *nshelpers)
 		stop(&nshelpers->slots[i]);
 }
 
-/* It copies only if it must: our table, which the namespace helper inherits, may be full. */
-static int above_standard(int fd)
+/* Duplicates only if it must, since the table that the helper has inherited may be full. */
+static int above_stderr(int fd)
 {
 	return fd > STDERR_FILENO ? fd : fcntl(fd, F_DUPFD, STDERR_FILENO + 1);
 }
@@ -162,13 +73,17 @@ static int start(struct nshelper *nshelper, int userns)
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return -errno;
+
+	/*
+	 * The embedding program must not notice the helper. A raw clone runs no atfork handlers and
+	 * sends no SIGCHLD, and with all signals blocked the helper runs no signal handler.
+	 */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 
-	/* A fork with no exit signal and no atfork handlers: our host need never know of it. */
 	int pid = or_errno(syscall(SYS_clone, 0, 0, 0, 0, 0));
 	if (pid == 0)
-		_exit(serve(above_standard(pair[1]), above_standard(userns)));
+		_exit(nshelper_serve(above_stderr(pair[1]), above_stderr(userns)));
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	close(pair[1]);
 	if (pid < 0) {
@@ -180,59 +95,80 @@ static int start(struct nshelper *nshelper, int userns)
 	return 0;
 }
 
-static int find(struct nshelpers *nshelpers, int userns, struct nshelper **found)
+static int find_or_start(struct nshelpers *nshelpers, int userns, struct nshelper **found)
 {
 	struct stat st;
 
 	if (fstat(userns, &st) < 0)
 		return -errno;
-	/* A namespace helper keeps its namespace alive, so the inode number cannot have been
-	 * reused. */
+
+	/* A helper keeps its namespace alive, so the inode number cannot have been reused. */
 	for (size_t i = 0; i < ARRAY_SIZE(nshelpers->slots); i++) {
 		*found = &nshelpers->slots[i];
 		if ((*found)->pid && (*found)->userns == st.st_ino)
 			return 0;
 	}
-	*found = &nshelpers->slots[nshelpers->next++ % ARRAY_SIZE(nshelpers->slots)];
+
+	*found = &nshelpers->slots[nshelpers->next_victim++ % ARRAY_SIZE(nshelpers->slots)];
 	stop(*found);
 	(*found)->userns = st.st_ino;
 	return start(*found, userns);
 }
 
-static bool has_answered(int sock, int timeout)
+/* ---- Replies ---- */
+
+static struct nshelper_reply helper_failed(int code)
 {
-	return retry_on_enomem(poll(&(struct pollfd){ sock, POLLIN, 0 }, 1, timeout)) > 0;
+	return (struct nshelper_reply){ .result = code, .needs_new_helper = true };
+}
+
+static bool caller_is_waiting(const struct caller *caller)
+{
+	return caller->notify < 0 || notify_is_valid(caller->notify, caller->id);
+}
+
+static bool has_replied(int sock, int timeout_ms)
+{
+	struct pollfd event = { .fd = sock, .events = POLLIN };
+
+	return retry_on_enomem(poll(&event, 1, timeout_ms)) > 0;
 }
 
 /*
- * A namespace helper can be held up, by a stop signal or a slow file system. We wait while
- * the caller does.
+ * A stop signal or a slow file system can hold a helper up, so we wait only as long as the caller
+ * does. With returns_fd, a successful result is our copy of the descriptor.
  */
-static struct reply await(struct nshelper *nshelper, int notify, __u64 id, bool returns_fd)
+static struct nshelper_reply await_reply(struct nshelper *nshelper, const struct caller *caller,
+					 bool returns_fd)
 {
-	struct reply reply;
+	struct nshelper_reply reply;
 	unsigned attempts = 0;
-	int made = -1, n;
+	int made = -1, size;
 
-	while (!has_answered(nshelper->sock, PATIENCE_MS)) {
-		if (notify >= 0 && !notify_is_valid(notify, id)) {
+	while (!has_replied(nshelper->sock, RECHECK_INTERVAL_MS)) {
+		if (!caller_is_waiting(caller)) {
 			stop(nshelper);
-			return (struct reply){ -ENOENT };
+			return (struct nshelper_reply){ .result = -ENOENT };
 		}
 	}
 
-	/* Without its answer, another namespace helper would do the job a second time. */
-	do
-		n = fdpass_receive(nshelper->sock, &reply, sizeof(reply), &made, &(size_t){ 1 }, 0);
-	while (n < 0 && should_retry(-n, &attempts));
-	if (n != sizeof(reply))
-		return (struct reply){ n == -EMFILE ? n : -EPERM, true };
+	/* If we lost this reply to ENOMEM, a new helper would do the job a second time. */
+	do {
+		size_t fd_count = 1;
+
+		size = fdpass_receive(nshelper->sock, &reply, sizeof(reply), &made, &fd_count, 0);
+	} while (size < 0 && should_retry(-size, &attempts));
+
+	if (size != sizeof(reply))
+		return helper_failed(size == -EMFILE ? -EMFILE : -EPERM);
 	if (returns_fd && reply.result >= 0)
 		reply.result = made;
 	return reply;
 }
 
-static uint64_t digest_of(pid_t tid, const struct nshelper_job *job)
+/* ---- Blocked jobs ---- */
+
+static uint64_t job_digest(pid_t tid, const struct nshelper_job *job)
 {
 	const uint64_t cookie = sock_cookie(job->fds[0]);
 	uint64_t digest = digest_add(0, &tid, sizeof(tid));
@@ -242,110 +178,171 @@ static uint64_t digest_of(pid_t tid, const struct nshelper_job *job)
 	return digest_add(digest, job->data, job->length);
 }
 
-/* Takes the namespace helper out of its slot, and leaves it to its job. */
-static int leave_stalled(struct nshelpers *nshelpers, struct nshelper *nshelper, int notify,
-			 __u64 id, uint64_t digest)
+/* If the helper does not reply soon, moves it from the pool to the blocked jobs. */
+static bool set_aside_if_blocked(struct nshelpers *nshelpers, struct nshelper *nshelper,
+				 const struct caller *caller, const struct nshelper_job *job)
 {
-	const struct blocked_job job = { digest, notify, id, nshelper->pid, nshelper->sock };
-	int r = blocked_jobs_add(&nshelpers->blocked, job);
+	int timeout_ms = nshelpers->blocked.count ? NEXT_BLOCKED_AFTER_MS : FIRST_BLOCKED_AFTER_MS;
 
-	if (r == 0)
-		nshelper->pid = 0;
-	return r;
+	if (has_replied(nshelper->sock, timeout_ms))
+		return false;
+
+	const struct blocked_job blocked = {
+		.digest = job_digest(caller->tid, job),
+		.notify = caller->notify,
+		.id = caller->id,
+		.pid = nshelper->pid,
+		.sock = nshelper->sock,
+	};
+	if (blocked_jobs_add(&nshelpers->blocked, blocked) < 0)
+		return false;
+	nshelper->pid = 0;
+	return true;
 }
 
-static struct reply collect(struct blocked_jobs *stalled, struct blocked_job *job, bool returns_fd)
+/* The reply of a job that was blocked, after which its helper is stopped; or NSHELPER_BLOCKED. */
+static struct nshelper_reply poll_blocked(struct blocked_jobs *jobs, struct blocked_job *job,
+					  bool returns_fd)
 {
-	if (!has_answered(job->sock, 0))
-		return (struct reply){ NSHELPER_BLOCKED };
+	if (!has_replied(job->sock, 0))
+		return (struct nshelper_reply){ .result = NSHELPER_BLOCKED };
 
-	struct nshelper nshelper = { job->pid, job->sock };
-	struct reply reply = await(&nshelper, -1, 0, returns_fd);
+	const struct caller unchecked = { .notify = -1 };
+	struct nshelper nshelper = { .pid = job->pid, .sock = job->sock };
+	struct nshelper_reply reply = await_reply(&nshelper, &unchecked, returns_fd);
 
-	blocked_jobs_remove(stalled, job);
+	blocked_jobs_remove(jobs, job);
 	stop(&nshelper);
 	return reply;
 }
 
-static int run_anew(struct nshelpers *nshelpers, int notify, __u64 id, pid_t tid,
-		    const struct nshelper_job *job)
+/* ---- Running a job ---- */
+
+/* Sends the job to one helper, and stops that helper if it turns out to be unusable. */
+static struct nshelper_reply submit(struct nshelpers *nshelpers, struct nshelper *nshelper,
+				    const struct caller *caller, const struct nshelper_job *job,
+				    const struct message *message)
+{
+	if (fdpass_send(nshelper->sock, message->request, message->size, message->fds,
+			message->fd_count) < 0) {
+		stop(nshelper);
+		return helper_failed(-EPERM);
+	}
+	if (job->may_block && set_aside_if_blocked(nshelpers, nshelper, caller, job))
+		return (struct nshelper_reply){ .result = NSHELPER_BLOCKED };
+
+	struct nshelper_reply reply = await_reply(nshelper, caller, job->returns_fd);
+	bool unusable = reply.needs_new_helper;
+
+	/* Until its second reply, the helper's copy would keep the file open past our close. */
+	if (!unusable && job->returns_fd && reply.result >= 0)
+		unusable = await_reply(nshelper, caller, false).needs_new_helper;
+	if (unusable)
+		stop(nshelper);
+	return reply;
+}
+
+/* A helper may have been killed, or be stuck with an earlier caller's ids. Then try a new one. */
+static int submit_with_retry(struct nshelpers *nshelpers, int userns, const struct caller *caller,
+			     const struct nshelper_job *job, const struct message *message)
+{
+	for (int attempt = 1;; attempt++) {
+		struct nshelper *nshelper = nshelpers->slots;
+		int r = find_or_start(nshelpers, userns, &nshelper);
+
+		/* clone's EAGAIN would be taken for a Unix connect's, which means a full backlog.
+		 */
+		if (r == -EAGAIN && job->may_block)
+			return -ENOMEM;
+		if (r < 0)
+			return r;
+
+		struct nshelper_reply reply = submit(nshelpers, nshelper, caller, job, message);
+		if (!reply.needs_new_helper || attempt == 2)
+			return reply.result;
+	}
+}
+
+static int send_request(struct nshelpers *nshelpers, int userns, const struct caller *caller,
+			const struct identity *identity, const struct nshelper_job *job)
+{
+	const size_t size = sizeof(struct nshelper_request) + job->length;
+	cleanup_free struct nshelper_request *request = malloc(size);
+
+	if (!request)
+		return -ENOMEM;
+	*request = (struct nshelper_request){
+		.task = job->task,
+		.returns_fd = job->returns_fd,
+		.joins_netns = job->netns != NULL,
+		.as_owner = job->as_owner,
+		.caller = *identity,
+	};
+	if (job->length)
+		memcpy(request->data, job->data, job->length);
+
+	struct message message = {
+		.request = request,
+		.size = size,
+		.fd_count = REQUEST_FD_TASK + job->fd_count,
+	};
+	memcpy(message.fds, identity->fds, sizeof(identity->fds));
+	/* Without a network namespace, any descriptor will do to fill its place. */
+	message.fds[REQUEST_FD_NETNS] = job->netns ? *job->netns : userns;
+	for (size_t i = 0; i < job->fd_count; i++)
+		message.fds[REQUEST_FD_TASK + i] = job->fds[i];
+
+	return submit_with_retry(nshelpers, userns, caller, job, &message);
+}
+
+/* The user namespace in which the job must run. */
+static int open_userns(const struct nshelper_job *job, const struct identity *identity)
+{
+	if (job->netns)
+		return or_errno(ioctl(*job->netns, NS_GET_USERNS));
+	return or_errno(openat(identity->fds[IDENTITY_PROC_DIR], "ns/user", O_RDONLY | O_CLOEXEC));
+}
+
+static int run_new_job(struct nshelpers *nshelpers, const struct caller *caller,
+		       const struct nshelper_job *job)
 {
 	if (job->length > NSHELPER_DATA_MAX || job->fd_count > NSHELPER_FDS_MAX)
 		return -EMSGSIZE;
 
-	__attribute__((cleanup(identity_release))) struct identity caller = { 0 };
-	int captured =
-		identity_capture(&caller, proc_open(tid, O_PATH | O_DIRECTORY, "."), job->uses_cwd);
-	if (captured < 0)
-		return captured;
+	__attribute__((cleanup(identity_release))) struct identity identity = { 0 };
+	int r = identity_capture(&identity, caller->tid, job->uses_cwd);
+	if (r < 0)
+		return r;
 
-	cleanup_close int userns = or_errno(job->netns ? ioctl(*job->netns, NS_GET_USERNS)
-						       : openat(caller.fds[IDENTITY_PROC_DIR],
-								"ns/user", O_RDONLY | O_CLOEXEC));
+	cleanup_close int userns = open_userns(job, &identity);
 	if (userns < 0)
 		return userns;
-	caller.foreign = job->netns && !is_userns_of(tid, userns);
-	/* Only now: this proves that all of the above is the caller's, as it made the call. */
-	if (notify >= 0 && !notify_is_valid(notify, id))
+	if (job->netns)
+		identity.foreign = !userns_is_at(proc_path(caller->tid, "ns/user").text, userns);
+
+	/* This must come last: it proves that all of the above was read from the calling thread. */
+	if (!caller_is_waiting(caller))
 		return -ENOENT;
-
-	const size_t size = sizeof(struct request) + job->length;
-	cleanup_free struct request *request = malloc(size);
-	if (!request)
-		return -ENOMEM;
-	*request =
-		(struct request){ job->task, job->returns_fd, job->netns, job->as_owner, caller };
-	if (job->length)
-		memcpy(request->data, job->data, job->length);
-
-	int fds[FDPASS_MAX] = { [FD_NETNS] = job->netns ? *job->netns : userns };
-	memcpy(fds, caller.fds, sizeof(caller.fds));
-	for (size_t i = 0; i < job->fd_count; i++)
-		fds[FD_TASK + i] = job->fds[i];
-
-	int patience = nshelpers->blocked.count ? PATIENCE_BESIDE_STALLED_MS : PATIENCE_MS;
-	struct reply reply = { .unfit = true };
-	for (int attempt = 0; attempt < 2 && reply.unfit; attempt++) {
-		struct nshelper *nshelper = nshelpers->slots;
-		int r = find(nshelpers, userns, &nshelper);
-
-		/* From a Unix connect, EAGAIN would mean a full backlog, and be waited out. */
-		if (r < 0)
-			return r == -EAGAIN && job->may_block ? -ENOMEM : r;
-		if (fdpass_send(nshelper->sock, request, size, fds, FD_TASK + job->fd_count) < 0)
-			reply = (struct reply){ -EPERM, true };
-		else if (job->may_block && !has_answered(nshelper->sock, patience) &&
-			 leave_stalled(nshelpers, nshelper, notify, id, digest_of(tid, job)) == 0)
-			return NSHELPER_BLOCKED;
-		else
-			reply = await(nshelper, notify, id, job->returns_fd);
-		/*
-		 * Until a second reply, its copy of what it made would keep that open after a
-		 * close.
-		 */
-		if (reply.unfit || (job->returns_fd && reply.result >= 0 &&
-				    await(nshelper, notify, id, false).unfit))
-			stop(nshelper);
-	}
-	return reply.result;
+	return send_request(nshelpers, userns, caller, &identity, job);
 }
 
 int nshelpers_run(struct nshelpers *nshelpers, int notify, __u64 id, pid_t tid,
 		  const struct nshelper_job *job)
 {
-	struct blocked_jobs *stalled = &nshelpers->blocked;
+	const struct caller caller = { .notify = notify, .id = id, .tid = tid };
+	struct blocked_jobs *blocked = &nshelpers->blocked;
 
-	if (!job->may_block || !stalled->count)
-		return run_anew(nshelpers, notify, id, tid, job);
+	if (!job->may_block || blocked->count == 0)
+		return run_new_job(nshelpers, &caller, job);
 
-	struct blocked_job *earlier = blocked_jobs_find(stalled, digest_of(tid, job), notify, id);
+	struct blocked_job *earlier = blocked_jobs_find(blocked, job_digest(tid, job), notify, id);
 	if (earlier) {
-		struct reply reply = collect(stalled, earlier, job->returns_fd);
+		struct nshelper_reply reply = poll_blocked(blocked, earlier, job->returns_fd);
 
-		if (!reply.unfit)
+		if (!reply.needs_new_helper)
 			return reply.result;
 	}
-	if (stalled->count == BLOCKED_JOBS_MAX)
+	if (blocked->count == BLOCKED_JOBS_MAX)
 		return NSHELPER_TOO_MANY_BLOCKED;
-	return run_anew(nshelpers, notify, id, tid, job);
+	return run_new_job(nshelpers, &caller, job);
 }

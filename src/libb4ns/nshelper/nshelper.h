@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Namespace helpers: helper processes that make a call from inside the container.
+ * Namespace helpers: processes that make a system call from inside the container.
  *
- * We own the container's user namespace and so hold every capability over it,
- * and we see the host's files. A call whose outcome depends on who makes it is
- * therefore given to a namespace helper: a long-lived copy of this process that has
- * joined the caller's user namespace and takes on the caller's identity. It
- * has no filter, is not dumpable, and stays out of the container's pid
- * namespace. One is started when first needed, for each user namespace.
+ * We own the container's user namespace, so we hold every capability over it, and we see the
+ * host's files. A call whose outcome depends on who makes it must not run with those rights. It is
+ * given to a namespace helper: a long-lived fork of this process that has joined the caller's user
+ * namespace, and for each job takes on the caller's identity (identity.h).
+ *
+ * A helper is started when first needed, one for each user namespace, and appears in ps as
+ * b4ns-deputy. It is not under the container's seccomp filter but has an allowlist of its own, is
+ * not dumpable, and stays outside the container's pid namespace.
  */
 #pragma once
 
@@ -24,14 +26,16 @@
 #define NSHELPER_DATA_MAX (72 * 1024UL)
 #define NSHELPER_FDS_MAX (FDPASS_MAX - IDENTITY_FDS - 1)
 
-/* Results that are neither a task's nor those of call.h. Only a job with `may_block` has them. */
+/* Further results of a job with `may_block`, far from any errno and any other special result. */
 enum {
-	NSHELPER_BLOCKED = INT_MIN / 2, /* it is under way: ask for the same job again later */
-	NSHELPER_TOO_MANY_BLOCKED,
+	NSHELPER_BLOCKED = INT_MIN / 2, /* it is under way: submit the same job again later */
+	NSHELPER_TOO_MANY_BLOCKED,	/* it was not started */
 };
 
-/* Runs in the namespace helper, so it must be async-signal-safe. Returns a value or a negative
- * errno. */
+/*
+ * Runs in the helper, on copies of the job's descriptors and data. Returns a value or a negative
+ * errno. It must be async-signal-safe, and make only calls that nshelper.syscalls allows.
+ */
 typedef int nshelper_task(const int *fds, void *data, size_t length);
 
 struct nshelper_job {
@@ -40,36 +44,39 @@ struct nshelper_job {
 	size_t fd_count;
 	const void *data;
 	size_t length;
-	bool returns_fd;
-	bool uses_cwd;
-	bool may_block; /* it uses a path; fds[0] is the call's socket. See blocked_jobs.h. */
+	bool returns_fd; /* the task's result is a descriptor, to be passed back to us */
+	bool uses_cwd;	 /* it looks up a relative path */
+	/* It looks up a path, and fds[0] is the call's socket. See blocked_jobs.h. */
+	bool may_block;
 	/*
-	 * Or NULL. A network namespace to join first. The namespace helper is then the one
-	 * in the user namespace that owns it, which need not be the caller's.
+	 * A network namespace to join first, or NULL. The job then goes to the helper in the user
+	 * namespace that owns it, which need not be the caller's.
 	 */
 	const int *netns;
-	/* Keep the namespace owner's rights, and do not become the caller. */
+	/* Keep the rights of the namespace's owner, and do not take on the caller's identity. */
 	bool as_owner;
 };
 
 struct nshelper {
 	pid_t pid; /* 0 for a free slot */
 	int sock;
-	ino_t userns;
+	ino_t userns; /* the inode number of its user namespace */
 };
 
+/* The pool. All zero is an empty one. */
 struct nshelpers {
 	struct nshelper slots[4];
-	size_t next;
+	size_t next_victim; /* a new helper replaces the others in round-robin order */
 	struct blocked_jobs blocked;
 };
 
 /*
- * Runs the job for the thread behind a notification, and waits for the result
- * for as long as the notification is valid. With notify -1 there is none, and
- * the job must be one that is harmless whoever the thread turns out to be.
+ * Runs the job for the thread behind a notification, and waits for the result for as long as the
+ * notification is valid. With notify -1 nothing proves that `tid` is still the same thread, so the
+ * job must be one that is harmless under any identity.
  */
 int nshelpers_run(struct nshelpers *nshelpers, int notify, __u64 id, pid_t tid,
 		  const struct nshelper_job *job);
-/* Those that have stalled go on. */
+
+/* Kills the pool's helpers. Blocked jobs go on: blocked_jobs_free ends those. */
 void nshelpers_stop(struct nshelpers *nshelpers);
