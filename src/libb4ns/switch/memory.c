@@ -8,11 +8,10 @@
  * counts too: for another uid or a non-dumpable process we get EACCES, and b4ns-memopen opens it
  * for us from inside the user namespace.
  */
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/uio.h>
-#include <sys/wait.h>
 
+#include "base/child.h"
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/fdpass.h"
@@ -23,48 +22,44 @@ enum direction {
 	TO_CALLER,
 };
 
-static int spawn_memopen(const char *path, pid_t tid, int output, pid_t *child)
+static pid_t spawn_memopen(const struct b4ns_switch *sw, pid_t tid, int output)
 {
 	char tid_text[16];
-	char *const argv[] = { (char *)path, tid_text, NULL }, *const envp[] = { NULL };
-	posix_spawn_file_actions_t actions;
-	int error = posix_spawn_file_actions_init(&actions);
+	const char *path = sw->memopen ? sw->memopen : B4NS_HELPER_DIR "/b4ns-memopen";
+	const char *const argv[] = { path, tid_text, NULL };
+	/* The container decides how often it runs, so it must not be able to fill our log. */
+	const struct child_stdio stdio = {
+		.input = CHILD_INHERIT,
+		.output = output,
+		.error = CHILD_DEV_NULL,
+	};
 
-	if (error)
-		return -error;
 	snprintf(tid_text, sizeof(tid_text), "%d", tid);
-	error = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-	/* The container decides how often it runs, so it must not write to our host's log. */
-	if (!error)
-		error = posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null",
-							 O_WRONLY, 0);
-	if (!error)
-		error = posix_spawn(child, path, &actions, NULL, argv, envp);
-	posix_spawn_file_actions_destroy(&actions);
-	return -error;
+	return child_spawn(argv, stdio, CHILD_NO_ENVIRONMENT);
 }
 
+/* Returns /proc/TID/mem, which b4ns-memopen sends on its standard output. */
 static int ask_memopen(const struct b4ns_switch *sw, pid_t tid)
 {
-	int pair[2], memory = -1;
-	char byte;
-	size_t count = 1;
-	pid_t child = -1;
+	int pair[2];
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return -errno;
 
-	int r = spawn_memopen(sw->memopen ? sw->memopen : B4NS_HELPER_DIR "/b4ns-memopen", tid,
-			      pair[1], &child);
+	cleanup_close int sock = pair[0];
+	pid_t child = spawn_memopen(sw, tid, pair[1]);
 	close(pair[1]);
-	if (r == 0) {
-		r = fdpass_receive(pair[0], &byte, 1, &memory, &count, 0);
-		TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-	}
-	close(pair[0]);
-	if (memory >= 0)
-		return memory;
-	return error_is_shortage(r) ? r : -EPERM;
+	if (child < 0)
+		return error_is_shortage(child) ? child : -EPERM;
+
+	char byte;
+	int memory = -1;
+	size_t count = 1;
+	int r = fdpass_receive(sock, &byte, sizeof(byte), &memory, &count, 0);
+	child_wait(child);
+	if (memory < 0)
+		return error_is_shortage(r) ? r : -EPERM;
+	return memory;
 }
 
 /* Returns the process's /proc/TID/mem, which stays open in its cache entry. */

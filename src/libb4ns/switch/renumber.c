@@ -5,9 +5,9 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/wait.h>
 
 #include "b4ns.h"
+#include "base/child.h"
 #include "base/cleanup.h"
 #include "base/retry.h"
 
@@ -85,7 +85,7 @@ static int borrow_number_in_child(struct job *job)
 
 	int child = or_errno(clone(child_main, stack + sizeof(stack), CLONE_VM | CLONE_VFORK, job));
 	if (child > 0)
-		waitpid(child, NULL, __WALL);
+		child_wait(child);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return child < 0 ? child : job->result;
 }
