@@ -27,7 +27,7 @@ extern "C" {
 struct seccomp_notif; /* <linux/seccomp.h> */
 struct sockaddr;
 
-/* Where one is passed (NULL is allowed), a failure leaves a line for the user in it. */
+/* A function that takes one (NULL is allowed) leaves a line for the user in it when it fails. */
 struct b4ns_error {
 	char message[512];
 };
@@ -65,18 +65,18 @@ int b4ns_policy_parse(struct b4ns_policy *policy, const char *name, const char *
 void b4ns_policy_end_defaults(struct b4ns_policy *policy);
 
 /*
- * Takes the published host ports that are not yet taken, and holds them until
- * the policy is freed. Call it early to learn of a clash (-EADDRINUSE) before
+ * Binds the published host ports that it has not bound yet, and holds them until
+ * the policy is freed. Call it early to learn of a conflict (-EADDRINUSE) before
  * the container starts. Forked children share the reservations.
  */
 int b4ns_policy_reserve(struct b4ns_policy *policy, struct b4ns_error *error);
-/* Lets go of them, until they are reserved again. Children keep theirs. */
+/* Releases those ports, until they are reserved again. Forked children keep theirs. */
 void b4ns_policy_unreserve(struct b4ns_policy *policy);
 
 /*
- * For a policy that succeeds `old`: shares its reservations of the ports that
- * both publish. -EINVAL: a symbolic link, which a container may have made, has
- * led to a unix: path that `old` does not have.
+ * For a policy that replaces `old`: shares its reservations of the ports that
+ * both publish. -EINVAL: a unix: path that `old` does not have goes through a
+ * symbolic link, which a container may have made.
  */
 int b4ns_policy_inherit(struct b4ns_policy *policy, const struct b4ns_policy *old,
 			struct b4ns_error *error);
@@ -91,7 +91,7 @@ struct b4ns_port {
 	int protocol;		   /* IPPROTO_TCP or IPPROTO_UDP */
 	uint16_t port;		   /* in the container */
 	struct b4ns_endpoint host; /* :: is also what "no host address" gives */
-	const char *path;	   /* or NULL: a Unix socket instead, as long as the policy lasts */
+	const char *path;	   /* of a Unix socket instead, or NULL; owned by the policy */
 };
 
 /* Describes one published port and returns 1, or returns 0 past the last. */
@@ -119,8 +119,8 @@ unsigned b4ns_policy_traps(const struct b4ns_policy *policy);
 /*
  * What would become of a TCP socket's call, in a container with only loopback:
  * 1 if it would get a host socket, 0 if it would stay inside, -EACCES if it
- * would be denied, -EAFNOSUPPORT for no IP address, or the errno of a
- * failed question to the routing table. *why (or NULL) is set to a static phrase.
+ * would be denied, -EAFNOSUPPORT for no IP address, or the errno of a failed
+ * route lookup. Unless `why` is NULL, *why is set to a static phrase.
  */
 int b4ns_policy_would_connect(const struct b4ns_policy *policy, const struct sockaddr *address,
 			      size_t length, const char **why);
@@ -131,18 +131,20 @@ int b4ns_policy_would_bind(const struct b4ns_policy *policy, const struct sockad
 
 /*
  * What a container's filter does. 0 stands for one that b4ns did not write:
- * it must report connect, bind and setsockopt, and its side doors are open. A
- * filter that b4ns writes always has B4NS_TRAP_CORE.
+ * it must report connect, bind and setsockopt, and b4ns can be bypassed under
+ * it, for example with io_uring or MSG_FASTOPEN. A filter that b4ns writes
+ * always has B4NS_TRAP_CORE.
  */
-#define B4NS_TRAP_CORE 0x1U	 /* the switch, and the whole isolation rule */
-#define B4NS_TRAP_NAMES 0x2U	 /* getsockname and getpeername */
-#define B4NS_TRAP_LANDLOCK 0x4U	 /* has no effect */
-#define B4NS_TRAP_UNIX 0x8U	 /* accept and the TCP options, for Unix sockets that stand in */
-#define B4NS_TRAP_UDP 0x10U	 /* socket, for UDP */
+/* clang-format off */
+#define B4NS_TRAP_CORE 0x1U      /* the switch, and the whole isolation rule of b4ns(7) */
+#define B4NS_TRAP_NAMES 0x2U     /* getsockname and getpeername */
+#define B4NS_TRAP_LANDLOCK 0x4U  /* has no effect */
+#define B4NS_TRAP_UNIX 0x8U      /* accept and the TCP options, to emulate TCP on a Unix socket */
+#define B4NS_TRAP_UDP 0x10U      /* socket, for UDP */
 #define B4NS_TRAP_KILLABLE 0x20U /* only a fatal signal ends a call that has been received */
-#define B4NS_TRAP_SOCKET                                                                           \
-	0x40U		    /* socket, for rules: what would pass a packet filter, and AF_VSOCK */
-#define B4NS_TRAP_DUP 0x80U /* dup2 and dup3, so that a switch cannot undo one */
+#define B4NS_TRAP_SOCKET 0x40U   /* socket, for egress rules: datagram, raw, packet and vsock */
+#define B4NS_TRAP_DUP 0x80U      /* dup2 and dup3, so that a switch cannot undo one */
+/* clang-format on */
 
 /*
  * Confines the calling thread and its future children, sets no_new_privs, and
@@ -152,7 +154,7 @@ int b4ns_policy_would_bind(const struct b4ns_policy *policy, const struct sockad
  */
 int b4ns_filter_install(unsigned *traps, struct b4ns_error *error);
 
-/* Adds the rules to a scmp_filter_ctx that allows by default and has none for these calls. */
+/* Adds the rules to a scmp_filter_ctx that allows by default and has no rule for these calls. */
 int b4ns_filter_add_rules(void *seccomp_ctx, unsigned traps);
 
 /*
@@ -224,7 +226,7 @@ int b4ns_context_new(struct b4ns_context **context, struct b4ns_policy *policy, 
 void b4ns_context_free(struct b4ns_context *context);
 
 /*
- * The two ends of a start, on a blocking Unix socket pair. In the container's
+ * Starting without an OCI runtime, over a blocking Unix socket pair. In the container's
  * first process, b4ns_filter_send installs the filter, hands its descriptor
  * over, and waits until it is served; -EPIPE if it will not be. On the host,
  * b4ns_context_receive makes a context with that descriptor attached. Its
@@ -243,8 +245,8 @@ void b4ns_context_set_log(struct b4ns_context *context, b4ns_log_fn *log, void *
  * source addresses of `rules`, which must last unchanged until they are
  * replaced or the context is freed. Published ports and --udp stay those of
  * the first policy, and open connections stay open. -EINVAL, and no change:
- * the filter lacks a trap, the egress rules would not hold, or a link is in the
- * way, as for b4ns_policy_inherit.
+ * the filter lacks a trap, the egress rules could not be enforced, or a new
+ * unix: path goes through a symbolic link, as for b4ns_policy_inherit.
  */
 int b4ns_context_set_rules(struct b4ns_context *context, const struct b4ns_policy *rules,
 			   struct b4ns_error *error);
@@ -262,9 +264,9 @@ void b4ns_context_set_counters(struct b4ns_context *context, uint64_t *counters,
 /* Called once, before the first call from the container's network namespace is answered. */
 typedef void b4ns_network_fn(void *data, int netns_fd, pid_t caller);
 /*
- * Asked when a bind inside finds its address in use, and before a connect goes
- * to a published port. Return 1 if a socket of yours has the address, after closing it if `release`
- * is set, and otherwise 0. type is SOCK_STREAM or SOCK_DGRAM.
+ * Asked when a bind inside fails with EADDRINUSE, and before a connect goes to a
+ * published port. Return 1 if a socket of yours has the address, after closing it
+ * if `release` is set, and otherwise 0. type is SOCK_STREAM or SOCK_DGRAM.
  */
 typedef int b4ns_clash_fn(void *data, const struct b4ns_endpoint *local, int type, int release);
 
@@ -282,11 +284,14 @@ void b4ns_context_set_network(struct b4ns_context *context, b4ns_network_fn *fou
  */
 typedef int b4ns_service_fn(void *data, const struct b4ns_endpoint *to, int type);
 
-/* For a socket of the runtime's at an address that the container lacks. No calls of the context. */
+/*
+ * For a runtime whose socket serves an address that the container does not have.
+ * takes may not call the context.
+ */
 void b4ns_context_set_service(struct b4ns_context *context, b4ns_service_fn *takes, void *data);
 
 /* What the container's own network would do with a connection. */
-#define B4NS_PATH_NONE 0    /* it has no such network, and b4ns stands in for one */
+#define B4NS_PATH_NONE 0    /* it has no such network, and b4ns is its only way out */
 #define B4NS_PATH_OUTSIDE 1 /* take it where a host socket would: switch it */
 #define B4NS_PATH_INSIDE 2  /* something else, or unknown: leave it there, under the rules */
 #define B4NS_PATH_PRIVATE 3 /* the same, but the denial that an allow rule implies spares it */
@@ -316,8 +321,9 @@ void b4ns_context_set_paths(struct b4ns_context *context, b4ns_path_fn *find, vo
 typedef int b4ns_unix_fn(void *data, int file_fd);
 
 /*
- * Asks before each connect to the path of a Unix socket. A helper then makes every
- * connect on a Unix socket, and servers see its pid. check may not call the context.
+ * check is asked before each connect to the path of a Unix socket, and may not call
+ * the context. A helper process then makes every connect on a Unix socket, so
+ * servers see its pid in SO_PEERCRED.
  */
 void b4ns_context_set_unix_filter(struct b4ns_context *context, b4ns_unix_fn *check, void *data);
 
@@ -369,7 +375,7 @@ void b4ns_journal_free(struct b4ns_journal *journal);
  * b4ns_context_new, on a journal that outlives the context and serves only one
  * at a time, always with the same flags and the same policy object. Attach all
  * notify descriptors and set the callbacks before the first run or dispatch.
- * That takes up the calls which a predecessor left waiting. A connect or bind
+ * That recovers the calls which a predecessor left waiting. A connect or bind
  * that it had half made fails with ECONNABORTED. Rules from
  * b4ns_context_set_rules are not in the journal: set them again.
  */
@@ -384,10 +390,10 @@ int b4ns_context_resume(struct b4ns_context **context, struct b4ns_policy *polic
 
 /*
  * Asked at each TCP connect to an address that is not the container's, before
- * --ignore. Egress rules apply to what was dialled, and to a remote *host too.
- * It must answer from memory. With a shortcut, the socket goes to
- * *host, which must be of the same family, and never arrives from loopback.
- * getpeername still gives what was dialled, if the filter traps it.
+ * --ignore. Egress rules apply to `dialled`, the program's destination, and to a
+ * remote *host too. It must answer without blocking. With a shortcut, the socket
+ * goes to *host, which must be of the same family, and never arrives from loopback.
+ * getpeername still gives `dialled`, if the filter traps it.
  */
 typedef int b4ns_shortcut_fn(void *data, const struct b4ns_endpoint *dialled,
 			     struct b4ns_endpoint *host);
@@ -400,7 +406,7 @@ void b4ns_context_set_shortcuts(struct b4ns_context *context, b4ns_shortcut_fn *
  */
 typedef void b4ns_listener_fn(void *data, const struct b4ns_endpoint *local,
 			      const struct b4ns_endpoint *host);
-/* Both are consumed, and non-blocking. `host` may still be connecting. */
+/* Both sockets are consumed, and non-blocking. `host` may still be connecting. */
 typedef void b4ns_relay_fn(void *data, int inside, int host);
 
 /*
@@ -449,7 +455,7 @@ void b4ns_sockopts_free(struct b4ns_sockopts *options);
 #define B4NS_SOCKOPT_NEEDS_VALUE 0x4U /* the kernel cannot report it: record the value */
 #define B4NS_SOCKOPT_REDIRECTS 0x8U   /* can steer packets: never allow it on a host socket */
 
-/* The B4NS_SOCKOPT_ bits of an option. For one that is not carried, *why (or NULL) says why. */
+/* An option's B4NS_SOCKOPT_ bits. If it is not carried and `why` is not NULL, *why says why. */
 unsigned b4ns_sockopts_classify(int level, int name, const char **why);
 
 /* Such as "SO_MARK". NULL if the option is unknown, or leaves a TCP socket nothing to carry. */
@@ -480,11 +486,17 @@ int b4ns_sockopts_replay(const struct b4ns_sockopts *options, int from, int to,
  */
 struct b4ns_switch;
 
-/* flags: B4NS_SINGLE_THREADED, and B4NS_TRAP_CORE if every epoll_create is passed on. */
+/*
+ * flags: B4NS_SINGLE_THREADED, and B4NS_TRAP_CORE if every epoll_create of the
+ * container is given to b4ns_switch_epoll_create.
+ */
 int b4ns_switch_new(struct b4ns_switch **sw, unsigned flags);
 void b4ns_switch_free(struct b4ns_switch *sw);
 
-/* Copies from the caller's memory. A b4ns_switch_take afterwards proves whose it was. */
+/*
+ * Copies from the caller's memory. Its thread id could have been reused, so trust
+ * the bytes only once a later b4ns_switch_take has succeeded.
+ */
 int b4ns_switch_read(struct b4ns_switch *sw, const struct seccomp_notif *request, uint64_t address,
 		     void *buffer, size_t length);
 
