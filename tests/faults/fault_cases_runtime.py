@@ -76,7 +76,7 @@ CASES |= {name: Case(partial(step, name), (), **more) for name, more in STEPS.it
 @case(
     f"route={SERVICE[0]}:80={OPEN[0]}:{OPEN[1]}",
     without=["process-vm"],
-    reaches=["posix_spawn in memory.c", "preadv64 in memory.c", "pwritev64 in memory.c"],
+    reaches=["posix_spawn in child.c", "preadv64 in memory.c", "pwritev64 in memory.c"],
 )
 def memory_through_memopen():
     os.setuid(33)

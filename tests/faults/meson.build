@@ -2,9 +2,9 @@
 wrapped = {
   'ALLOCATES': 'calloc fdopendir fopen64 malloc realloc reallocarray realpath seccomp_init strdup',
   'MAKES': '''accept4 asprintf clone epoll_create1 getifaddrs memfd_create mmap64 open64 openat64
-    socket socketpair timerfd_create''',
+    pipe2 socket socketpair timerfd_create''',
   'RETURNS_ERRNO': '''posix_spawn posix_spawn_file_actions_adddup2 posix_spawn_file_actions_addopen
-    posix_spawn_file_actions_init''',
+    posix_spawn_file_actions_init posix_spawnattr_init posix_spawnp''',
   'RETURNS_MINUS_ERRNO': '''seccomp_arch_add seccomp_attr_set seccomp_export_bpf
     seccomp_rule_add_array seccomp_syscall_priority''',
   'ASKS': '''bind chdir chroot connect dup2 dup3 epoll_ctl epoll_wait faccessat fchdir fcntl64 fstat64

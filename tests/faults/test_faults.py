@@ -31,6 +31,7 @@ HARMLESS = "|".join(
         # They cannot fail.
         r"_exit|clock_gettime|time|geteuid|getpid|gettid|getrlimit64|umask|pthread_sigmask",
         r"freeifaddrs|malloc_trim|seccomp_release|posix_spawn_file_actions_destroy",
+        r"posix_spawnattr_(destroy|setflags|setsigmask)|sigemptyset|environ",
         # It allocates through its hooks.
         r"cJSON_\w+",
         # The compiler's.
