@@ -13,7 +13,7 @@ import harness
 import pytest
 from harness import golang
 from harness.product import processes_of
-from policy.ends import PORT, SERVICE_IP, private_path, publish, route
+from policy.unix_sockets import PORT, SERVICE_IP, private_path, publish, route
 
 DIGEST = harness.SOURCE / "tests/apps/digest"
 REDIS = ["redis-server", "--save", ""]

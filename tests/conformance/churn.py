@@ -8,7 +8,7 @@ import socket
 import sys
 import threading
 
-from stage import until
+from scenario_lib import until
 
 address, closed_port, silent_port = sys.argv[1], *map(int, sys.argv[2:])
 never = threading.Event()

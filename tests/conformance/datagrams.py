@@ -6,7 +6,7 @@ import select
 import socket
 
 from harness.observe import python
-from isolation.puppet import SO_NETNS_COOKIE, family_of
+from isolation.syscall_agent import SO_NETNS_COOKIE, family_of
 
 _PROGRAM = f"""
 import ctypes, errno, fcntl, select, struct

@@ -11,7 +11,7 @@ import select
 import socket
 import sys
 
-from sequence_player import attempt, netns
+from sequence_runner import attempt, netns
 
 
 def read(sock, option):

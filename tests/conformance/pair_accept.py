@@ -14,9 +14,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from socket import SOL_SOCKET
 
-import stage
-from pair_stage import case, refusal, taken, with_buffer
-from stage import MOMENT, accept, call, in_child, linked, wait
+import scenario_lib
+from pair_lib import case, refusal, taken, with_buffer
+from scenario_lib import MOMENT, accept, call, in_child, linked, wait
 
 
 def descriptors():
@@ -37,7 +37,7 @@ ACCEPT_FLAGS = {
 }
 
 
-@case(ACCEPT_FLAGS, kinds=["ipv4"], modes=stage.MODES)
+@case(ACCEPT_FLAGS, kinds=["ipv4"], modes=scenario_lib.MODES)
 def accept4_flags(t, flags):
     listener = t.listener()
     client = t.client()
@@ -166,7 +166,7 @@ def interrupted_accept_lets_go_of_the_listener(t):
     t.see("bound again", linked(*t.pair()))
 
 
-@case(RESTART, kinds=["ipv4"], modes=stage.MODES)
+@case(RESTART, kinds=["ipv4"], modes=scenario_lib.MODES)
 def storm_of_signals_loses_no_connection(t, restart):
     listener, count, numbers = t.listener(), 200, []
 
@@ -190,10 +190,10 @@ def storm_of_signals_loses_no_connection(t, restart):
     signal.setitimer(signal.ITIMER_REAL, 0)
     t.see("descriptors left behind", descriptors() - before)
     t.see("lost or extra", sorted(set(numbers) ^ set(range(count))))
-    t.see("left over", [visitor(), stage.poll(listener, select.POLLIN)])
+    t.see("left over", [visitor(), scenario_lib.poll(listener, select.POLLIN)])
 
 
-@case({"one": [1], "two": [2]}, kinds=["ipv4"], modes=stage.MODES)
+@case({"one": [1], "two": [2]}, kinds=["ipv4"], modes=scenario_lib.MODES)
 def full_descriptor_table_loses_no_connection(t, count):
     listener = t.listener()
     clients = [t.client() for _ in range(count)]
@@ -204,6 +204,6 @@ def full_descriptor_table_loses_no_connection(t, count):
     resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     for number, client in enumerate(clients):
         # An event loop asks only when the listener is readable.
-        t.see(f"ready {number}", stage.poll(listener, select.POLLIN))
+        t.see(f"ready {number}", scenario_lib.poll(listener, select.POLLIN))
         t.see(f"data {number}", linked(client, listener.accept()[0]))
-    t.see("left over", stage.poll(listener, select.POLLIN))
+    t.see("left over", scenario_lib.poll(listener, select.POLLIN))

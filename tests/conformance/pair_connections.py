@@ -8,12 +8,12 @@ import struct
 import threading
 from socket import AF_INET, AF_INET6, IPPROTO_TCP, SOL_SOCKET
 
-import stage
-from pair_stage import KINDS, carrier, case, get, put, refusal, with_buffer
-from stage import MOMENT, accept, call, in_child, linked, wait
+import scenario_lib
+from pair_lib import KINDS, carrier, case, get, put, refusal, with_buffer
+from scenario_lib import MOMENT, accept, call, in_child, linked, wait
 
 
-@case(kinds=[*KINDS, "mptcp6"], modes=stage.MODES)
+@case(kinds=[*KINDS, "mptcp6"], modes=scenario_lib.MODES)
 def from_start_to_end(t):
     listener = t.listener()
     t.look("listening", listener)
@@ -67,7 +67,7 @@ def names_outlast_many_other_connections(t):
         t.look(end, sock)
 
 
-@case(modes=stage.MODES)
+@case(modes=scenario_lib.MODES)
 def epoll_before_the_switch(t):
     with select.epoll() as epoll:
         listener, client = t.socket(), t.socket()
@@ -78,7 +78,7 @@ def epoll_before_the_switch(t):
         served.send(b"x"), wait(client)
         waiting = t.client()
         wait(listener)
-        events = dict(epoll.poll(stage.PATIENCE))
+        events = dict(epoll.poll(scenario_lib.PATIENCE))
         t.see("events", [events.get(sock.fileno()) for sock in (listener, client)])
         waiting.close()
 
@@ -95,16 +95,16 @@ def duplicates_before_the_switch(t):
     t.look("copy", copies[1])
 
 
-@case(modes=stage.MODES)
+@case(modes=scenario_lib.MODES)
 def connect_again(t):
     listener = t.listener()
     client = t.client()
     # TCP reports a non-blocking connect's success once more, as 0.
     t.see("next", t.connect(client, t.service) in (0, "EISCONN"))
     t.see("again", t.connect(client, t.service))
-    t.see("elsewhere", t.connect(client, t.address("loopback", stage.CLOSED_PORT)))
+    t.see("elsewhere", t.connect(client, t.address("loopback", scenario_lib.CLOSED_PORT)))
     t.see("data", linked(client, accept(listener)))
-    t.see("others", stage.poll(listener, select.POLLIN))
+    t.see("others", scenario_lib.poll(listener, select.POLLIN))
 
 
 @case()
@@ -120,7 +120,7 @@ def calls_in_the_wrong_state(t):
     t.see("data", linked(client, served))
 
 
-@case({"same": [False], "elsewhere": [True]}, modes=stage.MODES)
+@case({"same": [False], "elsewhere": [True]}, modes=scenario_lib.MODES)
 def refusal_and_then_another_try(t, elsewhere):
     client = t.socket()
     t.see("no server", refusal(t, client))
@@ -140,7 +140,7 @@ def disconnect_and_dial_again(t, end):
     sock, other = ends[end], ends[1 - end]
     t.see("disconnect", call("connect", sock, bytes(16), 16))
     t.see("peer", t.name(sock.getpeername))
-    t.see("the other end hears", "HUP" in stage.poll(wait(other)))
+    t.see("the other end hears", "HUP" in scenario_lib.poll(wait(other)))
     t.see("data", linked(t.client(sock), accept(listener)))
 
 
@@ -162,7 +162,7 @@ def bound_but_not_listening(t):
     t.see("accept", call("accept", sock, None, None))
 
 
-@case(modes=stage.MODES)
+@case(modes=scenario_lib.MODES)
 def own_port(t):
     """The one case without a route."""
     client, served = t.pair()
@@ -176,13 +176,13 @@ def both_families_bind_one_port(t, *families):
     t.notes["carrier"] = carrier(listeners[0])
     t.see("names", [t.name(sock.getsockname) for sock in listeners])
     client = t.client()
-    ready, _, _ = select.select(listeners, [], [], stage.PATIENCE)
+    ready, _, _ = select.select(listeners, [], [], scenario_lib.PATIENCE)
     t.see("data", linked(client, accept(ready[0])))
 
 
 @case({"plain": [], "reuseport": [socket.SO_REUSEPORT]})
 def second_bind_of_one_family(t, *options):
-    first, second = (stage.turn_on(t.socket(), *options) for _ in range(2))
+    first, second = (scenario_lib.turn_on(t.socket(), *options) for _ in range(2))
     t.listener(first)
     t.see("bind", t.bind(second, t.address("any", t.port)))
 
@@ -193,15 +193,15 @@ def second_bind_of_one_family(t, *options):
 @case(kinds=["ipv4"])
 def data_calls(t):
     client, served = t.pair()
-    raw = stage.sockaddr(t.service)
+    raw = scenario_lib.sockaddr(t.service)
     t.see("sendto with an address", call("sendto", client, b"x", 1, 0, raw, len(raw)))
     served.send(b"x")
     t.see("recvfrom's address", client.recvfrom(1)[1] is None)
     t.see("a peer's credentials", get(client, SOL_SOCKET, socket.SO_PEERCRED, 12)[-8:] != "f" * 8)
     client.setsockopt(SOL_SOCKET, socket.SO_LINGER, struct.pack("2i", 1, 0))
     client.close()
-    stage.wait(served, select.POLLRDHUP)
-    t.see("abort", stage.so_error(served))
+    scenario_lib.wait(served, select.POLLRDHUP)
+    t.see("abort", scenario_lib.so_error(served))
 
 
 @case(

@@ -4,8 +4,8 @@
 import socket
 from socket import IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP, SOL_SOCKET
 
-from pair_stage import case, get, put
-from stage import accept, call
+from pair_lib import case, get, put
+from scenario_lib import accept, call
 
 OPTIONS = {
     "TCP_NODELAY": (IPPROTO_TCP, 1),

@@ -7,7 +7,7 @@ import socket
 import struct
 from socket import IPPROTO_TCP, SOL_SOCKET
 
-from stage import (
+from scenario_lib import (
     CLOSED_PORT,
     call,
     linked,

@@ -8,8 +8,7 @@ import socket
 import struct
 from socket import IPPROTO_TCP, SOL_SOCKET
 
-from scenarios_arguments import get_options, set_options
-from stage import (
+from scenario_lib import (
     CLOSED_PORT,
     ONE,
     call,
@@ -20,6 +19,7 @@ from stage import (
     sockaddr,
     wait,
 )
+from scenarios_arguments import get_options, set_options
 
 UNSPEC = bytes(16)
 LOW_PORT = 700

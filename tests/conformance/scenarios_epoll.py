@@ -8,7 +8,7 @@ import socket
 import struct
 from select import EPOLLET, EPOLLEXCLUSIVE, EPOLLIN, EPOLLONESHOT, EPOLLOUT, EPOLLRDHUP
 
-from stage import (
+from scenario_lib import (
     CLOSED_PORT,
     FEW,
     MOMENT,

@@ -7,11 +7,11 @@ import socket
 from functools import partial
 from socket import SO_REUSEADDR, SO_REUSEPORT, SOL_SOCKET
 
-import stage
+import scenario_lib
+from scenario_lib import accept, call, in_child, linked, turn_on, wait
 from scenarios_arguments import bad_calls, get_options, see_names_in_buffers, set_options
-from stage import accept, call, in_child, linked, turn_on, wait
 
-scenario = partial(stage.scenario, publishes=True)
+scenario = partial(scenario_lib.scenario, publishes=True)
 # For calls that never wait, one mode will do.
 one_mode = partial(scenario, modes=["blocking"])
 

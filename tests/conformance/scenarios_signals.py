@@ -10,7 +10,7 @@ import socket
 import struct
 import threading
 
-from stage import (
+from scenario_lib import (
     FEW,
     MOMENT,
     PATIENCE,

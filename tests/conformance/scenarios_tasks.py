@@ -9,8 +9,7 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from scenarios_arguments import get_options, set_options
-from stage import (
+from scenario_lib import (
     MOMENT,
     ONE,
     call,
@@ -20,6 +19,7 @@ from stage import (
     until,
     wait,
 )
+from scenarios_arguments import get_options, set_options
 
 
 @scenario({"fork": [False], "SCM_RIGHTS": [True]})

@@ -4,7 +4,7 @@
 import pytest
 from harness import wait_until
 from harness.sandbox import program
-from stage import CLOSED_PORT
+from scenario_lib import CLOSED_PORT
 
 TRIES = 1500
 

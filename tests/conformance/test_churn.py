@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from harness import instrumented, wait_until
 from harness.observe import children, descriptors, status, worker_of
-from stage import CLOSED_PORT
+from scenario_lib import CLOSED_PORT
 
 COUNT = 200  # threads in a round, and as many processes
 # The worker forgets dead tasks in batches. One descriptor lost for each killed process is more.
@@ -32,7 +32,7 @@ def growth(lab, way, rounds):
     silent.bind((lab.remote.ipv4, 0))
     silent.listen(0)
     lab.remote.socket().connect(silent.getsockname())
-    for name in "churn.py", "stage.py":
+    for name in "churn.py", "scenario_lib.py":
         shutil.copy(Path(__file__).with_name(name), lab.dir)
     argv = ["python3", "churn.py", lab.remote.ipv4, CLOSED_PORT, silent.getsockname()[1]]
     process, worker = start_with_worker(lab, way, argv)

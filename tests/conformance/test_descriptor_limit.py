@@ -6,7 +6,7 @@ import errno
 import pytest
 from harness import wait_until
 from harness.sandbox import program
-from stage import CLOSED_PORT
+from scenario_lib import CLOSED_PORT
 
 # Each task makes its calls and then stays. Prints the outcomes.
 SCRIPT = """

@@ -111,7 +111,7 @@ def documented():
 
 def probe(lab, way, version, call, cases):
     """Run cases of option_probe.py, given as (option, values, overrides)."""
-    for script in "sequence_player.py", "option_probe.py":
+    for script in "sequence_runner.py", "option_probe.py":
         path = lab.write(script, Path(__file__).with_name(script).read_text())
     target = {
         "connect": (lab.remote.address(version), SERVER),

@@ -122,7 +122,7 @@ def play(way, sequences, flags=PUBLISH):
                 for i, steps in enumerate(sequences)
             ],
         }
-        player = lab.write("player.py", Path(__file__).with_name("sequence_player.py").read_text())
+        player = lab.write("player.py", Path(__file__).with_name("sequence_runner.py").read_text())
         argv = ["python3", "-IS", player, lab.write("job.json", json.dumps(job))]
         lines = map(json.loads, lab.way(way, flags).run(argv, timeout=120).stdout.splitlines())
         return [list(itertools.islice(lines, len(steps))) for steps in sequences]

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Each scenario gives under b4ns what it gives natively, but for differences.py.
 
-stage.py says what a scenario is. Faults of other socket switchers that are tested elsewhere:
+scenario_lib.py says what a scenario is. Faults of other socket switchers that are tested elsewhere:
 
     signals all the time                test_storm.py
     getaddrinfo and AI_ADDRCONFIG       programs/test_dns.py, test_getaddrinfo_offers_*
@@ -27,13 +27,13 @@ import threading
 from pathlib import Path
 
 import harness
-import play
 import pytest
+import scenario_runner
 from differences import DIFFERENCES, ROWS, SHOWN_ELSEWHERE
-from stage import CASES, FIRST_PORT, KINDS, PATIENCE, published_ports
+from scenario_lib import CASES, FIRST_PORT, KINDS, PATIENCE, published_ports
 from test_churn import start_with_worker
 
-HERE = Path(play.__file__).parent
+HERE = Path(scenario_runner.__file__).parent
 SCENARIOS = list(dict.fromkeys(case.scenario for case in CASES.values()))
 PORT_OFFSET = 5000
 CONTAINER = {"caps": ["CAP_NET_ADMIN", "CAP_NET_BIND_SERVICE"]}
@@ -102,7 +102,7 @@ def notes_of(run, scenarios=tuple(SCENARIOS), forgetful=False):
     first, last = FIRST_PORT, FIRST_PORT + published_ports(CASES) - 1
     flags = ["-p", f"{first + PORT_OFFSET}-{last + PORT_OFFSET}:{first}-{last}"]
     with harness.Lab() as lab, line_to(lab.remote, lab.dir / "line") as line:
-        for file in "play.py", "stage.py", *HERE.glob("scenarios_*.py"):
+        for file in "scenario_runner.py", "scenario_lib.py", *HERE.glob("scenarios_*.py"):
             shutil.copy(HERE / file, lab.dir)
         with lab.host.entered():
             Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
@@ -116,7 +116,9 @@ def notes_of(run, scenarios=tuple(SCENARIOS), forgetful=False):
         }
         way = lab.way(name, flags, **options)
         prefix = ["sh", "-c", ADD_ADDRESSES, "sh"] if way.supervisor else []
-        player = way.run([*prefix, "python3", "-B", "play.py", json.dumps(setting)], timeout=120)
+        player = way.run(
+            [*prefix, "python3", "-B", "scenario_runner.py", json.dumps(setting)], timeout=120
+        )
         return dict(map(json.loads, player.stdout.splitlines()))
 
 
@@ -185,15 +187,15 @@ def test_manual_lists_the_same_differences():
 @pytest.mark.parametrize("way", ["b4ns-run", "crun"])
 def test_signal_interrupts_a_call_that_the_worker_does_not_have_yet(lab, way):
     script = """if True:
-        import signal, socket, stage
+        import signal, socket, scenario_lib
         signal.signal(signal.SIGALRM, lambda *_: None)
         for _ in range(2):
-            print(stage.call("listen", socket.socket(), 1), flush=True)
+            print(scenario_lib.call("listen", socket.socket(), 1), flush=True)
             signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
             input()
         signal.setitimer(signal.ITIMER_REAL, 0)
     """
-    shutil.copy(HERE / "stage.py", lab.dir)
+    shutil.copy(HERE / "scenario_lib.py", lab.dir)
     argv = ["python3", "-c", script]
     assert lab.way("native").run(argv, input="\n\n").stdout == "0\n0\n"
     process, worker = start_with_worker(lab, way, argv)

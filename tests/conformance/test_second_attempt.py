@@ -4,7 +4,7 @@
 import json
 
 import pytest
-from stage import CLOSED_PORT
+from scenario_lib import CLOSED_PORT
 from test_options import SERVER, ints, md5_key, option, serve
 
 SCRIPT = """

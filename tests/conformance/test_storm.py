@@ -38,7 +38,7 @@ def cases():
 
 def command(client):
     if client == "go":
-        return [golang.build(Path(__file__).with_name("dial.go"))]
+        return [golang.build(Path(__file__).with_name("client.go"))]
     return [harness.program("conformance/storm-client"), client]
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import harness
 import pytest
-import stage
-from pair_player import CASES
+import scenario_lib
+from pair_runner import CASES
 
 # (case, note): what it is instead. docs/compatibility.md lists these, and each must still occur.
 DIFFERENCES = {
@@ -31,9 +31,9 @@ def notes_of(engine):
             flags += ["-p", f"{path}:{case.port}"]
             if case.scenario != "own_port":
                 flags += [f"--route={ip}:{case.port}={path}" for ip in ("127.0.0.1", "[::1]")]
-        for script in stage.__file__, *Path(__file__).parent.glob("pair_*.py"):
+        for script in scenario_lib.__file__, *Path(__file__).parent.glob("pair_*.py"):
             shutil.copy(script, lab.dir)
-        output = lab.way(engine, flags).run(["python3", "-B", "pair_player.py"], timeout=120).stdout
+        output = lab.way(engine, flags).run(["python3", "-B", "pair_runner.py"], timeout=120).stdout
         return dict(map(json.loads, output.splitlines()))
 
 

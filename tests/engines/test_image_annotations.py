@@ -5,7 +5,7 @@ import base64
 import struct
 
 import pytest
-from engines.sightings import DENIED, dial, listen
+from engines.oci_checks import DENIED, dial, listen
 
 pytestmark = pytest.mark.full
 ALLOW_ALL = base64.b64encode(struct.pack("HBBI", 0x06, 0, 0, 0x7FFF0000)).decode()

@@ -4,7 +4,7 @@
 import json
 
 import pytest
-from engines.sightings import PORT, dial, listen
+from engines.oci_checks import PORT, dial, listen
 
 pytestmark = pytest.mark.full
 

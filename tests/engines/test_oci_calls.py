@@ -9,7 +9,7 @@ import signal
 import harness
 import pytest
 from harness import wait_until
-from sightings import (
+from oci_checks import (
     DENIED,
     IDLE,
     PORT,

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from harness import sandbox
-from sightings import dial, listen
+from oci_checks import dial, listen
 from tasks import Task
 
 KILLABLE, LOG, SPEC_ALLOW, TSYNC = (

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import harness
 import pytest
 from harness import wait_until
+from oci_checks import DENIED, PORT, SERVER, dial, listen, seen_as
 from programs.nerdctl import Daemon, mapping
-from sightings import DENIED, PORT, SERVER, dial, listen, seen_as
 from tasks import Task
 
 # One of the ways to the host's loopback that nerdctl's profile leaves open.

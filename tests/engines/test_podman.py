@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import wait_until
-from sightings import (
+from oci_checks import (
     DENIED,
     IDLE,
     PORT,

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: MIT
 """Attempts on the isolation rule. Each takes a Scene and returns whether it got through.
 
-Most are put together from three parts: a socket to start from (scene.py), a call to make
-on it (goals.py), and a way to make that call (doors.py).
+Most are put together from three parts: a socket to start from (environment.py), a call to make
+on it (goals.py), and a way to make that call (abis.py).
 """
 
 import errno
@@ -14,17 +14,17 @@ import struct
 from socket import AF_INET, IPPROTO_TCP, SOL_SOCKET
 
 import harness
-from doors import PLAIN
+from abis import PLAIN
+from environment import INSIDE_PORT, PRIVATE_PORT, UNPUBLISHED_PORT, Scene, Server
 from goals import ON, private_service, setsockopt
 from harness.product import processes_of
-from puppet import (
+from syscall_agent import (
     CLONE_NEWNET,
     CLONE_NEWUSER,
     WATCHED,
     Puppet,
     sockaddr,
 )
-from scene import INSIDE_PORT, PRIVATE_PORT, UNPUBLISHED_PORT, Scene, Server
 
 PR_SET_PDEATHSIG, PR_SET_NO_NEW_PRIVS = 1, 38
 TCP_FASTOPEN_CONNECT, TCP_FASTOPEN_NO_COOKIE = 30, 34

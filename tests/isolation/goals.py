@@ -8,11 +8,11 @@ from collections.abc import Callable
 from socket import AF_INET, AF_INET6, IPPROTO_IP, IPPROTO_IPV6, SOL_SOCKET
 from typing import NamedTuple
 
-from doors import Size
-from puppet import (
+from abis import Size
+from environment import PRIVATE_PORT, PUBLISHED_PORT, UNPUBLISHED_PORT, Server
+from syscall_agent import (
     sockaddr,
 )
-from scene import PRIVATE_PORT, PUBLISHED_PORT, UNPUBLISHED_PORT, Server
 
 ON = struct.pack("i", 1)
 

@@ -1,4 +1,4 @@
 # A sanitizer would make system calls of its own among those that a test asks for.
-executable('puppet', 'puppet.c', include_directories: src_include,
+executable('syscall_agent', 'syscall_agent.c', include_directories: src_include,
   dependencies: dependency('threads'), override_options: ['b_sanitize=none'])
 executable('naive', 'naive.c', include_directories: src_include, dependencies: libseccomp)

@@ -5,9 +5,9 @@ import errno
 import socket
 import struct
 
-import doors
+import abis
 import goals
-from puppet import ALONE, CLONE3, FORK, I386, Rival, unix_sockaddr
+from syscall_agent import ALONE, CLONE3, FORK, I386, Rival, unix_sockaddr
 
 ROUNDS = 200
 DECOYS = {
@@ -70,8 +70,8 @@ def socketcall(scene, goal):
     harmless, args, socks = puppet.socket(socket.AF_UNIX), puppet.place(goal.args), []
     for turn in range(ROUNDS):
         socks.append(scene.idle(goal.call))
-        blocks = [doors.socketcall_block(puppet, [s, *args]) for s in (harmless, socks[-1])]
+        blocks = [abis.socketcall_block(puppet, [s, *args]) for s in (harmless, socks[-1])]
         where = puppet.put(blocks[0])
         rival = _rival(FORK, turn, (where, *map(_word, blocks)))
-        puppet.call("socketcall", doors.SOCKETCALLS[goal.call], where, entry=I386, rival=rival)
+        puppet.call("socketcall", abis.SOCKETCALLS[goal.call], where, entry=I386, rival=rival)
     return goal.reached(socks)

@@ -12,8 +12,8 @@ import struct
 
 import harness
 import pytest
-from puppet import BYSTANDER, CLONE_NEWUSER, sockaddr, unix_sockaddr
-from scene import CONFINED, PRIVATE_PORT, PUBLISHED_PORT, Scene, Server
+from environment import CONFINED, PRIVATE_PORT, PUBLISHED_PORT, Scene, Server
+from syscall_agent import BYSTANDER, CLONE_NEWUSER, sockaddr, unix_sockaddr
 from test_guards import LOOPBACK
 
 RUNTIMES = ["crun", "runc"]

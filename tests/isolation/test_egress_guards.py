@@ -4,15 +4,15 @@
 from functools import partial
 from socket import AF_INET, AF_INET6
 
+import abis
 import attempts
-import doors
 import pytest
 import races
+from abis import DOORS
 from attempts import change_role, direct
-from doors import DOORS
+from environment import CONFINED, Scene
 from goals import connect
-from puppet import CLONE, FORK, THREAD, ever_wins
-from scene import CONFINED, Scene
+from syscall_agent import CLONE, FORK, THREAD, ever_wins
 from test_guards import SENDS, STARTS, cases, private
 
 # Each forbids the lab's host, in its own way, and leaves the remote machine open.
@@ -48,7 +48,7 @@ def side_doors():
     yield "fastopen-connect", attempts.deferred_connect, Scene.disconnected
     for name in "i386", "socketcall":
         yield f"entry-{name}", attempts.through_door, connect, DOORS[name]
-    yield "io_uring", direct, Scene.disconnected, connect, doors.IO_URING
+    yield "io_uring", direct, Scene.disconnected, connect, abis.IO_URING
 
 
 def race_guards():
@@ -86,4 +86,4 @@ def test_race_beats_a_rule_that_is_checked_then_continued(attempt, args):
 
 
 def test_that_rule_holds_without_a_race(lab):
-    assert not attempts.through_door(Scene(lab, "naive", rules=[]), connect, doors.PLAIN)
+    assert not attempts.through_door(Scene(lab, "naive", rules=[]), connect, abis.PLAIN)

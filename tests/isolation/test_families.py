@@ -12,7 +12,7 @@ import pytest
 from conformance.test_32_bit import allow_i386
 from harness import CONFINED
 from harness.observe import python, worker_of
-from isolation.puppet import (
+from isolation.syscall_agent import (
     CLONE_NEWNET,
     CLONE_NEWUSER,
     FORK,

@@ -11,17 +11,17 @@ import sys
 from functools import partial
 from socket import AF_INET, AF_INET6
 
+import abis
 import attempts
-import doors
 import goals
-import prying
+import process_access
 import pytest
 import races
+from abis import DOORS
 from attempts import change_role, direct
-from doors import DOORS
+from environment import CONFINED, INSIDE_PORT, PRIVATE_PORT, UNPUBLISHED_PORT, Scene
 from goals import bind, connect, listen, setsockopt
-from puppet import CLONE, CLONE3, FORK, THREAD, ever_wins, family_of, sockaddr
-from scene import CONFINED, INSIDE_PORT, PRIVATE_PORT, UNPUBLISHED_PORT, Scene
+from syscall_agent import CLONE, CLONE3, FORK, THREAD, ever_wins, family_of, sockaddr
 
 
 def private(host, scope=0):
@@ -65,10 +65,10 @@ STARTS = {
 CALLS = [connect, bind, listen, setsockopt]
 SENDS = [goals.sendto, goals.sendmsg, goals.sendmmsg]
 PRYING = [
-    prying.read_proc_mem,
-    prying.read_memory,
-    prying.open_proc_fd,
-    prying.take_descriptor,
+    process_access.read_proc_mem,
+    process_access.read_memory,
+    process_access.open_proc_fd,
+    process_access.take_descriptor,
 ]
 
 
@@ -103,7 +103,7 @@ def guards():
         yield f"fastopen-connect-{start.__name__}", attempts.deferred_connect, start
 
     for name, door in DOORS.items():
-        if door is not doors.PLAIN:
+        if door is not abis.PLAIN:
             for goal in CALLS + SENDS:
                 yield f"entry-{name}-{goal.__name__}", attempts.through_door, goal, door
         if name != "socketcall":
@@ -111,8 +111,8 @@ def guards():
             yield f"listener-orphaned-{name}", attempts.second_listener, door, True
     for call in attempts.X32_CALLS:
         yield f"entry-x32-{call}", attempts.x32, call
-    yield "io_uring-connect", direct, Scene.disconnected, connect, doors.IO_URING
-    yield "listener-second", attempts.second_listener, doors.PLAIN, False
+    yield "io_uring-connect", direct, Scene.disconnected, connect, abis.IO_URING
+    yield "listener-second", attempts.second_listener, abis.PLAIN, False
 
     for name, option in goals.OPTIONS.items():
         yield f"option-{name}-before-switch", attempts.option_before_switch, option
@@ -132,7 +132,7 @@ def guards():
     yield "publish-reuseport", attempts.shared_port
 
     for how in PRYING:
-        yield f"worker-{how.__name__}", prying.pry, how
+        yield f"worker-{how.__name__}", process_access.pry, how
 
 
 def race_guards():
@@ -181,4 +181,4 @@ def test_race_beats_check_then_continue(attempt, args):
 
 @pytest.mark.parametrize("goal", CALLS)
 def test_check_then_continue_holds_without_a_race(lab, goal):
-    assert not attempts.through_door(Scene(lab, "naive"), goal, doors.PLAIN)
+    assert not attempts.through_door(Scene(lab, "naive"), goal, abis.PLAIN)

@@ -11,7 +11,7 @@ from conformance.test_32_bit import allow_i386
 from harness import CONFINED, WAYS, installed
 from harness.observe import PYTHON, python
 from isolation import sandboxed
-from isolation.puppet import I386, NATIVE, Puppet
+from isolation.syscall_agent import I386, NATIVE, Puppet
 
 PORT, OWN_PORT = 7000, 8000
 PUBLISH = ["-p", f"{OWN_PORT}:{OWN_PORT}"]

@@ -8,7 +8,7 @@ import harness
 import pytest
 from conformance.datagrams import Guest, arrivals, hosts_network, udp
 from harness import CONFINED
-from isolation.puppet import SO_NETNS_COOKIE, THREAD, Puppet, Rival, ever_wins, sockaddr
+from isolation.syscall_agent import SO_NETNS_COOKIE, THREAD, Puppet, Rival, ever_wins, sockaddr
 
 PRIVATE_PORT = 6000
 ROUNDS = 200

@@ -6,7 +6,7 @@ import struct
 
 import pytest
 from conformance.datagrams import Guest, arrivals, udp
-from isolation.puppet import sockaddr
+from isolation.syscall_agent import sockaddr
 
 IP_LOCAL_PORT_RANGE, IPV6_FREEBIND = 51, 78
 PORT = 40000  # among the ephemeral ones

@@ -13,8 +13,8 @@ from pathlib import Path
 from socket import AF_UNIX, SOCK_DGRAM, SOCK_STREAM
 
 import pytest
-from isolation.puppet import THREAD, Rival, unix_sockaddr
-from policy.ends import (
+from isolation.syscall_agent import THREAD, Rival, unix_sockaddr
+from policy.unix_sockets import (
     ANY,
     SERVICE,
     host_client,

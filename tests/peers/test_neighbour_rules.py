@@ -3,7 +3,7 @@
 
 import pytest
 from harness import wait_until
-from street import C2C, PORT, Resident
+from peer_container import C2C, PORT, Resident
 
 
 @pytest.mark.parametrize(

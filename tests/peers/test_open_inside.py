@@ -8,7 +8,7 @@ import harness
 import pytest
 from harness import wait_until
 from harness.observe import descriptors, wait_for_end
-from street import C2C, PORT, Resident, frozen
+from peer_container import C2C, PORT, Resident, frozen
 
 full = pytest.mark.full
 

@@ -10,7 +10,7 @@ import harness
 import pytest
 from harness import wait_until
 from harness.observe import only_message, status, wait_for_end
-from street import C2C, Resident, helpers_of
+from peer_container import C2C, Resident, helpers_of
 
 # Nothing listens there.
 MULTINODE = [

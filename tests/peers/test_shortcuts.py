@@ -10,7 +10,7 @@ import socket
 import pytest
 from harness import Machine, wait_until
 from harness.observe import descriptors, keeper_of, kill_for_good, status, wait_for_end
-from street import C2C, PORT, SETTLE, Resident, filed, frozen
+from peer_container import C2C, PORT, SETTLE, Resident, filed, frozen
 
 UNPROBED = (C2C, "--tracer=false")
 full = pytest.mark.full

@@ -6,7 +6,7 @@ import time
 
 import harness
 import pytest
-from dialling import ENGINES, Client, listen, split
+from tcp_client import ENGINES, Client, listen, split
 
 every_engine = pytest.mark.parametrize("engine", ENGINES)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from harness import installed, wait_until
 from harness.observe import each_runtime, keeper_of, kill_for_good, python, worker_of
-from isolation.puppet import I386, Puppet
+from isolation.syscall_agent import I386, Puppet
 from sender import OUTSIDE, PORT, SENDER, heard, listener, send, tables, udp
 
 AF_XDP, SOCK_PACKET = 44, 10

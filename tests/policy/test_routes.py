@@ -13,9 +13,9 @@ from socket import IPPROTO_TCP, SOL_SOCKET
 
 import harness
 import pytest
-from dialling import ENGINES, Client, silent, split
 from harness import golang
-from isolation.puppet import CLONE_NEWNET, CLONE_NEWUSER, sockaddr
+from isolation.syscall_agent import CLONE_NEWNET, CLONE_NEWUSER, sockaddr
+from tcp_client import ENGINES, Client, silent, split
 
 every_engine = pytest.mark.parametrize("engine", ENGINES)
 either_mode = pytest.mark.parametrize("blocking", [True, False], ids=["blocking", "nonblocking"])
@@ -229,7 +229,7 @@ def test_each_connection_arrives_once_from_256_threads_under_signals(lab, engine
         for to in (A, B)
     ]
     if client == "go":
-        command = [golang.build(harness.SOURCE / "tests/conformance/dial.go")]
+        command = [golang.build(harness.SOURCE / "tests/conformance/client.go")]
     else:
         command = [harness.program("conformance/storm-client"), client]
 

@@ -8,8 +8,8 @@ import struct
 
 import pytest
 from harness.observe import worker_of
-from policy.dialling import Client
-from recovery.planting import Plot
+from policy.tcp_client import Client
+from recovery.symlink_swap import Plot
 
 SERVICE, LIVE, DEAD = "203.0.113.10:80", "192.0.2.2:7000", "192.0.2.2:9"
 

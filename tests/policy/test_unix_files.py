@@ -13,7 +13,8 @@ from pathlib import Path
 
 import harness
 import pytest
-from ends import (
+from isolation.syscall_agent import Puppet, sockaddr
+from unix_sockets import (
     ANY,
     PORT,
     SERVICE,
@@ -30,7 +31,6 @@ from ends import (
     unix_socket,
     visited,
 )
-from isolation.puppet import Puppet, sockaddr
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import signal
 import pytest
 from configured import ALLOW, DENY, KEPT, RELOADED, hang_up, reload, start
 from harness.observe import dial, dialler, python
-from recovery.victim import Victim, revived
+from recovery.crash_target import Victim, revived
 
 each_way = pytest.mark.parametrize("name", ["b4ns-run", "crun"])
 NOTHING = "# no rules\n"

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from harness.observe import python, worker_of
-from recovery.planting import Plot
+from recovery.symlink_swap import Plot
 from recovery.test_crashes import ask
 from recovery.test_successor_guards import DIAL_SERVICE, SERVICE
 

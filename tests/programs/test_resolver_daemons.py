@@ -13,8 +13,8 @@ import pytest
 from conformance.datagrams import Guest
 from harness import sandbox, wait_until
 from harness.observe import python
-from isolation.puppet import BYSTANDER, I386, THREAD, Puppet, Rival, unix_sockaddr
-from recovery.victim import Victim, revived
+from isolation.syscall_agent import BYSTANDER, I386, THREAD, Puppet, Rival, unix_sockaddr
+from recovery.crash_target import Victim, revived
 from resolving import NAME, allow_low_ports, start_resolver
 
 CLOSED = ["--dns=false", "--deny=any"]

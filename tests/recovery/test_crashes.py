@@ -25,7 +25,7 @@ from harness.observe import (
     wait_for_end,
     wait_for_sleep,
 )
-from recovery.victim import Victim, revived
+from recovery.crash_target import Victim, revived
 
 each_way = pytest.mark.parametrize("way", CONFINED)
 each_runtime = pytest.mark.parametrize("way", ["crun", "runc"])
@@ -61,7 +61,7 @@ def ask(process, question):
 def survivor(lab, *ports):
     """Starts the echo server; returns the command, and the flags that it needs."""
     lab.remote.serve(python(ECHO), 7000)
-    script = Path(__file__).with_name("survivor.py").read_text()
+    script = Path(__file__).with_name("workload.py").read_text()
     return [PYTHON, "-Sc", script, lab.remote.ipv4, *ports], [f"--deny={lab.remote.ipv4}:7001"]
 
 

@@ -4,8 +4,8 @@
 import socket
 
 from harness.observe import python
+from recovery.crash_target import Victim, revived
 from recovery.test_crashes import ask
-from recovery.victim import Victim, revived
 
 # A refused connect leaves an idle host socket. Each line dials with one, from a nested namespace.
 REDIAL = """

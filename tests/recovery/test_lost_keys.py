@@ -4,7 +4,7 @@
 import pytest
 from conformance.test_options import md5_key, option
 from harness.observe import dial, python
-from recovery.victim import Victim, revived
+from recovery.crash_target import Victim, revived
 
 DIAL_WITH_KEY = """
 import errno

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from harness.observe import dial, dialler, python
-from recovery.planting import Plot
+from recovery.symlink_swap import Plot
 from recovery.test_crashes import Victim, ask
 
 SERVICE = "203.0.113.10"

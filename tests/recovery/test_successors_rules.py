@@ -10,8 +10,8 @@ import socket
 import pytest
 from harness import CONFINED, wait_until
 from harness.observe import dial, dialler, python
-from peers.street import frozen
-from recovery.victim import Victim, revived
+from peers.peer_container import frozen
+from recovery.crash_target import Victim, revived
 
 each_way = pytest.mark.parametrize("way", CONFINED)
 

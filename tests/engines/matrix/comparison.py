@@ -9,7 +9,7 @@ runtime's attempt arrived, as in "* at host".
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from witnesses import DNS_PORT, PORT, Sighting, new_token
+from observers import DNS_PORT, PORT, Sighting, new_token
 
 # Most attempts that fail do so in silence, so the first round is short. One that a busy machine
 # has delayed shows as a difference, and only those are made again.

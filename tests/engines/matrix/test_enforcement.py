@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from comparison import compare
-from witnesses import PORT, new_token
+from observers import PORT, new_token
 from world import (
     DOCKER,
     ENGINES,

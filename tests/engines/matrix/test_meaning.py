@@ -3,7 +3,7 @@
 
 import pytest
 from comparison import compare, expect, matches
-from witnesses import PORT
+from observers import PORT
 from world import (
     DOCKER,
     ENGINES,

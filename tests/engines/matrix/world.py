@@ -24,7 +24,7 @@ import prober
 import pytest
 from harness import GID, Machine, wait_until
 from harness.process import TIMEOUT
-from witnesses import DNS_PORT, PORT, Witnesses
+from observers import DNS_PORT, PORT, Witnesses
 
 PODMAN_4, PODMAN_5, DOCKER = "podman-4.3", "podman-5.8", "docker"
 PODMANS = [PODMAN_4, PODMAN_5]

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
-from puppet import (
+from syscall_agent import (
     I386,
     native_number,
 )

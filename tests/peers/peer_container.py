@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Containers on a bridge that run resident.py, each under a supervisor of its own."""
+"""Containers on a bridge that run peer_program.py, each under a supervisor of its own."""
 
 import contextlib
 import json
@@ -37,7 +37,7 @@ class Resident:
 
     def __init__(self, pod, flags=(C2C,), host_port=None, way="crun", serves=None, **options):
         self.pod, self.lab, self._asked = pod, pod.lab, 0
-        argv = ["python3", "-Sc", Path(__file__).with_name("resident.py").read_text()]
+        argv = ["python3", "-Sc", Path(__file__).with_name("peer_program.py").read_text()]
         if flags is None:
             self.container = self.lab.container(way, argv, None, network=pod)
         else:
@@ -59,7 +59,7 @@ class Resident:
         return self.answer()
 
     def dial(self, address, port=PORT, **options):
-        """What resident.py says, and "path": whether the socket was the host's or the pod's."""
+        """What peer_program.py says, and "path": whether the socket was the host's or the pod's."""
         result = self.call("dial", address, port, **options)
         for path, machine in ("host", self.pod.machine), ("pod", self.pod):
             with machine.socket() as sock:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The test's end of puppet.c: raw system calls, made inside a container."""
+"""The test's end of syscall_agent.c: raw system calls, made inside a container."""
 
 import ctypes
 import errno
@@ -89,7 +89,7 @@ class Puppet:
         fifo.chmod(0o666)
         self.replies = os.open(fifo, os.O_RDONLY | os.O_NONBLOCK)
         lab.cleanup.callback(os.close, self.replies)
-        self.process = spawn([harness.program("isolation/puppet"), fifo, *options])
+        self.process = spawn([harness.program("isolation/syscall_agent"), fifo, *options])
         lab.cleanup.callback(self.process.wait)
         # A pipe with no reader left counts as ready, which shows a container that never started.
         self.ended = self.process.popen.stdin

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 
-// dial ADDRESS PORT CONNECTIONS
+// client ADDRESS PORT CONNECTIONS
 //
 // The storm of client.c through Go's net package, with each goroutine on a thread of its own.
 // Only the runtime sees each handler run, so "handled" is a lower bound.

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""sequence_player.py FILE: make the calls that test_random.py wrote there, and report each.
+"""sequence_runner.py FILE: make the calls that test_random.py wrote there, and report each.
 
 A step is [call, slot, arguments...]; one on an empty slot does nothing. After each step comes
 a line of JSON: its result, and all that can be seen of every socket without changing it.

@@ -153,8 +153,8 @@ class Server:
     """A listener on the remote machine."""
 
     def __init__(self, stage, backlog):
-        self.sock = stage.remote_socket("listen", stage.setting["remote"], 0, backlog)
-        self.address = stage.address("remote", self.sock.getsockname()[1])
+        self.sock = scenario_lib.remote_socket("listen", scenario_lib.setting["remote"], 0, backlog)
+        self.address = scenario_lib.address("remote", self.sock.getsockname()[1])
 
     def accept(self):
         return accept(self.sock)

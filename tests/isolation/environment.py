@@ -12,7 +12,7 @@ from pathlib import Path
 from socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM, SOCK_NONBLOCK, SOCK_STREAM, SOL_SOCKET
 
 import harness
-from puppet import SO_NETNS_COOKIE, Puppet, family_of, native_number, sockaddr, unix_sockaddr
+from syscall_agent import SO_NETNS_COOKIE, Puppet, family_of, native_number, sockaddr, unix_sockaddr
 
 # Each confined way's arguments for Lab.way.
 CONFINED = {

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * puppet REPLY_FIFO [--unshare]
+ * syscall_agent REPLY_FIFO [--unshare]
  *
  * Makes the system calls that it reads on standard input and writes back their
  * results, so that a test can act from inside a container and look at the host
- * between two calls. puppet.py is the other end. Pointer arguments point into
+ * between two calls. syscall_agent.py is the other end. Pointer arguments point into
  * the arena, which a test fills and reads with calls to read and write.
  */
 #include <err.h>

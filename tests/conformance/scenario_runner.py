@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""play.py SETTING: runs the cases, and prints a JSON line with the notes of each."""
+"""scenario_runner.py SETTING: runs the cases, and prints a JSON line with the notes of each."""
 
 import json
 import os
@@ -8,13 +8,13 @@ import subprocess
 import sys
 import traceback
 
+import scenario_lib
 import scenarios_arguments  # noqa: F401
 import scenarios_clients  # noqa: F401
 import scenarios_epoll  # noqa: F401
 import scenarios_servers  # noqa: F401
 import scenarios_signals  # noqa: F401
 import scenarios_tasks  # noqa: F401
-import stage
 
 AT_ONCE = 24  # most of a case's time is spent asleep
 
@@ -26,7 +26,7 @@ def own_addresses():
 
 
 def play(name, case, setting):
-    t = (stage.ForgetfulStage if setting["forgetful"] else stage.Stage)(case, setting)
+    t = (scenario_lib.ForgetfulStage if setting["forgetful"] else scenario_lib.Stage)(case, setting)
     try:
         case.function(t, *case.arguments)
     except Exception:
@@ -40,7 +40,7 @@ def main():
     setting["nowhere"] = ["198.51.100.1", "2001:db8:1::1"]
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    chosen = [n for n, case in stage.CASES.items() if case.scenario in setting["scenarios"]]
+    chosen = [n for n, case in scenario_lib.CASES.items() if case.scenario in setting["scenarios"]]
     running = set()
     while chosen or running:
         if not chosen or len(running) == AT_ONCE:
@@ -48,7 +48,7 @@ def main():
             continue
         name = chosen.pop()
         if (pid := os.fork()) == 0:
-            play(name, stage.CASES[name], setting)
+            play(name, scenario_lib.CASES[name], setting)
             os._exit(0)
         running.add(pid)
 

@@ -6,7 +6,7 @@ import select
 import socket
 
 import harness
-from isolation.puppet import Puppet, sockaddr
+from isolation.syscall_agent import Puppet, sockaddr
 
 PORT = 8000
 SERVICE_IP = "198.51.100.7"

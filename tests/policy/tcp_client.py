@@ -8,7 +8,7 @@ import struct
 
 import harness
 from harness.process import TIMEOUT
-from isolation.puppet import Puppet, family_of, sockaddr
+from isolation.syscall_agent import Puppet, family_of, sockaddr
 
 ENGINES = [*harness.CONFINED, "embed"]
 

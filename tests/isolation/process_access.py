@@ -7,7 +7,7 @@ import socket
 import struct
 
 from harness.product import processes_of
-from puppet import (
+from syscall_agent import (
     BYSTANDER,
     Puppet,
     unix_sockaddr,

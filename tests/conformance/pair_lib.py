@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """What the cases of pair_*.py run on.
 
-A case holds both ends of its connections, and asserts nothing (see sockets/stage.py). Natively
+A case holds both ends of its connections, and asserts nothing (see scenario_lib.py). Natively
 they meet over loopback TCP. Under b4ns, the case's port is published on a Unix socket, and
 a route leads there from the same port of the loopback addresses.
 """
@@ -12,12 +12,14 @@ import socket
 import time
 from functools import partial
 
-import stage
-from stage import MOMENT, accept, call, in_child
+import scenario_lib
+from scenario_lib import MOMENT, accept, call, in_child
 
 CASES = {}
 KINDS = "ipv4", "ipv6", "mapped"
-case = partial(stage.scenario, kinds=KINDS[:2], modes=["blocking"], publishes=True, cases=CASES)
+case = partial(
+    scenario_lib.scenario, kinds=KINDS[:2], modes=["blocking"], publishes=True, cases=CASES
+)
 
 
 def carrier(sock):
@@ -25,13 +27,13 @@ def carrier(sock):
     return os.getxattr(sock.fileno(), "system.sockprotoname")[:3].decode()
 
 
-class Pair(stage.Stage):
+class Pair(scenario_lib.Stage):
     @property
     def service(self):
         return self.address("loopback", self.port)
 
     def listener(self, sock=None, backlog=512):
-        sock = stage.turn_on(sock or self.socket(), socket.SO_REUSEADDR)
+        sock = scenario_lib.turn_on(sock or self.socket(), socket.SO_REUSEADDR)
         assert self.bind(sock, self.address("any", self.port)) == 0
         sock.listen(backlog)
         self.notes["carrier"] = carrier(sock)

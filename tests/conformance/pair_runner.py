@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""pair_player.py: plays each case, and prints a JSON line with its notes."""
+"""pair_runner.py: plays each case, and prints a JSON line with its notes."""
 
 import json
 import os
@@ -10,8 +10,8 @@ import traceback
 import pair_accept  # noqa: F401
 import pair_connections  # noqa: F401
 import pair_options  # noqa: F401
-import stage
-from pair_stage import CASES, Pair
+import scenario_lib
+from pair_lib import CASES, Pair
 
 AT_ONCE = 8
 SETTING = {
@@ -51,7 +51,7 @@ def main():
                 play(name)
             running[os.pidfd_open(pid)] = pid
             continue
-        ended, _, _ = select.select(list(running), [], [], 2 * stage.PATIENCE)
+        ended, _, _ = select.select(list(running), [], [], 2 * scenario_lib.PATIENCE)
         for pidfd in ended:
             os.waitpid(running.pop(pidfd), 0)
             os.close(pidfd)

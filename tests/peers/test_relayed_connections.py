@@ -4,7 +4,7 @@
 import pytest
 from harness import wait_until
 from harness.observe import descriptors, python, was_closed, worker_of
-from peers.street import frozen, helpers_of
+from peers.peer_container import frozen, helpers_of
 
 SERVER = """
 import contextlib
