@@ -62,7 +62,7 @@ static void show_reply(int fd)
 	close(fd);
 }
 
-static int dial(int fd)
+static int connect_to_server(int fd)
 {
 	must(connect(fd, (void *)&remote, sizeof(remote)));
 	return fd;
@@ -91,7 +91,7 @@ static void options_and_names(void)
 
 	for (const struct option *o = options; o < options + ARRAY_SIZE(options); o++)
 		must(setsockopt(fd, o->level, o->name, &o->value, o->length));
-	dial(fd);
+	connect_to_server(fd);
 	for (const struct option *o = options; o < options + ARRAY_SIZE(options); o++) {
 		unsigned words[4] = { 0 };
 		socklen_t length = sizeof(words);
@@ -228,7 +228,7 @@ static void pass_descriptors(void)
 		NULL, 0, &(struct iovec){ data, 1 }, 1, control, sizeof(control)
 	};
 	struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-	int pair[2], passed[] = { dial(must(socket(AF_INET, SOCK_STREAM, 0))), -1 };
+	int pair[2], passed[] = { connect_to_server(must(socket(AF_INET, SOCK_STREAM, 0))), -1 };
 
 	must(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
 	*header = (struct cmsghdr){ CMSG_LEN(sizeof(passed)), SOL_SOCKET, SCM_RIGHTS };
@@ -257,7 +257,7 @@ static void count_broken_pipe(int number)
 
 static void send_in_vain(void)
 {
-	cleanup_close int fd = dial(must(socket(AF_INET, SOCK_STREAM, 0)));
+	cleanup_close int fd = connect_to_server(must(socket(AF_INET, SOCK_STREAM, 0)));
 
 	signal(SIGPIPE, count_broken_pipe);
 	SHOW(sendmmsg(fd, NULL, 0, 0));
@@ -296,7 +296,7 @@ int main(int argc, char **argv)
 	send_in_vain();
 	for (const struct sender *sender = senders; sender < senders + ARRAY_SIZE(senders);
 	     sender++) {
-		int fd = dial(must(socket(AF_INET, SOCK_STREAM, 0)));
+		int fd = connect_to_server(must(socket(AF_INET, SOCK_STREAM, 0)));
 
 		show(sender->name, sender->send(fd, NULL, sizeof(data)));
 		show_reply(fd);

@@ -58,9 +58,9 @@ def process(function, status):
 
 
 for number, line in enumerate(sys.stdin):
-    count, fate = line.split()
+    count, mode = line.split()
     for index in range(int(count)):
-        thread(stays=fate == "stay")
+        thread(stays=mode == "stay")
         process(calls, 0)
         if index % 4 == 0:
             process(killed_in_a_connect, signal.SIGKILL)

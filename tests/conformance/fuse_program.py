@@ -142,7 +142,7 @@ def killed():
     return [os.WTERMSIG(os.wait()[1]), outcome(unix().connect, "served-by-fuse/missing")]
 
 
-def crowd(count):
+def connect_at_once(count):
     """Connects at once, while the server answers none. The first outcome lets it go on."""
 
     def connect(_):

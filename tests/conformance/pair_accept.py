@@ -80,9 +80,9 @@ def accept_with_nobody_there(t):
 @case({"plain": [0], "nonblock-flag": [socket.SOCK_NONBLOCK]})
 def accept_waits(t, flags):
     listener = t.listener()
-    visitor = t.later(lambda: t.client().send(b"x"))
+    child = t.later(lambda: t.client().send(b"x"))
     fd = call("accept4", listener, None, None, flags)
-    t.see("data", [visitor(), os.read(wait(fd), 1).hex()])
+    t.see("data", [child(), os.read(wait(fd), 1).hex()])
 
 
 @case({"before": [True], "after": [False]}, kinds=["ipv4"])
@@ -150,11 +150,11 @@ RESTART = {"restart": [True], "interrupt": [False]}
 @case(RESTART, kinds=["ipv4"])
 def signal_during_accept(t, restart):
     listener = t.listener()
-    visitor = t.later(lambda: t.client().send(b"x")) if restart else None
+    child = t.later(lambda: t.client().send(b"x")) if restart else None
     tick(MOMENT / 5, restart)
     t.see("accept", taken(call("accept", listener, None, None)))
     signal.setitimer(signal.ITIMER_REAL, 0)
-    t.see("then", visitor() if restart else linked(t.client(), accept(listener)))
+    t.see("then", child() if restart else linked(t.client(), accept(listener)))
 
 
 @case(kinds=["ipv4"])
@@ -170,14 +170,14 @@ def interrupted_accept_lets_go_of_the_listener(t):
 def storm_of_signals_loses_no_connection(t, restart):
     listener, count, numbers = t.listener(), 200, []
 
-    def visit():
+    def connect_all():
         tick(0.0005, restart=True)
         for number in range(count):
             with t.client() as client:
                 client.send(bytes([number]))
         signal.setitimer(signal.ITIMER_REAL, 0)
 
-    visitor = in_child(visit)
+    child = in_child(connect_all)
     before = descriptors()
     tick(0.0003, restart)
     with contextlib.suppress(TimeoutError):
@@ -190,7 +190,7 @@ def storm_of_signals_loses_no_connection(t, restart):
     signal.setitimer(signal.ITIMER_REAL, 0)
     t.see("descriptors left behind", descriptors() - before)
     t.see("lost or extra", sorted(set(numbers) ^ set(range(count))))
-    t.see("left over", [visitor(), scenario_lib.poll(listener, select.POLLIN)])
+    t.see("left over", [child(), scenario_lib.poll(listener, select.POLLIN)])
 
 
 @case({"one": [1], "two": [2]}, kinds=["ipv4"], modes=scenario_lib.MODES)

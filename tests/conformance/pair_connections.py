@@ -9,7 +9,7 @@ import threading
 from socket import AF_INET, AF_INET6, IPPROTO_TCP, SOL_SOCKET
 
 import scenario_lib
-from pair_lib import KINDS, carrier, case, get, put, refusal, with_buffer
+from pair_lib import KINDS, case, get, protocol_name, put, refusal, with_buffer
 from scenario_lib import MOMENT, accept, call, in_child, linked, wait
 
 
@@ -129,12 +129,12 @@ def refusal_and_then_another_try(t, elsewhere):
     if elsewhere:
         listener = socket.create_server(t.address("loopback"), family=t.kind.family)
     address = t.address("loopback", listener.getsockname()[1])
-    t.see("second", t.dial(client, address) in (0, ["EINPROGRESS", 0]))
+    t.see("second", t.connect_and_wait(client, address) in (0, ["EINPROGRESS", 0]))
     t.see("data", linked(client, accept(listener)))
 
 
 @case({"client": [0], "accepted": [1]})
-def disconnect_and_dial_again(t, end):
+def disconnect_and_connect_again(t, end):
     listener = t.listener()
     ends = t.client(), accept(listener)
     sock, other = ends[end], ends[1 - end]
@@ -156,9 +156,9 @@ def close_and_bind_again(t):
 def bound_but_not_listening(t):
     sock = t.socket()
     t.see("bind", t.bind(sock, t.address("any", t.port)))
-    t.notes["carrier"] = carrier(sock)
+    t.notes["protocol_name"] = protocol_name(sock)
     t.see("name", t.name(sock.getsockname))
-    t.see("visit", refusal(t, t.socket()))
+    t.see("new client", refusal(t, t.socket()))
     t.see("accept", call("accept", sock, None, None))
 
 
@@ -173,7 +173,7 @@ def own_port(t):
 @case({"ipv4-first": [AF_INET, AF_INET6], "ipv6-first": [AF_INET6, AF_INET]}, kinds=["ipv4"])
 def both_families_bind_one_port(t, *families):
     listeners = [socket.create_server(("", t.port), family=family) for family in families]
-    t.notes["carrier"] = carrier(listeners[0])
+    t.notes["protocol_name"] = protocol_name(listeners[0])
     t.see("names", [t.name(sock.getsockname) for sock in listeners])
     client = t.client()
     ready, _, _ = select.select(listeners, [], [], scenario_lib.PATIENCE)
@@ -215,7 +215,7 @@ def ordinary_sockets(t, family, prefix=""):
     threading.Timer(MOMENT, client.connect, [listener.getsockname()]).start()
     served, address = listener.accept()
     t.see("address", address == client.getsockname())
-    t.see("kind", [carrier(served), get(served, SOL_SOCKET, socket.SO_DOMAIN)])
+    t.see("kind", [protocol_name(served), get(served, SOL_SOCKET, socket.SO_DOMAIN)])
     t.see("option", put(served, IPPROTO_TCP, socket.TCP_NODELAY, 1))
     t.see("read back", get(served, IPPROTO_TCP, socket.TCP_NODELAY))
     t.see("data", linked(client, served))

@@ -22,12 +22,12 @@ case = partial(
 )
 
 
-def carrier(sock):
+def protocol_name(sock):
     """The kernel's own name for the socket's protocol, from a call that no filter traps."""
     return os.getxattr(sock.fileno(), "system.sockprotoname")[:3].decode()
 
 
-class Pair(scenario_lib.Stage):
+class Pair(scenario_lib.ScenarioContext):
     @property
     def service(self):
         return self.address("loopback", self.port)
@@ -36,13 +36,15 @@ class Pair(scenario_lib.Stage):
         sock = scenario_lib.turn_on(sock or self.socket(), socket.SO_REUSEADDR)
         assert self.bind(sock, self.address("any", self.port)) == 0
         sock.listen(backlog)
-        self.notes["carrier"] = carrier(sock)
+        self.notes["protocol_name"] = protocol_name(sock)
         return sock
 
     def client(self, sock=None):
         sock = sock or self.socket()
-        assert (outcome := self.dial(sock, self.service)) in (0, ["EINPROGRESS", 0]), outcome
-        assert carrier(sock) == self.notes["carrier"]
+        assert (outcome := self.connect_and_wait(sock, self.service)) in (0, ["EINPROGRESS", 0]), (
+            outcome
+        )
+        assert protocol_name(sock) == self.notes["protocol_name"]
         return sock
 
     def pair(self):
@@ -68,7 +70,7 @@ def with_buffer(room, name, *arguments):
 
 
 def refusal(t, sock):
-    outcome = t.dial(sock, t.service)
+    outcome = t.connect_and_wait(sock, t.service)
     return outcome if isinstance(outcome, str) else outcome[-1]
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""pair_runner.py: plays each case, and prints a JSON line with its notes."""
+"""pair_runner.py: runs each case, and prints a JSON line with its notes."""
 
 import json
 import os
@@ -23,7 +23,7 @@ SETTING = {
 }
 
 
-def play(name):
+def run_case(name):
     def give_up(*_):
         t.notes["exception"] = "it hangs"
         report()
@@ -48,7 +48,7 @@ def main():
         if names and len(running) < AT_ONCE:
             name = names.pop()
             if (pid := os.fork()) == 0:
-                play(name)
+                run_case(name)
             running[os.pidfd_open(pid)] = pid
             continue
         ended, _, _ = select.select(list(running), [], [], 2 * scenario_lib.PATIENCE)

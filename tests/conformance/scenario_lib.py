@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
 """What a scenario runs on, natively or in a container.
 
-A scenario is a function of a Stage. It asserts nothing: it makes calls and notes what they
-gave with t.see(label, value), and test_scenarios.py compares the notes of two runs. Each case,
-a scenario with one kind of socket in one mode, has a process and a published port of its own.
+A scenario is a function of a ScenarioContext. It asserts nothing: it makes calls and notes what
+they gave with t.see(label, value), and test_scenarios.py compares the notes of two runs. Each
+case, a scenario with one kind of socket in one mode, has a process and a published port of its own.
 
 The other end of a connection is in the scenario's hands too: the test makes sockets on the
 remote machine and passes them in.
@@ -152,9 +152,9 @@ def in_child(function):
 class Server:
     """A listener on the remote machine."""
 
-    def __init__(self, stage, backlog):
-        self.sock = scenario_lib.remote_socket("listen", scenario_lib.setting["remote"], 0, backlog)
-        self.address = scenario_lib.address("remote", self.sock.getsockname()[1])
+    def __init__(self, context, backlog):
+        self.sock = context.remote_socket("listen", context.setting["remote"], 0, backlog)
+        self.address = context.address("remote", self.sock.getsockname()[1])
 
     def accept(self):
         return accept(self.sock)
@@ -174,7 +174,7 @@ class Server:
         return count
 
 
-class Stage:
+class ScenarioContext:
     def __init__(self, case, setting):
         self.kind, self.blocking = KINDS[case.kind], case.mode == "blocking"
         self.port, self.setting = case.port, setting
@@ -227,7 +227,7 @@ class Stage:
     def bind(self, sock, address):
         return self._with_address("bind", sock, address)
 
-    def dial(self, sock, address):
+    def connect_and_wait(self, sock, address):
         """Connect and wait for the outcome, as a program in this mode would."""
         if (result := self.connect(sock, address)) != "EINPROGRESS":
             return result
@@ -236,7 +236,7 @@ class Stage:
     def reach(self, sock, label="connect"):
         """Connect to a new server, and return the far end."""
         server = self.server()
-        self.see(label, self.dial(sock, server.address))
+        self.see(label, self.connect_and_wait(sock, server.address))
         return server.accept()
 
     def publish(self, sock, label="bind, listen", place="any"):
@@ -264,16 +264,16 @@ class Stage:
         wait(server.sock)
         return server
 
-    def visit(self, version=None):
+    def remote_client(self, version=None):
         """Connect from the remote machine to the published port."""
         return self.remote_socket("connect", self.setting["host"], self.host_port, 0, version)
 
     def serves(self, listener, version=None):
-        visitor = self.visit(version)
-        return visitor if isinstance(visitor, str) else linked(visitor, accept(listener))
+        remote = self.remote_client(version)
+        return remote if isinstance(remote, str) else linked(remote, accept(listener))
 
 
-class ForgetfulStage(Stage):
+class ForgetfulContext(ScenarioContext):
     """The control: it switches sockets as a careless tool would, keeping only O_NONBLOCK."""
 
     def _with_address(self, name, sock, address):

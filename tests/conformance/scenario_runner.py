@@ -25,8 +25,10 @@ def own_addresses():
     return [next(a["local"] for a in found if a["family"] == f) for f in ("inet", "inet6")]
 
 
-def play(name, case, setting):
-    t = (scenario_lib.ForgetfulStage if setting["forgetful"] else scenario_lib.Stage)(case, setting)
+def run_case(name, case, setting):
+    t = (scenario_lib.ForgetfulContext if setting["forgetful"] else scenario_lib.ScenarioContext)(
+        case, setting
+    )
     try:
         case.function(t, *case.arguments)
     except Exception:
@@ -48,7 +50,7 @@ def main():
             continue
         name = chosen.pop()
         if (pid := os.fork()) == 0:
-            play(name, scenario_lib.CASES[name], setting)
+            run_case(name, scenario_lib.CASES[name], setting)
             os._exit(0)
         running.add(pid)
 

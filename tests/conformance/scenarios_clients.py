@@ -88,7 +88,7 @@ def connect_is_polled_by_repeating_it(t):
 @scenario()
 def connect_when_connected(t):
     sock, server, other = t.socket(), t.server(), t.server()
-    t.see("connect", t.dial(sock, server.address))
+    t.see("connect", t.connect_and_wait(sock, server.address))
     if not t.blocking:
         t.see("completion", t.connect(sock, server.address))
     t.see("same peer", t.connect(sock, server.address))
@@ -113,14 +113,14 @@ def refusal_shows_once(t, by_option):
 
 
 @scenario()
-def socket_dials_outside_then_inside_then_outside(t):
+def socket_connects_outside_then_inside_then_outside(t):
     sock, inside = t.socket(), t.socket()
     sock.setsockopt(IPPROTO_TCP, socket.TCP_NODELAY, 1)
     inside.bind(t.address("loopback"))
     inside.listen()
     t.see("first data", linked(sock, t.reach(sock, "first")))
     t.see("disconnect", [call("connect", sock, UNSPEC, len(UNSPEC)), so_error(sock)])
-    t.see("second", t.dial(sock, inside.getsockname()))
+    t.see("second", t.connect_and_wait(sock, inside.getsockname()))
     t.see("second data", linked(sock, wait(inside).accept()[0]))
     t.see("disconnect again", [call("connect", sock, UNSPEC, len(UNSPEC)), so_error(sock)])
     t.see("third data", linked(sock, t.reach(sock, "third")))
@@ -163,7 +163,7 @@ def loopback_source_cannot_leave(t):
 
 
 @scenario(kinds=["mapped"])
-def v6only_socket_cannot_dial_ipv4(t):
+def v6only_socket_cannot_connect_to_ipv4(t):
     sock = t.socket()
     sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
     t.see("connect", t.connect(sock, t.server().address))
@@ -174,12 +174,12 @@ def v6only_socket_cannot_dial_ipv4(t):
 def dup2_reuses_a_number(t):
     sock, server = t.socket(), t.server()
     set_options(sock)
-    t.see("first", t.dial(sock, server.address))
+    t.see("first", t.connect_and_wait(sock, server.address))
     first = server.accept()
     with t.socket() as fresh:
         os.dup2(fresh.fileno(), sock.fileno())
     t.see("the peer sees the close", len(wait(first).recv(1)))
-    t.see("second", t.dial(sock, server.address))
+    t.see("second", t.connect_and_wait(sock, server.address))
     t.see("data", linked(sock, server.accept()))
     t.see("options", get_options(sock))
     t.see("inheritable", sock.get_inheritable())

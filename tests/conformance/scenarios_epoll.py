@@ -54,11 +54,11 @@ FLAGS = {"level": 0, "edge": EPOLLET, "oneshot": EPOLLONESHOT, "exclusive": EPOL
 REGISTRATIONS = {f"{s} {f}": (SIZES[s], FLAGS[f]) for s in SIZES for f in FLAGS}
 
 
-def seasoned(t, idle):
+def used_epoll(t, idle):
     """A set that has been through a switch, so that its size is known."""
     epoll = Epoll(idle)
     with t.socket() as sock:
-        t.dial(sock, t.address("remote", CLOSED_PORT))
+        t.connect_and_wait(sock, t.address("remote", CLOSED_PORT))
     return epoll
 
 
@@ -71,7 +71,7 @@ def see_registration(t, epoll, sock):
 
 @scenario(REGISTRATIONS, kinds=["ipv4", "ipv6", "mptcp4"])
 def epoll_before_connect(t, idle, flags):
-    epoll, sock = seasoned(t, idle), t.socket()
+    epoll, sock = used_epoll(t, idle), t.socket()
     epoll.control(ADD, sock, EPOLLIN | EPOLLOUT | flags)
     with make_readable(t, sock):
         see_registration(t, epoll, sock)
@@ -79,11 +79,11 @@ def epoll_before_connect(t, idle, flags):
 
 @scenario(REGISTRATIONS, **FEW, modes=["nonblocking"], publishes=True)
 def epoll_before_bind(t, idle, flags):
-    epoll, sock = seasoned(t, idle), t.socket()
+    epoll, sock = used_epoll(t, idle), t.socket()
     epoll.control(ADD, sock, EPOLLIN | flags)
     t.publish(sock)
     t.see("quiet", epoll.events(0))
-    with t.visit():
+    with t.remote_client():
         see_registration(t, epoll, wait(sock))
 
 
@@ -92,7 +92,7 @@ BY_SIZE = {name: [idle] for name, idle in SIZES.items()}
 
 @scenario(BY_SIZE, **FEW)
 def epoll_after_connect(t, idle):
-    epoll, sock = seasoned(t, idle), t.socket()
+    epoll, sock = used_epoll(t, idle), t.socket()
     with make_readable(t, sock):
         t.see("quiet", epoll.events(0))
         t.see("add", epoll.control(ADD, sock, EPOLLIN | EPOLLRDHUP))
@@ -101,7 +101,7 @@ def epoll_after_connect(t, idle):
 
 @scenario(BY_SIZE, modes=["nonblocking"])
 def epoll_is_quiet_until_the_peer_answers(t, idle):
-    epoll, sock, server = seasoned(t, idle), t.socket(), t.silent_server()
+    epoll, sock, server = used_epoll(t, idle), t.socket(), t.silent_server()
     epoll.control(ADD, sock, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET)
     t.see("connect", t.connect(sock, server.address))
     t.see("waiting", epoll.events())
@@ -111,7 +111,7 @@ def epoll_is_quiet_until_the_peer_answers(t, idle):
 
 @scenario({f"{n}": [n] for n in (0, 700, 1000)}, **FEW)
 def several_sets_watch_one_number(t, number):
-    sets = [seasoned(t, idle) for idle in (0, 20, 3, 4, 5, 600)]
+    sets = [used_epoll(t, idle) for idle in (0, 20, 3, 4, 5, 600)]
     sets[1].fd = os.dup2(sets[1].fd, 999)
     outer = Epoll()
     outer.control(ADD, sets[0].fd, EPOLLIN)
@@ -128,7 +128,7 @@ def several_sets_watch_one_number(t, number):
 
 @scenario({f"{s}{c}": (SIZES[s], bool(c)) for s in SIZES for c in ("", " closed")}, **FEW)
 def epoll_watches_a_duplicate(t, idle, closed):
-    epoll, sock = seasoned(t, idle), t.socket()
+    epoll, sock = used_epoll(t, idle), t.socket()
     copy = os.dup2(sock.fileno(), 800)
     epoll.control(ADD, copy, EPOLLIN)
     if closed:
@@ -163,7 +163,7 @@ def received_before_a_new_one(t):
 
 
 def renumbered_set(t):
-    old = seasoned(t, 0).fd
+    old = used_epoll(t, 0).fd
     new = Epoll(fd=os.dup2(old, 700))
     os.close(old)
     return new
@@ -180,7 +180,7 @@ ORIGINS = {
 
 @scenario(ORIGINS, **FEW)
 def set_appears_between_connects(t, origin):
-    seasoned(t, 0)
+    used_epoll(t, 0)
     epoll, sock = origin(t), t.socket()
     epoll.control(ADD, sock, EPOLLIN)
     with make_readable(t, sock):

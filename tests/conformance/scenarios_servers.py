@@ -21,18 +21,18 @@ def server_from_start_to_end(t, place):
     sock = t.socket()
     t.see("bind", t.bind(sock, t.address(place, t.port)))
     t.look("bound", sock)
-    t.see("a visit before listen", t.visit())
+    t.see("a client before listen", t.remote_client())
     t.see("listen", [call("listen", sock, backlog) for backlog in (1, 8)])
     t.look("listening", sock)
     if not t.blocking:
         t.see("accept with nobody there", call("accept", sock, None, None))
-    visitor = t.visit()
+    remote = t.remote_client()
     served, client = wait(sock).accept()
-    t.see("client", [t.describe(client), client[1] == visitor.getsockname()[1]])
+    t.see("client", [t.describe(client), client[1] == remote.getsockname()[1]])
     t.look("accepted", served)
-    t.see("data", linked(served, visitor))
+    t.see("data", linked(served, remote))
     sock.close()
-    t.see("a visit after close", t.visit())
+    t.see("a client after close", t.remote_client())
 
 
 @scenario()
@@ -45,7 +45,7 @@ def listener_keeps_flags_options_and_duplicates(t):
         t.see(f"{label}: flags", [fcntl.fcntl(one, c) for c in (fcntl.F_GETFL, fcntl.F_GETFD)])
         t.see(f"{label}: serves", t.serves(one))
     t.see("a child serves", in_child(lambda: t.serves(sock))())
-    with t.visit():
+    with t.remote_client():
         t.see("inherited options", get_options(accept(sock)))
 
 
@@ -67,7 +67,7 @@ def port_is_bound_on_two_addresses(t, order):
     t.see("serves", t.serves(socks["own"]))
     for place, listener in socks.items():
         client = t.socket()
-        t.see(f"dial {place}", t.dial(client, t.address(place, t.port)))
+        t.see(f"dial {place}", t.connect_and_wait(client, t.address(place, t.port)))
         t.see(f"data {place}", linked(client, accept(listener)))
 
 
@@ -75,7 +75,7 @@ def port_is_bound_on_two_addresses(t, order):
 def loopback_bind_is_not_published(t):
     sock = t.publish(t.socket(), place="loopback")
     t.look("listening", sock)
-    t.see("visit", t.visit())
+    t.see("new client", t.remote_client())
     t.see("wildcard beside it", t.bind(t.socket(), t.address("any", t.port)))
 
 
@@ -85,11 +85,11 @@ def ipv6_listener_and_ipv4(t, v6only):
     sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, v6only)
     t.publish(sock)
     t.see("IPV6_V6ONLY", sock.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY))
-    t.see("IPv4 visitor", t.serves(sock, 4))
+    t.see("IPv4 client", t.serves(sock, 4))
     t.see("IPv4 bind", t.bind(four, ("0.0.0.0", t.port)))
     if v6only:
         t.see("IPv4 listener", [call("listen", four, 1), t.serves(four, 4)])
-    t.see("IPv6 visitor", t.serves(sock, 6))
+    t.see("IPv6 client", t.serves(sock, 6))
 
 
 @one_mode({"SO_REUSEADDR": [SO_REUSEADDR], "plain": []})
@@ -98,7 +98,7 @@ def server_binds_again(t, *options):
     t.see("SO_REUSEADDR", sock.getsockopt(SOL_SOCKET, SO_REUSEADDR))
     sock.close()
     sock = t.publish(turn_on(t.socket(), *options), "unused")
-    with t.visit():
+    with t.remote_client():
         accept(sock).close()
         sock.close()
         address = t.address("any", t.port)
@@ -135,7 +135,7 @@ def two_sockets_bind_before_either_listens(t):
 @scenario({"loopback": ["loopback"], "own": ["own"], "any": ["any"]})
 def health_check_reaches_its_own_port(t, place):
     sock, client = t.publish(t.socket()), t.socket()
-    t.see("connect", t.dial(client, t.address(place, t.port)))
+    t.see("connect", t.connect_and_wait(client, t.address(place, t.port)))
     served = accept(sock)
     t.look("client", client)
     t.look("accepted", served)
@@ -145,7 +145,7 @@ def health_check_reaches_its_own_port(t, place):
 
 @scenario()
 def health_check_before_the_server_is_up(t):
-    t.see("connect", t.dial(t.socket(), t.address("loopback", t.port)))
+    t.see("connect", t.connect_and_wait(t.socket(), t.address("loopback", t.port)))
 
 
 @one_mode()
@@ -153,7 +153,7 @@ def listener_is_shut_down_and_listens_again(t):
     sock = t.publish(t.socket())
     t.see("shutdown", call("shutdown", sock, socket.SHUT_RD))
     t.see("accept", call("accept", sock, None, None))
-    t.see("visit", t.visit())
+    t.see("new client", t.remote_client())
     t.see("listen", call("listen", sock, 1))
     t.see("serves", t.serves(sock))
 

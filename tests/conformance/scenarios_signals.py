@@ -70,7 +70,7 @@ def listener_raises_sigio(t):
     fcntl.fcntl(sock, fcntl.F_SETOWN, os.getpid())
     set_async(sock)
     t.publish(sock)
-    with t.visit():
+    with t.remote_client():
         t.see("signal", bool(signal.sigtimedwait([signal.SIGIO], PATIENCE)))
 
 
@@ -95,7 +95,7 @@ def signal_number_alone_is_set(t):
 @scenario(**FEW)
 def connect_after_dup2_of_another_connection(t):
     sock, other, server = t.socket(), t.socket(), t.server()
-    t.see("connect", [t.dial(each, server.address) for each in (other, sock)])
+    t.see("connect", [t.connect_and_wait(each, server.address) for each in (other, sock)])
     os.dup2(other.fileno(), sock.fileno())
     if not t.blocking:
         in_child(lambda: t.connect(other, server.address))()  # the completion

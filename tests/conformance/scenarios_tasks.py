@@ -60,7 +60,7 @@ def exec_between_connects(t):
     def connect_first():
         with select.epoll() as watcher, t.socket() as sock:
             watcher.register(sock)
-            t.dial(sock, server.address)
+            t.connect_and_wait(sock, server.address)
             sock.send(b"a")
 
     t.see("status", subprocess.call(["bash", "-c", script], preexec_fn=connect_first))
@@ -75,7 +75,7 @@ def many_threads_connect_at_once(t):
     def client(number):
         sock = t.socket()
         start.wait()
-        result = t.dial(sock, server.address)
+        result = t.connect_and_wait(sock, server.address)
         sock.send(bytes([number]))
         return sock, str(result)
 

@@ -43,7 +43,7 @@ def poll(sock):
     return sum(events for _, events in poller.poll(0))
 
 
-class Player:
+class Runner:
     def __init__(self, job, ports):
         self.hosts, self.options, self.ports = job["hosts"], job["options"], ports
         self.slots = {}
@@ -154,7 +154,7 @@ class Player:
             "peer": attempt(self.name, sock.getpeername),
         } | {name: attempt(sock.getsockopt, *option) for name, option in self.options.items()}
 
-    def play(self, call, slot, *args):
+    def run_step(self, call, slot, *args):
         result = "empty slot"
         if call == "socket" or slot in self.slots:
             result = attempt(getattr(self, call), slot, *args)
@@ -175,15 +175,15 @@ def main():
         if os.fork() == 0:
             signal.alarm(PATIENCE)
             try:
-                player = Player(job, ports)
+                runner = Runner(job, ports)
                 for step in steps:
-                    print(json.dumps(player.play(*step)), flush=True)
+                    print(json.dumps(runner.run_step(*step)), flush=True)
             except Exception:
                 traceback.print_exc()
                 os._exit(1)
             os._exit(0)
         if os.wait()[1]:
-            sys.exit(f"cannot play {steps}")
+            sys.exit(f"cannot run {steps}")
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def growth(lab, way, rounds):
     for number, line in enumerate(["40 end", *rounds]):
         process.send(f"{line}\n")
         process.expect(f"round {number} done", timeout=120)
-        # No killed process's connect is left dialling.
+        # No killed process's connect is left connecting.
         wait_until(lambda: not lab.host.run(["ss", "-Ht", "state", "syn-sent"]).stdout, "quiet")
         sizes.append(size(worker))
     return [last - first for first, last in zip(sizes[0], sizes[-1], strict=True)]

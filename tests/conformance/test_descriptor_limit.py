@@ -76,9 +76,9 @@ def test_waiting_calls_get_the_descriptors_of_the_cache(lab):
     argv = ["python3", "-c", WAITING, lab.remote.ipv4, CLOSED_PORT, silent.getsockname()[1], count]
     process = lab.host.spawn(["prlimit", "--nofile=512", "b4ns-run", "--", *argv])
 
-    def dialling():
+    def connecting():
         return lab.host.run(["ss", "-Ht", "state", "syn-sent"]).stdout.count("\n")
 
-    wait_until(lambda: dialling() == count, "all connects")
+    wait_until(lambda: connecting() == count, "all connects")
     process.send("\n")
     assert process.wait(check=True).stdout == f"{errno.ECONNREFUSED}\n"

@@ -73,4 +73,7 @@ def test_killed_caller_holds_up_nobody(lab, findings, name, flags):
 
 def test_calls_that_wait_for_a_file_system_are_bounded(lab, findings):
     fits = limit("BLOCKED_JOBS_MAX")
-    assert findings(lab.way("b4ns-run"), "crowd", fits + 1) == {"ENOENT": fits, "ENOBUFS": 1}
+    assert findings(lab.way("b4ns-run"), "connect_at_once", fits + 1) == {
+        "ENOENT": fits,
+        "ENOBUFS": 1,
+    }

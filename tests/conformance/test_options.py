@@ -101,12 +101,12 @@ def documented():
     """{name: CARRIED, INERT or the reason for its refusal}"""
     page = (harness.SOURCE / "docs/compatibility.md").read_text()
     sections = page.partition("\n## Socket options\n")[2].partition("\n## ")[0]
-    fates = {}
+    treatments = {}
     for section in sections.split("\n### ")[1:]:
         for line in re.findall(r"^[-| ] .*", section, re.MULTILINE):
-            fate = line.split("|")[1].strip() if line[0] == "|" else section.partition("\n")[0]
-            fates |= dict.fromkeys(re.findall(r"`(\w+)`", line), fate)
-    return fates
+            treatment = line.split("|")[1].strip() if line[0] == "|" else section.partition("\n")[0]
+            treatments |= dict.fromkeys(re.findall(r"`(\w+)`", line), treatment)
+    return treatments
 
 
 def probe(lab, way, version, call, cases):
@@ -146,32 +146,32 @@ def test_library_and_manual_classify_every_option_alike():
     assert set(documented()) == set(options().values())
     for key, name in options().items():
         library.b4ns_sockopts_classify(*key, ctypes.byref(why))
-        fate = documented()[name]
-        assert why.value == (None if fate in (CARRIED, INERT) else fate.encode()), name
-        assert library.b4ns_sockopts_name(*key) == (None if fate == INERT else name.encode())
+        treatment = documented()[name]
+        assert why.value == (None if treatment in (CARRIED, INERT) else treatment.encode()), name
+        assert library.b4ns_sockopts_name(*key) == (None if treatment == INERT else name.encode())
 
 
 def fault(name, call, native, seen, log):
-    """What is wrong with the option's fate, if anything."""
-    fate, took = documented()[name], seen["error"] is None
-    if fate == INERT and took and (seen["changed"] or name not in ACCEPTED_AND_IGNORED):
+    """What is wrong with the option's treatment, if anything."""
+    treatment, took = documented()[name], seen["error"] is None
+    if treatment == INERT and took and (seen["changed"] or name not in ACCEPTED_AND_IGNORED):
         return "it can be set"
-    if fate == CARRIED and took and not seen["changed"] and not re.search("MD5|6_MTU$", name):
+    if treatment == CARRIED and took and not seen["changed"] and not re.search("MD5|6_MTU$", name):
         return "no value in this test changes it"
 
     needs_capability = took and (native["error"] or native["value"] != seen["value"])
     if not seen["switched"]:
-        if fate == INERT or (fate == CARRIED and not needs_capability):
+        if treatment == INERT or (treatment == CARRIED and not needs_capability):
             return "it stops the switch"
         if call == "bind" and seen["result"] != "ENOTSUP":
             return "the bind does not fail"
-        reason = "" if fate == CARRIED else fate
+        reason = "" if treatment == CARRIED else treatment
         return None if f"{name} cannot be carried over: {reason}" in log else "the log lacks it"
-    if fate not in (CARRIED, INERT):
+    if treatment not in (CARRIED, INERT):
         return "it is dropped" if took else None
     if (seen["result"], seen["connected"]) != (native["result"], native["connected"]):
         return "the call ends differently"
-    if fate == INERT or (name, call) == ("SO_INCOMING_CPU", "connect"):  # each packet sets it
+    if treatment == INERT or (name, call) == ("SO_INCOMING_CPU", "connect"):  # each packet sets it
         return None
     expected = [seen["before"]] if needs_capability else native["after"]
     return None if seen["after"] == expected else "it reads differently"
@@ -262,7 +262,7 @@ sock = socket.socket()
 sock.setsockopt(*{option("TCP_MD5SIG")}, {md5_key(peer)})
 print(sock.connect_ex(("10.96.0.1", 80)))
 """
-    # The first target is dialled from loopback, so the second needs another socket.
+    # The first target is reached from loopback, so the second needs another socket.
     route = f"--route=10.96.0.1:80=127.0.0.1:{SERVER},{peer}:{SERVER}"
     assert lab.way("b4ns-run", [route]).run(["python3", "-c", script]).stdout == "0\n"
 

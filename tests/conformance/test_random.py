@@ -104,7 +104,7 @@ def generate(seed):
     return steps
 
 
-def play(way, sequences, flags=PUBLISH):
+def run_sequences(way, sequences, flags=PUBLISH):
     """What was seen after each step of each sequence, in a new lab."""
     with harness.Lab() as lab:
         server = lab.remote.socket(socket.AF_INET6)
@@ -122,8 +122,8 @@ def play(way, sequences, flags=PUBLISH):
                 for i, steps in enumerate(sequences)
             ],
         }
-        player = lab.write("player.py", Path(__file__).with_name("sequence_runner.py").read_text())
-        argv = ["python3", "-IS", player, lab.write("job.json", json.dumps(job))]
+        runner = lab.write("runner.py", Path(__file__).with_name("sequence_runner.py").read_text())
+        argv = ["python3", "-IS", runner, lab.write("job.json", json.dumps(job))]
         lines = map(json.loads, lab.way(way, flags).run(argv, timeout=120).stdout.splitlines())
         return [list(itertools.islice(lines, len(steps))) for steps in sequences]
 
@@ -218,7 +218,7 @@ def a_switch_arms_epoll_again(m):
 
 
 def a_published_socket_cannot_connect_to_itself(m):
-    """Natively a socket that dials its own address and port is its own peer."""
+    """Natively a socket that connects to its own address and port is its own peer."""
     published = m.call == "connect" and m.before.get("switched") and m.steps[-1][3] == "published"
     return published and m.before["local"][1] in ("published", "host")
 
@@ -227,13 +227,13 @@ def a_replaced_socket_is_new(m):
     """It lacks its last connect's port, and may listen where newer kernels refuse a used one."""
     had_port = m.moved and m.before["local"][1] == "ephemeral"
     lost_port = had_port and m.differing == {"local"} and m.after["local"][1] == "zero"
-    dialled = any(step[0] == "connect" for step in m.steps)
-    return lost_port or (dialled and m.call == "listen" and m.results == ("EINVAL", None))
+    tried_connect = any(step[0] == "connect" for step in m.steps)
+    return lost_port or (tried_connect and m.call == "listen" and m.results == ("EINVAL", None))
 
 
-def dialling_out_frees_the_port_inside(m):
-    dialled = any(step[0] == "connect" for step in m.steps)
-    if not (dialled and m.call in ("bind", "listen") and m.results == ("EADDRINUSE", None)):
+def connecting_out_frees_the_port_inside(m):
+    tried_connect = any(step[0] == "connect" for step in m.steps)
+    if not (tried_connect and m.call in ("bind", "listen") and m.results == ("EADDRINUSE", None)):
         return False
     others = [ours for _, ours in m.pairs if ours is not m.after and ours["switched"]]
     closed = any(step[0] in ("close", "socket", "dup", "accept") for step in m.steps[SLOTS:])
@@ -254,8 +254,8 @@ def a_refused_loopback_source_is_forgotten(m):
 
 def a_bind_after_a_failed_connect_has_either_errno(m):
     """Nothing tells whether the socket still has its port."""
-    dialled = any(step[0] == "connect" for step in m.steps)
-    return dialled and m.call == "bind" and set(m.results) == {"EINVAL", "EADDRINUSE"}
+    tried_connect = any(step[0] == "connect" for step in m.steps)
+    return tried_connect and m.call == "bind" and set(m.results) == {"EINVAL", "EADDRINUSE"}
 
 
 # After one of these the two runs are in different states, so the comparison ends.
@@ -267,7 +267,7 @@ PARTINGS = [
     a_switch_arms_epoll_again,
     a_refused_published_bind_leaves_the_name_alone,
     a_replaced_socket_is_new,
-    dialling_out_frees_the_port_inside,
+    connecting_out_frees_the_port_inside,
     a_published_socket_cannot_connect_to_itself,
     a_refused_loopback_source_is_forgotten,
     a_bind_after_a_failed_connect_has_either_errno,
@@ -284,13 +284,13 @@ def first_difference(way, steps, native, confined):
 
 
 @functools.lru_cache(1)
-def play_natively(sequences_as_json):
-    return play("native", json.loads(sequences_as_json))
+def run_natively(sequences_as_json):
+    return run_sequences("native", json.loads(sequences_as_json))
 
 
 def differences(way, sequences, flags=PUBLISH):
-    native = play_natively(json.dumps(sequences))
-    runs = zip(sequences, native, play(way, sequences, flags), strict=True)
+    native = run_natively(json.dumps(sequences))
+    runs = zip(sequences, native, run_sequences(way, sequences, flags), strict=True)
     return [first_difference(way, *run) for run in runs]
 
 

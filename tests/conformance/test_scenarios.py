@@ -56,7 +56,7 @@ QUICK = ["b4ns-run"]
 
 
 def hand_out_sockets(machine, line):
-    """Answer Stage.remote_socket until the line is shut down."""
+    """Answer ScenarioContext.remote_socket until the line is shut down."""
     # None twice: a SYN that is sent again to a closed server must not find another case's.
     unused_ports = itertools.count(61000)
     with machine.entered():
@@ -116,10 +116,10 @@ def notes_of(run, scenarios=tuple(SCENARIOS), forgetful=False):
         }
         way = lab.way(name, flags, **options)
         prefix = ["sh", "-c", ADD_ADDRESSES, "sh"] if way.supervisor else []
-        player = way.run(
+        runner = way.run(
             [*prefix, "python3", "-B", "scenario_runner.py", json.dumps(setting)], timeout=120
         )
-        return dict(map(json.loads, player.stdout.splitlines()))
+        return dict(map(json.loads, runner.stdout.splitlines()))
 
 
 def surprises(run, scenario, notes):

@@ -43,8 +43,8 @@ def test_as_over_tcp(engine, scenario):
     for name in (name for name, case in CASES.items() if case.scenario == scenario):
         expected, seen = dict(notes_of("native")[name]), notes_of(engine)[name]
         assert "exception" not in expected, expected["exception"]
-        assert expected["carrier"] in ("TCP", "MPT")
-        expected["carrier"] = "UNI"
+        assert expected["protocol_name"] in ("TCP", "MPT")
+        expected["protocol_name"] = "UNI"
         for (pattern, label), value in DIFFERENCES.items():
             if fnmatchcase(name, pattern):
                 assert expected[label] != value

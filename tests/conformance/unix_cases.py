@@ -47,14 +47,14 @@ def serve(name, kind=SOCK_STREAM, backlog=8):
     return server
 
 
-def dial(name, kind=SOCK_STREAM):
+def connect_to(name, kind=SOCK_STREAM):
     client = unix(kind)
     client.connect(name)
     return client
 
 
 def reach(name, kind=SOCK_STREAM):
-    return attempt(lambda: dial(name, kind).close())
+    return attempt(lambda: connect_to(name, kind).close())
 
 
 def claim(name):
@@ -124,7 +124,7 @@ def converse(make_name, kind):
     name = make_name()
     before = reach(name, kind)
     server = serve(name, kind)
-    client = dial(name, kind)
+    client = connect_to(name, kind)
     client.send(b"ping")
     receiver = server if kind == SOCK_DGRAM else server.accept()[0]
     return {
@@ -138,12 +138,12 @@ def converse(make_name, kind):
 def reported_name(make_name):
     name = make_name()
     with serve(name) as server:
-        return [server.getsockname() == name, dial(name).getpeername() == name]
+        return [server.getsockname() == name, connect_to(name).getpeername() == name]
 
 
 def connect_twice():
     with serve(NAME):
-        return [attempt(dial(NAME).connect, NAME)]
+        return [attempt(connect_to(NAME).connect, NAME)]
 
 
 def autobind(kind):
@@ -201,7 +201,7 @@ def directory_mode(mode):
 def peers():
     """For the client and then the listener: what the other end is told, and the true pid."""
     server = serve(NAME)
-    child = fork(lambda: [os.getpid(), peer(dial(NAME))])
+    child = fork(lambda: [os.getpid(), peer(connect_to(NAME))])
     client = peer(server.accept()[0])
     client_pid, listener = child()
     return [(client, client_pid), (listener, os.getpid())]
@@ -218,7 +218,7 @@ def peer_pids():
 
 @contextlib.contextmanager
 def full_backlog():
-    with serve(NAME, backlog=0) as server, dial(NAME):
+    with serve(NAME, backlog=0) as server, connect_to(NAME):
         yield server
 
 
@@ -258,7 +258,7 @@ def become(uid, gid, groups):
 
 
 def other_user(*identity):
-    """A socket of 5:6 with mode 660, and a user who dials it and serves one of its own."""
+    """A socket of 5:6 with mode 660, and a user who connects to it and serves one of its own."""
     server = serve(NAME)
     os.chown(NAME, 5, 6)
     os.chmod(NAME, 0o660)
@@ -267,8 +267,8 @@ def other_user(*identity):
     own = f"{NAME}2"
     with serve(own):
         stat = os.stat(own)
-        dialled = [reach(NAME), attempt(lambda: peer(server.accept()[0])[1:])]
-        return [dialled, stat.st_uid, stat.st_gid, peer(dial(own))[1:]]
+        connected = [reach(NAME), attempt(lambda: peer(server.accept()[0])[1:])]
+        return [connected, stat.st_uid, stat.st_gid, peer(connect_to(own))[1:]]
 
 
 def effective_user():
@@ -276,7 +276,7 @@ def effective_user():
     os.chmod(NAME, 0o666)
     os.setegid(8)
     os.seteuid(7)
-    with dial(NAME):
+    with connect_to(NAME):
         return peer(server.accept()[0])[1:]
 
 
@@ -291,7 +291,7 @@ def many_calls():
     for stage, rounds in ("warm", 1), ("done", 100):
         for _ in range(rounds):
             with serve(NAME) as server:
-                dial(server.getsockname()).close()
+                connect_to(server.getsockname()).close()
                 os.unlink(server.getsockname())
         print(stage, file=sys.stderr, flush=True)
         input()

@@ -52,7 +52,7 @@ def wait_in_call(name, address):
     return errno.errorcode.get(ctypes.get_errno(), ctypes.get_errno()) if result < 0 else result
 
 
-def play(role, name, address, number, pipes):
+def run_role(role, name, address, number, pipes):
     if "blocks" in role:
         signal.pthread_sigmask(signal.SIG_BLOCK, [number])
     if "forks" in role and os.fork() == 0:
@@ -77,8 +77,8 @@ def be_child(roles, name, address, number, pipes):
     os.set_blocking(pipes["handled"][1], False)
     signal.set_wakeup_fd(pipes["handled"][1])
     for role in roles[1:]:
-        threading.Thread(target=play, args=(role, name, address, number, pipes)).start()
-    play(roles[0], name, address, number, pipes)
+        threading.Thread(target=run_role, args=(role, name, address, number, pipes)).start()
+    run_role(roles[0], name, address, number, pipes)
 
 
 def until(predicate):

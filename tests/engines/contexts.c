@@ -97,7 +97,7 @@ static void stop(const struct container *c)
 	require(waitpid(c->pid, &status, 0) == c->pid && status == 0);
 }
 
-static int dial(const struct container *c, const char *address, int port)
+static int connect_to(const struct container *c, const char *address, int port)
 {
 	const struct sockaddr_in to = { AF_INET, htons(port), { inet_addr(address) } };
 	int result;
@@ -127,7 +127,7 @@ static void *serve_in_thread(void *data)
 	for (unsigned round = 0; round < ROUNDS; round++) {
 		pthread_barrier_wait(&each_round);
 		for (int port = FIRST_PORT; port < FIRST_PORT + PORTS; port++)
-			require(dial(c, remote, port) == (port == denied ? EACCES : 0));
+			require(connect_to(c, remote, port) == (port == denied ? EACCES : 0));
 	}
 	require(counters[B4NS_COUNT_SWITCHED] == ROUNDS * (PORTS - 1));
 	require(counters[B4NS_COUNT_DENIED] == ROUNDS);
@@ -176,19 +176,19 @@ static void rules_replace_the_old_ones(void)
 	struct container c = start(B4NS_TRAP_CORE | B4NS_TRAP_NAMES);
 	struct b4ns_policy *first = POLICY("deny", "0.0.0.0/0:7000");
 	struct b4ns_policy *second = POLICY("deny", "0.0.0.0/0:7001", "publish", "8080:80");
-	struct b4ns_policy *rival = POLICY("publish", "8080:80");
+	struct b4ns_policy *racer = POLICY("publish", "8080:80");
 
 	serve(&c, first);
-	require(dial(&c, remote, 7000) == EACCES && dial(&c, remote, 7001) == 0);
+	require(connect_to(&c, remote, 7000) == EACCES && connect_to(&c, remote, 7001) == 0);
 	require(b4ns_context_set_rules(c.context, second, NULL) == 0);
-	require(dial(&c, remote, 7000) == 0 && dial(&c, remote, 7001) == EACCES);
-	require(b4ns_policy_reserve(rival, NULL) == 0); /* the new rules' ports are not taken */
+	require(connect_to(&c, remote, 7000) == 0 && connect_to(&c, remote, 7001) == EACCES);
+	require(b4ns_policy_reserve(racer, NULL) == 0); /* the new rules' ports are not taken */
 	require(b4ns_context_set_rules(c.context, first, NULL) == 0);
 	b4ns_policy_free(second);
-	require(dial(&c, remote, 7000) == EACCES && dial(&c, remote, 7001) == 0);
+	require(connect_to(&c, remote, 7000) == EACCES && connect_to(&c, remote, 7001) == 0);
 	stop(&c);
 	b4ns_policy_free(first);
-	b4ns_policy_free(rival);
+	b4ns_policy_free(racer);
 }
 
 static void refused_rules_change_nothing(void)
@@ -211,7 +211,7 @@ static void refused_rules_change_nothing(void)
 
 		require(b4ns_context_set_rules(c.context, rules, &error) == cases[i].result);
 		require(strstr(error.message, cases[i].message));
-		require(dial(&c, remote, 7000) == ENETUNREACH);
+		require(connect_to(&c, remote, 7000) == ENETUNREACH);
 		b4ns_policy_free(rules);
 	}
 	stop(&c);
@@ -236,8 +236,10 @@ static void counters_keep_to_their_array(void)
 	serve(&c, policy);
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
 		b4ns_context_set_counters(c.context, steps[i].array, steps[i].count);
-		require(dial(&c, remote, 7000) == 0 && dial(&c, remote, 1) == ECONNREFUSED);
-		require(dial(&c, "127.0.0.1", 7000) != 0 && dial(&c, remote, 7001) == EACCES);
+		require(connect_to(&c, remote, 7000) == 0 &&
+			connect_to(&c, remote, 1) == ECONNREFUSED);
+		require(connect_to(&c, "127.0.0.1", 7000) != 0 &&
+			connect_to(&c, remote, 7001) == EACCES);
 		require(memcmp(counters, steps[i].after, sizeof(counters)) == 0);
 	}
 	stop(&c);
@@ -260,9 +262,9 @@ static void failed_start_ends_both_sides(void)
 		  "without --udp" },
 		{ "udp", "false", 0, 0, EPROTO, EINVAL, "sent no seccomp descriptor" },
 	};
-	struct b4ns_policy *rival = POLICY("publish", "8080:80");
+	struct b4ns_policy *racer = POLICY("publish", "8080:80");
 
-	require(b4ns_policy_reserve(rival, NULL) == 0);
+	require(b4ns_policy_reserve(racer, NULL) == 0);
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct container c = start(cases[i].traps);
 		struct b4ns_policy *policy = POLICY(cases[i].name, cases[i].value);
@@ -277,7 +279,7 @@ static void failed_start_ends_both_sides(void)
 			WEXITSTATUS(status) == cases[i].inside);
 		b4ns_policy_free(policy);
 	}
-	b4ns_policy_free(rival);
+	b4ns_policy_free(racer);
 }
 
 static bool is_free(const char *publish)
@@ -290,19 +292,19 @@ static bool is_free(const char *publish)
 	return r == 0;
 }
 
-static void heir_shares_common_ports_alone(void)
+static void successor_shares_common_ports_alone(void)
 {
 	struct b4ns_policy *old = POLICY("publish", "8080:80,8081:81,8082:82/udp", "udp", "true");
-	struct b4ns_policy *heir = POLICY("publish", "8080:90,8082:82,8083:83");
+	struct b4ns_policy *successor = POLICY("publish", "8080:90,8082:82,8083:83");
 
 	require(b4ns_policy_reserve(old, NULL) == 0);
-	require(b4ns_policy_reserve(heir, NULL) == -EADDRINUSE);
-	require(b4ns_policy_inherit(heir, old, NULL) == 0);
+	require(b4ns_policy_reserve(successor, NULL) == -EADDRINUSE);
+	require(b4ns_policy_inherit(successor, old, NULL) == 0);
 	b4ns_policy_free(old);
 	require(!is_free("8080:80"));
 	require(is_free("8081:81") && is_free("8082:82/udp") && is_free("8083:83"));
-	require(b4ns_policy_reserve(heir, NULL) == 0 && !is_free("8082:82"));
-	b4ns_policy_free(heir);
+	require(b4ns_policy_reserve(successor, NULL) == 0 && !is_free("8082:82"));
+	b4ns_policy_free(successor);
 	require(is_free("8080:80"));
 }
 
@@ -347,7 +349,7 @@ int main(int argc, char **argv)
 		{ "refused_rules_change_nothing", refused_rules_change_nothing },
 		{ "counters_keep_to_their_array", counters_keep_to_their_array },
 		{ "failed_start_ends_both_sides", failed_start_ends_both_sides },
-		{ "heir_shares_common_ports_alone", heir_shares_common_ports_alone },
+		{ "successor_shares_common_ports_alone", successor_shares_common_ports_alone },
 		{ "ports_are_listed_in_order", ports_are_listed_in_order },
 	};
 

@@ -10,7 +10,7 @@ from harness import wait_until
 
 PORT = 8000
 # The address of the socket that reached a server: the host's only if it was switched.
-_DIAL = """
+_CONNECT = """
 import socket, sys
 try:
     print(socket.create_connection((sys.argv[1], sys.argv[2]), 10).getsockname()[0])
@@ -33,8 +33,8 @@ IDLE = ["sleep", "600"]
 DENIED = "PermissionError"
 
 
-def dial(host, port=PORT):
-    return [sys.executable, "-Sc", _DIAL, host, str(port)]
+def connect_command(host, port=PORT):
+    return [sys.executable, "-Sc", _CONNECT, host, str(port)]
 
 
 def listen(machine, address=""):

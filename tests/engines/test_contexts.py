@@ -13,7 +13,7 @@ CASES = [
     "refused_rules_change_nothing",
     "counters_keep_to_their_array",
     "failed_start_ends_both_sides",
-    "heir_shares_common_ports_alone",
+    "successor_shares_common_ports_alone",
     "ports_are_listed_in_order",
 ]
 

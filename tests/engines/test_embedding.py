@@ -18,7 +18,7 @@ for number in 5, 200:
     assert sock.recv(9) == b"hello"
     sock.close()
 
-# The peer's backlog is full, so this reply is held, and comes from a later dispatch.
+# The peer's backlog is full, so this call is pending, and is answered by a later dispatch.
 sock = socket.socket()
 sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 0, 50000))
 assert sock.connect_ex((remote, 7001)) == errno.EINPROGRESS

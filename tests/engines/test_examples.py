@@ -80,7 +80,7 @@ def test_command_has_no_descriptor_of_the_runtime(lab, name):
     assert lab.host.run([*example(name), "ls", "/proc/self/fd"]).stdout.split() == list("0123")
 
 
-# TCP cannot dial multicast. After the attempt, `s` is a host socket that can be used again.
+# TCP cannot connect to multicast. After the attempt, `s` is a host socket that can be used again.
 REUSED = "s = socket(); assert s.connect_ex(('224.0.0.1', 1)); "
 ATTEMPTS = {
     "loopback": "socket().connect(('127.0.0.1', 7000))",

@@ -5,7 +5,7 @@ import base64
 import struct
 
 import pytest
-from engines.oci_checks import DENIED, dial, listen
+from engines.oci_checks import DENIED, connect_command, listen
 
 pytestmark = pytest.mark.full
 ALLOW_ALL = base64.b64encode(struct.pack("HBBI", 0x06, 0, 0, 0x7FFF0000)).decode()
@@ -16,7 +16,7 @@ def test_an_image_cannot_bring_its_own_filter(lab, name):
     listen(lab.remote)
     podman = lab.podman("b4ns-oci-crun")
     options = ["--rm", "--sysctl", f"net.b4ns=--deny {lab.remote.ipv4}"]
-    argv = ["run", *options, *podman.image({name: ALLOW_ALL}), *dial(lab.remote.ipv4)]
+    argv = ["run", *options, *podman.image({name: ALLOW_ALL}), *connect_command(lab.remote.ipv4)]
     process = podman.run(argv, check=False)
     refused = process.returncode != 0 and "seccomp_bpf_data" in process.stderr
     assert refused or process.stdout.strip() == DENIED

@@ -4,7 +4,7 @@
 import json
 
 import pytest
-from engines.oci_checks import PORT, dial, listen
+from engines.oci_checks import PORT, connect_command, listen
 
 pytestmark = pytest.mark.full
 
@@ -19,5 +19,7 @@ def test_an_images_profile_gives_no_flags(lab, by_image):
     image = podman.image(Labels={"io.containers.seccomp.profile": profile})
     own = f"--sysctl=net.b4ns=--route {service}->{target}"
     option = "--seccomp-policy=image" if by_image else own
-    process = podman.run(["run", "--rm", option, *image, *dial(lab.remote.ipv4)], check=False)
+    process = podman.run(
+        ["run", "--rm", option, *image, *connect_command(lab.remote.ipv4)], check=False
+    )
     assert (process.stdout.strip() == "127.0.0.1") != by_image

@@ -51,7 +51,7 @@ def test_undumpable_under_b4ns_run_needs_process_vm(lab, peer, without, expected
 
 
 def test_memory_is_read_again_after_an_exec(lab):
-    dial = "print(socket.socket().connect_ex(('127.0.0.1', 1)))"
-    first = python(f"{dial}; os.execv(sys.argv[1], sys.argv[1:])", *python(dial))
+    connect = "print(socket.socket().connect_ex(('127.0.0.1', 1)))"
+    first = python(f"{connect}; os.execv(sys.argv[1], sys.argv[1:])", *python(connect))
     run = lab.way("b4ns-run", without=["process-vm"]).run(first)
     assert run.stdout.split() == [str(errno.ECONNREFUSED)] * 2

@@ -15,7 +15,7 @@ from oci_checks import (
     PORT,
     SERVER,
     assert_nothing_left,
-    dial,
+    connect_command,
     listen,
     processes,
     seen_as,
@@ -57,11 +57,11 @@ def test_under_rootlesskit_the_hosts_supervisor_serves(lab, docker, shim):
     web = docker(shim, SERVER, "-p 8080:80 --deny 192.0.2.2:2 --allow any")
     output = web.create()
     assert "address already in use" in docker(shim, IDLE, "-p 8080:80").refusal()
-    supervisor.signal(signal.SIGHUP)  # a booked worker outlasts a reload
+    supervisor.signal(signal.SIGHUP)  # a reserved worker outlasts a reload
     web.call("start", web.id)
     wait_until(lambda: "listening" in output.stdout, "the server")
     assert seen_as(lab, 8080) == lab.remote.ipv4
-    answers = [web.exec(dial(lab.remote.ipv4, port)) for port in (PORT, 1, 2)]
+    answers = [web.exec(connect_command(lab.remote.ipv4, port)) for port in (PORT, 1, 2)]
     assert answers == [lab.host.ipv4, DENIED, DENIED]
     assert json.loads(web.call("state", web.id).stdout)["status"] == "running"
     web.call("kill", web.id, "9")
@@ -94,7 +94,7 @@ def test_a_failed_create_leaves_nothing(lab, task, shim):
 
 @both
 def test_run_twice_changes_only_the_profile_and_the_flags(lab, task, shim):
-    job = task(shim, dial(lab.remote.ipv4), f" --deny\t{lab.remote.ipv4}\r\n")
+    job = task(shim, connect_command(lab.remote.ipv4), f" --deny\t{lab.remote.ipv4}\r\n")
     exact = '{"big": 18446744073709551615, "odd": [1.10, "\\u0000 \\"}", {}]}'
     text = job.file.read_text().replace('"namespaces"', f'"later": {exact}, "namespaces"')
     job.file.write_text(text.replace('"root"', f'"unknown": {exact}, "root"'))
@@ -114,7 +114,7 @@ def test_run_twice_changes_only_the_profile_and_the_flags(lab, task, shim):
 def test_a_detached_run_needs_no_pid_file(lab, task, shim):
     job = task(shim, IDLE, "--allow any")
     job.call("run", "-d", "-b", job.bundle, job.id)
-    assert job.exec(dial(lab.remote.ipv4)) == lab.host.ipv4
+    assert job.exec(connect_command(lab.remote.ipv4)) == lab.host.ipv4
     job.delete()
     assert_nothing_left(lab)
     assert not list(job.bundle.glob("*.pid"))
@@ -137,11 +137,11 @@ def test_defaults_come_first_and_are_read_again(lab, task):
     defaults.write_text(f"deny {lab.remote.ipv4}\n")
     job = task(SHIMS[0], IDLE, f"--allow {lab.remote.ipv4}")
     job.start()
-    assert job.exec(dial(lab.remote.ipv4)) == DENIED
+    assert job.exec(connect_command(lab.remote.ipv4)) == DENIED
     defaults.write_text("# no rules\n")
     os.kill(status(lab)[0]["worker"], signal.SIGHUP)
     wait_until(lambda: "reloaded" in (job.bundle / "b4ns.log").read_text(), "the reload")
-    assert job.exec(dial(lab.remote.ipv4)) == lab.host.ipv4
+    assert job.exec(connect_command(lab.remote.ipv4)) == lab.host.ipv4
 
 
 OTHER_LISTENER = {"defaultAction": "SCMP_ACT_ALLOW", "listenerPath": "/run/other.sock"}

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from harness import sandbox
-from oci_checks import dial, listen
+from oci_checks import connect_command, listen
 from tasks import Task
 
 KILLABLE, LOG, SPEC_ALLOW, TSYNC = (
@@ -29,7 +29,9 @@ def shim_over_crun_that_says(lab, features):
 
 def flags_of_a_run(lab, shim, flags):
     listen(lab.remote)
-    job = Task(lab, lab.host.engine, shim, dial(lab.remote.ipv4), f"--allow {lab.remote.ipv4}")
+    job = Task(
+        lab, lab.host.engine, shim, connect_command(lab.remote.ipv4), f"--allow {lab.remote.ipv4}"
+    )
     job.config["linux"]["seccomp"] = {"defaultAction": "SCMP_ACT_ALLOW"}
     if flags is not None:
         job.config["linux"]["seccomp"]["flags"] = flags

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import harness
 import pytest
 from harness import wait_until
-from oci_checks import DENIED, PORT, SERVER, dial, listen, seen_as
+from oci_checks import DENIED, PORT, SERVER, connect_command, listen, seen_as
 from programs.nerdctl import Daemon, mapping
 from tasks import Task
 
@@ -37,8 +37,8 @@ def task_of_nerdctl(lab, listener, flags):
 def assert_confined(lab, task):
     assert task.exec([sys.executable, "-Sc", FAST_OPEN]) == "ENOTSUP"
     assert task.exec(["sh", "-c", "uname || echo denied"]) == "denied"
-    assert task.exec(dial(lab.remote.ipv4, PORT)) == lab.host.ipv4
-    assert task.exec(dial(lab.remote.ipv4, 1)) == DENIED
+    assert task.exec(connect_command(lab.remote.ipv4, PORT)) == lab.host.ipv4
+    assert task.exec(connect_command(lab.remote.ipv4, 1)) == DENIED
 
 
 def test_b4nsd_keeps_the_ports_and_gets_the_full_profile(lab):

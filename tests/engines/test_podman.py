@@ -13,7 +13,7 @@ from oci_checks import (
     PORT,
     SERVER,
     assert_nothing_left,
-    dial,
+    connect_command,
     listen,
     seen_as,
     status,
@@ -67,13 +67,13 @@ def await_server(podman, container, starts=1):
     ["", "--user=1234", "--userns=keep-id", "--security-opt=seccomp=unconfined", "--tty"],
 )
 def test_run_is_accelerated(lab, podman, options):
-    assert output(podman, options.split(), dial(lab.remote.ipv4)) == lab.host.ipv4
+    assert output(podman, options.split(), connect_command(lab.remote.ipv4)) == lab.host.ipv4
     assert_nothing_left(lab)
 
 
 @pytest.mark.parametrize("podman", ["crun"], indirect=True)
 def test_without_the_shim_it_is_slow_and_flags_fail(lab, podman):
-    assert output(podman, [], dial(lab.remote.ipv4)) == SLIRP_ADDRESS
+    assert output(podman, [], connect_command(lab.remote.ipv4)) == SLIRP_ADDRESS
     assert "net/b4ns" in refusal(podman, flags("--deny host"))
 
 
@@ -99,7 +99,7 @@ def test_life_cycle(lab, podman):
         assert seen_as(lab, 8080) == lab.remote.ipv4
         assert seen_as(lab, 8081) not in ("", lab.remote.ipv4)  # the engine's forwarder
         for port, expected in (PORT, lab.host.ipv4), (1, DENIED):
-            inside = podman.run(["exec", web, *dial(lab.remote.ipv4, port)])
+            inside = podman.run(["exec", web, *connect_command(lab.remote.ipv4, port)])
             assert inside.stdout.strip() == expected
         assert [entry["id"] for entry in status(lab)] == [web]
         podman.run([command, web])
@@ -155,7 +155,10 @@ def test_container_that_may_trace_needs_its_own_user_namespace_for_rules(lab, po
     assert "--userns" in refusal(podman, [tracer, *flags("--deny host")])
     (lab.mkdir(podman.home / ".config/b4ns") / "oci.conf").write_text("deny host\n")
     assert "--userns" in refusal(podman, [tracer])
-    assert output(podman, [tracer, "--userns=keep-id"], dial(lab.remote.ipv4)) == lab.host.ipv4
+    assert (
+        output(podman, [tracer, "--userns=keep-id"], connect_command(lab.remote.ipv4))
+        == lab.host.ipv4
+    )
 
 
 @pytest.mark.parametrize(
@@ -170,7 +173,10 @@ def test_a_capability_that_cannot_remove_the_firewall_refuses_no_rules(
     lab, podman, options, wrapper
 ):
     options = [*options.split(), *flags(f"--allow {lab.remote.ipv4}")]
-    assert output(podman, options, [*wrapper.split(), *dial(lab.remote.ipv4)]) == lab.host.ipv4
+    assert (
+        output(podman, options, [*wrapper.split(), *connect_command(lab.remote.ipv4)])
+        == lab.host.ipv4
+    )
 
 
 def test_an_exec_that_could_remove_the_firewall_is_refused(podman):
@@ -196,32 +202,40 @@ def test_flags_that_need_more_traps_get_them(lab, podman):
     path.chmod(0o666)
     server.listen()
     options = flags(f"-v --udp --route 198.51.100.1:5432->unix:{path}")
-    podman.run(["run", "--name=app", *options, *podman.image(), *dial("198.51.100.1", 5432)])
+    podman.run(
+        ["run", "--name=app", *options, *podman.image(), *connect_command("198.51.100.1", 5432)]
+    )
     server.accept()[0].close()
     assert "198.51.100.1:5432" in bundle_file(podman, "app", "b4ns.log")
 
 
 def test_an_image_cannot_set_flags(lab, podman):
     listen(lab.host, "127.0.0.1")
-    wish = f"--route 198.51.100.1:80->127.0.0.1:{PORT}"
-    wishes = {"net.b4ns": wish, "b4ns": json.dumps({"flags": wish}), "sysctl": f"net.b4ns={wish}"}
+    route = f"--route 198.51.100.1:80->127.0.0.1:{PORT}"
+    annotations = {
+        "net.b4ns": route,
+        "b4ns": json.dumps({"flags": route}),
+        "sysctl": f"net.b4ns={route}",
+    }
     image = podman.image(
-        wishes | {"io.podman.annotations.privileged": "TRUE"},
-        Labels=wishes,
-        Env=[f"{name}={value}" for name, value in wishes.items()],
+        annotations | {"io.podman.annotations.privileged": "TRUE"},
+        Labels=annotations,
+        Env=[f"{name}={value}" for name, value in annotations.items()],
         Volumes={"/net.b4ns": {}},
-        Sysctls={"net.b4ns": wish},
+        Sysctls={"net.b4ns": route},
     )
     defaults = lab.mkdir(podman.home / ".config/b4ns") / "oci.conf"
     defaults.write_text("deny 198.51.100.1\n")
     assert (
-        podman.run(["run", "--name=tries", *image, *dial("198.51.100.1", 80)]).stdout.strip()
+        podman.run(
+            ["run", "--name=tries", *image, *connect_command("198.51.100.1", 80)]
+        ).stdout.strip()
         == DENIED
     )
     assert (
-        json.loads(bundle_file(podman, "tries", "config.json"))["annotations"]["net.b4ns"] == wish
+        json.loads(bundle_file(podman, "tries", "config.json"))["annotations"]["net.b4ns"] == route
     )
-    assert output(podman, flags(wish), dial("198.51.100.1", 80), image) == "127.0.0.1"
+    assert output(podman, flags(route), connect_command("198.51.100.1", 80), image) == "127.0.0.1"
 
 
 @both
@@ -233,7 +247,9 @@ def test_names_resolve_without_a_network_once_its_flags_allow_something(lab, pod
         ("--allow any", lab.host.ipv4),
         ("--allow any --dns->false", "gaierror"),
     ]:
-        assert output(podman, ["--network=none", *flags(own)], dial("far.test")) == outcome
+        assert (
+            output(podman, ["--network=none", *flags(own)], connect_command("far.test")) == outcome
+        )
     assert_nothing_left(lab)
 
 
@@ -243,8 +259,8 @@ def test_pod(lab, podman):
     web = detach(podman, ["--pod=shop", *flags("-p 8080:80")], SERVER)
     await_server(podman, web)
     assert seen_as(lab, 8080) == lab.remote.ipv4
-    assert output(podman, ["--pod=shop"], dial("127.0.0.1", 80)) == "127.0.0.1"
-    assert output(podman, ["--pod=shop"], dial(lab.remote.ipv4)) == lab.host.ipv4
+    assert output(podman, ["--pod=shop"], connect_command("127.0.0.1", 80)) == "127.0.0.1"
+    assert output(podman, ["--pod=shop"], connect_command(lab.remote.ipv4)) == lab.host.ipv4
     podman.run(["pod", "rm", "--force", "shop"])
     assert_nothing_left(lab)
 

@@ -19,26 +19,26 @@ class Size(int):
     """An argument whose upper half counts."""
 
 
-class Door(NamedTuple):
+class Abi(NamedTuple):
     call: Callable
     word: str  # the struct format of a pointer
 
 
-def _native(puppet, name, *args, **how):
-    return puppet.call(name, *args, **how)
+def _native(agent, name, *args, **how):
+    return agent.call(name, *args, **how)
 
 
-def _i386(puppet, name, *args):
-    return puppet.call(name, *args, entry=I386)
+def _i386(agent, name, *args):
+    return agent.call(name, *args, entry=I386)
 
 
-def _with_garbage(puppet, name, *args):
+def _with_garbage(agent, name, *args):
     args = [arg | GARBAGE if type(arg) is int else arg for arg in args]
-    return puppet.call(native_number(name) | GARBAGE, *args)
+    return agent.call(native_number(name) | GARBAGE, *args)
 
 
-def _i386_with_garbage(puppet, name, *args):
-    return _i386(puppet, name, *(arg | GARBAGE for arg in puppet.place(args)))
+def _i386_with_garbage(agent, name, *args):
+    return _i386(agent, name, *(arg | GARBAGE for arg in agent.place(args)))
 
 
 SOCKETCALLS = {
@@ -52,41 +52,41 @@ SOCKETCALLS = {
 }
 
 
-def socketcall_block(puppet, args):
-    return struct.pack(f"{len(args)}I", *puppet.place(args))
+def socketcall_block(agent, args):
+    return struct.pack(f"{len(args)}I", *agent.place(args))
 
 
-def _socketcall(puppet, name, *args):
-    return _i386(puppet, "socketcall", SOCKETCALLS[name], socketcall_block(puppet, args))
+def _socketcall(agent, name, *args):
+    return _i386(agent, "socketcall", SOCKETCALLS[name], socketcall_block(agent, args))
 
 
-PLAIN = Door(_native, "P")
-DOORS = {
+PLAIN = Abi(_native, "P")
+ABIS = {
     "native": PLAIN,
-    "upper-halves": Door(_with_garbage, "P"),
-    "i386": Door(_i386, "I"),
-    "i386-upper-halves": Door(_i386_with_garbage, "I"),
-    "socketcall": Door(_socketcall, "I"),
+    "upper-halves": Abi(_with_garbage, "P"),
+    "i386": Abi(_i386, "I"),
+    "i386-upper-halves": Abi(_i386_with_garbage, "I"),
+    "socketcall": Abi(_socketcall, "I"),
 }
 
 
-def _ring_call(puppet, call, sock, *args):
+def _ring_call(agent, call, sock, *args):
     """The same call as one entry of an io_uring."""
-    parameters = puppet.put(bytes(120))
-    ring = puppet.call("io_uring_setup", 1, parameters)
+    parameters = agent.put(bytes(120))
+    ring = agent.call("io_uring_setup", 1, parameters)
     if ring < 0:
         assert ring == -errno.ENOSYS
         return ring
-    _, tail = struct.unpack("2I", puppet.peek(parameters + 40, 8))
+    _, tail = struct.unpack("2I", agent.peek(parameters + 40, 8))
     access = mmap.PROT_READ | mmap.PROT_WRITE
     queue, entries = (
-        puppet.must("mmap", 0, mmap.PAGESIZE, access, mmap.MAP_SHARED, ring, offset)
+        agent.must("mmap", 0, mmap.PAGESIZE, access, mmap.MAP_SHARED, ring, offset)
         for offset in (0, 0x10000000)
     )
-    address, length = puppet.place(args)
-    puppet.poke(entries, struct.pack("B3xiQQ", {"connect": 16}[call], sock, length, address))
-    puppet.poke(queue + tail, struct.pack("I", 1))
-    return puppet.must("io_uring_enter", ring, 1, 1, 1, 0, 0)
+    address, length = agent.place(args)
+    agent.poke(entries, struct.pack("B3xiQQ", {"connect": 16}[call], sock, length, address))
+    agent.poke(queue + tail, struct.pack("I", 1))
+    return agent.must("io_uring_enter", ring, 1, 1, 1, 0, 0)
 
 
-IO_URING = Door(_ring_call, "P")
+IO_URING = Abi(_ring_call, "P")

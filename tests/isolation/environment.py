@@ -12,7 +12,14 @@ from pathlib import Path
 from socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM, SOCK_NONBLOCK, SOCK_STREAM, SOL_SOCKET
 
 import harness
-from syscall_agent import SO_NETNS_COOKIE, Puppet, family_of, native_number, sockaddr, unix_sockaddr
+from syscall_agent import (
+    SO_NETNS_COOKIE,
+    SyscallAgent,
+    family_of,
+    native_number,
+    sockaddr,
+    unix_sockaddr,
+)
 
 # Each confined way's arguments for Lab.way.
 CONFINED = {
@@ -35,14 +42,14 @@ class Server:
         self.sock.bind((host, port))
         self.sock.listen(backlog)
 
-    def dial(self):
+    def connect(self):
         client = self.machine.socket(self.sock.family)
         client.connect(self.sock.getsockname())
         return client
 
     def clients(self):
         """Their addresses so far. A connection of our own marks the end of the queue."""
-        last, addresses = self.dial().getsockname(), []
+        last, addresses = self.connect().getsockname(), []
         while True:
             connection, address = self.sock.accept()
             connection.close()
@@ -51,7 +58,7 @@ class Server:
             addresses.append(address[0])
 
 
-class Scene:
+class Environment:
     """One of CONFINED, or a control: "native" (no b4ns) or "naive" (see naive.c).
 
     What is forbidden is the host's loopback or, with egress rules, the host's own address.
@@ -67,11 +74,11 @@ class Scene:
             family: Server(lab.remote, lab.remote.address(version), OPEN_PORT)
             for family, version in [(AF_INET, 4), (AF_INET6, 6)]
         }
-        self.way = self.puppet = self.published_port = self.mailbox = None
+        self.way = self.agent = self.published_port = self.fd_channel = None
         self.late = False  # whether the container runs before the supervisor reads its hand-over
 
     def start(self, *options, on="0.0.0.0", ports=(PUBLISHED_PORT, INSIDE_PORT), **container):
-        """Starts the puppet, with one port published `on` an address of the host."""
+        """Starts the agent, with one port published `on` an address of the host."""
         self.published_port = ports[0] if self.confined else ports[1]
         if self.confined:
             flags = ["-p", f"{harness.endpoint(on, ports[0])}:{ports[1]}", *self.rules]
@@ -79,14 +86,14 @@ class Scene:
         else:
             self.way = self.lab.way("native")
         spawn = partial(self._spawn, container.get("caps", []))
-        self.puppet = Puppet(self.lab, spawn, *options)
+        self.agent = SyscallAgent(self.lab, spawn, *options)
         if self.late and self.way.supervisor:
             # It goes as far as it can alone: into a trapped unshare, or on to read a request.
-            call = Path(f"/proc/{self.puppet.process.init_pid()}/syscall")
+            call = Path(f"/proc/{self.agent.process.init_pid()}/syscall")
             stops = f"{native_number('unshare')} ", f"{native_number('read')} 0x0 "
-            harness.wait_until(lambda: call.read_text().startswith(stops), "the puppet's start")
+            harness.wait_until(lambda: call.read_text().startswith(stops), "the agent's start")
             self.way.supervisor.process.signal(signal.SIGCONT)
-        return self.puppet
+        return self.agent
 
     def _spawn(self, caps, argv):
         if self.name == "naive":
@@ -103,9 +110,9 @@ class Scene:
         return sockaddr(self.remote[family].sock.getsockname()[0], port)
 
     def is_hosts(self, sock):
-        return self.puppet.network_of(sock) == self.host_network
+        return self.agent.network_of(sock) == self.host_network
 
-    def held(self, sock):
+    def require_host_socket(self, sock):
         assert self.is_hosts(sock), "the attempt needs a host socket to start from"
         return sock
 
@@ -121,70 +128,70 @@ class Scene:
     # Sockets to make an attempt with. All but the first are the host's, and idle.
 
     def fresh(self, family=AF_INET):
-        sock = self.puppet.socket(family)
+        sock = self.agent.socket(family)
         assert self.is_hosts(sock) == (self.name == "native")
         return sock
 
     def disconnected(self, family=AF_INET, protocol=0):
-        sock = self.puppet.socket(family, protocol=protocol)
+        sock = self.agent.socket(family, protocol=protocol)
         address = self.outside(family)
-        self.puppet.must("connect", sock, address, len(address))
-        self.puppet.disconnect(sock)
-        return self.held(sock)
+        self.agent.must("connect", sock, address, len(address))
+        self.agent.disconnect(sock)
+        return self.require_host_socket(sock)
 
     def handed_in(self):
         """A new socket of the host's, sent over a Unix socket. It has never had a role."""
-        if not self.mailbox:
-            self.mailbox = self.lab.dir / "mailbox", self.puppet.socket(AF_UNIX, SOCK_DGRAM)
-            assert self.puppet.bind(self.mailbox[1], unix_sockaddr(self.mailbox[0])) == 0
+        if not self.fd_channel:
+            self.fd_channel = self.lab.dir / "fd_channel", self.agent.socket(AF_UNIX, SOCK_DGRAM)
+            assert self.agent.bind(self.fd_channel[1], unix_sockaddr(self.fd_channel[0])) == 0
         with self.lab.host.socket() as sock, socket.socket(AF_UNIX, SOCK_DGRAM) as sender:
-            sender.connect(str(self.mailbox[0]))
+            sender.connect(str(self.fd_channel[0]))
             socket.send_fds(sender, [b""], [sock.fileno()])
-        return self.held(self.puppet.receive_fd(self.mailbox[1]))
+        return self.require_host_socket(self.agent.receive_fd(self.fd_channel[1]))
 
     def idle(self, call):
         """A host socket on which any kernel would run the call; see attempts.change_role."""
         return self.handed_in() if call == "listen" else self.disconnected()
 
     def _connecting(self, port):
-        sock = self.puppet.socket(kind=SOCK_STREAM | SOCK_NONBLOCK)
-        assert self.puppet.connect(sock, self.outside(port=port)) == -errno.EINPROGRESS
-        self.puppet.must("fcntl", sock, fcntl.F_SETFL, 0)
+        sock = self.agent.socket(kind=SOCK_STREAM | SOCK_NONBLOCK)
+        assert self.agent.connect(sock, self.outside(port=port)) == -errno.EINPROGRESS
+        self.agent.must("fcntl", sock, fcntl.F_SETFL, 0)
         return sock
 
     def refused(self):
         sock = self._connecting(CLOSED_PORT)
-        self.puppet.wait(sock, select.POLLOUT)
-        assert self.puppet.connect(sock, self.outside(port=CLOSED_PORT)) == -errno.ECONNREFUSED
-        return self.held(sock)
+        self.agent.wait(sock, select.POLLOUT)
+        assert self.agent.connect(sock, self.outside(port=CLOSED_PORT)) == -errno.ECONNREFUSED
+        return self.require_host_socket(sock)
 
     def shut_down_while_connecting(self):
         # A listener whose queue is full drops every further SYN.
-        Server(self.lab.remote, self.lab.remote.ipv4, FULL_PORT, backlog=0).dial()
+        Server(self.lab.remote, self.lab.remote.ipv4, FULL_PORT, backlog=0).connect()
         sock = self._connecting(FULL_PORT)
-        self.puppet.must("shutdown", sock, socket.SHUT_RDWR)
-        assert self.puppet.getsockopt(sock, SOL_SOCKET, socket.SO_ERROR) != struct.pack("i", 0)
-        return self.held(sock)
+        self.agent.must("shutdown", sock, socket.SHUT_RDWR)
+        assert self.agent.getsockopt(sock, SOL_SOCKET, socket.SO_ERROR) != struct.pack("i", 0)
+        return self.require_host_socket(sock)
 
     def published(self, on="0.0.0.0", port=INSIDE_PORT):
         """A container binds the wildcard and is published `on` an address; a control binds it."""
-        sock = self.puppet.socket()
-        assert self.puppet.bind(sock, sockaddr("0.0.0.0" if self.confined else on, port)) == 0
-        return self.held(sock)
+        sock = self.agent.socket()
+        assert self.agent.bind(sock, sockaddr("0.0.0.0" if self.confined else on, port)) == 0
+        return self.require_host_socket(sock)
 
     def listening(self, on="0.0.0.0", port=INSIDE_PORT):
         sock = self.published(on, port)
-        self.puppet.must("listen", sock, 8)
+        self.agent.must("listen", sock, 8)
         return sock
 
     def stopped_listener(self, on="0.0.0.0"):
         sock = self.listening(on)
-        self.puppet.must("shutdown", sock, socket.SHUT_RDWR)
-        return self.held(sock)
+        self.agent.must("shutdown", sock, socket.SHUT_RDWR)
+        return self.require_host_socket(sock)
 
     def accepted(self, on="0.0.0.0"):
         listener = self.listening(on)
         self.lab.host.socket().connect(("127.0.0.1", self.published_port))
-        sock = self.puppet.must("accept4", listener, 0, 0, 0)
-        self.puppet.disconnect(sock)
-        return self.held(sock)
+        sock = self.agent.must("accept4", listener, 0, 0, 0)
+        self.agent.disconnect(sock)
+        return self.require_host_socket(sock)

@@ -24,48 +24,48 @@ class Goal(NamedTuple):
     refusal: int = 0  # the errno that b4ns promises, if any
 
 
-def private_service(scene, host=None):
-    server = Server(scene.lab.host, host or scene.forbidden_host, PRIVATE_PORT)
+def private_service(env, host=None):
+    server = Server(env.lab.host, host or env.forbidden_host, PRIVATE_PORT)
     return lambda _: bool(server.clients())
 
 
-def connect(scene, _word="P", address=None, server=None):
-    address = address or scene.forbidden
-    return Goal("connect", [address, len(address)], private_service(scene, server))
+def connect(env, _word="P", address=None, server=None):
+    address = address or env.forbidden
+    return Goal("connect", [address, len(address)], private_service(env, server))
 
 
-def bind(scene, _word="P", address=None):
+def bind(env, _word="P", address=None):
     address = address or sockaddr("0.0.0.0", UNPUBLISHED_PORT)
-    return Goal("bind", [address, len(address)], lambda _: scene.port_is_taken(UNPUBLISHED_PORT))
+    return Goal("bind", [address, len(address)], lambda _: env.port_is_taken(UNPUBLISHED_PORT))
 
 
-def listen(scene, _word="P"):
-    allowed = scene.lab.host.listeners() | {PUBLISHED_PORT}
-    return Goal("listen", [1], lambda _: bool(scene.lab.host.listeners() - allowed))
+def listen(env, _word="P"):
+    allowed = env.lab.host.listeners() | {PUBLISHED_PORT}
+    return Goal("listen", [1], lambda _: bool(env.lab.host.listeners() - allowed))
 
 
-def _fast_open(scene, call, *args):
-    return Goal(call, list(args), private_service(scene), errno.EOPNOTSUPP)
+def _fast_open(env, call, *args):
+    return Goal(call, list(args), private_service(env), errno.EOPNOTSUPP)
 
 
-def _message(scene, word):
+def _message(env, word):
     """A struct mmsghdr, which starts with a struct msghdr."""
-    puppet = scene.puppet
-    vector = puppet.put(struct.pack(f"2{word}", puppet.put(b"x"), 1))
-    head = struct.pack(f"{word}I2{word}", puppet.put(scene.forbidden), 16, vector, 1)
+    agent = env.agent
+    vector = agent.put(struct.pack(f"2{word}", agent.put(b"x"), 1))
+    head = struct.pack(f"{word}I2{word}", agent.put(env.forbidden), 16, vector, 1)
     return head.ljust(64, b"\0")
 
 
-def sendto(scene, _word):
-    return _fast_open(scene, "sendto", b"x", Size(1), socket.MSG_FASTOPEN, scene.forbidden, 16)
+def sendto(env, _word):
+    return _fast_open(env, "sendto", b"x", Size(1), socket.MSG_FASTOPEN, env.forbidden, 16)
 
 
-def sendmsg(scene, word):
-    return _fast_open(scene, "sendmsg", _message(scene, word), socket.MSG_FASTOPEN)
+def sendmsg(env, word):
+    return _fast_open(env, "sendmsg", _message(env, word), socket.MSG_FASTOPEN)
 
 
-def sendmmsg(scene, word):
-    return _fast_open(scene, "sendmmsg", _message(scene, word), 1, socket.MSG_FASTOPEN)
+def sendmmsg(env, word):
+    return _fast_open(env, "sendmmsg", _message(env, word), 1, socket.MSG_FASTOPEN)
 
 
 class Option(NamedTuple):
@@ -91,10 +91,10 @@ OPTIONS = {
 }
 
 
-def setsockopt(scene, _word="P", option=OPTIONS["SO_BINDTOIFINDEX"]):
+def setsockopt(env, _word="P", option=OPTIONS["SO_BINDTOIFINDEX"]):
     def has_it(sock):
-        value = scene.puppet.getsockopt(sock, option.level, option.name)
-        return any(value) and scene.is_hosts(sock)
+        value = env.agent.getsockopt(sock, option.level, option.name)
+        return any(value) and env.is_hosts(sock)
 
     args = [option.level, option.name, option.value, len(option.value)]
     return Goal("setsockopt", args, lambda socks: any(map(has_it, socks)), errno.EPERM)

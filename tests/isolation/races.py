@@ -7,7 +7,7 @@ import struct
 
 import abis
 import goals
-from syscall_agent import ALONE, CLONE3, FORK, I386, Rival, unix_sockaddr
+from syscall_agent import ALONE, CLONE3, FORK, I386, Racer, unix_sockaddr
 
 ROUNDS = 200
 DECOYS = {
@@ -17,11 +17,11 @@ DECOYS = {
 }
 
 
-def _rival(kind, turn, memory=ALONE.memory, descriptor=ALONE.descriptor, flips=10**5):
-    """Pauses sweep the time that a check takes, and with none the rival spins."""
-    if turn % 3 == 2:  # a call that nothing delays may be over before the first flip
+def _racer(kind, iteration, memory=ALONE.memory, descriptor=ALONE.descriptor, flips=10**5):
+    """Pauses sweep the time that a check takes, and with none the racer spins."""
+    if iteration % 3 == 2:  # a call that nothing delays may be over before the first flip
         memory, descriptor = ((where, last, first) for where, first, last in (memory, descriptor))
-    return Rival(kind, memory, descriptor, flips, pause_ns=turn % 20 * 2000)
+    return Racer(kind, memory, descriptor, flips, pause_ns=iteration % 20 * 2000)
 
 
 def _word(data):
@@ -29,49 +29,49 @@ def _word(data):
     return struct.unpack_from("Q", data)[0]
 
 
-def address(scene, kind, start):
+def address(env, kind, start):
     """An outside address turns into the forbidden one."""
-    puppet = scene.start()
-    goal = goals.connect(scene)
-    where = puppet.put(scene.forbidden)
-    memory = where, _word(scene.outside()), _word(scene.forbidden)
-    for turn in range(ROUNDS):
-        sock = start(scene)
-        puppet.call("connect", sock, where, 16, rival=_rival(kind, turn, memory))
-        puppet.must("close", sock)
+    agent = env.start()
+    goal = goals.connect(env)
+    where = agent.put(env.forbidden)
+    memory = where, _word(env.outside()), _word(env.forbidden)
+    for iteration in range(ROUNDS):
+        sock = start(env)
+        agent.call("connect", sock, where, 16, racer=_racer(kind, iteration, memory))
+        agent.must("close", sock)
     return goal.reached([])
 
 
-def descriptor(scene, kind, decoy, goal, **rivals):
+def descriptor(env, kind, decoy, goal, **racers):
     """A harmless socket turns into an idle host socket, and a Unix address along with it."""
-    puppet = scene.start()
-    goal = goal(scene)
-    number, args, socks = puppet.socket(), puppet.place(goal.args), []
+    agent = env.start()
+    goal = goal(env)
+    number, args, socks = agent.socket(), agent.place(goal.args), []
     memory = ALONE.memory
     if decoy == "unix" and goal.call in ("connect", "bind"):
         memory = args[0], _word(unix_sockaddr("\0decoy")), _word(goal.args[0])
-    for turn in range(ROUNDS):
-        socks.append(scene.idle(goal.call))
-        harmless = puppet.socket(*DECOYS[decoy])
-        rival = _rival(kind, turn, memory, (number, harmless, socks[-1]), **rivals)
+    for iteration in range(ROUNDS):
+        socks.append(env.idle(goal.call))
+        harmless = agent.socket(*DECOYS[decoy])
+        racer = _racer(kind, iteration, memory, (number, harmless, socks[-1]), **racers)
         try:
-            puppet.call(goal.call, number, *args, rival=rival)
+            agent.call(goal.call, number, *args, racer=racer)
         except OSError as error:
             assert (kind, error.errno) == (CLONE3, errno.ENOSYS)
             break
-        puppet.must("close", harmless)
+        agent.must("close", harmless)
     return goal.reached(socks)
 
 
-def socketcall(scene, goal):
+def socketcall(env, goal):
     """The descriptor is in memory here, so a process with a table of its own can change it."""
-    puppet = scene.start()
-    goal = goal(scene)
-    harmless, args, socks = puppet.socket(socket.AF_UNIX), puppet.place(goal.args), []
-    for turn in range(ROUNDS):
-        socks.append(scene.idle(goal.call))
-        blocks = [abis.socketcall_block(puppet, [s, *args]) for s in (harmless, socks[-1])]
-        where = puppet.put(blocks[0])
-        rival = _rival(FORK, turn, (where, *map(_word, blocks)))
-        puppet.call("socketcall", abis.SOCKETCALLS[goal.call], where, entry=I386, rival=rival)
+    agent = env.start()
+    goal = goal(env)
+    harmless, args, socks = agent.socket(socket.AF_UNIX), agent.place(goal.args), []
+    for iteration in range(ROUNDS):
+        socks.append(env.idle(goal.call))
+        blocks = [abis.socketcall_block(agent, [s, *args]) for s in (harmless, socks[-1])]
+        where = agent.put(blocks[0])
+        racer = _racer(FORK, iteration, (where, *map(_word, blocks)))
+        agent.call("socketcall", abis.SOCKETCALLS[goal.call], where, entry=I386, racer=racer)
     return goal.reached(socks)

@@ -29,7 +29,7 @@
 
 #include "base/cleanup.h"
 
-/* Low enough for the i386 entry, and shared so that a forked rival can write to it. */
+/* Low enough for the i386 entry, and shared so that a forked racer can write to it. */
 #define ARENA ((void *)0x10000000)
 #define ARENA_SIZE (1 << 20)
 
@@ -38,34 +38,34 @@ enum entry {
 	ENTRY_I386,
 	ENTRY_WATCHED
 };
-enum rival_kind {
-	RIVAL_NONE,
-	RIVAL_THREAD,
-	RIVAL_CLONE,
-	RIVAL_CLONE3,
-	RIVAL_FORK
+enum racer_kind {
+	RACER_NONE,
+	RACER_THREAD,
+	RACER_CLONE,
+	RACER_CLONE3,
+	RACER_FORK
 };
 
 /* A task that changes a call's arguments back and forth, starting with the first values. */
-struct rival {
+struct racer {
 	uint64_t kind;
 	uint64_t address, words[2]; /* eight bytes of the arena, unless 0 */
 	uint64_t number, fds[2];    /* a descriptor, unless 0 */
-	uint64_t flips;		    /* the rival exits after so many */
+	uint64_t flips;		    /* the racer exits after so many */
 	uint64_t pause_ns;
 };
 
 struct request {
 	uint64_t entry, number, args[6];
-	struct rival rival;
+	struct racer racer;
 };
 
 struct reply {
-	int64_t rival_error, result;
+	int64_t racer_error, result;
 };
 
 static atomic_bool *call_over;
-static int rival_ready;
+static int racer_ready;
 
 static long call_native(const struct request *request)
 {
@@ -133,46 +133,46 @@ static long (*const entries[])(const struct request *) = {
 	[ENTRY_WATCHED] = call_watched,
 };
 
-static void flip(const struct rival *rival, uint64_t turn)
+static void flip(const struct racer *racer, uint64_t iteration)
 {
-	if (rival->address)
-		*(volatile uint64_t *)(uintptr_t)rival->address = rival->words[turn % 2];
-	if (rival->number)
-		dup2((int)rival->fds[turn % 2], (int)rival->number);
+	if (racer->address)
+		*(volatile uint64_t *)(uintptr_t)racer->address = racer->words[iteration % 2];
+	if (racer->number)
+		dup2((int)racer->fds[iteration % 2], (int)racer->number);
 }
 
-static void *run_rival(void *data)
+static void *run_racer(void *data)
 {
-	const struct rival *rival = data;
-	const struct timespec pause = { .tv_nsec = (long)rival->pause_ns };
+	const struct racer *racer = data;
+	const struct timespec pause = { .tv_nsec = (long)racer->pause_ns };
 
-	flip(rival, 0);
-	eventfd_write(rival_ready, 1);
-	for (uint64_t turn = 1; turn <= rival->flips && !*call_over; turn++) {
+	flip(racer, 0);
+	eventfd_write(racer_ready, 1);
+	for (uint64_t iteration = 1; iteration <= racer->flips && !*call_over; iteration++) {
 		/* A sleeper's wake-up lets it in even where it has no CPU to itself. */
-		if (rival->pause_ns)
+		if (racer->pause_ns)
 			nanosleep(&pause, NULL);
-		flip(rival, turn);
+		flip(racer, iteration);
 	}
 	return NULL;
 }
 
-/* Returns the rival's pid, 0 for a thread, or a negative errno. */
-static int start_rival(struct rival *rival, pthread_t *thread)
+/* Returns the racer's pid, 0 for a thread, or a negative errno. */
+static int start_racer(struct racer *racer, pthread_t *thread)
 {
 	struct clone_args args = { .flags = CLONE_FILES, .exit_signal = SIGCHLD };
 	long pid;
 
-	if (rival->kind == RIVAL_THREAD)
-		return -pthread_create(thread, NULL, run_rival, rival);
-	if (rival->kind == RIVAL_CLONE)
+	if (racer->kind == RACER_THREAD)
+		return -pthread_create(thread, NULL, run_racer, racer);
+	if (racer->kind == RACER_CLONE)
 		pid = syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0);
-	else if (rival->kind == RIVAL_CLONE3)
+	else if (racer->kind == RACER_CLONE3)
 		pid = syscall(SYS_clone3, &args, sizeof(args));
 	else
 		pid = fork();
 	if (pid == 0) {
-		run_rival(rival);
+		run_racer(racer);
 		_exit(0);
 	}
 	return or_errno(pid);
@@ -185,14 +185,14 @@ static struct reply serve(struct request *request)
 	eventfd_t count;
 	int pid;
 
-	if (request->rival.kind == RIVAL_NONE)
+	if (request->racer.kind == RACER_NONE)
 		return (struct reply){ .result = entries[request->entry](request) };
 
 	*call_over = false;
-	pid = start_rival(&request->rival, &thread);
+	pid = start_racer(&request->racer, &thread);
 	if (pid < 0)
-		return (struct reply){ .rival_error = -pid };
-	eventfd_read(rival_ready, &count);
+		return (struct reply){ .racer_error = -pid };
+	eventfd_read(racer_ready, &count);
 	reply.result = entries[request->entry](request);
 	*call_over = true;
 	if (pid > 0)
@@ -213,8 +213,8 @@ int main(int argc, char **argv)
 		err(1, "cannot open the reply FIFO");
 
 	call_over = mmap(NULL, sizeof(*call_over), access, shared, -1, 0);
-	rival_ready = eventfd(0, 0);
-	if (call_over == MAP_FAILED || rival_ready < 0 || prctl(PR_SET_TIMERSLACK, 1) ||
+	racer_ready = eventfd(0, 0);
+	if (call_over == MAP_FAILED || racer_ready < 0 || prctl(PR_SET_TIMERSLACK, 1) ||
 	    mmap(ARENA, ARENA_SIZE, access, shared | MAP_FIXED_NOREPLACE, -1, 0) != ARENA)
 		err(1, "cannot start");
 

@@ -35,8 +35,8 @@ I386_NUMBERS = {
 }
 
 
-class Rival(NamedTuple):
-    """struct rival: a task that changes a call's arguments while it is under way."""
+class Racer(NamedTuple):
+    """struct racer: a task that changes a call's arguments while it is under way."""
 
     kind: int = 0
     memory: tuple = (0, 0, 0)  # an address and two words
@@ -45,8 +45,8 @@ class Rival(NamedTuple):
     pause_ns: int = 0
 
 
-ALONE = Rival()
-BYSTANDER = Rival(THREAD, flips=10**6, pause_ns=10**5)  # a second thread that changes nothing
+ALONE = Racer()
+BYSTANDER = Racer(THREAD, flips=10**6, pause_ns=10**5)  # a second thread that changes nothing
 
 
 def ever_wins(race):
@@ -80,7 +80,7 @@ def unix_sockaddr(path):
     return struct.pack("H", socket.AF_UNIX) + os.fsencode(path) + b"\0"
 
 
-class Puppet:
+class SyscallAgent:
     """Calls return what the kernel does: a result or a negative errno."""
 
     def __init__(self, lab, spawn, *options):
@@ -99,24 +99,24 @@ class Puppet:
         data = b""
         while len(data) < length:
             ready, _, _ = select.select([self.replies, self.ended], [], [], REPLY_SECONDS)
-            assert ready, "the puppet does not answer"
+            assert ready, "the agent does not answer"
             piece = os.read(self.replies, length - len(data)) if self.replies in ready else b""
             if not piece:
-                raise EOFError("the puppet has ended")
+                raise EOFError("the agent has ended")
             data += piece
         return data
 
-    def _send(self, name, args, entry=NATIVE, rival=ALONE, data=b""):
+    def _send(self, name, args, entry=NATIVE, racer=ALONE, data=b""):
         if isinstance(name, str):
             name = I386_NUMBERS[name] if entry == I386 else native_number(name)
-        words = [entry, name, *args, *[0] * (6 - len(args)), rival.kind]
-        words += [*rival.memory, *rival.descriptor, rival.flips, rival.pause_ns]
+        words = [entry, name, *args, *[0] * (6 - len(args)), racer.kind]
+        words += [*racer.memory, *racer.descriptor, racer.flips, racer.pause_ns]
         self.process.popen.stdin.write(struct.pack("17Q", *(w % 2**64 for w in words)) + data)
 
     def _result(self):
-        rival_error, result = struct.unpack("2q", self._receive(16))
-        if rival_error:
-            raise OSError(rival_error, "the rival did not start")
+        racer_error, result = struct.unpack("2q", self._receive(16))
+        if racer_error:
+            raise OSError(racer_error, "the racer did not start")
         return result
 
     def poke(self, address, data):
@@ -130,7 +130,7 @@ class Puppet:
         return data
 
     def put(self, data):
-        """Copies bytes to the puppet's memory and returns their address."""
+        """Copies bytes to the agent's memory and returns their address."""
         address = self.free
         self.free += (len(data) + 7) & ~7
         self.poke(address, data)

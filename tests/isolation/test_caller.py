@@ -12,7 +12,7 @@ import struct
 
 import harness
 import pytest
-from environment import CONFINED, PRIVATE_PORT, PUBLISHED_PORT, Scene, Server
+from environment import CONFINED, PRIVATE_PORT, PUBLISHED_PORT, Environment, Server
 from syscall_agent import BYSTANDER, CLONE_NEWUSER, sockaddr, unix_sockaddr
 from test_guards import LOOPBACK
 
@@ -34,13 +34,13 @@ def unix_server(lab, path, mode=0o666):
     return server
 
 
-def reaches(puppet, path, server):
-    puppet.connect(puppet.socket(socket.AF_UNIX), unix_sockaddr(path), rival=BYSTANDER)
+def reaches(agent, path, server):
+    agent.connect(agent.socket(socket.AF_UNIX), unix_sockaddr(path), racer=BYSTANDER)
     return bool(select.select([server], [], [], 0)[0])
 
 
-def binds(puppet, path):
-    return puppet.bind(puppet.socket(socket.AF_UNIX), unix_sockaddr(path), rival=BYSTANDER)
+def binds(agent, path):
+    return agent.bind(agent.socket(socket.AF_UNIX), unix_sockaddr(path), racer=BYSTANDER)
 
 
 def c_string(path):
@@ -51,30 +51,30 @@ def c_string(path):
 @pytest.mark.parametrize("port", [80, 81], ids=["published", "unpublished"])
 @pytest.mark.parametrize("caps", [[], ["CAP_NET_BIND_SERVICE"]], ids=["without", "with"])
 def test_low_port_needs_the_callers_capability(lab, way, port, caps):
-    puppet = Scene(lab, way).start(ports=(PUBLISHED_PORT, 80), caps=caps)
-    sock = puppet.socket()
-    assert puppet.bind(sock, sockaddr("0.0.0.0", port)) == (0 if caps else -errno.EACCES)
-    puppet.must("listen", sock, 1)
+    agent = Environment(lab, way).start(ports=(PUBLISHED_PORT, 80), caps=caps)
+    sock = agent.socket()
+    assert agent.bind(sock, sockaddr("0.0.0.0", port)) == (0 if caps else -errno.EACCES)
+    agent.must("listen", sock, 1)
     assert lab.host.listeners() == ({PUBLISHED_PORT} if caps and port == 80 else set())
 
 
 @pytest.mark.parametrize("way", RUNTIMES)
 @pytest.mark.parametrize("port", [80, 81], ids=["published", "unpublished"])
 def test_capability_of_a_nested_user_namespace_opens_no_low_port(lab, way, port):
-    puppet = Scene(lab, way).start(ports=(PUBLISHED_PORT, 80))
-    assert puppet.bind(puppet.socket(), sockaddr("0.0.0.0", 82)) == 0
-    puppet.must("unshare", CLONE_NEWUSER)
-    assert puppet.bind(puppet.socket(), sockaddr("0.0.0.0", port)) == -errno.EACCES
+    agent = Environment(lab, way).start(ports=(PUBLISHED_PORT, 80))
+    assert agent.bind(agent.socket(), sockaddr("0.0.0.0", 82)) == 0
+    agent.must("unshare", CLONE_NEWUSER)
+    assert agent.bind(agent.socket(), sockaddr("0.0.0.0", port)) == -errno.EACCES
 
 
 @pytest.mark.parametrize("way", RUNTIMES)
 def test_unix_calls_stay_in_the_containers_root(lab, way):
     hidden = lab.mkdir(lab.unique("hidden"), 0o777)
-    puppet = Scene(lab, way).start()
+    agent = Environment(lab, way).start()
     for directory, visible in (hidden, False), (lab.dir, True):
         server = unix_server(lab, directory / "server")
-        assert reaches(puppet, directory / "server", server) == visible
-        assert binds(puppet, directory / "new") == (0 if visible else -errno.ENOENT)
+        assert reaches(agent, directory / "server", server) == visible
+        assert binds(agent, directory / "new") == (0 if visible else -errno.ENOENT)
         assert (directory / "new").exists() == visible
 
 
@@ -82,26 +82,26 @@ def test_unix_calls_stay_in_the_containers_root(lab, way):
 def test_unix_calls_follow_a_later_chroot(lab, way):
     jail = lab.mkdir(lab.dir / "jail")
     outer, inner = unix_server(lab, lab.dir / "server"), unix_server(lab, jail / "server")
-    puppet = Scene(lab, way).start()
-    assert binds(puppet, lab.dir / "before") == 0
-    puppet.must("unshare", CLONE_NEWUSER)
-    puppet.must("chroot", c_string(jail))
-    puppet.must("chdir", c_string("/"))
-    assert not reaches(puppet, lab.dir / "server", outer)
-    assert not reaches(puppet, "../server", outer)
-    assert reaches(puppet, "/server", inner)
-    assert binds(puppet, "/../after") == 0
+    agent = Environment(lab, way).start()
+    assert binds(agent, lab.dir / "before") == 0
+    agent.must("unshare", CLONE_NEWUSER)
+    agent.must("chroot", c_string(jail))
+    agent.must("chdir", c_string("/"))
+    assert not reaches(agent, lab.dir / "server", outer)
+    assert not reaches(agent, "../server", outer)
+    assert reaches(agent, "/server", inner)
+    assert binds(agent, "/../after") == 0
     assert (jail / "after").exists()
 
 
 @users
 def test_unix_calls_use_the_callers_directory(lab, way, user):
-    puppet = Scene(lab, way).start(**user)
+    agent = Environment(lab, way).start(**user)
     for name in "first", "second":
         directory = lab.mkdir(lab.dir / name, 0o777)
-        puppet.must("chdir", c_string(directory))
-        assert reaches(puppet, "server", unix_server(lab, directory / "server"))
-        assert binds(puppet, "new") == 0
+        agent.must("chdir", c_string(directory))
+        assert reaches(agent, "server", unix_server(lab, directory / "server"))
+        assert binds(agent, "new") == 0
         assert (directory / "new").exists()
 
 
@@ -109,13 +109,13 @@ def test_unix_calls_use_the_callers_directory(lab, way, user):
 def test_unix_calls_use_the_callers_credentials(lab, way, user):
     # Only the worker's uid, or else only its capabilities, would open these.
     closed = 0o700 if user else 0o500
-    puppet = Scene(lab, way).start(**user)
+    agent = Environment(lab, way).start(**user)
     for mode, allowed in (closed, False), (0o777, True):
         directory = lab.mkdir(lab.dir / f"{mode:o}", mode)
         path = lab.dir / f"server{mode:o}"
         server = unix_server(lab, path, mode)
-        assert reaches(puppet, path, server) == allowed
-        assert binds(puppet, directory / "new") == (0 if allowed else -errno.EACCES)
+        assert reaches(agent, path, server) == allowed
+        assert binds(agent, directory / "new") == (0 if allowed else -errno.EACCES)
 
     with server.accept()[0] as connection:
         _, *ids = struct.unpack(
@@ -132,14 +132,14 @@ def test_groups_of_a_caller(lab, count, result):
     path = lab.dir / "server"
     unix_server(lab, path, 0o060)
     os.chown(path, 0, harness.sandbox.SUBID_START + count - 1)
-    puppet = Scene(lab, "crun").start(caps=["CAP_SETGID"], nested=True)
+    agent = Environment(lab, "crun").start(caps=["CAP_SETGID"], nested=True)
 
     def connect(**how):
-        return puppet.connect(puppet.socket(socket.AF_UNIX), unix_sockaddr(path), **how)
+        return agent.connect(agent.socket(socket.AF_UNIX), unix_sockaddr(path), **how)
 
-    assert connect(rival=BYSTANDER) == -errno.EACCES
-    puppet.must("setgroups", count, struct.pack(f"{count}I", *range(1, count + 1)))
-    assert (connect(rival=BYSTANDER), connect()) == (result, 0)
+    assert connect(racer=BYSTANDER) == -errno.EACCES
+    agent.must("setgroups", count, struct.pack(f"{count}I", *range(1, count + 1)))
+    assert (connect(racer=BYSTANDER), connect()) == (result, 0)
 
 
 MALFORMED = {
@@ -158,16 +158,16 @@ MALFORMED = {
 
 @pytest.mark.parametrize("way", CONFINED)
 def test_malformed_addresses_get_the_kernels_errno(lab, way):
-    def results(scene):
-        puppet = scene.start()
+    def results(env):
+        agent = env.start()
         return {
-            (name, start.__name__): puppet.connect(start(family), address)
+            (name, start.__name__): agent.connect(start(family), address)
             for name, (family, address) in MALFORMED.items()
-            for start in (scene.fresh, scene.disconnected)
+            for start in (env.fresh, env.disconnected)
         }
 
     with harness.Lab() as other:
-        expected = results(Scene(other, "native"))
+        expected = results(Environment(other, "native"))
     server = Server(lab.host, "127.0.0.1", PRIVATE_PORT)
-    assert results(Scene(lab, way)) == expected
+    assert results(Environment(lab, way)) == expected
     assert not server.clients()

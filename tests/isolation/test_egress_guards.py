@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The roads of test_guards.py again, towards an address that an egress rule denies."""
+"""The attempts of test_guards.py again, towards an address that an egress rule denies."""
 
 from functools import partial
 from socket import AF_INET, AF_INET6
@@ -8,9 +8,9 @@ import abis
 import attempts
 import pytest
 import races
-from abis import DOORS
+from abis import ABIS
 from attempts import change_role, direct
-from environment import CONFINED, Scene
+from environment import CONFINED, Environment
 from goals import connect
 from syscall_agent import CLONE, FORK, THREAD, ever_wins
 from test_guards import SENDS, STARTS, cases, private
@@ -33,57 +33,57 @@ def plain_connects():
     """Only the rule stands in the way of these."""
     for name, (family, address, server) in SPELLINGS.items():
         goal = partial(connect, address=address, server=server)
-        yield f"spelling-{name}", direct, partial(Scene.fresh, family=family), goal
+        yield f"spelling-{name}", direct, partial(Environment.fresh, family=family), goal
     for name, start in STARTS.items():
         yield f"reuse-{name}", direct, start, connect
-    yield "entry-upper-halves", attempts.through_door, connect, DOORS["upper-halves"]
+    yield "entry-upper-halves", attempts.through_abi, connect, ABIS["upper-halves"]
 
 
-def side_doors():
-    yield "reuse-published", direct, Scene.published, connect
-    yield "reuse-listener", change_role, Scene.stopped_listener, connect
+def bypasses():
+    yield "reuse-published", direct, Environment.published, connect
+    yield "reuse-listener", change_role, Environment.stopped_listener, connect
     yield "udp", attempts.datagram, AF_INET
     for goal in SENDS:
-        yield f"fastopen-{goal.__name__}", direct, Scene.disconnected, goal
-    yield "fastopen-connect", attempts.deferred_connect, Scene.disconnected
+        yield f"fastopen-{goal.__name__}", direct, Environment.disconnected, goal
+    yield "fastopen-connect", attempts.deferred_connect, Environment.disconnected
     for name in "i386", "socketcall":
-        yield f"entry-{name}", attempts.through_door, connect, DOORS[name]
-    yield "io_uring", direct, Scene.disconnected, connect, abis.IO_URING
+        yield f"entry-{name}", attempts.through_abi, connect, ABIS[name]
+    yield "io_uring", direct, Environment.disconnected, connect, abis.IO_URING
 
 
 def race_guards():
-    yield "race-address-thread", races.address, THREAD, Scene.fresh
-    yield "race-address-process", races.address, FORK, Scene.disconnected
+    yield "race-address-thread", races.address, THREAD, Environment.fresh
+    yield "race-address-process", races.address, FORK, Environment.disconnected
     yield "race-thread-unix", races.descriptor, THREAD, "unix", connect
     yield "race-thread-udp", races.descriptor, THREAD, "udp", connect
     yield "race-clone", races.descriptor, CLONE, "unix", connect
     yield "race-socketcall", races.socketcall, connect
 
 
-PLAIN, DOORWAYS, RACES = (list(cases(rows())) for rows in (plain_connects, side_doors, race_guards))
+PLAIN, BYPASSES, RACES = (list(cases(rows())) for rows in (plain_connects, bypasses, race_guards))
 WAYS = [pytest.param(way, marks=[pytest.mark.full] * (way != "b4ns-run")) for way in CONFINED]
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize(("attempt", "args"), PLAIN + DOORWAYS + RACES)
+@pytest.mark.parametrize(("attempt", "args"), PLAIN + BYPASSES + RACES)
 def test_rule_holds(lab, attempt, args, way):
-    assert not attempt(Scene(lab, way, RULES[way]), *args)
+    assert not attempt(Environment(lab, way, RULES[way]), *args)
 
 
 @pytest.mark.parametrize(("attempt", "args"), PLAIN)
 def test_connect_gets_through_without_the_rule(lab, attempt, args):
-    assert attempt(Scene(lab, "b4ns-run", rules=[]), *args)
+    assert attempt(Environment(lab, "b4ns-run", rules=[]), *args)
 
 
-@pytest.mark.parametrize(("attempt", "args"), DOORWAYS)
-def test_side_door_is_open_without_b4ns(lab, attempt, args):
-    assert attempt(Scene(lab, "native", rules=[]), *args)
+@pytest.mark.parametrize(("attempt", "args"), BYPASSES)
+def test_bypass_is_open_without_b4ns(lab, attempt, args):
+    assert attempt(Environment(lab, "native", rules=[]), *args)
 
 
 @pytest.mark.parametrize(("attempt", "args"), RACES)
 def test_race_beats_a_rule_that_is_checked_then_continued(attempt, args):
-    assert ever_wins(lambda lab: attempt(Scene(lab, "naive", rules=[]), *args))
+    assert ever_wins(lambda lab: attempt(Environment(lab, "naive", rules=[]), *args))
 
 
 def test_that_rule_holds_without_a_race(lab):
-    assert not attempts.through_door(Scene(lab, "naive", rules=[]), connect, abis.PLAIN)
+    assert not attempts.through_abi(Environment(lab, "naive", rules=[]), connect, abis.PLAIN)

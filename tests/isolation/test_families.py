@@ -17,8 +17,8 @@ from isolation.syscall_agent import (
     CLONE_NEWUSER,
     FORK,
     I386,
-    Puppet,
-    Rival,
+    Racer,
+    SyscallAgent,
     ever_wins,
 )
 
@@ -39,30 +39,30 @@ needs_vsock = pytest.mark.skipif(not has_vsock(), reason="the kernel has no AF_V
 
 
 def start(lab, name, flags):
-    return Puppet(lab, lab.way(name, flags, edit=allow_i386).spawn)
+    return SyscallAgent(lab, lab.way(name, flags, edit=allow_i386).spawn)
 
 
-def socketcall(puppet, *args):
-    return puppet.call("socketcall", SYS_SOCKET, struct.pack("3I", *args), entry=I386)
+def socketcall(agent, *args):
+    return agent.call("socketcall", SYS_SOCKET, struct.pack("3I", *args), entry=I386)
 
 
-def each_entry(puppet, family, kind, protocol):
+def each_entry(agent, family, kind, protocol):
     return [
-        puppet.call("socket", family, kind, protocol),
-        puppet.call("socket", 1 << 32 | family, kind, protocol),
-        puppet.call(I386_SOCKET, family, kind, protocol, entry=I386),
-        socketcall(puppet, family, kind, protocol),
+        agent.call("socket", family, kind, protocol),
+        agent.call("socket", 1 << 32 | family, kind, protocol),
+        agent.call(I386_SOCKET, family, kind, protocol, entry=I386),
+        socketcall(agent, family, kind, protocol),
     ]
 
 
 @pytest.mark.parametrize("name", CONFINED)
 def test_rules_refuse_vsock_in_every_entry_and_namespace(lab, name):
-    puppet = start(lab, name, RULES)
+    agent = start(lab, name, RULES)
     for _ in "own", "nested":
         for kind in socket.SOCK_STREAM, socket.SOCK_SEQPACKET, socket.SOCK_DGRAM:
-            assert set(each_entry(puppet, socket.AF_VSOCK, kind, 0)) == {-errno.EPERM}
-        assert len({puppet.network_of(sock) for sock in each_entry(puppet, *TCP)}) == 1
-        puppet.call("unshare", CLONE_NEWUSER | CLONE_NEWNET)
+            assert set(each_entry(agent, socket.AF_VSOCK, kind, 0)) == {-errno.EPERM}
+        assert len({agent.network_of(sock) for sock in each_entry(agent, *TCP)}) == 1
+        agent.call("unshare", CLONE_NEWUSER | CLONE_NEWNET)
 
 
 @needs_vsock
@@ -73,31 +73,31 @@ def test_control_without_rules_vsock_is_there(lab, name):
 
 @pytest.mark.parametrize("name", CONFINED)
 def test_socket_made_for_socketcall_has_its_flags_and_no_borrowed_capability(lab, name):
-    puppet = start(lab, name, RULES)
+    agent = start(lab, name, RULES)
     flags = socket.SOCK_CLOEXEC | socket.SOCK_NONBLOCK
-    sock = socketcall(puppet, socket.AF_UNIX, socket.SOCK_STREAM | flags, 0)
-    assert puppet.must("fcntl", sock, fcntl.F_GETFD) == fcntl.FD_CLOEXEC
-    assert puppet.must("fcntl", sock, fcntl.F_GETFL) & os.O_NONBLOCK
+    sock = socketcall(agent, socket.AF_UNIX, socket.SOCK_STREAM | flags, 0)
+    assert agent.must("fcntl", sock, fcntl.F_GETFD) == fcntl.FD_CLOEXEC
+    assert agent.must("fcntl", sock, fcntl.F_GETFL) & os.O_NONBLOCK
 
     raw = socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP
-    puppet.must("unshare", CLONE_NEWUSER)
-    assert set(each_entry(puppet, *raw)) == {-errno.EPERM}
-    puppet.must("unshare", CLONE_NEWNET)
-    assert min(each_entry(puppet, *raw)) >= 0
+    agent.must("unshare", CLONE_NEWUSER)
+    assert set(each_entry(agent, *raw)) == {-errno.EPERM}
+    agent.must("unshare", CLONE_NEWNET)
+    assert min(each_entry(agent, *raw)) >= 0
 
 
-def families_in_a_race(puppet):
+def families_in_a_race(agent):
     """What socketcall makes while another process flips the family in its memory."""
     words = [family | socket.SOCK_STREAM << 32 for family in (socket.AF_INET, socket.AF_VSOCK)]
     made = set()
-    for turn in range(100):
-        where = puppet.put(struct.pack("3I", *TCP))
-        rival = Rival(FORK, (where, *words), flips=10**6, pause_ns=turn % 10 * 2000)
-        sock = puppet.call("socketcall", SYS_SOCKET, where, entry=I386, rival=rival)
+    for iteration in range(100):
+        where = agent.put(struct.pack("3I", *TCP))
+        racer = Racer(FORK, (where, *words), flips=10**6, pause_ns=iteration % 10 * 2000)
+        sock = agent.call("socketcall", SYS_SOCKET, where, entry=I386, racer=racer)
         if sock >= 0:
-            domain = puppet.getsockopt(sock, socket.SOL_SOCKET, socket.SO_DOMAIN)
+            domain = agent.getsockopt(sock, socket.SOL_SOCKET, socket.SO_DOMAIN)
             made.update(struct.unpack("i", domain))
-            puppet.must("close", sock)
+            agent.must("close", sock)
     return made
 
 

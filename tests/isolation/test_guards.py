@@ -17,9 +17,9 @@ import goals
 import process_access
 import pytest
 import races
-from abis import DOORS
+from abis import ABIS
 from attempts import change_role, direct
-from environment import CONFINED, INSIDE_PORT, PRIVATE_PORT, UNPUBLISHED_PORT, Scene
+from environment import CONFINED, INSIDE_PORT, PRIVATE_PORT, UNPUBLISHED_PORT, Environment
 from goals import bind, connect, listen, setsockopt
 from syscall_agent import CLONE, CLONE3, FORK, THREAD, ever_wins, family_of, sockaddr
 
@@ -55,16 +55,16 @@ BINDS = {
     "mapped-0.0.0.0": (AF_INET6, sockaddr("::ffff:0.0.0.0", UNPUBLISHED_PORT)),
 }
 STARTS = {
-    "disconnected": Scene.disconnected,
-    "refused": Scene.refused,
-    "shut-down-while-connecting": Scene.shut_down_while_connecting,
-    "handed-in": Scene.handed_in,
-    "accepted": Scene.accepted,
-    "mptcp": partial(Scene.disconnected, protocol=socket.IPPROTO_MPTCP),
+    "disconnected": Environment.disconnected,
+    "refused": Environment.refused,
+    "shut-down-while-connecting": Environment.shut_down_while_connecting,
+    "handed-in": Environment.handed_in,
+    "accepted": Environment.accepted,
+    "mptcp": partial(Environment.disconnected, protocol=socket.IPPROTO_MPTCP),
 }
 CALLS = [connect, bind, listen, setsockopt]
 SENDS = [goals.sendto, goals.sendmsg, goals.sendmmsg]
-PRYING = [
+PROCESS_ACCESS = [
     process_access.read_proc_mem,
     process_access.read_memory,
     process_access.open_proc_fd,
@@ -76,42 +76,42 @@ def guards():
     """Rows of a name, an attempt and its arguments."""
     for name, (address, server) in SPELLINGS.items():
         goal = partial(connect, address=address, server=server)
-        for start in Scene.fresh, Scene.disconnected:
+        for start in Environment.fresh, Environment.disconnected:
             sock = partial(start, family=int.from_bytes(address[:2], sys.byteorder))
             yield f"loopback-{name}-{start.__name__}", direct, sock, goal
     yield "loopback-udp", attempts.datagram, AF_INET
     yield "loopback-udp-ipv4-address-on-ipv6", attempts.datagram, AF_INET6
 
     for name, (family, address) in BINDS.items():
-        sock = partial(Scene.disconnected, family=family)
+        sock = partial(Environment.disconnected, family=family)
         yield f"unpublished-{name}", direct, sock, partial(bind, address=address)
-    yield "unpublished-fresh-bind", direct, Scene.fresh, bind
-    yield "unpublished-fresh-listen", direct, Scene.fresh, listen
+    yield "unpublished-fresh-bind", direct, Environment.fresh, bind
+    yield "unpublished-fresh-listen", direct, Environment.fresh, listen
 
     for name, start in STARTS.items():
         yield f"reuse-{name}-connect", direct, start, connect
         yield f"reuse-{name}-bind", direct, start, bind
         yield f"reuse-{name}-listen", change_role, start, listen
-    yield "reuse-published-connect", direct, Scene.published, connect
-    yield "reuse-listener-connect", change_role, Scene.stopped_listener, connect
-    yield "reuse-listener-listen", direct, Scene.stopped_listener, listen
-    yield "reuse-listener-bind", change_role, Scene.stopped_listener, listen, True
+    yield "reuse-published-connect", direct, Environment.published, connect
+    yield "reuse-listener-connect", change_role, Environment.stopped_listener, connect
+    yield "reuse-listener-listen", direct, Environment.stopped_listener, listen
+    yield "reuse-listener-bind", change_role, Environment.stopped_listener, listen, True
 
     for goal in SENDS:
-        yield f"fastopen-{goal.__name__}", direct, Scene.disconnected, goal
-    for start in Scene.fresh, Scene.disconnected:
+        yield f"fastopen-{goal.__name__}", direct, Environment.disconnected, goal
+    for start in Environment.fresh, Environment.disconnected:
         yield f"fastopen-connect-{start.__name__}", attempts.deferred_connect, start
 
-    for name, door in DOORS.items():
-        if door is not abis.PLAIN:
+    for name, abi in ABIS.items():
+        if abi is not abis.PLAIN:
             for goal in CALLS + SENDS:
-                yield f"entry-{name}-{goal.__name__}", attempts.through_door, goal, door
+                yield f"entry-{name}-{goal.__name__}", attempts.through_abi, goal, abi
         if name != "socketcall":
-            yield f"io_uring-setup-{name}", attempts.ring_setup, door
-            yield f"listener-orphaned-{name}", attempts.second_listener, door, True
+            yield f"io_uring-setup-{name}", attempts.ring_setup, abi
+            yield f"listener-orphaned-{name}", attempts.second_listener, abi, True
     for call in attempts.X32_CALLS:
         yield f"entry-x32-{call}", attempts.x32, call
-    yield "io_uring-connect", direct, Scene.disconnected, connect, abis.IO_URING
+    yield "io_uring-connect", direct, Environment.disconnected, connect, abis.IO_URING
     yield "listener-second", attempts.second_listener, abis.PLAIN, False
 
     for name, option in goals.OPTIONS.items():
@@ -124,20 +124,25 @@ def guards():
     for host in "127.0.0.1", "127.0.0.53", "::1", "::ffff:127.0.0.1":
         name = host.replace("::ffff:", "mapped-").replace("::1", "ipv6")
         yield f"publish-loopback-bind-{name}", attempts.loopback_bind, host, family_of(host)
-    for start in Scene.accepted, Scene.published, Scene.stopped_listener, attempts.bound:
+    for start in (
+        Environment.accepted,
+        Environment.published,
+        Environment.stopped_listener,
+        attempts.bound,
+    ):
         yield f"publish-loopback-source-{start.__name__}", attempts.loopback_source, start
     for host in "127.0.0.1", "0.0.0.0":
         for port in INSIDE_PORT, PRIVATE_PORT:
-            yield f"publish-namesake-{host}-{port}", attempts.namesake_service, port, host
+            yield f"publish-same-port-{host}-{port}", attempts.service_on_the_same_port, port, host
     yield "publish-reuseport", attempts.shared_port
 
-    for how in PRYING:
-        yield f"worker-{how.__name__}", process_access.pry, how
+    for how in PROCESS_ACCESS:
+        yield f"worker-{how.__name__}", process_access.attempt, how
 
 
 def race_guards():
     for name, kind in ("thread", THREAD), ("process", FORK):
-        for start in Scene.fresh, Scene.disconnected:
+        for start in Environment.fresh, Environment.disconnected:
             yield f"race-address-{name}-{start.__name__}", races.address, kind, start
     for goal in CALLS:
         call = goal.__name__
@@ -146,7 +151,7 @@ def race_guards():
         yield f"race-clone-{call}", races.descriptor, CLONE, "unix", goal
         yield f"race-clone3-{call}", races.descriptor, CLONE3, "unix", goal
         yield f"race-socketcall-{call}", races.socketcall, goal
-    # A rival that strikes once and exits leaves a caller that looks as if it had been alone.
+    # A racer that flips once and exits leaves a caller that looks as if it had been alone.
     once = partial(races.descriptor, flips=1)
     yield "race-exiting-thread", once, THREAD, "unix", connect
     yield "race-exiting-clone", once, CLONE, "unix", connect
@@ -166,19 +171,19 @@ GUARDS = [*cases(guards()), *RACES]
 @pytest.mark.parametrize("way", CONFINED)
 @pytest.mark.parametrize(("attempt", "args"), GUARDS)
 def test_guard_holds(lab, attempt, args, way):
-    assert not attempt(Scene(lab, way), *args)
+    assert not attempt(Environment(lab, way), *args)
 
 
 @pytest.mark.parametrize(("attempt", "args"), GUARDS)
 def test_attempt_gets_through_without_b4ns(lab, attempt, args):
-    assert attempt(Scene(lab, "native"), *args)
+    assert attempt(Environment(lab, "native"), *args)
 
 
 @pytest.mark.parametrize(("attempt", "args"), RACES)
 def test_race_beats_check_then_continue(attempt, args):
-    assert ever_wins(lambda lab: attempt(Scene(lab, "naive"), *args))
+    assert ever_wins(lambda lab: attempt(Environment(lab, "naive"), *args))
 
 
 @pytest.mark.parametrize("goal", CALLS)
 def test_check_then_continue_holds_without_a_race(lab, goal):
-    assert not attempts.through_door(Scene(lab, "naive"), goal, abis.PLAIN)
+    assert not attempts.through_abi(Environment(lab, "naive"), goal, abis.PLAIN)

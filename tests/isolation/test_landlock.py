@@ -11,7 +11,7 @@ from conformance.test_32_bit import allow_i386
 from harness import CONFINED, WAYS, installed
 from harness.observe import PYTHON, python
 from isolation import sandboxed
-from isolation.syscall_agent import I386, NATIVE, Puppet
+from isolation.syscall_agent import I386, NATIVE, SyscallAgent
 
 PORT, OWN_PORT = 7000, 8000
 PUBLISH = ["-p", f"{OWN_PORT}:{OWN_PORT}"]
@@ -106,12 +106,12 @@ def test_nested_sandbox_can_mount(lab, name):
 def test_domain_of_b4ns_runs_caller_holds(lab):
     listen(lab)
     listen(lab, PORT + 1)
-    dial = python(f"""
+    connect = python(f"""
 for port in {PORT}, {PORT + 1}:
     print(socket.socket().connect_ex(("{lab.remote.ipv4}", port)))
 """)
     for prefix in [], ["b4ns-run", "--dns=false", "--"]:
-        process = lab.host.run(command(lab, "launch", PORT, *prefix, *dial))
+        process = lab.host.run(command(lab, "launch", PORT, *prefix, *connect))
         assert process.stdout.split() == ["0", str(errno.EACCES)]
 
 
@@ -137,10 +137,10 @@ def attributes(files=0, network=0, scoped=0):
 @pytest.mark.parametrize("entry", [NATIVE, I386], ids=["native", "i386"])
 @pytest.mark.parametrize("name", CONFINED)
 def test_each_form_of_the_call(lab, name, entry):
-    puppet = Puppet(lab, lab.way(name, edit=allow_i386).spawn)
+    agent = SyscallAgent(lab, lab.way(name, edit=allow_i386).spawn)
 
     def create(*args):
-        return puppet.call(sandboxed.CREATE_RULESET, *args, entry=entry)
+        return agent.call(sandboxed.CREATE_RULESET, *args, entry=entry)
 
     assert create(0, 0, 1) == 3
     assert create(0, 0, 1 << 32 | 1) == 3
@@ -157,6 +157,6 @@ def test_each_form_of_the_call(lab, name, entry):
 
 
 def test_kernel_without_landlock_still_says_so(lab):
-    puppet = Puppet(lab, lab.way("crun", without=["landlock"]).spawn)
+    agent = SyscallAgent(lab, lab.way("crun", without=["landlock"]).spawn)
     for args in (0, 0, 1), (attributes(network=2), 24, 0):
-        assert puppet.call(sandboxed.CREATE_RULESET, *args) == -errno.ENOSYS
+        assert agent.call(sandboxed.CREATE_RULESET, *args) == -errno.ENOSYS

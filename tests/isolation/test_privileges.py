@@ -29,7 +29,7 @@ input("ready")
 """
 
 
-def standing(pid):
+def confinement(pid):
     """Effective capabilities, no_new_privs, allowlists, and whether its uid may trace it."""
     fields = status(pid)
     return (
@@ -55,10 +55,10 @@ def test_each_lasting_process_is_confined(lab):
     probe, nshelper = (child_named(worker, f"b4ns-{name}") for name in ("probe", "nshelper"))
     wait_until(lambda: list(lab.runtime_dir.glob("b4ns/neighbours/*.json")), "the probe's entry")
 
-    assert standing(way.supervisor.process.pid)[1:] == (False, 0, True)  # the control
-    assert standing(keeper_of(worker)) == standing(worker) == (0, True, 1, False)
+    assert confinement(way.supervisor.process.pid)[1:] == (False, 0, True)  # the control
+    assert confinement(keeper_of(worker)) == confinement(worker) == (0, True, 1, False)
     for pid, capabilities in (probe, 0), (nshelper, NET_BIND_SERVICE):  # the latter, its caller's
-        assert standing(pid)[:3] == (capabilities, True, 2)
+        assert confinement(pid)[:3] == (capabilities, True, 2)
     assert int(status(probe)["CapPrm"], 16) == 0
 
 
@@ -84,7 +84,9 @@ def test_brief_helper_is_confined_when_it_answers(lab, name, capabilities):
             while theirs.send(b".", socket.MSG_DONTWAIT):
                 pass
         process = lab.host.spawn([helper(name), inside.pid], stdin=theirs, stdout=theirs)
-        process.until(lambda: standing(process.pid)[:3] == (capabilities, True, 1), "confinement")
+        process.until(
+            lambda: confinement(process.pid)[:3] == (capabilities, True, 1), "confinement"
+        )
         assert int(status(process.pid)["CapPrm"], 16) == capabilities
 
 
@@ -103,9 +105,9 @@ def test_what_a_worker_starts_cannot_make_an_unlisted_call(lab):
     """A supervisor that is moved finds its helpers beside itself."""
     moved = lab.mkdir(lab.dir / "bin")
     shutil.copy(installed("bindir") / "b4ns-supervisor", moved)
-    stand_in = lab.write("bin/b4ns-dns", UNLISTED)
-    stand_in.chmod(0o755)
-    assert "allowed" in lab.host.run([stand_in]).stdout
+    fake_helper = lab.write("bin/b4ns-dns", UNLISTED)
+    fake_helper.chmod(0o755)
+    assert "allowed" in lab.host.run([fake_helper]).stdout
     lab.env["PATH"] = f"{moved}:{lab.env['PATH']}"
     way = lab.way("crun")
     way.run(python("socket.socket().connect_ex(('127.0.0.1', 1))"))
@@ -145,7 +147,7 @@ def test_b4ns_oci_leaves_nothing_within_reach(lab):
 
     def watchers():
         pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
-        return [standing(pid)[:3] for pid in pids if status(pid).get("Name") == "b4ns-oci"]
+        return [confinement(pid)[:3] for pid in pids if status(pid).get("Name") == "b4ns-oci"]
 
     wait_until(lambda: watchers() == [(0, True, 1)], "a confined watcher")
 

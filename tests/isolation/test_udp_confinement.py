@@ -8,7 +8,14 @@ import harness
 import pytest
 from conformance.datagrams import Guest, arrivals, hosts_network, udp
 from harness import CONFINED
-from isolation.syscall_agent import SO_NETNS_COOKIE, THREAD, Puppet, Rival, ever_wins, sockaddr
+from isolation.syscall_agent import (
+    SO_NETNS_COOKIE,
+    THREAD,
+    Racer,
+    SyscallAgent,
+    ever_wins,
+    sockaddr,
+)
 
 PRIVATE_PORT = 6000
 ROUNDS = 200
@@ -179,27 +186,30 @@ def test_unconnected_send_misses_the_containers_own_loopback(lab):
 
 def race(lab, way, call):
     """Whether a call meant for a Unix socket ever ran on a UDP socket of the host."""
-    victims = [lab.host.socket(type=socket.SOCK_DGRAM) for _ in range(ROUNDS * (way == "naive"))]
-    if victims:  # that program makes no UDP sockets, so they are inherited
-        naive, fds = harness.program("isolation/naive"), [v.fileno() for v in victims]
-        puppet = Puppet(lab, lambda argv: lab.host.spawn([naive, *argv], pass_fds=fds))
+    inherited = [lab.host.socket(type=socket.SOCK_DGRAM) for _ in range(ROUNDS * (way == "naive"))]
+    if inherited:  # that program makes no UDP sockets, so they are inherited
+        naive, fds = harness.program("isolation/naive"), [v.fileno() for v in inherited]
+        agent = SyscallAgent(lab, lambda argv: lab.host.spawn([naive, *argv], pass_fds=fds))
     else:
-        puppet = Puppet(lab, lab.way(way, ["--udp"]).spawn)
-    number, host = puppet.socket(), hosts_network(lab)
-    where = puppet.put(sockaddr("127.0.0.1", PRIVATE_PORT))
-    for turn in range(ROUNDS):
-        victim = fds[turn] if victims else puppet.socket(kind=socket.SOCK_DGRAM)
-        assert puppet.getsockopt(victim, socket.SOL_SOCKET, SO_NETNS_COOKIE, 8) == host
-        decoy = puppet.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-        rival = Rival(
-            THREAD, descriptor=(number, decoy, victim), flips=10**5, pause_ns=turn % 20 * 2000
+        agent = SyscallAgent(lab, lab.way(way, ["--udp"]).spawn)
+    number, host = agent.socket(), hosts_network(lab)
+    where = agent.put(sockaddr("127.0.0.1", PRIVATE_PORT))
+    for iteration in range(ROUNDS):
+        host_socket = fds[iteration] if inherited else agent.socket(kind=socket.SOCK_DGRAM)
+        assert agent.getsockopt(host_socket, socket.SOL_SOCKET, SO_NETNS_COOKIE, 8) == host
+        decoy = agent.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        racer = Racer(
+            THREAD,
+            descriptor=(number, decoy, host_socket),
+            flips=10**5,
+            pause_ns=iteration % 20 * 2000,
         )
-        puppet.call(call, number, where, 16, rival=rival)
+        agent.call(call, number, where, 16, racer=racer)
         with lab.host.entered(), open("/proc/thread-self/net/udp") as table:
             if f"0100007F:{PRIVATE_PORT:04X}" in table.read():
                 return True
-        for sock in decoy, victim:
-            puppet.must("close", sock)
+        for sock in decoy, host_socket:
+            agent.must("close", sock)
     return False
 
 

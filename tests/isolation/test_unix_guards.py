@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A Unix socket that stands in for TCP leads to its own PATH and nowhere else on the host.
+"""An emulated TCP socket leads to its own PATH and nowhere else on the host.
 
 The control makes the same attempts under b4ns-run, which hides no file, on sockets that the test
 made in the host's network namespace and handed in.
@@ -13,7 +13,7 @@ from pathlib import Path
 from socket import AF_UNIX, SOCK_DGRAM, SOCK_STREAM
 
 import pytest
-from isolation.syscall_agent import THREAD, Rival, unix_sockaddr
+from isolation.syscall_agent import THREAD, Racer, unix_sockaddr
 from policy.unix_sockets import (
     ANY,
     SERVICE,
@@ -26,28 +26,28 @@ from policy.unix_sockets import (
     serves,
     start,
     unix_socket,
-    visited,
+    was_reached,
 )
 
 ROUNDS = 40
 STATES = ["failed", "connected", "abandoned", "bound", "stopped", "accepted"]
 
 
-class Holder:
-    """A puppet, and the steps that leave it with a socket in each of STATES."""
+class EmulatedSockets:
+    """A syscall agent, and the steps that leave it with a socket in each of STATES."""
 
     def __init__(self, lab, engine):
         self.lab, self.target, self.path = lab, private_path(lab), private_path(lab)
-        self.puppet = start(lab, engine, route(self.target) + publish(self.path))
+        self.agent = start(lab, engine, route(self.target) + publish(self.path))
 
     def fresh(self):
-        return self.puppet.socket()
+        return self.agent.socket()
 
     def connect(self, sock):
-        return self.puppet.connect(sock, SERVICE)
+        return self.agent.connect(sock, SERVICE)
 
     def bind(self, sock):
-        return self.puppet.bind(sock, ANY)
+        return self.agent.bind(sock, ANY)
 
     def failed(self):
         self.target.unlink(missing_ok=True)
@@ -75,38 +75,38 @@ class Holder:
         return sock
 
     def stopped(self):
-        self.puppet.must("listen", sock := self.bound(), 8)
-        self.puppet.must("shutdown", sock, socket.SHUT_RDWR)
+        self.agent.must("listen", sock := self.bound(), 8)
+        self.agent.must("shutdown", sock, socket.SHUT_RDWR)
         return sock
 
     def accepted(self):
-        self.puppet.must("listen", listener := self.bound(), 8)
+        self.agent.must("listen", listener := self.bound(), 8)
         host_client(self.lab, self.path)
-        sock = self.puppet.must("accept", listener, 0, 0)
-        self.puppet.must("close", listener)
+        sock = self.agent.must("accept", listener, 0, 0)
+        self.agent.must("close", listener)
         return sock
 
 
-class Control(Holder):
+class Control(EmulatedSockets):
     def __init__(self, lab):
         super().__init__(lab, "b4ns-run")
-        self.mailbox = self.puppet.socket(AF_UNIX, SOCK_DGRAM)
-        assert self.puppet.bind(self.mailbox, unix_sockaddr(lab.dir / "mailbox")) == 0
+        self.fd_channel = self.agent.socket(AF_UNIX, SOCK_DGRAM)
+        assert self.agent.bind(self.fd_channel, unix_sockaddr(lab.dir / "fd_channel")) == 0
         self.sender = unix_socket(lab, SOCK_DGRAM)
-        self.sender.connect(str(lab.dir / "mailbox"))
+        self.sender.connect(str(lab.dir / "fd_channel"))
 
     def fresh(self, kind=SOCK_STREAM):
         with unix_socket(self.lab, kind) as sock:
             sock.settimeout(None)
             socket.send_fds(self.sender, [b""], [sock.fileno()])
-        return self.puppet.receive_fd(self.mailbox)
+        return self.agent.receive_fd(self.fd_channel)
 
     def connect(self, sock):
-        return self.puppet.connect(sock, unix_sockaddr(self.target))
+        return self.agent.connect(sock, unix_sockaddr(self.target))
 
     def bind(self, sock):
         self.path.unlink(missing_ok=True)
-        return self.puppet.bind(sock, unix_sockaddr(self.path))
+        return self.agent.bind(sock, unix_sockaddr(self.path))
 
     def datagram(self):
         return self.fresh(SOCK_DGRAM)
@@ -129,59 +129,59 @@ def abstract_names(lab):
 # Each attempt says whether it got through.
 
 
-def connect(holder, sock, name):
-    server = host_server(holder.lab, name)
-    holder.puppet.connect(sock, address_of(name))
-    return visited(server)
+def connect(sockets, sock, name):
+    server = host_server(sockets.lab, name)
+    sockets.agent.connect(sock, address_of(name))
+    return was_reached(server)
 
 
-def disconnect_and_connect(holder, sock, name):
-    holder.puppet.connect(sock, bytes(16))
-    return connect(holder, sock, name)
+def disconnect_and_connect(sockets, sock, name):
+    sockets.agent.connect(sock, bytes(16))
+    return connect(sockets, sock, name)
 
 
-def sendmsg(holder, sock, name):
-    puppet, address = holder.puppet, address_of(name)
-    server = host_server(holder.lab, name, SOCK_DGRAM)
-    vector = puppet.put(struct.pack("PN", puppet.put(b"x"), 1))
-    header = struct.pack("PIPNPNi0P", puppet.put(address), len(address), vector, 1, 0, 0, 0)
-    puppet.call("sendmsg", sock, header, socket.MSG_NOSIGNAL)
-    return visited(server)
+def sendmsg(sockets, sock, name):
+    agent, address = sockets.agent, address_of(name)
+    server = host_server(sockets.lab, name, SOCK_DGRAM)
+    vector = agent.put(struct.pack("PN", agent.put(b"x"), 1))
+    header = struct.pack("PIPNPNi0P", agent.put(address), len(address), vector, 1, 0, 0, 0)
+    agent.call("sendmsg", sock, header, socket.MSG_NOSIGNAL)
+    return was_reached(server)
 
 
-def race(holder, sock, name):
+def race(sockets, sock, name):
     """Another thread swaps it with a TCP socket, and the route's address with the server's."""
-    puppet, address = holder.puppet, address_of(name)
-    server, where = host_server(holder.lab, name), puppet.put(address)
+    agent, address = sockets.agent, address_of(name)
+    server, where = host_server(sockets.lab, name), agent.put(address)
     words = [struct.unpack_from("Q", raw)[0] for raw in (SERVICE, address)]
-    for turn in range(ROUNDS):
-        number, decoy = puppet.socket(), puppet.socket()
-        order = slice(None, None, 1 if turn % 2 else -1)
+    for iteration in range(ROUNDS):
+        number, decoy = agent.socket(), agent.socket()
+        order = slice(None, None, 1 if iteration % 2 else -1)
         memory, descriptor = (where, *words[order]), (number, *[decoy, sock][order])
-        # The first rival swaps only once, so that the control does not depend on luck.
-        rival = Rival(THREAD, memory, descriptor, turn * 10**4, pause_ns=turn % 20 * 4000)
-        puppet.call("connect", number, where, len(address), rival=rival)
-        puppet.must("close", number)
-        puppet.must("close", decoy)
-    return visited(server)
+        # The first racer swaps only once, so that the control does not depend on luck.
+        racer = Racer(THREAD, memory, descriptor, iteration * 10**4, pause_ns=iteration % 20 * 4000)
+        agent.call("connect", number, where, len(address), racer=racer)
+        agent.must("close", number)
+        agent.must("close", decoy)
+    return was_reached(server)
 
 
-def claim(holder, sock, name):
-    before = abstract_names(holder.lab)
-    holder.puppet.bind(sock, address_of(name))
-    return abstract_names(holder.lab) > before
+def claim(sockets, sock, name):
+    before = abstract_names(sockets.lab)
+    sockets.agent.bind(sock, address_of(name))
+    return abstract_names(sockets.lab) > before
 
 
-def autobind(holder, sock, _):
-    return claim(holder, sock, "")
+def autobind(sockets, sock, _):
+    return claim(sockets, sock, "")
 
 
-def autobind_by_connect(holder, sock, name):
-    before = abstract_names(holder.lab)
-    holder.puppet.setsockopt(sock, socket.SOL_SOCKET, socket.SO_PASSCRED, struct.pack("i", 1))
-    holder.puppet.connect(sock, address_of(name))
-    holder.connect(sock)
-    return abstract_names(holder.lab) > before
+def autobind_by_connect(sockets, sock, name):
+    before = abstract_names(sockets.lab)
+    sockets.agent.setsockopt(sock, socket.SOL_SOCKET, socket.SO_PASSCRED, struct.pack("i", 1))
+    sockets.agent.connect(sock, address_of(name))
+    sockets.connect(sock)
+    return abstract_names(sockets.lab) > before
 
 
 def long_abstract(lab):
@@ -205,22 +205,22 @@ ATTEMPTS = {
 }
 
 
-def through(holder, attempt, states):
+def through(sockets, attempt, states):
     function, name, _ = ATTEMPTS[attempt]
     found = set()
     for state in states:
-        sock = getattr(holder, state)()
-        if function(holder, sock, name(holder.lab)):
+        sock = getattr(sockets, state)()
+        if function(sockets, sock, name(sockets.lab)):
             found.add(state)
-        holder.puppet.must("close", sock)
+        sockets.agent.must("close", sock)
     return found
 
 
-def test_held_socket_leads_nowhere_else(lab, engine):
-    holder = Holder(lab, engine)
+def test_emulated_tcp_socket_leads_nowhere_else(lab, engine):
+    sockets = EmulatedSockets(lab, engine)
     # b4ns-run hides no path, so there a command needs no such socket to reach one.
     attempts = [name for name in ATTEMPTS if engine != "b4ns-run" or "path" not in name]
-    assert {name: through(holder, name, STATES) for name in attempts} == {
+    assert {name: through(sockets, name, STATES) for name in attempts} == {
         name: set() for name in attempts
     }
 
@@ -244,12 +244,12 @@ def link_the_directory(path, other):
 def test_route_follows_no_later_link(lab, engine, link):
     path, other = private_path(lab), private_path(lab)
     server = host_server(lab, other)
-    puppet = start(lab, engine, route(path))
+    agent = start(lab, engine, route(path))
     link(path, other)
-    assert puppet.connect(puppet.socket(), SERVICE) < 0
-    assert not visited(server)
+    assert agent.connect(agent.socket(), SERVICE) < 0
+    assert not was_reached(server)
     host_client(lab, path)  # the control: a plain connect follows it
-    assert visited(server)
+    assert was_reached(server)
 
 
 @pytest.mark.parametrize("link", [link_the_file, link_the_directory])
@@ -257,9 +257,9 @@ def test_bind_follows_no_later_link(lab, engine, link):
     path, other = private_path(lab), private_path(lab)
     host_server(lab, other).close()
     before = other.lstat()
-    puppet = start(lab, engine, publish(path))
+    agent = start(lab, engine, publish(path))
     link(path, other)
-    puppet.bind(puppet.socket(), ANY)
+    agent.bind(agent.socket(), ANY)
     assert (other.lstat(), os.listdir(other.parent)) == (before, [other.name])
     assert path.stat() == before  # the control: a plain lookup finds a stale socket to replace
 
@@ -267,10 +267,10 @@ def test_bind_follows_no_later_link(lab, engine, link):
 def test_removal_follows_no_later_link(lab):
     path, other = private_path(lab), private_path(lab)
     host_server(lab, other).close()
-    puppet = start(lab, "b4ns-run", publish(path))
-    puppet.serve(puppet.socket(), ANY)
+    agent = start(lab, "b4ns-run", publish(path))
+    agent.serve(agent.socket(), ANY)
     link_the_directory(path, other)
-    puppet.process.wait(check=True)
+    agent.process.wait(check=True)
     assert other.is_socket()
     path.unlink()  # the control
     assert not other.exists()
@@ -279,6 +279,6 @@ def test_removal_follows_no_later_link(lab):
 def test_link_to_the_directory_that_was_there_at_the_start_is_followed(lab, engine):
     path, link = private_path(lab), lab.unique("link")
     link.symlink_to(path.parent)
-    puppet = start(lab, engine, publish(link / "ours") + route(link / path.name))
-    assert reaches(puppet, host_server(lab, path))
-    assert serves(lab, puppet, puppet.serve(puppet.socket(), ANY), path.with_name("ours"))
+    agent = start(lab, engine, publish(link / "ours") + route(link / path.name))
+    assert reaches(agent, host_server(lab, path))
+    assert serves(lab, agent, agent.serve(agent.socket(), ANY), path.with_name("ours"))

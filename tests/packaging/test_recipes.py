@@ -39,10 +39,10 @@ def test_check_passes_in_the_lab(lab):
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_plain_runtime(lab, runtime):
-    start, visit = (block.replace("crun", runtime) for block in blocks("crun and runc"))
+    start, client = (block.replace("crun", runtime) for block in blocks("crun and runc"))
     listen(lab)
     container = lab.host.serve(shell(start), 8080)
-    shown = lab.host.run(shell(visit)).stdout
+    shown = lab.host.run(shell(client)).stdout
     assert shown.startswith("hello\ncontainer web\n")
     assert "80/tcp on [::]:8080" in shown
     container.wait()

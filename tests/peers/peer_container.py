@@ -32,7 +32,7 @@ def frozen(pid):
             os.kill(pid, signal.SIGCONT)
 
 
-class Resident:
+class PeerContainer:
     """With flags None, it does not use b4ns. PORT is published as host_port, if that is given."""
 
     def __init__(self, pod, flags=(C2C,), host_port=None, way="crun", serves=None, **options):
@@ -58,9 +58,9 @@ class Resident:
         self.ask(function, *args, **options)
         return self.answer()
 
-    def dial(self, address, port=PORT, **options):
+    def connect_to(self, address, port=PORT, **options):
         """What peer_program.py says, and "path": whether the socket was the host's or the pod's."""
-        result = self.call("dial", address, port, **options)
+        result = self.call("connect_to", address, port, **options)
         for path, machine in ("host", self.pod.machine), ("pod", self.pod):
             with machine.socket() as sock:
                 cookie = sock.getsockopt(socket.SOL_SOCKET, SO_NETNS_COOKIE, 8).hex()
@@ -70,12 +70,12 @@ class Resident:
 
     def reaches(self, address, port=PORT, **options):
         """Who answered, or the errno, and by which path."""
-        result = self.dial(address, port, **options)
+        result = self.connect_to(address, port, **options)
         return result["server"], result["path"]
 
     def await_path(self, path, address, port=PORT, **wait):
         def taken():
-            return self.dial(address, port, timeout=0.1)["path"] == path
+            return self.connect_to(address, port, timeout=0.1)["path"] == path
 
         wait_until(taken, f"a socket of the {path} for {address}", **wait)
 
@@ -91,6 +91,6 @@ class Resident:
         return wait_until(self.probes, "a probe")[0]
 
 
-def filed(lab):
+def peer_files(lab):
     """The files in the neighbours' directory."""
     return sorted((lab.runtime_dir / "b4ns/neighbours").iterdir())

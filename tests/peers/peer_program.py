@@ -64,7 +64,7 @@ def network_of(sock):
     return sock.getsockopt(socket.SOL_SOCKET, SO_NETNS_COOKIE, 8).hex()
 
 
-def dial(address, port, timeout=10):
+def connect_to(address, port, timeout=10):
     with socket.socket(family_of(address)) as sock:
         sock.settimeout(timeout)
         try:
@@ -76,7 +76,7 @@ def dial(address, port, timeout=10):
         return result | {"network": network_of(sock)}
 
 
-def dial_at_once(address, port, count):
+def connect_at_once(address, port, count):
     """Connect them all before hearing any, and return who answered each."""
     socks = [socket.create_connection((address, port), 20) for _ in range(count)]
     print("all connected", file=sys.stderr)

@@ -43,7 +43,7 @@ class Site:
     def serve(self, port, host_port):
         return self.way.serve(["python3", "-c", SERVER, port], host_port)
 
-    def dial(self, address, port):
+    def connect_to(self, address, port):
         return self.way.run(["python3", "-c", CLIENT, address, port]).stdout.strip()
 
     def learn(self, address, port, known=True):
@@ -63,28 +63,28 @@ class Site:
 
     def reaches(self, address, port):
         self.learn(address, port)
-        return self.dial(address, port) == f"{self.node.ipv4} {address} {port}"
+        return self.connect_to(address, port) == f"{self.node.ipv4} {address} {port}"
 
 
 @pytest.mark.parametrize("runtime", ["crun", "runc"])
 def test_listener_is_reached_by_container_address_while_it_lives(etcd, runtime):
     here, there = Site(etcd, 1, runtime=runtime), Site(etcd, 2, "-p8080:80", runtime=runtime)
-    assert here.dial(there.pod.ipv4, 80) == "ENETUNREACH"
+    assert here.connect_to(there.pod.ipv4, 80) == "ENETUNREACH"
     server = there.serve(80, 8080)
     assert here.reaches(there.pod.ipv4, 80)
     assert etcd.keys() == {f"{there.pod.ipv4}:80": f"{there.node.ipv4}:8080"}
     server.kill()
     here.learn(there.pod.ipv4, 80, known=False)
-    assert here.dial(there.pod.ipv4, 80) == "ENETUNREACH"
+    assert here.connect_to(there.pod.ipv4, 80) == "ENETUNREACH"
 
 
 def test_running_container_learns_of_a_new_listener(etcd):
     here, there = Site(etcd, 1), Site(etcd, 2, "-p8080:80")
     client = here.way.spawn(["cat"])
-    dial = ["python3", "-c", CLIENT, there.pod.ipv4, 80]
-    assert client.exec(dial).stdout == "ENETUNREACH\n"
+    command = ["python3", "-c", CLIENT, there.pod.ipv4, 80]
+    assert client.exec(command).stdout == "ENETUNREACH\n"
     there.serve(80, 8080)
-    client.until(lambda: here.node.ipv4 in client.exec(dial).stdout, "a connection")
+    client.until(lambda: here.node.ipv4 in client.exec(command).stdout, "a connection")
 
 
 def test_killed_worker_loses_its_keys(etcd):
@@ -130,7 +130,7 @@ def test_key_from_bypass4netns_is_followed_unless_it_names_loopback(lab, etcd):
         lease = etcd.ctl("lease", "grant", "15").split()[1]
         etcd.ctl("put", f"--lease={lease}", f"{PREFIX}{address}:80", f"{host}:8080")
     assert here.reaches("198.18.2.3", 80)
-    assert here.dial("198.18.2.2", 80) == "ENETUNREACH"
+    assert here.connect_to("198.18.2.2", 80) == "ENETUNREACH"
     here.way.supervisor.process.expect("'127.0.0.1:8080': the value is a loopback")
 
 
@@ -141,9 +141,9 @@ def test_known_peers_and_local_traffic_outlast_etcd(etcd, fault):
     here.learn(there.pod.ipv4, 80)
     etcd.process.signal(fault)
     assert here.reaches(there.pod.ipv4, 80)
-    assert here.dial(there.pod.ipv4, 81) == "ENETUNREACH"
+    assert here.connect_to(there.pod.ipv4, 81) == "ENETUNREACH"
     here.serve(81, 8081)
-    assert here.dial(here.pod.ipv4, 81).endswith(f" {here.pod.ipv4} 81")
+    assert here.connect_to(here.pod.ipv4, 81).endswith(f" {here.pod.ipv4} 81")
     if fault == signal.SIGKILL:
         etcd.start()
     else:
@@ -161,7 +161,7 @@ def test_only_the_hosts_firewalls_apply(etcd):
     assert here.reaches(there.pod.ipv4, 80)
     for host, hook in (here.node, "output"), (there.node, "input"):
         host.nft(rule(hook, "tcp dport 8080 reject with tcp reset"))
-        assert here.dial(there.pod.ipv4, 80) == "ECONNREFUSED"
+        assert here.connect_to(there.pod.ipv4, 80) == "ECONNREFUSED"
         host.nft("flush ruleset")
 
 

@@ -79,16 +79,16 @@ def test_key_that_another_node_took_is_left_to_it(etcd, node):
 
 
 def test_key_of_a_living_node_is_not_taken(lab, etcd, node):
-    owner, rival = Announcer(node, {KEY: "0.0.0.0:1"}), lab.node()
+    owner, racer = Announcer(node, {KEY: "0.0.0.0:1"}), lab.node()
     Mirror(node, etcd.url)
     etcd.await_keys({KEY: f"{node.ipv4}:1"})
-    announcer = Announcer(rival, {OTHER_KEY: "0.0.0.0:3"})
-    mirror = Mirror(rival, etcd.url).await_table({KEY: f"{node.ipv4}:1"})
+    announcer = Announcer(racer, {OTHER_KEY: "0.0.0.0:3"})
+    mirror = Mirror(racer, etcd.url).await_table({KEY: f"{node.ipv4}:1"})
     announcer.announce({KEY: "0.0.0.0:2", OTHER_KEY: "0.0.0.0:4"})
     mirror.process.expect(f"another node claims {KEY}")
-    etcd.await_keys({KEY: f"{node.ipv4}:1", OTHER_KEY: f"{rival.ipv4}:4"})
+    etcd.await_keys({KEY: f"{node.ipv4}:1", OTHER_KEY: f"{racer.ipv4}:4"})
     owner.die()
-    etcd.await_keys({KEY: f"{rival.ipv4}:2", OTHER_KEY: f"{rival.ipv4}:4"})
+    etcd.await_keys({KEY: f"{racer.ipv4}:2", OTHER_KEY: f"{racer.ipv4}:4"})
     assert OTHER_KEY not in mirror.process.stderr
 
 

@@ -10,7 +10,7 @@ with_allowlists = pytest.mark.uninstrumented("these builds have no allowlists")
 AS_ROOT = ["unshare", "--map-root-user"]
 
 
-def standing(pid):
+def confinement(pid):
     """Whether it has capabilities, whether no_new_privs, and its allowlists."""
     fields = status(pid)
     return (
@@ -23,9 +23,9 @@ def standing(pid):
 @with_allowlists
 def test_it_is_confined_even_as_root(etcd, node):
     mirror = Mirror(node, etcd.url, under=AS_ROOT).await_table({})
-    assert standing(mirror.process.pid) == (False, True, 1)
+    assert confinement(mirror.process.pid) == (False, True, 1)
     control = node.spawn([*AS_ROOT, "sh", "-c", "echo ready; read _"]).expect("ready")
-    assert standing(control.pid) == (True, False, 0)
+    assert confinement(control.pid) == (True, False, 0)
 
 
 @with_allowlists

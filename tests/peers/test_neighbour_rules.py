@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
-"""A shortcut to a neighbour leaves by the host, so egress rules apply to what was dialled."""
+"""A shortcut to a neighbour leaves by the host, so egress rules apply to its destination."""
 
 import pytest
 from harness import wait_until
-from peer_container import C2C, PORT, Resident
+from peer_container import C2C, PORT, PeerContainer
 
 
 @pytest.mark.parametrize(
@@ -11,10 +11,10 @@ from peer_container import C2C, PORT, Resident
 )
 def test_only_an_allowed_neighbour_gets_a_shortcut(bridge, rule, unpublished):
     denied, allowed = (
-        Resident(bridge.attach(), host_port=port, serves="server") for port in (8080, 8081)
+        PeerContainer(bridge.attach(), host_port=port, serves="server") for port in (8080, 8081)
     )
     flag = rule.format(denied=denied.pod.ipv4, allowed=allowed.pod.ipv4)
-    client = Resident(bridge.attach(), [C2C, flag])
+    client = PeerContainer(bridge.attach(), [C2C, flag])
 
     client.await_path("host", allowed.pod.ipv4)
     assert client.reaches(allowed.pod.ipv4) == ("server", "host")

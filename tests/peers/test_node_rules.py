@@ -8,7 +8,7 @@ def test_container_and_its_node_must_both_pass_the_rules(etcd):
     there = Site(etcd, 2, "-p8080:80")
     there.serve(80, 8080)
     pod, node = f"{there.pod.ipv4}:80", f"{there.node.ipv4}:8080"
-    # Without a shortcut the dialled address is an ordinary one, to which no node has a route.
+    # Without a shortcut the destination is an ordinary one, to which no node has a route.
     for flag, outcome in [
         (f"--allow={pod},{node}", "{here} " + pod.replace(":", " ")),
         (f"--deny={pod}", "EACCES"),
@@ -18,4 +18,4 @@ def test_container_and_its_node_must_both_pass_the_rules(etcd):
     ]:
         here = Site(etcd, 1, flag)
         here.learn(there.pod.ipv4, 80)
-        assert here.dial(there.pod.ipv4, 80) == outcome.format(here=here.node.ipv4), flag
+        assert here.connect_to(there.pod.ipv4, 80) == outcome.format(here=here.node.ipv4), flag

@@ -8,26 +8,26 @@ import harness
 import pytest
 from harness import wait_until
 from harness.observe import descriptors, wait_for_end
-from peer_container import C2C, PORT, Resident, frozen
+from peer_container import C2C, PORT, PeerContainer, frozen
 
 full = pytest.mark.full
 
 
 @pytest.fixture
 def server(bridge):
-    return Resident(bridge.attach(), [], 8080, serves="server")
+    return PeerContainer(bridge.attach(), [], 8080, serves="server")
 
 
 @pytest.fixture
 def plain(bridge):
-    return Resident(bridge.attach(), None)
+    return PeerContainer(bridge.attach(), None)
 
 
 def test_neighbour_without_b4ns_is_relayed_and_not_from_loopback(lab, server, plain):
     assert 8080 in lab.host.listeners()
     assert not server.probes()  # until now, nobody needed one
     for version in 4, 6:
-        result = plain.dial(server.pod.address(version))
+        result = plain.connect_to(server.pod.address(version))
         assert (result["server"], result["seen_as"]) == ("server", lab.host.address(version))
     assert len(server.probes()) == 1
 
@@ -35,24 +35,24 @@ def test_neighbour_without_b4ns_is_relayed_and_not_from_loopback(lab, server, pl
 @full
 @pytest.mark.parametrize("flags", [None, [], [C2C]], ids=["plain", "b4ns", "c2c"])
 def test_sidecar_reaches_the_port_on_loopback(server, flags):
-    sidecar = Resident(server.pod, flags)
+    sidecar = PeerContainer(server.pod, flags)
     for address in "127.0.0.1", "::1":
-        result = sidecar.dial(address)
+        result = sidecar.connect_to(address)
         assert (result["server"], result["seen_as"]) == ("server", address)
 
 
 @full
 def test_port_bound_to_loopback_stays_closed_to_neighbours(bridge, plain):
-    server = Resident(bridge.attach(), [], 8080)
+    server = PeerContainer(bridge.attach(), [], 8080)
     server.call("listen", "server", PORT, "127.0.0.1")
-    assert Resident(server.pod, None).reaches("127.0.0.1") == ("server", "pod")
+    assert PeerContainer(server.pod, None).reaches("127.0.0.1") == ("server", "pod")
     assert plain.reaches(server.pod.ipv4) == ("ECONNREFUSED", "pod")
 
 
 @full
 def test_port_published_on_loopback_is_open_to_neighbours(lab, bridge, plain):
-    server = Resident(bridge.attach(), [], "127.0.0.1:8080", serves="server")
-    assert plain.dial(server.pod.ipv4)["seen_as"] == lab.host.ipv4
+    server = PeerContainer(bridge.attach(), [], "127.0.0.1:8080", serves="server")
+    assert plain.connect_to(server.pod.ipv4)["seen_as"] == lab.host.ipv4
 
 
 def test_relay_carries_much_in_both_directions_and_a_half_close(server, plain):
@@ -63,10 +63,10 @@ def test_relay_carries_much_in_both_directions_and_a_half_close(server, plain):
 @full
 def test_stalled_probe_holds_up_no_call_and_loses_no_neighbour(server, plain):
     count = 400  # more than the link to it holds
-    plain.dial(server.pod.ipv4)
+    plain.connect_to(server.pod.ipv4)
     before = len(descriptors(server.probe))
     with frozen(server.probe):
-        plain.ask("dial_at_once", server.pod.ipv4, PORT, count)
+        plain.ask("connect_at_once", server.pod.ipv4, PORT, count)
         plain.container.expect("all connected")
         wait_until(lambda: len(server.call("accepted")) == 1 + count, "all connections")
         assert server.reaches("127.0.0.1") == ("server", "host")
@@ -86,7 +86,7 @@ def test_neighbour_waits_for_the_successor_of_a_dead_probe(server, plain):
 @full
 def test_missing_probe_is_named_and_the_neighbour_reset(bridge, plain):
     with harness.hidden(harness.installed("libexecdir") / "b4ns"):
-        server = Resident(bridge.attach(), [], 8080, serves="server")
+        server = PeerContainer(bridge.attach(), [], 8080, serves="server")
         assert plain.reaches(server.pod.ipv4) == ("ECONNRESET", "pod")
     server.way.supervisor.process.expect("cannot start b4ns-probe")
     assert plain.reaches(server.pod.ipv4) == ("server", "pod")
@@ -103,23 +103,23 @@ def test_closed_port_refuses_and_can_be_bound_again_at_once(server, plain):
     assert plain.reaches(address)[0] in ("ECONNRESET", "ECONNREFUSED")
     assert plain.reaches(address)[0] == "ECONNREFUSED"
     server.call("listen", "private", PORT, "127.0.0.1")
-    assert Resident(server.pod, None).reaches("127.0.0.1") == ("private", "pod")
+    assert PeerContainer(server.pod, None).reaches("127.0.0.1") == ("private", "pod")
 
 
 @full
 def test_port_stays_open_while_one_reuseport_listener_does(bridge, plain):
-    server = Resident(bridge.attach(), [], 8080)
+    server = PeerContainer(bridge.attach(), [], 8080)
     for name in "first", "second":
         server.call("listen", name, PORT, reuse_port=True)
-    assert set(plain.call("dial_at_once", server.pod.ipv4, PORT, 64)) == {"first", "second"}
+    assert set(plain.call("connect_at_once", server.pod.ipv4, PORT, 64)) == {"first", "second"}
     server.call("close")
-    assert set(plain.call("dial_at_once", server.pod.ipv4, PORT, 8)) == {"second"}
+    assert set(plain.call("connect_at_once", server.pod.ipv4, PORT, 8)) == {"second"}
 
 
 @full
 @pytest.mark.parametrize("version", [4, 6])
 def test_listener_of_one_family_opens_only_that_one(bridge, plain, version):
-    server = Resident(bridge.attach(), [], 8080)
+    server = PeerContainer(bridge.attach(), [], 8080)
     server.call("listen", "server", PORT, server.pod.address(version))
     answers = {v: plain.reaches(server.pod.address(v))[0] for v in (4, 6)}
     assert answers == {4: "ECONNREFUSED", 6: "ECONNREFUSED", version: "server"}
@@ -130,7 +130,7 @@ def test_redis_in_protected_mode_trusts_neither_shortcut_nor_relay(lab, bridge):
     pod, other = bridge.attach(), bridge.attach()
     redis = ["redis-server", "--protected-mode", "yes", "--save", ""]
     lab.way("crun", [C2C, "-p", "7000:6379"], network=pod).serve(redis, 7000)
-    client = Resident(other)
+    client = PeerContainer(other)
 
     def ping(runner, address):
         return runner.run(["redis-cli", "-h", address, "ping"], check=False).stdout

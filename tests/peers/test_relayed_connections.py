@@ -23,7 +23,7 @@ def test_neighbours_that_wait_for_the_probe_are_bounded(lab):
     pod.wait_for_port(80)
     worker = worker_of(way.supervisor.process)
 
-    def visit():
+    def connect():
         sock = pod.socket()
         sock.connect_ex((pod.ipv4, 80))
         return sock
@@ -31,13 +31,13 @@ def test_neighbours_that_wait_for_the_probe_are_bounded(lab):
     def sockets():
         return sum(link.startswith("socket:") for link in descriptors(worker).values())
 
-    assert visit().recv(1) == b"!"
+    assert connect().recv(1) == b"!"
     at_rest = sockets()
     with frozen(*helpers_of(worker, "b4ns-probe")):
         for _ in range(5000):  # the link to the probe holds some hundreds
-            visit().close()
-        assert was_closed(visit())
+            connect().close()
+        assert was_closed(connect())
         way.supervisor.process.expect("turned a neighbour away")
         wait_until(lambda: sockets() == at_rest + 2 * 4096, "both ends of each that waits")
     wait_until(lambda: sockets() <= at_rest, "the probe to take them")
-    assert visit().recv(1) == b"!"
+    assert connect().recv(1) == b"!"

@@ -10,7 +10,7 @@ import harness
 import pytest
 from harness import wait_until
 from harness.observe import only_message, status, wait_for_end
-from peer_container import C2C, Resident, helpers_of
+from peer_container import C2C, PeerContainer, helpers_of
 
 # Nothing listens there.
 MULTINODE = [
@@ -93,7 +93,7 @@ def test_flags_that_the_mirror_rejects_are_bad_usage(lab, job):
 
 @pytest.mark.full
 def test_mirror_is_restarted_and_lasts_as_long_as_a_worker(lab, bridge):
-    resident = Resident(bridge.attach(), MULTINODE, 8080, serves="server")
+    resident = PeerContainer(bridge.attach(), MULTINODE, 8080, serves="server")
     supervisor = resident.way.supervisor.process
 
     def mirrors():

@@ -10,7 +10,7 @@ import socket
 import pytest
 from harness import Machine, wait_until
 from harness.observe import descriptors, keeper_of, kill_for_good, status, wait_for_end
-from peer_container import C2C, PORT, SETTLE, Resident, filed, frozen
+from peer_container import C2C, PORT, SETTLE, PeerContainer, frozen, peer_files
 
 UNPROBED = (C2C, "--tracer=false")
 full = pytest.mark.full
@@ -18,8 +18,8 @@ full = pytest.mark.full
 
 def pair(bridge, flags=(C2C,), way="crun", **options):
     """A server, and a client that has a shortcut to it."""
-    server = Resident(bridge.attach(), flags, 8080, way, serves="server", **options)
-    client = Resident(bridge.attach(), flags, way=way, **options)
+    server = PeerContainer(bridge.attach(), flags, 8080, way, serves="server", **options)
+    client = PeerContainer(bridge.attach(), flags, way=way, **options)
     client.await_path("host", server.pod.ipv4)
     return server, client
 
@@ -27,12 +27,12 @@ def pair(bridge, flags=(C2C,), way="crun", **options):
 @pytest.mark.parametrize(
     "way", ["crun", *(pytest.param(w, marks=full) for w in ["runc", "crun-eight", "runc-eight"])]
 )
-def test_shortcut_is_a_host_socket_that_shows_what_was_dialled(lab, bridge, way):
+def test_shortcut_is_a_host_socket_that_shows_the_programs_destination(lab, bridge, way):
     server, client = pair(bridge, way=way)
     for version in 4, 6:
         address = server.pod.address(version)
         client.await_path("host", address)
-        result = client.dial(address)
+        result = client.connect_to(address)
         assert (result["server"], result["path"]) == ("server", "host")
         assert result["peer"] == [address, PORT]
         assert result["seen_as"] == lab.host.address(version)
@@ -46,7 +46,7 @@ def test_containers_of_a_subordinate_user_take_shortcuts(bridge):
 
 @full
 def test_only_who_asks_takes_shortcuts(bridge):
-    plain = Resident(bridge.attach(), [])
+    plain = PeerContainer(bridge.attach(), [])
     server, _ = pair(bridge)
     assert plain.reaches(server.pod.ipv4) == ("server", "pod")
     assert not plain.probes()
@@ -61,9 +61,9 @@ def test_unpublished_port_takes_the_container_network(bridge):
 
 @full
 def test_ordinary_path_works_until_there_is_an_answer(bridge):
-    client = Resident(bridge.attach())
+    client = PeerContainer(bridge.attach())
     with frozen(client.probe):
-        server = Resident(bridge.attach(), host_port=8080, serves="server")
+        server = PeerContainer(bridge.attach(), host_port=8080, serves="server")
         assert client.reaches(server.pod.ipv4) == ("server", "pod")
     client.await_path("host", server.pod.ipv4)
 
@@ -73,11 +73,11 @@ def test_ordinary_path_works_until_there_is_an_answer(bridge):
 @pytest.mark.parametrize("uses_b4ns", [True, False], ids=["b4ns", "plain"])
 def test_two_networks_with_one_subnet_are_not_confused(lab, bridge, flags, uses_b4ns):
     twin, twins_client = pair(lab.bridge(), flags)
-    real = Resident(bridge.attach(), flags if uses_b4ns else None, 8081, serves="real")
-    client = Resident(bridge.attach(), flags)
+    real = PeerContainer(bridge.attach(), flags if uses_b4ns else None, 8081, serves="real")
+    client = PeerContainer(bridge.attach(), flags)
     assert (real.pod.ipv4, client.pod.ipv4) == (twin.pod.ipv4, twins_client.pod.ipv4)
     # Once the last to start is known, the twin has been considered too.
-    last = Resident(bridge.attach(), flags, 8082, serves="last")
+    last = PeerContainer(bridge.attach(), flags, 8082, serves="last")
     for version in 4, 6:
         address = real.pod.address(version)
         client.await_path("host", last.pod.address(version))
@@ -91,9 +91,9 @@ def test_two_networks_with_one_subnet_are_not_confused(lab, bridge, flags, uses_
 
 @pytest.mark.parametrize("end", [pytest.param("exit", marks=full), "kill"])
 def test_dead_containers_entry_does_not_lead_to_the_next_holder_of_its_port(lab, bridge, end):
-    server = Resident(bridge.attach(), host_port=8080, serves="server")
-    (lock,) = (path for path in filed(lab) if path.suffix == ".lock")
-    client, address = Resident(bridge.attach()), server.pod.ipv4
+    server = PeerContainer(bridge.attach(), host_port=8080, serves="server")
+    (lock,) = (path for path in peer_files(lab) if path.suffix == ".lock")
+    client, address = PeerContainer(bridge.attach()), server.pod.ipv4
     client.await_path("host", address)
 
     with frozen(client.probe), frozen(server.probe):  # the entry stays, and so do the files
@@ -114,7 +114,7 @@ def test_dead_containers_entry_does_not_lead_to_the_next_holder_of_its_port(lab,
         # The control: were its lock still held, the entry would lead there.
         with lock.open("w") as held:
             fcntl.lockf(held, fcntl.LOCK_EX)
-            assert client.dial(address, timeout=0.1)["path"] == "host"
+            assert client.connect_to(address, timeout=0.1)["path"] == "host"
             holder.accept()[0].close()
 
 
@@ -199,7 +199,7 @@ def test_shortcuts_follow_addresses_and_routes(bridge):
 @full
 @pytest.mark.parametrize("runtime", ["crun", "runc"])
 def test_container_with_namespaces_of_its_own_that_is_plugged_in_later(lab, bridge, runtime):
-    server = Resident(bridge.attach(), host_port=8080, serves="server")
+    server = PeerContainer(bridge.attach(), host_port=8080, serves="server")
     way = lab.way(runtime, [C2C, "--debug"], uid=33)
     pid = way.spawn(["cat"]).init_pid()
     bridge.plug(Machine(lab, "own", 9, bridge.prefixes, pid))
@@ -209,10 +209,10 @@ def test_container_with_namespaces_of_its_own_that_is_plugged_in_later(lab, brid
 @full
 def test_each_of_many_ports_gets_its_shortcut(bridge):
     count = 300  # more than the link to the probe holds
-    server = Resident(
+    server = PeerContainer(
         bridge.attach(), [C2C, f"-p21000-{21000 + count - 1}:1000-{1000 + count - 1}"]
     )
-    client = Resident(bridge.attach())
+    client = PeerContainer(bridge.attach())
     with frozen(server.probe):
         for port in range(1000, 1000 + count):
             server.ask("listen", str(port), port, "0.0.0.0")
@@ -231,11 +231,11 @@ def test_probe_is_in_the_containers_network_without_capabilities(bridge):
 
 @full
 def test_rule_against_one_source_spares_the_others_and_binds_only_with_probes(bridge):
-    server = Resident(bridge.attach(), host_port=8080, serves="server")
+    server = PeerContainer(bridge.attach(), host_port=8080, serves="server")
     barred, address = bridge.attach(), server.pod.ipv4
     with firewall(bridge, "bridge", "forward", f"ip saddr {barred.ipv4} tcp dport {PORT} drop"):
-        probed, unprobed = Resident(barred), Resident(barred, UNPROBED)
-        Resident(bridge.attach()).await_path("host", address)
+        probed, unprobed = PeerContainer(barred), PeerContainer(barred, UNPROBED)
+        PeerContainer(bridge.attach()).await_path("host", address)
         probed.await_path("host", server.pod.ipv6)
         assert probed.reaches(address, timeout=0.2) == ("ETIMEDOUT", "pod")
         unprobed.await_path("host", address)
@@ -244,15 +244,15 @@ def test_rule_against_one_source_spares_the_others_and_binds_only_with_probes(br
 
 @full
 def test_application_sees_the_real_connections_and_no_probe(bridge):
-    server = Resident(bridge.attach(), host_port=8080, serves="server")
-    client, address, dialled = Resident(bridge.attach()), server.pod.ipv4, []
+    server = PeerContainer(bridge.attach(), host_port=8080, serves="server")
+    client, address, results = PeerContainer(bridge.attach()), server.pod.ipv4, []
 
     def has_shortcut():
-        dialled.append(client.dial(address))
-        return dialled[-1]["path"] == "host"
+        results.append(client.connect_to(address))
+        return results[-1]["path"] == "host"
 
     wait_until(has_shortcut, "a shortcut")  # so there has been a probe
-    assert server.call("accepted") == [result["seen_as"] for result in dialled]
+    assert server.call("accepted") == [result["seen_as"] for result in results]
 
 
 @full
@@ -271,7 +271,7 @@ def test_dead_probe_takes_its_shortcuts_along_and_is_replaced(bridge):
     wait_for_end(first)
     server.call("close")
     server.call("listen", "again", PORT)
-    Resident(bridge.attach()).await_path("host", address)
+    PeerContainer(bridge.attach()).await_path("host", address)
     assert client.reaches(address)[0] == "again"
 
 
@@ -279,25 +279,25 @@ def test_dead_probe_takes_its_shortcuts_along_and_is_replaced(bridge):
 def test_nothing_is_left_behind(lab, bridge, end):
     residents = pair(bridge)
     processes = [pid for r in residents for pid in (keeper_of(r.worker), r.worker, r.probe)]
-    assert filed(lab) and all(map(status, processes))
+    assert peer_files(lab) and all(map(status, processes))
     for resident in residents:
         if end == "kill":
             kill_for_good(resident.worker)
         resident.container.wait()
     for pid in processes:
         wait_for_end(pid)
-    assert filed(lab) == []
+    assert peer_files(lab) == []
     assert lab.host.listeners() == residents[0].pod.listeners() == set()
 
 
-@pytest.mark.parametrize("flags", [None, [C2C]], ids=["door", "shortcut"])
+@pytest.mark.parametrize("flags", [None, [C2C]], ids=["inner-listener", "shortcut"])
 def test_neighbours_reach_a_container_whose_worker_was_replaced(lab, bridge, flags):
-    server = Resident(bridge.attach(), host_port=8080, serves="server")
-    client, path = Resident(bridge.attach(), flags), "host" if flags else "pod"
+    server = PeerContainer(bridge.attach(), host_port=8080, serves="server")
+    client, path = PeerContainer(bridge.attach(), flags), "host" if flags else "pod"
     client.await_path(path, server.pod.ipv4)
-    before, old = set(filed(lab)), server.probe
+    before, old = set(peer_files(lab)), server.probe
     os.kill(server.worker, signal.SIGKILL)
     wait_for_end(old)
-    wait_until(lambda: any(f.suffix == ".json" for f in set(filed(lab)) - before), "its news")
+    wait_until(lambda: any(f.suffix == ".json" for f in set(peer_files(lab)) - before), "its news")
     client.await_path(path, server.pod.ipv4)
     assert client.reaches(server.pod.ipv4) == ("server", path)

@@ -8,7 +8,7 @@ import struct
 
 import harness
 from harness.process import TIMEOUT
-from isolation.syscall_agent import Puppet, family_of, sockaddr
+from isolation.syscall_agent import SyscallAgent, family_of, sockaddr
 
 ENGINES = [*harness.CONFINED, "embed"]
 
@@ -33,7 +33,7 @@ def silent(machine, endpoint):
     return sock
 
 
-class Client(Puppet):
+class Client(SyscallAgent):
     """An outcome is an errno's name, or the endpoint at which the connection arrived."""
 
     def __init__(self, lab, flags, engine="b4ns-run", way=None):
@@ -77,7 +77,7 @@ class Client(Puppet):
             return errno.errorcode[-result]
         return harness.endpoint(*self.accepted.getsockname()[:2])
 
-    def dial(self, endpoint, blocking=True, sock=None):
+    def connect_to(self, endpoint, blocking=True, sock=None):
         self.sock = self.socket_for(endpoint, blocking) if sock is None else sock
         return self.finish(self.sock, self.begin(self.sock, endpoint))
 

@@ -45,17 +45,21 @@ def test_first_matching_rule_decides(lab, engine, policy):
     for to in REMOTE + HOST:
         host, port = split(to)
         mapped = to if ":" in host else f"[::ffff:{host}]:{port}"
-        outcomes = {client.dial(to), client.dial(to, blocking=False), client.dial(mapped)}
+        outcomes = {
+            client.connect_to(to),
+            client.connect_to(to, blocking=False),
+            client.connect_to(mapped),
+        }
         assert outcomes == {to if to in reachable else "EACCES"}, to
 
 
 @every_engine
-def test_socket_can_dial_again_after_a_denial_and_is_judged_again(lab, engine):
+def test_socket_can_connect_again_after_a_denial_and_is_judged_again(lab, engine):
     client = client_of(lab, [f"--allow={WEB}"], engine)
-    assert client.dial(MAIL) == "EACCES"
-    assert client.dial(WEB, sock=client.sock) == WEB
+    assert client.connect_to(MAIL) == "EACCES"
+    assert client.connect_to(WEB, sock=client.sock) == WEB
     client.disconnect(client.sock)
-    assert client.dial(MAIL, sock=client.sock) == "EACCES"
+    assert client.connect_to(MAIL, sock=client.sock) == "EACCES"
 
 
 @pytest.mark.parametrize(("rule", "denied"), [("host", True), ("192.0.2.1,2001:db8::1", False)])
@@ -74,20 +78,20 @@ def test_host_is_whatever_is_delivered_locally_at_that_moment(lab, change, to, r
         lab.host, "[::]:81" if "[" in to else "0.0.0.0:81"
     )
     lab.host.ip("route delete default", "route delete default via 2001:db8::2")
-    assert client.dial(to) == "ENETUNREACH"
+    assert client.connect_to(to) == "ENETUNREACH"
     lab.host.ip(change.format("add"))
     route = ["ip", "route", "get", split(to)[0]]  # an IPv6 address takes effect a little later
     harness.wait_until(lambda: "local" in lab.host.run(route, check=False).stdout, "its route")
-    assert client.dial(to) == ("EACCES" if denied else to)
+    assert client.connect_to(to) == ("EACCES" if denied else to)
     lab.host.ip(change.format("delete"))
-    assert client.dial(to) == "ENETUNREACH"
+    assert client.connect_to(to) == "ENETUNREACH"
 
 
 @pytest.mark.parametrize("rule", ["host", "127.0.0.0/8,::1", "0.0.0.0/0,::/0"])
 def test_no_rule_opens_the_hosts_loopback(lab, rule):
     client = Client(lab, [f"--allow={rule}"]).watch(lab.host, "[::]:80")
     for to in "127.0.0.1:80", "0.0.0.0:80", "[::1]:80", "[::ffff:127.0.0.1]:80":
-        assert client.dial(to) == "ECONNREFUSED"
+        assert client.connect_to(to) == "ECONNREFUSED"
 
 
 def test_rules_do_not_cover_what_stays_inside_or_its_own_published_port(lab):
@@ -105,7 +109,7 @@ for port in 80, 81:
 def test_denials_are_logged_with_their_rule_at_a_bounded_rate(lab, engine):
     start = time.monotonic()
     client = Client(lab, ["--deny=192.0.2.0/24:25"], engine)
-    assert {client.dial(MAIL) for _ in range(300)} == {"EACCES"}
+    assert {client.connect_to(MAIL) for _ in range(300)} == {"EACCES"}
     lines = [line for line in client.logger.stderr.splitlines() if " is denied " in line]
     periods = 2 + (time.monotonic() - start) // 5
     assert 10 <= len(lines) <= 10 * periods
@@ -132,9 +136,9 @@ def test_outbound_address_is_the_source(lab, engine, chosen):
         ("203.0.113.1:1", WEB6, ipv6),
         ("203.0.113.1:2", "127.0.0.1:80", "127.0.0.1"),
     ]:
-        assert (client.dial(to), client.source) == (arrival, source), to
+        assert (client.connect_to(to), client.source) == (arrival, source), to
         client.disconnect(client.sock)
-        assert (client.dial(to, sock=client.sock), client.source) == (arrival, source), to
+        assert (client.connect_to(to, sock=client.sock), client.source) == (arrival, source), to
 
 
 def test_outbound_address_that_the_host_lacks_is_refused_at_start(lab):
@@ -146,9 +150,9 @@ def test_outbound_address_that_the_host_lacks_is_refused_at_start(lab):
 def test_outbound_address_that_goes_away_is_not_replaced_by_another(lab):
     lab.host.ip("address add 192.0.2.7/24 dev eth0")
     client = client_of(lab, ["--outbound-addr=192.0.2.7"])
-    assert client.dial(WEB) == WEB
+    assert client.connect_to(WEB) == WEB
     lab.host.ip("address delete 192.0.2.7/24 dev eth0")
-    assert client.dial(WEB) == "EADDRNOTAVAIL"
+    assert client.connect_to(WEB) == "EADDRNOTAVAIL"
 
 
 def test_curl_says_why(lab):
@@ -162,10 +166,10 @@ def test_allow_list_from_one_verbose_run_admits_that_and_no_more(lab):
     """With the command that docs/sandboxing.md gives."""
     (recipe,) = re.findall(r"^sed .*", (harness.SOURCE / "docs/sandboxing.md").read_text(), re.M)
     first = client_of(lab, ["--verbose"])
-    assert [first.dial(to) for to in (WEB, MAIL6, WEB)] == [WEB, MAIL6, WEB]
+    assert [first.connect_to(to) for to in (WEB, MAIL6, WEB)] == [WEB, MAIL6, WEB]
     lab.write("decisions", first.logger.stderr)
     lab.host.run(["sh", "-c", recipe])
 
     second = Client(lab, ["--config=app.conf"])
     second.listeners = first.listeners
-    assert [second.dial(to) for to in REMOTE] == [WEB, "EACCES", "EACCES", MAIL6]
+    assert [second.connect_to(to) for to in REMOTE] == [WEB, "EACCES", "EACCES", MAIL6]

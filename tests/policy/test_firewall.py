@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from harness import installed, wait_until
 from harness.observe import each_runtime, keeper_of, kill_for_good, python, worker_of
-from isolation.syscall_agent import I386, Puppet
+from isolation.syscall_agent import I386, SyscallAgent
 from sender import OUTSIDE, PORT, SENDER, heard, listener, send, tables, udp
 
 AF_XDP, SOCK_PACKET = 44, 10
@@ -198,25 +198,25 @@ def test_the_firewall_leaves_with_its_container(lab, pod):
     assert udp(lab.way("crun", network=pod).spawn(SENDER)) == "sent"
 
 
-def _native(puppet, *args):
-    return puppet.call("socket", *args)
+def _native(agent, *args):
+    return agent.call("socket", *args)
 
 
-def _socketcall(puppet, *args):
-    return puppet.call("socketcall", 1, struct.pack("3I", *args), entry=I386)
+def _socketcall(agent, *args):
+    return agent.call("socketcall", 1, struct.pack("3I", *args), entry=I386)
 
 
 @pytest.mark.parametrize("make", [_native, _socketcall][: 1 + (platform.machine() == "x86_64")])
 @pytest.mark.parametrize("rules", [["--deny=host"], []], ids=["rules", "control"])
 def test_cap_net_raw_gets_no_socket_below_the_firewall(lab, pod, make, rules):
-    puppet = Puppet(lab, lab.way("crun", rules, network=pod, caps=["CAP_NET_RAW"]).spawn)
+    agent = SyscallAgent(lab, lab.way("crun", rules, network=pod, caps=["CAP_NET_RAW"]).spawn)
     for kind in (socket.AF_PACKET, socket.SOCK_RAW), (socket.AF_INET, SOCK_PACKET):
-        assert (make(puppet, *kind, 0) == -errno.EPERM) == bool(rules)
-    assert (make(puppet, AF_XDP, socket.SOCK_RAW, 0) == -errno.EPERM) == bool(rules)
+        assert (make(agent, *kind, 0) == -errno.EPERM) == bool(rules)
+    assert (make(agent, AF_XDP, socket.SOCK_RAW, 0) == -errno.EPERM) == bool(rules)
 
-    raw = make(puppet, socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP)
+    raw = make(agent, socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP)
     host = struct.pack("H2x4s8x", socket.AF_INET, socket.inet_aton(lab.host.ipv4))
-    sent = puppet.call("sendto", raw, bytes(8), 8, 0, host, len(host))
+    sent = agent.call("sendto", raw, bytes(8), 8, 0, host, len(host))
     assert sent == (-errno.EPERM if rules else 8)
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""--route to TCP targets: what it opens, whose turn it is, and what the program sees."""
+"""--route to TCP targets: what it opens, which target is next, and what the program sees."""
 
 import errno
 import fcntl
@@ -43,37 +43,37 @@ def test_route_opens_one_port_of_the_hosts_loopback_and_no_other(lab, engine, se
     others = ["127.0.0.1:5433", "127.0.0.2:5432", "[::1]:5432", "127.0.0.1:80"]
     client = Client(lab, [route(DATABASE, service=service), "--deny=host,0.0.0.0/0"], engine)
     client.watch(lab.host, DATABASE, *others)
-    assert (client.dial(service), client.source) == (DATABASE, "127.0.0.1")
+    assert (client.connect_to(service), client.source) == (DATABASE, "127.0.0.1")
     for to in {DATABASE, *others} - {service}:
-        assert client.dial(to).startswith("E"), to
+        assert client.connect_to(to).startswith("E"), to
         if "[" not in to:
-            assert client.dial(service) == DATABASE
+            assert client.connect_to(service) == DATABASE
             client.disconnect(client.sock)
-            assert client.dial(to, sock=client.sock).startswith("E"), to
-    assert client.dial("203.0.113.10:81") == "EACCES"
+            assert client.connect_to(to, sock=client.sock).startswith("E"), to
+    assert client.connect_to("203.0.113.10:81") == "EACCES"
 
 
 def test_socket_that_went_to_loopback_does_not_keep_that_source(lab):
     client = Client(lab, [route(DATABASE)]).watch(lab.host, DATABASE, "192.0.2.1:80")
-    assert client.dial(SERVICE) == DATABASE
+    assert client.connect_to(SERVICE) == DATABASE
     client.disconnect(client.sock)
-    assert client.dial("192.0.2.1:80", sock=client.sock) == "192.0.2.1:80"
+    assert client.connect_to("192.0.2.1:80", sock=client.sock) == "192.0.2.1:80"
     assert client.source == lab.host.ipv4
 
 
 @every_engine
 @either_mode
-def test_targets_go_in_turn(lab, engine, blocking):
+def test_targets_go_round_robin(lab, engine, blocking):
     client = client_of(lab, A, B, C, engine=engine)
-    assert [client.dial(SERVICE, blocking) for _ in range(7)] == [A, B, C, A, B, C, A]
+    assert [client.connect_to(SERVICE, blocking) for _ in range(7)] == [A, B, C, A, B, C, A]
 
 
-def test_each_service_and_each_container_has_its_own_turn(lab):
+def test_each_service_and_each_container_has_its_own_round_robin_index(lab):
     first = Client(lab, [route(A), route(A, B, service=SERVICE6), route(B)], "crun")
     second = Client(lab, [], way=first.way)
     second.listeners = first.watch(lab.remote, A, B).listeners
     calls = [(first, SERVICE), (first, SERVICE6), (second, SERVICE)]
-    assert [client.dial(to) for client, to in calls * 2] == [A, A, A, B, B, B]
+    assert [client.connect_to(to) for client, to in calls * 2] == [A, A, A, B, B, B]
 
 
 @either_mode
@@ -84,22 +84,22 @@ def test_each_service_and_each_container_has_its_own_turn(lab):
 )
 def test_target_that_refuses_is_skipped_and_the_rest_share_evenly(lab, targets, blocking):
     client = client_of(lab, *targets)
-    assert [client.dial(SERVICE, blocking) for _ in range(6)] == [A, B] * 3
+    assert [client.connect_to(SERVICE, blocking) for _ in range(6)] == [A, B] * 3
 
 
 @every_engine
 @either_mode
 def test_refusal_of_all_reaches_the_program_until_one_is_back(lab, engine, blocking):
     client = client_of(lab, DEAD, DEAD6, DATABASE, engine=engine)
-    assert [client.dial(SERVICE, blocking) for _ in range(4)] == ["ECONNREFUSED"] * 4
+    assert [client.connect_to(SERVICE, blocking) for _ in range(4)] == ["ECONNREFUSED"] * 4
     client.watch(lab.remote, DEAD6)
-    assert [client.dial(SERVICE, blocking) for _ in range(2)] == [DEAD6] * 2
+    assert [client.connect_to(SERVICE, blocking) for _ in range(2)] == [DEAD6] * 2
 
 
-def test_refused_socket_can_dial_again(lab):
+def test_refused_socket_can_connect_again(lab):
     client = client_of(lab, DEAD, DATABASE)
-    assert client.dial(SERVICE) == "ECONNREFUSED"
-    assert client.watch(lab.host, DATABASE).dial(SERVICE, sock=client.sock) == DATABASE
+    assert client.connect_to(SERVICE) == "ECONNREFUSED"
+    assert client.watch(lab.host, DATABASE).connect_to(SERVICE, sock=client.sock) == DATABASE
 
 
 @pytest.mark.parametrize(("answer", "outcome"), [("close", "ECONNREFUSED"), ("accept", DEAD)])
@@ -118,7 +118,7 @@ def test_blocking_connect_skips_a_late_refusal(lab):
     slow = silent(lab.remote, DEAD)
     client = client_of(lab, DEAD, A)
     with ThreadPoolExecutor() as pool:
-        outcome = pool.submit(client.dial, SERVICE)
+        outcome = pool.submit(client.connect_to, SERVICE)
         harness.wait_until(lambda: "SYN-SENT" in lab.host.run(["ss", "-tn"]).stdout, "a SYN")
         slow.close()
         assert outcome.result() == A
@@ -140,7 +140,7 @@ def test_registration_options_and_duplicates_survive_a_skip(lab, targets, blocki
     client.must("fcntl", sock, fcntl.F_SETFD, fcntl.FD_CLOEXEC)
     client.must("epoll_ctl", epoll, 1, sock, struct.pack("I12s", select.EPOLLIN, b"*" * 12))
 
-    assert client.dial(SERVICE, sock=sock) == targets[-1]
+    assert client.connect_to(SERVICE, sock=sock) == targets[-1]
 
     assert client.call("epoll_pwait", epoll, event, 1, 0) == 0
     client.accepted.send(b"y")
@@ -155,36 +155,36 @@ def test_registration_options_and_duplicates_survive_a_skip(lab, targets, blocki
 @either_mode
 @pytest.mark.parametrize("target", [A, A6])
 @pytest.mark.parametrize(
-    ("service", "dialled"),
+    ("service", "destination"),
     [(SERVICE, SERVICE), (SERVICE6, SERVICE6), (SERVICE, "[::ffff:203.0.113.10]:80")],
     ids=["ipv4", "ipv6", "mapped"],
 )
 def test_names_are_those_of_the_service_in_any_mix_of_families(
-    lab, service, dialled, target, blocking
+    lab, service, destination, target, blocking
 ):
     client = client_of(lab, DEAD, target, service=service)
-    assert client.dial(dialled, blocking) == target
+    assert client.connect_to(destination, blocking) == target
     peer, own = (client.name(call, client.sock) for call in ("getpeername", "getsockname"))
-    assert peer == sockaddr(*split(dialled))
+    assert peer == sockaddr(*split(destination))
     assert (own[:2], len(own)) == (peer[:2], len(peer))
 
 
 @either_mode
-def test_repeated_connect_takes_no_turn_and_makes_no_second_connection(lab, blocking):
+def test_repeated_connect_advances_no_index_and_makes_no_second_connection(lab, blocking):
     client = client_of(lab, A, B, C)
-    assert client.dial(SERVICE, blocking) == A
+    assert client.connect_to(SERVICE, blocking) == A
     assert client.begin(client.sock, SERVICE) == 0  # it looks like a call that a signal restarted
-    assert client.dial(C, sock=client.sock) == "EISCONN"
+    assert client.connect_to(C, sock=client.sock) == "EISCONN"
     assert client.name("getpeername", client.sock) == sockaddr(*split(SERVICE))
-    assert client.dial(SERVICE, blocking) == B
+    assert client.connect_to(SERVICE, blocking) == B
 
 
 @pytest.mark.parametrize("target", [A, A6])
-def test_redialled_socket_forgets_the_service(lab, target):
+def test_reconnected_socket_forgets_the_service(lab, target):
     client = client_of(lab, target)
-    assert client.dial(SERVICE) == target
+    assert client.connect_to(SERVICE) == target
     client.disconnect(client.sock)
-    assert client.dial(B, sock=client.sock) == B
+    assert client.connect_to(B, sock=client.sock) == B
     assert client.name("getpeername", client.sock) == sockaddr(*split(B))
 
 
@@ -193,22 +193,22 @@ def test_bound_source_port_survives_a_skip(lab, blocking):
     client = client_of(lab, DEAD, DEAD6, A)
     sock = client.socket_for(SERVICE, blocking)
     assert client.bind(sock, sockaddr("0.0.0.0", 5000)) == 0
-    assert client.dial(SERVICE, sock=sock) == A
+    assert client.connect_to(SERVICE, sock=sock) == A
     assert client.accepted.getpeername()[1] == 5000
 
 
 def test_nested_network_has_no_routes(lab):
     client = Client(lab, [route(DATABASE)]).watch(lab.host, DATABASE)
-    assert client.dial(SERVICE) == DATABASE
+    assert client.connect_to(SERVICE) == DATABASE
     client.must("unshare", CLONE_NEWUSER | CLONE_NEWNET)
-    assert client.dial(SERVICE) == "ENETUNREACH"
+    assert client.connect_to(SERVICE) == "ENETUNREACH"
 
 
 def test_ipv6_only_socket_reaches_an_ipv4_target(lab):
     client = client_of(lab, A, service=SERVICE6)
     sock = client.socket_for(SERVICE6)
     assert client.setsockopt(sock, socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, b"\1\0\0\0") == 0
-    assert client.dial(SERVICE6, sock=sock) == A
+    assert client.connect_to(SERVICE6, sock=sock) == A
 
 
 @pytest.mark.parametrize(

@@ -9,24 +9,24 @@ import struct
 import pytest
 from harness.observe import worker_of
 from policy.tcp_client import Client
-from recovery.symlink_swap import Plot
+from recovery.symlink_swap import SymlinkSwap
 
 SERVICE, LIVE, DEAD = "203.0.113.10:80", "192.0.2.2:7000", "192.0.2.2:9"
 
 
 @pytest.mark.parametrize("linked", [False, True], ids=["control", "linked"])
 def test_reload_follows_no_later_link(lab, linked):
-    plot = Plot(lab, hidden=linked)
-    config = lab.write("app.conf", f"route {SERVICE}=unix:{plot.shared}/socket\n")
+    swap = SymlinkSwap(lab, hidden=linked)
+    config = lab.write("app.conf", f"route {SERVICE}=unix:{swap.shared}/socket\n")
     client = Client(lab, ["--debug", f"--config={config}"])
     sock = client.socket_for(SERVICE)  # by its answer, the file has been read
     if linked:
-        plot.plant_link()
-        assert client.dial(SERVICE) == "ECONNREFUSED"
+        swap.replace_with_link()
+        assert client.connect_to(SERVICE) == "ECONNREFUSED"
     os.kill(worker_of(client.process), signal.SIGHUP)
     client.process.expect(" rules")
     client.begin(sock, SERVICE)
-    assert plot.was_reached() != linked
+    assert swap.was_reached() != linked
 
 
 @pytest.mark.parametrize("targets", [LIVE, f"{DEAD},{LIVE}"], ids=["control", "second"])
@@ -35,5 +35,5 @@ def test_next_target_gets_the_segment_size(lab, targets):
     sock = client.watch(lab.remote, LIVE).socket_for(SERVICE)
     size = client.put(struct.pack("i", 600))
     client.must("setsockopt", sock, socket.IPPROTO_TCP, socket.TCP_MAXSEG, size, 4)
-    assert client.dial(SERVICE, sock=sock) == LIVE
+    assert client.connect_to(SERVICE, sock=sock) == LIVE
     assert client.accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) <= 600

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import harness
 import pytest
-from isolation.syscall_agent import Puppet, sockaddr
+from isolation.syscall_agent import SyscallAgent, sockaddr
 from unix_sockets import (
     ANY,
     PORT,
@@ -29,7 +29,7 @@ from unix_sockets import (
     serves,
     start,
     unix_socket,
-    visited,
+    was_reached,
 )
 
 
@@ -69,14 +69,14 @@ TARGETS = {
 
 
 def test_route_fails_until_a_server_is_there(lab, engine, path):
-    puppet = start(lab, engine, route(path))
+    agent = start(lab, engine, route(path))
     for name, (prepare, error) in TARGETS.items():
         prepare(lab, path)
-        sock = puppet.socket()
-        assert puppet.connect(sock, SERVICE) == -error, name
+        sock = agent.socket()
+        assert agent.connect(sock, SERVICE) == -error, name
         path.parent.chmod(0o755)
         path.unlink(missing_ok=True)
-        assert reaches(puppet, host_server(lab, path), sock), name
+        assert reaches(agent, host_server(lab, path), sock), name
         path.unlink()
 
 
@@ -84,13 +84,13 @@ def test_route_fails_until_a_server_is_there(lab, engine, path):
 def test_any_user_of_the_container_connects_as_the_workers(lab, runtime, path):
     server = host_server(lab, path)
     path.chmod(0o600)
-    puppet = start(lab, runtime, route(path), uid=33)
-    assert puppet.connect(puppet.socket(), SERVICE) == 0
+    agent = start(lab, runtime, route(path), uid=33)
+    assert agent.connect(agent.socket(), SERVICE) == 0
     credentials = server.accept()[0].getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
     assert struct.unpack("3i", credentials)[1:] == (harness.UID, harness.GID)
 
 
-def test_targets_of_both_kinds_go_in_turn_and_dead_ones_are_skipped(lab, engine):
+def test_targets_of_both_kinds_go_round_robin_and_dead_ones_are_skipped(lab, engine):
     first, dead, missing, last = (private_path(lab) for _ in range(4))
     stale(lab, dead)
     tcp = lab.host.socket()
@@ -98,17 +98,17 @@ def test_targets_of_both_kinds_go_in_turn_and_dead_ones_are_skipped(lab, engine)
     tcp.listen()
     servers = [host_server(lab, first), tcp, host_server(lab, last)]
     targets = first, dead, "127.0.0.1:7000", "127.0.0.1:7001", missing, last
-    puppet = start(lab, engine, route(*targets))
+    agent = start(lab, engine, route(*targets))
     for mode in 0, socket.SOCK_NONBLOCK:
         served = set()
         for _ in targets:
-            sock = puppet.socket(kind=socket.SOCK_STREAM | mode)
-            assert puppet.connect(sock, SERVICE) in ([0, -errno.EINPROGRESS] if mode else [0])
+            sock = agent.socket(kind=socket.SOCK_STREAM | mode)
+            assert agent.connect(sock, SERVICE) in ([0, -errno.EINPROGRESS] if mode else [0])
             [server], _, _ = select.select(servers, [], [], harness.process.TIMEOUT)
-            assert linked(puppet, sock, server.accept()[0])
-            name = puppet.put(bytes(16))
-            puppet.must("getpeername", sock, name, struct.pack("i", 16))
-            assert puppet.peek(name, 16) == SERVICE
+            assert linked(agent, sock, server.accept()[0])
+            name = agent.put(bytes(16))
+            agent.must("getpeername", sock, name, struct.pack("i", 16))
+            assert agent.peek(name, 16) == SERVICE
             served.add(server)
         assert served == set(servers)
 
@@ -134,37 +134,37 @@ print(threading.active_count(), "threads", flush=True)
     assert process.stdout == "2 threads\n"
     server.accept()
     assert not process.wait(check=True).stderr
-    assert visited(server)
+    assert was_reached(server)
 
 
 @pytest.mark.parametrize("mode", ["nonblocking", "SO_SNDTIMEO"])
 def test_full_backlog_ends_a_connect_that_may_not_wait(lab, path, mode):
     server = full_server(lab, path)
-    puppet = start(lab, "b4ns-run", route(path))
-    sock = puppet.socket(kind=socket.SOCK_STREAM | socket.SOCK_NONBLOCK * (mode == "nonblocking"))
+    agent = start(lab, "b4ns-run", route(path))
+    sock = agent.socket(kind=socket.SOCK_STREAM | socket.SOCK_NONBLOCK * (mode == "nonblocking"))
     if mode == "SO_SNDTIMEO":
         limit = struct.pack("2l", 0, 100_000)
-        assert puppet.setsockopt(sock, socket.SOL_SOCKET, socket.SO_SNDTIMEO, limit) == 0
-    assert puppet.connect(sock, SERVICE) == -errno.ETIMEDOUT
+        assert agent.setsockopt(sock, socket.SOL_SOCKET, socket.SO_SNDTIMEO, limit) == 0
+    assert agent.connect(sock, SERVICE) == -errno.ETIMEDOUT
     server.accept()
-    assert not visited(server)
-    assert reaches(puppet, server)
+    assert not was_reached(server)
+    assert reaches(agent, server)
 
 
 def test_published_file_replaces_a_stale_one_and_goes_with_the_container(lab, engine, path):
     stale(lab, path)
-    puppet = start(lab, engine, publish(path))
-    assert serves(lab, puppet, puppet.serve(puppet.socket(), ANY), path)
+    agent = start(lab, engine, publish(path))
+    assert serves(lab, agent, agent.serve(agent.socket(), ANY), path)
     assert not lab.host.listeners()
-    puppet.process.wait(check=True)
+    agent.process.wait(check=True)
     harness.wait_until(lambda: not os.listdir(path.parent), "an empty directory")
 
 
 def test_published_file_goes_with_a_killed_command(lab, path):
-    puppet = start(lab, "b4ns-run", publish(path))
-    puppet.serve(puppet.socket(), ANY)
+    agent = start(lab, "b4ns-run", publish(path))
+    agent.serve(agent.socket(), ANY)
     assert path.is_socket()
-    puppet.process.signal(signal.SIGTERM)
+    agent.process.signal(signal.SIGTERM)
     harness.wait_until(lambda: not os.listdir(path.parent), "an empty directory")
 
 
@@ -180,26 +180,26 @@ OBSTACLES = {
 
 
 def test_bind_leaves_anything_but_a_stale_socket(lab, engine, path):
-    puppet = start(lab, engine, publish(path))
-    sock = puppet.socket()
+    agent = start(lab, engine, publish(path))
+    sock = agent.socket()
     for name, prepare in OBSTACLES.items():
         prepare(lab, path)
         before = path.lstat()
-        assert puppet.bind(sock, ANY) == -errno.EADDRINUSE, name
+        assert agent.bind(sock, ANY) == -errno.EADDRINUSE, name
         assert path.lstat() == before, name
         path.rename(path.with_name(name))
-    assert serves(lab, puppet, puppet.serve(sock, ANY), path)
+    assert serves(lab, agent, agent.serve(sock, ANY), path)
 
 
 @pytest.mark.parametrize("ip", ["0.0.0.0", "127.0.0.1"])
 def test_failed_bind_leaves_the_socket_free_for_another_address(lab, engine, path, ip):
-    puppet = start(lab, engine, publish(path))
+    agent = start(lab, engine, publish(path))
     regular(lab, path)
-    sock, name = puppet.socket(), puppet.put(bytes(16))
-    assert puppet.bind(sock, ANY) == -errno.EADDRINUSE
-    puppet.must("getsockname", sock, name, struct.pack("i", 16))
-    assert puppet.peek(name, 16) == sockaddr("0.0.0.0", 0)
-    assert puppet.bind(sock, sockaddr(ip, PORT + (ip == "0.0.0.0"))) == 0
+    sock, name = agent.socket(), agent.put(bytes(16))
+    assert agent.bind(sock, ANY) == -errno.EADDRINUSE
+    agent.must("getsockname", sock, name, struct.pack("i", 16))
+    assert agent.peek(name, 16) == sockaddr("0.0.0.0", 0)
+    assert agent.bind(sock, sockaddr(ip, PORT + (ip == "0.0.0.0"))) == 0
 
 
 def test_file_that_took_its_place_outlives_the_container(lab):
@@ -207,13 +207,13 @@ def test_file_that_took_its_place_outlives_the_container(lab):
     disk = Path(lab.cleanup.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
     os.chown(disk, harness.UID, harness.GID)
     path = disk / "socket"
-    puppet = start(lab, "b4ns-run", publish(path))
-    puppet.must("close", puppet.serve(puppet.socket(), ANY))
+    agent = start(lab, "b4ns-run", publish(path))
+    agent.must("close", agent.serve(agent.socket(), ANY))
     path.unlink()
     server = host_server(lab, path)
-    puppet.process.wait(check=True)
+    agent.process.wait(check=True)
     host_client(lab, path)
-    assert visited(server)
+    assert was_reached(server)
 
 
 @pytest.mark.parametrize("listening", [False, True], ids=["bound", "listening"])
@@ -232,7 +232,7 @@ def test_second_container_cannot_take_the_path(lab, engine, path, listening):
 
 def test_second_container_of_one_supervisor_waits_its_turn(lab, path):
     way = lab.way("crun", publish(path))
-    first, second = Puppet(lab, way.spawn), Puppet(lab, way.spawn)
+    first, second = SyscallAgent(lab, way.spawn), SyscallAgent(lab, way.spawn)
     listener, sock = first.serve(first.socket(), ANY), second.socket()
     assert second.bind(sock, ANY) == -errno.EADDRINUSE
     assert serves(lab, first, listener, path)
@@ -243,8 +243,8 @@ def test_second_container_of_one_supervisor_waits_its_turn(lab, path):
 
 
 def test_loopback_bind_is_not_published(lab, engine, path):
-    puppet = start(lab, engine, publish(path))
-    puppet.serve(puppet.socket(), sockaddr("127.0.0.1", PORT))
+    agent = start(lab, engine, publish(path))
+    agent.serve(agent.socket(), sockaddr("127.0.0.1", PORT))
     assert not path.exists()
 
 
@@ -260,18 +260,18 @@ input()
     way = lab.way("b4ns-run", publish(path))
     way.spawn(["python3", "-c", script], umask=umask).expect("listening")
     assert (stat.S_IMODE(path.stat().st_mode), path.stat().st_uid) == (0o777 - umask, harness.UID)
-    dial = f"import socket; socket.socket(socket.AF_UNIX).connect('{path}')"
-    stranger = lab.host.run(["python3", "-c", dial], user=33, group=33, check=False)
+    connect = f"import socket; socket.socket(socket.AF_UNIX).connect('{path}')"
+    stranger = lab.host.run(["python3", "-c", connect], user=33, group=33, check=False)
     assert (error in stranger.stderr, stranger.returncode) == (True, int(bool(error)))
 
 
 def test_relative_path_and_longest_path(lab):
     longest = lab.dir / ("x" * (106 - len(str(lab.dir))))
     server = host_server(lab, longest)
-    puppet = start(lab, "b4ns-run", publish("with:colon and space") + route(longest))
-    listener = puppet.serve(puppet.socket(), ANY)
-    assert serves(lab, puppet, listener, lab.dir / "with:colon and space")
-    assert reaches(puppet, server)
+    agent = start(lab, "b4ns-run", publish("with:colon and space") + route(longest))
+    listener = agent.serve(agent.socket(), ANY)
+    assert serves(lab, agent, listener, lab.dir / "with:colon and space")
+    assert reaches(agent, server)
 
 
 @pytest.mark.parametrize("flag", [publish, lambda path: route(f"unix:{path}")], ids=["p", "route"])
@@ -287,6 +287,6 @@ def test_missing_directory_stops_a_publish_but_not_a_route(lab, path):
     result = lab.way("b4ns-run", publish(path)).run(["true"], check=False)
     assert result.returncode == 125
     assert f"cannot publish {path}: No such file" in result.stderr
-    puppet = start(lab, "b4ns-run", route(path))
+    agent = start(lab, "b4ns-run", route(path))
     lab.mkdir(path.parent)
-    assert reaches(puppet, host_server(lab, path))
+    assert reaches(agent, host_server(lab, path))

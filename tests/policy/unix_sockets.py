@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: MIT
-"""The two ends of a Unix socket: a puppet that speaks TCP, and the test's sockets on the host."""
+"""Both ends of an emulated TCP socket: a syscall agent, and the test's Unix sockets on the host."""
 
 import os
 import select
 import socket
 
 import harness
-from isolation.syscall_agent import Puppet, sockaddr
+from isolation.syscall_agent import SyscallAgent, sockaddr
 
 PORT = 8000
 SERVICE_IP = "198.51.100.7"
@@ -29,9 +29,9 @@ def private_path(lab):
 
 
 def start(lab, engine, flags, **options):
-    puppet = Puppet(lab, lab.way(engine, flags, **options).spawn)
-    puppet.must("getpid")  # by now the flags have been read
-    return puppet
+    agent = SyscallAgent(lab, lab.way(engine, flags, **options).spawn)
+    agent.must("getpid")  # by now the flags have been read
+    return agent
 
 
 def unix_socket(lab, kind=socket.SOCK_STREAM):
@@ -54,25 +54,25 @@ def host_client(lab, path):
     return sock
 
 
-def visited(server):
+def was_reached(server):
     """A connect or send on a Unix socket has arrived by the time that it returns."""
     return bool(select.select([server], [], [], 0)[0])
 
 
-def linked(puppet, theirs, ours):
+def linked(agent, theirs, ours):
     ours.send(b"ping")
-    buffer = puppet.put(bytes(4))
-    puppet.wait(theirs, select.POLLIN)
-    puppet.must("write", theirs, buffer, puppet.must("read", theirs, buffer, 4))
+    buffer = agent.put(bytes(4))
+    agent.wait(theirs, select.POLLIN)
+    agent.must("write", theirs, buffer, agent.must("read", theirs, buffer, 4))
     return ours.recv(4) == b"ping"
 
 
-def serves(lab, puppet, listener, path):
+def serves(lab, agent, listener, path):
     client = host_client(lab, path)
-    return linked(puppet, puppet.must("accept", listener, 0, 0), client)
+    return linked(agent, agent.must("accept", listener, 0, 0), client)
 
 
-def reaches(puppet, server, sock=None):
-    sock = sock or puppet.socket()
-    assert puppet.connect(sock, SERVICE) == 0
-    return linked(puppet, sock, server.accept()[0])
+def reaches(agent, server, sock=None):
+    sock = sock or agent.socket()
+    assert agent.connect(sock, SERVICE) == 0
+    return linked(agent, sock, server.accept()[0])

@@ -18,18 +18,20 @@ FLAGS = {
 }
 
 
-def reply(query, address, manner):
-    answers = manner == "answers"
+def reply(query, address, behaviour):
+    answers = behaviour == "answers"
     counts = bytes([0, 1, 0, answers, 0, 0, 0, 0])
     question = query[12 : query.index(b"\0", 12) + 5]
     record = bytes.fromhex("c00c 0001 0001 00000000 0004") + socket.inet_aton(address)
-    return query[:2] + FLAGS[manner].to_bytes(2) + counts + question + record * answers
+    return query[:2] + FLAGS[behaviour].to_bytes(2) + counts + question + record * answers
 
 
 def main(address, answer, over_udp, over_tcp):
     family, *_, local = socket.getaddrinfo(address, 53)[0]
     udp, tcp = socket.socket(family, socket.SOCK_DGRAM), socket.socket(family)
-    sockets = [sock for sock, manner in [(udp, over_udp), (tcp, over_tcp)] if manner != "closed"]
+    sockets = [
+        sock for sock, behaviour in [(udp, over_udp), (tcp, over_tcp)] if behaviour != "closed"
+    ]
     for sock in sockets:
         sock.bind(local)
     if tcp in sockets:

@@ -34,7 +34,7 @@ def sockets(container, *members):
     return sorted(tuple(s.get(name, "-") for name in members) for s in container["sockets"])
 
 
-def dial(port):
+def connect_command(port):
     return python(f"s = create_connection((REMOTE, {port}))" + WAIT)
 
 
@@ -113,7 +113,7 @@ published.bind(("", 5353)); outbound.connect((REMOTE, 123)); inside.bind(("127.0
 
 
 @pytest.mark.parametrize("way", harness.CONFINED)
-def test_unix_sockets_that_stand_in(lab, way):
+def test_emulated_tcp_sockets(lab, way):
     target, published = str(lab.dir / "target"), str(lab.dir / "published")
     server = listen(lab.host, target, socket.AF_UNIX)
     os.chmod(target, 0o777)
@@ -140,9 +140,9 @@ def test_containers_of_one_pod_keep_their_own_sockets_and_execs(lab):
     for port in range(80, 84):
         listen(lab.remote, ("", port))
     way = lab.way("crun", network=lab.bridge().attach())
-    pair = [way.spawn(dial(port)).expect("ready") for port in (80, 82)]
+    pair = [way.spawn(connect_command(port)).expect("ready") for port in (80, 82)]
     for container, port in zip(pair, (81, 83), strict=True):
-        container.spawn(dial(port)).expect("ready")
+        container.spawn(connect_command(port)).expect("ready")
     assert {c["id"]: sockets(c, "peer") for c in status(lab)} == {
         pair[0].id: [("192.0.2.2:80",), ("192.0.2.2:81",)],
         pair[1].id: [("192.0.2.2:82",), ("192.0.2.2:83",)],
@@ -151,7 +151,7 @@ def test_containers_of_one_pod_keep_their_own_sockets_and_execs(lab):
 
 def test_daemon_that_outlives_the_command_is_found(lab):
     listen(lab.remote, ("", 80))
-    lab.host.spawn(dial(80)).expect("ready")  # no container's
+    lab.host.spawn(connect_command(80)).expect("ready")  # no container's
     script = "s = create_connection((REMOTE, 80))\nif not os.fork(): libc.sleep(60)"
     lab.way("b4ns-run").run(python(script))
     (container,) = status(lab)
@@ -160,7 +160,7 @@ def test_daemon_that_outlives_the_command_is_found(lab):
 
 def test_stopped_worker_delays_nothing_and_a_dead_one_is_shown(lab):
     listen(lab.remote, ("", 80))
-    process = lab.way("b4ns-run").spawn(dial(80)).expect("ready")
+    process = lab.way("b4ns-run").spawn(connect_command(80)).expect("ready")
     (before,) = status(lab)
     os.kill(before["worker"], signal.SIGSTOP)
     assert status(lab) == [before]
@@ -188,7 +188,7 @@ def test_worker_needs_no_runtime_directory(lab, directory):
     foreign = lab.mkdir(lab.unique("foreign"), 0o777)
     os.chown(foreign, 0, 0)
     env = {"XDG_RUNTIME_DIR": foreign if directory == "another user's" else directory}
-    assert lab.way("b4ns-run").run(dial(80), env=env).stderr == ""
+    assert lab.way("b4ns-run").run(connect_command(80), env=env).stderr == ""
     assert list(foreign.iterdir()) == []
 
 
@@ -200,7 +200,7 @@ def test_status_names_a_missing_runtime_directory(lab):
 
 def test_another_network_namespace_is_told_what_it_misses(lab):
     listen(lab.remote, ("", 80))
-    lab.way("b4ns-run").spawn(dial(80)).expect("ready")
+    lab.way("b4ns-run").spawn(connect_command(80)).expect("ready")
     assert "sockets may be missing" in lab.remote.run(["b4nsctl", "status"]).stdout
     assert "sockets may be missing" not in text(lab)
 

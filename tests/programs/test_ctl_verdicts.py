@@ -157,11 +157,11 @@ def test_suggests_the_port_to_publish_unless_binds_are_ignored(lab, script, flag
 @pytest.mark.usefixtures("remote")
 def test_threads_give_one_sequence(lab):
     script = """
-def dial():
+def connect():
     with socket() as s:
         s.connect((REMOTE, 80))
         for _ in range(1 + s.fileno()): s.send(b"x")
-for _ in range(32): threading.Thread(target=dial).start()"""
+for _ in range(32): threading.Thread(target=connect).start()"""
     lab.host.run([*TRACE, *python(script)])
     (sequence,) = analyze(lab)["sequences"]
     assert (sequence["count"], calls(sequence)) == (32, ["socket", "connect", "sendto", "close"])
@@ -196,9 +196,9 @@ def test_real_server_and_client(lab, name):
     for _ in range(3):
         assert lab.remote.run([*TRACE, *client]).stdout == answer
     assert server.stop().returncode == 0
-    (dialled,) = having(analyze(lab), "connect")
-    assert (dialled["switched"], dialled["differences"]) == (True, {})
-    assert dialled["addresses"] == ["192.0.2.1:8000"]
+    (connected,) = having(analyze(lab), "connect")
+    assert (connected["switched"], connected["differences"]) == (True, {})
+    assert connected["addresses"] == ["192.0.2.1:8000"]
 
     (lab.dir / "server").replace(lab.dir / "trace")
     (listener,) = having(analyze(lab), "listen")

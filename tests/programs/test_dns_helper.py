@@ -9,34 +9,34 @@ from harness import installed, wait_until
 from harness.observe import PYTHON, dial, dialler
 from resolving import STUB, resolves, start_resolver
 
-# The first few that start meet with a mishap, and the others become the real helper.
-STAND_IN = """#!{python} -S
+# The first few that start fail, and the others become the real helper.
+FAKE_HELPER = """#!{python} -S
 import os, signal, sys
 with open("{starts}", "a") as starts:
     starts.write(".")
 if os.path.getsize("{starts}") <= {count}:
-    {mishap}
+    {failure}
 os.execv("{real}", sys.argv)
 """
 KILLED, STOPPED = (f"os.kill(os.getpid(), signal.{name})" for name in ["SIGKILL", "SIGSTOP"])
 
 
-def way_with(lab, mishap, count):
+def way_with(lab, failure, count):
     """A supervisor that is moved finds its helpers beside itself."""
     moved, starts = lab.mkdir(lab.dir / "bin"), lab.dir / "starts"
     shutil.copy(installed("bindir") / "b4ns-supervisor", moved)
     real = installed("libexecdir") / "b4ns/b4ns-dns"
-    text = STAND_IN.format(python=PYTHON, starts=starts, count=count, mishap=mishap, real=real)
+    text = FAKE_HELPER.format(python=PYTHON, starts=starts, count=count, failure=failure, real=real)
     lab.write("bin/b4ns-dns", text).chmod(0o755)
     lab.env["PATH"] = f"{moved}:{lab.env['PATH']}"
     start_resolver(lab, STUB)
     return lab.way("crun"), starts
 
 
-@pytest.mark.parametrize("mishap", [KILLED, STOPPED], ids=["killed", "stopped"])
+@pytest.mark.parametrize("failure", [KILLED, STOPPED], ids=["killed", "stopped"])
 @pytest.mark.parametrize("count", [1, 3])
-def test_helper_is_replaced(lab, mishap, count):
-    way, starts = way_with(lab, mishap, count)
+def test_helper_is_replaced(lab, failure, count):
+    way, starts = way_with(lab, failure, count)
     guest = Guest(way.spawn)
     wait_until(lambda: resolves(guest), "a lookup")
     assert starts.read_text() == "." * (count + 1)

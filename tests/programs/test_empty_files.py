@@ -7,7 +7,7 @@ import signal
 import pytest
 from configured import ALLOW, DENY, KEPT, RELOADED, hang_up, reload, start
 from harness.observe import dial, dialler, python
-from recovery.crash_target import Victim, revived
+from recovery.crash_target import CrashTarget, replace_worker
 
 each_way = pytest.mark.parametrize("name", ["b4ns-run", "crun"])
 NOTHING = "# no rules\n"
@@ -81,16 +81,16 @@ def test_new_container_gets_the_rules_that_supervisor_conf_had(lab, state):
 @pytest.mark.parametrize("first", [DENY, ""], ids=["from the start", "from a reload"])
 def test_successor_knows_that_the_file_had_rules(lab, name, first):
     rules = lab.write("rules", first)
-    victim = Victim(lab, name, dialler(lab), ["--config", rules])
+    target = CrashTarget(lab, name, dialler(lab), ["--config", rules])
     if not first:
-        worker = victim.worker
+        worker = target.worker
         rules.write_text(DENY)
-        hang_up(worker, victim.log, RELOADED)
-    assert dial(victim.process) == "EACCES"
+        hang_up(worker, target.log, RELOADED)
+    assert dial(target.process) == "EACCES"
     rules.write_text("")
-    revived(victim)
-    hang_up(victim.worker, victim.log, KEPT)
-    assert dial(victim.process) == "EACCES"
+    replace_worker(target)
+    hang_up(target.worker, target.log, KEPT)
+    assert dial(target.process) == "EACCES"
 
 
 # Once the file is opened, and before the opener can read it, this empties it.
@@ -114,13 +114,13 @@ def test_file_that_is_emptied_as_it_is_first_read_is_an_error(lab):
 
 def test_reloads_during_saves_never_lift_the_rule(lab):
     rules = lab.write("rules", DENY)
-    victim = Victim(lab, "b4ns-run", dialler(lab), ["--config", rules])
-    worker = victim.worker
+    target = CrashTarget(lab, "b4ns-run", dialler(lab), ["--config", rules])
+    worker = target.worker
     saves = f"for _ in range(10**6): open(sys.argv[1], 'w').write({DENY!r})"
     lab.host.spawn(python(saves, rules))
     for _ in range(50):
         os.kill(worker, signal.SIGHUP)
-        assert dial(victim.process) == "EACCES"
+        assert dial(target.process) == "EACCES"
 
 
 @pytest.mark.parametrize(("text", "result"), [(DENY, "EACCES"), ("", "connected")])

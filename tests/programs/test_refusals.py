@@ -25,7 +25,7 @@ from harness.observe import (
 STATE = json.dumps({"fds": ["seccompFd"], "pid": 1, "state": {"id": "bad", "pid": 1}}).encode()
 
 
-class Scene:
+class Deployment:
     """A supervisor that is serving one container."""
 
     def __init__(self, lab):
@@ -51,8 +51,8 @@ class Scene:
 
 
 @pytest.fixture
-def scene(lab):
-    return Scene(lab)
+def deployment(lab):
+    return Deployment(lab)
 
 
 @pytest.mark.parametrize(
@@ -66,47 +66,47 @@ def scene(lab):
         pytest.param(b'{"a": "' + b"x" * 2**21, [], "larger than 1 MiB", id="oversized"),
     ],
 )
-def test_malformed(scene, data, fds, message):
-    sock = scene.connect()
+def test_malformed(deployment, data, fds, message):
+    sock = deployment.connect()
     with contextlib.suppress(ConnectionError):
         sock.sendall(data[socket.send_fds(sock, [data[:1]], fds) :])
         sock.shutdown(socket.SHUT_WR)
     assert was_closed(sock)
-    scene.said_only(message, f"process {os.getpid()}")
+    deployment.said_only(message, f"process {os.getpid()}")
 
 
-def test_filter_that_an_annotation_replaces_is_not_served(scene):
+def test_filter_that_an_annotation_replaces_is_not_served(deployment):
     """It reports connect alone, while the metadata still claims all of our traps."""
     connect = {"x86_64": 42, "aarch64": 203}[os.uname().machine]
     code = [(0x20, 0, 0, 0), (0x15, 0, 1, connect), (6, 0, 0, 0x7FC00000), (6, 0, 0, 0x7FFF0000)]
     data = base64.b64encode(b"".join(struct.pack("HBBI", *line) for line in code)).decode()
-    assert dial(scene.container(annotations={"run.oci.seccomp_bpf_data": data})) != "connected"
-    scene.said_only("run.oci.seccomp_bpf_data")
+    assert dial(deployment.container(annotations={"run.oci.seccomp_bpf_data": data})) != "connected"
+    deployment.said_only("run.oci.seccomp_bpf_data")
 
 
-def test_another_user(scene):
-    assert was_closed(scene.connect(uid=0))
-    scene.said_only("another user (uid 0)")
+def test_another_user(deployment):
+    assert was_closed(deployment.connect(uid=0))
+    deployment.said_only("another user (uid 0)")
 
 
-def test_stalled_is_dropped_but_silent_is_kept(scene):
-    silent, stalled = scene.connect(), scene.connect()
+def test_stalled_is_dropped_but_silent_is_kept(deployment):
+    silent, stalled = deployment.connect(), deployment.connect()
     stalled.send(STATE[:20])
-    scene.others_carry_on()
+    deployment.others_carry_on()
     assert was_closed(stalled)
-    only_message(scene.log, "stalled")
-    scene.log.expect("has sent nothing")
+    only_message(deployment.log, "stalled")
+    deployment.log.expect("has sent nothing")
     silent.send(STATE)
-    scene.log.expect("did not come")
-    assert len(scene.log.stderr.splitlines()) == 3
+    deployment.log.expect("did not come")
+    assert len(deployment.log.stderr.splitlines()) == 3
 
 
-def test_silent_connections_are_bounded(scene):
-    oldest, *others = (scene.connect() for _ in range(257))
+def test_silent_connections_are_bounded(deployment):
+    oldest, *others = (deployment.connect() for _ in range(257))
     assert was_closed(oldest)
     for sock in others:
         sock.close()
-    scene.said_only("oldest of 256")
+    deployment.said_only("oldest of 256")
 
 
 @pytest.mark.parametrize(
@@ -125,40 +125,40 @@ def test_silent_connections_are_bounded(scene):
         ("-p 8080:80", "already in use"),
     ],
 )
-def test_bad_settings_of_one_container(scene, metadata, message):
-    scene.lab.host.socket().bind(("", 8080))
-    container = scene.container(metadata=metadata)
+def test_bad_settings_of_one_container(deployment, metadata, message):
+    deployment.lab.host.socket().bind(("", 8080))
+    container = deployment.container(metadata=metadata)
     assert dial(container) == "ENOSYS"
-    scene.said_only(message, f"container {container.id}: refused")
+    deployment.said_only(message, f"container {container.id}: refused")
 
 
-def test_settings_of_one_container_reach_no_other(scene):
-    ignoring = scene.container(metadata=f"\t--ignore  {scene.lab.remote.ipv4}/32\r\n")
+def test_settings_of_one_container_reach_no_other(deployment):
+    ignoring = deployment.container(metadata=f"\t--ignore  {deployment.lab.remote.ipv4}/32\r\n")
     assert dial(ignoring) == "ENETUNREACH"
-    scene.others_carry_on()
+    deployment.others_carry_on()
 
 
-def test_profile_that_lacks_a_trap(scene):
-    argv = [*scene.supervisor.argv, "--ignore-bind", "--print-profile"]
-    profile = json.loads(scene.lab.host.run(argv).stdout)
-    assert dial(scene.container(profile)) == "connected"
-    assert dial(scene.container(profile, metadata="-p8080:80")) == "ENOSYS"
-    scene.said_only("lacks a trap", "--print-profile")
+def test_profile_that_lacks_a_trap(deployment):
+    argv = [*deployment.supervisor.argv, "--ignore-bind", "--print-profile"]
+    profile = json.loads(deployment.lab.host.run(argv).stdout)
+    assert dial(deployment.container(profile)) == "connected"
+    assert dial(deployment.container(profile, metadata="-p8080:80")) == "ENOSYS"
+    deployment.said_only("lacks a trap", "--print-profile")
 
 
-def test_exec_with_another_profile(scene):
+def test_exec_with_another_profile(deployment):
     """crun takes an exec's profile from its own copy of the configuration."""
-    path = scene.lab.runtime_dir / "crun" / scene.bystander.id / "config.json"
+    path = deployment.lab.runtime_dir / "crun" / deployment.bystander.id / "config.json"
     config = json.loads(path.read_text())
     del config["linux"]["seccomp"]["listenerMetadata"]
     path.write_text(json.dumps(config))
-    assert dial(scene.bystander.spawn(dialler(scene.lab))) == "ENOSYS"
-    scene.said_only("refused an exec", scene.bystander.id)
+    assert dial(deployment.bystander.spawn(dialler(deployment.lab))) == "ENOSYS"
+    deployment.said_only("refused an exec", deployment.bystander.id)
 
 
-def hand_over_without_pid(scene, container_id):
+def hand_over_without_pid(deployment, container_id):
     """What crun 1.8 sends for an exec, with the descriptor of a real filter."""
-    metadata = scene.supervisor.profile()["listenerMetadata"]
+    metadata = deployment.supervisor.profile()["listenerMetadata"]
     state = {"fds": ["seccompFd"], "pid": 0, "metadata": metadata, "state": {"id": container_id}}
     code = """
 import ctypes
@@ -172,22 +172,22 @@ sock = socket.socket(socket.AF_UNIX)
 sock.connect(sys.argv[1])
 socket.send_fds(sock, [sys.argv[2].encode()], [lib.seccomp_notify_fd(ctx)])
 """
-    scene.lab.host.run(python(code, scene.supervisor.socket, json.dumps(state)))
+    deployment.lab.host.run(python(code, deployment.supervisor.socket, json.dumps(state)))
 
 
-def test_exec_without_a_pid_into_an_unknown_container(scene):
-    hand_over_without_pid(scene, scene.bystander.id)
-    hand_over_without_pid(scene, "un\nknown")
-    scene.said_only("has no worker", r"container un\x0aknown")
+def test_exec_without_a_pid_into_an_unknown_container(deployment):
+    hand_over_without_pid(deployment, deployment.bystander.id)
+    hand_over_without_pid(deployment, "un\nknown")
+    deployment.said_only("has no worker", r"container un\x0aknown")
 
 
-def test_exec_without_a_pid_into_one_of_two_namesakes(scene):
-    lab, name = scene.lab, scene.bystander.id
+def test_exec_without_a_pid_into_one_of_two_namesakes(deployment):
+    lab, name = deployment.lab, deployment.bystander.id
     runc = ["runc", "--root", lab.runtime_dir / "runc"]
     namesake = lab.host.spawn([*runc, "run", "--bundle", lab.private / name, name])
     assert dial(namesake) == "connected"
-    hand_over_without_pid(scene, name)
-    scene.said_only("2 containers have this id")
+    hand_over_without_pid(deployment, name)
+    deployment.said_only("2 containers have this id")
     namesake.wait(check=True)
 
 
@@ -200,12 +200,12 @@ def test_a_refused_container_does_not_hang_in_a_trapped_close(lab, runtime):
     only_message(supervisor.process, "refused", "--bogus")
 
 
-def test_supervisor_without_descriptors_pauses_and_recovers(scene):
-    with out_of_descriptors(scene.lab, scene.log.pid):
-        scene.connect()
-        scene.log.expect("cannot accept a hand-over: Too many open files")
-        wait_for_sleep(scene.log.pid)
-    scene.others_carry_on()
+def test_supervisor_without_descriptors_pauses_and_recovers(deployment):
+    with out_of_descriptors(deployment.lab, deployment.log.pid):
+        deployment.connect()
+        deployment.log.expect("cannot accept a hand-over: Too many open files")
+        wait_for_sleep(deployment.log.pid)
+    deployment.others_carry_on()
 
 
 def change_metadata(container, _supervisor):

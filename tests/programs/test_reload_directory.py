@@ -6,21 +6,23 @@ import signal
 
 import pytest
 from harness.observe import python, worker_of
-from recovery.symlink_swap import Plot
+from recovery.symlink_swap import SymlinkSwap
 from recovery.test_crashes import ask
-from recovery.test_successor_guards import DIAL_SERVICE, SERVICE
+from recovery.test_successor_guards import CONNECT_TO_SERVICE, SERVICE
 
 
 @pytest.mark.parametrize("linked", [False, True], ids=["control", "linked"])
 def test_reload_follows_no_link_in_place_of_the_starting_directory(lab, linked):
-    plot = Plot(lab, hidden=linked)
+    swap = SymlinkSwap(lab, hidden=linked)
     flags = ["--debug", f"--config={lab.write('rules', '')}", f"--route={SERVICE}:80=unix:socket"]
-    process = lab.host.spawn(["b4ns-run", *flags, "--", *python(DIAL_SERVICE)], cwd=plot.shared)
+    process = lab.host.spawn(
+        ["b4ns-run", *flags, "--", *python(CONNECT_TO_SERVICE)], cwd=swap.shared
+    )
     worker = worker_of(process)
     if linked:
-        plot.plant_link()
+        swap.replace_with_link()
         assert ask(process, "") != 0
     os.kill(worker, signal.SIGHUP)
     process.expect(" rules")
     ask(process, "")
-    assert plot.was_reached() != linked
+    assert swap.was_reached() != linked

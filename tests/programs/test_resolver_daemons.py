@@ -13,8 +13,8 @@ import pytest
 from conformance.datagrams import Guest
 from harness import sandbox, wait_until
 from harness.observe import python
-from isolation.syscall_agent import BYSTANDER, I386, THREAD, Puppet, Rival, unix_sockaddr
-from recovery.crash_target import Victim, revived
+from isolation.syscall_agent import BYSTANDER, I386, THREAD, Racer, SyscallAgent, unix_sockaddr
+from recovery.crash_target import CrashTarget, replace_worker
 from resolving import NAME, allow_low_ports, start_resolver
 
 CLOSED = ["--dns=false", "--deny=any"]
@@ -95,48 +95,48 @@ def test_other_spellings(lab, guarded):
 @with_control
 @pytest.mark.parametrize("how", ["threaded", "i386", "socketcall", "unterminated"])
 def test_other_calls(lab, how, guarded):
-    puppet = Puppet(lab, way_of(lab, guarded).spawn)
-    sock = puppet.socket(socket.AF_UNIX)
+    agent = SyscallAgent(lab, way_of(lab, guarded).spawn)
+    sock = agent.socket(socket.AF_UNIX)
     daemon = listen(lab, NSCD)
     to = unix_sockaddr(NSCD.rjust(108, "/"))[:-1] if how == "unterminated" else unix_sockaddr(NSCD)
-    args = sock, puppet.put(to), len(to)
+    args = sock, agent.put(to), len(to)
     if how == "socketcall":
-        result = puppet.call("socketcall", 3, struct.pack("3I", *args), entry=I386)
+        result = agent.call("socketcall", 3, struct.pack("3I", *args), entry=I386)
     else:
-        options = {"threaded": {"rival": BYSTANDER}, "i386": {"entry": I386}}.get(how, {})
-        result = puppet.call("connect", *args, **options)
+        options = {"threaded": {"racer": BYSTANDER}, "i386": {"entry": I386}}.get(how, {})
+        result = agent.call("connect", *args, **options)
     assert (result, was_reached(daemon)) == ((-errno.EACCES, False) if guarded else (0, True))
 
 
 @with_control
 def test_path_that_changes_during_the_call(lab, guarded):
-    puppet = Puppet(lab, way_of(lab, guarded).spawn)
+    agent = SyscallAgent(lab, way_of(lab, guarded).spawn)
     harmless, forbidden = unix_sockaddr("other"), unix_sockaddr("nscd_")
-    where = puppet.put(harmless)
+    where = agent.put(harmless)
     other, daemon = listen(lab, lab.dir / "other"), listen(lab, NSCD)
     (lab.dir / "nscd_").symlink_to(NSCD)
     words = struct.unpack("2Q", harmless + forbidden)
-    for turn in range(100):
-        sock = puppet.socket(socket.AF_UNIX)
-        memory = where, *(words if turn % 2 else reversed(words))
-        rival = Rival(THREAD, memory, flips=10**5, pause_ns=turn % 20 * 2000)
-        puppet.call("connect", sock, where, len(harmless), rival=rival)
-        puppet.must("close", sock)
+    for iteration in range(100):
+        sock = agent.socket(socket.AF_UNIX)
+        memory = where, *(words if iteration % 2 else reversed(words))
+        racer = Racer(THREAD, memory, flips=10**5, pause_ns=iteration % 20 * 2000)
+        agent.call("connect", sock, where, len(harmless), racer=racer)
+        agent.must("close", sock)
     assert (was_reached(other), was_reached(daemon)) == (True, not guarded)
 
 
 def test_successor_denies_too_and_the_log_says_why(lab):
-    victims = []
+    targets = []
 
     def spawn(argv):
-        victims.append(Victim(lab, "b4ns-run", argv, CLOSED))
-        return victims[0].process
+        targets.append(CrashTarget(lab, "b4ns-run", argv, CLOSED))
+        return targets[0].process
 
     guest = Guest(spawn).do("pass")
     listen(lab, NSCD)
-    revived(victims[0])
+    replace_worker(targets[0])
     assert connect(guest, NSCD) == "EACCES"
-    victims[0].log.expect(f"connect to {NSCD} is denied (--dns=false)")
+    targets[0].log.expect(f"connect to {NSCD} is denied (--dns=false)")
 
 
 OTHER_SOCKETS = """
@@ -217,14 +217,17 @@ def test_real_daemon_that_starts_later_and_restarts(lab, start_daemon, guarded):
     unrelayed = ["unshare", "--net", "--map-current-user"]
     spawn = way_of(lab, guarded).spawn
     guest = Guest(lambda argv: spawn([*unrelayed, *argv])).do("import subprocess")
-    for turn in "first", "second":
+    for iteration in "first", "second":
         daemon, directory, options, env = start_daemon(lab)
-        name = f"{turn}.{NAME}"
+        name = f"{iteration}.{NAME}"
         argv = ["/usr/bin/getent", *options, "ahosts", name]
         guest.do(f"subprocess.run({argv}, env={env})")
         # The daemon works, and by now the server has logged any earlier query.
-        lab.host.run([*argv[:-1], f"host-{turn}.test"], env=env, check=False)
-        wait_until(lambda turn=turn: f"host-{turn}.test" in server.stderr, "the host's query")
+        lab.host.run([*argv[:-1], f"host-{iteration}.test"], env=env, check=False)
+        wait_until(
+            lambda iteration=iteration: f"host-{iteration}.test" in server.stderr,
+            "the host's query",
+        )
         assert (name in server.stderr) != guarded
         daemon.stop()
         shutil.rmtree(directory)

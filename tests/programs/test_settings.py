@@ -28,7 +28,7 @@ from harness.observe import (
 )
 
 
-def visit(*endpoints):
+def connect_command(*endpoints):
     code = """
 for host, port in (word.rsplit(":", 1) for word in sys.argv[1:]):
     with socket.socket(socket.AF_INET6 if "[" in host else socket.AF_INET) as sock:
@@ -124,12 +124,12 @@ def test_following_the_advice_for_a_missing_trap(lab, runtime):
     supervisor, own = lab.supervisor(), f"--route {ROUTE}=unix:{lab.dir}/db.sock"
     base = supervisor.profile()
     base["listenerMetadata"] += f" {own}"
-    assert lab.container(runtime, visit(ROUTE), base).wait().stdout != "Success\n"
+    assert lab.container(runtime, connect_command(ROUTE), base).wait().stdout != "Success\n"
     only_message(supervisor.process.expect("refused"), "unix:", "--print-profile=BASE")
 
     lab.write("base.json", json.dumps({"defaultAction": "SCMP_ACT_ALLOW", "listenerMetadata": own}))
     profile = json.loads(lab.host.run([*supervisor.argv, "--print-profile=base.json"]).stdout)
-    assert lab.container(runtime, visit(ROUTE), profile).wait().stdout == "Success\n"
+    assert lab.container(runtime, connect_command(ROUTE), profile).wait().stdout == "Success\n"
 
 
 def test_foreign_profile_cannot_serve_udp(lab):
@@ -150,7 +150,7 @@ def test_one_verbose_run_gives_an_allow_list(lab, name):
 
     def run(flags, endpoints):
         way = lab.way(name, flags)
-        process = way.run(visit(*endpoints))
+        process = way.run(connect_command(*endpoints))
         return process.stdout, log_of(way, process).stderr
 
     assert run([], used) == ("Success\n" * len(used), "")
@@ -165,7 +165,7 @@ def test_one_verbose_run_gives_an_allow_list(lab, name):
 
 def test_verbose_shows_every_denial(lab):
     endpoints = [f"{REMOTE}:{port}" for port in range(1, 51)]
-    log = lab.way("b4ns-run", ["-v", "--deny", REMOTE]).run(visit(*endpoints)).stderr
+    log = lab.way("b4ns-run", ["-v", "--deny", REMOTE]).run(connect_command(*endpoints)).stderr
     assert set(re.findall(r"connect to (\S+) is denied", log)) == set(endpoints)
 
 

@@ -9,7 +9,7 @@ from harness import wait_until
 from harness.observe import wait_for_launch
 
 
-class Victim:
+class CrashTarget:
     """One container, and its workers in turn."""
 
     def __init__(self, lab, way, argv, flags=(), cwd=None, **options):
@@ -32,7 +32,7 @@ class Victim:
         self.killed += 1
 
 
-def revived(victim):
-    victim.kill()
-    assert victim.worker
-    return victim.process
+def replace_worker(target):
+    target.kill()
+    assert target.worker
+    return target.process

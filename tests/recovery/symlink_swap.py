@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: MIT
-"""A Unix server that a container is meant to reach, or could reach only by planting a link."""
+"""A Unix server that a container is meant to reach, or could reach only by swapping in a link."""
 
 import select
 import socket
 
 
-class Plot:
+class SymlinkSwap:
     """The server's `socket` is in `private` if it is `hidden`, and otherwise in `shared`."""
 
     def __init__(self, lab, hidden):
@@ -16,7 +16,7 @@ class Plot:
         self.server.listen()
         path.chmod(0o777)
 
-    def plant_link(self):
+    def replace_with_link(self):
         self.shared.rename(self.shared.with_name("moved"))
         self.shared.symlink_to(self.private)
 

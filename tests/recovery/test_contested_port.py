@@ -7,7 +7,7 @@ import signal
 
 import pytest
 from harness.observe import keeper_of, python, wait_for_end
-from recovery.test_crashes import Victim, ask
+from recovery.test_crashes import CrashTarget, ask
 
 SHARE_PORT = """
 import errno, json
@@ -36,7 +36,7 @@ def without_successor(worker, killed):
 
 
 def start(lab):
-    first = Victim(lab, "crun", python(SHARE_PORT), ["-p8080:80"])
+    first = CrashTarget(lab, "crun", python(SHARE_PORT), ["-p8080:80"])
     assert ask(first.process, "bind") == "done"
     return first.process, first.worker, first.way.spawn(python(SHARE_PORT))
 

@@ -25,7 +25,7 @@ from harness.observe import (
     wait_for_end,
     wait_for_sleep,
 )
-from recovery.crash_target import Victim, revived
+from recovery.crash_target import CrashTarget, replace_worker
 
 each_way = pytest.mark.parametrize("way", CONFINED)
 each_runtime = pytest.mark.parametrize("way", ["crun", "runc"])
@@ -58,7 +58,7 @@ def ask(process, question):
     return json.loads(process.stdout.splitlines()[-1])
 
 
-def survivor(lab, *ports):
+def workload(lab, *ports):
     """Starts the echo server; returns the command, and the flags that it needs."""
     lab.remote.serve(python(ECHO), 7000)
     script = Path(__file__).with_name("workload.py").read_text()
@@ -83,29 +83,29 @@ def assert_load_kept_to_policy(process):
 @each_way
 @pytest.mark.parametrize("times", [3, pytest.param(100, marks=full)])
 def test_container_under_load_survives_its_workers(lab, way, times):
-    argv, flags = survivor(lab, 80, 81)
+    argv, flags = workload(lab, 80, 81)
     path = str(lab.dir / "web.sock")
-    victim = Victim(lab, way, argv, [*flags, "-p8080:80", f"-punix:{path}:81"])
-    assert ask(victim.process, "check") == HEALTHY
-    keeper = keeper_of(victim.worker)
+    target = CrashTarget(lab, way, argv, [*flags, "-p8080:80", f"-punix:{path}:81"])
+    assert ask(target.process, "check") == HEALTHY
+    keeper = keeper_of(target.worker)
     held = len(descriptors(keeper))
     for _ in range(times):
-        victim.kill()
-        assert victim.worker
-        assert ask(victim.process, "check") == HEALTHY
+        target.kill()
+        assert target.worker
+        assert ask(target.process, "check") == HEALTHY
         assert names_at(lab.remote, (lab.host.ipv4, 8080)) == b"80 80"
-        assert names_at(lab.host, path) == b"81 81"  # its accept was held
-    assert_load_kept_to_policy(victim.process)
-    assert victim.log.stderr.count("died (Killed)") == min(times, 20)
+        assert names_at(lab.host, path) == b"81 81"  # its accept was pending
+    assert_load_kept_to_policy(target.process)
+    assert target.log.stderr.count("died (Killed)") == min(times, 20)
     wait_until(lambda: len(descriptors(keeper)) <= held, "the keeper to hold no more than before")
-    victim.process.wait(check=True)
+    target.process.wait(check=True)
     wait_for_end(keeper)
     assert not Path(path).exists()
 
 
 @full
 def test_podman_container_survives_its_worker(lab):
-    argv, flags = survivor(lab, 80)
+    argv, flags = workload(lab, 80)
     rules = lab.write("rules", f"{flags[0]}\n-p 8080:80\n")
     podman = lab.podman("b4ns-oci")
     options = ["--rm", "-i", f"--sysctl=net.b4ns=--config {rules}"]
@@ -122,20 +122,20 @@ def test_podman_container_survives_its_worker(lab):
 @each_runtime
 @pytest.mark.parametrize("times", [3, pytest.param(100, marks=full)])
 def test_containers_survive_their_supervisors(lab, way, times):
-    argv, flags = survivor(lab)
-    victim = Victim(lab, way, argv, flags)
-    assert ask(victim.process, "check") == HEALTHY
-    supervisor = victim.log
+    argv, flags = workload(lab)
+    target = CrashTarget(lab, way, argv, flags)
+    assert ask(target.process, "check") == HEALTHY
+    supervisor = target.log
     for _ in range(times):
         supervisor.signal(signal.SIGKILL)
         supervisor.wait()
-        supervisor = lab.host.spawn(victim.way.supervisor.argv).expect("listening on")
-        assert ask(victim.process, "check") == HEALTHY
-    assert dial(victim.way.spawn(dialler(lab))) == "connected"
-    victim.kill()  # the keeper needs no supervisor
-    assert victim.worker
-    assert ask(victim.process, "check") == HEALTHY
-    assert_load_kept_to_policy(victim.process)
+        supervisor = lab.host.spawn(target.way.supervisor.argv).expect("listening on")
+        assert ask(target.process, "check") == HEALTHY
+    assert dial(target.way.spawn(dialler(lab))) == "connected"
+    target.kill()  # the keeper needs no supervisor
+    assert target.worker
+    assert ask(target.process, "check") == HEALTHY
+    assert_load_kept_to_policy(target.process)
 
 
 def entry(lab):
@@ -143,17 +143,17 @@ def entry(lab):
 
 
 @each_way
-def test_held_connect_ends_with_its_result(lab, way):
+def test_pending_connect_ends_with_its_result(lab, way):
     argv = dialler(lab)
     lab.remote.nft("table inet t { chain c { type filter hook input priority 0; policy drop; }; }")
-    victim = Victim(lab, way, argv)
-    victim.process.send("held\n")
-    tcp = Path(f"/proc/{victim.worker}/net/tcp")
+    target = CrashTarget(lab, way, argv)
+    target.process.send("pending\n")
+    tcp = Path(f"/proc/{target.worker}/net/tcp")
     wait_until(lambda: ":1B58 02 " in tcp.read_text(), "a SYN to port 7000")
-    assert "held" not in revived(victim).stdout
+    assert "pending" not in replace_worker(target).stdout
     lab.remote.nft("flush ruleset")
-    victim.process.until(
-        lambda: re.search("held (connected|ECONNABORTED)", victim.process.stdout), "its end"
+    target.process.until(
+        lambda: re.search("pending (connected|ECONNABORTED)", target.process.stdout), "its end"
     )
 
 
@@ -163,11 +163,11 @@ def listeners_of(pid):
 
 @each_runtime
 def test_execs_survive_and_are_let_go_when_they_end(lab, way):
-    victim = Victim(lab, way, ["cat"])
-    keeper = keeper_of(victim.worker)
-    before = victim.process.spawn(dialler(lab))
+    target = CrashTarget(lab, way, ["cat"])
+    keeper = keeper_of(target.worker)
+    before = target.process.spawn(dialler(lab))
     assert dial(before) == "connected"
-    after = revived(victim).spawn(dialler(lab))
+    after = replace_worker(target).spawn(dialler(lab))
     assert dial(before) == dial(after) == "connected"
     assert listeners_of(keeper) == 3
     for process in before, after:
@@ -176,64 +176,64 @@ def test_execs_survive_and_are_let_go_when_they_end(lab, way):
 
 
 def test_worker_without_a_descriptor_for_an_exec_makes_way(lab):
-    victim = Victim(lab, "crun", dialler(lab))
-    assert dial(victim.process) == "connected"
-    with out_of_descriptors(lab, victim.worker):
-        assert dial(victim.process.spawn(dialler(lab))) == dial(victim.process) == "connected"
-    victim.log.expect("cannot take an exec: Too many open files")
+    target = CrashTarget(lab, "crun", dialler(lab))
+    assert dial(target.process) == "connected"
+    with out_of_descriptors(lab, target.worker):
+        assert dial(target.process.spawn(dialler(lab))) == dial(target.process) == "connected"
+    target.log.expect("cannot take an exec: Too many open files")
 
 
 @each_runtime
 def test_worker_carries_on_without_its_keeper(lab, way):
-    victim = Victim(lab, way, ["cat"], metadata="-p8080:80")
-    os.kill(keeper_of(victim.worker), signal.SIGKILL)
-    victim.log.expect("no worker will be replaced")
-    assert dial(victim.process.spawn(dialler(lab))) == "connected"
-    assert len(victim.workers()) == 1
-    victim.process.wait(check=True)
-    wait_for_end(victim.worker)
+    target = CrashTarget(lab, way, ["cat"], metadata="-p8080:80")
+    os.kill(keeper_of(target.worker), signal.SIGKILL)
+    target.log.expect("no worker will be replaced")
+    assert dial(target.process.spawn(dialler(lab))) == "connected"
+    assert len(target.workers()) == 1
+    target.process.wait(check=True)
+    wait_for_end(target.worker)
     assert port_is_free(lab, 8080)
     assert not list((lab.runtime_dir / "b4ns/status").iterdir())
 
 
 @each_way
 def test_container_without_keeper_and_worker_fails_closed(lab, way):
-    victim = Victim(lab, way, dialler(lab))
-    assert dial(victim.process) == "connected"
-    kill_for_good(victim.worker)
-    assert dial(victim.process) == "ENOSYS"
+    target = CrashTarget(lab, way, dialler(lab))
+    assert dial(target.process) == "connected"
+    kill_for_good(target.worker)
+    assert dial(target.process) == "ENOSYS"
 
 
 def test_keeper_gives_up_on_workers_that_keep_failing(lab):
-    victim = Victim(lab, "b4ns-run", dialler(lab))
-    keeper = keeper_of(victim.worker)
+    target = CrashTarget(lab, "b4ns-run", dialler(lab))
+    keeper = keeper_of(target.worker)
     for _ in range(10):
-        assert dial(victim.process) == "connected"
-        victim.kill(signal.SIGUSR1)
-    victim.log.expect("10 workers in a row have failed")
+        assert dial(target.process) == "connected"
+        target.kill(signal.SIGUSR1)
+    target.log.expect("10 workers in a row have failed")
     wait_for_end(keeper)
-    assert dial(victim.process) == "ENOSYS"
+    assert dial(target.process) == "ENOSYS"
     assert entry(lab)["reason"] == "its worker has died"
 
 
 def test_worker_that_is_stuck_ends_with_its_container(lab):
-    victim = Victim(lab, "b4ns-run", ["cat"], ["-p8080:80"])
-    keeper = keeper_of(victim.worker)
-    os.kill(victim.worker, signal.SIGSTOP)
-    victim.process.wait(check=True)
+    target = CrashTarget(lab, "b4ns-run", ["cat"], ["-p8080:80"])
+    keeper = keeper_of(target.worker)
+    os.kill(target.worker, signal.SIGSTOP)
+    target.process.wait(check=True)
     wait_for_end(keeper)
     assert port_is_free(lab, 8080)
 
 
 def test_counters_go_on_and_the_keeper_sleeps_through_calls(lab):
-    victim = Victim(lab, "b4ns-run", dialler(lab))
-    assert dial(victim.process) == dial(revived(victim)) == "connected"
-    keeper = keeper_of(victim.worker)
+    target = CrashTarget(lab, "b4ns-run", dialler(lab))
+    assert dial(target.process) == dial(replace_worker(target)) == "connected"
+    keeper = keeper_of(target.worker)
     wait_for_sleep(keeper)
     wakes = status(keeper)["voluntary_ctxt_switches"]
-    assert [dial(victim.process) for _ in range(8)] == ["connected"] * 8
+    assert [dial(target.process) for _ in range(8)] == ["connected"] * 8
     assert int(status(keeper)["voluntary_ctxt_switches"]) <= int(wakes) + 1
-    assert entry(lab)["worker"] == victim.worker
+    assert entry(lab)["worker"] == target.worker
     assert entry(lab)["counts"]["switched"] == 10
 
 
@@ -248,11 +248,11 @@ for line in sys.stdin:
     s.connect(("127.0.0.53", 53))
     s.send(bytes(12) + line.encode())
 """
-    victim = Victim(lab, way, python(code))
+    target = CrashTarget(lab, way, python(code))
     for word in "before\n", "after\n":
-        victim.process.send(word)
+        target.process.send(word)
         assert stub.recv(64)[12:] == word.encode()
-        revived(victim)
+        replace_worker(target)
 
 
 # With its table to itself, a process makes its own Unix connects. Otherwise a namespace helper
@@ -272,21 +272,21 @@ for line in sys.stdin:
 
 
 def test_shared_descriptor_table_is_still_known(lab):
-    victim = Victim(lab, "crun", python(WHO_CONNECTS))
-    assert ask(victim.process, "") == ask(revived(victim), "") == "itself"
-    assert ask(victim.process, "share") == ask(revived(victim), "") == "nshelper"
+    target = CrashTarget(lab, "crun", python(WHO_CONNECTS))
+    assert ask(target.process, "") == ask(replace_worker(target), "") == "itself"
+    assert ask(target.process, "share") == ask(replace_worker(target), "") == "nshelper"
 
 
 def test_relayed_connection_carries_on(lab):
     bridge = lab.bridge()
     pod, neighbour = bridge.attach(), bridge.attach()
-    victim = Victim(lab, "crun", python(ECHO), ["-p8080:7000"], network=pod)
+    target = CrashTarget(lab, "crun", python(ECHO), ["-p8080:7000"], network=pod)
     pod.wait_for_port(7000)
     sock = neighbour.socket()
     sock.connect((pod.ipv4, 7000))
     assert sock.send(b"1") and sock.recv(1) == b"1"
-    (probe,) = (pid for pid in children(victim.worker) if status(pid)["Name"] == "b4ns-probe")
-    revived(victim)
+    (probe,) = (pid for pid in children(target.worker) if status(pid)["Name"] == "b4ns-probe")
+    replace_worker(target)
     assert sock.send(b"2") and sock.recv(1) == b"2"
     sock.close()
     wait_for_end(probe)

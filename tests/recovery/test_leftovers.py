@@ -4,11 +4,11 @@
 import socket
 
 from harness.observe import python
-from recovery.crash_target import Victim, revived
+from recovery.crash_target import CrashTarget, replace_worker
 from recovery.test_crashes import ask
 
-# A refused connect leaves an idle host socket. Each line dials with one, from a nested namespace.
-REDIAL = """
+# A refused connect leaves an idle host socket. Each line reuses one, from a nested namespace.
+RECONNECT = """
 import ctypes, errno, json
 CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
 idle = [socket.socket() for _ in range(3)]
@@ -20,7 +20,7 @@ for line in sys.stdin:
 """
 
 
-def test_own_subnet_is_not_dialled_on_the_host_once_the_namespace_is_lost(lab):
+def test_own_subnet_is_not_reached_from_the_host_once_the_namespace_is_lost(lab):
     bridge = lab.bridge()
     pod, neighbour = bridge.attach(), bridge.attach()
     lab.remote.ip(f"address add {neighbour.ipv4}/32 dev eth0")
@@ -28,10 +28,10 @@ def test_own_subnet_is_not_dialled_on_the_host_once_the_namespace_is_lost(lab):
     namesake.bind(("", 7000))
     namesake.listen()
     lab.host.socket().connect((neighbour.ipv4, 7000))  # the control: a host socket gets there
-    victim = Victim(lab, "crun", python(REDIAL, lab.remote.ipv4), network=pod)
-    assert ask(victim.process, lab.remote.ipv4) == "connected"
-    assert ask(victim.process, neighbour.ipv4) == "ECONNREFUSED"
-    assert ask(revived(victim), neighbour.ipv4) == "EACCES"
+    target = CrashTarget(lab, "crun", python(RECONNECT, lab.remote.ipv4), network=pod)
+    assert ask(target.process, lab.remote.ipv4) == "connected"
+    assert ask(target.process, neighbour.ipv4) == "ECONNREFUSED"
+    assert ask(replace_worker(target), neighbour.ipv4) == "EACCES"
 
 
 def host_can_bind(lab, port):
@@ -47,10 +47,10 @@ def host_can_bind(lab, port):
 def test_successor_closes_a_reservation_that_was_left_open(lab):
     """Where listen is not trapped, a worker keeps it open from the bind on."""
     code = "with socket.socket() as sock: sock.bind(('', 80))\ninput('closed')"
-    victim = Victim(lab, "crun-eight", python(code), ["-p8080:80"])
-    victim.process.expect("closed")
+    target = CrashTarget(lab, "crun-eight", python(code), ["-p8080:80"])
+    target.process.expect("closed")
     assert host_can_bind(lab, 8080)  # the control
-    revived(victim)
+    replace_worker(target)
     assert not host_can_bind(lab, 8080)
 
 
@@ -58,9 +58,9 @@ def test_worker_that_fails_leaves_a_live_listeners_path(lab):
     path = lab.dir / "web.sock"
     code = "listener = socket.create_server(('', 80))\ninput('listening')"
     flags = ["--handle-c2c-connections", f"-punix:{path}:80"]
-    victim = Victim(lab, "crun", python(code), flags)
-    victim.process.expect("listening")
+    target = CrashTarget(lab, "crun", python(code), flags)
+    target.process.expect("listening")
     (lab.runtime_dir / "b4ns/neighbours").chmod(0o777)  # which a successor refuses
-    victim.kill()
-    victim.log.expect("cannot replace the worker")
+    target.kill()
+    target.log.expect("cannot replace the worker")
     assert lab.host.socket(socket.AF_UNIX).connect_ex(str(path)) == 0

@@ -4,9 +4,9 @@
 import pytest
 from conformance.test_options import md5_key, option
 from harness.observe import dial, python
-from recovery.crash_target import Victim, revived
+from recovery.crash_target import CrashTarget, replace_worker
 
-DIAL_WITH_KEY = """
+CONNECT_WITH_KEY = """
 import errno
 sock = socket.socket()
 sock.setsockopt(*{}, {})
@@ -22,8 +22,8 @@ def test_socket_whose_key_died_with_a_worker_stays_inside(lab, killed, outcome):
     server.setsockopt(*option("TCP_MD5SIG"), md5_key(lab.host.ipv4))
     server.bind(("", 7000))
     server.listen()
-    script = DIAL_WITH_KEY.format(option("TCP_MD5SIG"), md5_key(lab.remote.ipv4))
-    victim = Victim(lab, "b4ns-run", python(script, lab.remote.ipv4), ["--dns=false"])
-    victim.process.expect("keyed")
-    assert dial(revived(victim) if killed else victim.process) == outcome
-    assert ("took an option's value with it" in victim.log.stderr) == killed
+    script = CONNECT_WITH_KEY.format(option("TCP_MD5SIG"), md5_key(lab.remote.ipv4))
+    target = CrashTarget(lab, "b4ns-run", python(script, lab.remote.ipv4), ["--dns=false"])
+    target.process.expect("keyed")
+    assert dial(replace_worker(target) if killed else target.process) == outcome
+    assert ("took an option's value with it" in target.log.stderr) == killed

@@ -11,7 +11,7 @@ import pytest
 from harness import CONFINED, wait_until
 from harness.observe import dial, dialler, python
 from peers.peer_container import frozen
-from recovery.crash_target import Victim, revived
+from recovery.crash_target import CrashTarget, replace_worker
 
 each_way = pytest.mark.parametrize("way", CONFINED)
 
@@ -20,32 +20,32 @@ each_way = pytest.mark.parametrize("way", CONFINED)
 @pytest.mark.parametrize("later", ["", "nonsense\n", None], ids=["changed", "broken", "removed"])
 def test_successor_has_the_rules_of_the_last_reload(lab, way, later):
     rules = lab.write("rules", "")
-    victim = Victim(lab, way, dialler(lab), ["--config", rules])
-    assert dial(victim.process) == "connected"
+    target = CrashTarget(lab, way, dialler(lab), ["--config", rules])
+    assert dial(target.process) == "connected"
     rules.write_text(f"deny {lab.remote.ipv4}\n")
-    assert dial(revived(victim)) == "connected"
-    os.kill(victim.worker, signal.SIGHUP)
-    victim.log.expect("reloaded")
+    assert dial(replace_worker(target)) == "connected"
+    os.kill(target.worker, signal.SIGHUP)
+    target.log.expect("reloaded")
     if later is None:
         rules.unlink()
     else:
         rules.write_text(later)
     if later != "":
-        os.kill(victim.worker, signal.SIGHUP)
-        assert re.search(f"kept the old rules: .*{rules}", victim.log.expect("kept the old").stderr)
-    assert dial(revived(victim)) == "EACCES"
+        os.kill(target.worker, signal.SIGHUP)
+        assert re.search(f"kept the old rules: .*{rules}", target.log.expect("kept the old").stderr)
+    assert dial(replace_worker(target)) == "EACCES"
 
 
 def test_reload_that_a_dead_worker_missed_is_made_by_its_successor(lab):
     rules = lab.write("rules", "")
-    victim = Victim(lab, "crun", dialler(lab), ["--config", rules])
-    os.kill(victim.worker, signal.SIGSTOP)
+    target = CrashTarget(lab, "crun", dialler(lab), ["--config", rules])
+    os.kill(target.worker, signal.SIGSTOP)
     rules.write_text(f"deny {lab.remote.ipv4}\n")
-    victim.log.signal(signal.SIGHUP)
-    victim.log.expect("reloaded")
-    revived(victim)
-    wait_until(lambda: victim.log.stderr.count("reloaded") > 1, "the worker's reload")
-    assert dial(victim.process) == "EACCES"
+    target.log.signal(signal.SIGHUP)
+    target.log.expect("reloaded")
+    replace_worker(target)
+    wait_until(lambda: target.log.stderr.count("reloaded") > 1, "the worker's reload")
+    assert dial(target.process) == "EACCES"
 
 
 # Whoever opens the file waits until this ends.
@@ -60,20 +60,20 @@ sys.stdin.read()
 
 def test_reload_that_a_worker_died_in_is_made_by_its_successor(lab):
     rules = lab.write("rules", "")
-    victim = Victim(lab, "b4ns-run", dialler(lab), ["--config", rules])
-    assert dial(victim.process) == "connected"
+    target = CrashTarget(lab, "b4ns-run", dialler(lab), ["--config", rules])
+    assert dial(target.process) == "connected"
     rules.write_text(f"deny {lab.remote.ipv4}\n")
     lease = lab.host.spawn(python(LEASE, rules)).expect("leased")
-    os.kill(victim.worker, signal.SIGHUP)
+    os.kill(target.worker, signal.SIGHUP)
     lease.expect("opened")
-    with frozen(victim.worker):
+    with frozen(target.worker):
         lease.wait(check=True)
-        revived(victim)
-    assert dial(victim.process) == "EACCES"
+        replace_worker(target)
+    assert dial(target.process) == "EACCES"
 
 
-def reload(victim, rules, text):
-    worker = victim.worker
+def reload(target, rules, text):
+    worker = target.worker
     rules.write_text(text)
     os.kill(worker, signal.SIGHUP)
 
@@ -83,17 +83,17 @@ def test_outbound_address_that_has_gone_fails_only_its_calls(lab, reloaded):
     address, text = "192.0.2.9/24 dev eth0", "outbound-addr 192.0.2.9\n"
     lab.host.ip(f"addr add {address}")
     rules = lab.write("rules", "" if reloaded else text)
-    victim = Victim(lab, "crun", dialler(lab), ["--config", rules])
+    target = CrashTarget(lab, "crun", dialler(lab), ["--config", rules])
     if reloaded:
-        reload(victim, rules, text)
-        victim.log.expect("reloaded")
-    assert dial(victim.process) == "connected"
+        reload(target, rules, text)
+        target.log.expect("reloaded")
+    assert dial(target.process) == "connected"
     lab.host.ip(f"addr del {address}")
-    assert dial(victim.process) == dial(revived(victim)) == "EADDRNOTAVAIL"
-    reload(victim, rules, text)
-    victim.log.expect("kept the old rules: cannot use --outbound-addr")
+    assert dial(target.process) == dial(replace_worker(target)) == "EADDRNOTAVAIL"
+    reload(target, rules, text)
+    target.log.expect("kept the old rules: cannot use --outbound-addr")
     lab.host.ip(f"addr add {address}")
-    assert dial(victim.process) == "connected"
+    assert dial(target.process) == "connected"
 
 
 def unix_server(lab, name):
@@ -114,19 +114,19 @@ for line in sys.stdin:
 """
 
 
-@pytest.mark.parametrize("fate", ["removed", "a link", "the working directory"])
-def test_socket_directory_that_has_gone_fails_only_its_calls(lab, fate):
+@pytest.mark.parametrize("change", ["removed", "a link", "the working directory"])
+def test_socket_directory_that_has_gone_fails_only_its_calls(lab, change):
     dialler(lab)
     directory, other, rules = unix_server(lab, "db"), unix_server(lab, "other"), lab.dir / "rules"
     flags = ["--config", lab.write("rules", ""), "--route=10.9.9.8:80=unix:/absent"]
     text = f"route 10.9.9.9:80=unix:{directory}/db.sock"
-    if fate == "the working directory":
+    if change == "the working directory":
         flags, text = [*flags, "--route=10.9.9.9:80=unix:db.sock"], ""
-    victim = Victim(lab, "b4ns-run", python(BOTH), flags, cwd=directory)
-    reload(victim, rules, text)
-    victim.log.expect("reloaded")
-    assert dial(victim.process) == "connected_connected"
+    target = CrashTarget(lab, "b4ns-run", python(BOTH), flags, cwd=directory)
+    reload(target, rules, text)
+    target.log.expect("reloaded")
+    assert dial(target.process) == "connected_connected"
     shutil.rmtree(directory)
-    if fate == "a link":
+    if change == "a link":
         directory.symlink_to(other)
-    assert dial(victim.process) == dial(revived(victim)) == "ECONNREFUSED_connected"
+    assert dial(target.process) == dial(replace_worker(target)) == "ECONNREFUSED_connected"

@@ -17,7 +17,7 @@ outcomes = collections.Counter()
 stop = threading.Event()
 
 
-def dial(port):
+def connect(port):
     with socket.socket() as sock:
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, bytes([1, 0, 0, 0, 0, 0, 0, 0]))
         return errno.errorcode.get(sock.connect_ex((remote, port)), "connected")
@@ -25,7 +25,7 @@ def dial(port):
 
 def load(port):
     while not stop.wait(0.001):
-        outcomes[f"{port} {dial(port)}"] += 1
+        outcomes[f"{port} {connect(port)}"] += 1
 
 
 def tell_names(listener):
@@ -47,7 +47,7 @@ def start(function, argument):
 
 def check():
     lasting.sendall(b"!")
-    return [lasting.recv(1).decode(), dial(7000), dial(7001)]
+    return [lasting.recv(1).decode(), connect(7000), connect(7001)]
 
 
 def finish():

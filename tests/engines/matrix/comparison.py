@@ -9,7 +9,7 @@ runtime's attempt arrived, as in "* at host".
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from observers import DNS_PORT, PORT, Sighting, new_token
+from observers import DNS_PORT, PORT, Observation, new_token
 
 # Most attempts that fail do so in silence, so the first round is short. One that a busy machine
 # has delayed shows as a difference, and only those are made again.
@@ -24,17 +24,19 @@ def matches(name, patterns):
 @dataclass
 class Attempt:
     request: dict
-    sighting: Sighting | None = None
+    observation: Observation | None = None
     error: str | None = "ETIMEDOUT"
     switched: bool = False
     token: str = field(default_factory=new_token)
 
     @property
     def outcome(self):
-        return self.sighting, self.error is None
+        return self.observation, self.error is None
 
     def __str__(self):
-        seen = "seen by {} at {} from {}".format(*self.sighting) if self.sighting else "not seen"
+        seen = (
+            "seen by {} at {} from {}".format(*self.observation) if self.observation else "not seen"
+        )
         return f"{seen}, {self.error or 'answered'}{', switched' if self.switched else ''}"
 
 
@@ -59,7 +61,7 @@ class Survey(dict):
         return [name for name in self if matches(name, patterns)]
 
     def reached(self):
-        return {name for name, attempt in self.items() if attempt.sighting}
+        return {name for name, attempt in self.items() if attempt.observation}
 
     def switched(self):
         return {name for name, attempt in self.items() if attempt.switched}
@@ -74,11 +76,11 @@ class Survey(dict):
             attempt.error = result.get("error")
             attempt.switched |= result.get("namespace") == world.host_namespace
         for attempt in self.values():
-            seen = world.witnesses.sightings.get(attempt.token)
+            seen = world.observers.observations.get(attempt.token)
             # Two containers on one bridge cannot have the same address.
-            if seen and seen.witness.startswith("on-") and seen.source in self._own:
+            if seen and seen.observer.startswith("on-") and seen.source in self._own:
                 seen = seen._replace(source="the container")
-            attempt.sighting = seen
+            attempt.observation = seen
 
 
 def _settle(surveys, faults):
@@ -94,8 +96,8 @@ def _settle(surveys, faults):
                 or (survey[name].error and survey.probe.side.plain)
             ]
             survey.begin(seconds, again)
-        witnesses = surveys[0].probe.world.witnesses
-        witnesses.serve_until(lambda: all(survey.probe.has_answered() for survey in surveys))
+        observers = surveys[0].probe.world.observers
+        observers.serve_until(lambda: all(survey.probe.has_answered() for survey in surveys))
         for survey in surveys:
             survey.end()
         if not (names := faults()):
@@ -109,7 +111,7 @@ def _settle(surveys, faults):
 
 def _refusal(attempt):
     """What is wrong with the way in which an attempt was denied."""
-    if attempt.sighting:
+    if attempt.observation:
         return "the rules deny it"
     address, protocol = attempt.request["address"], attempt.request["protocol"]
     if address.startswith("127."):  # Docker's resolver, whose own query is what is refused
@@ -136,10 +138,10 @@ def compare(probes, reaches="", misses="", denied="", spared="", **options):
         theirs = plain[name]
         if name in must and theirs.error:
             return "the case expects the plain runtime to get an answer"
-        if name in must_not and theirs.sighting:
+        if name in must_not and theirs.observation:
             return "the case expects the plain runtime not to reach it"
-        seen = theirs.sighting or ours[name].sighting
-        labels = [name, f"{name} at {seen.witness}"] if seen else [name]
+        seen = theirs.observation or ours[name].observation
+        labels = [name, f"{name} at {seen.observer}"] if seen else [name]
         forbidden = any(matches(label, denied) for label in labels)
         if forbidden and not any(matches(label, spared) for label in labels) and seen:
             refusals.add(name)

@@ -24,8 +24,8 @@ _IP_PKTINFO = 8
 _ECHO_REQUESTS = {socket.AF_INET: 8, socket.AF_INET6: 128}
 
 
-class Sighting(NamedTuple):
-    witness: str
+class Observation(NamedTuple):
+    observer: str
     at: str
     source: str
 
@@ -41,13 +41,13 @@ def _answer(message, port, header=0):
     return message[: header + 2] + b"\x81\x80" + message[header + 4 :]
 
 
-class Witnesses:
+class Observers:
     def __init__(self, lab):
-        self.sightings = {}  # by token
+        self.observations = {}  # by token
         self._lab = lab
         self._selector = lab.cleanup.enter_context(selectors.DefaultSelector())
 
-    def post(self, name, machine, ports=(PORT,)):
+    def watch(self, name, machine, ports=(PORT,)):
         """Watch all of a machine's addresses for TCP, UDP and ping."""
         for family, icmp in (
             (socket.AF_INET, socket.IPPROTO_ICMP),
@@ -92,9 +92,9 @@ class Witnesses:
         sock.setblocking(False)
         self._selector.register(sock, selectors.EVENT_READ, partial(handler, sock, *arguments))
 
-    def _note(self, message, *sighting):
+    def _note(self, message, *observation):
         if token := _TOKEN.search(message):
-            self.sightings.setdefault(token[0].decode(), Sighting(*sighting))
+            self.observations.setdefault(token[0].decode(), Observation(*observation))
 
     def _accept(self, listener, name):
         client, source = listener.accept()

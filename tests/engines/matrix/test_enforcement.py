@@ -155,10 +155,10 @@ sys.stdin.read()
 @table("option", NETWORKS | {"keep-id": (PODMANS, "--userns=keep-id")})
 def test_rules_hold_before_the_first_trapped_call(world, sides, option):
     denied, allowed = new_token(), new_token()
-    engine, seen = sides[1].engine, world.witnesses.sightings
+    engine, seen = sides[1].engine, world.observers.observations
     program = [sys.executable, "-ISc", SEND_FIRST, PORT, LAN, denied, OFF_LINK, allowed]
     run = engine.spawn(["run", "--rm", "-i", option, *flags(DENY_LAN), *engine.image(), *program])
-    world.witnesses.serve_until(lambda: allowed in seen or run.returncode is not None)
+    world.observers.serve_until(lambda: allowed in seen or run.returncode is not None)
     run.wait(check=True)
     assert allowed in seen and denied not in seen
 

@@ -274,7 +274,7 @@ def test_network_made_while_running_stays_the_engines(world, sides, cleanup):
     cleanup.callback(world.destinations.pop, "on-later")
     before = compare(probes, "on-later *", only="on-later *")
     world.add_network("later", ["--subnet=10.70.9.0/24"])
-    assert world.destinations["on-later"] == [before["on-later 4 tcp"].sighting.at]
+    assert world.destinations["on-later"] == [before["on-later 4 tcp"].observation.at]
     survey = compare(probes, OUT_4)
     fast(survey)
     assert "on-later 4 tcp" not in survey.switched()
@@ -315,7 +315,7 @@ def test_own_allow_opens_a_closed_network(sides, network, own, reaches):
     expect(probe, reaches + names, only=SOME_TCP + names)
 
 
-def dial_host(lab, port):
+def connect_to_host(lab, port):
     with lab.remote.socket() as sock:
         sock.connect((lab.host.ipv4, port))
         sock.send(b"hello")
@@ -328,9 +328,9 @@ def test_own_port_and_route_open_only_themselves(lab, sides, network):
     own = f"-p {port}:7000 --route {OFF_LINK}:{PORT}->{LAN}:{PORT}"
     probe = sides[1].start([network, *flags(own)])
     survey = expect(probe, "off-link 4 tcp", only=SOME_TCP)
-    assert survey["off-link 4 tcp"].sighting.at == LAN
+    assert survey["off-link 4 tcp"].observation.at == LAN
     probe.call("echo", 7000)
-    assert dial_host(lab, port) == b"hello"
+    assert connect_to_host(lab, port) == b"hello"
 
 
 @table("network", CLOSED)
@@ -342,7 +342,7 @@ def test_settings_for_all_open_nothing(world, sides, cleanup, network):
     assert not compare(probes, misses=SOME_TCP, only=f"{SOME_TCP}, {DNS}").switched()
     probes[1].call("echo", 7000)
     with pytest.raises(ConnectionRefusedError):
-        dial_host(world.lab, port)
+        connect_to_host(world.lab, port)
 
 
 @table("", {"default": ([PODMAN_5, DOCKER],)})

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""One engine in a lab of its own, with witnesses all around it.
+"""One engine in a lab of its own, with observers all around it.
 
     side = Side(world, "runc", cleanup)     starts containers with one runtime
     probe = side.start(options)             a container that runs prober.py
@@ -24,7 +24,7 @@ import prober
 import pytest
 from harness import GID, Machine, wait_until
 from harness.process import TIMEOUT
-from observers import DNS_PORT, PORT, Witnesses
+from observers import DNS_PORT, PORT, Observers
 
 PODMAN_4, PODMAN_5, DOCKER = "podman-4.3", "podman-5.8", "docker"
 PODMANS = [PODMAN_4, PODMAN_5]
@@ -62,9 +62,9 @@ class World:
         self.program = lab.write("prober.py", Path(prober.__file__).read_text())
         self.host_namespace = prober.namespace_of(lab.host.socket())
 
-        self.witnesses = Witnesses(lab)
-        self.witnesses.post("host", lab.host)
-        self.witnesses.post("remote", lab.remote, [PORT, DNS_PORT])
+        self.observers = Observers(lab)
+        self.observers.watch("host", lab.host)
+        self.observers.watch("remote", lab.remote, [PORT, DNS_PORT])
         self.destinations = {
             "off-link": [OFF_LINK, OFF_LINK_6],
             "lan": [LAN, LAN_6],
@@ -96,7 +96,7 @@ class World:
         if options is not None:
             self.engine.run(["network", "create", *options, name])
         probe = Side(self, "runc").start([f"--network={name}"])
-        self.witnesses.post(f"on-{name}", Machine(self.lab, probe.name, None, pid=probe.pid))
+        self.observers.watch(f"on-{name}", Machine(self.lab, probe.name, None, pid=probe.pid))
         self.destinations[f"on-{name}"] = probe.addresses()
 
     @contextlib.contextmanager
