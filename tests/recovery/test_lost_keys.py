@@ -26,4 +26,4 @@ def test_socket_whose_key_died_with_a_worker_stays_inside(lab, killed, outcome):
     target = CrashTarget(lab, "b4ns-run", python(script, lab.remote.ipv4), ["--dns=false"])
     target.process.expect("keyed")
     assert dial(replace_worker(target) if killed else target.process) == outcome
-    assert ("took an option's value with it" in target.log.stderr) == killed
+    assert ("cannot be read back was lost" in target.log.stderr) == killed
