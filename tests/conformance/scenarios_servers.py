@@ -67,7 +67,7 @@ def port_is_bound_on_two_addresses(t, order):
     t.see("serves", t.serves(socks["own"]))
     for place, listener in socks.items():
         client = t.socket()
-        t.see(f"dial {place}", t.connect_and_wait(client, t.address(place, t.port)))
+        t.see(f"connect to {place}", t.connect_and_wait(client, t.address(place, t.port)))
         t.see(f"data {place}", linked(client, accept(listener)))
 
 

@@ -39,7 +39,7 @@ static uint64_t option(int sock, int name)
 	return value;
 }
 
-/* Switches a TCP socket that dials out. A host socket may do nothing else but disconnect. */
+/* Switches a TCP socket that connects out. A host socket may then only disconnect. */
 static bool allow(int listener, int pidfd, const struct seccomp_notif *request)
 {
 	uint32_t args[2] = { request->data.args[0], request->data.args[1] };

@@ -93,8 +93,8 @@ def test_flags_that_the_mirror_rejects_are_bad_usage(lab, job):
 
 @pytest.mark.full
 def test_mirror_is_restarted_and_lasts_as_long_as_a_worker(lab, bridge):
-    resident = PeerContainer(bridge.attach(), MULTINODE, 8080, serves="server")
-    supervisor = resident.way.supervisor.process
+    peer = PeerContainer(bridge.attach(), MULTINODE, 8080, serves="server")
+    supervisor = peer.way.supervisor.process
 
     def mirrors():
         return helpers_of(supervisor.pid, "b4ns-etcd")
@@ -104,7 +104,7 @@ def test_mirror_is_restarted_and_lasts_as_long_as_a_worker(lab, bridge):
     wait_for_end(first)
     (second,) = wait_until(mirrors, "another mirror")
     supervisor.stop()
-    assert resident.reaches("127.0.0.1") == ("server", "host")
+    assert peer.reaches("127.0.0.1") == ("server", "host")
     assert status(second)
-    resident.container.wait()
+    peer.container.wait()
     wait_for_end(second)

@@ -277,17 +277,17 @@ def test_dead_probe_takes_its_shortcuts_along_and_is_replaced(bridge):
 
 @pytest.mark.parametrize("end", ["exit", pytest.param("kill", marks=full)])
 def test_nothing_is_left_behind(lab, bridge, end):
-    residents = pair(bridge)
-    processes = [pid for r in residents for pid in (keeper_of(r.worker), r.worker, r.probe)]
+    peers = pair(bridge)
+    processes = [pid for r in peers for pid in (keeper_of(r.worker), r.worker, r.probe)]
     assert peer_files(lab) and all(map(status, processes))
-    for resident in residents:
+    for peer in peers:
         if end == "kill":
-            kill_for_good(resident.worker)
-        resident.container.wait()
+            kill_for_good(peer.worker)
+        peer.container.wait()
     for pid in processes:
         wait_for_end(pid)
     assert peer_files(lab) == []
-    assert lab.host.listeners() == residents[0].pod.listeners() == set()
+    assert lab.host.listeners() == peers[0].pod.listeners() == set()
 
 
 @pytest.mark.parametrize("flags", [None, [C2C]], ids=["inner-listener", "shortcut"])
