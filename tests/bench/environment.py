@@ -20,7 +20,8 @@ def cpu_model():
 
 
 def first_line_of(*argv):
-    result = subprocess.run(argv, capture_output=True, text=True, check=False)
+    env = {"XDG_RUNTIME_DIR": "/run"} | os.environ  # bypass4netns needs it even for --version
+    result = subprocess.run(argv, env=env, capture_output=True, text=True, check=False)
     return result.stdout.partition("\n")[0]
 
 

@@ -63,7 +63,7 @@ def peers_memory(results):
 def headline(results):
     return wrapped(
         f"A TCP stream runs at {results.speed('stream', 'b4ns-run'):.2f} times native speed. "
-        f"A short connection takes {connect_times(results)}, so a client that connects for every "
+        f"A short connection takes {connect_times(results)}, and a client that connects for every "
         f"request gets {results.speed('close-client', 'b4ns-run'):.2f} of its native rate. "
         f"The memory for one container is {memory(results, 'b4ns-run')}.{peers_memory(results)}"
     )
