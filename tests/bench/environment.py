@@ -28,6 +28,9 @@ def first_line_of(*argv):
 def version_of(program):
     if version := re.search(r"\b\d[\w.~+-]+", first_line_of(program, "--version")):
         return version[0]
+    # Built by `go install`, bypass4netns has its version only in Go's build information.
+    if version := re.search(rb"\nmod\t\S+\tv(\S+)", Path(program).read_bytes()):
+        return version[1].decode()
     # Debian 12's pasta does not know its own version.
     if shutil.which("dpkg-query") and (owner := first_line_of("dpkg-query", "--search", program)):
         package = owner.partition(":")[0]
