@@ -8,7 +8,7 @@
 
 #include "base/cleanup.h"
 #include "cli/log.h"
-#include "object.h"
+#include "raw_json.h"
 #include "text.h"
 
 #define CONFIG_MAX (16 << 20)

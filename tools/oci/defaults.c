@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "book.h"
+#include "supervisor.h"
 #include "cli/log.h"
 #include "text.h"
 

@@ -1,6 +1,6 @@
 b4ns_oci = executable('b4ns-oci',
-  'book.c', 'bundle.c', 'call.c', 'defaults.c', 'exec.c',
-  'main.c', 'nerdctl.c', 'object.c', 'runtime_features.c', 'watcher.c',
+  'supervisor.c', 'bundle.c', 'invocation.c', 'defaults.c', 'exec.c',
+  'main.c', 'nerdctl.c', 'raw_json.c', 'runtime.c', 'watcher.c',
   allowlist.process('watcher.syscalls'),
   dependencies: [engine_dep, libcjson],
   install: true,

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "book.h"
+#include "supervisor.h"
 #include "base/cleanup.h"
 #include "base/fdpass.h"
 #include "base/json.h"

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "book.h"
+#include "supervisor.h"
 
 struct vigil {
 	const char *id;

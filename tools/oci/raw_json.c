@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "object.h"
+#include "raw_json.h"
 
 #include <string.h>
 

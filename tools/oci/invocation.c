@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "call.h"
+#include "invocation.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "runtime_features.h"
+#include "runtime.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "book.h"
+#include "supervisor.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
