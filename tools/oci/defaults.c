@@ -1,30 +1,28 @@
 /* SPDX-License-Identifier: MIT */
+/* A worker reads the files itself, so that it can reload them. They are only named here. */
 #include "defaults.h"
 
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "supervisor.h"
 #include "cli/log.h"
 #include "text.h"
 
-/* The flag for a file, or "" if there is no such file. path is consumed. */
-static int name_file(char **flag, char *path, struct b4ns_error *error)
+/* Sets *flag to "--defaults FILE", or leaves it if there is none. A NULL file means ENOMEM. */
+static int name_file(char **flag, const char *file, struct b4ns_error *error)
 {
-	cleanup_free char *file = path;
-
 	if (!file)
 		return describe_failure(error, -ENOMEM, "%m");
-
-	bool exists = access(file, F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR);
-
-	if (exists && strpbrk(file, SPACE))
+	/* Any other error is for the worker to report: the file may hold rules. */
+	if (access(file, F_OK) < 0 && (errno == ENOENT || errno == ENOTDIR))
+		return 0;
+	if (strpbrk(file, SPACE))
 		return describe_failure(
 			error, -EINVAL,
 			"cannot use '%s', as its path has a space: move the file, and "
 			"name it with --config in " RESERVATION_SYSCTL,
 			file);
-	*flag = exists ? text_format("--defaults %s", file) : strdup("");
+	*flag = text_format("--defaults %s", file);
 	return *flag ? 0 : describe_failure(error, -ENOMEM, "%m");
 }
 
@@ -32,8 +30,9 @@ static char *supervisors_file(const char *home)
 {
 	const char *base = getenv("XDG_CONFIG_HOME");
 
-	return base && *base == '/' ? text_format("%s/b4ns/supervisor.conf", base)
-				    : text_format("%s/.config/b4ns/supervisor.conf", home);
+	if (base && *base == '/')
+		return text_format("%s/b4ns/supervisor.conf", base);
+	return text_format("%s/.config/b4ns/supervisor.conf", home);
 }
 
 static void squeeze_spaces(char *text)
@@ -45,30 +44,43 @@ static void squeeze_spaces(char *text)
 
 		if (end != text)
 			*end++ = ' ';
-		end = (char *)memmove(end, word, length) + length;
+		memmove(end, word, length);
+		end += length;
 	}
 	*end = '\0';
 }
 
-int defaults_gather_flags(char **flags, const char *own, bool hosts_supervisor,
+static bool is_under_rootlesskit(void)
+{
+	/* With --detach-netns, its engine stays in the host's network namespace. */
+	return supervisor_needed() == SUPERVISOR_SHARED || getenv("ROOTLESSKIT_STATE_DIR");
+}
+
+int defaults_gather_flags(char **flags, const char *own, enum supervisor_kind supervisor,
 			  struct b4ns_error *error)
 {
 	const char *home = getenv("HOME");
-	cleanup_free char *first = NULL, *second = NULL;
-	/* With --detach-netns, its engine stays in the host's network namespace. */
-	bool rootlesskit = book_is_shared() || getenv("ROOTLESSKIT_STATE_DIR");
-	int r = 0;
+	cleanup_free char *supervisor_flag = NULL;
+	cleanup_free char *oci_flag = NULL;
+	int r;
 
 	if (!home || *home != '/')
 		return describe_failure(error, -EINVAL,
 					"HOME must be set, for the rules in ~/" DEFAULTS_FILE);
-	if (rootlesskit && !hosts_supervisor)
-		r = name_file(&first, supervisors_file(home), error);
-	if (r == 0)
-		r = name_file(&second, text_format("%s/" DEFAULTS_FILE, home), error);
+	if (supervisor == SUPERVISOR_PRIVATE && is_under_rootlesskit()) {
+		cleanup_free char *supervisor_file = supervisors_file(home);
+
+		r = name_file(&supervisor_flag, supervisor_file, error);
+		if (r < 0)
+			return r;
+	}
+
+	cleanup_free char *oci_file = text_format("%s/" DEFAULTS_FILE, home);
+
+	r = name_file(&oci_flag, oci_file, error);
 	if (r < 0)
 		return r;
-	*flags = text_format("%s %s %s", first ?: "", second, own);
+	*flags = text_format("%s %s %s", supervisor_flag ?: "", oci_flag ?: "", own);
 	if (!*flags)
 		return describe_failure(error, -ENOMEM, "%m");
 	squeeze_spaces(*flags);

@@ -2,16 +2,15 @@
 /* The files with settings for all containers, and the flags that name them to a worker. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "b4ns.h"
+#include "supervisor.h"
 
 #define DEFAULTS_FILE ".config/b4ns/oci.conf"
 
 /*
- * The defaults and then the container's own flags, with one space between words. RootlessKit's
- * containers are under supervisor.conf, so that is named too unless the host's supervisor,
- * which reads it, is the one to serve.
+ * Sets *flags, to be freed, to the defaults and then the container's own flags, with one space
+ * between words. supervisor.conf applies to all of RootlessKit's containers. The shared
+ * supervisor reads it anyway, so it is named only for a private one.
  */
-int defaults_gather_flags(char **flags, const char *own, bool hosts_supervisor,
+int defaults_gather_flags(char **flags, const char *own, enum supervisor_kind supervisor,
 			  struct b4ns_error *error);

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* The double fork. The runtime that b4ns-oci becomes must find no child that it did not make. */
 #pragma once
 
 #include <errno.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* As fork, but the new process has its own session and is no child. The caller gets 1. */
+/* Returns 0 in a new process, which is in a new session and is not our child. We get 1. */
 static inline int fork_detached(void)
 {
 	int status = 0;

@@ -1,21 +1,27 @@
 /* SPDX-License-Identifier: MIT */
 /* b4ns-oci: an OCI runtime that adds b4ns to a container, and leaves the rest to crun or runc. */
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/descriptors.h"
-#include "supervisor.h"
+#include "base/file.h"
 #include "bundle.h"
-#include "invocation.h"
 #include "cli/flags.h"
 #include "cli/log.h"
+#include "container.h"
 #include "defaults.h"
-#include "exec.h"
+#include "engine/netns_members.h"
+#include "invocation.h"
 #include "nerdctl.h"
+#include "profile.h"
 #include "runtime.h"
+#include "supervisor.h"
 #include "text.h"
 #include "watcher.h"
-#include "worker/reservation.h"
+
+#define WAIT_KILLABLE "SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV"
 
 static const struct program program = {
 	.name = "b4ns-oci",
@@ -29,163 +35,284 @@ static const struct program program = {
 		    "='-p 8080:80' nginx\n",
 };
 
-/* The worker says which traps the flags need. A draft comes first, as the merge may fail. */
-static int accelerate(const struct call *call, const char *runtime, struct bundle *bundle,
-		      struct reservation booking, struct ticket *ticket, struct b4ns_error *error)
+/* The state of one create or run. */
+struct creation {
+	const struct invocation *call;
+	const char *runtime;
+	struct bundle bundle;
+	struct reservation reservation;
+	struct supervisor_link link;
+	const char *exemption; /* why the container runs without b4ns, or NULL */
+};
+
+static void creation_clear(struct creation *creation)
+{
+	bundle_clear(&creation->bundle);
+	supervisor_close(&creation->link);
+}
+
+static int reserve(struct creation *creation, const char *flags, struct b4ns_error *error)
+{
+	return supervisor_reserve(&creation->link, creation->call->bundle, creation->call->id,
+				  flags, &creation->reservation, error);
+}
+
+/* Reserves a worker, and writes `base` with our rules and `listener` into the bundle. */
+static int install_profile(struct creation *creation, const char *base, const char *listener,
+			   const char *flags, struct b4ns_error *error)
+{
+	cleanup_free char *trial = NULL;
+	cleanup_free char *profile = NULL;
+	/* Only the worker knows the traps, but start none for a base that cannot be merged. */
+	int r = profile_build(&trial, base, listener, flags, B4NS_TRAP_CORE, error);
+
+	if (r < 0)
+		return r;
+
+	int traps = reserve(creation, flags, error);
+
+	if (traps < 0)
+		return traps;
+	if (creation->reservation.dry_run) {
+		supervisor_close(&creation->link);
+		/* Only b4nsd knows whether there are published ports. */
+		traps |= B4NS_TRAP_NAMES;
+	}
+	r = profile_build(&profile, base, listener, flags, traps, error);
+	if (r < 0)
+		return r;
+	/* With this flag, no signal interrupts a call that the worker has begun on. */
+	if (runtime_supports_seccomp_flag(creation->runtime, WAIT_KILLABLE)) {
+		r = profile_add_filter_flag(&profile, WAIT_KILLABLE, error);
+		if (r < 0)
+			return r;
+	}
+	return bundle_write(&creation->bundle, profile, error);
+}
+
+static int accelerate(struct creation *creation, struct b4ns_error *error)
 {
 	__attribute__((cleanup(nerdctl_clear))) struct nerdctl_profile nerdctl = { 0 };
-	cleanup_free char *flags = NULL, *draft = NULL, *profile = NULL;
-	int r = bundle_check_annotations(bundle, error)
-			?: nerdctl_read_profile(&nerdctl, bundle_engines_profile(bundle), error);
+	const char *engines_profile = bundle_engines_profile(&creation->bundle);
+	cleanup_free char *flags = NULL;
+	int r = container_check_annotations(creation->bundle.config, error);
 
 	if (r < 0)
 		return r;
-
-	const char *base = nerdctl.base ?: bundle_engines_profile(bundle);
-	const char *listener = nerdctl.listener ?: ticket->listener.sun_path;
-
-	/* b4nsd's listener does not exist yet, so one of our own checks the flags for it. */
-	booking.dry_run = nerdctl.listener != NULL;
-	ticket->shared = !booking.dry_run && book_is_shared();
-	r = defaults_gather_flags(&flags, bundle->flags, ticket->shared, error);
-	if (r >= 0)
-		r = book_locate(ticket, error);
-	if (r >= 0)
-		r = bundle_profile(base, &draft, listener, flags, B4NS_TRAP_CORE, error);
-	if (r >= 0)
-		r = book_worker(ticket, call->bundle, call->id, flags, booking, error);
+	r = nerdctl_read_profile(&nerdctl, engines_profile, error);
 	if (r < 0)
 		return r;
-	if (booking.dry_run)
-		book_close(ticket);
 
-	/* Only b4nsd knows whether there are published ports. */
-	unsigned traps = r | (booking.dry_run ? B4NS_TRAP_NAMES : 0);
+	/* b4nsd's supervisor does not exist yet, so a private one only checks the flags for it. */
+	enum supervisor_kind kind = nerdctl.listener ? SUPERVISOR_PRIVATE : supervisor_needed();
 
-	r = bundle_profile(base, &profile, listener, flags, traps, error);
-	/* With it, no signal interrupts a call that the worker has begun on. */
-	if (r >= 0 && runtime_supports_seccomp_flag(runtime, FLAG_WAIT_KILLABLE))
-		r = bundle_add_filter_flag(&profile, FLAG_WAIT_KILLABLE, error);
-	return r < 0 ? r : bundle_write(bundle, profile, error);
+	creation->reservation.dry_run = nerdctl.listener != NULL;
+	r = defaults_gather_flags(&flags, creation->bundle.flags, kind, error);
+	if (r < 0)
+		return r;
+	r = supervisor_locate(&creation->link, kind, error);
+	if (r < 0)
+		return r;
+	return install_profile(creation, nerdctl.base ?: engines_profile,
+			       nerdctl.listener ?: creation->link.address.sun_path, flags, error);
 }
 
-/* No rule holds for a container that runs without b4ns, so a supervisor must find none. */
-static int leave_untouched(const struct call *call, struct bundle *bundle,
-			   struct reservation booking, const char *exemption,
-			   struct b4ns_error *error)
+/*
+ * No egress rule holds for a container that runs without b4ns. So if any could apply, from
+ * defaults or from another container in its network namespace, a supervisor gets to refuse it.
+ */
+static int leave_untouched(struct creation *creation, struct b4ns_error *error)
 {
-	__attribute__((cleanup(book_close))) struct ticket ticket = {
-		.shared = book_is_shared() && book_has_supervisor(),
-		.connection = -1,
-		.lifeline = -1
-	};
+	struct reservation *reservation = &creation->reservation;
+	bool shared = supervisor_needed() == SUPERVISOR_SHARED && supervisor_is_listening();
+	enum supervisor_kind kind = shared ? SUPERVISOR_SHARED : SUPERVISOR_PRIVATE;
 	cleanup_free char *flags = NULL;
-	int r = defaults_gather_flags(&flags, "", ticket.shared, error);
+	int r = defaults_gather_flags(&flags, "", kind, error);
 
-	booking.dry_run = true;
-	snprintf(booking.exemption, sizeof(booking.exemption), "%s", exemption);
-	if (r >= 0 && (*flags || ticket.shared || booking.netns))
-		r = book_locate(&ticket, error)
-			    ?: book_worker(&ticket, call->bundle, call->id, flags, booking, error);
-	return r < 0 ? r : bundle_write(bundle, NULL, error);
+	if (r < 0)
+		return r;
+	if (*flags || shared || reservation->netns) {
+		reservation->dry_run = true;
+		snprintf(reservation->exemption, sizeof(reservation->exemption), "%s",
+			 creation->exemption);
+		r = supervisor_locate(&creation->link, kind, error);
+		if (r < 0)
+			return r;
+		r = reserve(creation, flags, error);
+		if (r < 0)
+			return r;
+		supervisor_close(&creation->link);
+	}
+	return bundle_write(&creation->bundle, NULL, error);
 }
 
-/* Flags that would have no effect must not pass for being in force. */
-static int check_flags_apply(const struct bundle *bundle, const char *exemption,
-			     struct b4ns_error *error)
+/* A container that could take descriptors from its worker gets none, and so can have no flags. */
+static int exempt_if_tracer(struct creation *creation, struct b4ns_error *error)
 {
-	if (!bundle->flags[strspn(bundle->flags, SPACE)])
-		return 0;
-	if (exemption)
-		return describe_failure(error, -EINVAL,
-					RESERVATION_SYSCTL
-					" cannot apply to this container, as %s: "
-					"remove one or the other",
-					exemption);
-	if (bundle_is_pod_infra(bundle))
-		return describe_failure(error, -EINVAL,
-					RESERVATION_SYSCTL
-					" on a pod would not reach its containers: "
-					"give it to each of them");
-	return 0;
-}
-
-/* A container that could take descriptors from its worker gets none. */
-static int exempt_tracer(const struct bundle *bundle, const char **exemption,
-			 struct b4ns_error *error)
-{
+	const struct bundle *bundle = &creation->bundle;
 	cleanup_free char *flags = NULL;
 
-	if (*exemption || !bundle_can_trace_us(bundle) || book_is_shared())
+	/* The shared supervisor is outside our user namespace, and so out of its reach. */
+	if (creation->exemption || !container_can_trace_us(bundle->config) ||
+	    supervisor_needed() == SUPERVISOR_SHARED)
 		return 0;
-	*exemption = "it has CAP_SYS_PTRACE in b4ns's user namespace";
+	creation->exemption = "it has CAP_SYS_PTRACE in b4ns's user namespace";
 
-	int r = defaults_gather_flags(&flags, bundle->flags, false, error);
+	int r = defaults_gather_flags(&flags, bundle->flags, SUPERVISOR_PRIVATE, error);
 
-	if (r >= 0 && flags && (*flags || bundle_profile_has_flags(bundle)))
+	if (r < 0)
+		return r;
+	if (*flags || profile_has_metadata(bundle_engines_profile(bundle)))
 		return describe_failure(error, -EPERM,
 					"flags and ~/" DEFAULTS_FILE
 					" cannot hold for this container, as %s: give it its own, "
 					"with --userns=keep-id or --userns=auto",
-					*exemption);
-	return r;
+					creation->exemption);
+	return 0;
 }
 
-/* *pid_file is set if the runtime must be asked for one. */
-static int prepare(const struct call *call, const char *runtime, char **pid_file,
-		   struct b4ns_error *error)
+/* Refuses flags that would have no effect, since the user would take them to be in force. */
+static int check_flags_apply(const struct creation *creation, struct b4ns_error *error)
 {
-	__attribute__((cleanup(bundle_clear))) struct bundle bundle = { 0 };
-	struct ticket ticket = { .connection = -1, .lifeline = -1 };
-	struct vigil vigil = { call->id, .ticket = &ticket };
-	struct reservation booking = { 0 };
-	int r = bundle_read(&bundle, call->bundle, call->config, error);
+	const char *flags = creation->bundle.flags;
+
+	if (flags[strspn(flags, SPACE)] == '\0')
+		return 0;
+	if (creation->exemption)
+		return describe_failure(error, -EINVAL,
+					"%s cannot apply to this container, as %s: remove one or "
+					"the other",
+					RESERVATION_SYSCTL, creation->exemption);
+	if (container_is_pod_infra(creation->bundle.config))
+		return describe_failure(error, -EINVAL,
+					"%s on a pod would not reach its containers: give it to "
+					"each of them",
+					RESERVATION_SYSCTL);
+	return 0;
+}
+
+static int edit_bundle(struct creation *creation, struct b4ns_error *error)
+{
+	container_describe(creation->bundle.config, &creation->reservation);
+	creation->exemption = container_exemption(creation->bundle.config);
+
+	int r = exempt_if_tracer(creation, error);
 
 	if (r < 0)
 		return r;
-	if (!call->foreground && !call->pid_file) {
-		cleanup_free char *directory = realpath(call->bundle, NULL);
+	r = check_flags_apply(creation, error);
+	if (r < 0)
+		return r;
+	if (creation->exemption)
+		return leave_untouched(creation, error);
+	return accelerate(creation, error);
+}
 
-		if (!directory || !(*pid_file = text_format("%s/b4ns.pid", directory)))
-			return describe_failure(error, -errno, "cannot use %s: %m", call->bundle);
-		vigil.own_pid_file = true;
-	}
-	vigil.pid_file = call->foreground ? NULL : call->pid_file ?: *pid_file;
-	vigil.exemption = bundle_exemption(&bundle);
-	bundle_describe(&bundle, &booking);
-	vigil.net_admin = booking.net_admin;
-	r = exempt_tracer(&bundle, &vigil.exemption, error)
-		    ?: check_flags_apply(&bundle, vigil.exemption, error);
-	if (r >= 0)
-		r = vigil.exemption
-			    ? leave_untouched(call, &bundle, booking, vigil.exemption, error)
-			    : accelerate(call, runtime, &bundle, booking, &ticket, error);
-	if (r >= 0)
-		r = watcher_start(&vigil, error);
-	book_close(&ticket);
-	return r;
+/* The watcher needs a detached container's pid. Sets *path if the engine asks for no pid file. */
+static int name_own_pid_file(const struct invocation *call, char **path, struct b4ns_error *error)
+{
+	if (call->foreground || call->pid_file)
+		return 0;
+
+	cleanup_free char *directory = realpath(call->bundle, NULL);
+
+	if (directory)
+		*path = text_format("%s/b4ns.pid", directory);
+	if (!*path)
+		return describe_failure(error, -errno, "cannot use %s: %m", call->bundle);
+	return 0;
+}
+
+static int prepare_container(const struct invocation *call, const char *runtime,
+			     char **own_pid_file, struct b4ns_error *error)
+{
+	__attribute__((cleanup(creation_clear))) struct creation creation = {
+		.call = call,
+		.runtime = runtime,
+		.link = SUPERVISOR_LINK_INIT,
+	};
+	int r = bundle_read(&creation.bundle, call->bundle, call->config, error);
+
+	if (r < 0)
+		return r;
+	r = name_own_pid_file(call, own_pid_file, error);
+	if (r < 0)
+		return r;
+	r = edit_bundle(&creation, error);
+	if (r < 0)
+		return r;
+
+	const char *pid_file = call->pid_file ?: *own_pid_file;
+	const struct watched_container container = {
+		.id = call->id,
+		.pid_file = call->foreground ? NULL : pid_file,
+		.own_pid_file = *own_pid_file != NULL,
+		.exemption = creation.exemption,
+		.net_admin = creation.reservation.net_admin,
+		.link = &creation.link,
+	};
+
+	return watcher_start(&container, error);
+}
+
+/* Refuses an exec that could remove the firewall which holds a container's egress rules. */
+static int check_exec(const struct invocation *call, struct b4ns_error *error)
+{
+	cleanup_free char *text = NULL;
+	struct stat st;
+
+	/* Engines describe the process in a regular file. A pipe's contents are the runtime's. */
+	if (!call->process_file || stat(call->process_file, &st) < 0 || !S_ISREG(st.st_mode))
+		return 0;
+	/* A file that cannot be read fails in the runtime. */
+	if (file_read_at(AT_FDCWD, call->process_file, O_NONBLOCK, BUNDLE_FILE_MAX, &text) < 0)
+		return 0;
+
+	cleanup_json cJSON *process = cJSON_Parse(text);
+
+	if (process_has_capability(process, "CAP_NET_ADMIN") &&
+	    netns_members_have_firewall(call->exec_id))
+		return describe_failure(
+			error, -EPERM,
+			"--allow and --deny would not hold, as this process would have "
+			"CAP_NET_ADMIN, and could remove their firewall: leave out --privileged");
+	return 0;
+}
+
+/* Returns only on failure. */
+static int pass_on(const struct invocation *call, struct b4ns_error *error)
+{
+	cleanup_free char *runtime = NULL;
+	cleanup_free char *own_pid_file = NULL;
+	int r = runtime_find(&runtime, error);
+
+	if (r < 0)
+		return r;
+	if (call->exec_id)
+		r = check_exec(call, error);
+	else if (call->id)
+		r = prepare_container(call, runtime, &own_pid_file, error);
+	if (r < 0)
+		return r;
+	return runtime_exec(runtime, call, own_pid_file, error);
 }
 
 int main(int argc, char **argv)
 {
-	cleanup_free char *runtime = NULL, *pid_file = NULL;
 	struct b4ns_error error;
-	struct call call;
+	struct invocation call;
 
 	log_set_program(program.name);
 	if (argc < 1)
 		return EXIT_USAGE;
-	call_parse(&call, argv);
+	invocation_parse(&call, argv);
 	if (!*call.command) {
 		flags_parse(&program, argv, NULL);
 		flags_usage_error(&program, "no command: give this program to an engine, as in "
 					    "podman --runtime b4ns-oci");
 	}
 	descriptors_fill_standard();
-	if (call_find_runtime(&runtime, &error) >= 0 &&
-	    (!call.exec_id || exec_check(&call, &error) >= 0) &&
-	    (!call.id || prepare(&call, runtime, &pid_file, &error) >= 0))
-		call_pass_on(&call, runtime, pid_file, &error);
-	call_report(&call, error.message);
+	pass_on(&call, &error);
+	invocation_report(&call, error.message);
 	return EXIT_FAILURE;
 }

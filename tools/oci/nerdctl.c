@@ -1,30 +1,36 @@
 /* SPDX-License-Identifier: MIT */
+/* Recognises the profile that nerdctl writes for bypass4netns, and takes its listener out. */
 #include "nerdctl.h"
 
 #include <fnmatch.h>
 #include <string.h>
 #include <sys/socket.h>
 
-#include "supervisor.h"
 #include "base/cleanup.h"
 #include "base/fdpass.h"
 #include "base/json.h"
 #include "cli/log.h"
+#include "supervisor.h"
 
 #define NOTIFY "SCMP_ACT_NOTIFY"
 
-/* 1 for b4nsd, 0 if no daemon listens, and -EPROTO for another. */
-static int identify_daemon(void)
+enum daemon_kind {
+	DAEMON_NONE,
+	DAEMON_B4NSD,
+	DAEMON_FOREIGN
+};
+
+static enum daemon_kind identify_daemon(void)
 {
 	static const char request[] = "GET /v1/bypass HTTP/1.0\r\n\r\n";
-	cleanup_close int sock = book_connect("bypass4netnsd.sock");
+	cleanup_close int sock = connect_in_runtime_dir("bypass4netnsd.sock");
 	char head[512] = "";
 
 	if (sock < 0)
-		return 0;
+		return DAEMON_NONE;
 	if (fdpass_send(sock, request, strlen(request), NULL, 0) >= 0)
 		recv(sock, head, sizeof(head) - 1, MSG_WAITALL);
-	return strstr(head, "\r\nServer: b4nsd\r\n") ? 1 : -EPROTO;
+	return strstr(head, "\r\nServer: b4nsd\r\n") ? DAEMON_B4NSD : DAEMON_FOREIGN;
 }
 
 /* bypass4netns lets the kernel run whatever it does not switch, so these calls were allowed. */
@@ -40,10 +46,20 @@ static char *remove_listener(cJSON *profile)
 	return cJSON_PrintUnformatted(profile);
 }
 
-static bool reports_only_its_calls(const cJSON *profile)
+static bool is_trapped_by_bypass4netns(const char *name)
 {
 	static const char *const calls[] = { "bind",  "close", "connect",    "setsockopt",
 					     "fcntl", "_exit", "exit_group", "getpeername" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
+		if (strcmp(name, calls[i]) == 0)
+			return true;
+	return false;
+}
+
+/* Whether the profile traps some of those calls, and no other. */
+static bool traps_like_bypass4netns(const cJSON *profile)
+{
 	const cJSON *rule, *name;
 	bool any = false;
 
@@ -51,12 +67,7 @@ static bool reports_only_its_calls(const cJSON *profile)
 		if (strcmp(json_text(rule, "action"), NOTIFY) != 0)
 			continue;
 		cJSON_ArrayForEach (name, json_get(rule, "names")) {
-			size_t i = 0;
-
-			while (i < ARRAY_SIZE(calls) &&
-			       strcmp(cJSON_GetStringValue(name) ?: "", calls[i]) != 0)
-				i++;
-			if (i == ARRAY_SIZE(calls))
+			if (!is_trapped_by_bypass4netns(cJSON_GetStringValue(name) ?: ""))
 				return false;
 			any = true;
 		}
@@ -70,20 +81,22 @@ int nerdctl_read_profile(struct nerdctl_profile *result, const char *profile,
 	cleanup_json cJSON *json = cJSON_Parse(profile);
 	const char *listener = json_text(json, "listenerPath");
 
-	if (fnmatch("/*bypass4netns*.sock", listener, 0) != 0 || !reports_only_its_calls(json))
+	if (fnmatch("/*bypass4netns*.sock", listener, 0) != 0 || !traps_like_bypass4netns(json))
 		return 0;
 
-	int daemon = identify_daemon();
+	enum daemon_kind daemon = identify_daemon();
 
-	if (daemon < 0)
+	if (daemon == DAEMON_FOREIGN)
 		return describe_failure(
-			error, daemon,
+			error, -EPROTO,
 			"nerdctl gives this container to a bypass4netnsd that is not b4ns's, or is "
 			"older than b4ns-oci: start b4nsd in its place, or leave out the "
-			"annotation "
-			"nerdctl/bypass4netns");
-	if (daemon && !(result->listener = strdup(listener)))
-		return describe_failure(error, -ENOMEM, "%m");
+			"annotation nerdctl/bypass4netns");
+	if (daemon == DAEMON_B4NSD) {
+		result->listener = strdup(listener);
+		if (!result->listener)
+			return describe_failure(error, -ENOMEM, "%m");
+	}
 	result->base = remove_listener(json);
 	return result->base ? 0 : describe_failure(error, -ENOMEM, "%m");
 }

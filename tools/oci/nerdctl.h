@@ -10,10 +10,10 @@
 
 struct nerdctl_profile {
 	char *base;	/* the profile as it was before nerdctl added the listener */
-	char *listener; /* b4nsd's for the container, which has its ports; NULL without a daemon */
+	char *listener; /* the socket of the supervisor that b4nsd will start; NULL without b4nsd */
 };
 
-/* Leaves both NULL if the profile (JSON text, or NULL) is not such a one. */
+/* Leaves both NULL if the profile (JSON text, or NULL) is not nerdctl's. */
 int nerdctl_read_profile(struct nerdctl_profile *result, const char *profile,
 			 struct b4ns_error *error);
 void nerdctl_clear(struct nerdctl_profile *profile);

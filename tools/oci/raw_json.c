@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* cJSON finds where each value ends, and the text in between is what is kept. */
 #include "raw_json.h"
 
 #include <string.h>
@@ -18,7 +19,7 @@ static cJSON *next_value(const char **cursor, char **text)
 	return value;
 }
 
-cJSON *object_split(const char *text)
+cJSON *raw_json_split(const char *text)
 {
 	cleanup_json cJSON *object = cJSON_CreateObject();
 	const char *cursor = text ? text + strspn(text, SPACE) : "";
@@ -32,28 +33,28 @@ cJSON *object_split(const char *text)
 
 		cleanup_json cJSON *value = name ? next_value(&cursor, &raw) : NULL;
 
-		if (!value || !raw || !object_set(object, name->valuestring, raw))
+		if (!value || !raw || !raw_json_set(object, name->valuestring, raw))
 			return NULL;
 	}
 	return take_pointer(object);
 }
 
-const char *object_get(const cJSON *object, const char *name)
+const char *raw_json_get(const cJSON *object, const char *name)
 {
 	const cJSON *member = json_get(object, name);
 
 	return member && strcmp(member->valuestring, "null") != 0 ? member->valuestring : NULL;
 }
 
-bool object_set(cJSON *object, const char *name, const char *text)
+bool raw_json_set(cJSON *object, const char *name, const char *text)
 {
 	cJSON_DeleteItemFromObjectCaseSensitive(object, name);
 	return object && (!text || cJSON_AddRawToObject(object, name, text));
 }
 
-bool object_nest(cJSON *object, const char *name, const cJSON *item)
+bool raw_json_nest(cJSON *object, const char *name, const cJSON *item)
 {
 	cleanup_free char *text = cJSON_PrintUnformatted(item);
 
-	return text && object_set(object, name, text);
+	return text && raw_json_set(object, name, text);
 }

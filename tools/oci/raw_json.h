@@ -11,13 +11,13 @@
 #include "base/json.h"
 
 /* Splits valid JSON into members. NULL text or any other value has none. NULL: no memory. */
-cJSON *object_split(const char *text);
+cJSON *raw_json_split(const char *text);
 
 /* A member's text, or NULL if it is missing or null. */
-const char *object_get(const cJSON *object, const char *name);
+const char *raw_json_get(const cJSON *object, const char *name);
 
 /* Sets a member to a text, or with NULL removes it. */
-bool object_set(cJSON *object, const char *name, const char *text);
+bool raw_json_set(cJSON *object, const char *name, const char *text);
 
 /* Sets a member to any item's text. */
-bool object_nest(cJSON *object, const char *name, const cJSON *item);
+bool raw_json_nest(cJSON *object, const char *name, const cJSON *item);

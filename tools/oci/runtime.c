@@ -1,40 +1,89 @@
 /* SPDX-License-Identifier: MIT */
+/* Finding the real runtime, asking for its features, and becoming it. */
 #include "runtime.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
+#include <stdio.h>
+#include <string.h>
 
+#include "base/child.h"
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "cli/helper_programs.h"
+#include "cli/log.h"
 
-#define FEATURES_MAX (256 * 1024)
+#define FEATURES_MAX (256 * 1024UL)
 
-static cJSON *read_features(const char *runtime)
+/* PATH has no say: Podman sends none with kill and delete, which must reach the same runtime. */
+static char *find_program(const char *name)
 {
-	cleanup_close int input = open("/dev/null", O_RDONLY | O_CLOEXEC);
-	cleanup_close int output = memfd_create("features", MFD_CLOEXEC);
-	cleanup_free char *text = calloc(1, FEATURES_MAX + 1);
+	static const char *const directories[] = { "/usr/bin",	      "/usr/sbin", "/usr/local/bin",
+						   "/usr/local/sbin", "/bin",	   "/sbin" };
+	char *found = helper_find(name);
 
-	if (input < 0 || output < 0 || !text)
-		return NULL;
+	for (size_t i = 0; !found && i < ARRAY_SIZE(directories); i++) {
+		char path[64];
 
-	pid_t pid = helper_start((const char *[]){ runtime, "features", NULL }, input, output);
-	if (pid < 0)
-		return NULL;
-	TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-	if (pread(output, text, FEATURES_MAX, 0) < 0)
-		return NULL;
-	/* A warning on standard error may come first. */
-	return cJSON_Parse(strchrnul(text, '{'));
+		snprintf(path, sizeof(path), "%s/%s", directories[i], name);
+		if (access(path, X_OK) == 0)
+			found = strdup(path);
+	}
+	return found;
+}
+
+int runtime_find(char **path, struct b4ns_error *error)
+{
+	const char *suffix = strrchr(program_invocation_short_name, '-') ?: "";
+	bool named = strcmp(suffix, "-crun") == 0 || strcmp(suffix, "-runc") == 0;
+
+	if (named)
+		*path = find_program(suffix + 1);
+	else
+		*path = find_program("crun") ?: find_program("runc");
+	if (!*path)
+		return describe_failure(error, -ENOENT,
+					"cannot find %s: install it, or put a link to it beside "
+					"b4ns-oci (PATH is not searched)",
+					named ? suffix + 1 : "crun or runc");
+	return 0;
 }
 
 bool runtime_supports_seccomp_flag(const char *runtime, const char *flag)
 {
-	cleanup_json cJSON *features = read_features(runtime);
+	const char *const argv[] = { runtime, "features", NULL };
+	cleanup_free char *text = NULL;
+
+	if (child_capture(argv, CHILD_NEW_SESSION, FEATURES_MAX, &text) < 0)
+		return false;
+
+	cleanup_json cJSON *features = cJSON_Parse(text);
 	const cJSON *seccomp = json_get(json_get(features, "linux"), "seccomp");
 
 	/* Its knownFlags include those that the kernel or libseccomp lacks. */
 	return json_lists(json_get(seccomp, "supportedFlags"), flag);
+}
+
+int runtime_exec(char *runtime, const struct invocation *call, char *pid_file,
+		 struct b4ns_error *error)
+{
+	size_t count = 0;
+
+	while (call->argv[count])
+		count++;
+
+	/* Two more for --pid-file, and the final NULL. */
+	cleanup_free char **argv = calloc(count + 3, sizeof(*argv));
+	char **next = argv;
+
+	if (!argv)
+		return describe_failure(error, -ENOMEM, "%m");
+	*next++ = runtime;
+	for (char **word = call->argv + 1; *word; word++) {
+		*next++ = *word;
+		if (pid_file && word == call->command) {
+			*next++ = "--pid-file";
+			*next++ = pid_file;
+		}
+	}
+	execv(runtime, argv);
+	return describe_failure(error, -errno, "cannot run %s: %m", runtime);
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Choosing a container's supervisor, starting a private one, and sending the reservation. */
 #include "supervisor.h"
 
 #include <fcntl.h>
@@ -13,6 +14,7 @@
 
 #include "base/cleanup.h"
 #include "base/fdpass.h"
+#include "base/file.h"
 #include "cli/helper_programs.h"
 #include "cli/log.h"
 #include "cli/runtime_dir.h"
@@ -26,27 +28,33 @@
 /* Whether uid 0 here is one ordinary user outside: the map starts with "0 UID 1". */
 static bool is_rootless(void)
 {
-	cleanup_close int fd = open("/proc/self/uid_map", O_RDONLY | O_CLOEXEC);
-	char map[64] = "", *cursor = map;
+	char map[64];
+	char *cursor = map;
 
-	return geteuid() == 0 && read(fd, map, sizeof(map) - 1) > 0 &&
-	       strtoul(cursor, &cursor, 10) == 0 && strtoul(cursor, &cursor, 10) != 0 &&
-	       strtoul(cursor, &cursor, 10) == 1;
+	if (geteuid() != 0 || file_read_head(AT_FDCWD, "/proc/self/uid_map", map, sizeof(map)) <= 0)
+		return false;
+
+	unsigned long inside = strtoul(cursor, &cursor, 10);
+	unsigned long outside = strtoul(cursor, &cursor, 10);
+	unsigned long count = strtoul(cursor, &cursor, 10);
+
+	return inside == 0 && outside != 0 && count == 1;
 }
 
 /*
- * A rootless engine cannot own the host's network namespace, and the kernel does
- * not reveal an owner above the caller. So one that it reveals is RootlessKit's.
+ * A rootless engine's user namespace cannot own the host's network namespace, and NS_GET_USERNS
+ * fails for an owner above the caller's. So if it succeeds, we are in RootlessKit's network.
  */
-bool book_is_shared(void)
+enum supervisor_kind supervisor_needed(void)
 {
 	cleanup_close int network = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
 	cleanup_close int owner = ioctl(network, NS_GET_USERNS);
 
-	return owner >= 0 && is_rootless();
+	return owner >= 0 && is_rootless() ? SUPERVISOR_SHARED : SUPERVISOR_PRIVATE;
 }
 
-int book_locate(struct ticket *ticket, struct b4ns_error *error)
+int supervisor_locate(struct supervisor_link *link, enum supervisor_kind kind,
+		      struct b4ns_error *error)
 {
 	cleanup_close int directory = runtime_dir_open(NULL, error);
 	char name[32] = "supervisor";
@@ -54,24 +62,28 @@ int book_locate(struct ticket *ticket, struct b4ns_error *error)
 
 	if (directory < 0)
 		return directory;
-	if (!ticket->shared) {
+	if (kind == SUPERVISOR_PRIVATE) {
 		if (getrandom(&token, sizeof(token), 0) < 0)
 			return describe_failure(error, -errno, "cannot name a socket: %m");
 		snprintf(name, sizeof(name), "oci-%016" PRIx64, token);
 	}
-	ticket->listener.sun_family = AF_UNIX;
-	if (snprintf(ticket->listener.sun_path, sizeof(ticket->listener.sun_path),
-		     "%s/b4ns/%s.sock", getenv("XDG_RUNTIME_DIR"),
-		     name) >= (int)sizeof(ticket->listener.sun_path))
+	link->kind = kind;
+	link->address.sun_family = AF_UNIX;
+
+	size_t length = snprintf(link->address.sun_path, sizeof(link->address.sun_path),
+				 "%s/b4ns/%s.sock", getenv("XDG_RUNTIME_DIR"), name);
+
+	if (length >= sizeof(link->address.sun_path))
 		return describe_failure(error, -ENAMETOOLONG,
 					"XDG_RUNTIME_DIR is too long for a socket: shorten it");
 	return 0;
 }
 
-/* link is the supervisor's input and output: it says there that it is ready, and ends with it. */
-static _Noreturn void become_supervisor(const char *program, const char *socket, int link, int log)
+/* The supervisor writes a byte to `control` when it is ready, and exits when that is closed. */
+static _Noreturn void become_supervisor(const char *program, const char *socket, int control,
+					int log)
 {
-	if (dup2(link, STDIN_FILENO) >= 0 && dup2(link, STDOUT_FILENO) >= 0 &&
+	if (dup2(control, STDIN_FILENO) >= 0 && dup2(control, STDOUT_FILENO) >= 0 &&
 	    dup2(log, STDERR_FILENO) >= 0 && chdir("/") == 0)
 		execl(program, program, "--socket", socket, "--exit-fd=0", "--ready-fd=1",
 		      "--default-config=false", NULL);
@@ -79,16 +91,45 @@ static _Noreturn void become_supervisor(const char *program, const char *socket,
 	_exit(EXIT_FAILURE);
 }
 
-static int start_supervisor(struct ticket *ticket, const char *bundle, struct b4ns_error *error)
+static int fork_supervisor(struct supervisor_link *link, const char *program, int log)
+{
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+		return -errno;
+	link->exit_fd = pair[0];
+
+	int r = fork_detached();
+
+	if (r == 0)
+		become_supervisor(program, link->address.sun_path, pair[1], log);
+	close(pair[1]);
+	return r;
+}
+
+/* If the supervisor exits instead, the first line of its log says why. */
+static int wait_until_ready(const struct supervisor_link *link, int log, struct b4ns_error *error)
+{
+	char byte;
+	char text[400] = "";
+
+	if (read(link->exit_fd, &byte, 1) == 1)
+		return 0;
+	if (pread(log, text, sizeof(text) - 1, 0) <= 0)
+		return describe_failure(error, -EIO, "b4ns-supervisor ended without a word");
+	return describe_failure(error, -EIO, "%.*s", (int)strcspn(text, "\n"), text);
+}
+
+static int start_private(struct supervisor_link *link, const char *bundle, struct b4ns_error *error)
 {
 	cleanup_free char *program = helper_find("b4ns-supervisor");
 	cleanup_free char *path = text_format("%s/" LOG_NAME, bundle);
-	char said[400] = "";
-	int link[2];
 
-	if (!program || !path)
+	if (!program)
 		return describe_failure(error, -ENOENT,
 					"b4ns-supervisor is missing: install it beside b4ns-oci");
+	if (!path)
+		return describe_failure(error, -ENOMEM, "%m");
 
 	cleanup_close int log =
 		open(path, O_RDWR | O_CREAT | O_TRUNC | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
@@ -96,96 +137,71 @@ static int start_supervisor(struct ticket *ticket, const char *bundle, struct b4
 	if (log < 0)
 		return describe_failure(error, -errno, "cannot write %s: %m", path);
 
-	int r = or_errno(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link));
+	int r = fork_supervisor(link, program, log);
 
-	if (r == 0) {
-		ticket->lifeline = link[0];
-		r = fork_detached();
-		if (r == 0)
-			become_supervisor(program, ticket->listener.sun_path, link[1], log);
-		close(link[1]);
-	}
 	if (r < 0)
 		return describe_failure(error, r, "cannot start b4ns-supervisor: %m");
-	if (read(ticket->lifeline, said, 1) == 1)
-		return 0;
-	if (pread(log, said, sizeof(said) - 1, 0) <= 0)
-		return describe_failure(error, -EIO, "b4ns-supervisor ended without a word");
-	return describe_failure(error, -EIO, "%.*s", (int)strcspn(said, "\n"), said);
+	return wait_until_ready(link, log, error);
 }
 
 static int connect_to(const struct sockaddr_un *address)
 {
-	const struct timeval patience = { ANSWER_SECONDS };
+	const struct timeval timeout = { .tv_sec = ANSWER_SECONDS };
 	cleanup_close int sock = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
-	if (sock < 0 ||
-	    setsockopt(sock, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
+	if (sock < 0 || setsockopt(sock, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) < 0 ||
 	    connect(sock, (const struct sockaddr *)address, sizeof(*address)) < 0)
 		return -errno;
 	return take_fd(&sock);
 }
 
-int book_connect(const char *name)
+int connect_in_runtime_dir(const char *name)
 {
-	struct sockaddr_un address = { AF_UNIX };
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	const char *directory = getenv("XDG_RUNTIME_DIR");
 
-	snprintf(address.sun_path, sizeof(address.sun_path), "%s/%s",
-		 getenv("XDG_RUNTIME_DIR") ?: "/dev/null", name);
+	if (!directory)
+		return -ENOENT;
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s/%s", directory, name);
 	return connect_to(&address);
 }
 
-bool book_has_supervisor(void)
+bool supervisor_is_listening(void)
 {
-	cleanup_close int sock = book_connect("b4ns/supervisor.sock");
+	cleanup_close int sock = connect_in_runtime_dir("b4ns/supervisor.sock");
 
 	return sock >= 0;
 }
 
-static int connect_to_supervisor(struct ticket *ticket, struct b4ns_error *error)
+static int open_connection(struct supervisor_link *link, struct b4ns_error *error)
 {
-	int r = ticket->connection = connect_to(&ticket->listener);
+	int r = connect_to(&link->address);
 
-	if (r >= 0)
-		return 0;
-	if (ticket->shared && (r == -ENOENT || r == -ECONNREFUSED))
+	if (link->kind == SUPERVISOR_SHARED && (r == -ENOENT || r == -ECONNREFUSED))
 		return describe_failure(
 			error, r,
 			"this engine runs in a network namespace of its own, and no "
 			"supervisor on the host listens on %s: run `systemctl --user "
 			"enable --now b4ns-supervisor.socket`, or b4ns-supervisor",
-			ticket->listener.sun_path);
-	return describe_failure(error, r, "cannot connect to %s: %m", ticket->listener.sun_path);
+			link->address.sun_path);
+	if (r < 0)
+		return describe_failure(error, r, "cannot connect to %s: %m",
+					link->address.sun_path);
+	link->connection = r;
+	return 0;
 }
 
-int book_worker(struct ticket *ticket, const char *bundle, const char *id, const char *flags,
-		struct reservation booking, struct b4ns_error *error)
+static int send_reservation(const struct supervisor_link *link,
+			    const struct reservation *reservation, struct b4ns_error *error)
 {
 	struct reservation_answer answer;
 
-	strcpy(booking.magic, RESERVATION_MAGIC);
-	if (!memccpy(booking.id, id, '\0', sizeof(booking.id)))
-		return describe_failure(error, -ENAMETOOLONG,
-					"a container's id may have at most %zu bytes",
-					sizeof(booking.id) - 1);
-	if (!memccpy(booking.flags, flags, '\0', sizeof(booking.flags)))
-		return describe_failure(error, -E2BIG,
-					"the flags may have at most %zu bytes: put them in a file, "
-					"and give --config FILE",
-					sizeof(booking.flags) - 1);
-
-	int r = ticket->shared ? 0 : start_supervisor(ticket, bundle, error);
-
-	if (r >= 0)
-		r = connect_to_supervisor(ticket, error);
-	if (r < 0)
-		return r;
-	if (fdpass_send(ticket->connection, &booking, sizeof(booking), NULL, 0) < 0 ||
-	    recv(ticket->connection, &answer, sizeof(answer), MSG_WAITALL) != sizeof(answer))
+	if (fdpass_send(link->connection, reservation, sizeof(*reservation), NULL, 0) < 0 ||
+	    recv(link->connection, &answer, sizeof(answer), MSG_WAITALL) != sizeof(answer))
 		return describe_failure(error, -EPROTO,
 					"the supervisor on %s did not answer: see its log, and "
 					"restart it if it is older than b4ns-oci",
-					ticket->listener.sun_path);
+					link->address.sun_path);
 	if (!answer.traps)
 		return describe_failure(error, -EINVAL, "%.*s",
 					(int)sizeof(answer.error.message) - 1,
@@ -193,8 +209,34 @@ int book_worker(struct ticket *ticket, const char *bundle, const char *id, const
 	return (int)answer.traps;
 }
 
-void book_close(struct ticket *ticket)
+int supervisor_reserve(struct supervisor_link *link, const char *bundle, const char *id,
+		       const char *flags, struct reservation *reservation, struct b4ns_error *error)
 {
-	close_fd(&ticket->connection);
-	close_fd(&ticket->lifeline);
+	int r;
+
+	strcpy(reservation->magic, RESERVATION_MAGIC);
+	if (!memccpy(reservation->id, id, '\0', sizeof(reservation->id)))
+		return describe_failure(error, -ENAMETOOLONG,
+					"a container's id may have at most %zu bytes",
+					sizeof(reservation->id) - 1);
+	if (!memccpy(reservation->flags, flags, '\0', sizeof(reservation->flags)))
+		return describe_failure(error, -E2BIG,
+					"the flags may have at most %zu bytes: put them in a file, "
+					"and give --config FILE",
+					sizeof(reservation->flags) - 1);
+	if (link->kind == SUPERVISOR_PRIVATE) {
+		r = start_private(link, bundle, error);
+		if (r < 0)
+			return r;
+	}
+	r = open_connection(link, error);
+	if (r < 0)
+		return r;
+	return send_reservation(link, reservation, error);
+}
+
+void supervisor_close(struct supervisor_link *link)
+{
+	close_fd(&link->connection);
+	close_fd(&link->exit_fd);
 }

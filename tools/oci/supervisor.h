@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Finding a container its supervisor, and booking a worker there (see reservation.h). */
+/*
+ * Reserving a worker for a container (see worker/reservation.h). Under an engine in the host's
+ * network namespace, each container gets a private supervisor, which b4ns-oci starts. An engine
+ * that is cut off from that namespace uses the shared one that runs on the host.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -7,27 +11,43 @@
 
 #include "worker/reservation.h"
 
-/* Closing the descriptors cancels the booking, and stops a supervisor that was started for it. */
-struct ticket {
-	struct sockaddr_un listener;
-	bool shared; /* the supervisor is the host's, and not this container's own */
-	int connection, lifeline;
+enum supervisor_kind {
+	SUPERVISOR_PRIVATE,
+	SUPERVISOR_SHARED
 };
 
-void book_close(struct ticket *ticket);
+/* Closing the descriptors cancels the reservation, and stops a private supervisor. */
+struct supervisor_link {
+	enum supervisor_kind kind;
+	struct sockaddr_un address;
+	int connection;
+	int exit_fd; /* the other end of a private supervisor's --exit-fd and --ready-fd */
+};
 
-/* Whether the engine is cut off from the host's network, and needs the host's supervisor. */
-bool book_is_shared(void);
+#define SUPERVISOR_LINK_INIT                                                                       \
+	{                                                                                          \
+		.connection = -1, .exit_fd = -1                                                    \
+	}
 
-/* Settles the listener's path: the host's supervisor if ticket->shared, and otherwise a new one. */
-int book_locate(struct ticket *ticket, struct b4ns_error *error);
+/* The kind that can give host sockets to this engine's containers. */
+enum supervisor_kind supervisor_needed(void);
 
-/* Whether the host's supervisor is listening. */
-bool book_has_supervisor(void);
+/* Whether the shared supervisor is listening. */
+bool supervisor_is_listening(void);
 
-/* Returns the traps that the profile needs. A supervisor of its own logs in the bundle. */
-int book_worker(struct ticket *ticket, const char *bundle, const char *id, const char *flags,
-		struct reservation booking, struct b4ns_error *error);
+/* Sets link->kind, and chooses the socket's path. */
+int supervisor_locate(struct supervisor_link *link, enum supervisor_kind kind,
+		      struct b4ns_error *error);
 
-/* A connection to a socket in $XDG_RUNTIME_DIR, on which no read waits for ever. */
-int book_connect(const char *name);
+/*
+ * Completes the reservation with the id and the flags, and sends it. A private supervisor is
+ * started first, and logs in the bundle's directory. Returns the traps that the profile needs.
+ */
+int supervisor_reserve(struct supervisor_link *link, const char *bundle, const char *id,
+		       const char *flags, struct reservation *reservation,
+		       struct b4ns_error *error);
+
+void supervisor_close(struct supervisor_link *link);
+
+/* Connects to a socket in $XDG_RUNTIME_DIR. Reads on the connection time out. */
+int connect_in_runtime_dir(const char *name);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The watcher process: it waits on pidfds, and then exits, which closes what it holds. */
 #include "watcher.h"
 
 #include <poll.h>
@@ -20,54 +21,60 @@ static int open_process(pid_t pid)
 	return or_errno(syscall(SYS_pidfd_open, pid, 0));
 }
 
-static void await_exit(int process)
+static void wait_for_exit(int process)
 {
-	while (poll(&(struct pollfd){ process, POLLIN }, 1, -1) < 0 && errno == EINTR)
-		;
+	struct pollfd pidfd = { .fd = process, .events = POLLIN };
+
+	TEMP_FAILURE_RETRY(poll(&pidfd, 1, -1));
 }
 
-static void watch(const struct vigil *vigil, pid_t pid, int process)
+/* pid and its pidfd `process` are the runtime's, until the pid file names the container's. */
+static void watch(const struct watched_container *container, pid_t pid, int process)
 {
-	const int keep[] = { process, vigil->ticket->connection, vigil->ticket->lifeline };
+	const int keep[] = { process, container->link->connection, container->link->exit_fd };
 
 	/* The engine waits for the end of the pipes that it gave the runtime. */
 	descriptors_close_others(keep, ARRAY_SIZE(keep));
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		descriptors_silence(fd);
-	if (vigil->pid_file) {
-		await_exit(process);
-		pid = pid_file_read(vigil->pid_file);
-		if (vigil->own_pid_file)
-			unlink(vigil->pid_file);
+	if (container->pid_file) {
+		wait_for_exit(process);
+		pid = pid_file_read(container->pid_file);
+		if (container->own_pid_file)
+			unlink(container->pid_file);
 		process = open_process(pid);
 	}
 	if (process < 0 || chdir("/") < 0)
 		return;
-	if (vigil->exemption)
-		status_enter_unserved(
-			&(struct status_subject){ pid, .id = vigil->id,
-						  .traits.net_admin = vigil->net_admin },
-			vigil->exemption);
+	if (container->exemption) {
+		const struct status_subject subject = {
+			.pid = pid,
+			.id = container->id,
+			.traits.net_admin = container->net_admin,
+		};
+
+		status_enter_unserved(&subject, container->exemption);
+	}
 	/* It only waits, so a failure here is no reason to leave the container unwatched. */
 	privileges_keep(0, 0);
 	allowlist_enter(&watcher_allowlist);
-	await_exit(process);
+	wait_for_exit(process);
 	status_leave();
 }
 
-int watcher_start(const struct vigil *vigil, struct b4ns_error *error)
+int watcher_start(const struct watched_container *container, struct b4ns_error *error)
 {
 	pid_t self = getpid();
 	cleanup_close int runtime = open_process(self);
 
 	/* After a failed create, the pid of an earlier run would pass for this one's. */
-	if (vigil->pid_file)
-		unlink(vigil->pid_file);
+	if (container->pid_file)
+		unlink(container->pid_file);
 
 	int r = runtime < 0 ? runtime : fork_detached();
 
 	if (r == 0) {
-		watch(vigil, self, runtime);
+		watch(container, self, runtime);
 		_exit(EXIT_SUCCESS);
 	}
 	return r < 0 ? describe_failure(error, r, "cannot watch the container: %m") : 0;

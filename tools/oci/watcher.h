@@ -1,20 +1,20 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * b4ns-oci becomes the runtime, so another process has to see the container out.
- * The watcher lasts while the runtime's call does, and then while the container's
- * first process does. A failed create, an exit and a delete all end it alike.
+ * b4ns-oci becomes the runtime, so another process holds the link to the supervisor until the
+ * container ends. This watcher lasts while the runtime's call does, and then while the
+ * container's first process does. A failed create, an exit and a delete all end it alike.
  */
 #pragma once
 
 #include "supervisor.h"
 
-struct vigil {
+struct watched_container {
 	const char *id;
 	const char *pid_file;  /* NULL if the runtime stays in the foreground */
 	bool own_pid_file;     /* the engine did not ask for it, so it is removed */
 	const char *exemption; /* or NULL: what b4nsctl status is to say meanwhile */
 	bool net_admin;
-	const struct ticket *ticket; /* held meanwhile */
+	const struct supervisor_link *link;
 };
 
-int watcher_start(const struct vigil *vigil, struct b4ns_error *error);
+int watcher_start(const struct watched_container *container, struct b4ns_error *error);
