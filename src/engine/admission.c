@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The cases in which egress rules cannot be enforced, each with its message. */
 #include "admission.h"
 
 #include <errno.h>
@@ -14,12 +15,14 @@ void admission_describe_rules(struct status_traits *traits, const struct b4ns_po
 
 	traits->restricted = b4ns_policy_restricts(rules);
 	traits->own_rules = 0;
-	for (size_t i = 0; traits->restricted && b4ns_policy_rule(rules, i, &rule) > 0; i++)
+	if (!traits->restricted)
+		return;
+	for (size_t i = 0; b4ns_policy_rule(rules, i, &rule) > 0; i++)
 		if (!rule.is_default)
 			traits->own_rules = digest_add(traits->own_rules, &rule, sizeof(rule));
 }
 
-bool admission_asks_to_switch(const struct b4ns_policy *rules)
+bool admission_has_own_allow(const struct b4ns_policy *rules)
 {
 	struct b4ns_rule rule;
 
@@ -29,35 +32,35 @@ bool admission_asks_to_switch(const struct b4ns_policy *rules)
 	return false;
 }
 
-int admission_check(const struct applicant *applicant, struct b4ns_error *error)
+int admission_check(const struct admission_request *request, struct b4ns_error *error)
 {
-	const struct status_traits *traits = &applicant->traits;
-	const struct sharers *sharers = &applicant->sharers;
+	const struct status_traits *traits = &request->traits;
+	const struct netns_members *others = &request->others;
 
-	if (traits->restricted && applicant->exemption)
+	if (traits->restricted && request->exemption)
 		return describe_failure(error, -EPERM,
 					WOULD_NOT_HOLD
 					"%s: change that, or remove the rules, which may "
 					"be in oci.conf or supervisor.conf",
-					applicant->exemption);
-	if (!applicant->has_network)
+					request->exemption);
+	if (!request->has_network)
 		return 0;
 	if (traits->restricted && traits->net_admin)
 		return describe_failure(error, -EPERM,
 					WOULD_NOT_HOLD
 					"it has CAP_NET_ADMIN, and could remove their firewall: "
 					"drop that capability, or remove the rules");
-	if (traits->restricted && sharers->net_admin)
+	if (traits->restricted && others->net_admin)
 		return describe_failure(
 			error, -EPERM,
 			WOULD_NOT_HOLD "a container that shares its network has CAP_NET_ADMIN, and "
 				       "could remove their firewall");
-	if (traits->net_admin && sharers->restricted)
+	if (traits->net_admin && others->restricted)
 		return describe_failure(error, -EPERM,
 					"a container that shares its network has egress rules, and "
 					"with CAP_NET_ADMIN this one could remove their firewall");
 	/* Containers are reloaded one by one, so their rules differ for a while. */
-	if (sharers->other_rules && !traits->pod_infra && !applicant->running)
+	if (others->other_rules && !traits->pod_infra && !request->running)
 		return describe_failure(
 			error, -EINVAL,
 			"a container that shares its network has different rules, and "

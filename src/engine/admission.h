@@ -1,26 +1,27 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Whether egress rules can hold for a container, and for those that share its network.
+ * Admission control: a container runs only if its egress rules can be enforced, and if it leaves
+ * those of the other containers in its network namespace enforceable.
  *
- * On a network, the rules for all but TCP connects are a firewall in the container's
- * namespace. CAP_NET_ADMIN could remove it, and it cannot tell one container from another.
+ * Whatever is not a trapped TCP connect meets the rules in a firewall in that namespace.
+ * CAP_NET_ADMIN could remove the firewall, and it cannot tell one container from another.
  */
 #pragma once
 
 #include "netns_members.h"
 
-struct applicant {
-	const char *exemption; /* or NULL: why it is to run without b4ns */
+struct admission_request {
+	const char *exemption; /* why it is to run without b4ns, or NULL */
 	bool has_network;      /* or may be given one */
-	bool running;	       /* it has been admitted before */
+	bool running;	       /* it has been admitted before, and its rules or network changed */
 	struct status_traits traits;
-	struct sharers sharers;
+	struct netns_members others;
 };
 
 /* Fills in the traits that come from a policy. */
 void admission_describe_rules(struct status_traits *traits, const struct b4ns_policy *rules);
 
-/* Whether the container's own flags have an allow rule, which asks for host sockets. */
-bool admission_asks_to_switch(const struct b4ns_policy *rules);
+/* Whether the container's own flags have an --allow, which counts as asking for host sockets. */
+bool admission_has_own_allow(const struct b4ns_policy *rules);
 
-int admission_check(const struct applicant *applicant, struct b4ns_error *error);
+int admission_check(const struct admission_request *request, struct b4ns_error *error);

@@ -1,24 +1,26 @@
 /* SPDX-License-Identifier: MIT */
+/* When to inspect the container's network again, and what follows if that fails. */
 #include "engine.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/rtnetlink.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/random.h>
 
 #include "admission.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/events.h"
+#include "base/procfs.h"
 #include "cli/log.h"
 #include "inspect.h"
 #include "paths.h"
 
-#define ANSWER_LIFETIME_MS 100
+#define CACHE_LIFETIME_MS 100
 #define EVENTS_AT_ONCE 256
-#define SURVEY_ATTEMPTS 3
-#define SURVEY_PAUSE_MS 1000
+#define INSPECT_ATTEMPTS 3
+#define INSPECT_PAUSE_MS 1000
 
 #define HAS_NO_NETWORK "its engine gave it no network"
 #define HAS_NET_ADMIN "it has CAP_NET_ADMIN"
@@ -26,186 +28,217 @@
 struct engine {
 	struct engine_container container;
 	const struct b4ns_policy *rules;
-	bool asked; /* admission_asks_to_switch, of those rules */
-	int netns;  /* -1 until it has been found */
-	int events;
-	bool followed;	/* it is surveyed; a bare bundle without a network or rules is not */
-	bool stale;	/* the survey must be taken again before the next answer */
-	bool connected; /* it has a link that leads out of the container */
-	bool has_table; /* a firewall may have been put up */
+	bool has_own_allow; /* admission_has_own_allow, of those rules */
+	int netns;	    /* -1 until engine_enter */
+	int events;	    /* an epoll set of the subscriptions in paths.fds */
+
+	bool inspected; /* b4ns-network has run; never for a bare bundle without network or rules */
+	bool stale;	/* it must run again before the next answer */
+	int64_t retry_at; /* when to run it again after a failure, or 0 */
+	bool connected;	  /* a link leads out of the container */
+	bool has_table;	  /* our firewall may have been installed */
 	bool refused;
-	bool explained;	  /* the status entry is up to date */
-	int64_t expires;  /* for the answers in the cache */
-	int64_t retry_at; /* or 0: when to try again, after a survey has failed */
-	struct sharers sharers;
+
+	int64_t cache_expires;
+	bool status_current; /* the status entry has the current reason for not switching */
+	struct netns_members others;
 	struct paths paths;
 };
 
-static int check_rules(const struct engine_container *container, const struct status_traits *traits,
-		       bool has_network, bool running, struct b4ns_error *error)
-{
-	struct applicant applicant = { NULL, has_network, running, *traits };
+/* ---- Admission ---- */
 
-	if (process_inode(container->pid, "net/dev") == process_inode(getpid(), "net/dev"))
-		applicant.exemption = "it has no network namespace of its own";
-	/* Until its first connect, nothing would keep the container waiting for its firewall. */
-	if (traits->restricted && (has_network || container->under_engine) &&
-	    (container->traps & B4NS_TRAP_CORE) && !(container->traps & B4NS_TRAP_SOCKET))
+/* The caller sets the request's traits, has_network and running. */
+static int check_rules(const struct engine_container *container, struct admission_request *request,
+		       struct b4ns_error *error)
+{
+	bool needs_firewall =
+		request->traits.restricted && (request->has_network || container->under_engine);
+	bool is_own_profile = container->traps & B4NS_TRAP_CORE;
+
+	/* Nothing would hold a datagram back until the firewall is there. */
+	if (needs_firewall && is_own_profile && !(container->traps & B4NS_TRAP_SOCKET))
 		return describe_failure(
 			error, -EINVAL,
 			"--allow and --deny would not hold for UDP, as its seccomp "
 			"profile does not trap socket: print the profile again with "
 			"--print-profile, and restart the container");
-	sharers_find(&applicant.sharers, traits, container->pid, 0);
-	return admission_check(&applicant, error);
+	if (proc_inode(container->pid, "net/dev") == proc_inode(getpid(), "net/dev"))
+		request->exemption = "it has no network namespace of its own";
+	netns_members_of_process(&request->others, &request->traits, container->pid);
+	return admission_check(request, error);
 }
 
 int engine_admit(const struct engine_container *container, const struct b4ns_policy *rules,
 		 struct b4ns_error *error)
 {
-	struct status_traits traits = container->traits;
+	struct admission_request request = {
+		.traits = container->traits,
+		.has_network = process_has_network(container->pid),
+	};
 
-	admission_describe_rules(&traits, rules);
-	return check_rules(container, &traits, process_has_network(container->pid), false, error);
+	admission_describe_rules(&request.traits, rules);
+	return check_rules(container, &request, error);
 }
 
-static void forget_answers(struct engine *engine)
+/* ---- Inspecting the network ---- */
+
+static void expire_cache(struct engine *engine)
 {
-	engine->expires = 0;
-	engine->explained = false;
+	engine->cache_expires = 0;
+	engine->status_current = false;
 }
 
-static void adopt_rules(struct engine *engine, const struct b4ns_policy *rules)
+static bool is_subscription(enum network_fd index)
 {
-	engine->rules = rules;
-	engine->asked = admission_asks_to_switch(rules);
-	forget_answers(engine);
-	admission_describe_rules(&engine->container.traits, rules);
-	status_set_traits(&engine->container.traits);
+	return index >= NETWORK_FD_ROUTE_EVENTS && index <= NETWORK_FD_ENGINE_NFTABLES_EVENTS;
 }
 
-int engine_new(struct engine **result, const struct engine_container *container,
-	       const struct b4ns_policy *rules)
+static int watch_network_fds(struct engine *engine)
 {
-	struct engine *engine = *result = calloc(1, sizeof(*engine));
+	for (int i = 0; i < NETWORK_FDS; i++) {
+		int *fd = &engine->paths.fds[i];
 
-	if (!engine)
-		return -ENOMEM;
-	engine->container = *container;
-	engine->netns = -1;
-	engine->paths.dns = container->dns;
-	for (size_t i = 0; i < SURVEY_FDS; i++)
-		engine->paths.fds[i] = -1;
-	adopt_rules(engine, rules);
-	/* The other reasons are not known until it makes a call. */
-	if (!engine->asked && container->no_network)
-		status_set_left_alone(HAS_NO_NETWORK);
-	else if (!engine->asked && container->traits.net_admin)
-		status_set_left_alone(HAS_NET_ADMIN);
-	engine->events = epoll_create1(EPOLL_CLOEXEC);
-	if (engine->events < 0)
-		return -errno;
-	return or_errno(getrandom(&engine->paths.probe_serial, sizeof(uint32_t), 0));
-}
+		if (!is_subscription(i) || *fd < 0)
+			continue;
 
-static void close_survey(struct engine *engine)
-{
-	for (size_t i = 0; i < SURVEY_FDS; i++) {
-		/* A helper of the library's may have inherited a copy. */
-		if (engine->paths.fds[i] >= 0)
-			epoll_ctl(engine->events, EPOLL_CTL_DEL, engine->paths.fds[i], NULL);
-		close_fd(&engine->paths.fds[i]);
+		int r = events_add(engine->events, *fd, EPOLLIN, fd);
+
+		if (r < 0)
+			return r;
 	}
+	return 0;
 }
 
-/* Takes the survey again, and with it puts up the firewall for these rules. */
-static int survey_again(struct engine *engine, const struct b4ns_policy *rules,
-			struct b4ns_error *error)
+static void close_network_fds(struct engine *engine)
+{
+	for (int i = 0; i < NETWORK_FDS; i++)
+		events_close_fd(engine->events, &engine->paths.fds[i]);
+}
+
+/* Runs b4ns-network once, which also makes the firewall match these rules. */
+static int inspect_network(struct engine *engine, const struct b4ns_policy *rules,
+			   struct b4ns_error *error)
 {
 	const struct engine_container *container = &engine->container;
-	struct survey *survey = &engine->paths.survey;
-	bool first = !engine->followed;
+	struct network_info *network = &engine->paths.network;
+	bool first_time = !engine->inspected;
 
-	close_survey(engine);
-	engine->followed = engine->stale = true;
-	engine->has_table |= b4ns_policy_restricts(rules);
+	close_network_fds(engine);
+	engine->inspected = true;
+	engine->stale = true;
+	if (b4ns_policy_restricts(rules))
+		engine->has_table = true;
 
-	const struct survey_request request = { container->pid, container->keeper, container->dns,
-						engine->has_table };
-	int r = survey_take(survey, engine->paths.fds, engine->netns, &request, rules, error);
+	const struct network_request request = {
+		.container = container->pid,
+		.keeper = container->keeper,
+		.dns = container->dns,
+		.has_table = engine->has_table,
+	};
+	int r = network_helper_run(&request, engine->netns, rules, network, engine->paths.fds,
+				   error);
 
 	if (r < 0)
 		return r;
-	for (int i = SURVEY_ROUTE_EVENTS; i <= SURVEY_ENGINE_NFTABLES_EVENTS; i++) {
-		struct epoll_event event = { EPOLLIN, { .u32 = i } };
-		int fd = engine->paths.fds[i];
+	r = watch_network_fds(engine);
+	if (r < 0)
+		return describe_failure(error, r, "cannot follow its network: %m");
 
-		if (fd >= 0 && epoll_ctl(engine->events, EPOLL_CTL_ADD, fd, &event) < 0)
-			return describe_failure(error, -errno, "cannot follow its network: %m");
-	}
-	/* Links that a container has made for itself, in a namespace without any, lead nowhere. */
-	if (survey->kind != NETWORK_UNKNOWN)
-		engine->connected = survey->kind != NETWORK_NONE;
-	else if (first || !container->traits.net_admin)
+	/*
+	 * Unknown links that appear later, in a container with CAP_NET_ADMIN, are taken to be of
+	 * its own making. They do not connect a namespace that had no network.
+	 */
+	if (network->kind != NETWORK_UNKNOWN)
+		engine->connected = network->kind != NETWORK_NONE;
+	else if (first_time || !container->traits.net_admin)
 		engine->connected = true;
 	engine->stale = false;
-	forget_answers(engine);
-	if (engine->connected && survey->firewall_error.message[0]) {
-		*error = survey->firewall_error;
+	expire_cache(engine);
+	if (engine->connected && network->firewall_error.message[0]) {
+		*error = network->firewall_error;
 		return -EIO;
 	}
 	return 0;
 }
 
+static int inspect_with_retries(struct engine *engine, struct b4ns_error *error)
+{
+	for (int attempt = 1;; attempt++) {
+		int r = inspect_network(engine, engine->rules, error);
+
+		if (r == 0 || r == -ETIMEDOUT || attempt == INSPECT_ATTEMPTS)
+			return r;
+	}
+}
+
 static void refuse(struct engine *engine, const struct b4ns_error *error)
 {
 	engine->refused = true;
-	close_survey(engine);
+	close_network_fds(engine);
 	engine->container.refuse(engine->container.data, error);
 }
 
-/* Without rules a failure costs only speed. With them the container must not go on. */
+/* Without egress rules, a failure costs only speed. With them, the container must not go on. */
+static void handle_failed_inspection(struct engine *engine, const struct b4ns_error *error)
+{
+	engine->retry_at = now_ms() + INSPECT_PAUSE_MS;
+	/* If it is still stale, the helper has told us nothing, so /proc must. */
+	if (engine->stale && process_has_network(engine->container.pid))
+		engine->connected = true;
+	if (engine->connected && engine->container.traits.restricted) {
+		refuse(engine, error);
+		return;
+	}
+	if (engine->connected)
+		log_warning("its connections are not switched: %s", error->message);
+	engine->paths.network = (struct network_info){ .kind = NETWORK_NONE };
+	engine->stale = false;
+	expire_cache(engine);
+}
+
+/* Inspects the network under the current rules. May refuse the container. */
 static void update(struct engine *engine)
 {
-	const struct engine_container *container = &engine->container;
 	bool was_connected = engine->connected;
 	struct b4ns_error error;
-	int r = -EAGAIN;
 
-	for (int i = 0; i < SURVEY_ATTEMPTS && r < 0 && r != -ETIMEDOUT; i++)
-		r = survey_again(engine, engine->rules, &error);
-	engine->retry_at = r < 0 ? now_ms() + SURVEY_PAUSE_MS : 0;
-	if (r < 0) {
-		engine->connected |= engine->stale && process_has_network(container->pid);
-		if (container->traits.restricted && engine->connected) {
-			refuse(engine, &error);
-			return;
-		}
-		if (engine->connected)
-			log_warning("its connections are not switched: %s", error.message);
-		engine->paths.survey = (struct survey){ NETWORK_NONE };
-		engine->stale = false;
-		forget_answers(engine);
-	}
-	if (engine->connected && !was_connected &&
-	    check_rules(container, &container->traits, true, true, &error) < 0)
+	engine->retry_at = 0;
+	if (inspect_with_retries(engine, &error) < 0)
+		handle_failed_inspection(engine, &error);
+	if (engine->refused || was_connected || !engine->connected)
+		return;
+
+	/* It may have been admitted only because it had no network then. */
+	struct admission_request request = {
+		.traits = engine->container.traits,
+		.has_network = true,
+		.running = true,
+	};
+
+	if (check_rules(&engine->container, &request, &error) < 0)
 		refuse(engine, &error);
+}
+
+/*
+ * By the container's first call, the runtime has dropped the capabilities that it needed itself.
+ * The first process is asked before the caller, which may be in a user namespace of its own making,
+ * where it shows every capability. If neither can be read, the answer is yes.
+ */
+static bool may_have_net_admin(pid_t first_process, pid_t caller)
+{
+	int r = process_can_have(first_process, CAP_NET_ADMIN);
+
+	if (r < 0)
+		r = process_can_have(caller, CAP_NET_ADMIN);
+	return r != 0;
 }
 
 void engine_enter(struct engine *engine, int netns, pid_t caller)
 {
 	struct engine_container *container = &engine->container;
 
-	/*
-	 * By now the runtime has dropped what it needed itself. A user namespace of the process's
-	 * own making shows every capability, and hides what its other processes have.
-	 */
-	if (!container->booked) {
-		int net_admin = process_can_have(container->pid, CAP_NET_ADMIN);
-
-		if (net_admin < 0)
-			net_admin = process_can_have(caller, CAP_NET_ADMIN);
-		container->traits.net_admin = net_admin != 0;
+	if (!container->config_known) {
+		container->traits.net_admin = may_have_net_admin(container->pid, caller);
 		status_set_traits(&container->traits);
 	}
 	engine->netns = fcntl(netns, F_DUPFD_CLOEXEC, 0);
@@ -213,24 +246,38 @@ void engine_enter(struct engine *engine, int netns, pid_t caller)
 		update(engine);
 }
 
+/* ---- Rules ---- */
+
+static void adopt_rules(struct engine *engine, const struct b4ns_policy *rules)
+{
+	engine->rules = rules;
+	engine->has_own_allow = admission_has_own_allow(rules);
+	expire_cache(engine);
+	admission_describe_rules(&engine->container.traits, rules);
+	status_set_traits(&engine->container.traits);
+}
+
 int engine_set_rules(struct engine *engine, const struct b4ns_policy *rules,
 		     struct b4ns_error *error)
 {
 	const struct engine_container *container = &engine->container;
-	struct status_traits traits = container->traits;
-	bool has_network =
-		engine->followed ? engine->connected : process_has_network(container->pid);
+	struct admission_request request = {
+		.traits = container->traits,
+		.has_network =
+			engine->inspected ? engine->connected : process_has_network(container->pid),
+		.running = true,
+	};
 
-	admission_describe_rules(&traits, rules);
+	admission_describe_rules(&request.traits, rules);
 
-	int r = check_rules(container, &traits, has_network, true, error);
+	int r = check_rules(container, &request, error);
 
 	if (r < 0)
 		return r;
-	if (engine->netns >= 0 && (traits.restricted || engine->has_table)) {
-		r = survey_again(engine, rules, error);
-		if (r < 0 && has_network) {
-			update(engine);
+	if (engine->netns >= 0 && (request.traits.restricted || engine->has_table)) {
+		r = inspect_network(engine, rules, error);
+		if (r < 0 && request.has_network) {
+			update(engine); /* puts the firewall back to the old rules */
 			return r;
 		}
 	}
@@ -238,112 +285,148 @@ int engine_set_rules(struct engine *engine, const struct b4ns_policy *rules,
 	return 0;
 }
 
-/* Empties the socket. Of the host's routes, only those to its own addresses matter. */
-static bool has_news(int sock, bool of_host)
+bool engine_may_open(const struct engine *engine)
+{
+	return !engine->refused && (engine->has_own_allow || !engine->container.under_engine);
+}
+
+/* ---- Netlink events ---- */
+
+/* Empties a subscription. An overrun, or more events than are read, counts as a change. */
+static bool read_changes(int sock, enum network_fd source)
 {
 	struct {
 		struct nlmsghdr header;
 		struct rtmsg route;
 	} message;
-	bool news = false;
+	bool changed = false;
 
 	for (int i = 0; i < EVENTS_AT_ONCE; i++) {
 		if (recv(sock, &message, sizeof(message), 0) < 0)
-			return news || errno != EAGAIN;
-		news |= !of_host || message.route.rtm_type == RTN_LOCAL;
+			return changed || errno != EAGAIN;
+		/* Of the host's routes, only those to its own addresses matter. */
+		if (source != NETWORK_FD_HOST_EVENTS || message.route.rtm_type == RTN_LOCAL)
+			changed = true;
 	}
 	return true;
 }
 
-bool engine_attend(void *data)
+static bool affects_our_firewall(enum network_fd source)
+{
+	return source == NETWORK_FD_ROUTE_EVENTS || source == NETWORK_FD_NFTABLES_EVENTS ||
+	       source == NETWORK_FD_HOST_EVENTS;
+}
+
+bool engine_dispatch(void *data)
 {
 	struct engine *engine = data;
-	struct epoll_event events[SURVEY_FDS];
-	bool affects_firewall = false;
+	struct epoll_event events[NETWORK_FDS];
+	int count = epoll_wait(engine->events, events, ARRAY_SIZE(events), 0);
+	bool firewall_outdated = false;
 
-	for (int i = epoll_wait(engine->events, events, ARRAY_SIZE(events), 0); i-- > 0;) {
-		uint32_t source = events[i].data.u32;
+	for (int i = 0; i < count; i++) {
+		const int *fd = events[i].data.ptr;
+		enum network_fd source = (enum network_fd)(fd - engine->paths.fds);
 
-		if (!has_news(engine->paths.fds[source], source == SURVEY_HOST_EVENTS))
+		if (!read_changes(*fd, source))
 			continue;
-		forget_answers(engine);
-		/* Of changes among the engine's tables, ours for probes may be one. */
-		engine->stale |= source != SURVEY_ENGINE_ROUTE_EVENTS;
-		affects_firewall |= source <= SURVEY_HOST_EVENTS;
+		expire_cache(engine);
+		/*
+		 * The engine's routes are looked up for each answer. Its nftables are not, and
+		 * a change there may have removed our rule for probes.
+		 */
+		if (source != NETWORK_FD_ENGINE_ROUTE_EVENTS)
+			engine->stale = true;
+		if (affects_our_firewall(source))
+			firewall_outdated = true;
 	}
-	/* That cannot wait for the next question. */
-	if (affects_firewall && engine->container.traits.restricted && !engine->refused)
+	/* The firewall cannot wait for the next trapped call: datagrams make none. */
+	if (firewall_outdated && engine->container.traits.restricted && !engine->refused)
 		update(engine);
 	return true;
 }
 
-/* Docker translates the address of its name server in there, and a probe sees past that. */
-static bool has_legacy_firewall(const struct paths *paths)
+int engine_fd(const struct engine *engine)
 {
-	for (int i = SURVEY_IPTABLES; i <= SURVEY_IP6TABLES; i++) {
-		char names[64] = "";
-
-		if (paths->fds[i] >= 0 && pread(paths->fds[i], names, sizeof(names) - 1, 0) != 0 &&
-		    (paths->survey.kind != NETWORK_BRIDGED || strcmp(names, "nat\n") != 0))
-			return true;
-	}
-	return false;
+	return engine->events;
 }
 
+/* ---- Answering the library ---- */
+
+/* names_fd is the container's ip_tables_names or ip6_tables_names, or -1. */
+static bool has_legacy_firewall(const struct network_info *network, int names_fd)
+{
+	char names[64];
+
+	if (names_fd < 0 || proc_read(names_fd, names, sizeof(names)) == 0)
+		return false;
+	/* Docker redirects its name server's address in "nat", and a probe shows what NAT does. */
+	return network->kind != NETWORK_BRIDGED || strcmp(names, "nat\n") != 0;
+}
+
+/* Why no connection of the container is switched, or NULL. */
 static const char *reason_to_leave_alone(struct engine *engine)
 {
 	const struct engine_container *container = &engine->container;
-	const struct survey *survey = &engine->paths.survey;
+	const struct network_info *network = &engine->paths.network;
+	const int *fds = engine->paths.fds;
 
-	if (survey->kind == NETWORK_NONE)
+	if (network->kind == NETWORK_NONE)
 		return "its network could not be examined";
-	if (survey->kind == NETWORK_UNKNOWN && container->under_engine)
+	if (network->kind == NETWORK_UNKNOWN && container->under_engine)
 		return "neither pasta nor slirp4netns serves its network";
-	if (survey->forwarder.unknown[0])
-		return survey->forwarder.unknown;
-	if (survey->has_firewall || has_legacy_firewall(&engine->paths))
+	if (network->forwarder.unknown[0])
+		return network->forwarder.unknown;
+	if (network->has_firewall || has_legacy_firewall(network, fds[NETWORK_FD_IPTABLES]) ||
+	    has_legacy_firewall(network, fds[NETWORK_FD_IP6TABLES]))
 		return "its network has a firewall of its own";
-	if (survey->cannot_probe)
+	if (network->cannot_probe)
 		return "its engine's firewall cannot be probed without nf_tables";
-	if (survey->has_selectors)
+	if (network->has_selectors)
 		return "its network routes by source, user or mark";
-	if (engine->asked)
+
+	/* CAP_NET_ADMIN can set up a proxy that no lookup shows. The user's --allow overrides. */
+	if (engine->has_own_allow)
 		return NULL;
 	if (container->traits.net_admin)
 		return HAS_NET_ADMIN;
-	sharers_follow(&engine->sharers, &container->traits, container->pid);
-	return engine->sharers.net_admin ? "a container that shares its network has CAP_NET_ADMIN"
-					 : NULL;
+	netns_members_refresh(&engine->others, &container->traits, container->pid);
+	if (engine->others.net_admin)
+		return "a container that shares its network has CAP_NET_ADMIN";
+	return NULL;
 }
 
-static void renew_answers(struct engine *engine)
+static void renew_cache_if_expired(struct engine *engine)
 {
 	int64_t now = now_ms();
 
-	if (now < engine->expires)
+	if (now < engine->cache_expires)
 		return;
-	engine->expires = now + ANSWER_LIFETIME_MS;
+	engine->cache_expires = now + CACHE_LIFETIME_MS;
 
 	const char *reason = reason_to_leave_alone(engine);
 
-	engine->explained &= reason == engine->paths.left_alone;
+	if (reason != engine->paths.left_alone)
+		engine->status_current = false;
 	engine->paths.left_alone = reason;
-	paths_forget(&engine->paths);
+	paths_flush_cache(&engine->paths);
 }
 
+/* A NULL `to` stands for the outside as a whole. *path starts as B4NS_PATH_NONE. */
 static int find_path(struct engine *engine, const struct b4ns_endpoint *to, int type,
 		     struct b4ns_path *path)
 {
 	if (!engine->connected) {
 		if (engine->container.under_engine)
-			*path = (struct b4ns_path){ B4NS_PATH_CLOSED, .why = HAS_NO_NETWORK };
+			*path = (struct b4ns_path){ .kind = B4NS_PATH_CLOSED,
+						    .why = HAS_NO_NETWORK };
 		return 0;
 	}
 	if (type == SOCK_RAW) {
 		path->kind = B4NS_PATH_INSIDE;
 		return 0;
 	}
-	renew_answers(engine);
+	renew_cache_if_expired(engine);
 	if (!to)
 		return paths_find_outside(&engine->paths, type, path);
 
@@ -352,25 +435,30 @@ static int find_path(struct engine *engine, const struct b4ns_endpoint *to, int 
 	return paths_find(&engine->paths, &address, type, path);
 }
 
-/* b4nsctl status says why a container is left alone, if the outside as a whole is not switched. */
-static void explain(struct engine *engine)
+/* Records for b4nsctl status why connections to the outside are not switched, if they are not. */
+static void update_status(struct engine *engine)
 {
-	struct b4ns_path outside = { 0 };
+	struct b4ns_path outside = { .kind = B4NS_PATH_NONE };
 
-	if (engine->explained || find_path(engine, NULL, SOCK_STREAM, &outside) < 0)
+	if (engine->status_current || find_path(engine, NULL, SOCK_STREAM, &outside) < 0)
 		return;
-	engine->explained = true;
-	status_set_left_alone(outside.kind == B4NS_PATH_CLOSED && engine->asked ? NULL
-										: outside.why);
+	engine->status_current = true;
+
+	/* An --allow opens a closed network for what it names. */
+	bool opened = outside.kind == B4NS_PATH_CLOSED && engine->has_own_allow;
+
+	status_set_left_alone(opened ? NULL : outside.why);
 }
 
 int engine_find_path(void *data, const struct b4ns_endpoint *to, int type, struct b4ns_path *path)
 {
 	struct engine *engine = data;
 
-	if (engine->followed)
-		engine_attend(engine);
-	engine->stale |= engine->retry_at && now_ms() >= engine->retry_at;
+	/* The event loop may not yet have seen a change that came just before this call. */
+	if (engine->inspected)
+		engine_dispatch(engine);
+	if (engine->retry_at && now_ms() >= engine->retry_at)
+		engine->stale = true;
 	if (engine->stale && !engine->refused)
 		update(engine);
 	if (engine->refused || engine->netns < 0)
@@ -378,35 +466,61 @@ int engine_find_path(void *data, const struct b4ns_endpoint *to, int type, struc
 
 	int r = find_path(engine, to, type, path);
 
-	explain(engine);
+	update_status(engine);
 	return r;
 }
 
-bool engine_may_open(const struct engine *engine)
+/* ---- Beginning and end ---- */
+
+int engine_new(struct engine **result, const struct engine_container *container,
+	       const struct b4ns_policy *rules)
 {
-	return !engine->refused && (engine->asked || !engine->container.under_engine);
+	struct engine *engine = calloc(1, sizeof(*engine));
+
+	*result = engine;
+	if (!engine)
+		return -ENOMEM;
+	engine->container = *container;
+	engine->netns = -1;
+	engine->paths.dns = container->dns;
+	for (int i = 0; i < NETWORK_FDS; i++)
+		engine->paths.fds[i] = -1;
+	adopt_rules(engine, rules);
+
+	/* The other reasons are not known until the container makes a call. */
+	if (!engine->has_own_allow && container->no_network)
+		status_set_left_alone(HAS_NO_NETWORK);
+	else if (!engine->has_own_allow && container->traits.net_admin)
+		status_set_left_alone(HAS_NET_ADMIN);
+
+	engine->events = events_open();
+	if (engine->events < 0)
+		return engine->events;
+	return or_errno(
+		getrandom(&engine->paths.probe_serial, sizeof(engine->paths.probe_serial), 0));
 }
 
-int engine_fd(const struct engine *engine)
+void engine_remove_firewall(struct engine *engine)
 {
-	return engine->events;
+	const struct network_request request = {
+		.keeper = engine->container.keeper,
+		.remove_only = true,
+	};
+	struct b4ns_error error;
+
+	if (!engine->has_table)
+		return;
+	close_network_fds(engine);
+	if (network_helper_run(&request, engine->netns, NULL, &engine->paths.network,
+			       engine->paths.fds, &error) < 0)
+		log_warning("its firewall stays: %s", error.message);
 }
 
-void engine_free(struct engine *engine, bool ended)
+void engine_free(struct engine *engine)
 {
 	if (!engine)
 		return;
-	close_survey(engine);
-	/* The namespace may live on, in a pod or for a restart. */
-	if (ended && engine->has_table) {
-		const struct survey_request request = { .keeper = engine->container.keeper,
-							.leaving = true };
-		struct b4ns_error error;
-
-		if (survey_take(&engine->paths.survey, engine->paths.fds, engine->netns, &request,
-				NULL, &error) < 0)
-			log_warning("its firewall stays: %s", error.message);
-	}
+	close_network_fds(engine);
 	close_fd(&engine->netns);
 	close_fd(&engine->events);
 	free(engine);

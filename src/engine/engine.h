@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A worker's view of the network that its container has apart from b4ns. It answers the
- * library's questions about paths, and keeps a firewall there that holds the egress rules.
+ * A worker's view of the network that an engine such as Podman has given its container. It tells
+ * the library which destinations may be switched (paths.h), and has b4ns-network keep the egress
+ * rules in a firewall there (network_helper.h).
  *
- * Nothing is looked at until the container's first call on an IP socket. After that, a
- * change that the kernel reports counts from the very next call. For the changes that it
- * does not report, no answer is kept for longer than a tenth of a second.
+ * The network is first inspected at the container's first call on an IP socket. After that, a
+ * change that the kernel reports over netlink counts from the very next call. Some changes raise
+ * no event, so no answer is cached for longer than a tenth of a second.
  */
 #pragma once
 
@@ -16,30 +17,33 @@
 struct engine;
 
 struct engine_container {
-	pid_t pid, keeper;
+	pid_t pid; /* its first process */
+	pid_t keeper;
 	unsigned traps;
-	bool under_engine; /* having no network then means that it is to have none */
-	bool booked;	   /* traits.net_admin and no_network come from its configuration */
+	bool under_engine; /* if it then has no network, it is meant to have none */
+	bool config_known; /* b4ns-oci has read no_network and traits.net_admin from config.json */
 	bool no_network;
 	bool dns;
 	struct status_traits traits;
-	/* Called once, if the rules cannot hold. Every later question fails. */
+	/* Called once if the rules turn out not to be enforceable. Every later lookup fails. */
 	void (*refuse)(void *data, const struct b4ns_error *error);
 	void *data;
 };
 
-/* At the hand-over: whether the rules can hold, as far as can be told yet. */
+/* At the hand-over: fails if it is already clear that the rules cannot be enforced. */
 int engine_admit(const struct engine_container *container, const struct b4ns_policy *rules,
 		 struct b4ns_error *error);
 
-/* The rules must last until they are replaced. */
+/* The rules must last until they are replaced. Free *result even after a failure. */
 int engine_new(struct engine **result, const struct engine_container *container,
 	       const struct b4ns_policy *rules);
-/* engine may be NULL. The firewall is removed only if the container has ended. */
-void engine_free(struct engine *engine, bool ended);
+/* engine may be NULL. The firewall stays, for the next worker. */
+void engine_free(struct engine *engine);
 
-/* The library has found the container's network namespace. */
+/* The library has found the container's network namespace, at a call that `caller` made. */
 void engine_enter(struct engine *engine, int netns, pid_t caller);
+
+/* The callback for b4ns_context_set_paths, with the engine as its data. */
 b4ns_path_fn engine_find_path;
 
 /* A failure leaves the old rules in force. */
@@ -49,6 +53,9 @@ int engine_set_rules(struct engine *engine, const struct b4ns_policy *rules,
 /* Whether b4ns may give the container a way to the outside that its engine has not. */
 bool engine_may_open(const struct engine *engine);
 
-/* These two make a struct watch, with the struct engine as its data. */
+/* These two make a struct watch, with the engine as its data. */
 int engine_fd(const struct engine *engine);
-bool engine_attend(void *data);
+bool engine_dispatch(void *data);
+
+/* Once the container has ended. Its namespace may live on, in a pod or for a restart. */
+void engine_remove_firewall(struct engine *engine);

@@ -1,21 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* What can be told of a container from outside its namespaces. */
+/* What can be learnt about a container from outside its namespaces. */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
 
 /* Whether a bundle's path is one that Podman, Buildah, CRI-O or containerd makes. */
-bool bundle_is_an_engines(const char *path);
+bool bundle_belongs_to_engine(const char *path);
 
-/* The inode of a file such as "ns/net" in the process's directory, or 0 if it has ended. */
-ino_t process_inode(pid_t pid, const char *name);
-
-/* Whether the process's network namespace has an address or a route outside loopback. */
+/* Whether its network namespace has an IPv4 route, or an IPv6 address outside loopback. */
 bool process_has_network(pid_t pid);
 
-/* Whether it has a seccomp filter, as the subject of a hand-over must. */
+/* Whether it has a seccomp filter, as the subject of a genuine hand-over does. */
 bool process_is_filtered(pid_t pid);
 
-/* 1 if the process or a descendant can come to have the capability, and otherwise 0. */
+/* 1 if the capability is in its bounding set, 0 if not, or a negative errno. */
 int process_can_have(pid_t pid, int capability);

@@ -7,21 +7,26 @@
 
 #include "worker/status.h"
 
-struct sharers {
-	pid_t member;	/* the first process of one of them, or 0 if there are none */
-	bool served;	/* another keeper has the very container that pid is the first process of */
-	bool net_admin; /* one has CAP_NET_ADMIN */
-	bool restricted;	 /* one has egress rules */
-	bool other_rules;	 /* one has other rules of its own than `ours` */
-	struct timespec read_at; /* when the directory had last changed */
+struct netns_members {
+	pid_t any_pid;	     /* the first process of one of them, or 0 if there are none */
+	bool net_admin;	     /* one has CAP_NET_ADMIN */
+	bool restricted;     /* one has egress rules */
+	bool other_rules;    /* one's own rules differ from those in `ours` */
+	bool already_served; /* another keeper serves the container of `pid` itself */
+	struct timespec directory_mtime; /* for netns_members_refresh */
 };
 
-/* Of the namespace that pid is in, or with pid 0 of the one whose nsfs file has that inode. */
-void sharers_find(struct sharers *sharers, const struct status_traits *ours, pid_t pid,
-		  ino_t netns);
+/* Finds those that share the namespace of the container whose first process is pid. */
+void netns_members_of_process(struct netns_members *members, const struct status_traits *ours,
+			      pid_t pid);
 
-/* The same, unless no entry has come or gone since the last time. */
-void sharers_follow(struct sharers *sharers, const struct status_traits *ours, pid_t pid);
+/* Finds those in the namespace whose nsfs file has this inode number. With 0 there are none. */
+void netns_members_of_inode(struct netns_members *members, const struct status_traits *ours,
+			    uint64_t netns);
 
-/* Whether a firewall holds egress rules in the network of a container that has this id. */
+/* Repeats netns_members_of_process if a status entry has been added or removed since. */
+void netns_members_refresh(struct netns_members *members, const struct status_traits *ours,
+			   pid_t pid);
+
+/* Whether a firewall enforces egress rules in the network of a container that has this id. */
 bool netns_members_have_firewall(const char *id);

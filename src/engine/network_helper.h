@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What b4ns-network finds in a container's network namespace, and the
- * messages between it and a worker.
+ * The protocol between a worker and b4ns-network, a short-lived helper that enters the container's
+ * network namespace. The helper's standard input is one end of a SOCK_SEQPACKET pair.
  *
- * The helper's standard input is a SOCK_SEQPACKET pair. The worker sends a
- * request with the namespace and a file of struct b4ns_rule. The helper brings
- * the container's firewall in line with that file, answers once, and ends.
+ * 1. The worker sends a struct network_request with two descriptors: the namespace, and a file
+ *    that holds an array of struct b4ns_rule.
+ * 2. The helper finds out what kind of network it is, and makes the container's firewall match the
+ *    rules. An empty file means no firewall.
+ * 3. It answers with a struct network_info and exits. The answer carries the descriptors of enum
+ *    network_fd, with which the worker follows the network without ever entering it.
  */
 #pragma once
 
@@ -15,17 +18,17 @@
 #include "base/address.h"
 #include "dns/resolvers.h"
 
-#define SURVEY_PROGRAM "b4ns-network"
+#define NETWORK_PROGRAM "b4ns-network"
 
-struct survey_request {
-	pid_t container; /* its first process */
-	pid_t keeper;	 /* names the firewall's table */
-	bool dns;	 /* an allow rule leaves the engine's name servers open */
-	bool has_table;	 /* there are rules, or have been */
-	bool leaving;	 /* only remove the firewall */
+struct network_request {
+	pid_t container;  /* its first process */
+	pid_t keeper;	  /* is part of the name of the firewall's table */
+	bool dns;	  /* an allow rule leaves the engine's name servers open */
+	bool has_table;	  /* there are rules, or have been, so the firewall needs updating */
+	bool remove_only; /* remove the firewall, and find out nothing */
 };
 
-/* The addresses of a subnet that a forwarder turns into one of the host's. */
+/* The forwarder sends what is for any address in `from` to the host's address `to`. */
 struct translation {
 	struct subnet from;
 	struct in6_addr to;
@@ -33,7 +36,7 @@ struct translation {
 
 /* The pasta or slirp4netns that carries the network's packets to the host. */
 struct forwarder {
-	char unknown[48]; /* names an option whose effect a host socket would not have, or is "" */
+	char unknown[48]; /* why a host socket might not behave as the forwarder does, or "" */
 	bool no_tcp, no_udp, no_ipv4, no_ipv6;
 	bool has_subnet;
 	struct subnet subnet; /* slirp4netns's own, which does not exist outside */
@@ -43,45 +46,63 @@ struct forwarder {
 	size_t name_server_count;
 };
 
-/* Each is in the container's namespace, or with ENGINE in that of its bridge. */
-enum survey_fd {
-	SURVEY_ROUTES, /* rtnetlink, for questions */
-	SURVEY_ROUTE_EVENTS,
-	SURVEY_NFTABLES_EVENTS,
-	SURVEY_HOST_EVENTS, /* the host's routes, if the firewall depends on its addresses */
-	SURVEY_ENGINE_ROUTE_EVENTS,
-	SURVEY_ENGINE_NFTABLES_EVENTS,
-	SURVEY_ENGINE_ROUTES,
-	SURVEY_IPTABLES, /* the names of the legacy tables, which have no events */
-	SURVEY_IP6TABLES,
-	SURVEY_RAW_IPV4, /* these three are for syn_probe.h */
-	SURVEY_RAW_IPV6,
-	SURVEY_ENGINE_TRACE,
-	SURVEY_FDS
+/* Each is in the container's namespace, unless it says HOST or ENGINE (that of the bridge). */
+enum network_fd {
+	NETWORK_FD_ROUTES, /* rtnetlink, for lookups */
+
+	/* Netlink subscriptions. */
+	NETWORK_FD_ROUTE_EVENTS,
+	NETWORK_FD_NFTABLES_EVENTS,
+	NETWORK_FD_HOST_EVENTS, /* only if the firewall depends on the host's addresses */
+	NETWORK_FD_ENGINE_ROUTE_EVENTS,
+	NETWORK_FD_ENGINE_NFTABLES_EVENTS,
+
+	NETWORK_FD_ENGINE_ROUTES,
+
+	/* The lists of legacy iptables tables in /proc, whose changes raise no event. */
+	NETWORK_FD_IPTABLES,
+	NETWORK_FD_IP6TABLES,
+
+	/* For syn_probe.h. */
+	NETWORK_FD_RAW_IPV4,
+	NETWORK_FD_RAW_IPV6,
+	NETWORK_FD_ENGINE_TRACE,
+
+	NETWORK_FDS
 };
 
-struct survey {
-	enum {
-		NETWORK_NONE,	   /* only loopback is up */
-		NETWORK_FORWARDED, /* a forwarder serves this namespace */
-		NETWORK_BRIDGED,   /* a veth leads to a namespace that a forwarder serves */
-		NETWORK_UNKNOWN,
-	} kind;
+enum network_kind {
+	NETWORK_NONE,	   /* only loopback is up */
+	NETWORK_FORWARDED, /* a forwarder serves this namespace */
+	NETWORK_BRIDGED,   /* a veth leads to a namespace that a forwarder serves */
+	NETWORK_UNKNOWN,
+};
+
+struct network_info {
+	enum network_kind kind;
 	struct forwarder forwarder;
-	int tap;       /* the forwarder's link, in the namespace that it serves */
-	int exits[32]; /* the container's links that the engine gave it */
-	size_t exit_count;
-	struct subnet private[72]; /* its networks of containers */
+	int tap;	 /* the index of the forwarder's link, in the namespace that it serves */
+	int uplinks[32]; /* the indexes of the links that the engine gave the container */
+	size_t uplink_count;
+	struct subnet private_subnets[72]; /* where only containers are */
 	size_t private_count;
 	bool cannot_probe;  /* on a bridge: the engine's namespace lacks our rule for probes */
 	bool has_firewall;  /* someone else's */
 	bool has_selectors; /* a routing rule depends on more than the destination */
-	uint32_t fds;	    /* a bit for each enum survey_fd that comes with it, in that order */
-	struct b4ns_error firewall_error; /* empty if the rules hold */
+	uint32_t fd_mask;   /* a bit for each enum network_fd that is sent, in that order */
+	struct b4ns_error firewall_error; /* empty if the rules are enforced */
 	struct b4ns_error error;	  /* if not empty, the rest means nothing */
 };
 
-/* Runs the helper. fds gets -1 for each that the survey lacks. With NULL rules there are none. */
-int survey_take(struct survey *survey, int fds[static SURVEY_FDS], int netns,
-		const struct survey_request *request, const struct b4ns_policy *rules,
-		struct b4ns_error *error);
+static inline bool network_is_private(const struct network_info *info, const struct in6_addr *ip)
+{
+	for (size_t i = 0; i < info->private_count; i++)
+		if (subnet_contains(&info->private_subnets[i], ip))
+			return true;
+	return false;
+}
+
+/* Runs the helper and waits for it. rules may be NULL. fds gets -1 for each that was not sent. */
+int network_helper_run(const struct network_request *request, int netns,
+		       const struct b4ns_policy *rules, struct network_info *info,
+		       int fds[static NETWORK_FDS], struct b4ns_error *error);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Follows a packet's way: the container's routes, the engine's bridge if any, the forwarder. */
 #include "paths.h"
 
 #include <linux/rtnetlink.h>
@@ -14,43 +15,66 @@
 
 static int answer(struct b4ns_path *path, int kind, const char *why)
 {
-	*path = (struct b4ns_path){ kind, .why = why };
+	*path = (struct b4ns_path){ .kind = kind, .why = why };
 	return 0;
 }
 
-/* Addresses that mean something only on the engine's network. Returns whether `to` is one. */
-static bool find_engines_own(const struct survey *survey, const struct address *to, bool dns,
-			     struct b4ns_path *path)
+static const struct translation *find_translation(const struct forwarder *forwarder,
+						  const struct in6_addr *ip)
 {
-	const struct forwarder *forwarder = &survey->forwarder;
-	bool is_query = to->port == DNS_PORT;
-
-	for (size_t i = 0; i < forwarder->translation_count; i++) {
-		if (subnet_contains(&forwarder->translations[i].from, &to->ip)) {
-			*path = (struct b4ns_path){ B4NS_PATH_INSIDE, true,
-						    .why = "the engine's address for the host" };
-			memcpy(path->translated, &forwarder->translations[i].to,
-			       sizeof(path->translated));
-			return true;
-		}
-	}
-	for (size_t i = 0; i < forwarder->name_server_count; i++)
-		if (ip_equal(&forwarder->name_servers[i], &to->ip))
-			answer(path, is_query && dns ? B4NS_PATH_PRIVATE : B4NS_PATH_INSIDE,
-			       "the engine's name server");
-	for (size_t i = 0; i < survey->private_count; i++)
-		if (subnet_contains(&survey->private[i], &to -> ip))
-			answer(path, is_query && !dns ? B4NS_PATH_INSIDE : B4NS_PATH_PRIVATE,
-			       "its own subnet");
-	if (!path->kind && forwarder->has_subnet && subnet_contains(&forwarder->subnet, &to->ip))
-		answer(path, B4NS_PATH_INSIDE, "the forwarder's subnet");
-	return path->kind != B4NS_PATH_NONE;
+	for (size_t i = 0; i < forwarder->translation_count; i++)
+		if (subnet_contains(&forwarder->translations[i].from, ip))
+			return &forwarder->translations[i];
+	return NULL;
 }
 
-static bool is_exit(const struct survey *survey, int link)
+static bool is_name_server(const struct forwarder *forwarder, const struct in6_addr *ip)
 {
-	for (size_t i = 0; i < survey->exit_count; i++)
-		if (survey->exits[i] == link)
+	for (size_t i = 0; i < forwarder->name_server_count; i++)
+		if (ip_equal(&forwarder->name_servers[i], ip))
+			return true;
+	return false;
+}
+
+/*
+ * Answers for the addresses that mean something only on the engine's network, and returns false for
+ * any other. B4NS_PATH_PRIVATE is exempt from the denial that an --allow implies, and
+ * add_implied_denial in b4ns-network's firewall.c must agree with it.
+ */
+static bool find_internal_path(const struct paths *paths, const struct address *to,
+			       struct b4ns_path *path)
+{
+	const struct forwarder *forwarder = &paths->network.forwarder;
+	const struct translation *translation = find_translation(forwarder, &to->ip);
+	bool is_query = to->port == DNS_PORT;
+
+	if (translation) {
+		answer(path, B4NS_PATH_INSIDE, "the engine's address for the host");
+		path->is_host = true;
+		memcpy(path->translated, &translation->to, sizeof(path->translated));
+		return true;
+	}
+	if (network_is_private(&paths->network, &to->ip)) {
+		answer(path, is_query && !paths->dns ? B4NS_PATH_INSIDE : B4NS_PATH_PRIVATE,
+		       "its own subnet");
+		return true;
+	}
+	if (is_name_server(forwarder, &to->ip)) {
+		answer(path, is_query && paths->dns ? B4NS_PATH_PRIVATE : B4NS_PATH_INSIDE,
+		       "the engine's name server");
+		return true;
+	}
+	if (forwarder->has_subnet && subnet_contains(&forwarder->subnet, &to->ip)) {
+		answer(path, B4NS_PATH_INSIDE, "the forwarder's subnet");
+		return true;
+	}
+	return false;
+}
+
+static bool is_uplink(const struct network_info *network, int link)
+{
+	for (size_t i = 0; i < network->uplink_count; i++)
+		if (network->uplinks[i] == link)
 			return true;
 	return false;
 }
@@ -63,15 +87,20 @@ static bool forwarder_drops(const struct forwarder *forwarder, const struct addr
 }
 
 /*
- * The kernel delivers or drops a probe within our send, unless it must first ask for the bridge's
- * link address. Only then is it worth waiting. To give up early leaves a connection unswitched.
+ * The kernel delivers or drops a probe before sendto returns, unless it must first resolve the
+ * bridge's link address. So we wait only during that. Giving up early would leave the connection
+ * unswitched.
  */
 static enum syn_probe_result send_probe(struct paths *paths, const struct route *to_bridge,
 					const struct address *to)
 {
-	const struct syn_probe probe = { ++paths->probe_serial, to_bridge->source, *to };
-	int raw = paths->fds[ip_is_v4(&to->ip) ? SURVEY_RAW_IPV4 : SURVEY_RAW_IPV6];
-	int trace = paths->fds[SURVEY_ENGINE_TRACE];
+	const struct syn_probe probe = {
+		.serial = ++paths->probe_serial,
+		.source = to_bridge->source,
+		.to = *to,
+	};
+	int raw = paths->fds[ip_is_v4(&to->ip) ? NETWORK_FD_RAW_IPV4 : NETWORK_FD_RAW_IPV6];
+	int trace = paths->fds[NETWORK_FD_ENGINE_TRACE];
 	bool resolving = true;
 
 	if (syn_probe_send(&probe, raw, trace) < 0)
@@ -80,24 +109,27 @@ static enum syn_probe_result send_probe(struct paths *paths, const struct route 
 	enum syn_probe_result result = syn_probe_await(&probe, trace, 0);
 
 	for (int i = 0; result == SYN_PROBE_UNSEEN && resolving && i < PROBE_WAITS; i++) {
-		resolving = route_is_resolving(paths->fds[SURVEY_ROUTES], to_bridge, &to->ip);
+		struct next_hop bridge =
+			route_next_hop(paths->fds[NETWORK_FD_ROUTES], to_bridge, &to->ip);
+
+		resolving = bridge.state == NUD_INCOMPLETE;
 		result = syn_probe_await(&probe, trace, PROBE_WAIT_MS);
 	}
 	return result;
 }
 
-/* From the bridge to the forwarder. */
-static int cross_engine(struct paths *paths, const struct route *to_bridge,
-			const struct address *to, int type, struct b4ns_path *path)
+/* The part of the way that is in the engine's namespace, from the bridge to the forwarder. */
+static int follow_engine_routes(struct paths *paths, const struct route *to_bridge,
+				const struct address *to, int type, struct b4ns_path *path)
 {
 	struct route route;
-	int r = route_get(paths->fds[SURVEY_ENGINE_ROUTES], to, type, &route);
+	int r = route_get(paths->fds[NETWORK_FD_ENGINE_ROUTES], to, type, &route);
 
 	if (r < 0)
 		return r;
 	if (route.type == RTN_UNREACHABLE)
 		return answer(path, B4NS_PATH_CLOSED, "its engine has no route out");
-	if (route.type != RTN_UNICAST || route.link != paths->survey.tap)
+	if (route.type != RTN_UNICAST || route.link != paths->network.tap)
 		return answer(path, B4NS_PATH_INSIDE, "another network of its engine");
 
 	enum syn_probe_result result = send_probe(paths, to_bridge, to);
@@ -113,7 +145,7 @@ static int cross_engine(struct paths *paths, const struct route *to_bridge,
 static int follow_routes(struct paths *paths, const struct address *to, int type,
 			 struct b4ns_path *path)
 {
-	const struct survey *survey = &paths->survey;
+	const struct network_info *network = &paths->network;
 	struct route route;
 
 	if (paths->left_alone)
@@ -121,51 +153,68 @@ static int follow_routes(struct paths *paths, const struct address *to, int type
 	if (ip_is_scoped(&to->ip))
 		return answer(path, B4NS_PATH_INSIDE, "a local address");
 
-	int r = route_get(paths->fds[SURVEY_ROUTES], to, type, &route);
+	int r = route_get(paths->fds[NETWORK_FD_ROUTES], to, type, &route);
 
 	if (r < 0)
 		return r;
 	if (route.type == RTN_UNREACHABLE)
 		return answer(path, B4NS_PATH_CLOSED, "its network has no route out");
-	if (route.type != RTN_UNICAST || !is_exit(survey, route.link))
+	if (route.type != RTN_UNICAST || !is_uplink(network, route.link))
 		return answer(path, B4NS_PATH_INSIDE, "its route leads into a tunnel");
-	if (forwarder_drops(&survey->forwarder, to, type))
+	if (forwarder_drops(&network->forwarder, to, type))
 		return answer(path, B4NS_PATH_CLOSED, "its forwarder does not carry the protocol");
-	if (survey->kind == NETWORK_BRIDGED)
-		return cross_engine(paths, &route, to, type, path);
+	if (network->kind == NETWORK_BRIDGED)
+		return follow_engine_routes(paths, &route, to, type, path);
 	return answer(path, B4NS_PATH_OUTSIDE, NULL);
+}
+
+/* The cache is direct-mapped, by the last 32 bits of the address and the port. */
+static struct cached_path *cache_slot(struct paths *paths, const struct address *to)
+{
+	uint32_t hash = ntohl(to->ip.s6_addr32[3]) * 31 + to->port;
+
+	return &paths->cache[hash % ARRAY_SIZE(paths->cache)];
 }
 
 int paths_find(struct paths *paths, const struct address *to, int type, struct b4ns_path *path)
 {
-	size_t slot = (ntohl(to->ip.s6_addr32[3]) * 31 + to->port) % ARRAY_SIZE(paths->cache);
-	struct cached_path *cached = &paths->cache[slot];
+	struct cached_path *cached = cache_slot(paths, to);
 
 	if (cached->generation == paths->generation && cached->type == type &&
 	    address_equal(&cached->to, to)) {
 		*path = cached->path;
 		return 0;
 	}
-	*path = (struct b4ns_path){ B4NS_PATH_NONE };
-	if (find_engines_own(&paths->survey, to, paths->dns, path))
+	*path = (struct b4ns_path){ .kind = B4NS_PATH_NONE };
+	if (find_internal_path(paths, to, path))
 		return 0;
 
 	int r = follow_routes(paths, to, type, path);
 
-	if (r == 0)
-		*cached = (struct cached_path){ paths->generation, *to, type, *path };
-	return r;
+	if (r < 0)
+		return r;
+	*cached = (struct cached_path){
+		.generation = paths->generation,
+		.to = *to,
+		.type = type,
+		.path = *path,
+	};
+	return 0;
 }
 
 int paths_find_outside(struct paths *paths, int type, struct b4ns_path *path)
 {
-	struct b4ns_path ipv6;
-	int r = paths_find(paths, &(struct address){ ip_far(true), HTTPS_PORT }, type, path);
+	const struct address far_ipv4 = { .ip = ip_far(true), .port = HTTPS_PORT };
+	const struct address far_ipv6 = { .ip = ip_far(false), .port = HTTPS_PORT };
+	struct b4ns_path ipv6_path;
+	int r = paths_find(paths, &far_ipv4, type, path);
 
 	if (r < 0 || path->kind != B4NS_PATH_CLOSED)
 		return r;
-	r = paths_find(paths, &(struct address){ ip_far(false), HTTPS_PORT }, type, &ipv6);
-	if (r == 0 && ipv6.kind != B4NS_PATH_CLOSED)
-		*path = ipv6;
-	return r;
+	r = paths_find(paths, &far_ipv6, type, &ipv6_path);
+	if (r < 0)
+		return r;
+	if (ipv6_path.kind != B4NS_PATH_CLOSED)
+		*path = ipv6_path;
+	return 0;
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Builds the SYN, and recognises it in the nftrace messages of the engine's namespace. */
 #include "syn_probe.h"
 
 #include <linux/netfilter/nf_tables.h>
@@ -12,8 +13,9 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/netlink.h"
+#include "tcp_checksum.h"
 
-#define SOURCE_PORT 65535 /* above the usual ephemeral range, so that of no real connection */
+#define SOURCE_PORT 65535 /* above the usual ephemeral range, so no real connection has it */
 #define HOP_LIMIT 64
 
 union packet {
@@ -32,44 +34,25 @@ struct segment {
 	struct tcphdr tcp;
 };
 
-static uint32_t add_words(uint32_t sum, const void *data, size_t length)
-{
-	const uint8_t *bytes = data;
-
-	for (size_t i = 0; i < length; i += 2)
-		sum += bytes[i] << 8 | bytes[i + 1];
-	return sum;
-}
-
-static uint16_t checksum(const struct segment *segment)
-{
-	size_t size = ip_size(&segment->source);
-	uint32_t sum = IPPROTO_TCP + sizeof(segment->tcp);
-
-	sum = add_words(sum, ip_bytes(&segment->source), size);
-	sum = add_words(sum, ip_bytes(&segment->destination), size);
-	sum = add_words(sum, &segment->tcp, sizeof(segment->tcp));
-	while (sum >> 16)
-		sum = (sum & UINT16_MAX) + (sum >> 16);
-	return htons(~sum);
-}
-
-/* Returns the length. The kernel fills in the rest of an IPv4 header. */
+/* Returns the length. */
 static size_t encode(union packet *packet, const struct segment *segment)
 {
 	if (ip_is_v4(&segment->destination)) {
-		packet->v4.ip = (struct iphdr){ .version = IPVERSION,
-						.ihl = sizeof(struct iphdr) / 4,
-						.ttl = HOP_LIMIT,
-						.protocol = IPPROTO_TCP,
-						.saddr = segment->source.s6_addr32[3],
-						.daddr = segment->destination.s6_addr32[3] };
+		/* The kernel fills in the length, the id and the checksum. */
+		packet->v4.ip = (struct iphdr){
+			.version = IPVERSION,
+			.ihl = sizeof(struct iphdr) / 4,
+			.ttl = HOP_LIMIT,
+			.protocol = IPPROTO_TCP,
+			.saddr = segment->source.s6_addr32[3],
+			.daddr = segment->destination.s6_addr32[3],
+		};
 		packet->v4.tcp = segment->tcp;
 		return sizeof(packet->v4);
 	}
 	packet->v6.ip =
 		(struct ip6_hdr){ .ip6_src = segment->source, .ip6_dst = segment->destination };
-	packet->v6.ip.ip6_vfc = 6 << 4;
+	packet->v6.ip.ip6_vfc = 6 << 4; /* the version */
 	packet->v6.ip.ip6_plen = htons(sizeof(struct tcphdr));
 	packet->v6.ip.ip6_nxt = IPPROTO_TCP;
 	packet->v6.ip.ip6_hlim = HOP_LIMIT;
@@ -77,77 +60,97 @@ static size_t encode(union packet *packet, const struct segment *segment)
 	return sizeof(packet->v6);
 }
 
-/* False for a trace that does not show both headers. */
+/* False unless the trace message has an IP header and a TCP header, both without options. */
 static bool decode(struct segment *segment, const struct nlmsghdr *trace)
 {
 	const struct nlattr *ip =
 		netlink_find(trace, sizeof(struct nfgenmsg), NFTA_TRACE_NETWORK_HEADER);
 	const struct nlattr *tcp =
 		netlink_find(trace, sizeof(struct nfgenmsg), NFTA_TRACE_TRANSPORT_HEADER);
-	size_t length = ip ? mnl_attr_get_payload_len(ip) : 0;
 	union packet packet;
 
-	if (!tcp || mnl_attr_get_payload_len(tcp) != sizeof(segment->tcp) ||
-	    (length != sizeof(packet.v4.ip) && length != sizeof(packet.v6.ip)))
+	if (!ip || !tcp || mnl_attr_get_payload_len(tcp) != sizeof(segment->tcp))
 		return false;
-	memcpy(&packet, mnl_attr_get_payload(ip), length);
-	if (length == sizeof(packet.v4.ip))
-		*segment = (struct segment){ ip_from_v4(packet.v4.ip.saddr),
-					     ip_from_v4(packet.v4.ip.daddr) };
-	else
-		*segment = (struct segment){ packet.v6.ip.ip6_src, packet.v6.ip.ip6_dst };
 	memcpy(&segment->tcp, mnl_attr_get_payload(tcp), sizeof(segment->tcp));
-	return true;
+
+	if (mnl_attr_get_payload_len(ip) == sizeof(packet.v4.ip)) {
+		memcpy(&packet.v4.ip, mnl_attr_get_payload(ip), sizeof(packet.v4.ip));
+		segment->source = ip_from_v4(packet.v4.ip.saddr);
+		segment->destination = ip_from_v4(packet.v4.ip.daddr);
+		return true;
+	}
+	if (mnl_attr_get_payload_len(ip) == sizeof(packet.v6.ip)) {
+		memcpy(&packet.v6.ip, mnl_attr_get_payload(ip), sizeof(packet.v6.ip));
+		segment->source = packet.v6.ip.ip6_src;
+		segment->destination = packet.v6.ip.ip6_dst;
+		return true;
+	}
+	return false;
 }
 
 int syn_probe_send(const struct syn_probe *probe, int raw, int trace)
 {
-	struct segment segment = { probe->source, probe->to.ip };
+	struct segment segment = { .source = probe->source, .destination = probe->to.ip };
 	union packet packet;
 
 	segment.tcp.source = htons(SOURCE_PORT);
 	segment.tcp.dest = htons(probe->to.port);
 	segment.tcp.seq = htonl(SYN_PROBE_SEQUENCE);
-	segment.tcp.ack_seq = htonl(probe->serial);
+	segment.tcp.ack_seq = htonl(probe->serial); /* TCP ignores it without the ACK flag */
 	segment.tcp.doff = sizeof(segment.tcp) / 4;
 	segment.tcp.syn = 1;
 	segment.tcp.window = SYN_PROBE_WINDOW;
-	segment.tcp.check = checksum(&segment);
+	segment.tcp.check = tcp_checksum(&segment.source, &segment.destination, &segment.tcp,
+					 sizeof(segment.tcp));
 
-	/* Other containers' probes are traced too, and a full queue would drop ours. */
-	while (recv(trace, NULL, 0, 0) >= 0 || errno == ENOBUFS)
-		;
+	/* Other containers' probes are traced too, and a full queue would drop our report. */
+	netlink_drain(trace);
 
-	/* A raw socket takes no port. */
-	const struct raw_address name =
-		address_to_raw(&(struct address){ probe->to.ip }, ip_family(&probe->to.ip));
+	/* An IPv6 raw socket would take a port in the address for a protocol number. */
+	const struct address without_port = { .ip = probe->to.ip };
+	const struct raw_address to = address_to_raw(&without_port, ip_family(&probe->to.ip));
+	size_t length = encode(&packet, &segment);
 
-	return or_errno(sendto(raw, &packet, encode(&packet, &segment), 0, &name.any, name.length));
+	return or_errno(sendto(raw, &packet, length, 0, &to.any, to.length));
+}
+
+/* Reads one trace message. False unless it reports this probe. */
+static bool receive_report(const struct syn_probe *probe, int trace, struct segment *seen)
+{
+	union {
+		struct nlmsghdr header;
+		char space[1024];
+	} message;
+	int length = (int)recv(trace, &message, sizeof(message), 0);
+
+	if (!mnl_nlmsg_ok(&message.header, length) || !decode(seen, &message.header))
+		return false;
+	return ntohl(seen->tcp.seq) == SYN_PROBE_SEQUENCE &&
+	       ntohl(seen->tcp.ack_seq) == probe->serial;
+}
+
+static enum syn_probe_result judge(const struct syn_probe *probe, const struct segment *seen)
+{
+	const struct address destination = { .ip = seen->destination,
+					     .port = ntohs(seen->tcp.dest) };
+	bool redirected = !address_equal(&destination, &probe->to);
+	bool masqueraded = !ip_equal(&seen->source, &probe->source);
+
+	return masqueraded && !redirected ? SYN_PROBE_PASSED : SYN_PROBE_DIVERTED;
 }
 
 enum syn_probe_result syn_probe_await(const struct syn_probe *probe, int trace, int timeout_ms)
 {
 	const int64_t deadline = now_ms() + timeout_ms;
+	struct pollfd report = { .fd = trace, .events = POLLIN };
 
 	for (int64_t left = timeout_ms; left >= 0; left = deadline - now_ms()) {
-		_Alignas(struct nlmsghdr) char buffer[1024];
-		const struct nlmsghdr *message = (struct nlmsghdr *)buffer;
 		struct segment seen;
 
-		if (poll(&(struct pollfd){ trace, POLLIN }, 1, (int)left) <= 0)
+		if (poll(&report, 1, (int)left) <= 0)
 			break;
-
-		int length = (int)recv(trace, buffer, sizeof(buffer), 0);
-
-		if (!mnl_nlmsg_ok(message, length) || !decode(&seen, message) ||
-		    ntohl(seen.tcp.seq) != SYN_PROBE_SEQUENCE ||
-		    ntohl(seen.tcp.ack_seq) != probe->serial)
-			continue;
-		return ip_equal(&seen.destination, &probe->to.ip) &&
-				       ntohs(seen.tcp.dest) == probe->to.port &&
-				       !ip_equal(&seen.source, &probe->source)
-			       ? SYN_PROBE_PASSED
-			       : SYN_PROBE_DIVERTED;
+		if (receive_report(probe, trace, &seen))
+			return judge(probe, &seen);
 	}
 	return SYN_PROBE_UNSEEN;
 }

@@ -12,25 +12,25 @@
 
 #include "base/address.h"
 
-/* That rule knows a probe by these. No TCP stack opens with a window of 0. */
+/* That rule recognises a probe by these. No TCP stack sends a SYN with a window of 0. */
 #define SYN_PROBE_SEQUENCE 0x62346e73U
 #define SYN_PROBE_WINDOW 0
 
 struct syn_probe {
-	uint32_t serial; /* different for each, and for each container */
+	uint32_t serial; /* differs between probes, and between containers */
 	struct in6_addr source;
 	struct address to;
 };
 
 enum syn_probe_result {
-	SYN_PROBE_UNSEEN,
+	SYN_PROBE_UNSEEN,   /* it has not reached our rule */
 	SYN_PROBE_DIVERTED, /* it was redirected, or not masqueraded */
 	SYN_PROBE_PASSED,
 };
 
 /*
  * raw is an IPPROTO_RAW socket in the container's namespace, and trace a netlink socket
- * for NFNLGRP_NFTRACE in the engine's.
+ * for NFNLGRP_NFTRACE in the engine's. Our rule is in tools/network/probe_rule.c.
  */
 int syn_probe_send(const struct syn_probe *probe, int raw, int trace);
 enum syn_probe_result syn_probe_await(const struct syn_probe *probe, int trace, int timeout_ms);

@@ -1,8 +1,9 @@
-# How containers find each other.
+# How one user's containers find each other. Users see these peers called neighbours; the code
+# leaves that word to the kernel's table of link addresses.
 libpeers = static_library('peers',
   'announcement.c',
-  'token.c',
   'shortcuts.c',
+  'token.c',
   dependencies: [cli_dep, libcjson],
 )
 

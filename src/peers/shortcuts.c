@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Writing, mapping and searching a table of shortcuts. */
 #include "shortcuts.h"
 
 #include <string.h>
@@ -10,31 +11,38 @@
 
 static const char magic[16] = "b4ns peers 1\n";
 
-/* A record starts with its key. */
+static size_t file_size(size_t count)
+{
+	return sizeof(magic) + count * sizeof(struct shortcut);
+}
+
+/* A record starts with its destination, so either argument may be a bare endpoint. */
 static int compare(const void *a, const void *b)
 {
 	return memcmp(a, b, sizeof(struct b4ns_endpoint));
 }
 
-int shortcuts_write(int fd, struct shortcut *peers, size_t count)
+int shortcuts_write(int fd, struct shortcut *entries, size_t count)
 {
-	const struct iovec parts[] = { { (void *)magic, sizeof(magic) },
-				       { peers, count * sizeof(*peers) } };
+	const struct iovec parts[] = {
+		{ .iov_base = (void *)magic, .iov_len = sizeof(magic) },
+		{ .iov_base = entries, .iov_len = count * sizeof(*entries) },
+	};
 
 	if (count)
-		qsort(peers, count, sizeof(*peers), compare);
+		qsort(entries, count, sizeof(*entries), compare);
 
 	ssize_t written = writev(fd, parts, ARRAY_SIZE(parts));
+
 	if (written < 0)
 		return -errno;
-	return (size_t)written == parts[0].iov_len + parts[1].iov_len ? 0 : -ENOSPC;
+	return (size_t)written == file_size(count) ? 0 : -ENOSPC;
 }
 
 void shortcuts_unmap(struct shortcut_table *table)
 {
 	if (table->entries)
-		munmap((char *)table->entries - sizeof(magic),
-		       sizeof(magic) + table->count * sizeof(struct shortcut));
+		munmap((char *)table->entries - sizeof(magic), file_size(table->count));
 	*table = (struct shortcut_table){ 0 };
 }
 
@@ -47,24 +55,27 @@ int shortcuts_map(struct shortcut_table *table, int fd)
 		return -errno;
 
 	size_t size = st.st_size;
-	if (size < sizeof(magic) || (size - sizeof(magic)) % sizeof(struct shortcut))
+
+	if (size < sizeof(magic) || (size - sizeof(magic)) % sizeof(struct shortcut) != 0)
 		return -EPROTO;
 
-	const char *file = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+	char *file = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+
 	if (file == MAP_FAILED)
 		return -errno;
-	*table = (struct shortcut_table){ (const void *)(file + sizeof(magic)),
-					  (size - sizeof(magic)) / sizeof(struct shortcut) };
-	if (memcmp(file, magic, sizeof(magic)) == 0)
-		return 0;
-	shortcuts_unmap(table);
-	return -EPROTO;
+	if (memcmp(file, magic, sizeof(magic)) != 0) {
+		munmap(file, size);
+		return -EPROTO;
+	}
+	table->entries = (const void *)(file + sizeof(magic));
+	table->count = (size - sizeof(magic)) / sizeof(struct shortcut);
+	return 0;
 }
 
 const struct shortcut *shortcuts_find(const struct shortcut_table *table,
-				      const struct b4ns_endpoint *dialled)
+				      const struct b4ns_endpoint *destination)
 {
-	return table->count ? bsearch(dialled, table->entries, table->count,
-				      sizeof(struct shortcut), compare)
-			    : NULL;
+	if (!table->count)
+		return NULL;
+	return bsearch(destination, table->entries, table->count, sizeof(struct shortcut), compare);
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* A token's lock is an open file description lock, which the kernel drops when its holder dies. */
 #include "token.h"
 
 #include <fcntl.h>
@@ -20,23 +21,26 @@ int token_acquire(int directory, uint64_t *token)
 {
 	if (getrandom(token, sizeof(*token), 0) < 0)
 		return -errno;
-	*token |= 1; /* 0 stands for another node */
+	*token |= 1; /* in a struct shortcut, 0 stands for another node */
 
-	/* It gets its name once it is locked, or it could be swept away as a dead one's. */
+	/* The file is locked before it gets its name, or another process could remove it as stale.
+	 */
 	const struct token_file draft = token_file(*token, ".lock.new");
+	const struct token_file final = token_file(*token, ".lock");
+	const struct flock whole_file = { .l_type = F_WRLCK };
 	cleanup_close int lock =
 		openat(directory, draft.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
 	if (lock < 0)
 		return -errno;
-	if (fcntl(lock, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }) == 0 &&
-	    renameat(directory, draft.text, directory, token_file(*token, ".lock").text) == 0)
-		return take_fd(&lock);
+	if (fcntl(lock, F_OFD_SETLK, &whole_file) < 0 ||
+	    renameat(directory, draft.text, directory, final.text) < 0) {
+		int r = -errno;
 
-	int r = -errno;
-
-	unlinkat(directory, draft.text, 0);
-	return r;
+		unlinkat(directory, draft.text, 0);
+		return r;
+	}
+	return take_fd(&lock);
 }
 
 bool token_is_held(int directory, uint64_t token)
@@ -53,7 +57,7 @@ bool token_is_held(int directory, uint64_t token)
 
 void token_remove_files(int directory, uint64_t token)
 {
-	/* The lock first: whoever is told that the announcement has gone must find it dead. */
+	/* The lock goes first, so that a reader whom inotify wakes finds the token released. */
 	static const char *const suffixes[] = { ".lock", ".sock", ".json.new", ".json" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)

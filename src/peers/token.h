@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The directory in which one user's containers find each other:
- * $XDG_RUNTIME_DIR/b4ns/neighbours, mode 0700.
+ * Tokens name the files of a worker in a directory that one user's workers share.
  *
- * Each worker takes a random token, and holds a lock on TOKEN.lock until just
- * before it lets its host ports go. Whatever is filed under a token counts only
- * while that lock is held, so a dead container's entry leads nowhere.
+ * A worker takes a random token and holds a lock on TOKEN.lock. The other files with that token
+ * count only while the lock is held, so those that a killed worker leaves behind do no harm. In the
+ * peers' directory, the worker holds the lock until just before it releases its host ports.
  */
 #pragma once
 
@@ -14,18 +13,21 @@
 
 #include "cli/runtime_dir.h"
 
-#define PEERS_DIR "neighbours" /* for runtime_dir_open */
+/* Where containers announce themselves to their peers. For runtime_dir_open. */
+#define PEERS_DIR "neighbours"
 
 struct token_file {
 	char text[16 + sizeof(".json.new")];
 };
 
-/* The token in hex, and a suffix such as ".lock". */
+/* A file's name: the token in hex, and a suffix such as ".lock". */
 struct token_file token_file(uint64_t token, const char *suffix);
 
-/* Takes a new token, and returns the descriptor that holds its lock. */
+/* Takes a new token, which is never 0. Returns the descriptor that holds its lock. */
 int token_acquire(int directory, uint64_t *token);
-/* False also when it cannot tell; errno is then neither 0 nor ENOENT. */
+
+/* False also if that cannot be told, and errno is then neither 0 nor ENOENT. */
 bool token_is_held(int directory, uint64_t token);
-/* Removes the token's files: one's own on leaving, or those of a dead one. */
+
+/* For the caller's own token, or for one that is no longer held. */
 void token_remove_files(int directory, uint64_t token);

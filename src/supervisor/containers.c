@@ -1,11 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Which keeper gets a notify descriptor. Ids are unique only within one
- * runtime's state directory, so a container is an id and a network namespace.
- */
+/* Decides which keeper gets a notify descriptor, and forks new keepers. */
+#include "containers.h"
+
 #include <fcntl.h>
 #include <poll.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -13,191 +11,213 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/fdpass.h"
+#include "base/procfs.h"
 #include "cli/log.h"
 #include "engine/inspect.h"
 #include "kill.h"
+#include "serve.h"
 #include "supervisor.h"
 
 #define SWEEP_INTERVAL_MS 500
 
 struct container {
 	struct container *next;
-	pid_t keeper; /* 0 once it has ended: its worker may carry on */
-	int channel;
-	int network; /* -1 while it is only booked */
+	pid_t keeper; /* 0 once it has exited, though its worker may carry on */
+	int channel;  /* to the keeper, for a struct keeper_message */
+	int netns_id; /* see open_netns_id; -1 while the container is only reserved */
 	unsigned traps;
 	char *id;
-	char *metadata;
+	char *flags;
 };
 
 static void container_free(struct container *container)
 {
 	close_fd(&container->channel);
-	close_fd(&container->network);
+	close_fd(&container->netns_id);
 	free(container->id);
-	free(container->metadata);
+	free(container->flags);
 	free(container);
 }
 
-/*
- * Stands for a process's network namespace. Unlike ns/net, this file is there
- * for a non-dumpable process too. Holding it with O_PATH keeps its inode number
- * from being reused, and does not keep the namespace alive.
- */
-static int open_network(pid_t pid)
+/* netns_id is consumed. NULL without memory. */
+static struct container *container_new(const struct keeper_args *args, int netns_id)
 {
-	char path[32];
+	struct container *container = malloc(sizeof(*container));
 
-	snprintf(path, sizeof(path), "/proc/%d/net/dev", pid);
-
-	int network = or_errno(open(path, O_PATH | O_CLOEXEC));
-
-	return network == -ENOENT ? -ESRCH : network;
+	if (!container) {
+		close_fd(&netns_id);
+		return NULL;
+	}
+	*container = (struct container){
+		.channel = -1,
+		.netns_id = netns_id,
+		.traps = args->handover.traps,
+		.id = strdup(args->id),
+		.flags = strdup(args->flags),
+	};
+	if (!container->id || !container->flags) {
+		container_free(container);
+		return NULL;
+	}
+	return container;
 }
 
-static bool same_network(int a, int b)
+static bool is_reserved(const struct container *container)
+{
+	return container->netns_id < 0;
+}
+
+/* The keeper and its worker have shut the channel down, or have both exited. */
+static bool has_hung_up(const struct container *container)
+{
+	struct pollfd hangup = { .fd = container->channel };
+
+	return poll(&hangup, 1, 0) > 0;
+}
+
+/*
+ * Opens a file whose inode number identifies a process's network namespace. Unlike ns/net, net/dev
+ * can be opened for a process that is not dumpable. The descriptor keeps the number from being
+ * reused, and does not keep the namespace alive.
+ */
+static int open_netns_id(pid_t pid)
+{
+	int fd = proc_open(pid, O_PATH, "net/dev");
+
+	return fd == -ENOENT ? -ESRCH : fd;
+}
+
+static bool same_inode(int a, int b)
 {
 	struct stat first, second;
 
 	return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_ino == second.st_ino;
 }
 
-static bool is_leaving(const struct container *container)
-{
-	struct pollfd hangup = { container->channel };
-
-	return poll(&hangup, 1, 0) > 0;
-}
-
 /*
- * Returns how many containers match, and one of them. The id alone must do when
- * the network is unknown: crun sends no pid with an exec, and an exec'd process
- * may be gone already and have left a daemon.
+ * Returns how many running containers match, and one of them in *found. With a negative netns_id,
+ * the id alone must do: crun sends no pid with an exec, and an exec'd process may have exited
+ * already and left a daemon behind.
  */
-static size_t find(const struct supervisor *supervisor, const char *id, int network,
-		   const struct container **found)
+static size_t find_running(const struct supervisor *supervisor, const char *id, int netns_id,
+			   const struct container **found)
 {
 	size_t count = 0;
 
 	for (const struct container *c = supervisor->containers; c; c = c->next) {
-		if (c->network >= 0 && !strcmp(c->id, id) &&
-		    (network < 0 || same_network(c->network, network)) && !is_leaving(c)) {
-			*found = c;
-			count++;
-		}
+		if (is_reserved(c) || strcmp(c->id, id) != 0)
+			continue;
+		if (netns_id >= 0 && !same_inode(c->netns_id, netns_id))
+			continue;
+		if (has_hung_up(c))
+			continue;
+		*found = c;
+		count++;
 	}
 	return count;
 }
 
-/* The newest booking comes first: an older one is from a create that has failed. */
-static struct container *find_booked(const struct supervisor *supervisor,
-				     const struct assignment *wanted)
+/* Finds the newest match. An older one is left over from a `create` that failed. */
+static struct container *find_reserved(const struct supervisor *supervisor,
+				       const struct keeper_args *args)
 {
-	struct container *c = supervisor->containers;
-
-	while (c && (c->network >= 0 || strcmp(c->id, wanted->id) != 0 ||
-		     strcmp(c->metadata, wanted->flags) != 0))
-		c = c->next;
-	return c;
+	for (struct container *c = supervisor->containers; c; c = c->next)
+		if (is_reserved(c) && !strcmp(c->id, args->id) && !strcmp(c->flags, args->flags))
+			return c;
+	return NULL;
 }
 
-/* Logs a refusal. -EPIPE is none: the keeper turns out to be leaving, so another is needed. */
-static int pass_to_keeper(const struct container *container, const struct assignment *arrived)
+/* Logs a failure, except -EPIPE: the keeper is exiting, so the caller starts another. */
+static int send_to_keeper(const struct container *container, const struct keeper_args *args)
 {
-	if (container->traps != arrived->first.traps ||
-	    strcmp(container->metadata, arrived->flags) != 0)
+	if (container->traps != args->handover.traps || strcmp(container->flags, args->flags) != 0)
 		return log_failure(
 			-EINVAL,
 			"refused an exec: its seccomp profile differs from the container's");
 
-	int r = fdpass_send(container->channel, &arrived->first, sizeof(arrived->first),
-			    &arrived->fd, 1);
+	int r = fdpass_send(container->channel, &args->handover, sizeof(args->handover), &args->fd,
+			    1);
 
 	if (r == -EPIPE || r == -ECONNRESET || r == -ECONNREFUSED)
 		return -EPIPE;
-	return r < 0 ? log_failure(r, "refused an exec: keeper %d does not take it: %m",
-				   container->keeper)
-		     : 0;
+	if (r < 0)
+		return log_failure(r, "refused an exec: keeper %d does not take it: %m",
+				   container->keeper);
+	return 0;
 }
 
-static _Noreturn void become_keeper(struct supervisor *supervisor, struct assignment *assignment,
+/* Turns a reservation into a running container, which takes *netns_id. -EPIPE if there is none. */
+static int send_to_reserved(const struct supervisor *supervisor, const struct keeper_args *args,
+			    int *netns_id)
+{
+	struct container *container = find_reserved(supervisor, args);
+
+	if (!container || *netns_id < 0)
+		return -EPIPE;
+	container->traps = args->handover.traps;
+
+	int r = send_to_keeper(container, args);
+
+	if (r != -EPIPE)
+		container->netns_id = take_fd(netns_id);
+	return r;
+}
+
+static _Noreturn void become_keeper(struct supervisor *supervisor, struct keeper_args *args,
 				    int channel)
 {
 	supervisor_release(supervisor);
 
-	int r = serve_container(supervisor->policy, &supervisor->reach, assignment, channel);
+	int r = serve_container(supervisor->policy, &supervisor->scope, args, channel);
 
 	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-/* network is consumed. */
-static int start_keeper(struct supervisor *supervisor, struct assignment *assignment, int network)
+/* Returns only in the supervisor. */
+static int fork_keeper(struct supervisor *supervisor, struct container *container,
+		       struct keeper_args *args)
 {
-	struct container *container = malloc(sizeof(*container));
-	int pair[2] = { -1, -1 };
+	int pair[2];
 
-	if (!container) {
-		close_fd(&network);
-		return -ENOMEM;
-	}
-	*container = (struct container){ .next = supervisor->containers,
-					 .network = network,
-					 .traps = assignment->first.traps,
-					 .id = strdup(assignment->id),
-					 .metadata = strdup(assignment->flags) };
-
-	int r = -ENOMEM;
-
-	if (container->id && container->metadata)
-		r = or_errno(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0,
-					pair));
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
+		return -errno;
 	container->channel = pair[0];
-	if (r == 0)
-		r = container->keeper = or_errno(fork());
-	if (r > 0)
-		supervisor->containers = container;
-	else
+
+	cleanup_close int keeper_end = pair[1];
+
+	container->keeper = fork();
+	if (container->keeper == 0) {
 		container_free(container);
-	if (r == 0)
-		become_keeper(supervisor, assignment, pair[1]);
-	close_fd(&pair[1]);
-	return r;
+		become_keeper(supervisor, args, keeper_end);
+	}
+	return or_errno(container->keeper);
 }
 
-/* Fails unless a keeper has got the descriptor. An exec is foreign if its container is. */
-static int admit(struct supervisor *supervisor, const struct b4ns_handover *handover, int notify,
-		 bool *foreign)
+/* netns_id is consumed. */
+static int add_container(struct supervisor *supervisor, struct keeper_args *args, int netns_id)
 {
-	pid_t pid = b4ns_handover_pid(handover);
-	cleanup_close int network = open_network(pid);
-	struct assignment arrived = { .id = b4ns_handover_id(handover),
-				      .flags = b4ns_handover_metadata(handover),
-				      .under_engine =
-					      bundle_is_an_engines(b4ns_handover_bundle(handover)),
-				      .fd = notify,
-				      .first = { pid, b4ns_handover_traps(handover) } };
-	struct container *booked = find_booked(supervisor, &arrived);
-	const struct container *container = NULL;
-	size_t matches = find(supervisor, arrived.id, network, &container);
-	int r;
+	struct container *container = container_new(args, netns_id);
 
-	*foreign = !(matches == 1 ? container->traps : arrived.first.traps);
-	if (matches > 1)
-		return log_failure(-EEXIST,
-				   "refused an exec: %zu containers have this id, and the runtime "
-				   "does not say which it means: give them different ids",
-				   matches);
-	if (!matches && booked && network >= 0) {
-		booked->traps = arrived.first.traps;
-		if ((r = pass_to_keeper(booked, &arrived)) != -EPIPE) {
-			booked->network = take_fd(&network);
-			return r;
-		}
-	}
-	if (matches && (r = pass_to_keeper(container, &arrived)) != -EPIPE)
+	if (!container)
+		return -ENOMEM;
+
+	int r = fork_keeper(supervisor, container, args);
+
+	if (r < 0) {
+		container_free(container);
 		return r;
-	r = network < 0 ? network : start_keeper(supervisor, &arrived, take_fd(&network));
-	if (!pid)
+	}
+	container->next = supervisor->containers;
+	supervisor->containers = container;
+	return 0;
+}
+
+/* netns_id is consumed. If negative, it is the reason why the namespace is unknown. */
+static int send_to_new_keeper(struct supervisor *supervisor, struct keeper_args *args, int netns_id)
+{
+	int r = netns_id < 0 ? netns_id : add_container(supervisor, args, netns_id);
+
+	if (!args->handover.pid)
 		log_error("refused an exec: the runtime sent no pid, and this supervisor has no "
 			  "worker for the container: restart the container");
 	else if (r == -ESRCH)
@@ -207,34 +227,75 @@ static int admit(struct supervisor *supervisor, const struct b4ns_handover *hand
 	return r;
 }
 
-void containers_admit(struct supervisor *supervisor, struct b4ns_handover *handover)
+/*
+ * Succeeds if a keeper has got the notify descriptor, and logs why not. For an exec, *traps is
+ * replaced by those of its container.
+ */
+static int route_handover(struct supervisor *supervisor, struct keeper_args *args, unsigned *traps)
+{
+	cleanup_close int netns_id = open_netns_id(args->handover.pid);
+	const struct container *running = NULL;
+	size_t matches = find_running(supervisor, args->id, netns_id, &running);
+	int r;
+
+	if (matches > 1)
+		return log_failure(-EEXIST,
+				   "refused an exec: %zu containers have this id, and the runtime "
+				   "does not say which it means: give them different ids",
+				   matches);
+	if (running) {
+		*traps = running->traps;
+		r = send_to_keeper(running, args);
+	} else {
+		r = send_to_reserved(supervisor, args, &netns_id);
+	}
+	if (r != -EPIPE)
+		return r;
+	return send_to_new_keeper(supervisor, args, take_fd(&netns_id));
+}
+
+void containers_hand_over(struct supervisor *supervisor, struct b4ns_handover *handover)
 {
 	cleanup_close int notify = b4ns_handover_take_fd(handover);
-	bool foreign;
+	unsigned traps = b4ns_handover_traps(handover);
+	struct keeper_args args = {
+		.id = b4ns_handover_id(handover),
+		.flags = b4ns_handover_metadata(handover),
+		.under_engine = bundle_belongs_to_engine(b4ns_handover_bundle(handover)),
+		.fd = notify,
+		.handover = { .pid = b4ns_handover_pid(handover), .traps = traps },
+	};
 
-	log_set_container(b4ns_handover_id(handover));
-	if (admit(supervisor, handover, notify, &foreign) < 0 && foreign)
-		refusal_kill_later(notify);
+	log_set_container(args.id);
+	/* A profile that records no traps is a foreign one, which may block the runtime. */
+	if (route_handover(supervisor, &args, &traps) < 0 && !traps)
+		kill_first_caller_async(notify);
 	log_set_container(NULL);
 	b4ns_handover_free(handover);
 }
 
-void containers_book(struct supervisor *supervisor, const struct reservation *booking,
-		     int connection)
+void containers_reserve(struct supervisor *supervisor, const struct reservation *reservation,
+			int sock)
 {
-	struct assignment booked = { booking->id, booking->flags, booking, true, connection };
+	struct keeper_args args = {
+		.id = reservation->id,
+		.flags = reservation->flags,
+		.reservation = reservation,
+		.under_engine = true,
+		.fd = sock,
+	};
 
-	log_set_container(booking->id);
+	log_set_container(args.id);
 
-	int r = start_keeper(supervisor, &booked, -1);
+	int r = add_container(supervisor, &args, -1);
 
 	if (r < 0)
 		log_failure(r, "refused: cannot start a worker: %m");
 	log_set_container(NULL);
-	close(connection);
+	close(sock);
 }
 
-void containers_keeper_ended(struct supervisor *supervisor, pid_t pid, int status)
+void containers_keeper_exited(struct supervisor *supervisor, pid_t pid, int status)
 {
 	struct container *c = supervisor->containers;
 
@@ -253,7 +314,7 @@ void containers_keeper_ended(struct supervisor *supervisor, pid_t pid, int statu
 	log_set_container(NULL);
 }
 
-/* An engine may stop a container without a word, and another may then want its ports. */
+/* An engine may stop a container without telling b4nsd, and the next may want the same ports. */
 static void become_idle(struct supervisor *supervisor)
 {
 	b4ns_policy_unreserve(supervisor->policy);
@@ -261,33 +322,40 @@ static void become_idle(struct supervisor *supervisor)
 		log_failure(-errno, "cannot write to --idle-fd: %m");
 }
 
-/* A worker that has lost its keeper is not our child, so no signal tells of its end. */
+/* A worker whose keeper has died is not our child and sends us no SIGCHLD, so it is polled. */
 int64_t containers_sweep(struct supervisor *supervisor)
 {
-	bool had_any = supervisor->containers, has_orphans = false;
+	struct container **link = &supervisor->containers;
+	bool has_orphans = false;
 
-	for (struct container **link = &supervisor->containers, *c; (c = *link);) {
-		if (!c->keeper && is_leaving(c)) {
+	if (!supervisor->containers)
+		return INT64_MAX;
+	while (*link) {
+		struct container *c = *link;
+
+		if (!c->keeper && has_hung_up(c)) {
 			*link = c->next;
 			container_free(c);
-		} else {
-			has_orphans |= !c->keeper;
-			link = &c->next;
+			continue;
 		}
+		if (!c->keeper)
+			has_orphans = true;
+		link = &c->next;
 	}
-	if (had_any && !supervisor->containers && supervisor->idle_fd >= 0)
+	if (!supervisor->containers && supervisor->idle_fd >= 0)
 		become_idle(supervisor);
 	return has_orphans ? now_ms() + SWEEP_INTERVAL_MS : INT64_MAX;
 }
 
-/* Unlike a signal, a message is not lost on a worker that is still starting. */
+/* A message is used because a worker that is still starting would miss a signal. */
 void containers_reload(const struct supervisor *supervisor)
 {
-	for (const struct container *c = supervisor->containers; c; c = c->next) {
-		int r = fdpass_send(c->channel, &(struct order){ 0 }, sizeof(struct order), NULL,
-				    0);
+	const struct keeper_message reload = { 0 };
 
-		if (r < 0 && !is_leaving(c))
+	for (const struct container *c = supervisor->containers; c; c = c->next) {
+		int r = fdpass_send(c->channel, &reload, sizeof(reload), NULL, 0);
+
+		if (r < 0 && !has_hung_up(c))
 			log_failure(r, "container %s: kept the old rules: keeper %d is stalled: %m",
 				    c->id, c->keeper);
 	}

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* Starts and restarts b4ns-etcd with the values of the --multinode flags. */
 #include "etcd_helper.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "base/child.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "cli/flags.h"
@@ -12,94 +14,109 @@
 #include "cli/log.h"
 #include "cli/shortcut_flags.h"
 
-#define MIRROR_PROGRAM "b4ns-etcd"
+#define ETCD_PROGRAM "b4ns-etcd"
 #define RESTART_PAUSE_MS 1000
 
-static pid_t run(const struct mirror *mirror, const char *last_flag, int input)
+/* extra_flag may be NULL. Logs a failure. */
+static pid_t spawn(const struct etcd_helper *etcd, const char *extra_flag, int input)
 {
-	const char *const flags[][2] = {
-		{ "--exit-fd", "0" },
-		{ "--endpoints", shortcut_options.etcd_address },
-		{ "--host-address", shortcut_options.host_address },
-		{ "--cacert", shortcut_options.cacert },
-		{ "--cert", shortcut_options.cert },
-		{ "--key", shortcut_options.key },
+	const struct {
+		const char *name, *value;
+	} flags[] = {
+		{ .name = "--exit-fd", .value = "0" },
+		{ .name = "--endpoints", .value = shortcut_options.etcd_address },
+		{ .name = "--host-address", .value = shortcut_options.host_address },
+		{ .name = "--cacert", .value = shortcut_options.cacert },
+		{ .name = "--cert", .value = shortcut_options.cert },
+		{ .name = "--key", .value = shortcut_options.key },
 	};
-	const char *argv[2 * ARRAY_SIZE(flags) + 3] = { mirror->path }, **word = argv + 1;
+	const struct child_stdio stdio = {
+		.input = input,
+		.output = STDERR_FILENO,
+		.error = STDERR_FILENO,
+	};
+	const char *argv[2 * ARRAY_SIZE(flags) + 3] = { etcd->path };
+	size_t argc = 1;
 
 	for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
-		if (flags[i][1]) {
-			*word++ = flags[i][0];
-			*word++ = flags[i][1];
-		}
+		if (!flags[i].value)
+			continue;
+		argv[argc++] = flags[i].name;
+		argv[argc++] = flags[i].value;
 	}
-	*word = last_flag;
+	argv[argc] = extra_flag;
 
-	pid_t pid = helper_start(argv, input, STDERR_FILENO);
+	pid_t pid = child_spawn(argv, stdio, CHILD_NEW_SESSION);
 
-	return pid < 0 ? log_failure(pid, "cannot start %s: %m", mirror->path) : pid;
+	if (pid < 0)
+		return log_failure(pid, "cannot start %s: %m", etcd->path);
+	return pid;
 }
 
-static int start(struct mirror *mirror)
+static int launch(struct etcd_helper *etcd)
 {
-	mirror->pid =
-		run(mirror, log_max_priority() == LOG_DEBUG ? "--debug" : NULL, mirror->exit_fd);
-	return mirror->pid < 0 ? mirror->pid : 0;
+	const char *debug = log_max_priority() == LOG_DEBUG ? "--debug" : NULL;
+
+	etcd->pid = spawn(etcd, debug, etcd->exit_fd);
+	return etcd->pid < 0 ? etcd->pid : 0;
 }
 
-int mirror_check(struct mirror *mirror)
+int etcd_helper_check(struct etcd_helper *etcd)
 {
-	int status;
-
-	mirror->path = helper_find(MIRROR_PROGRAM);
-	if (!mirror->path)
-		return log_failure(-ENOENT, "--multinode needs " MIRROR_PROGRAM
+	etcd->path = helper_find(ETCD_PROGRAM);
+	if (!etcd->path)
+		return log_failure(-ENOENT, "--multinode needs " ETCD_PROGRAM
 					    ", which is missing: install it, or build b4ns with "
 					    "libcurl");
-	signal(SIGCHLD, SIG_DFL); /* if inherited as ignored, it would leave no status */
+	/* If our parent left SIGCHLD ignored, the kernel would discard the exit status. */
+	signal(SIGCHLD, SIG_DFL);
 
-	cleanup_close int input = open("/", O_PATH | O_CLOEXEC); /* ours may be closed */
-	pid_t pid = run(mirror, "--check", input);
+	pid_t pid = spawn(etcd, "--check", CHILD_DEV_NULL);
 
-	if (pid < 0 || waitpid(pid, &status, 0) < 0)
-		return -ECHILD;
-	if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_USAGE)
-		return log_failure(-EINVAL, MIRROR_PROGRAM " rejects the --multinode flags");
-	return status ? log_failure(-ECHILD, "%s does not run", mirror->path) : 0;
+	if (pid < 0)
+		return -ECHILD; /* even for EINVAL, which is no fault of the flags */
+
+	int status = child_wait(pid);
+
+	if (status > 0 && WIFEXITED(status) && WEXITSTATUS(status) == EXIT_USAGE)
+		return log_failure(-EINVAL, ETCD_PROGRAM " rejects the --multinode flags");
+	if (status != 0)
+		return log_failure(-ECHILD, "%s does not run", etcd->path);
+	return 0;
 }
 
-int mirror_open(struct mirror *mirror)
+int etcd_helper_start(struct etcd_helper *etcd)
 {
 	int ends[2];
 
 	if (pipe2(ends, O_CLOEXEC) < 0)
-		return log_failure(-errno, "cannot start " MIRROR_PROGRAM ": %m");
-	mirror->exit_fd = ends[0];
-	mirror->lifeline = ends[1];
-	return start(mirror);
+		return log_failure(-errno, "cannot start " ETCD_PROGRAM ": %m");
+	/* ends[1] is never closed: b4ns-etcd runs for as long as any process has it. */
+	etcd->exit_fd = ends[0];
+	return launch(etcd);
 }
 
-int64_t mirror_attend(struct mirror *mirror)
+void etcd_helper_exited(struct etcd_helper *etcd)
 {
-	if (!mirror->path || mirror->pid > 0)
+	log_warning(ETCD_PROGRAM " %d has ended, and will be started again", etcd->pid);
+	etcd->pid = 0;
+	etcd->restart_after = now_ms() + RESTART_PAUSE_MS;
+}
+
+int64_t etcd_helper_restart_if_due(struct etcd_helper *etcd)
+{
+	if (!etcd->path || etcd->pid > 0)
 		return INT64_MAX;
-	if (now_ms() >= mirror->start_after) {
-		if (start(mirror) == 0)
-			return INT64_MAX;
-		mirror->start_after = now_ms() + RESTART_PAUSE_MS;
-	}
-	return mirror->start_after;
+	if (now_ms() < etcd->restart_after)
+		return etcd->restart_after;
+	if (launch(etcd) == 0)
+		return INT64_MAX;
+	etcd->restart_after = now_ms() + RESTART_PAUSE_MS;
+	return etcd->restart_after;
 }
 
-void mirror_ended(struct mirror *mirror)
+void etcd_helper_release(struct etcd_helper *etcd)
 {
-	log_warning(MIRROR_PROGRAM " %d has ended, and will be started again", mirror->pid);
-	mirror->pid = 0;
-	mirror->start_after = now_ms() + RESTART_PAUSE_MS;
-}
-
-void mirror_release(struct mirror *mirror)
-{
-	free(take_pointer(mirror->path));
-	close_fd(&mirror->exit_fd);
+	free(take_pointer(etcd->path));
+	close_fd(&etcd->exit_fd);
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* An open file description lock (F_OFD_SETLK), because children share such a lock after fork. */
 #include "instance_lock.h"
 
 #include <fcntl.h>
@@ -6,27 +7,34 @@
 #include <stdint.h>
 
 static int directory = -1;
-static uint32_t byte;
+static off_t offset;
 
-static short lock(int command, short type)
+/* Keepers of earlier versions hold the lock at this offset too, so the hash must not change. */
+static off_t offset_for(const char *name)
 {
-	struct flock range = { .l_type = type, .l_start = byte / 2, .l_len = 1 };
+	uint32_t hash = 0;
 
-	return (short)(fcntl(directory, command, &range) < 0 ? F_UNLCK : range.l_type);
+	for (const char *c = name; *c; c++)
+		hash = hash * 16777619 + (unsigned char)*c;
+	return hash / 2; /* off_t may have 32 bits, and is signed */
 }
 
-void lineage_join(const struct sockaddr_un *socket)
+void instance_lock_take(const struct sockaddr_un *address)
 {
-	struct sockaddr_un copy = *socket;
+	struct sockaddr_un copy = *address; /* dirname writes to its argument */
 
-	for (const char *c = basename(copy.sun_path); *c; c++)
-		byte = byte * 16777619 + (unsigned char)*c;
+	offset = offset_for(basename(copy.sun_path));
 	directory = open(dirname(copy.sun_path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	lock(F_OFD_SETLK, F_RDLCK);
+
+	struct flock lock = { .l_type = F_RDLCK, .l_start = offset, .l_len = 1 };
+
+	fcntl(directory, F_OFD_SETLK, &lock);
 }
 
-/* Our own keepers have the same open file, whose lock does not count. */
-bool lineage_has_orphans(void)
+/* Our own keepers share our open file description, whose lock F_OFD_GETLK does not report. */
+bool instance_lock_held_by_others(void)
 {
-	return lock(F_OFD_GETLK, F_WRLCK) != F_UNLCK;
+	struct flock lock = { .l_type = F_WRLCK, .l_start = offset, .l_len = 1 };
+
+	return fcntl(directory, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }

@@ -1,28 +1,31 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A foreign profile may trap close. A runtime that is refused then waits for ever
- * to close its own copy of the notify descriptor, as that copy keeps calls from
- * failing. So the first process to make a call is killed.
+ * Stopping a container that b4ns has refused. Closing its notify descriptor makes trapped calls
+ * fail with ENOSYS, which is not enough in two cases:
+ *
+ * - A container that has a network can still send datagrams, without its egress rules.
+ * - A foreign profile may trap close. The runtime then blocks for ever in closing its own copy of
+ *   the notify descriptor, because that very copy keeps the call from failing.
  */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Waits for that call, or for the end of the filter's processes. */
-void refusal_kill(int notify);
-
-/* The same in a child, for the supervisor, which waits for no peer. */
-void refusal_kill_later(int notify);
-
-/* Kills the process of a pidfd, whichever of the user's ids it has. */
-void refusal_kill_process(int process);
-
-/* Whether an earlier supervisor's worker serves the container, so that ours has only an exec. */
-bool refusal_is_of_exec(pid_t pid);
+/* The first case: whether the refused process must be killed. */
+bool kill_is_needed(pid_t pid, bool under_engine);
 
 /*
- * Whether a refused container must be killed. Failed calls do not stop one that has a network,
- * since a datagram needs none.
+ * Whether pid is the first process of a container that an earlier supervisor's worker serves. Our
+ * hand-over was then only an exec into it.
  */
-bool refusal_needs_kill(pid_t pid, bool under_engine);
+bool kill_would_hit_served_container(pid_t pid);
+
+/* Sends SIGKILL, whichever of the user's subordinate ids the process runs as. */
+void kill_by_pidfd(int pidfd);
+
+/* The second case: kills the first process to make a trapped call. Returns too if none is left. */
+void kill_first_caller(int notify);
+
+/* The same in a child, because the supervisor must not block. */
+void kill_first_caller_async(int notify);

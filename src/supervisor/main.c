@@ -12,6 +12,7 @@
 #include "cli/service.h"
 #include "cli/shortcut_flags.h"
 #include "instance_lock.h"
+#include "profile.h"
 #include "supervisor.h"
 #include "worker/worker.h"
 
@@ -75,13 +76,15 @@ static char *default_config(void)
 {
 	const char *base = getenv("XDG_CONFIG_HOME");
 	char *path;
+	int r;
 
 	if (!reads_default_config)
 		return NULL;
-
-	int r = base && *base == '/' ? asprintf(&path, "%s/" CONFIG_FILE, base)
-				     : asprintf(&path, "%s/.config/" CONFIG_FILE, home_directory());
-
+	/* The XDG specification says to ignore a relative path. */
+	if (base && *base == '/')
+		r = asprintf(&path, "%s/" CONFIG_FILE, base);
+	else
+		r = asprintf(&path, "%s/.config/" CONFIG_FILE, home_directory());
 	if (r < 0) {
 		log_failure(-ENOMEM, "cannot start: %m");
 		exit(EXIT_FAILURE);
@@ -89,27 +92,38 @@ static char *default_config(void)
 	return path;
 }
 
-/* Workers outlive the supervisor, so they must not inherit what its parent left open. */
-static int settle_descriptors(int inherited_socket)
+static const char *default_socket(void)
 {
-	int log = -1, r = descriptors_fill_standard();
-
-	if (r < 0)
-		return log_failure(r, "cannot open a descriptor: %m");
-	if (log_path) {
-		log = log_open_file(log_path);
-		if (log < 0)
-			return log;
-	}
-
-	const int keep[] = { log, ready_fd, exit_fd, idle_fd, inherited_socket };
-
-	descriptors_close_others(keep, ARRAY_SIZE(keep));
-	descriptors_raise_limit();
-	return 0;
+	if (strcmp(program_invocation_short_name, "bypass4netns") == 0)
+		return "bypass4netns.sock";
+	return "b4ns/supervisor.sock";
 }
 
-/* Keeps a flag's descriptor from helpers, and off 0, 1 and 2, where its close would leave a gap. */
+/* Exits on bad usage. */
+static void parse_command_line(struct supervisor *supervisor, char **argv)
+{
+	char **operands = flags_parse(&program, argv, supervisor->policy);
+
+	if (*operands)
+		flags_usage_error(&program, "unexpected argument '%s'%s", *operands,
+				  profile_base ? ": a base is given as --print-profile=BASE" : "");
+	flags_check_policy(&program, supervisor->policy);
+	if (ready_fd >= 0 && ready_fd == exit_fd)
+		flags_usage_error(&program, "--ready-fd is closed early, so --exit-fd must differ");
+	if (shortcut_options.nodes && !shortcut_options.etcd_address)
+		flags_usage_error(&program, "--multinode needs --multinode-etcd-address");
+	if (shortcut_options.nodes && !shortcut_options.host_address)
+		flags_usage_error(&program, "--multinode needs --multinode-host-address");
+	if (listen_socket_locate(&supervisor->listener, socket_path, default_socket()) < 0)
+		exit(EXIT_USAGE);
+	supervisor->scope = (struct shortcut_scope){
+		.local = shortcut_options.neighbours,
+		.remote = shortcut_options.nodes,
+		.probe_firewall = shortcut_options.tracer,
+	};
+}
+
+/* Sets close-on-exec. A descriptor below 3 is moved up, since closing it would leave a gap. */
 static void make_private(int *fd)
 {
 	int given = *fd;
@@ -122,8 +136,55 @@ static void make_private(int *fd)
 	}
 }
 
-static int announce_ready(void)
+static void take_flag_descriptors(struct supervisor *supervisor)
 {
+	/* --idle-fd is copied, because it may name the same descriptor as another flag, or 2. */
+	supervisor->idle_fd = fcntl(idle_fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	if (idle_fd > STDERR_FILENO && idle_fd != ready_fd && idle_fd != exit_fd)
+		close_fd(&idle_fd);
+	make_private(&ready_fd);
+	make_private(&exit_fd);
+	supervisor->exit_fd = exit_fd;
+}
+
+static int set_up_descriptors(struct supervisor *supervisor)
+{
+	int log_fd = -1;
+	int r = descriptors_fill_standard();
+
+	if (r < 0)
+		return log_failure(r, "cannot open a descriptor: %m");
+	if (log_path) {
+		log_fd = log_open_file(log_path);
+		if (log_fd < 0)
+			return log_fd;
+	}
+
+	/* Workers outlive the supervisor, so they must not inherit what its parent left open. */
+	const int keep[] = { log_fd, ready_fd, exit_fd, idle_fd, supervisor->listener.sock };
+
+	descriptors_close_others(keep, ARRAY_SIZE(keep));
+	descriptors_raise_limit();
+	take_flag_descriptors(supervisor);
+	return 0;
+}
+
+/* Finds at start-up what would otherwise fail every container, and binds the host ports. */
+static int check_host(struct supervisor *supervisor, struct b4ns_error *error)
+{
+	int r = b4ns_check_kernel(error);
+
+	if (r < 0)
+		return r;
+	r = peering_check(&supervisor->scope, error);
+	if (r < 0)
+		return r;
+	return worker_reserve_ports(supervisor->policy, error);
+}
+
+static int announce_ready(const struct supervisor *supervisor)
+{
+	log_debug("listening on %s", supervisor->listener.address.sun_path);
 	if (ready_fd < 0)
 		return 0;
 	if (write(ready_fd, "\1", 1) < 0)
@@ -132,30 +193,31 @@ static int announce_ready(void)
 	return 0;
 }
 
-/* The pid file comes after the socket, so a second supervisor leaves the first's alone. */
-static int listen_and_run(struct supervisor *supervisor)
+/* This comes after listen_socket_open, so that a second supervisor leaves the first's pid file
+ * alone. */
+static int start_and_run(struct supervisor *supervisor)
 {
-	int r = listen_socket_open(&supervisor->listener);
+	int r;
 
-	if (r < 0)
-		return r;
-	lineage_join(&supervisor->listener.address);
+	instance_lock_take(&supervisor->listener.address);
 	supervisor->signals = service_catch_signals();
-	r = supervisor->signals < 0 ? supervisor->signals : 0;
-	if (r == 0 && shortcut_options.nodes)
-		r = mirror_open(&supervisor->mirror);
-	if (r == 0 && pid_path)
-		r = pid_file_write(pid_path);
-	if (r == 0) {
-		log_debug("listening on %s", supervisor->listener.address.sun_path);
-		r = announce_ready();
-		if (r == 0)
-			r = supervisor_run(supervisor);
-		if (pid_path)
-			pid_file_remove(pid_path, getpid());
+	if (supervisor->signals < 0)
+		return supervisor->signals;
+	if (supervisor->scope.remote) {
+		r = etcd_helper_start(&supervisor->etcd);
+		if (r < 0)
+			return r;
 	}
-	if (listen_socket_owns_path(&supervisor->listener))
-		unlink(supervisor->listener.address.sun_path);
+	if (pid_path) {
+		r = pid_file_write(pid_path);
+		if (r < 0)
+			return r;
+	}
+	r = announce_ready(supervisor);
+	if (r == 0)
+		r = supervisor_run(supervisor);
+	if (pid_path)
+		pid_file_remove(pid_path, getpid());
 	return r;
 }
 
@@ -166,69 +228,47 @@ static int supervise(struct supervisor *supervisor)
 	umask(077);
 	log_never_block();
 
-	int r = settle_descriptors(supervisor->listener.sock);
+	int r = set_up_descriptors(supervisor);
 
 	if (r < 0)
 		return r;
-	/* A copy, so that it may be the same as another, or standard error. */
-	supervisor->idle_fd = fcntl(idle_fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	if (idle_fd > STDERR_FILENO && idle_fd != ready_fd && idle_fd != exit_fd)
-		close_fd(&idle_fd);
-	make_private(&ready_fd);
-	make_private(&exit_fd);
-	supervisor->exit_fd = exit_fd;
-	r = b4ns_check_kernel(&error);
-	if (r >= 0)
-		r = neighbourhood_check(&supervisor->reach, &error);
-	if (r >= 0)
-		r = worker_reserve_ports(supervisor->policy, &error);
+	r = check_host(supervisor, &error);
 	if (r < 0)
 		return log_failure(r, "%s", error.message);
-	r = listen_and_run(supervisor);
+	r = listen_socket_open(&supervisor->listener);
+	if (r < 0)
+		return r;
+	r = start_and_run(supervisor);
+	if (listen_socket_owns_path(&supervisor->listener))
+		unlink(supervisor->listener.address.sun_path);
 	supervisor_release(supervisor);
 	return r;
 }
 
-static const char *default_socket(void)
-{
-	return strcmp(program_invocation_short_name, "bypass4netns") == 0 ? "bypass4netns.sock"
-									  : "b4ns/supervisor.sock";
-}
-
 int main(int argc, char **argv)
 {
-	/* What it holds lasts until the process ends, by whichever return. */
-	static struct supervisor supervisor;
+	/* Static, so that what it holds stays reachable on every path to exit. */
+	static struct supervisor supervisor = {
+		.etcd.exit_fd = -1,
+		.signals = -1,
+		.exit_fd = -1,
+		.idle_fd = -1,
+	};
 	int r = b4ns_policy_new(&supervisor.policy);
 
 	(void)argc;
-	/* Not as an initialiser, which would put all of it in the file. */
-	supervisor.signals = supervisor.mirror.exit_fd = -1;
 	if (r < 0) {
 		log_failure(r, "cannot start: %m");
 		return EXIT_FAILURE;
 	}
-
-	char **operands = flags_parse(&program, argv, supervisor.policy);
-
-	supervisor.reach = (struct reach){ shortcut_options.neighbours, shortcut_options.nodes,
-					   shortcut_options.tracer };
-	if (*operands)
-		flags_usage_error(&program, "unexpected argument '%s'%s", *operands,
-				  profile_base ? ": a base is given as --print-profile=BASE" : "");
-	flags_check_policy(&program, supervisor.policy);
-	if (ready_fd >= 0 && ready_fd == exit_fd)
-		flags_usage_error(&program, "--ready-fd is closed early, so --exit-fd must differ");
-	if (shortcut_options.nodes &&
-	    !(shortcut_options.etcd_address && shortcut_options.host_address))
-		flags_usage_error(&program, "--multinode needs --multinode-%s-address",
-				  shortcut_options.etcd_address ? "host" : "etcd");
-	if (listen_socket_locate(&supervisor.listener, socket_path, default_socket()) < 0)
-		return EXIT_USAGE;
-	if (shortcut_options.nodes && (r = mirror_check(&supervisor.mirror)) < 0)
-		return r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+	parse_command_line(&supervisor, argv);
+	if (supervisor.scope.remote) {
+		r = etcd_helper_check(&supervisor.etcd);
+		if (r < 0)
+			return r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+	}
 	if (profile_base)
-		r = profile_print(supervisor.policy, &supervisor.reach,
+		r = profile_print(supervisor.policy, &supervisor.scope,
 				  supervisor.listener.address.sun_path, profile_base);
 	else
 		r = supervise(&supervisor);

@@ -1,29 +1,39 @@
 /* SPDX-License-Identifier: MIT */
+/* Connects the library's shortcut and relay hooks to b4ns-probe and to b4ns-etcd's table. */
 #include "peering.h"
 
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
-#include <sys/epoll.h>
 #include <sys/inotify.h>
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
+#include "base/events.h"
+#include "base/procfs.h"
 #include "cli/helper_programs.h"
 #include "cli/log.h"
 #include "peers/probe_protocol.h"
 #include "peers/token.h"
 
-static unsigned probe_flags(const struct reach *reach)
+/* The probe's socket, the probe's timer and remote_inotify. */
+#define EVENT_SOURCES 3
+
+static unsigned probe_flags(const struct shortcut_scope *scope)
 {
-	if (reach->neighbours)
-		return PROBE_ANNOUNCE | PROBE_SHORTCUT | (reach->firewall ? PROBE_FIREWALL : 0);
-	return reach->nodes ? PROBE_ANNOUNCE : 0;
+	unsigned flags = 0;
+
+	if (scope->local || scope->remote)
+		flags |= PROBE_ANNOUNCE;
+	if (scope->local)
+		flags |= PROBE_SHORTCUT;
+	if (scope->local && scope->probe_firewall)
+		flags |= PROBE_FIREWALL;
+	return flags;
 }
 
-int neighbourhood_check(const struct reach *reach, struct b4ns_error *error)
+int peering_check(const struct shortcut_scope *scope, struct b4ns_error *error)
 {
-	if (!probe_flags(reach))
+	if (!probe_flags(scope))
 		return 0;
 
 	cleanup_free char *probe = helper_find(PROBE_PROGRAM);
@@ -38,150 +48,171 @@ int neighbourhood_check(const struct reach *reach, struct b4ns_error *error)
 	return directory < 0 ? directory : 0;
 }
 
-static int find_shortcut(void *data, const struct b4ns_endpoint *dialled,
-			 struct b4ns_endpoint *host)
+static int open_container(struct probe_config *config, pid_t pid)
 {
-	const struct neighbourhood *hood = data;
-	const struct shortcut *peer = shortcuts_find(&hood->prober.shortcuts, dialled);
-
-	/* The table may be older than a neighbour's death, and its host port another's by now. */
-	if (peer && token_is_held(hood->directory, peer->owner)) {
-		*host = peer->host;
-		return B4NS_SHORTCUT_LOCAL;
-	}
-	peer = shortcuts_find(&hood->remote, dialled);
-	if (!peer)
-		return B4NS_SHORTCUT_NONE;
-	*host = peer->host;
-	return B4NS_SHORTCUT_REMOTE;
+	config->proc_dir = proc_open(pid, O_PATH | O_DIRECTORY, ".");
+	if (config->proc_dir < 0)
+		return config->proc_dir;
+	config->keeper = (int)syscall(SYS_pidfd_open, getpid(), 0);
+	if (config->keeper < 0)
+		return -errno;
+	config->netns_id = openat(config->proc_dir, "net/dev", O_PATH | O_CLOEXEC);
+	return config->netns_id < 0 ? -errno : 0;
 }
 
-static void map_remote(struct neighbourhood *hood)
+/* The probe may be started much later, when pid could belong to another process. */
+int peering_prepare(struct peering *peering, pid_t pid, struct b4ns_error *error)
 {
-	cleanup_close int file = or_errno(openat(hood->runtime_dir, SHORTCUTS_REMOTE_FILE,
+	*peering = (struct peering){
+		.events = -1,
+		.config = { .proc_dir = -1, .netns_id = -1, .peers_dir = -1, .keeper = -1 },
+		.token_lock = -1,
+		.runtime_dir = -1,
+		.remote_inotify = -1,
+	};
+
+	int r = open_container(&peering->config, pid);
+
+	if (r < 0)
+		return describe_failure(error, r == -ENOENT ? -ESRCH : r,
+					"cannot prepare for neighbours: %m");
+	return 0;
+}
+
+static int find_shortcut(void *data, const struct b4ns_endpoint *destination,
+			 struct b4ns_endpoint *host)
+{
+	const struct peering *peering = data;
+	const struct shortcut *local = shortcuts_find(&peering->probe.shortcuts, destination);
+
+	/* The peer may have died since the table was made, and another taken its host port. */
+	if (local && token_is_held(peering->config.peers_dir, local->owner)) {
+		*host = local->host;
+		return B4NS_SHORTCUT_LOCAL;
+	}
+
+	const struct shortcut *remote = shortcuts_find(&peering->remote, destination);
+
+	if (remote) {
+		*host = remote->host;
+		return B4NS_SHORTCUT_REMOTE;
+	}
+	return B4NS_SHORTCUT_NONE;
+}
+
+static void load_remote_table(struct peering *peering)
+{
+	cleanup_close int file = or_errno(openat(peering->runtime_dir, SHORTCUTS_REMOTE_FILE,
 						 O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
 
-	shortcuts_unmap(&hood->remote);
+	shortcuts_unmap(&peering->remote);
 
-	int r = file < 0 ? file : shortcuts_map(&hood->remote, file);
+	int r = file < 0 ? file : shortcuts_map(&peering->remote, file);
 
 	if (r < 0 && r != -ENOENT)
 		log_failure(r, "cannot read the table of other nodes' ports: %m");
 }
 
-static int follow_remote(struct neighbourhood *hood, struct b4ns_error *error)
+static int watch_runtime_dir(struct peering *peering)
 {
-	char path[32];
+	peering->remote_inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+	if (peering->remote_inotify < 0)
+		return -errno;
+	if (inotify_add_watch(peering->remote_inotify, proc_fd_path(peering->runtime_dir).text,
+			      IN_MOVED_TO | IN_DELETE) < 0)
+		return -errno;
+	return events_add_fd(peering->events, peering->remote_inotify, EPOLLIN);
+}
 
-	hood->runtime_dir = runtime_dir_open(NULL, error);
-	if (hood->runtime_dir < 0)
-		return hood->runtime_dir;
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", hood->runtime_dir);
-	hood->remote_changes = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-	if (hood->remote_changes < 0 ||
-	    inotify_add_watch(hood->remote_changes, path, IN_MOVED_TO | IN_DELETE) < 0 ||
-	    epoll_ctl(hood->events, EPOLL_CTL_ADD, hood->remote_changes,
-		      &(struct epoll_event){ EPOLLIN }) < 0)
-		return describe_failure(error, -errno,
+static int follow_remote_table(struct peering *peering, struct b4ns_error *error)
+{
+	peering->runtime_dir = runtime_dir_open(NULL, error);
+	if (peering->runtime_dir < 0)
+		return peering->runtime_dir;
+
+	int r = watch_runtime_dir(peering);
+
+	if (r < 0)
+		return describe_failure(error, r,
 					"cannot follow other nodes' ports: %m (check "
 					"fs.inotify.max_user_instances)");
-	map_remote(hood);
+	load_remote_table(peering);
 	return 0;
 }
 
-static int take_token(struct neighbourhood *hood, struct b4ns_error *error)
+static int enable_shortcuts(struct peering *peering, const struct shortcut_scope *scope,
+			    struct b4ns_error *error)
 {
-	hood->directory = runtime_dir_open(PEERS_DIR, error);
-	if (hood->directory < 0)
-		return hood->directory;
-	hood->lock = token_acquire(hood->directory, &hood->prober.token);
-	if (hood->lock < 0)
-		return describe_failure(error, hood->lock, "cannot join the neighbours: %m");
-	return 0;
+	struct probe_config *config = &peering->config;
+
+	config->peers_dir = runtime_dir_open(PEERS_DIR, error);
+	if (config->peers_dir < 0)
+		return config->peers_dir;
+	peering->token_lock = token_acquire(config->peers_dir, &config->token);
+	if (peering->token_lock < 0)
+		return describe_failure(error, peering->token_lock,
+					"cannot join the neighbours: %m");
+	b4ns_context_set_shortcuts(peering->context, find_shortcut, peering);
+	return scope->remote ? follow_remote_table(peering, error) : 0;
 }
 
-/* Now, while pid is sure to be the container, though the probe may start much later. */
-int neighbourhood_open(struct neighbourhood *hood, pid_t pid, struct b4ns_error *error)
+int peering_join(struct peering *peering, struct b4ns_context *context,
+		 const struct shortcut_scope *scope, struct b4ns_error *error)
 {
-	char path[32];
+	b4ns_listener_fn *announce = NULL;
 
-	snprintf(path, sizeof(path), "/proc/%d", pid);
-	hood->process = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (hood->process < 0 || (hood->keeper = (int)syscall(SYS_pidfd_open, getpid(), 0)) < 0 ||
-	    (hood->network = openat(hood->process, "net/dev", O_PATH | O_CLOEXEC)) < 0)
-		return describe_failure(error, errno == ENOENT ? -ESRCH : -errno,
+	peering->context = context;
+	peering->config.flags = probe_flags(scope);
+	peering->events = events_open();
+	probe_client_init(&peering->probe, &peering->config, peering->events);
+	if (peering->events < 0)
+		return describe_failure(error, peering->events,
 					"cannot prepare for neighbours: %m");
+	if (peering->config.flags) {
+		int r = enable_shortcuts(peering, scope, error);
+
+		if (r < 0)
+			return r;
+		announce = probe_client_announce;
+	}
+	b4ns_context_set_relay(context, announce, probe_client_relay, &peering->probe);
+	probe_client_dispatch(&peering->probe);
 	return 0;
 }
 
-int neighbourhood_join(struct neighbourhood *hood, struct b4ns_context *context,
-		       const struct reach *reach, struct b4ns_error *error)
+bool peering_dispatch(void *data)
 {
-	struct prober *prober = &hood->prober;
+	struct peering *peering = data;
+	char change[sizeof(struct inotify_event) + NAME_MAX + 1];
+	struct epoll_event ignored[EVENT_SOURCES];
 
-	*hood = (struct neighbourhood){
-		.context = context,
-		.prober = { .flags = probe_flags(reach),
-			    .keeper = hood->keeper,
-			    .link = -1,
-			    .timer = -1 },
-		.process = hood->process,
-		.network = hood->network,
-		.keeper = hood->keeper,
-		.directory = -1,
-		.lock = -1,
-		.runtime_dir = -1,
-		.remote_changes = -1,
-	};
-	prober->events = hood->events = epoll_create1(EPOLL_CLOEXEC);
-
-	int r = hood->events < 0 ? -errno : 0;
-
-	if (r < 0)
-		return describe_failure(error, r, "cannot prepare for neighbours: %m");
-	if (prober->flags)
-		r = take_token(hood, error);
-	if (r == 0 && reach->nodes)
-		r = follow_remote(hood, error);
-	if (r < 0)
-		return r;
-	prober->start_fds[0] = hood->process;
-	prober->start_fds[1] = hood->network;
-	prober->start_fds[2] = hood->directory;
-	b4ns_context_set_relay(context, prober->flags ? prober_announce : NULL, prober_relay,
-			       prober);
-	if (prober->flags)
-		b4ns_context_set_shortcuts(context, find_shortcut, hood);
-	prober_attend(prober);
-	return 0;
-}
-
-bool neighbourhood_attend(void *data)
-{
-	struct neighbourhood *hood = data;
-	char changes[sizeof(struct inotify_event) + NAME_MAX + 1];
-	struct epoll_event events[3];
-
-	/* This only clears the timer's edge: to ask each source costs no more than to sort them. */
-	epoll_wait(hood->events, events, ARRAY_SIZE(events), 0);
-	if (hood->remote_changes >= 0 && read(hood->remote_changes, changes, sizeof(changes)) > 0)
-		map_remote(hood);
-	prober_attend(&hood->prober);
+	/* This only consumes the timer's edge. Each source is non-blocking, and is just tried. */
+	epoll_wait(peering->events, ignored, ARRAY_SIZE(ignored), 0);
+	if (peering->remote_inotify >= 0 &&
+	    read(peering->remote_inotify, change, sizeof(change)) > 0)
+		load_remote_table(peering);
+	probe_client_dispatch(&peering->probe);
 	return true;
 }
 
-void neighbourhood_leave(struct neighbourhood *hood)
+void peering_leave(struct peering *peering)
 {
-	int *const fds[] = { &hood->lock,	    &hood->directory, &hood->events,
-			     &hood->process,	    &hood->network,   &hood->runtime_dir,
-			     &hood->remote_changes, &hood->keeper };
+	struct probe_config *config = &peering->config;
 
-	b4ns_context_set_relay(hood->context, NULL, NULL, NULL);
-	b4ns_context_set_shortcuts(hood->context, NULL, NULL);
-	if (hood->lock >= 0)
-		token_remove_files(hood->directory, hood->prober.token);
-	prober_release(&hood->prober);
-	shortcuts_unmap(&hood->remote);
-	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
-		close_fd(fds[i]);
+	if (!peering->context)
+		return;
+	b4ns_context_set_relay(peering->context, NULL, NULL, NULL);
+	b4ns_context_set_shortcuts(peering->context, NULL, NULL);
+	if (peering->token_lock >= 0)
+		token_remove_files(config->peers_dir, config->token);
+	probe_client_release(&peering->probe);
+	shortcuts_unmap(&peering->remote);
+	close_fd(&peering->token_lock);
+	close_fd(&peering->events);
+	close_fd(&peering->runtime_dir);
+	close_fd(&peering->remote_inotify);
+	close_fd(&config->proc_dir);
+	close_fd(&config->netns_id);
+	close_fd(&config->peers_dir);
+	close_fd(&config->keeper);
 }

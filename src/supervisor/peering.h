@@ -1,40 +1,52 @@
 /* SPDX-License-Identifier: MIT */
-/* A worker's dealings with other containers: being reached by them, and shortcuts to them. */
+/*
+ * A worker's dealings with its peers, the user's other containers here and on other nodes. It lets
+ * them reach this container's published ports, and gives the library shortcuts to theirs.
+ */
 #pragma once
 
 #include "probe_client.h"
 
-/* How far shortcuts go. */
-struct reach {
-	bool neighbours, nodes;
-	bool firewall; /* to a neighbour, only where a probe gets through */
+/* Which peers get shortcuts. */
+struct shortcut_scope {
+	bool local;	     /* on this machine: --handle-c2c-connections */
+	bool remote;	     /* on other nodes: --multinode */
+	bool probe_firewall; /* a local one only if a probe gets through to it: --tracer */
 };
 
-/* The B4NS_TRAP_ bits that it needs: getpeername must give what was dialled. */
-static inline unsigned reach_traps(const struct reach *reach)
+/* The B4NS_TRAP_ bits that shortcuts need: getpeername must not show the host's address. */
+static inline unsigned shortcut_scope_traps(const struct shortcut_scope *scope)
 {
-	return reach->neighbours || reach->nodes ? B4NS_TRAP_NAMES : 0;
+	return scope->local || scope->remote ? B4NS_TRAP_NAMES : 0;
 }
 
-struct neighbourhood {
-	struct b4ns_context *context;
-	struct prober prober;
-	int events; /* whenever it is readable, attend */
-	int process, network, keeper;
-	int directory, lock;
-	int runtime_dir, remote_changes;
+struct peering {
+	struct b4ns_context *context; /* NULL until peering_join */
+	int events;		      /* an epoll set: call peering_dispatch when it is readable */
+	struct probe_client probe;    /* has the table of local shortcuts */
+	struct probe_config config;   /* owns its descriptors */
+	int token_lock;
+
 	struct shortcut_table remote;
+	int runtime_dir;    /* where b4ns-etcd keeps that table */
+	int remote_inotify; /* on that directory */
 };
 
-/* Whether a worker would find what it needs for this reach. */
-int neighbourhood_check(const struct reach *reach, struct b4ns_error *error);
+/* In the supervisor, at start-up: whether workers will find what they need for this scope. */
+int peering_check(const struct shortcut_scope *scope, struct b4ns_error *error);
 
-/* In the keeper, for the container of pid. -ESRCH: that has gone. */
-int neighbourhood_open(struct neighbourhood *hood, pid_t pid, struct b4ns_error *error);
-/* In each worker, which is a new neighbour to the others. Leave after a failure too. */
-int neighbourhood_join(struct neighbourhood *hood, struct b4ns_context *context,
-		       const struct reach *reach, struct b4ns_error *error);
-/* A watch's `ready`. */
-bool neighbourhood_attend(void *data);
-/* This must come before the context is freed, which lets the host ports go. */
-void neighbourhood_leave(struct neighbourhood *hood);
+/* In the keeper, for the container whose first process is pid. -ESRCH if that has exited. */
+int peering_prepare(struct peering *peering, pid_t pid, struct b4ns_error *error);
+
+/* In each worker, which takes a new token. Call peering_leave even after a failure. */
+int peering_join(struct peering *peering, struct b4ns_context *context,
+		 const struct shortcut_scope *scope, struct b4ns_error *error);
+
+/* The callback of a struct watch, with the struct peering as its data. */
+bool peering_dispatch(void *data);
+
+/*
+ * Call it before freeing the context, which releases the host ports that the peers' shortcuts lead
+ * to. It does nothing without a peering_join.
+ */
+void peering_leave(struct peering *peering);

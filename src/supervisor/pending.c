@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Connections whose hand-over is not yet whole. crun connects when it creates a
- * container and may send only when it starts it, so silence has no deadline.
- */
+/* Accepts connections, and reads a hand-over or a reservation from each without blocking. */
+#include "pending.h"
+
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -10,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "cli/log.h"
+#include "containers.h"
 #include "engine/inspect.h"
 #include "kill.h"
 #include "supervisor.h"
@@ -18,126 +18,164 @@
 #define NOTICE_SECONDS 10
 #define ACCEPT_PAUSE_MS 1000
 
-void arrivals_remove(struct supervisor *supervisor, size_t index)
+static void remove_connection(struct supervisor *supervisor, size_t index)
 {
-	struct arrival *arrival = &supervisor->arrivals[index];
+	struct pending_connection *pending = &supervisor->pending[index];
 
-	close_fd(&arrival->connection);
-	b4ns_handover_free(arrival->handover);
-	memmove(arrival, arrival + 1, (--supervisor->arrival_count - index) * sizeof(*arrival));
+	close_fd(&pending->sock);
+	b4ns_handover_free(pending->handover);
+	supervisor->pending_count--;
+	memmove(pending, pending + 1, (supervisor->pending_count - index) * sizeof(*pending));
 }
 
-/* An image can have its hand-over refused, and must not be rid of its rules by that. */
-static void stop_container(const struct b4ns_handover *handover)
+/* b4ns-oci sends a reservation in one write, so it is either here whole or not one at all. */
+static bool receive_reservation(int sock, struct reservation *reservation)
+{
+	if (recv(sock, reservation, sizeof(*reservation), MSG_PEEK) != sizeof(*reservation))
+		return false;
+	if (memcmp(reservation->magic, RESERVATION_MAGIC, sizeof(RESERVATION_MAGIC)) != 0)
+		return false;
+	if (recv(sock, reservation, sizeof(*reservation), 0) < 0)
+		return false;
+	reservation->id[sizeof(reservation->id) - 1] = '\0';
+	reservation->flags[sizeof(reservation->flags) - 1] = '\0';
+	reservation->exemption[sizeof(reservation->exemption) - 1] = '\0';
+	return true;
+}
+
+/* An image can provoke a refusal through its annotations, and must not escape its rules so. */
+static void kill_refused_container(const struct b4ns_handover *handover)
 {
 	pid_t pid = b4ns_handover_pid(handover);
 
-	if (refusal_needs_kill(pid, bundle_is_an_engines(b4ns_handover_bundle(handover))))
+	if (kill_is_needed(pid, bundle_belongs_to_engine(b4ns_handover_bundle(handover))))
 		kill(pid, SIGKILL);
 }
 
-/* Returns whether there is more to wait for. */
-static bool read_more(struct arrival *arrival, struct b4ns_handover **whole)
+/* Returns 1 once the hand-over is complete, 0 if more is to come, or a negative errno. */
+static int read_handover(struct pending_connection *pending)
 {
 	struct b4ns_error error;
-	int r = b4ns_handover_read(arrival->handover, arrival->connection, &error);
+	int r = b4ns_handover_read(pending->handover, pending->sock, &error);
 
-	if (r > 0) {
-		*whole = take_pointer(arrival->handover);
-	} else if (r == -ENODATA) {
-		log_debug("process %d left without a hand-over", arrival->peer);
+	if (r == -ENODATA) {
+		log_debug("process %d left without a hand-over", pending->client);
 	} else if (r < 0) {
-		log_error("refused process %d: %s", arrival->peer, error.message);
-		stop_container(arrival->handover);
-	} else if (!arrival->begun) {
-		arrival->begun = true;
-		arrival->deadline = now_ms() + STALL_SECONDS * 1000L;
+		log_error("refused process %d: %s", pending->client, error.message);
+		kill_refused_container(pending->handover);
+	} else if (!pending->has_sent) {
+		pending->has_sent = true;
+		pending->deadline = now_ms() + STALL_SECONDS * 1000L;
 	}
-	return r == 0;
+	return r;
 }
 
-static bool within_deadline(struct arrival *arrival)
+static int check_deadline(struct pending_connection *pending)
 {
-	if (now_ms() < arrival->deadline)
-		return true;
-	if (arrival->begun) {
-		log_error("refused process %d: its hand-over stalled, and was not whole after %d s",
-			  arrival->peer, STALL_SECONDS);
-		return false;
-	}
+	if (now_ms() < pending->deadline)
+		return 0;
+	if (pending->has_sent)
+		return log_failure(
+			-ETIMEDOUT,
+			"refused process %d: its hand-over stalled, and was not whole after %d s",
+			pending->client, STALL_SECONDS);
 	log_notice("process %d has sent nothing for %d s; still waiting, as its container may not "
 		   "have been started yet",
-		   arrival->peer, NOTICE_SECONDS);
-	arrival->deadline = INT64_MAX;
-	return true;
+		   pending->client, NOTICE_SECONDS);
+	pending->deadline = INT64_MAX;
+	return 0;
 }
 
-static bool take_booking(struct supervisor *supervisor, size_t index)
+/*
+ * The connection leaves the list before containers.c sees its message: that may fork a keeper,
+ * which releases whatever is still listed.
+ */
+void pending_dispatch(struct supervisor *supervisor, size_t index, short revents)
 {
-	int *connection = &supervisor->arrivals[index].connection;
-	struct reservation booking;
+	struct pending_connection *pending = &supervisor->pending[index];
+	struct reservation reservation;
 
-	if (recv(*connection, &booking, sizeof(booking), MSG_PEEK) != sizeof(booking) ||
-	    memcmp(booking.magic, RESERVATION_MAGIC, sizeof(RESERVATION_MAGIC)) != 0 ||
-	    recv(*connection, &booking, sizeof(booking), 0) < 0)
-		return false;
-	booking.id[sizeof(booking.id) - 1] = booking.flags[sizeof(booking.flags) - 1] = '\0';
-	booking.exemption[sizeof(booking.exemption) - 1] = '\0';
+	if (revents && !pending->has_sent && receive_reservation(pending->sock, &reservation)) {
+		int sock = take_fd(&pending->sock);
 
-	int taken = take_fd(connection);
-
-	arrivals_remove(supervisor, index);
-	containers_book(supervisor, &booking, taken);
-	return true;
-}
-
-void arrivals_attend(struct supervisor *supervisor, size_t index, bool readable)
-{
-	struct arrival *arrival = &supervisor->arrivals[index];
-	struct b4ns_handover *whole = NULL;
-
-	if (readable && !arrival->begun && take_booking(supervisor, index))
+		remove_connection(supervisor, index);
+		containers_reserve(supervisor, &reservation, sock);
 		return;
-	if ((readable && !read_more(arrival, &whole)) || !within_deadline(arrival))
-		arrivals_remove(supervisor, index);
-	if (whole)
-		containers_admit(supervisor, whole);
+	}
+
+	int r = revents ? read_handover(pending) : 0;
+
+	if (r > 0) {
+		struct b4ns_handover *handover = take_pointer(pending->handover);
+
+		remove_connection(supervisor, index);
+		containers_hand_over(supervisor, handover);
+		return;
+	}
+	if (r < 0 || check_deadline(pending) < 0)
+		remove_connection(supervisor, index);
 }
 
-void arrivals_accept(struct supervisor *supervisor)
+/* Returns the new socket. */
+static int accept_client(int listener, struct ucred *client)
 {
-	cleanup_close int connection = or_errno(
-		accept4(supervisor->listener.sock, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
-	struct arrival arrival = { .deadline = now_ms() + NOTICE_SECONDS * 1000L };
-	struct ucred peer;
-	socklen_t length = sizeof(peer);
-	int r = connection;
+	cleanup_close int sock = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	socklen_t length = sizeof(*client);
 
-	if (r == -EAGAIN || r == -ECONNABORTED)
+	if (sock < 0 || getsockopt(sock, SOL_SOCKET, SO_PEERCRED, client, &length) < 0)
+		return -errno;
+	return take_fd(&sock);
+}
+
+/* Without descriptors or memory the listener stays readable, and the loop would spin. */
+static void pause_accepting(struct supervisor *supervisor, int error)
+{
+	log_failure(error, "cannot accept a hand-over: %m");
+	supervisor->accept_after = now_ms() + ACCEPT_PAUSE_MS;
+}
+
+void pending_accept(struct supervisor *supervisor)
+{
+	struct ucred client = { 0 };
+	struct b4ns_handover *handover;
+	cleanup_close int sock = accept_client(supervisor->listener.sock, &client);
+
+	if (sock == -EAGAIN || sock == -ECONNABORTED)
 		return;
-	if (r >= 0)
-		r = or_errno(getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &length));
-	/* Reading would refuse it too, but by staying silent it could crowd others out. */
-	if (r >= 0 && peer.uid != geteuid()) {
+	if (sock < 0) {
+		pause_accepting(supervisor, sock);
+		return;
+	}
+	/* b4ns_handover_read checks the uid too, but a silent client could crowd others out. */
+	if (client.uid != geteuid()) {
 		log_error("refused process %d: it belongs to another user (uid %u), who needs a "
 			  "supervisor of their own",
-			  peer.pid, peer.uid);
+			  client.pid, client.uid);
 		return;
 	}
-	if (r >= 0)
-		r = b4ns_handover_new(&arrival.handover);
+
+	int r = b4ns_handover_new(&handover);
+
 	if (r < 0) {
-		log_failure(r, "cannot accept a hand-over: %m");
-		supervisor->accept_after = now_ms() + ACCEPT_PAUSE_MS;
+		pause_accepting(supervisor, r);
 		return;
 	}
-	if (supervisor->arrival_count == ARRIVALS_MAX) {
+	if (supervisor->pending_count == PENDING_MAX) {
 		log_error("dropped process %d: it is the oldest of %d connections without a "
 			  "hand-over",
-			  supervisor->arrivals[0].peer, ARRIVALS_MAX);
-		arrivals_remove(supervisor, 0);
+			  supervisor->pending[0].client, PENDING_MAX);
+		remove_connection(supervisor, 0);
 	}
-	arrival.connection = take_fd(&connection);
-	arrival.peer = peer.pid;
-	supervisor->arrivals[supervisor->arrival_count++] = arrival;
+	supervisor->pending[supervisor->pending_count++] = (struct pending_connection){
+		.sock = take_fd(&sock),
+		.client = client.pid,
+		.handover = handover,
+		.deadline = now_ms() + NOTICE_SECONDS * 1000L,
+	};
+}
+
+void pending_release(struct supervisor *supervisor)
+{
+	while (supervisor->pending_count)
+		remove_connection(supervisor, supervisor->pending_count - 1);
 }

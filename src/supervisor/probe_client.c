@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: MIT */
+/* Runs b4ns-probe, sends it listeners and connections, and receives its tables of shortcuts. */
 #include "probe_client.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
-#include <sys/wait.h>
 
+#include "base/child.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/events.h"
 #include "base/fdpass.h"
 #include "base/tcp.h"
 #include "cli/helper_programs.h"
@@ -18,258 +19,337 @@
 #include "peers/probe_protocol.h"
 
 #define START_INTERVAL_MS 1000
-#define VISITS_MAX 4096
+#define RELAY_QUEUE_MAX 4096
 
-/* A published listener. It is kept until it is closed and the probe knows that. */
-struct port {
-	struct port *next;
+/* It stays listed while open, for a restarted probe, and once closed until the probe is told. */
+struct published_listener {
+	struct published_listener *next;
 	struct b4ns_endpoint local, host;
-	bool open, probe_has_it;
-	bool changed; /* since the probe was told: it may have reopened on another host address */
+	bool open;
+	bool open_in_probe; /* what the running probe was last told */
+	bool changed;	    /* since then: it may have reopened on another host address */
 };
 
-/* A connection to relay. */
-struct visit {
-	struct visit *next;
-	int ends[2];
+/* Waits in the queue until it is sent to the probe. */
+struct relayed_connection {
+	struct relayed_connection *next;
+	int inside, host;
 };
 
-/* An orderly close would pass for an empty answer. */
-static void reset(int sock)
+/* ---- The queue of connections ---- */
+
+static void dequeue(struct probe_client *client)
 {
-	tcp_reset_on_close(sock);
-	close(sock);
+	struct relayed_connection *connection = client->queue_head;
+
+	client->queue_head = connection->next;
+	client->queue_length--;
+	close(connection->inside);
+	close(connection->host);
+	free(connection);
 }
 
-static void forget_visit(struct prober *prober, bool delivered)
+/* After an orderly close, the peer would take the end of file for an empty reply. */
+static void reset_and_dequeue(struct probe_client *client)
 {
-	cleanup_free struct visit *visit = prober->first;
-
-	prober->first = visit->next;
-	prober->visit_count--;
-	for (size_t i = 0; i < ARRAY_SIZE(visit->ends); i++) {
-		if (delivered)
-			close(visit->ends[i]);
-		else
-			reset(visit->ends[i]);
-	}
+	tcp_reset_on_close(client->queue_head->inside);
+	tcp_reset_on_close(client->queue_head->host);
+	dequeue(client);
 }
 
-static void turn_visits_away(struct prober *prober)
+static void reset_queue(struct probe_client *client)
 {
-	while (prober->first)
-		forget_visit(prober, false);
+	while (client->queue_head)
+		reset_and_dequeue(client);
 }
 
-static int watch(const struct prober *prober, int operation, int fd, unsigned events)
+static int enqueue(struct probe_client *client, int inside, int host)
 {
-	return or_errno(epoll_ctl(prober->events, operation, fd, &(struct epoll_event){ events }));
+	if (client->queue_length == RELAY_QUEUE_MAX)
+		return -ENOBUFS;
+
+	struct relayed_connection *connection = malloc(sizeof(*connection));
+
+	if (!connection)
+		return -ENOMEM;
+	*connection = (struct relayed_connection){ .inside = inside, .host = host };
+	if (client->queue_head)
+		client->queue_tail->next = connection;
+	else
+		client->queue_head = connection;
+	client->queue_tail = connection;
+	client->queue_length++;
+	return 0;
 }
 
-static int tell(int link, struct probe_message message, const int *fds, size_t count)
+/* ---- The probe's process ---- */
+
+static int send_config(int sock, const struct probe_config *config)
 {
-	return fdpass_send(link, &message, sizeof(message), fds, count);
+	const struct probe_message start = {
+		.kind = PROBE_START,
+		.flags = config->flags,
+		.token = config->token,
+	};
+	const struct probe_message keeper = { .kind = PROBE_KEEPER };
+	const int fds[PROBE_START_FDS] = {
+		[PROBE_FD_PROC_DIR] = config->proc_dir,
+		[PROBE_FD_NETNS_ID] = config->netns_id,
+		[PROBE_FD_PEERS_DIR] = config->peers_dir,
+	};
+	size_t fd_count = config->flags ? PROBE_START_FDS : PROBE_START_FDS - 1;
+	int r = fdpass_send(sock, &start, sizeof(start), fds, fd_count);
+
+	if (r < 0)
+		return r;
+	return fdpass_send(sock, &keeper, sizeof(keeper), &config->keeper, 1);
 }
 
-static int start(struct prober *prober)
+static int start_probe(struct probe_client *client)
 {
 	int pair[2];
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return -errno;
 
-	cleanup_close int ours = pair[0], theirs = pair[1];
-	int r = tell(ours, (struct probe_message){ PROBE_START, prober->flags, prober->token },
-		     prober->start_fds, prober->flags ? 3 : 2);
+	cleanup_close int ours = pair[0];
+	cleanup_close int theirs = pair[1];
+	int r = send_config(ours, client->config);
 
-	if (r >= 0)
-		r = tell(ours, (struct probe_message){ PROBE_KEEPER }, &prober->keeper, 1);
-	if (r >= 0)
-		r = or_errno(fcntl(ours, F_SETFL, O_NONBLOCK));
-	if (r >= 0)
-		r = watch(prober, EPOLL_CTL_ADD, ours, EPOLLIN);
-	if (r >= 0)
-		r = prober->pid = helper_start_linked(PROBE_PROGRAM, theirs);
-	if (r >= 0)
-		prober->link = take_fd(&ours);
-	return r;
+	if (r < 0)
+		return r;
+	if (fcntl(ours, F_SETFL, O_NONBLOCK) < 0)
+		return -errno;
+	r = events_add(client->events, ours, EPOLLIN, NULL);
+	if (r < 0)
+		return r;
+	client->pid = helper_start_linked(PROBE_PROGRAM, theirs);
+	if (client->pid < 0)
+		return client->pid;
+	client->sock = take_fd(&ours);
+	return 0;
 }
 
-/* Its shortcuts go with it: nobody would take them back when the firewall changes. */
-static void bury(struct prober *prober)
+static void reap_probe(struct probe_client *client)
 {
-	log_warning(PROBE_PROGRAM " %d has ended, and its connections with it", prober->pid);
-	watch(prober, EPOLL_CTL_DEL, prober->link, 0);
-	close_fd(&prober->link);
-	kill(prober->pid, SIGKILL);
-	waitpid(prober->pid, NULL, 0);
-	shortcuts_unmap(&prober->shortcuts);
-	for (struct port *port = prober->ports; port; port = port->next)
-		port->probe_has_it = false;
+	log_warning(PROBE_PROGRAM " %d has ended, and its connections with it", client->pid);
+	events_close_fd(client->events, &client->sock);
+	kill(client->pid, SIGKILL);
+	child_wait(client->pid);
+	/* Nothing would withdraw its shortcuts if a firewall changed. */
+	shortcuts_unmap(&client->shortcuts);
+	for (struct published_listener *l = client->listeners; l; l = l->next)
+		l->open_in_probe = false;
 }
 
-static int wake_at(struct prober *prober, int64_t ms)
+static int set_timer(struct probe_client *client, int64_t at_ms)
 {
-	const struct itimerspec when = { .it_value = { ms / 1000, ms % 1000 * 1000000 } };
+	const struct itimerspec when = {
+		.it_value = { .tv_sec = at_ms / 1000, .tv_nsec = at_ms % 1000 * NSEC_PER_MSEC },
+	};
 
-	if (prober->timer < 0) {
-		prober->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-		/* Edge-triggered, so it need not be read. */
-		if (watch(prober, EPOLL_CTL_ADD, prober->timer, EPOLLIN | EPOLLET) < 0)
-			close_fd(&prober->timer);
+	if (client->timer < 0) {
+		cleanup_close int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+
+		/* Edge-triggered, so that it need not be read. */
+		if (timer < 0 || events_add(client->events, timer, EPOLLIN | EPOLLET, NULL) < 0)
+			return -errno;
+		client->timer = take_fd(&timer);
 	}
-	return or_errno(timerfd_settime(prober->timer, TFD_TIMER_ABSTIME, &when, NULL));
+	return or_errno(timerfd_settime(client->timer, TFD_TIMER_ABSTIME, &when, NULL));
 }
 
-static void start_when_due(struct prober *prober)
+/* Starts the probe now, or sets the timer if the last attempt was too recent. */
+static void start_probe_when_due(struct probe_client *client)
 {
 	int64_t now = now_ms();
 
-	if (now >= prober->start_after) {
-		int r = start(prober);
+	if (now >= client->start_after) {
+		int r = start_probe(client);
 
-		prober->start_after = now + START_INTERVAL_MS;
-		if (r >= 0)
+		client->start_after = now + START_INTERVAL_MS;
+		if (r == 0)
 			return;
 		log_failure(r, "cannot start " PROBE_PROGRAM
 			       ", so neighbours cannot reach published ports: %m");
-		turn_visits_away(prober);
+		reset_queue(client);
 	}
-	if (wake_at(prober, prober->start_after) < 0)
-		turn_visits_away(prober);
+	if (set_timer(client, client->start_after) < 0)
+		reset_queue(client);
 }
 
-static int send_ports(struct prober *prober)
+/* ---- Messages ---- */
+
+static int send_listener(int sock, struct published_listener *listener)
 {
-	for (struct port **link = &prober->ports, *port; (port = *link);) {
-		const struct probe_message message = {
-			port->open ? PROBE_LISTENER_OPEN : PROBE_LISTENER_CLOSED,
-			.local = port->local,
-			.host = port->host,
-		};
-		int r = port->open == port->probe_has_it && !port->changed
-				? 0
-				: tell(prober->link, message, NULL, 0);
+	const struct probe_message message = {
+		.kind = listener->open ? PROBE_LISTENER_OPEN : PROBE_LISTENER_CLOSED,
+		.local = listener->local,
+		.host = listener->host,
+	};
+
+	if (listener->open == listener->open_in_probe && !listener->changed)
+		return 0;
+
+	int r = fdpass_send(sock, &message, sizeof(message), NULL, 0);
+
+	if (r < 0)
+		return r;
+	listener->open_in_probe = listener->open;
+	listener->changed = false;
+	return 0;
+}
+
+static int send_listeners(struct probe_client *client)
+{
+	struct published_listener **link = &client->listeners;
+
+	while (*link) {
+		struct published_listener *listener = *link;
+		int r = send_listener(client->sock, listener);
 
 		if (r < 0)
 			return r;
-		port->probe_has_it = port->open;
-		port->changed = false;
-		if (port->open) {
-			link = &port->next;
+		if (listener->open) {
+			link = &listener->next;
 		} else {
-			*link = port->next;
-			free(port);
+			*link = listener->next;
+			free(listener);
 		}
 	}
 	return 0;
 }
 
-static int send_visits(struct prober *prober)
+static int send_connections(struct probe_client *client)
 {
-	while (prober->first) {
-		int r = tell(prober->link, (struct probe_message){ PROBE_RELAY },
-			     prober->first->ends, 2);
+	const struct probe_message message = { .kind = PROBE_RELAY };
 
+	while (client->queue_head) {
+		const int fds[] = { client->queue_head->inside, client->queue_head->host };
+		int r = fdpass_send(client->sock, &message, sizeof(message), fds, ARRAY_SIZE(fds));
+
+		/* It stays queued, for this probe or the next. */
 		if (r == -EAGAIN || r == -EPIPE || r == -ECONNRESET)
-			return r; /* for this probe later, or for its successor */
-		if (r < 0)
+			return r;
+		if (r < 0) {
 			log_failure(r, "cannot relay a neighbour's connection: %m");
-		forget_visit(prober, r >= 0);
+			reset_and_dequeue(client);
+		} else {
+			dequeue(client);
+		}
 	}
 	return 0;
 }
 
-static void send_pending(struct prober *prober)
+static void flush(struct probe_client *client)
 {
-	if (prober->link < 0 && (prober->flags || prober->first))
-		start_when_due(prober);
-	if (prober->link < 0)
+	if (client->sock < 0 && (client->config->flags || client->queue_head))
+		start_probe_when_due(client);
+	if (client->sock < 0)
 		return;
 
-	int r = send_ports(prober) ?: send_visits(prober);
+	int r = send_listeners(client);
 
-	watch(prober, EPOLL_CTL_MOD, prober->link, r == -EAGAIN ? EPOLLIN | EPOLLOUT : EPOLLIN);
+	if (r == 0)
+		r = send_connections(client);
+	events_modify(client->events, client->sock, r == -EAGAIN ? EPOLLIN | EPOLLOUT : EPOLLIN,
+		      NULL);
 }
 
-void prober_announce(void *data, const struct b4ns_endpoint *local,
-		     const struct b4ns_endpoint *host)
+static void receive(struct probe_client *client)
 {
-	struct prober *prober = data;
-	struct port **link = &prober->ports;
+	struct probe_message message = { 0 };
+	int received = -1;
+	size_t fd_count = 1;
+	int r = fdpass_receive(client->sock, &message, sizeof(message), &received, &fd_count, 0);
+
+	if (r == -EAGAIN)
+		return;
+	if (r == 0 || r == -ECONNRESET) {
+		reap_probe(client);
+		return;
+	}
+
+	cleanup_close int table = fd_count ? received : -1;
+
+	/* Every message outdates the table, even one whose replacement we could not receive. */
+	shortcuts_unmap(&client->shortcuts);
+	if (message.kind == PROBE_SHORTCUTS && table >= 0)
+		shortcuts_map(&client->shortcuts, table);
+}
+
+/* ---- Entry points ---- */
+
+void probe_client_init(struct probe_client *client, const struct probe_config *config, int events)
+{
+	*client = (struct probe_client){
+		.config = config,
+		.events = events,
+		.sock = -1,
+		.timer = -1,
+	};
+}
+
+void probe_client_announce(void *data, const struct b4ns_endpoint *local,
+			   const struct b4ns_endpoint *host)
+{
+	struct probe_client *client = data;
+	struct published_listener **link = &client->listeners;
 
 	while (*link && memcmp(&(*link)->local, local, sizeof(*local)) != 0)
 		link = &(*link)->next;
 	if (!*link && host)
 		*link = calloc(1, sizeof(**link));
 
-	struct port *port = *link;
+	struct published_listener *listener = *link;
 
-	if (!port)
+	/* Without memory it goes unannounced, and peers reach it through the network. */
+	if (!listener)
 		return;
-	port->local = *local;
-	port->open = host;
-	port->changed = true;
+	listener->local = *local;
+	listener->open = host != NULL;
+	listener->changed = true;
 	if (host) {
-		port->host = *host;
-	} else if (!port->probe_has_it) {
-		*link = port->next;
-		free(port);
+		listener->host = *host;
+	} else if (!listener->open_in_probe) {
+		*link = listener->next;
+		free(listener);
 	}
-	send_pending(prober);
+	flush(client);
 }
 
-void prober_relay(void *data, int inside, int host)
+void probe_client_relay(void *data, int inside, int host)
 {
-	struct prober *prober = data;
-	struct visit *visit = prober->visit_count < VISITS_MAX ? malloc(sizeof(*visit)) : NULL;
+	struct probe_client *client = data;
 
-	if (!visit) {
+	if (enqueue(client, inside, host) < 0) {
 		log_warning("turned a neighbour away: " PROBE_PROGRAM " does not keep up");
-		reset(inside);
-		reset(host);
+		tcp_reset_on_close(inside);
+		tcp_reset_on_close(host);
+		close(inside);
+		close(host);
 		return;
 	}
-	*visit = (struct visit){ NULL, { inside, host } };
-	*(prober->first ? &prober->last->next : &prober->first) = visit;
-	prober->last = visit;
-	prober->visit_count++;
-	send_pending(prober);
+	flush(client);
 }
 
-static void receive(struct prober *prober)
+void probe_client_dispatch(struct probe_client *client)
 {
-	struct probe_message message = { 0 };
-	cleanup_close int table = -1;
-	size_t count = 1;
-	int r = fdpass_receive(prober->link, &message, sizeof(message), &table, &count, 0);
-
-	if (r == -EAGAIN)
-		return;
-	if (!count)
-		table = -1;
-	if (r == 0 || r == -ECONNRESET)
-		bury(prober);
-	else if (message.kind != PROBE_SHORTCUTS || shortcuts_map(&prober->shortcuts, table) < 0)
-		shortcuts_unmap(&prober->shortcuts); /* whatever was lost, it outdated these */
+	if (client->sock >= 0)
+		receive(client);
+	flush(client);
 }
 
-void prober_attend(struct prober *prober)
+void probe_client_release(struct probe_client *client)
 {
-	if (prober->link >= 0)
-		receive(prober);
-	send_pending(prober);
-}
+	reset_queue(client);
+	while (client->listeners) {
+		struct published_listener *listener = client->listeners;
 
-void prober_release(struct prober *prober)
-{
-	turn_visits_away(prober);
-	while (prober->ports) {
-		cleanup_free struct port *port = prober->ports;
-
-		prober->ports = port->next;
+		client->listeners = listener->next;
+		free(listener);
 	}
-	shortcuts_unmap(&prober->shortcuts);
-	close_fd(&prober->link);
-	close_fd(&prober->timer);
+	shortcuts_unmap(&client->shortcuts);
+	close_fd(&client->sock);
+	close_fd(&client->timer);
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A worker's side of its b4ns-probe (see probe_link.h). The probe runs while it
- * has a flag or has been given a connection. What it has not yet taken waits
- * here, so the worker never does.
+ * The worker's end of peers/probe_protocol.h. b4ns-probe is started at once if there are PROBE_
+ * flags, and otherwise for the first connection to relay. It is restarted if it dies. What it has
+ * not read yet is queued here, so the worker never blocks on it.
  */
 #pragma once
 
@@ -10,27 +10,39 @@
 
 #include "peers/shortcuts.h"
 
-struct prober {
+/* What each new probe is sent in PROBE_START and PROBE_KEEPER. */
+struct probe_config {
 	unsigned flags;
 	uint64_t token;
-	int start_fds[3]; /* borrowed: those of PROBE_START */
-	int keeper;	  /* borrowed: a pidfd */
-	int events;	  /* borrowed: an epoll set, for the link and the timer */
-
-	pid_t pid;
-	int link, timer;
-	int64_t start_after;
-	struct shortcut_table shortcuts;
-	struct port *ports;
-	struct visit *first, *last;
-	size_t visit_count;
+	int proc_dir;
+	int netns_id;
+	int peers_dir; /* -1 without flags */
+	int keeper;
 };
 
-/* The callbacks of b4ns_context_set_relay, for a prober. */
-b4ns_listener_fn prober_announce;
-b4ns_relay_fn prober_relay;
+struct probe_client {
+	const struct probe_config *config;
+	int events; /* the caller's epoll set, to which sock and timer are added */
 
-/* Does whatever is due. Call it at first, and whenever `events` is readable. */
-void prober_attend(struct prober *prober);
-/* The probe is left to finish the connections that it has. */
-void prober_release(struct prober *prober);
+	pid_t pid;
+	int sock;  /* -1 while no probe runs */
+	int timer; /* expires at start_after; -1 until it is first needed */
+	int64_t start_after;
+	struct shortcut_table shortcuts; /* the last that the probe has sent */
+	struct published_listener *listeners;
+	struct relayed_connection *queue_head, *queue_tail;
+	size_t queue_length;
+};
+
+/* config and events must outlast the client. */
+void probe_client_init(struct probe_client *client, const struct probe_config *config, int events);
+
+/* The callbacks for b4ns_context_set_relay, with the client as their data. */
+b4ns_listener_fn probe_client_announce;
+b4ns_relay_fn probe_client_relay;
+
+/* Call it once to begin, and then whenever the epoll set is readable. */
+void probe_client_dispatch(struct probe_client *client);
+
+/* The probe is not killed: it finishes the connections that it has. */
+void probe_client_release(struct probe_client *client);

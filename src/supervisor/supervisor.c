@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The supervisor's event loop, and what it does on each signal. */
 #include "supervisor.h"
 
 #include <poll.h>
@@ -11,6 +12,7 @@
 #include "base/clock.h"
 #include "cli/log.h"
 #include "cli/settings.h"
+#include "containers.h"
 #include "instance_lock.h"
 #include "worker/worker.h"
 
@@ -18,27 +20,30 @@ enum {
 	POLL_SIGNALS,
 	POLL_EXIT,
 	POLL_LISTENER,
-	POLL_ARRIVALS,
+	POLL_PENDING, /* and one more for each further pending connection */
 };
 
-static void reap(struct supervisor *supervisor)
+static void reap_children(struct supervisor *supervisor)
 {
 	int status;
+	pid_t pid;
 
-	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-		if (pid == supervisor->mirror.pid)
-			mirror_ended(&supervisor->mirror);
+	while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+		if (pid == supervisor->etcd.pid)
+			etcd_helper_exited(&supervisor->etcd);
 		else
-			containers_keeper_ended(supervisor, pid, status);
+			containers_keeper_exited(supervisor, pid, status);
 	}
 }
 
 static int adopt_policy(void *data, struct b4ns_policy *fresh, struct b4ns_error *error)
 {
 	struct supervisor *supervisor = data;
-	int r = b4ns_policy_inherit(fresh, supervisor->policy, error)
-			?: worker_reserve_ports(fresh, error);
+	int r = b4ns_policy_inherit(fresh, supervisor->policy, error);
 
+	if (r < 0)
+		return r;
+	r = worker_reserve_ports(fresh, error);
 	if (r < 0)
 		return r;
 	b4ns_policy_free(supervisor->policy);
@@ -48,21 +53,22 @@ static int adopt_policy(void *data, struct b4ns_policy *fresh, struct b4ns_error
 
 static void reload(struct supervisor *supervisor)
 {
-	if (lineage_has_orphans())
+	if (instance_lock_held_by_others())
 		log_warning("a reload does not reach the containers of an earlier supervisor: send "
 			    "SIGHUP to the workers that b4nsctl status shows");
 	if (settings_reload(supervisor->policy, adopt_policy, supervisor))
 		containers_reload(supervisor);
 }
 
-static bool signal_says_stop(struct supervisor *supervisor)
+/* Returns whether the signal asks us to stop. */
+static bool handle_signal(struct supervisor *supervisor)
 {
 	struct signalfd_siginfo info;
 
 	if (read(supervisor->signals, &info, sizeof(info)) != sizeof(info))
 		return false;
 	if (info.ssi_signo == SIGCHLD)
-		reap(supervisor);
+		reap_children(supervisor);
 	if (info.ssi_signo == SIGHUP)
 		reload(supervisor);
 	return info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT;
@@ -73,59 +79,65 @@ static bool at_end_of_file(int fd)
 	char discarded[256];
 	ssize_t length = read(fd, discarded, sizeof(discarded));
 
-	return length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR);
+	if (length < 0)
+		return errno != EAGAIN && errno != EINTR;
+	return length == 0;
 }
 
+static struct pollfd for_reading(int fd)
+{
+	return (struct pollfd){ .fd = fd, .events = POLLIN };
+}
+
+/* Fills in fds, and polls them until `wake` at the latest. INT64_MAX is never. */
 static int wait_for_work(const struct supervisor *supervisor, struct pollfd *fds, int64_t wake)
 {
 	int64_t now = now_ms();
-	bool paused = now < supervisor->accept_after;
 
-	if (paused && supervisor->accept_after < wake)
-		wake = supervisor->accept_after;
-	fds[POLL_SIGNALS] = (struct pollfd){ supervisor->signals, POLLIN };
-	fds[POLL_EXIT] = (struct pollfd){ supervisor->exit_fd, POLLIN };
-	fds[POLL_LISTENER] = (struct pollfd){ paused ? -1 : supervisor->listener.sock, POLLIN };
-	for (size_t i = 0; i < supervisor->arrival_count; i++) {
-		const struct arrival *arrival = &supervisor->arrivals[i];
-
-		fds[POLL_ARRIVALS + i] = (struct pollfd){ arrival->connection, POLLIN };
-		if (arrival->deadline < wake)
-			wake = arrival->deadline;
+	fds[POLL_SIGNALS] = for_reading(supervisor->signals);
+	fds[POLL_EXIT] = for_reading(supervisor->exit_fd);
+	fds[POLL_LISTENER] = for_reading(supervisor->listener.sock);
+	if (now < supervisor->accept_after) {
+		fds[POLL_LISTENER].fd = -1;
+		wake = MIN(wake, supervisor->accept_after);
 	}
-	if (wake < now)
-		wake = now;
-	return or_errno(poll(fds, POLL_ARRIVALS + supervisor->arrival_count,
-			     wake == INT64_MAX ? -1 : (int)(wake - now)));
+	for (size_t i = 0; i < supervisor->pending_count; i++) {
+		fds[POLL_PENDING + i] = for_reading(supervisor->pending[i].sock);
+		wake = MIN(wake, supervisor->pending[i].deadline);
+	}
+
+	int timeout = wake == INT64_MAX ? -1 : (int)MAX(wake - now, 0);
+
+	return or_errno(poll(fds, POLL_PENDING + supervisor->pending_count, timeout));
 }
 
 int supervisor_run(struct supervisor *supervisor)
 {
 	for (;;) {
-		struct pollfd fds[POLL_ARRIVALS + ARRIVALS_MAX];
-		int64_t sweep_at = containers_sweep(supervisor);
-		int64_t mirror_at = mirror_attend(&supervisor->mirror);
-		int r = wait_for_work(supervisor, fds, MIN(sweep_at, mirror_at));
+		struct pollfd fds[POLL_PENDING + PENDING_MAX];
+		int64_t next_sweep = containers_sweep(supervisor);
+		int64_t next_restart = etcd_helper_restart_if_due(&supervisor->etcd);
+		int r = wait_for_work(supervisor, fds, MIN(next_sweep, next_restart));
 
 		if (r < 0 && r != -EINTR)
 			return log_failure(r, "cannot wait for hand-overs: %m");
-		/* From the end, so that a removal moves none that is still to come. */
-		for (size_t i = supervisor->arrival_count; i-- > 0;)
-			arrivals_attend(supervisor, i, fds[POLL_ARRIVALS + i].revents);
-		if ((fds[POLL_SIGNALS].revents && signal_says_stop(supervisor)) ||
-		    (fds[POLL_EXIT].revents && at_end_of_file(supervisor->exit_fd)))
+		/* Backwards, because removing a connection moves those after it. */
+		for (size_t i = supervisor->pending_count; i-- > 0;)
+			pending_dispatch(supervisor, i, fds[POLL_PENDING + i].revents);
+		if (fds[POLL_SIGNALS].revents && handle_signal(supervisor))
+			return 0;
+		if (fds[POLL_EXIT].revents && at_end_of_file(supervisor->exit_fd))
 			return 0;
 		if (fds[POLL_LISTENER].revents)
-			arrivals_accept(supervisor);
+			pending_accept(supervisor);
 	}
 }
 
 void supervisor_release(struct supervisor *supervisor)
 {
-	while (supervisor->arrival_count)
-		arrivals_remove(supervisor, supervisor->arrival_count - 1);
+	pending_release(supervisor);
 	containers_release(supervisor);
-	mirror_release(&supervisor->mirror);
+	etcd_helper_release(&supervisor->etcd);
 	close_fd(&supervisor->listener.sock);
 	close_fd(&supervisor->signals);
 	close_fd(&supervisor->exit_fd);

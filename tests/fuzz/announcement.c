@@ -2,7 +2,7 @@
 /* A neighbour's file. It claims no loopback address, and what is read can be written back. */
 #include "peers/announcement.h"
 
-#include "base/endpoint.h"
+#include "base/address.h"
 #include "fuzz.h"
 #include "peers/token.h"
 
@@ -23,8 +23,9 @@ void prepare(void)
 static int collect(void *data, uint64_t owner, const struct announced *entry)
 {
 	struct list *list = data;
+	const struct address local = address_from_endpoint(&entry->local);
 
-	assert(owner == token && endpoint_routable(&entry->local));
+	assert(owner == token && ip_is_routable(&local.ip));
 	assert(entry->local.port && entry->host.port);
 	list->entries[list->count++] = *entry;
 	return 0;

@@ -2,7 +2,6 @@
 /* A peer table. A lookup gives no other address's record, and misses none once it is sorted. */
 #include "peers/shortcuts.h"
 
-#include "base/endpoint.h"
 #include "fuzz.h"
 
 static void look_up_all(const struct shortcut_table *table, bool sorted)
@@ -11,7 +10,8 @@ static void look_up_all(const struct shortcut_table *table, bool sorted)
 		const struct shortcut *found =
 			shortcuts_find(table, &table->entries[i].destination);
 
-		assert(found ? endpoint_same(&found->destination, &table->entries[i].destination)
+		assert(found ? !memcmp(&found->destination, &table->entries[i].destination,
+				       sizeof(found->destination))
 			     : !sorted);
 	}
 }

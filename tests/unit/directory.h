@@ -6,7 +6,7 @@
 #include <ftw.h>
 #include <stdio.h>
 
-#include "base/endpoint.h"
+#include "base/address.h"
 #include "peers/token.h"
 #include "unit.h"
 

@@ -36,6 +36,20 @@ static size_t read_text(uint64_t token, const char *text)
 	return read_from(token);
 }
 
+static void make_ipv4(struct b4ns_endpoint *endpoint)
+{
+	const struct in6_addr ip = ip_from_bytes(AF_INET, endpoint->ip);
+
+	memcpy(endpoint->ip, &ip, sizeof(ip));
+}
+
+static bool is_routable(const struct b4ns_endpoint *endpoint)
+{
+	const struct address address = address_from_endpoint(endpoint);
+
+	return ip_is_routable(&address.ip);
+}
+
 static struct announced random_entry(void)
 {
 	struct announced entry;
@@ -44,9 +58,9 @@ static struct announced random_entry(void)
 		((uint8_t *)&entry)[i] = random_bits() | 1;
 	entry.local.ip[0] = 0x20;
 	if (random_bits() % 2)
-		entry.local = endpoint_make(AF_INET, entry.local.ip, entry.local.port);
+		make_ipv4(&entry.local);
 	if (random_bits() % 2)
-		entry.host = endpoint_make(AF_INET, entry.host.ip, entry.host.port);
+		make_ipv4(&entry.host);
 	return entry;
 }
 
@@ -160,7 +174,7 @@ TEST(damaged_file_gives_only_entries_that_are_valid)
 		assert_in_range(read_text(token, text), 0, 2);
 		outcomes[count]++;
 		for (const struct announced *e = got; e < got + count; e++)
-			expect(endpoint_routable(&e->local) && e->local.port && e->host.port,
+			expect(is_routable(&e->local) && e->local.port && e->host.port,
 			       "an invalid entry from %s", text);
 	}
 	foreach (outcome, outcomes)

@@ -9,20 +9,30 @@
 static struct network network;
 static struct candidates candidates;
 
+static struct in6_addr ip_of(const char *text)
+{
+	struct in6_addr ip;
+
+	assert_true(ip_parse(&ip, text));
+	return ip;
+}
+
 static struct b4ns_endpoint at(const char *ip, uint16_t port)
 {
-	struct b4ns_endpoint endpoint;
+	return address_to_endpoint(&(struct address){ .ip = ip_of(ip), .port = port });
+}
 
-	assert_true(endpoint_parse_ip(&endpoint, ip));
-	endpoint.port = port;
-	return endpoint;
+static struct interface_address own(const char *ip, unsigned bits)
+{
+	return (struct interface_address){ .ip = ip_of(ip),
+					   .subnet = { .ip = ip_of(ip), .bits = bits } };
 }
 
 static void reread(void)
 {
-	network = (struct network){ { { at("198.18.0.2", 0), at("198.18.0.2", 0), 96 + 23 },
-				      { at("2001:db8::2", 0), at("2001:db8::2", 0), 64 } },
-				    2 };
+	network.addresses[0] = own("198.18.0.2", IPV4_PREFIX_BITS + 23);
+	network.addresses[1] = own("2001:db8::2", 64);
+	network.count = 2;
 	assert_int_equal(candidates_read(&candidates, directory, &network), 0);
 }
 
@@ -40,10 +50,10 @@ static int announce(uint64_t *token, const char *ip, const char *host, uint8_t m
 	return lock;
 }
 
-static void confirm(const struct candidate *candidate, const uint64_t *witness)
+static void confirm(const struct candidate *candidate, uint64_t sender)
 {
-	candidates_note(&candidates, &candidate->syn, NULL);
-	candidates_note(&candidates, &candidate->syn, witness);
+	candidates_note_syn_ack(&candidates, &candidate->syn);
+	candidates_note_confirmation(&candidates, &candidate->syn, sender);
 }
 
 /* The only shortcut, or one whose owner is 0. */
@@ -95,16 +105,16 @@ TEST(shortcut_needs_an_answer_and_the_owners_word_for_that_very_probe)
 
 	for (int flaw = NONE; flaw < FLAWS; flaw++) {
 		cleanup_close int lock = announce(&token, "198.18.0.3", "0.0.0.0", 1);
-		const uint64_t witness = token + (flaw == STRANGER);
+		const uint64_t sender = token + (flaw == STRANGER);
 		struct syn seen = candidates.list->syn;
 
 		if (flaw != NO_ANSWER)
-			candidates_note(&candidates, &seen, NULL);
+			candidates_note_syn_ack(&candidates, &seen);
 		assert_int_equal(shortcut().owner, 0);
 		seen.sequence += flaw == SEQUENCE;
 		seen.from.ip[15] += flaw == SOURCE;
 		seen.to.port += flaw == PORT;
-		candidates_note(&candidates, &seen, &witness);
+		candidates_note_confirmation(&candidates, &seen, sender);
 		expect(shortcut().owner == (flaw ? 0 : token), "flaw %d", flaw);
 	}
 }
@@ -122,10 +132,12 @@ TEST(wildcard_host_becomes_loopback_and_another_family_gives_no_shortcut)
 	foreach (c, cases) {
 		cleanup_close int lock = announce(&token, c->ip, c->host, 1);
 
-		confirm(candidates.list, &token);
+		confirm(candidates.list, token);
 
 		const struct shortcut peer = shortcut();
-		assert_string_equal(endpoint_ip_text(&peer.host).text, c->reached);
+		const struct address host = address_from_endpoint(&peer.host);
+
+		assert_string_equal(ip_format(&host.ip).text, c->reached);
 	}
 }
 
@@ -134,7 +146,7 @@ TEST(shortcut_outlasts_a_rereading_and_one_lost_probe_but_not_two)
 	uint64_t token;
 	cleanup_close int lock = announce(&token, "198.18.0.3", "0.0.0.0", 1);
 
-	confirm(candidates.list, &token);
+	confirm(candidates.list, token);
 	reread();
 	candidates_expire(&candidates, SENT + 2 * ROUND_MS);
 	assert_int_equal(shortcut().owner, token);
@@ -152,7 +164,7 @@ TEST(port_that_two_neighbours_prove_goes_to_neither_until_one_dies)
 	int other = announce(&second, "198.18.0.3", "0.0.0.0", 2);
 
 	for (size_t i = 0; i < 2; i++)
-		confirm(&candidates.list[i], &candidates.list[i].owner);
+		confirm(&candidates.list[i], candidates.list[i].owner);
 	assert_int_equal(shortcut().owner, 0);
 	close(other);
 	candidates.changed = false;

@@ -18,7 +18,7 @@ static bool parse(struct forwarder_options *options, char *line)
 
 	while ((argv[argc] = strtok_r(line, " ", &line)))
 		argc++;
-	return options_parse(options, argc, argv);
+	return forwarder_options_parse(options, argc, argv);
 }
 
 static void print_ip(FILE *file, const char *label, const struct in6_addr *ip)
@@ -113,12 +113,12 @@ TEST(a_damaged_command_line_stays_within_the_tables)
 
 TEST(an_engines_bundle_is_known_by_its_path)
 {
-	assert_true(bundle_is_an_engines("/home/a/storage/overlay-containers/0123/userdata"));
-	assert_true(bundle_is_an_engines("/var/tmp/buildah1234567"));
-	assert_true(
-		bundle_is_an_engines("/run/containerd/io.containerd.runtime.v2.task/moby/0123"));
-	assert_false(bundle_is_an_engines("/home/a/my-containers/web"));
-	assert_false(bundle_is_an_engines(""));
+	assert_true(bundle_belongs_to_engine("/home/a/storage/overlay-containers/0123/userdata"));
+	assert_true(bundle_belongs_to_engine("/var/tmp/buildah1234567"));
+	assert_true(bundle_belongs_to_engine(
+		"/run/containerd/io.containerd.runtime.v2.task/moby/0123"));
+	assert_false(bundle_belongs_to_engine("/home/a/my-containers/web"));
+	assert_false(bundle_belongs_to_engine(""));
 }
 
 int main(void)

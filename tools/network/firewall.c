@@ -1,4 +1,11 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Translates the rules into three chains:
+ *
+ *   output  has the hook, and jumps to `egress`. It is added last, which puts the table in force.
+ *   egress  the exemptions, the default rules, a jump to `own`, and the denial that an allow
+ * implies own     the container's own rules
+ */
 #include "firewall.h"
 
 #include <inttypes.h>
@@ -31,7 +38,8 @@ struct ports {
 	uint16_t first, last;
 };
 
-static const struct ports all_ports = { 0, UINT16_MAX }, dns_port = { DNS_PORT, DNS_PORT };
+static const struct ports all_ports = { .first = 0, .last = UINT16_MAX };
+static const struct ports dns_port = { .first = DNS_PORT, .last = DNS_PORT };
 
 static void match_range(struct nft *nft, const void *first, const void *last, size_t length)
 {
@@ -47,7 +55,8 @@ static void match_subnet(struct nft *nft, const struct subnet *subnet)
 {
 	const struct in6_addr first = subnet_first(subnet), last = subnet_last(subnet);
 	bool v4 = ip_is_v4(&subnet->ip);
-	size_t size = ip_size(&subnet->ip), skip = sizeof(first) - size;
+	size_t size = ip_size(&subnet->ip);
+	size_t skip = sizeof(first) - size; /* the ::ffff: before an IPv4 address */
 
 	nft_load_meta(nft, NFT_META_NFPROTO);
 	nft_compare(nft, NFT_CMP_EQ, &(uint8_t){ v4 ? NFPROTO_IPV4 : NFPROTO_IPV6 }, 1);
@@ -68,7 +77,7 @@ static void match_ports(struct nft *nft, struct ports ports)
 {
 	const uint16_t first = htons(ports.first), last = htons(ports.last);
 
-	if (ports.first == 0)
+	if (ports.first == all_ports.first)
 		return;
 	match_protocol(nft, NFT_CMP_NEQ, IPPROTO_ICMP);
 	match_protocol(nft, NFT_CMP_NEQ, IPPROTO_ICMPV6);
@@ -84,11 +93,11 @@ struct action {
 	const char *target; /* for NFT_GOTO */
 };
 
-static const struct action accept_now = { RULES_CHAIN, NF_ACCEPT },
-			   drop_now = { RULES_CHAIN, NF_DROP };
+static const struct action accept_now = { .chain = RULES_CHAIN, .code = NF_ACCEPT };
+static const struct action drop_now = { .chain = RULES_CHAIN, .code = NF_DROP };
 
-static void add(struct nft *nft, const struct subnet *subnet, struct ports ports,
-		struct action action)
+static void add_rule(struct nft *nft, const struct subnet *subnet, struct ports ports,
+		     struct action action)
 {
 	nft_begin_rule(nft, action.chain);
 	match_subnet(nft, subnet);
@@ -105,18 +114,19 @@ static void accept_icmpv6(struct nft *nft, uint8_t first_type, uint8_t last_type
 	nft_end_rule(nft, NF_ACCEPT, NULL);
 }
 
-/* Whether the engine lets anything out must be found whatever the rules: see syn_probe.h. */
-static void accept_probes(struct nft *nft, bool v4)
+/* The worker probes whether the engine lets anything out (syn_probe.h), whatever the rules. */
+static void accept_probes(struct nft *nft, struct in6_addr to)
 {
 	nft_begin_rule(nft, RULES_CHAIN);
-	match_subnet(nft, &(struct subnet){ ip_far(v4), 128 });
+	match_subnet(nft, &(struct subnet){ .ip = to, .bits = 128 });
 	probe_rule_match(nft);
 	nft_end_rule(nft, NF_ACCEPT, NULL);
 }
 
 /*
- * A connection that is open stays open. Connection tracking has missed one that is older than
- * the first table, but without raw sockets, a segment that has no SYN must belong to one.
+ * A TCP connection that is open stays open. Connection tracking does not know one that is older
+ * than the first table. But unless the container has raw sockets, any segment without SYN must
+ * belong to an open connection.
  */
 static void accept_open_connections(struct nft *nft, bool raw_sockets)
 {
@@ -137,7 +147,7 @@ static void accept_open_connections(struct nft *nft, bool raw_sockets)
 }
 
 static void add_exemptions(struct nft *nft, const struct firewall *firewall,
-			   const struct survey *survey)
+			   const struct network_info *info)
 {
 	/* Loopback carries all that is for the container's own addresses. */
 	nft_begin_rule(nft, RULES_CHAIN);
@@ -145,8 +155,7 @@ static void add_exemptions(struct nft *nft, const struct firewall *firewall,
 	nft_compare(nft, NFT_CMP_EQ, &(uint32_t){ LOOPBACK_INDEX }, sizeof(uint32_t));
 	nft_end_rule(nft, NF_ACCEPT, NULL);
 
-	/* Answers to whoever has called. A UDP flow of the container's meets the rules each time.
-	 */
+	/* Replies. A UDP flow that the container began meets the rules with each datagram. */
 	nft_begin_rule(nft, RULES_CHAIN);
 	nft_load_ct(nft, NFT_CT_DIRECTION);
 	nft_compare(nft, NFT_CMP_EQ, &(uint8_t){ IP_CT_DIR_REPLY }, 1);
@@ -156,48 +165,62 @@ static void add_exemptions(struct nft *nft, const struct firewall *firewall,
 	/* IPv6 needs these to find its next hop. A forwarder passes none of them on. */
 	accept_icmpv6(nft, MLD_LISTENER_QUERY, ND_NEIGHBOR_ADVERT);
 	accept_icmpv6(nft, MLD2_REPORT, MLD2_REPORT);
-	for (int v4 = 0; v4 <= 1 && survey->kind == NETWORK_BRIDGED; v4++)
-		accept_probes(nft, v4);
+	if (info->kind == NETWORK_BRIDGED) {
+		accept_probes(nft, ip_far(false));
+		accept_probes(nft, ip_far(true));
+	}
 }
 
-/* What a default allows, the container's own rules may still deny. Past their end, it passes. */
 static struct action action_of(const struct b4ns_rule *rule)
 {
 	if (!rule->is_default)
-		return (struct action){ OWN_CHAIN, rule->allow ? NF_ACCEPT : NF_DROP };
-	return rule->allow ? (struct action){ RULES_CHAIN, NFT_GOTO, OWN_CHAIN } : drop_now;
+		return (struct action){ .chain = OWN_CHAIN,
+					.code = rule->allow ? NF_ACCEPT : NF_DROP };
+	if (!rule->allow)
+		return drop_now;
+	/*
+	 * The container's own rules may still deny what a default allows. After a goto, a packet
+	 * that none of them matches returns to the hook's chain, which accepts it.
+	 */
+	return (struct action){ .chain = RULES_CHAIN, .code = NFT_GOTO, .target = OWN_CHAIN };
 }
 
-static void add_rule(struct nft *nft, const struct firewall *firewall,
-		     const struct forwarder *forwarder, const struct b4ns_rule *rule)
+static void add_policy_rule(struct nft *nft, const struct firewall *firewall,
+			    const struct forwarder *forwarder, const struct b4ns_rule *rule)
 {
-	const struct ports ports = { rule->first_port, rule->last_port };
+	const struct ports ports = { .first = rule->first_port, .last = rule->last_port };
 	const struct action action = action_of(rule);
 	struct subnet subnet = { .bits = rule->bits };
 
 	memcpy(&subnet.ip, rule->ip, sizeof(subnet.ip));
-	if (!rule->host)
-		add(nft, &subnet, ports, action);
-	for (size_t i = 0; rule->host && i < firewall->host.count; i++)
-		add(nft, &firewall->host.list[i], ports, action);
+	if (rule->host) {
+		for (size_t i = 0; i < firewall->host.count; i++)
+			add_rule(nft, &firewall->host.list[i], ports, action);
+	} else {
+		add_rule(nft, &subnet, ports, action);
+	}
+	/* The rule also covers the addresses that the forwarder turns into one that it names. */
 	for (size_t i = 0; i < forwarder->translation_count; i++)
 		if (rule->host || subnet_contains(&subnet, &forwarder->translations[i].to))
-			add(nft, &forwarder->translations[i].from, ports, action);
+			add_rule(nft, &forwarder->translations[i].from, ports, action);
 }
 
-/* The denial that an allow rule implies spares what the library takes for B4NS_PATH_PRIVATE. */
-static void add_implied_denial(struct nft *nft, const struct survey *survey, bool dns)
+/* An allow rule denies all else, except what engine/paths.c answers B4NS_PATH_PRIVATE for. */
+static void add_implied_denial(struct nft *nft, const struct network_info *info, bool dns)
 {
-	const struct forwarder *forwarder = &survey->forwarder;
+	const struct forwarder *forwarder = &info->forwarder;
 
 	for (size_t i = 0; i < forwarder->translation_count; i++)
-		add(nft, &forwarder->translations[i].from, all_ports, drop_now);
-	for (size_t i = 0; dns && i < forwarder->name_server_count; i++)
-		add(nft, &(struct subnet){ forwarder->name_servers[i], 128 }, dns_port, accept_now);
-	for (size_t i = 0; i < survey->private_count; i++) {
+		add_rule(nft, &forwarder->translations[i].from, all_ports, drop_now);
+	for (size_t i = 0; dns && i < forwarder->name_server_count; i++) {
+		const struct subnet server = { .ip = forwarder->name_servers[i], .bits = 128 };
+
+		add_rule(nft, &server, dns_port, accept_now);
+	}
+	for (size_t i = 0; i < info->private_count; i++) {
 		if (!dns)
-			add(nft, &survey->private[i], dns_port, drop_now);
-		add(nft, &survey->private[i], all_ports, accept_now);
+			add_rule(nft, &info->private_subnets[i], dns_port, drop_now);
+		add_rule(nft, &info->private_subnets[i], all_ports, accept_now);
 	}
 	nft_begin_rule(nft, RULES_CHAIN);
 	nft_end_rule(nft, NF_DROP, NULL);
@@ -219,28 +242,30 @@ bool firewall_needs_host(const struct firewall *firewall)
 	return implies_denial(firewall);
 }
 
-static void add_table(struct nft *nft, const struct firewall *firewall, const struct survey *survey)
+static void add_table(struct nft *nft, const struct firewall *firewall,
+		      const struct network_info *info)
 {
 	nft_add_table(nft);
 	nft_add_chain(nft, RULES_CHAIN);
 	nft_add_chain(nft, OWN_CHAIN);
-	add_exemptions(nft, firewall, survey);
+	add_exemptions(nft, firewall, info);
 	for (size_t i = 0; i < firewall->rule_count; i++)
-		add_rule(nft, firewall, &survey->forwarder, &firewall->rules[i]);
+		add_policy_rule(nft, firewall, &info->forwarder, &firewall->rules[i]);
 	nft_begin_rule(nft, RULES_CHAIN);
 	nft_end_rule(nft, NFT_JUMP, OWN_CHAIN);
 	if (implies_denial(firewall))
-		add_implied_denial(nft, survey, firewall->request->dns);
+		add_implied_denial(nft, info, firewall->request->dns);
 	/* The priority puts it after connection tracking and address translation. */
 	nft_add_base_chain(nft, HOOK_CHAIN, NF_INET_LOCAL_OUT, 0);
 	nft_begin_rule(nft, HOOK_CHAIN);
 	nft_end_rule(nft, NFT_JUMP, RULES_CHAIN);
 }
 
-static uint64_t digest_of(const struct firewall *firewall, const struct survey *survey)
+/* Of what the table is made from, so that an unchanged one is left as it is. */
+static uint64_t digest_of(const struct firewall *firewall, const struct network_info *info)
 {
-	const struct forwarder *forwarder = &survey->forwarder;
-	uint64_t digest = digest_add(0, &survey->kind, sizeof(survey->kind));
+	const struct forwarder *forwarder = &info->forwarder;
+	uint64_t digest = digest_add(0, &info->kind, sizeof(info->kind));
 
 	digest = digest_add(digest, firewall->rules,
 			    firewall->rule_count * sizeof(*firewall->rules));
@@ -248,34 +273,42 @@ static uint64_t digest_of(const struct firewall *firewall, const struct survey *
 			    firewall->host.count * sizeof(struct subnet));
 	digest = digest_add(digest, forwarder->translations, sizeof(forwarder->translations));
 	digest = digest_add(digest, forwarder->name_servers, sizeof(forwarder->name_servers));
-	return digest_add(digest, survey->private, sizeof(survey->private));
+	return digest_add(digest, info->private_subnets, sizeof(info->private_subnets));
 }
 
-/* This keeper's tables that are there already. */
+/* This keeper's tables. */
 struct tables {
-	char prefix[24], wanted[48];
-	bool in_force; /* the wanted one has its hook */
-	char names[8][48];
+	char prefix[24];
+	char wanted[48];      /* the name of the one that should exist, or "" */
+	bool wanted_has_hook; /* it exists and is in force */
+	char existing[8][48];
 	size_t count;
 };
 
-static void note_table(void *data, const struct nft_chain *chain)
+static bool has_prefix(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static void note_own_table(void *data, const struct nft_chain *chain)
 {
 	struct tables *tables = data;
 
-	if (strncmp(chain->table, tables->prefix, strlen(tables->prefix)) != 0)
+	if (!has_prefix(chain->table, tables->prefix))
 		return;
-	tables->in_force |= chain->type && !strcmp(chain->table, tables->wanted);
-	if (!strcmp(chain->name, RULES_CHAIN) && tables->count < ARRAY_SIZE(tables->names))
-		snprintf(tables->names[tables->count++], sizeof(tables->names[0]), "%s",
+	if (chain->type && !strcmp(chain->table, tables->wanted))
+		tables->wanted_has_hook = true;
+	/* Each table has this chain from the start, so it is listed exactly once. */
+	if (!strcmp(chain->name, RULES_CHAIN) && tables->count < ARRAY_SIZE(tables->existing))
+		snprintf(tables->existing[tables->count++], sizeof(tables->existing[0]), "%s",
 			 chain->table);
 }
 
-int firewall_update(int netlink, const struct firewall *firewall, const struct survey *survey)
+int firewall_update(int netlink, const struct firewall *firewall, const struct network_info *info)
 {
 	struct tables tables = { 0 };
 	cleanup_free char *batch = malloc(NFT_BATCH_BYTES);
-	struct nft nft = { netlink, tables.wanted, batch };
+	struct nft nft = { .sock = netlink, .table = tables.wanted, .batch = batch };
 
 	if (!batch)
 		return -ENOMEM;
@@ -283,35 +316,38 @@ int firewall_update(int netlink, const struct firewall *firewall, const struct s
 		 firewall->request->keeper);
 	if (firewall->rule_count)
 		snprintf(tables.wanted, sizeof(tables.wanted), "%s%016" PRIx64, tables.prefix,
-			 digest_of(firewall, survey));
+			 digest_of(firewall, info));
 
-	int r = nft_list_chains(netlink, note_table, &tables);
+	int r = nft_list_chains(netlink, note_own_table, &tables);
 
 	if (r < 0)
 		return r;
-	/* A table without its hook is one that an earlier helper did not finish. */
+	if (firewall->rule_count && !tables.wanted_has_hook) {
+		/* If it exists without its hook, an earlier helper did not finish it. */
+		for (size_t i = 0; i < tables.count; i++)
+			if (!strcmp(tables.existing[i], tables.wanted))
+				nft_delete_table(&nft, tables.wanted);
+		add_table(&nft, firewall, info);
+	}
 	for (size_t i = 0; i < tables.count; i++)
-		if (!tables.in_force && !strcmp(tables.names[i], tables.wanted))
-			nft_delete_table(&nft, tables.wanted);
-	if (firewall->rule_count && !tables.in_force)
-		add_table(&nft, firewall, survey);
-	for (size_t i = 0; i < tables.count; i++)
-		if (strcmp(tables.names[i], tables.wanted) != 0)
-			nft_delete_table(&nft, tables.names[i]);
+		if (strcmp(tables.existing[i], tables.wanted) != 0)
+			nft_delete_table(&nft, tables.existing[i]);
 	return nft_commit(&nft);
 }
 
-/* Docker translates the address of its name server in there, and a probe sees past that. */
 static void note_other(void *data, const struct nft_chain *chain)
 {
-	struct survey *survey = data;
+	struct network_info *info = data;
 
-	if (chain->type && strncmp(chain->table, TABLE_PREFIX, strlen(TABLE_PREFIX)) != 0)
-		survey->has_firewall |=
-			survey->kind != NETWORK_BRIDGED || strcmp(chain->type, "nat") != 0;
+	if (!chain->type || has_prefix(chain->table, TABLE_PREFIX))
+		return;
+	/* Docker redirects its name server's address with NAT, and a probe shows what NAT does. */
+	if (info->kind == NETWORK_BRIDGED && !strcmp(chain->type, "nat"))
+		return;
+	info->has_firewall = true;
 }
 
-int firewall_find_others(int netlink, struct survey *survey)
+int firewall_find_others(int netlink, struct network_info *info)
 {
-	return nft_list_chains(netlink, note_other, survey);
+	return nft_list_chains(netlink, note_other, info);
 }

@@ -1,4 +1,8 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Parses as the forwarders themselves do, with getopt_long. An option that is not listed here might
+ * change where a connection ends, so it keeps the container's connections unswitched.
+ */
 #include "forwarder_options.h"
 
 #include <getopt.h>
@@ -7,7 +11,7 @@
 
 #include "base/cleanup.h"
 
-/* Beside the letters. */
+/* What getopt_long returns for the options that have no letter. */
 enum {
 	HARMLESS = 256, /* it does not change where a connection ends, or from which address */
 	NETNS,
@@ -21,16 +25,23 @@ enum {
 };
 
 /* clang-format off */
+#define FLAG(text) { .name = (text), .has_arg = no_argument, .val = HARMLESS }
+#define VALUE(text) { .name = (text), .has_arg = required_argument, .val = HARMLESS }
+
 static const struct option pasta_options[] = {
-	{ "netns", 1, NULL, NETNS },			{ "no-map-gw", 0, NULL, NO_MAP_GW },
-	{ "map-host-loopback", 1, NULL, MAP_LOOPBACK },	{ "map-guest-addr", 1, NULL, MAP_GUEST },
-	{ "dns-forward", 1, NULL, DNS_FORWARD },
-	{ "no-tcp", 0, NULL, NO_TCP },			{ "no-udp", 0, NULL, NO_UDP },
-	{ "ipv4-only", 0, NULL, '4' },			{ "ipv6-only", 0, NULL, '6' },
-	{ "interface", 1, NULL, 'i' },			{ "outbound", 1, NULL, 'o' },
-	{ "outbound-if4", 1, NULL, 'o' },		{ "outbound-if6", 1, NULL, 'o' },
-#define FLAG(name) { name, no_argument, NULL, HARMLESS }
-#define VALUE(name) { name, required_argument, NULL, HARMLESS }
+	{ "netns", required_argument, NULL, NETNS },
+	{ "no-map-gw", no_argument, NULL, NO_MAP_GW },
+	{ "map-host-loopback", required_argument, NULL, MAP_LOOPBACK },
+	{ "map-guest-addr", required_argument, NULL, MAP_GUEST },
+	{ "dns-forward", required_argument, NULL, DNS_FORWARD },
+	{ "no-tcp", no_argument, NULL, NO_TCP },
+	{ "no-udp", no_argument, NULL, NO_UDP },
+	{ "ipv4-only", no_argument, NULL, '4' },
+	{ "ipv6-only", no_argument, NULL, '6' },
+	{ "interface", required_argument, NULL, 'i' },
+	{ "outbound", required_argument, NULL, 'o' },
+	{ "outbound-if4", required_argument, NULL, 'o' },
+	{ "outbound-if6", required_argument, NULL, 'o' },
 	FLAG("config-net"), FLAG("debug"), FLAG("dhcp-dns"), FLAG("dhcp-search"), FLAG("foreground"),
 	FLAG("freebind"), FLAG("host-lo-to-ns-lo"), FLAG("netns-only"), FLAG("no-copy-addrs"),
 	FLAG("no-copy-routes"), FLAG("no-dhcp"), FLAG("no-dhcpv6"), FLAG("no-icmp"), FLAG("no-ndp"),
@@ -45,8 +56,10 @@ static const struct option pasta_options[] = {
 };
 
 static const struct option slirp_options[] = {
-	{ "cidr", 1, NULL, CIDR },			{ "enable-ipv6", 0, NULL, '6' },
-	{ "outbound-addr", 1, NULL, 'o' },		{ "outbound-addr6", 1, NULL, 'o' },
+	{ "cidr", required_argument, NULL, CIDR },
+	{ "enable-ipv6", no_argument, NULL, '6' },
+	{ "outbound-addr", required_argument, NULL, 'o' },
+	{ "outbound-addr6", required_argument, NULL, 'o' },
 	FLAG("configure"), FLAG("disable-dns"), FLAG("disable-host-loopback"), FLAG("enable-sandbox"),
 	FLAG("enable-seccomp"),
 	VALUE("api-socket"), VALUE("exit-fd"), VALUE("macaddress"), VALUE("mtu"),
@@ -69,24 +82,26 @@ static void add_translation(struct forwarder *forwarder, struct subnet from,
 		note_unknown(forwarder, "too many mapped addresses");
 	else
 		forwarder->translations[forwarder->translation_count++] =
-			(struct translation){ from, *to };
+			(struct translation){ .from = from, .to = *to };
 }
 
 void forwarder_translate(struct forwarder *forwarder, const struct in6_addr *from,
 			 const struct in6_addr *to)
 {
-	add_translation(forwarder, (struct subnet){ *from, 128 }, to);
+	add_translation(forwarder, (struct subnet){ .ip = *from, .bits = 128 }, to);
 }
 
-static void map_address(struct forwarder *forwarder, const char *text, bool to_loopback)
+/* target is ip_loopback, or ip_any for the address of the served namespace. */
+static void map_address(struct forwarder *forwarder, const char *text,
+			struct in6_addr (*target)(bool v4))
 {
 	struct in6_addr from;
 
-	/* The other value is "none". */
+	/* pasta also takes "none". */
 	if (!ip_parse(&from, text))
 		return;
 
-	const struct in6_addr to = (to_loopback ? ip_loopback : ip_any)(ip_is_v4(&from));
+	const struct in6_addr to = target(ip_is_v4(&from));
 
 	forwarder_translate(forwarder, &from, &to);
 }
@@ -107,30 +122,58 @@ static void forward_dns(struct forwarder *forwarder, const char *text)
 		add_name_server(forwarder, &ip);
 }
 
+static void apply_pasta_option(struct forwarder_options *options, int option, const char *value)
+{
+	struct forwarder *forwarder = &options->forwarder;
+
+	switch (option) {
+	case NETNS:
+		options->target = value;
+		break;
+	case NO_TCP:
+		forwarder->no_tcp = true;
+		break;
+	case NO_UDP:
+		forwarder->no_udp = true;
+		break;
+	case '4':
+		forwarder->no_ipv6 = true;
+		break;
+	case '6':
+		forwarder->no_ipv4 = true;
+		break;
+	case NO_MAP_GW:
+		options->maps_gateway = false;
+		break;
+	case MAP_LOOPBACK:
+		map_address(forwarder, value, ip_loopback);
+		break;
+	case MAP_GUEST:
+		map_address(forwarder, value, ip_any);
+		break;
+	case DNS_FORWARD:
+		forward_dns(forwarder, value);
+		break;
+	case 'i':
+	case 'o':
+		note_unknown(forwarder, "an outbound address or link");
+		break;
+	case '?':
+		note_unknown(forwarder, "an unknown option");
+		break;
+	default: /* HARMLESS, and the other letters */
+		break;
+	}
+}
+
 static void parse_pasta(struct forwarder_options *options, int argc, char **argv)
 {
 	static const char letters[] = "46defqa:g:i:l:m:n:o:p:t:u:D:H:I:M:P:S:T:U:";
-	struct forwarder *forwarder = &options->forwarder;
+	int option;
 
 	options->maps_gateway = true;
-	for (int option; (option = getopt_long(argc, argv, letters, pasta_options, NULL)) >= 0;) {
-		forwarder->no_tcp |= option == NO_TCP;
-		forwarder->no_udp |= option == NO_UDP;
-		forwarder->no_ipv4 |= option == '6';
-		forwarder->no_ipv6 |= option == '4';
-		if (option == NETNS)
-			options->target = optarg;
-		else if (option == NO_MAP_GW)
-			options->maps_gateway = false;
-		else if (option == MAP_LOOPBACK || option == MAP_GUEST)
-			map_address(forwarder, optarg, option == MAP_LOOPBACK);
-		else if (option == DNS_FORWARD)
-			forward_dns(forwarder, optarg);
-		else if (option == 'o' || option == 'i')
-			note_unknown(forwarder, "an outbound address or link");
-		else if (option == '?')
-			note_unknown(forwarder, "an unknown option");
-	}
+	while ((option = getopt_long(argc, argv, letters, pasta_options, NULL)) >= 0)
+		apply_pasta_option(options, option, optarg);
 	if (!options->target && optind < argc)
 		options->target = argv[optind];
 }
@@ -146,8 +189,8 @@ static struct subnet parse_subnet(const char *text, const char *bits)
 	return subnet;
 }
 
-/* libslirp takes the second address for the host and the third for DNS. */
-static void lay_out_slirp(struct forwarder *forwarder, struct subnet subnet)
+/* In its subnet, libslirp has the host at .2 and its name server at .3. */
+static void set_slirp_subnet(struct forwarder *forwarder, struct subnet subnet)
 {
 	const in_addr_t first = ntohl(subnet_first(&subnet).s6_addr32[3]);
 	const struct in6_addr host = ip_from_v4(htonl(first + 2));
@@ -164,10 +207,10 @@ static void parse_slirp(struct forwarder_options *options, int argc, char **argv
 {
 	struct forwarder *forwarder = &options->forwarder;
 	struct subnet subnet = parse_subnet("10.0.2.0", "24");
+	int option;
 
 	forwarder->no_ipv6 = true;
-	for (int option;
-	     (option = getopt_long(argc, argv, "6ca:e:m:r:", slirp_options, NULL)) >= 0;) {
+	while ((option = getopt_long(argc, argv, "6ca:e:m:r:", slirp_options, NULL)) >= 0) {
 		if (option == '6') {
 			forwarder->no_ipv6 = false;
 		} else if (option == CIDR) {
@@ -180,24 +223,27 @@ static void parse_slirp(struct forwarder_options *options, int argc, char **argv
 			note_unknown(forwarder, "an unknown option");
 		}
 	}
-	lay_out_slirp(forwarder, subnet);
+	set_slirp_subnet(forwarder, subnet);
 	/* These lead to the host's loopback too. */
-	map_address(forwarder, "255.255.255.255", true);
+	map_address(forwarder, "255.255.255.255", ip_loopback);
 	if (!forwarder->no_ipv6) {
 		add_translation(forwarder, parse_subnet("fd00::", "64"), &in6addr_loopback);
-		map_address(forwarder, "ff02::1", true);
+		map_address(forwarder, "ff02::1", ip_loopback);
 	}
 	if (optind < argc)
 		options->target = argv[optind];
 }
 
-bool options_parse(struct forwarder_options *options, int argc, char **argv)
+bool forwarder_options_parse(struct forwarder_options *options, int argc, char **argv)
 {
-	const char *slash = argc ? strrchr(argv[0], '/') : NULL;
-	const char *name = slash ? slash + 1 : argc ? argv[0] : "";
-
 	*options = (struct forwarder_options){ 0 };
-	optind = 0;
+	if (argc == 0)
+		return false;
+
+	const char *slash = strrchr(argv[0], '/');
+	const char *name = slash ? slash + 1 : argv[0];
+
+	optind = 0; /* makes getopt_long start afresh */
 	opterr = 0;
 	if (!strcmp(name, "pasta") || !strcmp(name, "pasta.avx2"))
 		parse_pasta(options, argc, argv);
@@ -206,10 +252,10 @@ bool options_parse(struct forwarder_options *options, int argc, char **argv)
 	return options->target != NULL;
 }
 
-void options_assume(struct forwarder *forwarder)
+void forwarder_assume_defaults(struct forwarder *forwarder)
 {
 	*forwarder = (struct forwarder){ 0 };
-	lay_out_slirp(forwarder, parse_subnet("10.0.2.0", "24"));
-	map_address(forwarder, "169.254.1.2", true);
+	set_slirp_subnet(forwarder, parse_subnet("10.0.2.0", "24"));
+	map_address(forwarder, "169.254.1.2", ip_loopback);
 	forward_dns(forwarder, "169.254.1.1");
 }

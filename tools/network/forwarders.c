@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
+/* Finds the forwarders by scanning /proc, and learns their settings from their command lines. */
 #include "forwarders.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -10,85 +12,90 @@
 
 #include "base/cleanup.h"
 #include "base/digest.h"
+#include "base/file.h"
+#include "base/procfs.h"
 
 #define COMMAND_LINE_MAX (4 << 20) /* pasta has two words for each published port */
 
-/* Returns the length of the text, which gets a NUL. */
-static int read_text(int directory, const char *name, char *text, size_t size)
+static bool same_inode(int a, int b)
 {
-	cleanup_close int file = openat(directory, name, O_RDONLY | O_CLOEXEC);
-	int length = file < 0 ? -errno : or_errno(read(file, text, size - 1));
+	struct stat first, second;
 
-	text[length < 0 ? 0 : length] = '\0';
-	return length;
+	return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_ino == second.st_ino;
 }
 
-static bool is_same_file(int directory, const char *name, int other_directory, const char *other)
-{
-	struct stat a, b;
-
-	return fstatat(directory, name, &a, AT_EMPTY_PATH) == 0 &&
-	       fstatat(other_directory, other, &b, AT_EMPTY_PATH) == 0 && a.st_ino == b.st_ino;
-}
-
-/* A container's processes can take any name, but are not in the host's network namespace. */
+/* process is its directory in /proc. */
 static bool may_be_forwarder(int process)
 {
 	char name[32];
-	struct stat st;
+	struct stat directory, its_network, our_network;
 
-	return read_text(process, "comm", name, sizeof(name)) > 0 &&
-	       (!strncmp(name, "pas", 3) || !strcmp(name, "slirp4netns\n")) &&
-	       fstat(process, &st) == 0 && st.st_uid == geteuid() &&
-	       is_same_file(process, "net/dev", AT_FDCWD, "/proc/self/net/dev");
+	file_read_head(process, "comm", name, sizeof(name));
+	/* pasta also runs under the names passt and passt.avx2. */
+	if (strncmp(name, "pas", 3) != 0 && strcmp(name, "slirp4netns\n") != 0)
+		return false;
+	if (fstat(process, &directory) < 0 || directory.st_uid != geteuid())
+		return false;
+	/* A container's process can take any name, but is not in the host's network namespace. */
+	return fstatat(process, "net/dev", &its_network, 0) == 0 &&
+	       stat("/proc/self/net/dev", &our_network) == 0 &&
+	       its_network.st_ino == our_network.st_ino;
 }
 
-static pid_t parent_of(pid_t pid)
-{
-	char path[32], status[1024];
-
-	snprintf(path, sizeof(path), "/proc/%d/status", pid);
-	read_text(AT_FDCWD, path, status, sizeof(status));
-
-	const char *line = strstr(status, "\nPPid:");
-
-	return line ? (pid_t)strtol(line + strlen("\nPPid:"), NULL, 10) : 0;
-}
-
+/* Fails unless the path leads to a file on nsfs. */
 static int open_namespace(const char *path)
 {
 	cleanup_close int file = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	struct stat its, ours;
 
-	/* Outside the mount namespace of whoever made it, the path is an empty file. */
-	if (fstat(file, &its) < 0 || stat("/proc/self/ns/net", &ours) < 0 ||
-	    its.st_dev != ours.st_dev)
-		return -ENOENT;
-	return take_fd(&file);
+	if (file < 0 || fstat(file, &its) < 0 || stat("/proc/self/ns/net", &ours) < 0)
+		return -errno;
+	return its.st_dev == ours.st_dev ? take_fd(&file) : -ENOENT;
 }
 
-/* A forwarder has left its file system, but the container's monitor still sees what it saw. */
+/* target is a process id or a path. monitor is the container's parent process, such as conmon. */
 static int open_target(const char *target, pid_t monitor)
 {
 	char path[PATH_MAX];
 
-	if (target[0] != '/') {
-		snprintf(path, sizeof(path), "/proc/%ld/ns/net", strtol(target, NULL, 10));
-		return open_namespace(path);
-	}
-	snprintf(path, sizeof(path), "/proc/%d/root%s", monitor, target);
+	if (target[0] != '/')
+		return open_namespace(proc_path((pid_t)strtol(target, NULL, 10), "ns/net").text);
 
 	int netns = open_namespace(target);
 
-	return netns >= 0 ? netns : open_namespace(path);
+	if (netns >= 0)
+		return netns;
+	/*
+	 * Outside the engine's mount namespace, the path is an empty file. The forwarder has
+	 * changed its root since it started, but the monitor still has the engine's view.
+	 */
+	snprintf(path, sizeof(path), "/proc/%d/root%s", monitor, target);
+	return open_namespace(path);
 }
 
-static int consider(struct forwarders *forwarders, int process, char *line, pid_t monitor)
+/* found->netns is consumed. */
+static int append(struct forwarders *forwarders, const struct found_forwarder *found)
 {
-	int length = read_text(process, "cmdline", line, COMMAND_LINE_MAX);
+	struct found_forwarder *grown =
+		reallocarray(forwarders->list, forwarders->count + 1, sizeof(*found));
+
+	if (!grown) {
+		close(found->netns);
+		return -ENOMEM;
+	}
+	forwarders->list = grown;
+	grown[forwarders->count++] = *found;
+	return 0;
+}
+
+/* A process that has exited, or turns out to be no forwarder, is no failure. */
+static int add_process(struct forwarders *forwarders, int process, pid_t monitor)
+{
+	cleanup_free char *line = NULL;
+	int length = file_read_at(process, "cmdline", 0, COMMAND_LINE_MAX, &line);
 
 	if (length <= 0)
-		return 0;
+		return length == -ENOMEM ? length : 0;
 
 	cleanup_free char **argv = calloc(length + 1, sizeof(*argv));
 	struct found_forwarder found = { .command = digest_add(0, line, length) };
@@ -98,44 +105,33 @@ static int consider(struct forwarders *forwarders, int process, char *line, pid_
 		return -ENOMEM;
 	for (char *word = line; word < line + length; word += strlen(word) + 1)
 		argv[argc++] = word;
-	if (!options_parse(&found.options, argc, argv))
+	if (!forwarder_options_parse(&found.options, argc, argv))
 		return 0;
-	found.netns = open_target(take_pointer(found.options.target), monitor);
-	if (found.netns < 0)
-		return 0;
-
-	struct found_forwarder *grown =
-		reallocarray(forwarders->list, forwarders->count + 1, sizeof(found));
-
-	if (!grown) {
-		close(found.netns);
-		return -ENOMEM;
-	}
-	forwarders->list = grown;
-	grown[forwarders->count++] = found;
-	return 0;
+	found.netns = open_target(found.options.target, monitor);
+	found.options.target = NULL; /* it points into line */
+	return found.netns < 0 ? 0 : append(forwarders, &found);
 }
 
 int forwarders_find(struct forwarders *forwarders, pid_t container)
 {
-	cleanup_free char *line = malloc(COMMAND_LINE_MAX);
-	DIR *proc = line ? opendir("/proc") : NULL;
+	struct proc_stat first_process = { 0 };
+	const struct dirent *entry;
+	DIR *proc = opendir("/proc");
 	int r = 0;
 
 	*forwarders = (struct forwarders){ 0 };
 	if (!proc)
 		return -errno;
+	proc_stat_read(container, &first_process); /* without a parent, open_target has one try */
 
-	pid_t monitor = parent_of(container);
-
-	for (const struct dirent *entry; r == 0 && (entry = readdir(proc));) {
-		if (!strchr("123456789", entry->d_name[0]))
+	while (r == 0 && (entry = readdir(proc))) {
+		if (!isdigit((unsigned char)entry->d_name[0]))
 			continue;
 
 		cleanup_close int process = openat(dirfd(proc), entry->d_name, O_PATH | O_CLOEXEC);
 
 		if (process >= 0 && may_be_forwarder(process))
-			r = consider(forwarders, process, line, monitor);
+			r = add_process(forwarders, process, first_process.parent);
 	}
 	closedir(proc);
 	return r;
@@ -155,12 +151,13 @@ struct found_forwarder *forwarders_serving(struct forwarders *forwarders, int ne
 	for (size_t i = 0; i < forwarders->count; i++) {
 		struct found_forwarder *found = &forwarders->list[i];
 
-		if (!is_same_file(found->netns, "", netns, ""))
+		if (!same_inode(found->netns, netns))
 			continue;
-		/* A forwarder that is starting has forked, and is there twice. */
-		if (first && first->command != found->command)
+		/* One that is starting has forked, and appears twice with the same command line. */
+		if (!first)
+			first = found;
+		else if (first->command != found->command)
 			strcpy(first->options.forwarder.unknown, "it has more than one forwarder");
-		first = first ?: found;
 	}
 	return first;
 }

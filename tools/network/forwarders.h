@@ -6,7 +6,7 @@
 
 struct found_forwarder {
 	struct forwarder_options options;
-	int netns;
+	int netns;	  /* the one that it serves */
 	uint64_t command; /* a digest of its command line */
 };
 
@@ -15,7 +15,7 @@ struct forwarders {
 	size_t count;
 };
 
-/* Call it in the host's namespaces. container is a process whose engine has started them. */
+/* Call it in the host's namespaces. container is the container's first process. */
 int forwarders_find(struct forwarders *forwarders, pid_t container);
 void forwarders_free(struct forwarders *forwarders);
 

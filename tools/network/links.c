@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* rtnetlink dumps, each with the callback that reads its messages. */
 #include "links.h"
 
 #include <linux/fib_rules.h>
@@ -33,20 +34,20 @@ static int add_link(const struct nlmsghdr *message, void *data)
 	struct links *links = data;
 	const struct ifinfomsg *link = mnl_nlmsg_get_payload(message);
 	const struct nlattr *peer = netlink_find(message, sizeof(*link), IFLA_LINK_NETNSID);
-	bool is_veth = is_kind(message, "veth");
+	bool veth = is_kind(message, "veth");
 
-	/* Links that are down do not count: a tunnel module puts one in every namespace. */
 	if ((link->ifi_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP)
 		return MNL_CB_OK;
-	links->any = true;
+	links->any_up = true;
 	if (link->ifi_type != ARPHRD_ETHER)
 		return MNL_CB_OK;
 	if (is_kind(message, "tun") && (!links->tap || link->ifi_index < links->tap))
 		links->tap = link->ifi_index;
-	if (is_veth && peer && links->peer_netnsid < 0)
+	if (veth && peer && links->peer_netnsid < 0)
 		links->peer_netnsid = (int)mnl_attr_get_u32(peer);
 	if (links->count < ARRAY_SIZE(links->ethernet))
-		links->ethernet[links->count++] = (struct link){ link->ifi_index, is_veth };
+		links->ethernet[links->count++] =
+			(struct link){ .index = link->ifi_index, .is_veth = veth };
 	return MNL_CB_OK;
 }
 
@@ -68,84 +69,114 @@ static int read_netnsid(const struct nlmsghdr *message, void *netnsid)
 	return MNL_CB_OK;
 }
 
-bool links_is_peer(int netlink, int netnsid, int netns)
+bool links_netns_has_id(int netlink, int netns, int netnsid)
 {
 	union netlink_request request;
 	int found = NETNSA_NSID_NOT_ASSIGNED;
 
+	if (netnsid < 0)
+		return false;
 	netlink_begin(&request, RTM_GETNSID, 0, sizeof(struct rtgenmsg));
 	mnl_attr_put_u32(&request.header, NETNSA_FD, netns);
-	return netnsid >= 0 && netlink_ask(netlink, &request, read_netnsid, &found) == 0 &&
-	       found == netnsid;
+	return netlink_ask(netlink, &request, read_netnsid, &found) == 0 && found == netnsid;
 }
 
+/* A route to 0.0.0.0/0 or ::/0 has no address attribute. */
 static struct subnet subnet_of(const struct nlattr *address, int family, unsigned bits)
 {
-	if (family == AF_INET6)
-		return (struct subnet){ netlink_get_ip(address), bits };
-	return (struct subnet){ address ? netlink_get_ip(address) : ip_any(true),
-				IPV4_PREFIX_BITS + bits };
+	bool v4 = family != AF_INET6;
+
+	return (struct subnet){
+		.ip = address ? netlink_get_ip(address) : ip_any(v4),
+		.bits = v4 ? IPV4_PREFIX_BITS + bits : bits,
+	};
 }
 
-struct veth_subnets {
+static bool is_veth(const struct links *links, int index)
+{
+	for (size_t i = 0; i < links->count; i++)
+		if (links->ethernet[i].index == index)
+			return links->ethernet[i].is_veth;
+	return false;
+}
+
+struct subnet_dump {
 	const struct links *links;
-	struct survey *survey;
+	struct network_info *info;
 };
 
 static int add_subnet(const struct nlmsghdr *message, void *data)
 {
-	const struct links *links = ((struct veth_subnets *)data)->links;
-	struct survey *survey = ((struct veth_subnets *)data)->survey;
+	const struct subnet_dump *dump = data;
+	struct network_info *info = dump->info;
 	const struct ifaddrmsg *header = mnl_nlmsg_get_payload(message);
 	const struct nlattr *address = netlink_find(message, sizeof(*header), IFA_ADDRESS);
 
-	for (size_t i = 0; address && i < links->count; i++)
-		if (links->ethernet[i].is_veth &&
-		    links->ethernet[i].index == (int)header->ifa_index &&
-		    header->ifa_scope == RT_SCOPE_UNIVERSE &&
-		    survey->private_count < ARRAY_SIZE(survey->private))
-			survey->private[survey->private_count++] =
-				subnet_of(address, header->ifa_family, header->ifa_prefixlen);
+	if (!address || header->ifa_scope != RT_SCOPE_UNIVERSE ||
+	    !is_veth(dump->links, (int)header->ifa_index))
+		return MNL_CB_OK;
+	if (info->private_count < ARRAY_SIZE(info->private_subnets))
+		info->private_subnets[info->private_count++] =
+			subnet_of(address, header->ifa_family, header->ifa_prefixlen);
 	return MNL_CB_OK;
 }
 
-int links_add_subnets(int netlink, const struct links *links, struct survey *survey)
+int links_add_subnets(int netlink, const struct links *links, struct network_info *info)
 {
+	struct subnet_dump dump = { .links = links, .info = info };
 	union netlink_request request;
 
 	netlink_begin(&request, RTM_GETADDR, NLM_F_DUMP, sizeof(struct ifaddrmsg));
-	return netlink_ask(netlink, &request, add_subnet, &(struct veth_subnets){ links, survey });
+	return netlink_ask(netlink, &request, add_subnet, &dump);
 }
 
-/* route_get gives the kernel the destination, the protocol and the port, and no more. */
+/* Whether a rule with this attribute treats route_get's lookup as it would a real connection. */
+static bool lookup_covers(uint16_t attribute)
+{
+	switch (attribute) {
+	/* Selectors whose value the lookup has. */
+	case FRA_DST:
+	case FRA_IP_PROTO:
+	case FRA_DPORT_RANGE:
+	case FRA_DPORT_MASK_ATTRIBUTE:
+	case FRA_IIFNAME:
+	/* These are no selectors. */
+	case FRA_PRIORITY:
+	case FRA_TABLE:
+	case FRA_GOTO:
+	case FRA_PROTOCOL:
+	case FRA_PAD:
+	case FRA_SUPPRESS_PREFIXLEN:
+	case FRA_SUPPRESS_IFGROUP:
+		return true;
+	default:
+		return false;
+	}
+}
+
 static int check_rule(const struct nlmsghdr *message, void *data)
 {
-	static const uint64_t known = 1 << FRA_DST | 1 << FRA_IP_PROTO | 1 << FRA_DPORT_RANGE |
-				      1 << FRA_IIFNAME | 1 << FRA_PRIORITY | 1 << FRA_TABLE |
-				      1 << FRA_GOTO | 1 << FRA_PROTOCOL | 1 << FRA_PAD |
-				      1 << FRA_SUPPRESS_PREFIXLEN | 1 << FRA_SUPPRESS_IFGROUP |
-				      1 << FRA_DPORT_MASK_ATTRIBUTE;
-	struct survey *survey = data;
+	bool *has_selectors = data;
 	const struct fib_rule_hdr *rule = mnl_nlmsg_get_payload(message);
 	const struct nlattr *attribute;
 
-	survey->has_selectors |= rule->tos != 0;
+	if (rule->tos)
+		*has_selectors = true;
 	mnl_attr_for_each(attribute, message, sizeof(*rule))
 	{
-		uint16_t type = mnl_attr_get_type(attribute);
-
-		survey->has_selectors |= type >= 64 || !(known >> type & 1);
+		if (!lookup_covers(mnl_attr_get_type(attribute)))
+			*has_selectors = true;
 	}
 	return MNL_CB_OK;
 }
 
-int links_check_rules(int netlink, struct survey *survey)
+int links_check_routing_rules(int netlink, bool *has_selectors)
 {
 	union netlink_request request;
 
 	netlink_begin(&request, RTM_GETRULE, NLM_F_DUMP, sizeof(struct fib_rule_hdr));
 
-	int r = netlink_ask(netlink, &request, check_rule, survey);
+	int r = netlink_ask(netlink, &request, check_rule, has_selectors);
 
 	return r == -EOPNOTSUPP ? 0 : r; /* a kernel without routing rules */
 }
@@ -174,7 +205,7 @@ int links_read_local(int netlink, struct subnets *local)
 	union netlink_request request;
 	struct rtmsg *filter = netlink_begin(&request, RTM_GETROUTE, NLM_F_DUMP, sizeof(*filter));
 
-	/* Only then does the kernel apply the filter. A router's other tables can be huge. */
+	/* The kernel filters a dump only with strict checking, and other tables can be huge. */
 	if (setsockopt(netlink, SOL_NETLINK, NETLINK_GET_STRICT_CHK, &(int){ 1 }, sizeof(int)) < 0)
 		return -errno;
 	filter->rtm_table = RT_TABLE_LOCAL;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* b4ns-network: surveys a container's network, puts up its firewall, and ends. See survey.h. */
+/*
+ * b4ns-network: inspects a container's network, updates its firewall, and exits. The protocol is in
+ * engine/network_helper.h.
+ */
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/nsfs.h>
 #include <linux/rtnetlink.h>
@@ -25,11 +28,11 @@
 	(CAPABILITY(SYS_ADMIN) | CAPABILITY(NET_ADMIN) | CAPABILITY(NET_RAW) |                     \
 	 CAPABILITY(DAC_READ_SEARCH))
 
-/* How often a dump may be found to have changed while it was read. */
+/* A netlink dump fails with EINTR if its table changes meanwhile, and is then tried again. */
 #define ATTEMPTS 8
 
 static const struct program program = {
-	.name = SURVEY_PROGRAM,
+	.name = NETWORK_PROGRAM,
 	.usage = "[FLAGS] [CONTAINER]\n"
 		 "Examine a container's network, and keep its egress rules in a firewall there. A\n"
 		 "b4ns worker starts it, with a socket as standard input. CONTAINER is a name for\n"
@@ -40,12 +43,37 @@ static const struct program program = {
 extern const struct sock_fprog network_allowlist; /* from network.syscalls */
 
 struct job {
-	struct survey_request request;
+	/* From the worker. */
+	struct network_request request;
 	int netns;
+	int rules_file;
+
 	struct firewall firewall;
-	struct survey survey;
-	int fds[SURVEY_FDS];
+	struct forwarders forwarders;
+
+	/* For the worker. */
+	struct network_info info;
+	int fds[NETWORK_FDS];
 };
+
+/* Exits on bad usage. */
+static void receive_request(struct job *job)
+{
+	int fds[2];
+	size_t count = ARRAY_SIZE(fds);
+	int length = fdpass_receive(STDIN_FILENO, &job->request, sizeof(job->request), fds, &count,
+				    MSG_DONTWAIT);
+
+	if (length != sizeof(job->request) || count != ARRAY_SIZE(fds))
+		flags_usage_error(&program, "standard input has no request of a worker");
+	job->netns = fds[0];
+	job->rules_file = fds[1];
+	job->firewall.request = &job->request;
+	for (int i = 0; i < NETWORK_FDS; i++)
+		job->fds[i] = -1;
+}
+
+/* ---- In the host's namespaces ---- */
 
 static int map_rules(struct firewall *firewall, int file)
 {
@@ -60,49 +88,76 @@ static int map_rules(struct firewall *firewall, int file)
 	return firewall->rules == MAP_FAILED ? -errno : 0;
 }
 
-static int read_host(struct job *job)
+static int read_host_addresses(struct job *job)
 {
-	if (!firewall_needs_host(&job->firewall))
-		return 0;
+	/* Subscribe first, so that no change falls between the dump and the events. */
+	int events = netlink_open(NETLINK_ROUTE, RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE);
+	int r = -EINTR;
 
-	int events = job->fds[SURVEY_HOST_EVENTS] =
-		netlink_open(NETLINK_ROUTE, RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE);
-	int r = events < 0 ? events : -EINTR;
-
+	if (events < 0)
+		return events;
+	job->fds[NETWORK_FD_HOST_EVENTS] = events;
 	for (int attempt = 0; r == -EINTR && attempt < ATTEMPTS; attempt++) {
 		cleanup_close int netlink = netlink_open(NETLINK_ROUTE, 0);
 
+		if (netlink < 0)
+			return netlink;
 		job->firewall.host.count = 0;
-		r = netlink < 0 ? netlink : links_read_local(netlink, &job->firewall.host);
+		r = links_read_local(netlink, &job->firewall.host);
 	}
 	return r;
 }
 
-/*
- * From outside the engine's user namespace, joins that: it owns the namespace of the bridges,
- * and is the container's own or its parent. The kernel shows no parent above our own.
- */
-static int join_outermost_owner(int netns)
+static int inspect_host(struct job *job)
 {
-	cleanup_close int outermost = -1;
-	cleanup_close int userns = or_errno(ioctl(netns, NS_GET_USERNS));
+	int r = map_rules(&job->firewall, job->rules_file);
 
-	if (userns < 0)
-		return userns;
-	for (int parent; (parent = ioctl(userns, NS_GET_PARENT)) >= 0; userns = parent) {
-		close_fd(&outermost);
-		outermost = userns;
+	if (r < 0 || job->request.remove_only)
+		return r;
+	if (firewall_needs_host(&job->firewall)) {
+		r = read_host_addresses(job);
+		if (r < 0)
+			return r;
 	}
-	return or_errno(setns(outermost, CLONE_NEWUSER));
+	/* If the bounding set cannot be read, assume that it has the capability. */
+	job->firewall.raw_sockets = process_can_have(job->request.container, CAP_NET_RAW) != 0;
+	return forwarders_find(&job->forwarders, job->request.container);
 }
 
-/* A container's root may have every capability here, so only the dumpable flag keeps it from us. */
-static int enter(int netns)
+/*
+ * Joins the engine's user namespace, which owns the network namespace of the bridges. It is the
+ * owner of the container's network namespace or an ancestor of that, and a child of our own.
+ */
+static int join_engines_userns(int netns)
+{
+	cleanup_close int child = -1;
+	cleanup_close int userns = ioctl(netns, NS_GET_USERNS);
+
+	if (userns < 0)
+		return -errno;
+	/* NS_GET_PARENT fails at our own user namespace. */
+	for (;;) {
+		int parent = ioctl(userns, NS_GET_PARENT);
+
+		if (parent < 0)
+			return or_errno(setns(child, CLONE_NEWUSER));
+		close_fd(&child);
+		child = userns;
+		userns = parent;
+	}
+}
+
+/*
+ * The container's root may have every capability where we are going, so only the dumpable flag
+ * keeps it from tracing us. Joining a user namespace can reset that flag.
+ */
+static int enter_container(int netns)
 {
 	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
 		return -errno;
+	/* This works at once if the worker is in the engine's user namespace already. */
 	if (setns(netns, CLONE_NEWNET) < 0) {
-		int r = join_outermost_owner(netns);
+		int r = join_engines_userns(netns);
 
 		if (r < 0)
 			return r;
@@ -112,16 +167,18 @@ static int enter(int netns)
 	return privileges_keep(CAPABILITIES, 0);
 }
 
-static int examine(struct job *job, struct forwarders *forwarders)
+/* ---- In the container's network namespace ---- */
+
+static int discover_topology(struct job *job)
 {
 	int r = -EINTR;
 
 	for (int attempt = 0; r == -EINTR && attempt < ATTEMPTS; attempt++) {
-		for (int i = 0; i < SURVEY_FDS; i++)
-			if (i != SURVEY_HOST_EVENTS)
+		for (int i = 0; i < NETWORK_FDS; i++)
+			if (i != NETWORK_FD_HOST_EVENTS)
 				close_fd(&job->fds[i]);
-		memset(&job->survey, 0, sizeof(job->survey));
-		r = examine_network(&job->survey, job->fds, job->netns, forwarders);
+		memset(&job->info, 0, sizeof(job->info));
+		r = topology_discover(&job->info, job->fds, job->netns, &job->forwarders);
 	}
 	return r;
 }
@@ -134,96 +191,108 @@ static int update_firewall(struct job *job)
 	for (int attempt = 0; r == -EINTR && attempt < ATTEMPTS; attempt++) {
 		cleanup_close int netlink = netlink_open(NETLINK_NETFILTER, 0);
 
-		r = netlink < 0 ? netlink : firewall_update(netlink, &job->firewall, &job->survey);
+		if (netlink < 0)
+			return netlink;
+		r = firewall_update(netlink, &job->firewall, &job->info);
 	}
 	return r;
 }
 
-/* A kernel without nf_tables has nobody's tables. Any other failure counts as one found. */
-static void follow_firewalls(struct job *job)
+static void find_other_firewalls(struct job *job)
 {
 	cleanup_close int netlink = netlink_open(NETLINK_NETFILTER, 0);
 
-	job->fds[SURVEY_NFTABLES_EVENTS] =
+	job->fds[NETWORK_FD_NFTABLES_EVENTS] =
 		netlink_open(NETLINK_NETFILTER, NETLINK_GROUP(NFNLGRP_NFTABLES));
 
-	int r = netlink < 0 ? netlink : firewall_find_others(netlink, &job->survey);
+	int r = netlink < 0 ? netlink : firewall_find_others(netlink, &job->info);
+	bool kernel_lacks_nftables = r == -EPROTONOSUPPORT || r == -EINVAL;
 
-	job->survey.has_firewall |= r < 0 && r != -EPROTONOSUPPORT && r != -EINVAL;
+	/* In doubt there is one, which keeps the container's connections unswitched. */
+	if (r < 0 && !kernel_lacks_nftables)
+		job->info.has_firewall = true;
 }
 
-static int work(struct job *job, int rules, struct b4ns_error *error)
+static int inspect_container(struct job *job, struct b4ns_error *error)
 {
-	__attribute__((cleanup(forwarders_free))) struct forwarders forwarders = { 0 };
-	bool leaving = job->request.leaving;
-	int r = map_rules(&job->firewall, rules) ?: read_host(job);
+	int r = discover_topology(job);
 
-	if (r == 0 && !leaving)
-		r = forwarders_find(&forwarders, job->request.container);
-	if (r < 0)
-		return describe_failure(error, r, "cannot examine the host's network: %m");
-	job->firewall.raw_sockets = process_can_have(job->request.container, CAP_NET_RAW) != 0;
-	r = enter(job->netns);
-	if (r < 0)
-		return describe_failure(error, r, "cannot enter its network namespace: %m");
-	if (leaving) {
-		r = update_firewall(job);
-		return r < 0 ? describe_failure(error, r, "cannot remove it: %m") : 0;
-	}
-	r = examine(job, &forwarders);
 	if (r < 0)
 		return describe_failure(error, r, "cannot examine its network: %m");
-	examine_overlaps(&job->survey, &job->firewall.host);
+	topology_resolve_overlaps(&job->info, &job->firewall.host);
+
+	/* The worker decides what this failure means, which depends on the kind of network. */
 	r = job->request.has_table ? update_firewall(job) : 0;
 	if (r < 0)
 		describe_failure(
-			&job->survey.firewall_error, r,
+			&job->info.firewall_error, r,
 			"--allow and --deny would not hold on its network, as their firewall "
 			"cannot be put up: %m (the kernel needs nf_tables and nft_ct)");
-	/* Only now, or our own change would be an event. */
-	follow_firewalls(job);
+	/* This subscribes to nftables, so it comes last, or our own change would be an event. */
+	find_other_firewalls(job);
 	return 0;
 }
 
-static int answer(struct job *job)
+static int run(struct job *job, struct b4ns_error *error)
 {
-	int fds[SURVEY_FDS];
+	int r = allowlist_enter(&network_allowlist);
+
+	if (r < 0)
+		return describe_failure(error, r, "cannot confine " NETWORK_PROGRAM ": %m");
+	r = inspect_host(job);
+	if (r < 0)
+		return describe_failure(error, r, "cannot examine the host's network: %m");
+	r = enter_container(job->netns);
+	if (r < 0)
+		return describe_failure(error, r, "cannot enter its network namespace: %m");
+	if (!job->request.remove_only)
+		return inspect_container(job, error);
+
+	r = update_firewall(job);
+	if (r < 0)
+		return describe_failure(error, r, "cannot remove it: %m");
+	return 0;
+}
+
+static int send_answer(struct job *job)
+{
+	int fds[NETWORK_FDS];
 	size_t count = 0;
 
-	for (int i = 0; i < SURVEY_FDS && !job->survey.error.message[0]; i++) {
-		if (job->fds[i] >= 0) {
-			job->survey.fds |= 1U << i;
-			fds[count++] = job->fds[i];
-		}
+	for (int i = 0; i < NETWORK_FDS; i++) {
+		if (job->fds[i] < 0)
+			continue;
+		job->info.fd_mask |= 1U << i;
+		fds[count++] = job->fds[i];
 	}
-	return fdpass_send(STDIN_FILENO, &job->survey, sizeof(job->survey), fds, count);
+	return fdpass_send(STDIN_FILENO, &job->info, sizeof(job->info), fds, count);
+}
+
+static void send_error(const struct b4ns_error *error)
+{
+	static struct network_info answer;
+
+	answer.error = *error;
+	fdpass_send(STDIN_FILENO, &answer, sizeof(answer), NULL, 0);
 }
 
 int main(int argc, char **argv)
 {
-	static struct job job = { .firewall.request = &job.request };
+	static struct job job;
 	struct b4ns_error error;
-	int fds[2];
-	size_t count = ARRAY_SIZE(fds);
+	char **operands = flags_parse(&program, argv, NULL);
 
 	(void)argc;
-	log_set_container(*flags_parse(&program, argv, NULL));
+	log_set_container(operands[0]);
 	log_never_block();
-	if (fdpass_receive(STDIN_FILENO, &job.request, sizeof(job.request), fds, &count,
-			   MSG_DONTWAIT) != sizeof(job.request) ||
-	    count != ARRAY_SIZE(fds))
-		flags_usage_error(&program, "standard input has no request of a worker");
-	job.netns = fds[0];
-	for (int i = 0; i < SURVEY_FDS; i++)
-		job.fds[i] = -1;
+	receive_request(&job);
 
-	int r = allowlist_enter(&network_allowlist);
+	int r = run(&job, &error);
 
-	if (r < 0)
-		describe_failure(&error, r, "cannot confine " SURVEY_PROGRAM ": %m");
-	else
-		r = work(&job, fds[1], &error);
-	if (r < 0)
-		job.survey.error = error;
-	return answer(&job) < 0 || r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	forwarders_free(&job.forwarders);
+	if (r < 0) {
+		send_error(&error);
+		return EXIT_FAILURE;
+	}
+	return send_answer(&job) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Builds nf_tables netlink messages. Every load and test uses register 1. */
 #include "nftables.h"
 
 #include <netinet/in.h>
@@ -11,7 +12,7 @@
 #include "base/cleanup.h"
 #include "base/netlink.h"
 
-#define BATCH_SPARE (8 * 1024UL) /* for a few more messages */
+#define BATCH_SPARE (8 * 1024UL) /* room for a few more messages */
 #define NFT_TYPE(message) (NFNL_SUBSYS_NFTABLES << 8 | (message))
 
 struct listing {
@@ -29,23 +30,25 @@ static const char *find_text(const struct nlmsghdr *message, uint16_t type)
 static int list_chain(const struct nlmsghdr *message, void *data)
 {
 	const struct listing *listing = data;
+	const struct nft_chain chain = {
+		.table = find_text(message, NFTA_CHAIN_TABLE) ?: "",
+		.name = find_text(message, NFTA_CHAIN_NAME) ?: "",
+		.type = find_text(message, NFTA_CHAIN_TYPE),
+	};
 
-	listing->each(listing->data,
-		      &(struct nft_chain){ find_text(message, NFTA_CHAIN_TABLE) ?: "",
-					   find_text(message, NFTA_CHAIN_NAME) ?: "",
-					   find_text(message, NFTA_CHAIN_TYPE) });
+	listing->each(listing->data, &chain);
 	return MNL_CB_OK;
 }
 
 int nft_list_chains(int sock, void (*each)(void *data, const struct nft_chain *chain), void *data)
 {
+	struct listing listing = { .each = each, .data = data };
 	union netlink_request request;
 
 	netlink_begin(&request, NFT_TYPE(NFT_MSG_GETCHAIN), NLM_F_DUMP, sizeof(struct nfgenmsg));
-	return netlink_ask(sock, &request, list_chain, &(struct listing){ each, data });
+	return netlink_ask(sock, &request, list_chain, &listing);
 }
 
-/* All messages of a batch have one sequence number, since any error fails them all. */
 static void append(struct nft *nft, uint16_t type, uint16_t flags)
 {
 	bool marker = type == NFNL_MSG_BATCH_BEGIN || type == NFNL_MSG_BATCH_END;
@@ -55,7 +58,6 @@ static void append(struct nft *nft, uint16_t type, uint16_t flags)
 	nft->message = mnl_nlmsg_put_header(nft->batch + nft->length);
 	nft->message->nlmsg_type = type;
 	nft->message->nlmsg_flags = NLM_F_REQUEST | flags;
-	nft->message->nlmsg_seq = nft->sequence;
 
 	struct nfgenmsg *header = mnl_nlmsg_put_extra_header(nft->message, sizeof(*header));
 
@@ -65,17 +67,15 @@ static void append(struct nft *nft, uint16_t type, uint16_t flags)
 
 static void begin(struct nft *nft, uint16_t type, uint16_t flags)
 {
-	if (!nft->message) {
-		nft->sequence--; /* netlink_ask counts up */
+	if (!nft->message)
 		append(nft, NFNL_MSG_BATCH_BEGIN, 0);
-	}
 	append(nft, NFT_TYPE(type), flags);
 }
 
 int nft_commit(struct nft *nft)
 {
 	if (nft->message && !nft->failure) {
-		/* Errors come first, so this is read only if there are none. */
+		/* The kernel reports errors in order, so this ACK is first only if none came. */
 		nft->message->nlmsg_flags |= NLM_F_ACK;
 		append(nft, NFNL_MSG_BATCH_END, 0);
 		nft->failure = netlink_send_batch(nft->sock, nft->batch,
@@ -129,7 +129,7 @@ static void put_value(struct nft *nft, uint16_t type, const void *value, size_t 
 
 void nft_add_base_chain(struct nft *nft, const char *chain, uint32_t hook, int32_t priority)
 {
-	/* The batch is then nearly empty. */
+	/* Leave room for its first rule, so that the hook never goes live without that. */
 	if (nft->length > BATCH_SPARE)
 		nft_commit(nft);
 	nft_add_chain(nft, chain);
@@ -160,7 +160,10 @@ static struct expression begin_expression(struct nft *nft, const char *name)
 	struct nlattr *element = mnl_attr_nest_start(nft->message, NFTA_LIST_ELEM);
 
 	mnl_attr_put_strz(nft->message, NFTA_EXPR_NAME, name);
-	return (struct expression){ element, mnl_attr_nest_start(nft->message, NFTA_EXPR_DATA) };
+
+	struct nlattr *data = mnl_attr_nest_start(nft->message, NFTA_EXPR_DATA);
+
+	return (struct expression){ .element = element, .data = data };
 }
 
 static void end_expression(struct nft *nft, struct expression expression)

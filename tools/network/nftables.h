@@ -3,8 +3,8 @@
  * As much of the nf_tables netlink protocol as one table of the inet family needs.
  *
  * Changes gather in a batch, which the kernel applies whole or not at all. A batch must fit
- * a socket's send buffer, so a long one is committed in parts. After a failure, further
- * calls do nothing, and nft_commit reports it.
+ * a socket's send buffer, so a long one is committed in parts. After a failure nothing more
+ * is sent, and the last nft_commit reports it.
  */
 #pragma once
 
@@ -13,16 +13,16 @@
 
 #define NFT_BATCH_BYTES (128 * 1024UL) /* the default send buffer holds 208 KiB */
 
-/* It starts as { sock, table, batch }, with NFT_BATCH_BYTES of room in the batch. */
+/* The caller sets the first three members, and zeroes the rest. */
 struct nft {
 	int sock; /* NETLINK_NETFILTER */
 	const char *table;
-	char *batch;
-	size_t length;
-	uint32_t sequence;
-	struct nlmsghdr *message; /* the last in the batch */
-	struct nlattr *expressions;
-	int failure;
+	char *batch; /* NFT_BATCH_BYTES long */
+
+	size_t length;		    /* of the batch before `message` */
+	struct nlmsghdr *message;   /* the last in the batch, or NULL */
+	struct nlattr *expressions; /* of the rule that is being built */
+	int failure;		    /* the first, as a negative errno */
 };
 
 struct nft_chain {
@@ -53,4 +53,5 @@ void nft_trace(struct nft *nft);
 /* code is NF_ACCEPT or NF_DROP, or with a chain NFT_JUMP or NFT_GOTO. */
 void nft_end_rule(struct nft *nft, int code, const char *chain);
 
+/* Sends what is left of the batch. Returns the first failure so far. */
 int nft_commit(struct nft *nft);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Recognises a probe by its sequence number, its flags and its window. */
 #include "probe_rule.h"
 
 #include <netinet/in.h>
@@ -11,28 +12,37 @@
 
 #include "base/cleanup.h"
 #include "base/netlink.h"
-#include "nftables.h"
 #include "engine/syn_probe.h"
+#include "nftables.h"
 
 #define TABLE "b4ns-probes"
 #define CHAIN "postrouting"
-#define PRIORITY (INT32_MAX - 1) /* after all others, but before a connection is confirmed */
+#define PRIORITY (INT32_MAX - 1) /* after all others, but before conntrack confirms */
 
-static void note_chain(void *found, const struct nft_chain *chain)
+static void note_chain(void *data, const struct nft_chain *chain)
 {
-	*(bool *)found |= !strcmp(chain->table, TABLE);
+	bool *found = data;
+
+	if (!strcmp(chain->table, TABLE))
+		*found = true;
 }
 
 int probe_rule_add(void)
 {
 	cleanup_close int netlink = netlink_open(NETLINK_NETFILTER, 0);
-	cleanup_free char *batch = malloc(NFT_BATCH_BYTES);
-	struct nft nft = { netlink, TABLE, batch };
 	bool found = false;
-	int r = netlink < 0 ? netlink : nft_list_chains(netlink, note_chain, &found);
+
+	if (netlink < 0)
+		return netlink;
+
+	int r = nft_list_chains(netlink, note_chain, &found);
 
 	if (r < 0 || found)
 		return r;
+
+	cleanup_free char *batch = malloc(NFT_BATCH_BYTES);
+	struct nft nft = { .sock = netlink, .table = TABLE, .batch = batch };
+
 	if (!batch)
 		return -ENOMEM;
 	nft_add_table(&nft);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The rule in an engine's network namespace that reports and drops probes. See syn_probe.h. */
+/* The rule in an engine's namespace that reports and drops the probes of engine/syn_probe.h. */
 #pragma once
 
 #include "nftables.h"

@@ -1,20 +1,20 @@
 /* SPDX-License-Identifier: MIT */
-/* Finding out what kind of network a container has, and opening what its worker needs there. */
+/* Finds out what kind of network a container has, and opens the sockets that its worker needs. */
 #pragma once
 
 #include "forwarders.h"
 #include "links.h"
 
 /*
- * Fills in all of the survey and its descriptors that does not concern nftables in the
- * container. Call it in the container's namespace, which is `netns`; it may visit another.
+ * Fills in info and fds, except for what concerns the container's nftables. Call it in the
+ * container's namespace, which is `netns`. It may enter the engine's for a while.
  */
-int examine_network(struct survey *survey, int fds[static SURVEY_FDS], int netns,
-		    struct forwarders *forwarders);
+int topology_discover(struct network_info *info, int fds[static NETWORK_FDS], int netns,
+		      struct forwarders *forwarders);
 
 /*
- * Settles what an address on one of the container's bridges is, if the forwarder maps it or
- * the host has it too. On an engine's bridge it is a container's or the gateway's, since nothing
- * leaves that subnet. Any other bridge may be the host's.
+ * Decides about each address of a private subnet that the forwarder maps too, or that the host has
+ * too. On an engine's bridge it is a container's or the gateway's, since no packet for that subnet
+ * leaves the bridge. Any other bridge may be the host's own, and the address then counts as `host`.
  */
-void examine_overlaps(struct survey *survey, struct subnets *host);
+void topology_resolve_overlaps(struct network_info *info, struct subnets *host);

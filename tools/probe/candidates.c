@@ -1,99 +1,161 @@
 /* SPDX-License-Identifier: MIT */
+/* Turns the peers' announcements into candidates, and validated candidates into a table. */
 #include "candidates.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "base/cleanup.h"
-#include "base/endpoint.h"
 #include "cli/log.h"
 #include "peers/shortcuts.h"
 
-struct reading {
-	struct candidates found;
+/* The state of one pass over the announcements. */
+struct scan {
 	const struct network *network;
-	size_t excess;
+	struct candidates found;
+	size_t excess; /* how many did not fit */
 };
 
-static struct candidate *end(const struct candidates *candidates)
+static bool same_endpoint(const struct b4ns_endpoint *a, const struct b4ns_endpoint *b)
 {
-	return candidates->list ? candidates->list + candidates->count : NULL;
+	return memcmp(a, b, sizeof(*a)) == 0;
 }
 
-static int consider(void *data, uint64_t token, const struct announced *entry)
+static bool same_ip_and_mac(const struct announced *a, const struct announced *b)
 {
-	struct reading *reading = data;
-	struct candidate new = { *entry, token, .due = true };
+	return memcmp(a->local.ip, b->local.ip, sizeof(a->local.ip)) == 0 &&
+	       memcmp(a->mac, b->mac, sizeof(a->mac)) == 0;
+}
 
-	if (!network_adjoins(reading->network, &entry->local))
+static int add_candidate(void *data, uint64_t token, const struct announced *entry)
+{
+	struct scan *scan = data;
+	const struct address local = address_from_endpoint(&entry->local);
+	struct candidate added = { .entry = *entry, .owner = token, .due = true };
+
+	if (!network_is_adjacent(scan->network, &local.ip))
 		return 0;
-	for (struct candidate *c = reading->found.list; c != end(&reading->found); c++)
-		if (c->owner != token && endpoint_same_ip(&c->entry.local, &entry->local) &&
-		    memcmp(c->entry.mac, entry->mac, sizeof(entry->mac)) == 0)
-			c->shares_mac = new.shares_mac = true;
-	if (reading->found.count < CANDIDATES_MAX)
-		reading->found.list[reading->found.count++] = new;
+	for (size_t i = 0; i < scan->found.count; i++) {
+		struct candidate *other = &scan->found.list[i];
+
+		if (other->owner != token && same_ip_and_mac(&other->entry, entry)) {
+			other->shares_mac = true;
+			added.shares_mac = true;
+		}
+	}
+	if (scan->found.count < CANDIDATES_MAX)
+		scan->found.list[scan->found.count++] = added;
 	else
-		reading->excess++;
+		scan->excess++;
 	return 0;
 }
 
-static bool same(const struct candidate *a, const struct candidate *b)
+static bool is_unchanged(const struct candidate *a, const struct candidate *b)
 {
 	return a->owner == b->owner && a->shares_mac == b->shares_mac &&
 	       memcmp(&a->entry, &b->entry, sizeof(a->entry)) == 0;
 }
 
+/* Copies an old candidate's state into the new list. False if it is no longer there. */
+static bool carry_over(struct candidates *found, const struct candidate *old)
+{
+	bool carried = false;
+
+	for (size_t i = 0; i < found->count; i++) {
+		struct candidate *candidate = &found->list[i];
+
+		if (!is_unchanged(candidate, old))
+			continue;
+		*candidate = *old;
+		if (!candidate->valid_until)
+			candidate->due = true;
+		carried = true;
+	}
+	return carried;
+}
+
+/* After a failure, what could not be read is withdrawn. */
 int candidates_read(struct candidates *candidates, int directory, const struct network *network)
 {
-	struct reading reading = { { malloc(CANDIDATES_MAX * sizeof(struct candidate)), 0,
-				     candidates->changed },
-				   network };
-	int r = reading.found.list ? announcements_read(directory, consider, &reading) : -ENOMEM;
+	struct scan scan = {
+		.network = network,
+		.found.list = malloc(CANDIDATES_MAX * sizeof(struct candidate)),
+		.found.changed = candidates->changed,
+	};
+	int r = scan.found.list ? announcements_read(directory, add_candidate, &scan) : -ENOMEM;
 
-	if (reading.excess)
+	if (scan.excess)
 		log_warning("%zu listeners of neighbours get no shortcut: the limit is %d",
-			    reading.excess, CANDIDATES_MAX);
-	for (struct candidate *old = candidates->list; old != end(candidates); old++) {
-		bool kept = false;
-
-		for (struct candidate *c = reading.found.list; c != end(&reading.found); c++)
-			if (same(c, old)) {
-				*c = *old;
-				c->due |= !c->proven_until;
-				kept = true;
-			}
-		if (!kept)
-			candidates_prove(&reading.found, old, 0);
-	}
+			    scan.excess, CANDIDATES_MAX);
+	for (size_t i = 0; i < candidates->count; i++)
+		if (!carry_over(&scan.found, &candidates->list[i]))
+			candidates_withdraw(&scan.found, &candidates->list[i]);
 	free(candidates->list);
-	*candidates = reading.found;
+	*candidates = scan.found;
 	return r;
 }
 
-void candidates_prove(struct candidates *candidates, struct candidate *candidate, int64_t until)
+static void note_change(struct candidates *candidates, const struct candidate *candidate,
+			const char *what)
 {
-	const struct b4ns_endpoint *local = &candidate->entry.local;
+	const struct address local = address_from_endpoint(&candidate->entry.local);
 
-	if (!until != !candidate->proven_until) {
-		log_debug("%s shortcut to %s port %u", until ? "found a" : "withdrew the",
-			  endpoint_ip_text(local).text, local->port);
-		candidates->changed = true;
-	}
-	candidate->proven_until = until;
+	log_debug("%s shortcut to %s port %u", what, ip_format(&local.ip).text, local.port);
+	candidates->changed = true;
 }
 
-void candidates_note(struct candidates *candidates, const struct syn *syn, const uint64_t *witness)
+void candidates_validate(struct candidates *candidates, struct candidate *candidate, int64_t until)
 {
-	for (struct candidate *c = candidates->list; c != end(candidates); c++) {
-		/* With both ends compared, a probe that was rewritten on its way proves nothing. */
-		if (c->syn.sequence != syn->sequence || !endpoint_same(&c->syn.from, &syn->from) ||
-		    !endpoint_same(&c->entry.local, &syn->to))
-			continue;
-		c->answered |= !witness;
-		c->witnessed |= witness && *witness == c->owner;
-		if (c->answered && c->witnessed)
-			candidates_prove(candidates, c, c->probed_at + EVIDENCE_MS);
+	if (!candidate->valid_until)
+		note_change(candidates, candidate, "found a");
+	candidate->valid_until = until;
+}
+
+void candidates_withdraw(struct candidates *candidates, struct candidate *candidate)
+{
+	if (candidate->valid_until)
+		note_change(candidates, candidate, "withdrew the");
+	candidate->valid_until = 0;
+}
+
+/* Both ends are compared, so a probe that NAT has rewritten on its way proves nothing. */
+static bool is_last_probe(const struct candidate *candidate, const struct syn *syn)
+{
+	return candidate->syn.sequence == syn->sequence &&
+	       same_endpoint(&candidate->syn.from, &syn->from) &&
+	       same_endpoint(&candidate->entry.local, &syn->to);
+}
+
+static void validate_if_proven(struct candidates *candidates, struct candidate *candidate)
+{
+	if (candidate->answered && candidate->confirmed)
+		candidates_validate(candidates, candidate,
+				    candidate->probed_at + SHORTCUT_LIFETIME_MS);
+}
+
+void candidates_note_syn_ack(struct candidates *candidates, const struct syn *syn)
+{
+	for (size_t i = 0; i < candidates->count; i++) {
+		struct candidate *candidate = &candidates->list[i];
+
+		if (is_last_probe(candidate, syn)) {
+			candidate->answered = true;
+			validate_if_proven(candidates, candidate);
+		}
+	}
+}
+
+void candidates_note_confirmation(struct candidates *candidates, const struct syn *syn,
+				  uint64_t sender)
+{
+	for (size_t i = 0; i < candidates->count; i++) {
+		struct candidate *candidate = &candidates->list[i];
+
+		if (candidate->owner == sender && is_last_probe(candidate, syn)) {
+			candidate->confirmed = true;
+			validate_if_proven(candidates, candidate);
+		}
 	}
 }
 
@@ -101,51 +163,76 @@ int64_t candidates_expire(struct candidates *candidates, int64_t now)
 {
 	int64_t next = INT64_MAX;
 
-	for (struct candidate *c = candidates->list; c != end(candidates); c++) {
-		if (c->proven_until <= now)
-			candidates_prove(candidates, c, 0);
-		else if (c->proven_until < next)
-			next = c->proven_until;
+	for (size_t i = 0; i < candidates->count; i++) {
+		struct candidate *candidate = &candidates->list[i];
+
+		if (candidate->valid_until <= now)
+			candidates_withdraw(candidates, candidate);
+		else if (candidate->valid_until < next)
+			next = candidate->valid_until;
 	}
 	return next;
 }
 
-/* As when two containers share a network namespace, and only one of them can have the port. */
+/* Two containers in one network namespace both confirm a probe, but only one can have the port. */
 static bool is_contested(const struct candidates *candidates, const struct candidate *candidate)
 {
-	for (struct candidate *c = candidates->list; c != end(candidates); c++)
-		if (c->proven_until && c->owner != candidate->owner &&
-		    endpoint_same(&c->entry.local, &candidate->entry.local))
+	for (size_t i = 0; i < candidates->count; i++) {
+		const struct candidate *other = &candidates->list[i];
+
+		if (other->valid_until && other->owner != candidate->owner &&
+		    same_endpoint(&other->entry.local, &candidate->entry.local))
 			return true;
+	}
 	return false;
 }
 
-static struct b4ns_endpoint reachable_at(const struct b4ns_endpoint *host)
+/* False if the host address is of the other family, which the program's socket may not reach. */
+static bool make_shortcut(const struct candidate *candidate, struct shortcut *shortcut)
 {
-	const in_addr_t loopback = htonl(INADDR_LOOPBACK);
+	const struct address local = address_from_endpoint(&candidate->entry.local);
+	struct address host = address_from_endpoint(&candidate->entry.host);
 
-	if (!endpoint_wildcard(host))
-		return *host;
-	return endpoint_v4(host) ? endpoint_make(AF_INET, &loopback, host->port)
-				 : endpoint_make(AF_INET6, &in6addr_loopback, host->port);
+	if (ip_is_v4(&local.ip) != ip_is_v4(&host.ip))
+		return false;
+	if (ip_is_any(&host.ip))
+		host.ip = ip_loopback(ip_is_v4(&host.ip));
+	*shortcut = (struct shortcut){
+		.destination = candidate->entry.local,
+		.host = address_to_endpoint(&host),
+		.owner = candidate->owner,
+	};
+	return true;
 }
 
 int candidates_table(const struct candidates *candidates)
 {
 	const int seals = F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
-	cleanup_free struct shortcut *peers = calloc(candidates->count + 1, sizeof(*peers));
-	cleanup_close int file = memfd_create("b4ns-shortcuts", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	/* One more, since calloc may return NULL for none. */
+	cleanup_free struct shortcut *entries = calloc(candidates->count + 1, sizeof(*entries));
 	size_t count = 0;
 
-	if (!peers || file < 0)
-		return -errno;
-	for (struct candidate *c = candidates->list; c != end(candidates); c++)
-		if (c->proven_until && !is_contested(candidates, c) &&
-		    endpoint_v4(&c->entry.local) == endpoint_v4(&c->entry.host))
-			peers[count++] =
-				(struct shortcut){ c->entry.local, reachable_at(&c->entry.host),
-						   .owner = c->owner };
+	if (!entries)
+		return -ENOMEM;
+	for (size_t i = 0; i < candidates->count; i++) {
+		const struct candidate *candidate = &candidates->list[i];
 
-	int r = shortcuts_write(file, peers, count) ?: or_errno(fcntl(file, F_ADD_SEALS, seals));
-	return r < 0 ? r : take_fd(&file);
+		if (!candidate->valid_until || is_contested(candidates, candidate))
+			continue;
+		if (make_shortcut(candidate, &entries[count]))
+			count++;
+	}
+
+	cleanup_close int file = memfd_create("b4ns-shortcuts", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	if (file < 0)
+		return -errno;
+
+	int r = shortcuts_write(file, entries, count);
+
+	if (r < 0)
+		return r;
+	if (fcntl(file, F_ADD_SEALS, seals) < 0)
+		return -errno;
+	return take_fd(&file);
 }

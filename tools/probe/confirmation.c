@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Sends and receives confirmations. */
 #include "confirmation.h"
 
 #include <stddef.h>
@@ -9,47 +10,53 @@
 #include "base/cleanup.h"
 #include "peers/token.h"
 
+#define HEADER_BYTES offsetof(struct confirmation, seen)
+
 static struct sockaddr_un address_of(uint64_t token)
 {
 	const struct token_file name = token_file(token, ".sock");
-	struct sockaddr_un address = { AF_UNIX };
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
 
 	memcpy(address.sun_path, name.text, strlen(name.text));
 	return address;
 }
 
-static size_t size_of(const struct testimony *testimony)
+static size_t size_of(const struct confirmation *batch)
 {
-	return offsetof(struct testimony, seen) + testimony->count * sizeof(struct syn);
+	return HEADER_BYTES + batch->count * sizeof(struct syn);
 }
 
-int witness_open(uint64_t token)
+int confirmation_open(uint64_t token)
 {
 	const struct sockaddr_un own = address_of(token);
+
+	unlink(own.sun_path); /* that of an earlier probe, which has died */
+
 	cleanup_close int sock = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	unlink(own.sun_path);
 	if (sock < 0 || bind(sock, (const struct sockaddr *)&own, sizeof(own)) < 0)
 		return -errno;
 	return take_fd(&sock);
 }
 
-void witness_tell(int sock, uint64_t prober, struct testimony *testimony)
+void confirmation_flush(int sock, uint64_t prober, struct confirmation *batch)
 {
 	const struct sockaddr_un to = address_of(prober);
 
-	if (testimony->count)
-		sendto(sock, testimony, size_of(testimony), MSG_NOSIGNAL,
-		       (const struct sockaddr *)&to, sizeof(to));
-	testimony->count = 0;
+	if (!batch->count)
+		return;
+	sendto(sock, batch, size_of(batch), MSG_NOSIGNAL, (const struct sockaddr *)&to, sizeof(to));
+	batch->count = 0;
 }
 
-bool witness_hear(int sock, struct testimony *testimony)
+bool confirmation_receive(int sock, struct confirmation *batch)
 {
-	ssize_t n = recv(sock, testimony, sizeof(*testimony), 0);
+	ssize_t length = recv(sock, batch, sizeof(*batch), 0);
 
-	if (n < (ssize_t)offsetof(struct testimony, seen) || testimony->count > TESTIMONY_MAX ||
-	    (size_t)n != size_of(testimony))
-		testimony->count = 0;
-	return n >= 0;
+	if (length < 0)
+		return false;
+	if ((size_t)length < HEADER_BYTES || batch->count > CONFIRMATION_MAX ||
+	    (size_t)length != size_of(batch))
+		batch->count = 0;
+	return true;
 }

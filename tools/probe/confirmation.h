@@ -1,24 +1,33 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A SYN-ACK shows that somebody has an address, but not who: two networks may
- * use one subnet. So whoever receives a probe says so outside the network, in
- * a datagram to the sender's TOKEN.sock, where no container can write.
- * The neighbours' directory must be the current one.
+ * The protocol by which one b4ns-probe confirms another's probes.
+ *
+ * A SYN-ACK shows that something has an address, but not which container: two networks may use the
+ * same subnet. So the receiver of a probe (packet.h) reports it outside the containers' network,
+ * where no container can forge the report. It sends a struct confirmation, cut off after `count`
+ * entries, to the Unix datagram socket TOKEN.sock of the token in the probe. Nothing is answered or
+ * sent again: the next probe makes up for a loss.
+ *
+ * The current directory must be the peers' directory, whose path may be too long for a sockaddr_un.
  */
 #pragma once
 
 #include "packet.h"
 
-/* Many to a datagram, since a socket may queue as few as ten. */
-#define TESTIMONY_MAX 64
+/* They are batched, because a Unix socket may queue as few as ten datagrams. */
+#define CONFIRMATION_MAX 64
 
-struct testimony {
-	uint64_t witness, count;
-	struct syn seen[TESTIMONY_MAX];
+struct confirmation {
+	uint64_t sender; /* the token of the container that received the probes */
+	uint64_t count;
+	struct syn seen[CONFIRMATION_MAX];
 };
 
-int witness_open(uint64_t token);
+/* Returns a socket that is bound to this token's file. */
+int confirmation_open(uint64_t token);
 
-/* Sends what has been seen, if anything, and empties the list. The next probe makes up a loss. */
-void witness_tell(int sock, uint64_t prober, struct testimony *testimony);
-bool witness_hear(int sock, struct testimony *testimony);
+/* Sends the batch, unless it is empty, to the token that sent the probes. Empties it. */
+void confirmation_flush(int sock, uint64_t prober, struct confirmation *batch);
+
+/* False if nothing is queued. A malformed datagram is received as an empty batch. */
+bool confirmation_receive(int sock, struct confirmation *batch);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The work inside a container's network: when to enter it, to announce and to probe. */
+/*
+ * Peer discovery, inside the container's network namespace: announcing its listeners, confirming
+ * the probes of peers, and checking which of their listeners it can reach.
+ */
 #pragma once
 
 #include <poll.h>
@@ -8,33 +11,40 @@
 #include "listeners.h"
 
 enum {
-	AGENT_NETWORK,
-	AGENT_DIRECTORY,
-	AGENT_WITNESS,
-	AGENT_WIRE,
-	AGENT_FDS = AGENT_WIRE + 2
+	DISCOVERY_NETLINK,	 /* changes of links, addresses and routes */
+	DISCOVERY_INOTIFY,	 /* changes in the peers' directory */
+	DISCOVERY_CONFIRMATIONS, /* our TOKEN.sock */
+	DISCOVERY_IPV4,		 /* the raw TCP sockets */
+	DISCOVERY_IPV6,
+	DISCOVERY_FDS
 };
 
-struct agent {
-	/* From PROBE_START. With no flags the agent does nothing. */
+struct discovery {
+	struct pollfd *fds; /* DISCOVERY_FDS of them, in the caller's poll set */
+
+	/* From PROBE_START. Without flags, there is nothing to do. */
 	uint32_t flags;
 	uint64_t token;
-	int process, identity, directory;
+	int proc_dir, netns_id, peers_dir;
 
-	struct pollfd *fds; /* AGENT_FDS of them, in the caller's poll set */
-	bool entered;
+	bool entered;	       /* the container's network namespace */
+	int64_t first_attempt; /* to enter it, or 0 */
+	int64_t next_attempt;
+
 	bool stale; /* the listeners, the network or the directory have changed */
-	int64_t waiting_since, next_entry, next_refresh, next_round, next_burst;
-	struct packet_sockets wires[2]; /* IPv6 and IPv4 */
+	int64_t next_refresh;
 	struct network network;
 	struct listeners listeners;
+
+	struct packet_sockets ipv4, ipv6;
 	struct candidates candidates;
-	size_t cursor; /* the candidate whose turn it is */
+	size_t cursor; /* the next candidate to check, modulo their number */
+	int64_t next_round, next_burst;
 };
 
-/* With host NULL, the listener has closed. */
-void agent_set_listener(struct agent *agent, const struct b4ns_endpoint *local,
-			const struct b4ns_endpoint *host);
+/* With a NULL host, the listener has closed. */
+void discovery_set_listener(struct discovery *discovery, const struct b4ns_endpoint *local,
+			    const struct b4ns_endpoint *host);
 
-/* Serves the descriptors that are ready and does what is due. Returns when to call it again. */
-int64_t agent_run(struct agent *agent);
+/* Reads the descriptors that have revents, and does what is due. Returns when to call it again. */
+int64_t discovery_run(struct discovery *discovery);

@@ -1,12 +1,18 @@
 probe_parts = static_library('probe',
-  'discovery.c', 'candidates.c', 'listeners.c', 'network.c', 'relays.c', 'packet.c', 'confirmation.c',
-  dependencies: [peers_dep, libmnl],
+  'candidates.c',
+  'confirmation.c',
+  'discovery.c',
+  'listeners.c',
+  'network.c',
+  'packet.c',
+  'relays.c',
+  dependencies: engine_dep,
 )
 
 probe_dep = declare_dependency(
   link_with: probe_parts,
   include_directories: include_directories('.'),
-  dependencies: peers_dep,
+  dependencies: engine_dep,
 )
 
 b4ns_probe = executable('b4ns-probe', 'main.c', allowlist.process('probe.syscalls'),

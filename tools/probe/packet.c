@@ -1,235 +1,296 @@
 /* SPDX-License-Identifier: MIT */
+/* Builds and parses probes. Whatever is received may have been forged by a container. */
 #include "packet.h"
 
 #include <linux/filter.h>
 #include <netinet/ip.h>
 #include <netinet/tcp.h>
 #include <stddef.h>
+#include <string.h>
 #include <sys/random.h>
 
 #include "base/cleanup.h"
-#include "base/endpoint.h"
+#include "base/sock.h"
+#include "engine/tcp_checksum.h"
 
 #define OPTION_MSS 0x020404c4U	 /* 1220, which every link carries */
 #define OPTION_TOKEN 0xfe0cb4b5U /* an experimental option (RFC 6994) of 12 bytes */
 #define HANDSHAKE_FLAGS (TH_SYN | TH_ACK | TH_RST | TH_FIN)
 #define IPV4_HEADER_MAX 60
+#define SEND_BUFFER_BYTES (1 << 21)
 
 struct segment {
 	struct tcphdr tcp;
-	uint32_t mss, option;
+	uint32_t mss;
+	uint32_t option; /* OPTION_TOKEN, whose value follows */
 	uint8_t token[sizeof(uint64_t)];
 };
 
-union socket_address {
-	struct sockaddr any;
-	struct sockaddr_in in;
-	struct sockaddr_in6 in6;
+struct received_packet {
+	struct address from, to;
+	struct segment segment;
 };
 
+/* Room for IP_PKTINFO or IPV6_PKTINFO. */
 union control {
 	struct cmsghdr header;
 	char room[CMSG_SPACE(sizeof(struct in6_pktinfo))];
 };
 
-static int attach(int sock, struct sock_filter *code, size_t length)
+/* ---- Sockets ---- */
+
+static int attach_filter(int sock, struct sock_filter *code, size_t length)
 {
-	const struct sock_fprog program = { length, code };
+	const struct sock_fprog program = { .len = length, .filter = code };
 
 	return or_errno(setsockopt(sock, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)));
 }
 
-/* A raw socket is offered every segment. This keeps probes, and SYN-ACKs to our port. */
-static int filter(const struct packet_sockets *wire)
+/* A raw socket gets a copy of every TCP segment. Keep only probes, and SYN-ACKs to our port. */
+static int filter_tcp(const struct packet_sockets *sockets)
 {
+	/* Only an IPv4 socket is given the IP header. */
+	const uint16_t load_header_length =
+		sockets->family == AF_INET ? BPF_LDX | BPF_B | BPF_MSH : BPF_LDX | BPF_IMM;
 	struct sock_filter code[] = {
-		/* X is where TCP starts: only an IPv4 socket is given the IP header. */
-		BPF_STMT(wire->family == AF_INET ? BPF_LDX | BPF_B | BPF_MSH : BPF_LDX | BPF_IMM,
-			 0),
+		/* X = the offset of the TCP header; A = its handshake flags */
+		BPF_STMT(load_header_length, 0),
 		BPF_STMT(BPF_LD | BPF_B | BPF_IND, offsetof(struct tcphdr, th_flags)),
 		BPF_STMT(BPF_ALU | BPF_AND | BPF_K, HANDSHAKE_FLAGS),
+		/* A SYN: accept if it has our option, else drop */
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, TH_SYN, 0, 2),
 		BPF_STMT(BPF_LD | BPF_W | BPF_IND, offsetof(struct segment, option)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, OPTION_TOKEN, 3, 4),
+		/* A SYN-ACK: accept if it is to our port, else drop */
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, TH_SYN | TH_ACK, 0, 3),
 		BPF_STMT(BPF_LD | BPF_H | BPF_IND, offsetof(struct tcphdr, th_dport)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, wire->port, 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, sockets->port, 0, 1),
+		/* Accept */
 		BPF_STMT(BPF_RET | BPF_K, UINT16_MAX),
+		/* Drop */
 		BPF_STMT(BPF_RET | BPF_K, 0),
 	};
 
-	return attach(wire->tcp, code, ARRAY_SIZE(code));
+	return attach_filter(sockets->tcp, code, ARRAY_SIZE(code));
 }
 
 static int open_raw(int family, int protocol)
 {
-	int sock = or_errno(socket(family, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol));
+	int sock = socket(family, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol);
 
-	/* A packet to an absent address is charged to us for seconds. The kernel caps the size. */
-	if (sock >= 0)
-		setsockopt(sock, SOL_SOCKET, SO_SNDBUF, &(int){ 1 << 21 }, sizeof(int));
+	if (sock < 0)
+		return -errno;
+	/* A packet whose address does not resolve fills the send buffer for seconds. */
+	sock_set(sock, SOL_SOCKET, SO_SNDBUF, SEND_BUFFER_BYTES);
 	return sock;
 }
 
-int wire_open(struct packet_sockets *wire)
+int packet_open(struct packet_sockets *sockets, int family)
 {
-	struct sock_filter nothing = BPF_STMT(BPF_RET | BPF_K, 0);
-	const int on = 1;
+	struct sock_filter drop_all = BPF_STMT(BPF_RET | BPF_K, 0);
+	int r;
 
-	if ((wire->tcp = open_raw(wire->family, IPPROTO_TCP)) < 0 ||
-	    (wire->empty = open_raw(wire->family, IPPROTO_NONE)) < 0 ||
-	    (wire->family == AF_INET6 &&
-	     setsockopt(wire->tcp, IPPROTO_IPV6, IPV6_RECVPKTINFO, &on, sizeof(on)) < 0))
-		return -errno;
-	return filter(wire) ?: attach(wire->empty, &nothing, 1);
+	*sockets = (struct packet_sockets){
+		.family = family,
+		.tcp = open_raw(family, IPPROTO_TCP),
+		.empty = -1,
+		.port_holder = -1,
+	};
+	if (sockets->tcp < 0)
+		return sockets->tcp;
+	sockets->empty = open_raw(family, IPPROTO_NONE);
+	if (sockets->empty < 0)
+		return sockets->empty;
+	if (family == AF_INET6) {
+		/* Without the IP header, only this gives the destination address. */
+		r = sock_set(sockets->tcp, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
+		if (r < 0)
+			return r;
+	}
+	r = filter_tcp(sockets);
+	if (r < 0)
+		return r;
+	return attach_filter(sockets->empty, &drop_all, 1);
 }
 
-int wire_renew(struct packet_sockets *wire)
+int packet_renew_port(struct packet_sockets *sockets)
 {
-	cleanup_close int sock = socket(wire->family, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_TCP);
-	union socket_address bound = { .in6 = { wire->family } };
-	socklen_t length = sizeof(bound);
+	cleanup_close int sock = socket(sockets->family, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_TCP);
+	struct address bound = { .ip = ip_any(sockets->family == AF_INET) };
 
-	wire->port = 0;
-	if (sock < 0 || bind(sock, &bound.any, length) < 0 ||
-	    getsockname(sock, &bound.any, &length) < 0)
+	sockets->port = 0;
+	if (sock < 0)
 		return -errno;
-	close_fd(&wire->reserved);
-	wire->reserved = take_fd(&sock);
-	wire->port = ntohs(bound.in.sin_port);
-	return filter(wire);
+
+	int r = sock_bind(sock, &bound, sockets->family);
+
+	if (r < 0)
+		return r;
+	r = sock_local(sock, &bound);
+	if (r < 0)
+		return r;
+	close_fd(&sockets->port_holder);
+	sockets->port_holder = take_fd(&sock);
+	sockets->port = bound.port;
+	return filter_tcp(sockets);
 }
 
-static int transmit(int sock, const struct route *route, const struct b4ns_endpoint *to,
-		    struct iovec payload)
+/* ---- Sending ---- */
+
+static union control make_control(int level, int type, const void *data, size_t length)
 {
-	union socket_address address = { .in6 = { endpoint_family(to) } };
 	union control control = { .room = "" };
-	struct in_pktinfo from4 = { (int)route->interface };
-	struct in6_pktinfo from6 = { .ipi6_ifindex = route->interface };
 
-	if (endpoint_v4(to)) {
-		memcpy(&address.in.sin_addr, endpoint_bytes(to), endpoint_size(to));
-		memcpy(&from4.ipi_spec_dst, endpoint_bytes(&route->source), endpoint_size(to));
-		control.header =
-			(struct cmsghdr){ CMSG_LEN(sizeof(from4)), IPPROTO_IP, IP_PKTINFO };
-		memcpy(control.room + CMSG_LEN(0), &from4, sizeof(from4));
-	} else {
-		memcpy(&address.in6.sin6_addr, to->ip, sizeof(to->ip));
-		memcpy(&from6.ipi6_addr, route->source.ip, sizeof(to->ip));
-		control.header =
-			(struct cmsghdr){ CMSG_LEN(sizeof(from6)), IPPROTO_IPV6, IPV6_PKTINFO };
-		memcpy(control.room + CMSG_LEN(0), &from6, sizeof(from6));
+	control.header.cmsg_len = CMSG_LEN(length);
+	control.header.cmsg_level = level;
+	control.header.cmsg_type = type;
+	memcpy(control.room + CMSG_LEN(0), data, length);
+	return control;
+}
+
+/* Makes a packet leave by the route's link and from its source address. */
+static union control pin_route(const struct route *route)
+{
+	if (ip_is_v4(&route->source)) {
+		const struct in_pktinfo info = {
+			.ipi_ifindex = route->link,
+			.ipi_spec_dst.s_addr = route->source.s6_addr32[3],
+		};
+
+		return make_control(IPPROTO_IP, IP_PKTINFO, &info, sizeof(info));
 	}
 
+	const struct in6_pktinfo info = { .ipi6_addr = route->source, .ipi6_ifindex = route->link };
+
+	return make_control(IPPROTO_IPV6, IPV6_PKTINFO, &info, sizeof(info));
+}
+
+static int transmit(int sock, const struct route *route, const struct in6_addr *to, void *payload,
+		    size_t length)
+{
+	struct raw_address name = address_to_raw(&(struct address){ .ip = *to }, ip_family(to));
+	struct iovec iov = { .iov_base = payload, .iov_len = length };
+	union control control = pin_route(route);
 	const struct msghdr message = {
-		.msg_name = &address,
-		.msg_namelen = sizeof(address),
-		.msg_iov = &payload,
+		.msg_name = &name.any,
+		.msg_namelen = name.length,
+		.msg_iov = &iov,
 		.msg_iovlen = 1,
 		.msg_control = &control,
 		.msg_controllen = control.header.cmsg_len,
 	};
+
 	return or_errno(sendmsg(sock, &message, 0));
 }
 
-static uint32_t sum_words(const void *data, size_t length)
+static struct syn make_syn(const struct address *from, const struct address *to, uint32_t sequence)
 {
-	const uint8_t *bytes = data;
-	uint32_t sum = 0;
-
-	for (size_t i = 0; i < length; i += 2)
-		sum += bytes[i] << 8 | bytes[i + 1];
-	return sum;
+	return (struct syn){
+		.from = address_to_endpoint(from),
+		.to = address_to_endpoint(to),
+		.sequence = sequence,
+	};
 }
 
-/* The 0xffff of a mapped address is a zero in this arithmetic, so one sum suits both families. */
-static uint16_t checksum(const struct syn *syn, const struct segment *segment)
+int packet_send_probe(const struct packet_sockets *sockets, const struct route *route,
+		      const struct address *to, uint64_t token, struct syn *syn)
 {
-	uint32_t sum = sum_words(syn->from.ip, sizeof(syn->from.ip)) +
-		       sum_words(syn->to.ip, sizeof(syn->to.ip)) + IPPROTO_TCP + sizeof(*segment) +
-		       sum_words(segment, sizeof(*segment));
+	const struct address from = { .ip = route->source, .port = sockets->port };
 
-	while (sum > UINT16_MAX)
-		sum = (sum & UINT16_MAX) + (sum >> 16);
-	return htons(~sum);
-}
-
-int wire_probe(const struct packet_sockets *wire, const struct route *route,
-	       const struct b4ns_endpoint *to, uint64_t token, struct syn *syn)
-{
-	*syn = (struct syn){ route->source, *to };
-	syn->from.port = wire->port;
-	if (!wire->port)
+	*syn = make_syn(&from, to, 0);
+	if (!from.port)
 		return -EADDRNOTAVAIL;
 	if (getrandom(&syn->sequence, sizeof(syn->sequence), 0) < 0)
 		return -errno;
 
 	struct segment segment = {
-		.tcp = { .th_sport = htons(wire->port),
-			 .th_dport = htons(to->port),
-			 .th_seq = htonl(syn->sequence),
-			 .th_off = sizeof(segment) / 4,
-			 .th_flags = TH_SYN,
-			 .th_win = UINT16_MAX },
+		.tcp.th_sport = htons(from.port),
+		.tcp.th_dport = htons(to->port),
+		.tcp.th_seq = htonl(syn->sequence),
+		.tcp.th_off = sizeof(segment) / 4,
+		.tcp.th_flags = TH_SYN,
+		.tcp.th_win = UINT16_MAX,
 		.mss = htonl(OPTION_MSS),
 		.option = htonl(OPTION_TOKEN),
 	};
 
 	memcpy(segment.token, &token, sizeof(token));
-	segment.tcp.th_sum = checksum(syn, &segment);
-	return transmit(wire->tcp, route, to, (struct iovec){ &segment, sizeof(segment) });
+	segment.tcp.th_sum = tcp_checksum(&from.ip, &to->ip, &segment, sizeof(segment));
+	return transmit(sockets->tcp, route, &to->ip, &segment, sizeof(segment));
 }
 
-int wire_resolve(const struct packet_sockets *wire, const struct route *route,
-		 const struct b4ns_endpoint *to)
+int packet_trigger_resolution(const struct packet_sockets *sockets, const struct route *route,
+			      const struct in6_addr *to)
 {
-	return transmit(wire->empty, route, to, (struct iovec){ 0 });
+	return transmit(sockets->empty, route, to, NULL, 0);
 }
 
-int packet_receive(const struct packet_sockets *wire, struct syn *syn, uint64_t *token)
+/* ---- Receiving ---- */
+
+/* Whatever a short packet lacks reads as zero. */
+static int read_packet(const struct packet_sockets *sockets, struct received_packet *packet)
 {
-	/* What a short packet lacks reads as zero. */
-	uint8_t packet[IPV4_HEADER_MAX + sizeof(struct segment)] = { 0 };
-	union socket_address sender = { .in6 = { 0 } };
+	uint8_t bytes[IPV4_HEADER_MAX + sizeof(struct segment)] = { 0 };
+	struct raw_address sender = { .storage = { 0 } };
 	union control control = { .room = "" };
-	struct iovec room = { packet, sizeof(packet) };
+	struct iovec iov = { .iov_base = bytes, .iov_len = sizeof(bytes) };
 	struct msghdr message = {
-		.msg_name = &sender,
-		.msg_namelen = sizeof(sender),
-		.msg_iov = &room,
+		.msg_name = &sender.storage,
+		.msg_namelen = sizeof(sender.storage),
+		.msg_iov = &iov,
 		.msg_iovlen = 1,
 		.msg_control = &control,
 		.msg_controllen = sizeof(control),
 	};
-	const bool v4 = wire->family == AF_INET;
-	struct segment segment;
+	size_t header_length = 0;
 
-	if (recvmsg(wire->tcp, &message, 0) < 0)
+	if (recvmsg(sockets->tcp, &message, 0) < 0)
 		return -errno;
-	memcpy(&segment, packet + (v4 ? 4 * (packet[0] & 0xf) : 0), sizeof(segment));
+	if (sockets->family == AF_INET) {
+		struct iphdr header;
 
-	const struct tcphdr *tcp = &segment.tcp;
-	const void *source = v4 ? (void *)&sender.in.sin_addr : &sender.in6.sin6_addr;
-	const void *destination =
-		v4 ? (void *)(packet + offsetof(struct iphdr, daddr)) : control.room + CMSG_LEN(0);
-	const struct b4ns_endpoint from = endpoint_make(wire->family, source, ntohs(tcp->th_sport));
-	const struct b4ns_endpoint to =
-		endpoint_make(wire->family, destination, ntohs(tcp->th_dport));
+		memcpy(&header, bytes, sizeof(header));
+		header_length = 4UL * header.ihl;
+		packet->from.ip = ip_from_v4(sender.in.sin_addr.s_addr);
+		packet->to.ip = ip_from_v4(header.daddr);
+	} else {
+		struct in6_pktinfo info;
 
-	/* An IPv6 packet may claim mapped addresses, and would have passed the wrong rules. */
-	if (endpoint_v4(&from) != v4 || endpoint_v4(&to) != v4)
-		return WIRE_NOTHING;
-	if ((tcp->th_flags & HANDSHAKE_FLAGS) == (TH_SYN | TH_ACK)) {
-		*syn = (struct syn){ to, from, ntohl(tcp->th_ack) - 1 };
-		return WIRE_ANSWERED;
+		memcpy(&info, control.room + CMSG_LEN(0), sizeof(info));
+		packet->from.ip = sender.in6.sin6_addr;
+		packet->to.ip = info.ipi6_addr;
 	}
-	if ((tcp->th_flags & HANDSHAKE_FLAGS) != TH_SYN || segment.option != htonl(OPTION_TOKEN))
-		return WIRE_NOTHING;
-	*syn = (struct syn){ from, to, ntohl(tcp->th_seq) };
-	/* With a bad sum, a firewall would not have taken it for a new connection. */
-	if (checksum(syn, &segment) != 0)
-		return WIRE_NOTHING;
-	memcpy(token, segment.token, sizeof(*token));
+	memcpy(&packet->segment, bytes + header_length, sizeof(packet->segment));
+	packet->from.port = ntohs(packet->segment.tcp.th_sport);
+	packet->to.port = ntohs(packet->segment.tcp.th_dport);
+	return 0;
+}
+
+int packet_receive(const struct packet_sockets *sockets, struct syn *syn, uint64_t *token)
+{
+	struct received_packet packet = { 0 };
+	const struct segment *segment = &packet.segment;
+	int r = read_packet(sockets, &packet);
+
+	if (r < 0)
+		return r;
+	/* An IPv6 packet can carry IPv4-mapped addresses, but has not met the IPv4 firewall. */
+	if (ip_family(&packet.from.ip) != sockets->family ||
+	    ip_family(&packet.to.ip) != sockets->family)
+		return PACKET_OTHER;
+
+	unsigned flags = segment->tcp.th_flags & HANDSHAKE_FLAGS;
+
+	if (flags == (TH_SYN | TH_ACK)) {
+		*syn = make_syn(&packet.to, &packet.from, ntohl(segment->tcp.th_ack) - 1);
+		return PACKET_SYN_ACK;
+	}
+	if (flags != TH_SYN || segment->option != htonl(OPTION_TOKEN))
+		return PACKET_OTHER;
+	/* With a bad checksum, a firewall would not have treated it as a new connection. */
+	if (tcp_checksum(&packet.from.ip, &packet.to.ip, segment, sizeof(*segment)) != 0)
+		return PACKET_OTHER;
+	*syn = make_syn(&packet.from, &packet.to, ntohl(segment->tcp.th_seq));
+	memcpy(token, segment->token, sizeof(*token));
 	return PACKET_PROBE;
 }

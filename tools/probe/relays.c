@@ -9,10 +9,11 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdbool.h>
-#include <sys/epoll.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/events.h"
+#include "base/sock.h"
 #include "base/tcp.h"
 
 #define CHUNK (128 * 1024)
@@ -20,34 +21,27 @@
 #define EVENTS_PER_TURN 16
 #define KEEPALIVE_SECONDS 60
 
+/* Edge-triggered, because EPOLLHUP stays set while the data before it waits for the other side. */
+#define SIDE_EVENTS (EPOLLIN | EPOLLOUT | EPOLLET)
+
 struct side {
 	int sock;
-	bool writable; /* false while it connects, when a shutdown would abort it */
+	bool writable; /* false while it is connecting too, when shutdown would abort it */
 	bool ended;    /* its end of file has been passed on */
 	struct relay_pair *pair;
 };
 
 struct relay_pair {
 	struct side inside, host;
-	struct relay_pair *next, **link;
+	struct relay_pair *next;
+	struct relay_pair **link; /* the pointer that points to this one */
 };
 
-static void close_socket(int sock, bool reset)
+static void close_pair(struct relays *relays, struct relay_pair *pair)
 {
-	if (reset)
-		tcp_reset_on_close(sock);
-	close(sock);
-}
-
-static void end(struct relays *relays, struct relay_pair *pair, bool reset)
-{
-	struct side *sides[] = { &pair->inside, &pair->host };
-
-	for (size_t i = 0; i < ARRAY_SIZE(sides); i++) {
-		/* A copy that the worker has yet to close would keep the registration. */
-		epoll_ctl(relays->events, EPOLL_CTL_DEL, sides[i]->sock, NULL);
-		close_socket(sides[i]->sock, reset);
-	}
+	/* The worker may not have closed its copies yet, which would keep the registrations. */
+	events_close_fd(relays->events, &pair->inside.sock);
+	events_close_fd(relays->events, &pair->host.sock);
 	*pair->link = pair->next;
 	if (pair->next)
 		pair->next->link = pair->link;
@@ -55,28 +49,34 @@ static void end(struct relays *relays, struct relay_pair *pair, bool reset)
 	free(pair);
 }
 
-/* Edge-triggered, since a hang-up stays true while its data waits. A MOD makes a new edge. */
-static int watch(const struct relays *relays, int operation, struct side *side)
+static void reset_pair(struct relays *relays, struct relay_pair *pair)
 {
-	struct epoll_event event = { EPOLLIN | EPOLLOUT | EPOLLET, { .ptr = side } };
-
-	return or_errno(epoll_ctl(relays->events, operation, side->sock, &event));
+	tcp_reset_on_close(pair->inside.sock);
+	tcp_reset_on_close(pair->host.sock);
+	close_pair(relays, pair);
 }
 
-static int start(const struct relays *relays, struct side *side)
+static int start_side(const struct relays *relays, struct side *side)
 {
-	const int on = 1;
+	static const struct {
+		int level, name, value;
+	} options[] = {
+		/* The sender has already decided what goes into one segment. */
+		{ .level = IPPROTO_TCP, .name = TCP_NODELAY, .value = 1 },
+		/* Otherwise peeking and discarding would disagree about an urgent byte. */
+		{ .level = SOL_SOCKET, .name = SO_OOBINLINE, .value = 1 },
+		/* Otherwise a half-closed pair would wait for ever for a peer that has vanished. */
+		{ .level = SOL_SOCKET, .name = SO_KEEPALIVE, .value = 1 },
+		{ .level = IPPROTO_TCP, .name = TCP_KEEPIDLE, .value = KEEPALIVE_SECONDS },
+	};
 
-	/* The sender has made its segments. An urgent byte must count in peek and discard alike. */
-	if (setsockopt(side->sock, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
-	    setsockopt(side->sock, SOL_SOCKET, SO_OOBINLINE, &on, sizeof(on)) < 0)
-		return -errno;
-	/* A half-closed pair would otherwise wait for ever for a peer that has vanished. */
-	if (setsockopt(side->sock, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on)) < 0 ||
-	    setsockopt(side->sock, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ KEEPALIVE_SECONDS },
-		       sizeof(int)) < 0)
-		return -errno;
-	return watch(relays, EPOLL_CTL_ADD, side);
+	for (size_t i = 0; i < ARRAY_SIZE(options); i++) {
+		int r = sock_set(side->sock, options[i].level, options[i].name, options[i].value);
+
+		if (r < 0)
+			return r;
+	}
+	return events_add(relays->events, side->sock, SIDE_EVENTS, side);
 }
 
 int relays_add(struct relays *relays, int inside, int host)
@@ -84,40 +84,53 @@ int relays_add(struct relays *relays, int inside, int host)
 	struct relay_pair *pair = relays->count < RELAYS_MAX ? malloc(sizeof(*pair)) : NULL;
 
 	if (!pair) {
-		close_socket(inside, true);
-		close_socket(host, true);
+		tcp_reset_on_close(inside);
+		tcp_reset_on_close(host);
+		close(inside);
+		close(host);
 		return -ENOBUFS;
 	}
 	*pair = (struct relay_pair){
-		{ inside, .pair = pair }, { host, .pair = pair }, relays->first, &relays->first
+		.inside = { .sock = inside, .pair = pair },
+		.host = { .sock = host, .pair = pair },
+		.next = relays->first,
+		.link = &relays->first,
 	};
 	if (pair->next)
 		pair->next->link = &pair->next;
 	relays->first = pair;
 	relays->count++;
 
-	int r = start(relays, &pair->inside) ?: start(relays, &pair->host);
+	int r = start_side(relays, &pair->inside);
+
+	if (r == 0)
+		r = start_side(relays, &pair->host);
 	if (r < 0)
-		end(relays, pair, true);
+		reset_pair(relays, pair);
 	return r;
 }
 
-/* Returns 0 at the end of the file, -EAGAIN if either side must be waited for, or 1 for more. */
+/* Returns 0 at the end of the file, 1 if there may be more to copy, or -EAGAIN or another errno. */
 static int copy(const struct side *from, struct side *to)
 {
 	static char buffer[CHUNK];
 
+	if (!to->writable)
+		return -EAGAIN;
 	for (int i = 0; i < CHUNKS_PER_TURN; i++) {
-		int n = to->writable ? or_errno(recv(from->sock, buffer, CHUNK, MSG_PEEK))
-				     : -EAGAIN;
-		if (n <= 0)
-			return n;
+		int peeked = or_errno(recv(from->sock, buffer, sizeof(buffer), MSG_PEEK));
 
-		n = or_errno(send(to->sock, buffer, n, MSG_NOSIGNAL));
-		to->writable = n != -EAGAIN;
-		if (n < 0)
-			return n;
-		if (recv(from->sock, buffer, n, MSG_TRUNC) != n)
+		if (peeked <= 0)
+			return peeked;
+
+		int sent = or_errno(send(to->sock, buffer, peeked, MSG_NOSIGNAL));
+
+		if (sent == -EAGAIN)
+			to->writable = false;
+		if (sent < 0)
+			return sent;
+		/* On TCP, MSG_TRUNC discards without copying. */
+		if (recv(from->sock, buffer, sent, MSG_TRUNC) != sent)
 			return -EIO;
 	}
 	return 1;
@@ -125,34 +138,40 @@ static int copy(const struct side *from, struct side *to)
 
 static int forward(const struct relays *relays, struct side *from, struct side *to)
 {
-	int r = from->ended ? -EAGAIN : copy(from, to);
+	if (from->ended)
+		return 0;
+
+	int r = copy(from, to);
 
 	if (r == 0) {
 		from->ended = true;
 		return or_errno(shutdown(to->sock, SHUT_WR));
 	}
+	/* Others get their turn first. EPOLL_CTL_MOD raises a new edge for the rest. */
 	if (r > 0)
-		return watch(relays, EPOLL_CTL_MOD, from);
+		return events_modify(relays->events, from->sock, SIDE_EVENTS, from);
 	return r == -EAGAIN ? 0 : r;
 }
 
-static void serve(struct relays *relays, struct side *side, uint32_t events)
+static void handle_event(struct relays *relays, struct side *side, uint32_t events)
 {
 	struct relay_pair *pair = side->pair;
-	struct side *inside = &pair->inside, *host = &pair->host;
+	struct side *inside = &pair->inside;
+	struct side *host = &pair->host;
 
-	side->writable |= !!(events & EPOLLOUT);
+	if (events & EPOLLOUT)
+		side->writable = true;
 	if (events & EPOLLERR || forward(relays, inside, host) < 0 ||
 	    forward(relays, host, inside) < 0) {
 		/*
-		 * What came before a reset goes before it. No end of file does: a socket
-		 * reads as ended once it has told its error.
+		 * Pass on the data that came before the reset, but no end of file: once recv has
+		 * returned the error, it returns 0 although the peer sent no FIN.
 		 */
 		copy(host, inside);
 		copy(inside, host);
-		end(relays, pair, true);
+		reset_pair(relays, pair);
 	} else if (inside->ended && host->ended) {
-		end(relays, pair, false);
+		close_pair(relays, pair);
 	}
 }
 
@@ -160,12 +179,11 @@ void relays_dispatch(struct relays *relays)
 {
 	struct epoll_event event;
 
-	/* One at a time, since an event may free the subject of the next. */
-	for (int i = 0; i < EVENTS_PER_TURN && epoll_wait(relays->events, &event, 1, 0) == 1; i++)
-		serve(relays, event.data.ptr, event.events);
+	for (int i = 0; i < EVENTS_PER_TURN && events_next(relays->events, &event); i++)
+		handle_event(relays, event.data.ptr, event.events);
 }
 
-static bool delivering(const struct relays *relays)
+static bool any_server_is_sending(const struct relays *relays)
 {
 	for (const struct relay_pair *pair = relays->first; pair; pair = pair->next)
 		if (!pair->host.ended)
@@ -173,13 +191,24 @@ static bool delivering(const struct relays *relays)
 	return false;
 }
 
-void relays_finish(struct relays *relays, int patience_ms)
+void relays_finish(struct relays *relays, int timeout_ms)
 {
-	const int64_t deadline = now_ms() + patience_ms;
+	const int64_t deadline = now_ms() + timeout_ms;
+	struct pollfd ready = { .fd = relays->events, .events = POLLIN };
 
-	for (int64_t left; delivering(relays) && (left = deadline - now_ms()) > 0;)
-		if (poll(&(struct pollfd){ relays->events, POLLIN }, 1, (int)left) > 0)
+	while (any_server_is_sending(relays)) {
+		int64_t left = deadline - now_ms();
+
+		if (left <= 0)
+			break;
+		if (poll(&ready, 1, (int)left) > 0)
 			relays_dispatch(relays);
-	while (relays->first)
-		end(relays, relays->first, !relays->first->host.ended);
+	}
+	/* A client must not take a reply that was cut off for a complete one. */
+	while (relays->first) {
+		if (relays->first->host.ended)
+			close_pair(relays, relays->first);
+		else
+			reset_pair(relays, relays->first);
+	}
 }

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Copies between connections that arrived inside a container and the host listeners. */
+/*
+ * A published listener is a host socket, so a connection that arrives inside the container's
+ * network cannot reach it. The worker accepts that connection and makes another to the listener,
+ * and a relay copies between the two.
+ */
 #pragma once
 
 #include <stddef.h>
@@ -16,5 +20,5 @@ struct relays {
 int relays_add(struct relays *relays, int inside, int host);
 void relays_dispatch(struct relays *relays);
 
-/* Waits for what the servers last wrote to be passed on, and ends every relay. */
-void relays_finish(struct relays *relays, int patience_ms);
+/* Ends every relay, after waiting for what the servers last wrote to be passed on. */
+void relays_finish(struct relays *relays, int timeout_ms);
