@@ -2,8 +2,8 @@
 /* A trace, through all of b4nsctl analyze. The report is plain text, and a failure has none. */
 #include <ctype.h>
 
-#include "ctl.h"
 #include "fuzz.h"
+#include "subcommands.h"
 
 void prepare(void)
 {

@@ -26,7 +26,12 @@ print(cookies[0] != cookies[1], outcome)
 
 OUT = "reached(REMOTE, 80)"
 ROUTE = "s.setsockopt(IPPROTO_IP, IP_OPTIONS, bytes([1] * 4))"
+FAILED_ATTACH_BPF = "libc.setsockopt(s.fileno(), SOL_SOCKET, 50, b'\\xff' * 4, 4)"
 OWN = "(l := create_server(('{}', {}))), reached('127.0.0.1', l.getsockname()[1])"
+OWN_DUAL_STACK = (
+    "(l := create_server(('', 8000), family=AF_INET6, dualstack_ipv6=True)), "
+    "reached('127.0.0.1', 8000)"
+)
 OWN_NAME = "(l := socket(AF_UNIX)).bind(''), l.listen(), s.connect(l.getsockname())"
 NO_TIME_WAIT = "s.setsockopt(SOL_SOCKET, SO_LINGER, bytes([1] + [0] * 7))"
 PUBLISH = ["-p", "8080:8000"]
@@ -34,6 +39,10 @@ ROUTED = ["--route", "127.0.0.1:5000=127.0.0.1:5000"]
 UDP = "AF_INET, SOCK_DGRAM"
 OWN_UDP = (
     f"(l := socket({UDP})).bind(to := ('127.0.0.1', 6000)), {{}}, l.settimeout(1), len(l.recv(1))"
+)
+OWN_UDP_ON_ANY_PORT = (
+    f"(l := socket({UDP})).bind(('', 0)), s.connect(('127.0.0.1', l.getsockname()[1])), "
+    "s.send(b'x'), l.settimeout(1), len(l.recv(1))"
 )
 
 # socket's arguments, what is done, the flags, and the difference that must be named.
@@ -44,6 +53,7 @@ CASES = {
     "ignored": ("", OUT, ["--ignore", "192.0.2.0/24"], "kept-inside"),
     "carried-option": ("", f"s.setsockopt(IPPROTO_IP, IP_TOS, 16), {OUT}", [], None),
     "uncarried-option": ("", f"{ROUTE}, {OUT}", [], "option"),
+    "unreadable-option-that-failed": ("", f"{FAILED_ATTACH_BPF}, {OUT}", [], "option"),
     "uncarried-at-bind": ("", f"{ROUTE}, s.bind(('', 8000))", PUBLISH, "option"),
     "option-after-switch": ("", f"{OUT}, {ROUTE}", [], "option-refused"),
     "fastopen": ("", "s.sendto(b'x', MSG_FASTOPEN, (REMOTE, 80))", [], "fastopen"),
@@ -53,6 +63,7 @@ CASES = {
     "own-abstract": ("AF_UNIX", OWN_NAME, [], None),
     "own-loopback": ("", OWN.format("127.0.0.1", 0), [], None),
     "own-published": ("", OWN.format("", 8000), PUBLISH, None),
+    "own-published-for-ipv6-alone": ("", OWN_DUAL_STACK, ["-p", "[::1]:8080:8000"], "kept-inside"),
     "published": ("", "s.bind(('', 8000)), s.listen()", PUBLISH, None),
     "ignore-bind": ("", "s.bind(('', 8000))", [*PUBLISH, "--ignore-bind"], None),
     "host-address": ("", "s.bind(('192.0.2.1', 0))", [], "bound-address"),
@@ -72,6 +83,13 @@ CASES = {
         ["--udp", "--ignore", "192.0.2.0/24"],
         "kept-inside",
     ),
+    "udp-ignored-with-a-route": (
+        UDP,
+        f"{OUT}, s.send(b'x'), s.getsockname()[0]",
+        ["--udp", "--ignore", "192.0.2.0/24", "--route", "192.0.2.2:80=192.0.2.2:80"],
+        "kept-inside",
+    ),
+    "udp-to-a-host-socket": (UDP, OWN_UDP_ON_ANY_PORT, ["--udp"], "udp-loopback"),
     "udp-connected-inside": (UDP, OWN_UDP.format("s.connect(to), s.send(b'x')"), ["--udp"], None),
     "udp-to-loopback": (UDP, OWN_UDP.format("s.sendto(b'x', to)"), ["--udp"], "udp-loopback"),
     "udp-bound-inside": (UDP, "s.bind(('127.0.0.1', 8000))", ["--udp"], None),

@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: MIT */
+/* b4nsctl: picks the subcommand. */
+#include <cJSON.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "cli/flags.h"
 #include "cli/log.h"
-#include "ctl.h"
+#include "cli/out_of_memory.h"
+#include "subcommands.h"
 
 static const struct {
 	const char *name;
@@ -19,69 +23,34 @@ static const struct {
 
 static const struct program program = { .name = "b4nsctl" };
 
-static bool flag_json;
-
-const struct flag report_flags[] = {
-	{ "json", 0, FLAG_BOOL, &flag_json, NULL, "print the report as JSON" },
-	{ 0 },
-};
-
-int compare_numbers(const void *a, const void *b)
-{
-	const uint64_t *x = a, *y = b;
-
-	return (*x > *y) - (*x < *y);
-}
-
-void keep_node(void *node)
-{
-	(void)node;
-}
-
-int report_flush(void)
-{
-	return fflush(stdout) || ferror(stdout) ? log_failure(-errno, "cannot print the report: %m")
-						: 0;
-}
-
-int report_print(const cJSON *report, void (*print_text)(const cJSON *report))
-{
-	cleanup_free char *json = flag_json ? cJSON_Print(report) : NULL;
-
-	if (json)
-		puts(json);
-	else
-		print_text(report);
-	return report_flush();
-}
-
-/* With this, no cJSON call fails. */
-static void *allocate(size_t size)
+/* cJSON allocates with this, so none of its calls needs a check for NULL. */
+static void *allocate_or_exit(size_t size)
 {
 	return exit_if_null(malloc(size));
 }
 
-static int print_help(void)
+static void print_help(void)
 {
 	printf("Usage: b4nsctl SUBCOMMAND [FLAGS] ...\n\nSubcommands:\n");
 	for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++)
 		printf("  %-10s%s\n", subcommands[i].name, subcommands[i].help);
 	printf("\nSee b4nsctl SUBCOMMAND --help, and b4nsctl(1).\n");
-	return EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)
 {
 	log_set_program(program.name);
-	cJSON_InitHooks(&(cJSON_Hooks){ allocate, free });
+	cJSON_InitHooks(&(cJSON_Hooks){ .malloc_fn = allocate_or_exit, .free_fn = free });
 	if (argc < 2)
 		flags_usage_error(&program, "no subcommand");
 	for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++)
 		if (!strcmp(argv[1], subcommands[i].name))
 			return subcommands[i].run(argv + 1);
-	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"))
-		return print_help();
+	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h")) {
+		print_help();
+		return EXIT_SUCCESS;
+	}
 	if (!strcmp(argv[1], "--version"))
-		flags_parse(&program, argv, NULL);
+		flags_parse(&program, argv, NULL); /* prints the version, and exits */
 	flags_usage_error(&program, "'%s' is not a subcommand", argv[1]);
 }

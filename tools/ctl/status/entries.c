@@ -1,81 +1,101 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads the status files, whose format is in worker/status.h. */
 #include "entries.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "cli/log.h"
-#include "ctl.h"
+#include "cli/out_of_memory.h"
 #include "peers/token.h"
 #include "process.h"
 
 #define ENTRY_BYTES_MAX (32 << 20)
 
-/* The text at *cursor, which moves past it, or NULL if it does not end in time. */
-static const char *next_text(const char **cursor, const char *end)
+/* Returns the string at *cursor and moves past it, or NULL if it has no NUL before `end`. */
+static const char *next_string(const char **cursor, const char *end)
 {
-	const char *text = *cursor, *nul = memchr(text, 0, end - text);
+	const char *string = *cursor;
+	const char *nul = memchr(string, '\0', end - string);
 
-	*cursor = nul ? nul + 1 : end;
-	return nul ? text : NULL;
+	if (!nul)
+		return NULL;
+	*cursor = nul + 1;
+	return string;
 }
 
-static int parse(struct status_entry *entry, size_t size)
+static int parse_port(struct b4ns_port *port, const char **cursor, const char *end)
 {
-	struct status_port record;
+	struct status_port stored;
 
-	if (size < sizeof(entry->head))
-		return -EAGAIN;
-	memcpy(&entry->head, entry->file, sizeof(entry->head));
-	if (entry->head.version != STATUS_VERSION)
-		return entry->head.version ? -EPROTONOSUPPORT : -EAGAIN;
-	if (entry->head.ports > size / sizeof(record) || entry->file[size - 1])
+	if ((size_t)(end - *cursor) <= sizeof(stored))
 		return -EBADMSG;
+	memcpy(&stored, *cursor, sizeof(stored));
+	*cursor += sizeof(stored);
 
-	const char *cursor = entry->file + sizeof(entry->head), *end = entry->file + size;
+	const char *path = next_string(cursor, end);
 
-	entry->ports = exit_if_null(calloc(entry->head.ports + 1, sizeof(*entry->ports)));
-	for (size_t i = 0; i < entry->head.ports; i++) {
-		if ((size_t)(end - cursor) <= sizeof(record))
-			return -EBADMSG;
-		memcpy(&record, cursor, sizeof(record));
-		cursor += sizeof(record);
-
-		const char *path = next_text(&cursor, end);
-
-		entry->ports[i] = (struct b4ns_port){ record.protocol, record.port, record.host,
-						      path && *path ? path : NULL };
-	}
-	entry->id = next_text(&cursor, end);
-	entry->reason = next_text(&cursor, end);
-	entry->command = cursor;
-	entry->end = end;
-	return entry->reason ? 0 : -EBADMSG;
+	if (!path)
+		return -EBADMSG;
+	*port = (struct b4ns_port){
+		.protocol = stored.protocol,
+		.port = stored.port,
+		.host = stored.host,
+		.path = *path ? path : NULL,
+	};
+	return 0;
 }
 
-/* -EAGAIN: it is still being written. */
-static int load(struct status_entry *entry, int directory, const char *name)
+static int parse_entry(struct status_entry *entry, size_t size)
+{
+	struct status_head *head = &entry->head;
+
+	if (size < sizeof(*head))
+		return -EAGAIN;
+	memcpy(head, entry->file, sizeof(*head));
+	if (head->version == 0)
+		return -EAGAIN;
+	if (head->version != STATUS_VERSION)
+		return -EPROTONOSUPPORT;
+	if (head->ports > size / sizeof(struct status_port) || entry->file[size - 1] != '\0')
+		return -EBADMSG;
+	head->left_alone[sizeof(head->left_alone) - 1] = '\0';
+
+	const char *cursor = entry->file + sizeof(*head);
+
+	entry->end = entry->file + size;
+	entry->ports = exit_if_null(calloc(head->ports + 1, sizeof(*entry->ports)));
+	for (size_t i = 0; i < head->ports; i++) {
+		int r = parse_port(&entry->ports[i], &cursor, entry->end);
+
+		if (r < 0)
+			return r;
+	}
+	entry->id = next_string(&cursor, entry->end);
+	entry->reason = next_string(&cursor, entry->end);
+	entry->command = cursor;
+	return entry->id && entry->reason ? 0 : -EBADMSG;
+}
+
+/* -EAGAIN: the file is still being written. -EPROTONOSUPPORT: it has another version. */
+static int read_entry(struct status_entry *entry, int directory, const char *name)
 {
 	cleanup_close int fd =
 		openat(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	uint32_t version = 0;
-	struct stat st;
 
-	/* The size is final only once there is a version. */
-	if (fd < 0 || pread(fd, &version, sizeof(version), 0) < 0 || fstat(fd, &st) < 0)
+	/* The keeper writes the version last, so read it first: what follows is then complete. */
+	if (fd < 0 || pread(fd, &version, sizeof(version), 0) < 0)
 		return -errno;
-	if (!version)
+	if (version == 0)
 		return -EAGAIN;
-	if (st.st_size > ENTRY_BYTES_MAX)
-		return -EFBIG;
-	entry->file = exit_if_null(malloc(st.st_size + 1));
 
-	int size = or_errno(read(fd, entry->file, st.st_size));
+	int size = file_read(fd, ENTRY_BYTES_MAX, &entry->file);
 
-	return size < 0 ? size : parse(entry, size);
+	return size < 0 ? size : parse_entry(entry, size);
 }
 
 static void entry_clear(struct status_entry *entry)
@@ -84,7 +104,15 @@ static void entry_clear(struct status_entry *entry)
 	free(entry->ports);
 }
 
-static void consider(struct entries *entries, int directory, const char *name)
+static void append(struct entries *entries, const struct status_entry *entry)
+{
+	entries->list =
+		exit_if_null(reallocarray(entries->list, entries->count + 1, sizeof(*entry)));
+	entries->list[entries->count++] = *entry;
+}
+
+/* Adds the file's container if that still runs, and removes the file if it has ended. */
+static void visit_file(struct entries *entries, int directory, const char *name)
 {
 	uint64_t token = strtoull(name, NULL, 16);
 
@@ -92,21 +120,22 @@ static void consider(struct entries *entries, int directory, const char *name)
 		return;
 
 	struct status_entry entry = { .served = token_is_held(directory, token) };
-	bool unlocked = !entry.served && !errno;
-	int r = load(&entry, directory, name);
+	/* token_is_held sets errno if it could not tell. */
+	bool surely_unlocked = !entry.served && errno == 0;
+	int r = read_entry(&entry, directory, name);
 
-	entry.first_alive = r == 0 && process_lives(entry.head.pid, entry.head.made_ms);
-	if (r == 0 && (entry.served || entry.first_alive)) {
-		entries->list = exit_if_null(
-			reallocarray(entries->list, entries->count + 1, sizeof(entry)));
-		entries->list[entries->count++] = entry;
-		return;
+	if (r == 0) {
+		entry.first_process_runs = process_runs_since(entry.head.pid, entry.head.made_ms);
+		if (entry.served || entry.first_process_runs) {
+			append(entries, &entry);
+			return;
+		}
 	}
 	if (r == -EPROTONOSUPPORT)
 		log_warning("leaving out %s/%s, which is from another release of b4ns: use its "
 			    "b4nsctl",
 			    STATUS_DIR, name);
-	else if (unlocked)
+	else if (surely_unlocked)
 		token_remove_files(directory, token);
 	else if (r < 0 && r != -EAGAIN && r != -ENOENT)
 		log_warning("leaving out %s/%s: %s", STATUS_DIR, name, strerror(-r));
@@ -115,23 +144,23 @@ static void consider(struct entries *entries, int directory, const char *name)
 
 static int oldest_first(const void *a, const void *b)
 {
-	const struct status_head *x = a, *y = b;
+	const struct status_entry *x = a, *y = b;
 
-	return (x->made_ms > y->made_ms) - (x->made_ms < y->made_ms);
+	return (x->head.made_ms > y->head.made_ms) - (x->head.made_ms < y->head.made_ms);
 }
 
 int entries_read(struct entries *entries)
 {
 	struct b4ns_error error;
-	cleanup_close int directory = runtime_dir_open(STATUS_DIR, &error);
+	int directory = runtime_dir_open(STATUS_DIR, &error);
 
 	if (directory < 0)
 		return log_failure(directory, "%s", error.message);
 
-	DIR *listing = exit_if_null(fdopendir(take_fd(&directory)));
+	DIR *listing = exit_if_null(fdopendir(directory));
 
 	for (const struct dirent *file; (file = readdir(listing));)
-		consider(entries, dirfd(listing), file->d_name);
+		visit_file(entries, directory, file->d_name);
 	closedir(listing);
 	if (entries->count)
 		qsort(entries->list, entries->count, sizeof(*entries->list), oldest_first);

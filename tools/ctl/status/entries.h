@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The containers in the status directory. A container may have written anything there. */
+/* The containers in the status directory. A container may have written anything to those files. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,16 +9,18 @@
 
 struct status_entry {
 	struct status_head head;
-	bool served;	  /* its worker lives */
-	bool first_alive; /* head.pid is still its first process */
+	bool served;		 /* its worker is running */
+	bool first_process_runs; /* head.pid has neither ended nor been reused */
 	struct b4ns_port *ports;
-	const char *id, *reason, *command, *end; /* in `file`; command's words go on until end */
-	char *file;
+	char *file; /* the contents, into which the strings point */
+	const char *id;
+	const char *reason;	   /* why it never had a worker, or "" */
+	const char *command, *end; /* words, each with its NUL, up to the end of the file */
 
-	/* Left to the reader. */
+	/* Filled in while the report is made. */
 	pid_t member;	 /* a process in its network namespace, or 0 */
 	bool incomplete; /* some of its sockets cannot be seen */
-	cJSON *sockets;
+	cJSON *sockets;	 /* its array in the report */
 };
 
 struct entries {

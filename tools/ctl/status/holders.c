@@ -1,42 +1,44 @@
 /* SPDX-License-Identifier: MIT */
+/* Walks /proc: assigns each process to a container, and lists its sockets. */
 #include "holders.h"
 
 #include <dirent.h>
-#include <fcntl.h>
-#include <search.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
-#include "ctl.h"
+#include "base/file.h"
+#include "cli/out_of_memory.h"
 #include "process.h"
+#include "tree.h"
 
-#define GENERATIONS_MAX 256
+#define ANCESTORS_MAX 256
 
 /*
- * An exec or an orphan does not descend from the first process, but has its
- * namespaces. In a pod the network is shared, and the mounts are not.
+ * The container whose first process this is, or whose namespaces it has: an orphan, or a process
+ * of the runtime's exec, does not descend from the first one. The containers of a pod share the
+ * network namespace, so the mount namespace tells them apart.
  */
-static struct status_entry *entry_at(const struct entries *entries, pid_t pid)
+static struct status_entry *match_process(const struct entries *entries, pid_t pid)
 {
 	uint32_t network = process_network(pid);
-	struct status_entry *alike = NULL, *headless = NULL;
+	struct status_entry *same_mounts = NULL, *unknown_mounts = NULL;
 
-	for (struct status_entry *e = entries->list; e && e < entries->list + entries->count; e++) {
-		if (e->first_alive && e->head.pid == pid)
-			return e;
-		if (!network || e->head.network != network)
+	for (size_t i = 0; i < entries->count; i++) {
+		struct status_entry *entry = &entries->list[i];
+		uint64_t mounts = 0;
+
+		if (entry->first_process_runs && entry->head.pid == pid)
+			return entry;
+		if (!network || entry->head.network != network)
 			continue;
-
-		uint64_t mounts = e->first_alive ? process_inode(e->head.pid, "ns/mnt") : 0;
-
+		if (entry->first_process_runs)
+			mounts = proc_inode(entry->head.pid, "ns/mnt");
 		if (!mounts)
-			headless = e;
-		else if (mounts == process_inode(pid, "ns/mnt"))
-			alike = e;
+			unknown_mounts = entry;
+		else if (mounts == proc_inode(pid, "ns/mnt"))
+			same_mounts = entry;
 	}
-	return alike ?: headless;
+	return same_mounts ?: unknown_mounts;
 }
 
 static bool is_worker(const struct entries *entries, pid_t pid)
@@ -47,84 +49,83 @@ static bool is_worker(const struct entries *entries, pid_t pid)
 	return false;
 }
 
-/* A worker's helpers enter the container's namespaces, and are no part of it. */
-static struct status_entry *entry_of(const struct entries *entries, pid_t pid)
+/* The container of the process, or of its nearest ancestor that has one. NULL if none has. */
+static struct status_entry *container_of_process(const struct entries *entries, pid_t pid)
 {
-	struct status_entry *entry = NULL;
-	struct process process;
+	for (int i = 0; i < ANCESTORS_MAX; i++) {
+		struct proc_stat stat;
 
-	for (int i = 0; !entry && i < GENERATIONS_MAX; i++, pid = process.parent) {
-		if (!process_read(pid, &process) || is_worker(entries, process.parent))
-			break;
-		entry = entry_at(entries, pid);
+		if (!process_is_running(pid, &stat))
+			return NULL;
+		/* A worker's helpers enter the container's namespaces, but are no part of it. */
+		if (is_worker(entries, stat.parent))
+			return NULL;
+
+		struct status_entry *entry = match_process(entries, pid);
+
+		if (entry)
+			return entry;
+		pid = stat.parent;
 	}
-	return entry;
+	return NULL;
 }
 
-const struct holding *holder_of(void *const *holdings, uint64_t inode)
+const struct holder *holders_find(const struct holders *holders, uint64_t inode)
 {
-	const struct holding **found = tfind(&inode, holdings, compare_numbers);
+	const struct holder **found = tfind(&inode, &holders->tree, compare_inodes);
 
 	return found ? *found : NULL;
 }
 
-struct fdinfo {
-	uint64_t mount, inode;
-};
-
 /* Unlike the links in fd, fdinfo is open to the owner of the user namespace, whatever the uid. */
-static int fdinfo_read(int directory, const char *name, struct fdinfo *file)
+static void add_sockets(struct holders *holders, struct status_entry *entry, pid_t pid,
+			uint64_t sockfs)
 {
-	char text[256];
-	int r = read_start(directory, name, text, sizeof(text));
-	const char *mount = strstr(text, "\nmnt_id:"), *inode = strstr(text, "\nino:");
-
-	if (!mount || !inode)
-		return r < 0 ? r : -ENODATA;
-	file->mount = strtoull(strchr(mount, ':') + 1, NULL, 10);
-	file->inode = strtoull(strchr(inode, ':') + 1, NULL, 10);
-	return 0;
-}
-
-static void add_sockets(void **holdings, struct holding holding, uint64_t socket_mount)
-{
-	DIR *listing = opendir(process_path(holding.pid, "fdinfo").text);
-	struct fdinfo file = { 0 };
+	DIR *listing = opendir(proc_path(pid, "fdinfo").text);
 
 	if (!listing) {
-		holding.entry->incomplete |= errno == EACCES;
+		if (errno == EACCES)
+			entry->incomplete = true;
 		return;
 	}
 	for (const struct dirent *fd; (fd = readdir(listing));) {
-		if (fdinfo_read(dirfd(listing), fd->d_name, &file) < 0 ||
-		    file.mount != socket_mount || holder_of(holdings, file.inode))
+		struct fdinfo info;
+		char text[256];
+
+		file_read_head(dirfd(listing), fd->d_name, text, sizeof(text));
+		if (!fdinfo_parse(text, &info) || info.mount != sockfs ||
+		    holders_find(holders, info.inode))
 			continue;
 
-		struct holding *copy = exit_if_null(malloc(sizeof(*copy)));
+		struct holder *holder = exit_if_null(malloc(sizeof(*holder)));
 
-		holding.inode = file.inode;
-		*copy = holding;
-		exit_if_null(tsearch(copy, holdings, compare_numbers));
+		*holder = (struct holder){ .inode = info.inode, .entry = entry, .pid = pid };
+		exit_if_null(tsearch(holder, &holders->tree, compare_inodes));
 	}
 	closedir(listing);
 }
 
-/* All sockets are on one mount, inside the kernel. */
-static int sample_socket(struct fdinfo *file)
+/* All sockets are on the kernel's one mount of sockfs, so a socket of ours shows its id. */
+static int find_sockfs(uint64_t *mount)
 {
 	cleanup_close int sock = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	struct path path;
+	struct fdinfo info;
 
 	if (sock < 0)
 		return -errno;
-	snprintf(path.text, sizeof(path.text), "/proc/self/fdinfo/%d", sock);
-	return fdinfo_read(AT_FDCWD, path.text, file);
+
+	int r = fdinfo_of_own(sock, &info);
+
+	if (r < 0)
+		return r;
+	*mount = info.mount;
+	return 0;
 }
 
-int holders_find(void **holdings, struct entries *entries)
+int holders_scan(struct holders *holders, struct entries *entries)
 {
-	struct fdinfo sample = { 0 };
-	int r = sample_socket(&sample);
+	uint64_t sockfs = 0;
+	int r = find_sockfs(&sockfs);
 
 	if (r < 0)
 		return r;
@@ -135,15 +136,20 @@ int holders_find(void **holdings, struct entries *entries)
 		return -errno;
 	for (const struct dirent *name; (name = readdir(listing));) {
 		pid_t pid = (pid_t)strtol(name->d_name, NULL, 10);
-		struct status_entry *entry = pid ? entry_of(entries, pid) : NULL;
+		struct status_entry *entry = pid ? container_of_process(entries, pid) : NULL;
 
-		/* With a reason, b4ns never served it. */
+		/* A container that never had a worker has no host socket. */
 		if (!entry || *entry->reason)
 			continue;
 		if (process_network(pid) == entry->head.network)
 			entry->member = pid;
-		add_sockets(holdings, (struct holding){ .entry = entry, .pid = pid }, sample.mount);
+		add_sockets(holders, entry, pid, sockfs);
 	}
 	closedir(listing);
 	return 0;
+}
+
+void holders_clear(struct holders *holders)
+{
+	tdestroy(holders->tree, free);
 }

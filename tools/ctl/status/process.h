@@ -1,33 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* What /proc says of a process, or of a thread. */
+/* Whether a process still runs, and in which network namespace. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "base/procfs.h"
 
-struct path {
-	char text[64];
-};
-
-struct process {
-	pid_t parent;
-	int64_t started_ms; /* CLOCK_BOOTTIME */
-};
-
-/* /proc/PID/NAME */
-struct path process_path(pid_t pid, const char *name);
-/* As much of a file as fits, with a NUL. Returns the length; after a failure the text is empty. */
-int read_start(int directory, const char *name, char *text, size_t size);
-
-/* False for one that has ended, reaped or not. */
-bool process_read(pid_t pid, struct process *process);
-/* Whether the pid has not ended, and was there at that time of CLOCK_BOOTTIME. */
-bool process_lives(pid_t pid, int64_t since_ms);
-
-/* These three return 0 if the process has gone. */
-uint64_t process_inode(pid_t pid, const char *name);
-/* Stands for its network namespace, as in struct status_head. */
+/* False for a process that has ended, reaped or not. */
+bool process_is_running(pid_t pid, struct proc_stat *stat);
+/* Whether it is running, and was at that time of CLOCK_BOOTTIME: its pid has not been reused. */
+bool process_runs_since(pid_t pid, int64_t time_ms);
+/* Identifies its network namespace, as status_head.network does. 0 if the process has gone. */
 uint32_t process_network(pid_t pid);
-/* What follows a label, such as "\nTgid:", in its status file. */
-pid_t process_status_number(pid_t pid, const char *label);

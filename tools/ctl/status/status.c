@@ -1,19 +1,20 @@
 /* SPDX-License-Identifier: MIT */
-/* b4nsctl status: joins the workers' files, /proc and sock_diag in one report. */
+/* b4nsctl status: joins the workers' status files, /proc and sock_diag in one report. */
 #include <locale.h>
-#include <search.h>
 #include <sys/stat.h>
 #include <wchar.h>
 
 #include "base/cleanup.h"
 #include "cli/log.h"
-#include "ctl.h"
+#include "cli/out_of_memory.h"
 #include "diag.h"
 #include "holders.h"
-#include "label.h"
 #include "process.h"
+#include "report.h"
+#include "status_text.h"
+#include "subcommands.h"
 
-#define REPLACEMENT "\xef\xbf\xbd"
+#define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
 #define UNICODE_MAX 0x10ffff
 
 static const struct program program = {
@@ -32,60 +33,82 @@ static const char *const count_names[B4NS_COUNTS] = {
 	[B4NS_COUNT_FAILED] = "failed",
 };
 
-struct survey {
+struct snapshot {
 	struct entries entries;
-	void *holdings;
-	struct diag diag; /* by inode */
+	struct holders holders;
+	struct diag diag;
 };
 
-/* JSON is UTF-8, and a command or a path is any bytes. */
-static cJSON *text_item(const char *bytes)
+/* JSON must be UTF-8, but a command or a path may be any bytes. Invalid ones become U+FFFD. */
+static cJSON *create_utf8_string(const char *bytes)
 {
 	size_t left = strlen(bytes);
-	cleanup_free char *text = exit_if_null(malloc(left * strlen(REPLACEMENT) + 1));
+	cleanup_free char *text = exit_if_null(malloc(left * strlen(REPLACEMENT_CHARACTER) + 1));
 	char *end = text;
 
-	for (size_t size; left; bytes += size, left -= size) {
+	while (left > 0) {
 		wchar_t character = 0;
+		size_t size = mbrtowc(&character, bytes, left, &(mbstate_t){ 0 });
 
-		size = mbrtowc(&character, bytes, left, &(mbstate_t){ 0 });
+		/* A failure is (size_t)-1 or -2. glibc also decodes values beyond Unicode. */
 		if (size <= left && character <= UNICODE_MAX) {
 			end = mempcpy(end, bytes, size);
 		} else {
-			end = stpcpy(end, REPLACEMENT);
+			end = stpcpy(end, REPLACEMENT_CHARACTER);
 			size = 1;
 		}
+		bytes += size;
+		left -= size;
 	}
 	*end = '\0';
 	return cJSON_CreateString(text);
 }
 
+/* Adds nothing for NULL or "". */
 static void add_text(cJSON *object, const char *name, const char *bytes)
 {
 	if (bytes && *bytes)
-		cJSON_AddItemToObject(object, name, text_item(bytes));
+		cJSON_AddItemToObject(object, name, create_utf8_string(bytes));
 }
 
-static cJSON *add_with_protocol(cJSON *array, int protocol)
+static cJSON *append_object(cJSON *array)
 {
 	cJSON *object = cJSON_CreateObject();
 
 	cJSON_AddItemToArray(array, object);
-	add_text(object, "protocol", protocol == IPPROTO_TCP ? "tcp" : protocol ? "udp" : "unix");
 	return object;
+}
+
+static const char *protocol_name(int protocol)
+{
+	if (protocol == PROTOCOL_UNIX)
+		return "unix";
+	return protocol == IPPROTO_TCP ? "tcp" : "udp";
+}
+
+static void add_port(cJSON *ports, const struct b4ns_port *port)
+{
+	const struct address host = address_from_endpoint(&port->host);
+	cJSON *object = append_object(ports);
+
+	add_text(object, "protocol", protocol_name(port->protocol));
+	cJSON_AddNumberToObject(object, "port", port->port);
+	if (port->path)
+		add_text(object, "path", port->path);
+	else
+		add_text(object, "host", address_format(&host).text);
 }
 
 static void add_container(cJSON *containers, struct status_entry *entry)
 {
-	cJSON *container = cJSON_CreateObject();
+	cJSON *container = append_object(containers);
 
-	cJSON_AddItemToArray(containers, container);
 	add_text(container, "id", entry->id);
 	if (entry->command < entry->end) {
 		cJSON *words = cJSON_AddArrayToObject(container, "command");
 
 		for (const char *word = entry->command; word < entry->end; word += strlen(word) + 1)
-			cJSON_AddItemToArray(words, text_item(word));
+			cJSON_AddItemToArray(words, create_utf8_string(word));
 	}
 	cJSON_AddNumberToObject(container, "pid", entry->head.pid);
 	if (entry->served)
@@ -93,144 +116,184 @@ static void add_container(cJSON *containers, struct status_entry *entry)
 	else
 		add_text(container, "reason",
 			 *entry->reason ? entry->reason : "its worker has died");
-	entry->head.left_alone[sizeof(entry->head.left_alone) - 1] = '\0';
 	add_text(container, "left_alone", entry->head.left_alone);
 
 	cJSON *ports = cJSON_AddArrayToObject(container, "ports");
 	cJSON *counts = cJSON_AddObjectToObject(container, "counts");
 
-	for (const struct b4ns_port *p = entry->ports; p < entry->ports + entry->head.ports; p++) {
-		cJSON *port = add_with_protocol(ports, p->protocol);
-
-		cJSON_AddNumberToObject(port, "port", p->port);
-		if (p->path)
-			add_text(port, "path", p->path);
-		else
-			add_text(port, "host", endpoint_label(&p->host).text);
-	}
+	for (size_t i = 0; i < entry->head.ports; i++)
+		add_port(ports, &entry->ports[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(count_names); i++)
 		cJSON_AddNumberToObject(counts, count_names[i], (double)entry->head.counts[i]);
 	cJSON_AddBoolToObject(container, "complete", !entry->incomplete);
 	entry->sockets = cJSON_AddArrayToObject(container, "sockets");
 }
 
-/* By the inode alone: on btrfs and overlayfs, stat gives another device than sock_diag. */
+/*
+ * The container's published path that a Unix socket is bound to, or NULL. Only the inodes are
+ * compared: on btrfs and overlayfs, stat reports another device than sock_diag.
+ */
 static const char *published_path(const struct status_entry *entry, const struct diag_socket *sock)
 {
-	struct stat st;
+	for (size_t i = 0; i < entry->head.ports; i++) {
+		const char *path = entry->ports[i].path;
+		struct stat st;
 
-	for (const struct b4ns_port *p = entry->ports; p < entry->ports + entry->head.ports; p++)
-		if (p->path && lstat(p->path, &st) == 0 && (uint32_t)st.st_ino == sock->file_inode)
-			return p->path;
+		if (path && lstat(path, &st) == 0 && (uint32_t)st.st_ino == sock->file_inode)
+			return path;
+	}
 	return NULL;
 }
 
-/* The file through which a Unix socket has reached a server outside its container, or NULL. */
-static const char *dialled_path(const struct survey *survey, const struct status_entry *entry,
-				const struct diag_socket *sock)
+/* The path to which a Unix socket has connected, or NULL if that is private to its container. */
+static const char *peer_path(const struct snapshot *snapshot, const struct status_entry *entry,
+			     const struct diag_socket *sock)
 {
-	const struct diag_socket *peer =
-		bsearch(&(uint64_t){ sock->peer_inode }, survey->diag.list, survey->diag.count,
-			sizeof(*peer), compare_numbers);
-	const struct holding *server = holder_of(&survey->holdings, sock->peer_inode);
-
-	if (!sock->peer_inode || !peer || !peer->file_inode)
+	if (!sock->peer_inode)
 		return NULL;
-	return (server ? published_path(server->entry, peer) : NULL)
-		       ?: (server && server->entry == entry ? NULL : peer->path);
+
+	const struct diag_socket *peer = diag_find(&snapshot->diag, sock->peer_inode);
+	const struct holder *server = holders_find(&snapshot->holders, sock->peer_inode);
+
+	if (!peer || !peer->file_inode)
+		return NULL;
+	if (!server)
+		return peer->path;
+
+	const char *published = published_path(server->entry, peer);
+
+	if (published)
+		return published;
+	return server->entry == entry ? NULL : peer->path;
 }
 
-static void add_socket(const struct survey *survey, const struct diag_socket *sock)
+/* local and peer may be NULL. */
+static void add_socket(const struct holder *holder, const struct diag_socket *sock,
+		       const char *local, const char *peer)
 {
-	const struct holding *holding = holder_of(&survey->holdings, sock->inode);
-	const char *local = NULL, *peer = NULL;
+	cJSON *object = append_object(holder->entry->sockets);
 
-	if (!holding)
-		return;
-	if (!sock->protocol && (holding->entry->head.traps & B4NS_TRAP_UNIX)) {
-		local = published_path(holding->entry, sock);
-		peer = dialled_path(survey, holding->entry, sock);
-	}
-	if (!sock->protocol && !local && !peer)
-		return;
-
-	cJSON *object = add_with_protocol(holding->entry->sockets, sock->protocol);
-
+	add_text(object, "protocol", protocol_name(sock->protocol));
 	add_text(object, "state", sock->state);
 	add_text(object, "local", local);
 	add_text(object, "peer", peer);
-	if (sock->protocol)
-		add_text(object, "local", endpoint_label(&sock->local).text);
-	if (sock->peer.port)
-		add_text(object, "peer", endpoint_label(&sock->peer).text);
-	if (sock->counted) {
+	if (sock->has_byte_counts) {
 		cJSON_AddNumberToObject(object, "sent", (double)sock->sent);
 		cJSON_AddNumberToObject(object, "received", (double)sock->received);
 	}
-	cJSON_AddNumberToObject(object, "pid", holding->pid);
+	cJSON_AddNumberToObject(object, "pid", holder->pid);
 }
 
-static int find_sockets(struct survey *survey)
+static void add_ip_socket(const struct holder *holder, const struct diag_socket *sock)
 {
-	struct entries *entries = &survey->entries;
-	uint32_t here = process_network(getpid());
-	int r = holders_find(&survey->holdings, entries);
+	const struct address_text local = address_format(&sock->local);
+	const struct address_text peer = address_format(&sock->peer);
 
-	if (r < 0)
-		return log_failure(r, "cannot list descriptors in /proc: %m");
-	r = diag_add_own(&survey->diag);
-	if (r < 0)
-		return log_failure(r, "cannot list sockets: %m (the kernel needs CONFIG_INET_DIAG, "
-				      "CONFIG_INET_UDP_DIAG and CONFIG_UNIX_DIAG)");
-	for (struct status_entry *e = entries->list; e && e < entries->list + entries->count; e++) {
-		if (!e->served || process_network(e->head.worker) == here)
-			continue;
-		e->incomplete = true;
-		/* We are inside this container, so the sockets that we see are not the host's. */
-		if (e->head.network == here)
-			survey->diag.count = 0;
-	}
-	/* A Unix connection, with both its ends, is in the namespace of the one that dialled. */
-	for (struct status_entry *e = entries->list; e && e < entries->list + entries->count; e++)
-		if (e->member && (e->head.traps & B4NS_TRAP_UNIX))
-			e->incomplete |= diag_add_unix_of(&survey->diag, e->member) < 0;
-	if (survey->diag.count)
-		qsort(survey->diag.list, survey->diag.count, sizeof(struct diag_socket),
-		      compare_numbers);
-	return 0;
+	add_socket(holder, sock, local.text, sock->peer.port ? peer.text : NULL);
 }
 
-static int print_survey(const struct survey *survey)
+/* Only those that b4ns may have made: at a published path, or connected to the outside. */
+static void add_unix_socket(const struct snapshot *snapshot, const struct holder *holder,
+			    const struct diag_socket *sock)
+{
+	if (!(holder->entry->head.traps & B4NS_TRAP_UNIX))
+		return;
+
+	const char *local = published_path(holder->entry, sock);
+	const char *peer = peer_path(snapshot, holder->entry, sock);
+
+	if (local || peer)
+		add_socket(holder, sock, local, peer);
+}
+
+static int print_report(const struct snapshot *snapshot)
 {
 	cleanup_json cJSON *report = cJSON_CreateObject();
 	cJSON *containers = cJSON_AddArrayToObject(report, "containers");
-	const struct diag_socket *sockets = survey->diag.list;
 
-	for (size_t i = 0; i < survey->entries.count; i++)
-		add_container(containers, &survey->entries.list[i]);
-	/* The containers of a pod have each had its sockets listed. */
-	for (size_t i = 0; i < survey->diag.count; i++)
-		if (!i || sockets[i].inode != sockets[i - 1].inode)
-			add_socket(survey, &sockets[i]);
+	for (size_t i = 0; i < snapshot->entries.count; i++)
+		add_container(containers, &snapshot->entries.list[i]);
+	for (size_t i = 0; i < snapshot->diag.count; i++) {
+		const struct diag_socket *sock = &snapshot->diag.list[i];
+		const struct holder *holder = holders_find(&snapshot->holders, sock->inode);
+		/* A pod's namespace has been listed once for each of its containers. */
+		bool duplicate = i > 0 && sock->inode == sock[-1].inode;
+
+		if (!holder || duplicate)
+			continue;
+		if (sock->protocol == PROTOCOL_UNIX)
+			add_unix_socket(snapshot, holder, sock);
+		else
+			add_ip_socket(holder, sock);
+	}
 	return report_print(report, status_print_text);
+}
+
+/* Host sockets are in the worker's network namespace, and sock_diag lists only our own. */
+static void note_other_namespaces(struct snapshot *snapshot)
+{
+	uint32_t ours = process_network(getpid());
+
+	for (size_t i = 0; i < snapshot->entries.count; i++) {
+		struct status_entry *entry = &snapshot->entries.list[i];
+
+		if (!entry->served || process_network(entry->head.worker) == ours)
+			continue;
+		entry->incomplete = true;
+		/* We are inside this container, so the sockets that we see are not the host's. */
+		if (entry->head.network == ours)
+			snapshot->diag.count = 0;
+	}
+}
+
+/* The kernel puts both ends of a Unix connection in the client's network namespace. */
+static void add_containers_unix_sockets(struct snapshot *snapshot)
+{
+	for (size_t i = 0; i < snapshot->entries.count; i++) {
+		struct status_entry *entry = &snapshot->entries.list[i];
+
+		if (!entry->member || !(entry->head.traps & B4NS_TRAP_UNIX))
+			continue;
+		if (diag_add_unix_of(&snapshot->diag, entry->member) < 0)
+			entry->incomplete = true;
+	}
+}
+
+static int take_snapshot(struct snapshot *snapshot)
+{
+	int r = entries_read(&snapshot->entries);
+
+	if (r < 0 || snapshot->entries.count == 0)
+		return r;
+	r = holders_scan(&snapshot->holders, &snapshot->entries);
+	if (r < 0)
+		return log_failure(r, "cannot list descriptors in /proc: %m");
+	r = diag_add_own(&snapshot->diag);
+	if (r < 0)
+		return log_failure(r, "cannot list sockets: %m (the kernel needs CONFIG_INET_DIAG, "
+				      "CONFIG_INET_UDP_DIAG and CONFIG_UNIX_DIAG)");
+	note_other_namespaces(snapshot);
+	add_containers_unix_sockets(snapshot);
+	diag_sort(&snapshot->diag);
+	return 0;
+}
+
+static void snapshot_clear(struct snapshot *snapshot)
+{
+	holders_clear(&snapshot->holders);
+	free(snapshot->diag.list);
+	entries_clear(&snapshot->entries);
 }
 
 int status_main(char **argv)
 {
-	struct survey survey = { 0 };
+	__attribute__((cleanup(snapshot_clear))) struct snapshot snapshot = { 0 };
+	char **operands = flags_parse(&program, argv, NULL);
 
-	if (*flags_parse(&program, argv, NULL))
+	if (*operands)
 		flags_usage_error(&program, "status takes no operand");
-	setlocale(LC_CTYPE, "C.UTF-8");
-
-	int r = entries_read(&survey.entries);
-
-	if (r >= 0 && survey.entries.count)
-		r = find_sockets(&survey);
-	if (r >= 0)
-		r = print_survey(&survey);
-	tdestroy(survey.holdings, free);
-	free(survey.diag.list);
-	entries_clear(&survey.entries);
-	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	setlocale(LC_CTYPE, "C.UTF-8"); /* for mbrtowc */
+	if (take_snapshot(&snapshot) < 0 || print_report(&snapshot) < 0)
+		return EXIT_FAILURE;
+	return EXIT_SUCCESS;
 }

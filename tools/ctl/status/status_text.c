@@ -1,99 +1,144 @@
 /* SPDX-License-Identifier: MIT */
-/* The report of b4nsctl status, for a terminal. */
+/* Prints the JSON report of b4nsctl status as text. Its strings may come from a container. */
+#include "status_text.h"
+
 #include <limits.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "base/cleanup.h"
-#include "ctl.h"
+#include "base/json.h"
 
 #define COMMAND_COLUMNS 200
 
-/* Visible ASCII alone reaches the terminal. Returns the columns used. */
-static int print_escaped(const char *text, int most)
-{
-	int columns = 0;
-
-	for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-		if (columns >= most)
-			return columns + printf("...");
-		columns += printf(*c < ' ' || *c > '~' || *c == '\\' ? "\\x%02x" : "%c", *c);
-	}
-	return columns;
-}
-
+/* The table of sockets. */
 static const struct column {
 	const char *member, *heading;
-	int width; /* negative for text, as in printf */
+	int width; /* negative to align left, as in printf */
 } columns[] = {
-	{ "protocol", "PROTO", -5 }, { "state", "STATE", -12 }, { "local", "LOCAL", -21 },
-	{ "peer", "PEER", -21 },     { "sent", "SENT", 12 },	{ "received", "RECEIVED", 12 },
-	{ "pid", "PID", 7 },
+	{ .member = "protocol", .heading = "PROTO", .width = -5 },
+	{ .member = "state", .heading = "STATE", .width = -12 },
+	{ .member = "local", .heading = "LOCAL", .width = -21 },
+	{ .member = "peer", .heading = "PEER", .width = -21 },
+	{ .member = "sent", .heading = "SENT", .width = 12 },
+	{ .member = "received", .heading = "RECEIVED", .width = 12 },
+	{ .member = "pid", .heading = "PID", .width = 7 },
 };
 
-/* With NULL, the headings. */
-static void print_row(const cJSON *sock)
+/* Only visible ASCII reaches the terminal. Cuts the text at `limit`, and returns its width. */
+static int print_escaped(const char *text, int limit)
 {
+	int width = 0;
+
+	for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+		if (width >= limit)
+			return width + printf("...");
+		if (*c < ' ' || *c > '~' || *c == '\\')
+			width += printf("\\x%02x", *c);
+		else
+			width += printf("%c", *c);
+	}
+	return width;
+}
+
+static void print_label(const char *label)
+{
+	printf("  %-10s", label);
+}
+
+/* Ends a line with a string of the report. */
+static void print_last(const cJSON *object, const char *member)
+{
+	print_escaped(json_text(object, member), PATH_MAX);
+	putchar('\n');
+}
+
+static void print_cell(const cJSON *value, int width)
+{
+	if (!value) {
+		printf("%*s", width, "-");
+	} else if (cJSON_IsNumber(value)) {
+		printf("%*.0f", width, value->valuedouble);
+	} else {
+		int padding = -width - print_escaped(value->valuestring, PATH_MAX);
+
+		printf("%*s", MAX(padding, 0), "");
+	}
+}
+
+static void print_sockets(const cJSON *sockets)
+{
+	const cJSON *sock;
+
+	if (!sockets->child)
+		return;
 	putchar(' ');
-	for (const struct column *c = columns; c < columns + ARRAY_SIZE(columns); c++) {
-		const cJSON *item = json_get(sock, c->member);
-
+	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
+		printf(" %*s", columns[i].width, columns[i].heading);
+	putchar('\n');
+	cJSON_ArrayForEach (sock, sockets) {
 		putchar(' ');
-		if (!item) {
-			printf("%*s", c->width, sock ? "-" : c->heading);
-		} else if (cJSON_IsNumber(item)) {
-			printf("%*.0f", c->width, item->valuedouble);
-		} else {
-			int spare = -c->width - print_escaped(item->valuestring, PATH_MAX);
-
-			printf("%*s", spare > 0 ? spare : 0, "");
+		for (size_t i = 0; i < ARRAY_SIZE(columns); i++) {
+			putchar(' ');
+			print_cell(json_get(sock, columns[i].member), columns[i].width);
 		}
+		putchar('\n');
+	}
+}
+
+static void print_title(const cJSON *container)
+{
+	const cJSON *command = json_get(container, "command"), *word;
+	int columns_left = COMMAND_COLUMNS;
+
+	fputs(command ? "command" : "container ", stdout);
+	print_escaped(json_text(container, "id"), PATH_MAX);
+	cJSON_ArrayForEach (word, command) {
+		if (columns_left < 0)
+			break;
+		putchar(' ');
+		columns_left -= 1 + print_escaped(word->valuestring, columns_left);
 	}
 	putchar('\n');
 }
 
-static void print_name(const cJSON *container)
+static void print_port(const cJSON *port)
 {
-	const cJSON *word;
-	int room = COMMAND_COLUMNS;
-
-	printf(json_get(container, "command") ? "command" : "container ");
-	print_escaped(json_text(container, "id"), PATH_MAX);
-	cJSON_ArrayForEach (word, json_get(container, "command")) {
-		if (room < 0)
-			break;
-		putchar(' ');
-		room -= 1 + print_escaped(word->valuestring, room);
+	print_label("publishes");
+	printf("%d/%s on ", json_get(port, "port")->valueint, json_text(port, "protocol"));
+	if (json_get(port, "path")) {
+		printf("unix:");
+		print_last(port, "path");
+	} else {
+		print_last(port, "host");
 	}
-	printf("\n  %-10s%d\n", "process", json_get(container, "pid")->valueint);
 }
 
 static void print_container(const cJSON *container)
 {
-	const cJSON *item, *worker = json_get(container, "worker");
+	const cJSON *worker = json_get(container, "worker"), *port, *count;
 
-	print_name(container);
-	printf("  %-10s", "worker");
-	if (worker)
-		printf("%d", worker->valueint);
-	else
+	print_title(container);
+	print_label("process");
+	printf("%d\n", json_get(container, "pid")->valueint);
+	print_label("worker");
+	if (worker) {
+		printf("%d\n", worker->valueint);
+	} else {
 		printf("none: ");
-	print_escaped(json_text(container, "reason"), PATH_MAX);
+		print_last(container, "reason");
+	}
 	if (json_get(container, "left_alone")) {
-		printf("\n  %-10snot switched, as ", "outside");
-		print_escaped(json_text(container, "left_alone"), PATH_MAX);
+		print_label("outside");
+		printf("not switched, as ");
+		print_last(container, "left_alone");
 	}
-	cJSON_ArrayForEach (item, json_get(container, "ports")) {
-		printf("\n  %-10s%d/%s on %s", "publishes", json_get(item, "port")->valueint,
-		       json_text(item, "protocol"), json_get(item, "path") ? "unix:" : "");
-		print_escaped(json_text(item, json_get(item, "path") ? "path" : "host"), PATH_MAX);
-	}
-	printf("\n  %-10s", "calls");
-	cJSON_ArrayForEach (item, json_get(container, "counts"))
-		printf("%.0f %s%s", item->valuedouble, item->string, item->next ? ", " : "\n");
-	if (json_get(container, "sockets")->child)
-		print_row(NULL);
-	cJSON_ArrayForEach (item, json_get(container, "sockets"))
-		print_row(item);
+	cJSON_ArrayForEach (port, json_get(container, "ports"))
+		print_port(port);
+	print_label("calls");
+	cJSON_ArrayForEach (count, json_get(container, "counts"))
+		printf("%.0f %s%s", count->valuedouble, count->string, count->next ? ", " : "\n");
+	print_sockets(json_get(container, "sockets"));
 	if (cJSON_IsFalse(json_get(container, "complete")))
 		puts("  ! sockets may be missing: run this in the worker's user and network "
 		     "namespaces");
@@ -101,11 +146,11 @@ static void print_container(const cJSON *container)
 
 void status_print_text(const cJSON *report)
 {
-	const cJSON *first = json_get(report, "containers")->child;
+	const cJSON *containers = json_get(report, "containers"), *container;
 
-	if (!first)
+	if (!containers->child)
 		puts("no containers");
-	for (const cJSON *container = first; container; container = container->next) {
+	cJSON_ArrayForEach (container, containers) {
 		print_container(container);
 		if (container->next)
 			putchar('\n');

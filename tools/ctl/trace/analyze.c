@@ -1,162 +1,175 @@
 /* SPDX-License-Identifier: MIT */
-/* b4nsctl analyze: counts the sockets of a trace that lived alike. */
-#include <search.h>
-#include <string.h>
-
+/*
+ * b4nsctl analyze: its command line and its report. Sockets with the same calls and the same
+ * prediction are reported together, as one "sequence".
+ */
+#include "analysis.h"
+#include "analyze_text.h"
 #include "base/cleanup.h"
-#include "cli/log.h"
-#include "ctl.h"
-#include "history.h"
-#include "label.h"
+#include "cli/out_of_memory.h"
+#include "report.h"
+#include "subcommands.h"
+#include "tree.h"
 
-#define ADDRESSES_MAX 4
+#define ADDRESSES_MAX 4 /* shown for each sequence */
 
 static const struct program program = {
 	.name = "b4nsctl",
 	.usage = "analyze [FLAGS] FILE\n"
-		 "Show the distinct lives of the sockets in a trace, whether b4ns would switch\n"
-		 "each, and what would differ. FILE may be - for standard input.\n",
+		 "Show the distinct histories of the sockets in a trace, whether b4ns would\n"
+		 "switch each, and what would differ. FILE may be - for standard input.\n",
 	.examples = "  b4nsctl analyze -p 8080:80 nginx.trace\n",
 	.flags = report_flags,
 };
 
-/* The lives that give one sequence. */
-struct group {
-	char *key; /* first, so that a text is a key */
-	cJSON *sequence;
-	size_t count, first;
+struct sequence {
+	char *key; /* what describe_socket gives for each of its sockets, printed */
+	cJSON *json;
+	size_t count;
+	size_t order; /* of its first socket in the trace */
 };
 
-/* All that sets one sequence apart from another. */
-static cJSON *describe(const struct life *life)
+struct sequences {
+	struct sequence *list; /* with room for one for each socket */
+	size_t count;
+	void *by_key; /* tsearch(3) */
+};
+
+/* Each run of steps of one class becomes an object with the class and the calls. */
+static void add_steps(cJSON *array, const struct socket_history *history)
 {
-	cJSON *sequence = cJSON_CreateObject(), *calls = NULL;
-	const struct fate *fate = &life->fate;
+	cJSON *calls = NULL;
 
-	cJSON_AddStringToObject(sequence, "protocol", life->protocol);
-	cJSON_AddBoolToObject(sequence, "switched", fate->switched);
-	cJSON_AddStringToObject(sequence, "reason", fate->reason);
-	if (fate->publish[0])
-		cJSON_AddStringToObject(sequence, "publish", fate->publish);
-	cJSON_AddItemToObject(sequence, "differences", cJSON_Duplicate(fate->differences, true));
+	for (size_t i = 0; i < history->step_count; i++) {
+		const struct step *step = &history->steps[i];
 
-	cJSON *steps = cJSON_AddArrayToObject(sequence, "steps");
-	char class = 0;
+		if (i == 0 || step->class != step[-1].class) {
+			cJSON *run = cJSON_CreateObject();
 
-	for (size_t at = 0; at < life->steps_size; at += strlen(life->steps + at) + 1) {
-		if (life->steps[at] != class) {
-			cJSON *step = cJSON_CreateObject();
-
-			class = life->steps[at];
-			cJSON_AddStringToObject(step, "class", class_names[class - '0']);
-			calls = cJSON_AddArrayToObject(step, "calls");
-			cJSON_AddItemToArray(steps, step);
+			cJSON_AddStringToObject(run, "class", class_names[step->class]);
+			calls = cJSON_AddArrayToObject(run, "calls");
+			cJSON_AddItemToArray(array, run);
 		}
-		cJSON_AddItemToArray(calls, cJSON_CreateString(life->steps + at + 1));
+		cJSON_AddItemToArray(calls, cJSON_CreateString(step->label));
 	}
-	return sequence;
 }
 
-static void add_address(cJSON *sequence, const struct fate *fate)
+/* All that sets one sequence apart from another. */
+static cJSON *describe_socket(const struct traced_socket *sock)
 {
-	const struct label label = endpoint_label(fate->has_peer ? &fate->peer : &fate->local);
-	cJSON *addresses = json_array(sequence, "addresses");
+	const struct prediction *prediction = &sock->prediction;
+	cJSON *json = cJSON_CreateObject();
 
-	for (const cJSON *address = addresses->child; address; address = address->next)
-		if (!strcmp(address->valuestring, label.text))
-			return;
-	if ((fate->has_peer || fate->bound) && cJSON_GetArraySize(addresses) < ADDRESSES_MAX)
-		cJSON_AddItemToArray(addresses, cJSON_CreateString(label.text));
+	cJSON_AddStringToObject(json, "protocol", sock->history.protocol);
+	cJSON_AddBoolToObject(json, "switched", prediction->switched);
+	cJSON_AddStringToObject(json, "reason", prediction->reason);
+	if (prediction->suggested_publish[0])
+		cJSON_AddStringToObject(json, "publish", prediction->suggested_publish);
+	cJSON_AddItemToObject(json, "differences", cJSON_Duplicate(prediction->differences, true));
+	add_steps(cJSON_AddArrayToObject(json, "steps"), &sock->history);
+	return json;
+}
+
+static void add_address(struct sequence *sequence, const struct socket_history *history)
+{
+	cJSON *addresses = json_array(sequence->json, "addresses");
+
+	if (!history->has_peer && !history->bound)
+		return;
+
+	const struct address_text address =
+		address_format(history->has_peer ? &history->peer : &history->local);
+
+	if (cJSON_GetArraySize(addresses) < ADDRESSES_MAX && !json_lists(addresses, address.text))
+		cJSON_AddItemToArray(addresses, cJSON_CreateString(address.text));
 }
 
 static int compare_keys(const void *a, const void *b)
 {
-	return strcmp(*(char *const *)a, *(char *const *)b);
+	const struct sequence *x = a, *y = b;
+
+	return strcmp(x->key, y->key);
+}
+
+/* The socket's sequence, which is added if it is new. */
+static struct sequence *sequence_of(struct sequences *sequences, const struct traced_socket *sock)
+{
+	cleanup_json cJSON *json = describe_socket(sock);
+	cleanup_free char *key = cJSON_PrintUnformatted(json);
+	struct sequence **found =
+		tfind(&(struct sequence){ .key = key }, &sequences->by_key, compare_keys);
+
+	if (found)
+		return *found;
+
+	struct sequence *added = &sequences->list[sequences->count];
+
+	added->key = take_pointer(key);
+	added->json = take_pointer(json);
+	added->order = sequences->count++;
+	exit_if_null(tsearch(added, &sequences->by_key, compare_keys));
+	return added;
 }
 
 static int commonest_first(const void *a, const void *b)
 {
-	const struct group *x = a, *y = b;
+	const struct sequence *x = a, *y = b;
 
 	if (x->count != y->count)
 		return x->count > y->count ? -1 : 1;
-	return (x->first > y->first) - (x->first < y->first);
+	return (x->order > y->order) - (x->order < y->order);
 }
 
-static void add_sequences(struct lives *lives, cJSON *sequences)
+static void add_sequences(cJSON *array, const struct analysis *analysis)
 {
-	cleanup_free struct group *groups = exit_if_null(calloc(lives->count + 1, sizeof(*groups)));
-	void *by_key = NULL;
-	size_t count = 0;
+	cleanup_free struct sequence *list =
+		exit_if_null(calloc(analysis->count + 1, sizeof(*list)));
+	struct sequences sequences = { .list = list };
 
-	for (struct life *life = lives->first; life; life = life->next) {
-		fate_finish(&life->fate, &lives->scene);
+	for (const struct traced_socket *sock = analysis->first; sock; sock = sock->next) {
+		struct sequence *sequence = sequence_of(&sequences, sock);
 
-		cleanup_json cJSON *sequence = describe(life);
-		cleanup_free char *key = cJSON_PrintUnformatted(sequence);
-
-		groups[count].key = key;
-
-		struct group *group = *(struct group **)exit_if_null(
-			tsearch(&groups[count], &by_key, compare_keys));
-
-		if (group == &groups[count])
-			*group = (struct group){ take_pointer(key), take_pointer(sequence),
-						 .first = count++ };
-		group->count++;
-		add_address(group->sequence, &life->fate);
+		sequence->count++;
+		add_address(sequence, &sock->history);
 	}
-	tdestroy(by_key, keep_node);
-	qsort(groups, count, sizeof(*groups), commonest_first);
-	for (size_t i = 0; i < count; i++) {
-		cJSON_AddNumberToObject(groups[i].sequence, "count", (double)groups[i].count);
-		cJSON_AddItemToArray(sequences, groups[i].sequence);
-		free(groups[i].key);
+	tdestroy(sequences.by_key, keep_item);
+	qsort(list, sequences.count, sizeof(*list), commonest_first);
+	for (size_t i = 0; i < sequences.count; i++) {
+		cJSON_AddNumberToObject(list[i].json, "count", (double)list[i].count);
+		cJSON_AddItemToArray(array, list[i].json);
+		free(list[i].key);
 	}
 }
 
-static int print_report(struct lives *lives, bool truncated)
+static int read_and_report(struct reader *reader, const struct b4ns_policy *policy)
 {
+	__attribute__((cleanup(analysis_clear))) struct analysis analysis;
+	int r = analysis_run(&analysis, reader, policy);
+
+	if (r < 0)
+		return r;
+	if (!reader->ended)
+		log_warning("%s is truncated: analysing it as far as it goes", reader->path);
+
 	cleanup_json cJSON *report = cJSON_CreateObject();
 
-	cJSON_AddNumberToObject(report, "sockets", (double)lives->count);
-	cJSON_AddBoolToObject(report, "truncated", truncated);
-	cJSON_AddItemReferenceToObject(report, "notes", lives->notes);
-	add_sequences(lives, cJSON_AddArrayToObject(report, "sequences"));
+	cJSON_AddNumberToObject(report, "sockets", (double)analysis.count);
+	cJSON_AddBoolToObject(report, "truncated", !reader->ended);
+	cJSON_AddItemReferenceToObject(report, "notes", analysis.notes);
+	add_sequences(cJSON_AddArrayToObject(report, "sequences"), &analysis);
 	return report_print(report, analyze_print_text);
 }
 
-/* The policy is opaque, so this publishes a port to see. It is of no use afterwards. */
-static bool ignores_binds(struct b4ns_policy *policy)
+static int analyze_file(const char *path, const struct b4ns_policy *policy)
 {
-	b4ns_policy_set(policy, "publish", "1:1", NULL);
-	return b4ns_policy_port(policy, 0, &(struct b4ns_port){ 0 }) == 0;
-}
+	struct reader reader = { .path = path };
 
-static int analyze(char **argv, struct b4ns_policy *policy)
-{
-	char **operands = flags_parse(&program, argv, policy);
-
-	/* Flags may follow the file too. */
-	if (!*operands || *flags_parse(&program, operands, policy))
-		flags_usage_error(&program, "analyze takes one trace file");
-	flags_check_policy(&program, policy);
-
-	struct reader reader = { *operands,
-				 strcmp(*operands, "-") ? fopen(*operands, "re") : stdin };
-
+	reader.file = !strcmp(path, "-") ? stdin : fopen(path, "re");
 	if (!reader.file)
-		return log_failure(-errno, "cannot open %s: %m", reader.path);
+		return log_failure(-errno, "cannot open %s: %m", path);
 
-	struct lives lives;
-	int r = lives_read(&lives, &reader, policy);
+	int r = read_and_report(&reader, policy);
 
-	lives.scene.ignores_binds = ignores_binds(policy);
-	if (r == 0 && !reader.ended)
-		log_warning("%s is truncated: analysing it as far as it goes", reader.path);
-	if (r == 0)
-		r = print_report(&lives, !reader.ended);
-	lives_clear(&lives);
 	fclose(reader.file);
 	return r;
 }
@@ -167,7 +180,14 @@ int analyze_main(char **argv)
 
 	b4ns_policy_new(&policy);
 
-	int r = analyze(argv, exit_if_null(policy));
+	char **operands = flags_parse(&program, argv, exit_if_null(policy));
+
+	/* Flags may follow the file too. The second flags_parse skips it, as an argv[0]. */
+	if (!*operands || *flags_parse(&program, operands, policy))
+		flags_usage_error(&program, "analyze takes one trace file");
+	flags_check_policy(&program, policy);
+
+	int r = analyze_file(*operands, policy);
 
 	b4ns_policy_free(policy);
 	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* Follows a socket through fork, SCM_RIGHTS and exit. */
 #include "copies.h"
 
 #include "cli/out_of_memory.h"
 
 #define HOLDERS_MAX 1024
 
-static pid_t *holder(const struct copies *copies, int64_t pid)
+static pid_t *find_holder(const struct copies *copies, int64_t pid)
 {
 	for (size_t i = 0; i < copies->count; i++)
 		if (copies->holders[i] == pid)
@@ -13,47 +14,85 @@ static pid_t *holder(const struct copies *copies, int64_t pid)
 	return NULL;
 }
 
-static void set_holder(struct copies *copies, int64_t pid, bool holds)
+static void add_holder(struct copies *copies, int64_t pid)
 {
-	pid_t *found = holder(copies, pid);
+	if (find_holder(copies, pid) || copies->count == HOLDERS_MAX)
+		return;
+	copies->holders =
+		exit_if_null(reallocarray(copies->holders, copies->count + 1, sizeof(pid_t)));
+	copies->holders[copies->count++] = (pid_t)pid;
+}
 
-	if (found && !holds) {
-		*found = copies->holders[--copies->count];
-	} else if (!found && holds && copies->count < HOLDERS_MAX) {
-		copies->holders = exit_if_null(
-			reallocarray(copies->holders, copies->count + 1, sizeof(pid_t)));
-		copies->holders[copies->count++] = (pid_t)pid;
+static void remove_holder(struct copies *copies, int64_t pid)
+{
+	pid_t *holder = find_holder(copies, pid);
+
+	if (holder)
+		*holder = copies->holders[--copies->count];
+}
+
+static bool has_original(const struct copies *copies, int64_t pid)
+{
+	return !copies->replaced || find_holder(copies, pid);
+}
+
+static void follow_fork(struct copies *copies, const struct record *record)
+{
+	if (has_original(copies, record->parent))
+		add_holder(copies, record->pid);
+	else
+		remove_holder(copies, record->pid); /* the pid may have been reused */
+}
+
+static void follow_receive(struct copies *copies, const struct record *record)
+{
+	if (!copies->replaced || copies->in_flight > 0)
+		add_holder(copies, record->pid);
+	else
+		remove_holder(copies, record->pid);
+	if (copies->in_flight > 0)
+		copies->in_flight--;
+}
+
+/* Duplicating or closing a descriptor has the same effect whichever socket it refers to. */
+static bool uses_socket(const struct record *record)
+{
+	switch (record->class) {
+	case CLASS_CLOSE:
+		return record_is(record, "shutdown");
+	case CLASS_DERIVATION:
+		return record_is(record, "accept") || record_is(record, "accept4");
+	default:
+		return true;
 	}
 }
 
-/* To duplicate or close a copy is the same whichever socket it is. */
-static bool is_use(const struct record *record)
+bool copies_follow(struct copies *copies, const struct record *record)
 {
-	if (record->class == CLASS_CLOSE)
-		return record_is(record, "shutdown");
-	return record->class != CLASS_DERIVATION || !strncmp(record->call, "accept", 6);
-}
-
-bool copies_follow(struct copies *copies, const struct record *record, bool switched)
-{
-	bool old = !switched || holder(copies, record->pid);
-
 	if (record_is(record, "fork")) {
-		set_holder(copies, record->pid, !switched || holder(copies, record->parent));
-	} else if (record_is(record, "pass")) {
-		copies->in_flight += old;
+		follow_fork(copies, record);
 	} else if (record_is(record, "receive")) {
-		set_holder(copies, record->pid, !switched || copies->in_flight);
-		copies->in_flight -= copies->in_flight > 0;
-	} else if (!switched) {
-		set_holder(copies, record->pid, !record_is(record, "exit"));
+		follow_receive(copies, record);
+	} else if (record_is(record, "pass")) {
+		if (has_original(copies, record->pid))
+			copies->in_flight++;
+	} else if (copies->replaced) {
+		return has_original(copies, record->pid) && uses_socket(record);
+	} else if (record_is(record, "exit")) {
+		remove_holder(copies, record->pid);
 	} else {
-		return old && is_use(record);
+		add_holder(copies, record->pid);
 	}
 	return false;
 }
 
 void copies_replace(struct copies *copies, int64_t pid)
 {
-	set_holder(copies, pid, false);
+	copies->replaced = true;
+	remove_holder(copies, pid);
+}
+
+void copies_clear(struct copies *copies)
+{
+	free(copies->holders);
 }

@@ -1,16 +1,21 @@
 /* SPDX-License-Identifier: MIT */
-/* A switch reaches one process. These are the others, which keep the socket from before it. */
+/*
+ * A switch replaces a socket only in the process that made the call. Another that got the socket
+ * earlier, by fork or SCM_RIGHTS, keeps the old one: a stale copy.
+ */
 #pragma once
 
 #include "record.h"
 
 struct copies {
-	pid_t *holders;
+	pid_t *holders; /* the processes that have the original socket */
 	size_t count;
-	size_t in_flight; /* messages with SCM_RIGHTS that carry it */
+	size_t in_flight; /* SCM_RIGHTS messages that carry it */
+	bool replaced;	  /* the switch has happened */
 };
 
-/* Returns whether the call uses a copy that the switch has left behind. */
-bool copies_follow(struct copies *copies, const struct record *record, bool switched);
-/* The switch happens in this process. */
+/* Takes the socket's next record, and returns whether that call uses a stale copy. */
+bool copies_follow(struct copies *copies, const struct record *record);
+/* The socket is switched in this process. */
 void copies_replace(struct copies *copies, int64_t pid);
+void copies_clear(struct copies *copies);

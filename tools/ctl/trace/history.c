@@ -1,112 +1,161 @@
 /* SPDX-License-Identifier: MIT */
+/* Folds a socket's records into its addresses and its list of distinct calls. */
 #include "history.h"
 
-#include <search.h>
+#include "cli/out_of_memory.h"
+#include "libb4ns/sockopts/option_table.h"
 
-#include "base/cleanup.h"
-#include "cli/log.h"
-#include "ctl.h"
-#include "label.h"
-
-#define SOCKETS_MAX 1000000
 #define STEPS_MAX 128
 
-/* What an event means for the program as a whole. Others are skipped. */
-static const struct {
-	const char *event, *note;
-} notes[] = {
-	{ "io_uring",
-	  "io_uring fails with ENOSYS under b4ns; the trace lacks what went through it" },
-	{ "32-bit", "the trace lacks the calls of 32-bit code" },
-	{ "unreadable",
-	  "the trace lacks the calls of a process that is not dumpable: trace as root" },
-};
-
-static struct life *find_life(const struct lives *lives, int64_t socket)
+static bool starts_with(const char *text, const char *prefix)
 {
-	struct life **found = tfind(&socket, &lives->by_socket, compare_numbers);
-
-	return found ? *found : NULL;
+	return !strncmp(text, prefix, strlen(prefix));
 }
 
-static struct life *new_life(struct lives *lives, const struct record *record)
+/* From the kernel's name for the protocol, which for IPv6 ends in "v6". */
+static enum socket_kind kind_of(const char *protocol)
 {
-	const struct life *listener = find_life(lives, record->listener);
-	struct life *life = exit_if_null(calloc(1, sizeof(*life)));
-
-	life->socket = record->socket;
-	SET_TEXT(life->protocol, record->protocol);
-	fate_start(&life->fate, &lives->scene, record, listener ? &listener->fate : NULL);
-	/* The kernel can use a number again. */
-	*(struct life **)exit_if_null(tsearch(life, &lives->by_socket, compare_numbers)) = life;
-	*lives->last = life;
-	lives->last = &life->next;
-	lives->count++;
-	return life;
+	if (starts_with(protocol, "TCP") || starts_with(protocol, "MPTCP"))
+		return SOCKET_TCP;
+	if (!strcmp(protocol, "UDP") || !strcmp(protocol, "UDPv6"))
+		return SOCKET_UDP;
+	if (starts_with(protocol, "UDP") || starts_with(protocol, "RAW") ||
+	    starts_with(protocol, "PING"))
+		return SOCKET_OTHER_DATAGRAM;
+	if (starts_with(protocol, "SCTP") || !strcmp(protocol, "PACKET"))
+		return SOCKET_OTHER_NETWORK;
+	return SOCKET_LOCAL;
 }
 
-static void add_step(struct life *life, const struct record *record)
+void history_init(struct socket_history *history, const struct record *first)
 {
-	char step[128];
-	size_t size = 1 + snprintf(step, sizeof(step),
-				   strstr(record->call, "sockopt") ? "%d%s(%s)" : "%d%s",
-				   record->class, record->call,
-				   option_label((int)record->level, (int)record->option).text);
+	*history = (struct socket_history){
+		.kind = kind_of(first->protocol),
+		.domain = strstr(first->protocol, "v6") ? AF_INET6 : AF_INET,
+		.mptcp = starts_with(first->protocol, "MPTCP"),
+		.inherited = record_is(first, "inherit"),
+	};
+	SET_TEXT(history->protocol, first->protocol);
+}
 
-	for (size_t at = 0; at < life->steps_size; at += strlen(life->steps + at) + 1)
-		if (!strcmp(life->steps + at, step))
-			return;
-	if (life->step_count == STEPS_MAX)
+struct option_label option_label(int level, int name)
+{
+	const struct socket_option *option = option_find(level, name);
+	struct option_label label;
+
+	if (option && option->symbol)
+		SET_TEXT(label.text, option->symbol);
+	else
+		snprintf(label.text, sizeof(label.text), "%d:%d", level, name);
+	return label;
+}
+
+static void add_step(struct socket_history *history, const struct record *record)
+{
+	char label[128];
+
+	if (history->step_count == STEPS_MAX)
 		return;
-	life->steps = exit_if_null(realloc(life->steps, life->steps_size + size));
-	memcpy(life->steps + life->steps_size, step, size);
-	life->steps_size += size;
-	life->step_count++;
+	if (strstr(record->call, "sockopt"))
+		snprintf(label, sizeof(label), "%s(%s)", record->call,
+			 option_label((int)record->level, (int)record->option).text);
+	else
+		SET_TEXT(label, record->call);
+
+	for (size_t i = 0; i < history->step_count; i++)
+		if (history->steps[i].class == record->class &&
+		    !strcmp(history->steps[i].label, label))
+			return;
+	history->steps = exit_if_null(
+		reallocarray(history->steps, history->step_count + 1, sizeof(*history->steps)));
+	history->steps[history->step_count++] = (struct step){
+		.class = record->class,
+		.label = exit_if_null(strdup(label)),
+	};
 }
 
-static void add_note(struct lives *lives, const char *event)
+static enum operation operation_of(const struct record *record)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(notes); i++)
-		if (!strcmp(event, notes[i].event) && !json_get(lives->notes, event))
-			cJSON_AddStringToObject(lives->notes, event, notes[i].note);
+	bool has_address = record->address[0] || record->abstract[0];
+	bool succeeded = record->result >= 0;
+
+	if (record_is(record, "bind") && has_address && succeeded)
+		return OPERATION_BIND;
+	if (record_is(record, "listen") && succeeded)
+		return OPERATION_LISTEN;
+	if (record_is(record, "getsockname") && has_address && succeeded)
+		return OPERATION_GETSOCKNAME;
+	if (record_is(record, "connect") && has_address)
+		return OPERATION_CONNECT;
+	if (starts_with(record->call, "send") || strstr(record->call, "write"))
+		return OPERATION_SEND;
+	if (record_is(record, "setsockopt"))
+		return OPERATION_SETSOCKOPT;
+	return OPERATION_OTHER;
 }
 
-int lives_read(struct lives *lives, struct reader *reader, const struct b4ns_policy *policy)
+static void set_peer(struct socket_history *history, const struct record *record)
 {
-	struct record record;
-	int r;
+	struct address *peer = &history->peer;
 
-	*lives = (struct lives){ { policy }, .last = &lives->first, .notes = cJSON_CreateObject() };
-	while ((r = record_read(reader, &record)) > 0) {
-		if (record.event[0]) {
-			add_note(lives, record.event);
-			continue;
-		}
+	if (!record_address(record, peer))
+		return;
+	history->has_peer = true;
+	/* The kernel takes the wildcard address as a destination for loopback. */
+	if (ip_is_any(&peer->ip))
+		peer->ip = ip_loopback(ip_is_v4(&peer->ip));
+}
 
-		struct life *life = find_life(lives, record.socket);
-
-		if (!life || (record.class == CLASS_CREATION && !record_is(&record, "inherit")))
-			life = new_life(lives, &record);
-		if (lives->count > SOCKETS_MAX)
-			return log_failure(-E2BIG,
-					   "%s:%zu: more than %d sockets: trace a shorter run",
-					   reader->path, reader->line, SOCKETS_MAX);
-		add_step(life, &record);
-		fate_follow(&life->fate, &lives->scene, &record);
+static void add_ip_operation(struct socket_history *history, enum operation operation,
+			     const struct record *record)
+{
+	switch (operation) {
+	case OPERATION_BIND:
+		if (record_address(record, &history->local))
+			history->bound = true;
+		break;
+	case OPERATION_CONNECT:
+		set_peer(history, record);
+		break;
+	case OPERATION_SEND:
+		if (history->kind != SOCKET_TCP)
+			set_peer(history, record);
+		break;
+	case OPERATION_SETSOCKOPT:
+		if (record->result >= 0 && record->level == IPPROTO_IPV6 &&
+		    record->option == IPV6_V6ONLY)
+			history->v6only = record_enables_option(record);
+		break;
+	default:
+		break;
 	}
-	return r;
 }
 
-void lives_clear(struct lives *lives)
+static void add_abstract_peer(struct socket_history *history, enum operation operation,
+			      const struct record *record)
 {
-	tdestroy(lives->by_socket, keep_node);
-	tdestroy(lives->scene.services, free);
-	cJSON_Delete(lives->notes);
-	while (lives->first) {
-		cleanup_free struct life *life = lives->first;
+	if (operation == OPERATION_BIND || operation == OPERATION_GETSOCKNAME)
+		return; /* the name is the socket's own */
+	if (record->abstract[0] && record->result >= 0 && !history->abstract_peer)
+		history->abstract_peer = exit_if_null(strdup(record->abstract));
+}
 
-		lives->first = life->next;
-		fate_clear(&life->fate);
-		free(life->steps);
-	}
+enum operation history_add(struct socket_history *history, const struct record *record)
+{
+	enum operation operation = operation_of(record);
+
+	add_step(history, record);
+	if (history_is_ip(history))
+		add_ip_operation(history, operation, record);
+	else
+		add_abstract_peer(history, operation, record);
+	return operation;
+}
+
+void history_clear(struct socket_history *history)
+{
+	for (size_t i = 0; i < history->step_count; i++)
+		free(history->steps[i].label);
+	free(history->steps);
+	free(history->abstract_peer);
 }

@@ -10,5 +10,5 @@ void observe_init(void);
 void observe_entry(struct task *task, const struct __ptrace_syscall_info *info);
 void observe_return(struct task *task, int64_t result);
 
-/* Records one call on each socket that the task holds. */
-void observe_all(struct task *task, const char *call, enum class class);
+/* Writes the record once for each socket that the task holds. */
+void observe_all(struct task *task, const char *call, struct record record);

@@ -1,218 +1,458 @@
 /* SPDX-License-Identifier: MIT */
+/* Puts each call of a socket to the policy or the option table. b4nsctl(1) lists the differences.
+ */
 #include "prediction.h"
 
+#include <errno.h>
 #include <stdarg.h>
 
-#include "base/endpoint.h"
+#include "base/routing.h"
 #include "cli/out_of_memory.h"
 #include "dns/resolvers.h"
-#include "prediction_calls.h"
-#include "services.h"
+#include "libb4ns/policy/policy.h"
+#include "libb4ns/sockopts/option_table.h"
 
-static bool starts(const char *text, const char *word)
-{
-	return !strncmp(text, word, strlen(word));
-}
+/* ---- Differences ---- */
 
-void decide(struct fate *fate, bool switched, const char *reason)
-{
-	fate->switched = switched;
-	fate->reason = reason;
-}
-
-void differs(struct fate *fate, const char *name, const char *format, ...)
+/* Keeps the first sentence under each name. */
+__attribute__((format(printf, 3, 4))) static void
+add_difference(struct prediction *prediction, const char *name, const char *format, ...)
 {
 	char text[256];
 	va_list args;
 
+	if (json_get(prediction->differences, name))
+		return;
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	if (!json_get(fate->differences, name))
-		cJSON_AddStringToObject(fate->differences, name, text);
+	cJSON_AddStringToObject(prediction->differences, name, text);
 }
 
-void differs_by_protocol(struct fate *fate)
+static void add_not_tcp(struct prediction *prediction, const struct socket_history *history)
 {
-	differs(fate, "not-tcp",
-		fate->udp
+	add_difference(
+		prediction, "not-tcp",
+		history->kind == SOCKET_UDP
 			? "without --udp or a published port, UDP needs the container's own network"
 			: "only TCP and UDP are switched: this needs the container's own network");
 }
 
-void differs_in_dns(struct fate *fate)
+static void add_dns(struct prediction *prediction)
 {
-	differs(fate, "dns",
-		"b4ns relays DNS to the servers in /etc/resolv.conf; "
-		"others need --udp or the container's own network");
+	add_difference(prediction, "dns",
+		       "b4ns relays DNS to the servers in /etc/resolv.conf; "
+		       "others need --udp or the container's own network");
 }
 
-struct sockaddr_in6 sockaddr_of(const struct b4ns_endpoint *endpoint)
+static void add_kept_inside(struct prediction *prediction)
 {
-	struct sockaddr_in6 address = { AF_INET6, htons(endpoint->port) };
-
-	memcpy(&address.sin6_addr, endpoint->ip, sizeof(endpoint->ip));
-	return address;
+	add_difference(prediction, "kept-inside",
+		       "the peer must be on the container's own network");
 }
 
-bool is_loopback(const struct b4ns_endpoint *endpoint)
+/* ---- Questions to the policy ---- */
+
+static bool leads_to_host(const struct verdict *verdict)
 {
-	return endpoint_v4(endpoint)
-		       ? *endpoint_bytes(endpoint) == IN_LOOPBACKNET
-		       : !memcmp(endpoint->ip, &in6addr_loopback, sizeof(endpoint->ip));
+	return verdict->kind == VERDICT_HOST || verdict->kind == VERDICT_UNIX;
 }
 
-int would_connect(const struct fate *fate, const struct b4ns_policy *policy, const char **why)
+static bool is_local(const struct address *address)
 {
-	const struct sockaddr_in6 to = sockaddr_of(&fate->peer);
+	const struct own_network only_loopback = { 0 };
 
-	return b4ns_policy_would_connect(policy, (const struct sockaddr *)&to, sizeof(to), why);
+	return policy_is_local(&only_loopback, &address->ip);
 }
 
-void differs_by_staying(struct fate *fate)
+static struct verdict ask_bind(const struct b4ns_policy *policy,
+			       const struct socket_history *history)
 {
-	if (!is_loopback(&fate->peer))
-		differs(fate, "kept-inside", "the peer must be on the container's own network");
+	return policy_bind(policy, &history->local, history->v6only, history->kind == SOCKET_UDP,
+			   /* closed */ false);
 }
 
-/* As a destination, the wildcard means loopback. */
-static void set_peer(struct fate *fate, const struct b4ns_endpoint *named)
+static int ask_connect(struct predictor *predictor, const struct socket_history *history,
+		       struct verdict *verdict)
 {
-	fate->has_peer = true;
-	fate->peer = *named;
-	if (endpoint_wildcard(named))
-		endpoint_parse_ip(&fate->peer, endpoint_v4(named) ? "127.0.0.1" : "::1");
-	fate->peer.port = named->port;
+	struct own_network network = { .udp = history->kind == SOCKET_UDP };
+
+	if (policy_names_host(predictor->policy)) {
+		int r = routing_is_local(&predictor->routing, &history->peer.ip, &network.is_host);
+
+		if (r < 0) {
+			log_failure(r, "cannot tell whether %s is this host's address: %m",
+				    ip_format(&history->peer.ip).text);
+			return r;
+		}
+	}
+	*verdict =
+		policy_connect(predictor->policy, &network, NULL, &history->peer, history->domain);
+	return 0;
 }
 
-static void on_bind(struct fate *fate, struct scene *scene, const struct record *record,
-		    const struct b4ns_endpoint *named)
+/* Suggests a -p for the socket's port, if a policy with that flag would switch its bind. */
+static void suggest_publish(struct prediction *prediction, const struct predictor *predictor,
+			    const struct socket_history *history)
 {
-	fate->bound = true;
-	fate->local = *named;
-	if (!endpoint_wildcard(named) && !is_loopback(named))
-		differs(fate, "bound-address",
-			"the bind fails unless the container has that address");
-	if (fate->kind == KIND_TCP)
-		tcp_on_bind(fate, scene->policy, record);
-	else
-		datagram_on_bind(fate, scene);
+	char value[sizeof(prediction->suggested_publish)];
+	struct b4ns_policy *policy = NULL;
+
+	if (predictor->policy->settings.ignore_bind)
+		return;
+	snprintf(value, sizeof(value), "%hu:%hu%s", history->local.port, history->local.port,
+		 history->kind == SOCKET_UDP ? "/udp" : "");
+	b4ns_policy_new(&policy);
+	if (b4ns_policy_set(exit_if_null(policy), "publish", value, NULL) == 0) {
+		const struct verdict verdict = ask_bind(policy, history);
+
+		if (leads_to_host(&verdict))
+			SET_TEXT(prediction->suggested_publish, value);
+	}
+	b4ns_policy_free(policy);
 }
 
-static void on_setsockopt(struct fate *fate, const struct record *record)
+static void add_service(const struct prediction *prediction, struct predictor *predictor,
+			const struct socket_history *history, const struct address *address)
 {
-	bool on = record->length == sizeof(int) ? record->value : record->length;
+	const struct service service = { .switched = prediction->switched,
+					 .rule = prediction->rule };
 
-	if (record->level == IPPROTO_IPV6 && record->option == IPV6_V6ONLY)
-		fate->v6only = on;
-	if (fate->kind == KIND_TCP)
-		tcp_on_setsockopt(fate, record, on);
+	services_add_address(&predictor->services, history, address, service);
 }
 
-static void follow_ip(struct fate *fate, struct scene *scene, const struct record *record)
-{
-	struct b4ns_endpoint named;
-	bool names = endpoint_parse_ip(&named, record->address);
-	bool tcp = fate->kind == KIND_TCP, done = record->result >= 0;
-	bool dials = names && record_is(record, "connect");
-	bool sends = starts(record->call, "send") || strstr(record->call, "write");
+/* ---- TCP: switched at a bind or a connect, unless an option blocks that ---- */
 
-	named.port = (uint16_t)record->port;
-	if (dials || (names && sends && !tcp))
-		set_peer(fate, &named);
-	if (sends && (record->flags & MSG_FASTOPEN))
-		differs(fate, "fastopen", "a send with MSG_FASTOPEN fails with EOPNOTSUPP");
-	else if (sends && !tcp && done && fate->has_peer)
-		datagram_on_send(fate);
-	else if (dials && tcp)
-		tcp_on_connect(fate, scene->policy, record);
-	else if (dials && fate->udp)
-		udp_on_connect(fate, scene->policy);
-	else if (done && names && record_is(record, "bind"))
-		on_bind(fate, scene, record, &named);
-	else if (done && tcp && record_is(record, "listen"))
-		tcp_on_listen(fate, scene);
-	else if (done && record_is(record, "setsockopt"))
-		on_setsockopt(fate, record);
-	else if (names && record_is(record, "getsockname") && !fate->has_peer)
-		service_add_ip(fate, scene, &named); /* it shows a port that the kernel chose */
+static bool blocks_switch(const struct socket_option *option, const struct record *record)
+{
+	if (option && option->kind == OPTION_UNREADABLE)
+		return true;
+	if (option && option->kind != OPTION_BLOCKS_SWITCH)
+		return false;
+	return record->result >= 0 && record_enables_option(record);
 }
 
-static void follow_abstract(struct fate *fate, struct scene *scene, const struct record *record)
+static void tcp_setsockopt(struct prediction *prediction, const struct record *record)
 {
-	if (record_is(record, "bind") || record_is(record, "getsockname")) {
-		service_add(scene, service_at(fate, fate->local, record->abstract));
-	} else if (!fate->abstract) {
-		fate->abstract = exit_if_null(strdup(record->abstract));
-		fate->needs_service = true;
+	int level = (int)record->level, name = (int)record->option;
+	const struct socket_option *option = option_find(level, name);
+	bool took_value = record->result >= 0 && record->length != 0;
+
+	if (prediction->switched && option && option->can_redirect && took_value)
+		add_difference(
+			prediction, "option-refused",
+			"option %s fails with EPERM on a host socket, unless it starts kernel TLS",
+			option_label(level, name).text);
+	if (!prediction->blocking_option.found && blocks_switch(option, record)) {
+		prediction->blocking_option.found = true;
+		prediction->blocking_option.level = level;
+		prediction->blocking_option.name = name;
 	}
 }
 
-void fate_start(struct fate *fate, const struct scene *scene, const struct record *first,
-		const struct fate *listener)
+static void add_blocking_option(struct prediction *prediction, const char *consequence)
 {
-	const char *protocol = first->protocol;
+	int level = prediction->blocking_option.level, name = prediction->blocking_option.name;
+	const struct socket_option *option = option_find(level, name);
 
-	*fate = (struct fate){ .differences = cJSON_CreateObject(),
-			       .reason = "not TCP",
-			       .mptcp = starts(protocol, "MPTCP") };
-	if (fate->mptcp || starts(protocol, "TCP")) {
-		fate->kind = KIND_TCP;
-		fate->reason = "it neither connects nor binds";
-	} else if (starts(protocol, "UDP") || starts(protocol, "RAW") || starts(protocol, "PING")) {
-		fate->kind = KIND_DATAGRAM;
-		fate->udp = !strcmp(protocol, "UDP") || !strcmp(protocol, "UDPv6");
-		if (fate->udp && (b4ns_policy_traps(scene->policy) & B4NS_TRAP_UDP))
-			decide(fate, true, "--udp");
-	} else if (starts(protocol, "SCTP") || !strcmp(protocol, "PACKET")) {
-		differs_by_protocol(fate);
+	prediction->reason = "an option cannot be carried";
+	add_difference(prediction, "option", "option %s cannot be carried (%s), so %s",
+		       option_label(level, name).text,
+		       option_reason_text(option ? option->reason : REASON_UNKNOWN), consequence);
+}
+
+static void tcp_switch(struct prediction *prediction, const struct socket_history *history,
+		       const struct record *record)
+{
+	prediction->switched = true;
+	copies_replace(&prediction->copies, record->pid);
+	if (history->mptcp)
+		add_difference(prediction, "mptcp", "the host socket is plain TCP, not MPTCP");
+}
+
+static void tcp_bind(struct prediction *prediction, const struct predictor *predictor,
+		     const struct socket_history *history, const struct record *record)
+{
+	const struct verdict verdict = ask_bind(predictor->policy, history);
+
+	prediction->reason = verdict.reason;
+	if (!leads_to_host(&verdict))
+		return;
+	if (prediction->blocking_option.found) {
+		add_blocking_option(prediction, "the bind fails with EOPNOTSUPP");
+		return;
 	}
-	if (record_is(first, "inherit"))
-		decide(fate, false, "an inherited socket stays as it is");
-	if (listener && fate->kind == KIND_TCP)
-		decide(fate, listener->switched, "as its listener");
+	prediction->rule = verdict.publish;
+	tcp_switch(prediction, history, record);
 }
 
-void fate_follow(struct fate *fate, struct scene *scene, const struct record *record)
+static void tcp_listen(struct prediction *prediction, struct predictor *predictor,
+		       const struct socket_history *history)
 {
-	if (fate->kind == KIND_TCP && copies_follow(&fate->copies, record, fate->switched))
-		differs(fate, "stale-copy",
-			"another process uses a copy from before the switch, which stays the old "
-			"socket");
-	if (fate->kind != KIND_OTHER)
-		follow_ip(fate, scene, record);
-	else if (record->abstract[0] && record->result >= 0)
-		follow_abstract(fate, scene, record);
+	add_service(prediction, predictor, history, &history->local);
+	if (prediction->switched || json_get(prediction->differences, "option"))
+		return;
+	suggest_publish(prediction, predictor, history);
+	add_difference(prediction, "unpublished",
+		       "only programs in the container can connect to it");
 }
 
-void fate_finish(struct fate *fate, const struct scene *scene)
+/* Whether a connect succeeded, or may have succeeded later. */
+static bool connect_began(int64_t result)
 {
-	const struct b4ns_endpoint any =
-		endpoint_make(endpoint_family(&fate->peer), &in6addr_any, fate->peer.port);
+	return result >= 0 || result == -EINPROGRESS || result == -EINTR || result == -EALREADY ||
+	       result == -EISCONN;
+}
 
-	if (scene->ignores_binds)
-		fate->publish[0] = '\0';
-	if (!fate->needs_service)
+static void tcp_connect(struct prediction *prediction, const struct socket_history *history,
+			const struct verdict *verdict, const struct record *record)
+{
+	prediction->reason = verdict->reason;
+	prediction->needs_service = false;
+	if (verdict->kind == VERDICT_REFUSE) {
+		add_difference(prediction, "denied", "the connect fails with EACCES");
+		return;
+	}
+	if (verdict->kind == VERDICT_INSIDE) {
+		if (is_local(&history->peer))
+			prediction->needs_service = connect_began(record->result);
+		else
+			add_kept_inside(prediction);
+		return;
+	}
+	if (prediction->switched)
+		return;
+	if (prediction->blocking_option.found) {
+		add_blocking_option(prediction, "the connection needs the container's own network");
+		return;
+	}
+	tcp_switch(prediction, history, record);
+	if (history->local.port && history->local.port < IPPORT_RESERVED)
+		add_difference(prediction, "low-source-port",
+			       "the peer sees another source port, not one below 1024");
+}
+
+/* ---- Datagrams: with --udp, a UDP socket starts on the host, and may be moved inside ---- */
+
+static void udp_bind(struct prediction *prediction, const struct predictor *predictor,
+		     const struct socket_history *history)
+{
+	/* A bind that leaves the port to the kernel is a client's, and moves nothing. */
+	if (history->local.port == 0 && !is_local(&history->local))
 		return;
 
-	const struct service *service =
-		service_find(scene, service_at(fate, fate->peer, fate->abstract))
-			?: service_find(scene, service_at(fate, any, fate->abstract));
+	const struct verdict verdict = ask_bind(predictor->policy, history);
 
-	if (!service && fate->peer.port == DNS_PORT) {
-		differs_in_dns(fate);
-	} else if (!service) {
-		differs(fate, "host-service",
-			"no traced process listens there, and the host's %s out of reach",
-			fate->abstract ? "abstract Unix sockets are" : "loopback is");
-	} else if (service->switched) {
-		decide(fate, true, "its own published port");
+	prediction->switched = leads_to_host(&verdict);
+	prediction->reason = verdict.reason;
+	prediction->rule = verdict.publish;
+	if (!prediction->switched)
+		suggest_publish(prediction, predictor, history);
+}
+
+static void datagram_bind(struct prediction *prediction, struct predictor *predictor,
+			  const struct socket_history *history)
+{
+	if (history->kind == SOCKET_UDP)
+		udp_bind(prediction, predictor, history);
+	add_service(prediction, predictor, history, &history->local);
+	if (!prediction->switched && history->local.port && !is_local(&history->local))
+		add_not_tcp(prediction, history);
+}
+
+static void udp_connect(struct prediction *prediction, const struct verdict *verdict)
+{
+	/* A published socket stays on the host, so that it can answer any client. */
+	if (!prediction->switched || prediction->rule || leads_to_host(verdict))
+		return;
+	prediction->switched = false;
+	prediction->reason = verdict->reason;
+	prediction->connected_inside = true;
+}
+
+static void datagram_send(struct prediction *prediction, const struct socket_history *history)
+{
+	if (prediction->switched) {
+		if (is_local(&history->peer) && !prediction->rule)
+			add_difference(prediction, "udp-loopback",
+				       "with --udp, a datagram to loopback is lost unless the "
+				       "socket is connected or bound there first");
+	} else if (history->peer.port == DNS_PORT) {
+		add_dns(prediction);
+	} else if (is_local(&history->peer)) {
+		/* A socket with a port of its own may only be answering a client. */
+		prediction->needs_service = history->peer.port && !history->local.port;
+	} else if (prediction->connected_inside) {
+		add_kept_inside(prediction);
+	} else {
+		add_not_tcp(prediction, history);
 	}
 }
 
-void fate_clear(struct fate *fate)
+/* ---- From a record to one of the above ---- */
+
+static void on_bind(struct prediction *prediction, struct predictor *predictor,
+		    const struct socket_history *history, const struct record *record)
 {
-	cJSON_Delete(fate->differences);
-	free(fate->abstract);
-	free(fate->copies.holders);
+	if (!ip_is_any(&history->local.ip) && !is_local(&history->local))
+		add_difference(prediction, "bound-address",
+			       "the bind fails unless the container has that address");
+	if (history->kind == SOCKET_TCP)
+		tcp_bind(prediction, predictor, history, record);
+	else
+		datagram_bind(prediction, predictor, history);
+}
+
+static int on_connect(struct prediction *prediction, struct predictor *predictor,
+		      const struct socket_history *history, const struct record *record)
+{
+	struct verdict verdict;
+	int r = ask_connect(predictor, history, &verdict);
+
+	if (r < 0)
+		return r;
+	if (history->kind == SOCKET_TCP)
+		tcp_connect(prediction, history, &verdict, record);
+	else if (history->kind == SOCKET_UDP)
+		udp_connect(prediction, &verdict);
+	return 0;
+}
+
+static void on_send(struct prediction *prediction, const struct socket_history *history,
+		    const struct record *record)
+{
+	if (record->flags & MSG_FASTOPEN)
+		add_difference(prediction, "fastopen",
+			       "a send with MSG_FASTOPEN fails with EOPNOTSUPP");
+	else if (history->kind != SOCKET_TCP && history->has_peer && record->result >= 0)
+		datagram_send(prediction, history);
+}
+
+static int on_ip_operation(struct prediction *prediction, struct predictor *predictor,
+			   const struct socket_history *history, enum operation operation,
+			   const struct record *record)
+{
+	bool tcp = history->kind == SOCKET_TCP;
+	struct address address;
+	bool has_address = record_address(record, &address);
+
+	if (tcp && copies_follow(&prediction->copies, record))
+		add_difference(prediction, "stale-copy",
+			       "another process uses a copy from before the switch, which stays "
+			       "the old socket");
+	switch (operation) {
+	case OPERATION_BIND:
+		if (has_address)
+			on_bind(prediction, predictor, history, record);
+		break;
+	case OPERATION_LISTEN:
+		if (tcp)
+			tcp_listen(prediction, predictor, history);
+		break;
+	case OPERATION_GETSOCKNAME:
+		/* After a bind to port 0, only this shows which port the kernel chose. */
+		if (has_address && !history->has_peer)
+			add_service(prediction, predictor, history, &address);
+		break;
+	case OPERATION_CONNECT:
+		return has_address ? on_connect(prediction, predictor, history, record) : 0;
+	case OPERATION_SEND:
+		on_send(prediction, history, record);
+		break;
+	case OPERATION_SETSOCKOPT:
+		if (tcp)
+			tcp_setsockopt(prediction, record);
+		break;
+	case OPERATION_OTHER:
+		break;
+	}
+	return 0;
+}
+
+void prediction_init(struct prediction *prediction, const struct predictor *predictor,
+		     const struct socket_history *history, const struct prediction *listener)
+{
+	*prediction =
+		(struct prediction){ .reason = "not TCP", .differences = cJSON_CreateObject() };
+	if (history->kind == SOCKET_OTHER_NETWORK)
+		add_not_tcp(prediction, history);
+
+	if (history->kind == SOCKET_TCP && listener) {
+		prediction->switched = listener->switched;
+		prediction->reason = "as its listener";
+		prediction->rule = listener->rule;
+	} else if (history->inherited) {
+		prediction->reason = "an inherited socket stays as it is";
+	} else if (history->kind == SOCKET_TCP) {
+		prediction->reason = "it neither connects nor binds";
+	} else if (history->kind == SOCKET_UDP && predictor->policy->settings.udp) {
+		prediction->switched = true;
+		prediction->reason = "--udp";
+	}
+}
+
+int prediction_add(struct prediction *prediction, struct predictor *predictor,
+		   const struct socket_history *history, enum operation operation,
+		   const struct record *record)
+{
+	if (history_is_ip(history))
+		return on_ip_operation(prediction, predictor, history, operation, record);
+
+	/* Abstract Unix names belong to a network namespace, as loopback does. */
+	if (record->abstract[0] &&
+	    (operation == OPERATION_BIND || operation == OPERATION_GETSOCKNAME))
+		services_add_abstract(&predictor->services, record->abstract);
+	prediction->needs_service = history->abstract_peer != NULL;
+	return 0;
+}
+
+/* The peer is a socket of the container that has been switched to the host. */
+static void reach_switched_service(struct prediction *prediction, const struct predictor *predictor,
+				   const struct socket_history *history,
+				   const struct service *service)
+{
+	if (!service->rule) {
+		if (history->kind == SOCKET_UDP)
+			add_difference(prediction, "udp-loopback",
+				       "with --udp, a datagram to loopback is lost unless its "
+				       "receiver is bound there or to a fixed port");
+		return;
+	}
+
+	const struct own_network network = { .udp = history->kind == SOCKET_UDP };
+	const struct verdict verdict = policy_connect(predictor->policy, &network, service->rule,
+						      &history->peer, history->domain);
+
+	prediction->switched = leads_to_host(&verdict);
+	prediction->reason = verdict.reason;
+	if (!prediction->switched)
+		add_difference(prediction, "kept-inside",
+			       "the container's own listener is on the host, out of its reach");
+}
+
+void prediction_finish(struct prediction *prediction, const struct predictor *predictor,
+		       const struct socket_history *history)
+{
+	if (!prediction->needs_service)
+		return;
+
+	const struct service *service = services_find_peer(&predictor->services, history);
+
+	if (service) {
+		if (service->switched)
+			reach_switched_service(prediction, predictor, history, service);
+	} else if (history->peer.port == DNS_PORT) {
+		add_dns(prediction);
+	} else {
+		add_difference(prediction, "host-service",
+			       "no traced process listens there, and the host's %s out of reach",
+			       history->abstract_peer ? "abstract Unix sockets are"
+						      : "loopback is");
+	}
+}
+
+void prediction_clear(struct prediction *prediction)
+{
+	cJSON_Delete(prediction->differences);
+	copies_clear(&prediction->copies);
 }

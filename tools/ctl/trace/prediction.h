@@ -1,47 +1,48 @@
 /* SPDX-License-Identifier: MIT */
-/* What b4ns would do with a traced socket, worked out call by call. */
+/*
+ * What b4ns would do with a traced socket, in a container that has only loopback.
+ *
+ * Where a call goes is the policy's verdict, and what an option means is in the option table: both
+ * are the library's own code. This adds only what such an answer means for the program.
+ */
 #pragma once
 
-#include "b4ns.h"
 #include "base/json.h"
 #include "copies.h"
-#include "record.h"
+#include "history.h"
+#include "services.h"
 
-/* What the sockets of one trace share. */
-struct scene {
+/* What the predictions of one trace share. */
+struct predictor {
 	const struct b4ns_policy *policy;
-	void *services;	    /* a tsearch tree of the names that traced sockets answer to */
-	bool ignores_binds; /* known only to fate_finish */
+	int routing; /* see base/routing.h */
+	struct services services;
 };
 
-struct fate {
-	enum {
-		KIND_OTHER,
-		KIND_TCP,
-		KIND_DATAGRAM
-	} kind;
-	bool mptcp, udp, v6only;
-	bool published,
-		ignored; /* of UDP: it has a published port; it is connected to an --ignore */
-
+struct prediction {
 	bool switched;
 	const char *reason;
-	char publish[16];   /* the value of -p that would switch it */
-	cJSON *differences; /* an object: a sentence under each one's name */
+	char suggested_publish[sizeof("65535:65535/udp")]; /* the -p that would switch it, or "" */
+	cJSON *differences; /* from a native run: an object with a sentence under each name */
 
-	struct b4ns_endpoint local, peer;
-	bool bound, has_peer;
-	bool needs_service; /* it reached peer or abstract, which only a traced socket can serve */
-	char *abstract;
-	int obstacle_level, obstacle_option; /* an option that cannot be carried, if has_obstacle */
-	bool has_obstacle;
+	const struct publish *rule; /* the --publish that it is bound under, or NULL */
+	bool connected_inside;	    /* UDP: the policy has kept its connect in the container */
+	bool needs_service;	    /* its peer is local, so only a traced socket can answer */
+	struct {
+		bool found;
+		int level, name;
+	} blocking_option; /* the first that cannot be carried to a host socket */
 	struct copies copies;
 };
 
-/* listener is the socket that accepted this one, or NULL. */
-void fate_start(struct fate *fate, const struct scene *scene, const struct record *first,
-		const struct fate *listener);
-void fate_follow(struct fate *fate, struct scene *scene, const struct record *record);
-/* Once the whole trace is read: a client's line can come before its server's. */
-void fate_finish(struct fate *fate, const struct scene *scene);
-void fate_clear(struct fate *fate);
+/* listener is that of the socket which accepted this one, or NULL. */
+void prediction_init(struct prediction *prediction, const struct predictor *predictor,
+		     const struct socket_history *history, const struct prediction *listener);
+/* Takes the record that has just been added to the history. Logs a failure. */
+int prediction_add(struct prediction *prediction, struct predictor *predictor,
+		   const struct socket_history *history, enum operation operation,
+		   const struct record *record);
+/* Call once the whole trace is read: a client's record can precede its server's. */
+void prediction_finish(struct prediction *prediction, const struct predictor *predictor,
+		       const struct socket_history *history);
+void prediction_clear(struct prediction *prediction);

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
+/* Writes and reads the lines of a trace, both from one table of members. */
 #include "record.h"
 
 #include "base/cleanup.h"
-#include "base/endpoint.h"
+#include "base/file.h"
 #include "base/json.h"
 #include "cli/log.h"
 
@@ -10,43 +11,65 @@
 #define VERSION 1
 #define LINE_BYTES_MAX 4096
 #define EXACT_MAX 999999999999999 /* cJSON prints 15 digits */
-#define BOM "\xef\xbb\xbf"
+#define ERRNO_MAX 4095
 
 const char *const class_names[CLASS_COUNT] = {
 	"creation", "configuration", "connection", "status", "derivation", "communication", "close",
 };
 
 /* clang-format off */
-#define TEXT(name, ...) \
-	{ #name, offsetof(struct record, name), sizeof(((struct record *)0)->name), __VA_ARGS__ }
-#define NUMBER(name, ...) { #name, offsetof(struct record, name), 0, __VA_ARGS__ }
+#define MEMBER(field, ...) { .name = #field, .offset = offsetof(struct record, field), __VA_ARGS__ }
+#define TEXT(field, ...) \
+	MEMBER(field, .type = MEMBER_TEXT, .size = sizeof(((struct record *)0)->field), __VA_ARGS__)
+#define NUMBER(field, ...) MEMBER(field, .type = MEMBER_NUMBER, __VA_ARGS__)
 /* clang-format on */
 
 static const struct member {
 	const char *name;
-	size_t offset;
-	size_t size; /* of a text; 0 for a number */
+	size_t offset; /* in struct record */
+	enum {
+		MEMBER_TEXT,   /* char[size] */
+		MEMBER_NUMBER, /* int64_t, from min to max */
+	} type;
+	size_t size;
 	int64_t min, max;
-	bool required; /* of a call */
+	bool required; /* in a call; an event needs none */
 } members[] = {
 	TEXT(event),
 	TEXT(call, .required = true),
-	NUMBER(socket, 1, EXACT_MAX, true),
+	NUMBER(socket, .min = 1, .max = EXACT_MAX, .required = true),
 	TEXT(protocol, .required = true),
-	NUMBER(pid, 1, INT32_MAX, true),
-	NUMBER(tid, 0, INT32_MAX),
-	NUMBER(result, -4095, EXACT_MAX),
-	NUMBER(parent, 0, INT32_MAX),
-	NUMBER(listener, 0, EXACT_MAX),
-	NUMBER(level, INT32_MIN, INT32_MAX),
-	NUMBER(option, INT32_MIN, INT32_MAX),
-	NUMBER(length, INT32_MIN, INT32_MAX),
-	NUMBER(value, INT32_MIN, INT32_MAX),
-	NUMBER(flags, 0, UINT32_MAX),
+	NUMBER(pid, .min = 1, .max = INT32_MAX, .required = true),
+	NUMBER(tid, .max = INT32_MAX),
+	NUMBER(result, .min = -ERRNO_MAX, .max = EXACT_MAX),
+	NUMBER(parent, .max = INT32_MAX),
+	NUMBER(listener, .max = EXACT_MAX),
+	NUMBER(level, .min = INT32_MIN, .max = INT32_MAX),
+	NUMBER(option, .min = INT32_MIN, .max = INT32_MAX),
+	NUMBER(length, .min = INT32_MIN, .max = INT32_MAX),
+	NUMBER(value, .min = INT32_MIN, .max = INT32_MAX),
+	NUMBER(flags, .max = UINT32_MAX),
 	TEXT(address),
-	NUMBER(port, 0, UINT16_MAX),
+	NUMBER(port, .max = UINT16_MAX),
 	TEXT(abstract),
 };
+
+bool record_address(const struct record *record, struct address *address)
+{
+	struct in6_addr ip;
+
+	if (!ip_parse(&ip, record->address))
+		return false;
+	*address = (struct address){ .ip = ip, .port = (uint16_t)record->port };
+	return true;
+}
+
+bool record_enables_option(const struct record *record)
+{
+	if (record->length == sizeof(int))
+		return record->value != 0;
+	return record->length != 0;
+}
 
 static void write_line(struct writer *writer, const cJSON *object)
 {
@@ -65,20 +88,32 @@ void record_write_header(struct writer *writer)
 	write_line(writer, header);
 }
 
+/* A member that is empty or zero is left out. */
+static void write_member(cJSON *object, const struct member *member, const struct record *record)
+{
+	const void *field = (const char *)record + member->offset;
+
+	if (member->type == MEMBER_TEXT) {
+		const char *text = field;
+
+		if (*text)
+			cJSON_AddStringToObject(object, member->name, text);
+	} else {
+		const int64_t *number = field;
+
+		if (*number)
+			cJSON_AddNumberToObject(object, member->name, (double)*number);
+	}
+}
+
 void record_write(struct writer *writer, const struct record *record)
 {
 	cleanup_json cJSON *object = cJSON_CreateObject();
 
 	if (record->call[0])
 		cJSON_AddStringToObject(object, "class", class_names[record->class]);
-	for (const struct member *m = members; m < members + ARRAY_SIZE(members); m++) {
-		const void *field = (const char *)record + m->offset;
-
-		if (m->size && *(const char *)field)
-			cJSON_AddStringToObject(object, m->name, field);
-		else if (!m->size && *(const int64_t *)field)
-			cJSON_AddNumberToObject(object, m->name, (double)*(const int64_t *)field);
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++)
+		write_member(object, &members[i], record);
 	write_line(writer, object);
 }
 
@@ -88,7 +123,7 @@ static int damaged(const struct reader *reader, const char *what, const char *fa
 			   reader->path, reader->line, what, fault);
 }
 
-/* Only visible ASCII gets in, so whatever is printed from a trace is harmless to a terminal. */
+/* Only visible ASCII is accepted, so nothing that is printed from a trace can harm a terminal. */
 static bool read_text(const cJSON *item, char *text, size_t size)
 {
 	const char *value = cJSON_GetStringValue(item);
@@ -132,28 +167,49 @@ static int read_header(struct reader *reader, const cJSON *header)
 	return 0;
 }
 
-static int read_members(struct reader *reader, const cJSON *object, struct record *record)
+static int read_member(const struct reader *reader, const struct member *member, const cJSON *item,
+		       struct record *record)
+{
+	void *field = (char *)record + member->offset;
+
+	if (member->type == MEMBER_TEXT && !read_text(item, field, member->size))
+		return damaged(reader, member->name, "is not a short word of visible ASCII");
+	if (member->type == MEMBER_NUMBER && !read_number(item, field, member->min, member->max))
+		return damaged(reader, member->name, "is not a whole number in its range");
+	return 0;
+}
+
+static bool read_class(const char *name, enum call_class *class)
+{
+	for (*class = 0; *class < CLASS_COUNT; (*class)++)
+		if (!strcmp(name, class_names[*class]))
+			return true;
+	return false;
+}
+
+static int read_record(struct reader *reader, const cJSON *object, struct record *record)
 {
 	bool is_call = !json_get(object, "event");
-	struct b4ns_endpoint ip;
+	struct address address;
 
 	*record = (struct record){ 0 };
-	for (const struct member *m = members; m < members + ARRAY_SIZE(members); m++) {
-		const cJSON *item = json_get(object, m->name);
-		void *field = (char *)record + m->offset;
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++) {
+		const cJSON *item = json_get(object, members[i].name);
 
-		if (!item && is_call && m->required)
-			return damaged(reader, m->name, "is missing");
-		if (item && m->size && !read_text(item, field, m->size))
-			return damaged(reader, m->name, "is not a short word of visible ASCII");
-		if (item && !m->size && !read_number(item, field, m->min, m->max))
-			return damaged(reader, m->name, "is not a whole number in its range");
+		if (!item && is_call && members[i].required)
+			return damaged(reader, members[i].name, "is missing");
+		if (!item)
+			continue;
+
+		int r = read_member(reader, &members[i], item, record);
+
+		if (r < 0)
+			return r;
 	}
-	if (record->address[0] && !endpoint_parse_ip(&ip, record->address))
+	if (record->address[0] && !record_address(record, &address))
 		return damaged(reader, "address", "is not an IP address");
-	while (is_call && strcmp(json_text(object, "class"), class_names[record->class]) != 0)
-		if (++record->class == CLASS_COUNT)
-			return damaged(reader, "class", "is missing or unknown");
+	if (is_call && !read_class(json_text(object, "class"), &record->class))
+		return damaged(reader, "class", "is missing or unknown");
 	reader->ended = !strcmp(record->event, "end");
 	return 1;
 }
@@ -172,33 +228,45 @@ static int read_line(struct reader *reader, char *line)
 		line[length++] = (char)c;
 	}
 	line[length] = '\0';
-	return ferror(reader->file) ? log_failure(-errno, "cannot read %s: %m", reader->path) : 0;
+	if (ferror(reader->file))
+		return log_failure(-errno, "cannot read %s: %m", reader->path);
+	return 0;
+}
+
+/* Returns 1 for a record, and 0 for the header or a line that is skipped. */
+static int parse_line(struct reader *reader, const char *line, struct record *record)
+{
+	if (line[strspn(line, " \t\r")] == '\0')
+		return 0;
+
+	cleanup_json cJSON *object = cJSON_ParseWithOpts(line, NULL, true);
+
+	if (!reader->started)
+		return read_header(reader, object);
+	if (reader->ended)
+		return damaged(reader, "the line", "follows the end of the trace");
+	if (cJSON_IsObject(object))
+		return read_record(reader, object, record);
+	if (!object && feof(reader->file))
+		return 0; /* the trace was truncated within its last line */
+	return damaged(reader, "the line", "is not a JSON object, or nests past 1000");
 }
 
 int record_read(struct reader *reader, struct record *record)
 {
 	char line[LINE_BYTES_MAX + 1] = "";
-	int r = 0;
 
-	while (r == 0 && !feof(reader->file) && (r = read_line(reader, line)) == 0) {
-		const char *text = strncmp(line, BOM, strlen(BOM)) ? line : line + strlen(BOM);
+	while (!feof(reader->file)) {
+		int r = read_line(reader, line);
 
-		if (!text[strspn(text, " \t\r")])
-			continue;
-
-		cleanup_json cJSON *object = cJSON_ParseWithOpts(text, NULL, true);
-
-		if (!reader->started)
-			r = read_header(reader, object);
-		else if (reader->ended)
-			r = damaged(reader, "the line", "follows the end of the trace");
-		else if (cJSON_IsObject(object))
-			r = read_members(reader, object, record);
-		else if (object || !feof(reader->file)) /* a last line may have been cut short */
-			r = damaged(reader, "the line", "is not a JSON object, or nests past 1000");
+		if (r < 0)
+			return r;
+		r = parse_line(reader, text_skip_bom(line), record);
+		if (r != 0)
+			return r;
 	}
-	if (r == 0 && !reader->started)
+	if (!reader->started)
 		return log_failure(-ENODATA, "%s is empty: make a trace with b4nsctl trace",
 				   reader->path);
-	return r;
+	return 0;
 }

@@ -5,16 +5,17 @@
  */
 #pragma once
 
-#include <netinet/in.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/address.h"
+
 #define WORD_MAX 32
 #define ABSTRACT_MAX 214 /* two hex digits for each byte of a name in sun_path */
 
-enum class {
+enum call_class {
 	CLASS_CREATION,
 	CLASS_CONFIGURATION,
 	CLASS_CONNECTION,
@@ -30,12 +31,13 @@ extern const char *const class_names[CLASS_COUNT];
 /* A call on a socket, or else an event. A member that a line lacks is 0 or empty. */
 struct record {
 	char call[WORD_MAX + 1], event[WORD_MAX + 1], protocol[WORD_MAX + 1];
-	enum class class;
+	enum call_class class;
 	int64_t pid, tid, socket, result, parent, listener;
 	int64_t level, option, length, value, flags, port;
 	char address[INET6_ADDRSTRLEN], abstract[ABSTRACT_MAX + 1];
 };
 
+/* Copies a string into an array. */
 #define SET_TEXT(member, text) snprintf(member, sizeof(member), "%s", text)
 
 static inline bool record_is(const struct record *record, const char *call)
@@ -43,10 +45,16 @@ static inline bool record_is(const struct record *record, const char *call)
 	return !strcmp(record->call, call);
 }
 
+/* The IP address and port of the call. False, and no change, if it has none. */
+bool record_address(const struct record *record, struct address *address);
+/* Whether a setsockopt gives a value other than zero. Only an int's value is in the trace. */
+bool record_enables_option(const struct record *record);
+
 /* Each line is one write. After a failure, which is logged, error is set and no more is written. */
 struct writer {
 	const char *path;
-	int fd, error;
+	int fd;
+	int error;
 };
 
 void record_write_header(struct writer *writer);

@@ -1,49 +1,93 @@
 /* SPDX-License-Identifier: MIT */
+/* A tree of services, by a text that is made from the kind of socket and its address. */
 #include "services.h"
 
 #include <search.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "cli/out_of_memory.h"
-#include "label.h"
 
-static int compare_names(const void *a, const void *b)
+struct key {
+	char text[ABSTRACT_MAX + sizeof("@")];
+};
+
+struct node {
+	struct key key; /* first, for compare_keys */
+	struct service service;
+};
+
+static int compare_keys(const void *a, const void *b)
 {
-	return strcmp(a, b);
+	const struct key *x = a, *y = b;
+
+	return strcmp(x->text, y->text);
 }
 
-struct service service_at(const struct fate *fate, struct b4ns_endpoint at, const char *abstract)
+static struct key address_key(enum socket_kind kind, struct in6_addr ip, uint16_t port)
 {
-	struct service service = { .switched = fate->switched };
+	const struct address address = { .ip = ip, .port = port };
+	struct key key;
 
-	if (abstract)
-		snprintf(service.name, sizeof(service.name), "@%s", abstract);
-	else
-		snprintf(service.name, sizeof(service.name), "%d %s", fate->kind,
-			 endpoint_label(&at).text);
-	return service;
+	snprintf(key.text, sizeof(key.text), "%d %s", kind, address_format(&address).text);
+	return key;
 }
 
-const struct service *service_find(const struct scene *scene, struct service wanted)
+static struct key abstract_key(const char *name)
 {
-	const struct service **found = tfind(&wanted, &scene->services, compare_names);
+	struct key key;
 
-	return found ? *found : NULL;
+	snprintf(key.text, sizeof(key.text), "@%s", name);
+	return key;
 }
 
-void service_add(struct scene *scene, struct service service)
+static const struct service *find(const struct services *services, struct key key)
 {
-	if (!service_find(scene, service))
-		exit_if_null(tsearch(
-			memcpy(exit_if_null(malloc(sizeof(service))), &service, sizeof(service)),
-			&scene->services, compare_names));
+	const struct node **found = tfind(&key, &services->tree, compare_keys);
+
+	return found ? &(*found)->service : NULL;
 }
 
-void service_add_ip(const struct fate *fate, struct scene *scene, const struct b4ns_endpoint *at)
+static void add(struct services *services, struct key key, struct service service)
 {
-	service_add(scene, service_at(fate, *at, NULL));
-	if (endpoint_wildcard(at) && !fate->v6only)
-		service_add(scene,
-			    service_at(fate, endpoint_make(AF_INET, &in6addr_any, at->port), NULL));
+	if (find(services, key))
+		return;
+
+	struct node *node = exit_if_null(malloc(sizeof(*node)));
+
+	*node = (struct node){ .key = key, .service = service };
+	exit_if_null(tsearch(node, &services->tree, compare_keys));
+}
+
+void services_add_address(struct services *services, const struct socket_history *server,
+			  const struct address *address, struct service service)
+{
+	add(services, address_key(server->kind, address->ip, address->port), service);
+	/* A socket on [::] takes IPv4 too, unless it has IPV6_V6ONLY. */
+	if (ip_is_any(&address->ip) && !server->v6only)
+		add(services, address_key(server->kind, ip_any(true), address->port), service);
+}
+
+void services_add_abstract(struct services *services, const char *name)
+{
+	add(services, abstract_key(name), (struct service){ .switched = false });
+}
+
+const struct service *services_find_peer(const struct services *services,
+					 const struct socket_history *client)
+{
+	const struct address *peer = &client->peer;
+
+	if (client->abstract_peer)
+		return find(services, abstract_key(client->abstract_peer));
+
+	const struct service *exact =
+		find(services, address_key(client->kind, peer->ip, peer->port));
+
+	if (exact)
+		return exact;
+	return find(services, address_key(client->kind, ip_any(ip_is_v4(&peer->ip)), peer->port));
+}
+
+void services_clear(struct services *services)
+{
+	tdestroy(services->tree, free);
 }

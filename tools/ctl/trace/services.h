@@ -1,17 +1,24 @@
 /* SPDX-License-Identifier: MIT */
-/* Who answers where, among the sockets of a trace. */
+/* The addresses and abstract Unix names on which the sockets of a trace receive. */
 #pragma once
 
-#include "prediction.h"
+#include "history.h"
 
 struct service {
-	char name[ABSTRACT_MAX + 2]; /* first, so that a name is a key */
 	bool switched;
+	const struct publish *rule; /* the --publish that it is bound under, or NULL */
 };
 
-/* A socket like this one, at an abstract name or else at an address. */
-struct service service_at(const struct fate *fate, struct b4ns_endpoint at, const char *abstract);
-const struct service *service_find(const struct scene *scene, struct service wanted);
-void service_add(struct scene *scene, struct service service);
-/* For IPv4 too, if it is a dual-stack wildcard. */
-void service_add_ip(const struct fate *fate, struct scene *scene, const struct b4ns_endpoint *at);
+struct services {
+	void *tree; /* tsearch(3) */
+};
+
+/* The first socket to take an address or a name keeps it. */
+void services_add_address(struct services *services, const struct socket_history *server,
+			  const struct address *address, struct service service);
+void services_add_abstract(struct services *services, const char *name);
+
+/* The service at the client's peer, or NULL. */
+const struct service *services_find_peer(const struct services *services,
+					 const struct socket_history *client);
+void services_clear(struct services *services);
