@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /* A context's notify descriptors, and its event loop. */
-#include <malloc.h>
 #include <sys/epoll.h>
 
 #include "base/cleanup.h"
 #include "context.h"
+#include "recovery.h"
 #include "switch/notify.h"
 #include "switch/switch.h"
 
 #define LARGE_TABLE 16
+#define IDLE_SWEEPS 7
 
 static int watch(int set, int fd)
 {
@@ -24,139 +25,173 @@ int b4ns_context_attach(struct b4ns_context *context, int notify_fd)
 	if (r < 0)
 		return r;
 
+	size_t count = context->notify_count + 1;
 	struct pollfd *grown =
-		reallocarray(context->listeners, context->listener_count + 3, sizeof(*grown));
+		reallocarray(context->poll_fds, count + OTHER_POLL_FDS, sizeof(*grown));
 	if (!grown)
 		return -ENOMEM;
-	context->listeners = grown;
-	r = context->outer < 0 ? 0 : watch(context->outer, notify);
+	context->poll_fds = grown;
+	r = context->public_fd < 0 ? 0 : watch(context->public_fd, notify);
 	if (r < 0)
 		return r;
 	notify_prefer_sync(notify);
-	grown[context->listener_count++] = (struct pollfd){ take_fd(&notify), POLLIN, 0 };
+	grown[context->notify_count++] =
+		(struct pollfd){ .fd = take_fd(&notify), .events = POLLIN };
 	return 0;
 }
 
 static void detach(struct b4ns_context *context, size_t index)
 {
-	int notify = context->listeners[index].fd;
+	int notify = context->poll_fds[index].fd;
 
-	holds_cancel(&context->holds, notify);
-	if (context->outer >= 0)
-		epoll_ctl(context->outer, EPOLL_CTL_DEL, notify, NULL);
+	pending_cancel(&context->container.pending, notify);
+	if (context->public_fd >= 0)
+		epoll_ctl(context->public_fd, EPOLL_CTL_DEL, notify, NULL);
 	close(notify);
-	context->listeners[index] = context->listeners[--context->listener_count];
-	context->ended = !context->listener_count;
+	context->poll_fds[index] = context->poll_fds[--context->notify_count];
+	context->container_has_ended = context->notify_count == 0;
 }
 
 int b4ns_context_fd(struct b4ns_context *context)
 {
-	if (context->outer >= 0)
-		return context->outer;
+	if (context->public_fd >= 0)
+		return context->public_fd;
 
-	cleanup_close int outer = or_errno(epoll_create1(EPOLL_CLOEXEC));
-	int r = outer < 0 ? outer : watch(outer, context->events);
-	for (size_t i = 0; r == 0 && i < context->listener_count; i++)
-		r = watch(outer, context->listeners[i].fd);
+	cleanup_close int set = or_errno(epoll_create1(EPOLL_CLOEXEC));
+	if (set < 0)
+		return set;
+
+	int r = watch(set, context->container.events);
 	if (r < 0)
 		return r;
-	context->outer = take_fd(&outer);
-	return context->outer;
+	for (size_t i = 0; i < context->notify_count; i++) {
+		r = watch(set, context->poll_fds[i].fd);
+		if (r < 0)
+			return r;
+	}
+	context->public_fd = take_fd(&set);
+	return context->public_fd;
 }
 
+/* Each event points to the object that it is for. */
 static void serve_events(struct b4ns_context *context)
 {
+	struct container *container = &context->container;
+	struct inner_listeners *inner_listeners = &context->published.inner_listeners;
 	struct epoll_event events[64];
-	int count = epoll_wait(context->events, events, ARRAY_SIZE(events), 0);
-	bool tick = false;
+	int count = epoll_wait(container->events, events, ARRAY_SIZE(events), 0);
+	bool timer_expired = false;
 
 	for (int i = 0; i < count; i++) {
-		if (events[i].data.ptr == &context->netns.addresses)
-			addresses_changed(&context->netns.addresses);
-		else if (events[i].data.ptr == &context->doors)
-			doors_admit(context);
-		else if (events[i].data.ptr == &context->holds)
-			tick = true;
-		else
-			holds_ready(&context->holds, events[i].data.ptr);
+		void *object = events[i].data.ptr;
+
+		if (object == &container->netns.addresses) {
+			addresses_changed(&container->netns.addresses);
+		} else if (object == inner_listeners) {
+			published_sweep(container);
+			inner_listeners_accept(inner_listeners, container);
+		} else if (object == &container->pending) {
+			timer_expired = true;
+		} else {
+			pending_on_socket(&container->pending, object);
+		}
 	}
-	/* Last, because it may end holds that have an event in this batch. */
-	if (tick)
-		holds_tick(&context->holds);
+	/* Last, because it may free pending calls that have an event in this batch. */
+	if (timer_expired)
+		pending_on_timer(&container->pending);
 }
 
-static void serve_listener(struct b4ns_context *context, int notify)
+static void serve_notification(struct b4ns_context *context, int notify)
 {
-	struct seccomp_notif *request = &context->journal->ledger->current;
+	struct seccomp_notif *request = &context->journal->header->current;
 
-	/* Whoever asked to hear of another call wanted it checked, and we cannot. */
-	if (notify_receive(notify, request) == 0 && !b4ns_context_handle(context, notify, request))
+	if (notify_receive(notify, request) < 0)
+		return;
+	/* If a filter traps a call that we do not know, someone wanted it checked, and we cannot.
+	 */
+	if (!b4ns_context_handle(context, notify, request))
 		notify_reply(notify, request->id, -ENOSYS);
 }
 
 /*
- * One round; returns whether wake_fd is readable. The notify descriptors are
- * polled directly: through an epoll set the wake-up loses its hand-over of the CPU.
+ * Tables are swept as they grow, which leaves the closed sockets of the last burst in them. So
+ * large ones are also swept when calls cease: after 1 s, 4 s, and so on for about an hour.
  */
-static int serve(struct b4ns_context *context, int wake_fd, int timeout)
+static int milliseconds_until_sweep(const struct b4ns_context *context)
 {
-	struct pollfd *fds = context->listeners;
-	size_t count = context->listener_count;
+	const struct container *container = &context->container;
+	bool has_garbage = fdtable_count(container->sockets.table) > LARGE_TABLE ||
+			   container->sw->threads.count > LARGE_TABLE ||
+			   container->sockets.holds_descriptors ||
+			   container->nshelpers.blocked.count;
 
-	if (!context->taken_up && !context->own_journal)
-		journal_take_up(context);
-	context->taken_up = true;
-	fds[count] = (struct pollfd){ context->events, POLLIN, 0 };
-	fds[count + 1] = (struct pollfd){ wake_fd, POLLIN, 0 };
-	int ready = poll(fds, count + 2, timeout);
-	if (ready < 0)
-		return errno == EINTR ? 0 : -errno;
-	context->idle_rounds = ready || timeout == 0 ? 0 : context->idle_rounds + 1;
-	if (context->idle_rounds) {
-		b4ns_fdtable_sweep(context->sockets);
-		threads_sweep(&context->sw->threads);
-#ifdef __GLIBC__ /* it keeps what a burst has freed, megabytes after 50,000 sockets */
-		malloc_trim(0);
-#endif
-	}
+	if (!has_garbage || context->idle_timeouts >= IDLE_SWEEPS)
+		return -1;
+	return 1000 << (2 * context->idle_timeouts);
+}
 
-	/* First, so that a connect sees the address that was added just before it. */
-	if (fds[count].revents)
-		serve_events(context);
-	for (size_t i = count; i-- > 0;) {
-		if (fds[i].revents & POLLIN)
-			serve_listener(context, fds[i].fd);
-		else if (fds[i].revents & (POLLHUP | POLLNVAL))
-			detach(context, i);
-	}
-	blocked_jobs_sweep(&context->nshelpers.blocked);
-	return fds[count + 1].revents != 0;
+static void sweep_while_idle(struct b4ns_context *context)
+{
+	context->idle_timeouts++;
+	b4ns_fdtable_sweep(context->container.sockets.table);
+	threads_sweep(&context->container.sw->threads);
 }
 
 /*
- * Tables are swept as they grow, which leaves the last burst's dead in them. So
- * large ones are also swept when calls cease: after 1 s, 4 s, and so on for an hour.
+ * Waits once, and serves what is ready. Returns whether wake_fd is readable.
+ *
+ * The notify descriptors are polled directly. Through an epoll set the wake-up would lose
+ * SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP, which runs us on the caller's CPU.
  */
-static int time_until_sweep(const struct b4ns_context *context)
+static int serve(struct b4ns_context *context, int wake_fd, int timeout)
 {
-	bool large = context->has_parked || fdtable_count(context->sockets) > LARGE_TABLE ||
-		     context->sw->threads.count > LARGE_TABLE || context->nshelpers.blocked.count;
+	struct pollfd *fds = context->poll_fds;
+	size_t count = context->notify_count;
+	struct pollfd *events = &fds[count], *wake = &fds[count + 1];
 
-	return large && context->idle_rounds <= 6 ? 1000 << 2 * context->idle_rounds : -1;
+	if (!context->has_recovered && !context->owns_journal)
+		recover_calls(context);
+	context->has_recovered = true;
+
+	*events = (struct pollfd){ .fd = context->container.events, .events = POLLIN };
+	*wake = (struct pollfd){ .fd = wake_fd, .events = POLLIN };
+
+	int ready = poll(fds, count + OTHER_POLL_FDS, timeout);
+	if (ready < 0)
+		return errno == EINTR ? 0 : -errno;
+	if (ready == 0 && timeout != 0)
+		sweep_while_idle(context);
+	else
+		context->idle_timeouts = 0;
+
+	/* First, so that a connect sees the address that was added just before it. */
+	if (events->revents)
+		serve_events(context);
+	/* Backwards, since detach moves the last descriptor into the gap. */
+	for (size_t i = count; i-- > 0;) {
+		if (fds[i].revents & POLLIN)
+			serve_notification(context, fds[i].fd);
+		else if (fds[i].revents & (POLLHUP | POLLNVAL))
+			detach(context, i);
+	}
+	blocked_jobs_sweep(&context->container.nshelpers.blocked);
+	return wake->revents != 0;
 }
 
 int b4ns_context_run(struct b4ns_context *context, int wake_fd)
 {
-	int r = 0;
+	while (context->notify_count) {
+		int r = serve(context, wake_fd, milliseconds_until_sweep(context));
 
-	while (r == 0 && context->listener_count)
-		r = serve(context, wake_fd, time_until_sweep(context));
-	return r;
+		if (r != 0)
+			return r;
+	}
+	return 0;
 }
 
 int b4ns_context_dispatch(struct b4ns_context *context)
 {
 	int r = serve(context, -1, 0);
 
-	return r < 0 ? r : (int)context->listener_count;
+	return r < 0 ? r : (int)context->notify_count;
 }

@@ -1,24 +1,24 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * sendto, sendmsg and sendmmsg through socketcall. Their flags are in memory,
- * where MSG_FASTOPEN can appear after any check. So if a host socket is within
- * the caller's reach, a namespace helper sends a copy of the message.
- */
+/* Copying a 32-bit message, and sending it in chunks. */
+#include "send.h"
+
 #include <fcntl.h>
 #include <linux/net.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-#include "api/context.h"
 #include "base/cleanup.h"
+#include "request/as_caller.h"
+#include "request/race.h"
 #include "request/restart.h"
 #include "switch/notify.h"
 #include "switch/tasks.h"
 
-#define CHUNK (64 * 1024UL)
+#define CHUNK_SIZE (64 * 1024UL)
 #define CONTROL_MAX 512
 
 /* The caller's 32-bit layouts. */
@@ -41,22 +41,23 @@ struct message {
 	size_t control_length;
 	/* Our headers are up to twice as long. */
 	_Alignas(struct cmsghdr) char control[2 * CONTROL_MAX];
-	char data[CHUNK];
+	char data[CHUNK_SIZE];
 };
 
-/* One piece of a call's message, with the socket and then the descriptors that it passes. */
-struct parcel {
+/* One chunk of a call's message, with the socket and then the descriptors that it passes. */
+struct chunk {
 	struct message message;
-	size_t length, total;
+	size_t length;	     /* of its data */
+	size_t total_length; /* of the whole message's */
 	int fds[NSHELPER_FDS_MAX];
 	size_t fd_count;
 };
 
-static void parcel_free(struct parcel **parcel)
+static void chunk_free(struct chunk **chunk)
 {
-	while (*parcel && (*parcel)->fd_count > 1)
-		close((*parcel)->fds[--(*parcel)->fd_count]);
-	free(*parcel);
+	while (*chunk && (*chunk)->fd_count > 1)
+		close((*chunk)->fds[--(*chunk)->fd_count]);
+	free(*chunk);
 }
 
 static bool passes_fds(const struct cmsghdr *header)
@@ -88,36 +89,42 @@ static int send_task(const int *fds, void *data, size_t length)
 	return or_errno(sendmsg(fds[0], &header, message->flags | MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
-static int take_passed(const struct call *call, const struct cmsghdr *header, struct parcel *parcel)
+static int take_passed_fds(const struct call *call, const struct cmsghdr *header,
+			   struct chunk *chunk)
 {
 	for (size_t i = 0; i < fds_in(header); i++) {
 		int number;
 
-		if (parcel->fd_count == ARRAY_SIZE(parcel->fds))
+		if (chunk->fd_count == ARRAY_SIZE(chunk->fds))
 			return -ETOOMANYREFS;
 		memcpy(&number, CMSG_DATA(header) + i * sizeof(int), sizeof(int));
 
-		int fd = b4ns_switch_take(call->context->sw, call->notify, &call->request, number);
+		int fd =
+			b4ns_switch_take(call->container->sw, call->notify, &call->request, number);
 		if (fd < 0)
 			return fd;
-		parcel->fds[parcel->fd_count++] = fd;
+		chunk->fds[chunk->fd_count++] = fd;
 	}
 	return 0;
 }
 
-static int copy_control(const struct call *call, const struct msghdr32 *header,
-			struct parcel *parcel)
+/* Converts the control messages to our own layout. */
+static int copy_control(const struct call *call, const struct msghdr32 *header, struct chunk *chunk)
 {
-	struct message *message = &parcel->message;
-	char theirs[CONTROL_MAX];
+	struct message *message = &chunk->message;
 	size_t length = header->control_length;
-	int r = length > sizeof(theirs) ? -ENOBUFS
-					: call_read(call, header->control, theirs, length);
+	char control[CONTROL_MAX];
 	struct cmsghdr32 narrow;
 
-	for (size_t at = 0; r == 0 && at + sizeof(narrow) <= length;
-	     at += (narrow.length + 3) & ~3U) {
-		memcpy(&narrow, theirs + at, sizeof(narrow));
+	if (length > sizeof(control))
+		return -ENOBUFS;
+
+	int r = call_read(call, header->control, control, length);
+	if (r < 0)
+		return r;
+	for (size_t at = 0; at + sizeof(narrow) <= length;
+	     at += roundup(narrow.length, sizeof(uint32_t))) {
+		memcpy(&narrow, control + at, sizeof(narrow));
 		if (narrow.length < sizeof(narrow) || narrow.length > length - at)
 			return -EINVAL;
 
@@ -126,54 +133,82 @@ static int copy_control(const struct call *call, const struct msghdr32 *header,
 		*wide = (struct cmsghdr){ .cmsg_len = CMSG_LEN(size),
 					  .cmsg_level = narrow.level,
 					  .cmsg_type = narrow.type };
-		memcpy(CMSG_DATA(wide), theirs + at + sizeof(narrow), size);
+		memcpy(CMSG_DATA(wide), control + at + sizeof(narrow), size);
 		message->control_length += CMSG_SPACE(size);
-		r = take_passed(call, wide, parcel);
+		r = take_passed_fds(call, wide, chunk);
+		if (r < 0)
+			return r;
 	}
-	return r;
+	return 0;
 }
 
 /* Adds the part of a buffer that has not been sent and still fits. */
-static int copy_buffer(const struct call *call, struct iovec32 buffer, struct parcel *parcel)
+static int copy_buffer(const struct call *call, struct iovec32 buffer, struct chunk *chunk)
 {
-	size_t sent = (size_t)call->progress > parcel->total ? call->progress - parcel->total : 0;
-	size_t wanted = sent < buffer.length ? buffer.length - sent : 0;
-	size_t size = wanted < CHUNK - parcel->length ? wanted : CHUNK - parcel->length;
+	size_t bytes_sent = call->bytes_sent;
+	size_t skip = bytes_sent > chunk->total_length ? bytes_sent - chunk->total_length : 0;
+	size_t unsent = skip < buffer.length ? buffer.length - skip : 0;
+	size_t size = MIN(unsent, CHUNK_SIZE - chunk->length);
+	char *end = chunk->message.data + chunk->length;
 
-	parcel->total += buffer.length;
-	parcel->length += size;
-	if (parcel->total > INT32_MAX)
+	chunk->total_length += buffer.length;
+	chunk->length += size;
+	if (chunk->total_length > INT32_MAX)
 		return -EINVAL;
-	return call_read(call, buffer.base + sent, parcel->message.data + parcel->length - size,
-			 size);
+	return call_read(call, buffer.base + skip, end, size);
 }
 
-static int copy_message(const struct call *call, struct parcel *parcel)
+/* sendto's arguments are put in the same form. */
+static int copy_header(const struct call *call, struct msghdr32 *header, struct iovec32 *iov)
 {
 	const uint64_t *args = call->args;
-	struct iovec32 iov[UIO_MAXIOV] = { { args[1], args[2] } };
-	struct msghdr32 header = { .name = args[4], .name_length = args[5], .iov_count = 1 };
-	struct raw_address *to = &parcel->message.to;
-	int r = 0;
 
-	if (call->socketcall != SYS_SENDTO) {
-		r = call_read(call, args[1], &header, sizeof(header));
-		if (r == 0)
-			r = header.iov_count > UIO_MAXIOV
-				    ? -EMSGSIZE
-				    : call_read(call, header.iov, iov,
-						header.iov_count * sizeof(*iov));
+	if (call->socketcall == SYS_SENDTO) {
+		*header = (struct msghdr32){ .name = args[4],
+					     .name_length = args[5],
+					     .iov_count = 1 };
+		*iov = (struct iovec32){ .base = args[1], .length = args[2] };
+		return 0;
 	}
-	to->length = header.name ? header.name_length : 0;
-	if (r == 0)
-		r = to->length > sizeof(to->storage)
-			    ? -EINVAL
-			    : call_read(call, header.name, &to->storage, to->length);
-	if (r == 0 && call->progress == 0)
-		r = copy_control(call, &header, parcel);
-	for (size_t i = 0; r == 0 && i < header.iov_count; i++)
-		r = copy_buffer(call, iov[i], parcel);
-	return r;
+
+	int r = call_read(call, args[1], header, sizeof(*header));
+	if (r < 0)
+		return r;
+	if (header->iov_count > UIO_MAXIOV)
+		return -EMSGSIZE;
+	return call_read(call, header->iov, iov, header->iov_count * sizeof(*iov));
+}
+
+static int copy_destination(const struct call *call, const struct msghdr32 *header,
+			    struct raw_address *to)
+{
+	to->length = header->name ? header->name_length : 0;
+	if (to->length > sizeof(to->storage))
+		return -EINVAL;
+	return call_read(call, header->name, &to->storage, to->length);
+}
+
+static int copy_message(const struct call *call, struct chunk *chunk)
+{
+	struct iovec32 iov[UIO_MAXIOV];
+	struct msghdr32 header;
+
+	int r = copy_header(call, &header, iov);
+	if (r < 0)
+		return r;
+	r = copy_destination(call, &header, &chunk->message.to);
+	if (r < 0)
+		return r;
+	/* The control messages go with the first chunk. */
+	r = call->bytes_sent ? 0 : copy_control(call, &header, chunk);
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < header.iov_count; i++) {
+		r = copy_buffer(call, iov[i], chunk);
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
 static int flags_of(const struct call *call)
@@ -181,42 +216,47 @@ static int flags_of(const struct call *call)
 	return (int)call->args[call->socketcall == SYS_SENDMSG ? 2 : 3];
 }
 
-/* Sends the next piece. Returns 1 if more remains. */
-static int send_piece(struct call *call)
+/* Sends the next chunk. Returns 1 if more remains. */
+static int send_chunk(struct call *call)
 {
-	__attribute__((cleanup(parcel_free))) struct parcel *parcel = calloc(1, sizeof(*parcel));
+	__attribute__((cleanup(chunk_free))) struct chunk *chunk = calloc(1, sizeof(*chunk));
 
-	if (!parcel)
+	if (!chunk)
 		return -ENOMEM;
-	parcel->fds[parcel->fd_count++] = call->sock;
+	chunk->fds[chunk->fd_count++] = call->sock;
 	/* The kernel would go on reading a zero-copy buffer that the namespace helper has reused.
 	 */
-	parcel->message.flags = flags_of(call) & ~MSG_ZEROCOPY;
+	chunk->message.flags = flags_of(call) & ~MSG_ZEROCOPY;
 
-	int r = copy_message(call, parcel);
+	int r = copy_message(call, chunk);
 	if (r < 0)
 		return r;
-	if (parcel->total > CHUNK && call->type != SOCK_STREAM)
+	if (chunk->total_length > CHUNK_SIZE && call->type != SOCK_STREAM)
 		return -EMSGSIZE;
-	r = call_as_caller(
-		call, (struct nshelper_job){
-			      send_task, parcel->fds, parcel->fd_count, &parcel->message,
-			      offsetof(struct message, data) + parcel->length,
-			      .uses_cwd = call_names_relative_path(call, &parcel->message.to) });
+
+	const struct nshelper_job job = {
+		.task = send_task,
+		.fds = chunk->fds,
+		.fd_count = chunk->fd_count,
+		.data = &chunk->message,
+		.length = offsetof(struct message, data) + chunk->length,
+		.uses_cwd = as_caller_needs_cwd(call, &chunk->message.to),
+	};
+	r = as_caller_run(call, job);
 	if (r < 0)
 		return r;
-	call->progress += r;
-	restart_note_progress(call);
-	return (size_t)call->progress < parcel->total;
+	call->bytes_sent += r;
+	restart_note_bytes_sent(call);
+	return (size_t)call->bytes_sent < chunk->total_length;
 }
 
-/* sendmmsg may stop after any message, so it gets one. */
+/* sendmmsg may stop after any message, so we send only its first, and write that one's msg_len. */
 static int result_of(const struct call *call)
 {
 	if (call->socketcall != SYS_SENDMMSG)
-		return call->progress;
+		return call->bytes_sent;
 
-	int r = call_write(call, call->args[1] + sizeof(struct msghdr32), &call->progress,
+	int r = call_write(call, call->args[1] + sizeof(struct msghdr32), &call->bytes_sent,
 			   sizeof(uint32_t));
 	return r < 0 ? r : 1;
 }
@@ -227,23 +267,24 @@ static int send_rest(struct call *call)
 		!(flags_of(call) & MSG_DONTWAIT) && !(fcntl(call->sock, F_GETFL) & O_NONBLOCK);
 	int r;
 
-	while ((r = send_piece(call)) > 0)
-		;
-	if (r == -EAGAIN && blocks && !(call->progress && call->socketcall == SYS_SENDMMSG))
-		return CALL_HELD;
-	return r == 0 || call->progress ? result_of(call) : r;
+	do
+		r = send_chunk(call);
+	while (r > 0);
+	if (r == -EAGAIN && blocks && !(call->bytes_sent && call->socketcall == SYS_SENDMMSG))
+		return CALL_PENDING;
+	return r == 0 || call->bytes_sent ? result_of(call) : r;
 }
 
 int handle_send(struct call *call)
 {
-	int r = call_take(call);
+	int r = call_take_socket(call);
 
 	if (r < 0)
 		return r;
 	if (flags_of(call) & MSG_FASTOPEN)
 		return -EOPNOTSUPP;
-	call->progress = restart_progress(call);
-	if (call->progress)
+	call->bytes_sent = restart_bytes_sent(call);
+	if (call->bytes_sent)
 		return result_of(call);
 	if (call_may_continue(call))
 		return CALL_CONTINUE;
@@ -252,13 +293,15 @@ int handle_send(struct call *call)
 
 	r = send_rest(call);
 	/* An unconnected datagram socket is always writable, whatever its peer's queue. */
-	if (r == CALL_HELD)
-		r = call_hold(call, (struct hold_terms){ send_rest,
-							 call->type == SOCK_STREAM ? EPOLLOUT : 0,
-							 -EAGAIN });
+	if (r == CALL_PENDING)
+		r = call_wait(call, (struct wait_spec){
+					    .resume = send_rest,
+					    .events = call->type == SOCK_STREAM ? EPOLLOUT : 0,
+					    .timeout_result = -EAGAIN,
+				    });
 	if (r != -EPIPE || (flags_of(call) & MSG_NOSIGNAL))
 		return r;
-	/* After the reply: a handled signal would otherwise restart the call for ever. */
+	/* SIGPIPE comes after the reply, or its handler would restart the call for ever. */
 	if (notify_reply(call->notify, call->request.id, r) == 0)
 		syscall(SYS_tgkill, call->thread->process->pid, call->request.pid, SIGPIPE);
 	return CALL_ANSWERED;

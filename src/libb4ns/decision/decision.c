@@ -1,139 +1,197 @@
 /* SPDX-License-Identifier: MIT */
+/* The policy is a pure function. This file finds out what it needs to know. */
 #include "decision.h"
 
-#include "api/context.h"
 #include "base/cleanup.h"
 #include "base/routing.h"
 #include "base/sock.h"
-#include "protocols/emulated_tcp.h"
+#include "publish/published.h"
 
-#define ROUND_PATIENCE (50 * NSEC_PER_MSEC)
-
-static void ask_for_shortcut(struct b4ns_context *context, const struct address *to,
-			     struct own_network *own)
-{
-	const struct b4ns_endpoint dialled = address_to_endpoint(to);
-	struct b4ns_endpoint host = { 0 };
-
-	own->shortcut.kind = context->find_shortcut(context->shortcut_data, &dialled, &host);
-	own->shortcut.to = address_from_endpoint(&host);
-	if (ip_is_loopback(&own->shortcut.to.ip) &&
-	    !sources_get(&context->sources, ip_is_v4(&to->ip)))
-		own->shortcut.kind = B4NS_SHORTCUT_NONE;
-}
-
-static int type_of(const struct call *call)
+/* The runtime knows only these two types. */
+static int type_for_runtime(const struct call *call)
 {
 	return call->type == SOCK_STREAM ? SOCK_STREAM : SOCK_DGRAM;
 }
 
-static int look_outside(const struct call *call, const struct address *to, struct own_network *own)
+static bool read_destination(const struct call *call, struct address *to)
 {
-	struct b4ns_context *context = call->context;
-	int r = context_find_path(context, to, type_of(call), &own->path);
-
-	if (r < 0)
-		return r;
-	if (call->type == SOCK_STREAM && context->find_shortcut)
-		ask_for_shortcut(context, to, own);
-	if (!policy_names_host(context->rules))
-		return 0;
-	/* A private network may have an address that the host has too. */
-	if (own->path.kind != B4NS_PATH_PRIVATE)
-		r = routing_is_local(&context->routing, &to->ip, &own->is_host);
-	return r < 0 || own->shortcut.kind != B4NS_SHORTCUT_REMOTE
-		       ? r
-		       : routing_is_local(&context->routing, &own->shortcut.to.ip,
-					  &own->shortcut.is_host);
+	if (address_from_raw(to, &call->address, call->program_domain))
+		return true;
+	/* Unlike TCP, an IPv6 UDP socket takes a plain IPv4 address. */
+	return call->kind == SOCKET_UDP && sock_get(call->sock, IPPROTO_IPV6, IPV6_V6ONLY) == 0 &&
+	       address_from_raw(to, &call->address, AF_INET);
 }
 
-/* A socket of the runtime's, such as a DNS relay, goes first, except where health checks call. */
-static bool may_be_published(const struct call *call, const struct address *to)
+static int read_container_addresses(struct container *container, struct own_network *facts)
 {
-	const struct in6_addr usual = ip_loopback(ip_is_v4(&to->ip));
+	/* A new worker that has not found the namespace again cannot tell what lies inside. */
+	if (!container->netns.cookie)
+		return container->journal->netns_cookie ? -EACCES : 0;
 
-	return (call->type == SOCK_STREAM || call->udp) &&
-	       policy_publishes(call->context->policy, to->port, call->udp) &&
-	       (ip_equal(&to->ip, &usual) ||
-		!context_runtime_holds(call->context, to, call->type, false));
-}
-
-int plan_connect(const struct call *call, struct plan *plan)
-{
-	struct b4ns_context *context = call->context;
-	const struct publish *listener = NULL;
-
-	*plan = (struct plan){ .verdict.kind = VERDICT_INSIDE };
-	/* Unlike TCP, an IPv6 datagram socket takes a plain IPv4 address. */
-	if (!address_from_raw(&plan->asked, &call->address, call->shown) &&
-	    !(call->udp && sock_get(call->sock, IPPROTO_IPV6, IPV6_V6ONLY) == 0 &&
-	      address_from_raw(&plan->asked, &call->address, AF_INET)))
-		return 0;
-	if (ip_is_any(&plan->asked.ip))
-		plan->asked.ip = ip_loopback(ip_is_v4(&plan->asked.ip));
-
-	/* A successor that has not found the namespace again cannot tell what lies inside. */
-	if (!context->netns.cookie && context->journal->ledger->netns_cookie)
-		return -EACCES;
-
-	int r = context->netns.cookie ? addresses_get(&context->netns.addresses, &plan->own) : 0;
-	if (r < 0)
-		return r == -ENOBUFS ? context_at_limit(context, ADDRESSES_MAX, "addresses") : r;
-	plan->own.udp = call->type != SOCK_STREAM;
-	if (!policy_is_local(&plan->own, &plan->asked.ip)) {
-		r = look_outside(call, &plan->asked, &plan->own);
-	} else if (may_be_published(call, &plan->asked)) {
-		r = context_sweep_bindings(context);
-		listener = bindings_listener(&context->bindings, &plan->asked, call->udp);
-	}
-	if (r >= 0 &&
-	    (context->rules->defaults.targets || plan->own.shortcut.kind == B4NS_SHORTCUT_REMOTE))
-		r = context_is_closed(context, type_of(call), &plan->own.closed);
-	plan->verdict =
-		policy_connect(context->rules, &plan->own, listener, &plan->asked, call->shown);
+	int r = addresses_get(&container->netns.addresses, facts);
+	if (r == -ENOBUFS)
+		return container_at_limit(container, ADDRESSES_MAX, "addresses");
 	return r;
 }
 
-int plan_next_target(struct call *call, struct plan *plan)
+/* Whether the destination is another container's published port. */
+static void find_shortcut(struct outbound *outbound, const struct address *to,
+			  struct own_network *facts)
 {
-	struct b4ns_context *context = call->context;
-	struct round *round = &call->round;
+	const struct b4ns_endpoint requested = address_to_endpoint(to);
+	struct b4ns_endpoint host = { 0 };
 
-	if (!context->turns)
-		context->turns = calloc(context->rules->target_count, sizeof(*context->turns));
-	if (!context->turns)
-		return -ENOMEM;
+	facts->shortcut.kind = outbound->find_shortcut(outbound->shortcut_data, &requested, &host);
+	facts->shortcut.to = address_from_endpoint(&host);
+	/* Over the host's loopback, the connection needs some other address to come from. */
+	if (ip_is_loopback(&facts->shortcut.to.ip) &&
+	    !host_addresses_get(&outbound->host_addresses, ip_is_v4(&to->ip)))
+		facts->shortcut.kind = B4NS_SHORTCUT_NONE;
+}
 
-	unsigned *next = &context->turns[plan->verdict.route];
-	if (!round->left)
-		*round = (struct round){ *next, plan->verdict.targets, now_ns() + ROUND_PATIENCE };
-	plan->own.target_index = round->turn++;
-	round->left--;
-	/* Past a skipped target too, or the one after it would get a double share. */
-	*next = round->turn % plan->verdict.targets;
-	plan->verdict = policy_connect(context->rules, &plan->own, NULL, &plan->asked, call->shown);
+/* For rules that name `host`. */
+static int find_whether_host(struct outbound *outbound, const struct address *to,
+			     struct own_network *facts)
+{
+	/* A private network may have an address that the host has too. */
+	if (facts->path.kind != B4NS_PATH_PRIVATE) {
+		int r = routing_is_local(&outbound->routing, &to->ip, &facts->is_host);
+
+		if (r < 0)
+			return r;
+	}
+	if (facts->shortcut.kind != B4NS_SHORTCUT_REMOTE)
+		return 0;
+	return routing_is_local(&outbound->routing, &facts->shortcut.to.ip,
+				&facts->shortcut.is_host);
+}
+
+static int examine_remote_destination(const struct call *call, const struct address *to,
+				      struct own_network *facts)
+{
+	struct outbound *outbound = call->container->outbound;
+	int r = outbound_find_path(outbound, to, type_for_runtime(call), &facts->path);
+
+	if (r < 0)
+		return r;
+	if (call->type == SOCK_STREAM && outbound->find_shortcut)
+		find_shortcut(outbound, to, facts);
+	return policy_names_host(outbound->rules) ? find_whether_host(outbound, to, facts) : 0;
+}
+
+/* Sets *rule if the container's own server for this address has a host socket. */
+static int examine_local_destination(const struct call *call, const struct address *to,
+				     const struct publish **rule)
+{
+	struct published *published = call->container->published;
+	const struct in6_addr localhost = ip_loopback(ip_is_v4(&to->ip));
+	bool udp = call->kind == SOCKET_UDP;
+
+	if ((call->type != SOCK_STREAM && !udp) ||
+	    !policy_publishes(published->policy, to->port, udp))
+		return 0;
+	/* A socket of the runtime's wins, except on localhost, where health checks connect. */
+	if (!ip_equal(&to->ip, &localhost) && published_runtime_has(published, to, call->type))
+		return 0;
+
+	int r = published_sweep(call->container);
+	if (r < 0)
+		return r;
+	*rule = bindings_rule_for(&published->bindings, to, udp);
 	return 0;
 }
 
-int plan_note_names(const struct call *call, const struct plan *plan, int sock,
+static int ask_policy(const struct call *call, struct decision *decision)
+{
+	const struct outbound *outbound = call->container->outbound;
+	struct own_network *facts = &decision->facts;
+	struct address *to = &decision->requested;
+	const struct publish *own_server = NULL;
+
+	/* The kernel takes the wildcard address for loopback. */
+	if (ip_is_any(&to->ip))
+		to->ip = ip_loopback(ip_is_v4(&to->ip));
+
+	int r = read_container_addresses(call->container, facts);
+	if (r < 0)
+		return r;
+	facts->udp = call->type != SOCK_STREAM;
+	if (policy_is_local(facts, &to->ip))
+		r = examine_local_destination(call, to, &own_server);
+	else
+		r = examine_remote_destination(call, to, facts);
+	if (r < 0)
+		return r;
+
+	/* Only a default route and another node's port depend on this, so we ask only for them. */
+	if (outbound->rules->defaults.targets || facts->shortcut.kind == B4NS_SHORTCUT_REMOTE) {
+		r = outbound_is_closed(outbound, type_for_runtime(call), &facts->closed);
+		if (r < 0)
+			return r;
+	}
+	decision->verdict =
+		policy_connect(outbound->rules, facts, own_server, to, call->program_domain);
+	return 0;
+}
+
+int decide_connect(const struct call *call, bool is_for_runtime, struct decision *decision)
+{
+	*decision = (struct decision){ .verdict.kind = VERDICT_INSIDE };
+
+	int r = read_destination(call, &decision->requested) ? ask_policy(call, decision) : 0;
+	if (r < 0)
+		return r;
+	/* The user's routes and the container's own servers come before the runtime's service. */
+	if (is_for_runtime && !decision->verdict.targets && !decision->verdict.publish)
+		decision->verdict =
+			(struct verdict){ .kind = VERDICT_INSIDE, .reason = "a local service" };
+	return 0;
+}
+
+void decide_target(const struct call *call, struct decision *decision, unsigned index)
+{
+	decision->facts.target_index = index;
+	decision->verdict = policy_connect(call->container->outbound->rules, &decision->facts, NULL,
+					   &decision->requested, call->program_domain);
+}
+
+int decision_record(const struct call *call, const struct decision *decision, int sock,
 		    const struct socket_state *bound)
 {
-	bool rerouted = plan->verdict.targets || plan->verdict.path ||
-			!address_equal(&plan->asked, &plan->verdict.to);
-	struct socket_state *state = b4ns_fdtable_find(call->context->sockets, sock);
-	int r = !state && (rerouted || bound) ? call_track(call, sock, &state) : 0;
+	const struct verdict *verdict = &decision->verdict;
+	bool redirected = verdict->targets || verdict->path ||
+			  !address_equal(&decision->requested, &verdict->to);
+	struct socket_state *state = socket_state_find(call->container, sock);
 
-	if (!state)
+	if (!state && !redirected && !bound)
+		return 0;
+
+	int r = state ? 0 : socket_state_get(call->container, sock, &state);
+	if (r < 0)
 		return r;
-	state->peer = plan->asked;
-	state->has_peer = rerouted;
-	state->round = call->round;
+	state->peer = decision->requested;
+	state->has_peer = redirected;
+	state->failover = decision->failover;
 	if (bound) {
 		state->local = bound->local;
-		state->any_port = bound->any_port;
+		state->has_ephemeral_port = bound->has_ephemeral_port;
 		state->has_local = true;
-	} else if (state->stand_in) {
-		state->local = stand_in_make_up_name(call, ip_is_v4(&plan->asked.ip));
 	}
+	return 0;
+}
+
+int decide_bind(const struct call *call, const struct binding *binding, struct verdict *verdict)
+{
+	const struct b4ns_policy *policy = call->container->published->policy;
+	bool closed = false;
+
+	/* Only a default --publish depends on this. */
+	if (policy->defaults.publishes) {
+		int r = outbound_is_closed(call->container->outbound, call->type, &closed);
+
+		if (r < 0)
+			return r;
+	}
+	*verdict = policy_bind(policy, &binding->local, binding->v6only, binding->udp, closed);
 	return 0;
 }

@@ -1,25 +1,39 @@
 /* SPDX-License-Identifier: MIT */
-/* What the policy says of a connect: the facts gathered, and its verdict on them. */
+/* Gathering the facts of a connect or a bind, and getting the policy's verdict on them. */
 #pragma once
 
-#include "policy/policy.h"
+#include "outbound.h"
+#include "publish/bindings.h"
 #include "request/call.h"
 
-struct plan {
-	struct address asked;
-	struct own_network own;
+struct decision {
+	struct address requested; /* where the program wants to connect */
+	struct own_network facts;
 	struct verdict verdict;
+	struct failover failover; /* all zero, but for a route with several targets */
 };
 
-/* An address that the kernel will refuse stays inside, with no reason. */
-int plan_connect(const struct call *call, struct plan *plan);
+/*
+ * `is_for_runtime` is the answer of runtime_service_takes. An address that the kernel will
+ * refuse stays inside, with no reason to log.
+ */
+int decide_connect(const struct call *call, bool is_for_runtime, struct decision *decision);
 
-/* For a route: moves on to the next target of the call's round, or starts a round. */
-int plan_next_target(struct call *call, struct plan *plan);
+/* For a route: changes the verdict to that of the target with this index. */
+void decide_target(const struct call *call, struct decision *decision, unsigned index);
+
+/* Whether a refusal will lead to another destination within the same call. */
+static inline bool decision_has_fallback(const struct decision *decision)
+{
+	return decision->failover.targets_left != 0;
+}
 
 /*
- * Keeps the names that the program gave a host socket, where the kernel would
- * report others. `bound` is NULL, or the state of the socket that it bound.
+ * Records the addresses that the program gave a host socket, where getsockname or getpeername
+ * would report others. `bound` is NULL, or the record of the socket that the program bound.
  */
-int plan_note_names(const struct call *call, const struct plan *plan, int sock,
+int decision_record(const struct call *call, const struct decision *decision, int sock,
 		    const struct socket_state *bound);
+
+/* For a bind to a port that the policy publishes. */
+int decide_bind(const struct call *call, const struct binding *binding, struct verdict *verdict);

@@ -1,35 +1,31 @@
 /* SPDX-License-Identifier: MIT */
+/* The calls to the callback of b4ns_context_set_service. */
 #include "runtime_service.h"
 
-#include "api/context.h"
+#include "outbound.h"
 
 #define LOOPBACK_INTERFACE 1
 
-void b4ns_context_set_service(struct b4ns_context *context, b4ns_service_fn *takes, void *data)
+static bool may_reach_service(const struct call *call)
 {
-	context->service_takes = takes;
-	context->service_data = data;
-}
-
-static bool is_concerned(const struct call *call)
-{
-	return call->context->service_takes && call->inet && call->place != PLACE_OTHER;
+	return call->container->outbound->service_takes && call_has_ip_socket(call) &&
+	       call->netns != NETNS_OTHER;
 }
 
 bool runtime_service_takes(struct call *call)
 {
-	const struct b4ns_context *context = call->context;
+	const struct outbound *outbound = call->container->outbound;
 	struct address to;
 
-	if (!is_concerned(call) || !(call->tcp || call->type == SOCK_DGRAM) ||
-	    !address_from_raw(&to, &call->address, call->address.any.sa_family))
+	if (!may_reach_service(call) || (call->kind != SOCKET_TCP && call->type != SOCK_DGRAM))
+		return false;
+	if (!address_from_raw(&to, &call->address, call->address.any.sa_family))
 		return false;
 
 	const struct b4ns_endpoint endpoint = address_to_endpoint(&to);
-
-	if (!context->service_takes(context->service_data, &endpoint, call->type))
+	if (!outbound->service_takes(outbound->service_data, &endpoint, call->type))
 		return false;
-	/* The program names an interface of the host's, or none if it has not found that. */
+	/* The program's scope id names an interface of the host, or is 0 if it found none. */
 	if (IN6_IS_ADDR_LINKLOCAL(&to.ip))
 		call->address.in6.sin6_scope_id = LOOPBACK_INTERFACE;
 	return true;
@@ -37,8 +33,8 @@ bool runtime_service_takes(struct call *call)
 
 void runtime_service_note_bind(const struct call *call)
 {
-	const struct b4ns_context *context = call->context;
+	const struct outbound *outbound = call->container->outbound;
 
-	if (is_concerned(call) && call->type == SOCK_DGRAM)
-		context->service_takes(context->service_data, NULL, SOCK_DGRAM);
+	if (may_reach_service(call) && call->type == SOCK_DGRAM)
+		outbound->service_takes(outbound->service_data, NULL, SOCK_DGRAM);
 }

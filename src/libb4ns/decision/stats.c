@@ -1,66 +1,88 @@
 /* SPDX-License-Identifier: MIT */
+/* The counters of b4ns_context_set_counters, and the log line of each verdict. */
 #include "stats.h"
 
 #include <errno.h>
 
-#include "api/context.h"
+#include "outbound.h"
 
-#define DENIAL_SECONDS 5
-#define DENIALS_LOGGED 10
+#define PERIOD_SECONDS 5
+#define DENIALS_PER_PERIOD 10
 
-void b4ns_context_set_counters(struct b4ns_context *context, uint64_t *counters, size_t count)
+static unsigned counter_for(const struct call *call, const struct verdict *verdict)
 {
-	context->tally.counters = counters;
-	context->tally.count = counters ? count : 0;
+	if (verdict->kind == VERDICT_INSIDE)
+		return B4NS_COUNT_KEPT;
+	if (verdict->kind == VERDICT_REFUSE)
+		return B4NS_COUNT_DENIED;
+	return call->netns == NETNS_HOST ? B4NS_COUNT_SWITCHED : B4NS_COUNT_FAILED;
 }
 
-void tally_count(const struct call *call, const struct verdict *verdict, int result)
+void stats_count(const struct call *call, const struct verdict *verdict, int result)
 {
-	const struct tally *tally = &call->context->tally;
-	unsigned outcome = call->place == PLACE_HOST ? B4NS_COUNT_SWITCHED : B4NS_COUNT_FAILED;
+	const struct stats *stats = &call->container->outbound->stats;
+	unsigned counter = counter_for(call, verdict);
 
-	if (verdict->kind == VERDICT_INSIDE || verdict->kind == VERDICT_REFUSE)
-		outcome = verdict->kind == VERDICT_INSIDE ? B4NS_COUNT_KEPT : B4NS_COUNT_DENIED;
-	/* One that a signal has interrupted is counted when it comes again. */
-	if (outcome < tally->count && result != -ENOENT)
-		tally->counters[outcome]++;
+	/* A call that a signal has interrupted (ENOENT) is counted when it is restarted. */
+	if (counter < stats->counter_count && result != -ENOENT)
+		stats->counters[counter]++;
 }
 
-/* Whoever listens to LOG_INFO wants every decision, and gets each once. */
-static int priority_of_denial(struct b4ns_context *context)
+/* Denials are warnings, up to a rate. A log that takes LOG_INFO gets every verdict anyway. */
+static int priority_of_denial(const struct container *container)
 {
-	struct tally *tally = &context->tally;
-	time_t period = time(NULL) / DENIAL_SECONDS;
+	struct stats *stats = &container->outbound->stats;
+	time_t period = time(NULL) / PERIOD_SECONDS;
 
-	if (context->log_priority >= LOG_INFO)
+	if (container->log.max_priority >= LOG_INFO)
 		return LOG_INFO;
-	tally->denials = period == tally->period ? tally->denials + 1 : 1;
-	tally->period = period;
-	if (tally->denials == DENIALS_LOGGED + 1)
-		context_log(context, LOG_WARNING,
-			    "more connects are denied: only %d in %d s are logged", DENIALS_LOGGED,
-			    DENIAL_SECONDS);
-	return tally->denials <= DENIALS_LOGGED ? LOG_WARNING : LOG_INFO;
+	if (period != stats->period) {
+		stats->period = period;
+		stats->denials_in_period = 0;
+	}
+	if (++stats->denials_in_period <= DENIALS_PER_PERIOD)
+		return LOG_WARNING;
+	if (stats->denials_in_period == DENIALS_PER_PERIOD + 1)
+		container_log(container, LOG_WARNING,
+			      "more connects are denied: only %d in %d s are logged",
+			      DENIALS_PER_PERIOD, PERIOD_SECONDS);
+	return LOG_INFO;
 }
 
-void tally_log(const struct call *call, const struct address *asked, const struct verdict *verdict)
+static void write_line(const struct call *call, int priority, const struct address *requested,
+		       const struct verdict *verdict)
 {
-	static const char deeds[][17] = {
+	static const char *const outcomes[] = {
 		[VERDICT_INSIDE] = "stays inside",
 		[VERDICT_HOST] = "goes to the host",
 		[VERDICT_UNIX] = "goes to unix:",
 		[VERDICT_REFUSE] = "is denied",
 	};
+	const struct address_text to = address_format(&verdict->to);
+	const char *outcome = outcomes[verdict->kind];
+	const char *target = "";
+
+	if (verdict->path) {
+		target = verdict->path;
+	} else if (verdict->targets) {
+		outcome = "goes to ";
+		target = to.text;
+	}
+	container_write_log(call->container, priority, "thread %u: %s%s to %s %s%s (%s)",
+			    call->request.pid, call->kind == SOCKET_UDP ? "UDP " : "",
+			    call->syscall == SYSCALL_BIND ? "bind" : "connect",
+			    address_format(requested).text, outcome, target,
+			    verdict->rule ? verdict->rule : verdict->reason);
+}
+
+void stats_log(const struct call *call, const struct address *requested,
+	       const struct verdict *verdict)
+{
 	if (!verdict->reason)
 		return;
 
 	int priority =
-		verdict->kind == VERDICT_REFUSE ? priority_of_denial(call->context) : LOG_INFO;
-	bool to_target = verdict->targets && !verdict->path;
-
-	context_log(call->context, priority, "thread %u: %s%s to %s %s%s (%s)", call->request.pid,
-		    call->udp ? "UDP " : "", call->kind == SYSCALL_BIND ? "bind" : "connect",
-		    address_format(asked).text, to_target ? "goes to " : deeds[verdict->kind],
-		    to_target ? address_format(&verdict->to).text : verdict->path ?: "",
-		    verdict->rule ?: verdict->reason);
+		verdict->kind == VERDICT_REFUSE ? priority_of_denial(call->container) : LOG_INFO;
+	if (priority <= call->container->log.max_priority)
+		write_line(call, priority, requested, verdict);
 }

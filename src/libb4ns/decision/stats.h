@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Counting and logging what is decided. */
+/* Counting and logging verdicts. */
 #pragma once
 
 #include <time.h>
@@ -7,13 +7,16 @@
 #include "policy/policy.h"
 #include "request/call.h"
 
-struct tally {
-	uint64_t *counters;
-	size_t count;
-	time_t period; /* of the latest denial */
-	unsigned denials;
+struct stats {
+	uint64_t *counters; /* the runtime's, indexed by B4NS_COUNT_ */
+	size_t counter_count;
+	/* The rate limit on logged denials. */
+	time_t period;
+	unsigned denials_in_period;
 };
 
-void tally_log(const struct call *call, const struct address *asked, const struct verdict *verdict);
-/* After the verdict was acted on, with that result. */
-void tally_count(const struct call *call, const struct verdict *verdict, int result);
+/* Before the verdict is acted on. One with no reason is not logged. */
+void stats_log(const struct call *call, const struct address *requested,
+	       const struct verdict *verdict);
+/* After it was acted on, with that result. */
+void stats_count(const struct call *call, const struct verdict *verdict, int result);

@@ -12,20 +12,21 @@
  */
 #include <sys/syscall.h>
 
-#include "api/context.h"
 #include "base/cleanup.h"
+#include "handlers.h"
 
 #define ABI_WITHOUT_NETWORK 3
 #define CREATE_RULESET_VERSION (1U << 0)
 #define ACCESS_FS_RESOLVE_UNIX (1ULL << 16)
 #define SCOPE_ABSTRACT_UNIX_SOCKET (1ULL << 0)
 
-/* The start of struct landlock_ruleset_attr, alike in every entry. Older headers have less. */
+/* The start of struct landlock_ruleset_attr, the same for 32-bit programs. Older headers have less.
+ */
 struct ruleset_attr {
 	uint64_t handled_access_fs, handled_access_net, scoped;
 };
 
-static int answer_version(void)
+static int offered_abi(void)
 {
 	int abi = or_errno(syscall(SYS_landlock_create_ruleset, NULL, 0, CREATE_RULESET_VERSION));
 
@@ -33,7 +34,7 @@ static int answer_version(void)
 }
 
 /* A kernel gives E2BIG for a field that it does not know, and EINVAL for such a bit. */
-static int refusal_for(const struct ruleset_attr *attr)
+static int error_for(const struct ruleset_attr *attr)
 {
 	if (attr->handled_access_net || (attr->scoped & SCOPE_ABSTRACT_UNIX_SOCKET))
 		return -E2BIG;
@@ -47,18 +48,18 @@ int handle_landlock_create_ruleset(struct call *call)
 	uint32_t flags = (uint32_t)call->args[2];
 
 	if (flags == CREATE_RULESET_VERSION && !address && !size)
-		return answer_version();
+		return offered_abi();
 	/* Another query, or a mistake. Neither makes a ruleset. */
 	if (flags || size < sizeof(attr.handled_access_fs))
 		return CALL_CONTINUE;
 
 	int r = call_read(call, address, &attr, size < sizeof(attr) ? size : sizeof(attr));
 	if (r == 0)
-		r = refusal_for(&attr);
+		r = error_for(&attr);
 	if (r == 0)
 		return CALL_CONTINUE;
 
 	/* A kernel that has Landlock turned off says that first. */
-	int abi = answer_version();
+	int abi = offered_abi();
 	return abi < 0 ? abi : r;
 }

@@ -1,79 +1,87 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * getsockname and getpeername: a host socket answers with the names that the
- * program used. These calls change nothing, so the kernel may run any of them.
+ * getsockname and getpeername: a host socket answers with the addresses that the program used.
+ * These calls change nothing, so the kernel may run any of them.
  */
-#include <errno.h>
-
-#include "api/context.h"
 #include "base/sock.h"
+#include "handlers.h"
+#include "publish/published.h"
 
-static bool local_name(const struct call *call, const struct socket_state *state,
-		       struct address *name)
+/* Returns whether the program should see another address than the kernel would report. */
+typedef bool address_finder(const struct call *call, struct address *address);
+
+/* A route can take a socket to the other IP version, where the program knows no address of it. */
+static bool changed_ip_version(const struct call *call, const struct socket_state *state)
 {
-	const struct bindings *bindings = &call->context->bindings;
-	const struct binding *binding = bindings_find(bindings, call->sock);
+	if (!state || !state->has_peer || ip_is_v4(&state->peer.ip) == ip_is_v4(&call->local.ip))
+		return false;
+	return call->program_domain != call->domain || !ip_is_any(&call->local.ip);
+}
 
-	if (binding || call_has_stand_in(call)) {
-		*name = binding ? binding->local : state->local;
+static bool find_local_address(const struct call *call, struct address *address)
+{
+	const struct socket_state *state = call_socket_state(call);
+	const struct binding *binding = published_find(call);
+
+	if (binding || call->kind == SOCKET_EMULATED_TCP) {
+		*address = binding ? binding->local : state->local;
 		return true;
 	}
-	*name = call->local;
+	*address = call->local;
 
-	/* A route has taken it to the other family, where it has no name that the program knows. */
-	bool crossed = state && state->has_peer &&
-		       ip_is_v4(&state->peer.ip) != ip_is_v4(&name->ip) &&
-		       (call->shown != call->domain || !ip_is_any(&name->ip));
-	if (crossed)
-		name->ip = ip_loopback(ip_is_v4(&state->peer.ip));
-	if (!state || !state->has_local)
-		return crossed || (call->tcp && bindings_translate(bindings, name));
-	name->port = state->local.port;
-	if (!ip_is_any(&state->local.ip))
-		name->ip = state->local.ip;
-	return true;
+	bool changed_version = changed_ip_version(call, state);
+	if (changed_version)
+		address->ip = ip_loopback(ip_is_v4(&state->peer.ip));
+	if (state && state->has_local) {
+		address->port = state->local.port;
+		if (!ip_is_any(&state->local.ip))
+			address->ip = state->local.ip;
+		return true;
+	}
+	if (changed_version)
+		return true;
+	/* It may have been accepted on a published port. */
+	return call->kind == SOCKET_TCP &&
+	       bindings_translate(&call->container->published->bindings, address);
 }
 
-static bool peer_name(const struct call *call, const struct socket_state *state,
-		      struct address *name)
+static bool find_peer_address(const struct call *call, struct address *address)
 {
+	const struct socket_state *state = call_socket_state(call);
+
 	if (!state || !state->has_peer || !sock_has_peer(call->sock))
 		return false;
-	*name = state->peer;
+	*address = state->peer;
 	return true;
 }
 
-int call_write_name(const struct call *call, const struct address *name)
+static int answer_with(struct call *call, address_finder *find)
 {
-	const struct raw_address raw = address_to_raw(name, call->shown);
-	int room;
-	int r = call_read(call, call->args[2], &room, sizeof(room));
+	const struct container *container = call->container;
+	struct address address;
 
-	if (r == 0 && room < 0)
-		r = -EINVAL;
-	if (r == 0)
-		r = call_write(call, call->args[1], &raw.storage,
-			       (socklen_t)room < raw.length ? (socklen_t)room : raw.length);
-	return r < 0 ? r : call_write(call, call->args[2], &raw.length, sizeof(raw.length));
+	/* A profile may trap these calls for the sake of other containers. */
+	if (!policy_published(container->published->policy) &&
+	    !fdtable_count(container->sockets.table))
+		return CALL_CONTINUE;
+
+	int r = call_take_socket(call);
+	if (r < 0)
+		return call_leave_to_kernel(r);
+	if (call->netns != NETNS_HOST || !call_has_switchable_socket(call) || !find(call, &address))
+		return CALL_CONTINUE;
+	/* IPV6_ADDRFORM can have turned an IPv6 socket into an IPv4 one since. */
+	if (call->program_domain == AF_INET && !ip_is_v4(&address.ip))
+		return CALL_CONTINUE;
+	return call_write_address(call, &address);
 }
 
-int handle_name(struct call *call)
+int handle_getsockname(struct call *call)
 {
-	struct address name;
+	return answer_with(call, find_local_address);
+}
 
-	/* A profile may trap these for the sake of other containers. */
-	if (!policy_published(call->context->policy) && !fdtable_count(call->context->sockets))
-		return CALL_CONTINUE;
-
-	int r = call_take(call);
-	if (r < 0 || call->place != PLACE_HOST ||
-	    !(call->tcp || call->udp || call_has_stand_in(call)))
-		return call_pass_on(r);
-
-	bool differs = (call->kind == SYSCALL_GETSOCKNAME ? local_name : peer_name)(
-		call, call_state(call), &name);
-	/* IPV6_ADDRFORM can have made an IPv6 socket an IPv4 one since. */
-	if (!differs || (call->shown == AF_INET && !ip_is_v4(&name.ip)))
-		return CALL_CONTINUE;
-	return call_write_name(call, &name);
+int handle_getpeername(struct call *call)
+{
+	return answer_with(call, find_peer_address);
 }

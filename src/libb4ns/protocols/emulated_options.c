@@ -1,187 +1,205 @@
 /* SPDX-License-Identifier: MIT */
-#include "emulated_tcp.h"
-
+/*
+ * The TCP and IP options of an emulated socket, which a Unix socket lacks.
+ *
+ * We store their values. For each setsockopt or getsockopt, a scratch TCP socket is given the
+ * stored values, so that the kernel itself checks a new value and reports the rest.
+ */
 #include <netinet/tcp.h>
 #include <string.h>
+#include <sys/param.h>
 
-#include "api/context.h"
 #include "base/cleanup.h"
 #include "base/retry.h"
-#include "base/sock.h"
-#include "sockopts/option_table.h"
-#include "sockopts/sockopts.h"
+#include "emulated_tcp.h"
+#include "publish/published.h"
 
-#define FIRST_MADE_UP_PORT 32768
-
-struct stand_in *stand_in_empty(void)
+static struct stored_option *find_stored(struct emulated_tcp *emulated, int level, int name)
 {
-	struct stand_in *stand_in = malloc(sizeof(*stand_in));
-
-	if (stand_in)
-		*stand_in = (struct stand_in){ .parked = { -1, -1 } };
-	return stand_in;
+	for (size_t i = 0; i < emulated->option_count; i++)
+		if (emulated->options[i].level == level && emulated->options[i].name == name)
+			return &emulated->options[i];
+	return NULL;
 }
 
-void stand_in_free(struct stand_in *stand_in)
+/* The array is bounded, as it has at most one entry for each option of the table. */
+static int store(struct emulated_tcp **emulated, const struct stored_option *option)
 {
-	for (size_t i = 0; stand_in && i < ARRAY_SIZE(stand_in->parked); i++)
-		close_fd(&stand_in->parked[i]);
-	free(stand_in);
-}
+	struct stored_option *stored = find_stored(*emulated, option->level, option->name);
 
-bool stand_in_is_busy(int sock)
-{
-	return sock_has_peer(sock) || sock_get(sock, SOL_SOCKET, SO_ACCEPTCONN) > 0;
-}
-
-struct address stand_in_make_up_name(const struct call *call, bool v4)
-{
-	return (struct address){ ip_loopback(v4),
-				 call->context->made_up_port++ | FIRST_MADE_UP_PORT };
-}
-
-/* There is at most one for each option of the table. */
-static int note(struct stand_in **stand_in, const struct note *new)
-{
-	size_t i = 0;
-
-	while (i < (*stand_in)->count && ((*stand_in)->notes[i].level != new->level ||
-					  (*stand_in)->notes[i].name != new->name))
-		i++;
-	if (i == (*stand_in)->count) {
-		struct stand_in *grown =
-			realloc(*stand_in, sizeof(*grown) + (i + 1) * sizeof(*new));
+	if (!stored) {
+		size_t count = (*emulated)->option_count + 1;
+		struct emulated_tcp *grown =
+			realloc(*emulated, sizeof(*grown) + count * sizeof(*option));
 
 		if (!grown)
 			return -ENOMEM;
-		grown->count++;
-		*stand_in = grown;
+		*emulated = grown;
+		stored = &grown->options[grown->option_count++];
 	}
-	(*stand_in)->notes[i] = *new;
+	*stored = *option;
 	return 0;
 }
 
-static int set(int sock, const struct note *note)
+static int set(int sock, const struct stored_option *option)
 {
-	return or_errno(setsockopt(sock, note->level, note->name, note->value, note->length));
+	return or_errno(
+		setsockopt(sock, option->level, option->name, option->value, option->length));
 }
 
-static bool get(int sock, struct note *note)
+/* Only a value that the kernel accepts is stored. */
+static int set_and_store(int scratch, struct emulated_tcp **emulated,
+			 const struct stored_option *option)
 {
-	socklen_t length = sizeof(note->value);
-	bool known = retry_on_enomem(
-			     getsockopt(sock, note->level, note->name, note->value, &length)) == 0;
+	int r = set(scratch, option);
 
-	note->length = length;
-	return known;
+	return r < 0 ? r : store(emulated, option);
 }
 
-/* Notes those in which the call's TCP socket differs from a new one. */
-static int note_options(const struct call *call, struct stand_in **stand_in,
-			const struct socket_state *old)
+static bool get(int sock, const struct socket_option *option, struct stored_option *result)
 {
-	cleanup_close int scratch =
-		or_errno(socket(call->shown, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_TCP));
-	int r = scratch < 0 ? scratch : 0;
+	socklen_t length = sizeof(result->value);
 
-	for (size_t i = 0; r == 0 && i < option_count; i++) {
-		const struct socket_option *option = &option_table[i];
-		struct note its = { option->level, option->name }, usual = its;
+	*result = (struct stored_option){ .level = option->level, .name = option->name };
 
-		if (option_is_readable(option) && option_needs_tcp(option->level, option->name) &&
-		    sockopts_may_have(old ? &old->options : NULL, i) && get(call->sock, &its) &&
-		    get(scratch, &usual) && memcmp(&its, &usual, sizeof(its)) != 0)
-			r = set(scratch, &its) ?: note(stand_in, &its);
-	}
-	return r;
-}
-
-int stand_in_new(const struct call *call, int sock, struct socket_state **state)
-{
-	const struct socket_state *old = call_state(call);
-	int r = call_track(call, sock, state);
-
-	if (r < 0)
-		return r;
-	call->context->disguises = true;
-	(*state)->shown = call->shown;
-	(*state)->is_stand_in = true;
-	(*state)->stand_in = stand_in_empty();
-	if (!(*state)->stand_in)
-		return -ENOMEM;
-	if (!old || !old->stand_in)
-		return note_options(call, &(*state)->stand_in, old);
-	for (size_t i = 0; r == 0 && i < old->stand_in->count; i++)
-		r = note(&(*state)->stand_in, &old->stand_in->notes[i]);
-	return r;
-}
-
-int stand_in_apply(const struct stand_in *stand_in, int sock)
-{
-	int r = 0;
-
-	for (size_t i = 0; r == 0 && i < stand_in->count; i++)
-		r = set(sock, &stand_in->notes[i]);
-	return r;
+	int r = retry_on_enomem(
+		getsockopt(sock, option->level, option->name, result->value, &length));
+	result->length = length;
+	return r == 0;
 }
 
 /* It is never connected, and never leaves this process. */
-static int new_scratch(const struct call *call)
+static int new_scratch_socket(const struct call *call)
 {
-	cleanup_close int sock =
-		or_errno(socket(call->shown, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_TCP));
-	bool starved = sock >= 0 && stand_in_apply(call_state(call)->stand_in, sock) == -ENOMEM;
-
-	return starved ? -ENOMEM : take_fd(&sock);
+	return or_errno(socket(call->program_domain, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_TCP));
 }
 
-int stand_in_setsockopt(const struct call *call)
+/* Stores the options in which the call's TCP socket differs from a new one. */
+static int copy_from_tcp(const struct call *call, const struct socket_state *state,
+			 struct emulated_tcp **emulated)
 {
-	const struct socket_option *option = option_find((int)call->args[1], (int)call->args[2]);
+	cleanup_close int scratch = new_scratch_socket(call);
+
+	if (scratch < 0)
+		return scratch;
+	for (size_t i = 0; i < option_count; i++) {
+		const struct socket_option *option = &option_table[i];
+		struct stored_option actual, initial;
+
+		if (!option_is_readable(option) || !option_needs_tcp(option->level, option->name) ||
+		    !sockopts_may_have(state ? &state->options : NULL, i))
+			continue;
+		if (!get(call->sock, option, &actual) || !get(scratch, option, &initial) ||
+		    memcmp(&actual, &initial, sizeof(actual)) == 0)
+			continue;
+
+		int r = set_and_store(scratch, emulated, &actual);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+int emulated_options_copy(const struct call *call, struct emulated_tcp **emulated)
+{
+	const struct socket_state *state = call_socket_state(call);
+
+	if (!state || !state->emulated)
+		return copy_from_tcp(call, state, emulated);
+	for (size_t i = 0; i < state->emulated->option_count; i++) {
+		int r = store(emulated, &state->emulated->options[i]);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+int emulated_options_apply(const struct emulated_tcp *emulated, int sock)
+{
+	for (size_t i = 0; i < emulated->option_count; i++) {
+		int r = set(sock, &emulated->options[i]);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+static int new_scratch_socket_with_options(const struct call *call)
+{
+	cleanup_close int sock = new_scratch_socket(call);
+
+	if (sock < 0)
+		return sock;
+	if (emulated_options_apply(call_socket_state(call)->emulated, sock) == -ENOMEM)
+		return -ENOMEM;
+	return take_fd(&sock);
+}
+
+/* The kernel refuses IPV6_V6ONLY once a socket has a port, but the scratch socket has none. */
+static bool is_too_late(const struct call *call, const struct option_call *option)
+{
+	return option->level == IPPROTO_IPV6 && option->name == IPV6_V6ONLY &&
+	       call->program_domain == AF_INET6 &&
+	       (emulated_tcp_is_busy(call->sock) || published_find(call));
+}
+
+int emulated_tcp_setsockopt(struct call *call, struct option_call *option)
+{
+	if (!option_needs_tcp(option->level, option->name))
+		return set_option(call, option, RECORD_ALWAYS);
+
+	const struct socket_option *known = option_find(option->level, option->name);
+	struct stored_option new = { .level = option->level, .name = option->name };
 	int length = (int)call->args[4];
 
-	if (!option || !option_is_readable(option))
+	if (!known || !option_is_readable(known))
 		return -ENOPROTOOPT;
-	/* The scratch socket has no port, and so would allow it. */
-	if (length < 0 ||
-	    (option->level == IPPROTO_IPV6 && option->name == IPV6_V6ONLY &&
-	     call->shown == AF_INET6 &&
-	     (stand_in_is_busy(call->sock) || bindings_find(&call->context->bindings, call->sock))))
+	if (length < 0 || is_too_late(call, option))
 		return -EINVAL;
 
-	struct note new = { option->level, option->name };
-	new.length = (size_t)length < sizeof(new.value) ? (size_t)length : sizeof(new.value);
+	cleanup_close int scratch = new_scratch_socket_with_options(call);
+	if (scratch < 0)
+		return scratch;
+	new.length = MIN((size_t)length, sizeof(new.value));
 
-	cleanup_close int scratch = new_scratch(call);
-	int r = scratch < 0 ? scratch : call_read(call, call->args[3], new.value, new.length);
-	if (r == 0)
-		r = set(scratch, &new);
-	return r < 0 ? r : note(&call_state(call)->stand_in, &new);
+	int r = call_read(call, call->args[3], new.value, new.length);
+	if (r < 0)
+		return r;
+	return set_and_store(scratch, &call_socket_state(call)->emulated, &new);
 }
 
-int handle_getsockopt(struct call *call)
+int emulated_tcp_getsockopt(struct call *call)
 {
-	int level = (int)call->args[1], name = (int)call->args[2], room;
+	int level = (int)call->args[1], name = (int)call->args[2];
 	uint8_t value[512] = { 0 };
+	int room;
 
-	int r = option_needs_tcp(level, name) ? call_take(call) : -ENOPROTOOPT;
-	if (r < 0 || !call_has_stand_in(call))
-		return call_pass_on(r);
 	/* The scratch socket is the host's, and an unknown option's value may hold a pointer. */
 	if (!option_find(level, name) || (level == IPPROTO_TCP && name == TCP_ZEROCOPY_RECEIVE))
 		return -ENOPROTOOPT;
 
-	cleanup_close int scratch = new_scratch(call);
-	r = scratch < 0 ? scratch : call_read(call, call->args[4], &room, sizeof(room));
-	if (r < 0 || room < 0)
-		return r ?: -EINVAL;
+	cleanup_close int scratch = new_scratch_socket_with_options(call);
+	if (scratch < 0)
+		return scratch;
 
-	socklen_t length = (size_t)room < sizeof(value) ? (size_t)room : sizeof(value);
+	int r = call_read(call, call->args[4], &room, sizeof(room));
+	if (r < 0)
+		return r;
+	if (room < 0)
+		return -EINVAL;
+
+	socklen_t length = MIN((size_t)room, sizeof(value));
 	if (getsockopt(scratch, level, name, value, &length) < 0)
 		return -errno;
-	if (level == IPPROTO_TCP && name == TCP_INFO && stand_in_is_busy(call->sock))
+	if (level == IPPROTO_TCP && name == TCP_INFO && emulated_tcp_is_busy(call->sock))
 		value[offsetof(struct tcp_info, tcpi_state)] =
-			call_state(call)->has_peer ? TCP_ESTABLISHED : TCP_LISTEN;
+			call_socket_state(call)->has_peer ? TCP_ESTABLISHED : TCP_LISTEN;
+
+	/* Some options answer a short buffer with the length that they need, and no value. */
 	r = call_write(call, call->args[3], value, length <= (socklen_t)room ? length : 0);
-	return r < 0 ? r : call_write(call, call->args[4], &length, sizeof(length));
+	if (r < 0)
+		return r;
+	return call_write(call, call->args[4], &length, sizeof(length));
 }

@@ -1,39 +1,57 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A Unix socket that stands in for a program's TCP socket.
+ * Emulated TCP: a Unix socket that has replaced a program's TCP socket, for a `unix:PATH` in
+ * --publish or --route.
  *
- * It is made in the container's own network namespace, where abstract names
- * are the container's, and we connect or bind it with our view of the files.
- * So it can do nothing that the container could not do with one of its own,
- * except talk to that peer. One that is accepted has the client's namespace,
- * but comes with its listener's name and a peer, and can change neither.
+ * It is made in the container's network namespace, where abstract names are the container's, and
+ * we connect or bind it with our view of the files. So it can do nothing that the container could
+ * not do with a Unix socket of its own, except talk to that peer. An accepted one has the
+ * client's namespace, but comes with a name and a peer, and can change neither.
  *
- * Its TCP and IP options are notes of ours. A scratch TCP socket that is given
- * the notes judges each new value and reports the rest.
+ * emulated_options.c keeps its TCP and IP options, and emulated_accept.c accepts on it.
  */
 #pragma once
 
-#include "request/call.h"
+#include "decision/decision.h"
+#include "set_option.h"
 
-struct stand_in {
-	int parked[2]; /* or negative: a listener's connections that are not yet handed over */
-	size_t count;
-	struct note {
+/* The part of such a socket's record that is on the heap. */
+struct emulated_tcp {
+	int accepted[2]; /* a listener's connections that the program has yet to get, or negative */
+	size_t option_count;
+	struct stored_option {
 		uint8_t level, name, length;
 		char value[16];
-	} notes[];
+	} options[];
 };
 
-/* Makes sock a stand-in for the call's socket, or for one accepted from it, with its options. */
-int stand_in_new(const struct call *call, int sock, struct socket_state **state);
-struct stand_in *stand_in_empty(void);
-void stand_in_free(struct stand_in *stand_in);
+struct emulated_tcp *emulated_tcp_new(void);
+void emulated_tcp_free(struct emulated_tcp *emulated);
+
+/* The operations of handlers/socket_ops.h. */
+int emulated_tcp_connect_unswitched(struct call *call);
+int emulated_tcp_move_inside(struct call *call);
+int emulated_tcp_bind_host_socket(struct call *call);
+int emulated_tcp_new_published_socket(const struct call *call, const struct publish *rule);
+int emulated_tcp_listen(struct call *call, int backlog);
+int emulated_tcp_accept(struct call *call);
+int emulated_tcp_setsockopt(struct call *call, struct option_call *option);
+int emulated_tcp_getsockopt(struct call *call);
+
+/* For VERDICT_UNIX: replaces the call's idle TCP socket, which is inside, and connects. */
+int emulated_tcp_connect(struct call *call, const struct decision *decision);
 
 /* Whether it has a peer or listens. */
-bool stand_in_is_busy(int sock);
-/* A name for one end of a connection, which has none that TCP programs know. */
-struct address stand_in_make_up_name(const struct call *call, bool v4);
+bool emulated_tcp_is_busy(int sock);
 
-/* Gives the noted options to a TCP socket. */
-int stand_in_apply(const struct stand_in *stand_in, int sock);
-int stand_in_setsockopt(const struct call *call);
+/* For the emulated_*.c files. */
+
+/* Makes `sock` emulate the call's socket, or one accepted from it, with the same options. */
+int emulated_tcp_track(const struct call *call, int sock, struct socket_state **state);
+/* An address for one end of a connection, since a Unix socket has none that TCP programs know. */
+struct address emulated_tcp_make_up_address(struct container *container, bool v4);
+
+/* Stores the TCP and IP options of the call's socket, which may be emulated itself. */
+int emulated_options_copy(const struct call *call, struct emulated_tcp **emulated);
+/* Sets the stored options on a real TCP socket. */
+int emulated_options_apply(const struct emulated_tcp *emulated, int sock);

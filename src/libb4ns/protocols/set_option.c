@@ -1,209 +1,160 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * setsockopt: note the option for the switch, and keep some off host sockets.
- *
- * The level and the name are in registers. So for an option that is harmless
- * on a host socket there is no race to lose, and the kernel runs the call,
- * with the caller's own capabilities.
- */
+/* Recording an option, and setting it from a copy where the kernel may not run the call. */
+#include "set_option.h"
+
 #include <netinet/tcp.h>
 #include <string.h>
 #include <sys/time.h>
 
-#include "api/context.h"
 #include "base/cleanup.h"
-#include "base/sock.h"
-#include "emulated_tcp.h"
-#include "sockopts/option_table.h"
-#include "udp.h"
+#include "request/as_caller.h"
+#include "request/race.h"
 
 #ifndef SO_RCVTIMEO_OLD
 #define SO_RCVTIMEO_OLD SO_RCVTIMEO
 #define SO_SNDTIMEO_OLD SO_SNDTIMEO
 #endif
 
-struct setting {
+/* A namespace helper gets as much of this as is in use. */
+struct option_copy {
 	int level, name;
 	_Alignas(struct timeval) char value[4096];
 };
 
 static int setsockopt_task(const int *fds, void *data, size_t length)
 {
-	const struct setting *setting = data;
+	const struct option_copy *copy = data;
 
-	return or_errno(setsockopt(fds[0], setting->level, setting->name, setting->value,
-				   length - offsetof(struct setting, value)));
+	return or_errno(setsockopt(fds[0], copy->level, copy->name, copy->value,
+				   length - offsetof(struct option_copy, value)));
 }
 
-/*
- * A TCP socket of the host is asked for its options, on the rare day that it is replaced again.
- * So it needs a record only of those that asking would miss: of keys always, and of the others
- * if it is between two connects.
- */
-static bool host_needs_record(const struct call *call, const struct socket_option *option)
-{
-	if (!option)
-		return sock_is_closed(call->sock);
-	if (option->kind == OPTION_WRITE_ONLY || option->reason == REASON_KEYS)
-		return true;
-	return (option->kind == OPTION_DERIVED || option->reason) && sock_is_closed(call->sock);
-}
-
-static bool is_recorded(const struct call *call, int level, int name)
-{
-	if (call->place != PLACE_HOST)
-		return call->place == PLACE_OWN && (call->tcp || call->udp);
-	if (call->tcp)
-		return host_needs_record(call, option_find(level, name));
-	return call->udp || call_has_stand_in(call);
-}
-
-static int record(const struct call *call, int level, int name, const void *value, size_t length)
+static int record(const struct call *call, const struct option_call *option,
+		  enum option_recording recording, const void *value, size_t length)
 {
 	struct socket_state *state;
 
-	if (!is_recorded(call, level, name))
+	if (recording == RECORD_NEVER)
 		return 0;
-	if (call->udp && udp_names_interface(level, name))
-		name = MCAST_JOIN_GROUP; /* which TCP has too, and cannot be carried either */
 
-	const struct socket_option *option = option_find(level, name);
-	int r = call_track(call, call->sock, &state);
-	if (r == 0 && option && option->kind == OPTION_WRITE_ONLY)
-		r = context_add_secrets(call->context, 1);
+	int r = socket_state_get(call->container, call->sock, &state);
+	if (r < 0)
+		return r;
+
+	const struct socket_option *known = option_find(option->level, option->recorded_name);
+	if (known && known->kind == OPTION_WRITE_ONLY)
+		r = socket_state_charge_write_only(call->container, 1);
 	if (r == 0)
-		r = b4ns_sockopts_record(&state->options, level, name, value, length);
-	/* A listener may change keys for years. It works on, but can never be replaced again. */
-	if (r == -ENOBUFS && state && call->place == PLACE_HOST && call->tcp) {
+		r = b4ns_sockopts_record(&state->options, option->level, option->recorded_name,
+					 value, length);
+	if (r == -ENOBUFS && recording == RECORD_IF_ROOM) {
 		state->options.write_only_lost = true;
 		return 0;
 	}
 	return r;
 }
 
-/* Taking an option off is harmless, and so is kernel TLS. */
-static bool host_socket_may_have(const struct setting *setting, size_t length)
+/* Of the options that can redirect packets, only removal and kernel TLS are harmless. */
+static bool is_allowed_on_host(const struct option_copy *copy, size_t length)
 {
-	if (setting->level == IPPROTO_TCP && setting->name == TCP_ULP)
-		return length >= 3 && strcmp(setting->value, "tls") == 0;
+	if (copy->level == IPPROTO_TCP && copy->name == TCP_ULP)
+		return length >= strlen("tls") && strcmp(copy->value, "tls") == 0;
 	return length == 0;
 }
 
-/* A socketcall's timeval has 32-bit members. */
-static size_t widen_timeval(struct setting *setting, size_t length)
+/* Whether the value surely holds no pointer, which would be followed in the helper's memory. */
+static bool can_be_copied(int level, int name, size_t length)
+{
+	const struct socket_option *known = option_find(level, name);
+
+	if (known)
+		return !known->has_pointer_or_fd;
+	/* A pointer comes with a length, so it needs more than eight bytes. */
+	if (length <= sizeof(uint64_t))
+		return true;
+	/* The multicast options end where netfilter's begin. */
+	return (level == IPPROTO_IP || level == IPPROTO_IPV6) && name >= 0 &&
+	       name <= MCAST_MSFILTER;
+}
+
+/* A 32-bit program's timeval has 32-bit members. Returns the new length. */
+static size_t widen_timeval(struct option_copy *copy, size_t length)
 {
 	int32_t narrow[2];
 
-	if (setting->level != SOL_SOCKET || length != sizeof(narrow) ||
-	    (setting->name != SO_RCVTIMEO_OLD && setting->name != SO_SNDTIMEO_OLD))
+	if (copy->level != SOL_SOCKET || length != sizeof(narrow) ||
+	    (copy->name != SO_RCVTIMEO_OLD && copy->name != SO_SNDTIMEO_OLD))
 		return length;
-	memcpy(narrow, setting->value, sizeof(narrow));
-	memcpy(setting->value, (long[]){ narrow[0], narrow[1] }, 2 * sizeof(long));
-	return 2 * sizeof(long);
+	memcpy(narrow, copy->value, sizeof(narrow));
+
+	const long wide[] = { narrow[0], narrow[1] };
+	memcpy(copy->value, wide, sizeof(wide));
+	return sizeof(wide);
 }
 
-/* Whether the value surely holds no pointer, which would be followed in the namespace helper's
- * memory. */
-static bool is_plain(int level, int name, size_t length)
+/* Returns the value's length. */
+static int copy_value(const struct call *call, struct option_copy *copy)
 {
-	const struct socket_option *option = option_find(level, name);
-
-	if (option)
-		return !option->has_pointer_or_fd;
-	/* A pointer comes with a length. The multicast options end where netfilter's begin. */
-	return length <= sizeof(uint64_t) || ((level == IPPROTO_IP || level == IPPROTO_IPV6) &&
-					      name >= 0 && name <= MCAST_MSFILTER);
-}
-
-/* Makes the call on a copy of the value. */
-static int set_as_caller(const struct call *call, int level, int name, unsigned traits)
-{
-	struct setting setting = { level, name };
 	size_t length = (uint32_t)call->args[4];
 
-	if (length >= sizeof(setting.value))
+	if (length >= sizeof(copy->value))
 		return -EINVAL;
-	if (!is_plain(level, name, length))
+	if (!can_be_copied(copy->level, copy->name, length))
 		return -ENOPROTOOPT;
 
-	int r = call_read(call, call->args[3], setting.value, length);
+	int r = call_read(call, call->args[3], copy->value, length);
 	if (r < 0)
 		return r;
-	if (call->place == PLACE_HOST && (traits & B4NS_SOCKOPT_REDIRECTS) &&
-	    !host_socket_may_have(&setting, length))
-		return -EPERM;
-	if (call->socketcall)
-		length = widen_timeval(&setting, length);
+	return (int)(call->socketcall ? widen_timeval(copy, length) : length);
+}
 
-	/* The record comes first, since it can be taken back and the option cannot. */
-	struct socket_state *state = call_state(call);
-	struct b4ns_sockopts before = state ? state->options : (struct b4ns_sockopts){ 0 };
-	r = record(call, level, name, setting.value, length);
+static void undo_record(const struct call *call, struct b4ns_sockopts before)
+{
+	struct socket_state *state = call_socket_state(call);
+
+	if (!state)
+		return;
+	before.write_only = state->options.write_only; /* the array may have been reallocated */
+	state->options = before;
+}
+
+static int set_from_copy(const struct call *call, const struct option_call *option,
+			 enum option_recording recording)
+{
+	struct option_copy copy = { .level = option->level, .name = option->name };
+	int length = copy_value(call, &copy);
+
+	if (length < 0)
+		return length;
+	if (call->netns == NETNS_HOST && (option->traits & B4NS_SOCKOPT_REDIRECTS) &&
+	    !is_allowed_on_host(&copy, length))
+		return -EPERM;
+
+	/* The record comes first, since it can be undone and the option cannot. */
+	const struct socket_state *state = call_socket_state(call);
+	const struct b4ns_sockopts before = state ? state->options : (struct b4ns_sockopts){ 0 };
+	int r = record(call, option, recording, copy.value, length);
 	if (r < 0)
 		return r;
-	r = call_as_caller(
-		call, (struct nshelper_job){ setsockopt_task, .data = &setting,
-					     .length = offsetof(struct setting, value) + length });
-	state = r < 0 ? call_state(call) : NULL;
-	if (state) {
-		before.write_only = state->options.write_only; /* they may have been reallocated */
-		state->options = before;
-	}
+
+	const struct nshelper_job job = { .task = setsockopt_task,
+					  .data = &copy,
+					  .length = offsetof(struct option_copy, value) + length };
+	r = as_caller_run(call, job);
+	if (r < 0)
+		undo_record(call, before);
 	return r;
 }
 
-/* A published socket needs SO_REUSEADDR to listen, and a foreign filter does not report that. */
-static int keep_reuse_address(struct call *call)
+int set_option(const struct call *call, const struct option_call *option,
+	       enum option_recording recording)
 {
-	int value;
-	bool readable = (int)call->args[4] >= (int)sizeof(value) &&
-			call_read(call, call->args[3], &value, sizeof(value)) == 0;
-	struct binding *binding = readable && call_take(call) == 0
-					  ? bindings_find(&call->context->bindings, call->sock)
-					  : NULL;
+	/* What we record must be what the kernel gets, so the call is made from the same copy. */
+	if (recording != RECORD_NEVER && (option->traits & B4NS_SOCKOPT_NEEDS_VALUE))
+		return set_from_copy(call, option, recording);
+	if (!option->is_harmless && !call_may_continue(call))
+		return set_from_copy(call, option, recording);
 
-	if (!binding || !binding->rule || !call->tcp)
-		return CALL_CONTINUE;
-	binding->reuse_address = value != 0;
-	return 0;
-}
-
-int handle_setsockopt(struct call *call)
-{
-	int level = (int)call->args[1], name = (int)call->args[2];
-	unsigned traits = b4ns_sockopts_classify(level, name, NULL);
-	bool withheld = call->context->has_udp && udp_withholds(level, name);
-	bool harmless = !call->socketcall && !withheld && !(traits & B4NS_SOCKOPT_REDIRECTS);
-
-	if (harmless && level == SOL_SOCKET && name == SO_REUSEADDR)
-		return keep_reuse_address(call);
-
-	bool may_stand_in =
-		(call->context->flags & B4NS_TRAP_UNIX) && option_needs_tcp(level, name);
-	int r = may_stand_in ? call_take(call) : 0;
-	if (may_stand_in && r == 0 && call_has_stand_in(call))
-		return stand_in_setsockopt(call);
-	if (harmless && (traits & B4NS_SOCKOPT_READ_BACK))
-		return call_pass_on(r);
-
-	/* A socket that goes unrecorded could be switched without the option. */
-	r = may_stand_in ? r : call_take(call);
-	if (r < 0)
-		return harmless && r == -EPERM ? CALL_CONTINUE : r;
-
-	if (call->udp && call->place == PLACE_HOST) {
-		/* A new socket of --udp that names an interface means one of the container's. */
-		bool names_interface =
-			udp_names_interface(level, name) || (traits & B4NS_SOCKOPT_REDIRECTS);
-
-		r = names_interface && !call->local.port ? call_bring_inside(call) : 0;
-		if (r < 0 || withheld)
-			return r;
-	}
-
-	bool needs_value = (traits & B4NS_SOCKOPT_NEEDS_VALUE) && is_recorded(call, level, name);
-	if (needs_value || !(harmless || call_may_continue(call)))
-		return set_as_caller(call, level, name, traits);
-	r = record(call, level, name, NULL, 0);
+	int r = record(call, option, recording, NULL, 0);
 	return r < 0 ? r : CALL_CONTINUE;
 }

@@ -1,17 +1,38 @@
 /* SPDX-License-Identifier: MIT */
-/* Making a connect on the call's socket without waiting, and holding the reply if it must wait. */
+/* TCP sockets. tcp_connect.c has connect, and tcp.c the rest. */
 #pragma once
 
-#include "request/call.h"
+#include "decision/decision.h"
+#include "request/replace.h"
+#include "set_option.h"
 
-int dial(const struct call *call, const struct raw_address *to);
-/* To call->host_address. */
-call_dialer dial_new_host;
+/* The operations of handlers/socket_ops.h. */
+int tcp_connect(struct call *call, const struct decision *decision);
+int tcp_connect_unswitched(struct call *call);
+int tcp_bind_host_socket(struct call *call);
+int tcp_new_published_socket(const struct call *call, const struct publish *rule);
+int tcp_listen(struct call *call, int backlog);
+int tcp_setsockopt(struct call *call, struct option_call *option);
 
-/* Whether the TCP socket can start a connection. If not, *answer is the call's result. */
-bool dial_is_idle(const struct call *call, int *answer);
+/*
+ * A non-blocking host socket with the options of the call's socket, whose record is `old`.
+ * `decision` may be NULL. -EOPNOTSUPP if an option cannot be carried over.
+ */
+int tcp_new_host_socket(const struct call *call, const struct socket_state *old, int domain,
+			const struct decision *decision);
+int tcp_move_inside(struct call *call);
 
-/* Whether the result means that the next target of the call's route should be tried. */
-bool dial_should_skip(const struct call *call, int result);
-/* Ends the call's round, unless the result leaves it open. Returns the result. */
-int dial_settle(const struct call *call, int result);
+/* The steps of tcp_connect, for a caller that starts its connects in another way. */
+
+/* Whether the socket can start a connection. If not, *result is the call's. */
+bool tcp_is_idle(const struct call *call, const struct decision *decision, connect_step *start,
+		 int *result);
+/* Connects an idle socket as the verdict says, which is not VERDICT_UNIX. */
+int tcp_connect_idle(struct call *call, const struct decision *decision, connect_step *start);
+/* Refuses what the kernel would refuse for a socket that is bound to `local`. */
+int tcp_check_source(const struct address *local, const struct decision *decision);
+connect_step tcp_start_connect;
+/* After EINPROGRESS: the connect's result if it has one by now, or EINPROGRESS again. */
+int tcp_poll_connect(const struct call *call);
+/* For a pending connect whose socket has become writable. */
+int tcp_resume_connect(struct call *call);

@@ -1,193 +1,241 @@
 /* SPDX-License-Identifier: MIT */
-#include "tcp.h"
-
+/* connect on a TCP socket. tcp_connect, at the end, has the steps in order. */
 #include <sys/epoll.h>
 
-#include "api/context.h"
 #include "base/cleanup.h"
 #include "base/sock.h"
-#include "base/unix_path.h"
-#include "unix_filter.h"
+#include "publish/published.h"
+#include "tcp.h"
 
-/* How long a non-blocking connect waits for room in a Unix listener's backlog. */
-#define BACKLOG_PATIENCE (1000 * NSEC_PER_MSEC)
+/* Below it, a source port tells the peer that root is calling. */
+#define FIRST_UNPRIVILEGED_PORT 1024
 
 /*
- * An address that TCP refuses with ENETUNREACH before it does anything. On a
- * socket that has a connection, or has just lost one, connect never looks at
- * its address, so this draws the kernel's own answer with no risk of dialling.
- * It has the destination's port, as a Landlock domain that we are in judges that first.
+ * A multicast address, which TCP refuses with ENETUNREACH before it does anything. On a socket
+ * that has a connection, or has just lost one, connect never looks at its address. So a connect
+ * to this one draws the kernel's own answer about the socket, with no risk of sending a SYN.
+ * It has the destination's port, since a Landlock domain that we are in checks that first.
  */
-static struct raw_address nowhere(const struct call *call)
+static struct raw_address probe_address(const struct call *call)
 {
+	static const struct in6_addr all_nodes = { .s6_addr = { 0xff, 0x01, [15] = 1 } };
 	/* The port is at the same offset in both families. */
-	in_port_t port = call->host_address.in.sin_port ?: call->address.in.sin_port;
-	struct address multicast = { ip_from_v4(htonl(INADDR_ALLHOSTS_GROUP)), ntohs(port) };
+	in_port_t port = call->destination.in.sin_port;
+	const struct address multicast = {
+		.ip = call->domain == AF_INET6 ? all_nodes
+					       : ip_from_v4(htonl(INADDR_ALLHOSTS_GROUP)),
+		.port = ntohs(port ? port : call->address.in.sin_port),
+	};
 
-	if (call->domain == AF_INET6)
-		multicast.ip = (struct in6_addr){ .s6_addr = { 0xff, 0x01, [15] = 1 } };
 	return address_to_raw(&multicast, call->domain);
 }
 
-static int connect_task(const int *fds, void *address, size_t length)
+/* Only a second connect moves a socket from connecting to connected, or back to unconnected. */
+static int connect_again(const struct call *call)
 {
-	return or_errno(connect(fds[0], address, length));
+	const struct raw_address probe = probe_address(call);
+
+	return or_errno(connect(call->sock, &probe.any, probe.length));
 }
 
-static int connect_as_caller(const struct call *call)
+int tcp_poll_connect(const struct call *call)
 {
-	return unix_filter_applies(call) ? unix_filter_connect(call)
-					 : call_address_as_caller(call, connect_task);
+	int r = connect_again(call);
+
+	return r == -EALREADY ? -EINPROGRESS : r;
 }
 
-/*
- * Returns whether the program expects to wait. If so, the socket is made
- * non-blocking until the end of `attempt`: no longer, since the program shares the flag.
- */
-static bool stop_blocking(const struct call *call)
+int tcp_resume_connect(struct call *call)
 {
-	bool can_wait = call->type == SOCK_STREAM || call->type == SOCK_SEQPACKET;
+	bool blocking = call_clear_blocking(call);
+	int r = connect_again(call);
 
-	return can_wait && sock_blocks(call->sock) && sock_set_blocking(call->sock, false) == 0;
-}
-
-/* The errors are those that a TCP program knows. */
-static int connect_stand_in(const struct call *call)
-{
-	const char *path = call->host_address.un.sun_path;
-	int r = policy_is_misled(call->context->rules, call->context->policy, path)
-			? -ELOOP
-			: path_connect(call->sock, path);
-
-	if (r == -ELOOP)
-		context_log(call->context, LOG_WARNING,
-			    "%s has a symbolic link, which is not followed: name the socket itself",
-			    path);
-	return r == -ENOENT || r == -ENOTDIR || r == -ELOOP || r == -EPROTOTYPE ? -ECONNREFUSED : r;
-}
-
-static int attempt(const struct call *call, const struct raw_address *to, bool blocks)
-{
-	int r = call->inet		  ? or_errno(connect(call->sock, &to->any, to->length))
-		: call_has_stand_in(call) ? connect_stand_in(call)
-					  : connect_as_caller(call);
-
-	/* A near peer has answered already, which saves a hold. */
-	if ((blocks || call->round.left) && call->tcp && r == -EINPROGRESS) {
-		const struct raw_address again = nowhere(call);
-
-		r = or_errno(connect(call->sock, &again.any, again.length));
-		r = r == -EALREADY ? -EINPROGRESS : r;
-	}
-	if (blocks)
-		sock_set_blocking(call->sock, true);
-	/* We know already, but natively a program never does. */
-	return r == 0 && !blocks && (call->round.left || call_has_stand_in(call)) ? -EINPROGRESS
-										  : r;
-}
-
-bool dial_should_skip(const struct call *call, int result)
-{
-	static const int refusals[] = { ECONNREFUSED, EHOSTUNREACH, ENETUNREACH,  ETIMEDOUT,
-					EACCES,	      EAGAIN,	    EAFNOSUPPORT, EADDRNOTAVAIL };
-
-	for (size_t i = 0; call->round.left && i < ARRAY_SIZE(refusals); i++)
-		if (result == -refusals[i])
-			return true;
-	return false;
-}
-
-int dial_settle(const struct call *call, int result)
-{
-	struct socket_state *state =
-		call->round.left && result != CALL_HELD ? call_state(call) : NULL;
-
-	if (state)
-		state->round.left = 0;
-	return result;
-}
-
-/* Only a second connect moves a TCP socket from connecting to connected, or back to unconnected. */
-static int resume_connecting(struct call *call)
-{
-	const struct raw_address again = nowhere(call);
-	int r = call->tcp ? attempt(call, &again, stop_blocking(call)) : -ENETUNREACH;
-
+	call_restore_blocking(call, blocking);
+	if (r == -EALREADY)
+		return CALL_PENDING;
+	/* Another thread's connect has finished the handshake for this one. */
+	if (r == -EISCONN)
+		return 0;
+	/* Another thread's shutdown leaves an unconnected socket, with the error in SO_ERROR. */
 	if (r == -ENETUNREACH) {
-		/* Another thread's shutdown leaves an unconnected socket with an error. */
 		int error = sock_get(call->sock, SOL_SOCKET, SO_ERROR);
 
-		return error > 0 ? -error : call->tcp ? r : error;
+		return error > 0 ? -error : r;
 	}
-	/* If another thread has made that second call, this one has succeeded with it. */
-	return r == -EALREADY ? CALL_HELD : r == -EISCONN ? 0 : r;
-}
-
-static int resume_or_skip(struct call *call)
-{
-	int r = resume_connecting(call);
-
-	call->resumed = sock_cookie(call->sock);
-	return dial_should_skip(call, r) ? CALL_AGAIN : dial_settle(call, r);
-}
-
-/* Nothing signals that a Unix listener's backlog has room again. */
-static int resume_queueing(struct call *call)
-{
-	int r = attempt(call, &call->address, stop_blocking(call));
-
-	return r == -EAGAIN || r == NSHELPER_BLOCKED ? CALL_HELD : r;
-}
-
-static int resume_stalled(struct call *call)
-{
-	bool blocks = stop_blocking(call);
-	int r = attempt(call, &call->address, blocks);
-
-	if (r == NSHELPER_BLOCKED)
-		return CALL_HELD;
-	call->resumed = sock_cookie(call->sock);
-	return r == -EAGAIN && blocks ? CALL_AGAIN : r;
-}
-
-static int attempt_or_hold(const struct call *call, const struct raw_address *to, bool blocks)
-{
-	int r = attempt(call, to, blocks);
-	bool pending = r == -EINPROGRESS || r == -EALREADY;
-
-	if (r == NSHELPER_BLOCKED)
-		return call_hold_stalled(call, resume_stalled);
-	if (pending && call->round.left && call->tcp && (blocks || !sock_has_peer(call->sock)))
-		return call_hold(call, (struct hold_terms){ resume_or_skip, EPOLLOUT, -EINPROGRESS,
-							    blocks ? 0 : call->round.until });
-	if (pending && blocks)
-		return call_hold(call, (struct hold_terms){ resume_connecting, EPOLLOUT, r });
-	if (r == -EAGAIN && call_has_stand_in(call) && !call->round.left)
-		return call_hold(call,
-				 (struct hold_terms){ resume_queueing, 0, -ETIMEDOUT,
-						      blocks ? 0 : now_ns() + BACKLOG_PATIENCE });
-	if (r == -EAGAIN && blocks && call->shown == AF_UNIX)
-		return call_hold(call, (struct hold_terms){ resume_queueing, 0, r });
 	return r;
 }
 
-int dial(const struct call *call, const struct raw_address *to)
+int tcp_start_connect(const struct call *call, const struct raw_address *to, bool blocking)
 {
-	return attempt_or_hold(call, to, stop_blocking(call));
+	int r = or_errno(connect(call->sock, &to->any, to->length));
+
+	if (!blocking)
+		return r;
+	/* A peer on this machine has answered already, which saves the wait. */
+	if (r == -EINPROGRESS)
+		r = tcp_poll_connect(call);
+	call_restore_blocking(call, blocking);
+	if (r != -EINPROGRESS && r != -EALREADY)
+		return r;
+	return call_wait(call, (struct wait_spec){ .resume = tcp_resume_connect,
+						   .events = EPOLLOUT,
+						   .timeout_result = r });
 }
 
-int dial_new_host(const struct call *call, bool blocks)
+int tcp_connect_unswitched(struct call *call)
 {
-	return attempt_or_hold(call, &call->host_address, blocks);
+	return tcp_start_connect(call, &call->address, call_clear_blocking(call));
 }
 
-bool dial_is_idle(const struct call *call, int *answer)
+bool tcp_is_idle(const struct call *call, const struct decision *decision, connect_step *start,
+		 int *result)
 {
-	const struct raw_address again = nowhere(call);
-	bool untouched = sock_is_unconnected(call->sock);
+	/* With no port it has never connected or listened. If it stays, the kernel will tell. */
+	if (call->netns == NETNS_CONTAINER &&
+	    (!call->local.port || decision->verdict.kind == VERDICT_INSIDE))
+		return true;
 
-	/* An "unreachable" or "prohibit" route has its own errno for that address. */
-	*answer = dial(call, &again);
-	return *answer == -ENETUNREACH ||
-	       (untouched && (*answer == -EHOSTUNREACH || *answer == -EACCES));
+	const struct raw_address probe = probe_address(call);
+	bool was_unconnected = sock_is_unconnected(call->sock);
+
+	*result = start(call, &probe, call_clear_blocking(call));
+	/* An "unreachable" or "prohibit" route gives its own errno for the probe address. */
+	if (*result == -EHOSTUNREACH || *result == -EACCES)
+		return was_unconnected;
+	return *result == -ENETUNREACH;
+}
+
+int tcp_check_source(const struct address *local, const struct decision *decision)
+{
+	const struct in6_addr *from = &local->ip, *to = &decision->requested.ip;
+
+	if (ip_is_v4(from) && !ip_is_v4(to))
+		return -EAFNOSUPPORT;
+	if (!ip_is_v4(from) && !ip_is_any(from) && ip_is_v4(to))
+		return -ENETUNREACH;
+	if (ip_is_loopback(from) && !policy_is_local(&decision->facts, to))
+		return -EINVAL;
+	return 0;
+}
+
+/* The domain of a socket that can reach the verdict's destination. */
+static int host_domain(const struct call *call, const struct verdict *verdict)
+{
+	return ip_is_v4(&verdict->to.ip) ? call->program_domain : AF_INET6;
+}
+
+/* Gives the host socket the verdict's source address and, if it can, the program's port. */
+static int bind_source(const struct call *call, int host, const struct decision *decision,
+		       uint16_t port)
+{
+	const struct verdict *verdict = &decision->verdict;
+	bool v4 = ip_is_v4(&verdict->to.ip);
+	const struct in6_addr *ip = verdict->source;
+
+	if (verdict->needs_source) {
+		ip = host_addresses_get(&call->container->outbound->host_addresses, v4);
+		if (!ip)
+			return -EADDRNOTAVAIL;
+	}
+	if (v4 && !ip_is_v4(&decision->requested.ip))
+		sock_set(host, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+
+	const struct address source = { .ip = ip ? *ip : ip_any(v4),
+					.port = port >= FIRST_UNPRIVILEGED_PORT ? port : 0 };
+	return source_bind(host, host_domain(call, verdict), &source);
+}
+
+static int switch_to_host(struct call *call, const struct decision *decision, connect_step *start)
+{
+	const struct socket_state *state = call_socket_state(call);
+	const struct address local = socket_state_local(state);
+	int domain = host_domain(call, &decision->verdict);
+
+	int r = tcp_check_source(&local, decision);
+	if (r < 0)
+		return r;
+
+	cleanup_close int host = tcp_new_host_socket(call, state, domain, decision);
+	/* It has an option that a host socket cannot have, so it stays inside. */
+	if (host == -EOPNOTSUPP)
+		return tcp_connect_unswitched(call);
+	if (host < 0)
+		return host;
+	r = bind_source(call, host, decision, local.port);
+	if (r < 0)
+		return r;
+	r = decision_record(call, decision, host, local.port ? state : NULL);
+	if (r < 0)
+		return r;
+
+	const struct replacement replacement = {
+		.sock = take_fd(&host),
+		.kind = SOCKET_TCP,
+		.netns = NETNS_HOST,
+		.domain = domain,
+		.connect = start,
+		.may_be_replaced_again = decision_has_fallback(decision),
+	};
+	return call_replace_socket(call, replacement);
+}
+
+/*
+ * A host socket is connected again only if it would do what a new one would. One that was
+ * accepted on 127.0.0.1, for instance, keeps that source address, which servers trust.
+ */
+static bool may_reuse_host_socket(const struct call *call, const struct decision *decision)
+{
+	const struct verdict *verdict = &decision->verdict;
+	struct address local;
+
+	if (verdict->kind != VERDICT_HOST || verdict->needs_source || verdict->source)
+		return false;
+	if (call->domain != call->program_domain ||
+	    ip_is_v4(&verdict->to.ip) != ip_is_v4(&decision->requested.ip))
+		return false;
+	if (sock_local(call->sock, &local) < 0 || ip_is_loopback(&local.ip))
+		return false;
+	return !published_find(call);
+}
+
+static int reconnect_host_socket(const struct call *call, const struct decision *decision,
+				 connect_step *start)
+{
+	int r = decision_record(call, decision, call->sock, NULL);
+
+	if (r < 0)
+		return r;
+	return start(call, &call->destination, call_clear_blocking(call));
+}
+
+int tcp_connect_idle(struct call *call, const struct decision *decision, connect_step *start)
+{
+	const struct verdict *verdict = &decision->verdict;
+
+	if (verdict->kind == VERDICT_REFUSE)
+		return -EACCES;
+	call->destination = address_to_raw(&verdict->to, host_domain(call, verdict));
+	if (call->netns == NETNS_HOST) {
+		if (may_reuse_host_socket(call, decision))
+			return reconnect_host_socket(call, decision, start);
+
+		int r = tcp_move_inside(call);
+		if (r < 0)
+			return r;
+	}
+	if (verdict->kind == VERDICT_INSIDE)
+		return tcp_connect_unswitched(call);
+	return switch_to_host(call, decision, start);
+}
+
+int tcp_connect(struct call *call, const struct decision *decision)
+{
+	int r;
+
+	if (!tcp_is_idle(call, decision, tcp_start_connect, &r))
+		return r;
+	stats_log(call, &decision->requested, &decision->verdict);
+	r = tcp_connect_idle(call, decision, tcp_start_connect);
+	stats_count(call, &decision->verdict, r);
+	return r;
 }

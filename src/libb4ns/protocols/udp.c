@@ -1,274 +1,403 @@
 /* SPDX-License-Identifier: MIT */
+/* The calls on a UDP socket. A host socket is replaced whenever it needs another interface. */
 #include "udp.h"
 
-#include <linux/filter.h>
 #include <netinet/udp.h>
 
-#include "api/context.h"
 #include "base/cleanup.h"
 #include "base/routing.h"
 #include "base/sock.h"
-#include "sockopts/option_table.h"
+#include "move_inside.h"
+#include "publish/bind_inside.h"
+#include "publish/published.h"
+#include "request/replace.h"
 #include "switch/notify.h"
-#include "tcp.h"
+#include "udp_confine.h"
 
-#define LOOPBACK_INTERFACE 1
-
-/* With these, a datagram could come from ::1, or a socket from a port of its choice. */
-static const struct {
-	uint8_t level, name;
-} withheld[] = { { IPPROTO_IP, IP_FREEBIND },
-		 { IPPROTO_IPV6, IPV6_FREEBIND },
-		 { IPPROTO_IP, IP_LOCAL_PORT_RANGE } };
-
-bool udp_withholds(int level, int name)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(withheld); i++)
-		if (withheld[i].level == level && withheld[i].name == name)
-			return true;
-	return false;
-}
-
-int udp_copy_options(int from, int to, enum place place)
+/* The option table describes TCP sockets. These are the options that only UDP has. */
+static int copy_udp_only_options(int from, int to)
 {
 	static const struct {
-		uint8_t level, name;
+		int level, name;
 	} options[] = {
 		{ IPPROTO_UDP, UDP_CORK },	   { IPPROTO_UDP, UDP_SEGMENT },
 		{ IPPROTO_UDP, UDP_GRO },	   { IPPROTO_UDP, UDP_NO_CHECK6_TX },
 		{ IPPROTO_UDP, UDP_NO_CHECK6_RX }, { IPPROTO_IP, IP_RECVFRAGSIZE },
 		{ IPPROTO_IP, IP_MULTICAST_TTL },  { IPPROTO_IPV6, IPV6_MULTICAST_HOPS },
 	};
-	int r = 0;
 
-	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(options); i++) {
-		int value = sock_get(from, options[i].level, options[i].name);
+	for (size_t i = 0; i < ARRAY_SIZE(options); i++) {
+		int level = options[i].level, name = options[i].name;
+		int value = sock_get(from, level, name);
 
-		if (value > 0 && value != sock_get(to, options[i].level, options[i].name))
-			r = sock_set(to, options[i].level, options[i].name, value);
+		if (value <= 0 || value == sock_get(to, level, name))
+			continue;
+
+		int r = sock_set(to, level, name, value);
+		if (r < 0)
+			return r;
 	}
-	for (size_t i = 0; r == 0 && place == PLACE_HOST && i < ARRAY_SIZE(withheld); i++) {
-		r = sock_set(to, withheld[i].level, withheld[i].name, 0);
-		r = r == -ENOPROTOOPT ? 0 : r;
-	}
-	return r;
+	return 0;
 }
 
-bool udp_names_interface(int level, int name)
+/* `state` may be NULL if the call's socket has no record. */
+static int copy_options(const struct call *call, int sock, struct socket_state *state)
 {
-	return level == IPPROTO_IP ? name == IP_ADD_MEMBERSHIP || name == IP_MULTICAST_IF
-				   : level == IPPROTO_IPV6 && (name == IPV6_ADD_MEMBERSHIP ||
-							       name == IPV6_MULTICAST_IF);
+	const struct socket_state *old = call_socket_state(call);
+	int r = call_replay_options(call, old, sock, call->program_domain);
+
+	if (r < 0)
+		return r;
+	r = copy_udp_only_options(call->sock, sock);
+	if (r < 0)
+		return r;
+	return socket_state_copy_options(call->container, old, state);
 }
 
-static int confine(int sock, int interface)
+static int udp_move_inside(struct call *call)
 {
-	/* Only ::1 and other addresses that no peer has begin with 32 zeroes. */
-	static const struct sock_filter deaf_to_loopback[] = {
-		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, SKF_NET_OFF),
-		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, 6 << 4, 2, 0),
-		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, SKF_NET_OFF + 12),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, IN_LOOPBACKNET, 2, 3),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_NET_OFF + 8),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, 0),
-		BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
-	};
-	const struct sock_fprog program = { ARRAY_SIZE(deaf_to_loopback),
-					    (struct sock_filter *)deaf_to_loopback };
-
-	if (interface <= LOOPBACK_INTERFACE)
-		return interface < 0 ? interface : -ENETUNREACH;
-	if (setsockopt(sock, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)) < 0 ||
-	    sock_set(sock, SOL_SOCKET, SO_LOCK_FILTER, 1) < 0)
-		return -errno;
-	return sock_set(sock, SOL_SOCKET, SO_BINDTOIFINDEX, interface);
+	return move_inside(call, SOCKET_UDP, copy_options);
 }
 
-static int interface_for_family(struct b4ns_context *context, bool v4)
+/* It is not confined yet. -EOPNOTSUPP if an option cannot be carried over. */
+static int new_host_socket(const struct call *call)
 {
-	const struct in6_addr far = ip_far(v4);
-	int interface =
-		routing_interface(&context->routing, policy_outbound(context->rules, v4) ?: &far);
-	const struct in6_addr *own = interface ? NULL : sources_get(&context->sources, v4);
+	cleanup_close int sock =
+		or_errno(socket(call->domain, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+	struct socket_state *state = NULL;
 
-	return own ? routing_interface(&context->routing, own) : interface;
+	if (sock < 0)
+		return sock;
+
+	int r = call_socket_state(call) ? socket_state_get(call->container, sock, &state) : 0;
+	if (r < 0)
+		return r;
+	r = copy_options(call, sock, state);
+	if (r < 0)
+		return r;
+	r = udp_clear_withheld_options(sock);
+	return r < 0 ? r : take_fd(&sock);
 }
 
-/* For a socket with no peer: that of the source address, the default route, or any address. */
-static int usual_interface(const struct call *call)
+static int replace_with_host_socket(struct call *call, int sock, connect_step *connect)
 {
-	int interface = call->domain == AF_INET6 ? interface_for_family(call->context, false) : 0;
-
-	interface = interface ?: interface_for_family(call->context, true);
-	return interface == LOOPBACK_INTERFACE ? 0 : interface;
+	return call_replace_socket(call, (struct replacement){ .sock = sock,
+							       .kind = SOCKET_UDP,
+							       .netns = NETNS_HOST,
+							       .domain = call->domain,
+							       .connect = connect });
 }
 
-int udp_confine_published(const struct call *call, int sock, const struct publish *rule)
+static int bind_outbound_address(const struct outbound *outbound, int sock, int domain, bool v4)
 {
-	if (ip_is_scoped(&rule->host.ip))
-		return 0;
+	const struct in6_addr *source = policy_outbound(outbound->rules, v4);
 
-	/* Datagrams for a service address that the host keeps on loopback come in elsewhere. */
-	int interface = routing_interface(&call->context->routing, &rule->host.ip);
-	return confine(sock, interface == LOOPBACK_INTERFACE ? usual_interface(call) : interface);
+	return source ? source_bind(sock, domain, &(struct address){ .ip = *source }) : 0;
 }
 
-static int bind_outbound(const struct call *call, int sock, bool v4)
+/* For a socket that has no peer and is not published. */
+static int prepare_unconnected(const struct outbound *outbound, int sock, int domain, int interface)
 {
-	const struct in6_addr *source = policy_outbound(call->context->rules, v4);
+	int r = udp_confine(sock, interface);
 
-	return source ? source_bind(sock, call->domain, &(struct address){ *source }) : 0;
+	if (r < 0)
+		return r;
+	return bind_outbound_address(outbound, sock, domain, domain == AF_INET);
 }
 
-/* Its first datagram cannot be seen coming, so with --udp a socket starts on the host. */
-int udp_socket(struct call *call)
+/* sendto is not trapped, so with --udp a socket must be the host's from the start. */
+int udp_socket(const struct call *call, int domain, int type, int protocol)
 {
-	int type = (int)call->args[1], protocol = (int)call->args[2];
+	struct outbound *outbound = call->container->outbound;
 
-	if ((call->domain != AF_INET && call->domain != AF_INET6) ||
+	if ((domain != AF_INET && domain != AF_INET6) ||
 	    (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) != SOCK_DGRAM ||
-	    (protocol && protocol != IPPROTO_UDP))
+	    (protocol != 0 && protocol != IPPROTO_UDP))
 		return CALL_CONTINUE;
 
-	int interface = usual_interface(call);
+	int interface = udp_default_interface(outbound, domain);
 	if (interface == 0)
 		return CALL_CONTINUE;
 
-	cleanup_close int sock = or_errno(socket(call->domain, type | SOCK_CLOEXEC, IPPROTO_UDP));
-	int r = sock < 0 ? sock : confine(sock, interface);
-	if (r == 0)
-		r = bind_outbound(call, sock, call->domain == AF_INET);
-	/* Its success also proves that it was the caller whose namespace we saw. */
-	if (r == 0)
-		r = notify_reply_fd(call->notify, call->request.id, sock, type & SOCK_CLOEXEC);
+	cleanup_close int sock = or_errno(socket(domain, type | SOCK_CLOEXEC, IPPROTO_UDP));
+	if (sock < 0)
+		return sock;
+
+	int r = prepare_unconnected(outbound, sock, domain, interface);
+	if (r < 0)
+		return r;
+	/* Its success also proves that the namespace that the handler saw was the caller's. */
+	r = notify_reply_fd(call->notify, call->request.id, sock, type & SOCK_CLOEXEC);
 	return r < 0 ? r : CALL_ANSWERED;
 }
 
-int udp_bind_outbound(struct call *call, const struct address *local)
+/* A UDP connect never waits. */
+static int start_connect(const struct call *call, const struct raw_address *to, bool blocking)
 {
-	struct b4ns_context *context = call->context;
+	int r = or_errno(connect(call->sock, &to->any, to->length));
+
+	call_restore_blocking(call, blocking);
+	return r;
+}
+
+int udp_connect_unswitched(struct call *call)
+{
+	return start_connect(call, &call->address, false);
+}
+
+static int connect_inside(struct call *call)
+{
+	int r = call->netns == NETNS_HOST ? udp_move_inside(call) : 0;
+
+	return r < 0 ? r : udp_connect_unswitched(call);
+}
+
+/* The interface is LOOPBACK_INTERFACE only for the container's own published port. */
+static int confine_for(const struct call *call, int sock, const struct verdict *verdict,
+		       int interface)
+{
+	/* That port's socket is on the host's loopback itself, so this one reaches no more. */
+	int r = interface == LOOPBACK_INTERFACE
+			? sock_set(sock, SOL_SOCKET, SO_BINDTOIFINDEX, interface)
+			: udp_confine(sock, interface);
+
+	if (r < 0 || !verdict->source)
+		return r;
+	return bind_outbound_address(call->container->outbound, sock, call->domain,
+				     ip_is_v4(&verdict->to.ip));
+}
+
+static int switch_to_host(struct call *call, const struct decision *decision, int interface)
+{
+	const struct socket_state *state = call_socket_state(call);
+	const struct socket_state *bound = state && state->has_local ? state : NULL;
+
+	if (bound && ip_is_loopback(&bound->local.ip) && !decision->verdict.publish)
+		return -EINVAL;
+
+	cleanup_close int host = new_host_socket(call);
+	if (host == -EOPNOTSUPP && call->netns == NETNS_CONTAINER)
+		return udp_connect_unswitched(call);
+	if (host < 0)
+		return host;
+
+	int r = confine_for(call, host, &decision->verdict, interface);
+	if (r < 0)
+		return r;
+	r = decision_record(call, decision, host, bound);
+	if (r < 0)
+		return r;
+	return replace_with_host_socket(call, take_fd(&host), start_connect);
+}
+
+static bool may_reuse_host_socket(const struct call *call, const struct verdict *verdict,
+				  int interface)
+{
+	if (call->netns != NETNS_HOST || interface <= LOOPBACK_INTERFACE)
+		return false;
+	if (verdict->source && !ip_equal(verdict->source, &call->local.ip))
+		return false;
+	return sock_get(call->sock, SOL_SOCKET, SO_BINDTOIFINDEX) == interface;
+}
+
+static int connect_on_host(struct call *call, const struct decision *decision)
+{
+	const struct verdict *verdict = &decision->verdict;
+
+	call->destination = address_to_raw(&verdict->to, call->domain);
+	if (ip_is_loopback(&verdict->to.ip))
+		return switch_to_host(call, decision, LOOPBACK_INTERFACE);
+
+	int interface = routing_interface(&call->container->outbound->routing, &verdict->to.ip);
+	/* An address that the host keeps on its loopback interface is out of reach. */
+	if (interface == LOOPBACK_INTERFACE)
+		return connect_inside(call);
+	if (!may_reuse_host_socket(call, verdict, interface))
+		return switch_to_host(call, decision, interface);
+
+	int r = decision_record(call, decision, call->sock, NULL);
+	return r < 0 ? r : start_connect(call, &call->destination, false);
+}
+
+int udp_connect(struct call *call, const struct decision *decision)
+{
+	const struct binding *binding = published_find(call);
+
+	/* A published server connects to a client, by the host's name for it. sendto could too. */
+	if (binding && binding->rule)
+		return udp_connect_unswitched(call);
+
+	stats_log(call, &decision->requested, &decision->verdict);
+
+	int r = decision->verdict.kind == VERDICT_HOST ? connect_on_host(call, decision)
+						       : connect_inside(call);
+	stats_count(call, &decision->verdict, r);
+	return r;
+}
+
+int udp_new_published_socket(const struct call *call, const struct publish *rule)
+{
+	cleanup_close int sock = new_host_socket(call);
+
+	if (sock < 0)
+		return sock;
+
+	int r = udp_confine_published(call->container->outbound, sock, call->domain, rule);
+	return r < 0 ? r : take_fd(&sock);
+}
+
+/* The new socket and the call's share the port, with SO_REUSEADDR, until the old one is gone. */
+static int bind_beside(const struct call *call, int sock, const struct address *host)
+{
+	bool reuse_address = sock_get(call->sock, SOL_SOCKET, SO_REUSEADDR) > 0;
+
+	sock_set(call->sock, SOL_SOCKET, SO_REUSEADDR, 1);
+	sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 1);
+
+	int r = sock_bind(sock, host, call->domain);
+	sock_set(call->sock, SOL_SOCKET, SO_REUSEADDR, reuse_address);
+	sock_set(sock, SOL_SOCKET, SO_REUSEADDR, reuse_address);
+	return r;
+}
+
+static int disconnect_published(struct call *call, const struct binding *binding)
+{
+	/* It is not confined, so it has no interface to lose. */
+	if (ip_is_scoped(&binding->rule->host.ip))
+		return udp_connect_unswitched(call);
+
+	cleanup_close int sock = udp_new_published_socket(call, binding->rule);
+	if (sock < 0)
+		return sock;
+
+	int r = bind_beside(call, sock, &binding->rule->host);
+	if (r < 0)
+		return r;
+	r = published_add(call, sock, binding);
+	if (r < 0)
+		return r;
+	return replace_with_host_socket(call, take_fd(&sock), NULL);
+}
+
+/* It becomes what udp_socket would make, unless the program has bound it to a port. */
+static int disconnect_unpublished(struct call *call)
+{
+	struct outbound *outbound = call->container->outbound;
+	const struct socket_state *state = call_socket_state(call);
+	struct b4ns_path outside;
+
+	int r = outbound_find_path(outbound, NULL, SOCK_DGRAM, &outside);
+	if (r < 0)
+		return r;
+	if (!policy_switches_all(outbound->rules, &outside) ||
+	    (state && state->has_local && !state->has_ephemeral_port))
+		return udp_move_inside(call);
+
+	int interface = udp_default_interface(outbound, call->domain);
+	if (interface == 0)
+		return udp_move_inside(call);
+
+	cleanup_close int sock = new_host_socket(call);
+	if (sock < 0)
+		return sock;
+	r = prepare_unconnected(outbound, sock, call->domain, interface);
+	if (r < 0)
+		return r;
+	return replace_with_host_socket(call, take_fd(&sock), NULL);
+}
+
+/* A disconnect would free a host socket from its interface, so that is replaced instead. */
+int udp_disconnect(struct call *call)
+{
+	if (call->netns != NETNS_HOST)
+		return udp_connect_unswitched(call);
+
+	const struct binding *binding = published_find(call);
+	return binding ? disconnect_published(call, binding) : disconnect_unpublished(call);
+}
+
+/* 1 if the bind asks only for a source port, as a client's does, and 0 if for more. */
+static int is_clients_bind(const struct call *call, const struct address *local)
+{
+	struct netns *netns = &call->container->netns;
 	struct own_network own = { 0 };
+
+	if (local->port)
+		return 0;
+
+	int r = netns->cookie ? addresses_get(&netns->addresses, &own) : 0;
+	if (r < 0)
+		return r;
+	return ip_is_any(&local->ip) ||
+	       (!ip_is_loopback(&local->ip) && policy_is_local(&own, &local->ip));
+}
+
+/* The socket keeps its address, which is none or --outbound-addr. The kernel picks the port. */
+static int bind_ephemeral_port(const struct call *call, const struct address *local)
+{
 	struct socket_state *state;
+	int r = socket_state_get(call->container, call->sock, &state);
+
+	if (r < 0)
+		return r;
+	r = sock_bind(call->sock, &call->local, call->domain);
+	if (r < 0)
+		return r;
+	r = sock_local(call->sock, &state->local);
+	if (r < 0)
+		return r;
+	state->local.ip = local->ip;
+	state->has_ephemeral_port = true;
+	state->has_local = true;
+	return 0;
+}
+
+int udp_bind_host_socket(struct call *call)
+{
+	struct address local;
 
 	if (call->local.port)
 		return -EINVAL;
 
-	int r = local && !local->port && context->netns.cookie
-			? addresses_get(&context->netns.addresses, &own)
-			: 0;
-	if (r < 0 || !local || local->port || ip_is_loopback(&local->ip) ||
-	    !(ip_is_any(&local->ip) || policy_is_local(&own, &local->ip)))
-		return r ?: call_bring_inside(call);
-
-	/*
-	 * The address that it has, which is none or --outbound-addr, and a port of the
-	 * kernel's choice.
-	 */
-	r = call_track(call, call->sock, &state);
-	if (r == 0)
-		r = sock_bind(call->sock, &call->local, call->domain);
-	if (r == 0)
-		r = sock_local(call->sock, &state->local);
-	if (r == 0) {
-		state->local.ip = local->ip;
-		state->has_local = state->any_port = true;
-	}
-	return r;
-}
-
-static int stay_inside(struct call *call)
-{
-	int r = call->place == PLACE_HOST ? call_bring_inside(call) : 0;
-
-	return r < 0 ? r : dial(call, &call->address);
-}
-
-static int to_host(struct call *call, const struct plan *plan)
-{
-	const struct verdict *verdict = &plan->verdict;
-	const struct socket_state *state = call_state(call);
-	/* Only its own published port is on loopback, and that socket can reach as much. */
-	bool own_port = ip_is_loopback(&verdict->to.ip);
-	int interface = own_port ? LOOPBACK_INTERFACE
-				 : routing_interface(&call->context->routing, &verdict->to.ip);
-	int r;
-
-	if (interface == LOOPBACK_INTERFACE && !own_port)
-		return stay_inside(call);
-	call->host_address = address_to_raw(&verdict->to, call->domain);
-	if (call->place == PLACE_HOST && !own_port && interface > 0 &&
-	    (!verdict->source || ip_equal(verdict->source, &call->local.ip)) &&
-	    sock_get(call->sock, SOL_SOCKET, SO_BINDTOIFINDEX) == interface) {
-		r = plan_note_names(call, plan, call->sock, NULL);
-		return r < 0 ? r : dial(call, &call->host_address);
-	}
-	if (state && state->has_local && ip_is_loopback(&state->local.ip) && !verdict->publish)
-		return -EINVAL;
-
-	cleanup_close int host = call_new_host_socket(call, call->domain);
-	if (host < 0)
-		return host == -EOPNOTSUPP && call->place == PLACE_OWN ? dial(call, &call->address)
-								       : host;
-	r = own_port ? sock_set(host, SOL_SOCKET, SO_BINDTOIFINDEX, interface)
-		     : confine(host, interface);
-	if (r == 0 && verdict->source)
-		r = bind_outbound(call, host, ip_is_v4(&verdict->to.ip));
-	if (r == 0)
-		r = plan_note_names(call, plan, host, state && state->has_local ? state : NULL);
-	return r < 0 ? r
-		     : call_replace(call, take_fd(&host), call->domain, PLACE_HOST, dial_new_host);
-}
-
-/* The two share the port until the old one is gone. */
-static int take_over_port(const struct call *call, int sock, const struct binding *binding)
-{
-	int reuse = sock_get(call->sock, SOL_SOCKET, SO_REUSEADDR) > 0;
-	int r = udp_confine_published(call, sock, binding->rule);
-
-	sock_set(call->sock, SOL_SOCKET, SO_REUSEADDR, 1);
-	sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 1);
-	r = r ?: sock_bind(sock, &binding->rule->host, call->domain);
-	sock_set(call->sock, SOL_SOCKET, SO_REUSEADDR, reuse);
-	sock_set(sock, SOL_SOCKET, SO_REUSEADDR, reuse);
-	return r ?: bindings_add(&call->context->bindings, sock, binding);
-}
-
-int udp_disconnect(struct call *call)
-{
-	const struct binding *binding = bindings_find(&call->context->bindings, call->sock);
-	const struct socket_state *state = call_state(call);
-
-	if (binding && ip_is_scoped(&binding->rule->host.ip))
-		return dial(call, &call->address);
-
-	struct b4ns_path outside;
-	int r = context_find_path(call->context, NULL, SOCK_DGRAM, &outside);
+	int r = bind_read_address(call, &local) ? is_clients_bind(call, &local) : 0;
 	if (r < 0)
 		return r;
-
-	bool outbound = !binding && policy_switches_all(call->context->rules, &outside);
-	int interface = outbound ? usual_interface(call) : 0;
-	if (!binding && (!interface || (state && state->has_local && !state->any_port)))
-		return call_bring_inside(call);
-
-	cleanup_close int sock = call_new_host_socket(call, call->domain);
-	r = sock < 0 ? sock
-		: binding ? take_over_port(call, sock, binding)
-			  : confine(sock, interface) ?: bind_outbound(call, sock, call->domain == AF_INET);
-	return r < 0 ? r : call_replace(call, take_fd(&sock), call->domain, PLACE_HOST, NULL);
+	return r ? bind_ephemeral_port(call, &local) : udp_move_inside(call);
 }
 
-int udp_connect(struct call *call, struct plan *plan)
+int udp_listen(struct call *call, int backlog)
 {
-	const struct binding *binding = bindings_find(&call->context->bindings, call->sock);
-	int r;
+	(void)call;
+	(void)backlog;
+	return -EOPNOTSUPP;
+}
 
-	/* A server answers whoever has called, by the host's name for them. sendto could too. */
-	if (binding && binding->rule)
-		return dial(call, &call->address);
-	tally_log(call, &plan->asked, &plan->verdict);
-	r = plan->verdict.kind == VERDICT_HOST ? to_host(call, plan) : stay_inside(call);
-	tally_count(call, &plan->verdict, r);
-	return r;
+static bool names_interface(const struct option_call *option)
+{
+	if (option->level == IPPROTO_IP)
+		return option->name == IP_ADD_MEMBERSHIP || option->name == IP_MULTICAST_IF;
+	if (option->level == IPPROTO_IPV6)
+		return option->name == IPV6_ADD_MEMBERSHIP || option->name == IPV6_MULTICAST_IF;
+	return false;
+}
+
+int udp_setsockopt(struct call *call, struct option_call *option)
+{
+	if (call->netns == NETNS_OTHER)
+		return set_option(call, option, RECORD_NEVER);
+
+	/* On a socket fresh from udp_socket, the interface that is meant is the container's. */
+	if (call->netns == NETNS_HOST && !call->local.port &&
+	    (names_interface(option) || (option->traits & B4NS_SOCKOPT_REDIRECTS))) {
+		int r = udp_move_inside(call);
+
+		if (r < 0)
+			return r;
+	}
+	if (call->netns == NETNS_HOST && udp_option_is_withheld(option->level, option->name))
+		return 0;
+	/* Recorded as an option that TCP has too, and that also keeps a socket from the host. */
+	if (names_interface(option))
+		option->recorded_name = MCAST_JOIN_GROUP;
+	return set_option(call, option, RECORD_ALWAYS);
 }

@@ -10,28 +10,23 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "api/context.h"
 #include "base/cleanup.h"
+#include "decision/outbound.h"
+#include "request/as_caller.h"
 
 #define PATH_START offsetof(struct sockaddr_un, sun_path)
-
-void b4ns_context_set_unix_filter(struct b4ns_context *context, b4ns_unix_fn *check, void *data)
-{
-	context->unix_filter.check = check;
-	context->unix_filter.data = data;
-}
 
 /* The kernel looks up no file for any other address. */
 bool unix_filter_applies(const struct call *call)
 {
 	const struct raw_address *to = &call->address;
 
-	return call->context->unix_filter.check && call->domain == AF_UNIX &&
+	return call->container->checks_unix_connects && call->domain == AF_UNIX &&
 	       to->length > PATH_START && to->length <= sizeof(to->un) &&
 	       to->un.sun_family == AF_UNIX && to->un.sun_path[0];
 }
 
-static int find_task(const int *fds, void *address, size_t length)
+static int open_path_task(const int *fds, void *address, size_t length)
 {
 	char path[sizeof(struct sockaddr_un)] = ""; /* sun_path need not end in a NUL */
 
@@ -60,25 +55,24 @@ static int connect_task(const int *fds, void *data, size_t length)
 
 int unix_filter_connect(const struct call *call)
 {
-	const struct b4ns_context *context = call->context;
-	cleanup_close int file = call_address_job(
-		call, (struct nshelper_job){ .task = find_task, .returns_fd = true });
+	const struct outbound *outbound = call->container->outbound;
+	cleanup_close int file = as_caller_run_on_address(
+		call, (struct nshelper_job){ .task = open_path_task, .returns_fd = true });
 
 	if (file < 0)
 		return file;
 
-	int r = context->unix_filter.check(context->unix_filter.data, file);
-
+	int r = outbound->check_unix(outbound->unix_data, file);
 	if (r < 0)
 		return r;
 
 	cleanup_close int proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
-
 	if (proc < 0)
 		return -errno;
 
 	const int fds[] = { [FD_SOCKET] = call->sock, [FD_FILE] = file, [FD_PROC] = proc };
-
-	return call_as_caller(call, (struct nshelper_job){ connect_task, fds, ARRAY_SIZE(fds),
-							   .may_block = true });
+	return as_caller_run(call, (struct nshelper_job){ .task = connect_task,
+							  .fds = fds,
+							  .fd_count = ARRAY_SIZE(fds),
+							  .may_block = true });
 }

@@ -4,7 +4,7 @@
 
 #include "request/call.h"
 
-/* Whether the runtime wants a say in this connect. */
+/* Whether the runtime wants to check this connect. */
 bool unix_filter_applies(const struct call *call);
 /* Connects the call's socket as the caller, if the runtime agrees. */
 int unix_filter_connect(const struct call *call);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The table of bindings, the kernel's rules of conflict, and binding past a reservation. */
 #include "bindings.h"
 
 #include <sys/stat.h>
@@ -14,30 +15,41 @@ static struct claim *claim_of(const struct bindings *bindings, const struct publ
 	return &bindings->claims[rule - bindings->policy->publishes];
 }
 
-/* Takes the locks that ended with a predecessor. */
-static int claim_again(struct bindings *bindings)
+static void reclaim(struct bindings *bindings, const struct binding *binding)
+{
+	const struct publish *rule = binding->rule;
+	struct claim *claim = claim_of(bindings, rule);
+
+	claim->local[ip_is_v4(&binding->local.ip)] = binding->local.ip;
+	if (rule->path)
+		path_recall(rule->path, binding->inode, &claim->file);
+	if (bindings_claim(bindings, rule) < 0)
+		return;
+	if (bindings->listen_is_trapped)
+		port_close(rule);
+	else
+		port_open(rule);
+}
+
+/* Takes the locks that ended with an earlier worker. */
+static int reclaim_all(struct bindings *bindings)
 {
 	int r = b4ns_fdtable_sweep(bindings->table);
 
 	for (size_t i = 0; i < policy_published(bindings->policy); i++)
 		port_close_if_abandoned(&bindings->policy->publishes[i]);
-	for (const struct binding *b = NULL;
-	     r >= 0 && (b = b4ns_fdtable_next(bindings->table, b));) {
-		if (!b->rule)
-			continue;
-		claim_of(bindings, b->rule)->local[ip_is_v4(&b->local.ip)] = b->local.ip;
-		if (b->rule->path)
-			path_recall(b->rule->path, b->file, &claim_of(bindings, b->rule)->file);
-		if (bindings_claim(bindings, b->rule) == 0)
-			port_set_open(b->rule, !bindings->listen_is_trapped);
-	}
-	return r < 0 ? r : 0;
+	if (r < 0)
+		return r;
+	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));)
+		if (b->rule)
+			reclaim(bindings, b);
+	return 0;
 }
 
 int bindings_init(struct bindings *bindings, const struct b4ns_policy *policy,
 		  const struct fdtable_store *store, bool listen_is_trapped)
 {
-	*bindings = (struct bindings){ policy, .listen_is_trapped = listen_is_trapped };
+	*bindings = (struct bindings){ .policy = policy, .listen_is_trapped = listen_is_trapped };
 	bindings->claims = calloc(policy->publish_count + 1, sizeof(struct claim));
 	if (!bindings->claims)
 		return -ENOMEM;
@@ -45,18 +57,20 @@ int bindings_init(struct bindings *bindings, const struct b4ns_policy *policy,
 		bindings->claims[i] = (struct claim){ .lock = -1, .file = -1 };
 
 	int r = fdtable_new_in(&bindings->table, store, NULL);
-	return r < 0 ? r : claim_again(bindings);
+	if (r < 0)
+		return r;
+	return reclaim_all(bindings);
 }
 
-void bindings_free(struct bindings *bindings, bool keep_paths)
+void bindings_free(struct bindings *bindings, bool keep_live_paths)
 {
 	for (size_t i = 0; bindings->claims && i < bindings->policy->publish_count; i++) {
 		const struct publish *rule = &bindings->policy->publishes[i];
 
 		if (bindings->claims[i].lock >= 0 && rule->path)
-			path_clear(rule->path, keep_paths ? -1 : bindings->claims[i].file);
+			path_clear(rule->path, keep_live_paths ? -1 : bindings->claims[i].file);
 		else if (bindings->claims[i].lock >= 0)
-			port_set_open(rule, false);
+			port_close(rule);
 		close_fd(&bindings->claims[i].lock);
 		close_fd(&bindings->claims[i].file);
 	}
@@ -102,17 +116,19 @@ bool binding_covers(const struct binding *binding, const struct address *address
 		return false;
 	if (!ip_is_any(ip))
 		return ip_equal(ip, &address->ip);
-	return ip_is_v4(&address->ip) ? ip_is_v4(ip) || !binding->v6only : !ip_is_v4(ip);
+	if (ip_is_v4(ip))
+		return ip_is_v4(&address->ip);
+	return !ip_is_v4(&address->ip) || !binding->v6only;
 }
 
-static bool conflict(const struct binding *young, const struct binding *old)
+static bool conflict(const struct binding *new, const struct binding *old)
 {
-	if (!binding_covers(young, &old->local, old->udp) &&
-	    !binding_covers(old, &young->local, young->udp))
+	if (!binding_covers(new, &old->local, old->udp) &&
+	    !binding_covers(old, &new->local, new->udp))
 		return false;
-	if (young->reuse_port && old->reuse_port && young->owner == old->owner)
+	if (new->reuse_port && old->reuse_port &&new->owner == old->owner)
 		return false;
-	return !(young->reuse_address && old->reuse_address && !old->listening);
+	return !(new->reuse_address && old->reuse_address && !old->listening);
 }
 
 int bindings_check(const struct bindings *bindings, const struct binding *binding)
@@ -135,21 +151,21 @@ bool bindings_use(const struct bindings *bindings, const struct publish *rule)
 int bindings_claim(struct bindings *bindings, const struct publish *rule)
 {
 	int *lock = &claim_of(bindings, rule)->lock;
-	bool had_it = *lock >= 0;
+	bool was_locked = *lock >= 0;
 
-	if (!had_it)
+	if (!was_locked)
 		*lock = port_lock(rule);
 	if (*lock < 0)
 		return *lock;
-	if (rule->path || (had_it && !rule->udp) || bindings_use(bindings, rule))
+	if (rule->path || (was_locked && !rule->udp) || bindings_use(bindings, rule))
 		return 0;
 
 	/*
 	 * With SO_REUSEADDR or SO_REUSEPORT, the bind itself could join whoever has the
-	 * port by now: for UDP any program, and for TCP a container between two workers.
+	 * port by now: for UDP any program, and for TCP a container whose worker is being replaced.
 	 */
 	int r = port_check_free(rule);
-	if (r < 0 && !had_it)
+	if (r < 0 && !was_locked)
 		close_fd(lock);
 	return r;
 }
@@ -158,56 +174,70 @@ int bindings_claim(struct bindings *bindings, const struct publish *rule)
  * The socket keeps SO_REUSEADDR. Its connections inherit it, and without it
  * they would keep the port from the next container for a minute.
  */
-static int open_for(int sock, const struct publish *rule)
+static int open_port_for(int sock, const struct publish *rule)
 {
 	if (rule->udp || rule->path)
 		return 0;
 
 	int r = sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 1);
-
-	return r < 0 ? r : port_set_open(rule, true);
+	if (r < 0)
+		return r;
+	return port_open(rule);
 }
 
 static int bind_path(int sock, struct binding *binding, struct claim *claim)
 {
 	int r = path_bind(sock, binding->rule->path, &claim->file);
 
-	binding->file = path_inode(claim->file);
+	binding->inode = path_inode(claim->file);
 	return r;
+}
+
+static int bind_port(int sock, int domain, const struct binding *binding,
+		     const struct address *host)
+{
+	bool takes_ipv4 = ip_is_any(&binding->local.ip) && binding->rule->both_families;
+	int r = open_port_for(sock, binding->rule);
+
+	if (r < 0)
+		return r;
+	/* The host's :: must not take IPv4 if the program's address or the rule's does not. */
+	if (!ip_is_v4(&host->ip) && !takes_ipv4) {
+		r = sock_set(sock, IPPROTO_IPV6, IPV6_V6ONLY, 1);
+		if (r < 0)
+			return r;
+	}
+	return sock_bind(sock, host, domain);
 }
 
 int bindings_bind_host(struct bindings *bindings, int sock, int domain, struct binding *binding,
 		       const struct address *host)
 {
-	const struct in6_addr *local = &binding->local.ip;
-	if (binding->rule->path)
-		return bind_path(sock, binding, claim_of(bindings, binding->rule));
+	struct claim *claim = claim_of(bindings, binding->rule);
 
-	int r = open_for(sock, binding->rule);
-	/* The host's :: must not take IPv4 if the program's address or the rule's does not. */
-	if (r == 0 && !ip_is_v4(&host->ip) && !(ip_is_any(local) && binding->rule->both_families))
-		r = sock_set(sock, IPPROTO_IPV6, IPV6_V6ONLY, 1);
+	if (binding->rule->path)
+		return bind_path(sock, binding, claim);
+
+	int r = bind_port(sock, domain, binding, host);
 	if (r == 0)
-		r = sock_bind(sock, host, domain);
-	if (r == 0)
-		claim_of(bindings, binding->rule)->local[ip_is_v4(local)] = *local;
+		claim->local[ip_is_v4(&binding->local.ip)] = binding->local.ip;
 	/* A listen that we will not see must find the port open. */
 	if (bindings->listen_is_trapped)
-		port_set_open(binding->rule, false);
+		port_close(binding->rule);
 	return r;
 }
 
 int bindings_listen_host(int sock, const struct binding *binding, int backlog)
 {
-	int r = open_for(sock, binding->rule);
+	int r = open_port_for(sock, binding->rule);
 
 	if (r == 0)
 		r = or_errno(listen(sock, backlog));
-	port_set_open(binding->rule, false);
+	port_close(binding->rule);
 	return r;
 }
 
-const struct publish *bindings_listener(const struct bindings *bindings, const struct address *to,
+const struct publish *bindings_rule_for(const struct bindings *bindings, const struct address *to,
 					bool udp)
 {
 	const struct publish *found = NULL;
@@ -215,6 +245,7 @@ const struct publish *bindings_listener(const struct bindings *bindings, const s
 	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));) {
 		if (!binding_covers(b, to, udp))
 			continue;
+		/* A socket inside that is bound to the very address wins over a wildcard. */
 		if (b->rule)
 			found = b->rule;
 		else if ((b->listening || udp) && !ip_is_any(&b->local.ip))
@@ -223,7 +254,7 @@ const struct publish *bindings_listener(const struct bindings *bindings, const s
 	return found;
 }
 
-bool bindings_serve(const struct bindings *bindings, const struct address *local)
+bool bindings_listen_for(const struct bindings *bindings, const struct address *local)
 {
 	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));)
 		if (b->rule && b->listening && binding_covers(b, local, false))

@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The container's sockets that are bound to a published port.
+ * Bindings: the records of the container's sockets that are bound to a published port.
  *
- * Some are on the host and some inside, so neither namespace sees them all.
- * This table lets the two kinds conflict as they would in one, and tells which
- * of them a connect to the container's own address would reach. Its answers
- * are as of the last context_sweep_bindings.
+ * Some of these sockets are on the host and some inside, so neither namespace sees them all. This
+ * table lets them conflict as they would in one namespace, and tells which of them a connect to
+ * the container's own address would reach. It includes closed sockets until published_sweep.
  */
 #pragma once
 
@@ -14,37 +13,40 @@
 #include "fdtable/fdtable.h"
 #include "policy/policy.h"
 
+#define BINDINGS_MAX 16384
+
 struct binding {
 	struct address local;	    /* as the program bound it */
 	const struct publish *rule; /* NULL for a socket inside */
-	ino_t file;		    /* that it made at its rule's path */
+	ino_t inode;		    /* of the file that it made at its rule's path */
 	uid_t owner;
 	bool udp, v6only, reuse_address, reuse_port, listening;
 };
 
-/* For each of the policy's rules. */
+/* What this container holds of one --publish rule. */
 struct claim {
-	int lock;		  /* -1 until this container binds the port */
-	struct in6_addr local[2]; /* the latest bind of an IPv6 and an IPv4 address */
-	int file;		  /* or -1: the one that was last made at a path */
+	int lock;		  /* see ports.h; -1 until this container binds the port */
+	struct in6_addr local[2]; /* the latest IPv6 and IPv4 address that the program bound */
+	int file;		  /* or -1: the socket file that was last made at the rule's path */
 };
 
 struct bindings {
 	const struct b4ns_policy *policy;
 	struct b4ns_fdtable *table;
-	struct claim *claims;
+	struct claim *claims; /* one for each of the policy's rules */
 	bool listen_is_trapped;
 };
 
+/* The store may have the records of an earlier worker, whose locks are then taken again. */
 int bindings_init(struct bindings *bindings, const struct b4ns_policy *policy,
 		  const struct fdtable_store *store, bool listen_is_trapped);
-/* Removes the files at published paths; with `keep_paths`, only those whose socket is gone. */
-void bindings_free(struct bindings *bindings, bool keep_paths);
+/* Removes the files at published paths. With `keep_live_paths`, only those with no socket. */
+void bindings_free(struct bindings *bindings, bool keep_live_paths);
 
 /* The binding that the socket would have with this address. */
 struct binding binding_describe(int sock, const struct address *local, bool udp);
 
-/* Whether a connection or datagram to the address would come to the binding. */
+/* Whether a connection or a datagram to the address would come to the binding. */
 bool binding_covers(const struct binding *binding, const struct address *address, bool udp);
 
 struct binding *bindings_find(const struct bindings *bindings, int sock);
@@ -57,17 +59,17 @@ int bindings_check(const struct bindings *bindings, const struct binding *bindin
 bool bindings_use(const struct bindings *bindings, const struct publish *rule);
 /* Makes the rule's port this container's. -EADDRINUSE if it is another's. */
 int bindings_claim(struct bindings *bindings, const struct publish *rule);
-/* Bind or listen a host socket, past the reservation of a claimed rule. */
+/* bind and listen for a host socket, on the reserved port of a claimed rule. */
 int bindings_bind_host(struct bindings *bindings, int sock, int domain, struct binding *binding,
 		       const struct address *host);
 int bindings_listen_host(int sock, const struct binding *binding, int backlog);
 
 /* The rule of the host socket that a connect to this local address would reach, or NULL. */
-const struct publish *bindings_listener(const struct bindings *bindings, const struct address *to,
+const struct publish *bindings_rule_for(const struct bindings *bindings, const struct address *to,
 					bool udp);
 
 /* Whether a host socket listens for this local address. */
-bool bindings_serve(const struct bindings *bindings, const struct address *local);
+bool bindings_listen_for(const struct bindings *bindings, const struct address *local);
 
 /* Turns the local address of a socket accepted on a published port into the container's. */
 bool bindings_translate(const struct bindings *bindings, struct address *address);

@@ -1,36 +1,39 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A published port, kept open inside.
+ * Inner listeners keep a published port open in the container's own network.
  *
- * One socket cannot listen in two namespaces. So for each family that a host
- * listener serves, a door listens in its place in the container's network.
- * Whoever comes to it is given a connection to the real listener, and the
- * runtime gets both to copy between. We hold the doors ourselves, so that one
- * is gone by the time that the program binds its port again.
+ * One socket cannot listen in two namespaces. So for each family that a published listener
+ * serves on the host, an inner listener takes its place in the container. For each connection to
+ * that, we connect to the real listener, and give the runtime both sockets to relay between.
+ * We hold the inner listeners ourselves, so that we can close one before the program binds its
+ * port again.
  */
 #pragma once
 
 #include "bindings.h"
 #include "request/call.h"
+#include "source.h"
 
-struct doors {
-	struct door *first;
-	int events; /* an epoll set of them, inside the context's; -1 before the first */
+struct inner_listeners {
+	struct inner_listener *first;
+	/* An epoll set of them, or -1. Its event in the container's set points to this struct. */
+	int events;
+	struct host_addresses host_addresses;
+
+	/* The runtime's. Without `relay` there are no inner listeners. */
 	b4ns_listener_fn *announce;
 	b4ns_relay_fn *relay;
-	void *data;
+	void *runtime_data;
 };
 
-/*
- * For a host socket that has begun to listen. A failure is logged, and leaves the
- * port closed inside.
- */
-void doors_open(const struct call *call, const struct binding *binding);
-/* For the listeners that a predecessor left. */
-void doors_reopen(const struct call *call);
-/* Closes those whose listeners the last sweep of the bindings found gone. */
-void doors_prune(struct b4ns_context *context);
-bool doors_hold(const struct doors *doors, uint16_t port);
-/* Call it when `events` is readable. */
-void doors_admit(struct b4ns_context *context);
-void doors_free(struct doors *doors);
+/* For a host socket that has begun to listen. A failure is logged, and leaves the port closed. */
+void inner_listeners_open(struct inner_listeners *listeners, const struct call *call,
+			  const struct binding *binding);
+/* Closes those that no listening host socket stands behind. */
+void inner_listeners_prune(struct inner_listeners *listeners, const struct bindings *bindings);
+void inner_listeners_free(struct inner_listeners *listeners);
+
+bool inner_listeners_have_port(const struct inner_listeners *listeners, uint16_t port);
+
+/* Call it when `events` is readable, after a sweep of the bindings. */
+void inner_listeners_accept(struct inner_listeners *listeners, const struct container *container);

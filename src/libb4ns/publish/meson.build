@@ -1,6 +1,8 @@
 libb4ns_sources += files(
+  'bind_inside.c',
   'bindings.c',
   'inner_listeners.c',
   'ports.c',
+  'published.c',
   'source.c',
 )

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Reservations and locks of published ports, and the public functions that make and keep them. */
 #include "ports.h"
 
 #include <arpa/inet.h>
@@ -8,49 +9,51 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/sock.h"
 #include "base/unix_path.h"
 
-static int take_name(const struct publish *rule, const char *purpose)
+/* Binds an abstract name that stands for the rule's port or path, and returns the socket. */
+static int bind_abstract_name(const struct publish *rule, const char *suffix)
 {
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
-	struct address_text what = address_format(&rule->host);
+	char *text = name.sun_path + 1;
+	size_t room = sizeof(name.sun_path) - 1;
 
-	if (rule->path) {
-		uint64_t hash = 0; /* the path itself may not fit */
+	if (rule->path) /* which itself may not fit */
+		snprintf(text, room, "b4ns/unix/%" PRIx64 "%s",
+			 digest_add(0, rule->path, strlen(rule->path)), suffix);
+	else
+		snprintf(text, room, "b4ns/%s/%s%s", rule->udp ? "udp" : "tcp",
+			 address_format(&rule->host).text, suffix);
 
-		for (const char *c = rule->path; *c; c++)
-			hash = (hash ^ (unsigned char)*c) * UINT64_C(0x100000001b3);
-		snprintf(what.text, sizeof(what.text), "%" PRIx64, hash);
-	}
-
-	int length = snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "b4ns/%s/%s%s",
-			      rule->path  ? "unix"
-			      : rule->udp ? "udp"
-					  : "tcp",
-			      what.text, purpose);
-	cleanup_close int lock = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	if (lock < 0 || bind(lock, (struct sockaddr *)&name,
-			     offsetof(struct sockaddr_un, sun_path) + 1 + length) < 0)
+	socklen_t length = offsetof(struct sockaddr_un, sun_path) + 1 + strlen(text);
+	cleanup_close int sock = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (sock < 0 || bind(sock, (struct sockaddr *)&name, length) < 0)
 		return -errno;
-	return take_fd(&lock);
+	return take_fd(&sock);
 }
 
 int port_lock(const struct publish *rule)
 {
-	return take_name(rule, "");
+	return bind_abstract_name(rule, "");
 }
 
-int port_set_open(const struct publish *rule, bool open)
+int port_open(const struct publish *rule)
 {
-	return sock_set(rule->reservation, SOL_SOCKET, SO_REUSEADDR, open);
+	return sock_set(rule->reservation, SOL_SOCKET, SO_REUSEADDR, 1);
+}
+
+void port_close(const struct publish *rule)
+{
+	sock_set(rule->reservation, SOL_SOCKET, SO_REUSEADDR, 0);
 }
 
 /*
  * Connections of an earlier run may linger on the port, and only SO_REUSEADDR
  * gets past them. But a bind with it can skip the kernel's conflict check, and
- * lets later ones skip it too. listen checks in full and ends that shortcut.
+ * lets later ones skip it too (fastreuse). listen checks in full and clears that.
  */
 static int bind_past_time_wait(int sock, const struct publish *rule, const struct address *address,
 			       int domain)
@@ -66,110 +69,137 @@ static int bind_past_time_wait(int sock, const struct publish *rule, const struc
 	return sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 0);
 }
 
-/* With `joins`, it may share the port with sockets that have SO_REUSEADDR and do not listen. */
-static int occupy_at(const struct publish *rule, const struct address *address, bool joins)
-{
-	int domain = ip_is_v4(&address->ip) ? AF_INET : AF_INET6;
-	cleanup_close int sock =
-		or_errno(socket(domain, (rule->udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_CLOEXEC, 0));
-	int r = sock;
+enum sharing {
+	EXCLUSIVE,
+	SHARED, /* with sockets that have SO_REUSEADDR and do not listen */
+};
 
-	if (r >= 0 && domain == AF_INET6)
-		r = sock_set(sock, IPPROTO_IPV6, IPV6_V6ONLY, !rule->both_families);
-	if (r >= 0 && joins)
-		r = sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 1);
-	if (r >= 0)
-		r = sock_bind(sock, address, domain);
-	if (r == -EADDRINUSE && !rule->udp && !joins)
+static int new_bound_socket_at(const struct publish *rule, const struct address *address,
+			       enum sharing sharing)
+{
+	int domain = ip_family(&address->ip);
+	int type = rule->udp ? SOCK_DGRAM : SOCK_STREAM;
+	cleanup_close int sock = or_errno(socket(domain, type | SOCK_CLOEXEC, 0));
+
+	if (sock < 0)
+		return sock;
+	if (domain == AF_INET6 &&
+	    sock_set(sock, IPPROTO_IPV6, IPV6_V6ONLY, !rule->both_families) < 0)
+		return -errno;
+	if (sharing == SHARED && sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 1) < 0)
+		return -errno;
+
+	int r = sock_bind(sock, address, domain);
+	if (r == -EADDRINUSE && !rule->udp && sharing == EXCLUSIVE)
 		r = bind_past_time_wait(sock, rule, address, domain);
 	return r < 0 ? r : take_fd(&sock);
 }
 
-/* Returns a socket that is bound to the rule's port. */
-static int occupy(const struct publish *rule, bool joins)
+/* A socket that is bound to the rule's port: for IPv4 alone, if the host has no IPv6. */
+static int new_bound_socket(const struct publish *rule, enum sharing sharing)
 {
-	int r = occupy_at(rule, &rule->host, joins);
+	const struct address ipv4 = { .ip = ip_any(true), .port = rule->host.port };
+	int sock = new_bound_socket_at(rule, &rule->host, sharing);
 
-	return r == -EAFNOSUPPORT && rule->both_families
-		       ? occupy_at(rule, &(struct address){ ip_any(true), rule->host.port }, joins)
-		       : r;
+	if (sock == -EAFNOSUPPORT && rule->both_families)
+		return new_bound_socket_at(rule, &ipv4, sharing);
+	return sock;
 }
 
 int port_check_free(const struct publish *rule)
 {
+	cleanup_close int sock = -1;
+
 	if (rule->path)
 		return path_clear(rule->path, -1);
-
-	bool tcp = !rule->udp;
-	if (tcp)
-		port_set_open(rule, true);
-
-	cleanup_close int sock = occupy(rule, tcp);
-	if (tcp)
-		port_set_open(rule, false);
+	if (rule->udp) {
+		sock = new_bound_socket(rule, EXCLUSIVE);
+	} else {
+		port_open(rule);
+		sock = new_bound_socket(rule, SHARED);
+		port_close(rule);
+	}
 	return sock < 0 ? sock : 0;
 }
 
 void port_close_if_abandoned(const struct publish *rule)
 {
-	bool open = sock_get(rule->reservation, SOL_SOCKET, SO_REUSEADDR) > 0;
-	cleanup_close int lock = open ? port_lock(rule) : -1;
+	if (sock_get(rule->reservation, SOL_SOCKET, SO_REUSEADDR) <= 0)
+		return;
 
+	cleanup_close int lock = port_lock(rule);
 	if (lock >= 0)
-		port_set_open(rule, false);
+		port_close(rule);
 }
 
+/* Returns the reservation's descriptor. */
 static int reserve(const struct publish *rule)
 {
 	if (!rule->udp && !rule->path)
-		return occupy(rule, false);
+		return new_bound_socket(rule, EXCLUSIVE);
 
-	cleanup_close int name = take_name(rule, "/reserved");
-	int r = name < 0 ? name : port_check_free(rule);
+	cleanup_close int name = bind_abstract_name(rule, "/reserved");
+	if (name < 0)
+		return name;
+
+	int r = port_check_free(rule);
 	return r < 0 ? r : take_fd(&name);
 }
 
-static int explain(const struct publish *rule, int code, struct b4ns_error *error)
+static int cannot_publish(const struct publish *rule, int code, struct b4ns_error *error)
 {
-	struct address shown = rule->host;
+	struct address host = rule->host;
 	const char *cause = strerror(-code);
 	char low_port[96];
 
-	if (rule->both_families)
-		shown.ip = ip_any(true);
-	snprintf(low_port, sizeof(low_port),
-		 "permission denied (this port needs net.ipv4.ip_unprivileged_port_start=%u)",
-		 shown.port);
-	if (code == -EACCES && !rule->path)
+	if (rule->path)
+		return error_set(error, code, "cannot publish %s: %s", rule->path,
+				 code == -EADDRINUSE
+					 ? "a live socket or another kind of file is there"
+					 : cause);
+	if (code == -EACCES) {
+		snprintf(low_port, sizeof(low_port),
+			 "permission denied (this port needs "
+			 "net.ipv4.ip_unprivileged_port_start=%u)",
+			 host.port);
 		cause = low_port;
-	else if (code == -EADDRINUSE)
-		cause = rule->path ? "a live socket or another kind of file is there"
-				   : "address already in use (stop what holds it, or choose "
-				     "another host port)";
-	else if (code == -EADDRNOTAVAIL)
+	} else if (code == -EADDRINUSE) {
+		cause = "address already in use (stop what holds it, or choose another host port)";
+	} else if (code == -EADDRNOTAVAIL) {
 		cause = "the host has no such address";
-	return error_set(error, code, "cannot publish %s%s: %s",
-			 rule->path ?: address_format(&shown).text, rule->udp ? "/udp" : "", cause);
+	}
+	if (rule->both_families)
+		host.ip = ip_any(true);
+	return error_set(error, code, "cannot publish %s%s: %s", address_format(&host).text,
+			 rule->udp ? "/udp" : "", cause);
 }
 
-int port_check_outbound(const struct b4ns_policy *policy, struct b4ns_error *error)
+static int check_outbound_address(const struct in6_addr *ip, struct b4ns_error *error)
+{
+	const struct publish any_port = { .host.ip = *ip };
+	cleanup_close int sock = new_bound_socket(&any_port, EXCLUSIVE);
+	char text[INET6_ADDRSTRLEN];
+
+	if (sock >= 0)
+		return 0;
+	return error_set(error, sock, "cannot use --outbound-addr %s: %s",
+			 inet_ntop(ip_family(ip), ip_bytes(ip), text, sizeof(text)),
+			 sock == -EADDRNOTAVAIL ? "the host has no such address" : strerror(-sock));
+}
+
+int ports_check_outbound(const struct b4ns_policy *policy, struct b4ns_error *error)
 {
 	for (int v4 = 0; v4 <= 1; v4++) {
 		const struct in6_addr *ip = policy_outbound(policy, v4);
-		cleanup_close int sock = ip ? occupy(&(struct publish){ { *ip } }, false) : -1;
-		char text[INET6_ADDRSTRLEN];
+		int r = ip ? check_outbound_address(ip, error) : 0;
 
-		if (ip && sock < 0)
-			return error_set(error, sock, "cannot use --outbound-addr %s: %s",
-					 inet_ntop(v4 ? AF_INET : AF_INET6,
-						   ip->s6_addr + (v4 ? 12 : 0), text, sizeof(text)),
-					 sock == -EADDRNOTAVAIL ? "the host has no such address"
-								: strerror(-sock));
+		if (r < 0)
+			return r;
 	}
 	return 0;
 }
 
-/* Not in the parser, where --udp may be yet to come. */
+/* The parser cannot check this, since --udp may come after --publish. */
 static int check_udp(const struct b4ns_policy *policy, struct b4ns_error *error)
 {
 	for (size_t i = 0; !policy->settings.udp && i < policy_published(policy); i++)
@@ -190,7 +220,7 @@ int ports_reserve(struct b4ns_policy *policy, struct b4ns_error *error)
 		int r = rule->reservation < 0 ? reserve(rule) : rule->reservation;
 
 		if (r < 0)
-			return explain(rule, r, error);
+			return cannot_publish(rule, r, error);
 		rule->reservation = r;
 	}
 	return 0;
@@ -198,7 +228,11 @@ int ports_reserve(struct b4ns_policy *policy, struct b4ns_error *error)
 
 int b4ns_policy_reserve(struct b4ns_policy *policy, struct b4ns_error *error)
 {
-	return ports_reserve(policy, error) ?: port_check_outbound(policy, error);
+	int r = ports_reserve(policy, error);
+
+	if (r < 0)
+		return r;
+	return ports_check_outbound(policy, error);
 }
 
 void b4ns_policy_unreserve(struct b4ns_policy *policy)
@@ -207,7 +241,7 @@ void b4ns_policy_unreserve(struct b4ns_policy *policy)
 		close_fd(&policy->publishes[i].reservation);
 }
 
-static bool same_place(const struct publish *a, const struct publish *b)
+static bool same_host_end(const struct publish *a, const struct publish *b)
 {
 	return address_equal(&a->host, &b->host) && a->both_families == b->both_families &&
 	       a->udp == b->udp && strcmp(a->path ?: "", b->path ?: "") == 0;
@@ -223,12 +257,12 @@ int b4ns_policy_inherit(struct b4ns_policy *policy, const struct b4ns_policy *ol
 
 		for (size_t j = 0; rule->reservation < 0 && j < old->publish_count; j++) {
 			if (old->publishes[j].reservation < 0 ||
-			    !same_place(rule, &old->publishes[j]))
+			    !same_host_end(rule, &old->publishes[j]))
 				continue;
 			rule->reservation =
 				fcntl(old->publishes[j].reservation, F_DUPFD_CLOEXEC, 0);
 			if (rule->reservation < 0)
-				return explain(rule, -errno, error);
+				return cannot_publish(rule, -errno, error);
 		}
 	}
 	return 0;

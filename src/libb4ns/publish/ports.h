@@ -1,16 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Holding a published host port.
+ * Reserving a published port on the host.
  *
- * A reservation is a bound socket that does not listen. Without SO_REUSEADDR
- * it keeps every other socket off the port, also while the container's server
- * is restarting; the option is set only to let our own socket in. Containers
- * that share a policy share its reservations, so the first to bind also takes
- * a lock, an abstract Unix name, which like the port belongs to the network
- * namespace and ends with its holder.
+ * A reservation is a bound socket that does not listen. Without SO_REUSEADDR it keeps every other
+ * socket off the port, also while the container's server is restarting. The option is set only
+ * to let our own socket in. Containers that share a policy share its reservations, so the first
+ * to bind also takes a lock. That is an abstract Unix name, which like the port belongs to the
+ * network namespace and ends with its holder.
  *
- * A second UDP socket would take datagrams from the first, and a path has room
- * for only one. So these are found free, and reserved by a name alone.
+ * A second UDP socket would take datagrams from the first, and a path has room for only one
+ * socket. So these are checked to be free, and reserved by an abstract name alone.
  */
 #pragma once
 
@@ -22,13 +21,12 @@ int port_lock(const struct publish *rule);
 /* For a rule that the container has not bound: 0, or why it could not. For TCP, hold the lock. */
 int port_check_free(const struct publish *rule);
 
-/* Whether the host has the policy's source addresses. */
-int port_check_outbound(const struct b4ns_policy *policy, struct b4ns_error *error);
-
-/* While it is open, a socket with SO_REUSEADDR can bind and listen on the port. */
-int port_set_open(const struct publish *rule, bool open);
+/* While a reserved port is open, a socket with SO_REUSEADDR can bind it and listen. */
+int port_open(const struct publish *rule);
+void port_close(const struct publish *rule);
 /* A worker may have been killed while it had the port open. */
 void port_close_if_abandoned(const struct publish *rule);
 
-/* b4ns_policy_reserve, without the check of --outbound-addr. */
+/* The two halves of b4ns_policy_reserve: the ports, and whether the host has --outbound-addr. */
 int ports_reserve(struct b4ns_policy *policy, struct b4ns_error *error);
+int ports_check_outbound(const struct b4ns_policy *policy, struct b4ns_error *error);

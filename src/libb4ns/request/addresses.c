@@ -7,7 +7,7 @@
 
 #include "base/cleanup.h"
 
-int addresses_follow(struct addresses *addresses)
+int addresses_subscribe(struct addresses *addresses)
 {
 	const struct sockaddr_nl groups = { .nl_family = AF_NETLINK,
 					    .nl_groups = RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR };
@@ -20,7 +20,7 @@ void addresses_changed(struct addresses *addresses)
 {
 	for (int i = 0; i < 64 && recv(addresses->events, NULL, 0, MSG_DONTWAIT) >= 0; i++)
 		;
-	addresses->current = false;
+	addresses->is_current = false;
 }
 
 static bool attribute_ip(const struct nlattr *attribute, struct in6_addr *ip)
@@ -101,12 +101,12 @@ static int dump(struct addresses *addresses)
 
 int addresses_get(struct addresses *addresses, struct own_network *own)
 {
-	int r = addresses->current ? 0 : -EINTR;
+	int r = addresses->is_current ? 0 : -EINTR;
 
 	/* EINTR is libmnl's word for a list that changed during the dump. */
 	for (int attempt = 0; r == -EINTR && attempt < 8; attempt++)
 		r = dump(addresses);
-	addresses->current = r == 0;
+	addresses->is_current = r == 0;
 	*own = (struct own_network){ addresses->list, addresses->count };
 	return r == -EINTR ? -EAGAIN : r;
 }
@@ -117,5 +117,5 @@ void addresses_close(struct addresses *addresses)
 	close_fd(&addresses->requests);
 	free(take_pointer(addresses->list));
 	addresses->count = 0;
-	addresses->current = false;
+	addresses->is_current = false;
 }

@@ -11,11 +11,11 @@ struct addresses {
 	int requests;
 	struct own_address *list;
 	size_t count;
-	bool current;
+	bool is_current;
 };
 
 /* Subscribes `events`. The list is read by the first addresses_get. */
-int addresses_follow(struct addresses *addresses);
+int addresses_subscribe(struct addresses *addresses);
 /* Call it when `events` is readable. */
 void addresses_changed(struct addresses *addresses);
 /* The view is good until the next call. */

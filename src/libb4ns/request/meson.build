@@ -2,10 +2,12 @@ libb4ns_sources += files(
   'addresses.c',
   'as_caller.c',
   'call.c',
+  'container.c',
   'netns.c',
   'pending.c',
   'race.c',
   'replace.c',
   'restart.c',
   'signals.c',
+  'socket_state.c',
 )

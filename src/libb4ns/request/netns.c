@@ -1,184 +1,226 @@
 /* SPDX-License-Identifier: MIT */
+/* Recognising and entering the container's network namespace, and making sockets in it. */
 #include "netns.h"
 
 #include <linux/netlink.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
 
-#include "api/context.h"
+#include "as_caller.h"
 #include "base/cleanup.h"
 #include "base/sock.h"
 #include "switch/switch.h"
 
-int netns_open(struct netns *netns, int mark)
+int netns_init(struct netns *netns, int net_dev, void (*on_enter)(const struct call *call))
 {
-	struct stat its, ours;
+	struct stat containers, ours;
 
 	*netns = (struct netns){ .fd = -1,
-				 .port_start = -1,
-				 .addresses = { .events = -1, .requests = -1 } };
-	if (fstat(mark, &its) < 0 || stat("/proc/thread-self/net/dev", &ours) < 0)
+				 .unprivileged_port_start = -1,
+				 .addresses = { .events = -1, .requests = -1 },
+				 .on_enter = on_enter };
+	if (fstat(net_dev, &containers) < 0 || stat("/proc/thread-self/net/dev", &ours) < 0)
 		return -errno;
-	netns->mark_inode = its.st_ino;
-	netns->is_hosts = its.st_ino == ours.st_ino;
+	netns->net_dev_inode = containers.st_ino;
+	netns->is_hosts = containers.st_ino == ours.st_ino;
 	return 0;
 }
 
 void netns_close(struct netns *netns)
 {
 	close_fd(&netns->fd);
-	close_fd(&netns->port_start);
+	close_fd(&netns->unprivileged_port_start);
 	addresses_close(&netns->addresses);
 }
 
+struct socket_arguments {
+	int domain, type, protocol;
+};
+
 static int socket_task(const int *fds, void *data, size_t length)
 {
-	const int *arguments = data;
+	const struct socket_arguments *arguments = data;
 
 	(void)fds;
 	(void)length;
-	return or_errno(socket(arguments[0], arguments[1], arguments[2]));
+	return or_errno(socket(arguments->domain, arguments->type, arguments->protocol));
 }
 
-/* Which namespace's setting the file is depends on who opens it. */
-static int port_start_task(const int *fds, void *data, size_t length)
+static struct nshelper_job socket_job(const struct socket_arguments *arguments)
 {
-	(void)data;
-	(void)length;
-	return or_errno(openat(fds[0], "sys/net/ipv4/ip_unprivileged_port_start", O_RDONLY));
+	return (struct nshelper_job){ .task = socket_task,
+				      .data = arguments,
+				      .length = sizeof(*arguments),
+				      .returns_fd = true };
 }
 
-static int new_socket(const struct call *call, int netns, bool as_owner, int domain, int type,
-		      int protocol)
+int netns_new_socket_in(const struct call *call, int netns, int domain, int type, int protocol)
 {
-	const int arguments[] = { domain, type, protocol };
+	const struct socket_arguments arguments = { domain, type, protocol };
+	struct nshelper_job job = socket_job(&arguments);
 
-	return call_as_caller(call, (struct nshelper_job){ .task = socket_task,
-							   .data = arguments,
-							   .length = sizeof(arguments),
-							   .returns_fd = true,
-							   .netns = &netns,
-							   .as_owner = as_owner });
-}
-
-/* -ENOENT if it is in another namespace than the one with this mark. */
-static int check_mark_task(const int *fds, void *mark_inode, size_t length)
-{
-	struct stat mark;
-
-	(void)length;
-	if (fstatat(fds[0], "thread-self/net/dev", &mark, 0) < 0)
-		return -errno;
-	return mark.st_ino == *(const ino_t *)mark_inode ? 0 : -ENOENT;
-}
-
-static int open_inside(const struct call *call, struct netns *netns)
-{
-	struct addresses *addresses = &netns->addresses;
-	struct epoll_event event = { EPOLLIN, { .ptr = addresses } };
-	cleanup_close int proc = or_errno(open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC));
-	int r = proc;
-
-	/* The thread that led us here may have moved, or its id may be another's by now. */
-	if (r >= 0)
-		r = call_as_caller(call, (struct nshelper_job){ .task = check_mark_task,
-								.fds = &proc,
-								.fd_count = 1,
-								.data = &netns->mark_inode,
-								.length = sizeof(netns->mark_inode),
-								.netns = &netns->fd,
-								.as_owner = true });
-	if (r >= 0)
-		r = addresses->events =
-			new_socket(call, netns->fd, true, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
-	if (r >= 0)
-		r = addresses->requests =
-			new_socket(call, netns->fd, true, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
-	if (r >= 0)
-		r = addresses_follow(addresses);
-	if (r >= 0)
-		r = or_errno(
-			epoll_ctl(call->context->events, EPOLL_CTL_ADD, addresses->events, &event));
-	if (r < 0)
-		return r;
-	netns->port_start = call_as_caller(call, (struct nshelper_job){ .task = port_start_task,
-									.fds = &proc,
-									.fd_count = 1,
-									.returns_fd = true,
-									.netns = &netns->fd,
-									.as_owner = true });
-	netns->cookie = sock_netns(addresses->events);
-	if (!netns->cookie)
-		return -EAGAIN;
-	call->context->journal->ledger->netns_cookie = netns->cookie;
-	return 0;
-}
-
-/* A thread can change only its own namespace, so not while its call is waiting. */
-int netns_has_caller(const struct call *call)
-{
-	cleanup_close int file = proc_open((pid_t)call->request.pid, O_PATH, "net/dev");
-	struct stat mark;
-
-	if (file < 0 || fstat(file, &mark) < 0)
-		return file < 0 ? file : -errno;
-	return mark.st_ino == call->context->netns.mark_inode;
-}
-
-int netns_enter(const struct call *call)
-{
-	struct b4ns_context *context = call->context;
-	struct netns *netns = &context->netns;
-	int r = netns->cookie ? 0 : netns_has_caller(call);
-
-	if (r <= 0)
-		return r;
-	netns->fd = proc_open((pid_t)call->request.pid, O_RDONLY, "ns/net");
-
-	/* It goes on if a signal interrupts the call, or a fast timer would keep it from ending. */
-	const struct call detached = { context, -1, call->request, .sock = -1 };
-	r = netns->fd < 0 ? netns->fd : open_inside(&detached, netns);
-	if (r < 0)
-		netns_close(netns);
-	else
-		doors_reopen(call);
-	/* Most containers never need one again. */
-	nshelpers_stop(&context->nshelpers);
-	if (r == 0 && context->network.found)
-		context->network.found(context->network.data, netns->fd, (pid_t)call->request.pid);
-	return r;
-}
-
-int netns_locate(struct call *call)
-{
-	uint64_t cookie = sock_netns(call->sock);
-	int r = cookie ? netns_enter(call) : -EPERM;
-
-	if (r < 0)
-		return r;
-	if (cookie == call->context->sw->own_netns)
-		call->place = PLACE_HOST;
-	else
-		call->place = cookie == call->context->netns.cookie ? PLACE_OWN : PLACE_OTHER;
-	return 0;
-}
-
-int netns_socket_in(const struct call *call, int netns, int domain, int type, int protocol)
-{
-	return new_socket(call, netns, false, domain, type, protocol);
+	job.netns = &netns;
+	return as_caller_run(call, job);
 }
 
 int netns_new_socket(const struct call *call, int domain, int type, int protocol)
 {
-	const struct netns *own = &call->context->netns;
+	const struct netns *netns = &call->container->netns;
 
-	return own->cookie ? netns_socket_in(call, own->fd, domain, type, protocol) : -EACCES;
+	if (!netns->cookie)
+		return -EACCES;
+	return netns_new_socket_in(call, netns->fd, domain, type, protocol);
+}
+
+/* Runs the job in the container's namespace, with the rights of that namespace's owner. */
+static int run_as_owner(const struct call *call, struct nshelper_job job)
+{
+	job.netns = &call->container->netns.fd;
+	job.as_owner = true;
+	return as_caller_run(call, job);
+}
+
+/* -ENOENT if the helper is in another namespace than the one with this inode. */
+static int check_inode_task(const int *proc, void *inode, size_t length)
+{
+	struct stat net_dev;
+
+	(void)length;
+	if (fstatat(*proc, "thread-self/net/dev", &net_dev, 0) < 0)
+		return -errno;
+	return net_dev.st_ino == *(const ino_t *)inode ? 0 : -ENOENT;
+}
+
+/* The file shows the setting of the namespace that it was opened in. */
+static int open_port_start_task(const int *proc, void *data, size_t length)
+{
+	(void)data;
+	(void)length;
+	return or_errno(openat(*proc, "sys/net/ipv4/ip_unprivileged_port_start", O_RDONLY));
+}
+
+static int follow_addresses(const struct call *call, struct addresses *addresses)
+{
+	static const struct socket_arguments rtnetlink = { AF_NETLINK, SOCK_RAW, NETLINK_ROUTE };
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = addresses };
+
+	addresses->events = run_as_owner(call, socket_job(&rtnetlink));
+	if (addresses->events < 0)
+		return addresses->events;
+	addresses->requests = run_as_owner(call, socket_job(&rtnetlink));
+	if (addresses->requests < 0)
+		return addresses->requests;
+
+	int r = addresses_subscribe(addresses);
+	if (r < 0)
+		return r;
+	return or_errno(
+		epoll_ctl(call->container->events, EPOLL_CTL_ADD, addresses->events, &event));
+}
+
+static int open_through_caller(const struct call *call, struct netns *netns)
+{
+	netns->fd = proc_open((pid_t)call->request.pid, O_RDONLY, "ns/net");
+	if (netns->fd < 0)
+		return netns->fd;
+
+	cleanup_close int proc = or_errno(open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC));
+	if (proc < 0)
+		return proc;
+
+	/* The thread may have moved to another namespace by now, or its id may be another's. */
+	int r = run_as_owner(call, (struct nshelper_job){ .task = check_inode_task,
+							  .fds = &proc,
+							  .fd_count = 1,
+							  .data = &netns->net_dev_inode,
+							  .length = sizeof(netns->net_dev_inode) });
+	if (r < 0)
+		return r;
+	r = follow_addresses(call, &netns->addresses);
+	if (r < 0)
+		return r;
+
+	/* If this fails, every port counts as privileged. */
+	netns->unprivileged_port_start =
+		run_as_owner(call, (struct nshelper_job){ .task = open_port_start_task,
+							  .fds = &proc,
+							  .fd_count = 1,
+							  .returns_fd = true });
+	netns->cookie = sock_netns(netns->addresses.events);
+	if (!netns->cookie)
+		return -EAGAIN;
+	call->container->journal->netns_cookie = netns->cookie;
+	return 0;
+}
+
+/* A thread can change only its own namespace, so it cannot do that while its call waits. */
+int netns_has_caller(const struct call *call)
+{
+	cleanup_close int file = proc_open((pid_t)call->request.pid, O_PATH, "net/dev");
+	struct stat net_dev;
+
+	if (file < 0)
+		return file;
+	if (fstat(file, &net_dev) < 0)
+		return -errno;
+	return net_dev.st_ino == call->container->netns.net_dev_inode;
+}
+
+int netns_enter(const struct call *call)
+{
+	struct container *container = call->container;
+	struct netns *netns = &container->netns;
+
+	if (netns->cookie)
+		return 0;
+
+	int r = netns_has_caller(call);
+	if (r <= 0)
+		return r;
+
+	/*
+	 * With no notify descriptor, the jobs go on when a signal interrupts the call. Otherwise a
+	 * fast timer would keep them from ever finishing.
+	 */
+	const struct call uninterruptible = {
+		.container = container, .notify = -1, .request = call->request, .sock = -1
+	};
+	r = open_through_caller(&uninterruptible, netns);
+	if (r < 0)
+		netns_close(netns);
+	else
+		netns->on_enter(call);
+
+	/* Most containers never need a namespace helper again. */
+	nshelpers_stop(&container->nshelpers);
+	if (r == 0 && netns->tell_runtime)
+		netns->tell_runtime(netns->runtime_data, netns->fd, (pid_t)call->request.pid);
+	return r;
+}
+
+int netns_classify_socket(struct call *call)
+{
+	uint64_t cookie = sock_netns(call->sock);
+
+	if (!cookie)
+		return -EPERM;
+
+	int r = netns_enter(call);
+	if (r < 0)
+		return r;
+	if (cookie == call->container->sw->own_netns)
+		call->netns = NETNS_HOST;
+	else if (cookie == call->container->netns.cookie)
+		call->netns = NETNS_CONTAINER;
+	else
+		call->netns = NETNS_OTHER;
+	return 0;
 }
 
 bool netns_port_is_unprivileged(const struct netns *netns, uint16_t port)
 {
 	char text[16];
 
-	return proc_read(netns->port_start, text, sizeof(text)) > 0 &&
+	return proc_read(netns->unprivileged_port_start, text, sizeof(text)) > 0 &&
 	       port >= strtoul(text, NULL, 10);
 }

@@ -2,48 +2,54 @@
 /*
  * The container's network namespace.
  *
- * When a runtime hands over, its process is often not dumpable, and the
- * namespace cannot be opened. Later that process may have moved to a nested
- * one. So we note at once which namespace it is, by a file that anyone may
- * read, and enter it through the first caller that is found to be in it.
+ * When a runtime hands over, its process is often not dumpable, so its namespace cannot be
+ * opened. Later that process may have moved to a nested namespace. So we identify the namespace
+ * at once, by the inode of its /proc/net/dev, which anyone may read. We enter it later, through
+ * the first caller that is found to be in it.
  */
 #pragma once
 
 #include <sys/types.h>
 
 #include "addresses.h"
-#include "call.h"
+
+struct call;
 
 struct netns {
-	ino_t mark_inode;
+	ino_t net_dev_inode;
 	bool is_hosts;
 
-	/* Once entered. */
+	/* Known once it has been entered. */
 	uint64_t cookie;
 	int fd;
-	int port_start; /* its net.ipv4.ip_unprivileged_port_start */
+	int unprivileged_port_start; /* a descriptor of that sysctl */
 	struct addresses addresses;
+
+	/* Called when it has been entered. `tell_runtime` may be NULL. */
+	void (*on_enter)(const struct call *call);
+	b4ns_network_fn *tell_runtime;
+	void *runtime_data;
 };
 
 /*
- * mark is its /proc/net/dev, which keeps it alive and so keeps the inode unique.
+ * `net_dev` is the open /proc/net/dev, which keeps the inode number from being reused.
  * Call netns_close after a failure too.
  */
-int netns_open(struct netns *netns, int mark);
+int netns_init(struct netns *netns, int net_dev, void (*on_enter)(const struct call *call));
 void netns_close(struct netns *netns);
 
-/* Sets the place of the call's socket. */
-int netns_locate(struct call *call);
-
-/* Enters it if that is still to do, and the caller is in it. */
-int netns_enter(const struct call *call);
-/* 1 if the caller is in it, and 0 if in another. */
+/* 1 if the caller is in the container's namespace, and 0 if it is in another. */
 int netns_has_caller(const struct call *call);
+/* Enters the namespace, if that is still to do and the caller is in it. */
+int netns_enter(const struct call *call);
 
-/* A socket inside, owned by the caller. */
+/* Sets call->netns for an IP socket. */
+int netns_classify_socket(struct call *call);
+
+/* A new socket in the container's namespace, owned by the caller. */
 int netns_new_socket(const struct call *call, int domain, int type, int protocol);
 /* The same in any network namespace. */
-int netns_socket_in(const struct call *call, int netns, int domain, int type, int protocol);
+int netns_new_socket_in(const struct call *call, int netns, int domain, int type, int protocol);
 
-/* Whether binding the port inside needs no capability. False when in doubt. */
+/* Whether binding the port in the container needs no capability. False when in doubt. */
 bool netns_port_is_unprivileged(const struct netns *netns, uint16_t port);

@@ -1,93 +1,43 @@
 /* SPDX-License-Identifier: MIT */
+/* The list of pending calls, their entries in the journal, and the timer that polls them. */
 #include "pending.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
+#include <sys/time.h>
 #include <sys/timerfd.h>
-#include <time.h>
 
-#include "api/context.h"
 #include "base/cleanup.h"
 #include "base/retry.h"
 #include "base/sock.h"
+#include "call.h"
 #include "signals.h"
 #include "switch/notify.h"
 
-#define CHECKS_PER_TICK 256
+#define POLL_INTERVAL (10 * NSEC_PER_MSEC)
+#define POLL_INTERVAL_PER_CALL (200 * NSEC_PER_USEC)
+#define LONGEST_BACKOFF (250 * NSEC_PER_MSEC)
+#define VALIDITY_CHECKS_PER_POLL 256
 
-/* The kernel's own code for "run the handler, then restart if SA_RESTART says so". */
+/* The kernel's own code for "run the signal handler, then restart if SA_RESTART says so". */
 #define ERESTARTSYS 512
 
-struct hold {
-	struct hold *next, **link;
-	struct hold *next_in_bucket;
+struct pending_call {
+	struct pending_call *next;
+	struct pending_call **link; /* the pointer to it in the list of all */
+	struct pending_call *next_in_bucket;
 	struct call call;
-	struct hold_terms terms;
+	struct wait_spec spec;
 	uint64_t since;
-	uint64_t deadline; /* UINT64_MAX for none */
+	uint64_t deadline;
 	struct signal_watch signals;
-	unsigned interrupted;
-	struct seccomp_notif *entry; /* in the ledger */
+	bool was_interrupted;
+	struct seccomp_notif *entry; /* in the journal */
 };
 
-/*
- * A tick costs some 20 µs for each hold, so with many it comes less often. So
- * it does when even the youngest is old, as a server's accept is while it idles,
- * unless a signal may be waiting.
- */
-static uint64_t next_tick(const struct holds *holds)
-{
-	uint64_t time = now_ns();
-	uint64_t idle = holds->first && !holds->undecided ? (time - holds->first->since) / 16 : 0;
-
-	return time + (10000 + 200 * holds->count) * NSEC_PER_USEC +
-	       (idle < NSEC_PER_SEC / 4 ? idle : NSEC_PER_SEC / 4);
-}
-
-static void arm(struct holds *holds, uint64_t when)
-{
-	const struct itimerspec spec = { .it_value = { (time_t)(when / NSEC_PER_SEC),
-						       (long)(when % NSEC_PER_SEC) } };
-
-	if (!holds->armed_for || when < holds->armed_for) {
-		holds->armed_for = when;
-		retry_on_enomem(timerfd_settime(holds->timer, TFD_TIMER_ABSTIME, &spec, NULL));
-	}
-}
-
-static void plan_tick(struct holds *holds, uint64_t deadline)
-{
-	uint64_t next = next_tick(holds);
-
-	if (next < holds->review_at)
-		holds->review_at = next;
-	arm(holds, deadline < holds->review_at ? deadline : holds->review_at);
-}
-
-int holds_init(struct holds *holds, int events, struct ledger *ledger)
-{
-	struct epoll_event event = { EPOLLIN, { .ptr = holds } };
-
-	holds->events = events;
-	holds->ledger = ledger;
-	holds->review_at = UINT64_MAX;
-	holds->timer = or_errno(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
-	return holds->timer < 0 ? holds->timer
-				: or_errno(epoll_ctl(events, EPOLL_CTL_ADD, holds->timer, &event));
-}
-
-/* The link that points at the thread's hold, or at the NULL that ends its bucket. */
-static struct hold **link_to(struct holds *holds, __u32 tid)
-{
-	struct hold **link = &holds->by_thread[tid % ARRAY_SIZE(holds->by_thread)];
-
-	while (*link && (*link)->call.request.pid != tid)
-		link = &(*link)->next_in_bucket;
-	return link;
-}
-
-/* A successor trusts an entry that has a pid. So the stores before this one must be complete. */
+/* A new worker trusts an entry that has a pid, so the other stores must come before this one. */
 static void set_pid(struct seccomp_notif *entry, __u32 pid)
 {
 	atomic_signal_fence(memory_order_seq_cst);
@@ -95,220 +45,326 @@ static void set_pid(struct seccomp_notif *entry, __u32 pid)
 	atomic_signal_fence(memory_order_seq_cst);
 }
 
-static void vacate(struct holds *holds, struct seccomp_notif *entry)
+/* NULL if the journal is full. */
+static struct seccomp_notif *add_entry(struct pending_calls *calls,
+				       const struct seccomp_notif *request)
 {
-	size_t index = entry - holds->ledger->held;
+	struct journal_header *journal = calls->journal;
+	size_t i = calls->first_free_entry;
+
+	while (i < journal->pending_end && journal->pending[i].pid)
+		i++;
+	calls->first_free_entry = i;
+	if (i == PENDING_MAX)
+		return NULL;
+	if (i == journal->pending_end)
+		journal->pending_end++;
+	journal->pending[i].id = request->id;
+	journal->pending[i].data = request->data;
+	set_pid(&journal->pending[i], request->pid);
+	return &journal->pending[i];
+}
+
+static void remove_entry(struct pending_calls *calls, struct seccomp_notif *entry)
+{
+	size_t index = entry - calls->journal->pending;
 
 	set_pid(entry, 0);
-	if (index < holds->first_free)
-		holds->first_free = index;
+	calls->first_free_entry = MIN(calls->first_free_entry, index);
 }
 
-void holds_make_current(struct holds *holds, struct seccomp_notif *entry)
+void pending_make_current(struct pending_calls *calls, struct seccomp_notif *entry)
 {
-	/* While the entry stands a successor passes over this id, and so over a part of a copy. */
-	holds->ledger->current.id = entry->id;
-	set_pid(&holds->ledger->current, entry->pid);
-	holds->ledger->current.data = entry->data;
-	vacate(holds, entry);
+	struct seccomp_notif *current = &calls->journal->current;
+
+	/* The id first. A new worker ignores a `current` whose id is pending, so never a torn one.
+	 */
+	current->id = entry->id;
+	set_pid(current, entry->pid);
+	current->data = entry->data;
+	remove_entry(calls, entry);
 }
 
-static void end(struct holds *holds, struct hold *hold, int result)
+/*
+ * Polling costs some 20 µs a call, so with many calls it is done less often. It also backs off
+ * when even the newest call is old, as an idle server's accept is, unless a signal may be waiting.
+ */
+static uint64_t time_of_next_poll(const struct pending_calls *calls)
 {
-	*link_to(holds, hold->call.request.pid) = hold->next_in_bucket;
-	*hold->link = hold->next;
-	if (hold->next)
-		hold->next->link = hold->link;
-	holds->count--;
+	uint64_t now = now_ns();
+	uint64_t backoff = 0;
 
-	/* The program's copy keeps the file, and so its registration, alive. */
-	if (hold->terms.events)
-		epoll_ctl(holds->events, EPOLL_CTL_DEL, hold->call.sock, NULL);
+	if (calls->newest && !calls->poll_soon)
+		backoff = MIN((now - calls->newest->since) / 16, LONGEST_BACKOFF);
+	return now + POLL_INTERVAL + POLL_INTERVAL_PER_CALL * calls->count + backoff;
+}
+
+/* Has the timer expire by the deadline, and by the next poll. */
+static void schedule(struct pending_calls *calls, uint64_t deadline)
+{
+	uint64_t next_poll = time_of_next_poll(calls);
+
+	calls->next_poll = MIN(calls->next_poll, next_poll);
+
+	uint64_t expiry = MIN(deadline, calls->next_poll);
+	if (calls->timer_expiry && calls->timer_expiry <= expiry)
+		return;
+
+	const struct itimerspec spec = { .it_value = { .tv_sec = (time_t)(expiry / NSEC_PER_SEC),
+						       .tv_nsec = (long)(expiry % NSEC_PER_SEC) } };
+	calls->timer_expiry = expiry;
+	retry_on_enomem(timerfd_settime(calls->timer, TFD_TIMER_ABSTIME, &spec, NULL));
+}
+
+int pending_init(struct pending_calls *calls, int events, struct journal_header *journal)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = calls };
+
+	calls->events = events;
+	calls->journal = journal;
+	calls->next_poll = NO_DEADLINE;
+	calls->timer = or_errno(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
+	if (calls->timer < 0)
+		return calls->timer;
+	return or_errno(epoll_ctl(events, EPOLL_CTL_ADD, calls->timer, &event));
+}
+
+/* The pointer to the thread's pending call, or to the NULL that ends its bucket. */
+static struct pending_call **find_thread(struct pending_calls *calls, __u32 tid)
+{
+	struct pending_call **link = &calls->by_thread[tid % ARRAY_SIZE(calls->by_thread)];
+
+	while (*link && (*link)->call.request.pid != tid)
+		link = &(*link)->next_in_bucket;
+	return link;
+}
+
+static void list_add(struct pending_calls *calls, struct pending_call *pending)
+{
+	pending->next = calls->newest;
+	pending->link = &calls->newest;
+	if (pending->next)
+		pending->next->link = &pending->next;
+	calls->newest = pending;
+	*find_thread(calls, pending->call.request.pid) = pending;
+	calls->count++;
+}
+
+static void list_remove(struct pending_calls *calls, struct pending_call *pending)
+{
+	*find_thread(calls, pending->call.request.pid) = pending->next_in_bucket;
+	*pending->link = pending->next;
+	if (pending->next)
+		pending->next->link = pending->link;
+	calls->count--;
+}
+
+static void finish(struct pending_calls *calls, struct pending_call *pending, int result)
+{
+	struct call *call = &pending->call;
+
+	list_remove(calls, pending);
+	/* Closing our copy would not end the registration, since the program has the file too. */
+	if (pending->spec.events)
+		epoll_ctl(calls->events, EPOLL_CTL_DEL, call->sock, NULL);
 	if (result == CALL_AGAIN) {
-		holds_make_current(holds, hold->entry);
-		call_finish(&hold->call, call_dispatch(&hold->call));
+		pending_make_current(calls, pending->entry);
+		call_reply(call, call->handler(call));
 	} else {
-		call_finish(&hold->call, result);
-		vacate(holds, hold->entry);
+		call_reply(call, result);
+		remove_entry(calls, pending->entry);
 	}
-	free(hold);
+	free(pending);
 }
 
-void holds_free(struct holds *holds)
+void pending_free(struct pending_calls *calls)
 {
-	for (struct hold *hold = holds->first, *next; hold; hold = next) {
-		next = hold->next;
-		end(holds, hold, -ECONNABORTED);
+	for (struct pending_call *pending = calls->newest, *next; pending; pending = next) {
+		next = pending->next;
+		finish(calls, pending, -ECONNABORTED);
 	}
-	close_fd(&holds->timer);
+	close_fd(&calls->timer);
 }
 
-void holds_cancel(struct holds *holds, int notify)
+void pending_cancel(struct pending_calls *calls, int notify)
 {
-	for (struct hold *hold = holds->first, *next; hold; hold = next) {
-		next = hold->next;
-		if (hold->call.notify == notify)
-			end(holds, hold, CALL_ANSWERED);
+	for (struct pending_call *pending = calls->newest, *next; pending; pending = next) {
+		next = pending->next;
+		if (pending->call.notify == notify)
+			finish(calls, pending, CALL_ANSWERED);
 	}
 }
 
-/* The holds themselves stay until the next tick, since their events may be in hand. */
-void holds_release_listeners(struct holds *holds)
+static bool still_waits(const struct pending_call *pending)
 {
-	for (struct hold *hold = holds->first; hold; hold = hold->next) {
-		if (hold->terms.events != EPOLLIN ||
-		    notify_is_valid(hold->call.notify, hold->call.request.id))
+	return notify_is_valid(pending->call.notify, pending->call.request.id);
+}
+
+/* The entries stay until the next poll, since the event loop may have their events in hand. */
+void pending_release_listeners(struct pending_calls *calls)
+{
+	for (struct pending_call *pending = calls->newest; pending; pending = pending->next) {
+		if (pending->spec.events != EPOLLIN || still_waits(pending))
 			continue;
-		epoll_ctl(holds->events, EPOLL_CTL_DEL, hold->call.sock, NULL);
-		close_fd(&hold->call.sock);
+		epoll_ctl(calls->events, EPOLL_CTL_DEL, pending->call.sock, NULL);
+		close_fd(&pending->call.sock);
 	}
 }
 
-static uint64_t deadline_of(int sock, int option)
+static uint64_t deadline_of(const struct call *call, const struct wait_spec *spec)
 {
+	int option = spec->events == EPOLLIN ? SO_RCVTIMEO : SO_SNDTIMEO;
 	struct timeval timeout = { 0 };
+	socklen_t length = sizeof(timeout);
 
-	retry_on_enomem(
-		getsockopt(sock, SOL_SOCKET, option, &timeout, &(socklen_t){ sizeof(timeout) }));
-	if ((!timeout.tv_sec && !timeout.tv_usec) || timeout.tv_sec >= INT32_MAX)
-		return UINT64_MAX;
+	if (spec->deadline)
+		return spec->deadline;
+	retry_on_enomem(getsockopt(call->sock, SOL_SOCKET, option, &timeout, &length));
+	if (!timerisset(&timeout) || timeout.tv_sec >= INT32_MAX)
+		return NO_DEADLINE;
 	return now_ns() + timeout.tv_sec * NSEC_PER_SEC + timeout.tv_usec * NSEC_PER_USEC;
 }
 
-static struct seccomp_notif *enter_in_ledger(struct holds *holds,
-					     const struct seccomp_notif *request)
+/* A thread waits in one call at a time, so an earlier pending call of its own was interrupted. */
+static void supersede_earlier_call(struct pending_calls *calls, struct pending_call *pending)
 {
-	struct ledger *ledger = holds->ledger;
-	size_t i = holds->first_free;
+	const struct call *call = &pending->call;
+	struct pending_call *earlier = *find_thread(calls, call->request.pid);
 
-	while (i < ledger->held_end && ledger->held[i].pid)
-		i++;
-	holds->first_free = i;
-	if (i == HOLDS_MAX)
-		return NULL;
-	ledger->held_end += i == ledger->held_end;
-	ledger->held[i].id = request->id;
-	ledger->held[i].data = request->data;
-	set_pid(&ledger->held[i], request->pid);
-	return &ledger->held[i];
+	if (!earlier)
+		return;
+	/* Natively a call with a timeout is not restarted, so signals must not put its end off. */
+	if (earlier->call.syscall == call->syscall &&
+	    sock_cookie(earlier->call.sock) == sock_cookie(call->sock)) {
+		pending->deadline = earlier->deadline;
+		pending->spec.timeout_result = earlier->spec.timeout_result;
+	}
+	finish(calls, earlier, CALL_ANSWERED);
 }
 
-int call_hold(const struct call *call, struct hold_terms terms)
+int call_wait(const struct call *call, struct wait_spec spec)
 {
-	struct holds *holds = &call->context->holds;
-	uint64_t deadline =
-		terms.until
-			?: deadline_of(call->sock,
-				       terms.events == EPOLLIN ? SO_RCVTIMEO : SO_SNDTIMEO);
+	struct pending_calls *calls = &call->container->pending;
+	cleanup_free struct pending_call *pending = malloc(sizeof(*pending));
 
-	/* A thread waits in one call at a time, so an older hold of its own was interrupted. */
-	struct hold *old = *link_to(holds, call->request.pid);
-	if (old) {
-		/* Natively a timed call is not restarted, so signals cannot put its end off. */
-		if (old->call.kind == call->kind &&
-		    sock_cookie(old->call.sock) == sock_cookie(call->sock)) {
-			deadline = old->deadline;
-			terms.on_timeout = old->terms.on_timeout;
-		}
-		end(holds, old, CALL_ANSWERED);
-	}
+	if (!pending)
+		return -ENOMEM;
+	*pending = (struct pending_call){
+		.call = *call,
+		.spec = spec,
+		.since = now_ns(),
+		.deadline = deadline_of(call, &spec),
+		/* No ADDFD comes before an accept's wait, or a Unix socket's: see signals.c. */
+		.signals.interruptible = spec.events == EPOLLIN || call->program_domain == AF_UNIX,
+	};
+	supersede_earlier_call(calls, pending);
 
 	cleanup_close int sock = or_errno(fcntl(call->sock, F_DUPFD_CLOEXEC, 0));
-	cleanup_free struct hold *hold = malloc(sizeof(*hold));
-	/* By edge: a socket that was shut down before it connected stays hung up as it waits. */
-	struct epoll_event event = { terms.events | EPOLLET, { .ptr = hold } };
-	if (sock < 0 || !hold)
-		return sock < 0 ? sock : -ENOMEM;
-	*hold = (struct hold){ holds->first, &holds->first,
-			       NULL,	     *call,
-			       terms,	     now_ns(),
-			       deadline,     .entry = enter_in_ledger(holds, &call->request) };
-	if (!hold->entry)
-		return context_at_limit(call->context, HOLDS_MAX, "waiting calls");
-	if (terms.events && epoll_ctl(holds->events, EPOLL_CTL_ADD, sock, &event) < 0) {
-		vacate(holds, hold->entry);
+	if (sock < 0)
+		return sock;
+	pending->entry = add_entry(calls, &call->request);
+	if (!pending->entry)
+		return container_at_limit(call->container, PENDING_MAX, "waiting calls");
+
+	/* Edge-triggered: a socket that was shut down before it connected stays hung up. */
+	struct epoll_event event = { .events = spec.events | EPOLLET, .data.ptr = pending };
+	if (spec.events && epoll_ctl(calls->events, EPOLL_CTL_ADD, sock, &event) < 0) {
+		remove_entry(calls, pending->entry);
 		return -errno;
 	}
-	hold->call.sock = take_fd(&sock);
-	hold->call.thread = NULL;
-	/* An accept and a Unix socket's calls wait with no ADDFD before them: see signals.c. */
-	hold->signals.interruptible = terms.events == EPOLLIN || call->shown == AF_UNIX;
-	if (hold->next)
-		hold->next->link = &hold->next;
-	holds->first = *link_to(holds, call->request.pid) = take_pointer(hold);
-	holds->count++;
-	plan_tick(holds, deadline);
-	return CALL_HELD;
+	pending->call.sock = take_fd(&sock);
+	pending->call.thread = NULL;
+	list_add(calls, take_pointer(pending));
+	schedule(calls, calls->newest->deadline);
+	return CALL_PENDING;
 }
 
-void holds_ready(struct holds *holds, struct hold *hold)
+void pending_on_socket(struct pending_calls *calls, struct pending_call *pending)
 {
-	/* Resuming would use up the socket's error, which the program now has to fetch itself. */
-	bool waiting = notify_is_valid(hold->call.notify, hold->call.request.id);
-	int result = waiting ? hold->terms.resume(&hold->call) : CALL_ANSWERED;
-
-	if (result != CALL_HELD)
-		end(holds, hold, result);
-}
-
-static int review(struct hold *hold, struct signal_round *round, uint64_t time, bool its_turn)
-{
-	struct call *call = &hold->call;
-
-	/*
-	 * Look for the signal first. If the call is still waiting after that, the
-	 * filter has WAIT_KILLABLE_RECV, and the handler cannot run until we reply.
+	/* Resuming an interrupted call would consume the socket's error, which the program needs.
 	 */
-	bool signalled = !hold->terms.until && signal_is_waiting(call, &hold->signals, round);
-	if (!its_turn && !signalled && hold->terms.events && time < hold->deadline)
-		return CALL_HELD;
-	if (!notify_is_valid(call->notify, call->request.id))
-		/* A timed call stays for one more tick, for its restart to find. */
-		return hold->deadline != UINT64_MAX && !hold->interrupted++ ? CALL_HELD
-									    : CALL_ANSWERED;
+	int result = still_waits(pending) ? pending->spec.resume(&pending->call) : CALL_ANSWERED;
 
-	int result = hold->terms.events ? CALL_HELD : hold->terms.resume(call);
-	if (result != CALL_HELD || (!signalled && time < hold->deadline))
+	if (result != CALL_PENDING)
+		finish(calls, pending, result);
+}
+
+/* An interrupted call with a timeout stays for one more poll, so that its restart finds it. */
+static int result_after_interruption(struct pending_call *pending)
+{
+	if (pending->deadline == NO_DEADLINE || pending->was_interrupted)
+		return CALL_ANSWERED;
+	pending->was_interrupted = true;
+	return CALL_PENDING;
+}
+
+static int poll_call(struct pending_call *pending, struct signal_scan *scan, uint64_t now,
+		     bool check_validity)
+{
+	struct call *call = &pending->call;
+	bool timed_out = now >= pending->deadline;
+	bool has_events = pending->spec.events != 0;
+	/*
+	 * Look for the signal first. If the call still waits after that, the filter has
+	 * WAIT_KILLABLE_RECV, and the signal's handler cannot run until we reply.
+	 */
+	bool signalled =
+		!pending->spec.deadline && signal_is_waiting(call, &pending->signals, scan);
+
+	if (has_events && !signalled && !timed_out && !check_validity)
+		return CALL_PENDING;
+	if (!still_waits(pending))
+		return result_after_interruption(pending);
+
+	int result = has_events ? CALL_PENDING : pending->spec.resume(call);
+	if (result != CALL_PENDING || (!signalled && !timed_out))
 		return result;
-	if (call->progress)
-		return call->progress;
+	if (call->bytes_sent)
+		return call->bytes_sent;
 	if (!signalled)
-		return hold->terms.on_timeout;
-	return hold->deadline == UINT64_MAX ? -ERESTARTSYS : -EINTR;
+		return pending->spec.timeout_result;
+	return pending->deadline == NO_DEADLINE ? -ERESTARTSYS : -EINTR;
 }
 
-void holds_tick(struct holds *holds)
+void pending_on_timer(struct pending_calls *calls)
 {
-	uint64_t time = now_ns(), earliest = UINT64_MAX;
-	/* Or each of a thousand timeouts would have the thousand others looked at. */
-	bool all = time >= holds->review_at;
+	uint64_t now = now_ns();
+	uint64_t earliest_deadline = NO_DEADLINE;
+	struct signal_scan scan = { 0 };
+	/* Between polls only expired calls are looked at, or n timeouts would cost n² looks. */
+	bool polls_all = now >= calls->next_poll;
+
+	if (polls_all)
+		calls->polls++;
+
 	/*
-	 * To say whether a call still waits, the kernel walks the list of all that do.
-	 * So among many we ask for each in turn, and for the next after one that ended.
+	 * To say whether a call still waits, the kernel walks the list of all that do. So among
+	 * many calls each poll checks every nth, and the one after a call that has ended.
 	 */
-	size_t stride = holds->count / CHECKS_PER_TICK + 1, turn = holds->reviews += all;
-	struct signal_round round = { 0 };
-	bool ended = false;
+	size_t stride = calls->count / VALIDITY_CHECKS_PER_POLL + 1;
+	size_t position = calls->polls;
+	bool previous_ended = false;
 
-	/* Disarming also takes the expiry away. */
-	timerfd_settime(holds->timer, 0, &(struct itimerspec){ 0 }, NULL);
-	holds->armed_for = 0;
-	for (struct hold *hold = holds->first, *next; hold; hold = next) {
-		bool its_turn = ended || turn++ % stride == 0;
-		int result = all || time >= hold->deadline ? review(hold, &round, time, its_turn)
-							   : CALL_HELD;
+	/* Disarming the timer also clears its expiry. */
+	timerfd_settime(calls->timer, 0, &(struct itimerspec){ 0 }, NULL);
+	calls->timer_expiry = 0;
+	for (struct pending_call *pending = calls->newest, *next; pending; pending = next) {
+		bool check_validity = previous_ended || position++ % stride == 0;
+		int result = CALL_PENDING;
 
-		ended = result != CALL_HELD;
-		next = hold->next;
-		if (ended)
-			end(holds, hold, result);
-		else if (hold->deadline < earliest)
-			earliest = hold->deadline;
+		if (polls_all || now >= pending->deadline)
+			result = poll_call(pending, &scan, now, check_validity);
+		previous_ended = result != CALL_PENDING;
+		next = pending->next;
+		if (previous_ended)
+			finish(calls, pending, result);
+		else
+			earliest_deadline = MIN(earliest_deadline, pending->deadline);
 	}
-	if (all)
-		holds->undecided = round.undecided;
-	if (all || !holds->count)
-		holds->review_at = UINT64_MAX;
-	if (holds->count)
-		plan_tick(holds, earliest);
+	if (polls_all)
+		calls->poll_soon = scan.undecided;
+	if (polls_all || !calls->count)
+		calls->next_poll = NO_DEADLINE;
+	if (calls->count)
+		schedule(calls, earliest_deadline);
 }

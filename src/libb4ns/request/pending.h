@@ -1,49 +1,64 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Calls whose reply is held, because natively they would block.
+ * Pending calls: those whose reply is put off, because natively they would block.
  *
- * A hold ends when its handler has a result, when the socket's timeout
- * runs out, or when a signal is waiting for the caller. Nothing announces that
- * a caller has gone, so a timer looks at all holds while there are any.
+ * A call stops pending when its socket is ready, when the socket's timeout runs out, or when a
+ * signal is waiting for the caller. The kernel reports neither a signal nor a caller's death,
+ * so while there are pending calls a timer polls them.
  */
 #pragma once
 
-#include "api/journal.h"
 #include "base/clock.h"
-#include "call.h"
+#include "journal_header.h"
 
-struct holds {
-	struct hold *first;
-	struct hold *by_thread[256];
-	size_t count, reviews;
-	size_t first_free;  /* no entry of the ledger before it is */
-	uint64_t review_at; /* when all are next looked at; UINT64_MAX if there are none */
-	int events; /* borrowed; the timer's event has this struct as its data, and others a hold */
+#define NO_DEADLINE UINT64_MAX
+
+struct call;
+
+struct pending_calls {
+	struct pending_call *newest; /* the head of a list of all */
+	struct pending_call *by_thread[256];
+	size_t count;
+
+	struct journal_header *journal;
+	size_t first_free_entry; /* no earlier entry of the journal is free */
+
+	/* Borrowed. The timer's event points to this struct, and a socket's to its pending_call. */
+	int events;
 	int timer;
-	bool undecided; /* see struct signal_round */
-	struct ledger *ledger;
-	uint64_t armed_for; /* 0 if not */
+	uint64_t timer_expiry; /* 0 if it is not armed */
+	uint64_t next_poll;    /* when all calls are next polled, or NO_DEADLINE */
+	size_t polls;	       /* how often they have been */
+	bool poll_soon;	       /* see struct signal_scan */
 };
 
-struct hold_terms {
-	call_handler *resume; /* returns CALL_HELD to go on waiting; call->thread is NULL */
-	uint32_t events;      /* EPOLLIN or EPOLLOUT: resume then. 0: at each tick. */
-	int on_timeout;
-	uint64_t until; /* or 0. For a call that natively never waits: no signal ends it sooner. */
+struct wait_spec {
+	/* Returns the call's result, or CALL_PENDING to go on waiting. call->thread is NULL. */
+	int (*resume)(struct call *call);
+	/* EPOLLIN or EPOLLOUT: resume when the socket is ready. 0: resume at each poll. */
+	uint32_t events;
+	int timeout_result;
+	/*
+	 * 0 for a blocking call, which ends with a signal or the socket's timeout. Otherwise a time
+	 * by now_ns, or NO_DEADLINE, for a call that no signal may interrupt.
+	 */
+	uint64_t deadline;
 };
 
-int holds_init(struct holds *holds, int events, struct ledger *ledger);
-void holds_free(struct holds *holds);
+/* Makes a copy of the call pending. Returns CALL_PENDING, or an error. */
+int call_wait(const struct call *call, struct wait_spec spec);
 
-/* Returns CALL_HELD, or an error. */
-int call_hold(const struct call *call, struct hold_terms terms);
+int pending_init(struct pending_calls *calls, int events, struct journal_header *journal);
+/* Fails the calls with ECONNABORTED. */
+void pending_free(struct pending_calls *calls);
 
-/* Moves an entry of the ledger to its `current`, to be handled anew. */
-void holds_make_current(struct holds *holds, struct seccomp_notif *entry);
+/* For the event loop: a pending call's socket is ready, or the timer has expired. */
+void pending_on_socket(struct pending_calls *calls, struct pending_call *pending);
+void pending_on_timer(struct pending_calls *calls);
 
-void holds_ready(struct holds *holds, struct hold *hold);
-void holds_tick(struct holds *holds);
-/* Lets go of the listeners of accepts that no longer wait: the program may have closed them. */
-void holds_release_listeners(struct holds *holds);
-/* Drops the holds of a notify descriptor that is about to be closed. */
-void holds_cancel(struct holds *holds, int notify);
+/* Moves an entry of the journal to its `current`, so that the call can be handled again. */
+void pending_make_current(struct pending_calls *calls, struct seccomp_notif *entry);
+/* Closes our copies of the listeners of interrupted accepts: the program may have closed its. */
+void pending_release_listeners(struct pending_calls *calls);
+/* Drops the calls of a notify descriptor that is about to be closed. */
+void pending_cancel(struct pending_calls *calls, int notify);

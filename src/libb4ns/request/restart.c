@@ -1,25 +1,25 @@
 /* SPDX-License-Identifier: MIT */
+/* Recognising a restarted call, by the thread's record of its latest. */
 #include "restart.h"
 
 #include <errno.h>
 #include <string.h>
 
-#include "api/context.h"
 #include "base/sock.h"
 #include "signals.h"
 #include "switch/switch.h"
 
-/* A held call has no call->thread. */
+/* A pending call has no call->thread. */
 static struct thread *thread_of(const struct call *call)
 {
-	return threads_peek(&call->context->sw->threads, (pid_t)call->request.pid);
+	return threads_peek(&call->container->sw->threads, (pid_t)call->request.pid);
 }
 
 /* The number alone could be another socket's by now. A bind may come through any duplicate. */
 static bool repeats(const struct restart_record *last, const struct call *call, uint64_t cookie)
 {
-	return last->kind == (int)call->kind && last->cookie == cookie &&
-	       (call->kind == SYSCALL_BIND || last->number == (int)call->args[0]) &&
+	return last->kind == (int)call->syscall && last->cookie == cookie &&
+	       (call->syscall == SYSCALL_BIND || last->number == (int)call->args[0]) &&
 	       last->address.length == call->address.length &&
 	       memcmp(&last->address.storage, &call->address.storage, call->address.length) == 0;
 }
@@ -35,12 +35,13 @@ bool restart_is_repeat(const struct call *call)
  */
 static bool reply_can_be_dropped(const struct call *call)
 {
-	return !(call->context->flags & B4NS_TRAP_KILLABLE) || call->place != PLACE_HOST;
+	return !(call->container->flags & B4NS_TRAP_KILLABLE) || call->netns != NETNS_HOST;
 }
 
 /*
  * A restart has the first call's registers, and needs a signal. A program's own
- * repeat can look the same, but it is ready for either errno, and a first call is not.
+ * repeat can look the same, but a program that repeats a connect expects either errno, while
+ * libuv and mio take EALREADY from a first connect for a failure.
  */
 static bool missed_einprogress(const struct restart_record *last, const struct call *call)
 {
@@ -51,14 +52,14 @@ static bool missed_einprogress(const struct restart_record *last, const struct c
 	       signal_may_restart((pid_t)call->request.pid);
 }
 
-int restart_settle(const struct call *call, int result)
+int restart_adjust_result(const struct call *call, int result)
 {
-	bool acts = call->kind == SYSCALL_CONNECT || call->kind == SYSCALL_BIND ||
-		    call->kind == SYSCALL_LISTEN;
-	/* A repeated bind is not made again, and a held one may yet fail. */
+	bool changes_socket = call->syscall == SYSCALL_CONNECT || call->syscall == SYSCALL_BIND ||
+			      call->syscall == SYSCALL_LISTEN;
+	/* A repeated bind is not made again, and a pending one may yet fail. */
 	bool took_effect = result == 0 || result == -EINPROGRESS ||
-			   (result == CALL_HELD && call->kind != SYSCALL_BIND);
-	struct thread *thread = acts && call->sock >= 0 ? thread_of(call) : NULL;
+			   (result == CALL_PENDING && call->syscall != SYSCALL_BIND);
+	struct thread *thread = changes_socket && call->sock >= 0 ? thread_of(call) : NULL;
 
 	if (!thread || (!took_effect && result != -EISCONN && result != -EALREADY))
 		return result;
@@ -68,10 +69,10 @@ int restart_settle(const struct call *call, int result)
 	if (!repeats(last, call, cookie)) {
 		if (!took_effect)
 			return result;
-		*last = (struct restart_record){ .kind = call->kind,
-						 .number = (int)call->args[0],
-						 .cookie = cookie,
-						 .address = call->address };
+		*last = (struct last_call){ .kind = call->syscall,
+					    .number = (int)call->args[0],
+					    .cookie = cookie,
+					    .address = call->address };
 	}
 	if (result == -EISCONN)
 		return 0;
@@ -84,31 +85,31 @@ int restart_settle(const struct call *call, int result)
 	return result;
 }
 
-void restart_replied(const struct call *call, int result, bool delivered)
+void restart_note_reply(const struct call *call, int result, bool accepted)
 {
 	struct thread *thread = thread_of(call);
 
 	if (thread && result == -EINPROGRESS)
-		thread->restart.reply_lost = !delivered;
-	if (thread && delivered && call->kind == SYSCALL_SEND)
-		thread->partial_send.bytes = 0;
+		thread->last.reply_lost = !accepted;
+	if (thread && accepted && call->syscall == SYSCALL_SEND)
+		thread->unreported.bytes = 0;
 }
 
-void restart_note_progress(const struct call *call)
+void restart_note_bytes_sent(const struct call *call)
 {
 	struct thread *thread = thread_of(call);
 
 	if (thread) {
-		memcpy(thread->partial_send.args, call->args, sizeof(thread->partial_send.args));
-		thread->partial_send.bytes = call->progress;
+		memcpy(thread->unreported.args, call->args, sizeof(thread->unreported.args));
+		thread->unreported.bytes = call->bytes_sent;
 	}
 }
 
-int restart_progress(const struct call *call)
+int restart_bytes_sent(const struct call *call)
 {
 	const struct thread *thread = call->thread;
 
-	return memcmp(thread->partial_send.args, call->args, sizeof(thread->partial_send.args))
-		       ? 0
-		       : thread->partial_send.bytes;
+	if (memcmp(thread->unreported.args, call->args, sizeof(thread->unreported.args)) != 0)
+		return 0;
+	return thread->unreported.bytes;
 }

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * /proc does not show the mark, but often implies it. A caller sleeps interruptibly
- * (state S) until something wakes it, and killably (D) from then on. So a change from
- * S to D is the mark. But ADDFD wakes it too, and a switched connect waits in D from
- * the start. There we go by the pending signals. One that is pending for the process
- * does not say which thread the kernel chose, so if none takes it we mark ours.
+ * /proc does not show TIF_SIGPENDING, but often implies it. A caller sleeps interruptibly (state
+ * S) until something wakes it, and killably (D) from then on, so a change from S to D means that
+ * the flag is set. But ADDFD wakes the caller too, and a switched connect waits in D from the
+ * start. There we go by the pending signals. One that is pending for the whole process does not
+ * say which thread the kernel chose, so if no thread takes it, we set the flag on the caller.
  */
 #include "signals.h"
 
@@ -27,13 +27,13 @@
 	(SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGPROF) | SIGNAL_BIT(SIGVTALRM) | SIGNAL_BIT(SIGXCPU))
 
 /* Language runtimes and the C library (32 and 33) catch these in programs that expect no signal. */
-#define SELDOM_SENT                                                                                \
+#define RARELY_SENT                                                                                \
 	(SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGABRT) | SIGNAL_BIT(SIGBUS) |      \
 	 SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(32) | SIGNAL_BIT(33))
 
-/* A thread that can run takes its signal well within this many looks. The likeliest goes first. */
-#define SIGHTINGS_FIRST_THREAD 3
-#define SIGHTINGS 8
+/* A thread that can run takes its signal well within this many polls. The likeliest goes first. */
+#define POLLS_FOR_FIRST_THREAD 3
+#define POLLS_FOR_OTHER_THREADS 8
 
 struct status {
 	char state;
@@ -58,7 +58,8 @@ static bool read_status(pid_t tid, struct status *status)
 	       proc_number(text, "\nSigCgt:", 16, &status->caught);
 }
 
-/* A group stop marks every thread. So one that has stopped proves it, and one in S disproves it. */
+/* A group stop flags every thread. A thread in state T proves one, and a thread in S disproves it.
+ */
 static bool is_stopping(pid_t tid)
 {
 	cleanup_close int fd = proc_open(tid, O_RDONLY | O_DIRECTORY, "task");
@@ -80,10 +81,10 @@ static bool is_stopping(pid_t tid)
 	return state == 'T';
 }
 
-static struct signal_process *process_of(struct signal_round *round, pid_t pid, pid_t tid)
+static struct signal_process *process_of(struct signal_scan *scan, pid_t pid, pid_t tid)
 {
 	struct signal_process *process =
-		&round->processes[(size_t)pid % ARRAY_SIZE(round->processes)];
+		&scan->processes[(size_t)pid % ARRAY_SIZE(scan->processes)];
 
 	if (process->pid != pid)
 		*process = (struct signal_process){ .pid = pid, .stopping = is_stopping(tid) };
@@ -101,11 +102,11 @@ static bool seize_and_interrupt(const struct call *call)
 }
 
 /*
- * Marks the caller without a signal. PTRACE_INTERRUPT sets the mark and asks for a
+ * Sets TIF_SIGPENDING without a signal. PTRACE_INTERRUPT sets the flag and asks for a
  * trap; the tracer's exit cancels the trap, and only the thread itself clears the
- * mark. It fails for a thread that has a tracer already.
+ * flag. This fails for a thread that has a tracer already.
  */
-static bool mark(const struct call *call)
+static bool set_sigpending(const struct call *call)
 {
 	sigset_t all, before;
 	int status;
@@ -122,41 +123,41 @@ static bool mark(const struct call *call)
 	       status == 0;
 }
 
-/* Returns how many looks in a row have found one of these signals pending. */
-static unsigned count_sighting(struct signal_watch *watch, uint64_t shared)
+/* Returns how many polls in a row have found one of these signals pending. */
+static unsigned count_polls(struct signal_watch *watch, uint64_t shared)
 {
 	if (watch->shared & shared) {
 		watch->shared &= shared;
-		return ++watch->sightings;
+		return ++watch->polls;
 	}
 	watch->shared = shared;
-	watch->sightings = shared != 0;
-	return watch->sightings;
+	watch->polls = shared != 0;
+	return watch->polls;
 }
 
-static bool is_marked_among_threads(const struct call *call, const struct status *status,
-				    struct signal_watch *watch, struct signal_round *round)
+static bool has_sigpending_among_threads(const struct call *call, const struct status *status,
+					 struct signal_watch *watch, struct signal_scan *scan)
 {
 	pid_t tid = (pid_t)call->request.pid, pid = (pid_t)status->pid;
-	struct signal_process *process = process_of(round, pid, tid);
+	struct signal_process *process = process_of(scan, pid, tid);
 
 	if (process->stopping)
 		return true;
 
-	unsigned sightings = count_sighting(watch, status->shared & ~status->blocked);
+	unsigned polls = count_polls(watch, status->shared & ~status->blocked);
 	bool is_first_choice = tid == pid && (watch->shared & ~NOT_FOR_FIRST_THREAD);
-	unsigned enough = is_first_choice ? SIGHTINGS_FIRST_THREAD : SIGHTINGS;
+	unsigned enough = is_first_choice ? POLLS_FOR_FIRST_THREAD : POLLS_FOR_OTHER_THREADS;
 
-	round->undecided |= sightings > 0 && sightings < enough;
+	scan->undecided |= polls > 0 && polls < enough;
 	/* One thread is enough to take the signal. After a failure, try again only now and then. */
-	if (sightings == 0 || sightings % enough != 0 || process->interrupted)
+	if (polls == 0 || polls % enough != 0 || process->interrupted)
 		return false;
 	process->interrupted = true;
-	return mark(call) || is_first_choice;
+	return set_sigpending(call) || is_first_choice;
 }
 
 bool signal_is_waiting(const struct call *call, struct signal_watch *watch,
-		       struct signal_round *round)
+		       struct signal_scan *scan)
 {
 	struct status status;
 
@@ -169,12 +170,12 @@ bool signal_is_waiting(const struct call *call, struct signal_watch *watch,
 		return true;
 	if (status.threads == 1)
 		return (status.shared & ~status.blocked) != 0;
-	return is_marked_among_threads(call, &status, watch, round);
+	return has_sigpending_among_threads(call, &status, watch, scan);
 }
 
 bool signal_may_restart(pid_t tid)
 {
 	struct status status;
 
-	return !read_status(tid, &status) || (status.caught & ~status.blocked & ~SELDOM_SENT);
+	return !read_status(tid, &status) || (status.caught & ~status.blocked & ~RARELY_SENT);
 }

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/* What is needed to decide where a container's connects go: its rules, and the runtime's word. */
+#pragma once
+
+#include "policy/policy.h"
+#include "publish/source.h"
+#include "stats.h"
+
+struct outbound {
+	const struct b4ns_policy *rules; /* borrowed; a reload replaces them */
+	bool restricts;			 /* b4ns_policy_restricts(rules) */
+	unsigned *round_robin;		 /* or NULL: for each route, the index of its next target */
+
+	int routing; /* see base/routing.h */
+	struct host_addresses host_addresses;
+	struct stats stats;
+
+	/* The runtime's callbacks. Each may be NULL. */
+	b4ns_path_fn *find_path;
+	void *path_data;
+	b4ns_shortcut_fn *find_shortcut;
+	void *shortcut_data;
+	b4ns_service_fn *service_takes;
+	void *service_data;
+	b4ns_unix_fn *check_unix;
+	void *unix_data;
+};
+
+void outbound_set_rules(struct outbound *outbound, const struct b4ns_policy *rules);
+void outbound_free(struct outbound *outbound);
+
+/* Asks the runtime what the container's own network does with `to`, or for NULL the outside. */
+int outbound_find_path(const struct outbound *outbound, const struct address *to, int type,
+		       struct b4ns_path *path);
+/* Whether the container's engine has closed the way out. */
+int outbound_is_closed(const struct outbound *outbound, int type, bool *closed);
