@@ -175,7 +175,7 @@ def successor_holds_an_accept():
     assert sock.recv(1) == b"x"
 
 
-@case(modes=[ONCE], reaches=["listen in bind.c"])
+@case(modes=[ONCE], reaches=["listen in tcp.c"])
 def successor_makes_the_fatal_call():
     ask("lend listen")
     server = entered()

@@ -65,7 +65,7 @@ def assert_logged(way, number, what):
     [
         ("record", "SOCKETS_MAX", 1, "recorded sockets"),
         ("publish", "BINDINGS_MAX", 1, "sockets on published ports"),
-        ("keys", "ALL_SECRETS_MAX", 256, "keys"),
+        ("keys", "ALL_WRITE_ONLY_MAX", 256, "keys"),
     ],
 )
 def test_tables_fill_and_empty(lab, verb, name, each, what):
@@ -85,9 +85,9 @@ def test_waiting_calls_fill_and_empty(lab):
     container = Crowd(lab.way("crun"))
     execs = [Crowd(container.process) for _ in range(32)]
     for process in execs:
-        process.do("park", limit("HOLDS_MAX") // len(execs))
+        process.do("park", limit("PENDING_MAX") // len(execs))
     assert container.attempt("wait") == (0, "ENOBUFS")
-    assert_logged(container.way, limit("HOLDS_MAX"), "waiting calls")
+    assert_logged(container.way, limit("PENDING_MAX"), "waiting calls")
     execs[-1].do("unpark")
     container.do("connect", 10)
 

@@ -3,10 +3,10 @@
 #include "context.h"
 
 #include <string.h>
-#include <sys/epoll.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/events.h"
 #include "filter/traps.h"
 #include "protocols/emulated_tcp.h"
 #include "publish/ports.h"
@@ -55,7 +55,7 @@ static int open_parts(struct b4ns_context *context)
 	context->poll_fds = calloc(OTHER_POLL_FDS, sizeof(*context->poll_fds));
 	if (!context->poll_fds)
 		return -ENOMEM;
-	container->events = or_errno(epoll_create1(EPOLL_CLOEXEC));
+	container->events = events_open();
 	if (container->events < 0)
 		return container->events;
 	r = pending_init(&container->pending, container->events, journal->header);

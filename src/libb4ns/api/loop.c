@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* A context's notify descriptors, and its event loop. */
-#include <sys/epoll.h>
 
 #include "base/cleanup.h"
+#include "base/events.h"
 #include "context.h"
 #include "recovery.h"
 #include "switch/notify.h"
@@ -10,12 +10,6 @@
 
 #define LARGE_TABLE 16
 #define IDLE_SWEEPS 7
-
-static int watch(int set, int fd)
-{
-	return or_errno(
-		epoll_ctl(set, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN }));
-}
 
 int b4ns_context_attach(struct b4ns_context *context, int notify_fd)
 {
@@ -31,7 +25,7 @@ int b4ns_context_attach(struct b4ns_context *context, int notify_fd)
 	if (!grown)
 		return -ENOMEM;
 	context->poll_fds = grown;
-	r = context->public_fd < 0 ? 0 : watch(context->public_fd, notify);
+	r = context->public_fd < 0 ? 0 : events_add_fd(context->public_fd, notify, EPOLLIN);
 	if (r < 0)
 		return r;
 	notify_prefer_sync(notify);
@@ -46,7 +40,7 @@ static void detach(struct b4ns_context *context, size_t index)
 
 	pending_cancel(&context->container.pending, notify);
 	if (context->public_fd >= 0)
-		epoll_ctl(context->public_fd, EPOLL_CTL_DEL, notify, NULL);
+		events_remove(context->public_fd, notify);
 	close(notify);
 	context->poll_fds[index] = context->poll_fds[--context->notify_count];
 	context->container_has_ended = context->notify_count == 0;
@@ -57,15 +51,15 @@ int b4ns_context_fd(struct b4ns_context *context)
 	if (context->public_fd >= 0)
 		return context->public_fd;
 
-	cleanup_close int set = or_errno(epoll_create1(EPOLL_CLOEXEC));
+	cleanup_close int set = events_open();
 	if (set < 0)
 		return set;
 
-	int r = watch(set, context->container.events);
+	int r = events_add_fd(set, context->container.events, EPOLLIN);
 	if (r < 0)
 		return r;
 	for (size_t i = 0; i < context->notify_count; i++) {
-		r = watch(set, context->poll_fds[i].fd);
+		r = events_add_fd(set, context->poll_fds[i].fd, EPOLLIN);
 		if (r < 0)
 			return r;
 	}

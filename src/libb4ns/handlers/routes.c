@@ -68,10 +68,12 @@ static int start_and_await_refusal(const struct call *call, const struct raw_add
 		r = -EINPROGRESS;
 	if (r != -EINPROGRESS && r != -EALREADY)
 		return r;
-	if (!blocking && sock_has_peer(call->sock))
+
+	const struct socket_state *state = call_socket_state(call);
+	if (!blocking && (!state || sock_has_peer(call->sock)))
 		return r;
 
-	uint64_t deadline = blocking ? 0 : call_socket_state(call)->failover.deadline;
+	uint64_t deadline = blocking ? 0 : state->failover.deadline;
 	return call_wait(call, (struct wait_spec){ .resume = resume_or_fail_over,
 						   .events = EPOLLOUT,
 						   .timeout_result = -EINPROGRESS,

@@ -14,8 +14,8 @@
 #include "base/cleanup.h"
 #include "base/retry.h"
 #include "base/sock.h"
+#include "base/unix_path.h"
 #include "emulated_tcp.h"
-#include "policy/unix_path.h"
 #include "publish/published.h"
 #include "switch/notify.h"
 

@@ -6,8 +6,8 @@
 
 #include "base/cleanup.h"
 #include "base/sock.h"
+#include "base/unix_path.h"
 #include "move_inside.h"
-#include "policy/unix_path.h"
 #include "publish/published.h"
 #include "tcp.h"
 

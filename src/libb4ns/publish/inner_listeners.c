@@ -4,9 +4,9 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/epoll.h>
 
 #include "base/cleanup.h"
+#include "base/events.h"
 #include "base/sock.h"
 #include "base/tcp.h"
 
@@ -40,11 +40,9 @@ static void close_listener(struct inner_listeners *listeners, struct inner_liste
 	*link = listener->next;
 	if (listeners->announce)
 		listeners->announce(listeners->runtime_data, &local, NULL);
-	/* A child of this process may have a copy, which would keep the port and the epoll entry.
-	 */
+	/* A child of this process may have a copy, which would keep the port. */
 	shutdown(listener->sock, SHUT_RD);
-	epoll_ctl(listeners->events, EPOLL_CTL_DEL, listener->sock, NULL);
-	close(listener->sock);
+	events_close_fd(listeners->events, &listener->sock);
 	free(listener);
 }
 
@@ -75,21 +73,14 @@ bool inner_listeners_have_port(const struct inner_listeners *listeners, uint16_t
 	return false;
 }
 
-static int watch(int events, int fd, void *data)
-{
-	struct epoll_event event = { .events = EPOLLIN, .data.ptr = data };
-
-	return or_errno(epoll_ctl(events, EPOLL_CTL_ADD, fd, &event));
-}
-
 static int make_epoll_set(struct inner_listeners *listeners, const struct container *container)
 {
-	cleanup_close int events = or_errno(epoll_create1(EPOLL_CLOEXEC));
+	cleanup_close int events = events_open();
 
 	if (events < 0)
 		return events;
 
-	int r = watch(container->events, events, listeners);
+	int r = events_add(container->events, events, EPOLLIN, listeners);
 	if (r < 0)
 		return r;
 	listeners->events = take_fd(&events);
@@ -134,7 +125,7 @@ static int open_listener(struct inner_listeners *listeners, const struct call *c
 	cleanup_close int sock = listen_inside(call, local);
 	if (sock < 0)
 		return sock;
-	r = watch(listeners->events, sock, listener);
+	r = events_add(listeners->events, sock, EPOLLIN, listener);
 	if (r < 0)
 		return r;
 	*listener = (struct inner_listener){

@@ -2,7 +2,6 @@
 /* Reservations and locks of published ports, and the public functions that make and keep them. */
 #include "ports.h"
 
-#include <arpa/inet.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -178,12 +177,10 @@ static int check_outbound_address(const struct in6_addr *ip, struct b4ns_error *
 {
 	const struct publish any_port = { .host.ip = *ip };
 	cleanup_close int sock = new_bound_socket(&any_port, EXCLUSIVE);
-	char text[INET6_ADDRSTRLEN];
 
 	if (sock >= 0)
 		return 0;
-	return error_set(error, sock, "cannot use --outbound-addr %s: %s",
-			 inet_ntop(ip_family(ip), ip_bytes(ip), text, sizeof(text)),
+	return error_set(error, sock, "cannot use --outbound-addr %s: %s", ip_format(ip).text,
 			 sock == -EADDRNOTAVAIL ? "the host has no such address" : strerror(-sock));
 }
 

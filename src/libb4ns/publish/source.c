@@ -8,18 +8,6 @@
 
 #include "base/sock.h"
 
-/* :: for an entry that has no IP address. */
-static struct in6_addr ip_of(const struct ifaddrs *entry)
-{
-	const void *address = entry->ifa_addr;
-
-	if (address && entry->ifa_addr->sa_family == AF_INET)
-		return ip_from_v4(((const struct sockaddr_in *)address)->sin_addr.s_addr);
-	if (address && entry->ifa_addr->sa_family == AF_INET6)
-		return ((const struct sockaddr_in6 *)address)->sin6_addr;
-	return in6addr_any;
-}
-
 /* Takes the first usable address of each family. */
 static bool read_addresses(struct host_addresses *cache)
 {
@@ -29,11 +17,15 @@ static bool read_addresses(struct host_addresses *cache)
 	if (getifaddrs(&list) < 0)
 		return false;
 	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
-		const struct in6_addr ip = ip_of(entry);
-		struct in6_addr *slot = &cache->ip[ip_is_v4(&ip)];
+		struct address address;
 
-		if ((entry->ifa_flags & IFF_UP) && !ip_is_scoped(&ip) && ip_is_any(slot))
-			*slot = ip;
+		if (!(entry->ifa_flags & IFF_UP) ||
+		    !address_from_sockaddr(&address, entry->ifa_addr))
+			continue;
+
+		struct in6_addr *slot = &cache->ip[ip_is_v4(&address.ip)];
+		if (ip_is_any(slot) && !ip_is_scoped(&address.ip))
+			*slot = address.ip;
 	}
 	freeifaddrs(list);
 	return true;

@@ -18,8 +18,8 @@ int as_caller_run(const struct call *call, struct nshelper_job job)
 
 	int r = nshelpers_run(&call->container->nshelpers, call->notify, call->request.id,
 			      (pid_t)call->request.pid, &job);
-	if (r == NSHELPER_TOO_MANY_STALLED)
-		return container_at_limit(call->container, STALLED_MAX,
+	if (r == NSHELPER_TOO_MANY_BLOCKED)
+		return container_at_limit(call->container, BLOCKED_JOBS_MAX,
 					  "calls that wait for files");
 	return r;
 }
@@ -96,7 +96,7 @@ int as_caller_run_on_address(const struct call *call, struct nshelper_job job)
 	job.data = &address.storage;
 	job.length = address.length;
 	job.uses_cwd = as_caller_needs_cwd(call, &address);
-	job.may_stall = call->program_domain == AF_UNIX;
+	job.may_block = call->program_domain == AF_UNIX;
 	return as_caller_run(call, job);
 }
 

@@ -9,15 +9,16 @@ int as_caller_run(const struct call *call, struct nshelper_job job);
 
 /*
  * The same for a job whose data is the call's address. With a Unix socket the result may be
- * NSHELPER_STALLED, since a path can wait for a file system.
+ * NSHELPER_BLOCKED, since a path can wait for a file system.
  */
 int as_caller_run_on_address(const struct call *call, struct nshelper_job job);
 
-/* bind and connect, to the call's address. They too may give NSHELPER_STALLED. */
+/* bind and connect, to the call's address. They too may give NSHELPER_BLOCKED. */
 int as_caller_bind(const struct call *call, int sock);
 int as_caller_connect(const struct call *call);
 
-/* After NSHELPER_STALLED. `retry` runs the job again, and returns CALL_PENDING while it stalls. */
+/* After NSHELPER_BLOCKED. `retry` runs the job again, and returns CALL_PENDING while it is blocked.
+ */
 int as_caller_wait(const struct call *call, call_handler *retry);
 
 /* Whether a job with this address needs the caller's working directory. */

@@ -3,11 +3,11 @@
 #include "netns.h"
 
 #include <linux/netlink.h>
-#include <sys/epoll.h>
 #include <sys/stat.h>
 
 #include "as_caller.h"
 #include "base/cleanup.h"
+#include "base/events.h"
 #include "base/sock.h"
 #include "switch/switch.h"
 
@@ -102,7 +102,6 @@ static int open_port_start_task(const int *proc, void *data, size_t length)
 static int follow_addresses(const struct call *call, struct addresses *addresses)
 {
 	static const struct socket_arguments rtnetlink = { AF_NETLINK, SOCK_RAW, NETLINK_ROUTE };
-	struct epoll_event event = { .events = EPOLLIN, .data.ptr = addresses };
 
 	addresses->events = run_as_owner(call, socket_job(&rtnetlink));
 	if (addresses->events < 0)
@@ -114,8 +113,7 @@ static int follow_addresses(const struct call *call, struct addresses *addresses
 	int r = addresses_subscribe(addresses);
 	if (r < 0)
 		return r;
-	return or_errno(
-		epoll_ctl(call->container->events, EPOLL_CTL_ADD, addresses->events, &event));
+	return events_add(call->container->events, addresses->events, EPOLLIN, addresses);
 }
 
 static int open_through_caller(const struct call *call, struct netns *netns)

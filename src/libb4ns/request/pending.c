@@ -4,12 +4,12 @@
 
 #include <fcntl.h>
 #include <stdatomic.h>
-#include <sys/epoll.h>
 #include <sys/param.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
 
 #include "base/cleanup.h"
+#include "base/events.h"
 #include "base/retry.h"
 #include "base/sock.h"
 #include "call.h"
@@ -118,15 +118,13 @@ static void schedule(struct pending_calls *calls, uint64_t deadline)
 
 int pending_init(struct pending_calls *calls, int events, struct journal_header *journal)
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.ptr = calls };
-
 	calls->events = events;
 	calls->journal = journal;
 	calls->next_poll = NO_DEADLINE;
 	calls->timer = or_errno(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
 	if (calls->timer < 0)
 		return calls->timer;
-	return or_errno(epoll_ctl(events, EPOLL_CTL_ADD, calls->timer, &event));
+	return events_add(events, calls->timer, EPOLLIN, calls);
 }
 
 /* The pointer to the thread's pending call, or to the NULL that ends its bucket. */
@@ -166,7 +164,7 @@ static void finish(struct pending_calls *calls, struct pending_call *pending, in
 	list_remove(calls, pending);
 	/* Closing our copy would not end the registration, since the program has the file too. */
 	if (pending->spec.events)
-		epoll_ctl(calls->events, EPOLL_CTL_DEL, call->sock, NULL);
+		events_remove(calls->events, call->sock);
 	if (result == CALL_AGAIN) {
 		pending_make_current(calls, pending->entry);
 		call_reply(call, call->handler(call));
@@ -206,8 +204,7 @@ void pending_release_listeners(struct pending_calls *calls)
 	for (struct pending_call *pending = calls->newest; pending; pending = pending->next) {
 		if (pending->spec.events != EPOLLIN || still_waits(pending))
 			continue;
-		epoll_ctl(calls->events, EPOLL_CTL_DEL, pending->call.sock, NULL);
-		close_fd(&pending->call.sock);
+		events_close_fd(calls->events, &pending->call.sock);
 	}
 }
 
@@ -267,10 +264,10 @@ int call_wait(const struct call *call, struct wait_spec spec)
 		return container_at_limit(call->container, PENDING_MAX, "waiting calls");
 
 	/* Edge-triggered: a socket that was shut down before it connected stays hung up. */
-	struct epoll_event event = { .events = spec.events | EPOLLET, .data.ptr = pending };
-	if (spec.events && epoll_ctl(calls->events, EPOLL_CTL_ADD, sock, &event) < 0) {
+	int r = spec.events ? events_add(calls->events, sock, spec.events | EPOLLET, pending) : 0;
+	if (r < 0) {
 		remove_entry(calls, pending->entry);
-		return -errno;
+		return r;
 	}
 	pending->call.sock = take_fd(&sock);
 	pending->call.thread = NULL;

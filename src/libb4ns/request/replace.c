@@ -29,10 +29,10 @@ static int set_owner_as_caller(void *call, int sock, const struct f_owner_ex *ow
  * its SIGIO could arrive before the socket does.
  */
 static bool may_connect_first(const struct call *call, const struct replacement *new,
-			      const struct swap *swap)
+			      const struct switch_op *op)
 {
 	return new->connect && !new->may_be_replaced_again &&
-	       (call->container->flags & B4NS_TRAP_KILLABLE) && !(swap->old_info.flags & O_ASYNC);
+	       (call->container->flags & B4NS_TRAP_KILLABLE) && !(op->old_info.flags & O_ASYNC);
 }
 
 static void adopt_socket(struct call *call, const struct replacement *new)
@@ -47,21 +47,21 @@ static void adopt_socket(struct call *call, const struct replacement *new)
 
 int call_replace_socket(struct call *call, struct replacement new)
 {
-	struct swap swap = { .notify = call->notify,
-			     .id = call->request.id,
-			     .thread = call->thread,
-			     .number = (int)call->args[0],
-			     .old = call->sock,
-			     .new = new.sock,
-			     .new_flags = new.netns == NETNS_HOST ? O_NONBLOCK : 0,
-			     .extra_flags = new.connect ? O_NONBLOCK : 0,
-			     .set_owner = set_owner_as_caller,
-			     .data = call };
-	int r = swap_prepare(call->container->sw, &swap);
-	bool connect_first = may_connect_first(call, &new, &swap);
+	struct switch_op op = { .notify = call->notify,
+				.id = call->request.id,
+				.thread = call->thread,
+				.number = (int)call->args[0],
+				.old = call->sock,
+				.new = new.sock,
+				.new_flags = new.netns == NETNS_HOST ? O_NONBLOCK : 0,
+				.extra_flags = new.connect ? O_NONBLOCK : 0,
+				.set_owner = set_owner_as_caller,
+				.data = call };
+	int r = switch_prepare(call->container->sw, &op);
+	bool connect_first = may_connect_first(call, &new, &op);
 
 	if (r == 0 && !connect_first)
-		r = swap_inject(&swap);
+		r = switch_install(&op);
 	if (r < 0) {
 		close(new.sock);
 		return r;
@@ -70,17 +70,17 @@ int call_replace_socket(struct call *call, struct replacement new)
 
 	int result = 0;
 	if (new.connect)
-		result = new.connect(call, &call->destination, !(swap.old_info.flags & O_NONBLOCK));
+		result = new.connect(call, &call->destination, !(op.old_info.flags & O_NONBLOCK));
 
-	r = connect_first ? swap_inject(&swap) : 0;
+	r = connect_first ? switch_install(&op) : 0;
 	if (r < 0) {
 		/* The program has no host socket, whatever became of this one. */
-		close(swap.old);
+		close(op.old);
 		call->netns = NETNS_OTHER;
 		return r;
 	}
 
-	r = swap_finish(call->container->sw, &swap);
+	r = switch_finish(call->container->sw, &op);
 	/* An interrupted call (ENOENT) gets no reply, but its restart must learn of the result. */
 	return r < 0 && r != -ENOENT ? r : result;
 }

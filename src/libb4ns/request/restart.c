@@ -69,10 +69,10 @@ int restart_adjust_result(const struct call *call, int result)
 	if (!repeats(last, call, cookie)) {
 		if (!took_effect)
 			return result;
-		*last = (struct last_call){ .kind = call->syscall,
-					    .number = (int)call->args[0],
-					    .cookie = cookie,
-					    .address = call->address };
+		*last = (struct restart_record){ .kind = call->syscall,
+						 .number = (int)call->args[0],
+						 .cookie = cookie,
+						 .address = call->address };
 	}
 	if (result == -EISCONN)
 		return 0;
@@ -90,9 +90,9 @@ void restart_note_reply(const struct call *call, int result, bool accepted)
 	struct thread *thread = thread_of(call);
 
 	if (thread && result == -EINPROGRESS)
-		thread->last.reply_lost = !accepted;
+		thread->restart.reply_lost = !accepted;
 	if (thread && accepted && call->syscall == SYSCALL_SEND)
-		thread->unreported.bytes = 0;
+		thread->partial_send.bytes = 0;
 }
 
 void restart_note_bytes_sent(const struct call *call)
@@ -100,8 +100,8 @@ void restart_note_bytes_sent(const struct call *call)
 	struct thread *thread = thread_of(call);
 
 	if (thread) {
-		memcpy(thread->unreported.args, call->args, sizeof(thread->unreported.args));
-		thread->unreported.bytes = call->bytes_sent;
+		memcpy(thread->partial_send.args, call->args, sizeof(thread->partial_send.args));
+		thread->partial_send.bytes = call->bytes_sent;
 	}
 }
 
@@ -109,7 +109,7 @@ int restart_bytes_sent(const struct call *call)
 {
 	const struct thread *thread = call->thread;
 
-	if (memcmp(thread->unreported.args, call->args, sizeof(thread->unreported.args)) != 0)
+	if (memcmp(thread->partial_send.args, call->args, sizeof(thread->partial_send.args)) != 0)
 		return 0;
-	return thread->unreported.bytes;
+	return thread->partial_send.bytes;
 }

@@ -13,8 +13,8 @@
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
+#include "base/child.h"
 #include "base/cleanup.h"
 #include "base/procfs.h"
 #include "call.h"
@@ -109,7 +109,6 @@ static bool seize_and_interrupt(const struct call *call)
 static bool set_sigpending(const struct call *call)
 {
 	sigset_t all, before;
-	int status;
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -119,8 +118,7 @@ static bool set_sigpending(const struct call *call)
 	if (tracer == 0)
 		_exit(seize_and_interrupt(call) ? EXIT_SUCCESS : EXIT_FAILURE);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return tracer > 0 && TEMP_FAILURE_RETRY(waitpid(tracer, &status, __WALL)) == tracer &&
-	       status == 0;
+	return tracer > 0 && child_wait(tracer) == 0;
 }
 
 /* Returns how many polls in a row have found one of these signals pending. */
