@@ -95,6 +95,8 @@ TEST(error_names_the_file_line_and_cause_and_changes_nothing)
 		{ "deny = # later\n", 1, "needs a value" },
 		{ "deny 192.0.2.1 192.0.2.2\n", 1, "192.0.2.1 192.0.2.2" },
 		{ "= 192.0.2.1\n", 1, "" },
+		{ "deny\u00a0host\n", 1, "no-break space" },
+		{ "deny =\u00a0host\n", 1, "no-break space" },
 		{ CLEAN "udp\n", 5, "UDP" },
 		{ CLEAN "config /dev/null\n", 5, "config" },
 		{ "publish unix:a.sock:80\n", 1, "absolute" },

@@ -11,6 +11,7 @@
 #include "values.h"
 
 #define CONFIG_MAX (4 << 20)
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 /* A # starts a comment only at the start of a word: elsewhere it may be part of a path. */
 static void strip_comment(char *line)
@@ -25,7 +26,6 @@ static void strip_comment(char *line)
 
 static int parse_line(char *line, config_setter *set, void *data, struct b4ns_error *error)
 {
-	strip_comment(line);
 	line = value_trim(line);
 	if (!*line)
 		return 0;
@@ -68,12 +68,21 @@ static int parse_lines(const char *path, char *text, config_setter *set, void *d
 		       struct b4ns_error *error)
 {
 	for (unsigned number = 1; text; number++) {
+		char *line = strsep(&text, "\n");
 		struct b4ns_error cause;
-		int r = parse_line(strsep(&text, "\n"), set, data, &cause);
+
+		strip_comment(line);
+
+		/* Text copied from a web page has these, and in a message they look like spaces. */
+		const char *hint =
+			strstr(line, NO_BREAK_SPACE)
+				? " (the line has a no-break space, U+00A0: use a plain space)"
+				: "";
+		int r = parse_line(line, set, data, &cause);
 
 		if (r < 0)
-			return error_set(error, r == -ENOMEM ? r : -EINVAL, "%.200s:%u: %s", path,
-					 number, cause.message);
+			return error_set(error, r == -ENOMEM ? r : -EINVAL, "%.200s:%u: %s%s", path,
+					 number, cause.message, hint);
 	}
 	return 0;
 }
