@@ -234,16 +234,11 @@ static bool has_port(const char *destination)
 	return colon == strchr(destination, ':');
 }
 
-/* `rule` says whether to allow, and the item says the rest. */
-static const char *parse_egress(struct egress *egress, struct egress_rule rule, char *item)
+/* `rule` says whether to allow, and has the text for the log. The item says the rest. */
+static const char *parse_destination(struct egress *egress, struct egress_rule rule, char *item)
 {
 	const char *problem;
 	struct subnet subnet;
-
-	if (asprintf(&rule.text, "--%s %s", rule.allow ? "allow" : "deny", item) < 0)
-		return value_no_memory;
-
-	cleanup_free char *text = rule.text;
 
 	rule.last_port = UINT16_MAX;
 	if (has_port(item)) {
@@ -267,6 +262,17 @@ static const char *parse_egress(struct egress *egress, struct egress_rule rule, 
 	if (problem)
 		return problem;
 	return add_egress(egress, rule, subnet);
+}
+
+static const char *parse_egress(struct egress *egress, struct egress_rule rule, char *item)
+{
+	if (asprintf(&rule.text, "--%s %s", rule.allow ? "allow" : "deny", item) < 0)
+		return value_no_memory;
+
+	const char *problem = parse_destination(egress, rule, item);
+
+	free(rule.text);
+	return problem;
 }
 
 static const char *parse_allow(struct parser *parser, char *item)
