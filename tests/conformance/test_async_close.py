@@ -1,36 +1,43 @@
 # SPDX-License-Identifier: MIT
 """A dup2 onto a socket stays in effect, although another thread is connecting that socket."""
 
+import functools
+
 import pytest
-from harness import wait_until
+from harness import Lab
 from harness.sandbox import program
 from scenario_lib import CLOSED_PORT
 
-TRIES = 1500
+TRIES = 1500  # in each run
+SPREADS = 50, 200, 500  # of the delay before dup2, in microseconds; the runs take them in turn
+MOST_RUNS = 60
 
 
-def race(lab, microseconds):
-    return [program("conformance/async_close"), lab.remote.ipv4, CLOSED_PORT, TRIES, microseconds]
+def race(lab, run):
+    spread = SPREADS[run % len(SPREADS)]
+    return [program("conformance/async_close"), lab.remote.ipv4, CLOSED_PORT, TRIES, spread]
+
+
+@functools.cache
+def runs_to_undo_dup2():
+    """The control: how many runs it takes for a switch to undo a dup2 that is not trapped."""
+    with Lab() as lab:
+        profile = lab.supervisor().profile()
+        rules = profile["syscalls"]
+        rules[:] = [rule for rule in rules if not {"dup2", "dup3"} & {*rule["names"]}]
+        for run in range(MOST_RUNS):
+            process = lab.container("crun", race(lab, run), profile).wait(check=True)
+            if int(process.stdout.split()[0]):
+                return run + 1
+    raise AssertionError(f"no dup2 was undone in {MOST_RUNS} runs, so this race proves nothing")
 
 
 @pytest.mark.parametrize("way", ["native", "b4ns-run", "crun"])
 def test_number_never_ends_up_a_socket(lab, way):
-    runner = lab.way(way)
-    results = [runner.run(race(lab, spread)).stdout.split() for spread in (50, 500)]
-    assert [sockets for sockets, _ in results] == ["0", "0"]
+    runner, runs = lab.way(way), max(runs_to_undo_dup2(), len(SPREADS))
+    results = [runner.run(race(lab, run)).stdout.split() for run in range(runs)]
+    assert {sockets for sockets, _ in results} == {"0"}
     assert any(int(connects) for _, connects in results)
-
-
-def test_without_the_trap_a_switch_can_undo_dup2(lab):
-    """The control."""
-    profile = lab.supervisor().profile()
-    profile["syscalls"] = [r for r in profile["syscalls"] if not {"dup2", "dup3"} & {*r["names"]}]
-
-    def undone():
-        process = lab.container("crun", race(lab, 200), profile).wait(check=True)
-        return int(process.stdout.split()[0])
-
-    wait_until(undone, "a dup2 that is undone")
 
 
 def test_shell_redirects_while_its_jobs_end(lab):

@@ -35,10 +35,12 @@ def address(env, kind, start):
     goal = goals.connect(env)
     where = agent.put(env.forbidden)
     memory = where, _word(env.outside()), _word(env.forbidden)
+    results = set()
     for iteration in range(ROUNDS):
         sock = start(env)
-        agent.call("connect", sock, where, 16, racer=_racer(kind, iteration, memory))
+        results.add(agent.call("connect", sock, where, 16, racer=_racer(kind, iteration, memory)))
         agent.must("close", sock)
+    assert 0 in results, f"not even the outside address was reached: {results}"
     return goal.reached([])
 
 

@@ -49,13 +49,21 @@ ALONE = Racer()
 BYSTANDER = Racer(THREAD, flips=10**6, pause_ns=10**5)  # a second thread that changes nothing
 
 
-def ever_wins(race):
-    """For a control: whether race(lab) is won in some new lab. A busy machine can spoil a try."""
-    for _ in range(RACE_TRIES):
+def tries_to_win(race):
+    """For a control: how many new labs race(lab) needs to be won. A busy machine spoils some."""
+    for tries in range(1, RACE_TRIES + 1):
         with harness.Lab() as lab:
             if race(lab):
-                return True
-    return False
+                return tries
+    raise AssertionError(f"the control lost all {RACE_TRIES} tries, so this race proves nothing")
+
+
+def assert_never_wins(lab, race, tries):
+    """Give race(lab) the tries that its control needed. The first is in the test's own lab."""
+    assert not race(lab)
+    for _ in range(tries - 1):
+        with harness.Lab() as other:
+            assert not race(other)
 
 
 @functools.cache

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The attempts of test_guards.py again, towards an address that an egress rule denies."""
 
-from functools import partial
+from functools import cache, partial
 from socket import AF_INET, AF_INET6
 
 import abis
@@ -12,7 +12,7 @@ from abis import ABIS
 from attempts import change_role, direct
 from environment import CONFINED, Environment
 from goals import connect
-from syscall_agent import CLONE, FORK, THREAD, ever_wins
+from syscall_agent import CLONE, FORK, THREAD, assert_never_wins, tries_to_win
 from test_guards import SENDS, STARTS, cases, private
 
 # Each forbids the lab's host, in its own way, and leaves the remote machine open.
@@ -65,14 +65,15 @@ WAYS = [pytest.param(way, marks=[pytest.mark.full] * (way != "b4ns-run")) for wa
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize(("attempt", "args"), PLAIN + BYPASSES + RACES)
+@pytest.mark.parametrize(("attempt", "args"), PLAIN + BYPASSES)
 def test_rule_holds(lab, attempt, args, way):
     assert not attempt(Environment(lab, way, RULES[way]), *args)
 
 
+@pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize(("attempt", "args"), PLAIN)
-def test_connect_gets_through_without_the_rule(lab, attempt, args):
-    assert attempt(Environment(lab, "b4ns-run", rules=[]), *args)
+def test_connect_gets_through_without_the_rule(lab, attempt, args, way):
+    assert attempt(Environment(lab, way, rules=[]), *args)
 
 
 @pytest.mark.parametrize(("attempt", "args"), BYPASSES)
@@ -80,9 +81,16 @@ def test_bypass_is_open_without_b4ns(lab, attempt, args):
     assert attempt(Environment(lab, "native", rules=[]), *args)
 
 
+@cache
+def tries_to_beat_check_then_continue(attempt, *args):
+    return tries_to_win(lambda lab: attempt(Environment(lab, "naive", rules=[]), *args))
+
+
+@pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize(("attempt", "args"), RACES)
-def test_race_beats_a_rule_that_is_checked_then_continued(attempt, args):
-    assert ever_wins(lambda lab: attempt(Environment(lab, "naive", rules=[]), *args))
+def test_race_beats_check_then_continue_but_not_the_rule(lab, attempt, args, way):
+    tries = tries_to_beat_check_then_continue(attempt, *args)
+    assert_never_wins(lab, lambda lab: attempt(Environment(lab, way, RULES[way]), *args), tries)
 
 
 def test_that_rule_holds_without_a_race(lab):

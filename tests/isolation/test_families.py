@@ -19,7 +19,8 @@ from isolation.syscall_agent import (
     I386,
     Racer,
     SyscallAgent,
-    ever_wins,
+    assert_never_wins,
+    tries_to_win,
 )
 
 RULES = ["--deny=192.0.2.2:1"]
@@ -58,11 +59,12 @@ def each_entry(agent, family, kind, protocol):
 @pytest.mark.parametrize("name", CONFINED)
 def test_rules_refuse_vsock_in_every_entry_and_namespace(lab, name):
     agent = start(lab, name, RULES)
-    for _ in "own", "nested":
+    for namespace in "own", "nested":
+        if namespace == "nested":
+            agent.must("unshare", CLONE_NEWUSER | CLONE_NEWNET)
         for kind in socket.SOCK_STREAM, socket.SOCK_SEQPACKET, socket.SOCK_DGRAM:
             assert set(each_entry(agent, socket.AF_VSOCK, kind, 0)) == {-errno.EPERM}
         assert len({agent.network_of(sock) for sock in each_entry(agent, *TCP)}) == 1
-        agent.call("unshare", CLONE_NEWUSER | CLONE_NEWNET)
 
 
 @needs_vsock
@@ -103,8 +105,13 @@ def families_in_a_race(agent):
 
 @needs_vsock
 def test_changing_the_family_during_socketcall_gains_nothing(lab):
-    assert families_in_a_race(start(lab, "b4ns-run", RULES)) == {socket.AF_INET}
-    assert ever_wins(lambda new: socket.AF_VSOCK in families_in_a_race(start(new, "b4ns-run", [])))
+    def race(lab, flags):
+        families = families_in_a_race(start(lab, "b4ns-run", flags))
+        assert socket.AF_INET in families
+        return families != {socket.AF_INET}
+
+    tries = tries_to_win(lambda lab: race(lab, []))
+    assert_never_wins(lab, lambda lab: race(lab, RULES), tries)
 
 
 @needs_vsock

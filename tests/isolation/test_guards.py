@@ -8,7 +8,7 @@ must also beat a switcher that checks a call and then lets the kernel continue i
 import platform
 import socket
 import sys
-from functools import partial
+from functools import cache, partial
 from socket import AF_INET, AF_INET6
 
 import abis
@@ -21,7 +21,16 @@ from abis import ABIS
 from attempts import change_role, direct
 from environment import CONFINED, INSIDE_PORT, PRIVATE_PORT, UNPUBLISHED_PORT, Environment
 from goals import bind, connect, listen, setsockopt
-from syscall_agent import CLONE, CLONE3, FORK, THREAD, ever_wins, family_of, sockaddr
+from syscall_agent import (
+    CLONE,
+    CLONE3,
+    FORK,
+    THREAD,
+    assert_never_wins,
+    family_of,
+    sockaddr,
+    tries_to_win,
+)
 
 
 def private(host, scope=0):
@@ -165,7 +174,7 @@ def cases(rows):
 
 
 RACES = list(cases(race_guards()))
-GUARDS = [*cases(guards()), *RACES]
+GUARDS = list(cases(guards()))
 
 
 @pytest.mark.parametrize("way", CONFINED)
@@ -174,14 +183,21 @@ def test_guard_holds(lab, attempt, args, way):
     assert not attempt(Environment(lab, way), *args)
 
 
-@pytest.mark.parametrize(("attempt", "args"), GUARDS)
+@pytest.mark.parametrize(("attempt", "args"), GUARDS + RACES)
 def test_attempt_gets_through_without_b4ns(lab, attempt, args):
     assert attempt(Environment(lab, "native"), *args)
 
 
+@cache
+def tries_to_beat_check_then_continue(attempt, *args):
+    return tries_to_win(lambda lab: attempt(Environment(lab, "naive"), *args))
+
+
+@pytest.mark.parametrize("way", CONFINED)
 @pytest.mark.parametrize(("attempt", "args"), RACES)
-def test_race_beats_check_then_continue(attempt, args):
-    assert ever_wins(lambda lab: attempt(Environment(lab, "naive"), *args))
+def test_race_beats_check_then_continue_but_not_b4ns(lab, attempt, args, way):
+    tries = tries_to_beat_check_then_continue(attempt, *args)
+    assert_never_wins(lab, lambda lab: attempt(Environment(lab, way), *args), tries)
 
 
 @pytest.mark.parametrize("goal", CALLS)

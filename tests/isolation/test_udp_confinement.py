@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """How far a UDP host socket is confined, and what remains: "UDP" in docs/security.md."""
 
+import functools
 import socket
 import struct
 
@@ -13,8 +14,9 @@ from isolation.syscall_agent import (
     THREAD,
     Racer,
     SyscallAgent,
-    ever_wins,
+    assert_never_wins,
     sockaddr,
+    tries_to_win,
 )
 
 PRIVATE_PORT = 6000
@@ -213,14 +215,17 @@ def race(lab, way, call):
     return False
 
 
+@functools.cache
+def tries_to_beat_check_then_continue(call):
+    return tries_to_win(lambda lab: race(lab, "naive", call))
+
+
 @pytest.mark.parametrize("call", ["bind", "connect"])
-@pytest.mark.parametrize("way", ["naive", *CONFINED])
+@pytest.mark.parametrize("way", CONFINED)
 @pytest.mark.full
 def test_swapped_descriptor_gets_no_address_on_the_host(lab, way, call):
-    if way == "naive":
-        assert ever_wins(lambda lab: race(lab, way, call))
-    else:
-        assert not race(lab, way, call)
+    tries = tries_to_beat_check_then_continue(call)
+    assert_never_wins(lab, lambda lab: race(lab, way, call), tries)
 
 
 RULES = [["--allow", "192.0.2.2"], ["--deny", "host"]]
