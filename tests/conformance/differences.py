@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: MIT
 """Every way in which a scenario may differ from its native run, and then must.
 
-The titles are those of "Differences" in docs/compatibility.md, which gives the reasons.
+The titles are those of "Differences" in docs/compatibility.md, which gives the reasons. No
+scenario can show one that has no rows, so test_scenarios.py has a function that does.
 """
 
 import os
@@ -125,22 +126,6 @@ DIFFERENCES = {
         Row("bind_when_bound", "same address, later", 0, EIGHT),
     ],
     "Untrapped fast open": [Row(FILTERED, "MSG_FASTOPEN", "ENETUNREACH", EIGHT)],
-}
-
-# No scenario can show these. The file and the test that do:
-SHOWN_ELSEWHERE = {
-    "Early signal": (
-        "conformance/test_scenarios.py",
-        "test_signal_interrupts_a_call_that_the_worker_does_not_have_yet",
-    ),
-    "Number reused during the switch": (
-        "conformance/test_async_close.py",
-        "test_without_the_trap_a_switch_can_undo_dup2",
-    ),
-    "Unix socket through a helper": (
-        "conformance/test_unix.py",
-        "test_names_permissions_and_peers",
-    ),
 }
 
 ROWS = [row for rows in DIFFERENCES.values() for row in rows]

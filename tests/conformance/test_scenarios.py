@@ -29,8 +29,10 @@ from pathlib import Path
 import harness
 import pytest
 import scenario_runner
-from differences import DIFFERENCES, ROWS, SHOWN_ELSEWHERE
+import test_unix
+from differences import DIFFERENCES, ROWS
 from scenario_lib import CASES, FIRST_PORT, KINDS, PATIENCE, published_ports
+from test_async_close import runs_to_undo_dup2
 from test_churn import start_with_worker
 
 HERE = Path(scenario_runner.__file__).parent
@@ -155,12 +157,9 @@ def test_as_native(run, scenario):
         pytest.fail("\n".join(found), pytrace=False)
 
 
-@pytest.mark.parametrize("title", DIFFERENCES)
+@pytest.mark.parametrize("title", [title for title, rows in DIFFERENCES.items() if rows])
 def test_listed_difference_is_observed(title):
     """test_as_native then insists on it."""
-    if not DIFFERENCES[title]:
-        file, test = SHOWN_ELSEWHERE[title]
-        assert f"\ndef {test}(" in (HERE.parent / file).read_text()
     notes = [(name, label) for name, case in notes_of("native").items() for label in case]
     for row in DIFFERENCES[title]:
         assert any(row.covers(run, *note) for note in notes for run in RUNS), row
@@ -184,8 +183,8 @@ def test_manual_lists_the_same_differences():
     assert re.findall(r"^\| \*\*(.+?)\*\*", section, re.MULTILINE) == list(DIFFERENCES)
 
 
-@pytest.mark.parametrize("way", ["b4ns-run", "crun"])
-def test_signal_interrupts_a_call_that_the_worker_does_not_have_yet(lab, way):
+def second_listen_with_a_stopped_worker(lab, way):
+    """What listen gives when a signal comes before the worker has received the call."""
     script = """if True:
         import signal, socket, scenario_lib
         signal.signal(signal.SIGALRM, lambda *_: None)
@@ -202,8 +201,34 @@ def test_signal_interrupts_a_call_that_the_worker_does_not_have_yet(lab, way):
     process.until(lambda: process.stdout, "the first call")
     os.kill(worker, signal.SIGSTOP)
     process.send("\n")
-    process.expect("0\nEINTR\n")
+    process.until(lambda: process.stdout.count("\n") == 2, "the second call")
     os.kill(worker, signal.SIGCONT)
+    return process.stdout.split()[1]
+
+
+def early_signal_interrupts_a_call(lab):
+    return all(
+        second_listen_with_a_stopped_worker(lab, way) == "EINTR" for way in ("b4ns-run", "crun")
+    )
+
+
+def peer_sees_the_helpers_pid(lab):
+    argv = test_unix.command(lab, "threaded", "plain")
+    native, ours = test_unix.observe(lab, {"name": "crun"}, argv, uid=33)
+    return ours["peer-pids"] != native["peer-pids"]
+
+
+# For each difference that no scenario can show, a function of a lab that says whether it is there.
+DEMONSTRATIONS = {
+    "Early signal": early_signal_interrupts_a_call,
+    "Number reused during the switch": lambda _: runs_to_undo_dup2() > 0,
+    "Unix socket through a helper": peer_sees_the_helpers_pid,
+}
+
+
+@pytest.mark.parametrize("title", [title for title, rows in DIFFERENCES.items() if not rows])
+def test_difference_without_a_scenario_is_observed(lab, title):
+    assert DEMONSTRATIONS[title](lab)
 
 
 def test_two_containers_cannot_share_a_host_port(lab):
@@ -241,5 +266,7 @@ LOSSES = {
 @pytest.mark.parametrize("scenario", LOSSES)
 def test_comparison_catches_a_forgetful_switch(scenario):
     found = surprises("native", scenario, notes_of("native", tuple(LOSSES), forgetful=True))
-    for name in (name for name, case in CASES.items() if case.scenario == scenario):
+    names = [name for name, case in CASES.items() if case.scenario == scenario]
+    assert names, "no such scenario"
+    for name in names:
         assert any(line.startswith(f"{name}: {LOSSES[scenario]}: ") for line in found)

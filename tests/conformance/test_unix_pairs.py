@@ -55,3 +55,9 @@ def test_as_over_tcp(engine, scenario):
             if seen.get(label) != expected.get(label)
         ]
     assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.parametrize("pattern", dict.fromkeys(pattern for pattern, _ in DIFFERENCES))
+def test_listed_difference_has_a_case(pattern):
+    """test_as_over_tcp then insists on it."""
+    assert any(fnmatchcase(name, pattern) for name in CASES)
