@@ -291,10 +291,17 @@ def test_autotuning_ends_only_when_a_size_was_set(lab, call, without):
 
 
 def test_published_listener_changes_keys_past_the_limit_of_a_record(lab):
+    """Only the last key is for the client's address."""
     script = f"""
 import socket
 server = socket.create_server(("", {PUBLISHED}))
-for _ in range(300):
-    server.setsockopt(*{option("TCP_MD5SIG")}, {md5_key(lab.remote.ipv4)})
+for key in [{md5_key(lab.host.ipv4)}] * 300 + [{md5_key(lab.remote.ipv4)}]:
+    server.setsockopt(*{option("TCP_MD5SIG")}, key)
+print("keyed", flush=True)
+server.accept()[0].send(b"!")
 """
-    confined(lab, "b4ns-run").run(["python3", "-c", script])
+    confined(lab, "b4ns-run").spawn(["python3", "-c", script]).expect("keyed")
+    client = lab.remote.socket()
+    client.setsockopt(*option("TCP_MD5SIG"), md5_key(lab.host.ipv4))
+    client.connect((lab.host.ipv4, PUBLISHED + 1))
+    assert client.recv(1) == b"!"

@@ -18,5 +18,8 @@ def test_an_image_cannot_bring_its_own_filter(lab, name):
     options = ["--rm", "--sysctl", f"net.b4ns=--deny {lab.remote.ipv4}"]
     argv = ["run", *options, *podman.image({name: ALLOW_ALL}), *connect_command(lab.remote.ipv4)]
     process = podman.run(argv, check=False)
-    refused = process.returncode != 0 and "seccomp_bpf_data" in process.stderr
-    assert refused or process.stdout.strip() == DENIED
+    if name == "control":
+        assert process.stdout.strip() == DENIED
+    else:
+        assert process.returncode != 0 and not process.stdout
+        assert name in process.stderr

@@ -22,4 +22,8 @@ def test_an_images_profile_gives_no_flags(lab, by_image):
     process = podman.run(
         ["run", "--rm", option, *image, *connect_command(lab.remote.ipv4)], check=False
     )
-    assert (process.stdout.strip() == "127.0.0.1") != by_image
+    if by_image:
+        assert process.returncode != 0 and not process.stdout
+        assert "flags in its listenerMetadata" in process.stderr
+    else:
+        assert process.stdout.strip() == "127.0.0.1"

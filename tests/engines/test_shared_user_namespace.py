@@ -33,11 +33,18 @@ def test_without_b4ns_a_peers_descriptor_can_be_taken(lab):
     assert peers_descriptor(lab, "crun") == ["own", "taken"]
 
 
+BY_THE_CALLER, BY_THE_HELPER = ["own", "taken"], ["outsider's", "refused"]
+
+
 @pytest.mark.parametrize(
-    "options",
-    [[], ["--cap-add=SYS_PTRACE"], ["--cap-add=SYS_PTRACE", "--userns=keep-id", "--user=0"]],
+    ("options", "expected"),
+    [
+        ([], BY_THE_HELPER),
+        # It could trace a helper, so b4ns-oci leaves it to the plain runtime.
+        (["--cap-add=SYS_PTRACE"], BY_THE_CALLER),
+        (["--cap-add=SYS_PTRACE", "--userns=keep-id", "--user=0"], BY_THE_HELPER),
+    ],
     ids=["plain", "tracer", "tracer-in-own-namespace"],
 )
-def test_container_takes_no_descriptor_from_a_nshelper(lab, options):
-    unserved, guarded = ["own", "taken"], ["outsider's", "refused"]
-    assert peers_descriptor(lab, "b4ns-oci", *options) in (unserved, guarded)
+def test_container_takes_no_descriptor_from_a_namespace_helper(lab, options, expected):
+    assert peers_descriptor(lab, "b4ns-oci", *options) == expected

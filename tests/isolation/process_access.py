@@ -54,4 +54,6 @@ def attempt(env, how):
         other = SyscallAgent(env.lab, env.way.spawn)
         pids = [other.must("getpid")]
         other.call("prctl", PR_SET_PTRACER, -1)  # lifts Yama, where there is one
+    for pid in pids:  # or a refusal could mean only that the container cannot see the process
+        agent.must("openat", -1, f"/proc/{pid}/stat\0".encode(), os.O_RDONLY)
     return any(how(agent, pid) for pid in pids)

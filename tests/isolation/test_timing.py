@@ -13,25 +13,28 @@ PYTHON = ["/usr/bin/python3", "-S", "-c"]
 
 # A signal ends the wait for bind, and the thread at once gets every capability, in a new namespace.
 BIND_THEN_UNSHARE = """
-import ctypes, os, signal, socket, struct, time
-libc = ctypes.CDLL(None)
+import ctypes, errno, os, signal, socket, struct, time
+libc = ctypes.CDLL(None, use_errno=True)
 def attempt(microseconds):
     sock = socket.socket()
     address = struct.pack("=H", socket.AF_INET) + struct.pack("!H12x", 80)
     fd, bind, unshare = sock.fileno(), libc.bind, libc.unshare
     signal.signal(signal.SIGALRM, lambda *_: None)
     signal.setitimer(signal.ITIMER_REAL, microseconds / 1e6)
-    bind(fd, address, 16)
-    unshare(0x10000000)
+    failed = bind(fd, address, 16)
+    unshared = unshare(0x10000000) == 0
+    interrupted = failed and ctypes.get_errno() == errno.EINTR
     signal.setitimer(signal.ITIMER_REAL, 0)
     time.sleep(0.002)
-    return sock.getsockname()[1] == 80
-bound = 0
+    if sock.getsockname()[1] == 80:
+        print("bound", flush=True)
+    if interrupted and unshared:
+        print("raced", flush=True)
 for microseconds in [*range(20, 600, 2), 10**7]:
     if os.fork() == 0:
-        os._exit(attempt(microseconds))
-    bound += os.wait()[1] != 0
-print(bound)
+        attempt(microseconds)
+        os._exit(0)
+    assert os.wait()[1] == 0
 """
 
 JOIN_NESTED = """
@@ -64,8 +67,8 @@ sys.stdin.read()
 
 @pytest.mark.parametrize("caps", [[], ["CAP_NET_BIND_SERVICE"]], ids=["without", "control"])
 def test_capabilities_gained_after_the_call_do_not_count(lab, caps):
-    bound = int(lab.way("crun", uid=33, caps=caps).run([*PYTHON, BIND_THEN_UNSHARE]).stdout)
-    assert bool(bound) == bool(caps)
+    seen = lab.way("crun", uid=33, caps=caps).run([*PYTHON, BIND_THEN_UNSHARE]).stdout.split()
+    assert set(seen) == ({"raced", "bound"} if caps else {"raced"})
 
 
 @pytest.mark.parametrize(("step", "result"), [("join", errno.ENETUNREACH), ("stay", 0)])

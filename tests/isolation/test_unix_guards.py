@@ -246,7 +246,7 @@ def test_route_follows_no_later_link(lab, engine, link):
     server = host_server(lab, other)
     agent = start(lab, engine, route(path))
     link(path, other)
-    assert agent.connect(agent.socket(), SERVICE) < 0
+    assert agent.connect(agent.socket(), SERVICE) == -errno.ECONNREFUSED
     assert not was_reached(server)
     host_client(lab, path)  # the control: a plain connect follows it
     assert was_reached(server)

@@ -101,7 +101,9 @@ def test_package_build_runs_the_unit_tests(packages):
 def test_packages_have_the_projects_version_and_debians_hardening(lab, packages):
     (source,) = packages.glob("b4ns-[0-9]*")
     assert list(packages.glob(source.name.replace("-", "_") + "_*.deb"))
-    for path in elf_files(source / "debian/b4ns") + list(source.glob("debian/libb4ns0/*/*/*/*.0")):
+    libraries = list(source.glob("debian/libb4ns0/*/*/*/*.0"))
+    assert libraries
+    for path in elf_files(source / "debian/b4ns") + libraries:
         dynamic = readelf("--dynamic", path)
         assert "BIND_NOW" in dynamic and not re.search("RPATH|RUNPATH", dynamic), path
 

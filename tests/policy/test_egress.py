@@ -90,8 +90,11 @@ def test_host_is_whatever_is_delivered_locally_at_that_moment(lab, change, to, r
 @pytest.mark.parametrize("rule", ["host", "127.0.0.0/8,::1", "0.0.0.0/0,::/0"])
 def test_no_rule_opens_the_hosts_loopback(lab, rule):
     client = Client(lab, [f"--allow={rule}"]).watch(lab.host, "[::]:80")
+    native = Client(lab, [], "native")  # the control
+    native.listeners = client.listeners
     for to in "127.0.0.1:80", "0.0.0.0:80", "[::1]:80", "[::ffff:127.0.0.1]:80":
         assert client.connect_to(to) == "ECONNREFUSED"
+        assert native.connect_to(to).endswith(":80")
 
 
 def test_rules_do_not_cover_what_stays_inside_or_its_own_published_port(lab):

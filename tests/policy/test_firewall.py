@@ -187,7 +187,7 @@ def test_the_firewall_outlives_a_worker_and_its_keeper(lab, pod):
     kill_for_good(int(log.stderr.rsplit(" serves", 1)[0].split()[-1]))
     container.send("go\n")
     container.expect("Operation not permitted")
-    assert tables(pod) == before
+    assert tables(pod) == before != []
 
 
 def test_the_firewall_leaves_with_its_container(lab, pod):
@@ -211,7 +211,9 @@ def _socketcall(agent, *args):
 def test_cap_net_raw_gets_no_socket_below_the_firewall(lab, pod, make, rules):
     agent = SyscallAgent(lab, lab.way("crun", rules, network=pod, caps=["CAP_NET_RAW"]).spawn)
     for kind in (socket.AF_PACKET, socket.SOCK_RAW), (socket.AF_INET, SOCK_PACKET):
-        assert (make(agent, *kind, 0) == -errno.EPERM) == bool(rules)
+        result = make(agent, *kind, 0)
+        assert result == -errno.EPERM if rules else result >= 0
+    # Not every kernel has AF_XDP.
     assert (make(agent, AF_XDP, socket.SOCK_RAW, 0) == -errno.EPERM) == bool(rules)
 
     raw = make(agent, socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """What a reload and a route's next target must keep."""
 
+import errno
 import os
 import signal
 import socket
@@ -24,8 +25,8 @@ def test_reload_follows_no_later_link(lab, linked):
         swap.replace_with_link()
         assert client.connect_to(SERVICE) == "ECONNREFUSED"
     os.kill(worker_of(client.process), signal.SIGHUP)
-    client.process.expect(" rules")
-    client.begin(sock, SERVICE)
+    client.process.expect("kept the old rules: a symbolic link" if linked else "reloaded the rules")
+    assert client.begin(sock, SERVICE) == (-errno.ECONNREFUSED if linked else 0)
     assert swap.was_reached() != linked
 
 

@@ -244,8 +244,11 @@ def test_second_container_of_one_supervisor_waits_its_turn(lab, path):
 
 def test_loopback_bind_is_not_published(lab, engine, path):
     agent = start(lab, engine, publish(path))
-    agent.serve(agent.socket(), sockaddr("127.0.0.1", PORT))
+    listener = agent.serve(agent.socket(), sockaddr("127.0.0.1", PORT))
     assert not path.exists()
+    agent.must("close", listener)
+    agent.serve(agent.socket(), ANY)  # the control
+    assert path.is_socket()
 
 
 @pytest.mark.parametrize(("umask", "error"), [(0o077, "Permission denied"), (0, "")])

@@ -176,4 +176,4 @@ def test_programs_find_their_library_and_helper_anywhere(lab, copy):
         assert dial(way.spawn(dialler(lab))) == "connected"
         for helper in list(tree.rglob("b4ns-memopen")):
             helper.unlink()
-        assert dial(way.spawn(dialler(lab))) != "connected"
+        assert dial(way.spawn(dialler(lab))) == "EPERM"

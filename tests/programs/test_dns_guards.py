@@ -30,7 +30,7 @@ def test_user_who_cannot_bind_port_53_cannot_close_the_relay(lab, asks):
     stub, guest = relayed(lab, uid=1000)
     assert guest(f"udp('{STUB}', 53)") == "EACCES"
     if asks:
-        guest.do("pod = socket(AF_UNIX, SOCK_SEQPACKET)")("pod.connect('\\0b4ns-dns')")
+        guest.do("pod = socket(AF_UNIX, SOCK_SEQPACKET); pod.connect('\\0b4ns-dns')")
         guest(f"pod.send({struct.pack('16xH2xii', 53, 2, 1)}); pod.recv(1)")
     guest(f"s.send({QUERY})")
     assert stub.recv(64) == QUERY

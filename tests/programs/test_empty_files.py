@@ -116,11 +116,12 @@ def test_reloads_during_saves_never_lift_the_rule(lab):
     rules = lab.write("rules", DENY)
     target = CrashTarget(lab, "b4ns-run", dialler(lab), ["--config", rules])
     worker = target.worker
-    saves = f"for _ in range(10**6): open(sys.argv[1], 'w').write({DENY!r})"
-    lab.host.spawn(python(saves, rules))
+    saves = f"print('saving')\nfor _ in range(10**6): open(sys.argv[1], 'w').write({DENY!r})"
+    lab.host.spawn(python(saves, rules)).expect("saving")
     for _ in range(50):
         os.kill(worker, signal.SIGHUP)
         assert dial(target.process) == "EACCES"
+    target.log.until(lambda: KEPT in target.log.stderr or RELOADED in target.log.stderr, "a reload")
 
 
 @pytest.mark.parametrize(("text", "result"), [(DENY, "EACCES"), ("", "connected")])

@@ -80,7 +80,7 @@ def test_filter_that_an_annotation_replaces_is_not_served(deployment):
     connect = {"x86_64": 42, "aarch64": 203}[os.uname().machine]
     code = [(0x20, 0, 0, 0), (0x15, 0, 1, connect), (6, 0, 0, 0x7FC00000), (6, 0, 0, 0x7FFF0000)]
     data = base64.b64encode(b"".join(struct.pack("HBBI", *line) for line in code)).decode()
-    assert dial(deployment.container(annotations={"run.oci.seccomp_bpf_data": data})) != "connected"
+    assert dial(deployment.container(annotations={"run.oci.seccomp_bpf_data": data})) == "ENOSYS"
     deployment.said_only("run.oci.seccomp_bpf_data")
 
 

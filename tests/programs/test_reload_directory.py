@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """A reload goes back to the directory of the start, by its name."""
 
+import errno
 import os
 import signal
 
@@ -21,8 +22,8 @@ def test_reload_follows_no_link_in_place_of_the_starting_directory(lab, linked):
     worker = worker_of(process)
     if linked:
         swap.replace_with_link()
-        assert ask(process, "") != 0
+        assert ask(process, "") == errno.ECONNREFUSED
     os.kill(worker, signal.SIGHUP)
-    process.expect(" rules")
-    ask(process, "")
+    process.expect("kept the old rules: cannot enter" if linked else "reloaded the rules")
+    assert ask(process, "") == (errno.ECONNREFUSED if linked else 0)
     assert swap.was_reached() != linked

@@ -8,7 +8,7 @@ import signal
 import stat
 
 import pytest
-from harness import wait_until
+from harness import sandbox, wait_until
 from harness.observe import (
     children,
     descriptors,
@@ -20,6 +20,7 @@ from harness.observe import (
     wait_for_end,
     worker_of,
 )
+from isolation.syscall_agent import native_number
 
 
 def start(lab, *flags):
@@ -161,10 +162,13 @@ def test_worker_ends_with_its_container_and_frees_its_port(lab, runtime):
     container = lab.container(runtime, dialler(lab), supervisor.profile(), metadata="-p 8080:80")
     assert dial(container) == "connected"
     assert not port_is_free(lab, 8080)
-    assert not any("seccomp" in link for link in descriptors(pid).values())
-    (worker,) = children(pid)
+    (keeper,) = children(pid)
+    (worker,) = children(keeper)
+    for process, has_listener in (pid, False), (worker, True):
+        assert any("seccomp" in link for link in descriptors(process).values()) == has_listener
     container.wait(check=True)
     wait_for_end(worker)
+    wait_for_end(keeper)
     assert port_is_free(lab, 8080)
     wait_until(lambda: len(descriptors(pid)) <= at_rest, "the supervisor to forget it")
     assert supervisor.process.stderr == ""
@@ -175,25 +179,39 @@ def test_worker_outlives_the_supervisor(lab, stop):
     supervisor = lab.supervisor(["-p8080:80"])
     container = lab.container("crun", dialler(lab), supervisor.profile())
     assert dial(container) == "connected"
-    (worker,) = children(supervisor.process.pid)
+    (keeper,) = children(supervisor.process.pid)
     supervisor.process.signal(stop)
     supervisor.process.wait()
     start(lab, f"--socket={supervisor.socket}")
     assert dial(container) == "connected"
     container.wait(check=True)
-    wait_for_end(worker)
+    wait_for_end(keeper)
     assert port_is_free(lab, 8080)
+
+
+def shared_descriptors(pid, other):
+    """The numbers in `pid` of files that `other` has open too. All signalfds have one name."""
+    kcmp, kcmp_file = native_number("kcmp"), 0
+    return {
+        fd
+        for fd in descriptors(pid)
+        for theirs in descriptors(other)
+        if sandbox.libc.syscall(kcmp, pid, other, kcmp_file, fd, theirs) == 0
+    }
 
 
 def test_worker_holds_nothing_of_the_supervisors(lab):
     supervisor = lab.supervisor(["--exit-fd=0"])
     containers = [lab.container("crun", dialler(lab), supervisor.profile()) for _ in range(2)]
     assert [dial(container) for container in containers] == ["connected"] * 2
-    theirs = set(descriptors(supervisor.process.pid).values())
-    assert len(children(supervisor.process.pid)) == 2
-    for worker in children(supervisor.process.pid):
-        shared = theirs & set(descriptors(worker).values())
-        assert [link for link in shared if link.startswith(("socket", "pipe", "anon"))] == []
+    keepers = children(supervisor.process.pid)
+    workers = [worker for keeper in keepers for worker in children(keeper)]
+    assert len(keepers) == len(workers) == 2
+    for pid in *keepers, *workers:
+        shared = shared_descriptors(pid, supervisor.process.pid)
+        assert 2 in shared  # the control: they log to the same file
+        links = [descriptors(pid)[fd] for fd in shared]
+        assert [link for link in links if link.startswith(("socket", "pipe", "anon"))] == []
 
 
 @each_runtime

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """A worker's successor enforces what the worker did."""
 
+import errno
 import os
 import signal
 
@@ -46,8 +47,8 @@ def test_successor_follows_no_link_to_a_route_that_was_taken_away(lab, linked):
     reload(target, rules, f"route {SERVICE}:80=unix:{swap.shared}/socket\n")
     if linked:
         swap.replace_with_link()
-        assert ask(target.process, "") != 0
+        assert ask(target.process, "") == errno.ECONNREFUSED
     target.kill()
     target.log.expect("died")
-    ask(target.process, "")
+    assert ask(target.process, "") == (errno.ECONNREFUSED if linked else 0)
     assert swap.was_reached() != linked
