@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The routes, and libmicrohttpd driven from the daemon's own loop. */
 #include "api.h"
 
 #include <microhttpd.h>
@@ -11,7 +12,10 @@
 #include "cli/log.h"
 
 #define BODY_MAX (1024 * 1024UL)
-/* An answer before the body's end closes the connection, so a client that writes on misses it. */
+/*
+ * An answer before the end of the body closes the connection, and a client that is still writing
+ * gets EPIPE in its place. So a body that is too long is read and discarded, up to this size.
+ */
 #define DISCARD_MAX (16 * BODY_MAX)
 #define CONNECTIONS_MAX 256U
 #define IDLE_SECONDS 30U
@@ -24,7 +28,7 @@ struct request {
 	size_t length;
 	unsigned status; /* 0 until there is an answer */
 	cJSON *answer;
-	const char *allow;
+	const char *allow; /* the Allow header, or NULL */
 	bool suspended;
 };
 
@@ -45,7 +49,7 @@ static void refuse_size(struct request *request)
 	refuse(request, MHD_HTTP_CONTENT_TOO_LARGE, "the request's body is over 1 MiB");
 }
 
-static cJSON *describe(const struct child *child)
+static cJSON *describe_child(const struct child *child)
 {
 	cJSON *json = cJSON_CreateObject();
 
@@ -55,67 +59,100 @@ static cJSON *describe(const struct child *child)
 	return json;
 }
 
-static void finish(void *data, const struct child *child, const char *failure)
+static void on_child_done(void *data, const struct child *child, const char *failure)
 {
 	struct request *request = data;
 
 	if (failure)
 		refuse(request, MHD_HTTP_BAD_REQUEST, failure);
 	else if (child && child->state == CHILD_RUNNING)
-		answer(request, MHD_HTTP_CREATED, describe(child));
+		answer(request, MHD_HTTP_CREATED, describe_child(child));
 	else
 		answer(request, MHD_HTTP_OK, NULL);
 	if (request->suspended)
 		MHD_resume_connection(request->connection);
 }
 
-static void list(struct request *request, const struct children *children)
+static void list_children(struct request *request, const struct children *children)
 {
 	answer(request, MHD_HTTP_OK, cJSON_CreateArray());
 	for (size_t i = 0; i < children->count; i++)
 		if (children->list[i]->state == CHILD_RUNNING)
-			cJSON_AddItemToArray(request->answer, describe(children->list[i]));
+			cJSON_AddItemToArray(request->answer, describe_child(children->list[i]));
 }
 
-/* Stops id's supervisor, or with NULL starts that of the body. */
-static void change(struct request *request, struct children *children, const char *id)
+static struct waiter waiter_for(struct request *request)
+{
+	return (struct waiter){ .done = on_child_done, .data = request };
+}
+
+static void start_child(struct request *request, struct children *children)
 {
 	__attribute__((cleanup(spec_release))) struct spec spec = { 0 };
-	const struct waiter waiter = { finish, request };
 	struct b4ns_error error;
-	int r;
 
-	if (id) {
-		r = children_stop(children, id, waiter, &error);
-	} else {
-		r = spec_parse(&spec, request->body ?: "", request->length, &error);
-		if (r == 0)
-			r = children_start(children, &spec, waiter, &error);
-	}
-	if (r < 0)
-		finish(request, NULL, error.message);
+	if (spec_parse(&spec, request->body ?: "", request->length, &error) < 0 ||
+	    children_start(children, &spec, waiter_for(request), &error) < 0)
+		refuse(request, MHD_HTTP_BAD_REQUEST, error.message);
 }
 
+static void stop_child(struct request *request, struct children *children, const char *id)
+{
+	struct b4ns_error error;
+
+	if (children_stop(children, id, waiter_for(request), &error) < 0)
+		refuse(request, MHD_HTTP_BAD_REQUEST, error.message);
+}
+
+static void route_collection(struct request *request, struct children *children, const char *method)
+{
+	if (!strcmp(method, "GET")) {
+		list_children(request, children);
+	} else if (!strcmp(method, "POST")) {
+		start_child(request, children);
+	} else {
+		request->allow = "GET, POST";
+		refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED, "this route takes GET and POST");
+	}
+}
+
+static void route_item(struct request *request, struct children *children, const char *method,
+		       const char *id)
+{
+	if (!strcmp(method, "DELETE")) {
+		stop_child(request, children, id);
+	} else {
+		request->allow = "DELETE";
+		refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED, "this route takes DELETE");
+	}
+}
+
+/* The ID of a path that is COLLECTION/ID, or NULL. */
+static const char *id_in_path(const char *path)
+{
+	static const char prefix[] = COLLECTION "/";
+
+	if (strncmp(path, prefix, strlen(prefix)) != 0)
+		return NULL;
+
+	const char *id = path + strlen(prefix);
+
+	return *id && !strchr(id, '/') ? id : NULL;
+}
+
+/* Leaves the request without a status if its answer has to wait for a supervisor. */
 static void route(struct request *request, struct children *children, const char *method,
 		  const char *path)
 {
-	bool collection = !strcmp(path, COLLECTION);
-	const char *id = strncmp(path, COLLECTION "/", sizeof(COLLECTION)) == 0
-				 ? path + sizeof(COLLECTION)
-				 : NULL;
+	const char *id = id_in_path(path);
 
-	if (!collection && (!id || !*id || strchr(id, '/'))) {
+	if (!strcmp(path, COLLECTION))
+		route_collection(request, children, method);
+	else if (id)
+		route_item(request, children, method, id);
+	else
 		refuse(request, MHD_HTTP_NOT_FOUND,
 		       "no such route: there are " COLLECTION " and " COLLECTION "/ID");
-	} else if (collection && !strcmp(method, "GET")) {
-		list(request, children);
-	} else if (!strcmp(method, collection ? "POST" : "DELETE")) {
-		change(request, children, id);
-	} else {
-		request->allow = collection ? "GET, POST" : "DELETE";
-		refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED,
-		       collection ? "this route takes GET and POST" : "this route takes DELETE");
-	}
 }
 
 static enum MHD_Result send_answer(const struct request *request)
@@ -126,7 +163,7 @@ static enum MHD_Result send_answer(const struct request *request)
 
 	if (!response)
 		return MHD_NO;
-	/* By this, b4ns-oci tells us from bypass4netnsd. */
+	/* b4ns-oci reads this header to tell b4nsd from bypass4netnsd. */
 	MHD_add_response_header(response, "Server", "b4nsd");
 	if (text)
 		MHD_add_response_header(response, "Content-Type", "application/json");
@@ -140,7 +177,7 @@ static enum MHD_Result send_answer(const struct request *request)
 }
 
 /* No answer can be sent in the middle of a body, so the excess is discarded. */
-static enum MHD_Result receive(struct request *request, const char *data, size_t size)
+static enum MHD_Result receive_body(struct request *request, const char *data, size_t size)
 {
 	if (!request->status && size > BODY_MAX - request->length)
 		refuse_size(request);
@@ -158,14 +195,15 @@ static enum MHD_Result receive(struct request *request, const char *data, size_t
 	return MHD_YES;
 }
 
-static enum MHD_Result begin(struct MHD_Connection *connection, void **state)
+static enum MHD_Result begin_request(struct MHD_Connection *connection, void **state)
 {
 	const char *length =
 		MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Content-Length");
-	struct request *request = *state = calloc(1, sizeof(*request));
+	struct request *request = calloc(1, sizeof(*request));
 
 	if (!request)
 		return MHD_NO;
+	*state = request;
 	request->connection = connection;
 	if (!length || strtoull(length, NULL, 10) <= DISCARD_MAX)
 		return MHD_YES;
@@ -174,9 +212,9 @@ static enum MHD_Result begin(struct MHD_Connection *connection, void **state)
 }
 
 /* Called for the headers, for each piece of the body, at its end, and again after a resume. */
-static enum MHD_Result handle(void *children, struct MHD_Connection *connection, const char *path,
-			      const char *method, const char *version, const char *data,
-			      size_t *size, void **state)
+static enum MHD_Result handle_request(void *children, struct MHD_Connection *connection,
+				      const char *path, const char *method, const char *version,
+				      const char *data, size_t *size, void **state)
 {
 	struct request *request = *state;
 	size_t received = *size;
@@ -184,9 +222,9 @@ static enum MHD_Result handle(void *children, struct MHD_Connection *connection,
 	(void)version;
 	*size = 0;
 	if (!request)
-		return begin(connection, state);
+		return begin_request(connection, state);
 	if (received)
-		return receive(request, data, received);
+		return receive_body(request, data, received);
 	if (!request->status)
 		route(request, children, method, path);
 	if (!request->status) {
@@ -198,22 +236,25 @@ static enum MHD_Result handle(void *children, struct MHD_Connection *connection,
 	return send_answer(request);
 }
 
-static void release(void *data, struct MHD_Connection *connection, void **state,
-		    enum MHD_RequestTerminationCode reason)
+static void free_request(void *data, struct MHD_Connection *connection, void **state,
+			 enum MHD_RequestTerminationCode reason)
 {
 	cleanup_free struct request *request = take_pointer(*state);
 
-	(void)data, (void)connection, (void)reason;
+	(void)data;
+	(void)connection;
+	(void)reason;
 	if (request) {
 		cJSON_Delete(request->answer);
 		free(request->body);
 	}
 }
 
-/* An id needs no escapes, and %00 would cut one short to name another. */
+/* Turns URL decoding off. An id needs no escapes, and %00 would truncate one into another. */
 static size_t keep_escapes(void *data, struct MHD_Connection *connection, char *text)
 {
-	(void)data, (void)connection;
+	(void)data;
+	(void)connection;
 	return strlen(text);
 }
 
@@ -223,8 +264,8 @@ int api_start(struct api *api, int sock, struct children *children)
 
 	*api = (struct api){ .sock = sock };
 	/* clang-format off */
-	api->http = MHD_start_daemon(mode, 0, NULL, NULL, handle, children,
-				     MHD_OPTION_NOTIFY_COMPLETED, release, NULL,
+	api->http = MHD_start_daemon(mode, 0, NULL, NULL, handle_request, children,
+				     MHD_OPTION_NOTIFY_COMPLETED, free_request, NULL,
 				     MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
 				     MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
 				     MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
@@ -244,22 +285,24 @@ void api_stop(struct api *api)
 
 int64_t api_prepare_poll(const struct api *api, struct pollfd *fds)
 {
-	int64_t now = now_ms(), wake = now < api->accept_after ? api->accept_after : INT64_MAX;
 	unsigned connections = MHD_get_daemon_info(api->http, MHD_DAEMON_INFO_CURRENT_CONNECTIONS)
 				       ->num_connections;
-	int events = MHD_get_daemon_info(api->http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-	bool accepts = now >= api->accept_after && connections < CONNECTIONS_MAX;
+	int epoll = MHD_get_daemon_info(api->http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+	int64_t now = now_ms();
+	bool paused = now < api->accept_after;
+	bool accepting = !paused && connections < CONNECTIONS_MAX;
+	int64_t wake = paused ? api->accept_after : INT64_MAX;
 	MHD_UNSIGNED_LONG_LONG timeout;
 
-	fds[API_LISTENER] = (struct pollfd){ accepts ? api->sock : -1, POLLIN };
-	fds[API_CONNECTIONS] = (struct pollfd){ events, POLLIN };
+	fds[API_LISTENER] = (struct pollfd){ .fd = accepting ? api->sock : -1, .events = POLLIN };
+	fds[API_CONNECTIONS] = (struct pollfd){ .fd = epoll, .events = POLLIN };
 	if (MHD_get_timeout(api->http, &timeout) == MHD_YES)
 		wake = MIN(wake, now + (int64_t)timeout);
 	return wake;
 }
 
-/* libmicrohttpd's own accept spins while it has neither a connection nor a free descriptor. */
-static void admit(struct api *api)
+/* We accept, since libmicrohttpd spins on EMFILE if it has no open connection. */
+static void accept_connection(struct api *api)
 {
 	struct sockaddr_un peer;
 	socklen_t length = sizeof(peer);
@@ -277,9 +320,9 @@ static void admit(struct api *api)
 	}
 }
 
-void api_attend(struct api *api, const struct pollfd *fds)
+void api_dispatch(struct api *api, const struct pollfd *fds)
 {
 	if (fds[API_LISTENER].revents)
-		admit(api);
+		accept_connection(api);
 	MHD_run(api->http);
 }

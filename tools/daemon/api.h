@@ -4,16 +4,17 @@
 
 #include "children.h"
 
+/* Its entries in an array for poll. */
 enum {
 	API_LISTENER,
 	API_CONNECTIONS,
-	API_FDS
+	API_FDS,
 };
 
 struct api {
 	struct MHD_Daemon *http;
 	int sock;
-	int64_t accept_after; /* 0 unless the last accept failed */
+	int64_t accept_after; /* when to try again after a failed accept, or 0 */
 };
 
 /* Serves on sock (consumed), from the caller's loop. Logs a failure. */
@@ -21,6 +22,6 @@ int api_start(struct api *api, int sock, struct children *children);
 /* No request may be suspended. */
 void api_stop(struct api *api);
 
-/* Fills in API_FDS entries, and returns when to attend at the latest, or INT64_MAX. */
+/* Fills in API_FDS entries, and returns when to dispatch at the latest, or INT64_MAX. */
 int64_t api_prepare_poll(const struct api *api, struct pollfd *fds);
-void api_attend(struct api *api, const struct pollfd *fds);
+void api_dispatch(struct api *api, const struct pollfd *fds);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Starts, watches and stops the supervisors. */
 #include "children.h"
 
 #include <fcntl.h>
@@ -6,19 +7,19 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "base/child.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "cli/helper_programs.h"
 #include "cli/listen_socket.h"
 #include "cli/log.h"
 #include "cli/service.h"
 
-#define PATIENCE_SECONDS 10
+#define TIMEOUT_SECONDS 10
 /* The log escapes control characters, so these bytes can share a pipe with it. */
 #define READY_BYTE '\1'
 #define IDLE_BYTE '\2'
 
-static struct child *find(const struct children *children, const char *id)
+static struct child *find_by_id(const struct children *children, const char *id)
 {
 	for (size_t i = 0; i < children->count; i++)
 		if (!strcmp(children->list[i]->spec.id, id))
@@ -26,27 +27,37 @@ static struct child *find(const struct children *children, const char *id)
 	return NULL;
 }
 
-static void forget(struct children *children, struct child *child)
+static void remove_child(struct children *children, struct child *child)
 {
 	size_t i = 0;
 
 	while (children->list[i] != child)
 		i++;
-	for (children->count--; i < children->count; i++)
+	children->count--;
+	for (; i < children->count; i++)
 		children->list[i] = children->list[i + 1];
 	spec_release(&child->spec);
-	spec_release(&child->successor);
+	spec_release(&child->next_spec);
 	close_fd(&child->output);
 	free(child);
 }
 
-static void await(struct child *child, struct waiter waiter)
+/* Moves a spec out of a variable. */
+static struct spec take_spec(struct spec *spec)
 {
-	child->waiter = waiter;
-	child->deadline = now_ms() + PATIENCE_SECONDS * 1000L;
+	const struct spec taken = *spec;
+
+	*spec = (struct spec){ 0 };
+	return taken;
 }
 
-static void report(struct child *child, const char *failure)
+static void set_waiter(struct child *child, struct waiter waiter)
+{
+	child->waiter = waiter;
+	child->deadline = now_ms() + TIMEOUT_SECONDS * 1000L;
+}
+
+static void wake_waiter(struct child *child, const char *failure)
 {
 	if (child->waiter.done)
 		child->waiter.done(child->waiter.data, child, failure);
@@ -55,20 +66,22 @@ static void report(struct child *child, const char *failure)
 
 static const char **make_argv(const char *const *command, const cJSON *flags)
 {
+	static const char *const fd_flags[] = { "--exit-fd=0", "--ready-fd=1", "--idle-fd=1" };
+	const cJSON *flag;
 	size_t count = 0;
 
 	while (command[count])
 		count++;
 
-	const char **argv = calloc(count + cJSON_GetArraySize(flags) + 4, sizeof(*argv));
+	const char **argv =
+		calloc(count + ARRAY_SIZE(fd_flags) + cJSON_GetArraySize(flags) + 1, sizeof(*argv));
 
 	if (!argv)
 		return NULL;
 	memcpy(argv, command, count * sizeof(*argv));
-	argv[count++] = "--exit-fd=0";
-	argv[count++] = "--ready-fd=1";
-	argv[count++] = "--idle-fd=1";
-	for (const cJSON *flag = flags->child; flag; flag = flag->next)
+	for (size_t i = 0; i < ARRAY_SIZE(fd_flags); i++)
+		argv[count++] = fd_flags[i];
+	cJSON_ArrayForEach (flag, flags)
 		argv[count++] = flag->valuestring;
 	return argv;
 }
@@ -78,16 +91,25 @@ static int launch(const struct children *children, struct child *child, const cJ
 	cleanup_free const char **argv = make_argv(children->command, flags);
 	int ends[2];
 
+	if (!argv)
+		return -ENOMEM;
 	/* Non-blocking at both ends: a worker must drop a line rather than stall its container. */
-	if (!argv || pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
 		return -errno;
-	child->pid = helper_start(argv, children->lifeline[0], ends[1]);
-	child->output = ends[0];
-	close(ends[1]);
-	if (child->pid > 0)
-		return 0;
-	close_fd(&child->output);
-	return child->pid;
+
+	cleanup_close int read_end = ends[0];
+	cleanup_close int write_end = ends[1];
+	const struct child_stdio stdio = {
+		.input = children->exit_pipe[0],
+		.output = write_end,
+		.error = write_end,
+	};
+
+	child->pid = child_spawn(argv, stdio, CHILD_NEW_SESSION);
+	if (child->pid < 0)
+		return child->pid;
+	child->output = take_fd(&read_end);
+	return 0;
 }
 
 static int describe_busy(const struct child *child, struct b4ns_error *error)
@@ -96,12 +118,12 @@ static int describe_busy(const struct child *child, struct b4ns_error *error)
 				child->state == CHILD_STARTING ? "starting" : "stopping");
 }
 
-/* nerdctl skips the rest of its clean-up if this fails, so a dead one's stop succeeds. */
-static void stop(struct children *children, struct child *child)
+/* Stopping a dead one succeeds, since nerdctl skips the rest of its clean-up after a failure. */
+static void stop_child(struct children *children, struct child *child)
 {
 	if (child->state == CHILD_DEAD) {
-		report(child, NULL);
-		forget(children, child);
+		wake_waiter(child, NULL);
+		remove_child(children, child);
 		return;
 	}
 	child->state = CHILD_STOPPING;
@@ -119,16 +141,15 @@ static void start_again(struct children *children, struct child *old, struct spe
 		waiter.done(waiter.data, old, NULL);
 		return;
 	}
-	old->successor = *spec;
-	*spec = (struct spec){ 0 };
-	await(old, waiter);
-	stop(children, old);
+	old->next_spec = take_spec(spec);
+	set_waiter(old, waiter);
+	stop_child(children, old);
 }
 
 int children_start(struct children *children, struct spec *spec, struct waiter waiter,
 		   struct b4ns_error *error)
 {
-	struct child *old = find(children, spec->id);
+	struct child *old = find_by_id(children, spec->id);
 
 	if (old && old->state == CHILD_RUNNING) {
 		start_again(children, old, spec, waiter);
@@ -147,10 +168,9 @@ int children_start(struct children *children, struct spec *spec, struct waiter w
 	if (r < 0)
 		return describe_failure(error, r, "cannot run %s: %m", children->command[0]);
 	if (old)
-		forget(children, old);
-	child->spec = *spec;
-	*spec = (struct spec){ 0 };
-	await(child, waiter);
+		remove_child(children, old);
+	child->spec = take_spec(spec);
+	set_waiter(child, waiter);
 	children->list[children->count++] = take_pointer(child);
 	return 0;
 }
@@ -158,7 +178,7 @@ int children_start(struct children *children, struct spec *spec, struct waiter w
 int children_stop(struct children *children, const char *id, struct waiter waiter,
 		  struct b4ns_error *error)
 {
-	struct child *child = find(children, id);
+	struct child *child = find_by_id(children, id);
 
 	if (!child) {
 		waiter.done(waiter.data, NULL, NULL);
@@ -166,45 +186,59 @@ int children_stop(struct children *children, const char *id, struct waiter waite
 	}
 	if (child->waiter.done)
 		return describe_busy(child, error);
-	await(child, waiter);
-	stop(children, child);
+	set_waiter(child, waiter);
+	stop_child(children, child);
 	return 0;
 }
 
 void children_stop_all(struct children *children)
 {
 	for (size_t i = children->count; i-- > 0;) {
-		report(children->list[i], "the daemon is stopping");
-		await(children->list[i], (struct waiter){ 0 });
-		stop(children, children->list[i]);
+		wake_waiter(children->list[i], "the daemon is stopping");
+		set_waiter(children->list[i], (struct waiter){ 0 });
+		stop_child(children, children->list[i]);
 	}
 }
 
-static void take_byte(struct child *child, char byte)
+static void handle_ready(struct child *child)
+{
+	if (child->state != CHILD_STARTING || child->timed_out)
+		return;
+	child->state = CHILD_RUNNING;
+	child->deadline = 0;
+	log_debug("%s: supervisor %d is ready", child->spec.id, child->pid);
+	wake_waiter(child, NULL);
+}
+
+/* A finished line stays in last_line until the next begins. A long one is cut short. */
+static void append_to_line(struct child *child, char byte)
 {
 	char *line = child->last_line.message;
+	size_t length = child->line_ended ? 0 : strlen(line);
 
-	if (byte == READY_BYTE) {
-		if (child->state != CHILD_STARTING || !child->deadline)
-			return;
-		child->state = CHILD_RUNNING;
-		child->deadline = 0;
-		log_debug("%s: supervisor %d is ready", child->spec.id, child->pid);
-		report(child, NULL);
-	} else if (byte == IDLE_BYTE) {
+	child->line_ended = false;
+	if (length + 1 < sizeof(child->last_line.message)) {
+		line[length] = byte;
+		line[length + 1] = '\0';
+	}
+}
+
+static void handle_byte(struct child *child, char byte)
+{
+	switch (byte) {
+	case READY_BYTE:
+		handle_ready(child);
+		break;
+	case IDLE_BYTE:
 		child->idle = true;
-	} else if (byte == '\n') {
+		break;
+	case '\n':
 		if (!child->line_ended)
-			log_notice("%.12s: %s", child->spec.id, line);
+			log_notice("%.12s: %s", child->spec.id, child->last_line.message);
 		child->line_ended = true;
-	} else {
-		size_t length = child->line_ended ? 0 : strlen(line);
-
-		child->line_ended = false;
-		if (length + 1 < sizeof(child->last_line.message)) {
-			line[length] = byte;
-			line[length + 1] = '\0';
-		}
+		break;
+	default:
+		append_to_line(child, byte);
 	}
 }
 
@@ -217,7 +251,7 @@ static void read_output(struct child *child)
 	if (length == 0)
 		close_fd(&child->output);
 	for (ssize_t i = 0; i < length; i++)
-		take_byte(child, bytes[i]);
+		handle_byte(child, bytes[i]);
 }
 
 int64_t children_prepare_poll(const struct children *children, struct pollfd *fds)
@@ -227,14 +261,14 @@ int64_t children_prepare_poll(const struct children *children, struct pollfd *fd
 	for (size_t i = 0; i < children->count; i++) {
 		const struct child *child = children->list[i];
 
-		fds[i] = (struct pollfd){ child->output, POLLIN };
+		fds[i] = (struct pollfd){ .fd = child->output, .events = POLLIN };
 		if (child->deadline && child->deadline < wake)
 			wake = child->deadline;
 	}
 	return wake;
 }
 
-void children_attend(struct children *children, const struct pollfd *fds)
+void children_dispatch(struct children *children, const struct pollfd *fds)
 {
 	int64_t now = now_ms();
 
@@ -248,17 +282,18 @@ void children_attend(struct children *children, const struct pollfd *fds)
 				    child->pid);
 			kill(child->pid, SIGKILL);
 			child->deadline = 0;
+			child->timed_out = true;
 		}
 	}
 }
 
-static struct b4ns_error describe_end(const struct child *child, int status)
+static struct b4ns_error describe_exit(const struct child *child, int status)
 {
 	struct b4ns_error end;
 
-	if (child->state == CHILD_STARTING && !child->deadline)
+	if (child->state == CHILD_STARTING && child->timed_out)
 		describe_failure(&end, 0, "the supervisor was not ready within %d seconds",
-				 PATIENCE_SECONDS);
+				 TIMEOUT_SECONDS);
 	else if (WIFSIGNALED(status))
 		describe_failure(&end, 0, "the supervisor was killed by signal %d",
 				 WTERMSIG(status));
@@ -270,25 +305,25 @@ static struct b4ns_error describe_end(const struct child *child, int status)
 	return end;
 }
 
-static void start_successor(struct children *children, struct child *child)
+static void start_next_spec(struct children *children, struct child *child)
 {
-	struct spec spec = child->successor;
+	struct spec spec = take_spec(&child->next_spec);
 	const struct waiter waiter = child->waiter;
 	struct b4ns_error error;
 
-	child->successor = (struct spec){ 0 };
-	forget(children, child);
+	remove_child(children, child);
 	if (children_start(children, &spec, waiter, &error) < 0)
 		waiter.done(waiter.data, NULL, error.message);
 	spec_release(&spec);
 }
 
-static void bury(struct children *children, struct child *child, int status)
+static void handle_exit(struct children *children, struct child *child, int status)
 {
 	read_output(child);
 
-	const struct b4ns_error end = describe_end(child, status);
+	const struct b4ns_error end = describe_exit(child, status);
 
+	/* One that was killed could not clean up. */
 	if (WIFSIGNALED(status)) {
 		listen_socket_remove_stale(child->spec.socket_path);
 		pid_file_remove(child->spec.pid_path, child->pid);
@@ -298,13 +333,22 @@ static void bury(struct children *children, struct child *child, int status)
 		child->state = CHILD_DEAD;
 		return;
 	}
-	/* Nobody waits for it once the daemon is stopping. */
-	if (child->successor.id && child->waiter.done) {
-		start_successor(children, child);
+	/* children_stop_all takes the waiter away, so that nothing starts during shutdown. */
+	if (child->next_spec.id && child->waiter.done) {
+		start_next_spec(children, child);
 		return;
 	}
-	report(child, child->state == CHILD_STARTING ? end.message : NULL);
-	forget(children, child);
+	wake_waiter(child, child->state == CHILD_STARTING ? end.message : NULL);
+	remove_child(children, child);
+}
+
+/* A dead child's pid may have been reused by a later one. */
+static struct child *find_by_pid(const struct children *children, pid_t pid)
+{
+	for (size_t i = 0; i < children->count; i++)
+		if (children->list[i]->pid == pid && children->list[i]->state != CHILD_DEAD)
+			return children->list[i];
+	return NULL;
 }
 
 void children_reap(struct children *children)
@@ -312,12 +356,9 @@ void children_reap(struct children *children)
 	int status;
 
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-		for (size_t i = 0; i < children->count; i++) {
-			if (children->list[i]->pid == pid &&
-			    children->list[i]->state != CHILD_DEAD) {
-				bury(children, children->list[i], status);
-				break;
-			}
-		}
+		struct child *child = find_by_pid(children, pid);
+
+		if (child)
+			handle_exit(children, child, status);
 	}
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The supervisors that the daemon has started, one for each spec. Nothing here
- * waits: a start or stop that returns 0 is reported exactly once, mostly later.
+ * The supervisors that the daemon has started, one for each spec. Nothing here blocks: if a start
+ * or a stop returns 0, its waiter is called exactly once, usually later.
  */
 #pragma once
 
@@ -21,27 +21,33 @@ struct waiter {
 	void *data;
 };
 
+enum child_state {
+	CHILD_STARTING,
+	CHILD_RUNNING,
+	CHILD_STOPPING,
+	CHILD_DEAD, /* it ended by itself, and is kept until its spec is deleted or posted again */
+};
+
 struct child {
-	enum {
-		CHILD_STARTING,
-		CHILD_RUNNING,
-		CHILD_STOPPING,
-		CHILD_DEAD
-	} state;
+	enum child_state state;
 	struct spec spec;
-	struct spec successor; /* or zeroed: what to start once it has stopped */
-	bool idle;	       /* its container has ended, and it has freed the ports */
+	struct spec next_spec; /* what to start once it has stopped, or zeroed */
+	bool idle;	       /* its container has ended, and it has released the ports */
 	pid_t pid;
-	int output;	  /* its log, and also its --ready-fd and --idle-fd */
-	int64_t deadline; /* when it is killed, or 0 */
+
+	/* While it starts or stops. */
 	struct waiter waiter;
+	int64_t deadline; /* when it gets SIGKILL, or 0 */
+	bool timed_out;
+
+	int output;		     /* its log, and also its --ready-fd and --idle-fd */
+	struct b4ns_error last_line; /* of its log: the reason, if it fails to start */
 	bool line_ended;
-	struct b4ns_error last_line;
 };
 
 struct children {
-	const char *const *command; /* the words that every supervisor starts with */
-	int lifeline[2];	    /* a pipe that reaches its end when the daemon does */
+	const char *const *command; /* the words that every supervisor's argv starts with */
+	int exit_pipe[2];	    /* their --exit-fd, which hangs up when the daemon ends */
 	struct child *list[CHILDREN_MAX];
 	size_t count;
 };
@@ -55,7 +61,8 @@ void children_stop_all(struct children *children);
 
 /* Fills in an entry for each child, and returns the next deadline, or INT64_MAX. */
 int64_t children_prepare_poll(const struct children *children, struct pollfd *fds);
-void children_attend(struct children *children, const struct pollfd *fds);
+/* After poll: reads their output, and kills those that are past their deadline. */
+void children_dispatch(struct children *children, const struct pollfd *fds);
 
 /* Call on SIGCHLD. */
 void children_reap(struct children *children);

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* Checks a spec, and turns it into flags for a supervisor. */
 #include "spec.h"
 
-#include <arpa/inet.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/address.h"
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "cli/log.h"
@@ -16,20 +17,29 @@
 
 struct type {
 	cJSON_bool (*matches)(const cJSON *value);
-	const char *zero, *description;
+	const char *zero; /* Go's zero value, as JSON */
+	const char *description;
 };
 
 struct field {
 	const char *name;
 	const struct type *type;
-	const char *flag; /* that takes its value, or each of them, as it is */
 };
 
+/* An item of portMapping. */
 struct mapping {
-	char ip[INET6_ADDRSTRLEN]; /* canonical; empty for every address */
-	int host_port, port;
-	bool v4, v6;
+	bool has_ip; /* otherwise it is for every address of both families */
+	struct address host;
+	uint16_t port;
 };
+
+enum family {
+	FAMILY_IPV4 = 1 << 0,
+	FAMILY_IPV6 = 1 << 1,
+	FAMILY_BOTH = FAMILY_IPV4 | FAMILY_IPV6,
+};
+
+/* ---- Fields and their types ---- */
 
 static cJSON_bool is_path(const cJSON *value)
 {
@@ -60,22 +70,42 @@ static cJSON_bool is_objects(const cJSON *value)
 	return is_list(value, cJSON_IsObject);
 }
 
-static const struct type string_type = { cJSON_IsString, "\"\"", "a string" };
-static const struct type path_type = { is_path, "\"\"", "an absolute path" };
-static const struct type port_type = { is_port, "0", "a number from 1 to 65535" };
-static const struct type bool_type = { cJSON_IsBool, "false", "true or false" };
-static const struct type strings_type = { is_strings, "null", "a list of up to 4096 strings" };
-static const struct type objects_type = { is_objects, "null", "a list of up to 4096 objects" };
+static const struct type string_type = {
+	.matches = cJSON_IsString,
+	.zero = "\"\"",
+	.description = "a string",
+};
+static const struct type path_type = {
+	.matches = is_path,
+	.zero = "\"\"",
+	.description = "an absolute path",
+};
+static const struct type port_type = {
+	.matches = is_port,
+	.zero = "0",
+	.description = "a number from 1 to 65535",
+};
+static const struct type bool_type = {
+	.matches = cJSON_IsBool,
+	.zero = "false",
+	.description = "true or false",
+};
+static const struct type strings_type = {
+	.matches = is_strings,
+	.zero = "null",
+	.description = "a list of up to 4096 strings",
+};
+static const struct type objects_type = {
+	.matches = is_objects,
+	.zero = "null",
+	.description = "a list of up to 4096 objects",
+};
 
 static const struct field spec_fields[] = {
-	{ "id", &string_type },
-	{ "socketPath", &path_type, "socket" },
-	{ "pidFilePath", &path_type, "pid-file" },
-	{ "logFilePath", &path_type, "log-file" },
-	{ "portMapping", &objects_type },
-	{ "ignoreSubnets", &strings_type, "ignore" },
-	{ "ignoreBind", &bool_type },
-	{ 0 },
+	{ "id", &string_type },		  { "socketPath", &path_type },
+	{ "pidFilePath", &path_type },	  { "logFilePath", &path_type },
+	{ "portMapping", &objects_type }, { "ignoreSubnets", &strings_type },
+	{ "ignoreBind", &bool_type },	  { 0 },
 };
 
 static const struct field mapping_fields[] = {
@@ -88,32 +118,46 @@ static int out_of_memory(struct b4ns_error *error)
 	return describe_failure(error, -ENOMEM, "%m");
 }
 
-/* As in Go, a name's case is free, null is the zero value, and unknown fields are dropped. */
+/* Moves a field from `given` to `object`. A missing one, or null, becomes the zero value. */
+static int move_field(cJSON *object, cJSON *given, const struct field *field,
+		      struct b4ns_error *error)
+{
+	/* Unlike json_get, these two lookups ignore case. */
+	cleanup_json cJSON *value = cJSON_DetachItemFromObject(given, field->name);
+
+	if (cJSON_HasObjectItem(given, field->name))
+		return describe_failure(error, -EINVAL, "%s is given twice", field->name);
+	if (!value || cJSON_IsNull(value)) {
+		cJSON_Delete(value);
+		value = cJSON_Parse(field->type->zero);
+	} else if (!field->type->matches(value)) {
+		return describe_failure(error, -EINVAL, "%s must be %s", field->name,
+					field->type->description);
+	}
+	if (!cJSON_AddItemToObjectCS(object, field->name, value))
+		return out_of_memory(error);
+	value = NULL; /* the object owns it */
+	return 0;
+}
+
+/* Rewrites an object as Go would decode and encode it: with exactly these fields, in order. */
 static int normalise(cJSON *object, const struct field *fields, struct b4ns_error *error)
 {
 	cleanup_json cJSON *given = cJSON_CreateObject();
-	int r = 0;
 
 	if (!given)
 		return out_of_memory(error);
 	given->child = take_pointer(object->child);
-	for (const struct field *field = fields; r == 0 && field->name; field++) {
-		cJSON *value = cJSON_DetachItemFromObject(given, field->name);
+	for (const struct field *field = fields; field->name; field++) {
+		int r = move_field(object, given, field, error);
 
-		if (!value || cJSON_IsNull(value)) {
-			cJSON_Delete(value);
-			value = cJSON_Parse(field->type->zero);
-		} else if (!field->type->matches(value)) {
-			r = describe_failure(error, -EINVAL, "%s must be %s", field->name,
-					     field->type->description);
-		}
-		if (cJSON_HasObjectItem(given, field->name))
-			r = describe_failure(error, -EINVAL, "%s is given twice", field->name);
-		if (!cJSON_AddItemToObjectCS(object, field->name, value))
-			r = out_of_memory(error);
+		if (r < 0)
+			return r;
 	}
-	return r;
+	return 0;
 }
+
+/* ---- Flags ---- */
 
 /* Name and value are one word, so no value can be taken for a flag. */
 static int add_flag(struct spec *spec, const char *name, const char *value,
@@ -130,133 +174,179 @@ static int add_flag(struct spec *spec, const char *name, const char *value,
 	return added ? 0 : out_of_memory(error);
 }
 
-/* Whether name is "tcp", with this suffix or none. */
-static bool names_tcp(const char *name, const char *suffix)
+/* The families of "tcp", "tcp4" or "tcp6", in any case. 0 for any other protocol. */
+static unsigned tcp_families(const char *protocol)
 {
-	return !strncasecmp(name, "tcp", 3) && (!name[3] || !strcmp(name + 3, suffix));
+	if (!strcasecmp(protocol, "tcp"))
+		return FAMILY_BOTH;
+	if (!strcasecmp(protocol, "tcp4"))
+		return FAMILY_IPV4;
+	if (!strcasecmp(protocol, "tcp6"))
+		return FAMILY_IPV6;
+	return 0;
 }
 
 /*
- * Finds the families that the list asks for. A UDP port needs --udp, and that a trap which
- * nerdctl's profile lacks. nerdctl forwards none of the ports that it posts, so one that was
- * passed over would be dead.
+ * Returns the families that a list of protocols asks for. A UDP port needs --udp, which needs a
+ * trap that nerdctl's seccomp profile lacks. Such a port is refused and not skipped: nerdctl
+ * forwards none of the ports that it posts, so it would be unreachable.
  */
-static int read_protocols(struct mapping *mapping, const cJSON *list, struct b4ns_error *error)
+static int read_families(const cJSON *protocols, uint16_t host_port, struct b4ns_error *error)
 {
-	mapping->v4 = mapping->v6 = !list->child;
-	for (const cJSON *item = list->child; item; item = item->next) {
-		const char *name = item->valuestring;
-		bool v4 = names_tcp(name, "4"), v6 = names_tcp(name, "6");
+	const cJSON *protocol;
+	int families = 0;
 
-		if (!v4 && !v6)
+	cJSON_ArrayForEach (protocol, protocols) {
+		if (!tcp_families(protocol->valuestring))
 			return describe_failure(
 				error, -EINVAL,
 				"cannot publish %d/%.16s: b4nsd publishes only TCP ports, as it "
 				"cannot give a container --udp (leave the ports to RootlessKit, "
 				"with the annotation nerdctl/bypass4netns-ignore-bind=true, or "
 				"with --runtime b4ns-oci and no bypass4netns annotation)",
-				mapping->host_port, name);
-		mapping->v4 |= v4;
-		mapping->v6 |= v6;
+				host_port, protocol->valuestring);
+		families |= tcp_families(protocol->valuestring);
 	}
-	return 0;
+	return families ?: FAMILY_BOTH;
 }
 
 static int read_mapping(struct mapping *mapping, const cJSON *json, struct b4ns_error *error)
 {
 	const char *ip = json_text(json, "parentIP");
-	struct in6_addr binary;
 
-	mapping->host_port = json_get(json, "parentPort")->valueint;
+	mapping->host.port = json_get(json, "parentPort")->valueint;
 	mapping->port = json_get(json, "childPort")->valueint;
 
-	int r = read_protocols(mapping, json_get(json, "protos"), error);
+	int families = read_families(json_get(json, "protos"), mapping->host.port, error);
 
-	if (r < 0 || (!*ip && mapping->v4 && mapping->v6))
-		return r;
-	if (!*ip)
-		ip = mapping->v4 ? "0.0.0.0" : "::";
-
-	int family = strchr(ip, ':') ? AF_INET6 : AF_INET;
-
-	if (inet_pton(family, ip, &binary) != 1)
+	if (families < 0)
+		return families;
+	mapping->has_ip = *ip || families != FAMILY_BOTH;
+	if (!*ip) {
+		mapping->host.ip = ip_any(families == FAMILY_IPV4);
+		return 0;
+	}
+	if (!ip_parse(&mapping->host.ip, ip))
 		return describe_failure(error, -EINVAL, "parentIP '%.64s' is not an IP address",
 					ip);
-	if (!(family == AF_INET ? mapping->v4 : mapping->v6))
+	if (!(families & (ip_is_v4(&mapping->host.ip) ? FAMILY_IPV4 : FAMILY_IPV6)))
 		return describe_failure(error, -EINVAL,
 					"parentIP %s is not of the family that protos names", ip);
-	inet_ntop(family, &binary, mapping->ip, sizeof(mapping->ip));
 	return 0;
 }
 
-/* A dual-stack listener is one socket, so it can follow only one rule for both families. */
+/*
+ * Whether the mapping, with another for the same ports, covers both 0.0.0.0 and [::]. Those become
+ * one rule without an address: a dual-stack listener is one socket, and can follow only one rule.
+ */
 static bool covers_both_families(const struct mapping *mapping, const struct mapping *all,
 				 size_t count)
 {
-	bool v4 = !strcmp(mapping->ip, "0.0.0.0");
+	const struct in6_addr other_wildcard = ip_any(!ip_is_v4(&mapping->host.ip));
 
-	if (!v4 && strcmp(mapping->ip, "::") != 0)
-		return !*mapping->ip;
-	for (size_t i = 0; i < count; i++)
-		if (all[i].host_port == mapping->host_port && all[i].port == mapping->port &&
-		    (!*all[i].ip || !strcmp(all[i].ip, v4 ? "::" : "0.0.0.0")))
+	if (!mapping->has_ip)
+		return true;
+	if (!ip_is_any(&mapping->host.ip))
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		if (all[i].host.port != mapping->host.port || all[i].port != mapping->port)
+			continue;
+		if (!all[i].has_ip || ip_equal(&all[i].host.ip, &other_wildcard))
 			return true;
+	}
 	return false;
 }
 
-static int add_mappings(struct spec *spec, const cJSON *list, struct b4ns_error *error)
+static int add_publish_flags(struct spec *spec, const cJSON *list, struct b4ns_error *error)
 {
 	cleanup_free struct mapping *all = calloc(cJSON_GetArraySize(list) + 1, sizeof(*all));
+	const cJSON *item;
 	size_t count = 0;
-	int r = 0;
 
 	if (!all)
 		return out_of_memory(error);
-	for (const cJSON *item = list->child; r == 0 && item; item = item->next)
-		r = read_mapping(&all[count++], item, error);
-	for (size_t i = 0; r == 0 && i < count; i++) {
-		char value[sizeof(all->ip) + sizeof("[]:65535:65535/tcp")];
-		int length = 0;
+	cJSON_ArrayForEach (item, list) {
+		int r = read_mapping(&all[count++], item, error);
 
-		if (!covers_both_families(&all[i], all, count))
-			length =
-				sprintf(value, strchr(all[i].ip, ':') ? "[%s]:" : "%s:", all[i].ip);
-		sprintf(value + length, "%d:%d/tcp", all[i].host_port, all[i].port);
-		r = add_flag(spec, "publish", value, error);
+		if (r < 0)
+			return r;
 	}
-	return r;
+	for (size_t i = 0; i < count; i++) {
+		char value[sizeof(struct address_text) + sizeof(":65535/tcp")];
+
+		if (covers_both_families(&all[i], all, count))
+			snprintf(value, sizeof(value), "%d:%d/tcp", all[i].host.port, all[i].port);
+		else
+			snprintf(value, sizeof(value), "%s:%d/tcp",
+				 address_format(&all[i].host).text, all[i].port);
+
+		int r = add_flag(spec, "publish", value, error);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+static int add_port_flags(struct spec *spec, struct b4ns_error *error)
+{
+	cJSON *mappings = json_get(spec->json, "portMapping"), *mapping;
+
+	cJSON_ArrayForEach (mapping, mappings) {
+		int r = normalise(mapping, mapping_fields, error);
+
+		if (r < 0)
+			return r;
+	}
+	if (cJSON_IsTrue(json_get(spec->json, "ignoreBind")))
+		return add_flag(spec, "ignore-bind", "true", error);
+	return add_publish_flags(spec, mappings, error);
 }
 
 static int add_flags(struct spec *spec, struct b4ns_error *error)
 {
-	cJSON *mappings = json_get(spec->json, "portMapping");
-	int r = 0;
+	static const struct {
+		const char *field, *flag;
+	} paths[] = {
+		{ .field = "socketPath", .flag = "socket" },
+		{ .field = "pidFilePath", .flag = "pid-file" },
+		{ .field = "logFilePath", .flag = "log-file" },
+	};
+	const cJSON *subnet;
 
-	for (const struct field *field = spec_fields; r == 0 && field->name; field++) {
-		const cJSON *value = json_get(spec->json, field->name);
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		const char *path = json_text(spec->json, paths[i].field);
+		int r = *path ? add_flag(spec, paths[i].flag, path, error) : 0;
 
-		if (!field->flag)
-			continue;
-		if (cJSON_IsString(value) && *value->valuestring)
-			r = add_flag(spec, field->flag, value->valuestring, error);
-		for (const cJSON *item = value->child; r == 0 && item; item = item->next)
-			r = add_flag(spec, field->flag, item->valuestring, error);
+		if (r < 0)
+			return r;
 	}
-	for (cJSON *item = mappings->child; r == 0 && item; item = item->next)
-		r = normalise(item, mapping_fields, error);
-	if (r < 0)
-		return r;
-	if (cJSON_IsTrue(json_get(spec->json, "ignoreBind")))
-		return add_flag(spec, "ignore-bind", "true", error);
-	return add_mappings(spec, mappings, error);
+	cJSON_ArrayForEach (subnet, json_get(spec->json, "ignoreSubnets")) {
+		int r = add_flag(spec, "ignore", subnet->valuestring, error);
+
+		if (r < 0)
+			return r;
+	}
+	return add_port_flags(spec, error);
+}
+
+/* An id becomes the last segment of a URL. Clients do not escape that, and may resolve "..". */
+static bool is_valid_id(const char *id)
+{
+	size_t length = strspn(id, ID_CHARACTERS);
+
+	return length > 0 && length <= ID_MAX && id[length] == '\0' && id[0] != '.';
 }
 
 int spec_parse(struct spec *spec, const char *text, size_t length, struct b4ns_error *error)
 {
 	const char *end = text;
 
-	*spec = (struct spec){ cJSON_ParseWithOpts(text, &end, true), cJSON_CreateArray() };
-	/* cJSON would cut a string short there. */
+	*spec = (struct spec){
+		.json = cJSON_ParseWithOpts(text, &end, true),
+		.flags = cJSON_CreateArray(),
+	};
+	/* cJSON would end a string at a NUL. */
 	if (strlen(text) != length || strstr(text, "\\u0000"))
 		return describe_failure(error, -EINVAL, "the spec contains a NUL character");
 	if (!spec->json)
@@ -272,11 +362,7 @@ int spec_parse(struct spec *spec, const char *text, size_t length, struct b4ns_e
 	spec->id = json_text(spec->json, "id");
 	spec->socket_path = json_text(spec->json, "socketPath");
 	spec->pid_path = json_text(spec->json, "pidFilePath");
-
-	/* It becomes a URL's last segment, which clients do not escape and may resolve. */
-	size_t id_length = strspn(spec->id, ID_CHARACTERS);
-
-	if (id_length == 0 || id_length > ID_MAX || spec->id[id_length] || spec->id[0] == '.')
+	if (!is_valid_id(spec->id))
 		return describe_failure(
 			error, -EINVAL,
 			"id must be 1 to %d letters, digits, '_', '-' and '.', with no '.' first",
