@@ -5,7 +5,6 @@
  */
 #include <stdarg.h>
 
-#include "base/endpoint.h"
 #include "base/json.h"
 #include "exports.h"
 #include "fuzz.h"
@@ -14,9 +13,9 @@
 #include "mirror.h"
 #include "peers/shortcuts.h"
 
-static struct call *started;
+static struct rpc *started;
 
-void call_start(struct call *call, const char *method, const char *format, ...)
+void rpc_start(struct rpc *rpc, const char *method, const char *format, ...)
 {
 	cleanup_free char *text = NULL;
 	va_list args;
@@ -28,42 +27,42 @@ void call_start(struct call *call, const char *method, const char *format, ...)
 	cleanup_json cJSON *request = cJSON_ParseWithOpts(text, NULL, true);
 
 	assert(request);
-	started = call;
+	started = rpc;
 }
 
-bool call_is_ready(const struct call *call)
+bool rpc_is_ready(const struct rpc *rpc)
 {
-	return call != started;
+	return rpc != started;
 }
 
-void call_cancel(struct call *call)
+void rpc_cancel(struct rpc *rpc)
 {
-	started = call == started ? NULL : started;
+	started = rpc == started ? NULL : started;
 }
 
-void call_refuse(struct call *call, const char *reason)
+void rpc_refuse(struct rpc *rpc, const char *reason)
 {
 	assert(reason);
-	call_cancel(call);
+	rpc_cancel(rpc);
 }
 
-bool is_due(int64_t time_ms)
+bool gateway_timer_expired(int64_t time_ms)
 {
 	return time_ms >= 0;
 }
 
-void exports_observe(place key, place host, int64_t lease)
+void exports_observe(const struct address *key, const struct address *host, int64_t lease)
 {
 	(void)lease;
-	assert(ip_suits_container(PLACE_IP(key)) && (!host || ip_suits_host(PLACE_IP(host))));
+	assert(key_is_allowed(key) && (!host->port || host_ip_is_allowed(&host->ip)));
 }
 
-bool exports_have(place key)
+bool exports_have(const struct address *key)
 {
-	return !key;
+	return !key->port;
 }
 
-void exports_restore(void)
+void exports_resend_all(void)
 {
 }
 
@@ -80,16 +79,21 @@ static void check_table(void)
 	assert(shortcuts_map(&table, file) == 0);
 	for (const struct shortcut *peer = table.entries; peer < table.entries + table.count;
 	     peer++) {
-		assert(ip_suits_container(PLACE_IP(place_from_endpoint(&peer->destination))));
-		assert(endpoint_routable(&peer->host) && peer->host.port && !peer->owner);
+		const struct address key = address_from_endpoint(&peer->destination);
+		const struct address host = address_from_endpoint(&peer->host);
+
+		assert(key_is_allowed(&key));
+		assert(ip_is_routable(&host.ip) && host.port && !peer->owner);
 	}
 	shortcuts_unmap(&table);
 }
 
 void fuzz(char *input, size_t size)
 {
+	const struct in6_addr host_ip = ip_from_v4(htonl(0xc0000201));
+
 	(void)size;
-	mirror_open(AT_FDCWD, 0xc0000201);
+	mirror_open(AT_FDCWD, &host_ip);
 	mirror_abandon();
 	mirror_step();
 	for (char *line; (line = strsep(&input, "\n"));) {

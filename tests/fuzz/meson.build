@@ -8,7 +8,7 @@ targets = {
   'address': {},
   'announcement': {},
   'config': {},
-  'etcd': {'objects': b4ns_etcd.extract_objects('entries.c', 'mirror.c'), 'from': 'etcd'},
+  'etcd': {'objects': b4ns_etcd.extract_objects('entries.c', 'keys.c', 'mirror.c'), 'from': 'etcd'},
   'flags': {},
   'handover': {},
   'metadata': {},

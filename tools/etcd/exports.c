@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Scans the containers' announcements, and sends what has changed to etcd in transactions. */
 #include "exports.h"
 
 #include <inttypes.h>
@@ -8,87 +9,104 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/procfs.h"
+#include "entries.h"
 #include "gateway.h"
 #include "lease.h"
 #include "peers/announcement.h"
 #include "peers/token.h"
-#include "wire.h"
+#include "protojson.h"
 
 /* etcd takes 128 operations, and counts those of a nested transaction on top. */
 #define BATCH_MAX 100
 #define TIMEOUT_MS 3000
-/* Gathers a burst. Also, the kernel reports a file's close before it drops its locks. */
+/* A scan waits this long for more events. Also, inotify reports a close before its locks go. */
 #define SETTLE_MS 20
 #define RESCAN_MS 1000
 
 struct exported {
-	struct mapping entry; /* with host 0, the key is to be deleted */
-	bool owed, sent;      /* etcd has yet to be told, or is being told */
+	struct mapping entry; /* what etcd should hold; with no host, the key is to be deleted */
+	bool dirty;	      /* that has yet to be sent */
+	bool in_flight;	      /* it is in the running transaction */
+
 	/* What the scan in progress has found. */
-	uint64_t token;
-	place found;
-	bool ambiguous;
-	bool in_use, reported; /* as of the last whole scan */
+	struct address found_host;
+	uint64_t found_token;
+	bool found_twice; /* in two containers */
+
+	/* As of the last whole scan. */
+	bool in_use;
+	bool conflict_logged;
 };
 
 static struct {
 	struct entries set;
 	int directory, inotify;
-	uint32_t host_ip;
+	struct in6_addr host_ip;
 	int64_t scan_at;
-	bool noticed, owing;
+	bool scan_pending; /* an event, and not only the clock, calls for a scan */
+	bool any_dirty;
 	void (*changed)(void);
 } exports;
 
-static void owe(struct exported *item)
+static void mark_dirty(struct exported *item)
 {
-	item->owed = exports.owing = true;
+	item->dirty = true;
+	exports.any_dirty = true;
 }
 
-static struct exported *find_or_add(place key)
+static struct exported *find_or_add(const struct address *key)
 {
-	return entries_find(&exports.set, key)
-		       ?: entries_add(&exports.set, key, sizeof(struct exported));
+	struct exported *item = entries_find(&exports.set, key);
+
+	return item ?: entries_add(&exports.set, key, sizeof(*item));
 }
 
-static int visit(void *data, uint64_t token, const struct announced *announced)
+/* ---- Scanning ---- */
+
+static int on_announced(void *data, uint64_t token, const struct announced *announced)
 {
-	place key = place_from_endpoint(&announced->local);
-	place host = place_from_endpoint(&announced->host);
+	const struct address key = address_from_endpoint(&announced->local);
+	struct address host = address_from_endpoint(&announced->host);
 
 	(void)data;
-	if (host && !PLACE_IP(host))
-		host |= PLACE(exports.host_ip, 0);
-	if (!ip_suits_container(PLACE_IP(key)) || !ip_suits_host(PLACE_IP(host)))
+	/* Only 0.0.0.0: a listener that is announced on [::] does not hold the IPv4 port. */
+	if (ip_is_v4(&host.ip) && ip_is_any(&host.ip))
+		host.ip = exports.host_ip;
+	if (!key_is_allowed(&key) || !host_ip_is_allowed(&host.ip) || !host.port)
 		return 0;
 
-	struct exported *item = find_or_add(key);
+	struct exported *item = find_or_add(&key);
 
-	if (!item->found) {
-		item->found = host;
-		item->token = token;
-	} else if (item->token != token) {
-		item->ambiguous = true;
+	if (!item->found_host.port) {
+		item->found_host = host;
+		item->found_token = token;
+	} else if (item->found_token != token) {
+		item->found_twice = true;
 	}
 	return 0;
 }
 
-/* A key has no room for the network, so one that two networks use here leads to neither. */
 static void apply_scan(struct exported *item)
 {
-	place host = item->ambiguous ? 0 : item->found;
+	/* A key does not name the network, so an address that two networks use leads to neither. */
+	const struct address host = item->found_twice ? NO_ADDRESS : item->found_host;
+	bool in_use = item->found_host.port != 0;
 
-	if (item->ambiguous && !item->reported)
+	if (item->found_twice && !item->conflict_logged)
 		log_warning("not exporting %s: two containers here have that address and port",
-			    place_format("", item->entry.key).text);
-	item->reported = item->ambiguous;
-	if (item->in_use != (item->found != 0))
+			    address_format(&item->entry.key).text);
+	item->conflict_logged = item->found_twice;
+
+	if (item->in_use != in_use)
 		exports.changed();
-	item->in_use = item->found != 0;
-	if (host != item->entry.host)
-		owe(item);
+	item->in_use = in_use;
+
+	if (!address_equal(&host, &item->entry.host))
+		mark_dirty(item);
 	item->entry.host = host;
-	if (!item->found && !item->owed && !item->sent)
+
+	if (!in_use && !item->dirty && !item->in_flight)
 		entries_remove(&exports.set, &item->entry);
 }
 
@@ -97,13 +115,13 @@ static void scan(void)
 	struct exported *item;
 
 	entries_for_each (item, &exports.set) {
-		item->found = 0;
-		item->ambiguous = false;
+		item->found_host = NO_ADDRESS;
+		item->found_twice = false;
 	}
 
-	int r = announcements_read(exports.directory, visit, NULL);
+	int r = announcements_read(exports.directory, on_announced, NULL);
 
-	exports.noticed = false;
+	exports.scan_pending = false;
 	exports.scan_at = now_ms() + RESCAN_MS;
 	if (r < 0) {
 		log_failure(r, "cannot read the containers' announcements: %m");
@@ -113,73 +131,91 @@ static void scan(void)
 		apply_scan(item);
 }
 
-/* With an error, the transaction may or may not have been applied. Each is safe to repeat. */
-static void conclude(int error)
-{
-	struct exported *item;
+/* ---- Sending ---- */
 
-	entries_for_each (item, &exports.set) {
-		if (error && item->sent)
-			owe(item);
-		item->sent = false;
-	}
+static const cJSON *first_response(const cJSON *transaction)
+{
+	return cJSON_GetArrayItem(json_get(transaction, "responses"), 0);
 }
 
-static const cJSON *nested(const cJSON *responses)
+/* Whether print_operation's inner transaction ran, and found that the key exists. */
+static bool is_claimed_by_another(const cJSON *response)
 {
-	return json_get(responses, "response_txn");
-}
+	const cJSON *if_ours = json_get(response, "response_txn");
+	const cJSON *if_missing = json_get(first_response(if_ours), "response_txn");
 
-static const cJSON *first_response(const cJSON *txn)
-{
-	return cJSON_GetArrayItem(json_get(txn, "responses"), 0);
+	return if_missing && !cJSON_IsTrue(json_get(if_missing, "succeeded"));
 }
 
 /* The responses are in the order of the set, to which items are only added in front. */
 static void on_written(const cJSON *reply)
 {
 	const cJSON *response = first_response(reply);
-	const struct exported *item;
+	struct exported *item;
 
 	entries_for_each (item, &exports.set) {
-		if (!item->sent || !response)
+		if (!item->in_flight)
 			continue;
-
-		const cJSON *if_missing = nested(first_response(nested(response)));
-
-		if (if_missing && !cJSON_IsTrue(json_get(if_missing, "succeeded")))
+		item->in_flight = false;
+		if (!response)
+			continue;
+		if (is_claimed_by_another(response))
 			log_warning(
 				"another node claims %s, so it is not exported until that ends: "
 				"give each node a subnet of its own",
-				place_format("", item->entry.key).text);
+				address_format(&item->entry.key).text);
 		response = response->next;
 	}
-	conclude(0);
 }
 
-static struct call transaction = { "store this node's keys", TIMEOUT_MS, on_written, conclude };
+/* etcd may or may not have applied the transaction. Each operation is safe to repeat. */
+static void on_write_failed(int error)
+{
+	struct exported *item;
 
+	(void)error;
+	entries_for_each (item, &exports.set) {
+		if (item->in_flight)
+			mark_dirty(item);
+		item->in_flight = false;
+	}
+}
+
+static struct rpc transaction = {
+	.purpose = "store this node's keys",
+	.timeout_ms = TIMEOUT_MS,
+	.replied = on_written,
+	.failed = on_write_failed,
+};
+
+/* Pieces of a printf format for one operation. */
 #define KEY "\"key\":\"%s\""
 #define LEASE "\"lease\":\"%" PRId64 "\""
 #define PUT "{\"request_put\":{" KEY ",\"value\":\"%s\"," LEASE "}}"
 #define ERASE "{\"request_delete_range\":{" KEY "}}"
-#define IS_MISSING "\"target\":\"CREATE\",\"create_revision\":0"
-#define IS_OURS "\"target\":\"LEASE\"," LEASE
+#define IS_MISSING KEY ",\"target\":\"CREATE\",\"create_revision\":0"
+#define IS_OURS KEY ",\"target\":\"LEASE\"," LEASE
 #define IF(test, then, otherwise)                                                                  \
-	"{\"request_txn\":{\"compare\":[{" KEY "," test "}],\"success\":[" then                    \
-	"],\"failure\":[" otherwise "]}}"
+	"{\"request_txn\":{\"compare\":[{" test "}],\"success\":[" then "],"                       \
+	"\"failure\":[" otherwise "]}}"
 
-static void print_operation(FILE *out, const struct exported *item)
+static void print_operation(FILE *out, const struct mapping *entry)
 {
-	cleanup_free char *key = wire_encode_text(place_format(PREFIX, item->entry.key).text);
-	cleanup_free char *value = wire_encode_text(place_format("", item->entry.host).text);
+	cleanup_free char *key = protojson_encode_text(key_format(&entry->key).text);
 	int64_t lease = lease_id();
 
-	if (item->entry.host)
-		fprintf(out, IF(IS_OURS, PUT, IF(IS_MISSING, PUT, "")), key, lease, key, value,
-			lease, key, key, value, lease);
-	else
+	if (!entry->host.port) {
 		fprintf(out, IF(IS_OURS, ERASE, ""), key, lease, key);
+		return;
+	}
+
+	cleanup_free char *value = protojson_encode_text(address_format(&entry->host).text);
+
+	fprintf(out, IF(IS_OURS, PUT, IF(IS_MISSING, PUT, "")), /* with, in order: */
+		key, lease,					/* IS_OURS */
+		key, value, lease,				/* PUT */
+		key,						/* IS_MISSING */
+		key, value, lease);				/* PUT */
 }
 
 static void send_batch(void)
@@ -190,86 +226,92 @@ static void send_batch(void)
 	struct exported *item;
 
 	entries_for_each (item, &exports.set) {
-		if (!item->owed || count == BATCH_MAX)
+		if (!item->dirty)
 			continue;
-		if (count++)
+		if (count > 0)
 			fputc(',', out);
-		print_operation(out, item);
-		item->sent = true;
-		item->owed = false;
+		print_operation(out, &item->entry);
+		item->dirty = false;
+		item->in_flight = true;
+		if (++count == BATCH_MAX)
+			break;
 	}
-	exit_if_null(fclose(out) ? NULL : operations);
-	exports.owing = count == BATCH_MAX;
-	if (count)
-		call_start(&transaction, "kv/txn", "{\"success\":[%s]}", operations);
+	exit_if_null(fclose(out) == 0 ? operations : NULL);
+	exports.any_dirty = count == BATCH_MAX;
+	if (count > 0)
+		rpc_start(&transaction, "kv/txn", "{\"success\":[%s]}", operations);
 }
 
-int exports_open(uint32_t host_ip, void (*changed)(void))
+int exports_open(const struct in6_addr *host_ip, void (*changed)(void))
 {
+	/* A worker that is killed removes nothing, but its lock file gives IN_CLOSE_WRITE. */
+	const uint32_t events = IN_MOVED_TO | IN_DELETE | IN_CLOSE_WRITE;
 	struct b4ns_error error;
-	char path[32];
 
-	exports.host_ip = host_ip;
+	exports.host_ip = *host_ip;
 	exports.changed = changed;
 	exports.directory = runtime_dir_open(PEERS_DIR, &error);
 	if (exports.directory < 0)
 		return log_failure(exports.directory, "%s", error.message);
 
-	/* A worker that is killed removes nothing, but its lock file is closed. */
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", exports.directory);
 	exports.inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	if (exports.inotify < 0 ||
-	    inotify_add_watch(exports.inotify, path, IN_MOVED_TO | IN_DELETE | IN_CLOSE_WRITE) < 0)
+	    inotify_add_watch(exports.inotify, proc_fd_path(exports.directory).text, events) < 0)
 		return log_failure(-errno, "cannot watch the containers' announcements: %m "
 					   "(see the limits in /proc/sys/fs/inotify)");
 	return exports.inotify;
 }
 
-void exports_notice(void)
+void exports_schedule_scan(void)
 {
 	char events[4096];
+	int64_t settled_at = now_ms() + SETTLE_MS;
 
 	while (read(exports.inotify, events, sizeof(events)) > 0)
 		;
-	exports.noticed = true;
-	exports.scan_at = MIN(exports.scan_at, now_ms() + SETTLE_MS);
+	exports.scan_pending = true;
+	exports.scan_at = MIN(exports.scan_at, settled_at);
 }
 
 void exports_step(void)
 {
-	if (is_due(exports.scan_at))
+	if (gateway_timer_expired(exports.scan_at))
 		scan();
-	if (exports.owing && lease_id() && call_is_ready(&transaction))
+	if (exports.any_dirty && lease_id() && rpc_is_ready(&transaction))
 		send_batch();
 }
 
 bool exports_are_settled(void)
 {
-	return !exports.noticed && !exports.owing && !transaction.transfer;
+	return !exports.scan_pending && !exports.any_dirty && !transaction.transfer;
 }
 
-bool exports_have(place key)
+bool exports_have(const struct address *key)
 {
 	const struct exported *item = entries_find(&exports.set, key);
 
 	return item && item->in_use;
 }
 
-void exports_observe(place key, place host, int64_t lease)
+void exports_observe(const struct address *key, const struct address *host, int64_t lease)
 {
-	struct exported *item = entries_find(&exports.set, key);
-	place wanted = item ? item->entry.host : 0;
+	const struct exported *item = entries_find(&exports.set, key);
+	const struct address wanted = item ? item->entry.host : NO_ADDRESS;
+	bool on_our_lease = lease && lease == lease_id();
 
-	/* An unwanted key on our lease is a predecessor's, or a write that was applied late. */
-	if (host != wanted && (wanted || (lease && lease == lease_id())))
-		owe(find_or_add(key));
+	if (address_equal(host, &wanted))
+		return;
+	/* An unwanted key on our lease is an earlier instance's, or a write that etcd applied late.
+	 */
+	if (wanted.port || on_our_lease)
+		mark_dirty(find_or_add(key));
 }
 
-void exports_restore(void)
+void exports_resend_all(void)
 {
 	struct exported *item;
 
 	entries_for_each (item, &exports.set)
-		if (item->entry.host)
-			owe(item);
+		if (item->entry.host.port)
+			mark_dirty(item);
 }

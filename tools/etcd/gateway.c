@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Runs the RPCs with libcurl's multi interface, and moves to the next server after a failure. */
 #include "gateway.h"
 
 #include <stdarg.h>
@@ -19,12 +20,12 @@
 #define SLEEP_MAX_MS 60000
 #define KEEPALIVE_SECONDS 5L
 
-/* The gRPC codes that tell of one member's trouble, not of the request. */
+/* The gRPC codes that mean trouble with one member, and not a refusal by the cluster. */
 enum {
 	GRPC_CANCELLED = 1,
 	GRPC_UNKNOWN = 2,
 	GRPC_DEADLINE_EXCEEDED = 4,
-	GRPC_UNAVAILABLE = 14
+	GRPC_UNAVAILABLE = 14,
 };
 
 static struct {
@@ -33,7 +34,7 @@ static struct {
 	struct servers *servers;
 	size_t current;
 	unsigned failures; /* since the last reply */
-	struct call *running;
+	struct rpc *running;
 	int64_t paused_until, wake_at;
 } gateway;
 
@@ -51,37 +52,47 @@ int gateway_open(struct servers *servers)
 	return 0;
 }
 
-bool is_due(int64_t time_ms)
+bool gateway_timer_expired(int64_t time_ms)
 {
 	gateway.wake_at = MIN(gateway.wake_at, time_ms);
 	return time_ms <= now_ms();
 }
 
-bool call_is_ready(const struct call *call)
+static bool is_stream(const struct rpc *rpc)
 {
-	int64_t ready_at = MAX(call->paused_until, gateway.paused_until);
-
-	return !call->transfer && (ready_at <= now_ms() || is_due(ready_at));
+	return rpc->timeout_ms == RPC_STREAM;
 }
 
-static size_t receive(const char *bytes, size_t one, size_t size, void *data)
+bool rpc_is_ready(const struct rpc *rpc)
 {
-	struct call *call = data;
+	int64_t ready_at = MAX(rpc->paused_until, gateway.paused_until);
 
-	call->overflowed = call->size + size > REPLY_MAX;
-	if (call->overflowed)
+	if (rpc->transfer)
+		return false;
+	/* A timer in the past would keep gateway_wait from sleeping. */
+	return ready_at <= now_ms() || gateway_timer_expired(ready_at);
+}
+
+/* CURLOPT_WRITEFUNCTION. A short count fails the transfer. */
+static size_t receive(const char *bytes, size_t item_size, size_t count, void *data)
+{
+	struct rpc *rpc = data;
+	size_t size = item_size * count;
+
+	rpc->overflowed = rpc->size + size > REPLY_MAX;
+	if (rpc->overflowed)
 		return 0;
-	if (call->size + size >= call->room) {
-		call->room = 2 * (call->size + size) + 1;
-		call->received = exit_if_null(realloc(call->received, call->room));
+	if (rpc->size + size >= rpc->capacity) {
+		rpc->capacity = 2 * (rpc->size + size) + 1;
+		rpc->received = exit_if_null(realloc(rpc->received, rpc->capacity));
 	}
-	memcpy(call->received + call->size, bytes, size);
-	call->size += size;
-	call->received[call->size] = '\0';
-	return size * one;
+	memcpy(rpc->received + rpc->size, bytes, size);
+	rpc->size += size;
+	rpc->received[rpc->size] = '\0';
+	return size;
 }
 
-static void set_route(CURL *transfer, const char *method)
+static void set_destination(CURL *transfer, const char *method)
 {
 	const struct servers *servers = gateway.servers;
 	const struct server *server = &servers->list[gateway.current];
@@ -109,7 +120,7 @@ static void set_route(CURL *transfer, const char *method)
 	}
 }
 
-void call_start(struct call *call, const char *method, const char *format, ...)
+void rpc_start(struct rpc *rpc, const char *method, const char *format, ...)
 {
 	CURL *transfer = exit_if_null(curl_easy_init());
 	cleanup_free char *request = NULL;
@@ -120,162 +131,188 @@ void call_start(struct call *call, const char *method, const char *format, ...)
 	va_end(args);
 	log_debug("%s %s", method, request);
 
-	set_route(transfer, method);
+	set_destination(transfer, method);
 	curl_easy_setopt(transfer, CURLOPT_HTTPHEADER, gateway.headers);
 	curl_easy_setopt(transfer, CURLOPT_COPYPOSTFIELDS, request);
-	curl_easy_setopt(transfer, CURLOPT_TIMEOUT_MS, call->timeout_ms);
+	curl_easy_setopt(transfer, CURLOPT_TIMEOUT_MS, rpc->timeout_ms);
 	curl_easy_setopt(transfer, CURLOPT_WRITEFUNCTION, receive);
-	curl_easy_setopt(transfer, CURLOPT_WRITEDATA, call);
-	curl_easy_setopt(transfer, CURLOPT_ERRORBUFFER, call->error);
+	curl_easy_setopt(transfer, CURLOPT_WRITEDATA, rpc);
+	curl_easy_setopt(transfer, CURLOPT_ERRORBUFFER, rpc->error);
 	exit_if_null(curl_multi_add_handle(gateway.multi, transfer) == CURLM_OK ? transfer : NULL);
 
-	call->transfer = transfer;
-	call->received = exit_if_null(strdup(""));
-	call->size = call->room = 0;
-	call->overflowed = false;
-	call->error[0] = '\0';
-	call->next = gateway.running;
-	gateway.running = call;
+	rpc->transfer = transfer;
+	rpc->received = exit_if_null(strdup(""));
+	rpc->size = 0;
+	rpc->capacity = 0;
+	rpc->overflowed = false;
+	rpc->error[0] = '\0';
+	rpc->next = gateway.running;
+	gateway.running = rpc;
 }
 
-void call_cancel(struct call *call)
+void rpc_cancel(struct rpc *rpc)
 {
-	struct call **link = &gateway.running;
+	struct rpc **link = &gateway.running;
 
-	if (!call->transfer)
+	if (!rpc->transfer)
 		return;
-	while (*link != call)
+	while (*link != rpc)
 		link = &(*link)->next;
-	*link = call->next;
-	curl_multi_remove_handle(gateway.multi, call->transfer);
-	curl_easy_cleanup(take_pointer(call->transfer));
-	free(take_pointer(call->received));
+	*link = rpc->next;
+	curl_multi_remove_handle(gateway.multi, rpc->transfer);
+	curl_easy_cleanup(take_pointer(rpc->transfer));
+	free(take_pointer(rpc->received));
 }
 
-static void fail(struct call *call, int error)
+static void fail(struct rpc *rpc, int error)
 {
-	call_cancel(call);
-	if (call->failed)
-		call->failed(error);
+	rpc_cancel(rpc);
+	rpc->failed(error);
 }
 
-void call_refuse(struct call *call, const char *reason)
+void rpc_refuse(struct rpc *rpc, const char *reason)
 {
-	if (!call->refused)
-		log_warning("etcd refuses to %s: %.200s", call->purpose, reason);
-	call->refused = true;
-	call->paused_until = now_ms() + RETRY_MS;
-	fail(call, -EPERM);
+	if (!rpc->refusal_logged)
+		log_warning("etcd refuses to %s: %.200s", rpc->purpose, reason);
+	rpc->refusal_logged = true;
+	rpc->paused_until = now_ms() + RETRY_MS;
+	fail(rpc, -EPERM);
 }
 
-static void leave_server(const char *reason)
+static void fail_over(const char *reason)
 {
 	struct servers *servers = gateway.servers;
 	struct server *server = &servers->list[gateway.current];
 
-	if (!server->reported)
+	if (!server->failure_logged)
 		log_warning(
 			"cannot use etcd at %s: %.200s; known peers stay, and it is tried again",
 			server->name, reason);
-	server->reported = true;
+	server->failure_logged = true;
 	gateway.current = (gateway.current + 1) % servers->count;
+	gateway.failures++;
+	/* Go round the servers quickly once, and slowly after that. */
 	gateway.paused_until =
-		now_ms() + (++gateway.failures > servers->count ? RETRY_MS : NEXT_SERVER_MS);
+		now_ms() + (gateway.failures > servers->count ? RETRY_MS : NEXT_SERVER_MS);
 	while (gateway.running)
 		fail(gateway.running, -ENOTCONN);
 }
 
-static void note_reply(void)
+static void deliver_reply(struct rpc *rpc, const cJSON *reply)
 {
 	struct server *server = &gateway.servers->list[gateway.current];
 
 	if (gateway.failures)
 		log_notice("using etcd at %s", server->name);
-	server->reported = false;
+	server->failure_logged = false;
 	gateway.failures = 0;
+	if (!is_stream(rpc))
+		rpc_cancel(rpc);
+	rpc->replied(reply);
+	/* Unless the callback has just called rpc_refuse, the next refusal is news. */
+	if (rpc->paused_until <= now_ms())
+		rpc->refusal_logged = false;
 }
 
 static bool is_refusal(const cJSON *code)
 {
-	return cJSON_IsNumber(code) && code->valueint != GRPC_CANCELLED &&
-	       code->valueint != GRPC_UNKNOWN && code->valueint != GRPC_DEADLINE_EXCEEDED &&
-	       code->valueint != GRPC_UNAVAILABLE;
+	if (!cJSON_IsNumber(code))
+		return false;
+	switch (code->valueint) {
+	case GRPC_CANCELLED:
+	case GRPC_UNKNOWN:
+	case GRPC_DEADLINE_EXCEEDED:
+	case GRPC_UNAVAILABLE:
+		return false;
+	default:
+		return true;
+	}
 }
 
 /* A streaming method wraps its replies in "result", and its errors in "error". */
-static void deliver(struct call *call, const char *text)
+static void deliver(struct rpc *rpc, const char *text)
 {
 	cleanup_json cJSON *whole = cJSON_Parse(text);
 	const cJSON *reply = json_get(whole, "result") ?: whole;
+	const char *stream_error = json_text(json_get(whole, "error"), "message");
 
-	if (json_get(reply, "header")) {
-		note_reply();
-		if (call->timeout_ms)
-			call_cancel(call);
-		call->replied(reply);
-		if (call->paused_until <= now_ms())
-			call->refused = false;
-	} else if (is_refusal(json_get(whole, "code"))) {
-		call_refuse(call, json_text(whole, "message"));
-	} else {
-		const char *message = json_text(json_get(whole, "error"), "message");
-
-		leave_server(*message ? message : *text ? text : "its reply is empty");
-	}
+	if (json_get(reply, "header"))
+		deliver_reply(rpc, reply);
+	else if (is_refusal(json_get(whole, "code")))
+		rpc_refuse(rpc, json_text(whole, "message"));
+	else if (*stream_error)
+		fail_over(stream_error);
+	else
+		fail_over(*text ? text : "its reply is empty");
 }
 
-static void deliver_lines(struct call *call)
+/* Delivers the whole lines of a stream, and keeps the rest. */
+static void deliver_lines(struct rpc *rpc)
 {
 	size_t used = 0;
 
-	for (char *end; (end = memchr(call->received + used, '\n', call->size - used));) {
-		const char *line = call->received + used;
+	for (char *end; (end = memchr(rpc->received + used, '\n', rpc->size - used));) {
+		const char *line = rpc->received + used;
 
 		*end = '\0';
-		used = end + 1 - call->received;
-		deliver(call, line);
-		if (!call->transfer)
+		used = end + 1 - rpc->received;
+		deliver(rpc, line);
+		if (!rpc->transfer)
 			return;
 	}
-	call->size -= used;
+	rpc->size -= used;
 	if (used)
-		memmove(call->received, call->received + used, call->size + 1);
+		memmove(rpc->received, rpc->received + used, rpc->size + 1);
 }
 
-static void finish(struct call *call, CURLcode code)
+static void finish(struct rpc *rpc, CURLcode code)
 {
-	if (call->overflowed) {
-		call->paused_until = now_ms() + NEXT_SERVER_MS;
-		fail(call, -EMSGSIZE);
+	if (rpc->overflowed) {
+		rpc->paused_until = now_ms() + NEXT_SERVER_MS;
+		fail(rpc, -EMSGSIZE);
 	} else if (code != CURLE_OK) {
-		leave_server(*call->error ? call->error : curl_easy_strerror(code));
-	} else if (call->timeout_ms) {
-		deliver(call, call->received);
+		fail_over(*rpc->error ? rpc->error : curl_easy_strerror(code));
+	} else if (!is_stream(rpc)) {
+		deliver(rpc, rpc->received);
 	} else {
-		leave_server("it ended the watch");
+		fail_over("it ended the watch");
 	}
+}
+
+/* There is one at most. */
+static struct rpc *find_stream(void)
+{
+	for (struct rpc *rpc = gateway.running; rpc; rpc = rpc->next)
+		if (is_stream(rpc))
+			return rpc;
+	return NULL;
+}
+
+static struct rpc *find_by_transfer(const CURL *transfer)
+{
+	for (struct rpc *rpc = gateway.running; rpc; rpc = rpc->next)
+		if (rpc->transfer == transfer)
+			return rpc;
+	return NULL;
 }
 
 void gateway_wait(struct curl_waitfd *fds, unsigned count)
 {
 	int64_t now = now_ms();
-	struct call *call;
-	int left;
+	int unused;
 
 	curl_multi_poll(gateway.multi, fds, count, (int)MAX(gateway.wake_at - now, 0), NULL);
 	gateway.wake_at = now + SLEEP_MAX_MS;
-	curl_multi_perform(gateway.multi, &left);
+	curl_multi_perform(gateway.multi, &unused);
 
-	/* There is one stream at most. */
-	for (call = gateway.running; call && call->timeout_ms; call = call->next)
-		;
-	if (call)
-		deliver_lines(call);
+	struct rpc *stream = find_stream();
 
-	for (const CURLMsg *done; (done = curl_multi_info_read(gateway.multi, &left));) {
-		for (call = gateway.running; call && call->transfer != done->easy_handle;)
-			call = call->next;
-		if (call)
-			finish(call, done->data.result);
+	if (stream)
+		deliver_lines(stream);
+	for (const CURLMsg *done; (done = curl_multi_info_read(gateway.multi, &unused));) {
+		struct rpc *rpc = find_by_transfer(done->easy_handle);
+
+		if (rpc)
+			finish(rpc, done->data.result);
 	}
 }

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Calls to etcd's JSON gateway, and the one place where the program sleeps.
+ * RPCs to etcd's JSON gateway, and the one place where the program sleeps.
  *
- * All calls go to one server. When it fails one of them, all are ended and the
- * next server takes its turn. A call that the cluster refuses would fare no
- * better there, so it alone pauses. Nothing is repeated here: in each turn of
- * the loop, the owner of a call starts it if it is needed and ready.
+ * All RPCs go to one server. When that fails one of them, all are ended and the
+ * next server is used. An RPC that the cluster refuses would fare no better
+ * there, so it alone pauses. Nothing is retried here: in each round of the main
+ * loop, the owner of an RPC starts it if it is needed and ready.
  */
 #pragma once
 
@@ -15,35 +15,40 @@
 
 #include "servers.h"
 
-struct call {
+#define RPC_STREAM 0 /* as timeout_ms: it never times out, and each line is a reply */
+
+struct rpc {
 	const char *purpose; /* completes "etcd refuses to" */
-	long timeout_ms;     /* 0 for a stream, each line of which is a reply */
+	long timeout_ms;
 	void (*replied)(const cJSON *reply);
-	/* Or NULL. -EMSGSIZE: too long a reply; -EPERM: refused; -ENOTCONN: the server failed. */
+	/* -EMSGSIZE: the reply is too long; -EPERM: etcd refused; -ENOTCONN: the server failed. */
 	void (*failed)(int error);
 
-	/* The gateway's. */
-	struct call *next;
-	CURL *transfer;
+	/* Set by gateway.c. */
+	struct rpc *next; /* of those that are running */
+	CURL *transfer;	  /* NULL unless it is running */
 	char *received;
-	size_t size, room;
+	size_t size, capacity;
 	int64_t paused_until;
-	bool overflowed, refused;
+	bool overflowed;
+	bool refusal_logged;
 	char error[CURL_ERROR_SIZE];
 };
 
 int gateway_open(struct servers *servers);
 
-/* Whether that time has come. Either way, gateway_wait does not sleep past it. */
-bool is_due(int64_t time_ms);
+/* Whether that time of now_ms has come. Either way, the next gateway_wait returns by then. */
+bool gateway_timer_expired(int64_t time_ms);
 
-/* Sleeps until a descriptor is ready or something is due, and delivers replies. */
+/* Sleeps until a descriptor is ready or a timer expires, and delivers replies. */
 void gateway_wait(struct curl_waitfd *fds, unsigned count);
 
-bool call_is_ready(const struct call *call);
+/* Whether it is neither running nor paused. */
+bool rpc_is_ready(const struct rpc *rpc);
 /* method is such as "kv/range", and the format gives the request. */
-void call_start(struct call *call, const char *method, const char *format, ...)
+void rpc_start(struct rpc *rpc, const char *method, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
-/* These two end a stream, from its callback too. */
-void call_cancel(struct call *call);
-void call_refuse(struct call *call, const char *reason);
+/* Ends it, if it is running, with no callback. It may be called from a callback. */
+void rpc_cancel(struct rpc *rpc);
+/* Ends it as refused by etcd, which a stream can learn from a reply. */
+void rpc_refuse(struct rpc *rpc, const char *reason);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Asks etcd for a lease, and keeps it alive. */
 #include "lease.h"
 
 #include <inttypes.h>
@@ -6,7 +7,7 @@
 
 #include "base/clock.h"
 #include "gateway.h"
-#include "wire.h"
+#include "protojson.h"
 
 #define LEASE_SECONDS 15
 #define RENEW_MS 3000
@@ -20,18 +21,19 @@ static struct {
 
 static void on_granted(const cJSON *reply)
 {
-	lease.id = wire_number(reply, "ID");
+	lease.id = protojson_number(reply, "ID");
 	if (pwrite(lease.file, &lease.id, sizeof(lease.id), 0) < 0)
 		log_warning("cannot record the lease for a successor: %m");
 }
 
-/* A lease that etcd does not know is renewed without an error, for no time. */
+/* For a lease that it does not know, etcd reports no error, only a TTL of 0. */
 static void on_renewed(const cJSON *reply)
 {
-	if (wire_number(reply, "TTL") > 0)
+	if (protojson_number(reply, "TTL") > 0)
 		return;
 	log_debug("lease %" PRIx64 " has ended", lease.id);
-	lease.id = lease.renew_at = 0;
+	lease.id = 0;
+	lease.renew_at = 0;
 	lease.lost();
 }
 
@@ -41,8 +43,19 @@ static void on_failed(int error)
 	lease.renew_at = 0;
 }
 
-static struct call grant = { "grant a lease", TIMEOUT_MS, on_granted, on_failed };
-static struct call renew = { "renew the lease", TIMEOUT_MS, on_renewed, on_failed };
+static struct rpc grant = {
+	.purpose = "grant a lease",
+	.timeout_ms = TIMEOUT_MS,
+	.replied = on_granted,
+	.failed = on_failed,
+};
+
+static struct rpc renew = {
+	.purpose = "renew the lease",
+	.timeout_ms = TIMEOUT_MS,
+	.replied = on_renewed,
+	.failed = on_failed,
+};
 
 void lease_open(int file, void (*lost)(void))
 {
@@ -54,13 +67,13 @@ void lease_open(int file, void (*lost)(void))
 
 void lease_step(void)
 {
-	if (!call_is_ready(lease.id ? &renew : &grant) || !is_due(lease.renew_at))
+	if (!rpc_is_ready(lease.id ? &renew : &grant) || !gateway_timer_expired(lease.renew_at))
 		return;
 	lease.renew_at = now_ms() + RENEW_MS;
 	if (lease.id)
-		call_start(&renew, "lease/keepalive", "{\"ID\":\"%" PRId64 "\"}", lease.id);
+		rpc_start(&renew, "lease/keepalive", "{\"ID\":\"%" PRId64 "\"}", lease.id);
 	else
-		call_start(&grant, "lease/grant", "{\"TTL\":%d}", LEASE_SECONDS);
+		rpc_start(&grant, "lease/grant", "{\"TTL\":%d}", LEASE_SECONDS);
 }
 
 int64_t lease_id(void)

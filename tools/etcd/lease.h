@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The one lease on which this node's keys live. Its id is kept in a file, so
- * that the instance that takes over goes on with it, and knows its keys by it.
- * Renewals go through the leader, so they also find out a server that has gone
- * silent or is cut off from its cluster, which a quiet watch cannot.
+ * The one lease that all of this node's keys are attached to. Its id is kept in a
+ * file, so that an instance that takes over can renew it, and recognise the keys.
+ * A renewal goes through the cluster's leader, so it also detects a server that
+ * has gone silent or is cut off from the others, which an idle watch cannot.
  */
 #pragma once
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* b4ns-etcd: tells etcd of this node's published ports, and the workers of other nodes'. */
-#include <arpa/inet.h>
+/*
+ * b4ns-etcd: writes this node's published ports to etcd, and those of other nodes to a table for
+ * the workers. Each supervisor starts an instance. One is active, and the others stand by.
+ */
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -22,18 +24,20 @@
 
 #define LOCK_FILE "etcd.lock"
 #define LOCK_RETRY_MS 200
-#define FAREWELL_MS 1000
+#define SHUTDOWN_MS 1000
 
-/* Bytes of the lock file: every instance shares the first, and the one at work has the second. */
+/* The bytes of the lock file that are locked. Its contents are the lease's id. */
 enum {
-	BYTE_PRESENT,
-	BYTE_WORKING
+	BYTE_PRESENT, /* every instance holds a read lock */
+	BYTE_ACTIVE,  /* the active one holds a write lock */
 };
+
+/* Indexes into the array for poll. */
 enum {
 	FD_SIGNALS,
 	FD_EXIT,
 	FD_ANNOUNCEMENTS,
-	FD_COUNT
+	FD_COUNT,
 };
 
 extern const struct sock_fprog etcd_allowlist; /* from etcd.syscalls */
@@ -58,27 +62,28 @@ static const struct flag flags[] = {
 };
 
 static const struct program program = {
-	"b4ns-etcd",
-	"--endpoints URL[,URL...] --host-address ADDR [FLAGS]\n\n"
-	"Shares containers' published ports with other nodes, through etcd.\n",
-	"  b4ns-etcd --endpoints http://192.0.2.9:2379 --host-address 192.0.2.1\n",
-	flags,
+	.name = "b4ns-etcd",
+	.usage = "--endpoints URL[,URL...] --host-address ADDR [FLAGS]\n\n"
+		 "Shares containers' published ports with other nodes, through etcd.\n",
+	.examples = "  b4ns-etcd --endpoints http://192.0.2.9:2379 --host-address 192.0.2.1\n",
+	.flags = flags,
 };
 
-static uint32_t parse_host_address(void)
+/* White space around the address is allowed. */
+static struct in6_addr parse_host_address(void)
 {
 	cleanup_free char *copy = exit_if_null(strdup(host_address));
-	char *rest = copy;
-	const char *word = strtok_r(rest, " \t\r\n", &rest);
-	struct in_addr ip;
+	char *rest = NULL;
+	const char *word = strtok_r(copy, " \t\r\n", &rest);
+	bool one_word = word && !strtok_r(NULL, " \t\r\n", &rest);
+	struct in6_addr ip;
 
-	if (!word || strtok_r(rest, " \t\r\n", &rest) || inet_pton(AF_INET, word, &ip) != 1 ||
-	    !ip_suits_host(ntohl(ip.s_addr)))
+	if (!one_word || !ip_parse(&ip, word) || !host_ip_is_allowed(&ip))
 		flags_usage_error(&program,
 				  "--host-address: '%s' is not an IPv4 address at which other "
 				  "nodes could reach this one",
 				  host_address);
-	return ntohl(ip.s_addr);
+	return ip;
 }
 
 static void parse_flags(char **argv)
@@ -122,26 +127,26 @@ static int lock_byte(int file, int command, short type, off_t byte)
 	return or_errno(fcntl(file, command, &lock));
 }
 
-/* -ECANCELED: told to exit first. */
-static int await_turn(int lock, struct pollfd *fds)
+/* Stands by until no other instance is active. -ECANCELED: we were told to exit first. */
+static int become_active(int lock, struct pollfd *fds)
 {
 	int r = lock_byte(lock, F_OFD_SETLKW, F_RDLCK, BYTE_PRESENT);
 
-	for (bool first = true; r == 0; first = false) {
-		r = lock_byte(lock, F_OFD_SETLK, F_WRLCK, BYTE_WORKING);
-		if (r != -EAGAIN)
-			break;
-		if (first)
-			log_debug("another instance is at work: waiting to take over");
+	if (r < 0)
+		return r;
+	r = lock_byte(lock, F_OFD_SETLK, F_WRLCK, BYTE_ACTIVE);
+	if (r == -EAGAIN)
+		log_debug("another instance is at work: waiting to take over");
+	while (r == -EAGAIN) {
 		if (poll(fds, FD_COUNT, LOCK_RETRY_MS) > 0)
 			return -ECANCELED;
-		r = 0;
+		r = lock_byte(lock, F_OFD_SETLK, F_WRLCK, BYTE_ACTIVE);
 	}
-	return r < 0 ? log_failure(r, "cannot lock " LOCK_FILE ": %m") : 0;
+	return r;
 }
 
-/* Returns whether the program has been told to exit. */
-static bool turn(struct pollfd *fds)
+/* One round of the main loop. Returns false once we are told to exit. */
+static bool run_once(struct pollfd *fds)
 {
 	struct curl_waitfd waits[FD_COUNT];
 	unsigned count = 0;
@@ -151,38 +156,68 @@ static bool turn(struct pollfd *fds)
 	mirror_step();
 	for (size_t i = 0; i < FD_COUNT; i++)
 		if (fds[i].fd >= 0)
-			waits[count++] = (struct curl_waitfd){ fds[i].fd, CURL_WAIT_POLLIN, 0 };
+			waits[count++] =
+				(struct curl_waitfd){ .fd = fds[i].fd, .events = CURL_WAIT_POLLIN };
 	gateway_wait(waits, count);
 
-	/* libcurl wakes for a hang-up, but does not report it. */
+	/* curl_multi_poll returns for POLLHUP, but does not report it, so ask again. */
 	if (poll(fds, FD_COUNT, 0) <= 0)
-		return false;
+		return true;
 	if (fds[FD_ANNOUNCEMENTS].revents)
-		exports_notice();
-	return fds[FD_SIGNALS].revents || fds[FD_EXIT].revents;
+		exports_schedule_scan();
+	return !fds[FD_SIGNALS].revents && !fds[FD_EXIT].revents;
 }
 
 /*
- * Withdraws the keys of containers that have just gone. The others stay for a
- * successor, or expire: the lease is never revoked.
+ * Deletes the keys of containers that have just ended. The others stay for the
+ * next instance, or expire: the lease is never revoked.
  */
-static void take_leave(int lock, struct pollfd *fds)
+static void shut_down(int lock, struct pollfd *fds)
 {
-	int64_t deadline = now_ms() + FAREWELL_MS;
+	int64_t deadline = now_ms() + SHUTDOWN_MS;
 
-	fds[FD_SIGNALS].fd = fds[FD_EXIT].fd = -1;
-	exports_notice();
-	while (!exports_are_settled() && !is_due(deadline))
-		turn(fds);
+	fds[FD_SIGNALS].fd = -1;
+	fds[FD_EXIT].fd = -1;
+	exports_schedule_scan();
+	while (!exports_are_settled() && !gateway_timer_expired(deadline))
+		run_once(fds);
+	/* This succeeds only if no other instance is present. */
 	if (lock_byte(lock, F_OFD_SETLK, F_WRLCK, BYTE_PRESENT) == 0)
 		mirror_abandon();
 }
 
-static int run(uint32_t host_ip)
+static int run_active(int directory, int lock, struct pollfd *fds, const struct in6_addr *host_ip)
 {
-	struct pollfd fds[FD_COUNT] = { { open_signals(), POLLIN },
-					{ exit_fd, POLLIN },
-					{ -1, POLLIN } };
+	int r = gateway_open(&servers);
+
+	if (r < 0)
+		return r;
+	fds[FD_ANNOUNCEMENTS].fd = exports_open(host_ip, mirror_refresh);
+	if (fds[FD_ANNOUNCEMENTS].fd < 0)
+		return fds[FD_ANNOUNCEMENTS].fd;
+
+	/* There is no other thread yet, and nothing has come from the network. */
+	r = allowlist_enter(&etcd_allowlist);
+	if (r < 0)
+		return log_failure(r, "cannot restrict its own system calls: %m");
+
+	/* A cluster that has lost the lease may have lost its history too. */
+	lease_open(lock, mirror_restart);
+	mirror_open(directory, host_ip);
+	log_limit_rate();
+	while (run_once(fds))
+		;
+	shut_down(lock, fds);
+	return 0;
+}
+
+static int run(const struct in6_addr *host_ip)
+{
+	struct pollfd fds[FD_COUNT] = {
+		[FD_SIGNALS] = { .fd = open_signals(), .events = POLLIN },
+		[FD_EXIT] = { .fd = exit_fd, .events = POLLIN },
+		[FD_ANNOUNCEMENTS] = { .fd = -1, .events = POLLIN },
+	};
 	struct b4ns_error error;
 
 	if (fds[FD_SIGNALS].fd < 0)
@@ -200,28 +235,20 @@ static int run(uint32_t host_ip)
 		return log_failure(-errno,
 				   "cannot open " LOCK_FILE " in the runtime directory: %m");
 
-	int r = await_turn(lock, fds);
+	int r = become_active(lock, fds);
 
-	if (r == 0)
-		r = gateway_open(&servers);
-	if (r == 0)
-		r = fds[FD_ANNOUNCEMENTS].fd = exports_open(host_ip, mirror_refresh);
+	if (r == -ECANCELED)
+		return 0;
 	if (r < 0)
-		return r == -ECANCELED ? 0 : r;
+		return log_failure(r, "cannot lock " LOCK_FILE ": %m");
+	return run_active(directory, lock, fds, host_ip);
+}
 
-	/* There is no other thread yet, and nothing has come from the network. */
-	r = allowlist_enter(&etcd_allowlist);
-	if (r < 0)
-		return log_failure(r, "cannot restrict its own system calls: %m");
+static int prepare_process(void)
+{
+	int r = descriptors_fill_standard();
 
-	/* A cluster that has lost the lease may have lost its history too. */
-	lease_open(lock, mirror_restart);
-	mirror_open(directory, host_ip);
-	log_limit_rate();
-	while (!turn(fds))
-		;
-	take_leave(lock, fds);
-	return 0;
+	return r < 0 ? r : privileges_keep(0, 0);
 }
 
 int main(int argc, char **argv)
@@ -229,14 +256,16 @@ int main(int argc, char **argv)
 	(void)argc;
 	parse_flags(argv);
 
-	uint32_t host_ip = parse_host_address();
+	const struct in6_addr host_ip = parse_host_address();
 
 	if (check_only)
 		return EXIT_SUCCESS;
 
-	int r = descriptors_fill_standard() ?: privileges_keep(0, 0);
+	int r = prepare_process();
 
-	if (r < 0)
+	if (r < 0) {
 		log_failure(r, "cannot start: %m");
-	return r < 0 || run(host_ip) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+		return EXIT_FAILURE;
+	}
+	return run(&host_ip) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

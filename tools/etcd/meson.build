@@ -7,7 +7,7 @@ if not (libcurl.found() and libresolv.found())
 endif
 
 b4ns_etcd = executable('b4ns-etcd',
-  'entries.c', 'exports.c', 'gateway.c', 'lease.c', 'main.c', 'mirror.c', 'servers.c',
+  'entries.c', 'exports.c', 'gateway.c', 'keys.c', 'lease.c', 'main.c', 'mirror.c', 'servers.c',
   allowlist.process('etcd.syscalls'),
   dependencies: [peers_dep, libcjson, libcurl, libresolv],
   install: true,

@@ -11,18 +11,18 @@
 #include "base/json.h"
 #include "cli/out_of_memory.h"
 
-static inline int64_t wire_number(const cJSON *object, const char *name)
+static inline int64_t protojson_number(const cJSON *object, const char *name)
 {
 	return strtoll(json_text(object, name), NULL, 10);
 }
 
-static inline int64_t wire_revision(const cJSON *reply)
+static inline int64_t protojson_revision(const cJSON *reply)
 {
-	return wire_number(json_get(reply, "header"), "revision");
+	return protojson_number(json_get(reply, "header"), "revision");
 }
 
 /* The caller frees the bytes, which a NUL follows. What is not base64 counts as empty. */
-static inline char *wire_bytes(const cJSON *object, const char *name, size_t *size)
+static inline char *protojson_bytes(const cJSON *object, const char *name, size_t *size)
 {
 	const char *text = json_text(object, name);
 	size_t room = strlen(text) + 1;
@@ -34,8 +34,8 @@ static inline char *wire_bytes(const cJSON *object, const char *name, size_t *si
 	return bytes;
 }
 
-/* The caller frees the text. */
-static inline char *wire_encode(const char *bytes, size_t size)
+/* Returns base64, which the caller frees. */
+static inline char *protojson_encode(const char *bytes, size_t size)
 {
 	size_t room = (size + 2) / 3 * 4 + 1;
 	char *text = exit_if_null(malloc(room));
@@ -44,7 +44,7 @@ static inline char *wire_encode(const char *bytes, size_t size)
 	return text;
 }
 
-static inline char *wire_encode_text(const char *text)
+static inline char *protojson_encode_text(const char *text)
 {
-	return wire_encode(text, strlen(text));
+	return protojson_encode(text, strlen(text));
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Parses --endpoints. */
 #include "servers.h"
 
 #include <curl/curl.h>
@@ -15,20 +16,34 @@ static const struct scheme {
 	const char *prefix;
 	bool tls, is_socket;
 } schemes[] = {
-	{ "http://", false, false }, { "https://", true, false }, { "unix://", false, true },
-	{ "unix:", false, true },    { "unixs://", true, true },  { "unixs:", true, true },
+	{ .prefix = "http://" },
+	{ .prefix = "https://", .tls = true },
+	{ .prefix = "unix://", .is_socket = true },
+	{ .prefix = "unix:", .is_socket = true },
+	{ .prefix = "unixs://", .tls = true, .is_socket = true },
+	{ .prefix = "unixs:", .tls = true, .is_socket = true },
 };
 
-/* The URL for HOST[:PORT][/], or NULL if that is not what the text is. */
-static char *make_url(bool tls, const char *authority)
+/* An endpoint without a scheme uses TLS if there are certificates. */
+static struct scheme scheme_of(const char *name, bool has_certificates)
 {
-	const char *rest = authority + strcspn(authority, "/?#");
+	for (size_t i = 0; i < ARRAY_SIZE(schemes); i++)
+		if (!strncasecmp(name, schemes[i].prefix, strlen(schemes[i].prefix)))
+			return schemes[i];
+	return (struct scheme){ .prefix = "", .tls = has_certificates };
+}
+
+/* The URL for HOST[:PORT][/], or NULL if that is not what the text is. */
+static char *make_url(const struct scheme *scheme, const char *authority)
+{
+	int length = (int)strcspn(authority, "/?#");
+	const char *rest = authority + length;
 	cleanup_free char *text = NULL;
 	char *url = NULL, *port = NULL;
 
-	if (rest == authority || rest[strspn(rest, "/")] ||
-	    asprintf(&text, "http%s://%.*s", tls ? "s" : "", (int)(rest - authority), authority) <
-		    0)
+	if (length == 0 || rest[strspn(rest, "/")] != '\0')
+		return NULL;
+	if (asprintf(&text, "%s://%.*s", scheme->tls ? "https" : "http", length, authority) < 0)
 		return NULL;
 
 	CURLU *parts = exit_if_null(curl_url());
@@ -43,27 +58,24 @@ static char *make_url(bool tls, const char *authority)
 	return url;
 }
 
-static int parse_server(struct server *server, const char *name, bool has_files,
+static int parse_server(struct server *server, const char *name, bool has_certificates,
 			struct b4ns_error *error)
 {
-	struct scheme scheme = { "", has_files, false };
-
-	for (size_t i = 0; i < ARRAY_SIZE(schemes) && !*scheme.prefix; i++)
-		if (!strncasecmp(name, schemes[i].prefix, strlen(schemes[i].prefix)))
-			scheme = schemes[i];
-
+	const struct scheme scheme = scheme_of(name, has_certificates);
 	const char *rest = name + strlen(scheme.prefix);
 
 	if (!scheme.is_socket && strchr(rest, '@'))
 		return describe_failure(error, -EINVAL,
 					"an endpoint takes no user name or password: use --cert");
-	if (has_files && !scheme.tls)
+	if (has_certificates && !scheme.tls)
 		return describe_failure(error, -EINVAL,
 					"'%s' would not use the certificates: write https://",
 					name);
-	*server =
-		(struct server){ name, make_url(scheme.tls, scheme.is_socket ? "localhost" : rest),
-				 scheme.is_socket ? rest : NULL };
+	*server = (struct server){
+		.name = name,
+		.url = make_url(&scheme, scheme.is_socket ? "localhost" : rest),
+		.socket = scheme.is_socket ? rest : NULL,
+	};
 	if (!server->url || !*rest)
 		return describe_failure(error, -EINVAL,
 					"'%s' is not [http[s]://]HOST[:PORT] or unix[s]://PATH",

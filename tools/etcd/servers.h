@@ -13,7 +13,7 @@ struct server {
 	const char *name;   /* as it was given */
 	char *url;	    /* ends with a slash */
 	const char *socket; /* the path of a Unix socket, or NULL */
-	bool reported;	    /* its failure is in the log */
+	bool failure_logged;
 };
 
 struct servers {
@@ -22,5 +22,5 @@ struct servers {
 	const char *cacert, *cert, *key;
 };
 
-/* The files must be set by now. The servers point into text, which is cut up. */
+/* Set cacert, cert and key first. text is split in place, and the servers point into it. */
 int servers_parse(struct servers *servers, char *text, struct b4ns_error *error);
