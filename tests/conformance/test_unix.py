@@ -13,7 +13,7 @@ NSHELPER_DIFFERS = {
     "peer-pids": "SO_PEERCRED shows the pid of the process that made the call",
     "connect-twice": "a repeated connect cannot be told from one that a signal restarted",
     **{
-        f"reported-{name}": "the nshelper has to spell /proc/self as /proc/PID"
+        f"reported-{name}": "the namespace helper has to spell /proc/self as /proc/PID"
         for name in ["proc-self-fd", "proc-self-cwd", "proc-thread-self-fd", "dev-fd"]
     },
 }
@@ -45,7 +45,7 @@ def test_names_permissions_and_peers(lab, setup, threads):
     # A namespace helper makes a call that another task could change, and bypass4netns's profile
     # hides whether there is such a task.
     if threads == "threaded" or setup["name"] == "crun-eight":
-        assert ours["peer-pids"] != native["peer-pids"], "no nshelper made a call"
+        assert ours["peer-pids"] != native["peer-pids"], "no namespace helper made a call"
         for case in NSHELPER_DIFFERS:
             del native[case]
     assert_same(native, ours)

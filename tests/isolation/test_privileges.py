@@ -52,7 +52,7 @@ def test_each_lasting_process_is_confined(lab):
     way = lab.way("crun", ["--debug", "--handle-c2c-connections"], network=lab.bridge().attach())
     way.spawn(python(BUSY), metadata="-p8080:80").expect("ready")
     worker = worker_of(way.supervisor.process)
-    probe, nshelper = (child_named(worker, f"b4ns-{name}") for name in ("probe", "nshelper"))
+    probe, nshelper = (child_named(worker, f"b4ns-{name}") for name in ("probe", "deputy"))
     wait_until(lambda: list(lab.runtime_dir.glob("b4ns/neighbours/*.json")), "the probe's entry")
 
     assert confinement(way.supervisor.process.pid)[1:] == (False, 0, True)  # the control
