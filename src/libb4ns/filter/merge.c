@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "base/error.h"
 
 #define FAMILY_LIMIT 64 /* above AF_MAX */
 
@@ -36,13 +35,6 @@ static const char *const multiplexed[] = {
 	"socketpair", "send",	 "recv",    "sendto",  "recvfrom", "shutdown",	  "setsockopt",
 	"getsockopt", "sendmsg", "recvmsg", "accept4", "recvmmsg", "sendmmsg",
 };
-
-int merge_refuse(const struct merge *merge, const char *subject, const char *problem)
-{
-	error_set(merge->error, -EINVAL, "cannot merge into the base profile: %s %s", subject,
-		  problem);
-	return -EINVAL;
-}
 
 static bool allows(const char *action)
 {

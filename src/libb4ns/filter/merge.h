@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "base/error.h"
 #include "base/json.h"
 #include "traps.h"
 
@@ -31,4 +32,9 @@ int merge_trap(struct merge *merge, const struct trap *trap, unsigned traps);
 int merge_socketcall(struct merge *merge, const struct trap *trap);
 
 /* Sets the error to say what is wrong with the base, and returns -EINVAL. */
-int merge_refuse(const struct merge *merge, const char *subject, const char *problem);
+static inline int merge_refuse(const struct merge *merge, const char *subject, const char *problem)
+{
+	error_set(merge->error, -EINVAL, "cannot merge into the base profile: %s %s", subject,
+		  problem);
+	return -EINVAL;
+}

@@ -250,8 +250,7 @@ static int submit_with_retry(struct nshelpers *nshelpers, int userns, const stru
 		struct nshelper *nshelper = nshelpers->slots;
 		int r = find_or_start(nshelpers, userns, &nshelper);
 
-		/* clone's EAGAIN would be taken for a Unix connect's, which means a full backlog.
-		 */
+		/* From a Unix connect, EAGAIN would mean a full backlog, not a failed clone. */
 		if (r == -EAGAIN && job->may_block)
 			return -ENOMEM;
 		if (r < 0)

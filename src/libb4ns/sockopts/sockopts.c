@@ -328,8 +328,7 @@ static int replay_untrapped(int domain, int from, int to, struct b4ns_error *err
 		if (value < 0)
 			continue;
 
-		/* The host's sysctls may give these other defaults, so set them if they are used.
-		 */
+		/* The host's sysctls may give these other defaults, so set them if in use. */
 		bool always_set = keepalive && is_keepalive_parameter(option);
 		if (value == option->default_value && !always_set)
 			continue;
