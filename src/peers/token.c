@@ -23,8 +23,7 @@ int token_acquire(int directory, uint64_t *token)
 		return -errno;
 	*token |= 1; /* in a struct shortcut, 0 stands for another node */
 
-	/* The file is locked before it gets its name, or another process could remove it as stale.
-	 */
+	/* It is locked before it gets its name, or another process could remove it as stale. */
 	const struct token_file draft = token_file(*token, ".lock.new");
 	const struct token_file final = token_file(*token, ".lock");
 	const struct flock whole_file = { .l_type = F_WRLCK };

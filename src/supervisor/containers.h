@@ -14,7 +14,8 @@ struct supervisor;
 void containers_hand_over(struct supervisor *supervisor, struct b4ns_handover *handover);
 
 /* Starts a keeper ahead of its container. The keeper answers on sock, which is consumed. */
-void containers_reserve(struct supervisor *supervisor, const struct reservation *reservation, int sock);
+void containers_reserve(struct supervisor *supervisor, const struct reservation *reservation,
+			int sock);
 
 /* A child has been reaped. It is ignored unless it was a keeper. */
 void containers_keeper_exited(struct supervisor *supervisor, pid_t pid, int status);

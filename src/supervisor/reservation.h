@@ -9,7 +9,7 @@
  * traps are those that the container's flags need.
  */
 int reservation_grant(const struct keeper_args *args, struct b4ns_policy *policy, unsigned traps,
-		       struct b4ns_error *error);
+		      struct b4ns_error *error);
 
 /* Tells b4ns-oci of a failure that came before reservation_grant could be called. */
 void reservation_refuse(int sock, const struct b4ns_error *error);

@@ -20,7 +20,7 @@ struct keeper_message {
 /* A keeper is started for a hand-over, or ahead of one for a reservation. */
 struct keeper_args {
 	const char *id;
-	const char *flags;		   /* the container's own, as text */
+	const char *flags;		       /* the container's own, as text */
 	const struct reservation *reservation; /* or NULL */
 	bool under_engine;
 	/*
