@@ -49,7 +49,8 @@ life, so include what a later policy may need.
 *B4NS_TRAP_DUP*
 	Reports *dup2*(2) and *dup3*(2), so that a switch cannot undo one that
 	another thread makes at the same moment. Onto a number below 10, where shells
-	redirect, it reports them only if both numbers are from 3 to 9.
+	redirect, it reports them only if both numbers are from 3 to 9. The kernel
+	runs a duplication of a file on a FUSE mount, so that one is not protected.
 
 *B4NS_TRAP_LANDLOCK*
 	Has no effect, and is never set.

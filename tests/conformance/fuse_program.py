@@ -7,6 +7,7 @@ Standard input is the device of the mount at ./served-by-fuse. Each address is a
 IP address, or the worker would let the kernel make the call.
 """
 
+import ctypes
 import errno
 import json
 import os
@@ -19,16 +20,17 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-LOOKUP, FORGET, GETATTR, MKNOD, INIT, INTERRUPT, BATCH_FORGET = 1, 2, 3, 8, 26, 36, 42
-ROOT = 1
+LOOKUP, FORGET, GETATTR, MKNOD, OPEN, FLUSH = 1, 2, 3, 8, 14, 25
+INIT, INTERRUPT, BATCH_FORGET = 26, 36, 42
+ROOT, FILE = 1, 2
 HEADER_BYTES, MKNOD_BYTES = 40, 16
 
-nodes = {}
+nodes = {b"file\0": FILE}
 answering, asked = threading.Event(), threading.Event()
 
 
 def attributes(node):
-    mode = stat.S_IFDIR if node == ROOT else stat.S_IFSOCK
+    mode = {ROOT: stat.S_IFDIR, FILE: stat.S_IFREG}.get(node, stat.S_IFSOCK)
     return struct.pack("=6Q10I", node, 0, 0, 0, 0, 0, 0, 0, 0, mode | 0o777, 1, 0, 0, 0, 0, 0)
 
 
@@ -43,6 +45,10 @@ def reply_to(opcode, node, body):
         return struct.pack("=4I2HI40x", 7, 31, 0, 0, 0, 0, 4096)
     if opcode == GETATTR:
         return bytes(16) + attributes(node)
+    if opcode == OPEN:
+        return bytes(16)
+    if opcode == FLUSH:
+        return b""
     if opcode == MKNOD:
         nodes[body[MKNOD_BYTES:]] = ROOT + 1 + len(nodes)
         return entry(body[MKNOD_BYTES:])
@@ -140,6 +146,19 @@ def killed():
     time.sleep(0.2)
     answering.set()
     return [os.WTERMSIG(os.wait()[1]), outcome(unix().connect, "served-by-fuse/missing")]
+
+
+def regular_file():
+    """Each close of the file asks the server, even the close of a copy in another process."""
+    file, sock = os.open("served-by-fuse/file", os.O_RDONLY), unix()
+    os.dup2(file, sock.fileno())
+    os.dup2(file, 2)
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.getpeername(2, ctypes.create_string_buffer(16), ctypes.byref(ctypes.c_int(16)))
+    seen = [errno.errorcode[ctypes.get_errno()], os.path.sameopenfile(file, sock.fileno())]
+    for number in file, sock.detach(), 2:
+        os.close(number)
+    return seen
 
 
 def connect_at_once(count):

@@ -71,6 +71,13 @@ def test_killed_caller_holds_up_nobody(lab, findings, name, flags):
     assert findings(lab.way(name, flags), "killed") == [signal.SIGKILL, "ENOENT"]
 
 
+@pytest.mark.parametrize("name", ["native", "b4ns-run", "crun"])
+def test_dup2_and_getpeername_on_a_file(lab, findings, name):
+    """A published port has getpeername trapped."""
+    way = lab.way(name, [] if name == "native" else ["--publish=8080:8000"])
+    assert findings(way, "regular_file") == ["ENOTSOCK", True]
+
+
 def test_calls_that_wait_for_a_file_system_are_bounded(lab, findings):
     fits = limit("BLOCKED_JOBS_MAX")
     assert findings(lab.way("b4ns-run"), "connect_at_once", fits + 1) == {

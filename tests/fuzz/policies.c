@@ -57,7 +57,7 @@ static void check_verdict(const struct b4ns_policy *policy, struct address to)
 {
 	const struct egress_rule *rule = first_match(&policy->egress, &to);
 	const struct verdict verdict =
-		policy_connect(policy, &(struct own_network){ 0 }, NULL, &to, AF_INET6);
+		policy_connect(policy, &(struct connect_facts){ 0 }, NULL, &to, AF_INET6);
 	bool routed = false;
 
 	for (size_t i = 0; i < policy->target_count; i++)

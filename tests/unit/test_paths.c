@@ -24,7 +24,7 @@ static void set_all(const char *defaults, const char *own)
 	}
 }
 
-static int verdict_on(const struct own_network *own, const char *ip)
+static int verdict_on(const struct connect_facts *own, const char *ip)
 {
 	struct address to = { .port = 80 };
 
@@ -65,8 +65,8 @@ TEST(only_own_rules_open_a_closed_network_and_every_deny_holds)
 
 		set_all(c->defaults, c->own);
 		for (int kind = OUTSIDE; kind <= CLOSED; kind++) {
-			const struct own_network own = { .path.kind = kind,
-							 .closed = kind == CLOSED };
+			const struct connect_facts own = { .path.kind = kind,
+							   .closed = kind == CLOSED };
 			int got = verdict_on(&own, "192.0.2.1");
 
 			expect(got == wanted[kind], "'%s' and '%s' give %d on path %d", c->defaults,
@@ -90,7 +90,7 @@ TEST(a_translated_address_meets_the_rules_for_the_host)
 		{ "allow 169.254.1.2 deny host", INSIDE },
 		{ "deny host allow 169.254.1.2", DENIED },
 	};
-	const struct own_network own = {
+	const struct connect_facts own = {
 		.path = { LEFT, true, { [10] = 0xff, 0xff, 192, 0, 2, 1 } }
 	};
 

@@ -3,7 +3,7 @@
 #include "policy/policy.h"
 
 static struct own_address eth0;
-static const struct own_network own = { &eth0, 1 };
+static const struct connect_facts own = { &eth0, 1 };
 
 static void begin(const char *name, const char *value)
 {
@@ -210,8 +210,8 @@ TEST(only_a_local_shortcut_leads_to_loopback_and_then_from_another_source)
 
 	begin("ignore", "10.0.0.0/8");
 	foreach (c, cases) {
-		const struct own_network known = { .shortcut = { c->kind,
-								 address_of(c->host, 8080) } };
+		const struct connect_facts known = { .shortcut = { c->kind,
+								   address_of(c->host, 8080) } };
 		const struct address dialled = address_of(c->dialled, 80);
 		const struct verdict verdict =
 			policy_connect(policy, &known, NULL, &dialled, AF_INET);

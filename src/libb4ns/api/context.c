@@ -168,21 +168,21 @@ int b4ns_context_resume(struct b4ns_context **context, struct b4ns_policy *polic
 	if (r < 0)
 		return r;
 
-	struct b4ns_context *new = malloc(sizeof(*new));
-	if (!new)
+	struct b4ns_context *made = malloc(sizeof(*made));
+	if (!made)
 		return error_set(error, -ENOMEM, "out of memory");
-	init(new, policy, journal, flags);
-	r = open_parts(new);
+	init(made, policy, journal, flags);
+	r = open_parts(made);
 	if (r < 0)
 		cannot_serve(journal->pid, r, error);
 	else if (is_first)
-		r = check_enforceable(&new->container, policy, error);
+		r = check_enforceable(&made->container, policy, error);
 	if (r < 0) {
-		b4ns_context_free(new);
+		b4ns_context_free(made);
 		return r;
 	}
 	journal->header->has_had_context = true;
-	*context = new;
+	*context = made;
 	return 0;
 }
 

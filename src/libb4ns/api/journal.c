@@ -29,18 +29,18 @@ static int open_parts(struct b4ns_journal *journal)
 
 int b4ns_journal_new(struct b4ns_journal **journal, pid_t pid)
 {
-	struct b4ns_journal *new = malloc(sizeof(*new));
+	struct b4ns_journal *made = malloc(sizeof(*made));
 
-	if (!new)
+	if (!made)
 		return -ENOMEM;
-	*new = (struct b4ns_journal){ .pid = pid, .net_dev = -1 };
+	*made = (struct b4ns_journal){ .pid = pid, .net_dev = -1 };
 
-	int r = open_parts(new);
+	int r = open_parts(made);
 	if (r < 0) {
-		b4ns_journal_free(new);
+		b4ns_journal_free(made);
 		return r;
 	}
-	*journal = new;
+	*journal = made;
 	return 0;
 }
 

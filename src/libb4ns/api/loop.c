@@ -116,7 +116,7 @@ static int milliseconds_until_sweep(const struct b4ns_context *context)
 	const struct container *container = &context->container;
 	bool has_garbage = fdtable_count(container->sockets.table) > LARGE_TABLE ||
 			   container->sw->threads.count > LARGE_TABLE ||
-			   container->sockets.holds_descriptors ||
+			   container->sockets.any_connection_kept ||
 			   container->nshelpers.blocked.count;
 
 	if (!has_garbage || context->idle_timeouts >= IDLE_SWEEPS)

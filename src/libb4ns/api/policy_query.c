@@ -31,7 +31,7 @@ static int report(struct verdict verdict, const char **why)
 int b4ns_policy_would_connect(const struct b4ns_policy *policy, const struct sockaddr *address,
 			      size_t length, const char **why)
 {
-	struct own_network own = { 0 };
+	struct connect_facts facts = { 0 };
 	struct address to;
 
 	if (!read_address(&to, address, length))
@@ -41,12 +41,12 @@ int b4ns_policy_would_connect(const struct b4ns_policy *policy, const struct soc
 		to.ip = ip_loopback(ip_is_v4(&to.ip));
 	if (policy_names_host(policy)) {
 		cleanup_close int routing = -1;
-		int r = routing_is_local(&routing, &to.ip, &own.is_host);
+		int r = routing_is_local(&routing, &to.ip, &facts.is_host);
 
 		if (r < 0)
 			return r;
 	}
-	return report(policy_connect(policy, &own, NULL, &to, address->sa_family), why);
+	return report(policy_connect(policy, &facts, NULL, &to, address->sa_family), why);
 }
 
 int b4ns_policy_would_bind(const struct b4ns_policy *policy, const struct sockaddr *address,

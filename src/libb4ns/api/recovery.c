@@ -24,7 +24,7 @@ int recover_socket_states(struct container *container)
 		if (state->is_emulated && !state->emulated)
 			r = -ENOMEM;
 		if (state->program_domain)
-			container->sockets.has_program_domain = true;
+			container->sockets.any_domain_changed = true;
 	}
 	return r;
 }

@@ -22,7 +22,7 @@ static bool read_destination(const struct call *call, struct address *to)
 	       address_from_raw(to, &call->address, AF_INET);
 }
 
-static int read_container_addresses(struct container *container, struct own_network *facts)
+static int read_container_addresses(struct container *container, struct connect_facts *facts)
 {
 	/* A new worker that has not found the namespace again cannot tell what lies inside. */
 	if (!container->netns.cookie)
@@ -36,7 +36,7 @@ static int read_container_addresses(struct container *container, struct own_netw
 
 /* Whether the destination is another container's published port. */
 static void find_shortcut(struct outbound *outbound, const struct address *to,
-			  struct own_network *facts)
+			  struct connect_facts *facts)
 {
 	const struct b4ns_endpoint requested = address_to_endpoint(to);
 	struct b4ns_endpoint host = { 0 };
@@ -51,7 +51,7 @@ static void find_shortcut(struct outbound *outbound, const struct address *to,
 
 /* For rules that name `host`. */
 static int find_whether_host(struct outbound *outbound, const struct address *to,
-			     struct own_network *facts)
+			     struct connect_facts *facts)
 {
 	/* A private network may have an address that the host has too. */
 	if (facts->path.kind != B4NS_PATH_PRIVATE) {
@@ -67,7 +67,7 @@ static int find_whether_host(struct outbound *outbound, const struct address *to
 }
 
 static int examine_remote_destination(const struct call *call, const struct address *to,
-				      struct own_network *facts)
+				      struct connect_facts *facts)
 {
 	struct outbound *outbound = call->container->outbound;
 	int r = outbound_find_path(outbound, to, type_for_runtime(call), &facts->path);
@@ -104,7 +104,7 @@ static int examine_local_destination(const struct call *call, const struct addre
 static int ask_policy(const struct call *call, struct decision *decision)
 {
 	const struct outbound *outbound = call->container->outbound;
-	struct own_network *facts = &decision->facts;
+	struct connect_facts *facts = &decision->facts;
 	struct address *to = &decision->requested;
 	const struct publish *own_server = NULL;
 

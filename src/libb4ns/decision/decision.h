@@ -8,7 +8,7 @@
 
 struct decision {
 	struct address requested; /* where the program wants to connect */
-	struct own_network facts;
+	struct connect_facts facts;
 	struct verdict verdict;
 	struct failover failover; /* all zero, but for a route with several targets */
 };

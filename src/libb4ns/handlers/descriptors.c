@@ -4,18 +4,9 @@
 
 #include "base/cleanup.h"
 #include "handlers.h"
+#include "request/file_kind.h"
 #include "switch/notify.h"
 #include "switch/switch.h"
-
-/* By fdinfo, since closing a copy of some other kind of file can flush it, and that can block. */
-static bool is_socket(const struct call *call, int number)
-{
-	cleanup_close int file = proc_open((pid_t)call->request.pid, O_RDONLY, "fdinfo/%d", number);
-	struct fdinfo info;
-
-	return file >= 0 && fdinfo_read(file, &info) == 0 &&
-	       info.mount == call->container->sw->socket_info.mount;
-}
 
 /*
  * dup2 and dup3 onto a socket's number.
@@ -32,7 +23,8 @@ int handle_dup(struct call *call)
 	int from = (int)call->args[0], to = (int)call->args[1];
 	int flags = call->syscall == SYSCALL_DUP3 ? (int)call->args[2] : 0;
 
-	if (from == to || (flags & ~O_CLOEXEC) || !is_socket(call, to))
+	if (from == to || (flags & ~O_CLOEXEC) || file_is_socket(call, to) <= 0 ||
+	    file_close_may_block(call, from))
 		return CALL_CONTINUE;
 
 	cleanup_close int file =

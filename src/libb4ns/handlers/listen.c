@@ -18,6 +18,6 @@ int handle_accept(struct call *call)
 	int r = call_take_socket(call);
 
 	if (r < 0 || !socket_ops[call->kind].accept)
-		return call_leave_to_kernel(r);
+		return call_continue_unless_shortage(r);
 	return socket_ops[call->kind].accept(call);
 }

@@ -3,9 +3,12 @@
  * getsockname and getpeername: a host socket answers with the addresses that the program used.
  * These calls change nothing, so the kernel may run any of them.
  */
+#include <unistd.h>
+
 #include "base/sock.h"
 #include "handlers.h"
 #include "publish/published.h"
+#include "request/file_kind.h"
 
 /* Returns whether the program should see another address than the kernel would report. */
 typedef bool address_finder(const struct call *call, struct address *address);
@@ -58,16 +61,20 @@ static bool find_peer_address(const struct call *call, struct address *address)
 static int answer_with(struct call *call, address_finder *find)
 {
 	const struct container *container = call->container;
+	int number = (int)call->args[0];
 	struct address address;
 
 	/* A profile may trap these calls for the sake of other containers. */
-	if (!policy_published(container->published->policy) &&
+	if (!policy_publish_count(container->published->policy) &&
 	    !fdtable_count(container->sockets.table))
+		return CALL_CONTINUE;
+	/* Programs call these to learn what a standard stream is, and it may be a FUSE file. */
+	if (number <= STDERR_FILENO && file_is_socket(call, number) == 0)
 		return CALL_CONTINUE;
 
 	int r = call_take_socket(call);
 	if (r < 0)
-		return call_leave_to_kernel(r);
+		return call_continue_unless_shortage(r);
 	if (call->netns != NETNS_HOST || !call_has_switchable_socket(call) || !find(call, &address))
 		return CALL_CONTINUE;
 	/* IPV6_ADDRFORM can have turned an IPv6 socket into an IPv4 one since. */

@@ -50,7 +50,7 @@ static int set_option_that_is_read_back(struct call *call, struct option_call *o
 
 	int r = call_take_socket(call);
 	if (r < 0 || call->kind != SOCKET_EMULATED_TCP)
-		return call_leave_to_kernel(r);
+		return call_continue_unless_shortage(r);
 	return socket_ops[call->kind].setsockopt(call, option);
 }
 
@@ -81,6 +81,6 @@ int handle_getsockopt(struct call *call)
 
 	int r = call_take_socket(call);
 	if (r < 0 || !socket_ops[call->kind].getsockopt)
-		return call_leave_to_kernel(r);
+		return call_continue_unless_shortage(r);
 	return socket_ops[call->kind].getsockopt(call);
 }

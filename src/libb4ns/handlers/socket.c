@@ -99,7 +99,8 @@ static int handle_unknown_network(const struct call *call, const struct socket_r
 	/* The runtime has not found the network, so it could not filter this socket later. */
 	if (container->outbound->find_path)
 		container->journal->may_bypass_firewall = true;
-	return container->has_udp ? call_leave_to_kernel(error) : enforce_rules(call, request);
+	return container->has_udp ? call_continue_unless_shortage(error)
+				  : enforce_rules(call, request);
 }
 
 int handle_socket(struct call *call)
@@ -117,7 +118,7 @@ int handle_socket(struct call *call)
 	if (in_container < 0)
 		return handle_unknown_network(call, &request, in_container);
 	if (in_container && container->has_udp &&
-	    policy_switches_all(container->outbound->rules, &request.outside))
+	    policy_allows_any_outside(container->outbound->rules, &request.outside))
 		return udp_socket(call, request.domain, request.type, request.protocol);
 	return enforce_rules(call, &request);
 }

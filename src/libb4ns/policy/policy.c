@@ -51,8 +51,8 @@ static bool has_linked_path(const struct b4ns_policy *policy, const char *path)
 	return false;
 }
 
-bool policy_is_misled(const struct b4ns_policy *policy, const struct b4ns_policy *trusted,
-		      const char *path)
+bool policy_path_has_untrusted_link(const struct b4ns_policy *policy,
+				    const struct b4ns_policy *trusted, const char *path)
 {
 	return policy != trusted && has_linked_path(policy, path) &&
 	       !has_linked_path(trusted, path);
@@ -84,14 +84,14 @@ int policy_check_links(const struct b4ns_policy *policy, const struct b4ns_polic
 	return 0;
 }
 
-size_t policy_published(const struct b4ns_policy *policy)
+size_t policy_publish_count(const struct b4ns_policy *policy)
 {
 	return policy->settings.ignore_bind ? 0 : policy->publish_count;
 }
 
 int b4ns_policy_port(const struct b4ns_policy *policy, size_t index, struct b4ns_port *port)
 {
-	if (index >= policy_published(policy))
+	if (index >= policy_publish_count(policy))
 		return 0;
 
 	const struct publish *rule = &policy->publishes[index];
@@ -127,7 +127,7 @@ unsigned b4ns_policy_traps(const struct b4ns_policy *policy)
 
 	if (policy->settings.udp)
 		traps |= B4NS_TRAP_UDP | B4NS_TRAP_NAMES;
-	for (size_t i = 0; i < policy_published(policy); i++) {
+	for (size_t i = 0; i < policy_publish_count(policy); i++) {
 		traps |= B4NS_TRAP_NAMES;
 		if (policy->publishes[i].path)
 			traps |= B4NS_TRAP_UNIX;
@@ -179,7 +179,7 @@ const struct in6_addr *policy_outbound(const struct b4ns_policy *policy, bool v4
 
 bool policy_publishes(const struct b4ns_policy *policy, uint16_t port, bool udp)
 {
-	for (size_t i = 0; i < policy_published(policy); i++)
+	for (size_t i = 0; i < policy_publish_count(policy); i++)
 		if (policy->publishes[i].port == port && policy->publishes[i].udp == udp)
 			return true;
 	return false;
@@ -189,7 +189,7 @@ const struct publish *policy_find_host(const struct b4ns_policy *policy, const s
 {
 	const struct in6_addr any = ip_any(ip_is_v4(&host->ip));
 
-	for (size_t i = 0; i < policy_published(policy); i++) {
+	for (size_t i = 0; i < policy_publish_count(policy); i++) {
 		const struct publish *rule = &policy->publishes[i];
 
 		if (rule->udp || rule->path || rule->host.port != host->port)

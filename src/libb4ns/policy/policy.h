@@ -51,7 +51,7 @@ struct b4ns_policy {
 };
 
 /* The facts that a verdict on a connect depends on. The caller gathers them. */
-struct own_network {
+struct connect_facts {
 	/* The container's addresses. */
 	const struct own_address {
 		struct in6_addr ip;
@@ -102,11 +102,11 @@ int policy_check_links(const struct b4ns_policy *policy, const struct b4ns_polic
  * Whether one path fails that check. A replacement worker parses its rules again and
  * cannot reject them as a whole, so it asks before each connect.
  */
-bool policy_is_misled(const struct b4ns_policy *policy, const struct b4ns_policy *trusted,
-		      const char *path);
+bool policy_path_has_untrusted_link(const struct b4ns_policy *policy,
+				    const struct b4ns_policy *trusted, const char *path);
 
 /* How many published ports are in force: none with --ignore-bind. */
-size_t policy_published(const struct b4ns_policy *policy);
+size_t policy_publish_count(const struct b4ns_policy *policy);
 /* The B4NS_TRAP_ bits that the routes need. */
 unsigned policy_route_traps(const struct b4ns_policy *policy);
 /* Whether an egress rule says `host`, so that a verdict needs is_host. */
@@ -115,20 +115,20 @@ bool policy_names_host(const struct b4ns_policy *policy);
 const struct in6_addr *policy_outbound(const struct b4ns_policy *policy, bool v4);
 
 /* Whether the address is loopback or one of the container's own. */
-bool policy_is_local(const struct own_network *own, const struct in6_addr *ip);
+bool policy_is_local(const struct connect_facts *facts, const struct in6_addr *ip);
 
 /*
  * listener is the rule under which the container itself holds a host socket
  * for this destination, if it does. That, a local shortcut and a route are the
  * only ways to the host's loopback.
  */
-struct verdict policy_connect(const struct b4ns_policy *policy, const struct own_network *own,
+struct verdict policy_connect(const struct b4ns_policy *policy, const struct connect_facts *facts,
 			      const struct publish *listener, const struct address *to, int domain);
 /* closed: the engine has closed the container's network. */
 struct verdict policy_bind(const struct b4ns_policy *policy, const struct address *local,
 			   bool v6only, bool udp, bool closed);
 /* Whether a socket that can send anywhere outside may be the host's. */
-bool policy_switches_all(const struct b4ns_policy *policy, const struct b4ns_path *outside);
+bool policy_allows_any_outside(const struct b4ns_policy *policy, const struct b4ns_path *outside);
 
 /* Where the host reaches a listener: an address that the rule's reservation covers. */
 struct address policy_listener_address(const struct publish *rule, bool v4);

@@ -33,18 +33,18 @@ static struct verdict use_published(const struct publish *rule, const struct add
 	};
 }
 
-bool policy_is_local(const struct own_network *own, const struct in6_addr *ip)
+bool policy_is_local(const struct connect_facts *facts, const struct in6_addr *ip)
 {
-	for (size_t i = 0; i < own->count; i++)
-		if (ip_equal(&own->addresses[i].ip, ip))
+	for (size_t i = 0; i < facts->count; i++)
+		if (ip_equal(&facts->addresses[i].ip, ip))
 			return true;
 	return ip_is_loopback(ip);
 }
 
-static bool is_in_own_subnet(const struct own_network *own, const struct in6_addr *ip)
+static bool is_in_own_subnet(const struct connect_facts *facts, const struct in6_addr *ip)
 {
-	for (size_t i = 0; i < own->count; i++)
-		if (subnet_contains(&own->addresses[i].subnet, ip))
+	for (size_t i = 0; i < facts->count; i++)
+		if (subnet_contains(&facts->addresses[i].subnet, ip))
 			return true;
 	return false;
 }
@@ -62,15 +62,15 @@ static bool is_ignored(const struct b4ns_policy *policy, const struct in6_addr *
  * address that the container's network translates it to. NULL if there is none.
  */
 static const struct egress_rule *first_match(const struct b4ns_policy *policy, size_t start,
-					     const struct own_network *own,
+					     const struct connect_facts *facts,
 					     const struct address *to)
 {
-	const struct egress_rule *direct = egress_match(&policy->egress, start, to, own->is_host);
+	const struct egress_rule *direct = egress_match(&policy->egress, start, to, facts->is_host);
 
-	if (!own->path.is_host)
+	if (!facts->path.is_host)
 		return direct;
 
-	const struct address host = { .ip = ip_from_bytes(AF_INET6, own->path.translated),
+	const struct address host = { .ip = ip_from_bytes(AF_INET6, facts->path.translated),
 				      .port = to->port };
 	const struct egress_rule *translated = egress_match(&policy->egress, start, &host, true);
 
@@ -80,10 +80,10 @@ static const struct egress_rule *first_match(const struct b4ns_policy *policy, s
 }
 
 static const struct egress_rule *first_own_match(const struct b4ns_policy *policy,
-						 const struct own_network *own,
+						 const struct connect_facts *facts,
 						 const struct address *to)
 {
-	return first_match(policy, policy->defaults.rules, own, to);
+	return first_match(policy, policy->defaults.rules, facts, to);
 }
 
 static struct verdict obey_rule(const struct b4ns_policy *policy, const struct egress_rule *rule,
@@ -99,9 +99,9 @@ static struct verdict obey_rule(const struct b4ns_policy *policy, const struct e
 
 /* What --allow and --deny alone say: VERDICT_HOST or VERDICT_REFUSE. */
 static struct verdict by_egress_rules(const struct b4ns_policy *policy,
-				      const struct own_network *own, const struct address *to)
+				      const struct connect_facts *facts, const struct address *to)
 {
-	const struct egress_rule *rule = first_match(policy, 0, own, to);
+	const struct egress_rule *rule = first_match(policy, 0, facts, to);
 
 	if (!rule && policy->egress.allows)
 		return (struct verdict){ .kind = VERDICT_REFUSE, .reason = "no --allow matches" };
@@ -110,7 +110,7 @@ static struct verdict by_egress_rules(const struct b4ns_policy *policy,
 
 	/* What a default allows, the container's own rules may still deny. */
 	if (rule->allow && policy->defaults.rules) {
-		const struct egress_rule *own_rule = first_own_match(policy, own, to);
+		const struct egress_rule *own_rule = first_own_match(policy, facts, to);
 
 		if (own_rule)
 			return obey_rule(policy, own_rule, to);
@@ -124,11 +124,11 @@ struct route {
 	unsigned count; /* 0 if the address has no route */
 };
 
-static struct route find_route(const struct b4ns_policy *policy, const struct own_network *own,
+static struct route find_route(const struct b4ns_policy *policy, const struct connect_facts *facts,
 			       const struct address *service)
 {
 	/* Defaults never open a closed network. */
-	size_t start = own->closed ? policy->defaults.targets : 0;
+	size_t start = facts->closed ? policy->defaults.targets : 0;
 	struct route route = { 0 };
 
 	for (size_t i = start; i < policy->target_count; i++) {
@@ -156,10 +156,11 @@ static const struct target *route_target(const struct b4ns_policy *policy, struc
 	return target;
 }
 
-static struct verdict by_route(const struct b4ns_policy *policy, const struct own_network *own,
+static struct verdict by_route(const struct b4ns_policy *policy, const struct connect_facts *facts,
 			       struct route route)
 {
-	const struct target *target = route_target(policy, route, own->target_index % route.count);
+	const struct target *target =
+		route_target(policy, route, facts->target_index % route.count);
 	struct verdict verdict = { .kind = VERDICT_UNIX,
 				   .reason = "--route",
 				   .path = target->path };
@@ -190,50 +191,50 @@ static struct verdict by_own_listener(const struct publish *listener, const stru
 	return use_published(listener, &host, "its own published port");
 }
 
-static bool may_take_shortcut(const struct b4ns_policy *policy, const struct own_network *own,
+static bool may_take_shortcut(const struct b4ns_policy *policy, const struct connect_facts *facts,
 			      const struct address *to)
 {
-	const struct address *shortcut = &own->shortcut.to;
+	const struct address *shortcut = &facts->shortcut.to;
 
-	if (own->shortcut.kind == B4NS_SHORTCUT_NONE || own->path.kind == B4NS_PATH_CLOSED)
+	if (facts->shortcut.kind == B4NS_SHORTCUT_NONE || facts->path.kind == B4NS_PATH_CLOSED)
 		return false;
 	if (ip_is_scoped(&to->ip) || ip_is_v4(&shortcut->ip) != ip_is_v4(&to->ip))
 		return false;
-	if (own->shortcut.kind == B4NS_SHORTCUT_LOCAL)
+	if (facts->shortcut.kind == B4NS_SHORTCUT_LOCAL)
 		return !ip_is_scoped(&shortcut->ip) || ip_is_loopback(&shortcut->ip);
 
 	/* Another node wrote this one, so it may lead only where the container could connect. */
-	if (own->closed || ip_is_scoped(&shortcut->ip) || is_ignored(policy, &shortcut->ip))
+	if (facts->closed || ip_is_scoped(&shortcut->ip) || is_ignored(policy, &shortcut->ip))
 		return false;
 
-	const struct own_network facts = { .is_host = own->shortcut.is_host };
+	const struct connect_facts node = { .is_host = facts->shortcut.is_host };
 
-	return by_egress_rules(policy, &facts, shortcut).kind == VERDICT_HOST;
+	return by_egress_rules(policy, &node, shortcut).kind == VERDICT_HOST;
 }
 
-static struct verdict by_shortcut(const struct b4ns_policy *policy, const struct own_network *own,
-				  const struct address *to)
+static struct verdict by_shortcut(const struct b4ns_policy *policy,
+				  const struct connect_facts *facts, const struct address *to)
 {
-	struct verdict verdict = by_egress_rules(policy, own, to);
+	struct verdict verdict = by_egress_rules(policy, facts, to);
 
 	if (verdict.kind == VERDICT_REFUSE)
 		return verdict;
-	verdict = use_host(policy, &own->shortcut.to, "a neighbour's published port");
+	verdict = use_host(policy, &facts->shortcut.to, "a neighbour's published port");
 	verdict.needs_source = ip_is_loopback(&verdict.to.ip);
 	return verdict;
 }
 
 /* The path that the runtime reported, as --ignore amends it. Never B4NS_PATH_NONE. */
 static struct b4ns_path effective_path(const struct b4ns_policy *policy,
-				       const struct own_network *own, const struct in6_addr *ip)
+				       const struct connect_facts *facts, const struct in6_addr *ip)
 {
-	bool has_network = own->path.kind != B4NS_PATH_NONE;
+	bool has_network = facts->path.kind != B4NS_PATH_NONE;
 	bool ignore_auto = policy->settings.ignore_auto || policy->ignored_count == 0;
 	int kept_inside = has_network ? B4NS_PATH_INSIDE : B4NS_PATH_PRIVATE;
 
-	if (own->path.kind == B4NS_PATH_PRIVATE)
-		return own->path;
-	if (!has_network && ignore_auto && is_in_own_subnet(own, ip))
+	if (facts->path.kind == B4NS_PATH_PRIVATE)
+		return facts->path;
+	if (!has_network && ignore_auto && is_in_own_subnet(facts, ip))
 		return (struct b4ns_path){ .kind = B4NS_PATH_PRIVATE, .why = "--ignore auto" };
 	if (ip_is_scoped(ip))
 		return (struct b4ns_path){ .kind = kept_inside, .why = "a local address" };
@@ -241,14 +242,14 @@ static struct b4ns_path effective_path(const struct b4ns_policy *policy,
 		return (struct b4ns_path){ .kind = kept_inside, .why = "--ignore" };
 	if (!has_network)
 		return (struct b4ns_path){ .kind = B4NS_PATH_OUTSIDE };
-	return own->path;
+	return facts->path;
 }
 
-static struct verdict by_path(const struct b4ns_policy *policy, const struct own_network *own,
+static struct verdict by_path(const struct b4ns_policy *policy, const struct connect_facts *facts,
 			      const struct address *to)
 {
-	const struct b4ns_path path = effective_path(policy, own, &to->ip);
-	const struct verdict ruled = by_egress_rules(policy, own, to);
+	const struct b4ns_path path = effective_path(policy, facts, &to->ip);
+	const struct verdict ruled = by_egress_rules(policy, facts, to);
 
 	/* A --deny holds on every path. The denial that --allow implies spares a private one. */
 	if (ruled.kind == VERDICT_REFUSE && (ruled.rule || path.kind != B4NS_PATH_PRIVATE))
@@ -257,7 +258,7 @@ static struct verdict by_path(const struct b4ns_policy *policy, const struct own
 		return ruled;
 	/* Only the container's own --allow opens a closed network. */
 	if (path.kind == B4NS_PATH_CLOSED) {
-		const struct egress_rule *rule = first_own_match(policy, own, to);
+		const struct egress_rule *rule = first_own_match(policy, facts, to);
 
 		if (rule && rule->allow)
 			return obey_rule(policy, rule, to);
@@ -265,26 +266,26 @@ static struct verdict by_path(const struct b4ns_policy *policy, const struct own
 	return stay_inside(path.why ?: "its own network");
 }
 
-struct verdict policy_connect(const struct b4ns_policy *policy, const struct own_network *own,
+struct verdict policy_connect(const struct b4ns_policy *policy, const struct connect_facts *facts,
 			      const struct publish *listener, const struct address *to, int domain)
 {
-	const struct route route = find_route(policy, own, to);
+	const struct route route = find_route(policy, facts, to);
 
-	if (route.count > 0 && !own->udp)
-		return by_route(policy, own, route);
+	if (route.count > 0 && !facts->udp)
+		return by_route(policy, facts, route);
 	if (listener)
 		return by_own_listener(listener, to, domain);
-	if (policy_is_local(own, &to->ip))
+	if (policy_is_local(facts, &to->ip))
 		return stay_inside("a local address");
 	/* A forwarder carries link-local traffic to the host's link, so there the rules apply. */
-	if (ip_is_scoped(&to->ip) && own->path.kind == B4NS_PATH_NONE)
+	if (ip_is_scoped(&to->ip) && facts->path.kind == B4NS_PATH_NONE)
 		return stay_inside("a local address");
-	if (may_take_shortcut(policy, own, to))
-		return by_shortcut(policy, own, to);
-	return by_path(policy, own, to);
+	if (may_take_shortcut(policy, facts, to))
+		return by_shortcut(policy, facts, to);
+	return by_path(policy, facts, to);
 }
 
-bool policy_switches_all(const struct b4ns_policy *policy, const struct b4ns_path *outside)
+bool policy_allows_any_outside(const struct b4ns_policy *policy, const struct b4ns_path *outside)
 {
 	/* The container must have rules of its own, and they must allow everything. */
 	if (outside->kind == B4NS_PATH_CLOSED)
@@ -304,7 +305,7 @@ struct verdict policy_bind(const struct b4ns_policy *policy, const struct addres
 
 	if (!wildcard && ip_is_scoped(&local->ip))
 		return stay_inside("a local address");
-	for (size_t i = start; i < policy_published(policy); i++) {
+	for (size_t i = start; i < policy_publish_count(policy); i++) {
 		const struct publish *rule = &policy->publishes[i];
 		struct address host = rule->host;
 

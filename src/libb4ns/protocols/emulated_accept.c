@@ -43,7 +43,10 @@ static void keep_readable(const struct call *call, const struct binding *binding
 		path_connect(dummy, binding->rule->path);
 }
 
-/* Skips dummy connections. Only we accept on the listener, so this never blocks after poll. */
+/*
+ * Skips dummy connections. accept4 blocks only if a hostile program wins a race to take the
+ * connection that poll saw, and that stalls no container but its own.
+ */
 static int accept_real_client(const struct call *call)
 {
 	for (;;) {
@@ -129,7 +132,7 @@ static int try_accept(struct call *call)
 		accepted[0] = take_fd(&accepted[1]);
 	}
 	if (accepted[0] >= 0) {
-		call->container->sockets.holds_descriptors = true;
+		call->container->sockets.any_connection_kept = true;
 		keep_readable(call, binding, accepted[0]);
 	}
 	return r < 0 ? r : CALL_ANSWERED;

@@ -151,7 +151,7 @@ int emulated_tcp_setsockopt(struct call *call, struct option_call *option)
 		return set_option(call, option, RECORD_ALWAYS);
 
 	const struct socket_option *known = option_find(option->level, option->name);
-	struct stored_option new = { .level = option->level, .name = option->name };
+	struct stored_option stored = { .level = option->level, .name = option->name };
 	int length = (int)call->args[4];
 
 	if (!known || !option_is_readable(known))
@@ -162,12 +162,12 @@ int emulated_tcp_setsockopt(struct call *call, struct option_call *option)
 	cleanup_close int scratch = new_scratch_socket_with_options(call);
 	if (scratch < 0)
 		return scratch;
-	new.length = MIN((size_t)length, sizeof(new.value));
+	stored.length = MIN((size_t)length, sizeof(stored.value));
 
-	int r = call_read(call, call->args[3], new.value, new.length);
+	int r = call_read(call, call->args[3], stored.value, stored.length);
 	if (r < 0)
 		return r;
-	return set_and_store(scratch, &call_socket_state(call)->emulated, &new);
+	return set_and_store(scratch, &call_socket_state(call)->emulated, &stored);
 }
 
 int emulated_tcp_getsockopt(struct call *call)

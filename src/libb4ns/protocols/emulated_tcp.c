@@ -94,7 +94,8 @@ static int connect_to_path(const struct call *call, const char *path)
 	const struct container *container = call->container;
 	int r = -ELOOP;
 
-	if (!policy_is_misled(container->outbound->rules, container->published->policy, path))
+	if (!policy_path_has_untrusted_link(container->outbound->rules,
+					    container->published->policy, path))
 		r = path_connect(call->sock, path);
 	if (r == -ELOOP)
 		container_log(

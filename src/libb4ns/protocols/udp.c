@@ -289,7 +289,7 @@ static int disconnect_unpublished(struct call *call)
 	int r = outbound_find_path(outbound, NULL, SOCK_DGRAM, &outside);
 	if (r < 0)
 		return r;
-	if (!policy_switches_all(outbound->rules, &outside) ||
+	if (!policy_allows_any_outside(outbound->rules, &outside) ||
 	    (state && state->has_local && !state->has_ephemeral_port))
 		return udp_move_inside(call);
 
@@ -320,16 +320,16 @@ int udp_disconnect(struct call *call)
 static int is_clients_bind(const struct call *call, const struct address *local)
 {
 	struct netns *netns = &call->container->netns;
-	struct own_network own = { 0 };
+	struct connect_facts facts = { 0 };
 
 	if (local->port)
 		return 0;
 
-	int r = netns->cookie ? addresses_get(&netns->addresses, &own) : 0;
+	int r = netns->cookie ? addresses_get(&netns->addresses, &facts) : 0;
 	if (r < 0)
 		return r;
 	return ip_is_any(&local->ip) ||
-	       (!ip_is_loopback(&local->ip) && policy_is_local(&own, &local->ip));
+	       (!ip_is_loopback(&local->ip) && policy_is_local(&facts, &local->ip));
 }
 
 /* The socket keeps its address, which is none or --outbound-addr. The kernel picks the port. */

@@ -26,9 +26,9 @@ static void reclaim(struct bindings *bindings, const struct binding *binding)
 	if (bindings_claim(bindings, rule) < 0)
 		return;
 	if (bindings->listen_is_trapped)
-		port_close(rule);
+		port_forbid_bind(rule);
 	else
-		port_open(rule);
+		port_allow_bind(rule);
 }
 
 /* Takes the locks that ended with an earlier worker. */
@@ -36,8 +36,8 @@ static int reclaim_all(struct bindings *bindings)
 {
 	int r = b4ns_fdtable_sweep(bindings->table);
 
-	for (size_t i = 0; i < policy_published(bindings->policy); i++)
-		port_close_if_abandoned(&bindings->policy->publishes[i]);
+	for (size_t i = 0; i < policy_publish_count(bindings->policy); i++)
+		port_forbid_bind_if_abandoned(&bindings->policy->publishes[i]);
 	if (r < 0)
 		return r;
 	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));)
@@ -70,7 +70,7 @@ void bindings_free(struct bindings *bindings, bool keep_live_paths)
 		if (bindings->claims[i].lock >= 0 && rule->path)
 			path_clear(rule->path, keep_live_paths ? -1 : bindings->claims[i].file);
 		else if (bindings->claims[i].lock >= 0)
-			port_close(rule);
+			port_forbid_bind(rule);
 		close_fd(&bindings->claims[i].lock);
 		close_fd(&bindings->claims[i].file);
 	}
@@ -121,14 +121,14 @@ bool binding_covers(const struct binding *binding, const struct address *address
 	return !ip_is_v4(&address->ip) || !binding->v6only;
 }
 
-static bool conflict(const struct binding *new, const struct binding *old)
+static bool conflict(const struct binding *candidate, const struct binding *old)
 {
-	if (!binding_covers(new, &old->local, old->udp) &&
-	    !binding_covers(old, &new->local, new->udp))
+	if (!binding_covers(candidate, &old->local, old->udp) &&
+	    !binding_covers(old, &candidate->local, candidate->udp))
 		return false;
-	if (new->reuse_port && old->reuse_port &&new->owner == old->owner)
+	if (candidate->reuse_port && old->reuse_port && candidate->owner == old->owner)
 		return false;
-	return !(new->reuse_address && old->reuse_address && !old->listening);
+	return !(candidate->reuse_address && old->reuse_address && !old->listening);
 }
 
 int bindings_check(const struct bindings *bindings, const struct binding *binding)
@@ -174,7 +174,7 @@ int bindings_claim(struct bindings *bindings, const struct publish *rule)
  * The socket keeps SO_REUSEADDR. Its connections inherit it, and without it
  * they would keep the port from the next container for a minute.
  */
-static int open_port_for(int sock, const struct publish *rule)
+static int allow_bind_by(int sock, const struct publish *rule)
 {
 	if (rule->udp || rule->path)
 		return 0;
@@ -182,7 +182,7 @@ static int open_port_for(int sock, const struct publish *rule)
 	int r = sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 1);
 	if (r < 0)
 		return r;
-	return port_open(rule);
+	return port_allow_bind(rule);
 }
 
 static int bind_path(int sock, struct binding *binding, struct claim *claim)
@@ -197,7 +197,7 @@ static int bind_port(int sock, int domain, const struct binding *binding,
 		     const struct address *host)
 {
 	bool takes_ipv4 = ip_is_any(&binding->local.ip) && binding->rule->both_families;
-	int r = open_port_for(sock, binding->rule);
+	int r = allow_bind_by(sock, binding->rule);
 
 	if (r < 0)
 		return r;
@@ -221,19 +221,19 @@ int bindings_bind_host(struct bindings *bindings, int sock, int domain, struct b
 	int r = bind_port(sock, domain, binding, host);
 	if (r == 0)
 		claim->local[ip_is_v4(&binding->local.ip)] = binding->local.ip;
-	/* A listen that we will not see must find the port open. */
+	/* A listen that we will not see must still be allowed. */
 	if (bindings->listen_is_trapped)
-		port_close(binding->rule);
+		port_forbid_bind(binding->rule);
 	return r;
 }
 
 int bindings_listen_host(int sock, const struct binding *binding, int backlog)
 {
-	int r = open_port_for(sock, binding->rule);
+	int r = allow_bind_by(sock, binding->rule);
 
 	if (r == 0)
 		r = or_errno(listen(sock, backlog));
-	port_close(binding->rule);
+	port_forbid_bind(binding->rule);
 	return r;
 }
 

@@ -39,12 +39,12 @@ int port_lock(const struct publish *rule)
 	return bind_abstract_name(rule, "");
 }
 
-int port_open(const struct publish *rule)
+int port_allow_bind(const struct publish *rule)
 {
 	return sock_set(rule->reservation, SOL_SOCKET, SO_REUSEADDR, 1);
 }
 
-void port_close(const struct publish *rule)
+void port_forbid_bind(const struct publish *rule)
 {
 	sock_set(rule->reservation, SOL_SOCKET, SO_REUSEADDR, 0);
 }
@@ -114,21 +114,21 @@ int port_check_free(const struct publish *rule)
 	if (rule->udp) {
 		sock = new_bound_socket(rule, EXCLUSIVE);
 	} else {
-		port_open(rule);
+		port_allow_bind(rule);
 		sock = new_bound_socket(rule, SHARED);
-		port_close(rule);
+		port_forbid_bind(rule);
 	}
 	return sock < 0 ? sock : 0;
 }
 
-void port_close_if_abandoned(const struct publish *rule)
+void port_forbid_bind_if_abandoned(const struct publish *rule)
 {
 	if (sock_get(rule->reservation, SOL_SOCKET, SO_REUSEADDR) <= 0)
 		return;
 
 	cleanup_close int lock = port_lock(rule);
 	if (lock >= 0)
-		port_close(rule);
+		port_forbid_bind(rule);
 }
 
 /* Returns the reservation's descriptor. */
@@ -199,7 +199,7 @@ int ports_check_outbound(const struct b4ns_policy *policy, struct b4ns_error *er
 /* The parser cannot check this, since --udp may come after --publish. */
 static int check_udp(const struct b4ns_policy *policy, struct b4ns_error *error)
 {
-	for (size_t i = 0; !policy->settings.udp && i < policy_published(policy); i++)
+	for (size_t i = 0; !policy->settings.udp && i < policy_publish_count(policy); i++)
 		if (policy->publishes[i].udp)
 			return error_set(error, -EINVAL,
 					 "cannot publish %u/udp without --udp: a UDP socket of the "
@@ -212,7 +212,7 @@ int ports_reserve(struct b4ns_policy *policy, struct b4ns_error *error)
 {
 	if (check_udp(policy, error) < 0)
 		return -EINVAL;
-	for (size_t i = 0; i < policy_published(policy); i++) {
+	for (size_t i = 0; i < policy_publish_count(policy); i++) {
 		struct publish *rule = &policy->publishes[i];
 		int r = rule->reservation < 0 ? reserve(rule) : rule->reservation;
 

@@ -21,11 +21,11 @@ int port_lock(const struct publish *rule);
 /* For a rule that the container has not bound: 0, or why it could not. For TCP, hold the lock. */
 int port_check_free(const struct publish *rule);
 
-/* While a reserved port is open, a socket with SO_REUSEADDR can bind it and listen. */
-int port_open(const struct publish *rule);
-void port_close(const struct publish *rule);
-/* A worker may have been killed while it had the port open. */
-void port_close_if_abandoned(const struct publish *rule);
+/* Between these two, a socket with SO_REUSEADDR can bind the reserved port and listen. */
+int port_allow_bind(const struct publish *rule);
+void port_forbid_bind(const struct publish *rule);
+/* A worker may have been killed between the two. */
+void port_forbid_bind_if_abandoned(const struct publish *rule);
 
 /* The two halves of b4ns_policy_reserve: the ports, and whether the host has --outbound-addr. */
 int ports_reserve(struct b4ns_policy *policy, struct b4ns_error *error);

@@ -71,12 +71,12 @@ static int read_list(struct addresses *addresses)
 	return -EAGAIN;
 }
 
-int addresses_get(struct addresses *addresses, struct own_network *own)
+int addresses_get(struct addresses *addresses, struct connect_facts *facts)
 {
 	int r = addresses->is_current ? 0 : read_list(addresses);
 
 	addresses->is_current = r == 0;
-	*own = (struct own_network){ .addresses = addresses->list, .count = addresses->count };
+	*facts = (struct connect_facts){ .addresses = addresses->list, .count = addresses->count };
 	return r;
 }
 

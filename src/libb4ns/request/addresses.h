@@ -19,5 +19,5 @@ int addresses_subscribe(struct addresses *addresses);
 /* Call it when `events` is readable. */
 void addresses_changed(struct addresses *addresses);
 /* The view is good until the next call. */
-int addresses_get(struct addresses *addresses, struct own_network *own);
+int addresses_get(struct addresses *addresses, struct connect_facts *facts);
 void addresses_close(struct addresses *addresses);

@@ -64,7 +64,7 @@ static int read_domain_and_local_address(struct call *call)
 static int program_domain_of(const struct call *call)
 {
 	const struct socket_state *state =
-		call->container->sockets.has_program_domain ? call_socket_state(call) : NULL;
+		call->container->sockets.any_domain_changed ? call_socket_state(call) : NULL;
 
 	return state && state->program_domain ? state->program_domain : call->domain;
 }
@@ -139,7 +139,7 @@ int call_take_socket_and_address(struct call *call)
 	return 0;
 }
 
-int call_leave_to_kernel(int take_result)
+int call_continue_unless_shortage(int take_result)
 {
 	return error_is_shortage(take_result) ? take_result : CALL_CONTINUE;
 }

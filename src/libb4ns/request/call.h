@@ -106,7 +106,7 @@ int call_take_socket_and_address(struct call *call);
  * CALL_CONTINUE, unless we lacked the memory or descriptors to look at the socket: then the
  * kernel's answer could be the wrong one, and the call fails.
  */
-int call_leave_to_kernel(int take_result);
+int call_continue_unless_shortage(int take_result);
 
 /*
  * We must never block, so a blocking socket is made non-blocking for a connect. Returns whether

@@ -3,6 +3,7 @@ libb4ns_sources += files(
   'as_caller.c',
   'call.c',
   'container.c',
+  'file_kind.c',
   'netns.c',
   'pending.c',
   'race.c',

@@ -77,7 +77,9 @@ void pending_make_current(struct pending_calls *calls, struct seccomp_notif *ent
 {
 	struct seccomp_notif *current = &calls->journal->current;
 
-	/* The id first. A new worker ignores a `current` whose id is pending, so never a torn one.
+	/*
+	 * Write the id first. A new worker skips a `current` whose id is still pending, so it never
+	 * uses a half-written one.
 	 */
 	current->id = entry->id;
 	set_pid(current, entry->pid);

@@ -60,7 +60,7 @@ static bool caller_has_no_host_socket(const struct call *call)
 	return thread_scan(call->thread, NULL, is_host_socket, &search) == 0;
 }
 
-/* A netlink address is. The length is in a register, so no other task can change it. */
+/* True of a netlink address, for example. The length is in a register, so it cannot change. */
 static bool address_is_too_short_for_ip(const struct call *call)
 {
 	/* Two bytes are enough for AF_UNSPEC, which frees a host UDP socket from its interface. */

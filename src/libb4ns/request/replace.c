@@ -28,49 +28,50 @@ static int set_owner_as_caller(void *call, int sock, const struct f_owner_ex *ow
  * WAIT_KILLABLE_RECV there is no restart, so the handshake can run during the injection, unless
  * its SIGIO could arrive before the socket does.
  */
-static bool may_connect_first(const struct call *call, const struct replacement *new,
+static bool may_connect_first(const struct call *call, const struct replacement *replacement,
 			      const struct switch_op *op)
 {
-	return new->connect && !new->may_be_replaced_again &&
+	return replacement->connect && !replacement->may_be_replaced_again &&
 	       (call->container->flags & B4NS_TRAP_KILLABLE) && !(op->old_info.flags & O_ASYNC);
 }
 
-static void adopt_socket(struct call *call, const struct replacement *new)
+static void adopt_socket(struct call *call, const struct replacement *replacement)
 {
-	call->sock = new->sock;
-	call->kind = new->kind;
-	call->netns = new->netns;
-	call->domain = new->domain;
-	if (new->netns == NETNS_CONTAINER)
+	call->sock = replacement->sock;
+	call->kind = replacement->kind;
+	call->netns = replacement->netns;
+	call->domain = replacement->domain;
+	if (replacement->netns == NETNS_CONTAINER)
 		sock_local(call->sock, &call->local);
 }
 
-int call_replace_socket(struct call *call, struct replacement new)
+int call_replace_socket(struct call *call, struct replacement replacement)
 {
 	struct switch_op op = { .notify = call->notify,
 				.id = call->request.id,
 				.thread = call->thread,
 				.number = (int)call->args[0],
 				.old = call->sock,
-				.new = new.sock,
-				.new_flags = new.netns == NETNS_HOST ? O_NONBLOCK : 0,
-				.extra_flags = new.connect ? O_NONBLOCK : 0,
+				.new = replacement.sock,
+				.new_flags = replacement.netns == NETNS_HOST ? O_NONBLOCK : 0,
+				.extra_flags = replacement.connect ? O_NONBLOCK : 0,
 				.set_owner = set_owner_as_caller,
 				.data = call };
 	int r = switch_prepare(call->container->sw, &op);
-	bool connect_first = may_connect_first(call, &new, &op);
+	bool connect_first = may_connect_first(call, &replacement, &op);
 
 	if (r == 0 && !connect_first)
 		r = switch_install(&op);
 	if (r < 0) {
-		close(new.sock);
+		close(replacement.sock);
 		return r;
 	}
-	adopt_socket(call, &new);
+	adopt_socket(call, &replacement);
 
 	int result = 0;
-	if (new.connect)
-		result = new.connect(call, &call->destination, !(op.old_info.flags & O_NONBLOCK));
+	if (replacement.connect)
+		result = replacement.connect(call, &call->destination,
+					     !(op.old_info.flags & O_NONBLOCK));
 
 	r = connect_first ? switch_install(&op) : 0;
 	if (r < 0) {

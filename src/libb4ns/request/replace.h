@@ -22,7 +22,7 @@ struct replacement {
 };
 
 /* Makes it the program's socket and the call's. Returns the connect's result, if there is one. */
-int call_replace_socket(struct call *call, struct replacement new);
+int call_replace_socket(struct call *call, struct replacement replacement);
 
 /*
  * Gives `sock` those options of the call's socket that a socket of `domain` has. `state` is the

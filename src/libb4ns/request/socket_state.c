@@ -33,7 +33,7 @@ void socket_state_set_program_domain(struct container *container, struct socket_
 				     int domain)
 {
 	state->program_domain = domain;
-	container->sockets.has_program_domain = true;
+	container->sockets.any_domain_changed = true;
 }
 
 /* Nothing reports a close, so the count only grows until it is taken again. */

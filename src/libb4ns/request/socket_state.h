@@ -39,10 +39,10 @@ struct socket_state {
 
 struct socket_states {
 	struct b4ns_fdtable *table;
-	size_t write_only_count; /* at least the number of option values in the records */
-	bool has_program_domain; /* some record has had one */
-	bool holds_descriptors;	 /* some record has held one, which only a sweep closes */
-	uint16_t emulated_ports; /* how many port numbers have been made up for emulated TCP */
+	size_t write_only_count;  /* at least the number of option values in the records */
+	bool any_domain_changed;  /* some record has had a program_domain */
+	bool any_connection_kept; /* some record has kept a connection open until a sweep */
+	uint16_t emulated_ports;  /* how many port numbers have been made up for emulated TCP */
 };
 
 /* The socket's record, or NULL. */

@@ -60,7 +60,7 @@ static bool leads_to_host(const struct verdict *verdict)
 
 static bool is_local(const struct address *address)
 {
-	const struct own_network only_loopback = { 0 };
+	const struct connect_facts only_loopback = { 0 };
 
 	return policy_is_local(&only_loopback, &address->ip);
 }
@@ -75,7 +75,7 @@ static struct verdict ask_bind(const struct b4ns_policy *policy,
 static int ask_connect(struct predictor *predictor, const struct socket_history *history,
 		       struct verdict *verdict)
 {
-	struct own_network network = { .udp = history->kind == SOCKET_UDP };
+	struct connect_facts network = { .udp = history->kind == SOCKET_UDP };
 
 	if (policy_names_host(predictor->policy)) {
 		int r = routing_is_local(&predictor->routing, &history->peer.ip, &network.is_host);
@@ -419,7 +419,7 @@ static void reach_switched_service(struct prediction *prediction, const struct p
 		return;
 	}
 
-	const struct own_network network = { .udp = history->kind == SOCKET_UDP };
+	const struct connect_facts network = { .udp = history->kind == SOCKET_UDP };
 	const struct verdict verdict = policy_connect(predictor->policy, &network, service->rule,
 						      &history->peer, history->domain);
 
