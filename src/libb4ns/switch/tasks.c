@@ -145,13 +145,9 @@ void threads_sweep(struct threads *threads)
 	threads->sweep_at = MIN(threads->count * 2, THREADS_MAX);
 }
 
-/* Returns the pid of the thread's process. */
-static pid_t read_tgid(pid_t tid)
+/* Returns the pid of a thread's process, from its open status file. */
+static pid_t read_tgid(int status)
 {
-	cleanup_close int status = proc_open(tid, O_RDONLY, "status");
-	if (status < 0)
-		return status == -ENOENT ? -ESRCH : status;
-
 	char text[512];
 	int r = proc_read(status, text, sizeof(text));
 	if (r < 0)
@@ -176,7 +172,11 @@ static struct process *find_process(const struct threads *threads, pid_t pid)
 
 static int get_process(const struct threads *threads, pid_t tid, struct process **process)
 {
-	pid_t pid = read_tgid(tid);
+	cleanup_close int status = proc_open(tid, O_RDONLY, "status");
+	if (status < 0)
+		return status == -ENOENT ? -ESRCH : status;
+
+	pid_t pid = read_tgid(status);
 	if (pid < 0)
 		return pid;
 
