@@ -331,7 +331,7 @@ static void on_pod(struct dns *dns)
 	start_helper(dns);
 }
 
-bool dns_attend(void *data)
+bool dns_dispatch(void *data)
 {
 	struct dns *dns = data;
 	struct epoll_event event;

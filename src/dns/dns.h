@@ -25,7 +25,7 @@ int dns_for_launcher(struct dns **result, struct b4ns_context *context, const in
 
 /* These two make a struct watch, with the struct dns as its data. */
 int dns_fd(const struct dns *dns);
-bool dns_attend(void *data);
+bool dns_dispatch(void *data);
 
 /* After the last call of the context, and after a failure above. dns may be NULL. */
 void dns_free(struct dns *dns);

@@ -1,38 +1,41 @@
 /* SPDX-License-Identifier: MIT */
+/* The keeper's loop: it forks a worker, forwards messages to it, and replaces it when it dies. */
 #include "keeper.h"
 
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/child.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/fdpass.h"
 #include "cli/log.h"
 
-#define START_INTERVAL_MS 10
-#define STRIKE_PAUSE_MS 50
-#define FAREWELL_MS 2000
-#define STRIKES_MAX 10
-#define STRIKES_LAST_MS 60000
+#define START_INTERVAL_MS 10	/* between the starts of two workers, at least */
+#define BACKOFF_PER_CRASH_MS 50 /* added to that */
+#define EXIT_TIMEOUT_MS 2000	/* for a worker whose container has ended */
+#define CRASHES_MAX 10
+#define STABLE_AFTER_MS 60000 /* a worker that lives this long resets the crash count */
 
-int order_receive(int channel, int *notify)
+int keeper_receive_message(int sock, int *notify)
 {
 	size_t count = 1;
 	char byte;
 
 	*notify = -1;
 
-	int r = fdpass_receive(channel, &byte, 1, notify, &count, 0);
+	int r = fdpass_receive(sock, &byte, 1, notify, &count, 0);
 
-	/* A peer that ends with a message unread leaves a reset. */
+	/* ECONNRESET only says that the peer closed with data unread. Our own queue is intact. */
 	return r == -ECONNRESET ? -EAGAIN : r;
 }
 
-bool orders_close(int channel)
+bool keeper_shut_down_channel(int channel)
 {
 	char byte;
 
@@ -40,8 +43,8 @@ bool orders_close(int channel)
 	return recv(channel, &byte, 1, MSG_PEEK) > 0;
 }
 
-/* Asks for no event, so only the hang-up wakes us, and no call does. */
-static int keep(struct keeper *keeper, int notify)
+/* Consumes notify. It is polled for no event, so POLLHUP wakes us and a trapped call does not. */
+static int add_notify(struct keeper *keeper, int notify)
 {
 	struct pollfd *grown = reallocarray(keeper->fds, keeper->count + 1, sizeof(*grown));
 
@@ -50,80 +53,115 @@ static int keep(struct keeper *keeper, int notify)
 		return -ENOMEM;
 	}
 	keeper->fds = grown;
-	grown[keeper->count++] = (struct pollfd){ notify };
+	grown[keeper->count++] = (struct pollfd){ .fd = notify };
 	return 0;
+}
+
+static void remove_notify(struct keeper *keeper, size_t index)
+{
+	close(keeper->fds[index].fd);
+	keeper->fds[index] = keeper->fds[--keeper->count];
+}
+
+static bool has_notify(const struct keeper *keeper)
+{
+	return keeper->count > KEEPER_NOTIFY;
 }
 
 int keeper_init(struct keeper *keeper, int notify)
 {
 	keeper->count = KEEPER_NOTIFY;
-	if (keep(keeper, notify) < 0)
+	if (add_notify(keeper, notify) < 0)
 		return -ENOMEM;
-	keeper->fds[KEEPER_LINK] = (struct pollfd){ -1 };
-	keeper->fds[KEEPER_CHANNEL] = (struct pollfd){ keeper->channel, POLLIN };
-	keeper->fds[KEEPER_COMMAND] = (struct pollfd){ keeper->command, POLLIN };
+	keeper->fds[KEEPER_LINK] = (struct pollfd){ .fd = -1 };
+	keeper->fds[KEEPER_CHANNEL] = (struct pollfd){ .fd = keeper->channel, .events = POLLIN };
+	keeper->fds[KEEPER_COMMAND] = (struct pollfd){ .fd = keeper->command, .events = POLLIN };
 	keeper->shared = mmap(NULL, sizeof(*keeper->shared), PROT_READ | PROT_WRITE,
 			      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	return keeper->shared == MAP_FAILED ? -errno : 0;
 }
 
-static void pass_order(struct keeper *keeper)
+/* notify is -1 for a reload. Fails only if a worker is alive and has not got the message. */
+static int send_to_worker(const struct keeper *keeper, int notify)
 {
-	int link = keeper->fds[KEEPER_LINK].fd, notify;
-	int r = order_receive(keeper->channel, &notify);
+	int r = fdpass_send(keeper->fds[KEEPER_LINK].fd, "", 1, &notify, notify < 0 ? 0 : 1);
 
-	if (r == 0)
-		keeper->fds[KEEPER_CHANNEL].fd = -1;
-	if (r < 0 && r != -EAGAIN)
-		log_failure(r, "refused an exec: %m");
-	if (r <= 0)
-		return;
-	if (notify < 0)
-		keeper->shared->reload_due = true;
-	else
-		r = keep(keeper, notify);
-	if (r >= 0)
-		r = fdpass_send(link, "", 1, &notify, notify >= 0);
-	/* Any other failure is a dead worker's, and its successor inherits the order. */
-	if (r != -EAGAIN && r != -ENOMEM && r != -ETOOMANYREFS)
-		return;
-	log_failure(r, "%s: the worker does not take it: %m",
-		    notify < 0 ? "put off a reload" : "refused an exec");
-	if (notify >= 0 && keeper->fds[keeper->count - 1].fd == notify)
-		close(keeper->fds[--keeper->count].fd);
+	/* Any other error means that the worker is dead. The next one inherits what we recorded. */
+	return r == -EAGAIN || r == -ENOMEM || r == -ETOOMANYREFS ? r : 0;
 }
 
-/* Returns whether anything has happened. */
-static bool attend(struct keeper *keeper, int timeout)
+static void forward_reload(struct keeper *keeper)
+{
+	keeper->shared->reload_due = true;
+
+	int r = send_to_worker(keeper, -1);
+
+	if (r < 0)
+		log_failure(r, "put off a reload: the worker does not take it: %m");
+}
+
+static void forward_exec(struct keeper *keeper, int notify)
+{
+	int r = add_notify(keeper, notify);
+
+	if (r == 0) {
+		r = send_to_worker(keeper, notify);
+		if (r == 0)
+			return;
+		remove_notify(keeper, keeper->count - 1);
+	}
+	log_failure(r, "refused an exec: the worker does not take it: %m");
+}
+
+static void forward_message(struct keeper *keeper)
+{
+	int notify;
+	int r = keeper_receive_message(keeper->channel, &notify);
+
+	if (r == -EAGAIN)
+		return;
+	if (r < 0)
+		log_failure(r, "refused an exec: %m");
+	else if (r == 0)
+		keeper->fds[KEEPER_CHANNEL].fd = -1;
+	else if (notify < 0)
+		forward_reload(keeper);
+	else
+		forward_exec(keeper, notify);
+}
+
+/* Returns false on a timeout. */
+static bool poll_once(struct keeper *keeper, int timeout_ms)
 {
 	struct pollfd *fds = keeper->fds;
-	int ready = poll(fds, keeper->count, timeout);
+	int ready = poll(fds, keeper->count, timeout_ms);
 
 	if (ready <= 0)
-		return ready;
-	for (size_t i = keeper->count; i-- > KEEPER_NOTIFY;) {
-		if (fds[i].revents & POLLHUP) {
-			close(fds[i].fd);
-			fds[i] = fds[--keeper->count];
-		}
-	}
+		return ready != 0;
+	/* POLLHUP: no process uses that filter any more. */
+	for (size_t i = keeper->count; i-- > KEEPER_NOTIFY;)
+		if (fds[i].revents & POLLHUP)
+			remove_notify(keeper, i);
 	if (fds[KEEPER_COMMAND].revents) {
 		descriptors_silence(STDERR_FILENO);
 		fds[KEEPER_COMMAND].fd = -1;
 	}
+	/* Last, as it may reallocate fds. */
 	if (fds[KEEPER_CHANNEL].revents)
-		pass_order(keeper);
+		forward_message(keeper);
 	return true;
 }
 
-static bool has_processes(struct keeper *keeper)
+/* If not, the channel is shut down, and no exec is left in it. */
+static bool container_has_processes(struct keeper *keeper)
 {
-	attend(keeper, 0);
-	while (keeper->count == KEEPER_NOTIFY && orders_close(keeper->channel))
-		pass_order(keeper);
-	return keeper->count > KEEPER_NOTIFY;
+	poll_once(keeper, 0);
+	while (!has_notify(keeper) && keeper_shut_down_channel(keeper->channel))
+		forward_message(keeper);
+	return has_notify(keeper);
 }
 
+/* Like fork. Each side has its end of a new link in fds[KEEPER_LINK]. */
 static pid_t fork_worker(struct keeper *keeper)
 {
 	int pair[2];
@@ -132,37 +170,53 @@ static pid_t fork_worker(struct keeper *keeper)
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
 		return -errno;
 
+	cleanup_close int keepers_end = pair[0];
+	cleanup_close int workers_end = pair[1];
 	pid_t pid = or_errno(fork());
 
-	keeper->fds[KEEPER_LINK].fd = pair[!pid];
-	close(pair[!!pid]);
+	keeper->fds[KEEPER_LINK].fd = take_fd(pid == 0 ? &workers_end : &keepers_end);
 	return pid;
 }
 
 /*
- * Returns the wait status. By then the worker's sockets and locks are free. One
- * that outstays its container is stuck, in a lingering close or on slow memory.
+ * Returns the wait status. By then the worker's sockets and locks are free. A worker that outlasts
+ * its container is killed: it is stuck in a lingering close, or in reading memory that is slow.
  */
-static int outlive(struct keeper *keeper, pid_t worker)
+static int wait_for_worker(struct keeper *keeper, pid_t worker)
 {
-	int status = 0;
-
 	do {
-		if (!attend(keeper, keeper->count > KEEPER_NOTIFY ? -1 : FAREWELL_MS))
+		if (!poll_once(keeper, has_notify(keeper) ? -1 : EXIT_TIMEOUT_MS))
 			kill(worker, SIGKILL);
 	} while (!keeper->fds[KEEPER_LINK].revents);
-	waitpid(worker, &status, 0);
-	return status;
+
+	int status = child_wait(worker);
+
+	return MAX(status, 0);
 }
 
-/*
- * Workers are forks with one memory layout, so a container that can crash them
- * must not get many tries. SIGKILL is not of its doing, and is no strike.
- */
+/* A container cannot cause a SIGKILL, so that is no crash, unless the worker never got to serve. */
+static bool counts_as_crash(const struct keeper *keeper, int status)
+{
+	bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+
+	return !keeper->shared->serving || (status != 0 && !killed);
+}
+
+static void sleep_until(int64_t deadline_ms)
+{
+	int64_t left = deadline_ms - now_ms();
+
+	if (left > 0)
+		poll(NULL, 0, (int)left);
+}
+
+/* All workers have the same memory layout, so a container that can crash them gets few tries. */
 int keeper_run(struct keeper *keeper)
 {
-	for (int strikes = 0;; keeper->replaces = true) {
-		int64_t start = now_ms();
+	int crashes = 0;
+
+	for (;;) {
+		int64_t started = now_ms();
 		pid_t worker = fork_worker(keeper);
 
 		if (worker == 0)
@@ -170,36 +224,33 @@ int keeper_run(struct keeper *keeper)
 		if (worker < 0 && !keeper->replaces)
 			return worker;
 
-		int status = worker < 0 ? 0 : outlive(keeper, worker);
-		bool served = keeper->shared->serving, died = WIFSIGNALED(status);
+		int status = worker < 0 ? 0 : wait_for_worker(keeper, worker);
+		bool refused =
+			!keeper->replaces && !keeper->shared->serving && !WIFSIGNALED(status);
 
 		close_fd(&keeper->fds[KEEPER_LINK].fd);
-		if (!(served || died || keeper->replaces) || !has_processes(keeper))
+		if (refused || !container_has_processes(keeper))
 			return 0;
-		if (now_ms() - start > STRIKES_LAST_MS)
-			strikes = 0;
-		strikes += !served || (status && WTERMSIG(status) != SIGKILL);
-		if (strikes == STRIKES_MAX)
+		if (now_ms() - started > STABLE_AFTER_MS)
+			crashes = 0;
+		if (counts_as_crash(keeper, status) && ++crashes == CRASHES_MAX)
 			break;
-		if (died)
+		if (WIFSIGNALED(status))
 			log_warning("worker %d died (%s): starting another", worker,
 				    strsignal(WTERMSIG(status)));
-
-		int64_t pause =
-			start + START_INTERVAL_MS + (int64_t)strikes * STRIKE_PAUSE_MS - now_ms();
-
-		poll(NULL, 0, pause > 0 ? (int)pause : 0);
+		sleep_until(started + START_INTERVAL_MS + (int64_t)crashes * BACKOFF_PER_CRASH_MS);
+		keeper->replaces = true;
 	}
 	log_renew_rate();
 	return log_failure(-ELOOP,
 			   "%d workers in a row have failed, so network calls will fail: restart "
 			   "the container",
-			   STRIKES_MAX);
+			   CRASHES_MAX);
 }
 
 void keeper_release(struct keeper *keeper)
 {
-	while (keeper->count > KEEPER_NOTIFY)
-		close(keeper->fds[--keeper->count].fd);
+	while (has_notify(keeper))
+		remove_notify(keeper, keeper->count - 1);
 	free(keeper->fds);
 }

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A keeper is the parent of a container's worker, and forks another when that
- * dies. It holds what must last: the reservations, the journal, the status entry
- * and a copy of each notify descriptor. It reads nothing of the container's.
+ * A keeper is the parent of a container's worker, and forks another when that dies. It holds what
+ * must outlast a worker: the reserved ports, the journal, the status entry and a copy of each
+ * notify descriptor. It reads nothing of the container's.
  *
- * Orders come on a channel. One with a notify descriptor is an exec, and one
- * without asks for a reload. The keeper notes each, and passes it on through a
- * link. A worker whose link has ended has no keeper, and reads the channel itself.
+ * The supervisor sends it one-byte messages on the channel. A message with a notify descriptor
+ * announces an exec into the container, and one without asks for a reload. The keeper records each,
+ * and forwards it on the link, a socket to the current worker. If the keeper dies, the link closes,
+ * and the worker reads the channel itself.
  */
 #pragma once
 
@@ -15,37 +16,51 @@
 
 #include "b4ns.h"
 
+/* Indexes in keeper.fds. */
 enum {
 	KEEPER_LINK,
 	KEEPER_CHANNEL,
 	KEEPER_COMMAND,
-	KEEPER_NOTIFY /* and all after it */
+	KEEPER_NOTIFY /* the first notify descriptor; the others follow */
+};
+
+/* In memory that a keeper shares with its workers. */
+struct keeper_shared {
+	bool serving;	 /* the current worker has reached its event loop */
+	bool reload_due; /* a reload was asked for, and no worker has begun it */
+	bool reloading;
 };
 
 struct keeper {
 	int channel;   /* or -1 */
-	int command;   /* or -1: a pidfd, with whose end standard error is let go */
-	bool replaces; /* the worker has had a predecessor */
+	int command;   /* a pidfd, or -1: when that process exits, we close standard error */
+	bool replaces; /* the current worker is not the first */
 	struct pollfd *fds;
 	size_t count;
-	volatile struct {
-		bool serving, reload_due, reloading;
-	} * shared;
+	volatile struct keeper_shared *shared;
 };
 
 /* notify is consumed. */
 int keeper_init(struct keeper *keeper, int notify);
 
 /*
- * Like fork, it returns 1 in each new worker, which owns fds from KEEPER_NOTIFY on.
- * In the keeper it returns 0 once the container has ended or was refused, -ELOOP
- * on giving up, which it logs, or the errno that prevented a first worker.
+ * Forks workers for as long as the container has processes. Returns 1 in each new worker, which
+ * owns fds from KEEPER_NOTIFY on. In the keeper it returns 0 once the container has ended or the
+ * first worker has refused it, -ELOOP after too many crashes, which it logs, or the errno that
+ * prevented a first worker.
  */
 int keeper_run(struct keeper *keeper);
 
-/* 0: the channel has ended. -EAGAIN: no order. *notify is -1 unless the order is an exec. */
-int order_receive(int channel, int *notify);
-/* Later sends fail, so that the supervisor starts another keeper. Returns whether one is left. */
-bool orders_close(int channel);
-
 void keeper_release(struct keeper *keeper);
+
+/*
+ * Reads from a channel or a link. Returns 1 for a message, 0 if the sender has closed it, or
+ * -EAGAIN if nothing is queued. *notify is -1 unless the message announces an exec.
+ */
+int keeper_receive_message(int sock, int *notify);
+
+/*
+ * Makes later sends fail, so that the supervisor starts another keeper. Returns whether a message
+ * is still queued.
+ */
+bool keeper_shut_down_channel(int channel);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Writes and updates this process's status entry. */
 #include "status.h"
 
 #include <fcntl.h>
@@ -11,13 +12,14 @@
 
 #include "base/cleanup.h"
 #include "base/digest.h"
+#include "base/procfs.h"
 #include "cli/log.h"
 #include "peers/token.h"
 
 /* A keeper's lock and mapping last as long as the process. */
 static int directory = -1;
 static uint64_t token;
-static struct status_head *entry;
+static struct status_head *entry; /* or NULL: the container is unlisted */
 
 static void put_text(FILE *file, const char *text)
 {
@@ -31,7 +33,11 @@ static uint32_t put_body(FILE *file, const struct b4ns_policy *policy,
 	uint32_t ports = 0;
 
 	for (; policy && b4ns_policy_port(policy, ports, &port) > 0; ports++) {
-		const struct status_port record = { port.host, port.port, port.protocol };
+		const struct status_port record = {
+			.host = port.host,
+			.port = port.port,
+			.protocol = port.protocol,
+		};
 
 		fwrite(&record, sizeof(record), 1, file);
 		put_text(file, port.path);
@@ -43,73 +49,101 @@ static uint32_t put_body(FILE *file, const struct b4ns_policy *policy,
 	return ports;
 }
 
-/* The head is written before it is mapped, so a full disk is an error and not a SIGBUS. */
-static int write_entry(const struct b4ns_policy *policy, const struct status_subject *subject,
-		       const char *reason, struct status_head **written)
+static int make_head(struct status_head *head, const struct status_subject *subject, pid_t worker)
 {
-	struct status_head first = { .traps = subject->traps,
-				     .worker = reason ? 0 : getpid(),
-				     .pid = subject->pid,
-				     .traits = subject->traits };
 	struct timespec now;
 	struct stat network;
-	char path[32];
 
-	snprintf(path, sizeof(path), "/proc/%d/net/dev", subject->pid);
-	if (stat(path, &network) < 0)
+	if (stat(proc_path(subject->pid, "net/dev").text, &network) < 0)
 		return -errno;
 	clock_gettime(CLOCK_BOOTTIME, &now);
-	first.network = network.st_ino;
-	first.id = subject->id ? digest_add(0, subject->id, strlen(subject->id)) : 0;
-	first.made_ms = now.tv_sec * 1000LL + now.tv_nsec / 1000000;
-
-	int fd =
-		openat(directory, token_file(token, ".lock").text, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
-	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
-
-	if (!file) {
-		close_fd(&fd);
-		return -errno;
-	}
-	fwrite(&first, sizeof(first), 1, file);
-
-	uint32_t ports = put_body(file, policy, subject, reason);
-	struct status_head *head = MAP_FAILED;
-
-	if (fflush(file) == 0 && !ferror(file))
-		head = mmap(NULL, sizeof(*head), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-
-	int r = head == MAP_FAILED ? -errno : 0;
-
-	fclose(file);
-	if (r < 0)
-		return r;
-	head->ports = ports;
-	__atomic_store_n(&head->version, STATUS_VERSION, __ATOMIC_RELEASE);
-	*written = head;
+	/* The padding too, as it goes to the file. */
+	memset(head, 0, sizeof(*head));
+	head->traps = subject->traps;
+	head->worker = worker;
+	head->pid = subject->pid;
+	head->network = network.st_ino;
+	head->made_ms = now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+	head->id = subject->id ? digest_add(0, subject->id, strlen(subject->id)) : 0;
+	head->traits = subject->traits;
 	return 0;
 }
 
-static int enter(const struct b4ns_policy *policy, const struct status_subject *subject,
-		 const char *reason, struct status_head **written)
+/* The file is written before it is mapped, so that a full disk is an error and not a SIGBUS. */
+static int write_and_map(FILE *file, const struct b4ns_policy *policy,
+			 const struct status_subject *subject, const char *reason,
+			 struct status_head **mapped)
 {
-	struct b4ns_error error;
+	struct status_head initial;
+	int r = make_head(&initial, subject, reason ? 0 : getpid());
+
+	if (r < 0)
+		return r;
+	fwrite(&initial, sizeof(initial), 1, file);
+
+	uint32_t ports = put_body(file, policy, subject, reason);
+
+	if (fflush(file) != 0 || ferror(file))
+		return -errno;
+
+	struct status_head *head =
+		mmap(NULL, sizeof(*head), PROT_READ | PROT_WRITE, MAP_SHARED, fileno(file), 0);
+
+	if (head == MAP_FAILED)
+		return -errno;
+	head->ports = ports;
+	__atomic_store_n(&head->version, STATUS_VERSION, __ATOMIC_RELEASE);
+	*mapped = head;
+	return 0;
+}
+
+static int write_entry(const struct b4ns_policy *policy, const struct status_subject *subject,
+		       const char *reason, struct status_head **mapped)
+{
+	cleanup_close int fd =
+		openat(directory, token_file(token, ".lock").text, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
+
+	if (!file)
+		return -errno;
+	take_fd(&fd);
+
+	int r = write_and_map(file, policy, subject, reason, mapped);
+
+	fclose(file);
+	return r;
+}
+
+/* Returns the descriptor that holds the new file's lock. */
+static int create_locked_file(void)
+{
+	const char *runtime_dir = getenv("XDG_RUNTIME_DIR");
+	struct b4ns_error ignored;
 	struct stat st;
-	int r = -ENOENT;
 
-	/* After su the variable may name another user's, who could not use what we made there. */
-	if (stat(getenv("XDG_RUNTIME_DIR") ?: "", &st) == 0 && st.st_uid == geteuid())
-		r = directory = runtime_dir_open(STATUS_DIR, &error);
+	/* After su, the variable may name the directory of another user, who could not use our
+	 * file. */
+	if (!runtime_dir || stat(runtime_dir, &st) < 0 || st.st_uid != geteuid())
+		return -ENOENT;
+	directory = runtime_dir_open(STATUS_DIR, &ignored);
+	if (directory < 0)
+		return directory;
+	return token_acquire(directory, &token);
+}
 
-	int lock = r < 0 ? r : token_acquire(directory, &token);
+/* reason is NULL for a container with a worker, whose lock then stays held. */
+static int create_entry(const struct b4ns_policy *policy, const struct status_subject *subject,
+			const char *reason, struct status_head **mapped)
+{
+	int lock = create_locked_file();
+	int r = lock < 0 ? lock : write_entry(policy, subject, reason, mapped);
 
-	r = lock < 0 ? lock : write_entry(policy, subject, reason, written);
 	if (reason)
 		close_fd(&lock);
-	if (r == 0)
-		return 0;
-	log_debug("b4nsctl status will not show it: cannot write in XDG_RUNTIME_DIR");
-	status_leave();
+	if (r < 0) {
+		log_debug("b4nsctl status will not show it: cannot write in XDG_RUNTIME_DIR");
+		status_leave();
+	}
 	return r;
 }
 
@@ -131,7 +165,7 @@ void status_raise_limit(void)
 int status_enter(const struct b4ns_policy *policy, const struct status_subject *subject,
 		 struct b4ns_error *error)
 {
-	int r = enter(policy, subject, NULL, &entry);
+	int r = create_entry(policy, subject, NULL, &entry);
 
 	if (!status_lacks_room(r))
 		return 0;
@@ -168,9 +202,9 @@ uint64_t status_token(void)
 
 void status_enter_unserved(const struct status_subject *subject, const char *reason)
 {
-	struct status_head *written;
+	struct status_head *unused;
 
-	enter(NULL, subject, reason, &written);
+	create_entry(NULL, subject, reason, &unused);
 }
 
 void status_leave(void)

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What b4nsctl status knows of a container: one file in
- * $XDG_RUNTIME_DIR/b4ns/status, named and locked as in token.h. The keeper
- * and its worker share the lock. The worker counts in a mapping of the file, so
- * it is never asked and cannot keep a reader waiting.
+ * What b4nsctl status knows of a container: one file in $XDG_RUNTIME_DIR/b4ns/status, named and
+ * locked as in peers/token.h. The keeper and its worker share the lock. The worker's counters live
+ * in a shared mapping of the file, so a reader never asks the worker, and cannot be kept waiting by
+ * it.
  *
- * An entry stands while its lock is held, or else while its process lives: that
- * is a container without a worker.
+ * An entry is valid while its lock is held. Without the lock it is valid while the container's
+ * process lives, and then shows a container without a worker.
  */
 #pragma once
 
@@ -32,15 +32,15 @@ struct status_traits {
  * text ends with a NUL, and is empty where there is none.
  */
 struct status_head {
-	uint32_t version; /* written last: 0 while the file is not whole */
+	uint32_t version; /* written last: 0 while the file is incomplete */
 	uint32_t traps;
 	uint32_t ports;
 	int32_t worker;
 	int32_t pid;	  /* the container's first process */
-	uint32_t network; /* the inode of /proc/PID/net/dev, which stands for the namespace */
-	int64_t made_ms;  /* CLOCK_BOOTTIME: a process that started later only has the same pid */
+	uint32_t network; /* the inode of /proc/PID/net/dev, which identifies the namespace */
+	int64_t made_ms;  /* CLOCK_BOOTTIME: tells the process from a later one with its pid */
 	uint64_t counts[STATUS_COUNTS];
-	uint64_t id; /* a digest of it */
+	uint64_t id; /* a digest of the container's id */
 	struct status_traits traits;
 	char left_alone[64]; /* why its connections to the outside are not switched, or empty */
 };
@@ -51,6 +51,7 @@ struct status_port {
 	uint16_t protocol;
 };
 
+/* The container that an entry is about. */
 struct status_subject {
 	pid_t pid;
 	unsigned traps;
@@ -60,22 +61,25 @@ struct status_subject {
 };
 
 /*
- * Files this keeper's container. Without a runtime directory it runs unlisted. It
- * fails if there is one that lacks room, where readers would take the list for whole.
+ * Creates the entry of this keeper's container. Without a runtime directory, the container runs
+ * unlisted. If the directory is full, this fails: readers would take the list for complete.
  */
 int status_enter(const struct b4ns_policy *policy, const struct status_subject *subject,
 		 struct b4ns_error *error);
-bool status_lacks_room(int code);
-/* Raises the soft RLIMIT_FSIZE to the hard one. */
-void status_raise_limit(void);
-/* Names this process as the worker, and has the context count in the entry. */
-void status_serve(struct b4ns_context *context);
-void status_set_traits(const struct status_traits *traits);
-/* reason may be NULL. */
-void status_set_left_alone(const char *reason);
-/* The token in the name of this process's entry. */
-uint64_t status_token(void);
-/* Files a container that has no worker, and why. */
+/* Creates the entry of a container that has no worker, with the reason. */
 void status_enter_unserved(const struct status_subject *subject, const char *reason);
 /* Removes the entry, if there is one. */
 void status_leave(void);
+
+/* Whether this negative errno means a full file system, a quota or RLIMIT_FSIZE. */
+bool status_lacks_room(int code);
+/* Raises the soft RLIMIT_FSIZE to the hard one. */
+void status_raise_limit(void);
+
+/* Records this process as the worker, and points the context's counters into the entry. */
+void status_serve(struct b4ns_context *context);
+void status_set_traits(const struct status_traits *traits);
+/* Why the container's connections to the outside are not switched, or NULL if they are. */
+void status_set_left_alone(const char *reason);
+/* The token in the name of this process's entry. */
+uint64_t status_token(void);

@@ -1,32 +1,35 @@
 /* SPDX-License-Identifier: MIT */
+/* A worker's start, its reloads and its event loop. */
 #include "worker.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/epoll.h>
 #include <sys/signalfd.h>
 
 #include "base/allowlist.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/descriptors.h"
+#include "base/events.h"
 #include "cli/helper_programs.h"
 #include "cli/log.h"
 #include "cli/privileges.h"
 #include "cli/settings.h"
 
-#define RESERVE_PATIENCE_MS 250
-#define RESERVE_PAUSE_MS 5
+#define RESERVE_TIMEOUT_MS 250
+#define RESERVE_RETRY_MS 5
+#define MMAP_THRESHOLD (128 * 1024) /* glibc's initial one */
 
 extern const struct sock_fprog worker_allowlist; /* from worker.syscalls */
 
 int worker_reserve_ports(struct b4ns_policy *policy, struct b4ns_error *error)
 {
-	int64_t deadline = now_ms() + RESERVE_PATIENCE_MS;
+	int64_t deadline = now_ms() + RESERVE_TIMEOUT_MS;
 	int r;
 
 	while ((r = b4ns_policy_reserve(policy, error)) == -EADDRINUSE && now_ms() < deadline)
-		poll(NULL, 0, RESERVE_PAUSE_MS);
+		poll(NULL, 0, RESERVE_RETRY_MS);
 	return r;
 }
 
@@ -40,18 +43,31 @@ static sigset_t hangup_set(void)
 }
 
 /*
- * SIGHUP may be sent to every process of this name. Helpers inherit that it is
- * ignored, while here, being blocked, it still reaches a signalfd.
+ * SIGHUP may be sent to every process of this name. It is ignored, which helpers inherit, and also
+ * blocked, so that it still reaches the worker's signalfd.
  */
 static void reset_signals(void)
 {
 	const sigset_t blocked = hangup_set();
 
-	for (int number = 1; number < NSIG; number++)
-		signal(number, number == SIGPIPE || number == SIGXFSZ || number == SIGHUP
-				       ? SIG_IGN
-				       : SIG_DFL);
+	for (int number = 1; number < NSIG; number++) {
+		bool ignored = number == SIGPIPE || number == SIGXFSZ || number == SIGHUP;
+
+		signal(number, ignored ? SIG_IGN : SIG_DFL);
+	}
 	sigprocmask(SIG_SETMASK, &blocked, NULL);
+}
+
+/*
+ * When a large block is freed, glibc raises its thresholds for mmap and for trimming, and so keeps
+ * the megabytes of hash tables that a burst of 50,000 sockets leaves. Set ones stay as set.
+ */
+static void return_freed_memory(void)
+{
+#ifdef M_MMAP_THRESHOLD
+	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
+	mallopt(M_TRIM_THRESHOLD, MMAP_THRESHOLD);
+#endif
 }
 
 int worker_detach(struct b4ns_error *error)
@@ -64,17 +80,22 @@ int worker_detach(struct b4ns_error *error)
 	descriptors_raise_limit();
 	status_raise_limit();
 	log_limit_rate();
+	return_freed_memory();
 
-	int r = privileges_drop() ?: allowlist_enter(&worker_allowlist);
+	int r = privileges_drop();
 
-	return r < 0 ? describe_failure(error, r, "cannot drop the worker's privileges: %m") : 0;
+	if (r == 0)
+		r = allowlist_enter(&worker_allowlist);
+	if (r < 0)
+		return describe_failure(error, r, "cannot drop the worker's privileges: %m");
+	return 0;
 }
 
 static int find_memopen(struct b4ns_context *context)
 {
 	cleanup_free char *path = helper_find("b4ns-memopen");
 
-	/* Without one, the library knows where it was meant to be installed. */
+	/* If it is not found, the library tries the path that it was configured with. */
 	return path ? b4ns_context_set_memopen(context, path) : 0;
 }
 
@@ -98,7 +119,9 @@ static int adopt_rules(void *data, struct b4ns_policy *fresh, struct b4ns_error 
 		return r;
 	r = worker->adopt ? worker->adopt(worker->data, fresh, error) : 0;
 	if (r < 0) {
-		/* The context cannot keep rules that are to be freed. A successor has the old ones.
+		/*
+		 * The caller frees the refused rules, so the context must drop them. If it cannot,
+		 * die: the next worker starts with the old ones.
 		 */
 		if (b4ns_context_set_rules(worker->context, worker_rules(worker), NULL) < 0)
 			kill(getpid(), SIGKILL);
@@ -111,38 +134,64 @@ static int adopt_rules(void *data, struct b4ns_policy *fresh, struct b4ns_error 
 
 static void reload(struct worker *worker)
 {
-	/* Whenever the worker dies, one of the two tells its successor. */
+	/* Wherever we die in here, one of the two flags makes the next worker reload. */
 	worker->keeper.shared->reloading = true;
 	worker->keeper.shared->reload_due = false;
 	settings_reload(worker->policy, adopt_rules, worker);
 	worker->keeper.shared->reloading = false;
 }
 
-static int take_over(struct worker *worker, unsigned traps, struct b4ns_error *error)
+static int attach_all(struct worker *worker)
 {
 	struct keeper *keeper = &worker->keeper;
-	int r = b4ns_context_resume(&worker->context, worker->policy, worker->journal,
-				    traps | B4NS_SINGLE_THREADED, error)
-			?: settings_restore(adopt_rules, worker, error);
 
+	while (keeper->count > KEEPER_NOTIFY) {
+		int r = b4ns_context_attach(worker->context, keeper->fds[--keeper->count].fd);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+/* In each new worker. The journal has whatever an earlier one left. */
+static int create_context(struct worker *worker, unsigned traps, struct b4ns_error *error)
+{
+	int r = b4ns_context_resume(&worker->context, worker->policy, worker->journal,
+				    traps | B4NS_SINGLE_THREADED, error);
+
+	if (r == 0)
+		r = settings_restore(adopt_rules, worker, error);
 	log_renew_rate();
 	if (r < 0)
 		return r;
 	b4ns_context_set_log(worker->context, log_from_library, NULL, log_max_priority());
 	r = find_memopen(worker->context);
-	while (r >= 0 && keeper->count > KEEPER_NOTIFY)
-		r = b4ns_context_attach(worker->context, keeper->fds[--keeper->count].fd);
+	if (r == 0)
+		r = attach_all(worker);
 	if (r < 0)
 		return describe_failure(error, r, "cannot serve the seccomp descriptor: %m");
 	status_serve(worker->context);
 	return 0;
 }
 
+/* What the keeper holds for all its workers. Consumes notify_fd. */
+static int create_shared_state(struct worker *worker, pid_t container, int notify_fd)
+{
+	int r = keeper_init(&worker->keeper, notify_fd);
+
+	if (r < 0)
+		return r;
+	r = settings_share();
+	if (r < 0)
+		return r;
+	return b4ns_journal_new(&worker->journal, container);
+}
+
 int worker_start(struct worker *worker, const struct status_subject *container, int notify_fd,
 		 struct b4ns_error *error)
 {
-	int r = keeper_init(&worker->keeper, notify_fd)
-			?: settings_share() ?: b4ns_journal_new(&worker->journal, container->pid);
+	int r = create_shared_state(worker, container->pid, notify_fd);
 
 	if (r < 0)
 		return describe_failure(error, r, "cannot serve the container of process %d: %m",
@@ -156,9 +205,9 @@ int worker_start(struct worker *worker, const struct status_subject *container, 
 	worker->keeper.shared->reload_due = worker->reload;
 	r = keeper_run(&worker->keeper);
 	if (r > 0)
-		return take_over(worker, container->traps, error);
-	/* After giving up, the entry stays, and shows a container without a worker. */
-	worker->ends_entry = r != -ELOOP;
+		return create_context(worker, container->traps, error);
+	/* After too many crashes the entry stays, and shows a container without a worker. */
+	worker->is_last_process = r != -ELOOP;
 	if (r < 0 && r != -ELOOP)
 		return describe_failure(error, r, "cannot start a worker: %m");
 	worker_release(worker);
@@ -167,46 +216,58 @@ int worker_start(struct worker *worker, const struct status_subject *container, 
 
 static bool has_keeper(const struct worker *worker)
 {
-	return poll(&(struct pollfd){ worker->keeper.fds[KEEPER_LINK].fd }, 1, 0) == 0;
+	struct pollfd hangup = { .fd = worker->keeper.fds[KEEPER_LINK].fd };
+
+	return poll(&hangup, 1, 0) == 0;
 }
 
-/* Returns whether more may come. The channel ends when the supervisor does. */
-static bool obey(struct worker *worker, int from)
+static void fail_exec(const struct worker *worker, int error)
 {
-	int notify, r = order_receive(from, &notify);
-	int failure = notify < 0 ? r : b4ns_context_attach(worker->context, notify);
+	log_failure(error, "cannot take an exec: %m");
+	/*
+	 * The keeper has a copy of the notify descriptor, so the exec's calls would wait for ever.
+	 * Die, and the next worker inherits that copy.
+	 */
+	if (has_keeper(worker))
+		kill(getpid(), SIGKILL);
+}
 
-	if (r > 0 && notify < 0)
+/* Returns false once the sender, the keeper or the supervisor, has closed the socket. */
+static bool handle_message(struct worker *worker, int sock)
+{
+	int notify;
+	int r = keeper_receive_message(sock, &notify);
+
+	if (r == 0)
+		return false;
+	if (notify >= 0)
+		r = b4ns_context_attach(worker->context, notify);
+	else if (r > 0)
 		reload(worker);
-	if (failure < 0 && failure != -EAGAIN) {
-		log_failure(failure, "cannot take an exec: %m");
-		/*
-		 * The keeper's copy would leave its calls waiting, and a successor inherits that.
-		 */
-		if (has_keeper(worker))
-			kill(getpid(), SIGKILL);
-	}
-	return r != 0;
+	if (r < 0 && r != -EAGAIN)
+		fail_exec(worker, r);
+	return true;
 }
 
 static bool on_link(void *data)
 {
 	struct worker *worker = data;
+	bool keeper_lives = handle_message(worker, worker->keeper.fds[KEEPER_LINK].fd);
 
-	worker->ends_entry = !obey(worker, worker->keeper.fds[KEEPER_LINK].fd);
-	return !worker->ends_entry;
+	worker->is_last_process = !keeper_lives;
+	return keeper_lives;
 }
 
 static bool on_channel(void *data)
 {
 	struct worker *worker = data;
 
-	return obey(worker, worker->keeper.channel);
+	return handle_message(worker, worker->keeper.channel);
 }
 
 /*
- * Whoever reads the command's standard error waits for its end, and may reap
- * the command only then. Before Linux 6.11, the worker waits for that reaping.
+ * Whoever reads the command's standard error may wait for EOF before it reaps the command. Before
+ * Linux 6.11, the worker waits for that reaping, so keeping the descriptor would be a deadlock.
  */
 static bool on_command_exit(void *data)
 {
@@ -224,51 +285,74 @@ static bool on_hangup(void *worker)
 	return true;
 }
 
-static int add_watches(int epoll, struct watch *watches, size_t count)
+static int add_watches(int events, struct watch *watches, size_t count)
 {
-	for (struct watch *watch = watches; count--; watch++)
-		if (watch->fd >= 0 && epoll_ctl(epoll, EPOLL_CTL_ADD, watch->fd,
-						&(struct epoll_event){ EPOLLIN, { watch } }) < 0)
-			return -errno;
+	for (size_t i = 0; i < count; i++) {
+		int r = watches[i].fd < 0 ? 0
+					  : events_add(events, watches[i].fd, EPOLLIN, &watches[i]);
+
+		if (r < 0)
+			return r;
+	}
 	return 0;
 }
 
-static int serve(struct worker *worker, struct watch *extra, size_t count)
+static int run_loop(struct worker *worker, int events)
 {
-	const sigset_t hangup = hangup_set();
-	cleanup_close int hangups = -1;
-	cleanup_close int epoll = epoll_create1(EPOLL_CLOEXEC);
+	struct watch channel = { .fd = worker->keeper.channel,
+				 .ready = on_channel,
+				 .data = worker };
 
-	if (epoll < 0)
-		return -errno;
-	if (settings_have_file() && (hangups = signalfd(-1, &hangup, SFD_CLOEXEC)) < 0)
-		return -errno;
-
-	const struct keeper *keeper = &worker->keeper;
-	struct watch channel = { keeper->channel, on_channel, worker };
-	struct watch own[] = {
-		{ keeper->fds[KEEPER_LINK].fd, on_link, worker },
-		{ keeper->command, on_command_exit },
-		{ hangups, on_hangup, worker },
-		{ worker->dns ? dns_fd(worker->dns) : -1, dns_attend, worker->dns },
-	};
-	int r = add_watches(epoll, own, ARRAY_SIZE(own)) ?: add_watches(epoll, extra, count);
-
-	while (r >= 0 && (r = b4ns_context_run(worker->context, epoll)) > 0) {
+	for (;;) {
 		struct epoll_event event;
+		int r = b4ns_context_run(worker->context, events);
 
-		if (epoll_wait(epoll, &event, 1, 0) < 1)
+		if (r <= 0)
+			return r;
+		if (!events_next(events, &event))
 			continue;
 
 		const struct watch *watch = event.data.ptr;
 
 		if (watch->ready(watch->data))
 			continue;
-		epoll_ctl(epoll, EPOLL_CTL_DEL, watch->fd, NULL);
-		if (watch->ready == on_link)
-			r = add_watches(epoll, &channel, 1);
+		events_remove(events, watch->fd);
+		/* The keeper has died, so the supervisor's messages are now ours to read. */
+		r = watch->ready == on_link ? add_watches(events, &channel, 1) : 0;
+		if (r < 0)
+			return r;
 	}
-	return r;
+}
+
+static int serve(struct worker *worker, struct watch *extra, size_t count)
+{
+	const sigset_t hangup = hangup_set();
+	cleanup_close int events = events_open();
+	cleanup_close int hangups = -1;
+
+	if (events < 0)
+		return events;
+	if (settings_have_file()) {
+		hangups = signalfd(-1, &hangup, SFD_CLOEXEC);
+		if (hangups < 0)
+			return -errno;
+	}
+
+	struct dns *dns = worker->dns;
+	struct watch own[] = {
+		{ .fd = worker->keeper.fds[KEEPER_LINK].fd, .ready = on_link, .data = worker },
+		{ .fd = worker->keeper.command, .ready = on_command_exit },
+		{ .fd = hangups, .ready = on_hangup, .data = worker },
+		{ .fd = dns ? dns_fd(dns) : -1, .ready = dns_dispatch, .data = dns },
+	};
+	int r = add_watches(events, own, ARRAY_SIZE(own));
+
+	if (r < 0)
+		return r;
+	r = add_watches(events, extra, count);
+	if (r < 0)
+		return r;
+	return run_loop(worker, events);
 }
 
 int worker_serve(struct worker *worker, struct watch *watches, size_t count)
@@ -282,8 +366,8 @@ int worker_serve(struct worker *worker, struct watch *watches, size_t count)
 
 	int r = serve(worker, watches, count);
 
-	/* An exec that came just before the end is served: by a successor, if there is a keeper. */
-	while (r >= 0 && worker->ends_entry && orders_close(keeper->channel)) {
+	/* An exec may have come just before the end. If there is a keeper, that sees to it. */
+	while (r >= 0 && worker->is_last_process && keeper_shut_down_channel(keeper->channel)) {
 		on_channel(worker);
 		r = serve(worker, watches, count);
 	}
@@ -298,6 +382,6 @@ void worker_release(struct worker *worker)
 	dns_free(worker->dns);
 	b4ns_journal_free(worker->journal);
 	keeper_release(&worker->keeper);
-	if (worker->ends_entry)
+	if (worker->is_last_process)
 		status_leave();
 }

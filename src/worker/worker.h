@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A worker is the process that serves one container. */
+/* A worker is the process that serves one container. Its parent is a keeper: see keeper.h. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,50 +9,55 @@
 #include "keeper.h"
 #include "status.h"
 
-/* Something to attend to between calls. ready returns whether to go on watching fd. */
+/* A descriptor for the worker's event loop, or -1. ready returns whether to go on watching it. */
 struct watch {
 	int fd;
 	bool (*ready)(void *data);
 	void *data;
 };
 
-/* It starts as { policy, { channel, command } }, and owns all that it points to. */
+/* It owns all that it points to, except data. */
 struct worker {
+	/* The caller sets these before worker_start; of the keeper, only channel and command. */
 	struct b4ns_policy *policy;
 	struct keeper keeper;
-	bool reload;	 /* set it before worker_start if a reload was asked for meanwhile */
-	bool ends_entry; /* no other process is left to remove the status entry */
-	struct b4ns_journal *journal;
-	struct b4ns_policy *rules; /* of the last reload, or NULL */
-	struct b4ns_context *context;
-	struct dns *dns; /* or NULL: its owner sets this between worker_start and worker_serve */
-	/* Or NULL, and set then too. It may refuse the rules of a reload, and does not own them. */
+	bool reload; /* a reload has been asked for already */
+
+	/* The caller may set these between worker_start and worker_serve. */
+	struct dns *dns;
+	/* Called with the rules of each reload, which it may refuse, and does not own. */
 	int (*adopt)(void *data, const struct b4ns_policy *rules, struct b4ns_error *error);
 	void *data;
+
+	struct b4ns_context *context;
+	struct b4ns_journal *journal;
+	struct b4ns_policy *rules; /* of the last reload, or NULL */
+	bool is_last_process; /* of the keeper and its worker, so it removes the status entry */
 };
 
-/* b4ns_policy_reserve, with a little patience for an earlier worker that is still exiting. */
+/* b4ns_policy_reserve, retried briefly on EADDRINUSE: an earlier worker may still be exiting. */
 int worker_reserve_ports(struct b4ns_policy *policy, struct b4ns_error *error);
 
 /*
- * Turns a fresh child into a keeper: cut loose from its parent's session,
- * directory, signals, standard input and output, and from spare privileges.
+ * Prepares a fresh child to be a keeper. It leaves its parent's session and directory, resets its
+ * signals, closes standard input and output, drops spare capabilities and enters the allowlist.
  */
 int worker_detach(struct b4ns_error *error);
 
 /*
- * Takes the ports, and stays as the keeper of notify_fd (consumed), never to
- * return unless it cannot begin. It returns in each worker that the keeper forks.
- * -ESRCH: the container has gone.
+ * Reserves the ports, and becomes the keeper of notify_fd (consumed). It returns in each worker
+ * that the keeper forks, and in the keeper only if that cannot begin. -ESRCH: the container has
+ * gone.
  */
 int worker_start(struct worker *worker, const struct status_subject *container, int notify_fd,
 		 struct b4ns_error *error);
 
-/* Those in force. */
+/* The rules in force: those of the last reload, or else the policy's. */
 const struct b4ns_policy *worker_rules(const struct worker *worker);
 
-/* Obeys orders and SIGHUP, and serves while a process is left. Logs a failure. */
+/* Serves trapped calls, messages, SIGHUP and the watches while a process is left. Logs a failure.
+ */
 int worker_serve(struct worker *worker, struct watch *watches, size_t count);
 
-/* Whether or not it has started. */
+/* Safe whether or not worker_start was called. */
 void worker_release(struct worker *worker);
