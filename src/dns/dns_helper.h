@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "dns_link.h"
+#include "dns_protocol.h"
 #include "relay.h"
 
 struct dns_helper {

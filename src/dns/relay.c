@@ -5,7 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/endpoint.h"
-#include "exchanges.h"
+#include "queries.h"
 
 #define INLETS_MAX 24
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* b4ns-dns: enters a container's network, opens the relay's sockets, and ends. See dns_link.h. */
+/* b4ns-dns: enters a container's network, opens the relay's sockets, and ends. See dns_protocol.h. */
 #include <poll.h>
 #include <stddef.h>
 #include <sys/stat.h>
@@ -12,7 +12,7 @@
 #include "cli/flags.h"
 #include "cli/log.h"
 #include "cli/privileges.h"
-#include "dns/dns_link.h"
+#include "dns/dns_protocol.h"
 #include "dns/network.h"
 #include "dns/relay.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "exchanges.h"
+#include "queries.h"
 
 #include <arpa/nameser.h>
 #include <string.h>
