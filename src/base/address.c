@@ -35,8 +35,9 @@ struct in6_addr ip_loopback(bool v4)
 
 struct in6_addr ip_far(bool v4)
 {
-	return v4 ? ip_from_v4(htonl(0xcb007101)) /* 203.0.113.1 */
-		  : (struct in6_addr){ .s6_addr = { 0x3f, 0xff, [15] = 1 } };
+	if (v4)
+		return ip_from_v4(htonl(0xcb007101));			 /* 203.0.113.1 */
+	return (struct in6_addr){ .s6_addr = { 0x3f, 0xff, [15] = 1 } }; /* 3fff::1 */
 }
 
 bool ip_equal(const struct in6_addr *a, const struct in6_addr *b)
@@ -70,8 +71,10 @@ bool ip_is_scoped(const struct in6_addr *ip)
 	 * A sit device would turn the IPv4-compatible ::127.0.0.1 into 127.0.0.1. musl's
 	 * IN6_IS_ADDR_V4COMPAT misses every address that ends in 0 or 1.
 	 */
-	return IN6_IS_ADDR_LINKLOCAL(ip) || IN6_IS_ADDR_MULTICAST(ip) ||
-	       !(ip->s6_addr32[0] | ip->s6_addr32[1] | ip->s6_addr32[2]);
+	bool v4_compatible =
+		ip->s6_addr32[0] == 0 && ip->s6_addr32[1] == 0 && ip->s6_addr32[2] == 0;
+
+	return IN6_IS_ADDR_LINKLOCAL(ip) || IN6_IS_ADDR_MULTICAST(ip) || v4_compatible;
 }
 
 bool ip_is_routable(const struct in6_addr *ip)

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Standard descriptors, closing in bulk, and the limit. */
 #include "descriptors.h"
 
 #include <fcntl.h>
@@ -32,14 +33,22 @@ void descriptors_silence(int fd)
 		close(fd);
 }
 
+/* The lowest in keep that is at least `first`, or UINT_MAX. */
+static unsigned next_kept(const int *keep, size_t count, unsigned first)
+{
+	unsigned lowest = UINT_MAX;
+
+	for (size_t i = 0; i < count; i++)
+		if (keep[i] >= 0 && (unsigned)keep[i] >= first && (unsigned)keep[i] < lowest)
+			lowest = keep[i];
+	return lowest;
+}
+
 void descriptors_close_others(const int *keep, size_t count)
 {
 	for (unsigned first = STDERR_FILENO + 1;;) {
-		unsigned kept = UINT_MAX;
+		unsigned kept = next_kept(keep, count, first);
 
-		for (size_t i = 0; i < count; i++)
-			if (keep[i] >= 0 && (unsigned)keep[i] >= first && (unsigned)keep[i] < kept)
-				kept = keep[i];
 		if (first < kept)
 			syscall(SYS_close_range, first, kept - 1, 0);
 		if (kept == UINT_MAX)

@@ -10,7 +10,7 @@
  */
 int descriptors_fill_standard(void);
 
-/* Lets go of a standard descriptor, and keeps its number occupied. */
+/* Closes a standard descriptor, and puts a filler at its number. */
 void descriptors_silence(int fd);
 
 /* Closes all above 2 but those in keep, where a negative entry stands for none. */

@@ -8,7 +8,8 @@
 /* Start with 0. */
 static inline uint64_t digest_add(uint64_t digest, const void *data, size_t length)
 {
-	digest = digest ?: UINT64_C(0xcbf29ce484222325);
+	if (digest == 0)
+		digest = UINT64_C(0xcbf29ce484222325);
 	for (size_t i = 0; i < length; i++)
 		digest = (digest ^ ((const uint8_t *)data)[i]) * UINT64_C(0x100000001b3);
 	return digest;

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Formats a struct b4ns_error. */
 #include "error.h"
 
 #include <stdarg.h>

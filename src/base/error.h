@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Error messages for the caller of the public API. */
 #pragma once
 
 #include <errno.h>
@@ -6,11 +7,11 @@
 
 #include "b4ns.h"
 
-/* Writes the message, if there is an error to write to, and returns code (a negative errno). */
+/* Writes the message unless error is NULL, and returns code (a negative errno). */
 int error_set(struct b4ns_error *error, int code, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-/* Whether we lacked memory or descriptors, which says nothing of what was asked for. */
+/* Whether we ran out of memory or descriptors, so the request itself may have been fine. */
 static inline bool error_is_shortage(int code)
 {
 	return code == -ENOMEM || code == -EMFILE || code == -ENFILE;

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* SCM_RIGHTS. */
 #include "fdpass.h"
 
 #include <string.h>
@@ -14,7 +15,7 @@ union control {
 int fdpass_send(int sock, const void *data, size_t length, const int *fds, size_t count)
 {
 	union control control = { 0 };
-	struct iovec iov = { (void *)data, length };
+	struct iovec iov = { .iov_base = (void *)data, .iov_len = length };
 	struct msghdr message = { .msg_iov = &iov, .msg_iovlen = 1 };
 
 	if (count > FDPASS_MAX)
@@ -33,7 +34,7 @@ int fdpass_send(int sock, const void *data, size_t length, const int *fds, size_
 int fdpass_receive(int sock, void *data, size_t length, int *fds, size_t *count, int flags)
 {
 	union control control = { 0 };
-	struct iovec iov = { data, length };
+	struct iovec iov = { .iov_base = data, .iov_len = length };
 	struct msghdr message = { .msg_iov = &iov,
 				  .msg_iovlen = 1,
 				  .msg_control = &control,

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* setns into a container's user and network namespaces. */
 #include "join.h"
 
 #include <linux/nsfs.h>
@@ -9,17 +10,21 @@
 #include "cleanup.h"
 
 /*
- * The container's root has every capability there, and only the dumpable flag
- * keeps it from us. A change of credentials can reset the flag.
+ * The container's root has every capability in its user namespace, so only the dumpable flag keeps
+ * it from tracing us there. A change of credentials can reset the flag, so it is cleared twice.
  */
 int join_network(int netns)
 {
-	cleanup_close int owner = ioctl(netns, NS_GET_USERNS);
+	cleanup_close int userns = ioctl(netns, NS_GET_USERNS);
 
-	/* EINVAL: we are in the owner already. */
-	if (owner < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ||
-	    (setns(owner, CLONE_NEWUSER) < 0 && errno != EINVAL) ||
-	    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+	if (userns < 0)
+		return -errno;
+	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+		return -errno;
+	/* EINVAL: we are in that user namespace already. */
+	if (setns(userns, CLONE_NEWUSER) < 0 && errno != EINVAL)
+		return -errno;
+	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
 		return -errno;
 	return or_errno(setns(netns, CLONE_NEWNET));
 }

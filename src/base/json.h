@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Shorthands for cJSON. */
 #pragma once
 
 #include <cJSON.h>
@@ -21,10 +22,12 @@ static inline const char *json_text(const cJSON *object, const char *name)
 
 static inline double json_number(const cJSON *object, const char *name, double absent)
 {
-	return cJSON_IsNumber(json_get(object, name)) ? json_get(object, name)->valuedouble
-						      : absent;
+	const cJSON *member = json_get(object, name);
+
+	return cJSON_IsNumber(member) ? member->valuedouble : absent;
 }
 
+/* Whether the array has this string. */
 static inline bool json_lists(const cJSON *array, const char *text)
 {
 	const cJSON *item;
@@ -45,8 +48,10 @@ static inline cJSON *json_set(cJSON *object, const char *name, cJSON *item)
 	return NULL;
 }
 
+/* The member, which is replaced by an empty array unless it is an array. */
 static inline cJSON *json_array(cJSON *object, const char *name)
 {
-	return cJSON_IsArray(json_get(object, name)) ? json_get(object, name)
-						     : json_set(object, name, cJSON_CreateArray());
+	cJSON *member = json_get(object, name);
+
+	return cJSON_IsArray(member) ? member : json_set(object, name, cJSON_CreateArray());
 }

@@ -60,7 +60,8 @@ int proc_read_all(int fd, char **text)
 	cleanup_free char *buffer = NULL;
 	size_t length = 0;
 
-	/* The files that we read are made in one piece, so a short read is the end. */
+	/* The kernel generates these files in one piece, so a short read is the end, without
+	 * the further read that file_read would make. */
 	for (size_t size = 4096;; size *= 4) {
 		char *grown = realloc(buffer, size);
 

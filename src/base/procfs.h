@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reading /proc. What neither opens nor allocates is async-signal-safe. */
+/* Reading /proc. The functions that neither format a path nor allocate are async-signal-safe. */
 #pragma once
 
 #include <stdbool.h>
@@ -21,7 +21,8 @@ int proc_open(pid_t tid, int flags, const char *name_format, ...)
 
 /* Reads as much of the file's start as fits, as a string. Returns its length. */
 int proc_read(int fd, char *text, size_t size);
-/* Reads the whole file into a string for the caller to free. */
+/* Reads a whole status or fdinfo file into a string to be freed. A kept descriptor can be reread.
+ */
 int proc_read_all(int fd, char **text);
 
 /*

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The bound on retries after ENOMEM. */
 #include "retry.h"
 
 #include <poll.h>

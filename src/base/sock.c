@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* getsockopt, getsockname and poll on a socket, retried on ENOMEM. */
 #include "sock.h"
 
 #include <fcntl.h>
@@ -12,8 +13,9 @@ int sock_get(int sock, int level, int name)
 {
 	int value = 0;
 	socklen_t length = sizeof(value);
+	int r = retry_on_enomem(getsockopt(sock, level, name, &value, &length));
 
-	return retry_on_enomem(getsockopt(sock, level, name, &value, &length)) ?: value;
+	return r < 0 ? r : value;
 }
 
 int sock_set(int sock, int level, int name, int value)
@@ -25,9 +27,9 @@ static uint64_t get_cookie(int sock, int name)
 {
 	uint64_t cookie = 0;
 	socklen_t length = sizeof(cookie);
+	int r = retry_on_enomem(getsockopt(sock, SOL_SOCKET, name, &cookie, &length));
 
-	return retry_on_enomem(getsockopt(sock, SOL_SOCKET, name, &cookie, &length)) < 0 ? 0
-											 : cookie;
+	return r < 0 ? 0 : cookie;
 }
 
 uint64_t sock_cookie(int sock)
@@ -53,9 +55,10 @@ int sock_own_netns(uint64_t *cookie)
 int sock_local(int sock, struct address *address)
 {
 	struct raw_address raw = { .length = sizeof(raw.storage) };
+	int r = retry_on_enomem(getsockname(sock, &raw.any, &raw.length));
 
-	if (retry_on_enomem(getsockname(sock, &raw.any, &raw.length)) < 0)
-		return -errno;
+	if (r < 0)
+		return r;
 	return address_from_raw(address, &raw, raw.any.sa_family) ? 0 : -EAFNOSUPPORT;
 }
 
@@ -83,19 +86,19 @@ bool sock_has_peer(int sock)
 	return retry_on_enomem(getpeername(sock, &peer.any, &peer.length)) == 0;
 }
 
-static int events_of(int sock)
+static int poll_events(int sock)
 {
-	struct pollfd p = { sock, POLLIN | POLLOUT | POLLRDHUP, 0 };
+	struct pollfd p = { .fd = sock, .events = POLLIN | POLLOUT | POLLRDHUP };
 
 	return retry_on_enomem(poll(&p, 1, 0)) > 0 ? p.revents : 0;
 }
 
 bool sock_is_closed(int sock)
 {
-	return events_of(sock) & POLLHUP;
+	return poll_events(sock) & POLLHUP;
 }
 
 bool sock_is_unconnected(int sock)
 {
-	return (events_of(sock) & (POLLHUP | POLLRDHUP)) == POLLHUP;
+	return (poll_events(sock) & (POLLHUP | POLLRDHUP)) == POLLHUP;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Questions to the kernel about a socket that we hold. */
+/* The options, identity and state of a socket that we hold. */
 #pragma once
 
 #include "address.h"
@@ -12,7 +12,7 @@
 int sock_get(int sock, int level, int name);
 int sock_set(int sock, int level, int name, int value);
 
-/* Identities that the kernel never reuses. 0, which is none, on failure. */
+/* SO_COOKIE and SO_NETNS_COOKIE, which the kernel never reuses. 0, never a cookie, on failure. */
 uint64_t sock_cookie(int sock);
 uint64_t sock_netns(int sock);
 
@@ -23,9 +23,9 @@ int sock_local(int sock, struct address *address);
 int sock_bind(int sock, const struct address *address, int domain);
 
 bool sock_has_peer(int sock);
-/* Of a TCP socket: it neither listens nor has a peer. */
+/* Whether a TCP socket is in TCP_CLOSE: it is not listening, connecting or connected. */
 bool sock_is_closed(int sock);
-/* Nor has it a connection's end to report: it is new, or was disconnected. */
+/* Whether it is also new or reset with AF_UNSPEC, as opposed to left by a connection that ended. */
 bool sock_is_unconnected(int sock);
 
 bool sock_blocks(int sock);

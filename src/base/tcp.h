@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: MIT */
+/* For programs that accept and relay TCP connections. */
 #pragma once
 
 #include <sys/socket.h>
 
 #include "cleanup.h"
 
-/* Out of descriptors, a listener would stay readable for ever. Then this turns its queue away. */
+/*
+ * accept4. After EMFILE or ENFILE a listener would stay readable for ever, so then this resets the
+ * queued connections, by shutting the listener down and listening again.
+ */
 static inline int tcp_accept(int listener, struct sockaddr *peer, socklen_t *length)
 {
 	int sock = or_errno(accept4(listener, peer, length, SOCK_NONBLOCK | SOCK_CLOEXEC));
@@ -17,8 +21,10 @@ static inline int tcp_accept(int listener, struct sockaddr *peer, socklen_t *len
 	return sock;
 }
 
-/* Makes its close a reset, which the peer cannot take for the end of the data. */
+/* Makes close send a RST, which the peer cannot mistake for the end of the data. */
 static inline void tcp_reset_on_close(int sock)
 {
-	setsockopt(sock, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
+	const struct linger none = { .l_onoff = 1, .l_linger = 0 };
+
+	setsockopt(sock, SOL_SOCKET, SO_LINGER, &none, sizeof(none));
 }
