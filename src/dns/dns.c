@@ -1,75 +1,69 @@
 /* SPDX-License-Identifier: MIT */
+/* When to run b4ns-dns, and the requests between the workers of a pod. See dns_protocol.h. */
 #include "dns.h"
 
 #include <fcntl.h>
 #include <linux/sockios.h>
 #include <poll.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/timerfd.h>
 
 #include "base/cleanup.h"
+#include "base/events.h"
+#include "base/file.h"
+#include "base/procfs.h"
 #include "cli/log.h"
 #include "dns_helper.h"
+#include "tick.h"
 
-#define POD_PATIENCE_MS 2000
+#define POD_TIMEOUT_MS 2000
 #define MEMBERS_MAX 64
-#define STARTS_MAX 64	  /* a container can take the pod's name, and hang up again and again */
+#define STARTS_MAX 64	  /* a container can bind the pod's socket, and keep hanging up */
 #define ROUTE_HEADING 128 /* the length of the first line of /proc/net/route */
 
-/* What a member of a pod asks of the worker that has the relay. The answer is one byte. */
-struct clash {
+/* A member passes b4ns_clash_fn's arguments to the worker with the relay. The answer is one byte.
+ */
+struct pod_request {
 	struct b4ns_endpoint local;
 	int type, release;
 };
 
 struct dns {
 	int events;
-	int timer;
-	bool ticking;
-	bool under_launcher; /* the command reads the host's own resolv.conf */
-	int netns, root;     /* the container's, for b4ns-dns */
+	struct tick tick;
+	bool under_launcher; /* b4ns-run's command reads the host's own resolv.conf */
+
 	struct dns_helper helper;
+	int netns, root; /* the container's, for the helper */
 	bool helper_due;
-	unsigned starts;     /* since the host's file last changed */
-	struct relay *relay; /* NULL in a member, and with nothing to serve */
-	struct stat hosts_file;
-	struct resolvers hosts, containers;
-	int pod;	 /* with the relay a listener, and otherwise a connection to that */
-	bool unanswered; /* a member's last question */
+	unsigned helper_starts; /* since the host's resolv.conf last changed */
+
+	struct relay *relay; /* NULL in a member, and if there is nothing to serve */
+	struct stat host_resolv_conf;
+	struct resolvers host, container;
+
+	int pod; /* with the relay, the listener; in a member, the connection to it */
 	size_t member_count;
-	bool starved; /* accepting has failed, so the listener is not watched */
+	bool accept_paused;  /* accept has failed, so the listener is not watched */
+	bool answer_overdue; /* a member's last request has timed out */
 };
 
 static int watch(const struct dns *dns, int fd)
 {
-	struct epoll_event event = { EPOLLIN, { .fd = fd } };
-
-	return or_errno(epoll_ctl(dns->events, EPOLL_CTL_ADD, fd, &event));
-}
-
-static void hang_up(const struct dns *dns, int fd)
-{
-	epoll_ctl(dns->events, EPOLL_CTL_DEL, fd, NULL);
-	close(fd);
+	return events_add_fd(dns->events, fd, EPOLLIN);
 }
 
 /*
- * A resolver connects or binds before it asks, and dns_takes looks at the host's file then.
- * A program that reads the file and only calls sendto has to be anticipated.
+ * Most resolver libraries connect or bind first, and on_socket_call looks at the host's resolv.conf
+ * then. Under the launcher, a program may read a new file and only call sendto, so we poll the
+ * file.
  */
-static void set_timer(struct dns *dns)
+static void update_tick(struct dns *dns)
 {
-	bool ticking =
-		dns->helper.link >= 0 || dns->helper_due || (dns->relay && dns->under_launcher);
-	const struct itimerspec period = { { .tv_sec = ticking }, { .tv_sec = ticking } };
+	bool helper_pending = dns->helper.link >= 0 || dns->helper_due;
 
-	if (dns->ticking != ticking)
-		timerfd_settime(dns->timer, 0, &period, NULL);
-	dns->ticking = ticking;
+	tick_set_running(&dns->tick, helper_pending || (dns->relay && dns->under_launcher));
 }
 
 static void warn_of_failure(int code)
@@ -82,62 +76,74 @@ static int start_relay(struct dns *dns)
 {
 	int r = relay_new(&dns->relay);
 
-	resolvers_changed(&dns->hosts_file);
-	/* The launcher has given the warnings. */
+	if (r < 0)
+		return r;
+	resolvers_changed(&dns->host_resolv_conf);
+	/* The launcher has already given the warnings. */
 	if (dns->under_launcher)
-		resolvers_read_under(&dns->hosts, AT_FDCWD);
+		resolvers_read_under(&dns->host, AT_FDCWD);
 	else
-		resolvers_read(&dns->hosts);
-	return r < 0 ? r : watch(dns, relay_fd(dns->relay));
+		resolvers_read(&dns->host);
+	return watch(dns, relay_fd(dns->relay));
 }
 
-static void tell_relay(struct dns *dns)
+static void update_relay(struct dns *dns)
 {
-	relay_set_resolvers(dns->relay, &dns->hosts,
-			    dns->under_launcher ? &dns->hosts : &dns->containers);
+	relay_set_resolvers(dns->relay, &dns->host,
+			    dns->under_launcher ? &dns->host : &dns->container);
 }
 
-/* Consumes the sockets. */
+static void close_all(const int *fds, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		close(fds[i]);
+}
+
+/* Starts the relay if need be. Consumes the sockets. */
 static int serve_sockets(struct dns *dns, const int *sockets, size_t count)
 {
 	bool is_new = !dns->relay;
 	int r = is_new ? start_relay(dns) : 0;
 
-	if (r >= 0)
-		tell_relay(dns);
-	for (size_t i = 0; i < count; i++) {
-		if (r >= 0)
-			r = relay_serve(dns->relay, sockets[i]);
-		else
-			close(sockets[i]);
+	if (r < 0) {
+		close_all(sockets, count);
+		return r;
 	}
-	/* The file may have changed since the sockets were opened. */
-	if (r >= 0 && is_new && dns->under_launcher)
+	update_relay(dns);
+	for (size_t i = 0; i < count; i++) {
+		r = relay_serve(dns->relay, sockets[i]);
+		if (r < 0) {
+			close_all(sockets + i + 1, count - i - 1);
+			return r;
+		}
+	}
+	/* resolv.conf may have changed since the launcher opened the sockets. */
+	if (is_new && dns->under_launcher)
 		dns->helper_due = !relay_is_complete(dns->relay);
-	return r;
+	return 0;
 }
 
 static int take_result(struct dns *dns, const struct dns_result *result)
 {
-	dns->containers = result->answer.containers;
-	if (dns->relay)
+	dns->container = result->answer.container;
+	if (dns->relay) /* the request was DNS_FOLLOW */
 		return serve_sockets(dns, result->fds, result->count);
-	if (!result->count)
+	if (result->count == 0)
 		return -EPROTO;
 	dns->pod = result->fds[0];
-	dns->unanswered = false;
+	dns->answer_overdue = false;
 
 	int r = result->answer.first ? serve_sockets(dns, result->fds + 1, result->count - 1) : 0;
 
 	return r < 0 ? r : watch(dns, dns->pod);
 }
 
-static void start_helper(struct dns *dns)
+static void start_helper_if_due(struct dns *dns)
 {
 	if (!dns->helper_due || dns->helper.link >= 0)
 		return;
 	dns->helper_due = false;
-	if (dns->starts++ >= STARTS_MAX) {
+	if (dns->helper_starts++ >= STARTS_MAX) {
 		log_warning(
 			"names may not resolve: gave up after %d attempts to start the relay or "
 			"to join its pod's, which may be full: restart the container",
@@ -148,10 +154,9 @@ static void start_helper(struct dns *dns)
 	int r = dns_helper_start(&dns->helper, dns->relay ? DNS_FOLLOW : DNS_JOIN, dns->netns,
 				 dns->root);
 
-	/* No event is asked for, so only its end wakes us. */
-	if (r >= 0)
-		r = or_errno(epoll_ctl(dns->events, EPOLL_CTL_ADD, dns->helper.link,
-				       &(struct epoll_event){ 0, { .fd = dns->helper.link } }));
+	/* With no event asked for, only the hang-up at its exit wakes us. */
+	if (r == 0)
+		r = events_add_fd(dns->events, dns->helper.link, 0);
 	if (r < 0)
 		warn_of_failure(r);
 	if (r == -EAGAIN || r == -EMFILE || r == -ENOMEM)
@@ -162,7 +167,7 @@ static void finish_helper(struct dns *dns)
 {
 	struct dns_result result;
 
-	epoll_ctl(dns->events, EPOLL_CTL_DEL, dns->helper.link, NULL);
+	events_remove(dns->events, dns->helper.link);
 
 	int r = dns_helper_finish(&dns->helper, &result);
 
@@ -176,35 +181,27 @@ static void finish_helper(struct dns *dns)
 	}
 }
 
-/* Before a call that may be part of a lookup. A killed helper gets one successor at once. */
+/* Before a call that may be part of a lookup. If the helper is killed, one more is tried. */
 static void await_helper(struct dns *dns)
 {
 	for (int i = 0; i < 2; i++) {
-		start_helper(dns);
+		start_helper_if_due(dns);
 		if (dns->helper.link < 0 || !dns_helper_await(&dns->helper))
 			break;
 		finish_helper(dns);
 	}
-	set_timer(dns);
+	update_tick(dns);
 }
 
-/* The container's file may be the same one, and the host may have gained an address family. */
 static void follow_host(struct dns *dns)
 {
-	if (!dns->relay || !resolvers_changed(&dns->hosts_file))
+	if (!dns->relay || !resolvers_changed(&dns->host_resolv_conf))
 		return;
-	resolvers_read(&dns->hosts);
-	tell_relay(dns);
+	resolvers_read(&dns->host);
+	update_relay(dns);
+	/* The container's file may be this same one, and the host may have gained a family. */
 	dns->helper_due = true;
-	dns->starts = 0;
-}
-
-static int open_in_proc(pid_t pid, const char *name, int flags)
-{
-	char path[48];
-
-	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-	return open(path, flags | O_CLOEXEC);
+	dns->helper_starts = 0;
 }
 
 static void open_inside(void *data, int netns_fd, pid_t caller)
@@ -213,44 +210,56 @@ static void open_inside(void *data, int netns_fd, pid_t caller)
 
 	dns->netns = fcntl(netns_fd, F_DUPFD_CLOEXEC, 0);
 	if (!dns->under_launcher)
-		dns->root = open_in_proc(caller, "root", O_PATH);
+		dns->root = proc_open(caller, O_PATH, "root");
 	dns->helper_due = true;
 	await_helper(dns);
 }
 
+static bool has_ipv4_route(pid_t pid)
+{
+	char text[ROUTE_HEADING + 2];
+
+	return file_read_head(AT_FDCWD, proc_path(pid, "net/route").text, text, sizeof(text)) >
+	       ROUTE_HEADING;
+}
+
 void dns_enter(struct dns *dns, int netns_fd, pid_t caller)
 {
-	cleanup_close int routes = open_in_proc(caller, "net/route", O_RDONLY);
-	char text[ROUTE_HEADING + 1];
-
-	/* This spares nearly every container that has a network the start of a program. */
-	if (read(routes, text, sizeof(text)) <= ROUTE_HEADING)
+	/* The helper would find that it has a network. This saves starting one in most such cases.
+	 */
+	if (!has_ipv4_route(caller))
 		open_inside(dns, netns_fd, caller);
 }
 
-static bool pod_answers(struct dns *dns, int timeout, char *ours)
+static bool receive_pod_answer(struct dns *dns, int timeout_ms, char *conflicts)
 {
-	dns->unanswered = poll(&(struct pollfd){ dns->pod, POLLIN }, 1, timeout) < 1;
-	return !dns->unanswered && recv(dns->pod, ours, 1, 0) == 1;
+	struct pollfd readable = { .fd = dns->pod, .events = POLLIN };
+
+	dns->answer_overdue = poll(&readable, 1, timeout_ms) < 1;
+	return !dns->answer_overdue && recv(dns->pod, conflicts, 1, 0) == 1;
 }
 
-/* A worker that is late with one answer is not waited for again until it has given that. */
+/* In a member: whether the pod's relay has a socket at this address. */
 static bool ask_pod(struct dns *dns, const struct b4ns_endpoint *local, int type, int release)
 {
-	struct clash clash;
-	char ours;
+	struct pod_request request;
+	char conflicts;
 
-	if (dns->pod < 0 || (dns->unanswered && !pod_answers(dns, 0, &ours)))
+	if (dns->pod < 0)
 		return false;
-	memset(&clash, 0, sizeof(clash)); /* the padding too: the peer may be the container */
-	clash.local = *local;
-	clash.type = type;
-	clash.release = release;
-	return send(dns->pod, &clash, sizeof(clash), MSG_NOSIGNAL) > 0 &&
-	       pod_answers(dns, POD_PATIENCE_MS, &ours) && ours;
+	/* A worker that is late with one answer is not waited for again until it has given that. */
+	if (dns->answer_overdue && !receive_pod_answer(dns, 0, &conflicts))
+		return false;
+	memset(&request, 0, sizeof(request)); /* the padding too: the peer may be the container */
+	request.local = *local;
+	request.type = type;
+	request.release = release;
+	if (send(dns->pod, &request, sizeof(request), MSG_NOSIGNAL) < 0)
+		return false;
+	return receive_pod_answer(dns, POD_TIMEOUT_MS, &conflicts) && conflicts;
 }
 
-static void catch_up(struct dns *dns)
+static void bring_up_to_date(struct dns *dns)
 {
 	follow_host(dns);
 	await_helper(dns);
@@ -258,77 +267,91 @@ static void catch_up(struct dns *dns)
 
 int dns_clash(void *data, const struct b4ns_endpoint *local, int type, int release)
 {
+	const struct address address = address_from_endpoint(local);
 	struct dns *dns = data;
 
-	if (local->port != DNS_PORT)
-		return 0;
-	catch_up(dns);
-	return dns->relay ? relay_yield(dns->relay, local, type, release)
-			  : ask_pod(dns, local, type, release);
+	if (address.port != DNS_PORT)
+		return false;
+	bring_up_to_date(dns);
+	if (!dns->relay)
+		return ask_pod(dns, local, type, release);
+	if (!relay_conflicts(dns->relay, &address, type))
+		return false;
+	if (release)
+		relay_close_conflicting(dns->relay, &address, type);
+	return true;
 }
 
-static int dns_takes(void *data, const struct b4ns_endpoint *to, int type)
+/* For b4ns_context_set_service: whether the relay takes what is sent to this address. */
+static int on_socket_call(void *data, const struct b4ns_endpoint *to, int type)
 {
 	if (to)
 		return dns_clash(data, to, type, false);
-	catch_up(data);
-	return 0;
+	bring_up_to_date(data);
+	return false;
 }
 
-static void admit_member(struct dns *dns)
+static bool has_our_uid(int sock)
+{
+	struct ucred peer;
+	socklen_t length = sizeof(peer);
+
+	return getsockopt(sock, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
+	       peer.uid == geteuid();
+}
+
+static void accept_member(struct dns *dns)
 {
 	int member = or_errno(accept4(dns->pod, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
-	struct ucred peer = { .uid = -1 };
 
-	/*
-	 * Out of descriptors, the listener would stay readable. Its queue waits for
-	 * another event.
-	 */
-	if (member < 0 && member != -EAGAIN)
-		dns->starved = epoll_ctl(dns->events, EPOLL_CTL_DEL, dns->pod, NULL) == 0;
-	getsockopt(member, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
-	if (peer.uid == geteuid() && dns->member_count < MEMBERS_MAX && watch(dns, member) == 0)
+	if (member == -EAGAIN)
+		return;
+	/* After EMFILE the listener stays readable. So as not to spin, retry at the next event. */
+	if (member < 0) {
+		dns->accept_paused = events_remove(dns->events, dns->pod) == 0;
+		return;
+	}
+	if (has_our_uid(member) && dns->member_count < MEMBERS_MAX && watch(dns, member) == 0)
 		dns->member_count++;
 	else
-		close_fd(&member);
+		close(member);
 }
 
-/* The container's root can connect too, and can at most close the relay, as by a bind. */
+/* The container's root can connect too. At most it can close the relay, as it could with a bind. */
 static void answer_member(struct dns *dns, int member)
 {
-	struct clash clash;
+	struct pod_request request;
 
-	if (recv(member, &clash, sizeof(clash), 0) == sizeof(clash)) {
-		bool ours = dns_clash(dns, &clash.local, clash.type, clash.release);
-
-		send(member, &ours, 1, MSG_NOSIGNAL);
-	} else {
-		hang_up(dns, member);
+	if (recv(member, &request, sizeof(request), 0) != sizeof(request)) {
+		events_close_fd(dns->events, &member);
 		dns->member_count--;
+		return;
 	}
+
+	bool conflicts = dns_clash(dns, &request.local, request.type, request.release);
+
+	send(member, &conflicts, 1, MSG_NOSIGNAL);
 }
 
 static void on_tick(struct dns *dns)
 {
-	uint64_t ticks;
-
-	(void)!read(dns->timer, &ticks, sizeof(ticks));
+	tick_consume(&dns->tick);
 	if (dns->helper.link >= 0)
 		dns_helper_check(&dns->helper);
 	follow_host(dns);
-	start_helper(dns);
+	start_helper_if_due(dns);
 }
 
-/* In a member: a late answer, or the container that had the relay has ended. */
-static void on_pod(struct dns *dns)
+/* In a member: an overdue answer has come, or else the worker with the relay has ended. */
+static void on_pod_connection(struct dns *dns)
 {
-	char ours;
+	char discarded;
 
-	if (dns->unanswered && pod_answers(dns, 0, &ours))
+	if (dns->answer_overdue && receive_pod_answer(dns, 0, &discarded))
 		return;
-	hang_up(dns, take_fd(&dns->pod));
+	events_close_fd(dns->events, &dns->pod);
 	dns->helper_due = true;
-	start_helper(dns);
+	start_helper_if_due(dns);
 }
 
 bool dns_dispatch(void *data)
@@ -336,63 +359,78 @@ bool dns_dispatch(void *data)
 	struct dns *dns = data;
 	struct epoll_event event;
 
-	if (epoll_wait(dns->events, &event, 1, 0) < 1)
+	if (!events_next(dns->events, &event))
 		return true;
-	if (dns->starved)
-		dns->starved = watch(dns, dns->pod) < 0;
-	if (event.data.fd == dns->timer) {
+	if (dns->accept_paused)
+		dns->accept_paused = watch(dns, dns->pod) < 0;
+	if (event.data.fd == dns->tick.fd) {
 		on_tick(dns);
 	} else if (event.data.fd == dns->helper.link) {
 		finish_helper(dns);
 	} else if (!dns->relay) {
-		on_pod(dns);
+		on_pod_connection(dns);
 	} else if (event.data.fd == relay_fd(dns->relay)) {
 		follow_host(dns);
 		relay_dispatch(dns->relay);
 	} else if (event.data.fd == dns->pod) {
-		admit_member(dns);
+		accept_member(dns);
 	} else {
 		answer_member(dns, event.data.fd);
 	}
-	set_timer(dns);
+	update_tick(dns);
 	return true;
 }
 
 int dns_new(struct dns **result, struct b4ns_context *context)
 {
-	struct dns *dns = *result = malloc(sizeof(*dns));
+	struct dns *dns = malloc(sizeof(*dns));
 
+	*result = dns;
 	if (!dns)
 		return -ENOMEM;
-	*dns = (struct dns){ .netns = -1, .root = -1, .helper.link = -1, .pod = -1 };
-	dns->events = epoll_create1(EPOLL_CLOEXEC);
-	dns->timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
-	if (dns->events < 0 || dns->timer < 0)
-		return -errno;
-	b4ns_context_set_service(context, dns_takes, dns);
-	return watch(dns, dns->timer);
+	*dns = (struct dns){
+		.events = events_open(),
+		.tick.fd = -1,
+		.helper.link = -1,
+		.netns = -1,
+		.root = -1,
+		.pod = -1,
+	};
+	if (dns->events < 0)
+		return dns->events;
+
+	int r = tick_open(&dns->tick);
+
+	if (r < 0)
+		return r;
+	b4ns_context_set_service(context, on_socket_call, dns);
+	return watch(dns, dns->tick.fd);
 }
 
 int dns_for_launcher(struct dns **result, struct b4ns_context *context, const int *sockets,
 		     size_t count)
 {
 	int r = dns_new(result, context);
-	struct dns *dns = *result;
 
 	if (r < 0)
 		return r;
+
+	struct dns *dns = *result;
+
 	dns->under_launcher = true;
 	dns->root = open("/", O_PATH | O_CLOEXEC);
 	if (dns->root < 0)
 		return -errno;
-	b4ns_context_set_network(context, count ? NULL : open_inside, dns_clash, dns);
-	if (!count)
+	if (count == 0) {
+		b4ns_context_set_network(context, open_inside, dns_clash, dns);
 		return 0;
+	}
+	b4ns_context_set_network(context, NULL, dns_clash, dns);
 	dns->netns = ioctl(sockets[0], SIOCGSKNS);
 	if (dns->netns < 0)
 		return -errno;
 	r = serve_sockets(dns, sockets, count);
-	set_timer(dns);
+	update_tick(dns);
 	return r;
 }
 
@@ -401,7 +439,10 @@ int dns_fd(const struct dns *dns)
 	return dns->events;
 }
 
-/* The members' connections close with the worker, when the name and the port are free. */
+/*
+ * The members' connections stay open until the worker exits. So when members see the hang-up, the
+ * pod's socket and port 53 are free for one of them.
+ */
 void dns_free(struct dns *dns)
 {
 	if (!dns)
@@ -410,7 +451,7 @@ void dns_free(struct dns *dns)
 	relay_free(dns->relay);
 	close_fd(&dns->pod);
 	close_fd(&dns->events);
-	close_fd(&dns->timer);
+	close_fd(&dns->tick.fd);
 	close_fd(&dns->netns);
 	close_fd(&dns->root);
 	free(dns);

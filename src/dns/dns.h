@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* A worker's part in resolving names: it runs the relay, and yields port 53 on demand. */
+/*
+ * A worker's part in resolving names. It runs the relay or joins its pod's, follows changes of
+ * resolv.conf, and gives up port 53 when the container binds it.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -13,7 +16,7 @@ struct dns;
 int dns_new(struct dns **result, struct b4ns_context *context);
 /* If the container has no network, b4ns-dns opens sockets in its namespace. */
 void dns_enter(struct dns *dns, int netns_fd, pid_t caller);
-/* Its data is the struct dns. */
+/* For b4ns_context_set_network, with the struct dns as its data. */
 b4ns_clash_fn dns_clash;
 
 /*
@@ -27,5 +30,5 @@ int dns_for_launcher(struct dns **result, struct b4ns_context *context, const in
 int dns_fd(const struct dns *dns);
 bool dns_dispatch(void *data);
 
-/* After the last call of the context, and after a failure above. dns may be NULL. */
+/* Call it once the context is out of use, even if a constructor above failed. dns may be NULL. */
 void dns_free(struct dns *dns);

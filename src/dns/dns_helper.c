@@ -1,23 +1,24 @@
 /* SPDX-License-Identifier: MIT */
+/* Starts b4ns-dns, waits for it within bounds, and takes its answer. */
 #include "dns_helper.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/child.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/fdpass.h"
+#include "base/procfs.h"
 #include "cli/helper_programs.h"
 
-#define LOOK_EVERY_MS 10
-#define TOLERATED_NAPS 30
+/* dns_helper_await gives up after so many polls that find the helper asleep, or after so long. */
+#define POLL_MS 10
+#define SLEEPING_POLLS 30
 #define AWAIT_MS 2000
-#define OVERDUE_MS 5000
+#define KILL_AFTER_MS 5000
 
 int dns_helper_start(struct dns_helper *helper, char request, int netns, int root)
 {
@@ -27,50 +28,50 @@ int dns_helper_start(struct dns_helper *helper, char request, int netns, int roo
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return -errno;
 
-	cleanup_close int link = pair[0];
-	int pid = fdpass_send(link, &request, 1, fds, root < 0 ? 1 : 2);
+	cleanup_close int ours = pair[0];
+	cleanup_close int theirs = pair[1];
+	int r = fdpass_send(ours, &request, 1, fds, root < 0 ? 1 : 2);
 
-	if (pid >= 0)
-		pid = helper_start_linked(DNS_PROGRAM, pair[1]);
-	close(pair[1]);
+	if (r < 0)
+		return r;
+
+	pid_t pid = helper_start_linked(DNS_PROGRAM, theirs);
+
 	if (pid < 0)
 		return pid;
-	*helper = (struct dns_helper){ .link = take_fd(&link), .pid = pid, .started = now_ms() };
+	*helper = (struct dns_helper){ .link = take_fd(&ours), .pid = pid, .started_ms = now_ms() };
 	return 0;
 }
 
 /* The letter of proc_pid_stat(5), or 0. */
 static int state_of(pid_t pid)
 {
-	char path[32], text[64] = "";
+	struct proc_stat fields;
 
-	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-
-	cleanup_close int file = open(path, O_RDONLY | O_CLOEXEC);
-	const char *name_end = read(file, text, sizeof(text) - 3) > 0 ? strrchr(text, ')') : NULL;
-
-	return name_end ? name_end[2] : 0;
+	return proc_stat_read(pid, &fields) < 0 ? 0 : fields.state;
 }
 
 void dns_helper_check(const struct dns_helper *helper)
 {
-	/* A file system of the container's can hold it even past this signal, so we do not wait. */
-	if (now_ms() - helper->started > OVERDUE_MS || state_of(helper->pid) == 'T')
+	/* No wait follows: a file system of the container's can block it even after SIGKILL. */
+	if (now_ms() - helper->started_ms > KILL_AFTER_MS || state_of(helper->pid) == 'T')
 		kill(helper->pid, SIGKILL);
 }
 
 bool dns_helper_await(struct dns_helper *helper)
 {
-	struct pollfd hangup = { helper->link };
+	struct pollfd hangup = { .fd = helper->link };
 
-	while (helper->naps < TOLERATED_NAPS && now_ms() - helper->started < AWAIT_MS) {
-		if (poll(&hangup, 1, LOOK_EVERY_MS) > 0)
+	while (helper->times_asleep < SLEEPING_POLLS && now_ms() - helper->started_ms < AWAIT_MS) {
+		if (poll(&hangup, 1, POLL_MS) > 0)
 			return true;
 
 		int state = state_of(helper->pid);
 
-		/* On a busy machine it waits for a processor, a disk or a lock of the kernel's. */
-		helper->naps += state != 'R' && state != 'D';
+		/* In these two it waits for a CPU, a disk or a kernel lock, as on a busy machine.
+		 */
+		if (state != 'R' && state != 'D')
+			helper->times_asleep++;
 		dns_helper_check(helper);
 	}
 	return poll(&hangup, 1, 0) > 0;
@@ -79,10 +80,9 @@ bool dns_helper_await(struct dns_helper *helper)
 int dns_helper_finish(struct dns_helper *helper, struct dns_result *result)
 {
 	cleanup_close int link = take_fd(&helper->link);
-	int status = 0;
+	/* Once reaped, it has no copy of a socket that the relay may have to close. */
+	int status = child_wait(helper->pid);
 
-	/* From here on, it has no copy of a socket that the relay may have to close. */
-	waitpid(helper->pid, &status, 0);
 	result->count = ARRAY_SIZE(result->fds);
 
 	int r = fdpass_receive(link, &result->answer, sizeof(result->answer), result->fds,
@@ -90,7 +90,9 @@ int dns_helper_finish(struct dns_helper *helper, struct dns_result *result)
 
 	if (r == sizeof(result->answer))
 		return 1;
-	return WIFSIGNALED(status) ? -EINTR : r < 0 ? r : 0;
+	if (status > 0 && WIFSIGNALED(status))
+		return -EINTR;
+	return r < 0 ? r : 0;
 }
 
 void dns_helper_abandon(struct dns_helper *helper)

@@ -8,10 +8,10 @@
 #include "relay.h"
 
 struct dns_helper {
-	int link; /* -1 unless one runs. It hangs up when the helper has ended. */
+	int link; /* -1 unless a helper runs; POLLHUP when that has exited */
 	pid_t pid;
-	int64_t started;
-	int naps; /* how often a wait has found it asleep */
+	int64_t started_ms;
+	int times_asleep; /* as seen by dns_helper_await */
 };
 
 struct dns_result {
@@ -24,16 +24,16 @@ struct dns_result {
 int dns_helper_start(struct dns_helper *helper, char request, int netns, int root);
 
 /*
- * Returns whether it has ended. The container's calls wait too, so this gives up on a
+ * Returns whether it has exited. The container's calls wait while we do, so this gives up on a
  * helper that makes no progress, and from then on returns at once.
  */
 bool dns_helper_await(struct dns_helper *helper);
 
-/* Call now and then. A helper that is stopped or overdue is killed. */
+/* Kills a helper that is stopped or overdue. Call it periodically. */
 void dns_helper_check(const struct dns_helper *helper);
 
-/* Once it has ended. 1 with a result, 0 if it had none to give, and -EINTR if it was killed. */
+/* Reaps it once it has exited. Returns 1 with a result, 0 without, and -EINTR if it was killed. */
 int dns_helper_finish(struct dns_helper *helper, struct dns_result *result);
 
-/* Whether or not one runs. */
+/* Kills the helper, if one runs, and does not wait for it. */
 void dns_helper_abandon(struct dns_helper *helper);

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Between a worker and b4ns-dns: a SOCK_SEQPACKET pair, which is the helper's
- * standard input. The worker sends a request with two descriptors, the network
- * namespace and, if it could be opened, the root directory of its container. The
- * helper answers once, or just ends if there is nothing to serve.
+ * The protocol between a worker and b4ns-dns, on a SOCK_SEQPACKET pair that is the helper's
+ * standard input. The worker sends a request with the descriptors of its container's network
+ * namespace and, if it could be opened, root directory. The helper answers once, or exits without
+ * an answer if there is nothing to serve.
  *
- * Of the containers in one namespace, a pod, the first holds an abstract Unix
- * name there and runs the relay. The workers of the others connect to that name.
+ * A pod is the containers that share a network namespace. The first binds an abstract Unix socket
+ * there, and its worker runs the relay. The others are members: their workers connect to that
+ * socket.
  */
 #pragma once
 
@@ -15,11 +16,11 @@
 #define DNS_PROGRAM "b4ns-dns"
 
 /* A request is one of these bytes. */
-#define DNS_JOIN 'j'   /* take the pod's name and open the relay's sockets, or connect to it */
-#define DNS_FOLLOW 'f' /* a file has changed: open the sockets that the relay lacks */
+#define DNS_JOIN 'j'   /* bind the pod's socket and open the relay's, or else connect to it */
+#define DNS_FOLLOW 'f' /* a resolv.conf has changed: open the sockets that the relay lacks */
 
-/* After DNS_JOIN the pod's socket comes with it. The relay's follow, for the first container. */
+/* The descriptors that come with it: after DNS_JOIN the pod's socket, and then the relay's. */
 struct dns_answer {
-	bool first;
-	struct resolvers containers;
+	bool first; /* in its pod, so this worker runs the relay */
+	struct resolvers container;
 };

@@ -1,28 +1,28 @@
 /* SPDX-License-Identifier: MIT */
+/* The addresses, routes, rules and sockets that bring port 53 of any resolver to the relay. */
 #include "network.h"
 
-#include <arpa/inet.h>
 #include <ifaddrs.h>
-#include <libmnl/libmnl.h>
 #include <linux/fib_rules.h>
 #include <linux/rtnetlink.h>
 #include <net/if.h>
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/netlink.h"
+#include "base/sock.h"
 #include "cli/log.h"
 
 #define LOOPBACK_INDEX 1 /* in every network namespace */
-#define DNS_TABLE 53	 /* a routing table, and the priority of our rules */
+#define DNS_TABLE 53	 /* a routing table in which every address is local */
+
+/* Of our rules. Those that redirect come first, even if they are added later. */
+#define PRIORITY_REDIRECT 53
+#define PRIORITY_UNREACHABLE 54
 
 /* No real destination has these: RFC 7600's dummy, and one from RFC 6666's discard block. */
 #define PLACEHOLDER_IPV4 "192.0.0.8"
 #define PLACEHOLDER_IPV6 "100::8"
-
-union message {
-	struct nlmsghdr header;
-	char space[512];
-};
 
 int network_families(struct families *families, struct b4ns_error *error)
 {
@@ -32,14 +32,15 @@ int network_families(struct families *families, struct b4ns_error *error)
 	if (getifaddrs(&list) < 0)
 		return describe_failure(error, -errno, "cannot list the host's addresses: %m");
 	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
-		const struct sockaddr_in *in = (void *)entry->ifa_addr;
-		const struct sockaddr_in6 *in6 = (void *)entry->ifa_addr;
+		struct address address;
 
-		if (in && in->sin_family == AF_INET)
-			families->ipv4 |= ntohl(in->sin_addr.s_addr) >> 24 != IN_LOOPBACKNET;
-		else if (in6 && in6->sin6_family == AF_INET6)
-			families->ipv6 |= !IN6_IS_ADDR_LOOPBACK(&in6->sin6_addr) &&
-					  !IN6_IS_ADDR_LINKLOCAL(&in6->sin6_addr);
+		if (!address_from_sockaddr(&address, entry->ifa_addr) ||
+		    ip_is_loopback(&address.ip))
+			continue;
+		if (entry->ifa_addr->sa_family == AF_INET)
+			families->ipv4 = true;
+		else if (!IN6_IS_ADDR_LINKLOCAL(&address.ip))
+			families->ipv6 = true;
 	}
 	freeifaddrs(list);
 	return 0;
@@ -53,178 +54,221 @@ int network_is_loopback_alone(void)
 
 	if (getifaddrs(&list) < 0)
 		return -errno;
-	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next)
-		if (entry->ifa_flags & IFF_UP)
-			*(entry->ifa_flags & IFF_LOOPBACK ? &loopback : &other) = true;
+	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
+		if (!(entry->ifa_flags & IFF_UP))
+			continue;
+		if (entry->ifa_flags & IFF_LOOPBACK)
+			loopback = true;
+		else
+			other = true;
+	}
 	freeifaddrs(list);
 	return loopback && !other;
 }
 
-/* Returns the zeroed fixed part of a request. */
-static void *begin(union message *message, uint16_t type, uint16_t flags, size_t size)
+static int apply(union netlink_request *request)
 {
-	*message = (union message){ .space = { 0 } };
-	mnl_nlmsg_put_header(message);
-	message->header.nlmsg_type = type;
-	message->header.nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | flags;
-	return mnl_nlmsg_put_extra_header(&message->header, size);
+	cleanup_close int netlink = netlink_open(NETLINK_ROUTE, 0);
+
+	if (netlink < 0)
+		return netlink;
+
+	int r = netlink_ask(netlink, request, NULL, NULL);
+
+	/* Another container of the pod may have made the same change. */
+	return r == -EEXIST ? 0 : r;
 }
 
-static int submit(union message *message)
+static int bring_up_loopback(void)
 {
-	struct mnl_socket *netlink = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
-
-	if (!netlink)
-		return -errno;
-
-	int r = or_errno(mnl_socket_sendto(netlink, message, message->header.nlmsg_len));
-
-	if (r >= 0)
-		r = or_errno(mnl_socket_recvfrom(netlink, message, sizeof(*message)));
-	if (r >= 0)
-		r = or_errno(mnl_cb_run(message, r, 0, 0, NULL, NULL));
-	mnl_socket_close(netlink);
-	return r == -EEXIST ? 0 : r; /* done for another container of the pod */
-}
-
-static size_t address_size(int family)
-{
-	return family == AF_INET ? sizeof(struct in_addr) : sizeof(struct in6_addr);
-}
-
-static int raise_loopback(void)
-{
-	union message message;
-	struct ifinfomsg *link = begin(&message, RTM_NEWLINK, 0, sizeof(*link));
+	union netlink_request request;
+	struct ifinfomsg *link = netlink_begin(&request, RTM_NEWLINK, 0, sizeof(*link));
 
 	link->ifi_index = LOOPBACK_INDEX;
-	link->ifi_flags = link->ifi_change = IFF_UP;
-	return submit(&message);
+	link->ifi_flags = IFF_UP;
+	link->ifi_change = IFF_UP;
+	return apply(&request);
 }
 
-static int add_address(int family, const char *text)
+static int add_address(const char *text)
 {
-	union message message;
-	struct ifaddrmsg *address = begin(&message, RTM_NEWADDR, NLM_F_CREATE, sizeof(*address));
-	struct in6_addr bytes;
+	union netlink_request request;
+	struct ifaddrmsg *address =
+		netlink_begin(&request, RTM_NEWADDR, NLM_F_CREATE, sizeof(*address));
+	struct in6_addr ip;
 
-	inet_pton(family, text, &bytes);
-	address->ifa_family = family;
-	address->ifa_prefixlen = 8 * address_size(family);
+	ip_parse(&ip, text);
+	address->ifa_family = ip_family(&ip);
+	address->ifa_prefixlen = 8 * ip_size(&ip);
 	address->ifa_flags = IFA_F_NODAD;
 	address->ifa_index = LOOPBACK_INDEX;
-	mnl_attr_put(&message.header, IFA_LOCAL, address_size(family), &bytes);
-	return submit(&message);
+	netlink_put_ip(&request.header, IFA_LOCAL, &ip);
+	return apply(&request);
 }
 
-/* The default route of a table, through loopback. In DNS_TABLE, it makes every address local. */
-static int add_route(int family, uint8_t table)
+/* A table's default route, through loopback. */
+static struct rtmsg *begin_route(union netlink_request *request, int family, uint8_t table)
 {
-	union message message;
-	struct rtmsg *route = begin(&message, RTM_NEWROUTE, NLM_F_CREATE, sizeof(*route));
-	const in_addr_t loopback = htonl(INADDR_LOOPBACK);
+	struct rtmsg *route = netlink_begin(request, RTM_NEWROUTE, NLM_F_CREATE, sizeof(*route));
 
 	route->rtm_family = family;
 	route->rtm_protocol = RTPROT_STATIC;
 	route->rtm_table = table;
-	route->rtm_type = table == DNS_TABLE ? RTN_LOCAL : RTN_UNICAST;
-	route->rtm_scope = table == DNS_TABLE ? RT_SCOPE_HOST : RT_SCOPE_LINK;
-	mnl_attr_put_u32(&message.header, RTA_OIF, LOOPBACK_INDEX);
-	/* The answer needs a way back to the source. */
-	if (table == DNS_TABLE)
-		mnl_attr_put(&message.header, RTA_PREFSRC, address_size(family),
-			     family == AF_INET ? (const void *)&loopback : &in6addr_loopback);
-	return submit(&message);
+	mnl_attr_put_u32(&request->header, RTA_OIF, LOOPBACK_INDEX);
+	return route;
 }
 
-static struct fib_rule_hdr *begin_rule(union message *message, int family, uint8_t protocol,
-				       uint8_t action)
+static struct fib_rule_hdr *begin_rule(union netlink_request *request, int family, uint8_t protocol,
+				       uint32_t priority)
 {
 	struct fib_rule_hdr *rule =
-		begin(message, RTM_NEWRULE, NLM_F_CREATE | NLM_F_EXCL, sizeof(*rule));
+		netlink_begin(request, RTM_NEWRULE, NLM_F_CREATE | NLM_F_EXCL, sizeof(*rule));
 
 	rule->family = family;
-	rule->action = action;
-	/* What is captured, even later, comes before what is unreachable. */
-	mnl_attr_put_u32(&message->header, FRA_PRIORITY, DNS_TABLE + (action != FR_ACT_TO_TBL));
-	mnl_attr_put_u8(&message->header, FRA_IP_PROTO, protocol);
+	mnl_attr_put_u32(&request->header, FRA_PRIORITY, priority);
+	mnl_attr_put_u8(&request->header, FRA_IP_PROTO, protocol);
 	return rule;
 }
 
-/* The route is only for show: a SYN that took it would never be answered. */
+/*
+ * getaddrinfo sorts its results by which have a route. With one for IPv4 alone that family comes
+ * first, which suits the many hosts that have an IPv6 address and no way out for it.
+ */
 static int add_default_route(void)
 {
-	union message message;
-	int r = add_route(AF_INET, RT_TABLE_MAIN);
+	union netlink_request request;
+	struct rtmsg *route = begin_route(&request, AF_INET, RT_TABLE_MAIN);
 
-	begin_rule(&message, AF_INET, IPPROTO_TCP, FR_ACT_UNREACHABLE);
-	return r < 0 ? r : submit(&message);
+	route->rtm_type = RTN_UNICAST;
+	route->rtm_scope = RT_SCOPE_LINK;
+
+	int r = apply(&request);
+
+	if (r < 0)
+		return r;
+
+	/* The route leads nowhere: a SYN that took it would never be answered. */
+	struct fib_rule_hdr *rule =
+		begin_rule(&request, AF_INET, IPPROTO_TCP, PRIORITY_UNREACHABLE);
+
+	rule->action = FR_ACT_UNREACHABLE;
+	return apply(&request);
 }
 
 int network_add_placeholders(struct families families)
 {
-	int r = families.ipv4 ? add_address(AF_INET, PLACEHOLDER_IPV4) : 0;
+	int r = families.ipv4 ? add_address(PLACEHOLDER_IPV4) : 0;
 
-	return r >= 0 && families.ipv6 ? add_address(AF_INET6, PLACEHOLDER_IPV6) : r;
+	if (r < 0)
+		return r;
+	return families.ipv6 ? add_address(PLACEHOLDER_IPV6) : 0;
 }
 
-/*
- * getaddrinfo sorts by which results have a route, and with one for IPv4 alone
- * that family comes first: a host with an IPv6 address often has no way out for it.
- */
+static int configure(struct families families)
+{
+	int r = bring_up_loopback();
+
+	if (r < 0)
+		return r;
+	r = network_add_placeholders(families);
+	if (r < 0)
+		return r;
+	return families.ipv4 ? add_default_route() : 0;
+}
+
 int network_configure(struct families families, struct b4ns_error *error)
 {
-	int r = raise_loopback();
+	int r = configure(families);
 
-	if (r >= 0)
-		r = network_add_placeholders(families);
-	if (r >= 0 && families.ipv4)
-		r = add_default_route();
 	return r < 0 ? describe_failure(error, r, "cannot set up the network namespace: %m") : 0;
 }
 
-/* Makes one protocol to the resolver's port 53 arrive inside, and nothing else that goes to it. */
-static int capture(const struct resolver *resolver, uint8_t protocol)
+static int fill_dns_table(int family)
 {
-	const struct fib_rule_port_range ports = { DNS_PORT, DNS_PORT };
-	int family = resolver->address.any.sa_family;
-	union message message;
-	struct fib_rule_hdr *rule = begin_rule(&message, family, protocol, FR_ACT_TO_TBL);
+	const struct in6_addr loopback = ip_loopback(family == AF_INET);
+	union netlink_request request;
+	struct rtmsg *route = begin_route(&request, family, DNS_TABLE);
 
-	rule->dst_len = 8 * address_size(family);
+	route->rtm_type = RTN_LOCAL;
+	route->rtm_scope = RT_SCOPE_HOST;
+	/* Clients get a source address to which the answer can be routed. */
+	netlink_put_ip(&request.header, RTA_PREFSRC, &loopback);
+	return apply(&request);
+}
+
+/* Delivers locally what one protocol sends to port 53 of this address, and no other traffic. */
+static int redirect(const struct in6_addr *ip, uint8_t protocol)
+{
+	const struct fib_rule_port_range ports = { .start = DNS_PORT, .end = DNS_PORT };
+	int r = fill_dns_table(ip_family(ip));
+
+	if (r < 0)
+		return r;
+
+	union netlink_request request;
+	struct fib_rule_hdr *rule =
+		begin_rule(&request, ip_family(ip), protocol, PRIORITY_REDIRECT);
+
+	rule->action = FR_ACT_TO_TBL;
 	rule->table = DNS_TABLE;
-	mnl_attr_put(&message.header, FRA_DPORT_RANGE, sizeof(ports), &ports);
-	mnl_attr_put(&message.header, FRA_DST, address_size(family),
-		     family == AF_INET ? (const void *)&resolver->address.in.sin_addr
-				       : &resolver->address.in6.sin6_addr);
+	rule->dst_len = 8 * ip_size(ip);
+	mnl_attr_put(&request.header, FRA_DPORT_RANGE, sizeof(ports), &ports);
+	netlink_put_ip(&request.header, FRA_DST, ip);
+	return apply(&request);
+}
 
-	int r = add_route(family, DNS_TABLE);
+static int bind_inside(int sock, const struct resolver *resolver, bool tcp)
+{
+	struct resolver inside = *resolver;
+	/* This lets it bind to, and answer from, an address that the namespace does not have. */
+	int r = sock_set(sock, SOL_IP, IP_TRANSPARENT, !resolver->loopback);
 
-	return r < 0 ? r : submit(&message);
+	if (r < 0)
+		return r;
+	/* Not for UDP, where a server inside would share the port unnoticed, and receive nothing.
+	 */
+	r = sock_set(sock, SOL_SOCKET, SO_REUSEADDR, tcp);
+	if (r < 0)
+		return r;
+	/* A link-local address needs an interface, and the host's are not here. */
+	if (inside.address.any.sa_family == AF_INET6)
+		inside.address.in6.sin6_scope_id = LOOPBACK_INDEX;
+	return or_errno(bind(sock, &inside.address.any, inside.length));
 }
 
 static int open_socket(const struct resolver *resolver, int type)
 {
-	struct resolver inside = *resolver;
-	const struct sockaddr *address = &inside.address.any;
-	cleanup_close int sock = socket(address->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	const int stream = type == SOCK_STREAM, foreign = !resolver->loopback;
+	const struct in6_addr ip = resolver_ip(resolver);
+	const bool tcp = type == SOCK_STREAM;
+	cleanup_close int sock = socket(ip_family(&ip), type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	/* A link-local address needs an interface, and the host's are not here. */
-	if (address->sa_family == AF_INET6)
-		inside.address.in6.sin6_scope_id = LOOPBACK_INDEX;
-	/*
-	 * Transparency lets it answer from an address that is not the namespace's. UDP gets
-	 * no SO_REUSEADDR: a server inside would share the port unnoticed, and hear nothing.
-	 */
-	if (sock < 0 || setsockopt(sock, SOL_IP, IP_TRANSPARENT, &foreign, sizeof(foreign)) < 0 ||
-	    setsockopt(sock, SOL_SOCKET, SO_REUSEADDR, &stream, sizeof(stream)) < 0 ||
-	    bind(sock, address, resolver->length) < 0 || (stream && listen(sock, SOMAXCONN) < 0))
+	if (sock < 0)
 		return -errno;
 
-	int r = foreign ? capture(resolver, stream ? IPPROTO_TCP : IPPROTO_UDP) : 0;
+	int r = bind_inside(sock, resolver, tcp);
 
+	if (r < 0)
+		return r;
+	if (tcp && listen(sock, SOMAXCONN) < 0)
+		return -errno;
+	if (!resolver->loopback)
+		r = redirect(&ip, tcp ? IPPROTO_TCP : IPPROTO_UDP);
 	return r < 0 ? r : take_fd(&sock);
+}
+
+/* Appends a UDP and a TCP socket. The first is kept if the second fails. */
+static int open_sockets(const struct resolver *resolver, int *sockets, size_t *count)
+{
+	static const int types[] = { SOCK_DGRAM, SOCK_STREAM };
+
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+		int sock = open_socket(resolver, types[i]);
+
+		if (sock < 0)
+			return sock;
+		sockets[(*count)++] = sock;
+	}
+	return 0;
 }
 
 size_t network_listen(const struct resolvers *resolvers, int *sockets)
@@ -233,18 +277,12 @@ size_t network_listen(const struct resolvers *resolvers, int *sockets)
 
 	for (size_t i = 0; i < resolvers->count; i++) {
 		const struct resolver *resolver = &resolvers->list[i];
-		int r = open_socket(resolver, SOCK_DGRAM);
+		int r = open_sockets(resolver, sockets, &count);
 
-		if (r >= 0) {
-			sockets[count++] = r;
-			r = open_socket(resolver, SOCK_STREAM);
-		}
-		if (r >= 0)
-			sockets[count++] = r;
-		/* The relay may be there already, or a name server of the pod's own. */
-		if (r >= 0 || r == -EADDRINUSE)
-			log_debug("%s DNS at %s", r < 0 ? "another serves" : "relaying",
-				  resolver->name);
+		if (r == 0)
+			log_debug("relaying DNS at %s", resolver->name);
+		else if (r == -EADDRINUSE) /* by the relay itself, or a name server of the pod's */
+			log_debug("another serves DNS at %s", resolver->name);
 		else
 			log_warning("cannot relay DNS at %s: %s", resolver->name, strerror(-r));
 	}

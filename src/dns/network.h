@@ -1,22 +1,22 @@
 /* SPDX-License-Identifier: MIT */
-/* A network namespace with loopback alone, dressed so that names resolve as they do outside. */
+/* Sets up a network namespace that has only loopback, so that names resolve as on the host. */
 #pragma once
 
 #include "b4ns.h"
 #include "resolvers.h"
 
-/* The kinds of address that the host could reach the outside from. */
+/* The families in which the host has an address that could reach the outside. */
 struct families {
 	bool ipv4, ipv6;
 };
 
-/* This one is for the host's namespace, and all the others for the container's. */
+/* Call this one in the host's namespace, and all the others in the container's. */
 int network_families(struct families *families, struct b4ns_error *error);
 
 /* 1 if loopback is up and no other link is, or else 0. */
 int network_is_loopback_alone(void);
 
-/* AI_ADDRCONFIG drops a family that has no address but loopback's. */
+/* Adds an address in each family. AI_ADDRCONFIG drops a family that has only loopback's. */
 int network_add_placeholders(struct families families);
 
 /* For a namespace of our own making: loopback, the placeholders and a default route. */

@@ -1,192 +1,199 @@
 /* SPDX-License-Identifier: MIT */
+/* Forwards DNS queries over UDP and TCP, and fails over between servers as glibc does. */
 #include "queries.h"
 
 #include <arpa/nameser.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/param.h>
-#include <sys/timerfd.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/events.h"
 #include "base/tcp.h"
 #include "cli/log.h"
 
 #define IDLE_SECONDS 10
-#define PATIENCE_SECONDS 1
+#define SLOW_SECONDS 1 /* after which a server counts as silent */
 #define SILENT_FOR_MS 30000
-#define QUERY_MAX 4096
+#define QUERY_BYTES_MAX 4096
 #define EVENTS_PER_DISPATCH 32
 #define STREAM_EVENTS (EPOLLIN | EPOLLOUT | EPOLLET)
-#define DNS_HEADER_SIZE 12
-#define TCP_PREFIX_SIZE 2 /* the length of the message that follows */
 
-struct exchange {
-	struct source source;
-	size_t place;
-	int64_t last_active;
-	int upstream;
-	struct inlet *inlet;
+/* RFC 1035, 4.1.1 and 4.2.2. */
+#define DNS_HEADER_SIZE 12
+#define DNS_ID_SIZE 2
+#define DNS_RESPONSE 0x80	     /* in byte 2 */
+#define DNS_RECURSION_AVAILABLE 0x80 /* in byte 3, with the response code */
+#define TCP_PREFIX_SIZE 2	     /* the length of the message that follows */
+
+struct query {
+	struct event_source source;
+	size_t slot;
+	int64_t last_active_ms;
+	struct dns_listen_socket *listener;
+
 	struct resolver servers[RESOLVERS_MAX]; /* in the order in which to ask them */
-	size_t server_count, asked;
-	struct sockaddr_storage sender; /* UDP only */
-	socklen_t sender_length;
-	int client;    /* TCP only, as are the next two */
-	bool on_trial; /* the next server may yet be needed, so query keeps the client's bytes */
-	size_t sent;   /* of those, to this server */
-	size_t query_length;
-	unsigned char query[];
+	size_t server_count;
+	size_t current; /* the index of the one that is being asked */
+	int upstream;	/* the socket to it */
+
+	/* UDP only. */
+	struct raw_address sender;
+
+	/* TCP only. */
+	int client;
+	bool may_fail_over; /* so `request` keeps the client's bytes for the next server */
+	size_t sent;	    /* how many of them the current server has */
+
+	size_t request_length;
+	unsigned char request[];
 };
 
-static int watch(struct exchanges *all, int fd, uint32_t events, struct source *source)
+static bool is_tcp(const struct query *query)
 {
-	struct epoll_event event = { events, { .ptr = source } };
-
-	return or_errno(epoll_ctl(all->epoll, EPOLL_CTL_ADD, fd, &event));
+	return query->listener->type == SOCK_STREAM;
 }
 
-/* Closing alone would leave the registration while a fresh helper process has a copy. */
-static void unwatch_and_close(struct exchanges *all, int fd)
+static void query_end(struct queries *all, struct query *query)
 {
-	if (fd >= 0) {
-		epoll_ctl(all->epoll, EPOLL_CTL_DEL, fd, NULL);
-		close(fd);
-	}
+	all->slots[query->slot] = NULL;
+	events_close_fd(all->events, &query->upstream);
+	events_close_fd(all->events, &query->client);
+	free(query);
 }
 
-/* The timer runs only while there are exchanges, so an idle worker never wakes. */
-static void set_ticking(struct exchanges *all, bool ticking)
-{
-	const struct itimerspec period = { { .tv_sec = ticking }, { .tv_sec = ticking } };
-
-	if (all->ticking != ticking)
-		timerfd_settime(all->timer, 0, &period, NULL);
-	all->ticking = ticking;
-}
-
-static void exchange_end(struct exchanges *all, struct exchange *exchange)
-{
-	all->places[exchange->place] = NULL;
-	unwatch_and_close(all, exchange->upstream);
-	unwatch_and_close(all, exchange->client);
-	free(exchange);
-}
-
-static size_t make_room(struct exchanges *all)
+static size_t claim_slot(struct queries *all)
 {
 	size_t idlest = 0;
 
-	for (size_t i = 0; i < EXCHANGES_MAX; i++) {
-		if (!all->places[i])
+	for (size_t i = 0; i < QUERIES_MAX; i++) {
+		if (!all->slots[i])
 			return i;
-		if (all->places[i]->last_active < all->places[idlest]->last_active)
+		if (all->slots[i]->last_active_ms < all->slots[idlest]->last_active_ms)
 			idlest = i;
 	}
-	exchange_end(all, all->places[idlest]);
+	query_end(all, all->slots[idlest]);
 	return idlest;
 }
 
-static void choose_servers(const struct exchanges *all, struct exchange *exchange)
+/* There may be several: one link-local address can be listed with several interfaces. */
+static void choose_addressed_servers(const struct resolvers *upstream, struct query *query)
 {
-	const struct resolvers *hosts = &all->hosts;
-	size_t *count = &exchange->server_count;
-	size_t first = now_ms() < all->silent.until ? all->silent.count : 0;
+	for (size_t i = 0; i < upstream->count && query->server_count < RESOLVERS_MAX; i++)
+		if (resolver_is_at(&upstream->list[i], &query->listener->ip))
+			query->servers[query->server_count++] = upstream->list[i];
+}
 
-	/* One link-local address may be listed on several interfaces. */
-	for (size_t i = 0; all->clients_know_hosts && i < hosts->count; i++)
-		if (!strcmp(hosts->list[i].name, exchange->inlet->name) && *count < RESOLVERS_MAX)
-			exchange->servers[(*count)++] = hosts->list[i];
-	if (*count)
+static void choose_servers(const struct queries *all, struct query *query)
+{
+	const struct resolvers *upstream = &all->upstream;
+
+	if (all->clients_have_upstream)
+		choose_addressed_servers(upstream, query);
+	if (query->server_count > 0)
 		return;
-	for (; *count < hosts->glibc_count; ++*count)
-		exchange->servers[*count] = hosts->list[(first + *count) % hosts->glibc_count];
+
+	size_t first = now_ms() < all->silent.until_ms ? all->silent.count : 0;
+
+	query->server_count = upstream->glibc_count;
+	for (size_t i = 0; i < upstream->glibc_count; i++)
+		query->servers[i] = upstream->list[(first + i) % upstream->glibc_count];
 }
 
-static struct exchange *exchange_new(struct exchanges *all, struct inlet *inlet, size_t room)
+static struct query *query_new(struct queries *all, struct dns_listen_socket *listener,
+			       size_t request_size)
 {
-	struct exchange *exchange = malloc(sizeof(*exchange) + room);
+	struct query *query = malloc(sizeof(*query) + request_size);
 
-	if (!exchange)
+	if (!query)
 		return NULL;
-	*exchange = (struct exchange){ .place = make_room(all),
-				       .last_active = now_ms(),
-				       .upstream = -1,
-				       .client = -1,
-				       .inlet = inlet };
-	choose_servers(all, exchange);
-	all->places[exchange->place] = exchange;
-	set_ticking(all, true);
-	return exchange;
+	*query = (struct query){
+		.slot = claim_slot(all),
+		.last_active_ms = now_ms(),
+		.listener = listener,
+		.upstream = -1,
+		.client = -1,
+	};
+	choose_servers(all, query);
+	all->slots[query->slot] = query;
+	tick_set_running(&all->tick, true);
+	return query;
 }
 
-static bool has_next(const struct exchange *exchange)
+static bool has_next_server(const struct query *query)
 {
-	return exchange->asked + 1 < exchange->server_count;
+	return query->current + 1 < query->server_count;
 }
 
-static int dial(struct exchanges *all, struct exchange *exchange)
+/* For UDP, this also sends the request. */
+static int connect_upstream(struct queries *all, struct query *query)
 {
-	const struct resolver *server = &exchange->servers[exchange->asked];
-	int type = exchange->inlet->type;
+	const struct resolver *server = &query->servers[query->current];
+	int type = query->listener->type | SOCK_NONBLOCK | SOCK_CLOEXEC;
 
-	unwatch_and_close(all, exchange->upstream);
-	exchange->last_active = now_ms();
-	exchange->on_trial = has_next(exchange);
-	exchange->sent = 0;
-	exchange->upstream =
-		socket(server->address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (exchange->upstream < 0 ||
-	    (connect(exchange->upstream, &server->address.any, server->length) < 0 &&
-	     errno != EINPROGRESS))
+	events_close_fd(all->events, &query->upstream);
+	query->last_active_ms = now_ms();
+	query->may_fail_over = has_next_server(query);
+	query->sent = 0;
+
+	query->upstream = socket(server->address.any.sa_family, type, 0);
+	if (query->upstream < 0)
 		return -errno;
-	if (type == SOCK_STREAM)
-		return watch(all, exchange->upstream, STREAM_EVENTS, &exchange->source);
-	if (send(exchange->upstream, exchange->query, exchange->query_length, 0) < 0)
+	if (connect(query->upstream, &server->address.any, server->length) < 0 &&
+	    errno != EINPROGRESS)
 		return -errno;
-	return watch(all, exchange->upstream, EPOLLIN, &exchange->source);
+	if (is_tcp(query))
+		return events_add(all->events, query->upstream, STREAM_EVENTS, &query->source);
+	if (send(query->upstream, query->request, query->request_length, 0) < 0)
+		return -errno;
+	return events_add(all->events, query->upstream, EPOLLIN, &query->source);
 }
 
-/* Asks the server whose turn it is, or else the first after it that can be dialled. */
-static int ask(struct exchanges *all, struct exchange *exchange)
+/* Asks the current server, or else the first after it that can be connected to. */
+static int ask(struct queries *all, struct query *query)
 {
-	int r = dial(all, exchange);
+	int r = connect_upstream(all, query);
 
-	while (r < 0 && has_next(exchange)) {
-		exchange->asked++;
-		r = dial(all, exchange);
+	while (r < 0 && has_next_server(query)) {
+		query->current++;
+		r = connect_upstream(all, query);
 	}
 	return r;
 }
 
-static int ask_next(struct exchanges *all, struct exchange *exchange)
+static int ask_next(struct queries *all, struct query *query)
 {
-	exchange->asked++;
-	return ask(all, exchange);
+	query->current++;
+	return ask(all, query);
 }
 
-/* The place of the server that is being asked among glibc's, or their count if it has none. */
-static size_t rank(const struct exchanges *all, const struct exchange *exchange)
+/* The index of the current server among those that glibc asks, or their count if it is not one. */
+static size_t upstream_index(const struct queries *all, const struct query *query)
 {
-	const struct resolver *server = &exchange->servers[exchange->asked];
+	const struct resolver *server = &query->servers[query->current];
 	size_t i = 0;
 
-	while (i < all->hosts.glibc_count &&
-	       memcmp(&all->hosts.list[i].address, &server->address, server->length) != 0)
+	while (i < all->upstream.glibc_count && !resolver_equal(&all->upstream.list[i], server))
 		i++;
 	return i;
 }
 
-/* How long to wait is the client's choice, so it is its next try that goes to the next server. */
-static void note_silence(struct exchanges *all, const struct exchange *exchange)
+/*
+ * The client chooses its own timeout, so this query stays with the silent server. The client's
+ * retry then goes to the next one.
+ */
+static void note_silence(struct queries *all, const struct query *query)
 {
-	all->silent.count = rank(all, exchange) + 1;
-	all->silent.until = now_ms() + SILENT_FOR_MS;
+	all->silent.count = upstream_index(all, query) + 1;
+	all->silent.until_ms = now_ms() + SILENT_FOR_MS;
 }
 
-/* It was only slow, and may know names that the later servers do not. */
-static void note_answer(struct exchanges *all, const struct exchange *exchange)
+/* A slow server gets its position back, as it may know names that the later ones do not. */
+static void note_answer(struct queries *all, const struct query *query)
 {
-	all->silent.count = MIN(all->silent.count, rank(all, exchange));
+	size_t index = upstream_index(all, query);
+
+	all->silent.count = MIN(all->silent.count, index);
 }
 
 /* After these answers, glibc asks its next server. */
@@ -200,259 +207,302 @@ static bool is_rejection(const unsigned char *message)
 	return header.rcode == SERVFAIL || header.rcode == NOTIMP || header.rcode == REFUSED;
 }
 
-static void answer(struct exchanges *all, struct exchange *exchange, const void *data,
-		   size_t length)
+static void udp_answer(struct queries *all, struct query *query, const void *data, size_t length)
 {
-	sendto(exchange->inlet->sock, data, length, 0, (struct sockaddr *)&exchange->sender,
-	       exchange->sender_length);
-	exchange_end(all, exchange);
+	sendto(query->listener->sock, data, length, 0, &query->sender.any, query->sender.length);
+	query_end(all, query);
 }
 
-/* As on the host, the client sees the error at once, and tries its next resolver. */
-static void answer_failure(struct exchanges *all, struct exchange *exchange, int code)
+/* SERVFAIL sends the client to its next server at once, as the error would on the host. */
+static void udp_answer_servfail(struct queries *all, struct query *query, int error)
 {
-	log_debug("cannot relay a DNS query: %s", strerror(-code));
-	exchange->query[2] |= 0x80; /* a response */
-	exchange->query[3] = 0x82;  /* recursion available, SERVFAIL */
-	answer(all, exchange, exchange->query, exchange->query_length);
+	log_debug("cannot relay a DNS query: %s", strerror(-error));
+	query->request[2] |= DNS_RESPONSE;
+	query->request[3] = DNS_RECURSION_AVAILABLE | SERVFAIL;
+	udp_answer(all, query, query->request, query->request_length);
 }
 
-static void on_answer(struct exchanges *all, struct source *source)
+static bool answers(const struct query *query, const unsigned char *message, int length)
 {
-	struct exchange *exchange = (struct exchange *)source;
-	unsigned char data[UINT16_MAX];
-	int length = or_errno(recv(exchange->upstream, data, sizeof(data), 0));
+	return length >= DNS_HEADER_SIZE && memcmp(message, query->request, DNS_ID_SIZE) == 0;
+}
 
-	/* A datagram with another id is stray or forged, and the real answer may still come. */
-	if (length == -EAGAIN ||
-	    (length >= 0 && (length < DNS_HEADER_SIZE || memcmp(data, exchange->query, 2) != 0)))
+static void on_udp_answer(struct queries *all, struct event_source *source)
+{
+	struct query *query = (struct query *)source;
+	unsigned char message[UINT16_MAX];
+	int length = or_errno(recv(query->upstream, message, sizeof(message), 0));
+
+	if (length == -EAGAIN)
 		return;
-	note_answer(all, exchange);
-	if (length >= 0 && !(has_next(exchange) && is_rejection(data))) {
-		answer(all, exchange, data, length);
+	/* Such a datagram is stray or forged, and the real answer may still come. */
+	if (length >= 0 && !answers(query, message, length))
 		return;
+	note_answer(all, query);
+
+	if (has_next_server(query) && (length < 0 || is_rejection(message))) {
+		int r = ask_next(all, query);
+
+		if (r < 0)
+			udp_answer_servfail(all, query, r);
+	} else if (length < 0) {
+		udp_answer_servfail(all, query, length);
+	} else {
+		udp_answer(all, query, message, length);
 	}
-
-	int r = has_next(exchange) ? ask_next(all, exchange) : length;
-
-	if (r < 0)
-		answer_failure(all, exchange, r);
 }
 
-static void on_query(struct exchanges *all, struct source *source)
+static void on_udp_request(struct queries *all, struct event_source *source)
 {
-	struct inlet *inlet = (struct inlet *)source;
-	unsigned char query[QUERY_MAX];
-	struct sockaddr_storage sender;
-	socklen_t sender_length = sizeof(sender);
-	ssize_t length = recvfrom(inlet->sock, query, sizeof(query), MSG_TRUNC,
-				  (struct sockaddr *)&sender, &sender_length);
+	struct dns_listen_socket *listener = (struct dns_listen_socket *)source;
+	unsigned char request[QUERY_BYTES_MAX];
+	struct raw_address sender = { .length = sizeof(sender.storage) };
+	ssize_t length = recvfrom(listener->sock, request, sizeof(request), MSG_TRUNC, &sender.any,
+				  &sender.length);
 
-	/* A response could be one of our own, sent back to us, and would go round for ever. */
-	if (length < DNS_HEADER_SIZE || length > QUERY_MAX || (query[2] & 0x80))
+	if (length < DNS_HEADER_SIZE || length > QUERY_BYTES_MAX)
+		return;
+	/* A response could be one of our own, sent back to us, and would loop for ever. */
+	if (request[2] & DNS_RESPONSE)
 		return;
 
-	struct exchange *exchange = exchange_new(all, inlet, length);
+	struct query *query = query_new(all, listener, length);
 
-	if (!exchange)
+	if (!query)
 		return;
-	exchange->source.ready = on_answer;
-	exchange->sender = sender;
-	exchange->sender_length = sender_length;
-	exchange->query_length = length;
-	memcpy(exchange->query, query, length);
+	query->source.ready = on_udp_answer;
+	query->sender = sender;
+	query->request_length = length;
+	memcpy(query->request, request, length);
 
-	int r = ask(all, exchange);
+	int r = ask(all, query);
 
 	if (r < 0)
-		answer_failure(all, exchange, r);
+		udp_answer_servfail(all, query, r);
 }
 
 /*
- * Moves bytes until one side would block (-EAGAIN) or the stream ends (0). They
- * leave `from` only once `to` has taken them, so the relay needs no buffers.
+ * Copies until one side would block (-EAGAIN) or the stream ends (0). Bytes are removed from `from`
+ * only once `to` has taken them, so the relay needs no buffers.
  */
-static int pump(int from, int to)
+static int copy_stream(int from, int to)
 {
 	for (;;) {
 		char data[4096];
-		ssize_t length = recv(from, data, sizeof(data), MSG_PEEK);
+		ssize_t peeked = recv(from, data, sizeof(data), MSG_PEEK);
 
-		if (length == 0) {
+		if (peeked < 0)
+			return -errno;
+		if (peeked == 0) {
 			shutdown(to, SHUT_WR);
 			return 0;
 		}
-		if (length < 0 || (length = send(to, data, length, MSG_NOSIGNAL)) < 0 ||
-		    recv(from, data, length, 0) < 0)
+
+		ssize_t sent = send(to, data, peeked, MSG_NOSIGNAL);
+
+		if (sent < 0 || recv(from, data, sent, 0) < 0)
 			return -errno;
 	}
 }
 
-/* Returns 0 once the server has all that was kept of the client's bytes. */
-static int send_kept(struct exchange *exchange)
+/* Appends the client's bytes to the request. Returns 0 at EOF, 1 if it is full, or the errno. */
+static int tcp_buffer_request(struct query *query)
 {
-	while (exchange->sent < exchange->query_length) {
-		ssize_t length = send(exchange->upstream, exchange->query + exchange->sent,
-				      exchange->query_length - exchange->sent, MSG_NOSIGNAL);
+	while (query->request_length < QUERY_BYTES_MAX) {
+		int length = or_errno(recv(query->client, query->request + query->request_length,
+					   QUERY_BYTES_MAX - query->request_length, 0));
+
+		if (length <= 0)
+			return length;
+		query->request_length += length;
+	}
+	return 1;
+}
+
+/* Returns 0 once the server has all of the buffered request. */
+static int tcp_send_buffered(struct query *query)
+{
+	while (query->sent < query->request_length) {
+		ssize_t length = send(query->upstream, query->request + query->sent,
+				      query->request_length - query->sent, MSG_NOSIGNAL);
 
 		if (length < 0)
 			return -errno;
-		exchange->sent += length;
+		query->sent += length;
 	}
 	return 0;
 }
 
 /*
- * Passes the client's bytes on and keeps them. Returns 0 when the stream is this server's
- * for good, -EAGAIN while that is open, and any other error if the next is to be asked.
+ * Sends the request, and peeks at the answer. Returns 0 once the connection stays with this server,
+ * -EAGAIN while that is undecided, and any other error if the next server is to be asked.
  */
-static int try_server(struct exchange *exchange)
+static int tcp_try_server(struct query *query)
 {
 	unsigned char start[TCP_PREFIX_SIZE + DNS_HEADER_SIZE];
-	int taken = 1;
+	int buffered = tcp_buffer_request(query);
+	bool client_done = buffered != -EAGAIN;
 
-	while (taken > 0 && exchange->query_length < QUERY_MAX) {
-		taken = or_errno(recv(exchange->client, exchange->query + exchange->query_length,
-				      QUERY_MAX - exchange->query_length, 0));
-		exchange->query_length += MAX(taken, 0);
-	}
-	/* There is too much to keep, or the client has gone without a question. */
-	if (taken > 0 || (taken != -EAGAIN && !exchange->query_length))
+	/* The request is too long to replay, or the client has left without one. */
+	if (buffered > 0 || (client_done && query->request_length == 0))
 		return 0;
 
-	int r = send_kept(exchange);
+	int r = tcp_send_buffered(query);
 
 	if (r < 0)
 		return r;
-	if (taken != -EAGAIN)
-		shutdown(exchange->upstream, SHUT_WR);
-	r = or_errno(recv(exchange->upstream, start, sizeof(start), MSG_PEEK));
-	if (r <= 0)
-		return r ?: -ECONNRESET;
-	if (r < (int)sizeof(start))
+	if (client_done)
+		shutdown(query->upstream, SHUT_WR);
+
+	ssize_t length = recv(query->upstream, start, sizeof(start), MSG_PEEK);
+
+	if (length < 0)
+		return -errno;
+	if (length == 0)
+		return -ECONNRESET;
+	if (length < (ssize_t)sizeof(start))
 		return -EAGAIN;
 	return is_rejection(start + TCP_PREFIX_SIZE) ? -ECONNREFUSED : 0;
 }
 
-static void pass_stream_on(struct exchanges *all, struct exchange *exchange)
+static void tcp_fail_over(struct queries *all, struct query *query)
 {
-	if (ask_next(all, exchange) < 0)
-		exchange_end(all, exchange);
+	if (ask_next(all, query) < 0)
+		query_end(all, query);
 }
 
-static void on_stream(struct exchanges *all, struct source *source)
+static void on_tcp_ready(struct queries *all, struct event_source *source)
 {
-	struct exchange *exchange = (struct exchange *)source;
-	int r = exchange->on_trial ? try_server(exchange) : 0;
+	struct query *query = (struct query *)source;
+	int r = query->may_fail_over ? tcp_try_server(query) : 0;
 
+	if (r == -EAGAIN)
+		return;
 	if (r < 0) {
-		if (r != -EAGAIN)
-			pass_stream_on(all, exchange);
+		tcp_fail_over(all, query);
 		return;
 	}
-	exchange->on_trial = false;
+	query->may_fail_over = false;
 
-	int in = pump(exchange->upstream, exchange->client);
-	int out = send_kept(exchange) ?: pump(exchange->client, exchange->upstream);
+	int to_client = copy_stream(query->upstream, query->client);
+	int to_server = tcp_send_buffered(query);
 
-	/* A client may end its half and still await answers, but not so the resolver. */
-	if (in == -EAGAIN && (out == -EAGAIN || out == 0))
-		exchange->last_active = now_ms();
+	if (to_server == 0)
+		to_server = copy_stream(query->client, query->upstream);
+	/* A client may shut down its sending side and still await answers. The server's EOF is
+	 * final. */
+	if (to_client == -EAGAIN && (to_server == -EAGAIN || to_server == 0))
+		query->last_active_ms = now_ms();
 	else
-		exchange_end(all, exchange);
+		query_end(all, query);
 }
 
-static void on_connection(struct exchanges *all, struct source *source)
+static void on_tcp_connection(struct queries *all, struct event_source *source)
 {
-	struct inlet *inlet = (struct inlet *)source;
-	cleanup_close int client = tcp_accept(inlet->sock, NULL, NULL);
-	struct exchange *exchange = client < 0 ? NULL : exchange_new(all, inlet, QUERY_MAX);
+	struct dns_listen_socket *listener = (struct dns_listen_socket *)source;
+	cleanup_close int client = tcp_accept(listener->sock, NULL, NULL);
 
-	if (!exchange)
+	if (client < 0)
 		return;
-	exchange->source.ready = on_stream;
-	exchange->client = take_fd(&client);
-	if (ask(all, exchange) < 0 ||
-	    watch(all, exchange->client, STREAM_EVENTS, &exchange->source) < 0)
-		exchange_end(all, exchange);
+
+	struct query *query = query_new(all, listener, QUERY_BYTES_MAX);
+
+	if (!query)
+		return;
+	query->source.ready = on_tcp_ready;
+	query->client = take_fd(&client);
+	if (ask(all, query) < 0 ||
+	    events_add(all->events, query->client, STREAM_EVENTS, &query->source) < 0)
+		query_end(all, query);
 }
 
-/* Whether the client has asked, and the server has not even answered the SYN. */
-static bool awaits_handshake(const struct exchange *exchange)
+/* Whether the client has sent a request, and the server has not even answered the SYN. */
+static bool awaits_handshake(const struct query *query)
 {
-	return exchange->client >= 0 && exchange->on_trial && exchange->query_length &&
-	       !exchange->sent;
+	return is_tcp(query) && query->may_fail_over && query->request_length > 0 &&
+	       query->sent == 0;
 }
 
-static void on_tick(struct exchanges *all, struct source *source)
+static void check_timeouts(struct queries *all, struct query *query, int64_t now)
+{
+	int64_t idle_seconds = (now - query->last_active_ms) / 1000;
+
+	if (idle_seconds >= IDLE_SECONDS)
+		query_end(all, query);
+	else if (idle_seconds == SLOW_SECONDS && !is_tcp(query))
+		note_silence(all, query);
+	else if (idle_seconds > SLOW_SECONDS && awaits_handshake(query))
+		tcp_fail_over(all, query);
+}
+
+static void on_tick(struct queries *all, struct event_source *source)
 {
 	int64_t now = now_ms();
 	bool any_left = false;
-	uint64_t ticks;
 
 	(void)source;
-	(void)!read(all->timer, &ticks, sizeof(ticks));
-	for (size_t i = 0; i < EXCHANGES_MAX; i++) {
-		struct exchange *exchange = all->places[i];
-		int64_t seconds = exchange ? (now - exchange->last_active) / 1000 : 0;
-
-		if (seconds >= IDLE_SECONDS)
-			exchange_end(all, exchange);
-		else if (seconds == PATIENCE_SECONDS && exchange->client < 0)
-			note_silence(all, exchange);
-		else if (seconds > PATIENCE_SECONDS && awaits_handshake(exchange))
-			pass_stream_on(all, exchange);
-		any_left |= all->places[i] != NULL;
+	tick_consume(&all->tick);
+	for (size_t i = 0; i < QUERIES_MAX; i++) {
+		if (all->slots[i])
+			check_timeouts(all, all->slots[i], now);
+		if (all->slots[i])
+			any_left = true;
 	}
-	set_ticking(all, any_left);
+	tick_set_running(&all->tick, any_left);
 }
 
-int exchanges_init(struct exchanges *all)
+int queries_init(struct queries *all)
 {
-	all->source.ready = on_tick;
-	all->epoll = epoll_create1(EPOLL_CLOEXEC);
-	all->timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
-	return all->epoll < 0 || all->timer < 0 ? -errno
-						: watch(all, all->timer, EPOLLIN, &all->source);
+	all->timer_source.ready = on_tick;
+	all->tick.fd = -1;
+	all->events = events_open();
+	if (all->events < 0)
+		return all->events;
+
+	int r = tick_open(&all->tick);
+
+	if (r < 0)
+		return r;
+	return events_add(all->events, all->tick.fd, EPOLLIN, &all->timer_source);
 }
 
-void exchanges_release(struct exchanges *all)
+void queries_release(struct queries *all)
 {
-	for (size_t i = 0; i < EXCHANGES_MAX; i++)
-		if (all->places[i])
-			exchange_end(all, all->places[i]);
-	close_fd(&all->timer);
-	close_fd(&all->epoll);
+	for (size_t i = 0; i < QUERIES_MAX; i++)
+		if (all->slots[i])
+			query_end(all, all->slots[i]);
+	close_fd(&all->tick.fd);
+	close_fd(&all->events);
 }
 
-/* One event at a time, because handling one can free the source of the next. */
-void exchanges_dispatch(struct exchanges *all)
+void queries_dispatch(struct queries *all)
 {
 	struct epoll_event event;
 
-	for (int i = 0; i < EVENTS_PER_DISPATCH && epoll_wait(all->epoll, &event, 1, 0) > 0; i++) {
-		struct source *source = event.data.ptr;
+	for (int i = 0; i < EVENTS_PER_DISPATCH && events_next(all->events, &event); i++) {
+		struct event_source *source = event.data.ptr;
 
 		source->ready(all, source);
 	}
 }
 
-int exchanges_open_inlet(struct exchanges *all, struct inlet *inlet)
+int queries_listen(struct queries *all, struct dns_listen_socket *listener)
 {
-	inlet->source.ready = inlet->type == SOCK_STREAM ? on_connection : on_query;
-	return watch(all, inlet->sock, EPOLLIN, &inlet->source);
+	listener->source.ready = listener->type == SOCK_STREAM ? on_tcp_connection : on_udp_request;
+	return events_add(all->events, listener->sock, EPOLLIN, &listener->source);
 }
 
-void exchanges_close_inlet(struct exchanges *all, struct inlet *inlet)
+void queries_stop_listening(struct queries *all, struct dns_listen_socket *listener)
 {
-	for (size_t i = 0; i < EXCHANGES_MAX; i++) {
-		struct exchange *exchange = all->places[i];
+	for (size_t i = 0; i < QUERIES_MAX; i++) {
+		struct query *query = all->slots[i];
 
-		if (!exchange || exchange->inlet != inlet)
+		if (!query || query->listener != listener)
 			continue;
-		/* A connection that is closed in order keeps the port for a while. */
-		tcp_reset_on_close(exchange->client);
-		exchange_end(all, exchange);
+		/* After an orderly close, TIME_WAIT would keep the port in use. */
+		if (is_tcp(query))
+			tcp_reset_on_close(query->client);
+		query_end(all, query);
 	}
-	unwatch_and_close(all, take_fd(&inlet->sock));
+	events_close_fd(all->events, &listener->sock);
 }

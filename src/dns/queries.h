@@ -1,53 +1,53 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The DNS relay's traffic. An exchange is one UDP query or one TCP connection,
- * with a host socket of its own: each query leaves from a fresh random port, as
- * a resolver library's would. When all places are taken, the exchange that has
- * been idle longest makes room.
+ * The DNS relay's traffic. A query is one UDP request or one TCP connection, and has a host socket
+ * of its own, so it leaves from a fresh random port as a resolver library's would. When the table
+ * is full, the query that has been idle longest is dropped.
  */
 #pragma once
 
-#include "b4ns.h"
+#include "base/address.h"
 #include "resolvers.h"
+#include "tick.h"
 
-#define EXCHANGES_MAX 256
+#define QUERIES_MAX 256
 
-struct exchanges;
+struct queries;
 
 /* What an epoll event points to: the first member of whatever owns the descriptor. */
-struct source {
-	void (*ready)(struct exchanges *all, struct source *source);
+struct event_source {
+	void (*ready)(struct queries *all, struct event_source *source);
 };
 
-/* A socket inside, where exchanges begin. */
-struct inlet {
-	struct source source;
+/* A socket in the container's network namespace, on which queries arrive. */
+struct dns_listen_socket {
+	struct event_source source;
 	int sock; /* -1 once it is closed */
 	int type;
-	struct b4ns_endpoint local;
-	char name[INET6_ADDRSTRLEN]; /* its address, as in a struct resolver */
-	uint64_t serial;	     /* a later inlet has a greater one */
+	struct in6_addr ip;
+	uint64_t serial; /* a newer socket has a greater one */
 };
 
-struct exchanges {
-	struct source source; /* the timer's */
-	int timer;
-	bool ticking;
-	int epoll; /* whenever it is readable, dispatch */
-	struct resolvers hosts;
-	bool clients_know_hosts; /* they have the same list, and go through it themselves */
+struct queries {
+	struct event_source timer_source;
+	struct tick tick;
+	int events;		   /* whenever it is readable, call queries_dispatch */
+	struct resolvers upstream; /* the host's */
+	/* Clients have the same list, and fail over from one server to the next by themselves. */
+	bool clients_have_upstream;
+	/* The first `count` upstream servers have not answered, and are asked last until then. */
 	struct {
-		size_t count;  /* so many of the first hosts have been silent, */
-		int64_t until; /* and are asked last until then */
+		size_t count;
+		int64_t until_ms;
 	} silent;
-	struct exchange *places[EXCHANGES_MAX];
+	struct query *slots[QUERIES_MAX];
 };
 
 /* `all` is zeroed. Release it after a failure too. */
-int exchanges_init(struct exchanges *all);
-void exchanges_release(struct exchanges *all);
-void exchanges_dispatch(struct exchanges *all);
+int queries_init(struct queries *all);
+void queries_release(struct queries *all);
+void queries_dispatch(struct queries *all);
 
-int exchanges_open_inlet(struct exchanges *all, struct inlet *inlet);
-/* Ends its exchanges too, so that its port is free at once. */
-void exchanges_close_inlet(struct exchanges *all, struct inlet *inlet);
+int queries_listen(struct queries *all, struct dns_listen_socket *listener);
+/* Closes the socket and ends its queries, so that its port is free at once. */
+void queries_stop_listening(struct queries *all, struct dns_listen_socket *listener);

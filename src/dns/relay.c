@@ -1,146 +1,163 @@
 /* SPDX-License-Identifier: MIT */
+/* The relay's listen sockets. queries.c has the traffic on them. */
 #include "relay.h"
 
-#include <string.h>
-
 #include "base/cleanup.h"
-#include "base/endpoint.h"
+#include "base/sock.h"
 #include "queries.h"
 
-#define INLETS_MAX 24
+#define LISTEN_SOCKETS_MAX 24
 
 struct relay {
-	struct exchanges exchanges;
-	struct resolvers containers;
-	struct inlet inlets[INLETS_MAX];
-	size_t inlet_count;
-	uint64_t serial;
+	struct queries queries;
+	struct resolvers container;
+	struct dns_listen_socket listeners[LISTEN_SOCKETS_MAX];
+	size_t listener_count; /* closed ones included */
+	uint64_t next_serial;
 };
 
 int relay_new(struct relay **result)
 {
 	struct relay *relay = calloc(1, sizeof(*relay));
-	int r = relay ? exchanges_init(&relay->exchanges) : -ENOMEM;
 
-	if (r < 0)
+	if (!relay)
+		return -ENOMEM;
+
+	int r = queries_init(&relay->queries);
+
+	if (r < 0) {
 		relay_free(relay);
-	else
-		*result = relay;
-	return r;
+		return r;
+	}
+	*result = relay;
+	return 0;
 }
 
 void relay_free(struct relay *relay)
 {
 	if (!relay)
 		return;
-	exchanges_release(&relay->exchanges);
-	for (size_t i = 0; i < relay->inlet_count; i++)
-		close_fd(&relay->inlets[i].sock);
+	queries_release(&relay->queries);
+	for (size_t i = 0; i < relay->listener_count; i++)
+		close_fd(&relay->listeners[i].sock);
 	free(relay);
 }
 
-void relay_set_resolvers(struct relay *relay, const struct resolvers *hosts,
-			 const struct resolvers *containers)
+void relay_set_resolvers(struct relay *relay, const struct resolvers *host,
+			 const struct resolvers *container)
 {
-	struct exchanges *all = &relay->exchanges;
+	struct queries *all = &relay->queries;
 
-	if (!resolvers_equal(&all->hosts, hosts))
+	if (!resolvers_equal(&all->upstream, host))
 		all->silent.count = 0;
-	all->hosts = *hosts;
-	all->clients_know_hosts = resolvers_equal(hosts, containers);
-	relay->containers = *containers;
+	all->upstream = *host;
+	all->clients_have_upstream = resolvers_equal(host, container);
+	relay->container = *container;
 }
 
-/* A program may have read an older file, so a former address is given up only for a new one. */
-static struct inlet *make_room(struct relay *relay)
+/*
+ * NULL if all are needed. A program may have read an older resolv.conf, so a socket at an address
+ * that is no longer listed stays open until its slot is needed.
+ */
+static struct dns_listen_socket *claim_listener(struct relay *relay)
 {
-	struct inlet *oldest = NULL;
+	struct dns_listen_socket *oldest = NULL;
 
-	for (size_t i = 0; i < relay->inlet_count; i++) {
-		struct inlet *inlet = &relay->inlets[i];
+	for (size_t i = 0; i < relay->listener_count; i++) {
+		struct dns_listen_socket *listener = &relay->listeners[i];
 
-		if (inlet->sock < 0)
-			return inlet;
-		if (!resolvers_have(&relay->containers, inlet->name) &&
-		    (!oldest || inlet->serial < oldest->serial))
-			oldest = inlet;
+		if (listener->sock < 0)
+			return listener;
+		if (resolvers_have(&relay->container, &listener->ip))
+			continue;
+		if (!oldest || listener->serial < oldest->serial)
+			oldest = listener;
 	}
-	if (relay->inlet_count < INLETS_MAX)
-		return &relay->inlets[relay->inlet_count++];
+	if (relay->listener_count < LISTEN_SOCKETS_MAX)
+		return &relay->listeners[relay->listener_count++];
 	if (oldest)
-		exchanges_close_inlet(&relay->exchanges, oldest);
+		queries_stop_listening(&relay->queries, oldest);
 	return oldest;
 }
 
 int relay_serve(struct relay *relay, int sock)
 {
-	struct inlet *inlet = make_room(relay);
-	struct resolver own = { .length = sizeof(own.address) };
+	cleanup_close int owned = sock;
+	struct address local;
+	int type = sock_get(sock, SOL_SOCKET, SO_TYPE);
 
-	if (!inlet) {
-		close(sock);
+	if (type < 0)
+		return type;
+
+	int r = sock_local(sock, &local);
+
+	if (r < 0)
+		return r;
+
+	struct dns_listen_socket *listener = claim_listener(relay);
+
+	if (!listener)
 		return -ENOSPC;
-	}
-	*inlet = (struct inlet){ .sock = sock, .serial = relay->serial++ };
-	if (getsockopt(sock, SOL_SOCKET, SO_TYPE, &inlet->type, &(socklen_t){ sizeof(int) }) < 0 ||
-	    getsockname(sock, &own.address.any, &own.length) < 0)
-		return -errno;
-
-	int family = own.address.any.sa_family;
-	const void *ip = family == AF_INET ? (const void *)&own.address.in.sin_addr
-					   : &own.address.in6.sin6_addr;
-
-	inlet->local = endpoint_make(family, ip, DNS_PORT);
-	inet_ntop(family, ip, inlet->name, sizeof(inlet->name));
-	return exchanges_open_inlet(&relay->exchanges, inlet);
+	*listener = (struct dns_listen_socket){
+		.sock = take_fd(&owned),
+		.type = type,
+		.ip = local.ip,
+		.serial = relay->next_serial++,
+	};
+	return queries_listen(&relay->queries, listener);
 }
 
-static bool listens_at(const struct relay *relay, const char *name)
+static bool listens_for(const struct relay *relay, const struct resolver *resolver)
 {
-	for (size_t i = 0; i < relay->inlet_count; i++)
-		if (relay->inlets[i].sock >= 0 && !strcmp(relay->inlets[i].name, name))
+	for (size_t i = 0; i < relay->listener_count; i++) {
+		const struct dns_listen_socket *listener = &relay->listeners[i];
+
+		if (listener->sock >= 0 && resolver_is_at(resolver, &listener->ip))
 			return true;
+	}
 	return false;
 }
 
 bool relay_is_complete(const struct relay *relay)
 {
-	for (size_t i = 0; i < relay->containers.count; i++)
-		if (!listens_at(relay, relay->containers.list[i].name))
+	for (size_t i = 0; i < relay->container.count; i++)
+		if (!listens_for(relay, &relay->container.list[i]))
 			return false;
 	return true;
 }
 
-static bool is_in_the_way(const struct inlet *inlet, const struct b4ns_endpoint *local, int type)
+static bool conflicts(const struct dns_listen_socket *listener, const struct address *local,
+		      int type)
 {
-	if (inlet->sock < 0 || inlet->type != type || inlet->local.port != local->port)
+	if (listener->sock < 0 || listener->type != type || local->port != DNS_PORT)
 		return false;
 	/* The IPv6 wildcard may be meant for both families. */
-	if (endpoint_wildcard(local))
-		return !endpoint_v4(local) || endpoint_v4(&inlet->local);
-	return endpoint_same_ip(local, &inlet->local);
+	if (ip_is_any(&local->ip))
+		return !ip_is_v4(&local->ip) || ip_is_v4(&listener->ip);
+	return ip_equal(&local->ip, &listener->ip);
 }
 
-bool relay_yield(struct relay *relay, const struct b4ns_endpoint *local, int type, bool release)
+bool relay_conflicts(const struct relay *relay, const struct address *local, int type)
 {
-	bool any = false;
+	for (size_t i = 0; i < relay->listener_count; i++)
+		if (conflicts(&relay->listeners[i], local, type))
+			return true;
+	return false;
+}
 
-	for (size_t i = 0; i < relay->inlet_count; i++) {
-		if (!is_in_the_way(&relay->inlets[i], local, type))
-			continue;
-		any = true;
-		if (release)
-			exchanges_close_inlet(&relay->exchanges, &relay->inlets[i]);
-	}
-	return any;
+void relay_close_conflicting(struct relay *relay, const struct address *local, int type)
+{
+	for (size_t i = 0; i < relay->listener_count; i++)
+		if (conflicts(&relay->listeners[i], local, type))
+			queries_stop_listening(&relay->queries, &relay->listeners[i]);
 }
 
 int relay_fd(const struct relay *relay)
 {
-	return relay->exchanges.epoll;
+	return relay->queries.events;
 }
 
 void relay_dispatch(struct relay *relay)
 {
-	exchanges_dispatch(&relay->exchanges);
+	queries_dispatch(&relay->queries);
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads and parses resolv.conf. */
 #include "resolvers.h"
 
 #include <arpa/inet.h>
@@ -6,82 +7,101 @@
 #include <linux/openat2.h>
 #include <net/if.h>
 #include <netdb.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
+#include "base/file.h"
+#include "base/procfs.h"
 #include "cli/log.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
 #define BLANKS " \t"
 #define FILE_MAX 65536
 
-static bool parse_address(struct resolver *resolver, const char *text)
+struct in6_addr resolver_ip(const struct resolver *resolver)
 {
-	const struct addrinfo hints = { .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
-					.ai_socktype = SOCK_DGRAM };
-	struct addrinfo *found;
+	struct address address = { 0 };
 
-	if (getaddrinfo(text, "53", &hints, &found) != 0)
-		return false;
-	*resolver = (struct resolver){ .length = found->ai_addrlen };
-	memcpy(&resolver->address, found->ai_addr, found->ai_addrlen);
-	freeaddrinfo(found);
-	return true;
+	address_from_sockaddr(&address, &resolver->address.any);
+	return address.ip;
 }
 
-/* Rewrites the address as the one that the kernel would really send to. */
-static void normalise(struct resolver *resolver)
+bool resolver_equal(const struct resolver *a, const struct resolver *b)
 {
-	struct sockaddr_in *in = &resolver->address.in;
-	struct in6_addr *in6 = &resolver->address.in6.sin6_addr;
+	return a->length == b->length && memcmp(&a->address, &b->address, a->length) == 0;
+}
 
-	if (in->sin_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(in6)) {
-		struct in_addr mapped = { in6->s6_addr32[3] };
+bool resolver_is_at(const struct resolver *resolver, const struct in6_addr *ip)
+{
+	const struct in6_addr own = resolver_ip(resolver);
 
-		*in = (struct sockaddr_in){ AF_INET, in->sin_port, mapped };
-		resolver->length = sizeof(*in);
-	}
-	if (in->sin_family == AF_INET) {
-		if (in->sin_addr.s_addr == htonl(INADDR_ANY))
-			in->sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-		resolver->loopback = ntohl(in->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-		inet_ntop(AF_INET, &in->sin_addr, resolver->name, sizeof(resolver->name));
-	} else {
-		if (IN6_IS_ADDR_UNSPECIFIED(in6))
-			*in6 = in6addr_loopback;
-		resolver->loopback = IN6_IS_ADDR_LOOPBACK(in6);
-		inet_ntop(AF_INET6, in6, resolver->name, sizeof(resolver->name));
-	}
+	return ip_equal(&own, ip);
+}
+
+/* Unlike ip_parse, this takes the forms of inet_aton, such as 127.1, as glibc's resolver does. */
+static bool parse_ip(struct in6_addr *ip, const char *text)
+{
+	const struct addrinfo hints = { .ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_DGRAM };
+	struct addrinfo *found;
+	struct address address = { 0 };
+
+	if (getaddrinfo(text, NULL, &hints, &found) != 0)
+		return false;
+	address_from_sockaddr(&address, found->ai_addr);
+	freeaddrinfo(found);
+	*ip = address.ip;
+	return true;
 }
 
 static uint32_t parse_zone(const char *zone)
 {
-	return if_nametoindex(zone) ?: (uint32_t)strtoul(zone, NULL, 10);
+	uint32_t index = if_nametoindex(zone);
+
+	return index ? index : (uint32_t)strtoul(zone, NULL, 10);
 }
 
-/* Returns whether text is an address, and so uses up one of the C library's three places. */
+/* zone may be NULL. */
+static struct resolver make_resolver(struct in6_addr ip, const char *zone)
+{
+	/* The kernel sends to loopback what is addressed to the wildcard. */
+	if (ip_is_any(&ip))
+		ip = ip_loopback(ip_is_v4(&ip));
+
+	const struct address address = { .ip = ip, .port = DNS_PORT };
+	const struct raw_address raw = address_to_raw(&address, ip_family(&ip));
+	struct resolver resolver = { .length = raw.length, .loopback = ip_is_loopback(&ip) };
+
+	memcpy(&resolver.address, &raw.any, raw.length);
+	if (zone && IN6_IS_ADDR_LINKLOCAL(&ip))
+		resolver.address.in6.sin6_scope_id = parse_zone(zone);
+	inet_ntop(ip_family(&ip), ip_bytes(&ip), resolver.name, sizeof(resolver.name));
+	return resolver;
+}
+
+/* Returns whether text is an address. Even a repeated one counts against RESOLVERS_MAX. */
 static bool add(struct resolvers *resolvers, const char *text, size_t length)
 {
-	char address[INET6_ADDRSTRLEN + IF_NAMESIZE + 1] = "", *zone = address;
-	struct resolver resolver;
-	struct sockaddr_in6 *in6 = &resolver.address.in6;
+	char address[INET6_ADDRSTRLEN + IF_NAMESIZE + 1] = "";
+	char *zone = address;
+	struct in6_addr ip;
 
 	if (length >= sizeof(address))
 		return false;
 	memcpy(address, text, length);
-	if (!parse_address(&resolver, strsep(&zone, "%")))
+	strsep(&zone, "%");
+	if (!parse_ip(&ip, address))
 		return false;
-	if (zone && in6->sin6_family != AF_INET6)
+	/* Only the IPv6 notation can have a zone. */
+	if (zone && !strchr(address, ':'))
 		return false;
-	if (zone && IN6_IS_ADDR_LINKLOCAL(&in6->sin6_addr))
-		in6->sin6_scope_id = parse_zone(zone);
-	normalise(&resolver);
+
+	const struct resolver resolver = make_resolver(ip, zone);
+
 	for (size_t i = 0; i < resolvers->count; i++)
-		if (!memcmp(&resolvers->list[i].address, &resolver.address, resolver.length))
+		if (resolver_equal(&resolvers->list[i], &resolver))
 			return true;
 	resolvers->list[resolvers->count++] = resolver;
 	return true;
@@ -109,6 +129,7 @@ static const char *next_line(const char *line, const char *endings)
 	return *line ? line + 1 : line;
 }
 
+/* The text is not normalised: what glibc makes of a CR or a BOM decides which servers it asks. */
 static void parse_as_glibc(struct resolvers *resolvers, const char *line)
 {
 	static const char fallback[] = "127.0.0.1";
@@ -124,7 +145,12 @@ static void parse_as_glibc(struct resolvers *resolvers, const char *line)
 	resolvers->glibc_count = resolvers->count;
 }
 
-static void parse_leniently(struct resolvers *resolvers, const char *line, bool warn)
+enum warnings {
+	QUIET,
+	WARN
+};
+
+static void parse_leniently(struct resolvers *resolvers, const char *line, enum warnings warnings)
 {
 	size_t listed = 0;
 
@@ -138,63 +164,74 @@ static void parse_leniently(struct resolvers *resolvers, const char *line, bool 
 
 		if (add(resolvers, address, length))
 			listed++;
-		else if (warn)
+		else if (warnings == WARN)
 			log_warning(RESOLV_CONF
 				    ":%u: skipping '%.*s', which is no usable IP address",
 				    n, (int)length, address);
 	}
 }
 
-static void parse(struct resolvers *resolvers, const char *text, bool warn)
+/* text is NULL if the file could not be read. */
+static void parse(struct resolvers *resolvers, const char *text, enum warnings warnings)
 {
+	if (!text)
+		text = "";
 	resolvers->count = 0;
-	parse_as_glibc(resolvers, text ?: "");
-	parse_leniently(resolvers, text ?: "", warn);
+	parse_as_glibc(resolvers, text);
+	parse_leniently(resolvers, text, warnings);
 }
 
-/* Returns the start of a regular file, to be freed. Opening anything else could wait, or act. */
-static char *read_text(int root)
+/* With O_PATH, as a real open could wait on a FIFO, or have a device act. */
+static int find_resolv_conf(int root)
 {
-	const struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				      .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-	cleanup_close int found =
-		root == AT_FDCWD ? open(RESOLV_CONF, (int)how.flags)
-				 : (int)syscall(SYS_openat2, root, RESOLV_CONF, &how, sizeof(how));
-	struct stat status;
-	char path[32];
+	const struct open_how how = {
+		.flags = O_PATH | O_CLOEXEC,
+		.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
+	};
 
-	if (found < 0 || fstat(found, &status) < 0)
-		return NULL;
+	if (root == AT_FDCWD)
+		return or_errno(open(RESOLV_CONF, O_PATH | O_CLOEXEC));
+	return or_errno(syscall(SYS_openat2, root, RESOLV_CONF, &how, sizeof(how)));
+}
 
-	/* A file of /proc has no size, so it is not read either. */
-	size_t size = S_ISREG(status.st_mode) ? MIN(status.st_size, FILE_MAX) : 0;
-	cleanup_free char *text = calloc(1, size + 1);
+/* Sets *text, to be freed, to the start of the file, if that is regular and not empty. */
+static int read_resolv_conf(int root, char **text)
+{
+	cleanup_close int found = find_resolv_conf(root);
+	struct stat st;
 
-	if (text && size) {
-		snprintf(path, sizeof(path), "/proc/self/fd/%d", found);
+	if (found < 0)
+		return found;
+	if (fstat(found, &st) < 0)
+		return -errno;
+	/* A file in /proc has no size, so it is not read either. */
+	if (!S_ISREG(st.st_mode) || st.st_size == 0)
+		return 0;
 
-		cleanup_close int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	size_t size = MIN(st.st_size, FILE_MAX) + 1;
 
-		if (file < 0 || read(file, text, size) < 0)
-			return NULL;
-	}
-	return take_pointer(text);
+	*text = malloc(size);
+	if (!*text)
+		return -ENOMEM;
+	return file_read_head(AT_FDCWD, proc_fd_path(found).text, *text, size);
 }
 
 void resolvers_read(struct resolvers *resolvers)
 {
-	cleanup_free char *text = read_text(AT_FDCWD);
+	cleanup_free char *text = NULL;
+	int r = read_resolv_conf(AT_FDCWD, &text);
 
-	if (!text && errno != ENOENT)
-		log_warning("cannot read " RESOLV_CONF ": %m");
-	parse(resolvers, text, true);
+	if (r < 0 && r != -ENOENT)
+		log_warning("cannot read " RESOLV_CONF ": %s", strerror(-r));
+	parse(resolvers, text, WARN);
 }
 
 void resolvers_read_under(struct resolvers *resolvers, int root)
 {
-	cleanup_free char *text = read_text(root);
+	cleanup_free char *text = NULL;
 
-	parse(resolvers, text, false);
+	read_resolv_conf(root, &text);
+	parse(resolvers, text, QUIET);
 }
 
 bool resolvers_changed(struct stat *last)
@@ -208,10 +245,10 @@ bool resolvers_changed(struct stat *last)
 	       before.st_ctim.tv_nsec != last->st_ctim.tv_nsec;
 }
 
-bool resolvers_have(const struct resolvers *resolvers, const char *name)
+bool resolvers_have(const struct resolvers *resolvers, const struct in6_addr *ip)
 {
 	for (size_t i = 0; i < resolvers->count; i++)
-		if (!strcmp(resolvers->list[i].name, name))
+		if (resolver_is_at(&resolvers->list[i], ip))
 			return true;
 	return false;
 }
@@ -220,8 +257,11 @@ bool resolvers_equal(const struct resolvers *a, const struct resolvers *b)
 {
 	if (a->count != b->count || a->glibc_count != b->glibc_count)
 		return false;
-	for (size_t i = 0; i < a->count; i++)
-		if (strcmp(a->list[i].name, b->list[i].name) != 0)
+	for (size_t i = 0; i < a->count; i++) {
+		const struct in6_addr ip = resolver_ip(&b->list[i]);
+
+		if (!resolver_is_at(&a->list[i], &ip))
 			return false;
+	}
 	return true;
 }

@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: MIT */
-/* The name servers that a program on this machine would ask. */
+/* The name servers in a resolv.conf, as glibc and other resolver libraries read it. */
 #pragma once
 
-#include <netinet/in.h>
 #include <stdbool.h>
 #include <sys/stat.h>
+
+#include "base/address.h"
 
 #define DNS_PORT 53
 #define RESOLVERS_MAX 3 /* as in the C library */
 #define RESOLVERS_LISTED (2 * RESOLVERS_MAX)
 
+/* b4ns-dns sends these to workers, which may predate an upgrade, so the layout is fixed. */
 struct resolver {
 	union {
 		struct sockaddr any;
@@ -18,12 +20,12 @@ struct resolver {
 	} address; /* with port 53, and the interface if it is link-local */
 	socklen_t length;
 	bool loopback;
-	char name[INET6_ADDRSTRLEN];
+	char name[INET6_ADDRSTRLEN]; /* the address, for messages */
 };
 
 /*
- * First come those that glibc asks: at least one, as none means 127.0.0.1. The rest
- * are on lines that only other resolvers read: indented, or with CR or a comment attached.
+ * The first glibc_count are those that glibc asks: at least one, as none means 127.0.0.1. The rest
+ * are on lines that only other libraries accept: indented, or with a CR or a comment attached.
  */
 struct resolvers {
 	struct resolver list[RESOLVERS_LISTED];
@@ -33,12 +35,17 @@ struct resolvers {
 /* Reads /etc/resolv.conf, and warns of what it cannot use. */
 void resolvers_read(struct resolvers *resolvers);
 
-/* The same with no warnings, under a container's root, whose file is untrusted, or AT_FDCWD. */
+/* The same without warnings. root is AT_FDCWD, or a container's root, whose file is untrusted. */
 void resolvers_read_under(struct resolvers *resolvers, int root);
 
 /* Whether /etc/resolv.conf differs from *last, which is then updated. It costs one stat. */
 bool resolvers_changed(struct stat *last);
 
-/* These two compare the addresses alone, without an interface. */
-bool resolvers_have(const struct resolvers *resolvers, const char *name);
+struct in6_addr resolver_ip(const struct resolver *resolver);
+/* Compares the interfaces too. */
+bool resolver_equal(const struct resolver *a, const struct resolver *b);
+
+/* These compare IP addresses alone. */
+bool resolver_is_at(const struct resolver *resolver, const struct in6_addr *ip);
+bool resolvers_have(const struct resolvers *resolvers, const struct in6_addr *ip);
 bool resolvers_equal(const struct resolvers *a, const struct resolvers *b);

@@ -28,8 +28,9 @@ void fuzz(char *input, size_t size)
 	for (size_t i = 0; i < plain.count; i++) {
 		const struct resolver *resolver = &plain.list[i];
 		const char *name = resolver->name;
+		const struct in6_addr ip = resolver_ip(resolver);
 
-		assert(i < plain.glibc_count || resolvers_have(&other, name));
+		assert(i < plain.glibc_count || resolvers_have(&other, &ip));
 		assert(resolver->address.in.sin_port == htons(DNS_PORT));
 		assert(strcmp(name, "0.0.0.0") != 0 && strcmp(name, "::") != 0);
 		assert(resolver->loopback == (!strncmp(name, "127.", 4) || !strcmp(name, "::1")));

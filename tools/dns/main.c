@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* b4ns-dns: enters a container's network, opens the relay's sockets, and ends. See dns_protocol.h. */
+/*
+ * b4ns-dns: enters a container's network namespace, opens the relay's sockets, and exits. See
+ * src/dns/dns_protocol.h.
+ */
 #include <poll.h>
 #include <stddef.h>
 #include <sys/stat.h>
@@ -18,7 +21,7 @@
 
 #define POD_NAME "\0" DNS_PROGRAM
 #define JOIN_ATTEMPTS 400
-#define JOIN_PAUSE_MS 5
+#define JOIN_RETRY_MS 5
 #define CAPABILITIES                                                                               \
 	(CAPABILITY(NET_ADMIN) | CAPABILITY(NET_BIND_SERVICE) | CAPABILITY(DAC_OVERRIDE))
 
@@ -32,36 +35,88 @@ static const struct program program = {
 
 extern const struct sock_fprog dns_allowlist; /* from dns.syscalls */
 
+/* Also if that cannot be told: the host's own network must never be changed. */
 static bool is_own_namespace(int netns)
 {
-	struct stat its, ours;
+	struct stat given, own;
 
-	return fstat(netns, &its) < 0 || stat("/proc/self/ns/net", &ours) < 0 ||
-	       its.st_ino == ours.st_ino;
+	return fstat(netns, &given) < 0 || stat("/proc/self/ns/net", &own) < 0 ||
+	       given.st_ino == own.st_ino;
 }
 
-/* Takes the pod's name or connects to it. Its holder listens once the relay's sockets are open. */
+/*
+ * Binds the pod's socket, or else connects to it. Both fail between another helper's bind and its
+ * listen, which comes once the relay's sockets are open.
+ */
 static int join_pod(bool *first)
 {
-	const struct sockaddr_un name = { AF_UNIX, POD_NAME };
+	const struct sockaddr_un name = { .sun_family = AF_UNIX, .sun_path = POD_NAME };
 	const socklen_t length = offsetof(struct sockaddr_un, sun_path) + sizeof(POD_NAME) - 1;
 	cleanup_close int sock = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	for (int i = 0; sock >= 0 && i < JOIN_ATTEMPTS; i++) {
+	if (sock < 0)
+		return -errno;
+	for (int i = 0; i < JOIN_ATTEMPTS; i++) {
 		*first = bind(sock, (const struct sockaddr *)&name, length) == 0;
 		if (*first || connect(sock, (const struct sockaddr *)&name, length) == 0)
 			return take_fd(&sock);
-		poll(NULL, 0, JOIN_PAUSE_MS);
+		poll(NULL, 0, JOIN_RETRY_MS);
 	}
 	return -errno;
+}
+
+/* Returns 1 if the namespace needs the relay, and 0 if it has a network of its own. */
+static int enter(int netns)
+{
+	int r = join_network(netns);
+
+	if (r < 0)
+		return r;
+	r = privileges_keep(CAPABILITIES, 0);
+	if (r < 0)
+		return r;
+	return network_is_loopback_alone();
+}
+
+static size_t open_relay_sockets(const struct resolvers *resolvers, struct families families,
+				 int *sockets)
+{
+	size_t count = network_listen(resolvers, sockets);
+	int r = network_add_placeholders(families);
+
+	if (r < 0)
+		log_failure(r, "lookups with AI_ADDRCONFIG may fail: cannot add an address: %m");
+	return count;
+}
+
+static int answer_follow(const struct dns_answer *answer, struct families families)
+{
+	int fds[RELAY_SOCKETS_MAX];
+	size_t count = open_relay_sockets(&answer->container, families, fds);
+
+	return fdpass_send(STDIN_FILENO, answer, sizeof(*answer), fds, count);
+}
+
+static int answer_join(struct dns_answer *answer, struct families families)
+{
+	int pod = join_pod(&answer->first);
+	int fds[1 + RELAY_SOCKETS_MAX] = { pod };
+	size_t count = 1;
+
+	if (pod < 0)
+		return pod;
+	if (answer->first) {
+		count += open_relay_sockets(&answer->container, families, fds + 1);
+		if (listen(pod, SOMAXCONN) < 0)
+			return -errno;
+	}
+	return fdpass_send(STDIN_FILENO, answer, sizeof(*answer), fds, count);
 }
 
 static int serve(char request, int netns, int root, struct b4ns_error *error)
 {
 	struct dns_answer answer = { .first = true };
 	struct families families;
-	int fds[1 + RELAY_SOCKETS_MAX];
-	size_t count = 0;
 
 	if (is_own_namespace(netns))
 		return 0;
@@ -70,25 +125,15 @@ static int serve(char request, int netns, int root, struct b4ns_error *error)
 
 	if (r < 0)
 		return r;
-	r = join_network(netns) ?: privileges_keep(CAPABILITIES, 0);
-	if (r >= 0)
-		r = network_is_loopback_alone();
-	if (r <= 0)
-		return r ? describe_failure(error, r, "cannot enter its network namespace: %m") : 0;
-	resolvers_read_under(&answer.containers, root);
-	if (request != DNS_FOLLOW)
-		r = fds[count++] = join_pod(&answer.first);
-	if (r >= 0 && answer.first) {
-		count += network_listen(&answer.containers, fds + count);
-		r = network_add_placeholders(families);
-		if (r < 0)
-			log_failure(
-				r,
-				"lookups with AI_ADDRCONFIG may fail: cannot add an address: %m");
-		r = request == DNS_FOLLOW ? 0 : or_errno(listen(fds[0], SOMAXCONN));
-	}
-	if (r >= 0)
-		r = fdpass_send(STDIN_FILENO, &answer, sizeof(answer), fds, count);
+	r = enter(netns);
+	if (r < 0)
+		return describe_failure(error, r, "cannot enter its network namespace: %m");
+	if (r == 0)
+		return 0;
+
+	resolvers_read_under(&answer.container, root);
+	r = request == DNS_FOLLOW ? answer_follow(&answer, families)
+				  : answer_join(&answer, families);
 	return r < 0 ? describe_failure(error, r, "cannot share the relay of its network: %m") : 0;
 }
 
@@ -104,10 +149,16 @@ int main(int argc, char **argv)
 	log_never_block();
 	if (fdpass_receive(STDIN_FILENO, &request, 1, fds, &count, MSG_DONTWAIT) != 1 || !count)
 		flags_usage_error(&program, "standard input has no request of a worker");
-	if (allowlist_enter(&dns_allowlist) < 0)
-		describe_failure(&error, -errno, "cannot confine " DNS_PROGRAM ": %m");
-	else if (serve(request, fds[0], fds[1], &error) >= 0)
-		return EXIT_SUCCESS;
-	log_warning("names may not resolve: %s", error.message);
-	return EXIT_FAILURE;
+
+	int r = allowlist_enter(&dns_allowlist);
+
+	if (r < 0)
+		describe_failure(&error, r, "cannot confine " DNS_PROGRAM ": %m");
+	else
+		r = serve(request, fds[0], fds[1], &error);
+	if (r < 0) {
+		log_warning("names may not resolve: %s", error.message);
+		return EXIT_FAILURE;
+	}
+	return EXIT_SUCCESS;
 }
