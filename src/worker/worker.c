@@ -2,7 +2,6 @@
 /* A worker's start, its reloads and its event loop. */
 #include "worker.h"
 
-#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -16,10 +15,10 @@
 #include "cli/log.h"
 #include "cli/privileges.h"
 #include "cli/settings.h"
+#include "heap.h"
 
 #define RESERVE_TIMEOUT_MS 250
 #define RESERVE_RETRY_MS 5
-#define MMAP_THRESHOLD (128 * 1024) /* glibc's initial one */
 
 extern const struct sock_fprog worker_allowlist; /* from worker.syscalls */
 
@@ -58,18 +57,6 @@ static void reset_signals(void)
 	sigprocmask(SIG_SETMASK, &blocked, NULL);
 }
 
-/*
- * When a large block is freed, glibc raises its thresholds for mmap and for trimming, and so keeps
- * the megabytes of hash tables that a burst of 50,000 sockets leaves. Set ones stay as set.
- */
-static void return_freed_memory(void)
-{
-#ifdef M_MMAP_THRESHOLD
-	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
-	mallopt(M_TRIM_THRESHOLD, MMAP_THRESHOLD);
-#endif
-}
-
 int worker_detach(struct b4ns_error *error)
 {
 	if (setsid() < 0 || chdir("/") < 0)
@@ -80,7 +67,6 @@ int worker_detach(struct b4ns_error *error)
 	descriptors_raise_limit();
 	status_raise_limit();
 	log_limit_rate();
-	return_freed_memory();
 
 	int r = privileges_drop();
 
@@ -338,15 +324,23 @@ static int serve(struct worker *worker, struct watch *extra, size_t count)
 			return -errno;
 	}
 
+	__attribute__((cleanup(heap_trimmer_stop))) struct heap_trimmer trimmer;
+	int r = heap_trimmer_start(&trimmer);
+
+	if (r < 0)
+		return r;
+
 	struct dns *dns = worker->dns;
 	struct watch own[] = {
 		{ .fd = worker->keeper.fds[KEEPER_LINK].fd, .ready = on_link, .data = worker },
 		{ .fd = worker->keeper.command, .ready = on_command_exit },
 		{ .fd = hangups, .ready = on_hangup, .data = worker },
 		{ .fd = dns ? dns_fd(dns) : -1, .ready = dns_dispatch, .data = dns },
+		{ .fd = trimmer.samples, .ready = heap_trimmer_on_sample, .data = &trimmer },
+		{ .fd = trimmer.timer, .ready = heap_trimmer_on_timer, .data = &trimmer },
 	};
-	int r = add_watches(events, own, ARRAY_SIZE(own));
 
+	r = add_watches(events, own, ARRAY_SIZE(own));
 	if (r < 0)
 		return r;
 	r = add_watches(events, extra, count);

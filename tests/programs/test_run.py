@@ -152,7 +152,8 @@ def test_worker_is_detached(lab):
     assert os.readlink(f"/proc/{worker}/cwd") == "/"
     assert os.stat(f"/proc/{worker}/mem").st_uid != UID, "a dumpable process owns its files"
     assert re.search(r"open files +200 +200 ", Path(f"/proc/{worker}/limits").read_text())
-    assert int(status(worker)["SigBlk"], 16) == 1 << (signal.SIGHUP - 1)
+    read_from_signalfds = 1 << (signal.SIGHUP - 1) | 1 << (signal.SIGPROF - 1)
+    assert int(status(worker)["SigBlk"], 16) == read_from_signalfds
     assert int(status(worker)["SigIgn"], 16) >> (signal.SIGPIPE - 1) & 1
 
 
