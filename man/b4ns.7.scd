@@ -83,6 +83,11 @@ fail first. A page under an unprivileged *userfaultfd*(2) gives EFAULT. A Unix
 connect or bind that waits for a file system delays other calls by at most 100
 ms.
 
+The worker does wait for a FUSE server when a 32-bit program sends to a path on
+its mount, when a namespace helper takes on a root directory there, and when a
+socket call is made on a file there by mistake. If that server is in the
+container and needs a trapped call first, both hang until it is killed.
+
 Thousands of waiting calls slow every trapped call, because the kernel walks
 their list. Each takes 80 bytes that are reused but never freed, and with more
 than 256, one whose caller has gone is noticed later. Thousands of sockets on

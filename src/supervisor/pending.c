@@ -160,10 +160,10 @@ void pending_accept(struct supervisor *supervisor)
 		pause_accepting(supervisor, r);
 		return;
 	}
-	if (supervisor->pending_count == PENDING_MAX) {
+	if (supervisor->pending_count == PENDING_CONNECTIONS_MAX) {
 		log_error("dropped process %d: it is the oldest of %d connections without a "
 			  "hand-over",
-			  supervisor->pending[0].client, PENDING_MAX);
+			  supervisor->pending[0].client, PENDING_CONNECTIONS_MAX);
 		remove_connection(supervisor, 0);
 	}
 	supervisor->pending[supervisor->pending_count++] = (struct pending_connection){

@@ -11,7 +11,7 @@
 
 #include "b4ns.h"
 
-#define PENDING_MAX 256
+#define PENDING_CONNECTIONS_MAX 256
 
 struct supervisor;
 

@@ -114,7 +114,7 @@ static int wait_for_work(const struct supervisor *supervisor, struct pollfd *fds
 int supervisor_run(struct supervisor *supervisor)
 {
 	for (;;) {
-		struct pollfd fds[POLL_PENDING + PENDING_MAX];
+		struct pollfd fds[POLL_PENDING + PENDING_CONNECTIONS_MAX];
 		int64_t next_sweep = containers_sweep(supervisor);
 		int64_t next_restart = etcd_helper_restart_if_due(&supervisor->etcd);
 		int r = wait_for_work(supervisor, fds, MIN(next_sweep, next_restart));

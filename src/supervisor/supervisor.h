@@ -26,7 +26,7 @@ struct supervisor {
 	int signals;	      /* a signalfd */
 	int exit_fd;
 	int idle_fd;
-	struct pending_connection pending[PENDING_MAX]; /* oldest first */
+	struct pending_connection pending[PENDING_CONNECTIONS_MAX]; /* oldest first */
 	size_t pending_count;
 	struct container *containers; /* newest first */
 };

@@ -85,9 +85,9 @@ def test_waiting_calls_fill_and_empty(lab):
     container = Crowd(lab.way("crun"))
     execs = [Crowd(container.process) for _ in range(32)]
     for process in execs:
-        process.do("park", limit("PENDING_MAX") // len(execs))
+        process.do("park", limit("PENDING_CALLS_MAX") // len(execs))
     assert container.attempt("wait") == (0, "ENOBUFS")
-    assert_logged(container.way, limit("PENDING_MAX"), "waiting calls")
+    assert_logged(container.way, limit("PENDING_CALLS_MAX"), "waiting calls")
     execs[-1].do("unpark")
     container.do("connect", 10)
 

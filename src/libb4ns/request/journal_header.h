@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define PENDING_MAX 16384
+#define PENDING_CALLS_MAX 16384
 
 struct journal_header {
 	bool has_had_context;
@@ -25,5 +25,5 @@ struct journal_header {
 
 	/* The pending calls. A free entry has pid 0, and none from pending_end on is in use. */
 	size_t pending_end;
-	struct seccomp_notif pending[PENDING_MAX];
+	struct seccomp_notif pending[PENDING_CALLS_MAX];
 };

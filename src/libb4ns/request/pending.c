@@ -55,7 +55,7 @@ static struct seccomp_notif *add_entry(struct pending_calls *calls,
 	while (i < journal->pending_end && journal->pending[i].pid)
 		i++;
 	calls->first_free_entry = i;
-	if (i == PENDING_MAX)
+	if (i == PENDING_CALLS_MAX)
 		return NULL;
 	if (i == journal->pending_end)
 		journal->pending_end++;
@@ -263,7 +263,7 @@ int call_wait(const struct call *call, struct wait_spec spec)
 		return sock;
 	pending->entry = add_entry(calls, &call->request);
 	if (!pending->entry)
-		return container_at_limit(call->container, PENDING_MAX, "waiting calls");
+		return container_at_limit(call->container, PENDING_CALLS_MAX, "waiting calls");
 
 	/* Edge-triggered: a socket that was shut down before it connected stays hung up. */
 	int r = spec.events ? events_add(calls->events, sock, spec.events | EPOLLET, pending) : 0;
