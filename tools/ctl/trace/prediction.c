@@ -260,14 +260,15 @@ static void datagram_bind(struct prediction *prediction, struct predictor *predi
 		add_not_tcp(prediction, history);
 }
 
-static void udp_connect(struct prediction *prediction, const struct verdict *verdict)
+static void udp_connect(struct prediction *prediction, const struct socket_history *history,
+			const struct verdict *verdict)
 {
 	/* A published socket stays on the host, so that it can answer any client. */
 	if (!prediction->switched || prediction->rule || leads_to_host(verdict))
 		return;
 	prediction->switched = false;
 	prediction->reason = verdict->reason;
-	prediction->connected_inside = true;
+	prediction->connect_kept_inside = !is_local(&history->peer);
 }
 
 static void datagram_send(struct prediction *prediction, const struct socket_history *history)
@@ -282,7 +283,7 @@ static void datagram_send(struct prediction *prediction, const struct socket_his
 	} else if (is_local(&history->peer)) {
 		/* A socket with a port of its own may only be answering a client. */
 		prediction->needs_service = history->peer.port && !history->local.port;
-	} else if (prediction->connected_inside) {
+	} else if (prediction->connect_kept_inside) {
 		add_kept_inside(prediction);
 	} else {
 		add_not_tcp(prediction, history);
@@ -314,7 +315,7 @@ static int on_connect(struct prediction *prediction, struct predictor *predictor
 	if (history->kind == SOCKET_TCP)
 		tcp_connect(prediction, history, &verdict, record);
 	else if (history->kind == SOCKET_UDP)
-		udp_connect(prediction, &verdict);
+		udp_connect(prediction, history, &verdict);
 	return 0;
 }
 

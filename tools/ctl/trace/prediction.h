@@ -26,7 +26,7 @@ struct prediction {
 	cJSON *differences; /* from a native run: an object with a sentence under each name */
 
 	const struct publish *rule; /* the --publish that it is bound under, or NULL */
-	bool connected_inside;	    /* UDP: the policy has kept its connect in the container */
+	bool connect_kept_inside;   /* UDP: although the peer is not local, as with --ignore */
 	bool needs_service;	    /* its peer is local, so only a traced socket can answer */
 	struct {
 		bool found;
