@@ -8,7 +8,7 @@ from tracing import TRACE, analyze, python, records
 
 # What happens to the TCP socket s, and its lines after the first. Python's own fcntl and
 # ioctl calls are left out, and a capital letter marks another process.
-LIVES = {
+SOCKET_HISTORIES = {
     "close": ("s.close()", "close"),
     "exit": ("", "exit"),
     "killed": ("os.kill(os.getpid(), 9)", "exit"),
@@ -42,9 +42,9 @@ libc.listen(recv_fds(b, 1, 1)[1][0], 1)""",
 }
 
 
-@pytest.mark.parametrize("name", LIVES)
+@pytest.mark.parametrize("name", SOCKET_HISTORIES)
 def test_follows_a_socket(lab, name):
-    script, expected = LIVES[name]
+    script, expected = SOCKET_HISTORIES[name]
     lab.host.run([*TRACE, *python(f"s = socket()\n{script}\nos._exit(0)")], check=False)
     first, *rest = (r for r in records(lab) if r.get("protocol") == "TCP")
     assert (first["call"], {r["socket"] for r in rest}) == ("socket", {first["socket"]})
