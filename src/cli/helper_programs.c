@@ -30,20 +30,17 @@ char *helper_find(const char *name)
 	return NULL;
 }
 
-pid_t helper_start(const char *const *argv, int input, int output)
-{
-	const struct child_stdio stdio = { .input = input, .output = output, .error = output };
-
-	return child_spawn(argv, stdio, CHILD_NEW_SESSION);
-}
-
 pid_t helper_start_linked(const char *name, int link)
 {
 	cleanup_free char *path = helper_find(name);
 	const char *quiet[] = { path, "--", log_container(), NULL };
 	const char *debug[] = { path, "--debug", "--", log_container(), NULL };
+	const struct child_stdio stdio = { .input = link,
+					   .output = STDERR_FILENO,
+					   .error = STDERR_FILENO };
 
 	if (!path)
 		return -ENOENT;
-	return helper_start(log_max_priority() == LOG_DEBUG ? debug : quiet, link, STDERR_FILENO);
+	return child_spawn(log_max_priority() == LOG_DEBUG ? debug : quiet, stdio,
+			   CHILD_NEW_SESSION);
 }

@@ -11,12 +11,6 @@
 char *helper_find(const char *name);
 
 /*
- * Runs argv[0], a path, in a session of its own, with input as its standard
- * input and output as its standard output and error. Returns the pid.
- */
-pid_t helper_start(const char *const *argv, int input, int output);
-
-/*
  * Finds and starts a worker's helper, with the socket `link` as its standard input. It
  * gets the worker's standard error, log level and container id.
  */

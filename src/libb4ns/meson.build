@@ -52,9 +52,10 @@ libb4ns_dep = declare_dependency(
   include_directories: public_include,
 )
 
+libb4ns_private_include = include_directories('.')
 libb4ns_internal_dep = declare_dependency(
   link_with: libb4ns_internal,
-  include_directories: include_directories('.'),
+  include_directories: libb4ns_private_include,
   dependencies: [base_dep, libb4ns_deps],
 )
 

@@ -198,7 +198,7 @@ def test_resolv_conf_is_read_up_to_its_limit(lab):
             lambda count: "".join(f"ignore 2001:db8:f::{n:x}/128\n" for n in range(count)),
             "4096",
         ),
-        ("policy_flags.c VALUE_MAX", lambda size: f"ignore auto,{'auto':>{size - 5}}\n", "256 KiB"),
+        ("VALUE_MAX", lambda size: f"ignore auto,{'auto':>{size - 5}}\n", "256 KiB"),
     ],
     ids=["subnets", "value"],
 )

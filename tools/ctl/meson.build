@@ -1,15 +1,7 @@
 # The trace analyser asks the library's policy and option table, through functions that the shared
-# library does not export. All of the policy is compiled in, parser included, so that its structures
+# library does not export. All of the policy is linked in, parser included, so that its structures
 # never pass between two builds.
-policy_and_options = files(
-  '../../src/libb4ns/policy/config.c',
-  '../../src/libb4ns/policy/egress.c',
-  '../../src/libb4ns/policy/flags.c',
-  '../../src/libb4ns/policy/policy.c',
-  '../../src/libb4ns/policy/values.c',
-  '../../src/libb4ns/policy/verdict.c',
-  '../../src/libb4ns/sockopts/option_table.c',
-)
+policy_and_options = libb4ns_internal.extract_objects(policy_sources, option_table_source)
 
 b4nsctl = executable('b4nsctl',
   'main.c',
@@ -38,8 +30,8 @@ b4nsctl = executable('b4nsctl',
   'trace/services.c',
   'trace/task.c',
   'trace/trace.c',
-
-  policy_and_options,
+  objects: policy_and_options,
+  include_directories: libb4ns_private_include,
   dependencies: [worker_dep, libcap, libcjson, libmnl, libseccomp],
   install: true,
   install_rpath: program_rpath,

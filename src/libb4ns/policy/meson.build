@@ -1,4 +1,4 @@
-libb4ns_sources += files(
+policy_sources = files(
   'config.c',
   'egress.c',
   'flags.c',
@@ -6,3 +6,4 @@ libb4ns_sources += files(
   'values.c',
   'verdict.c',
 )
+libb4ns_sources += policy_sources

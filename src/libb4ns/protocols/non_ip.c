@@ -2,6 +2,8 @@
 /* connect, bind and listen on a socket that is not IP, with their native blocking. */
 #include "non_ip.h"
 
+#include <fcntl.h>
+
 #include "base/cleanup.h"
 #include "connect_wait.h"
 #include "request/as_caller.h"
@@ -9,11 +11,47 @@
 #include "request/restart.h"
 #include "unix_filter.h"
 
+static int connect_task(const int *fds, void *address, size_t length)
+{
+	return or_errno(connect(fds[0], address, length));
+}
+
+/*
+ * A signal can end the caller's wait at any moment, and it would then see O_NONBLOCK. So the flag
+ * is set here, around connect alone, and not for the whole round trip to the helper.
+ */
+static int connect_without_blocking_task(const int *fds, void *address, size_t length)
+{
+	int flags = fcntl(fds[0], F_GETFL);
+
+	if (flags < 0)
+		return -errno;
+	if (flags & O_NONBLOCK)
+		return connect_task(fds, address, length);
+	if (fcntl(fds[0], F_SETFL, flags | O_NONBLOCK) < 0)
+		return -errno;
+
+	int r = connect_task(fds, address, length);
+	fcntl(fds[0], F_SETFL, flags);
+	return r;
+}
+
+/* Sets *blocking to whether the program expects to wait. */
 static int try_connect(const struct call *call, bool *blocking)
 {
-	*blocking = call_clear_blocking(call);
+	const struct nshelper_job job = {
+		.task = call_connect_can_block(call) ? connect_without_blocking_task : connect_task,
+	};
+	int r;
 
-	int r = unix_filter_applies(call) ? unix_filter_connect(call) : as_caller_connect(call);
+	if (unix_filter_applies(call)) {
+		*blocking = call_clear_blocking(call);
+		r = unix_filter_connect(call);
+	} else {
+		*blocking = call_connect_can_block(call) && sock_blocks(call->sock);
+		r = as_caller_run_on_address(call, job);
+	}
+	/* The helper has not done this if it waits for a file system, or has been killed. */
 	call_restore_blocking(call, *blocking);
 	return r;
 }

@@ -111,13 +111,3 @@ int as_caller_bind(const struct call *call, int sock)
 
 	return as_caller_run_on_address(call, job);
 }
-
-static int connect_task(const int *fds, void *address, size_t length)
-{
-	return or_errno(connect(fds[0], address, length));
-}
-
-int as_caller_connect(const struct call *call)
-{
-	return as_caller_run_on_address(call, (struct nshelper_job){ .task = connect_task });
-}

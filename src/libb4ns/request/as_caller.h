@@ -13,9 +13,8 @@ int as_caller_run(const struct call *call, struct nshelper_job job);
  */
 int as_caller_run_on_address(const struct call *call, struct nshelper_job job);
 
-/* bind and connect, to the call's address. They too may give NSHELPER_BLOCKED. */
+/* Binds to the call's address. This too may give NSHELPER_BLOCKED. */
 int as_caller_bind(const struct call *call, int sock);
-int as_caller_connect(const struct call *call);
 
 /* After NSHELPER_BLOCKED. `retry` runs the job again, and returns CALL_PENDING while it is blocked.
  */

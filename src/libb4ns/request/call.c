@@ -146,9 +146,7 @@ int call_continue_unless_shortage(int take_result)
 
 bool call_clear_blocking(const struct call *call)
 {
-	bool connect_can_block = call->type == SOCK_STREAM || call->type == SOCK_SEQPACKET;
-
-	return connect_can_block && sock_blocks(call->sock) &&
+	return call_connect_can_block(call) && sock_blocks(call->sock) &&
 	       sock_set_blocking(call->sock, false) == 0;
 }
 

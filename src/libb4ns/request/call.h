@@ -81,6 +81,11 @@ static inline bool call_has_switchable_socket(const struct call *call)
 	return call->kind != SOCKET_NON_IP && call->kind != SOCKET_OTHER_IP;
 }
 
+static inline bool call_connect_can_block(const struct call *call)
+{
+	return call->type == SOCK_STREAM || call->type == SOCK_SEQPACKET;
+}
+
 /* The record of the call's socket, or NULL. */
 static inline struct socket_state *call_socket_state(const struct call *call)
 {

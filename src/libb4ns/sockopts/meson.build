@@ -1,4 +1,2 @@
-libb4ns_sources += files(
-  'option_table.c',
-  'sockopts.c',
-)
+option_table_source = files('option_table.c')
+libb4ns_sources += [option_table_source, files('sockopts.c')]

@@ -3,7 +3,7 @@
 #include "history.h"
 
 #include "cli/out_of_memory.h"
-#include "libb4ns/sockopts/option_table.h"
+#include "sockopts/option_table.h"
 
 #define STEPS_MAX 128
 

@@ -9,8 +9,8 @@
 #include "base/routing.h"
 #include "cli/out_of_memory.h"
 #include "dns/resolvers.h"
-#include "libb4ns/policy/policy.h"
-#include "libb4ns/sockopts/option_table.h"
+#include "policy/policy.h"
+#include "sockopts/option_table.h"
 
 /* ---- Differences ---- */
 
