@@ -7,7 +7,7 @@
 
 #include "b4ns.h"
 
-/* Writes the message unless error is NULL, and returns code (a negative errno). */
+/* Writes the message unless error is NULL, and returns code, a negative errno, whose text is %m. */
 int error_set(struct b4ns_error *error, int code, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 

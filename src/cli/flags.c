@@ -15,6 +15,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "base/policy_flags.h"
 #include "log.h"
 #include "settings.h"
@@ -187,9 +188,8 @@ static int store(const struct flag *flag, const char *value, struct b4ns_error *
 		bool on = true;
 
 		if (value && flag_parse_bool(value, &on) < 0)
-			return describe_failure(error, -EINVAL,
-						"--%s takes true or false, not '%s'", flag->name,
-						value);
+			return error_set(error, -EINVAL, "--%s takes true or false, not '%s'",
+					 flag->name, value);
 		if (flag->target)
 			*(bool *)flag->target = on;
 		return 0;
@@ -197,16 +197,16 @@ static int store(const struct flag *flag, const char *value, struct b4ns_error *
 	if (flag->kind == FLAG_OPTIONAL && !value)
 		value = "";
 	else if (!value || !*value)
-		return describe_failure(error, -EINVAL, "--%s needs a value: %s", flag->name,
-					flag->value_name);
+		return error_set(error, -EINVAL, "--%s needs a value: %s", flag->name,
+				 flag->value_name);
 
 	if (flag->kind == FLAG_FD) {
 		int fd = parse_open_fd(value);
 
 		if (fd == -EBADF)
-			return describe_failure(
-				error, fd, "--%s: '%s' is not the number of an open descriptor",
-				flag->name, value);
+			return error_set(error, fd,
+					 "--%s: '%s' is not the number of an open descriptor",
+					 flag->name, value);
 		*(int *)flag->target = fd;
 	} else if (flag->target) {
 		*(const char **)flag->target = value;
@@ -224,7 +224,7 @@ static int take_flag(const struct syntax *syntax, int code, const char *word,
 	const char *value = lacks_value ? NULL : optarg;
 
 	if (!flag || is_abbreviation(word, flag))
-		return describe_failure(error, -EINVAL, "unknown flag '%s'", word);
+		return error_set(error, -EINVAL, "unknown flag '%s'", word);
 	/* In -p=VALUE, getopt_long takes the = for part of the value. */
 	if (value && word[1] != '-' && word[2] == '=')
 		value++;
@@ -250,7 +250,7 @@ static int read_flags(struct syntax *syntax, char **argv, struct command_line *l
 	line->operands = argv + argc;
 	line->arguments = calloc(argc + 1, sizeof(*line->arguments));
 	if (!line->arguments || build_options(syntax) < 0)
-		return describe_failure(error, -ENOMEM, "%m");
+		return error_set(error, -ENOMEM, "%m");
 
 	optind = 0; /* makes getopt_long forget an earlier command line */
 	/* Every short flag can take a value, so no word holds two flags. */
@@ -418,12 +418,12 @@ static int apply_metadata_argument(const struct command_line *line, size_t index
 	bool defaults = is_defaults(argument);
 
 	if (defaults && index > 0 && !is_defaults(&line->arguments[index - 1]))
-		return describe_failure(error, -EINVAL,
-					"--defaults must come before the container's policy flags");
+		return error_set(error, -EINVAL,
+				 "--defaults must come before the container's policy flags");
 	/* Whoever wrote the metadata does not know the worker's working directory. */
 	if (setting_is_relative(defaults ? "config" : argument->name, argument->value))
-		return describe_failure(error, -EINVAL, "--%s '%.200s': give an absolute path",
-					argument->name, argument->value);
+		return error_set(error, -EINVAL, "--%s '%.200s': give an absolute path",
+				 argument->name, argument->value);
 	if (!defaults)
 		return settings_apply(policy, argument->name, argument->value, error);
 
@@ -453,7 +453,7 @@ static int apply_metadata(char **argv, struct b4ns_policy *policy, struct b4ns_e
 			return r;
 	}
 	if (*line.operands)
-		return describe_failure(error, -EINVAL, "'%s' is not a flag", *line.operands);
+		return error_set(error, -EINVAL, "'%s' is not a flag", *line.operands);
 	return settings_check(policy, error);
 }
 
@@ -467,7 +467,7 @@ int flags_parse_metadata(const char *text, const char *source, struct b4ns_polic
 	size_t argc = 0;
 
 	if (!copy || !argv)
-		return describe_failure(error, -ENOMEM, "%m");
+		return error_set(error, -ENOMEM, "%m");
 	argv[argc++] = program_invocation_short_name;
 	for (char *rest = copy; (argv[argc] = strtok_r(rest, " \t\r\n", &rest));)
 		argc++;
@@ -475,7 +475,7 @@ int flags_parse_metadata(const char *text, const char *source, struct b4ns_polic
 	int r = apply_metadata(argv, policy, &cause);
 
 	if (r < 0)
-		return describe_failure(error, r, "in %s: %s", source, cause.message);
+		return error_set(error, r, "in %s: %s", source, cause.message);
 	set_log_level();
 	return 0;
 }

@@ -239,14 +239,3 @@ int log_failure(int code, const char *format, ...)
 	va_end(args);
 	return code;
 }
-
-int describe_failure(struct b4ns_error *error, int code, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	errno = -code;
-	vsnprintf(error->message, sizeof(error->message), format, args);
-	va_end(args);
-	return code;
-}

@@ -34,7 +34,3 @@ void log_at(int priority, const char *format, ...) __attribute__((format(printf,
 
 /* Logs an error and returns code, a negative errno. In the format, %m is that errno's text. */
 int log_failure(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
-/* The same, but leaves the message in error for someone else to report. */
-int describe_failure(struct b4ns_error *error, int code, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "base/join.h"
 #include "log.h"
 
@@ -71,8 +72,8 @@ int namespaces_create(struct b4ns_error *error)
 	int r = unshare_and_map();
 
 	if (r < 0)
-		return describe_failure(error, r, "cannot create user and network namespaces: %s",
-					explain_refusal(r));
+		return error_set(error, r, "cannot create user and network namespaces: %s",
+				 explain_refusal(r));
 	return 0;
 }
 
@@ -98,19 +99,19 @@ int namespaces_join_network(int process, int identity, struct b4ns_error *error)
 	if (network == -EACCES || network == -EPERM)
 		return -EAGAIN;
 	if (network < 0)
-		return describe_failure(error, network, "cannot open its network namespace: %m");
+		return error_set(error, network, "cannot open its network namespace: %m");
 
 	int r = check_identity(identity, process, "net/dev");
 	if (r < 0)
-		return describe_failure(error, r, "its first process has left its network");
+		return error_set(error, r, "its first process has left its network");
 	if (check_identity(identity, AT_FDCWD, OWN_NETWORK) == 0)
-		return describe_failure(error, -EINVAL, "it has no network namespace of its own");
+		return error_set(error, -EINVAL, "it has no network namespace of its own");
 
 	r = join_network(network);
 	if (r < 0)
-		return describe_failure(error, r, "cannot enter its network namespace: %m");
+		return error_set(error, r, "cannot enter its network namespace: %m");
 	/* The process may have been elsewhere just when we opened the namespace. */
 	if (check_identity(identity, AT_FDCWD, OWN_NETWORK) < 0)
-		return describe_failure(error, -ESTALE, "its first process has changed networks");
+		return error_set(error, -ESTALE, "its first process has changed networks");
 	return 0;
 }

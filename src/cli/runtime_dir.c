@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "log.h"
 
 /* -EPERM if the directory is another user's, or writable by one. */
@@ -45,17 +46,16 @@ int runtime_dir_open(const char *subdirectory, struct b4ns_error *error)
 	const char *path = getenv("XDG_RUNTIME_DIR");
 
 	if (!path || path[0] != '/')
-		return describe_failure(error, -EINVAL,
-					"no runtime directory: set XDG_RUNTIME_DIR to an absolute "
-					"path");
+		return error_set(error, -EINVAL,
+				 "no runtime directory: set XDG_RUNTIME_DIR to an absolute "
+				 "path");
 
 	int r = open_below(path, subdirectory);
 
 	if (r < 0)
-		return describe_failure(
-			error, r,
-			"cannot use %s/b4ns/%s: %m (check XDG_RUNTIME_DIR; this must "
-			"be a directory that only you can write to)",
-			path, subdirectory ?: "");
+		return error_set(error, r,
+				 "cannot use %s/b4ns/%s: %m (check XDG_RUNTIME_DIR; this must "
+				 "be a directory that only you can write to)",
+				 path, subdirectory ?: "");
 	return r;
 }

@@ -14,6 +14,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "base/unix_path.h"
 #include "log.h"
 #include "settings_file.h"
@@ -112,7 +113,7 @@ static int apply_and_record(struct b4ns_policy *policy, const char *name, const 
 	cleanup_free struct setting *setting = calloc(1, sizeof(*setting) + size);
 
 	if (!setting)
-		return describe_failure(error, -ENOMEM, "%m");
+		return error_set(error, -ENOMEM, "%m");
 	setting->name = name;
 	setting->need = need;
 	memcpy(setting->value, value, size);
@@ -124,8 +125,7 @@ static int apply_and_record(struct b4ns_policy *policy, const char *name, const 
 	if (!settings.directory && setting_is_relative(name, value)) {
 		settings.directory = getcwd(NULL, 0);
 		if (!settings.directory)
-			return describe_failure(error, -errno,
-						"cannot name the working directory: %m");
+			return error_set(error, -errno, "cannot name the working directory: %m");
 	}
 	*settings.end = take_pointer(setting);
 	settings.end = &(*settings.end)->next;
@@ -163,10 +163,10 @@ int settings_check(const struct b4ns_policy *policy, struct b4ns_error *error)
 		return 0;
 	for (size_t i = 0; b4ns_policy_port(policy, i, &port) > 0; i++)
 		if (port.protocol == IPPROTO_UDP)
-			return describe_failure(error, -EINVAL,
-						"cannot publish %u/udp without --udp: a UDP socket "
-						"of the host can reach the host's loopback",
-						port.host.port);
+			return error_set(error, -EINVAL,
+					 "cannot publish %u/udp without --udp: a UDP socket "
+					 "of the host can reach the host's loopback",
+					 port.host.port);
 	return 0;
 }
 
@@ -230,12 +230,11 @@ static int reread(struct b4ns_policy *policy, struct setting *file, int slot,
 	struct settings_copy *copy = slot == NO_SLOT ? scratch : file->copies[slot];
 
 	if (!copy)
-		return describe_failure(error, -errno, "cannot copy %s: %m", file->value);
+		return error_set(error, -errno, "cannot copy %s: %m", file->value);
 	if (!can_be_read_again(file->value))
-		return describe_failure(
-			error, -EINVAL,
-			"%s: only a regular file can be read again, and by its own name",
-			file->value);
+		return error_set(error, -EINVAL,
+				 "%s: only a regular file can be read again, and by its own name",
+				 file->value);
 
 	bool missing = is_optional_and_missing(file);
 	int r = settings_file_copy(missing ? "/dev/null" : file->value, copy, error);
@@ -244,10 +243,10 @@ static int reread(struct b4ns_policy *policy, struct setting *file, int slot,
 		return r;
 	file->found_empty = copy->length == 0;
 	if (file->found_empty && !was_empty(file))
-		return describe_failure(error, -ENODATA,
-					"%s %s, as while an editor saves it: to drop its rules, "
-					"leave only a comment in it",
-					file->value, missing ? "has gone" : "is empty");
+		return error_set(error, -ENODATA,
+				 "%s %s, as while an editor saves it: to drop its rules, "
+				 "leave only a comment in it",
+				 file->value, missing ? "has gone" : "is empty");
 	return apply_copy(policy, file, copy, error);
 }
 
@@ -267,7 +266,7 @@ static int apply_without_directory(struct b4ns_policy *policy, const struct sett
 			value = NULL;
 	}
 	if (!value)
-		return describe_failure(error, -ENOMEM, "%m");
+		return error_set(error, -ENOMEM, "%m");
 	return b4ns_policy_set(policy, flag->name, value, error);
 }
 
@@ -333,12 +332,12 @@ static int replay(struct b4ns_policy *policy, enum replay_mode mode, int slot,
 	if (back < 0 && mode == REPLAY_RESTORE)
 		return replay_all(policy, REPLAY_RESTORE_WITHOUT_DIRECTORY, slot, error);
 	if (back < 0)
-		return describe_failure(error, back, "cannot enter %s: %m", settings.directory);
+		return error_set(error, back, "cannot enter %s: %m", settings.directory);
 
 	int r = replay_all(policy, mode, slot, error);
 
 	if (fchdir(back) < 0)
-		return describe_failure(error, -errno, "cannot go back: %m");
+		return error_set(error, -errno, "cannot go back: %m");
 	return r;
 }
 
@@ -356,7 +355,7 @@ int settings_restore(settings_adopter *adopt, void *data, struct b4ns_error *err
 	if (slot_in_force() == NO_SLOT)
 		return 0;
 	if (b4ns_policy_new(&fresh) < 0)
-		return describe_failure(error, -ENOMEM, "%m");
+		return error_set(error, -ENOMEM, "%m");
 
 	int r = replay(fresh, REPLAY_RESTORE, slot_in_force(), error);
 
@@ -398,7 +397,7 @@ static int reload(const struct b4ns_policy *running, settings_adopter *adopt, vo
 	int slot = settings.shared_slot ? (slot_in_force() + 1) % SLOTS : NO_SLOT;
 
 	if (b4ns_policy_new(&fresh) < 0)
-		return describe_failure(error, -ENOMEM, "out of memory");
+		return error_set(error, -ENOMEM, "out of memory");
 
 	int r = replay(fresh, REPLAY_RELOAD, slot, error);
 

@@ -10,6 +10,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/error.h"
 #include "log.h"
 
 #define COPY_MAX (5 << 20) /* more than the library accepts */
@@ -33,13 +34,12 @@ static bool has_changed(const struct stat *before, const struct stat *after)
 
 static int changed_meanwhile(const char *path, struct b4ns_error *error)
 {
-	return describe_failure(error, -EAGAIN, "%s changed while it was being read: try again",
-				path);
+	return error_set(error, -EAGAIN, "%s changed while it was being read: try again", path);
 }
 
 static int cannot_read(const char *path, struct b4ns_error *error)
 {
-	return describe_failure(error, -errno, "cannot read %.300s: %m", path);
+	return error_set(error, -errno, "cannot read %.300s: %m", path);
 }
 
 /* The library reads the file itself: settings_file_copy would not wait for a pipe's writer. */
@@ -84,10 +84,10 @@ int settings_file_wait_for_writer(const char *path, int *lease, struct b4ns_erro
 	*lease = open(path, O_RDONLY | O_CLOEXEC);
 	while (!take_lease(*lease) && is_empty(*lease)) {
 		if (now_ms() >= deadline)
-			return describe_failure(error, -EAGAIN,
-						"%s is empty and still open for writing: try again "
-						"once it is saved",
-						path);
+			return error_set(error, -EAGAIN,
+					 "%s is empty and still open for writing: try again "
+					 "once it is saved",
+					 path);
 		poll(NULL, 0, WRITER_PAUSE_MS);
 	}
 	return 0;

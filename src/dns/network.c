@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "base/netlink.h"
 #include "base/sock.h"
 #include "cli/log.h"
@@ -30,7 +31,7 @@ int network_families(struct families *families, struct b4ns_error *error)
 
 	*families = (struct families){ 0 };
 	if (getifaddrs(&list) < 0)
-		return describe_failure(error, -errno, "cannot list the host's addresses: %m");
+		return error_set(error, -errno, "cannot list the host's addresses: %m");
 	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
 		struct address address;
 
@@ -180,7 +181,7 @@ int network_configure(struct families families, struct b4ns_error *error)
 {
 	int r = configure(families);
 
-	return r < 0 ? describe_failure(error, r, "cannot set up the network namespace: %m") : 0;
+	return r < 0 ? error_set(error, r, "cannot set up the network namespace: %m") : 0;
 }
 
 static int fill_dns_table(int family)

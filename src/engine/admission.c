@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #include "base/digest.h"
+#include "base/error.h"
 #include "cli/log.h"
 
 #define WOULD_NOT_HOLD "--allow and --deny would not hold, as "
@@ -38,33 +39,31 @@ int admission_check(const struct admission_request *request, struct b4ns_error *
 	const struct netns_members *others = &request->others;
 
 	if (traits->restricted && request->exemption)
-		return describe_failure(error, -EPERM,
-					WOULD_NOT_HOLD
-					"%s: change that, or remove the rules, which may "
-					"be in oci.conf or supervisor.conf",
-					request->exemption);
+		return error_set(error, -EPERM,
+				 WOULD_NOT_HOLD "%s: change that, or remove the rules, which may "
+						"be in oci.conf or supervisor.conf",
+				 request->exemption);
 	if (!request->has_network)
 		return 0;
 	if (traits->restricted && traits->net_admin)
-		return describe_failure(error, -EPERM,
-					WOULD_NOT_HOLD
-					"it has CAP_NET_ADMIN, and could remove their firewall: "
-					"drop that capability, or remove the rules");
+		return error_set(error, -EPERM,
+				 WOULD_NOT_HOLD
+				 "it has CAP_NET_ADMIN, and could remove their firewall: "
+				 "drop that capability, or remove the rules");
 	if (traits->restricted && others->net_admin)
-		return describe_failure(
-			error, -EPERM,
-			WOULD_NOT_HOLD "a container that shares its network has CAP_NET_ADMIN, and "
-				       "could remove their firewall");
+		return error_set(error, -EPERM,
+				 WOULD_NOT_HOLD
+				 "a container that shares its network has CAP_NET_ADMIN, and "
+				 "could remove their firewall");
 	if (traits->net_admin && others->restricted)
-		return describe_failure(error, -EPERM,
-					"a container that shares its network has egress rules, and "
-					"with CAP_NET_ADMIN this one could remove their firewall");
+		return error_set(error, -EPERM,
+				 "a container that shares its network has egress rules, and "
+				 "with CAP_NET_ADMIN this one could remove their firewall");
 	/* Containers are reloaded one by one, so their rules differ for a while. */
 	if (others->other_rules && !traits->pod_infra && !request->running)
-		return describe_failure(
-			error, -EINVAL,
-			"a container that shares its network has different rules, and "
-			"one firewall holds for both: give them the same --allow and "
-			"--deny");
+		return error_set(error, -EINVAL,
+				 "a container that shares its network has different rules, and "
+				 "one firewall holds for both: give them the same --allow and "
+				 "--deny");
 	return 0;
 }

@@ -11,6 +11,7 @@
 #include "admission.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/events.h"
 #include "base/procfs.h"
 #include "cli/log.h"
@@ -57,11 +58,10 @@ static int check_rules(const struct engine_container *container, struct admissio
 
 	/* Nothing would hold a datagram back until the firewall is there. */
 	if (needs_firewall && is_own_profile && !(container->traps & B4NS_TRAP_SOCKET))
-		return describe_failure(
-			error, -EINVAL,
-			"--allow and --deny would not hold for UDP, as its seccomp "
-			"profile does not trap socket: print the profile again with "
-			"--print-profile, and restart the container");
+		return error_set(error, -EINVAL,
+				 "--allow and --deny would not hold for UDP, as its seccomp "
+				 "profile does not trap socket: print the profile again with "
+				 "--print-profile, and restart the container");
 	if (proc_inode(container->pid, "net/dev") == proc_inode(getpid(), "net/dev"))
 		request->exemption = "it has no network namespace of its own";
 	netns_members_of_process(&request->others, &request->traits, container->pid);
@@ -142,7 +142,7 @@ static int inspect_network(struct engine *engine, const struct b4ns_policy *rule
 		return r;
 	r = watch_network_fds(engine);
 	if (r < 0)
-		return describe_failure(error, r, "cannot follow its network: %m");
+		return error_set(error, r, "cannot follow its network: %m");
 
 	/*
 	 * Unknown links that appear later, in a container with CAP_NET_ADMIN, are taken to be of

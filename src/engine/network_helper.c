@@ -8,6 +8,7 @@
 
 #include "base/child.h"
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "base/fdpass.h"
 #include "cli/helper_programs.h"
 #include "cli/log.h"
@@ -99,7 +100,7 @@ int network_helper_run(const struct network_request *request, int netns,
 	int r = ask_helper(request, netns, rules, info, &received);
 
 	if (r < 0)
-		return describe_failure(error, r, "cannot run " NETWORK_PROGRAM ": %m");
+		return error_set(error, r, "cannot run " NETWORK_PROGRAM ": %m");
 	if (info->error.message[0]) {
 		*error = info->error;
 		return -EIO;

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "base/events.h"
 #include "base/procfs.h"
 #include "cli/helper_programs.h"
@@ -39,9 +40,9 @@ int peering_check(const struct shortcut_scope *scope, struct b4ns_error *error)
 	cleanup_free char *probe = helper_find(PROBE_PROGRAM);
 
 	if (!probe)
-		return describe_failure(error, -ENOENT,
-					"shortcuts need " PROBE_PROGRAM
-					", which is missing: install it in " B4NS_HELPER_DIR);
+		return error_set(error, -ENOENT,
+				 "shortcuts need " PROBE_PROGRAM
+				 ", which is missing: install it in " B4NS_HELPER_DIR);
 
 	cleanup_close int directory = runtime_dir_open(PEERS_DIR, error);
 
@@ -74,8 +75,8 @@ int peering_prepare(struct peering *peering, pid_t pid, struct b4ns_error *error
 	int r = open_container(&peering->config, pid);
 
 	if (r < 0)
-		return describe_failure(error, r == -ENOENT ? -ESRCH : r,
-					"cannot prepare for neighbours: %m");
+		return error_set(error, r == -ENOENT ? -ESRCH : r,
+				 "cannot prepare for neighbours: %m");
 	return 0;
 }
 
@@ -133,9 +134,9 @@ static int follow_remote_table(struct peering *peering, struct b4ns_error *error
 	int r = watch_runtime_dir(peering);
 
 	if (r < 0)
-		return describe_failure(error, r,
-					"cannot follow other nodes' ports: %m (check "
-					"fs.inotify.max_user_instances)");
+		return error_set(error, r,
+				 "cannot follow other nodes' ports: %m (check "
+				 "fs.inotify.max_user_instances)");
 	load_remote_table(peering);
 	return 0;
 }
@@ -150,8 +151,7 @@ static int enable_shortcuts(struct peering *peering, const struct shortcut_scope
 		return config->peers_dir;
 	peering->token_lock = token_acquire(config->peers_dir, &config->token);
 	if (peering->token_lock < 0)
-		return describe_failure(error, peering->token_lock,
-					"cannot join the neighbours: %m");
+		return error_set(error, peering->token_lock, "cannot join the neighbours: %m");
 	b4ns_context_set_shortcuts(peering->context, find_shortcut, peering);
 	return scope->remote ? follow_remote_table(peering, error) : 0;
 }
@@ -166,8 +166,7 @@ int peering_join(struct peering *peering, struct b4ns_context *context,
 	peering->events = events_open();
 	probe_client_init(&peering->probe, &peering->config, peering->events);
 	if (peering->events < 0)
-		return describe_failure(error, peering->events,
-					"cannot prepare for neighbours: %m");
+		return error_set(error, peering->events, "cannot prepare for neighbours: %m");
 	if (peering->config.flags) {
 		int r = enable_shortcuts(peering, scope, error);
 

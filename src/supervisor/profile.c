@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "cli/flags.h"
@@ -42,7 +43,7 @@ static int apply_base_flags(struct b4ns_policy *policy, const char *listener_pat
 	cleanup_json cJSON *profile = cJSON_Parse(json);
 
 	if (!profile)
-		return describe_failure(error, -ENOMEM, "%m");
+		return error_set(error, -ENOMEM, "%m");
 
 	/* Skip the first word, --traps=, which the merge has added. */
 	const char *flags = strchrnul(json_text(profile, "listenerMetadata"), ' ');

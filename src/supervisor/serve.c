@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "cli/flags.h"
 #include "cli/log.h"
 #include "engine/admission.h"
@@ -58,7 +59,7 @@ static int check_traps(unsigned needed, unsigned traps, struct b4ns_error *error
 		missing &= ~B4NS_TRAP_NAMES;
 	for (size_t i = 0; i < ARRAY_SIZE(uses); i++)
 		if (missing & uses[i].trap)
-			return describe_failure(
+			return error_set(
 				error, -EINVAL,
 				"its seccomp profile lacks a trap that %s needs: print it again "
 				"with the supervisor's flags and --print-profile=BASE, with the "
@@ -222,11 +223,11 @@ static int set_up_worker(struct service *service, struct b4ns_error *error)
 	int r = engine_new(&service->engine, &service->container, worker_rules(worker));
 
 	if (r < 0)
-		return describe_failure(error, r, "cannot follow its network: %m");
+		return error_set(error, r, "cannot follow its network: %m");
 	if (flag_dns) {
 		r = dns_new(&worker->dns, worker->context);
 		if (r < 0)
-			return describe_failure(error, r, "cannot start the DNS relay: %m");
+			return error_set(error, r, "cannot start the DNS relay: %m");
 	}
 	b4ns_context_set_network(worker->context, on_network_found, on_bind_clash, service);
 	b4ns_context_set_paths(worker->context, engine_find_path, service->engine);
@@ -253,9 +254,8 @@ static int run_worker(struct service *service)
 
 	close_fd(&service->foreign_notify);
 	if (!(service->container.traps & B4NS_TRAP_CORE) && !service->worker.keeper.replaces)
-		log_warning(
-			"its seccomp profile is not b4ns's, so side doors to the host's network "
-			"are open: use one from --print-profile");
+		log_warning("its seccomp profile is not b4ns's, so the container can bypass b4ns "
+			    "on a host socket: use one from --print-profile");
 	return worker_serve(&service->worker, watches, ARRAY_SIZE(watches));
 }
 

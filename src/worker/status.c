@@ -12,6 +12,7 @@
 
 #include "base/cleanup.h"
 #include "base/digest.h"
+#include "base/error.h"
 #include "base/procfs.h"
 #include "cli/log.h"
 #include "peers/token.h"
@@ -169,10 +170,10 @@ int status_enter(const struct b4ns_policy *policy, const struct status_subject *
 
 	if (!status_lacks_room(r))
 		return 0;
-	return describe_failure(error, r, "cannot write a status file in %.200s/b4ns: %m (%s)",
-				getenv("XDG_RUNTIME_DIR"),
-				r == -EFBIG ? "raise ulimit -f, or unset XDG_RUNTIME_DIR"
-					    : "make room there");
+	return error_set(error, r, "cannot write a status file in %.200s/b4ns: %m (%s)",
+			 getenv("XDG_RUNTIME_DIR"),
+			 r == -EFBIG ? "raise ulimit -f, or unset XDG_RUNTIME_DIR"
+				     : "make room there");
 }
 
 void status_serve(struct b4ns_context *context)

@@ -10,6 +10,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/descriptors.h"
+#include "base/error.h"
 #include "base/events.h"
 #include "cli/helper_programs.h"
 #include "cli/log.h"
@@ -60,7 +61,7 @@ static void reset_signals(void)
 int worker_detach(struct b4ns_error *error)
 {
 	if (setsid() < 0 || chdir("/") < 0)
-		return describe_failure(error, -errno, "cannot detach the worker: %m");
+		return error_set(error, -errno, "cannot detach the worker: %m");
 	reset_signals();
 	descriptors_silence(STDIN_FILENO);
 	descriptors_silence(STDOUT_FILENO);
@@ -73,7 +74,7 @@ int worker_detach(struct b4ns_error *error)
 	if (r == 0)
 		r = allowlist_enter(&worker_allowlist);
 	if (r < 0)
-		return describe_failure(error, r, "cannot drop the worker's privileges: %m");
+		return error_set(error, r, "cannot drop the worker's privileges: %m");
 	return 0;
 }
 
@@ -156,7 +157,7 @@ static int create_context(struct worker *worker, unsigned traps, struct b4ns_err
 	if (r == 0)
 		r = attach_all(worker);
 	if (r < 0)
-		return describe_failure(error, r, "cannot serve the seccomp descriptor: %m");
+		return error_set(error, r, "cannot serve the seccomp descriptor: %m");
 	status_serve(worker->context);
 	return 0;
 }
@@ -180,8 +181,8 @@ int worker_start(struct worker *worker, const struct status_subject *container, 
 	int r = create_shared_state(worker, container->pid, notify_fd);
 
 	if (r < 0)
-		return describe_failure(error, r, "cannot serve the container of process %d: %m",
-					container->pid);
+		return error_set(error, r, "cannot serve the container of process %d: %m",
+				 container->pid);
 	r = worker_reserve_ports(worker->policy, error);
 	if (r < 0)
 		return r;
@@ -195,7 +196,7 @@ int worker_start(struct worker *worker, const struct status_subject *container, 
 	/* After too many crashes the entry stays, and shows a container without a worker. */
 	worker->is_last_process = r != -ELOOP;
 	if (r < 0 && r != -ELOOP)
-		return describe_failure(error, r, "cannot start a worker: %m");
+		return error_set(error, r, "cannot start a worker: %m");
 	worker_release(worker);
 	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }

@@ -39,8 +39,8 @@ def test_life_of_a_container(lab, daemon):
         harness.wait_until(lambda w=worker: not Path("/proc", w).exists(), "the worker's end")
     assert 8080 not in lab.host.listeners()
     harness.wait_until(lambda: len(list(descriptors.iterdir())) == before, "descriptors to close")
-    assert "side doors" in Path(spec["logFilePath"]).read_text()
-    assert "side doors" in daemon.process.stderr
+    assert "can bypass b4ns" in Path(spec["logFilePath"]).read_text()
+    assert "can bypass b4ns" in daemon.process.stderr
 
 
 def test_stopped_container_frees_its_port_and_starts_again(lab, daemon):

@@ -261,4 +261,4 @@ def test_foreign_profile_is_served_with_one_warning(lab, runtime):
     supervisor = lab.supervisor()
     container = lab.container(runtime, dialler(lab), supervisor.eight_call_profile())
     assert dial(container) == dial(container.spawn(dialler(lab))) == "connected"
-    only_message(supervisor.process, "warning", container.id, "side doors")
+    only_message(supervisor.process, "warning", container.id, "can bypass b4ns")

@@ -107,7 +107,7 @@ TEST(no_filter_is_made_without_the_core_or_of_unknown_traps)
 	}
 }
 
-static void try_side_doors(void)
+static void try_bypasses(void)
 {
 	static const struct {
 		long nr, args[4];
@@ -139,14 +139,14 @@ static void check_child(void (*body)(void))
 	assert_int_equal(wait_for(child), 0);
 }
 
-TEST(installed_filter_closes_side_doors_that_are_open_without_it)
+TEST(installed_filter_closes_bypasses_that_are_open_without_it)
 {
 	if (lacks_listener())
 		skip();
 	traps = 0;
-	try_side_doors();
+	try_bypasses();
 	traps = B4NS_TRAP_CORE;
-	check_child(try_side_doors);
+	check_child(try_bypasses);
 }
 
 static void install_again(void)
@@ -224,7 +224,7 @@ int main(void)
 		cmocka_unit_test(only_calls_with_a_condition_miss_the_kernels_cache),
 		cmocka_unit_test(every_reported_call_is_known_by_its_number),
 		cmocka_unit_test(no_filter_is_made_without_the_core_or_of_unknown_traps),
-		cmocka_unit_test(installed_filter_closes_side_doors_that_are_open_without_it),
+		cmocka_unit_test(installed_filter_closes_bypasses_that_are_open_without_it),
 		cmocka_unit_test(second_listener_is_refused_with_the_reason),
 		cmocka_unit_test(filter_comes_with_no_landlock_layer),
 		cmocka_unit_test(kernel_check_names_the_missing_feature),

@@ -10,6 +10,7 @@
 #include "base/child.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/error.h"
 #include "cli/listen_socket.h"
 #include "cli/log.h"
 #include "cli/service.h"
@@ -114,8 +115,8 @@ static int launch(const struct children *children, struct child *child, const cJ
 
 static int describe_busy(const struct child *child, struct b4ns_error *error)
 {
-	return describe_failure(error, -EBUSY, "the supervisor of %s is still %s", child->spec.id,
-				child->state == CHILD_STARTING ? "starting" : "stopping");
+	return error_set(error, -EBUSY, "the supervisor of %s is still %s", child->spec.id,
+			 child->state == CHILD_STARTING ? "starting" : "stopping");
 }
 
 /* Stopping a dead one succeeds, since nerdctl skips the rest of its clean-up after a failure. */
@@ -158,15 +159,14 @@ int children_start(struct children *children, struct spec *spec, struct waiter w
 	if (old && old->state != CHILD_DEAD)
 		return describe_busy(old, error);
 	if (!old && children->count == CHILDREN_MAX)
-		return describe_failure(error, -ENOSPC,
-					"there are %d specs already (delete one first)",
-					CHILDREN_MAX);
+		return error_set(error, -ENOSPC, "there are %d specs already (delete one first)",
+				 CHILDREN_MAX);
 
 	cleanup_free struct child *child = calloc(1, sizeof(*child));
 	int r = child ? launch(children, child, spec->flags) : -ENOMEM;
 
 	if (r < 0)
-		return describe_failure(error, r, "cannot run %s: %m", children->command[0]);
+		return error_set(error, r, "cannot run %s: %m", children->command[0]);
 	if (old)
 		remove_child(children, old);
 	child->spec = take_spec(spec);
@@ -292,16 +292,14 @@ static struct b4ns_error describe_exit(const struct child *child, int status)
 	struct b4ns_error end;
 
 	if (child->state == CHILD_STARTING && child->timed_out)
-		describe_failure(&end, 0, "the supervisor was not ready within %d seconds",
-				 TIMEOUT_SECONDS);
+		error_set(&end, 0, "the supervisor was not ready within %d seconds",
+			  TIMEOUT_SECONDS);
 	else if (WIFSIGNALED(status))
-		describe_failure(&end, 0, "the supervisor was killed by signal %d",
-				 WTERMSIG(status));
+		error_set(&end, 0, "the supervisor was killed by signal %d", WTERMSIG(status));
 	else if (child->state == CHILD_STARTING && *child->last_line.message)
 		end = child->last_line;
 	else
-		describe_failure(&end, 0, "the supervisor exited with status %d",
-				 WEXITSTATUS(status));
+		error_set(&end, 0, "the supervisor exited with status %d", WEXITSTATUS(status));
 	return end;
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/address.h"
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "base/json.h"
 #include "cli/log.h"
 
@@ -115,7 +116,7 @@ static const struct field mapping_fields[] = {
 
 static int out_of_memory(struct b4ns_error *error)
 {
-	return describe_failure(error, -ENOMEM, "%m");
+	return error_set(error, -ENOMEM, "%m");
 }
 
 /* Moves a field from `given` to `object`. A missing one, or null, becomes the zero value. */
@@ -126,13 +127,13 @@ static int move_field(cJSON *object, cJSON *given, const struct field *field,
 	cleanup_json cJSON *value = cJSON_DetachItemFromObject(given, field->name);
 
 	if (cJSON_HasObjectItem(given, field->name))
-		return describe_failure(error, -EINVAL, "%s is given twice", field->name);
+		return error_set(error, -EINVAL, "%s is given twice", field->name);
 	if (!value || cJSON_IsNull(value)) {
 		cJSON_Delete(value);
 		value = cJSON_Parse(field->type->zero);
 	} else if (!field->type->matches(value)) {
-		return describe_failure(error, -EINVAL, "%s must be %s", field->name,
-					field->type->description);
+		return error_set(error, -EINVAL, "%s must be %s", field->name,
+				 field->type->description);
 	}
 	if (!cJSON_AddItemToObjectCS(object, field->name, value))
 		return out_of_memory(error);
@@ -198,7 +199,7 @@ static int read_families(const cJSON *protocols, uint16_t host_port, struct b4ns
 
 	cJSON_ArrayForEach (protocol, protocols) {
 		if (!tcp_families(protocol->valuestring))
-			return describe_failure(
+			return error_set(
 				error, -EINVAL,
 				"cannot publish %d/%.16s: b4nsd publishes only TCP ports, as it "
 				"cannot give a container --udp (leave the ports to RootlessKit, "
@@ -227,11 +228,10 @@ static int read_mapping(struct mapping *mapping, const cJSON *json, struct b4ns_
 		return 0;
 	}
 	if (!ip_parse(&mapping->host.ip, ip))
-		return describe_failure(error, -EINVAL, "parentIP '%.64s' is not an IP address",
-					ip);
+		return error_set(error, -EINVAL, "parentIP '%.64s' is not an IP address", ip);
 	if (!(families & (ip_is_v4(&mapping->host.ip) ? FAMILY_IPV4 : FAMILY_IPV6)))
-		return describe_failure(error, -EINVAL,
-					"parentIP %s is not of the family that protos names", ip);
+		return error_set(error, -EINVAL,
+				 "parentIP %s is not of the family that protos names", ip);
 	return 0;
 }
 
@@ -348,12 +348,12 @@ int spec_parse(struct spec *spec, const char *text, size_t length, struct b4ns_e
 	};
 	/* cJSON would end a string at a NUL. */
 	if (strlen(text) != length || strstr(text, "\\u0000"))
-		return describe_failure(error, -EINVAL, "the spec contains a NUL character");
+		return error_set(error, -EINVAL, "the spec contains a NUL character");
 	if (!spec->json)
-		return describe_failure(error, -EINVAL, "the spec is not valid JSON, at byte %td",
-					end - text);
+		return error_set(error, -EINVAL, "the spec is not valid JSON, at byte %td",
+				 end - text);
 	if (!cJSON_IsObject(spec->json))
-		return describe_failure(error, -EINVAL, "the spec must be a JSON object");
+		return error_set(error, -EINVAL, "the spec must be a JSON object");
 
 	int r = normalise(spec->json, spec_fields, error);
 
@@ -363,7 +363,7 @@ int spec_parse(struct spec *spec, const char *text, size_t length, struct b4ns_e
 	spec->socket_path = json_text(spec->json, "socketPath");
 	spec->pid_path = json_text(spec->json, "pidFilePath");
 	if (!is_valid_id(spec->id))
-		return describe_failure(
+		return error_set(
 			error, -EINVAL,
 			"id must be 1 to %d letters, digits, '_', '-' and '.', with no '.' first",
 			ID_MAX);

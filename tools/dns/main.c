@@ -10,6 +10,7 @@
 
 #include "base/allowlist.h"
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "base/fdpass.h"
 #include "base/join.h"
 #include "cli/flags.h"
@@ -127,14 +128,14 @@ static int serve(char request, int netns, int root, struct b4ns_error *error)
 		return r;
 	r = enter(netns);
 	if (r < 0)
-		return describe_failure(error, r, "cannot enter its network namespace: %m");
+		return error_set(error, r, "cannot enter its network namespace: %m");
 	if (r == 0)
 		return 0;
 
 	resolvers_read_under(&answer.container, root);
 	r = request == DNS_FOLLOW ? answer_follow(&answer, families)
 				  : answer_join(&answer, families);
-	return r < 0 ? describe_failure(error, r, "cannot share the relay of its network: %m") : 0;
+	return r < 0 ? error_set(error, r, "cannot share the relay of its network: %m") : 0;
 }
 
 int main(int argc, char **argv)
@@ -153,7 +154,7 @@ int main(int argc, char **argv)
 	int r = allowlist_enter(&dns_allowlist);
 
 	if (r < 0)
-		describe_failure(&error, r, "cannot confine " DNS_PROGRAM ": %m");
+		error_set(&error, r, "cannot confine " DNS_PROGRAM ": %m");
 	else
 		r = serve(request, fds[0], fds[1], &error);
 	if (r < 0) {

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "cli/out_of_memory.h"
 
 #define CLIENT_PORT "2379"
@@ -65,21 +66,19 @@ static int parse_server(struct server *server, const char *name, bool has_certif
 	const char *rest = name + strlen(scheme.prefix);
 
 	if (!scheme.is_socket && strchr(rest, '@'))
-		return describe_failure(error, -EINVAL,
-					"an endpoint takes no user name or password: use --cert");
+		return error_set(error, -EINVAL,
+				 "an endpoint takes no user name or password: use --cert");
 	if (has_certificates && !scheme.tls)
-		return describe_failure(error, -EINVAL,
-					"'%s' would not use the certificates: write https://",
-					name);
+		return error_set(error, -EINVAL,
+				 "'%s' would not use the certificates: write https://", name);
 	*server = (struct server){
 		.name = name,
 		.url = make_url(&scheme, scheme.is_socket ? "localhost" : rest),
 		.socket = scheme.is_socket ? rest : NULL,
 	};
 	if (!server->url || !*rest)
-		return describe_failure(error, -EINVAL,
-					"'%s' is not [http[s]://]HOST[:PORT] or unix[s]://PATH",
-					name);
+		return error_set(error, -EINVAL,
+				 "'%s' is not [http[s]://]HOST[:PORT] or unix[s]://PATH", name);
 	return 0;
 }
 
@@ -87,8 +86,7 @@ int servers_parse(struct servers *servers, char *text, struct b4ns_error *error)
 {
 	for (const char *name; (name = strtok_r(text, ", \t\r\n", &text));) {
 		if (servers->count == SERVERS_MAX)
-			return describe_failure(error, -E2BIG, "name at most %d endpoints",
-						SERVERS_MAX);
+			return error_set(error, -E2BIG, "name at most %d endpoints", SERVERS_MAX);
 
 		int r = parse_server(&servers->list[servers->count++], name,
 				     servers->cacert || servers->cert, error);
@@ -96,5 +94,5 @@ int servers_parse(struct servers *servers, char *text, struct b4ns_error *error)
 		if (r < 0)
 			return r;
 	}
-	return servers->count ? 0 : describe_failure(error, -EINVAL, "no endpoint is named");
+	return servers->count ? 0 : error_set(error, -EINVAL, "no endpoint is named");
 }

@@ -15,6 +15,7 @@
 
 #include "base/allowlist.h"
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "base/fdpass.h"
 #include "base/netlink.h"
 #include "cli/flags.h"
@@ -218,16 +219,15 @@ static int inspect_container(struct job *job, struct b4ns_error *error)
 	int r = discover_topology(job);
 
 	if (r < 0)
-		return describe_failure(error, r, "cannot examine its network: %m");
+		return error_set(error, r, "cannot examine its network: %m");
 	topology_resolve_overlaps(&job->info, &job->firewall.host);
 
 	/* The worker decides what this failure means, which depends on the kind of network. */
 	r = job->request.has_table ? update_firewall(job) : 0;
 	if (r < 0)
-		describe_failure(
-			&job->info.firewall_error, r,
-			"--allow and --deny would not hold on its network, as their firewall "
-			"cannot be put up: %m (the kernel needs nf_tables and nft_ct)");
+		error_set(&job->info.firewall_error, r,
+			  "--allow and --deny would not hold on its network, as their firewall "
+			  "cannot be put up: %m (the kernel needs nf_tables and nft_ct)");
 	/* This subscribes to nftables, so it comes last, or our own change would be an event. */
 	find_other_firewalls(job);
 	return 0;
@@ -238,19 +238,19 @@ static int run(struct job *job, struct b4ns_error *error)
 	int r = allowlist_enter(&network_allowlist);
 
 	if (r < 0)
-		return describe_failure(error, r, "cannot confine " NETWORK_PROGRAM ": %m");
+		return error_set(error, r, "cannot confine " NETWORK_PROGRAM ": %m");
 	r = inspect_host(job);
 	if (r < 0)
-		return describe_failure(error, r, "cannot examine the host's network: %m");
+		return error_set(error, r, "cannot examine the host's network: %m");
 	r = enter_container(job->netns);
 	if (r < 0)
-		return describe_failure(error, r, "cannot enter its network namespace: %m");
+		return error_set(error, r, "cannot enter its network namespace: %m");
 	if (!job->request.remove_only)
 		return inspect_container(job, error);
 
 	r = update_firewall(job);
 	if (r < 0)
-		return describe_failure(error, r, "cannot remove it: %m");
+		return error_set(error, r, "cannot remove it: %m");
 	return 0;
 }
 

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "base/file.h"
 #include "cli/log.h"
 #include "raw_json.h"
@@ -68,29 +69,28 @@ int bundle_read(struct bundle *bundle, const char *directory, const char *name,
 	*bundle = (struct bundle){ 0 };
 	bundle->path = *name == '/' ? strdup(name) : text_format("%s/%s", directory, name);
 	if (!bundle->path)
-		return describe_failure(error, -ENOMEM, "cannot read %s: %m", name);
+		return error_set(error, -ENOMEM, "cannot read %s: %m", name);
 
 	/* O_NONBLOCK: opening a FIFO would wait for a writer. */
 	int r = file_read_at(AT_FDCWD, bundle->path, O_NONBLOCK, BUNDLE_FILE_MAX, &text);
 
 	if (r < 0)
-		return describe_failure(error, r, "cannot read %s: %m", bundle->path);
+		return error_set(error, r, "cannot read %s: %m", bundle->path);
 	bundle->config = cJSON_ParseWithOpts(text, NULL, true);
 	if (!cJSON_IsObject(json_get(bundle->config, "linux")))
-		return describe_failure(error, -EINVAL,
-					"%s is not the JSON configuration of a Linux container",
-					bundle->path);
+		return error_set(error, -EINVAL,
+				 "%s is not the JSON configuration of a Linux container",
+				 bundle->path);
 	bundle->top = raw_json_split(strchr(text, '{'));
 	bundle->platform = raw_json_split(raw_json_get(bundle->top, "linux"));
 	bundle->saved = raw_json_split(raw_json_get(bundle->top, SAVED));
 	bundle->sysctl = raw_json_split(raw_json_get(bundle->platform, "sysctl"));
 	if (!bundle->top || !bundle->platform || !save_originals(bundle))
-		return describe_failure(error, -ENOMEM, "%m");
+		return error_set(error, -ENOMEM, "%m");
 	bundle->flags = decode_flags(raw_json_get(bundle->saved, "flags"));
 	if (!bundle->flags)
-		return describe_failure(error, -EINVAL,
-					"%s: " RESERVATION_SYSCTL " must be a string",
-					bundle->path);
+		return error_set(error, -EINVAL, "%s: " RESERVATION_SYSCTL " must be a string",
+				 bundle->path);
 	return 0;
 }
 
@@ -162,5 +162,5 @@ int bundle_write(struct bundle *bundle, const char *profile, struct b4ns_error *
 		assemble(bundle, profile) ? cJSON_PrintUnformatted(bundle->top) : NULL;
 	int r = text ? replace_file(bundle->path, text) : -ENOMEM;
 
-	return r < 0 ? describe_failure(error, r, "cannot rewrite %s: %m", bundle->path) : 0;
+	return r < 0 ? error_set(error, r, "cannot rewrite %s: %m", bundle->path) : 0;
 }

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "cli/log.h"
 
 static const cJSON *find_namespace(const cJSON *config, const char *type)
@@ -122,7 +123,7 @@ int container_check_annotations(const cJSON *config, struct b4ns_error *error)
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (json_get(json_get(config, "annotations"), names[i]))
-			return describe_failure(
+			return error_set(
 				error, -EINVAL,
 				"the annotation %s would take the container's seccomp filter away "
 				"from b4ns: take it out of the image or the container",

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "cli/log.h"
 #include "text.h"
 
@@ -12,18 +13,17 @@
 static int name_file(char **flag, const char *file, struct b4ns_error *error)
 {
 	if (!file)
-		return describe_failure(error, -ENOMEM, "%m");
+		return error_set(error, -ENOMEM, "%m");
 	/* Any other error is for the worker to report: the file may hold rules. */
 	if (access(file, F_OK) < 0 && (errno == ENOENT || errno == ENOTDIR))
 		return 0;
 	if (strpbrk(file, SPACE))
-		return describe_failure(
-			error, -EINVAL,
-			"cannot use '%s', as its path has a space: move the file, and "
-			"name it with --config in " RESERVATION_SYSCTL,
-			file);
+		return error_set(error, -EINVAL,
+				 "cannot use '%s', as its path has a space: move the file, and "
+				 "name it with --config in " RESERVATION_SYSCTL,
+				 file);
 	*flag = text_format("--defaults %s", file);
-	return *flag ? 0 : describe_failure(error, -ENOMEM, "%m");
+	return *flag ? 0 : error_set(error, -ENOMEM, "%m");
 }
 
 static char *supervisors_file(const char *home)
@@ -65,8 +65,8 @@ int defaults_gather_flags(char **flags, const char *own, enum supervisor_kind su
 	int r;
 
 	if (!home || *home != '/')
-		return describe_failure(error, -EINVAL,
-					"HOME must be set, for the rules in ~/" DEFAULTS_FILE);
+		return error_set(error, -EINVAL,
+				 "HOME must be set, for the rules in ~/" DEFAULTS_FILE);
 	if (supervisor == SUPERVISOR_PRIVATE && is_under_rootlesskit()) {
 		cleanup_free char *supervisor_file = supervisors_file(home);
 
@@ -82,7 +82,7 @@ int defaults_gather_flags(char **flags, const char *own, enum supervisor_kind su
 		return r;
 	*flags = text_format("%s %s %s", supervisor_flag ?: "", oci_flag ?: "", own);
 	if (!*flags)
-		return describe_failure(error, -ENOMEM, "%m");
+		return error_set(error, -ENOMEM, "%m");
 	squeeze_spaces(*flags);
 	return 0;
 }

@@ -3,21 +3,19 @@
 #pragma once
 
 #include <errno.h>
-#include <sys/wait.h>
 #include <unistd.h>
+
+#include "base/child.h"
 
 /* Returns 0 in a new process, which is in a new session and is not our child. We get 1. */
 static inline int fork_detached(void)
 {
-	int status = 0;
 	pid_t child = fork();
 
 	if (child < 0)
 		return -errno;
-	if (child > 0) {
-		waitpid(child, &status, 0);
-		return status ? -EAGAIN : 1;
-	}
+	if (child > 0)
+		return child_wait(child) > 0 ? -EAGAIN : 1;
 	setsid();
 	child = fork();
 	if (child)

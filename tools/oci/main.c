@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/descriptors.h"
+#include "base/error.h"
 #include "base/file.h"
 #include "bundle.h"
 #include "cli/flags.h"
@@ -163,11 +164,11 @@ static int exempt_if_tracer(struct creation *creation, struct b4ns_error *error)
 	if (r < 0)
 		return r;
 	if (*flags || profile_has_metadata(bundle_engines_profile(bundle)))
-		return describe_failure(error, -EPERM,
-					"flags and ~/" DEFAULTS_FILE
-					" cannot hold for this container, as %s: give it its own, "
-					"with --userns=keep-id or --userns=auto",
-					creation->exemption);
+		return error_set(error, -EPERM,
+				 "flags and ~/" DEFAULTS_FILE
+				 " cannot hold for this container, as %s: give it its own, "
+				 "with --userns=keep-id or --userns=auto",
+				 creation->exemption);
 	return 0;
 }
 
@@ -179,15 +180,15 @@ static int check_flags_apply(const struct creation *creation, struct b4ns_error 
 	if (flags[strspn(flags, SPACE)] == '\0')
 		return 0;
 	if (creation->exemption)
-		return describe_failure(error, -EINVAL,
-					"%s cannot apply to this container, as %s: remove one or "
-					"the other",
-					RESERVATION_SYSCTL, creation->exemption);
+		return error_set(error, -EINVAL,
+				 "%s cannot apply to this container, as %s: remove one or "
+				 "the other",
+				 RESERVATION_SYSCTL, creation->exemption);
 	if (container_is_pod_infra(creation->bundle.config))
-		return describe_failure(error, -EINVAL,
-					"%s on a pod would not reach its containers: give it to "
-					"each of them",
-					RESERVATION_SYSCTL);
+		return error_set(error, -EINVAL,
+				 "%s on a pod would not reach its containers: give it to "
+				 "each of them",
+				 RESERVATION_SYSCTL);
 	return 0;
 }
 
@@ -219,7 +220,7 @@ static int name_own_pid_file(const struct invocation *call, char **path, struct 
 	if (directory)
 		*path = text_format("%s/b4ns.pid", directory);
 	if (!*path)
-		return describe_failure(error, -errno, "cannot use %s: %m", call->bundle);
+		return error_set(error, -errno, "cannot use %s: %m", call->bundle);
 	return 0;
 }
 
@@ -272,7 +273,7 @@ static int check_exec(const struct invocation *call, struct b4ns_error *error)
 
 	if (process_has_capability(process, "CAP_NET_ADMIN") &&
 	    netns_members_have_firewall(call->exec_id))
-		return describe_failure(
+		return error_set(
 			error, -EPERM,
 			"--allow and --deny would not hold, as this process would have "
 			"CAP_NET_ADMIN, and could remove their firewall: leave out --privileged");

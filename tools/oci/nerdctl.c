@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "base/fdpass.h"
 #include "base/json.h"
 #include "cli/log.h"
@@ -87,7 +88,7 @@ int nerdctl_read_profile(struct nerdctl_profile *result, const char *profile,
 	enum daemon_kind daemon = identify_daemon();
 
 	if (daemon == DAEMON_FOREIGN)
-		return describe_failure(
+		return error_set(
 			error, -EPROTO,
 			"nerdctl gives this container to a bypass4netnsd that is not b4ns's, or is "
 			"older than b4ns-oci: start b4nsd in its place, or leave out the "
@@ -95,10 +96,10 @@ int nerdctl_read_profile(struct nerdctl_profile *result, const char *profile,
 	if (daemon == DAEMON_B4NSD) {
 		result->listener = strdup(listener);
 		if (!result->listener)
-			return describe_failure(error, -ENOMEM, "%m");
+			return error_set(error, -ENOMEM, "%m");
 	}
 	result->base = remove_listener(json);
-	return result->base ? 0 : describe_failure(error, -ENOMEM, "%m");
+	return result->base ? 0 : error_set(error, -ENOMEM, "%m");
 }
 
 void nerdctl_clear(struct nerdctl_profile *profile)

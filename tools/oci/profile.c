@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "base/json.h"
 #include "cli/log.h"
 #include "text.h"
@@ -23,7 +24,7 @@ static int print_profile(char **profile, const cJSON *json, struct b4ns_error *e
 	char *text = cJSON_PrintUnformatted(json);
 
 	if (!text)
-		return describe_failure(error, -ENOMEM, "%m");
+		return error_set(error, -ENOMEM, "%m");
 	free(*profile);
 	*profile = text;
 	return 0;
@@ -45,7 +46,7 @@ int profile_build(char **profile, const char *base, const char *listener, const 
 
 	/* With Podman's --seccomp-policy=image, the image has written the base. */
 	if (strchr(traps_word, ' '))
-		return describe_failure(
+		return error_set(
 			error, -EINVAL,
 			"the seccomp profile has flags in its listenerMetadata, where an image "
 			"could have put them: give them in " RESERVATION_SYSCTL);
@@ -53,7 +54,7 @@ int profile_build(char **profile, const char *base, const char *listener, const 
 	cleanup_free char *metadata = text_format("%s%s%s", traps_word, *flags ? " " : "", flags);
 
 	if (!metadata || !json_set(json, "listenerMetadata", cJSON_CreateString(metadata)))
-		return describe_failure(error, -ENOMEM, "%m");
+		return error_set(error, -ENOMEM, "%m");
 	return print_profile(profile, json, error);
 }
 
@@ -69,12 +70,12 @@ int profile_add_filter_flag(char **profile, const char *flag, struct b4ns_error 
 	cJSON *flags = json_array(json, "flags");
 
 	if (!flags)
-		return describe_failure(error, -ENOMEM, "%m");
+		return error_set(error, -ENOMEM, "%m");
 	/* crun and runc choose SPEC_ALLOW for a profile that has no list, so a new list keeps it.
 	 */
 	if (!had_list && !add_flag(flags, "SECCOMP_FILTER_FLAG_SPEC_ALLOW"))
-		return describe_failure(error, -ENOMEM, "%m");
+		return error_set(error, -ENOMEM, "%m");
 	if (!add_flag(flags, flag))
-		return describe_failure(error, -ENOMEM, "%m");
+		return error_set(error, -ENOMEM, "%m");
 	return print_profile(profile, json, error);
 }

@@ -7,6 +7,7 @@
 
 #include "base/child.h"
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "base/json.h"
 #include "cli/helper_programs.h"
 #include "cli/log.h"
@@ -40,10 +41,10 @@ int runtime_find(char **path, struct b4ns_error *error)
 	else
 		*path = find_program("crun") ?: find_program("runc");
 	if (!*path)
-		return describe_failure(error, -ENOENT,
-					"cannot find %s: install it, or put a link to it beside "
-					"b4ns-oci (PATH is not searched)",
-					named ? suffix + 1 : "crun or runc");
+		return error_set(error, -ENOENT,
+				 "cannot find %s: install it, or put a link to it beside "
+				 "b4ns-oci (PATH is not searched)",
+				 named ? suffix + 1 : "crun or runc");
 	return 0;
 }
 
@@ -75,7 +76,7 @@ int runtime_exec(char *runtime, const struct invocation *call, char *pid_file,
 	char **next = argv;
 
 	if (!argv)
-		return describe_failure(error, -ENOMEM, "%m");
+		return error_set(error, -ENOMEM, "%m");
 	*next++ = runtime;
 	for (char **word = call->argv + 1; *word; word++) {
 		*next++ = *word;
@@ -85,5 +86,5 @@ int runtime_exec(char *runtime, const struct invocation *call, char *pid_file,
 		}
 	}
 	execv(runtime, argv);
-	return describe_failure(error, -errno, "cannot run %s: %m", runtime);
+	return error_set(error, -errno, "cannot run %s: %m", runtime);
 }

@@ -13,6 +13,7 @@
 #include <sys/time.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "base/fdpass.h"
 #include "base/file.h"
 #include "cli/helper_programs.h"
@@ -64,7 +65,7 @@ int supervisor_locate(struct supervisor_link *link, enum supervisor_kind kind,
 		return directory;
 	if (kind == SUPERVISOR_PRIVATE) {
 		if (getrandom(&token, sizeof(token), 0) < 0)
-			return describe_failure(error, -errno, "cannot name a socket: %m");
+			return error_set(error, -errno, "cannot name a socket: %m");
 		snprintf(name, sizeof(name), "oci-%016" PRIx64, token);
 	}
 	link->kind = kind;
@@ -74,8 +75,8 @@ int supervisor_locate(struct supervisor_link *link, enum supervisor_kind kind,
 				 "%s/b4ns/%s.sock", getenv("XDG_RUNTIME_DIR"), name);
 
 	if (length >= sizeof(link->address.sun_path))
-		return describe_failure(error, -ENAMETOOLONG,
-					"XDG_RUNTIME_DIR is too long for a socket: shorten it");
+		return error_set(error, -ENAMETOOLONG,
+				 "XDG_RUNTIME_DIR is too long for a socket: shorten it");
 	return 0;
 }
 
@@ -116,8 +117,8 @@ static int wait_until_ready(const struct supervisor_link *link, int log, struct 
 	if (read(link->exit_fd, &byte, 1) == 1)
 		return 0;
 	if (pread(log, text, sizeof(text) - 1, 0) <= 0)
-		return describe_failure(error, -EIO, "b4ns-supervisor ended without a word");
-	return describe_failure(error, -EIO, "%.*s", (int)strcspn(text, "\n"), text);
+		return error_set(error, -EIO, "b4ns-supervisor ended without a word");
+	return error_set(error, -EIO, "%.*s", (int)strcspn(text, "\n"), text);
 }
 
 static int start_private(struct supervisor_link *link, const char *bundle, struct b4ns_error *error)
@@ -126,21 +127,21 @@ static int start_private(struct supervisor_link *link, const char *bundle, struc
 	cleanup_free char *path = text_format("%s/" LOG_NAME, bundle);
 
 	if (!program)
-		return describe_failure(error, -ENOENT,
-					"b4ns-supervisor is missing: install it beside b4ns-oci");
+		return error_set(error, -ENOENT,
+				 "b4ns-supervisor is missing: install it beside b4ns-oci");
 	if (!path)
-		return describe_failure(error, -ENOMEM, "%m");
+		return error_set(error, -ENOMEM, "%m");
 
 	cleanup_close int log =
 		open(path, O_RDWR | O_CREAT | O_TRUNC | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
 
 	if (log < 0)
-		return describe_failure(error, -errno, "cannot write %s: %m", path);
+		return error_set(error, -errno, "cannot write %s: %m", path);
 
 	int r = fork_supervisor(link, program, log);
 
 	if (r < 0)
-		return describe_failure(error, r, "cannot start b4ns-supervisor: %m");
+		return error_set(error, r, "cannot start b4ns-supervisor: %m");
 	return wait_until_ready(link, log, error);
 }
 
@@ -178,15 +179,13 @@ static int open_connection(struct supervisor_link *link, struct b4ns_error *erro
 	int r = connect_to(&link->address);
 
 	if (link->kind == SUPERVISOR_SHARED && (r == -ENOENT || r == -ECONNREFUSED))
-		return describe_failure(
-			error, r,
-			"this engine runs in a network namespace of its own, and no "
-			"supervisor on the host listens on %s: run `systemctl --user "
-			"enable --now b4ns-supervisor.socket`, or b4ns-supervisor",
-			link->address.sun_path);
+		return error_set(error, r,
+				 "this engine runs in a network namespace of its own, and no "
+				 "supervisor on the host listens on %s: run `systemctl --user "
+				 "enable --now b4ns-supervisor.socket`, or b4ns-supervisor",
+				 link->address.sun_path);
 	if (r < 0)
-		return describe_failure(error, r, "cannot connect to %s: %m",
-					link->address.sun_path);
+		return error_set(error, r, "cannot connect to %s: %m", link->address.sun_path);
 	link->connection = r;
 	return 0;
 }
@@ -198,14 +197,13 @@ static int send_reservation(const struct supervisor_link *link,
 
 	if (fdpass_send(link->connection, reservation, sizeof(*reservation), NULL, 0) < 0 ||
 	    recv(link->connection, &answer, sizeof(answer), MSG_WAITALL) != sizeof(answer))
-		return describe_failure(error, -EPROTO,
-					"the supervisor on %s did not answer: see its log, and "
-					"restart it if it is older than b4ns-oci",
-					link->address.sun_path);
+		return error_set(error, -EPROTO,
+				 "the supervisor on %s did not answer: see its log, and "
+				 "restart it if it is older than b4ns-oci",
+				 link->address.sun_path);
 	if (!answer.traps)
-		return describe_failure(error, -EINVAL, "%.*s",
-					(int)sizeof(answer.error.message) - 1,
-					answer.error.message);
+		return error_set(error, -EINVAL, "%.*s", (int)sizeof(answer.error.message) - 1,
+				 answer.error.message);
 	return (int)answer.traps;
 }
 
@@ -216,14 +214,14 @@ int supervisor_reserve(struct supervisor_link *link, const char *bundle, const c
 
 	strcpy(reservation->magic, RESERVATION_MAGIC);
 	if (!memccpy(reservation->id, id, '\0', sizeof(reservation->id)))
-		return describe_failure(error, -ENAMETOOLONG,
-					"a container's id may have at most %zu bytes",
-					sizeof(reservation->id) - 1);
+		return error_set(error, -ENAMETOOLONG,
+				 "a container's id may have at most %zu bytes",
+				 sizeof(reservation->id) - 1);
 	if (!memccpy(reservation->flags, flags, '\0', sizeof(reservation->flags)))
-		return describe_failure(error, -E2BIG,
-					"the flags may have at most %zu bytes: put them in a file, "
-					"and give --config FILE",
-					sizeof(reservation->flags) - 1);
+		return error_set(error, -E2BIG,
+				 "the flags may have at most %zu bytes: put them in a file, "
+				 "and give --config FILE",
+				 sizeof(reservation->flags) - 1);
 	if (link->kind == SUPERVISOR_PRIVATE) {
 		r = start_private(link, bundle, error);
 		if (r < 0)

@@ -8,6 +8,7 @@
 #include "base/allowlist.h"
 #include "base/cleanup.h"
 #include "base/descriptors.h"
+#include "base/error.h"
 #include "cli/log.h"
 #include "cli/privileges.h"
 #include "cli/service.h"
@@ -77,5 +78,5 @@ int watcher_start(const struct watched_container *container, struct b4ns_error *
 		watch(container, self, runtime);
 		_exit(EXIT_SUCCESS);
 	}
-	return r < 0 ? describe_failure(error, r, "cannot watch the container: %m") : 0;
+	return r < 0 ? error_set(error, r, "cannot watch the container: %m") : 0;
 }

@@ -8,6 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/netlink.h"
 #include "cli/log.h"
 #include "cli/namespaces.h"
@@ -72,19 +73,19 @@ static int open_sockets(struct discovery *discovery, struct b4ns_error *error)
 	int r = enter_peers_dir(discovery);
 
 	if (r < 0)
-		return describe_failure(error, r, "cannot use the neighbours' directory: %m");
+		return error_set(error, r, "cannot use the neighbours' directory: %m");
 	fds[DISCOVERY_CONFIRMATIONS].fd = r;
 
 	r = watch_network(discovery->flags);
 	if (r < 0)
-		return describe_failure(error, r, "cannot follow its addresses: %m");
+		return error_set(error, r, "cannot follow its addresses: %m");
 	fds[DISCOVERY_NETLINK].fd = r;
 
 	r = open_packet_sockets(&discovery->ipv6, AF_INET6, &fds[DISCOVERY_IPV6]);
 	if (r == 0)
 		r = open_packet_sockets(&discovery->ipv4, AF_INET, &fds[DISCOVERY_IPV4]);
 	if (r < 0)
-		return describe_failure(error, r, "cannot open a raw socket there: %m");
+		return error_set(error, r, "cannot open a raw socket there: %m");
 
 	if (discovery->flags & PROBE_SHORTCUT) {
 		fds[DISCOVERY_INOTIFY].fd = watch_current_directory();

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "cli/log.h"
 #include "run.h"
 
@@ -36,7 +37,7 @@ int limits_check_descriptors(struct b4ns_error *error)
 	}
 	while (count)
 		close_fd(&spares[--count]);
-	return r < 0 ? describe_failure(error, r, "the worker has no descriptors to spare: %m") : 0;
+	return r < 0 ? error_set(error, r, "the worker has no descriptors to spare: %m") : 0;
 }
 
 /*
@@ -61,7 +62,7 @@ int limits_try_call(struct b4ns_error *error)
 {
 	int r = make_trapped_call();
 
-	return r < 0 ? describe_failure(error, r, "the worker cannot serve a call: %m") : 0;
+	return r < 0 ? error_set(error, r, "the worker cannot serve a call: %m") : 0;
 }
 
 const char *limits_advice(int code)

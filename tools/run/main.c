@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/descriptors.h"
+#include "base/error.h"
 #include "base/fdpass.h"
 #include "cli/flags.h"
 #include "cli/log.h"
@@ -74,15 +75,15 @@ static int hand_over(int channel, const struct b4ns_policy *policy, struct b4ns_
 	int r = fdpass_send(channel, &traps, sizeof(traps), &notify, 1);
 
 	if (r < 0)
-		return describe_failure(error, r, "cannot reach the worker: %m");
+		return error_set(error, r, "cannot reach the worker: %m");
 	r = fdpass_send(channel, "", 1, sockets, count);
 	if (r < 0)
-		return describe_failure(error, r, "cannot reach the worker: %m");
+		return error_set(error, r, "cannot reach the worker: %m");
 
 	struct start_result result;
 
 	if (read(channel, &result, sizeof(result)) != sizeof(result))
-		return describe_failure(error, -EPIPE, "the worker died while starting");
+		return error_set(error, -EPIPE, "the worker died while starting");
 	*error = result.error;
 	return result.code;
 }
@@ -92,7 +93,7 @@ static int confine(struct b4ns_policy *policy, char **command, struct b4ns_error
 	int r = descriptors_fill_standard();
 
 	if (r < 0)
-		return describe_failure(error, r, "cannot open a descriptor: %m");
+		return error_set(error, r, "cannot open a descriptor: %m");
 	r = b4ns_check_kernel(error);
 	if (r < 0)
 		return r;

@@ -4,8 +4,10 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/child.h"
 #include "base/cleanup.h"
 #include "base/descriptors.h"
+#include "base/error.h"
 #include "base/fdpass.h"
 #include "cli/flags.h"
 #include "cli/log.h"
@@ -31,8 +33,8 @@ static int start_worker(struct service *service, struct b4ns_error *error)
 	if (r < 0)
 		return r;
 	if (length != sizeof(*traps) || count == 0)
-		return describe_failure(error, length < 0 ? length : -EPROTO,
-					"the worker got no seccomp descriptor: %m");
+		return error_set(error, length < 0 ? length : -EPROTO,
+				 "the worker got no seccomp descriptor: %m");
 	return worker_start(&service->worker, &service->launcher, notify, error);
 }
 
@@ -58,7 +60,7 @@ static int set_up(struct service *service, struct b4ns_error *error)
 	if (count > 0 || (flag_dns && is_replacement)) {
 		r = dns_for_launcher(&worker->dns, worker->context, sockets, count);
 		if (r < 0)
-			return describe_failure(error, r, "cannot start the DNS relay: %m");
+			return error_set(error, r, "cannot start the DNS relay: %m");
 	}
 	/* A replacement serves with the descriptors that it has: the command is running already. */
 	if (is_replacement)
@@ -97,7 +99,6 @@ static int serve(struct service *service)
  */
 static int fork_twice(struct service *service)
 {
-	int status;
 	int child = or_errno(syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L));
 
 	if (child == 0) {
@@ -107,10 +108,10 @@ static int fork_twice(struct service *service)
 			_exit(serve(service) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 		_exit(keeper < 0 ? -keeper : 0); /* the exit status carries fork's errno */
 	}
-	if (child < 0)
-		return child;
-	if (waitpid(child, &status, __WALL) < 0)
-		return -errno;
+
+	int status = child_wait(child);
+	if (status < 0)
+		return status;
 	return WIFEXITED(status) ? -WEXITSTATUS(status) : -EINTR;
 }
 
@@ -142,6 +143,6 @@ int serve_start(struct b4ns_policy *policy, char **command, struct b4ns_error *e
 	int channel = start_keeper(policy, command);
 
 	if (channel < 0)
-		return describe_failure(error, channel, "cannot start the worker: %m");
+		return error_set(error, channel, "cannot start the worker: %m");
 	return channel;
 }

@@ -13,6 +13,7 @@
 
 #include "base/child.h"
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "cli/log.h"
 #include "report.h"
 #include "subcommands.h"
@@ -27,8 +28,8 @@ static const struct program program = {
 
 int trial_skip(struct trial *trial, const char *failed_check)
 {
-	return describe_failure(&trial->note, -ECANCELED, "not tried: it needs the %s above",
-				failed_check);
+	return error_set(&trial->note, -ECANCELED, "not tried: it needs the %s above",
+			 failed_check);
 }
 
 /* The trial is in memory that the child shares, and the child's exit status is its errno. */
@@ -45,12 +46,11 @@ static int run_in_child(struct trial *trial)
 	int status = child_wait(child);
 
 	if (status < 0)
-		return describe_failure(&trial->note, status,
-					"not tried: cannot start a process: %m");
+		return error_set(&trial->note, status, "not tried: cannot start a process: %m");
 	if (WIFSIGNALED(status))
-		return describe_failure(&trial->note, -EINTR,
-					"the trial was killed: %s (start outside this sandbox)",
-					strsignal(WTERMSIG(status)));
+		return error_set(&trial->note, -EINTR,
+				 "the trial was killed: %s (start outside this sandbox)",
+				 strsignal(WTERMSIG(status)));
 	return -WEXITSTATUS(status);
 }
 
@@ -67,8 +67,8 @@ static bool run_check(const struct check *check, struct trial *trial)
 	if (r < 0) {
 		outcome = fatal ? "FAIL" : "warn";
 		if (!trial->note.message[0])
-			describe_failure(&trial->note, r, "%m: %s",
-					 check->advice ?: "it could not be tried");
+			error_set(&trial->note, r, "%m: %s",
+				  check->advice ?: "it could not be tried");
 	}
 	printf("%-5s %s", outcome, check->name);
 	if (trial->note.message[0])

@@ -10,6 +10,7 @@
 #include <sys/uio.h>
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "check.h"
 #include "cli/log.h"
 #include "peers/token.h"
@@ -142,14 +143,14 @@ static int try_runtime_dir(struct trial *trial)
 	cleanup_close int directory = runtime_dir_open(STATUS_DIR, &error);
 
 	if (directory < 0 && !status_lacks_room(directory))
-		return describe_failure(&trial->note, directory, "%s; %s", error.message,
-					trial->check->advice);
+		return error_set(&trial->note, directory, "%s; %s", error.message,
+				 trial->check->advice);
 
 	int r = directory < 0 ? directory : write_status_file(directory);
 
 	if (status_lacks_room(r))
-		return describe_failure(&trial->note, r, "%m: no container can start (%s)",
-					r == -EFBIG ? "raise ulimit -f" : "make room there");
+		return error_set(&trial->note, r, "%m: no container can start (%s)",
+				 r == -EFBIG ? "raise ulimit -f" : "make room there");
 	return r;
 }
 

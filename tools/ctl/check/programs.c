@@ -4,6 +4,7 @@
 
 #include "base/child.h"
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "check.h"
 #include "cli/helper_programs.h"
 #include "cli/log.h"
@@ -27,14 +28,14 @@ static int try_helper(struct trial *trial)
 	cleanup_free char *path = helper_find(check->name);
 
 	if (!path)
-		return describe_failure(&trial->note, -ENOENT, "missing, so %s (install it in %s)",
-					check->advice, B4NS_HELPER_DIR);
+		return error_set(&trial->note, -ENOENT, "missing, so %s (install it in %s)",
+				 check->advice, B4NS_HELPER_DIR);
 
 	cleanup_free char *version = ask_version(path);
 
 	if (!version)
-		return describe_failure(&trial->note, -ENOEXEC,
-					"does not run, so %s (install it again)", check->advice);
+		return error_set(&trial->note, -ENOEXEC, "does not run, so %s (install it again)",
+				 check->advice);
 	return 0;
 }
 
@@ -62,23 +63,21 @@ static int try_runtime(struct trial *trial)
 	unsigned long major, minor;
 
 	if (!text)
-		return describe_failure(note, -ENOENT,
-					"not on PATH, or does not run (install it, "
-					"unless you use another runtime)");
+		return error_set(note, -ENOENT,
+				 "not on PATH, or does not run (install it, "
+				 "unless you use another runtime)");
 	if (!parse_version(text, &major, &minor))
-		return describe_failure(note, -EINVAL,
-					"gives no version (b4ns needs %u.%u or later)",
-					check->major, check->minor);
+		return error_set(note, -EINVAL, "gives no version (b4ns needs %u.%u or later)",
+				 check->major, check->minor);
 	if (major < check->major || (major == check->major && minor < check->minor))
-		return describe_failure(
-			note, -ENOTSUP,
-			"%lu.%lu cannot hand over a listener (install %u.%u or later)", major,
-			minor, check->major, check->minor);
+		return error_set(note, -ENOTSUP,
+				 "%lu.%lu cannot hand over a listener (install %u.%u or later)",
+				 major, minor, check->major, check->minor);
 	/* crun prints the first, and runc the second. */
 	if (!strstr(text, "+SECCOMP") && !strstr(text, "\nlibseccomp: "))
-		return describe_failure(note, -ENOTSUP,
-					"built without seccomp (install a build that has it)");
-	return describe_failure(note, 0, "version %lu.%lu", major, minor);
+		return error_set(note, -ENOTSUP,
+				 "built without seccomp (install a build that has it)");
+	return error_set(note, 0, "version %lu.%lu", major, minor);
 }
 
 const struct check program_checks[] = {
