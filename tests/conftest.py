@@ -38,7 +38,7 @@ def version(request):
     return request.param
 
 
-@pytest.fixture(params=["b4ns-run", "crun", pytest.param("runc", marks=pytest.mark.full)])
+@pytest.fixture(params=["b4ns-run", "crun", pytest.param("runc", marks=pytest.mark.slow)])
 def engine(request):
     """A name for lab.way, unless the test lists its own."""
     return request.param

@@ -28,7 +28,7 @@ pytestmark = pytest.mark.parametrize("engine", ["b4ns-run", "crun"])
 
 
 @pytest.fixture(
-    params=[*QUICK, *(pytest.param(kind, marks=pytest.mark.full) for kind in FULL)],
+    params=[*QUICK, *(pytest.param(kind, marks=pytest.mark.slow) for kind in FULL)],
     ids=lambda kind: kind.__name__.lower(),
 )
 def app(request, lab):

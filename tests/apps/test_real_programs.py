@@ -125,7 +125,7 @@ def generations(load):
     return {generation for generation, _ in answers}
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @every_engine
 def test_nginx_proxies_under_load_and_across_a_reload(lab, engine):
     lab.remote.serve(nginx(lab, 8000, "return 200 $uri,"), 8000)

@@ -11,7 +11,7 @@ import harness
 import pytest
 from harness import golang
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.slow
 
 TIMEOUT = 600
 

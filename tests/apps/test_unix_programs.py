@@ -141,7 +141,7 @@ ASYNCIO = python(DIGEST / "digest.py")
         ),
         # It binds once for each family, and the second stays inside.
         pytest.param(ASYNCIO, ASYNCIO, {PORT}, id="asyncio"),
-        pytest.param(go, go, set(), id="go", marks=pytest.mark.full),
+        pytest.param(go, go, set(), id="go", marks=pytest.mark.slow),
     ],
 )
 def test_digest_service(lab, engine, payload, server, client, ports):

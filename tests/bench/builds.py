@@ -3,7 +3,7 @@
 
 The first prefix is the baseline. Each round runs every build once, in rotating order, and the
 table gives the median of the ratios within a round. The rows for Podman need the Podman 5.8 that
-tests/run --full unpacks, and are left out without it."""
+tests/run --slow unpacks, and are left out without it."""
 
 import argparse
 import json

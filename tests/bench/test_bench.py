@@ -89,7 +89,7 @@ def test_tiny_run_of_the_basic_loads(tmp_path):
     assert contenders["connect"] == ["native", "minimal", "b4ns-run", "b4ns-crun", "rootful-veth"]
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_tiny_run_of_the_default_loads_rewrites_the_documentation(checkout):
     before = contents(checkout)
     contenders = tiny_run(checkout / "bench.json", DEFAULT_LOADS, f"--publish={checkout}")
@@ -103,7 +103,7 @@ def test_tiny_run_of_the_default_loads_rewrites_the_documentation(checkout):
         assert after[name] != before[name]
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_tiny_run_of_the_optional_loads(tmp_path):
     tiny_run(tmp_path / "bench.json", [name for group in OPTIONAL_GROUPS for name in GROUPS[group]])
 
@@ -273,7 +273,7 @@ HTTP_FAULTS = {
 }
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", HTTP_FAULTS)
 def test_failing_web_server_gets_no_figure(lab, fault):
     action, complaint = HTTP_FAULTS[fault]
@@ -295,7 +295,7 @@ def test_failing_redis_gets_no_figure(lab, test, memory, complaint):
     check_client(lab, applications.redis_benchmark(test), applications.REDIS_PORT, complaint)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_rootful_veth_is_unprivileged_behind_nat_that_ends_with_the_sample(lab):
     veth = RootfulVeth(lab, "nft", [])
     listener = lab.remote.socket()
@@ -310,7 +310,7 @@ def test_rootful_veth_is_unprivileged_behind_nat_that_ends_with_the_sample(lab):
     assert lab.host.run(["nft", "list ruleset"], root=True).stdout == ""
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [["--handle-c2c-connections"], []], ids=["shortcut", "relay"])
 def test_stream_without_its_shortcut_gets_no_figure(lab, flags):
     network = neighbours.OneNode(lab)

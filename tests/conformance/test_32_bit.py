@@ -12,7 +12,7 @@ import harness
 import pytest
 from harness import golang, sandbox
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.slow
 
 HERE = Path(__file__).parent
 PORT, OWN_PORT = 7000, 8000

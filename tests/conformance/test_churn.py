@@ -47,7 +47,7 @@ def growth(lab, way, rounds):
     return [last - first for first, last in zip(sizes[0], sizes[-1], strict=True)]
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["b4ns-run", "crun", "runc-eight"])
 def test_short_lived_tasks_leave_nothing(lab, way):
     more_descriptors, more_kib, more_helpers = growth(lab, way, [f"{COUNT} end"] * 3)
@@ -56,6 +56,6 @@ def test_short_lived_tasks_leave_nothing(lab, way):
     assert more_helpers == 0
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_threads_that_stay_are_seen(lab):
     assert growth(lab, "b4ns-run", [f"{COUNT} stay"])[0] > SPARE_DESCRIPTORS

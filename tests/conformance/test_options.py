@@ -178,10 +178,10 @@ def fault(name, call, native, seen, log):
 
 
 @pytest.mark.parametrize(
-    "caps", [pytest.param([], marks=pytest.mark.full), CAPABILITIES], ids=["plain", "capable"]
+    "caps", [pytest.param([], marks=pytest.mark.slow), CAPABILITIES], ids=["plain", "capable"]
 )
 @pytest.mark.parametrize("call", ["connect", "bind"])
-@pytest.mark.parametrize("version", [pytest.param(4, marks=pytest.mark.full), 6])
+@pytest.mark.parametrize("version", [pytest.param(4, marks=pytest.mark.slow), 6])
 def test_no_option_is_dropped(lab, version, call, caps):
     serve(lab, version)
     names = {key: name for key, name in options().items() if version == 6 or key[0] != IPV6}

@@ -150,7 +150,7 @@ def surprises(run, scenario, notes):
 @pytest.mark.parametrize("scenario", SCENARIOS)
 @pytest.mark.parametrize(
     "run",
-    [pytest.param(r, marks=[] if r in QUICK else pytest.mark.full) for r in RUNS if r != "native"],
+    [pytest.param(r, marks=[] if r in QUICK else pytest.mark.slow) for r in RUNS if r != "native"],
 )
 def test_as_native(run, scenario):
     if found := surprises(run, scenario, notes_of(run)):
@@ -165,7 +165,7 @@ def test_listed_difference_is_observed(title):
         assert any(row.covers(run, *note) for note in notes for run in RUNS), row
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize("row", [row for row in ROWS if not row.always], ids=lambda row: row.cases)
 def test_racy_difference_shows_at_least_once(row):
     assert any(

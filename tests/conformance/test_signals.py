@@ -22,7 +22,7 @@ WAYS = {
 
 
 def ways(*quick):
-    return [pytest.param(way, marks=[] if way in quick else pytest.mark.full) for way in WAYS]
+    return [pytest.param(way, marks=[] if way in quick else pytest.mark.slow) for way in WAYS]
 
 
 @pytest.fixture

@@ -31,9 +31,9 @@ def cases():
     """Every pair small. At full size, to bound the time, most setups take one client in turn."""
     for setup, turn in zip(SETUPS, itertools.cycle(CLIENTS)):
         for client in CLIENTS:
-            yield pytest.param(setup, client, SMALL, marks=[pytest.mark.full] * (client == "go"))
+            yield pytest.param(setup, client, SMALL, marks=[pytest.mark.slow] * (client == "go"))
             if client == turn or setup in ("b4ns-run", "b4ns-run-oldest"):
-                yield pytest.param(setup, client, FULL, marks=pytest.mark.full)
+                yield pytest.param(setup, client, FULL, marks=pytest.mark.slow)
 
 
 def command(client):

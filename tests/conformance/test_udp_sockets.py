@@ -263,7 +263,7 @@ def iperf3(spawn, address, port, *flags):
 
 @pytest.mark.parametrize("way", CONFINED)
 @pytest.mark.parametrize(("version", "flags"), [(4, []), (6, ["-R"])], ids=["sends", "receives"])
-@pytest.mark.full
+@pytest.mark.slow
 def test_iperf3_client(lab, way, version, flags):
     lab.remote.serve(["iperf3", "-s", "-1"], 5201)
     iperf3(lab.way(way, ["--udp"]).spawn, lab.remote.address(version), 5201, *flags)
@@ -273,7 +273,7 @@ def test_iperf3_client(lab, way, version, flags):
 @pytest.mark.parametrize(
     ("version", "flags"), [(4, ["-P2"]), (6, ["-R"])], ids=["receives", "sends"]
 )
-@pytest.mark.full
+@pytest.mark.slow
 def test_iperf3_server(lab, way, version, flags):
     published = ["--udp", "-p", "8201:5201", "-p", "8201:5201/udp"]
     lab.way(way, published).serve(["iperf3", "-s", "-1"], 8201)

@@ -50,7 +50,7 @@ def test_case(lab, remote, case):
     lab.host.run([program("engines/contexts"), case, remote])
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_threads_do_not_race(lab, remote):
     binary = sandbox.PROGRAMS / "contexts-tsan"
     sources = [*SOURCE.glob("src/libb4ns/*/*.c"), *SOURCE.glob("src/base/*.c")]

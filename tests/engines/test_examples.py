@@ -7,7 +7,7 @@ import pytest
 from harness import SOURCE
 from harness.building import build
 
-GO = pytest.param("runtime.go", marks=pytest.mark.full)
+GO = pytest.param("runtime.go", marks=pytest.mark.slow)
 each_example = pytest.mark.parametrize("name", ["minimal.c", "blocks.c", GO])
 each_publisher = pytest.mark.parametrize("name", ["minimal.c", GO])
 

@@ -7,7 +7,7 @@ import struct
 import pytest
 from engines.oci_checks import DENIED, connect_command, listen
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.slow
 ALLOW_ALL = base64.b64encode(struct.pack("HBBI", 0x06, 0, 0, 0x7FFF0000)).decode()
 
 

@@ -6,7 +6,7 @@ import json
 import pytest
 from engines.oci_checks import PORT, connect_command, listen
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("by_image", [False, True], ids=["control", "image"])

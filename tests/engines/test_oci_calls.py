@@ -50,7 +50,7 @@ def host_supervisor(lab, *flags):
     return process.expect("\1")
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @both
 def test_under_rootlesskit_the_hosts_supervisor_serves(lab, docker, shim):
     supervisor = host_supervisor(lab, "--deny=192.0.2.2:1")
@@ -69,13 +69,13 @@ def test_under_rootlesskit_the_hosts_supervisor_serves(lab, docker, shim):
     assert_nothing_left(lab, processes_before=1, files_before=1)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_under_rootlesskit_a_missing_supervisor_fails_create(lab, docker):
     assert "no supervisor on the host listens" in docker(SHIMS[1], IDLE).refusal()
     assert_nothing_left(lab)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @both
 def test_under_rootlesskit_a_failed_create_frees_the_ports(lab, docker, shim):
     host_supervisor(lab)

@@ -19,7 +19,7 @@ from oci_checks import (
     status,
 )
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.slow
 both = pytest.mark.parametrize("podman", ["b4ns-oci", "b4ns-oci-runc"], indirect=True)
 SLIRP_ADDRESS = "10.0.2.100"
 

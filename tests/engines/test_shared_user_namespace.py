@@ -4,7 +4,7 @@
 import pytest
 from harness.observe import python
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.slow
 
 # Beside a second thread, a Unix connect is a namespace helper's. Its pid is 0 in here, but it has
 # a pidfd.

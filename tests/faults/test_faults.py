@@ -104,7 +104,7 @@ def failed_calls(runs):
 
 def marked(name):
     elsewhere = pytest.mark.skipif(platform.machine() != "x86_64", reason="an entry of x86-64")
-    marks = [pytest.mark.full] * (name not in QUICK) + [elsewhere] * name.startswith("i386")
+    marks = [pytest.mark.slow] * (name not in QUICK) + [elsewhere] * name.startswith("i386")
     return pytest.param(name, marks=marks)
 
 

@@ -59,7 +59,7 @@ def assert_logged(way, number, what):
     assert len(lines) <= 21  # the last says that the rest are dropped
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("verb", "name", "each", "what"),
     [
@@ -79,7 +79,7 @@ def test_tables_fill_and_empty(lab, verb, name, each, what):
     wait_until(lambda: container.attempt(verb) == (1, "OK"), "room in the table")
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_waiting_calls_fill_and_empty(lab):
     """The calls are spread over execs, since the kernel walks each filter's list at every call."""
     container = Crowd(lab.way("crun"))
@@ -175,7 +175,7 @@ def test_caches_stop_growing(lab, name, code, descriptors):
     assert_returns_to(before, descriptors=limit(name) + descriptors, kib=1024)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_control_data_of_a_32_bit_send(lab):
     size, count = limit("CONTROL_MAX"), limit("NSHELPER_FDS_MAX")
     argv = [build_c(SOURCE / "tests/faults/control.c"), size + 4, 1, size, count, size, count - 1]

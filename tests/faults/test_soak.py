@@ -9,7 +9,7 @@ from faults import crowd
 from faults.crowd import DIVISOR, KEEP_PORTS, Crowd, assert_returns_to, weigh
 from harness import instrumented, wait_until
 
-pytestmark = [pytest.mark.full, pytest.mark.usefixtures("room_for_a_crowd")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("room_for_a_crowd")]
 
 SIZES = {name: size // DIVISOR for name, size in crowd.SIZES.items()}
 # The caches keep up to 16 dead threads, with two descriptors each, and 128 fdinfo files.

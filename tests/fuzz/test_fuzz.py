@@ -15,7 +15,7 @@ import pytest
 from seeds import SEEDS
 
 # The fuzzers have a build of their own, which is the same whichever build is under test.
-pytestmark = [pytest.mark.full, pytest.mark.uninstrumented("has its own sanitizer build")]
+pytestmark = [pytest.mark.slow, pytest.mark.uninstrumented("has its own sanitizer build")]
 
 BUILD = harness.BUILD / "fuzz"
 SECONDS = int(os.environ.get("B4NS_FUZZ_SECONDS", "0"))

@@ -8,7 +8,7 @@
     docker.inside(["iptables", ...])    run a command in RootlessKit's namespaces
 
 Docker's own script starts it: RootlessKit with slirp4netns, no IPv6 to the outside and no way
-to the host's loopback. A test that asks for it is skipped unless tests/run --full has fetched it.
+to the host's loopback. A test that asks for it is skipped unless tests/run --slow has fetched it.
 """
 
 import json
@@ -23,7 +23,7 @@ _START_SECONDS = 90
 class Docker(Engine):
     def __init__(self, lab, runtime="runc", flags=()):
         super().__init__(lab, runtime)
-        root = sandbox.fetched("docker", "tests/run --full on Debian") / "usr"
+        root = sandbox.fetched("docker", "tests/run --slow on Debian") / "usr"
         self._program, self._state = root / "bin/docker", lab.unique("rootlesskit")
         self.env |= {
             "PATH": f"{root}/bin:{root}/sbin:{lab.env['PATH']}",

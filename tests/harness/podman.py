@@ -59,7 +59,7 @@ class Podman(Engine):
         lab.cleanup.callback(self._remove_all)
 
     def _set_up_version_5(self, additions):
-        root = sandbox.fetched(f"podman-{self.version}", "tests/run --full and micromamba")
+        root = sandbox.fetched(f"podman-{self.version}", "tests/run --slow and micromamba")
         # b4ns-oci prefers the runtime that lies beside it.
         prefix = shutil.copytree(sandbox.staged("prefix"), self.home / "prefix", symlinks=True)
         own = prefix / sandbox.option("bindir")

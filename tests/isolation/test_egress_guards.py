@@ -61,7 +61,7 @@ def race_guards():
 
 
 PLAIN, BYPASSES, RACES = (list(cases(rows())) for rows in (plain_connects, bypasses, race_guards))
-WAYS = [pytest.param(way, marks=[pytest.mark.full] * (way != "b4ns-run")) for way in CONFINED]
+WAYS = [pytest.param(way, marks=[pytest.mark.slow] * (way != "b4ns-run")) for way in CONFINED]
 
 
 @pytest.mark.parametrize("way", WAYS)

@@ -115,7 +115,7 @@ for port in {PORT}, {PORT + 1}:
         assert process.stdout.split() == ["0", str(errno.EACCES)]
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @needs_abi(4)
 @pytest.mark.parametrize(
     ("runtime", "version"),

@@ -136,7 +136,7 @@ def unmasked():
 
 
 @with_allowlists
-@pytest.mark.full
+@pytest.mark.slow
 def test_b4ns_oci_leaves_nothing_within_reach(lab):
     podman = lab.podman("b4ns-oci")
     argv = ["run", "--rm", "-i", *podman.image(), "sh", "-c", "ls /proc/$$/fd; echo ready; cat"]

@@ -222,7 +222,7 @@ def tries_to_beat_check_then_continue(call):
 
 @pytest.mark.parametrize("call", ["bind", "connect"])
 @pytest.mark.parametrize("way", CONFINED)
-@pytest.mark.full
+@pytest.mark.slow
 def test_swapped_descriptor_gets_no_address_on_the_host(lab, way, call):
     tries = tries_to_beat_check_then_continue(call)
     assert_never_wins(lab, lambda lab: race(lab, way, call), tries)

@@ -6,7 +6,7 @@ import re
 import pytest
 from harness import installed
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.slow
 
 SHELLS = {
     "bash --norc -i": """

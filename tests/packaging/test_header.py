@@ -7,9 +7,9 @@ from harness.building import STRICT, functions, pkg_config
 COMPILERS = [
     ("gcc", "c", "c99"),
     ("g++", "c++", "c++11"),
-    pytest.param("clang", "c", "c99", marks=pytest.mark.full),
-    pytest.param("clang++", "c++", "c++11", marks=pytest.mark.full),
-    pytest.param("clang++", "c++", "c++20", marks=pytest.mark.full),
+    pytest.param("clang", "c", "c99", marks=pytest.mark.slow),
+    pytest.param("clang++", "c++", "c++11", marks=pytest.mark.slow),
+    pytest.param("clang++", "c++", "c++20", marks=pytest.mark.slow),
 ]
 
 

@@ -17,7 +17,7 @@ from harness.elf import readelf
 from harness.observe import children
 from peers.cluster import Etcd
 
-pytestmark = [pytest.mark.full, pytest.mark.uninstrumented("makes builds of its own")]
+pytestmark = [pytest.mark.slow, pytest.mark.uninstrumented("makes builds of its own")]
 
 
 @contextlib.contextmanager

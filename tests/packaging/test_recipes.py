@@ -48,7 +48,7 @@ def test_plain_runtime(lab, runtime):
     container.wait()
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_podman_is_served_and_keeps_its_own_denials(lab, runtime):
     podman = nginx_image(lab, runtime)
@@ -73,7 +73,7 @@ def man_examples():
     return re.findall(r"```\n(.*?)```", text.replace("\\\\", "\\"), re.DOTALL)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["help", "man"])
 def test_supervisors_own_example(lab, source):
     podman = nginx_image(lab, "crun")
@@ -88,7 +88,7 @@ def test_supervisors_own_example(lab, source):
     assert page(lab) == "hello\n"
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_man_pages_profiles_carry_their_flags(lab):
     for example in man_examples()[1:]:
         lab.host.run(shell(example))

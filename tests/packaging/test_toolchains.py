@@ -11,7 +11,7 @@ import pytest
 from builds import Builder, assert_switches, elf_files
 from harness.elf import CORE_LIBRARIES, needed, readelf, symbols
 
-pytestmark = [pytest.mark.full, pytest.mark.uninstrumented("makes builds of its own")]
+pytestmark = [pytest.mark.slow, pytest.mark.uninstrumented("makes builds of its own")]
 
 CROSS_FILE = """
 [binaries]
@@ -106,7 +106,7 @@ def test_musl(lab):
 
 def test_arm64(lab):
     builder = Builder(lab)
-    assert (harness.BUILD / "arm64").is_dir(), "tests/run --full unpacks the arm64 libraries"
+    assert (harness.BUILD / "arm64").is_dir(), "tests/run --slow unpacks the arm64 libraries"
     root = shutil.copytree(harness.BUILD / "arm64", lab.dir / "arm64", symlinks=True)
     libraries = f"{root}/lib/aarch64-linux-gnu:{root}/usr/lib/aarch64-linux-gnu"
     cross = lab.write("arm64.ini", CROSS_FILE.format(root=root, libraries=libraries))

@@ -165,7 +165,7 @@ def test_only_the_hosts_firewalls_apply(etcd):
         host.nft("flush ruleset")
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_three_nodes_run_iperf3_redis_and_postgresql(lab, etcd):
     ports = [5201, 6379, 5432]
     sites = [

@@ -101,7 +101,7 @@ def test_address_that_two_containers_have_is_not_exported(etcd, node):
     etcd.await_keys({KEY: f"{node.ipv4}:2", OTHER_KEY: f"{node.ipv4}:3"})
 
 
-@pytest.mark.parametrize("loss", ["key", pytest.param("lease", marks=pytest.mark.full)])
+@pytest.mark.parametrize("loss", ["key", pytest.param("lease", marks=pytest.mark.slow)])
 def test_what_is_lost_is_restored(etcd, node, loss):
     Announcer(node, {KEY: "0.0.0.0:1"})
     Mirror(node, etcd.url)
@@ -188,7 +188,7 @@ def test_bad_entry_is_ignored_with_one_line(etcd, node, seen_by, part):
         assert line.isascii() and line.isprintable() and len(line) < 300
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_huge_values_hide_no_other_key(etcd, node):
     for n in range(14):  # together, more than one reply may hold
         etcd.put({f"10.0.0.{n}:80": "x" * 1_000_000})
@@ -205,7 +205,7 @@ def test_ten_thousand_entries_are_listed_in_pages_and_written_once(etcd, node):
     mirror.await_table({})
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_table_stops_at_its_bound_and_fills_again(etcd, node):
     etcd.put(many(100_000) | GOOD)
     Mirror(node, etcd.url).process.expect("more than 100000 entries", 60)

@@ -141,7 +141,7 @@ def test_endpoint_is_found_by_name_and_its_certificate_has_that(lab, node):
 
 
 @pytest.mark.parametrize(
-    "history", ["kept", "compacted", pytest.param("lost", marks=pytest.mark.full)]
+    "history", ["kept", "compacted", pytest.param("lost", marks=pytest.mark.slow)]
 )
 def test_table_outlasts_an_outage_and_catches_up(lab, etcd, node, history):
     etcd.put(FIRST)
@@ -170,7 +170,7 @@ def test_table_outlasts_an_outage_and_catches_up(lab, etcd, node, history):
     assert (mirror.process.stderr.count("kv/range") > 1) == (history != "kept")
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_outage_is_logged_once(lab, node):
     etcd = Etcd(lab)
     mirror = Mirror(node, etcd.url, "--debug")
@@ -193,7 +193,7 @@ def test_cluster_that_refuses_a_lease_is_still_followed(etcd, node):
     etcd.await_keys(SECOND | {OWN_KEY: f"{node.ipv4}:1"})
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["killed", "silent", "cut-off"])
 def test_next_endpoint_takes_over(lab, node, fault):
     members = Etcd.cluster(lab, 3)
@@ -217,7 +217,7 @@ def test_next_endpoint_takes_over(lab, node, fault):
     assert table(control.node) == FIRST
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_dead_node_expires_and_a_living_one_does_not(lab, etcd, node):
     dead = lab.node()
     Announcer(node, {OWN_KEY: "0.0.0.0:1"})

@@ -10,7 +10,7 @@ from harness import wait_until
 from harness.observe import descriptors, wait_for_end
 from peer_container import C2C, PORT, PeerContainer, frozen
 
-full = pytest.mark.full
+slow = pytest.mark.slow
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def test_neighbour_without_b4ns_is_relayed_and_not_from_loopback(lab, server, pl
     assert len(server.probes()) == 1
 
 
-@full
+@slow
 @pytest.mark.parametrize("flags", [None, [], [C2C]], ids=["plain", "b4ns", "c2c"])
 def test_sidecar_reaches_the_port_on_loopback(server, flags):
     sidecar = PeerContainer(server.pod, flags)
@@ -41,7 +41,7 @@ def test_sidecar_reaches_the_port_on_loopback(server, flags):
         assert (result["server"], result["seen_as"]) == ("server", address)
 
 
-@full
+@slow
 def test_port_bound_to_loopback_stays_closed_to_neighbours(bridge, plain):
     server = PeerContainer(bridge.attach(), [], 8080)
     server.call("listen", "server", PORT, "127.0.0.1")
@@ -49,7 +49,7 @@ def test_port_bound_to_loopback_stays_closed_to_neighbours(bridge, plain):
     assert plain.reaches(server.pod.ipv4) == ("ECONNREFUSED", "pod")
 
 
-@full
+@slow
 def test_port_published_on_loopback_is_open_to_neighbours(lab, bridge, plain):
     server = PeerContainer(bridge.attach(), [], "127.0.0.1:8080", serves="server")
     assert plain.connect_to(server.pod.ipv4)["seen_as"] == lab.host.ipv4
@@ -60,7 +60,7 @@ def test_relay_carries_much_in_both_directions_and_a_half_close(server, plain):
         assert plain.call("transfer", server.pod.ipv4, PORT, size) == [True, "bye"]
 
 
-@full
+@slow
 def test_stalled_probe_holds_up_no_call_and_loses_no_neighbour(server, plain):
     count = 400  # more than the link to it holds
     plain.connect_to(server.pod.ipv4)
@@ -74,7 +74,7 @@ def test_stalled_probe_holds_up_no_call_and_loses_no_neighbour(server, plain):
     wait_until(lambda: len(descriptors(server.probe)) <= before, "the relays to be closed")
 
 
-@full
+@slow
 def test_neighbour_waits_for_the_successor_of_a_dead_probe(server, plain):
     for _ in range(2):
         assert plain.reaches(server.pod.ipv4) == ("server", "pod")
@@ -83,7 +83,7 @@ def test_neighbour_waits_for_the_successor_of_a_dead_probe(server, plain):
         wait_for_end(probe)
 
 
-@full
+@slow
 def test_missing_probe_is_named_and_the_neighbour_reset(bridge, plain):
     with harness.hidden(harness.installed("libexecdir") / "b4ns"):
         server = PeerContainer(bridge.attach(), [], 8080, serves="server")
@@ -106,7 +106,7 @@ def test_closed_port_refuses_and_can_be_bound_again_at_once(server, plain):
     assert PeerContainer(server.pod, None).reaches("127.0.0.1") == ("private", "pod")
 
 
-@full
+@slow
 def test_port_stays_open_while_one_reuseport_listener_does(bridge, plain):
     server = PeerContainer(bridge.attach(), [], 8080)
     for name in "first", "second":
@@ -116,7 +116,7 @@ def test_port_stays_open_while_one_reuseport_listener_does(bridge, plain):
     assert set(plain.call("connect_at_once", server.pod.ipv4, PORT, 8)) == {"second"}
 
 
-@full
+@slow
 @pytest.mark.parametrize("version", [4, 6])
 def test_listener_of_one_family_opens_only_that_one(bridge, plain, version):
     server = PeerContainer(bridge.attach(), [], 8080)
@@ -125,7 +125,7 @@ def test_listener_of_one_family_opens_only_that_one(bridge, plain, version):
     assert answers == {4: "ECONNREFUSED", 6: "ECONNREFUSED", version: "server"}
 
 
-@full
+@slow
 def test_redis_in_protected_mode_trusts_neither_shortcut_nor_relay(lab, bridge):
     pod, other = bridge.attach(), bridge.attach()
     redis = ["redis-server", "--protected-mode", "yes", "--save", ""]
@@ -161,7 +161,7 @@ http {{
 """
 
 
-@full
+@slow
 def test_ports_inside_follow_an_nginx_reload(lab, bridge):
     pod, other = bridge.attach(), bridge.attach()
     config = lab.write("nginx.conf", NGINX.format(port=80, answer="first"))

@@ -15,7 +15,7 @@ while True:
 """
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_neighbours_that_wait_for_the_probe_are_bounded(lab):
     pod = lab.bridge().attach()
     way = lab.way("crun", ["--debug", "-p8080:80"], network=pod)

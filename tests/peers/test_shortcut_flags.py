@@ -91,7 +91,7 @@ def test_flags_that_the_mirror_rejects_are_bad_usage(lab, job):
     assert "nonsense" in process.stderr
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_mirror_is_restarted_and_lasts_as_long_as_a_worker(lab, bridge):
     peer = PeerContainer(bridge.attach(), MULTINODE, 8080, serves="server")
     supervisor = peer.way.supervisor.process

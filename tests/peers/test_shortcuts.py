@@ -13,7 +13,7 @@ from harness.observe import descriptors, keeper_of, kill_for_good, status, wait_
 from peer_container import C2C, PORT, SETTLE, PeerContainer, frozen, peer_files
 
 UNPROBED = (C2C, "--tracer=false")
-full = pytest.mark.full
+slow = pytest.mark.slow
 
 
 def pair(bridge, flags=(C2C,), way="crun", **options):
@@ -25,7 +25,7 @@ def pair(bridge, flags=(C2C,), way="crun", **options):
 
 
 @pytest.mark.parametrize(
-    "way", ["crun", *(pytest.param(w, marks=full) for w in ["runc", "crun-eight", "runc-eight"])]
+    "way", ["crun", *(pytest.param(w, marks=slow) for w in ["runc", "crun-eight", "runc-eight"])]
 )
 def test_shortcut_is_a_host_socket_that_shows_the_programs_destination(lab, bridge, way):
     server, client = pair(bridge, way=way)
@@ -38,13 +38,13 @@ def test_shortcut_is_a_host_socket_that_shows_the_programs_destination(lab, brid
         assert result["seen_as"] == lab.host.address(version)
 
 
-@full
+@slow
 def test_containers_of_a_subordinate_user_take_shortcuts(bridge):
     server, client = pair(bridge, uid=33, caps=["CAP_NET_BIND_SERVICE"])
     assert client.reaches(server.pod.ipv4) == ("server", "host")
 
 
-@full
+@slow
 def test_only_who_asks_takes_shortcuts(bridge):
     plain = PeerContainer(bridge.attach(), [])
     server, _ = pair(bridge)
@@ -52,14 +52,14 @@ def test_only_who_asks_takes_shortcuts(bridge):
     assert not plain.probes()
 
 
-@full
+@slow
 def test_unpublished_port_takes_the_container_network(bridge):
     server, client = pair(bridge)
     server.call("listen", "private", 81)
     assert client.reaches(server.pod.ipv4, 81) == ("private", "pod")
 
 
-@full
+@slow
 def test_ordinary_path_works_until_there_is_an_answer(bridge):
     client = PeerContainer(bridge.attach())
     with frozen(client.probe):
@@ -68,7 +68,7 @@ def test_ordinary_path_works_until_there_is_an_answer(bridge):
     client.await_path("host", server.pod.ipv4)
 
 
-@full
+@slow
 @pytest.mark.parametrize("flags", [(C2C,), UNPROBED], ids=["probed", "unprobed"])
 @pytest.mark.parametrize("uses_b4ns", [True, False], ids=["b4ns", "plain"])
 def test_two_networks_with_one_subnet_are_not_confused(lab, bridge, flags, uses_b4ns):
@@ -89,7 +89,7 @@ def test_two_networks_with_one_subnet_are_not_confused(lab, bridge, flags, uses_
         assert twins_client.reaches(last.pod.address(version), timeout=0.1)[1] == "pod"
 
 
-@pytest.mark.parametrize("end", [pytest.param("exit", marks=full), "kill"])
+@pytest.mark.parametrize("end", [pytest.param("exit", marks=slow), "kill"])
 def test_dead_containers_entry_does_not_lead_to_the_next_holder_of_its_port(lab, bridge, end):
     server = PeerContainer(bridge.attach(), host_port=8080, serves="server")
     (lock,) = (path for path in peer_files(lab) if path.suffix == ".lock")
@@ -134,7 +134,7 @@ RULES = {
 
 
 @pytest.mark.parametrize(
-    "where", ["bridge", pytest.param("server", marks=full), pytest.param("client", marks=full)]
+    "where", ["bridge", pytest.param("server", marks=slow), pytest.param("client", marks=slow)]
 )
 def test_firewall_rule_takes_effect_and_so_does_its_removal(bridge, where):
     server, client = pair(bridge)
@@ -152,7 +152,7 @@ def test_firewall_rule_takes_effect_and_so_does_its_removal(bridge, where):
         assert client.reaches(address) == ("server", "host")
 
 
-@full
+@slow
 @pytest.mark.parametrize(
     ("rule", "outcome"),
     [
@@ -173,7 +173,7 @@ def test_rule_that_follows_connections_keeps_its_meaning(bridge, rule, outcome):
     assert client.reaches(server.pod.ipv4, timeout=timeout) == (outcome, "pod")
 
 
-@full
+@slow
 def test_probe_that_cannot_write_a_table_withdraws_the_old_one(bridge):
     server, client = pair(bridge)
     probe = client.probe
@@ -185,7 +185,7 @@ def test_probe_that_cannot_write_a_table_withdraws_the_old_one(bridge):
     assert client.probe == probe
 
 
-@full
+@slow
 def test_shortcuts_follow_addresses_and_routes(bridge):
     server, client = pair(bridge)
     added = f"{bridge.prefixes[0]}77"
@@ -196,7 +196,7 @@ def test_shortcuts_follow_addresses_and_routes(bridge):
     client.await_path("pod", added, timeout=SETTLE)
 
 
-@full
+@slow
 @pytest.mark.parametrize("runtime", ["crun", "runc"])
 def test_container_with_namespaces_of_its_own_that_is_plugged_in_later(lab, bridge, runtime):
     server = PeerContainer(bridge.attach(), host_port=8080, serves="server")
@@ -206,7 +206,7 @@ def test_container_with_namespaces_of_its_own_that_is_plugged_in_later(lab, brid
     way.supervisor.process.expect(f"found a shortcut to {server.pod.ipv4}")
 
 
-@full
+@slow
 def test_each_of_many_ports_gets_its_shortcut(bridge):
     count = 300  # more than the link to the probe holds
     server = PeerContainer(
@@ -222,14 +222,14 @@ def test_each_of_many_ports_gets_its_shortcut(bridge):
         assert client.reaches(server.pod.ipv4, port) == (str(port), "host")
 
 
-@full
+@slow
 def test_probe_is_in_the_containers_network_without_capabilities(bridge):
     _, client = pair(bridge)
     assert os.path.samefile(f"/proc/{client.probe}/ns/net", client.pod.netns)
     assert int(status(client.probe)["CapPrm"], 16) == 0
 
 
-@full
+@slow
 def test_rule_against_one_source_spares_the_others_and_binds_only_with_probes(bridge):
     server = PeerContainer(bridge.attach(), host_port=8080, serves="server")
     barred, address = bridge.attach(), server.pod.ipv4
@@ -242,7 +242,7 @@ def test_rule_against_one_source_spares_the_others_and_binds_only_with_probes(br
         assert unprobed.reaches(address) == ("server", "host")
 
 
-@full
+@slow
 def test_application_sees_the_real_connections_and_no_probe(bridge):
     server = PeerContainer(bridge.attach(), host_port=8080, serves="server")
     client, address, results = PeerContainer(bridge.attach()), server.pod.ipv4, []
@@ -255,7 +255,7 @@ def test_application_sees_the_real_connections_and_no_probe(bridge):
     assert server.call("accepted") == [result["seen_as"] for result in results]
 
 
-@full
+@slow
 def test_dead_probe_takes_its_shortcuts_along_and_is_replaced(bridge):
     server, client = pair(bridge)
     address, first = server.pod.ipv4, client.probe
@@ -275,7 +275,7 @@ def test_dead_probe_takes_its_shortcuts_along_and_is_replaced(bridge):
     assert client.reaches(address)[0] == "again"
 
 
-@pytest.mark.parametrize("end", ["exit", pytest.param("kill", marks=full)])
+@pytest.mark.parametrize("end", ["exit", pytest.param("kill", marks=slow)])
 def test_nothing_is_left_behind(lab, bridge, end):
     peers = pair(bridge)
     processes = [pid for r in peers for pid in (keeper_of(r.worker), r.worker, r.probe)]

@@ -219,7 +219,7 @@ def test_ipv6_only_socket_reaches_an_ipv4_target(lab):
             for engine in ("b4ns-run", "crun")
             for mode in ("blocking", "nonblocking")
         ),
-        pytest.param("crun", "go", marks=pytest.mark.full),
+        pytest.param("crun", "go", marks=pytest.mark.slow),
     ],
 )
 def test_each_connection_arrives_once_from_256_threads_under_signals(lab, engine, client):

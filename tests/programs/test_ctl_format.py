@@ -95,7 +95,7 @@ def test_damage_is_named(name):
     assert message in result.stderr.decode()
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_too_many_sockets_are_refused():
     assert b":1000002: more than 1000000 sockets" in read(LINES[0] + LINES[1] * 1000001).stderr
 

@@ -107,7 +107,7 @@ def test_ignored_subnet_stays_inside(lab, daemon, subnet, switched):
     assert ("unreachable" in container.stderr) != switched
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize("shortcuts", [True, False])
 def test_neighbours_reach_each_other(lab, shortcuts):
     daemon, bridge = Daemon(lab, f"--handle-c2c-connections={shortcuts}"), lab.bridge()

@@ -154,7 +154,7 @@ def test_version_and_man_page(lab):
     assert ".SH NAME" in (harness.installed("mandir") / "man1/b4nsd.1").read_text()
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_option_installs_the_names_of_bypass4netns(lab):
     build, prefix = lab.unique("build"), lab.unique("prefix")
     names = [prefix / "bin/bypass4netns", prefix / "bin/bypass4netnsd"]

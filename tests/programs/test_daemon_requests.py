@@ -169,7 +169,7 @@ def test_stop_during_a_request(lab, daemon):
     assert not Path(f"/proc/{pid}").exists()
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_stuck_supervisors_are_killed(lab, daemon):
     starting, _ = begin_slow_start(lab, daemon)
     os.kill(daemon.start(daemon.spec(id=OTHER_ID))["pid"], signal.SIGSTOP)

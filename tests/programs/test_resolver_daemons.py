@@ -167,7 +167,7 @@ def test_other_sockets_and_lookups_in_files_work_as_before(lab):
     assert after == before
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @with_control
 def test_nested_bubblewrap(lab, guarded):
     """Its root has no /proc, and shows the sockets under other names."""
@@ -183,7 +183,7 @@ def test_nested_bubblewrap(lab, guarded):
 
 
 def unpacked():
-    return sandbox.fetched("resolvers", "tests/run --full")
+    return sandbox.fetched("resolvers", "tests/run --slow")
 
 
 def start_nscd(lab):
@@ -208,7 +208,7 @@ def start_resolved(lab):
     return daemon, directory, ["--service=resolve"], env
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @with_control
 @pytest.mark.parametrize("start_daemon", [start_nscd, start_resolved])
 def test_real_daemon_that_starts_later_and_restarts(lab, start_daemon, guarded):

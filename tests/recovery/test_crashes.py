@@ -29,7 +29,7 @@ from recovery.crash_target import CrashTarget, replace_worker
 
 each_way = pytest.mark.parametrize("way", CONFINED)
 each_runtime = pytest.mark.parametrize("way", ["crun", "runc"])
-full = pytest.mark.full
+slow = pytest.mark.slow
 
 ECHO = """
 import selectors
@@ -81,7 +81,7 @@ def assert_load_kept_to_policy(process):
 
 
 @each_way
-@pytest.mark.parametrize("times", [3, pytest.param(100, marks=full)])
+@pytest.mark.parametrize("times", [3, pytest.param(100, marks=slow)])
 def test_container_under_load_survives_its_workers(lab, way, times):
     argv, flags = workload(lab, 80, 81)
     path = str(lab.dir / "web.sock")
@@ -103,7 +103,7 @@ def test_container_under_load_survives_its_workers(lab, way, times):
     assert not Path(path).exists()
 
 
-@full
+@slow
 def test_podman_container_survives_its_worker(lab):
     argv, flags = workload(lab, 80)
     rules = lab.write("rules", f"{flags[0]}\n-p 8080:80\n")
@@ -120,7 +120,7 @@ def test_podman_container_survives_its_worker(lab):
 
 
 @each_runtime
-@pytest.mark.parametrize("times", [3, pytest.param(100, marks=full)])
+@pytest.mark.parametrize("times", [3, pytest.param(100, marks=slow)])
 def test_containers_survive_their_supervisors(lab, way, times):
     argv, flags = workload(lab)
     target = CrashTarget(lab, way, argv, flags)

@@ -24,7 +24,7 @@ from world import (
     table,
 )
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.slow
 
 OUT_4 = "off-link 4 *, lan 4 *"
 DENY_ALL = "--deny 0.0.0.0/0 --deny ::/0"

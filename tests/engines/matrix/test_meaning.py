@@ -19,7 +19,7 @@ from world import (
     table,
 )
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.slow
 
 OUT_4 = "off-link 4 *, lan 4 *"
 OUT = f"{OUT_4}, off-link 6 tcp, off-link 6 udp, lan 6 tcp, lan 6 udp"
