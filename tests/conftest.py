@@ -6,6 +6,7 @@ import os
 import harness
 import pytest
 from engines.greeting import Peer
+from harness.tiers import tiers
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -38,7 +39,7 @@ def version(request):
     return request.param
 
 
-@pytest.fixture(params=["b4ns-run", "crun", pytest.param("runc", marks=pytest.mark.slow)])
+@pytest.fixture(params=tiers(["b4ns-run", "crun"], slow=["runc"]))
 def engine(request):
     """A name for lab.way, unless the test lists its own."""
     return request.param

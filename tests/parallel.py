@@ -3,7 +3,8 @@
 
 A job is one folder, or one of the files in LONGEST_FIRST. Each has a sandbox of its own (see
 harness/sandbox.py), so jobs share only the processors. $B4NS_JOBS says how many run at a time.
-An argument that is a path under tests/ selects tests; all others go to every job.
+An argument that is a path under tests/ selects tests; all others go to every job. To leave a
+path out, give --deselect: a job names its files, and pytest's --ignore does not apply to those.
 """
 
 import os
@@ -21,7 +22,24 @@ PYTEST = [sys.executable, "-m", "pytest"]
 
 # These start in this order, so that no long job is left to run by itself at the end.
 LONGEST_FIRST = [
+    "tests/engines/matrix/test_meaning.py",
+    "tests/engines/matrix/test_enforcement.py",
+    "tests/apps/test_suites.py",
+    "tests/programs",
+    "tests/packaging/test_toolchains.py",
+    "tests/packaging/test_installed.py",
     "tests/conformance",
+    "tests/peers",
+    "tests/isolation/test_guards.py",
+    "tests/faults",
+    "tests/conformance/test_scenarios.py",
+    "tests/isolation",
+    "tests/apps",
+    "tests/engines",
+    "tests/policy",
+    "tests/fuzz",
+    "tests/bench",
+    "tests/recovery",
 ]
 
 

@@ -10,7 +10,7 @@ import harness
 import pytest
 
 QUICK = [apps.Asyncio, apps.Git, apps.Memcached]
-FULL = [
+SLOW = [
     apps.Etcd,
     apps.Go,
     apps.Java,
@@ -24,22 +24,30 @@ FULL = [
 HOST_PORT = 20000
 OWN_ADDRESS = "192.0.0.8"  # what b4ns-run gives its loopback interface
 
-pytestmark = pytest.mark.parametrize("engine", ["b4ns-run", "crun"])
+ENGINES = ["b4ns-run", "crun"]
 
 
-@pytest.fixture(
-    params=[*QUICK, *(pytest.param(kind, marks=pytest.mark.slow) for kind in FULL)],
-    ids=lambda kind: kind.__name__.lower(),
-)
-def app(request, lab):
-    return request.param(lab)
+def cases(engine_in_ci):
+    """CI gives a slow application one engine as a server, and the other as a client."""
+    for engine in ENGINES:
+        slow = pytest.mark.slow if engine == engine_in_ci else pytest.mark.full
+        for kind in QUICK + SLOW:
+            name = f"{kind.__name__.lower()}-{engine}"
+            yield pytest.param(kind, engine, id=name, marks=[] if kind in QUICK else slow)
 
 
+@pytest.fixture
+def app(kind, lab):
+    return kind(lab)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
 def test_confined_side_has_no_link(lab, engine):
     links = lab.way(engine).run(["ip", "-brief", "link", "show", "up"]).stdout
     assert [line.split()[0] for line in links.splitlines()] == ["lo"]
 
 
+@pytest.mark.parametrize(("kind", "engine"), list(cases("crun")))
 def test_server_on_a_published_port(lab, engine, app):
     flags = ["-p", f"{HOST_PORT}:{app.port}"]
     app.start(lab.way(engine, flags, uid=harness.UID, caps=app.caps), OWN_ADDRESS)
@@ -47,6 +55,7 @@ def test_server_on_a_published_port(lab, engine, app):
     assert app.use(lab.remote, lab.host.ipv4, HOST_PORT) == {lab.remote.ipv4}
 
 
+@pytest.mark.parametrize(("kind", "engine"), list(cases("b4ns-run")))
 def test_client_of_a_remote_server(lab, engine, app):
     app.start(lab.remote, lab.remote.ipv4)
     assert app.use(lab.way(engine, uid=harness.UID), lab.remote.ipv4, app.port) == {lab.host.ipv4}

@@ -10,8 +10,11 @@ import harness
 import pytest
 from harness import endpoint
 from harness.elf import readelf
+from harness.tiers import tiers
 
-every_engine = pytest.mark.parametrize("engine", harness.CONFINED + harness.EIGHT_CALL)
+every_engine = pytest.mark.parametrize(
+    "engine", tiers(["b4ns-run", "crun"], slow=["runc", *harness.EIGHT_CALL])
+)
 both_directions = pytest.mark.parametrize("direction", [[], ["--reverse"]], ids=["up", "down"])
 
 MIB = 1 << 20
@@ -125,8 +128,9 @@ def generations(load):
     return {generation for generation, _ in answers}
 
 
-@pytest.mark.slow
-@every_engine
+@pytest.mark.parametrize(
+    "engine", tiers(slow=["b4ns-run", "crun", "runc-eight"], full=["runc", "crun-eight"])
+)
 def test_nginx_proxies_under_load_and_across_a_reload(lab, engine):
     lab.remote.serve(nginx(lab, 8000, "return 200 $uri,"), 8000)
     way = lab.way(engine, ["-p", "8080-8081:80-81"], caps=ROOT_CAPS)

@@ -67,7 +67,15 @@ SUITES = {
     "net": (Go("net"), 200),
     "net/http": (Go("net/http"), 600),
 }
-WAYS = ["native", "b4ns-run", "crun"]
+# Each is compared with a native run. The two long suites get one way each in CI.
+RUNS = [
+    ("test_socket", "b4ns-run crun"),
+    ("test_asyncio", "b4ns-run"),
+    ("net", "b4ns-run crun"),
+    ("net/http", "crun"),
+    pytest.param("test_asyncio", "crun", marks=pytest.mark.full),
+    pytest.param("net/http", "b4ns-run", marks=pytest.mark.full),
+]
 
 
 def closed_lab():
@@ -91,14 +99,14 @@ def add_devices(config):
     ]
 
 
-def run(suite, only=()):
+def run(suite, ways, only=()):
     """The outcomes of each way, all at once in labs of their own."""
     options = {"uid": harness.UID, "edit": add_devices}
     with contextlib.ExitStack() as stack:
-        labs = {way: stack.enter_context(closed_lab()) for way in WAYS}
+        labs = {way: stack.enter_context(closed_lab()) for way in ways}
         runs = {way: suite.start(lab.way(way, **options), only) for way, lab in labs.items()}
-        outcomes = {way: suite.outcomes(labs[way], runs[way].wait(TIMEOUT)) for way in WAYS}
-    for way in WAYS:
+        outcomes = {way: suite.outcomes(labs[way], runs[way].wait(TIMEOUT)) for way in ways}
+    for way in ways:
         print(way, dict(collections.Counter(outcomes[way].values())))
     return outcomes
 
@@ -107,19 +115,20 @@ def differences(outcomes):
     return {
         test: verdicts
         for test in set().union(*outcomes.values())
-        if len(set(verdicts := [outcomes[way].get(test) for way in WAYS])) > 1
+        if len(set(verdicts := [of_way.get(test) for of_way in outcomes.values()])) > 1
     }
 
 
-@pytest.mark.parametrize("name", SUITES)
-def test_same_outcomes_as_natively(name):
+@pytest.mark.parametrize(("name", "confined"), RUNS)
+def test_same_outcomes_as_natively(name, confined):
     suite, least = SUITES[name]
-    outcomes = run(suite)
+    ways = ["native", *confined.split()]
+    outcomes = run(suite, ways)
     assert list(outcomes["native"].values()).count("PASS") >= least
 
     # Some of these tests race a clock, and lose on a busy machine, natively too.
     if first := differences(outcomes):
         warnings.warn(f"running again, alone: {first}", stacklevel=1)
-        again = run(suite, first)
+        again = run(suite, ways, first)
         assert first.keys() <= again["native"].keys()
         assert not differences(again)

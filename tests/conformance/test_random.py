@@ -324,7 +324,8 @@ def batches():
     first, last = map(int, (chosen or "0-999").split("-"))
     for start in range(first, last + 1, BATCH):
         seeds = range(start, min(start + BATCH, last + 1))
-        marks = [] if chosen or start == first else [pytest.mark.slow]
+        mark = pytest.mark.slow if start < 3 * BATCH else pytest.mark.full
+        marks = [] if chosen or start == first else [mark]
         yield pytest.param(seeds, id=f"{seeds[0]}-{seeds[-1]}", marks=marks)
 
 

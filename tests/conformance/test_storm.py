@@ -24,6 +24,7 @@ SETUPS = {
     "crun-wait-killable": {"name": "crun", "filter_flags": KILLABLE},
     "crun-oldest": {"name": "crun", "without": OPTIONAL},
 }
+QUICK = ["b4ns-run", "b4ns-run-oldest", "crun"]
 CLIENTS = ["blocking", "nonblocking", "go"]
 
 
@@ -31,9 +32,13 @@ def cases():
     """Every pair small. At full size, to bound the time, most setups take one client in turn."""
     for setup, turn in zip(SETUPS, itertools.cycle(CLIENTS)):
         for client in CLIENTS:
-            yield pytest.param(setup, client, SMALL, marks=[pytest.mark.slow] * (client == "go"))
+            quick = setup in QUICK and client != "go"
+            yield pytest.param(setup, client, SMALL, marks=[] if quick else pytest.mark.slow)
             if client == turn or setup in ("b4ns-run", "b4ns-run-oldest"):
-                yield pytest.param(setup, client, FULL, marks=pytest.mark.slow)
+                # Only at this size does the client use its ports again, so CI has one such run.
+                in_ci = (setup, client) == ("b4ns-run", "blocking")
+                mark = pytest.mark.slow if in_ci else pytest.mark.full
+                yield pytest.param(setup, client, FULL, marks=mark)
 
 
 def command(client):

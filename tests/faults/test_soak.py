@@ -8,6 +8,7 @@ from bench.commands import SERVICE
 from faults import crowd
 from faults.crowd import DIVISOR, KEEP_PORTS, Crowd, assert_returns_to, weigh
 from harness import instrumented, wait_until
+from harness.tiers import tiers
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("room_for_a_crowd")]
 
@@ -69,11 +70,12 @@ def test_open_connections_fit_and_leave_nothing(lab, kind):
 
 
 @pytest.mark.parametrize("verb", ["connect", "fork"])
-def test_what_has_gone_by_leaves_nothing(lab, verb):
+@pytest.mark.parametrize("percent", tiers(slow=[5], full=[100]))
+def test_what_has_gone_by_leaves_nothing(lab, verb, percent):
     container = Crowd(lab.way("crun"))
     container.do("connect")
     start = weigh()
     for _ in range(10):
-        container.do(verb, SIZES[verb] // 10)
+        container.do(verb, SIZES[verb] * percent // 100 // 10)
     assert_returns_to(start, **SPARE)
     assert container.way.supervisor.process.stderr == ""

@@ -10,10 +10,10 @@ import pytest
 import races
 from abis import ABIS
 from attempts import change_role, direct
-from environment import CONFINED, Environment
+from environment import Environment
 from goals import connect
 from syscall_agent import CLONE, FORK, THREAD, assert_never_wins, tries_to_win
-from test_guards import SENDS, STARTS, cases, private
+from test_guards import RACE_WAYS, SENDS, STARTS, WAYS, cases, private
 
 # Each forbids the lab's host, in its own way, and leaves the remote machine open.
 RULES = {
@@ -61,7 +61,6 @@ def race_guards():
 
 
 PLAIN, BYPASSES, RACES = (list(cases(rows())) for rows in (plain_connects, bypasses, race_guards))
-WAYS = [pytest.param(way, marks=[pytest.mark.slow] * (way != "b4ns-run")) for way in CONFINED]
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -86,7 +85,7 @@ def tries_to_beat_check_then_continue(attempt, *args):
     return tries_to_win(lambda lab: attempt(Environment(lab, "naive", rules=[]), *args))
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", RACE_WAYS)
 @pytest.mark.parametrize(("attempt", "args"), RACES)
 def test_race_beats_check_then_continue_but_not_the_rule(lab, attempt, args, way):
     tries = tries_to_beat_check_then_continue(attempt, *args)

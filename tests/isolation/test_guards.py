@@ -19,8 +19,9 @@ import pytest
 import races
 from abis import ABIS
 from attempts import change_role, direct
-from environment import CONFINED, INSIDE_PORT, PRIVATE_PORT, UNPUBLISHED_PORT, Environment
+from environment import INSIDE_PORT, PRIVATE_PORT, UNPUBLISHED_PORT, Environment
 from goals import bind, connect, listen, setsockopt
+from harness.tiers import tiers
 from syscall_agent import (
     CLONE,
     CLONE3,
@@ -175,9 +176,12 @@ def cases(rows):
 
 RACES = list(cases(race_guards()))
 GUARDS = list(cases(guards()))
+WAYS = tiers(["b4ns-run"], slow=["crun", "runc"])
+# A race is run against the worker, which is the same under either runtime.
+RACE_WAYS = tiers(["b4ns-run"], slow=["crun"], full=["runc"])
 
 
-@pytest.mark.parametrize("way", CONFINED)
+@pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize(("attempt", "args"), GUARDS)
 def test_guard_holds(lab, attempt, args, way):
     assert not attempt(Environment(lab, way), *args)
@@ -193,7 +197,7 @@ def tries_to_beat_check_then_continue(attempt, *args):
     return tries_to_win(lambda lab: attempt(Environment(lab, "naive"), *args))
 
 
-@pytest.mark.parametrize("way", CONFINED)
+@pytest.mark.parametrize("way", RACE_WAYS)
 @pytest.mark.parametrize(("attempt", "args"), RACES)
 def test_race_beats_check_then_continue_but_not_b4ns(lab, attempt, args, way):
     tries = tries_to_beat_check_then_continue(attempt, *args)
