@@ -111,7 +111,7 @@ def weigh():
 
 
 def assert_returns_to(start, **spare):
-    with contextlib.suppress(TimeoutError):
+    try:
         harness.wait_until(lambda: weigh().within(start, **spare), "b4ns to shrink", 30)
-    end = weigh()
-    assert end.within(start, **spare), f"from {start} to {end}"
+    except TimeoutError:
+        raise AssertionError(f"from {start} to {weigh()}") from None
