@@ -49,6 +49,7 @@ def descriptor(env, kind, decoy, goal, **racers):
     agent = env.start()
     goal = goal(env)
     number, args, socks = agent.socket(), agent.place(goal.args), []
+    assert number < 10, "a dup2 onto it would be trapped: see syscall_agent.c"
     memory = ALONE.memory
     if decoy == "unix" and goal.call in ("connect", "bind"):
         memory = args[0], _word(unix_sockaddr("\0decoy")), _word(goal.args[0])

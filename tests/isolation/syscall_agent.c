@@ -8,6 +8,7 @@
  * the arena, which a test fills and reads with calls to read and write.
  */
 #include <err.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
@@ -178,6 +179,21 @@ static int start_racer(struct racer *racer, pthread_t *thread)
 	return or_errno(pid);
 }
 
+/*
+ * The worker makes a trapped dup2 itself, which would leave no race to test. One from a number of
+ * 10 or more onto a number below 10 is not trapped.
+ */
+static int copy_to_untrapped_number(const struct racer *racer, size_t index)
+{
+	if (!racer->number)
+		return -1;
+
+	int copy = fcntl((int)racer->fds[index], F_DUPFD, 10);
+	if (copy < 0)
+		err(1, "cannot copy the racer's descriptor");
+	return copy;
+}
+
 static struct reply serve(struct request *request)
 {
 	struct reply reply = { 0 };
@@ -188,6 +204,11 @@ static struct reply serve(struct request *request)
 	if (request->racer.kind == RACER_NONE)
 		return (struct reply){ .result = entries[request->entry](request) };
 
+	cleanup_close int first = copy_to_untrapped_number(&request->racer, 0);
+	cleanup_close int second = copy_to_untrapped_number(&request->racer, 1);
+
+	request->racer.fds[0] = first;
+	request->racer.fds[1] = second;
 	*call_over = false;
 	pid = start_racer(&request->racer, &thread);
 	if (pid < 0)
