@@ -15,7 +15,7 @@
 #include "base/clock.h"
 
 #define MESSAGE_MAX 1024
-#define TIMESTAMP_MAX 32
+#define TIMESTAMP_SIZE 32
 #define RATE_MESSAGES 20
 #define RATE_SECONDS 60
 #define WRITE_TIMEOUT_US 100000
@@ -168,14 +168,14 @@ static void emit(int priority, const char *message)
 		[LOG_WARNING] = "warning: ", [LOG_DEBUG] = "debug: "
 	};
 	const char *label = labels[LOG_PRI(priority)] ?: "";
-	char text[MESSAGE_MAX], line[TIMESTAMP_MAX + 4 * MESSAGE_MAX];
+	char text[MESSAGE_MAX], line[TIMESTAMP_SIZE + 4 * MESSAGE_MAX];
 	char *after_timestamp = line;
 
 	if (logger.file >= 0) {
 		time_t now = time(NULL);
 		struct tm utc;
 
-		after_timestamp += strftime(line, TIMESTAMP_MAX, "%FT%TZ ", gmtime_r(&now, &utc));
+		after_timestamp += strftime(line, TIMESTAMP_SIZE, "%FT%TZ ", gmtime_r(&now, &utc));
 	}
 
 	size_t length = snprintf(text, sizeof(text), "%s: %s%s%s", logger.program, label,

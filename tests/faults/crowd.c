@@ -41,7 +41,7 @@ static int tcp(void)
 	return must(socket(AF_INET, SOCK_STREAM, 0));
 }
 
-static int dial(int fd, const char *host, int port)
+static int try_connect(int fd, const char *host, int port)
 {
 	union address to = address_of(host, port);
 
@@ -114,7 +114,7 @@ static int serve(void)
 static int greeted(int fd, int port)
 {
 	errno = ENODATA;
-	return dial(fd, target, port) == 0 && read(fd, &(char){ 0 }, 1) == 1 ? 0 : -1;
+	return try_connect(fd, target, port) == 0 && read(fd, &(char){ 0 }, 1) == 1 ? 0 : -1;
 }
 
 static int connect_once(void)
@@ -178,7 +178,7 @@ static int start_thread(void *(*run)(void *), long argument)
 	return errno ? -1 : 0;
 }
 
-static void await_dialling(int fd)
+static void await_syn_sent(int fd)
 {
 	char state;
 
@@ -191,12 +191,12 @@ static int wait_in_connect(void)
 {
 	cleanup_close int fd = tcp();
 
-	return dial(fd, target, SILENT_PORT);
+	return try_connect(fd, target, SILENT_PORT);
 }
 
-static void *dial_silence(void *fd)
+static void *connect_silence(void *fd)
 {
-	dial((int)(long)fd, target, SILENT_PORT);
+	try_connect((int)(long)fd, target, SILENT_PORT);
 	return NULL;
 }
 
@@ -205,9 +205,9 @@ static int last_parked; /* those of one line have consecutive numbers */
 static int park(void)
 {
 	last_parked = tcp();
-	must(start_thread(dial_silence, last_parked));
+	must(start_thread(connect_silence, last_parked));
 	for (int i = 0; done + 1 == wanted && i < wanted; i++)
-		await_dialling(last_parked - i);
+		await_syn_sent(last_parked - i);
 	return 0;
 }
 
@@ -225,7 +225,7 @@ static int short_life(void)
 
 	if (child == 0) {
 		if (signal == SIGKILL)
-			dial(fd, target, SILENT_PORT);
+			try_connect(fd, target, SILENT_PORT);
 		while (connect_once() == 0)
 			if (!signal)
 				_exit(0);
@@ -245,7 +245,7 @@ static void *call_and_call(void *unused)
 	for (int i = 0; i < FLOOD_CALLS; i++) {
 		cleanup_close int fd = tcp();
 
-		dial(fd, "127.0.0.1", SILENT_PORT);
+		try_connect(fd, "127.0.0.1", SILENT_PORT);
 	}
 	return unused;
 }
@@ -267,7 +267,7 @@ static int spin(void)
 	return start_thread(compute, 0);
 }
 
-static void *dial_page(void *page)
+static void *connect_page(void *page)
 {
 	(void)connect(tcp(), page, sizeof(struct sockaddr_in));
 	return NULL;
@@ -278,7 +278,8 @@ static int fault(void)
 {
 	cleanup_close int file = must(open("stuck/file", O_RDONLY));
 
-	return start_thread(dial_page, must((long)mmap(NULL, 1, PROT_READ, MAP_SHARED, file, 0)));
+	return start_thread(connect_page,
+			    must((long)mmap(NULL, 1, PROT_READ, MAP_SHARED, file, 0)));
 }
 
 static int userfault(void)
@@ -293,9 +294,9 @@ static int userfault(void)
 	return connect(tcp(), page, sizeof(struct sockaddr_in));
 }
 
-static void *dial_sink(void *fd)
+static void *connect_sink(void *fd)
 {
-	dial((int)(long)fd, target, FIRST_PORT + SERVICE_SINK);
+	try_connect((int)(long)fd, target, FIRST_PORT + SERVICE_SINK);
 	return NULL;
 }
 
@@ -306,8 +307,8 @@ static int linger(void)
 	const struct linger long_time = { 1, LIFE_SECONDS };
 
 	must(setsockopt(fd, SOL_SOCKET, SO_LINGER, &long_time, sizeof(long_time)));
-	must(start_thread(dial_sink, fd));
-	await_dialling(fd);
+	must(start_thread(connect_sink, fd));
+	await_syn_sent(fd);
 	return 0;
 }
 

@@ -18,11 +18,11 @@ from fault_parts import (
     UNIX_SERVICE,
     assert_talks,
     case,
-    dial,
     disconnected,
     entered,
     expect,
     listening,
+    try_connect,
 )
 from fault_stage import CLOSED, FORBIDDEN, ONCE, OPEN, SILENT, faults, is_hosts, keep, new, outside
 
@@ -32,12 +32,12 @@ IP_MTU_DISCOVER, SYN_SENT = 10, b"\2"
 
 @case(*RULES)
 def first_call():
-    dial(new(), OPEN, outside["open"])
+    try_connect(new(), OPEN, outside["open"])
 
 
 @case()
 def switched_ipv6():
-    dial(entered(AF_INET6), ("2001:db8::2", OPEN[1]), outside["open"])
+    try_connect(entered(AF_INET6), ("2001:db8::2", OPEN[1]), outside["open"])
 
 
 @case(*RULES)
@@ -84,19 +84,19 @@ def denied_host():
 @case(*RULES)
 def loopback():
     server = listening()
-    dial(new(), FORBIDDEN["loopback"], server)
+    try_connect(new(), FORBIDDEN["loopback"], server)
 
 
 @case(*RULES)
-def redial():
-    dial(disconnected(), OPEN, outside["open"])
+def reconnect():
+    try_connect(disconnected(), OPEN, outside["open"])
 
 
 @case(*RULES)
-def redial_loopback():
+def reconnect_loopback():
     server, sock = listening(), disconnected()
     sock.setsockopt(IPPROTO_TCP, socket.TCP_SYNCNT, 3)
-    dial(sock, FORBIDDEN["loopback"], server)
+    try_connect(sock, FORBIDDEN["loopback"], server)
     assert sock.getsockopt(IPPROTO_TCP, socket.TCP_SYNCNT) == 3, "lost an option"
 
 
@@ -123,7 +123,7 @@ def publish():
 @case("publish=8080:8000")
 def own_published_port():
     server = listening(address=("", 8000))
-    dial(new(), ("127.0.0.1", 8000), server)
+    try_connect(new(), ("127.0.0.1", 8000), server)
 
 
 @case(f"route={SERVICE[0]}:80=192.0.2.2:{CLOSED[1]},192.0.2.2:{OPEN[1]}")
@@ -246,7 +246,7 @@ def signal_owner():
     fcntl.fcntl(sock, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(sock, fcntl.F_SETSIG, signal.SIGIO)
     fcntl.fcntl(sock, fcntl.F_SETFL, os.O_ASYNC)
-    dial(sock, OPEN, outside["open"])
+    try_connect(sock, OPEN, outside["open"])
     found = [fcntl.fcntl(sock, what) for what in (fcntl.F_GETOWN, fcntl.F_GETSIG)]
     assert found == [os.getpid(), signal.SIGIO], "lost its signal"
 
@@ -261,12 +261,12 @@ def held_until_its_timeout():
 
 
 @case("killable")
-def dialled_first():
+def connected_first():
     epoll_and_duplicates()
 
 
 @case("killable")
-def dialled_first_and_held():
+def connected_first_and_held():
     held_until_its_timeout()
 
 
@@ -310,7 +310,7 @@ def nshelper_follows_a_path():
     thread = threading.Thread(target=over.wait)
     thread.start()
     try:
-        dial(entered(AF_UNIX), "server.sock", outside["unix"])
+        try_connect(entered(AF_UNIX), "server.sock", outside["unix"])
     finally:
         over.set()
         thread.join()

@@ -64,14 +64,14 @@ def expect(code, call, *args):
         raise AssertionError(f"success, where {errno.errorcode[code]} was due")
 
 
-def dial(sock, address, server):
+def try_connect(sock, address, server):
     with faults():
         sock.connect(address)
     assert_talks(sock, server)
 
 
 def disconnected():
-    """A socket of the host that can dial again."""
+    """A socket of the host that can connect again."""
     sock = entered()
     expect(errno.ECONNREFUSED, sock.connect, CLOSED)
     assert is_hosts(sock)

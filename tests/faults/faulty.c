@@ -6,7 +6,7 @@
  *
  *	threaded			makes no promise of B4NS_SINGLE_THREADED
  *	killable			asks for B4NS_TRAP_KILLABLE
- *	shortcut=IP			whatever is dialled is a neighbour, with the same port at IP
+ *	shortcut=IP			every destination is a neighbour, with the same port at IP
  *
  * COMMAND is the container, and sends the requests on its standard input, which is a socket:
  *
@@ -70,11 +70,11 @@ static void relay(void *data, int inside, int host)
 	close(host);
 }
 
-static int find_shortcut(void *data, const struct b4ns_endpoint *dialled,
+static int find_shortcut(void *data, const struct b4ns_endpoint *requested,
 			 struct b4ns_endpoint *host)
 {
 	(void)data;
-	*host = address_to_endpoint(&(struct address){ neighbour.ip, dialled->port });
+	*host = address_to_endpoint(&(struct address){ neighbour.ip, requested->port });
 	return ip_is_loopback(&neighbour.ip) ? B4NS_SHORTCUT_LOCAL : B4NS_SHORTCUT_REMOTE;
 }
 

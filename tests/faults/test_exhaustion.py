@@ -4,7 +4,7 @@
 from pathlib import Path
 
 import pytest
-from harness.observe import descriptors, dial, dialler, python, worker_of
+from harness.observe import connector, descriptors, python, try_connect, worker_of
 
 WAYS = ["b4ns-run", "crun"]
 
@@ -18,7 +18,7 @@ def start(lab, name, command):
 @pytest.mark.parametrize("name", WAYS)
 def test_worker_without_descriptors_says_so_and_recovers(lab, name):
     """It gets one more at a time, so each descriptor of a first connect is once the last."""
-    process, worker = start(lab, name, dialler(lab))
+    process, worker = start(lab, name, connector(lab))
 
     def allow(count):
         lab.host.run(["prlimit", f"--pid={worker}", f"--nofile={count}:"])
@@ -26,7 +26,7 @@ def test_worker_without_descriptors_says_so_and_recovers(lab, name):
     results = []
     for limit in range(min(set(range(100)) - set(descriptors(worker))), 100):
         allow(limit)
-        results.append(dial(process))
+        results.append(try_connect(process))
         if results[-1] == "connected":
             break
     assert set(results[:-1]) == {"EMFILE"}
@@ -34,9 +34,9 @@ def test_worker_without_descriptors_says_so_and_recovers(lab, name):
 
     held = len(descriptors(worker))
     allow(8)
-    assert {dial(process) for _ in range(10)} == {"EMFILE"}
+    assert {try_connect(process) for _ in range(10)} == {"EMFILE"}
     allow(100)
-    assert dial(process) == "connected"
+    assert try_connect(process) == "connected"
     assert len(descriptors(worker)) == held
 
 
@@ -56,7 +56,7 @@ print(last.connect_ex(to), last.getpeername()[1])
 @pytest.mark.parametrize("name", ["native", *WAYS])
 @pytest.mark.parametrize("flags", [[], ["--outbound-addr=192.0.2.1"]], ids=["any", "outbound"])
 def test_host_without_ports_answers_as_the_kernel_does_and_recovers(lab, name, flags):
-    dialler(lab)
+    connector(lab)
     with lab.host.entered():
         Path("/proc/sys/net/ipv4/ip_local_port_range").write_text(f"40000 {40000 + PORTS - 1}")
     process = lab.way(name, flags).run(python(FILL_THE_RANGE, lab.remote.ipv4))

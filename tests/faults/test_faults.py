@@ -156,7 +156,7 @@ def test_control_without_rules_takes_the_shortcut_that_they_refuse(lab):
 
 
 def test_control_without_rules_reaches_what_they_refuse(lab):
-    [(_, _, _, problems)] = runs_of(play(lab, "redial", lie("nothing"), flags=[]))
+    [(_, _, _, problems)] = runs_of(play(lab, "reconnect", lie("nothing"), flags=[]))
     assert "reached denied" in problems
 
 

@@ -93,7 +93,7 @@ def test_waiting_calls_fill_and_empty(lab):
 
 
 def run(way, code):
-    """What the code prints. `tried` gives the name of a call's errno, and `dial` connects."""
+    """What the code prints. `tried` gives the name of a call's errno."""
     prelude = f"""
 import errno, resource, select, subprocess, threading
 from socket import *
@@ -102,7 +102,8 @@ def tried(call, *args):
     try: call(*args)
     except OSError as error: return errno.errorcode[error.errno]
     return "OK"
-def dial(sock=None): return tried((sock or socket()).connect, ("{way.lab.remote.ipv4}", 7100))
+def try_connect(sock=None):
+    return tried((sock or socket()).connect, ("{way.lab.remote.ipv4}", 7100))
 """
     return way.spawn(python(prelude + code))
 
@@ -116,9 +117,9 @@ def test_addresses(lab):
 def ip(*lines): subprocess.run(["ip", "-b", "-"], input="\\n".join(lines), text=True, check=True)
 count = {limit("ADDRESSES_MAX")} - 2  # lo has two
 ip(*(f"addr add 198.19.{{n >> 8}}.{{n & 255}}/32 dev lo" for n in range(count)))
-print(dial())
-ip("addr add 198.19.99.1/32 dev lo"); print(dial())
-ip("addr del 198.19.99.1/32 dev lo"); print(dial())
+print(try_connect())
+ip("addr add 198.19.99.1/32 dev lo"); print(try_connect())
+ip("addr del 198.19.99.1/32 dev lo"); print(try_connect())
 """
     way = lab.way("crun", ["--dns=false"], caps=["CAP_NET_ADMIN"])
     assert printed(way, code) == ["OK", "ENOBUFS", "OK"]
@@ -140,7 +141,7 @@ def test_unknown_options(lab):
 for count in {limit("UNKNOWN_MAX")}, {limit("UNKNOWN_MAX")} + 1, 0:
     sock = socket()
     for name in range(count): tried(sock.setsockopt, IPPROTO_TCP, 200 + name, 1)
-    print(dial(sock))
+    print(try_connect(sock))
 """
     way = lab.way("crun")
     assert printed(way, code) == ["OK", "ENETUNREACH", "OK"]
@@ -149,14 +150,14 @@ for count in {limit("UNKNOWN_MAX")}, {limit("UNKNOWN_MAX")} + 1, 0:
 
 THREADS = """
 for _ in range(2 * N):
-    threading.Thread(target=lambda: (said.put(dial()), signal.pause()), daemon=True).start()
+    threading.Thread(target=lambda: (said.put(try_connect()), signal.pause()), daemon=True).start()
     assert said.get() == "OK"
 """
 # The last set has the new socket: the old one, if it were still there, would be hung up.
 EPOLL_SETS = """
 sock, sets = socket(), [select.epoll() for _ in range(20 * N)]
 for each in sets: each.register(sock)
-assert dial(sock) == "OK"
+assert try_connect(sock) == "OK"
 assert sets[-1].poll(5)[0][1] & (select.EPOLLOUT | select.EPOLLHUP) == select.EPOLLOUT
 """
 
@@ -167,7 +168,7 @@ assert sets[-1].poll(5)[0][1] & (select.EPOLLOUT | select.EPOLLHUP) == select.EP
     ids=["threads", "epoll-sets"],
 )
 def test_caches_stop_growing(lab, name, code, descriptors):
-    start = f"import queue; said, N = queue.Queue(), {limit(name)}; print(dial()); input()\n"
+    start = f"import queue; said, N = queue.Queue(), {limit(name)}; print(try_connect()); input()\n"
     process = run(lab.way("crun"), f"{start}{code}\nprint('done'); input()").expect("OK")
     before = weigh()
     process.send("\n")

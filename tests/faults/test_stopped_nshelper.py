@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from harness.observe import children, dial, python, wait_for_end, worker_of
+from harness.observe import children, python, try_connect, wait_for_end, worker_of
 
 pytestmark = pytest.mark.usefixtures("room_for_a_crowd")
 
@@ -35,5 +35,5 @@ def test_worker_goes_on_once_the_caller_has_gone(lab):
     os.kill(nshelper, signal.SIGSTOP)
     process.send("\n")
     process.expect(f"ended by {signal.SIGALRM:d}")
-    assert dial(process) == "ECONNREFUSED"
+    assert try_connect(process) == "ECONNREFUSED"
     wait_for_end(nshelper)

@@ -65,7 +65,7 @@ static void check_verdict(const struct b4ns_policy *policy, struct address to)
 	assert(egress_match(&policy->egress, 0, &to, false) == rule);
 	if (routed || verdict.kind == VERDICT_INSIDE || verdict.kind == VERDICT_REFUSE)
 		return;
-	/* Without a route, a host socket goes where it was dialled, if the rules allow that. */
+	/* Without a route, a host socket goes where the program asked, if the rules allow that. */
 	assert(verdict.kind == VERDICT_HOST && address_equal(&verdict.to, &to));
 	assert(!ip_is_loopback(&to.ip) && !ip_is_any(&to.ip));
 	assert(rule ? rule->allow : !policy->egress.allows);

@@ -12,7 +12,7 @@ from . import Lab, enter
 ROUNDS = 5
 PORT = 5201
 NAMES = ["native", "b4ns-run"]
-DIAL = "import socket, sys; print(socket.socket().connect_ex(('127.0.0.1', int(sys.argv[1]))))"
+CONNECT = "import socket, sys; print(socket.socket().connect_ex(('127.0.0.1', int(sys.argv[1]))))"
 
 
 def gigabits(lab, way):
@@ -40,7 +40,7 @@ def main():
         server.listen()
         errors = []
         for name, way in ways.items():
-            errors.append(int(way.run(["python3", "-c", DIAL, PORT]).stdout))
+            errors.append(int(way.run(["python3", "-c", CONNECT, PORT]).stdout))
             print(f"  {name:9} {os.strerror(errors[-1]) if errors[-1] else 'Connected'}")
         if errors != [0, errno.ECONNREFUSED]:
             sys.exit("expected a connection natively and a refusal under b4ns-run")

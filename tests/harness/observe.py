@@ -21,8 +21,8 @@ def python(code, *args):
     return [PYTHON, "-uSc", f"import os, signal, socket, sys\n{code}", *args]
 
 
-def dialler(lab):
-    """A command that dials the remote machine for each input line, and says how it went."""
+def connector(lab):
+    """A command that connects to the remote machine for each input line, and says how it went."""
     if 7000 not in lab.remote.listeners():
         listener = lab.remote.socket()
         listener.bind(("", 7000))
@@ -36,8 +36,8 @@ for line in sys.stdin:
 """)
 
 
-def dial(process):
-    """Have a running dialler connect; returns "connected" or the errno's name."""
+def try_connect(process):
+    """Have a running connector connect; returns "connected" or the errno's name."""
     tag = os.urandom(4).hex()
     process.send(f"{tag}\n")
     return process.until(lambda: re.search(rf"{tag} (\w+)\n", process.stdout), "a connect")[1]

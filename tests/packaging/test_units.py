@@ -9,18 +9,18 @@ from pathlib import Path
 
 import harness
 import pytest
-from harness.observe import descriptors, dial, dialler
+from harness.observe import connector, descriptors, try_connect
 from recipes import blocks, shell, start_manager
 
 SERVICE = "b4ns-supervisor.service"
 SOCKETS = {"b4ns-supervisor": "b4ns/supervisor.sock", "b4nsd": "bypass4netnsd.sock"}
 
 
-def start_dialler(lab, runtime="crun"):
+def start_connector(lab, runtime="crun"):
     """A container that uses the default socket."""
     argv = ["b4ns-supervisor", "--default-config=false", "--print-profile"]
     profile = json.loads(lab.host.run(argv).stdout)
-    return lab.container(runtime, dialler(lab), profile)
+    return lab.container(runtime, connector(lab), profile)
 
 
 def worker(lab):
@@ -49,7 +49,7 @@ def test_units_are_valid(lab):
 
 def test_first_container_starts_the_supervisor(lab, systemctl):
     assert systemctl("is-active", SERVICE, check=False) == "inactive"
-    assert dial(start_dialler(lab)) == "connected"
+    assert try_connect(start_connector(lab)) == "connected"
     assert systemctl("is-active", SERVICE) == "active"
     assert (lab.runtime_dir / SOCKETS["b4ns-supervisor"]).stat().st_mode & 0o777 == 0o600
 
@@ -62,42 +62,42 @@ def test_workers_outlive_the_service(lab, systemctl, verb, override, survives):
     directory = lab.mkdir(lab.dir / f".config/systemd/user/{SERVICE}.d")
     (directory / "control.conf").write_text(f"[Service]\n{override}\n")
     systemctl("daemon-reload")
-    container = start_dialler(lab)
-    assert dial(container) == "connected"
+    container = start_connector(lab)
+    assert try_connect(container) == "connected"
     systemctl(verb, SERVICE)
-    assert (dial(container) == "connected") == survives
-    assert dial(start_dialler(lab, "runc")) == "connected"
+    assert (try_connect(container) == "connected") == survives
+    assert try_connect(start_connector(lab, "runc")) == "connected"
 
 
 def test_reload_gives_running_containers_the_new_rules(lab, systemctl):
-    container = start_dialler(lab)
-    assert dial(container) == "connected"
+    container = start_connector(lab)
+    assert try_connect(container) == "connected"
     before = systemctl("show", "-P", "MainPID", SERVICE)
     lab.host.run(shell(blocks("Set rules for all its containers")[0]))
-    harness.wait_until(lambda: dial(container) == "EACCES", "the denial")
+    harness.wait_until(lambda: try_connect(container) == "EACCES", "the denial")
     assert systemctl("show", "-P", "MainPID", SERVICE) == before
 
 
 def test_worker_of_an_earlier_supervisor_reloads_on_its_own_signal(lab, systemctl):
-    container = start_dialler(lab)
-    assert dial(container) == "connected"
+    container = start_connector(lab)
+    assert try_connect(container) == "connected"
     (lab.dir / ".config/b4ns/supervisor.conf").write_text(f"deny {lab.remote.ipv4}\n")
     systemctl("restart", SERVICE)
-    assert dial(container) == "connected"
+    assert try_connect(container) == "connected"
     os.kill(worker(lab), signal.SIGHUP)
-    harness.wait_until(lambda: dial(container) == "EACCES", "the denial")
+    harness.wait_until(lambda: try_connect(container) == "EACCES", "the denial")
 
 
 def test_flags_come_from_the_environment_file(lab, systemctl):
     directory = lab.mkdir(lab.dir / ".config/b4ns")
     (directory / "supervisor.env").write_bytes(b"B4NS_FLAGS=--verbose  --log-file log\r\n\r\n")
-    assert dial(start_dialler(lab)) == "connected"
+    assert try_connect(start_connector(lab)) == "connected"
     harness.wait_until(lambda: f"{lab.remote.ipv4}:7000" in (lab.dir / "log").read_text(), "it")
 
 
 def test_container_is_not_left_waiting_by_a_supervisor_that_cannot_start(lab, systemctl):
     (lab.mkdir(lab.dir / ".config/b4ns") / "supervisor.conf").write_text("nonsense\n")
-    assert dial(start_dialler(lab, "runc")) == "ENOSYS"
+    assert try_connect(start_connector(lab, "runc")) == "ENOSYS"
     assert systemctl("is-failed", SERVICE) == "failed"
 
 
@@ -118,7 +118,7 @@ def activate(lab, program, *words):
 def test_supervisor_keeps_the_socket_to_itself_and_leaves_its_file(lab):
     supervisor, path = activate(lab, "b4ns-supervisor")
     passed = os.readlink(f"/proc/{supervisor.pid}/fd/3")
-    assert dial(start_dialler(lab)) == "connected"
+    assert try_connect(start_connector(lab)) == "connected"
     assert passed in descriptors(supervisor.pid).values()
     assert passed not in descriptors(worker(lab)).values()
     assert supervisor.stop().returncode == 0

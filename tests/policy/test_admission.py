@@ -8,7 +8,7 @@ import struct
 
 import pytest
 from harness import installed
-from harness.observe import dial, dialler, each_runtime
+from harness.observe import connector, each_runtime, try_connect
 from sender import OUTSIDE, SENDER, udp
 
 
@@ -30,8 +30,8 @@ def test_an_older_profile_holds_rules_only_without_a_network(lab, pod, runtime):
     supervisor = lab.supervisor()
     profile = profile_without_the_socket_trap(supervisor)
     rule = f"--deny={lab.remote.ipv4}"
-    assert dial(lab.container(runtime, dialler(lab), profile, metadata=rule)) == "EACCES"
-    assert dial(lab.container(runtime, dialler(lab), profile, network=pod)) == "connected"
+    assert try_connect(lab.container(runtime, connector(lab), profile, metadata=rule)) == "EACCES"
+    assert try_connect(lab.container(runtime, connector(lab), profile, network=pod)) == "connected"
     container = lab.container(runtime, ["sleep", "600"], profile, metadata=rule, network=pod)
     assert is_stopped(supervisor, container, "print the profile again")
 
@@ -46,9 +46,9 @@ def test_a_mistake_in_the_rules_stops_a_container_that_has_a_network(lab, pod, r
 @each_runtime
 def test_a_foreign_profile_is_served_only_without_rules(lab, runtime):
     way = lab.way(f"{runtime}-eight")
-    assert dial(way.spawn(dialler(lab))) == "connected"
-    assert dial(way.spawn(dialler(lab), metadata="--allow=any")) == "connected"
-    container = way.spawn(dialler(lab), metadata="--deny=host")
+    assert try_connect(way.spawn(connector(lab))) == "connected"
+    assert try_connect(way.spawn(connector(lab), metadata="--allow=any")) == "connected"
+    container = way.spawn(connector(lab), metadata="--deny=host")
     assert is_stopped(way.supervisor, container, "seccomp profile is not b4ns's")
 
 
@@ -58,7 +58,7 @@ def test_rules_need_a_network_namespace(lab, runtime):
         config["linux"]["namespaces"].remove({"type": "network"})
 
     way = lab.way(runtime, edit=on_the_host)
-    assert dial(way.spawn(dialler(lab))) == "connected"
+    assert try_connect(way.spawn(connector(lab))) == "connected"
     container = way.spawn(["sleep", "600"], metadata="--deny=host")
     assert is_stopped(way.supervisor, container, "no network namespace of its own")
 
@@ -66,7 +66,9 @@ def test_rules_need_a_network_namespace(lab, runtime):
 @pytest.mark.parametrize("uid", [0, 1234])
 def test_cap_net_admin_is_refused_rules_on_a_network(lab, pod, uid):
     way = lab.way("crun", [f"--deny={OUTSIDE[4]}"], caps=["CAP_NET_ADMIN"], uid=uid)
-    assert dial(way.spawn(dialler(lab))) == "connected"  # without a network, it can do no harm
+    assert (
+        try_connect(way.spawn(connector(lab))) == "connected"
+    )  # without a network, it can do no harm
     container = way.spawn(SENDER, network=pod)
     container.send(f'[["udp", "{OUTSIDE[4]}", 9]]\n')
     assert is_stopped(way.supervisor, container, "it has CAP_NET_ADMIN")

@@ -6,7 +6,7 @@ import re
 import signal
 import socket
 
-from harness.observe import dialler, worker_of
+from harness.observe import connector, worker_of
 
 REMOTE = "192.0.2.2"
 ALLOW, DENY = f"allow {REMOTE}:7000\n", f"deny {REMOTE}:7000\n"
@@ -19,8 +19,8 @@ def log_of(way, process):
 
 
 def start(way, **options):
-    """A dialler, and the process that has its worker's log."""
-    process = way.spawn(dialler(way.lab), **options).expect("started")
+    """A connector, and the process that has its worker's log."""
+    process = way.spawn(connector(way.lab), **options).expect("started")
     return process, log_of(way, process)
 
 

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from harness import BUILD, hidden, installed, program, sandbox
-from harness.observe import dial, dialler, only_message, python
+from harness.observe import connector, only_message, python, try_connect
 
 PROGRAMS = ["b4ns-run", "b4ns-supervisor"]
 each_program = pytest.mark.parametrize("name", PROGRAMS)
@@ -169,11 +169,11 @@ def test_programs_find_their_library_and_helper_anywhere(lab, copy):
     lab.env |= {"LD_LIBRARY_PATH": None, "PATH": f"{run.parent}:{supervisor.parent}:/usr/bin"}
     for path in run, supervisor:
         assert f"=> {tree}/" in lab.host.run(["ldd", path]).stdout
-    assert dial(lab.way("b4ns-run").spawn(dialler(lab))) == "connected"
+    assert try_connect(lab.way("b4ns-run").spawn(connector(lab))) == "connected"
 
     way = lab.way("crun", without=["process-vm"], uid=33)
     with hidden(installed("libexecdir") / "b4ns"):
-        assert dial(way.spawn(dialler(lab))) == "connected"
+        assert try_connect(way.spawn(connector(lab))) == "connected"
         for helper in list(tree.rglob("b4ns-memopen")):
             helper.unlink()
-        assert dial(way.spawn(dialler(lab))) == "EPERM"
+        assert try_connect(way.spawn(connector(lab))) == "EPERM"

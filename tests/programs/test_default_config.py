@@ -3,7 +3,7 @@
 
 import pytest
 from configured import ALLOW, DENY, RELOADED, hang_up, reload, start
-from harness.observe import dial, only_message
+from harness.observe import only_message, try_connect
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def conf(lab):
 )
 def test_file_precedes_the_flags_unless_they_place_it(lab, conf, flags, result):
     conf.write_text(DENY)
-    assert dial(start(lab.way("crun", flags))[0]) == result
+    assert try_connect(start(lab.way("crun", flags))[0]) == result
 
 
 @pytest.mark.parametrize(("absolute", "result"), [(True, "connected"), (False, "EACCES")])
@@ -31,17 +31,17 @@ def test_xdg_config_home_counts_if_absolute(lab, conf, absolute, result):
     conf.write_text(DENY)
     (lab.mkdir(lab.dir / "b4ns") / conf.name).write_text(ALLOW)
     lab.env["XDG_CONFIG_HOME"] = str(lab.dir) if absolute else "."
-    assert dial(start(lab.way("crun"))[0]) == result
+    assert try_connect(start(lab.way("crun"))[0]) == result
 
 
 def test_file_may_appear_before_a_reload(lab, conf):
     way = lab.way("crun")
     process, log = start(way)
-    assert dial(process) == "connected"
+    assert try_connect(process) == "connected"
     reload(way, log, RELOADED)
     conf.write_text(DENY)
     reload(way, log, RELOADED)
-    assert dial(process) == "EACCES"
+    assert try_connect(process) == "EACCES"
 
 
 @pytest.mark.parametrize(
@@ -74,10 +74,10 @@ def test_profile_has_the_traps_that_the_file_needs(lab, conf):
 def test_defaults_are_read_and_reloaded(lab):
     rules = lab.write("rules", DENY)
     process, log = start(lab.way("crun"), metadata=f"-v --defaults {rules} --allow any")
-    assert dial(process) == "EACCES"
+    assert try_connect(process) == "EACCES"
     rules.write_text(ALLOW)
     hang_up(log.pid, log, RELOADED, RELOADED)
-    assert dial(process) == "connected"
+    assert try_connect(process) == "connected"
 
 
 @pytest.mark.parametrize(

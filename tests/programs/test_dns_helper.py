@@ -6,7 +6,7 @@ import shutil
 import pytest
 from conformance.datagrams import Guest
 from harness import installed, wait_until
-from harness.observe import PYTHON, dial, dialler
+from harness.observe import PYTHON, connector, try_connect
 from resolving import STUB, resolves, start_resolver
 
 # The first few that start fail, and the others become the real helper.
@@ -47,8 +47,8 @@ def test_tcp_does_not_wait_for_a_stuck_helper(lab):
     fifo = lab.dir / "fifo"
     lab.host.run(["mkfifo", fifo])
     way, starts = way_with(lab, f"open('{fifo}').read()", 1)
-    process = way.spawn(dialler(lab))
-    assert dial(process) == "connected"
+    process = way.spawn(connector(lab))
+    assert try_connect(process) == "connected"
     lab.host.run(["sh", "-c", f": > {fifo}"], timeout=5)
     wait_until(lambda: f"{STUB}:53" in process.exec(["ss", "-Hlnu"]).stdout, "the relay")
     assert starts.read_text() == "."

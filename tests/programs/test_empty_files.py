@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from configured import ALLOW, DENY, KEPT, RELOADED, hang_up, reload, start
-from harness.observe import dial, dialler, python
+from harness.observe import connector, python, try_connect
 from recovery.crash_target import CrashTarget, replace_worker
 
 each_way = pytest.mark.parametrize("name", ["b4ns-run", "crun"])
@@ -20,17 +20,17 @@ def test_emptied_file_keeps_its_rules_and_a_comment_drops_them(lab, name, first)
     way = lab.way(name, ["--debug", "--config", rules])
     process, log = start(way)
     if not first:
-        assert dial(process) == "connected"
+        assert try_connect(process) == "connected"
         rules.write_text(DENY)
         reload(way, log, RELOADED)
-    assert dial(process) == "EACCES"
+    assert try_connect(process) == "EACCES"
     rules.write_text("")
     for _ in range(2):
         assert f"{rules} is empty" in reload(way, log, KEPT)
-        assert dial(process) == "EACCES"
+        assert try_connect(process) == "EACCES"
     rules.write_text(NOTHING)
     reload(way, log, RELOADED)
-    assert dial(process) == "connected"
+    assert try_connect(process) == "connected"
 
 
 @each_way
@@ -38,18 +38,18 @@ def test_file_that_was_empty_already_blocks_no_other(lab, name):
     lab.write("rules", ALLOW)
     way = lab.way(name, ["--debug", "--config", lab.write("empty", ""), "--config=rules"])
     process, log = start(way)
-    assert dial(process) == "connected"
+    assert try_connect(process) == "connected"
     for text, result in (DENY, "EACCES"), (ALLOW, "connected"):
         lab.write("rules", text)
         reload(way, log, RELOADED)
-        assert dial(process) == result
+        assert try_connect(process) == result
 
 
 @each_way
 def test_text_of_a_refused_reload_is_not_missed_later(lab, name):
     way = lab.way(name, ["--debug", "--config", lab.write("rules", "")])
     process, log = start(way)
-    assert dial(process) == "connected"
+    assert try_connect(process) == "connected"
     for text, outcome in ("nonsense\n", KEPT), ("", RELOADED):
         lab.write("rules", text)
         reload(way, log, outcome)
@@ -59,10 +59,10 @@ def test_text_of_a_refused_reload_is_not_missed_later(lab, name):
 def test_containers_own_file(lab, flag):
     rules = lab.write("rules", DENY)
     process, log = start(lab.way("crun"), metadata=f"{flag} {rules}")
-    assert dial(process) == "EACCES"
+    assert try_connect(process) == "EACCES"
     rules.write_text("")
     assert f"container {process.id}: {KEPT}" in hang_up(log.pid, log, RELOADED, KEPT)
-    assert dial(process) == "EACCES"
+    assert try_connect(process) == "EACCES"
 
 
 @pytest.mark.parametrize("state", ["is empty", "has gone"])
@@ -74,23 +74,23 @@ def test_new_container_gets_the_rules_that_supervisor_conf_had(lab, state):
     if state == "is empty":
         conf.touch()
     assert f"{conf} {state}" in hang_up(way.supervisor.process.pid, way.supervisor.process, KEPT)
-    assert dial(start(way)[0]) == "EACCES"
+    assert try_connect(start(way)[0]) == "EACCES"
 
 
 @each_way
 @pytest.mark.parametrize("first", [DENY, ""], ids=["from the start", "from a reload"])
 def test_successor_knows_that_the_file_had_rules(lab, name, first):
     rules = lab.write("rules", first)
-    target = CrashTarget(lab, name, dialler(lab), ["--config", rules])
+    target = CrashTarget(lab, name, connector(lab), ["--config", rules])
     if not first:
         worker = target.worker
         rules.write_text(DENY)
         hang_up(worker, target.log, RELOADED)
-    assert dial(target.process) == "EACCES"
+    assert try_connect(target.process) == "EACCES"
     rules.write_text("")
     replace_worker(target)
     hang_up(target.worker, target.log, KEPT)
-    assert dial(target.process) == "EACCES"
+    assert try_connect(target.process) == "EACCES"
 
 
 # Once the file is opened, and before the opener can read it, this empties it.
@@ -114,13 +114,13 @@ def test_file_that_is_emptied_as_it_is_first_read_is_an_error(lab):
 
 def test_reloads_during_saves_never_lift_the_rule(lab):
     rules = lab.write("rules", DENY)
-    target = CrashTarget(lab, "b4ns-run", dialler(lab), ["--config", rules])
+    target = CrashTarget(lab, "b4ns-run", connector(lab), ["--config", rules])
     worker = target.worker
     saves = f"print('saving')\nfor _ in range(10**6): open(sys.argv[1], 'w').write({DENY!r})"
     lab.host.spawn(python(saves, rules)).expect("saving")
     for _ in range(50):
         os.kill(worker, signal.SIGHUP)
-        assert dial(target.process) == "EACCES"
+        assert try_connect(target.process) == "EACCES"
     target.log.until(lambda: KEPT in target.log.stderr or RELOADED in target.log.stderr, "a reload")
 
 
@@ -128,7 +128,7 @@ def test_reloads_during_saves_never_lift_the_rule(lab):
 def test_container_waits_for_defaults_that_are_being_saved(lab, text, result):
     rules = lab.write("rules", DENY)
     with rules.open("w") as editor:
-        process = lab.way("crun").spawn(dialler(lab), metadata=f"--defaults {rules}")
+        process = lab.way("crun").spawn(connector(lab), metadata=f"--defaults {rules}")
         process.send("early\n")
         with pytest.raises(TimeoutError):
             process.expect("early", timeout=0.5)

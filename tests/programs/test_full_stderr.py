@@ -8,7 +8,7 @@ import tty
 
 import pytest
 from harness import UID, wait_until
-from harness.observe import dial, dialler
+from harness.observe import connector, try_connect
 
 
 def terminal():
@@ -48,15 +48,15 @@ def test_calls_go_on_and_the_loss_is_told(lab, kind, owner):
     os.fchown(writer, owner, -1)
     os.set_blocking(reader, False)
     way = lab.way("b4ns-run", ["--verbose", "--deny=any"])
-    process = way.spawn(dialler(lab), stderr=writer).expect("started")
+    process = way.spawn(connector(lab), stderr=writer).expect("started")
     fill(writer)
     for _ in range(20):
         fill(writer)  # a terminal makes some room by itself
-        assert dial(process) == "EACCES"
+        assert try_connect(process) == "EACCES"
     assert os.get_blocking(writer)
 
     drain(reader)
-    wait_until(lambda: dial(process) and "messages were lost" in drain(reader), "the count")
+    wait_until(lambda: try_connect(process) and "messages were lost" in drain(reader), "the count")
     process.wait(check=True)
     os.close(reader)
     os.close(writer)
@@ -69,6 +69,6 @@ def test_supervisor_goes_on(lab):
     way.supervisor.process.stop()
     lab.host.spawn([*way.supervisor.argv, "--debug"], stderr=writer)
     wait_until(way.supervisor.socket.exists, "the socket")
-    assert dial(way.spawn(dialler(lab))) == "connected"
+    assert try_connect(way.spawn(connector(lab))) == "connected"
     os.close(reader)
     os.close(writer)

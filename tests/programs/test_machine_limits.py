@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 from harness import UID
-from harness.observe import dial, dialler, only_message, worker_of
+from harness.observe import connector, only_message, try_connect, worker_of
 from programs.test_ctl_check import EPERM, check, sandbox
 
 ANOTHER_PID_NAMESPACE = ["unshare", "--map-current-user", "--pid", "--fork"]
@@ -18,7 +18,9 @@ PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}  # RLIMIT_FSIZE s
 
 def attempt(lab, *prefix, flags=(), **options):
     """Returns None if the command could connect, or else b4ns-run's message."""
-    process = lab.host.spawn([*prefix, "b4ns-run", *flags, "--", *dialler(lab)], **PIPES, **options)
+    process = lab.host.spawn(
+        [*prefix, "b4ns-run", *flags, "--", *connector(lab)], **PIPES, **options
+    )
     output, errors = (text.decode() for text in process.popen.communicate(b"tag\n", timeout=20))
     if process.returncode == 0:
         assert (output, errors) == ("started\ntag connected\n", "")
@@ -52,9 +54,9 @@ def test_processes(lab):
 @pytest.mark.uninstrumented
 def test_command_that_takes_the_last_process_has_a_network(lab):
     script = 'sleep 60 & sleep 60 & exec "$@"'
-    argv = [*own_count("--nproc=5"), "b4ns-run", "--", "sh", "-c", script, "sh", *dialler(lab)]
+    argv = [*own_count("--nproc=5"), "b4ns-run", "--", "sh", "-c", script, "sh", *connector(lab)]
     process = lab.host.spawn(argv)
-    assert dial(process) == "connected"
+    assert try_connect(process) == "connected"
     process.kill()
 
 
@@ -79,17 +81,17 @@ def test_command_keeps_its_file_size_limit_and_signal(lab, trap):
 @pytest.mark.uninstrumented
 def test_reload_of_more_than_the_file_size_limit(lab):
     rules = lab.write("rules", "# none\n")
-    argv = ["prlimit", "--fsize=4096", "b4ns-run", "--debug", f"--config={rules}", *dialler(lab)]
+    argv = ["prlimit", "--fsize=4096", "b4ns-run", "--debug", f"--config={rules}", *connector(lab)]
     process = lab.host.spawn(argv)
     worker = worker_of(process)
     lines = [f"deny 198.18.{n >> 8}.{n & 255}\n" for n in range(1000)]
     rules.write_text("".join([*lines, f"deny {lab.remote.ipv4}\n"]))
     os.kill(worker, signal.SIGHUP)
     process.expect("reloaded the rules")
-    assert dial(process) == "EACCES"
+    assert try_connect(process) == "EACCES"
     os.kill(worker, signal.SIGKILL)
     process.expect("starting another")
-    assert dial(process) == "EACCES"
+    assert try_connect(process) == "EACCES"
 
 
 @pytest.mark.parametrize(
@@ -150,7 +152,7 @@ def test_full_runtime_directory(lab, size, used):
     with small_directory(lab) as place:
         env = {"XDG_RUNTIME_DIR": str(place)}
         if used:
-            first = lab.host.spawn(["b4ns-run", *dialler(lab)], env=env).expect("started")
+            first = lab.host.spawn(["b4ns-run", *connector(lab)], env=env).expect("started")
             assert check(lab, env=env)["XDG_RUNTIME_DIR"] == ("ok", "")
         with contextlib.suppress(OSError):
             for number in range(99):
@@ -163,4 +165,4 @@ def test_full_runtime_directory(lab, size, used):
         if used:
             report = json.loads(lab.host.run(["b4nsctl", "status", "--json"], env=env).stdout)
             assert [container["pid"] for container in report["containers"]] == [first.pid]
-            assert dial(first) == "connected"
+            assert try_connect(first) == "connected"

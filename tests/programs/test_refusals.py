@@ -12,12 +12,12 @@ import pytest
 from harness import UID
 from harness.observe import (
     connect_as,
-    dial,
-    dialler,
+    connector,
     each_runtime,
     only_message,
     out_of_descriptors,
     python,
+    try_connect,
     wait_for_sleep,
     was_closed,
 )
@@ -32,17 +32,17 @@ class Deployment:
         self.lab, self.supervisor = lab, lab.supervisor()
         self.log = self.supervisor.process
         self.bystander = self.container()
-        assert dial(self.bystander) == "connected"
+        assert try_connect(self.bystander) == "connected"
 
     def container(self, profile=None, **options):
         profile = profile or self.supervisor.profile()
-        return self.lab.container("crun", dialler(self.lab), profile, **options)
+        return self.lab.container("crun", connector(self.lab), profile, **options)
 
     def connect(self, uid=UID):
         return connect_as(self.lab.host, str(self.supervisor.socket), uid=uid)
 
     def others_carry_on(self):
-        assert dial(self.bystander) == dial(self.container()) == "connected"
+        assert try_connect(self.bystander) == try_connect(self.container()) == "connected"
 
     def said_only(self, *parts):
         self.log.expect(parts[0])
@@ -80,7 +80,10 @@ def test_filter_that_an_annotation_replaces_is_not_served(deployment):
     connect = {"x86_64": 42, "aarch64": 203}[os.uname().machine]
     code = [(0x20, 0, 0, 0), (0x15, 0, 1, connect), (6, 0, 0, 0x7FC00000), (6, 0, 0, 0x7FFF0000)]
     data = base64.b64encode(b"".join(struct.pack("HBBI", *line) for line in code)).decode()
-    assert dial(deployment.container(annotations={"run.oci.seccomp_bpf_data": data})) == "ENOSYS"
+    assert (
+        try_connect(deployment.container(annotations={"run.oci.seccomp_bpf_data": data}))
+        == "ENOSYS"
+    )
     deployment.said_only("run.oci.seccomp_bpf_data")
 
 
@@ -128,21 +131,21 @@ def test_silent_connections_are_bounded(deployment):
 def test_bad_settings_of_one_container(deployment, metadata, message):
     deployment.lab.host.socket().bind(("", 8080))
     container = deployment.container(metadata=metadata)
-    assert dial(container) == "ENOSYS"
+    assert try_connect(container) == "ENOSYS"
     deployment.said_only(message, f"container {container.id}: refused")
 
 
 def test_settings_of_one_container_reach_no_other(deployment):
     ignoring = deployment.container(metadata=f"\t--ignore  {deployment.lab.remote.ipv4}/32\r\n")
-    assert dial(ignoring) == "ENETUNREACH"
+    assert try_connect(ignoring) == "ENETUNREACH"
     deployment.others_carry_on()
 
 
 def test_profile_that_lacks_a_trap(deployment):
     argv = [*deployment.supervisor.argv, "--ignore-bind", "--print-profile"]
     profile = json.loads(deployment.lab.host.run(argv).stdout)
-    assert dial(deployment.container(profile)) == "connected"
-    assert dial(deployment.container(profile, metadata="-p8080:80")) == "ENOSYS"
+    assert try_connect(deployment.container(profile)) == "connected"
+    assert try_connect(deployment.container(profile, metadata="-p8080:80")) == "ENOSYS"
     deployment.said_only("lacks a trap", "--print-profile")
 
 
@@ -152,7 +155,7 @@ def test_exec_with_another_profile(deployment):
     config = json.loads(path.read_text())
     del config["linux"]["seccomp"]["listenerMetadata"]
     path.write_text(json.dumps(config))
-    assert dial(deployment.bystander.spawn(dialler(deployment.lab))) == "ENOSYS"
+    assert try_connect(deployment.bystander.spawn(connector(deployment.lab))) == "ENOSYS"
     deployment.said_only("refused an exec", deployment.bystander.id)
 
 
@@ -185,7 +188,7 @@ def test_exec_without_a_pid_into_one_of_two_namesakes(deployment):
     lab, name = deployment.lab, deployment.bystander.id
     runc = ["runc", "--root", lab.runtime_dir / "runc"]
     namesake = lab.host.spawn([*runc, "run", "--bundle", lab.private / name, name])
-    assert dial(namesake) == "connected"
+    assert try_connect(namesake) == "connected"
     hand_over_without_pid(deployment, name)
     deployment.said_only("2 containers have this id")
     namesake.wait(check=True)
@@ -232,10 +235,10 @@ def restart(container, supervisor):
 def test_a_refused_exec_does_not_hang_in_a_trapped_close(lab, runtime, spoil, message):
     supervisor = lab.supervisor()
     profile = supervisor.eight_call_profile()
-    container = lab.container(runtime, dialler(lab), profile, metadata="-p8080:80")
+    container = lab.container(runtime, connector(lab), profile, metadata="-p8080:80")
     assert container.exec(["echo", "ran"]).stdout == "ran\n"
     spoil(container, supervisor)
     refused = container.exec(["echo", "ran"], check=False)
     assert refused.returncode != 0 and not refused.stdout
     supervisor.process.expect(message)
-    assert dial(container) == "connected"
+    assert try_connect(container) == "connected"

@@ -22,13 +22,13 @@ from configured import (
 )
 from harness import wait_until
 from harness.observe import (
-    dial,
-    dialler,
+    connector,
     each_runtime,
     each_way,
     keeper_of,
     port_is_free,
     python,
+    try_connect,
     wait_for_end,
     worker_of,
 )
@@ -39,7 +39,7 @@ def test_reload_changes_the_rules_and_a_bad_file_does_not(lab, name):
     lab.write("rules", ALLOW)
     way = lab.way(name, ["--debug", "--config", "rules"])
     process, log = start(way)
-    assert dial(process) == "connected"
+    assert try_connect(process) == "connected"
     for text, outcome, result in [
         (DENY, RELOADED, "EACCES"),
         (f"{ALLOW}allow nowhere\n", KEPT, "EACCES"),
@@ -50,7 +50,7 @@ def test_reload_changes_the_rules_and_a_bad_file_does_not(lab, name):
         said = reload(way, log, outcome)
         assert ("rules:2:" in said) == ("nowhere" in text)
         assert LATER not in said
-        assert dial(process) == result
+        assert try_connect(process) == result
 
 
 @each_way
@@ -91,10 +91,10 @@ def test_new_container_gets_the_last_good_rules(lab, runtime):
     hang_up(log.pid, log, RELOADED)
     rules.write_text(f"{ALLOW}what\n")
     hang_up(log.pid, log, KEPT)
-    assert dial(start(way)[0]) == "EACCES"
+    assert try_connect(start(way)[0]) == "EACCES"
     rules.unlink()
     assert "No such file" in hang_up(log.pid, log, KEPT)
-    assert dial(start(way)[0]) == "EACCES"
+    assert try_connect(start(way)[0]) == "EACCES"
 
 
 def test_changed_ports_are_for_new_containers(lab):
@@ -141,18 +141,18 @@ def test_container_with_udp_takes_no_egress_rules(lab):
     process, log = start(way)
     lab.write("rules", DENY)
     assert "UDP" in reload(way, log, KEPT)
-    assert dial(process) == "connected"
+    assert try_connect(process) == "connected"
 
 
 def test_worker_reloads_without_its_supervisor(lab):
     lab.write("rules", ALLOW)
     process, log = start(lab.way("crun", ["--debug", "--config", "rules"]))
-    assert dial(process) == "connected"
+    assert try_connect(process) == "connected"
     log.stop()
     lab.write("rules", DENY)
     os.kill(worker_of(log), signal.SIGHUP)
     wait_until(lambda: RELOADED in log.stderr, "the reload")
-    assert dial(process) == "EACCES"
+    assert try_connect(process) == "EACCES"
 
 
 def test_relative_socket_path_means_the_same_after_a_reload(lab):
@@ -161,7 +161,7 @@ def test_relative_socket_path_means_the_same_after_a_reload(lab):
     way = lab.way("b4ns-run", [*flags, "--deny", REMOTE])
     process, log = start(way)
     reload(way, log, RELOADED)
-    assert dial(process) == "connected"
+    assert try_connect(process) == "connected"
 
 
 def test_pipe_is_not_read_again_as_an_empty_file(lab):
@@ -179,9 +179,9 @@ def test_descriptors_name_is_not_read_again_as_another_file(lab, number):
     """In a worker, one of these numbers is an empty file of its own."""
     lab.write("rules", DENY)
     script = f'exec b4ns-run --debug --config=/dev/fd/{number} "$@" {number}<rules'
-    process = lab.host.spawn(["sh", "-c", script, "sh", *dialler(lab)])
+    process = lab.host.spawn(["sh", "-c", script, "sh", *connector(lab)])
     hang_up(worker_of(process), process, KEPT)
-    assert dial(process) == "EACCES"
+    assert try_connect(process) == "EACCES"
 
 
 def test_limit_on_messages_never_hides_the_outcome_of_a_reload(lab):
@@ -189,23 +189,23 @@ def test_limit_on_messages_never_hides_the_outcome_of_a_reload(lab):
     way = lab.way("b4ns-run", ["--debug", "--config", "rules"])
     process, log = start(way)
     for _ in range(25):  # a worker logs 20 messages a minute
-        assert dial(process) == "EACCES"
+        assert try_connect(process) == "EACCES"
         reload(way, log, RELOADED)
 
 
 def test_reload_that_needs_another_trap_keeps_the_old_rules(lab):
     way = lab.way("crun", ["--config", lab.write("rules", DENY)])
     process, log = start(way)
-    assert dial(process) == "EACCES"
+    assert try_connect(process) == "EACCES"
     lab.write("rules", f"route {ROUTE}=unix:{lab.dir}/db.sock\n")
     hang_up(log.pid, log, RELOADED, KEPT)
-    assert dial(process) == "EACCES"
+    assert try_connect(process) == "EACCES"
 
 
 def test_reload_says_that_it_misses_the_containers_of_an_earlier_supervisor(lab):
     way = lab.way("crun", ["--debug", "--config", lab.write("rules", ALLOW)])
     process, first = start(way)
-    assert dial(process) == "connected"
+    assert try_connect(process) == "connected"
     keeper = keeper_of(worker_of(first))
 
     def warns(log, *outcomes):
@@ -218,7 +218,7 @@ def test_reload_says_that_it_misses_the_containers_of_an_earlier_supervisor(lab)
     lab.write("rules", DENY)
     second = lab.host.spawn(way.supervisor.argv).expect("listening")
     assert warns(second, RELOADED)
-    assert dial(process) == "connected"
+    assert try_connect(process) == "connected"
     assert not warns(lab.supervisor(["--config=rules"]).process, RELOADED)  # on another socket
     process.wait(check=True)
     wait_for_end(keeper)

@@ -3,7 +3,7 @@
 
 import json
 
-from harness.observe import dialler
+from harness.observe import connector
 
 
 def test_ten_thousand_copies_of_a_range(lab):
@@ -14,7 +14,7 @@ def test_ten_thousand_copies_of_a_range(lab):
 
 def test_overlapping_ranges_publish_each_port_once(lab):
     ranges = "8001:81,8000-8002:80-82,8001-8003:81-83,8000-8001:80-81/udp"
-    lab.way("b4ns-run", ["--udp", "-p", ranges]).spawn(dialler(lab)).expect("started")
+    lab.way("b4ns-run", ["--udp", "-p", ranges]).spawn(connector(lab)).expect("started")
     [container] = json.loads(lab.host.run(["b4nsctl", "status", "--json"]).stdout)["containers"]
     ports = [f"{port['port']}/{port['protocol']}" for port in container["ports"]]
     assert ports == ["81/tcp", "80/tcp", "82/tcp", "83/tcp", "80/udp", "81/udp"]

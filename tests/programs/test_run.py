@@ -12,14 +12,14 @@ from pathlib import Path
 import pytest
 from harness import GID, UID, wait_until
 from harness.observe import (
+    connector,
     descriptors,
-    dial,
-    dialler,
     keeper_of,
     only_message,
     port_is_free,
     python,
     status,
+    try_connect,
     wait_for_end,
     worker_of,
 )
@@ -89,7 +89,7 @@ def test_command_that_cannot_run(lab, command, code, cause):
 
 
 def test_interrupt_from_the_terminal_reaches_the_command_alone(lab):
-    command = dialler(lab)
+    command = connector(lab)
     command[2] = "import signal; signal.signal(2, lambda *_: print('caught'))\n" + command[2]
     master, slave = pty.openpty()
     with open(master, "wb", buffering=0) as keyboard, open(slave) as terminal:
@@ -113,7 +113,9 @@ def test_low_ports_can_be_bound(lab, address):
 def test_daemon_is_served_and_holds_no_pipe_through_the_worker(lab):
     script = 'exec 3<&0; "$@" <&3 >daemon.log 2>&1 &'
     process = lab.way("b4ns-run").spawn(
-        ["sh", "-c", script, "sh", *dialler(lab)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        ["sh", "-c", script, "sh", *connector(lab)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
     )
     with process.popen.stdout as output:
         os.set_blocking(output.fileno(), False)
@@ -141,9 +143,9 @@ def test_runs_can_follow_each_other_on_one_port(lab):
 def test_worker_is_detached(lab):
     with lab.write("inherited", "").open() as file:
         process = lab.way("b4ns-run", ["--debug"]).spawn(
-            dialler(lab), pass_fds=[file.fileno()], preexec_fn=unusual_state
+            connector(lab), pass_fds=[file.fileno()], preexec_fn=unusual_state
         )
-    assert dial(process) == "connected"
+    assert try_connect(process) == "connected"
     worker = worker_of(process)
     inherited = {link for n, link in descriptors(process.pid).items() if n != 2}
     assert str(lab.dir / "inherited") in inherited

@@ -20,11 +20,11 @@ from configured import (
     start,
 )
 from harness.observe import (
-    dial,
     each_runtime,
     each_way,
     only_message,
     python,
+    try_connect,
 )
 
 
@@ -59,12 +59,12 @@ def test_each_container_has_its_own_file(lab, runtime):
     way = lab.way(runtime)
     files = [lab.write("first", ALLOW), lab.write("second", DENY)]
     (first, log), (second, _) = (start(way, metadata=f"--config {file}") for file in files)
-    assert (dial(first), dial(second)) == ("connected", "EACCES")
+    assert (try_connect(first), try_connect(second)) == ("connected", "EACCES")
     files[0].write_text(f"{DENY}route\n")
     files[1].write_text(ALLOW)
     said = hang_up(log.pid, log, RELOADED, KEPT, RELOADED)
     assert f"container {first.id}: {KEPT}: {files[0]}:2:" in said
-    assert (dial(first), dial(second)) == ("connected", "connected")
+    assert (try_connect(first), try_connect(second)) == ("connected", "connected")
 
 
 @pytest.mark.parametrize(
@@ -79,9 +79,9 @@ def test_each_container_has_its_own_file(lab, runtime):
 def test_a_deny_of_the_supervisor_or_the_container_holds(lab, shared, own, result):
     way = lab.way("crun", ["--config", lab.write("rules", shared)])
     process, log = start(way, metadata=own)
-    assert dial(process) == result
+    assert try_connect(process) == result
     reload(way, log, RELOADED)
-    assert dial(process) == result
+    assert try_connect(process) == result
 
 
 @pytest.mark.parametrize(
@@ -172,5 +172,5 @@ def test_verbose_shows_every_denial(lab):
 def test_verbose_for_one_container(lab):
     way = lab.way("crun")
     (loud, log), (quiet, _) = start(way, metadata="--verbose"), start(way)
-    assert dial(quiet) == dial(loud) == "connected"
+    assert try_connect(quiet) == try_connect(loud) == "connected"
     only_message(log, f"container {loud.id}:", f"{REMOTE}:7000")

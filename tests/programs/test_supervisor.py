@@ -11,12 +11,12 @@ import pytest
 from harness import sandbox, wait_until
 from harness.observe import (
     children,
+    connector,
     descriptors,
-    dial,
-    dialler,
     each_runtime,
     only_message,
     port_is_free,
+    try_connect,
     wait_for_end,
     worker_of,
 )
@@ -62,12 +62,12 @@ def test_stop_removes_socket_and_pid_file(lab, how):
 
 def test_hangup_and_data_on_exit_fd_stop_nothing(lab):
     supervisor = lab.supervisor(["--exit-fd=0", "--debug"])
-    first = lab.container("crun", dialler(lab), supervisor.profile())
+    first = lab.container("crun", connector(lab), supervisor.profile())
     os.kill(worker_of(supervisor.process), signal.SIGHUP)
     supervisor.process.signal(signal.SIGHUP)
     supervisor.process.send("data")
-    second = lab.container("crun", dialler(lab), supervisor.profile())
-    assert dial(first) == dial(second) == "connected"
+    second = lab.container("crun", connector(lab), supervisor.profile())
+    assert try_connect(first) == try_connect(second) == "connected"
 
 
 def test_stale_socket_and_pid_file_are_replaced(lab):
@@ -149,8 +149,8 @@ def test_base_profile_keeps_its_denials(lab):
     lab.write("base.json", "\ufeff" + base.replace("\n", "\r\n"))
     start(lab)
     profile = print_profile(lab, "--print-profile=base.json")
-    container = lab.container("crun", dialler(lab), profile)
-    assert dial(container) == "connected"
+    container = lab.container("crun", connector(lab), profile)
+    assert try_connect(container) == "connected"
     assert "not permitted" in container.exec(["mkdir", "new"], check=False).stderr
 
 
@@ -159,8 +159,8 @@ def test_worker_ends_with_its_container_and_frees_its_port(lab, runtime):
     supervisor = lab.supervisor()
     pid = supervisor.process.pid
     at_rest = len(descriptors(pid))
-    container = lab.container(runtime, dialler(lab), supervisor.profile(), metadata="-p 8080:80")
-    assert dial(container) == "connected"
+    container = lab.container(runtime, connector(lab), supervisor.profile(), metadata="-p 8080:80")
+    assert try_connect(container) == "connected"
     assert not port_is_free(lab, 8080)
     (keeper,) = children(pid)
     (worker,) = children(keeper)
@@ -177,13 +177,13 @@ def test_worker_ends_with_its_container_and_frees_its_port(lab, runtime):
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_worker_outlives_the_supervisor(lab, stop):
     supervisor = lab.supervisor(["-p8080:80"])
-    container = lab.container("crun", dialler(lab), supervisor.profile())
-    assert dial(container) == "connected"
+    container = lab.container("crun", connector(lab), supervisor.profile())
+    assert try_connect(container) == "connected"
     (keeper,) = children(supervisor.process.pid)
     supervisor.process.signal(stop)
     supervisor.process.wait()
     start(lab, f"--socket={supervisor.socket}")
-    assert dial(container) == "connected"
+    assert try_connect(container) == "connected"
     container.wait(check=True)
     wait_for_end(keeper)
     assert port_is_free(lab, 8080)
@@ -202,8 +202,8 @@ def shared_descriptors(pid, other):
 
 def test_worker_holds_nothing_of_the_supervisors(lab):
     supervisor = lab.supervisor(["--exit-fd=0"])
-    containers = [lab.container("crun", dialler(lab), supervisor.profile()) for _ in range(2)]
-    assert [dial(container) for container in containers] == ["connected"] * 2
+    containers = [lab.container("crun", connector(lab), supervisor.profile()) for _ in range(2)]
+    assert [try_connect(container) for container in containers] == ["connected"] * 2
     keepers = children(supervisor.process.pid)
     workers = [worker for keeper in keepers for worker in children(keeper)]
     assert len(keepers) == len(workers) == 2
@@ -218,17 +218,17 @@ def test_worker_holds_nothing_of_the_supervisors(lab):
 def test_exec_shares_the_containers_worker(lab, runtime):
     supervisor = lab.supervisor()
     container = lab.container(runtime, ["cat"], supervisor.profile(), metadata="-p8080:80")
-    execs = [container.spawn(dialler(lab)) for _ in range(2)]
-    assert [dial(process) for process in execs] == ["connected"] * 2
+    execs = [container.spawn(connector(lab)) for _ in range(2)]
+    assert [try_connect(process) for process in execs] == ["connected"] * 2
     assert len(children(supervisor.process.pid)) == 1
 
 
 def test_exec_that_has_gone_leaves_its_daemon_served(lab):
     supervisor = lab.supervisor()
-    container = lab.container("crun", dialler(lab), supervisor.profile())
-    assert dial(container) == "connected"
+    container = lab.container("crun", connector(lab), supervisor.profile())
+    assert try_connect(container) == "connected"
     supervisor.process.signal(signal.SIGSTOP)
-    container.exec(["sh", "-c", 'echo daemon | "$@" >log 2>&1 &', "sh", *dialler(lab)])
+    container.exec(["sh", "-c", 'echo daemon | "$@" >log 2>&1 &', "sh", *connector(lab)])
     supervisor.process.signal(signal.SIGCONT)
     log = lab.dir / "log"
     wait_until(lambda: log.exists() and "daemon " in log.read_text(), "the daemon")
@@ -237,11 +237,11 @@ def test_exec_that_has_gone_leaves_its_daemon_served(lab):
 
 def test_containers_with_one_id_get_a_worker_each(lab):
     supervisor = lab.supervisor()
-    first = lab.container("crun", dialler(lab), supervisor.profile())
-    assert dial(first) == "connected"
+    first = lab.container("crun", connector(lab), supervisor.profile())
+    assert try_connect(first) == "connected"
     runc = ["runc", "--root", lab.runtime_dir / "runc"]
     second = lab.host.spawn([*runc, "run", "--bundle", lab.private / first.id, first.id])
-    assert dial(second) == "connected"
+    assert try_connect(second) == "connected"
     assert len(children(supervisor.process.pid)) == 2
     second.wait(check=True)
 
@@ -259,6 +259,6 @@ def test_container_that_has_gone_is_no_error(lab):
 @each_runtime
 def test_foreign_profile_is_served_with_one_warning(lab, runtime):
     supervisor = lab.supervisor()
-    container = lab.container(runtime, dialler(lab), supervisor.eight_call_profile())
-    assert dial(container) == dial(container.spawn(dialler(lab))) == "connected"
+    container = lab.container(runtime, connector(lab), supervisor.eight_call_profile())
+    assert try_connect(container) == try_connect(container.spawn(connector(lab))) == "connected"
     only_message(supervisor.process, "warning", container.id, "can bypass b4ns")

@@ -13,15 +13,15 @@ from harness import CONFINED, wait_until
 from harness.observe import (
     PYTHON,
     children,
+    connector,
     descriptors,
-    dial,
-    dialler,
     keeper_of,
     kill_for_good,
     out_of_descriptors,
     port_is_free,
     python,
     status,
+    try_connect,
     wait_for_end,
     wait_for_sleep,
 )
@@ -131,7 +131,7 @@ def test_containers_survive_their_supervisors(lab, way, times):
         supervisor.wait()
         supervisor = lab.host.spawn(target.way.supervisor.argv).expect("listening on")
         assert ask(target.process, "check") == HEALTHY
-    assert dial(target.way.spawn(dialler(lab))) == "connected"
+    assert try_connect(target.way.spawn(connector(lab))) == "connected"
     target.kill()  # the keeper needs no supervisor
     assert target.worker
     assert ask(target.process, "check") == HEALTHY
@@ -144,7 +144,7 @@ def entry(lab):
 
 @each_way
 def test_pending_connect_ends_with_its_result(lab, way):
-    argv = dialler(lab)
+    argv = connector(lab)
     lab.remote.nft("table inet t { chain c { type filter hook input priority 0; policy drop; }; }")
     target = CrashTarget(lab, way, argv)
     target.process.send("pending\n")
@@ -165,10 +165,10 @@ def listeners_of(pid):
 def test_execs_survive_and_are_let_go_when_they_end(lab, way):
     target = CrashTarget(lab, way, ["cat"])
     keeper = keeper_of(target.worker)
-    before = target.process.spawn(dialler(lab))
-    assert dial(before) == "connected"
-    after = replace_worker(target).spawn(dialler(lab))
-    assert dial(before) == dial(after) == "connected"
+    before = target.process.spawn(connector(lab))
+    assert try_connect(before) == "connected"
+    after = replace_worker(target).spawn(connector(lab))
+    assert try_connect(before) == try_connect(after) == "connected"
     assert listeners_of(keeper) == 3
     for process in before, after:
         process.wait(check=True)
@@ -176,10 +176,14 @@ def test_execs_survive_and_are_let_go_when_they_end(lab, way):
 
 
 def test_worker_without_a_descriptor_for_an_exec_makes_way(lab):
-    target = CrashTarget(lab, "crun", dialler(lab))
-    assert dial(target.process) == "connected"
+    target = CrashTarget(lab, "crun", connector(lab))
+    assert try_connect(target.process) == "connected"
     with out_of_descriptors(lab, target.worker):
-        assert dial(target.process.spawn(dialler(lab))) == dial(target.process) == "connected"
+        assert (
+            try_connect(target.process.spawn(connector(lab)))
+            == try_connect(target.process)
+            == "connected"
+        )
     target.log.expect("cannot take an exec: Too many open files")
 
 
@@ -188,7 +192,7 @@ def test_worker_carries_on_without_its_keeper(lab, way):
     target = CrashTarget(lab, way, ["cat"], metadata="-p8080:80")
     os.kill(keeper_of(target.worker), signal.SIGKILL)
     target.log.expect("no worker will be replaced")
-    assert dial(target.process.spawn(dialler(lab))) == "connected"
+    assert try_connect(target.process.spawn(connector(lab))) == "connected"
     assert len(target.workers()) == 1
     target.process.wait(check=True)
     wait_for_end(target.worker)
@@ -198,21 +202,21 @@ def test_worker_carries_on_without_its_keeper(lab, way):
 
 @each_way
 def test_container_without_keeper_and_worker_fails_closed(lab, way):
-    target = CrashTarget(lab, way, dialler(lab))
-    assert dial(target.process) == "connected"
+    target = CrashTarget(lab, way, connector(lab))
+    assert try_connect(target.process) == "connected"
     kill_for_good(target.worker)
-    assert dial(target.process) == "ENOSYS"
+    assert try_connect(target.process) == "ENOSYS"
 
 
 def test_keeper_gives_up_on_workers_that_keep_failing(lab):
-    target = CrashTarget(lab, "b4ns-run", dialler(lab))
+    target = CrashTarget(lab, "b4ns-run", connector(lab))
     keeper = keeper_of(target.worker)
     for _ in range(10):
-        assert dial(target.process) == "connected"
+        assert try_connect(target.process) == "connected"
         target.kill(signal.SIGUSR1)
     target.log.expect("10 workers in a row have failed")
     wait_for_end(keeper)
-    assert dial(target.process) == "ENOSYS"
+    assert try_connect(target.process) == "ENOSYS"
     assert entry(lab)["reason"] == "its worker has died"
 
 
@@ -226,12 +230,12 @@ def test_worker_that_is_stuck_ends_with_its_container(lab):
 
 
 def test_counters_go_on_and_the_keeper_sleeps_through_calls(lab):
-    target = CrashTarget(lab, "b4ns-run", dialler(lab))
-    assert dial(target.process) == dial(replace_worker(target)) == "connected"
+    target = CrashTarget(lab, "b4ns-run", connector(lab))
+    assert try_connect(target.process) == try_connect(replace_worker(target)) == "connected"
     keeper = keeper_of(target.worker)
     wait_for_sleep(keeper)
     wakes = status(keeper)["voluntary_ctxt_switches"]
-    assert [dial(target.process) for _ in range(8)] == ["connected"] * 8
+    assert [try_connect(target.process) for _ in range(8)] == ["connected"] * 8
     assert int(status(keeper)["voluntary_ctxt_switches"]) <= int(wakes) + 1
     assert entry(lab)["worker"] == target.worker
     assert entry(lab)["counts"]["switched"] == 10

@@ -3,7 +3,7 @@
 
 import pytest
 from conformance.test_options import md5_key, option
-from harness.observe import dial, python
+from harness.observe import python, try_connect
 from recovery.crash_target import CrashTarget, replace_worker
 
 CONNECT_WITH_KEY = """
@@ -25,5 +25,5 @@ def test_socket_whose_key_died_with_a_worker_stays_inside(lab, killed, outcome):
     script = CONNECT_WITH_KEY.format(option("TCP_MD5SIG"), md5_key(lab.remote.ipv4))
     target = CrashTarget(lab, "b4ns-run", python(script, lab.remote.ipv4), ["--dns=false"])
     target.process.expect("keyed")
-    assert dial(replace_worker(target) if killed else target.process) == outcome
+    assert try_connect(replace_worker(target) if killed else target.process) == outcome
     assert ("cannot be read back was lost" in target.log.stderr) == killed

@@ -6,7 +6,7 @@ import os
 import signal
 
 import pytest
-from harness.observe import dial, dialler, python
+from harness.observe import connector, python, try_connect
 from recovery.symlink_swap import SymlinkSwap
 from recovery.test_crashes import CrashTarget, ask
 
@@ -29,14 +29,14 @@ def reload(target, path, text):
 def test_successor_needs_no_address_that_a_reload_gave_up(lab, gone):
     lab.host.ip("address add 192.0.2.77/24 dev eth0")
     rules = lab.write("rules", "outbound-addr 192.0.2.77\n")
-    target = CrashTarget(lab, "b4ns-run", dialler(lab), ["--config", rules])
+    target = CrashTarget(lab, "b4ns-run", connector(lab), ["--config", rules])
     reload(target, rules, "# no rules\n")
     if gone:
         lab.host.ip("address del 192.0.2.77/24 dev eth0")
-    assert dial(target.process) == "connected"
+    assert try_connect(target.process) == "connected"
     target.kill()
     target.log.expect("died")
-    assert dial(target.process) == "connected"
+    assert try_connect(target.process) == "connected"
 
 
 @pytest.mark.parametrize("linked", [False, True], ids=["control", "linked"])

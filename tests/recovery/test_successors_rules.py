@@ -9,7 +9,7 @@ import socket
 
 import pytest
 from harness import CONFINED, wait_until
-from harness.observe import dial, dialler, python
+from harness.observe import connector, python, try_connect
 from peers.peer_container import frozen
 from recovery.crash_target import CrashTarget, replace_worker
 
@@ -20,10 +20,10 @@ each_way = pytest.mark.parametrize("way", CONFINED)
 @pytest.mark.parametrize("later", ["", "nonsense\n", None], ids=["changed", "broken", "removed"])
 def test_successor_has_the_rules_of_the_last_reload(lab, way, later):
     rules = lab.write("rules", "")
-    target = CrashTarget(lab, way, dialler(lab), ["--config", rules])
-    assert dial(target.process) == "connected"
+    target = CrashTarget(lab, way, connector(lab), ["--config", rules])
+    assert try_connect(target.process) == "connected"
     rules.write_text(f"deny {lab.remote.ipv4}\n")
-    assert dial(replace_worker(target)) == "connected"
+    assert try_connect(replace_worker(target)) == "connected"
     os.kill(target.worker, signal.SIGHUP)
     target.log.expect("reloaded")
     if later is None:
@@ -33,19 +33,19 @@ def test_successor_has_the_rules_of_the_last_reload(lab, way, later):
     if later != "":
         os.kill(target.worker, signal.SIGHUP)
         assert re.search(f"kept the old rules: .*{rules}", target.log.expect("kept the old").stderr)
-    assert dial(replace_worker(target)) == "EACCES"
+    assert try_connect(replace_worker(target)) == "EACCES"
 
 
 def test_reload_that_a_dead_worker_missed_is_made_by_its_successor(lab):
     rules = lab.write("rules", "")
-    target = CrashTarget(lab, "crun", dialler(lab), ["--config", rules])
+    target = CrashTarget(lab, "crun", connector(lab), ["--config", rules])
     os.kill(target.worker, signal.SIGSTOP)
     rules.write_text(f"deny {lab.remote.ipv4}\n")
     target.log.signal(signal.SIGHUP)
     target.log.expect("reloaded")
     replace_worker(target)
     wait_until(lambda: target.log.stderr.count("reloaded") > 1, "the worker's reload")
-    assert dial(target.process) == "EACCES"
+    assert try_connect(target.process) == "EACCES"
 
 
 # Whoever opens the file waits until this ends.
@@ -60,8 +60,8 @@ sys.stdin.read()
 
 def test_reload_that_a_worker_died_in_is_made_by_its_successor(lab):
     rules = lab.write("rules", "")
-    target = CrashTarget(lab, "b4ns-run", dialler(lab), ["--config", rules])
-    assert dial(target.process) == "connected"
+    target = CrashTarget(lab, "b4ns-run", connector(lab), ["--config", rules])
+    assert try_connect(target.process) == "connected"
     rules.write_text(f"deny {lab.remote.ipv4}\n")
     lease = lab.host.spawn(python(LEASE, rules)).expect("leased")
     os.kill(target.worker, signal.SIGHUP)
@@ -69,7 +69,7 @@ def test_reload_that_a_worker_died_in_is_made_by_its_successor(lab):
     with frozen(target.worker):
         lease.wait(check=True)
         replace_worker(target)
-    assert dial(target.process) == "EACCES"
+    assert try_connect(target.process) == "EACCES"
 
 
 def reload(target, rules, text):
@@ -83,17 +83,17 @@ def test_outbound_address_that_has_gone_fails_only_its_calls(lab, reloaded):
     address, text = "192.0.2.9/24 dev eth0", "outbound-addr 192.0.2.9\n"
     lab.host.ip(f"addr add {address}")
     rules = lab.write("rules", "" if reloaded else text)
-    target = CrashTarget(lab, "crun", dialler(lab), ["--config", rules])
+    target = CrashTarget(lab, "crun", connector(lab), ["--config", rules])
     if reloaded:
         reload(target, rules, text)
         target.log.expect("reloaded")
-    assert dial(target.process) == "connected"
+    assert try_connect(target.process) == "connected"
     lab.host.ip(f"addr del {address}")
-    assert dial(target.process) == dial(replace_worker(target)) == "EADDRNOTAVAIL"
+    assert try_connect(target.process) == try_connect(replace_worker(target)) == "EADDRNOTAVAIL"
     reload(target, rules, text)
     target.log.expect("kept the old rules: cannot use --outbound-addr")
     lab.host.ip(f"addr add {address}")
-    assert dial(target.process) == "connected"
+    assert try_connect(target.process) == "connected"
 
 
 def unix_server(lab, name):
@@ -116,7 +116,7 @@ for line in sys.stdin:
 
 @pytest.mark.parametrize("change", ["removed", "a link", "the working directory"])
 def test_socket_directory_that_has_gone_fails_only_its_calls(lab, change):
-    dialler(lab)
+    connector(lab)
     directory, other, rules = unix_server(lab, "db"), unix_server(lab, "other"), lab.dir / "rules"
     flags = ["--config", lab.write("rules", ""), "--route=10.9.9.8:80=unix:/absent"]
     text = f"route 10.9.9.9:80=unix:{directory}/db.sock"
@@ -125,8 +125,12 @@ def test_socket_directory_that_has_gone_fails_only_its_calls(lab, change):
     target = CrashTarget(lab, "b4ns-run", python(BOTH), flags, cwd=directory)
     reload(target, rules, text)
     target.log.expect("reloaded")
-    assert dial(target.process) == "connected_connected"
+    assert try_connect(target.process) == "connected_connected"
     shutil.rmtree(directory)
     if change == "a link":
         directory.symlink_to(other)
-    assert dial(target.process) == dial(replace_worker(target)) == "ECONNREFUSED_connected"
+    assert (
+        try_connect(target.process)
+        == try_connect(replace_worker(target))
+        == "ECONNREFUSED_connected"
+    )

@@ -194,7 +194,7 @@ TEST(only_a_local_shortcut_leads_to_loopback_and_then_from_another_source)
 {
 	static const struct {
 		int kind;
-		const char *dialled, *host, *verdict;
+		const char *requested, *host, *verdict;
 	} cases[] = {
 		{ B4NS_SHORTCUT_LOCAL, "10.4.0.2", "127.0.0.1", "127.0.0.1:8080" },
 		{ B4NS_SHORTCUT_LOCAL, "10.4.0.2", "0.0.0.0", "inside" },
@@ -212,9 +212,9 @@ TEST(only_a_local_shortcut_leads_to_loopback_and_then_from_another_source)
 	foreach (c, cases) {
 		const struct connect_facts known = { .shortcut = { c->kind,
 								   address_of(c->host, 8080) } };
-		const struct address dialled = address_of(c->dialled, 80);
+		const struct address requested = address_of(c->requested, 80);
 		const struct verdict verdict =
-			policy_connect(policy, &known, NULL, &dialled, AF_INET);
+			policy_connect(policy, &known, NULL, &requested, AF_INET);
 
 		check_verdict(&verdict, c->verdict, c->host);
 		assert_int_equal(verdict.needs_source, !strcmp(c->verdict, "127.0.0.1:8080"));

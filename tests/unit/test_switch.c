@@ -14,7 +14,7 @@
 
 static struct sockaddr_in server;
 
-static void dial(int sock)
+static void try_connect(int sock)
 {
 	require(connect(sock, (struct sockaddr *)&server, sizeof(server)) == 0);
 }
@@ -37,7 +37,7 @@ static void keeps_flags_set_or_clear(void)
 		require(signal(SIGIO, SIG_IGN) != SIG_ERR);
 		require(fcntl(sock, F_SETFD, on) == 0 && fcntl(sock, F_SETFL, status) == 0);
 		require(fcntl(sock, F_SETOWN, on ? getpid() : 0) == 0);
-		dial(sock);
+		try_connect(sock);
 		require(is_switched(sock));
 		require(fcntl(sock, F_GETFD) == on);
 		require((fcntl(sock, F_GETFL) & (O_NONBLOCK | O_ASYNC)) == status);
@@ -50,7 +50,7 @@ static void replaces_duplicates_and_nothing_else(void)
 	int sock = tcp_socket(), other = tcp_socket();
 	int copy = dup(sock), far = fcntl(sock, F_DUPFD_CLOEXEC, 500);
 
-	dial(copy);
+	try_connect(copy);
 	require(is_switched(sock) && is_switched(copy) && is_switched(far) && !is_switched(other));
 	require(fcntl(copy, F_GETFD) == 0 && fcntl(far, F_GETFD) == FD_CLOEXEC);
 }
@@ -63,7 +63,7 @@ static void renews_epoll_registrations(void)
 	require(fcntl(sets[0], F_GETFD) == 0 && fcntl(sets[1], F_GETFD) == FD_CLOEXEC);
 	foreach (set, sets)
 		require(epoll_ctl(*set, EPOLL_CTL_ADD, sock, &event) == 0);
-	dial(sock);
+	try_connect(sock);
 	foreach (set, sets) {
 		/* The old socket would report EPOLLHUP too, and a level trigger again. */
 		require(epoll_wait(*set, &event, 1, 0) == 1);
@@ -164,9 +164,9 @@ TEST(bad_arguments_give_the_kernels_errno)
 	check(reports_bad_arguments_as_the_kernel_does);
 }
 
-static void dial_once(void)
+static void connect_once(void)
 {
-	dial(tcp_socket());
+	try_connect(tcp_socket());
 }
 
 TEST(nothing_is_taken_for_a_notification_that_is_over)
@@ -174,7 +174,7 @@ TEST(nothing_is_taken_for_a_notification_that_is_over)
 	struct seccomp_notif request = { 0 };
 	unsigned traps = B4NS_TRAP_CORE;
 	pid_t child;
-	cleanup_close int notify_fd = spawn_filtered(&child, &traps, dial_once);
+	cleanup_close int notify_fd = spawn_filtered(&child, &traps, connect_once);
 	struct b4ns_switch *sw;
 	int number;
 

@@ -15,7 +15,7 @@
 #include "values.h"
 
 #define VALUE_MAX (256 * 1024UL)
-#define QUOTED_MAX 200 /* of an item, in a message */
+#define QUOTED_LENGTH 200 /* of an item, in a message */
 
 /* The state of parsing one value. */
 struct parser {
@@ -401,7 +401,7 @@ static int parse_list(struct parser *parser, const struct flag *flag, const char
 
 		/* The parser cuts the copy up, so a message quotes the original. */
 		const char *original = value + (item - copy);
-		int length = (int)strnlen(item, QUOTED_MAX);
+		int length = (int)strnlen(item, QUOTED_LENGTH);
 		const char *problem = parse_item(parser, flag, item);
 
 		if (problem)
