@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* listenerMetadata, by the command line's parser. The working directory makes no difference. */
-#include "cli/flags.h"
 #include "filter/metadata.h"
+#include "cli/flags.h"
 #include "policies.h"
 
 static char *outcome(const char *text, const char *directory)
