@@ -4,7 +4,7 @@
 import subprocess
 
 import pytest
-from harness import SOURCE, program, sandbox
+from harness import BUILD, SOURCE, program, sandbox
 from harness.building import pkg_config
 
 CASES = [
@@ -54,6 +54,7 @@ def test_case(lab, remote, case):
 def test_threads_do_not_race(lab, remote):
     binary = sandbox.PROGRAMS / "contexts-tsan"
     sources = [*SOURCE.glob("src/libb4ns/*/*.c"), *SOURCE.glob("src/base/*.c")]
+    sources += BUILD.glob("src/libb4ns/*/nshelper_allowlist.c")  # which the build generates
     flags = [
         "-D_GNU_SOURCE",
         '-DB4NS_VERSION=""',

@@ -128,7 +128,12 @@ CONTROLS = {
     "crash": ("kept", [CRASH, 0, "getsockname"], "has died"),
     "no answer": ("kept", lie("ioctl", NOTIF_SEND, patience=1), "no answer after ioctl"),
     "spin": ("kept", lie("poll"), "spun"),
-    "memory": ("parse", lie("free"), "leaked memory"),
+    "memory": pytest.param(
+        "parse",
+        lie("free"),
+        "leaked memory",
+        marks=pytest.mark.uninstrumented("LeakSanitizer would report the planted leak"),
+    ),
     "descriptor": ("create", lie("close"), "leaked a descriptor"),
     "mapping": ("create", lie("munmap"), "leaked a mapping"),
     "process": ("first_call", lie("waitpid"), "leaked a process"),
