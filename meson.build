@@ -15,9 +15,12 @@ add_project_arguments(
   cc.get_supported_arguments(
     '-Wformat=2', '-Wmissing-prototypes', '-Wshadow', '-Wstrict-prototypes', '-Wundef', '-Wvla',
     '-Wno-missing-field-initializers', '-fstack-protector-strong',
+    '-ffunction-sections', '-fdata-sections',
   ),
   language: 'c',
 )
+# Each program uses only a part of the code that they share.
+add_project_link_arguments(cc.get_supported_link_arguments('-Wl,--gc-sections'), language: 'c')
 
 libseccomp = dependency('libseccomp', version: '>= 2.5.2')
 libcap = dependency('libcap')

@@ -248,12 +248,12 @@ static int supervise(struct supervisor *supervisor)
 int main(int argc, char **argv)
 {
 	/* Static, so that what it holds stays reachable on every path to exit. */
-	static struct supervisor supervisor = {
-		.etcd.exit_fd = -1,
-		.signals = -1,
-		.exit_fd = -1,
-		.idle_fd = -1,
+	static struct supervisor supervisor;
+
+	supervisor = (struct supervisor){
+		.etcd.exit_fd = -1, .signals = -1, .exit_fd = -1, .idle_fd = -1
 	};
+
 	int r = b4ns_policy_new(&supervisor.policy);
 
 	(void)argc;

@@ -35,6 +35,15 @@ def test_program_has_a_version_and_a_man_page(lab, option, name):
     assert ".SH NAME" in page.read_text()
 
 
+@pytest.mark.uninstrumented("the budget is for a plain build at -O2")
+def test_library_and_supervisor_fit_400_kib(lab):
+    total = 0
+    for path in staged("libdir") / "libb4ns.so", staged("bindir") / "b4ns-supervisor":
+        lab.host.run(["strip", "-o", "stripped", path])
+        total += (lab.dir / "stripped").stat().st_size
+    assert total <= 400 * 1024
+
+
 def test_shared_library_exports_the_header_with_versions():
     exported = symbols("--dynamic", staged("libdir") / "libb4ns.so")
     assert {symbol.partition("@@")[0] for symbol in exported} == functions()
