@@ -54,7 +54,8 @@ bool ip_is_any(const struct in6_addr *ip);
 bool ip_is_loopback(const struct in6_addr *ip);
 /* Whether the address means something else, or nothing, in another network namespace. */
 bool ip_is_scoped(const struct in6_addr *ip);
-/* Whether it names one machine to others: no wildcard, loopback, link-local or multicast address.
+/*
+ * Whether it names one machine to others: no wildcard, loopback, link-local or multicast address.
  */
 bool ip_is_routable(const struct in6_addr *ip);
 bool ip_parse(struct in6_addr *ip, const char *text);

@@ -21,6 +21,7 @@
 	"write writev sendmsg recvmsg setitimer rt_sigaction rt_sigreturn rt_sigprocmask "         \
 	"getpid exit exit_group"
 
-/* Sets no_new_privs, and loads the program unless lists are off in this build. Async-signal-safe.
+/*
+ * Sets no_new_privs, and loads the program unless lists are off in this build. Async-signal-safe.
  */
 int allowlist_enter(const struct sock_fprog *program);

@@ -60,8 +60,10 @@ int proc_read_all(int fd, char **text)
 	cleanup_free char *buffer = NULL;
 	size_t length = 0;
 
-	/* The kernel generates these files in one piece, so a short read is the end, without
-	 * the further read that file_read would make. */
+	/*
+	 * The kernel generates these files in one piece, so a short read is the end, without the
+	 * further read that file_read would make.
+	 */
 	for (size_t size = 4096;; size *= 4) {
 		char *grown = realloc(buffer, size);
 

@@ -21,7 +21,8 @@ int proc_open(pid_t tid, int flags, const char *name_format, ...)
 
 /* Reads as much of the file's start as fits, as a string. Returns its length. */
 int proc_read(int fd, char *text, size_t size);
-/* Reads a whole status or fdinfo file into a string to be freed. A kept descriptor can be reread.
+/*
+ * Reads a whole status or fdinfo file into a string to be freed. A kept descriptor can be reread.
  */
 int proc_read_all(int fd, char **text);
 

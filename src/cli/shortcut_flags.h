@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The supervisor's flags for container-to-container shortcuts, which b4nsd takes too and passes on.
+/*
+ * The supervisor's flags for container-to-container shortcuts, which b4nsd takes too and passes on.
  */
 #pragma once
 

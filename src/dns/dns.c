@@ -22,7 +22,8 @@
 #define STARTS_MAX 64	  /* a container can bind the pod's socket, and keep hanging up */
 #define ROUTE_HEADING 128 /* the length of the first line of /proc/net/route */
 
-/* A member passes b4ns_clash_fn's arguments to the worker with the relay. The answer is one byte.
+/*
+ * A member passes b4ns_clash_fn's arguments to the worker with the relay. The answer is one byte.
  */
 struct pod_request {
 	struct b4ns_endpoint local;
@@ -225,7 +226,8 @@ static bool has_ipv4_route(pid_t pid)
 
 void dns_enter(struct dns *dns, int netns_fd, pid_t caller)
 {
-	/* The helper would find that it has a network. This saves starting one in most such cases.
+	/*
+	 * The helper would find that it has a network. This saves starting one in most such cases.
 	 */
 	if (!has_ipv4_route(caller))
 		open_inside(dns, netns_fd, caller);

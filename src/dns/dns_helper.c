@@ -68,7 +68,8 @@ bool dns_helper_await(struct dns_helper *helper)
 
 		int state = state_of(helper->pid);
 
-		/* In these two it waits for a CPU, a disk or a kernel lock, as on a busy machine.
+		/*
+		 * In these two it waits for a CPU, a disk or a kernel lock, as on a busy machine.
 		 */
 		if (state != 'R' && state != 'D')
 			helper->times_asleep++;

@@ -226,7 +226,8 @@ static int bind_inside(int sock, const struct resolver *resolver, bool tcp)
 
 	if (r < 0)
 		return r;
-	/* Not for UDP, where a server inside would share the port unnoticed, and receive nothing.
+	/*
+	 * Not for UDP, where a server inside would share the port unnoticed, and receive nothing.
 	 */
 	r = sock_set(sock, SOL_SOCKET, SO_REUSEADDR, tcp);
 	if (r < 0)

@@ -389,8 +389,10 @@ static void on_tcp_ready(struct queries *all, struct event_source *source)
 
 	if (to_server == 0)
 		to_server = copy_stream(query->client, query->upstream);
-	/* A client may shut down its sending side and still await answers. The server's EOF is
-	 * final. */
+	/*
+	 * A client may shut down its sending side and still await answers. The server's EOF is
+	 * final.
+	 */
 	if (to_client == -EAGAIN && (to_server == -EAGAIN || to_server == 0))
 		query->last_active_ms = now_ms();
 	else

@@ -150,10 +150,7 @@ static void take_flag_descriptors(struct supervisor *supervisor)
 static int set_up_descriptors(struct supervisor *supervisor)
 {
 	int log_fd = -1;
-	int r = descriptors_fill_standard();
 
-	if (r < 0)
-		return log_failure(r, "cannot open a descriptor: %m");
 	if (log_path) {
 		log_fd = log_open_file(log_path);
 		if (log_fd < 0)
@@ -193,8 +190,10 @@ static int announce_ready(const struct supervisor *supervisor)
 	return 0;
 }
 
-/* This comes after listen_socket_open, so that a second supervisor leaves the first's pid file
- * alone. */
+/*
+ * This comes after listen_socket_open, so that a second supervisor leaves the first's pid file
+ * alone.
+ */
 static int start_and_run(struct supervisor *supervisor)
 {
 	int r;
@@ -262,6 +261,11 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 	parse_command_line(&supervisor, argv);
+	r = descriptors_fill_standard();
+	if (r < 0) {
+		log_failure(r, "cannot open a descriptor: %m");
+		return EXIT_FAILURE;
+	}
 	if (supervisor.scope.remote) {
 		r = etcd_helper_check(&supervisor.etcd);
 		if (r < 0)

@@ -262,6 +262,7 @@ static void receive(struct probe_client *client)
 	int received = -1;
 	size_t fd_count = 1;
 	int r = fdpass_receive(client->sock, &message, sizeof(message), &received, &fd_count, 0);
+	cleanup_close int table = fd_count ? received : -1;
 
 	if (r == -EAGAIN)
 		return;
@@ -269,8 +270,6 @@ static void receive(struct probe_client *client)
 		reap_probe(client);
 		return;
 	}
-
-	cleanup_close int table = fd_count ? received : -1;
 
 	/* Every message outdates the table, even one whose replacement we could not receive. */
 	shortcuts_unmap(&client->shortcuts);

@@ -48,7 +48,8 @@ bool heap_trimmer_on_sample(void *data)
 
 	size_t now = bytes_in_use(), before = trimmer->sampled_bytes;
 
-	/* CPU time alone must not count: sweeps that our timer provokes would keep restarting it.
+	/*
+	 * CPU time alone must not count: sweeps that our timer provokes would keep restarting it.
 	 */
 	if (now > before + LARGE_BYTES || now + LARGE_BYTES < before) {
 		trimmer->sampled_bytes = now;

@@ -17,8 +17,8 @@ struct heap_trimmer {
 	int samples; /* a signalfd for SIGPROF */
 	int timer;   /* a timerfd for the next trim */
 	unsigned delay_seconds;
-	size_t initial_bytes,
-		sampled_bytes; /* in use at the start, and at the last change or trim */
+	size_t initial_bytes; /* in use at the start */
+	size_t sampled_bytes; /* in use at the last change or trim */
 };
 
 /* Blocks SIGPROF. Without glibc 2.33 or later it does nothing, and both descriptors are -1. */

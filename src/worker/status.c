@@ -122,8 +122,10 @@ static int create_locked_file(void)
 	struct b4ns_error ignored;
 	struct stat st;
 
-	/* After su, the variable may name the directory of another user, who could not use our
-	 * file. */
+	/*
+	 * After su, the variable may name the directory of another user, who could not use our
+	 * file.
+	 */
 	if (!runtime_dir || stat(runtime_dir, &st) < 0 || st.st_uid != geteuid())
 		return -ENOENT;
 	directory = runtime_dir_open(STATUS_DIR, &ignored);

@@ -326,10 +326,10 @@ static int serve(struct worker *worker, struct watch *extra, size_t count)
 	}
 
 	__attribute__((cleanup(heap_trimmer_stop))) struct heap_trimmer trimmer;
-	int r = heap_trimmer_start(&trimmer);
 
-	if (r < 0)
-		return r;
+	/* The container can be served without it. */
+	if (heap_trimmer_start(&trimmer) < 0)
+		heap_trimmer_stop(&trimmer);
 
 	struct dns *dns = worker->dns;
 	struct watch own[] = {
@@ -341,7 +341,7 @@ static int serve(struct worker *worker, struct watch *extra, size_t count)
 		{ .fd = trimmer.timer, .ready = heap_trimmer_on_timer, .data = &trimmer },
 	};
 
-	r = add_watches(events, own, ARRAY_SIZE(own));
+	int r = add_watches(events, own, ARRAY_SIZE(own));
 	if (r < 0)
 		return r;
 	r = add_watches(events, extra, count);

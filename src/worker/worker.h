@@ -55,7 +55,8 @@ int worker_start(struct worker *worker, const struct status_subject *container, 
 /* The rules in force: those of the last reload, or else the policy's. */
 const struct b4ns_policy *worker_rules(const struct worker *worker);
 
-/* Serves trapped calls, messages, SIGHUP and the watches while a process is left. Logs a failure.
+/*
+ * Serves trapped calls, messages, SIGHUP and the watches while a process is left. Logs a failure.
  */
 int worker_serve(struct worker *worker, struct watch *watches, size_t count);
 

@@ -59,6 +59,14 @@ def test_waits_are_killable_if_the_runtime_supports_it(lab, features, asked, loa
     assert flags_of_a_run(lab, shim_over_crun_that_says(lab, features), asked) == loaded
 
 
+def test_features_are_read_with_sigchld_ignored(lab):
+    shim = shim_over_crun_that_says(lab, seccomp_features(supportedFlags=[KILLABLE]))
+    wrapper = shim.with_name("ignores-sigchld")
+    wrapper.write_text(f'#!/bin/sh\nexec env --ignore-signal=CHLD {shim} "$@"\n')
+    wrapper.chmod(0o755)
+    assert flags_of_a_run(lab, wrapper, [LOG]) == [LOG, KILLABLE]
+
+
 @pytest.mark.parametrize("shim", ["b4ns-oci-crun", "b4ns-oci-runc"])
 def test_a_profile_with_tsync_starts(lab, shim):
     assert TSYNC not in flags_of_a_run(lab, shim, [TSYNC])

@@ -25,7 +25,7 @@ endforeach
 
 executable('faulty', 'faulty.c', 'holdings.c', 'inject.c', 'steps.c',
   c_args: '-DWRAPPERS=' + ' '.join(wrappers),
-  link_args: wraps,
+  link_args: [wraps, '-Wl,--no-gc-sections'], # a test looks for every wrapper
   dependencies: libb4ns_internal_dep,
   override_options: 'b_lto=false', # --wrap works on undefined symbols
 )

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* planted BUG: a detached process has a real namespace helper commit the bug, and this one exits
- * with 0. */
+/*
+ * planted BUG: a detached process has a real namespace helper commit the bug, and this one exits
+ * with 0.
+ */
 #include <limits.h>
 #include <string.h>
 #include <sys/wait.h>

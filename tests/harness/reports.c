@@ -30,8 +30,10 @@ __attribute__((constructor)) static void map_reports(void)
 	close(fd);
 }
 
-/* In place of libc's. A namespace helper blocks every signal, and a blocked fault kills without a
- * report. */
+/*
+ * In place of libc's. A namespace helper blocks every signal, and a blocked fault kills without a
+ * report.
+ */
 int sigfillset(sigset_t *set)
 {
 	static const int faults[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL };

@@ -301,7 +301,8 @@ void exports_observe(const struct address *key, const struct address *host, int6
 
 	if (address_equal(host, &wanted))
 		return;
-	/* An unwanted key on our lease is an earlier instance's, or a write that etcd applied late.
+	/*
+	 * An unwanted key on our lease is an earlier instance's, or a write that etcd applied late.
 	 */
 	if (wanted.port || on_our_lease)
 		mark_dirty(find_or_add(key));

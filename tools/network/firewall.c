@@ -3,8 +3,8 @@
  * Translates the rules into three chains:
  *
  *   output  has the hook, and jumps to `egress`. It is added last, which puts the table in force.
- *   egress  the exemptions, the default rules, a jump to `own`, and the denial that an allow
- * implies own     the container's own rules
+ *   egress  the exemptions, the default rules, a jump to `own`, and an allow's implied denial
+ *   own     the container's own rules
  */
 #include "firewall.h"
 

@@ -71,7 +71,8 @@ int profile_add_filter_flag(char **profile, const char *flag, struct b4ns_error 
 
 	if (!flags)
 		return error_set(error, -ENOMEM, "%m");
-	/* crun and runc choose SPEC_ALLOW for a profile that has no list, so a new list keeps it.
+	/*
+	 * crun and runc choose SPEC_ALLOW for a profile that has no list, so a new list keeps it.
 	 */
 	if (!had_list && !add_flag(flags, "SECCOMP_FILTER_FLAG_SPEC_ALLOW"))
 		return error_set(error, -ENOMEM, "%m");

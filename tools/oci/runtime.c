@@ -2,6 +2,7 @@
 /* Finding the real runtime, asking for its features, and becoming it. */
 #include "runtime.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -53,7 +54,12 @@ bool runtime_supports_seccomp_flag(const char *runtime, const char *flag)
 	const char *const argv[] = { runtime, "features", NULL };
 	cleanup_free char *text = NULL;
 
-	if (child_capture(argv, CHILD_NEW_SESSION, FEATURES_MAX, &text) < 0)
+	/* If our caller left SIGCHLD ignored, the wait would fail with ECHILD. */
+	void (*inherited)(int) = signal(SIGCHLD, SIG_DFL);
+	int r = child_capture(argv, CHILD_NEW_SESSION, FEATURES_MAX, &text);
+
+	signal(SIGCHLD, inherited);
+	if (r < 0)
 		return false;
 
 	cleanup_json cJSON *features = cJSON_Parse(text);

@@ -116,7 +116,8 @@ static int check_enforceable(const struct container *container, const struct b4n
 static int check_against_host(const struct b4ns_context *context, const struct b4ns_policy *rules,
 			      struct b4ns_error *error)
 {
-	/* What the host has lost since the rules were accepted fails only the calls that need it.
+	/*
+	 * What the host has lost since the rules were accepted fails only the calls that need it.
 	 */
 	if (context->restores_rules)
 		return 0;

@@ -101,7 +101,8 @@ static void serve_notification(struct b4ns_context *context, int notify)
 
 	if (notify_receive(notify, request) < 0)
 		return;
-	/* If a filter traps a call that we do not know, someone wanted it checked, and we cannot.
+	/*
+	 * If a filter traps a call that we do not know, someone wanted it checked, and we cannot.
 	 */
 	if (!b4ns_context_handle(context, notify, request))
 		notify_reply(notify, request->id, -ENOSYS);

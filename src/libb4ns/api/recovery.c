@@ -13,7 +13,8 @@ int recover_socket_states(struct container *container)
 	struct socket_state *state = NULL;
 	int r = 0;
 
-	/* Every record is visited even after a failure, since freeing the table follows pointers.
+	/*
+	 * Every record is visited even after a failure, since freeing the table follows pointers.
 	 */
 	while ((state = b4ns_fdtable_next(container->sockets.table, state))) {
 		if (state->options.write_only_count)
@@ -113,7 +114,8 @@ void recover_calls(struct b4ns_context *context)
 					    .request.pid = context->journal->pid,
 					    .sock = -1 });
 	recover_current(context);
-	/* A call that becomes pending again takes the first free entry, which is never a later one.
+	/*
+	 * A call that becomes pending again takes the first free entry, which is never a later one.
 	 */
 	for (size_t i = 0; i < journal->pending_end; i++)
 		if (journal->pending[i].pid)

@@ -224,7 +224,8 @@ static int send_chunk(struct call *call)
 	if (!chunk)
 		return -ENOMEM;
 	chunk->fds[chunk->fd_count++] = call->sock;
-	/* The kernel would go on reading a zero-copy buffer that the namespace helper has reused.
+	/*
+	 * The kernel would go on reading a zero-copy buffer that the namespace helper has reused.
 	 */
 	chunk->message.flags = flags_of(call) & ~MSG_ZEROCOPY;
 

@@ -20,7 +20,8 @@
 #define ACCESS_FS_RESOLVE_UNIX (1ULL << 16)
 #define SCOPE_ABSTRACT_UNIX_SOCKET (1ULL << 0)
 
-/* The start of struct landlock_ruleset_attr, the same for 32-bit programs. Older headers have less.
+/*
+ * The start of struct landlock_ruleset_attr, the same for 32-bit programs. Older headers have less.
  */
 struct ruleset_attr {
 	uint64_t handled_access_fs, handled_access_net, scoped;

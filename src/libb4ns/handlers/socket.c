@@ -17,7 +17,8 @@
 
 struct socket_request {
 	int domain, type, protocol;
-	/* What the caller's network does with the outside. B4NS_PATH_NONE if it has no link there.
+	/*
+	 * What the caller's network does with the outside. B4NS_PATH_NONE if it has no link there.
 	 */
 	struct b4ns_path outside;
 };

@@ -18,7 +18,8 @@ struct socket_ops {
 
 	/* For a bind on a host socket: answers it, or moves the socket inside and returns 0. */
 	int (*bind_host_socket)(struct call *call);
-	/* A socket of this kind, with the options of the call's socket, to publish under the rule.
+	/*
+	 * A socket of this kind, with the options of the call's socket, to publish under the rule.
 	 */
 	int (*new_published_socket)(const struct call *call, const struct publish *rule);
 

@@ -3,6 +3,7 @@
 #include "non_ip.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 
 #include "base/cleanup.h"
 #include "connect_wait.h"
@@ -28,11 +29,11 @@ static int connect_without_blocking_task(const int *fds, void *address, size_t l
 		return -errno;
 	if (flags & O_NONBLOCK)
 		return connect_task(fds, address, length);
-	if (fcntl(fds[0], F_SETFL, flags | O_NONBLOCK) < 0)
+	if (ioctl(fds[0], FIONBIO, &(int){ 1 }) < 0)
 		return -errno;
 
 	int r = connect_task(fds, address, length);
-	fcntl(fds[0], F_SETFL, flags);
+	ioctl(fds[0], FIONBIO, &(int){ 0 });
 	return r;
 }
 
@@ -70,6 +71,11 @@ static int resume_blocked_connect(struct call *call)
 	bool blocking;
 	int r = try_connect(call, &blocking);
 
+	/* A helper that started late has set O_NONBLOCK only since the first attempt. */
+	if (call->was_blocking && !blocking) {
+		blocking = true;
+		call_restore_blocking(call, blocking);
+	}
 	if (r == NSHELPER_BLOCKED)
 		return CALL_PENDING;
 	/* The wait for a full backlog is of another kind, which signals and timeouts end. */
@@ -88,8 +94,10 @@ int non_ip_connect(struct call *call)
 		return CALL_CONTINUE;
 
 	int r = try_connect(call, &blocking);
-	if (r == NSHELPER_BLOCKED)
+	if (r == NSHELPER_BLOCKED) {
+		call->was_blocking = blocking;
 		return as_caller_wait(call, resume_blocked_connect);
+	}
 	if (!blocking)
 		return r;
 	if (r == -EAGAIN && call->domain == AF_UNIX)

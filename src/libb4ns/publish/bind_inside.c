@@ -119,7 +119,8 @@ int bind_check_inside(const struct call *call, const struct address *local)
 
 	if (r != -EADDRINUSE)
 		return r;
-	/* The kernel looks for a conflict last. One with our socket or the runtime's is harmless.
+	/*
+	 * The kernel looks for a conflict last. One with our socket or the runtime's is harmless.
 	 */
 	if (call->kind == SOCKET_TCP &&
 	    inner_listeners_have_port(&published->inner_listeners, local->port))

@@ -10,7 +10,8 @@ struct published {
 	const struct b4ns_policy *policy; /* as it was at the start: a reload changes no port */
 	struct bindings bindings;
 	struct inner_listeners inner_listeners;
-	/* Or NULL. The runtime may have sockets of its own in the container, such as a DNS relay.
+	/*
+	 * Or NULL. The runtime may have sockets of its own in the container, such as a DNS relay.
 	 */
 	b4ns_clash_fn *runtime_clash;
 	void *runtime_data;

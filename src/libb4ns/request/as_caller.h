@@ -16,7 +16,8 @@ int as_caller_run_on_address(const struct call *call, struct nshelper_job job);
 /* Binds to the call's address. This too may give NSHELPER_BLOCKED. */
 int as_caller_bind(const struct call *call, int sock);
 
-/* After NSHELPER_BLOCKED. `retry` runs the job again, and returns CALL_PENDING while it is blocked.
+/*
+ * After NSHELPER_BLOCKED. `retry` runs the job again, and returns CALL_PENDING while it is blocked.
  */
 int as_caller_wait(const struct call *call, call_handler *retry);
 

@@ -120,7 +120,8 @@ int call_take_socket_and_address(struct call *call)
 	int address_error = copy_address(call);
 	int r = call_take_socket(call);
 
-	/* The kernel's order of errors: connect copies the address before it checks for a socket.
+	/*
+	 * The kernel's order of errors: connect copies the address before it checks for a socket.
 	 */
 	if (address_error && (r == 0 || (r == -ENOTSOCK && call->syscall == SYSCALL_CONNECT)))
 		r = address_error;

@@ -67,6 +67,7 @@ struct call {
 
 	/* For a call that is or was pending. */
 	int bytes_sent;
+	bool was_blocking;	 /* when its connect began to wait for a file system */
 	uint64_t resumed_cookie; /* after CALL_AGAIN, of the socket that it had; otherwise 0 */
 };
 

@@ -280,7 +280,8 @@ int call_wait(const struct call *call, struct wait_spec spec)
 
 void pending_on_socket(struct pending_calls *calls, struct pending_call *pending)
 {
-	/* Resuming an interrupted call would consume the socket's error, which the program needs.
+	/*
+	 * Resuming an interrupted call would consume the socket's error, which the program needs.
 	 */
 	int result = still_waits(pending) ? pending->spec.resume(&pending->call) : CALL_ANSWERED;
 

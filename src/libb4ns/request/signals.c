@@ -58,7 +58,8 @@ static bool read_status(pid_t tid, struct status *status)
 	       proc_number(text, "\nSigCgt:", 16, &status->caught);
 }
 
-/* A group stop flags every thread. A thread in state T proves one, and a thread in S disproves it.
+/*
+ * A group stop flags every thread. A thread in state T proves one, and a thread in S disproves it.
  */
 static bool is_stopping(pid_t tid)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Puts each call of a socket to the policy or the option table. b4nsctl(1) lists the differences.
+/*
+ * Puts each call of a socket to the policy or the option table. b4nsctl(1) lists the differences.
  */
 #include "prediction.h"
 
