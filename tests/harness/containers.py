@@ -16,6 +16,7 @@ it is given a network: for that and for machine, see network.py.
 """
 
 import json
+from pathlib import Path
 
 from . import sandbox
 from .process import Process, Runner
@@ -32,7 +33,9 @@ class Container(Process, Runner):
     def spawn(self, argv, **options):
         spec = self.lab.unique("process")  # without one, crun falls back to uid 0
         spec.write_text(json.dumps(self.spec | {"args": [str(word) for word in argv]}))
-        self.init_pid()
+        # crun reports a container as running while it is still too early to join it.
+        command = Path(f"/proc/{self.init_pid()}/cmdline")
+        self.until(lambda: not command.read_bytes().startswith(b"crun\0"), "the first exec")
         return self.machine.spawn([*self.runtime, "exec", "--process", spec, self.id], **options)
 
     def init_pid(self):
