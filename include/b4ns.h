@@ -144,6 +144,7 @@ int b4ns_policy_would_bind(const struct b4ns_policy *policy, const struct sockad
 #define B4NS_TRAP_KILLABLE 0x20U /* only a fatal signal ends a call that has been received */
 #define B4NS_TRAP_SOCKET 0x40U   /* socket, for egress rules: datagram, raw, packet and vsock */
 #define B4NS_TRAP_DUP 0x80U      /* dup2 and dup3, so that a switch cannot undo one */
+#define B4NS_TRAP_EARLY 0x200U   /* socket, for TCP: ("early-sockets", "true") asks for it */
 /* clang-format on */
 
 /*

@@ -37,6 +37,9 @@
 	     "send connects to each TARGET in turn: the host's\n"                                  \
 	     "ADDR:PORT, or unix:PATH")                                                            \
 	FLAG(outbound_addr, "outbound-addr", 0, "ADDR", "the source of outbound connections")      \
+	FLAG(early_sockets, "early-sockets", 0, NULL,                                              \
+	     "give host sockets at socket(2) to a process that\n"                                  \
+	     "connects out (default: true)")                                                       \
 	FLAG(udp, "udp", 0, NULL, "also switch UDP, with less isolation")
 
 /* Reads the value of any boolean flag, as Go's pflag spells it but in any case. */

@@ -139,6 +139,13 @@ int settings_apply(struct b4ns_policy *policy, const char *name, const char *val
 	return apply_and_record(policy, name, value, SETTINGS_FILE_REQUIRED, error);
 }
 
+int settings_new_policy(struct b4ns_policy **policy)
+{
+	int r = b4ns_policy_new(policy);
+
+	return r < 0 ? r : b4ns_policy_set(*policy, "early-sockets", "true", NULL);
+}
+
 int settings_apply_defaults(struct b4ns_policy *policy, const char *path,
 			    enum settings_file_need need, struct b4ns_error *error)
 {
@@ -354,7 +361,7 @@ int settings_restore(settings_adopter *adopt, void *data, struct b4ns_error *err
 
 	if (slot_in_force() == NO_SLOT)
 		return 0;
-	if (b4ns_policy_new(&fresh) < 0)
+	if (settings_new_policy(&fresh) < 0)
 		return error_set(error, -ENOMEM, "%m");
 
 	int r = replay(fresh, REPLAY_RESTORE, slot_in_force(), error);
@@ -396,7 +403,7 @@ static int reload(const struct b4ns_policy *running, settings_adopter *adopt, vo
 	cleanup_policy struct b4ns_policy *fresh = NULL;
 	int slot = settings.shared_slot ? (slot_in_force() + 1) % SLOTS : NO_SLOT;
 
-	if (b4ns_policy_new(&fresh) < 0)
+	if (settings_new_policy(&fresh) < 0)
 		return error_set(error, -ENOMEM, "out of memory");
 
 	int r = replay(fresh, REPLAY_RELOAD, slot, error);

@@ -9,6 +9,9 @@
 
 #include "b4ns.h"
 
+/* b4ns_policy_new, with the defaults of the programs. Free it after a failure too. */
+int settings_new_policy(struct b4ns_policy **policy);
+
 /* b4ns_policy_set, and a record of it. name is not copied, and value is not NULL. */
 int settings_apply(struct b4ns_policy *policy, const char *name, const char *value,
 		   struct b4ns_error *error);

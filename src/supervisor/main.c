@@ -10,6 +10,7 @@
 #include "cli/flags.h"
 #include "cli/log.h"
 #include "cli/service.h"
+#include "cli/settings.h"
 #include "cli/shortcut_flags.h"
 #include "instance_lock.h"
 #include "profile.h"
@@ -253,7 +254,7 @@ int main(int argc, char **argv)
 		.etcd.exit_fd = -1, .signals = -1, .exit_fd = -1, .idle_fd = -1
 	};
 
-	int r = b4ns_policy_new(&supervisor.policy);
+	int r = settings_new_policy(&supervisor.policy);
 
 	(void)argc;
 	if (r < 0) {

@@ -73,7 +73,12 @@ static int make_profile(char **json, struct b4ns_policy *policy, const struct sh
 	unsigned traps = choose_traps(policy, scope);
 
 	r = b4ns_filter_profile(json, listener_path, traps | B4NS_TRAP_SOCKET, base, error);
-	/* Only egress rules need socket() trapped. Without any, accept a base that prevents it. */
+	if (r != -EINVAL)
+		return r;
+
+	/* The base may prevent trapping socket(). Only egress rules and --udp depend on that. */
+	traps &= ~B4NS_TRAP_EARLY;
+	r = b4ns_filter_profile(json, listener_path, traps | B4NS_TRAP_SOCKET, base, error);
 	if (r == -EINVAL && !b4ns_policy_restricts(policy))
 		return b4ns_filter_profile(json, listener_path, traps, base, error);
 	return r;

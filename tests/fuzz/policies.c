@@ -10,8 +10,8 @@ char *policy_dump(const struct b4ns_policy *policy)
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
 
-	fprintf(out, "%d %d %d %zu\n", settings->ignore_auto, settings->ignore_bind, settings->udp,
-		policy->egress.allows);
+	fprintf(out, "%d %d %d %d %zu\n", settings->ignore_auto, settings->ignore_bind,
+		settings->udp, (int)settings->early_sockets, policy->egress.allows);
 	for (int v4 = 0; v4 <= 1; v4++)
 		fputs(address_format(&(struct address){ settings->outbound[v4] }).text, out);
 	for (size_t i = 0; i < policy->publish_count; i++)

@@ -80,6 +80,9 @@ static int install_profile(struct creation *creation, const char *base, const ch
 		traps |= B4NS_TRAP_NAMES;
 	}
 	r = profile_build(&profile, base, listener, flags, traps, error);
+	/* The base may prevent trapping socket(), and early sockets are only faster. */
+	if (r == -EINVAL && (traps & B4NS_TRAP_EARLY))
+		r = profile_build(&profile, base, listener, flags, traps & ~B4NS_TRAP_EARLY, error);
 	if (r < 0)
 		return r;
 	/* With this flag, no signal interrupts a call that the worker has begun on. */

@@ -115,7 +115,7 @@ int main(int argc, char **argv)
 {
 	struct b4ns_policy *policy;
 	struct b4ns_error error;
-	int r = b4ns_policy_new(&policy);
+	int r = settings_new_policy(&policy);
 
 	(void)argc;
 	limits_survive_file_size();

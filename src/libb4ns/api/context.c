@@ -68,6 +68,8 @@ static int open_parts(struct b4ns_context *context)
 	r = b4ns_switch_new(&container->sw, container->flags);
 	if (r < 0)
 		return r;
+	/* Nothing is left of the epoll_create calls that a predecessor answered. */
+	container->sw->known_sets.unreliable |= journal->header->has_had_context;
 	r = fdtable_new_in(&container->sockets.table, &journal->sockets, release_socket_state);
 	if (r < 0)
 		return r;

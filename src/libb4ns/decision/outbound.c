@@ -8,6 +8,8 @@ void outbound_set_rules(struct outbound *outbound, const struct b4ns_policy *rul
 {
 	outbound->rules = rules;
 	outbound->restricts = b4ns_policy_restricts(rules);
+	outbound->rules_version++;
+	outbound->has_guesses = false;
 	free(take_pointer(outbound->round_robin));
 }
 

@@ -9,6 +9,8 @@
 struct outbound {
 	const struct b4ns_policy *rules; /* borrowed; a reload replaces them */
 	bool restricts;			 /* b4ns_policy_restricts(rules) */
+	unsigned rules_version;		 /* counts from 1 */
+	bool has_guesses;		 /* under these rules, some process has connected out */
 	unsigned *round_robin;		 /* or NULL: for each route, the index of its next target */
 
 	int routing; /* see base/routing.h */

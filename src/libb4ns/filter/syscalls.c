@@ -62,7 +62,7 @@ void syscall_map_init(struct syscall_map *map, unsigned traps)
 		for (const struct trap *trap = trap_table; trap->name; trap++) {
 			if (!trap->fail_with && (trap->group & traps))
 				add(map, arch, trap->name, trap->kind, &trap->when);
-			if (trap->or_when.mask[0] && trap->when.mask[0])
+			if (trap->or_when.mask[0])
 				add(map, arch, trap->name, SYSCALL_PASS_THROUGH, &trap->or_when);
 		}
 		for (size_t i = 0; i < ARRAY_SIZE(passed_through); i++)

@@ -45,12 +45,8 @@ const struct trap trap_table[] = {
 	{ "accept", B4NS_TRAP_UNIX, SYSCALL_ACCEPT },
 	{ "accept4", B4NS_TRAP_UNIX, SYSCALL_ACCEPT4 },
 	{ "getsockopt", B4NS_TRAP_UNIX, SYSCALL_GETSOCKOPT }, /* see divide_options */
-	/*
-	 * The bit of SOCK_DGRAM is set in SOCK_RAW and SOCK_PACKET too. Bit 5 of the family tells
-	 * AF_VSOCK from the common families, with fewer rules than an exact comparison needs.
-	 */
-	{ "socket", B4NS_TRAP_UDP | B4NS_TRAP_SOCKET, SYSCALL_SOCKET,
-	  .when = BITS(1, SOCK_DGRAM, 0), .or_when = BITS(0, AF_VSOCK & 32, 0) },
+	/* See divide_socket. */
+	{ "socket", B4NS_TRAP_UDP | B4NS_TRAP_SOCKET | B4NS_TRAP_EARLY, SYSCALL_SOCKET },
 	{ "dup2", B4NS_TRAP_DUP, SYSCALL_DUP2 }, /* see divide_dup */
 	{ "dup3", B4NS_TRAP_DUP, SYSCALL_DUP3 },
 	/* MSG_FASTOPEN would connect unchecked. A kernel with Fast Open off gives this errno. */
@@ -171,6 +167,22 @@ static int divide_dup(struct cubes *caught, struct cubes *passed)
 	return 0;
 }
 
+/* To keep the rules few, only those bits are tested that tell valid families and types apart. */
+static int divide_socket(unsigned traps, struct cubes *caught, struct cubes *passed)
+{
+	/* The bit of SOCK_DGRAM is set in SOCK_RAW and SOCK_PACKET too. */
+	const struct cube datagrams = BITS(1, SOCK_DGRAM, 0);
+	const struct cube vsock = BITS(0, AF_VSOCK & 32, 0);
+	/* AF_INET and AF_INET6 differ in one bit, and only SOCK_STREAM has neither of these two. */
+	const struct cube tcp = { .mask = { 63 & ~(AF_INET ^ AF_INET6), SOCK_DGRAM | SOCK_RDM },
+				  .value = { AF_INET, 0 } };
+
+	if ((traps & (B4NS_TRAP_UDP | B4NS_TRAP_SOCKET)) &&
+	    (cubes_move(passed, caught, &datagrams) < 0 || cubes_move(passed, caught, &vsock) < 0))
+		return -E2BIG;
+	return traps & B4NS_TRAP_EARLY ? cubes_move(passed, caught, &tcp) : 0;
+}
+
 int trap_divide(const struct trap *trap, unsigned traps, struct cubes *caught, struct cubes *passed)
 {
 	/* Start from passing everything. */
@@ -180,6 +192,8 @@ int trap_divide(const struct trap *trap, unsigned traps, struct cubes *caught, s
 
 	if (trap->kind == SYSCALL_SETSOCKOPT || trap->kind == SYSCALL_GETSOCKOPT)
 		return divide_options(trap, traps, caught, passed);
+	if (trap->kind == SYSCALL_SOCKET)
+		return divide_socket(traps, caught, passed);
 	if (trap->group == B4NS_TRAP_DUP)
 		return divide_dup(caught, passed);
 

@@ -14,7 +14,7 @@
 
 #define TRAPS_ALL                                                                                  \
 	(B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_LANDLOCK | B4NS_TRAP_UNIX | B4NS_TRAP_UDP |  \
-	 B4NS_TRAP_KILLABLE | B4NS_TRAP_SOCKET | B4NS_TRAP_DUP)
+	 B4NS_TRAP_KILLABLE | B4NS_TRAP_SOCKET | B4NS_TRAP_DUP | B4NS_TRAP_EARLY)
 
 struct trap {
 	const char *name; /* of the system call */
@@ -22,10 +22,7 @@ struct trap {
 	enum syscall_kind kind;
 	int fail_with;	  /* the errno that the filter returns, or 0 to notify */
 	struct cube when; /* the arguments that it catches; by default, all */
-	/*
-	 * Further arguments that it catches, if this tests argument 0. Where `when` tests argument
-	 * 0 too, a call that matches only this one is SYSCALL_PASS_THROUGH.
-	 */
+	/* Further values of argument 0 that it catches, as SYSCALL_PASS_THROUGH. */
 	struct cube or_when;
 };
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* bind: copy the address, take the socket, ask the policy, and bind inside or on the host. */
 #include "base/cleanup.h"
+#include "decision/guess.h"
 #include "decision/runtime_service.h"
 #include "handlers.h"
 #include "protocols/non_ip.h"
@@ -128,6 +129,8 @@ int handle_bind(struct call *call)
 	if (restart_is_repeat(call))
 		return 0;
 	runtime_service_note_bind(call);
+	if (call->kind == SOCKET_TCP)
+		guess_learn(call, false);
 
 	if (call->netns == NETNS_HOST) {
 		r = socket_ops[call->kind].bind_host_socket(call);

@@ -13,6 +13,7 @@
 
 #include "base/cleanup.h"
 #include "base/sock.h"
+#include "decision/guess.h"
 #include "protocols/emulated_tcp.h"
 #include "protocols/tcp.h"
 
@@ -108,9 +109,10 @@ static int connect_idle(struct call *call, const struct decision *decision)
 		r = tcp_move_inside(call);
 	if (r < 0)
 		return r;
-	if (to_path)
-		return emulated_tcp_connect(call, decision);
-	return tcp_connect_idle(call, decision, tcp_step_for(decision));
+	if (!to_path)
+		return tcp_connect_idle(call, decision, tcp_step_for(decision));
+	guess_learn(call, false);
+	return emulated_tcp_connect(call, decision);
 }
 
 /* The failover that this call continues, after a wait or a signal. All zero for none. */

@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * socket, for the kinds that send without a trapped call, or that no network namespace confines.
- * This is the last moment at which we can refuse them, or make them the host's.
+ * socket: for early sockets, and for the kinds that send without a trapped call, or that no network
+ * namespace confines. This is the last moment at which we can refuse those, or make them the
+ * host's.
  */
 #include <fcntl.h>
 
 #include "base/cleanup.h"
 #include "base/procfs.h"
 #include "handlers.h"
+#include "protocols/early.h"
 #include "protocols/udp.h"
 #include "switch/notify.h"
 
@@ -104,6 +106,23 @@ static int handle_unknown_network(const struct call *call, const struct socket_r
 				  : enforce_rules(call, request);
 }
 
+static bool is_ip_stream(const struct socket_request *request)
+{
+	return (request->domain == AF_INET || request->domain == AF_INET6) &&
+	       (request->type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM;
+}
+
+/* It can send only after a trapped call, so the rules need nothing here. */
+static int handle_ip_stream(const struct call *call, const struct socket_request *request)
+{
+	/* A switch turns MPTCP into TCP, and one that stays inside must remain MPTCP. */
+	bool is_tcp = request->protocol == 0 || request->protocol == IPPROTO_TCP;
+
+	if (!is_tcp || !container_has_early_sockets(call->container))
+		return CALL_CONTINUE;
+	return early_socket(call, request->domain, request->type);
+}
+
 int handle_socket(struct call *call)
 {
 	const struct container *container = call->container;
@@ -112,6 +131,8 @@ int handle_socket(struct call *call)
 					  .protocol = (int)call->args[2],
 					  .outside.kind = B4NS_PATH_NONE };
 
+	if (is_ip_stream(&request) && !call->socketcall)
+		return handle_ip_stream(call, &request);
 	if (request.domain == AF_UNIX || request.domain == AF_NETLINK)
 		return enforce_rules(call, &request);
 

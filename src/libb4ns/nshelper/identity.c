@@ -66,12 +66,14 @@ static bool same_line(const char *a, const char *b, const char *key)
 	return end && b && strncmp(a, b, end - a + 1) == 0;
 }
 
-static bool same_ids(const char *theirs, int our_status)
+static bool same_ids(const struct identity *identity, int our_status)
 {
+	const char *theirs = identity->status;
 	char ours[IDENTITY_STATUS_MAX];
 
 	return proc_read(our_status, ours, sizeof(ours)) > 0 && same_line(theirs, ours, "\nUid:") &&
-	       same_line(theirs, ours, "\nGid:") && same_line(theirs, ours, "\nGroups:");
+	       same_line(theirs, ours, "\nGid:") &&
+	       (identity->any_groups || same_line(theirs, ours, "\nGroups:"));
 }
 
 static size_t parse_ids(const char *status, const char *key, uint32_t *ids, size_t room)
@@ -163,9 +165,9 @@ int identity_assume(const struct identity *identity, int our_status)
 	if (!proc_number(theirs, "\nCapEff:", 16, &capabilities) ||
 	    !proc_number(theirs, "\nUmask:", 8, &mask))
 		return -EPERM;
-	if (!same_ids(theirs, our_status)) {
+	if (!same_ids(identity, our_status)) {
 		try_set_ids(identity->fds[IDENTITY_PROC_DIR]);
-		if (!same_ids(theirs, our_status))
+		if (!same_ids(identity, our_status))
 			return -EPERM;
 	}
 	umask((mode_t)mask);

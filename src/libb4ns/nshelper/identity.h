@@ -26,6 +26,8 @@ struct identity {
 	char status[IDENTITY_STATUS_MAX];
 	/* The thread is in another user namespace than the helper, so its capabilities are void. */
 	bool foreign;
+	/* The job does not depend on supplementary groups, which a helper cannot always adopt. */
+	bool any_groups;
 };
 
 /*

@@ -316,6 +316,7 @@ static int run_new_job(struct nshelpers *nshelpers, const struct caller *caller,
 	cleanup_close int userns = open_userns(job, &identity);
 	if (userns < 0)
 		return userns;
+	identity.any_groups = job->any_groups;
 	if (job->netns)
 		identity.foreign = !userns_is_at(proc_path(caller->tid, "ns/user").text, userns);
 

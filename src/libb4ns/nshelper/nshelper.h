@@ -55,6 +55,7 @@ struct nshelper_job {
 	const int *netns;
 	/* Keep the rights of the namespace's owner, and do not take on the caller's identity. */
 	bool as_owner;
+	bool any_groups; /* see struct identity */
 };
 
 struct nshelper {

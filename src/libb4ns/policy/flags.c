@@ -350,6 +350,16 @@ static const char *parse_ignore_bind(struct parser *parser, char *item)
 	return value_bool(item, &parser->policy->settings.ignore_bind);
 }
 
+static const char *parse_early_sockets(struct parser *parser, char *item)
+{
+	bool on;
+	const char *problem = value_bool(item, &on);
+
+	if (!problem)
+		parser->policy->settings.early_sockets = on ? EARLY_SOCKETS_ON : EARLY_SOCKETS_OFF;
+	return problem;
+}
+
 static const char *parse_udp(struct parser *parser, char *item)
 {
 	return value_bool(item, &parser->policy->settings.udp);

@@ -125,6 +125,9 @@ unsigned b4ns_policy_traps(const struct b4ns_policy *policy)
 {
 	unsigned traps = B4NS_TRAP_CORE | policy_route_traps(policy);
 
+	/* Not by default: a runtime's own filter may have rules for socket. */
+	if (policy->settings.early_sockets == EARLY_SOCKETS_ON)
+		traps |= B4NS_TRAP_EARLY;
 	if (policy->settings.udp)
 		traps |= B4NS_TRAP_UDP | B4NS_TRAP_NAMES;
 	for (size_t i = 0; i < policy_publish_count(policy); i++) {

@@ -46,6 +46,12 @@ struct b4ns_policy {
 		bool ignore_auto; /* --ignore auto was given; with no --ignore it is implied */
 		bool ignore_bind;
 		bool udp;
+		/* If it is unset, the filter decides: see b4ns_policy_traps. */
+		enum {
+			EARLY_SOCKETS_UNSET,
+			EARLY_SOCKETS_ON,
+			EARLY_SOCKETS_OFF
+		} early_sockets;
 		struct in6_addr outbound[2]; /* IPv6 and IPv4; all zero for none */
 	} settings;
 };

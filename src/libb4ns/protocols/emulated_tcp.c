@@ -194,7 +194,9 @@ static int copy_options(const struct call *call, int sock, struct socket_state *
 	r = emulated_options_apply(old->emulated, sock);
 	if (r < 0)
 		return r;
-	sockopts_record_all(&state->options, call->sock);
+	r = move_inside_record_options(call, state);
+	if (r < 0)
+		return r;
 	return sockopts_replay(&state->options, AF_UNIX, call->sock, sock, NULL);
 }
 

@@ -1,4 +1,5 @@
 libb4ns_sources += files(
+  'early.c',
   'emulated_accept.c',
   'emulated_options.c',
   'emulated_tcp.c',

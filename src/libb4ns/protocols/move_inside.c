@@ -41,6 +41,15 @@ static int restore_binding(const struct call *call, int sock, struct socket_stat
 	return bind_to(call, sock, state, &old->local);
 }
 
+int move_inside_record_options(const struct call *call, struct socket_state *state)
+{
+	cleanup_close int unused = or_errno(socket(call->domain, call->type | SOCK_CLOEXEC, 0));
+
+	if (unused < 0)
+		return unused;
+	return sockopts_record_changed(&state->options, call->sock, unused);
+}
+
 int move_inside(struct call *call, enum socket_kind kind, copy_options_fn *copy_options)
 {
 	cleanup_close int sock = netns_new_socket(call, call->program_domain, call->type, 0);

@@ -4,6 +4,8 @@
 
 #include "base/cleanup.h"
 #include "base/sock.h"
+#include "decision/guess.h"
+#include "early.h"
 #include "move_inside.h"
 #include "publish/published.h"
 
@@ -55,7 +57,9 @@ static int copy_options(const struct call *call, int sock, struct socket_state *
 
 	if (r < 0)
 		return r;
-	sockopts_record_all(&state->options, call->sock);
+	r = move_inside_record_options(call, state);
+	if (r < 0)
+		return r;
 	return sockopts_replay(&state->options, call->program_domain, call->sock, sock, NULL);
 }
 
@@ -87,6 +91,7 @@ int tcp_listen(struct call *call, int backlog)
 			return 0;
 		if (!sock_is_unconnected(call->sock))
 			return -EINVAL;
+		guess_learn(call, false);
 
 		int r = tcp_move_inside(call);
 		if (r < 0)
@@ -103,18 +108,26 @@ static bool host_socket_needs_record(const struct call *call, const struct socke
 {
 	if (option && (option->kind == OPTION_WRITE_ONLY || option->reason == REASON_KEYS))
 		return true;
-	if (option && option->kind != OPTION_DERIVED && option->reason == REASON_NONE)
+	if (option_is_same_anywhere(option) && option->kind != OPTION_DERIVED)
 		return false;
 	return sock_is_closed(call->sock);
 }
 
 int tcp_setsockopt(struct call *call, struct option_call *option)
 {
+	const struct socket_option *known = option_find(option->level, option->name);
+
+	if (early_socket_is_unused(call) && !option_is_same_anywhere(known)) {
+		guess_learn(call, false);
+
+		int r = tcp_move_inside(call);
+		if (r < 0)
+			return r;
+	}
 	if (call->netns == NETNS_CONTAINER)
 		return set_option(call, option, RECORD_ALWAYS);
 	/* A listener may change its keys for years, and must go on working past the limit. */
-	if (call->netns == NETNS_HOST &&
-	    host_socket_needs_record(call, option_find(option->level, option->name)))
+	if (call->netns == NETNS_HOST && host_socket_needs_record(call, known))
 		return set_option(call, option, RECORD_IF_ROOM);
 	return set_option(call, option, RECORD_NEVER);
 }

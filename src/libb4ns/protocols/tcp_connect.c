@@ -4,6 +4,8 @@
 
 #include "base/cleanup.h"
 #include "base/sock.h"
+#include "decision/guess.h"
+#include "early.h"
 #include "publish/published.h"
 #include "tcp.h"
 
@@ -93,6 +95,8 @@ bool tcp_is_idle(const struct call *call, const struct decision *decision, conne
 	/* With no port it has never connected or listened. If it stays, the kernel will tell. */
 	if (call->netns == NETNS_CONTAINER &&
 	    (!call->local.port || decision->verdict.kind == VERDICT_INSIDE))
+		return true;
+	if (early_socket_is_unused(call))
 		return true;
 
 	const struct raw_address probe = probe_address(call);
@@ -198,8 +202,8 @@ static bool may_reuse_host_socket(const struct call *call, const struct decision
 	return !published_find(call);
 }
 
-static int reconnect_host_socket(const struct call *call, const struct decision *decision,
-				 connect_step *start)
+static int connect_host_socket(const struct call *call, const struct decision *decision,
+			       connect_step *start)
 {
 	int r = decision_record(call, decision, call->sock, NULL);
 
@@ -208,16 +212,39 @@ static int reconnect_host_socket(const struct call *call, const struct decision 
 	return start(call, &call->destination, call_clear_blocking(call));
 }
 
+/* Whether a socket that was the host's from the start would do as it is. */
+static bool suits_early_socket(const struct call *call, const struct verdict *verdict)
+{
+	if (verdict->kind != VERDICT_HOST || host_domain(call, verdict) != call->program_domain)
+		return false;
+
+	const struct socket_state *state = call_socket_state(call);
+	return !state || (!state->has_local && sockopts_are_same_anywhere(&state->options));
+}
+
+static int connect_early_socket(const struct call *call, const struct decision *decision,
+				connect_step *start)
+{
+	int r = bind_source(call, call->sock, decision, 0);
+
+	return r < 0 ? r : connect_host_socket(call, decision, start);
+}
+
 int tcp_connect_idle(struct call *call, const struct decision *decision, connect_step *start)
 {
 	const struct verdict *verdict = &decision->verdict;
+	bool suits_early = suits_early_socket(call, verdict);
 
+	/* The container's own published port is no sign that it may reach the outside. */
+	guess_learn(call, suits_early && !verdict->publish);
 	if (verdict->kind == VERDICT_REFUSE)
 		return -EACCES;
 	call->destination = address_to_raw(&verdict->to, host_domain(call, verdict));
+	if (suits_early && early_socket_is_unused(call))
+		return connect_early_socket(call, decision, start);
 	if (call->netns == NETNS_HOST) {
 		if (may_reuse_host_socket(call, decision))
-			return reconnect_host_socket(call, decision, start);
+			return connect_host_socket(call, decision, start);
 
 		int r = tcp_move_inside(call);
 		if (r < 0)

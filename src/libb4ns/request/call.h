@@ -61,6 +61,7 @@ struct call {
 	int domain;
 	int program_domain;   /* what the program gave to socket(); a switch may change `domain` */
 	struct address local; /* of an IP socket, when it was taken */
+	bool was_replaced;    /* by this call, with an ADDFD */
 
 	struct raw_address address;	/* the program's; set by call_take_socket_and_address */
 	struct raw_address destination; /* where a switched connect goes */

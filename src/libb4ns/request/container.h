@@ -32,6 +32,12 @@ struct container {
 	struct outbound *outbound;
 };
 
+/* Under a filter that is not ours, listen would open a host port with an early socket. */
+static inline bool container_has_early_sockets(const struct container *container)
+{
+	return (container->flags & B4NS_TRAP_CORE) && (container->flags & B4NS_TRAP_EARLY);
+}
+
 /* A macro, so that the arguments are evaluated only if the message is wanted. */
 #define container_log(container, priority, ...)                                                    \
 	do {                                                                                       \

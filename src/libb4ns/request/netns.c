@@ -3,6 +3,7 @@
 #include "netns.h"
 
 #include <linux/netlink.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "as_caller.h"
@@ -17,6 +18,8 @@ int netns_init(struct netns *netns, int net_dev, void (*on_enter)(const struct c
 
 	*netns = (struct netns){ .fd = -1,
 				 .unprivileged_port_start = -1,
+				 .bindv6only = -1,
+				 .unused_socket = -1,
 				 .addresses = { .events = -1, .requests = -1 },
 				 .on_enter = on_enter };
 	if (fstat(net_dev, &containers) < 0 || stat("/proc/thread-self/net/dev", &ours) < 0)
@@ -30,6 +33,8 @@ void netns_close(struct netns *netns)
 {
 	close_fd(&netns->fd);
 	close_fd(&netns->unprivileged_port_start);
+	close_fd(&netns->bindv6only);
+	close_fd(&netns->unused_socket);
 	addresses_close(&netns->addresses);
 }
 
@@ -60,6 +65,7 @@ int netns_new_socket_in(const struct call *call, int netns, int domain, int type
 	struct nshelper_job job = socket_job(&arguments);
 
 	job.netns = &netns;
+	job.any_groups = true;
 	return as_caller_run(call, job);
 }
 
@@ -91,12 +97,34 @@ static int check_inode_task(const int *proc, void *inode, size_t length)
 	return net_dev.st_ino == *(const ino_t *)inode ? 0 : -ENOENT;
 }
 
-/* The file shows the setting of the namespace that it was opened in. */
-static int open_port_start_task(const int *proc, void *data, size_t length)
+static int open_task(const int *directory, void *path, size_t length)
 {
-	(void)data;
 	(void)length;
-	return or_errno(openat(*proc, "sys/net/ipv4/ip_unprivileged_port_start", O_RDONLY));
+	return or_errno(openat(*directory, path, O_RDONLY));
+}
+
+/* The file shows the setting of the namespace that it was opened in. */
+static int open_sysctl(const struct call *call, int proc, const char *path)
+{
+	return run_as_owner(call, (struct nshelper_job){ .task = open_task,
+							 .fds = &proc,
+							 .fd_count = 1,
+							 .data = path,
+							 .length = strlen(path) + 1,
+							 .returns_fd = true });
+}
+
+/* After a failure, every port counts as privileged, or there are no early sockets. */
+static void follow_sysctls(const struct call *call, struct netns *netns, int proc)
+{
+	static const struct socket_arguments tcp = { AF_INET, SOCK_STREAM, 0 };
+
+	netns->unprivileged_port_start =
+		open_sysctl(call, proc, "sys/net/ipv4/ip_unprivileged_port_start");
+	if (!container_has_early_sockets(call->container))
+		return;
+	netns->bindv6only = open_sysctl(call, proc, "sys/net/ipv6/bindv6only");
+	netns->unused_socket = run_as_owner(call, socket_job(&tcp));
 }
 
 static int follow_addresses(const struct call *call, struct addresses *addresses)
@@ -138,12 +166,7 @@ static int open_through_caller(const struct call *call, struct netns *netns)
 	if (r < 0)
 		return r;
 
-	/* If this fails, every port counts as privileged. */
-	netns->unprivileged_port_start =
-		run_as_owner(call, (struct nshelper_job){ .task = open_port_start_task,
-							  .fds = &proc,
-							  .fd_count = 1,
-							  .returns_fd = true });
+	follow_sysctls(call, netns, proc);
 	netns->cookie = sock_netns(netns->addresses.events);
 	if (!netns->cookie)
 		return -EAGAIN;
@@ -154,12 +177,9 @@ static int open_through_caller(const struct call *call, struct netns *netns)
 /* A thread can change only its own namespace, so it cannot do that while its call waits. */
 int netns_has_caller(const struct call *call)
 {
-	cleanup_close int file = proc_open((pid_t)call->request.pid, O_PATH, "net/dev");
 	struct stat net_dev;
 
-	if (file < 0)
-		return file;
-	if (fstat(file, &net_dev) < 0)
+	if (stat(proc_path((pid_t)call->request.pid, "net/dev").text, &net_dev) < 0)
 		return -errno;
 	return net_dev.st_ino == call->container->netns.net_dev_inode;
 }

@@ -23,6 +23,8 @@ struct netns {
 	uint64_t cookie;
 	int fd;
 	int unprivileged_port_start; /* a descriptor of that sysctl */
+	/* For the defaults of early sockets: another sysctl, and a TCP socket in the namespace. */
+	int bindv6only, unused_socket;
 	struct addresses addresses;
 
 	/* Called when it has been entered. `tell_runtime` may be NULL. */

@@ -37,6 +37,7 @@ static bool may_connect_first(const struct call *call, const struct replacement 
 
 static void adopt_socket(struct call *call, const struct replacement *replacement)
 {
+	call->was_replaced = true;
 	call->sock = replacement->sock;
 	call->kind = replacement->kind;
 	call->netns = replacement->netns;

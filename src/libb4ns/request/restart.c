@@ -35,7 +35,7 @@ bool restart_is_repeat(const struct call *call)
  */
 static bool reply_can_be_dropped(const struct call *call)
 {
-	return !(call->container->flags & B4NS_TRAP_KILLABLE) || call->netns != NETNS_HOST;
+	return !(call->container->flags & B4NS_TRAP_KILLABLE) || !call->was_replaced;
 }
 
 /*

@@ -58,7 +58,9 @@ struct socket_option {
 	const char *symbol; /* such as "SO_MARK"; NULL for OPTION_INERT */
 	enum option_kind kind;
 	enum option_reason reason;
-	int default_value;	/* for OPTION_UNTRAPPED: the kernel's, or -1 if it varies */
+	int default_value; /* for OPTION_UNTRAPPED: the kernel's, or -1 if a sysctl sets it */
+	/* A sysctl gives its default, or the namespace decides which values it takes. */
+	bool depends_on_netns;
 	bool can_redirect;	/* it can steer a host socket's packets past the policy */
 	bool has_pointer_or_fd; /* so its value has a meaning only in the calling process */
 };
@@ -75,6 +77,12 @@ static inline bool option_is_readable(const struct socket_option *option)
 {
 	return option->kind == OPTION_UNTRAPPED || option->kind == OPTION_COPY ||
 	       option->kind == OPTION_DERIVED;
+}
+
+/* Whether setting it on a new socket has the same outcome in any network namespace. */
+static inline bool option_is_same_anywhere(const struct socket_option *option)
+{
+	return option && option->reason == REASON_NONE && !option->depends_on_netns;
 }
 
 /* The reason in words, or NULL for REASON_NONE. */

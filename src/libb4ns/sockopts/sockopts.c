@@ -158,25 +158,28 @@ int b4ns_sockopts_record(struct b4ns_sockopts *options, int level, int name, con
 	return 0;
 }
 
-void sockopts_record_all(struct b4ns_sockopts *options, int sock)
-{
-	/* Without SO_BUF_LOCK, a size that the program set looks the same as an autotuned one. */
-	bool has_buf_lock = sock_get(sock, SOL_SOCKET, SO_BUF_LOCK) >= 0;
-
-	for (size_t i = 0; i < option_count; i++) {
-		enum option_kind kind = option_table[i].kind;
-
-		if (kind == OPTION_COPY || (kind == OPTION_BUFFER && has_buf_lock))
-			mark_attempted(options, i);
-	}
-}
-
 bool sockopts_must_be_kept(const struct b4ns_sockopts *options)
 {
-	for (size_t i = 0; i < option_count; i++)
-		if (option_table[i].kind == OPTION_DERIVED && was_attempted(options, i))
+	for (size_t i = 0; i < option_count; i++) {
+		const struct socket_option *option = &option_table[i];
+
+		/* The program may have chosen the very value that is the host's default. */
+		if (was_attempted(options, i) &&
+		    (option->kind == OPTION_DERIVED || option->depends_on_netns))
 			return true;
+	}
 	return options->write_only_count != 0;
+}
+
+bool sockopts_are_same_anywhere(const struct b4ns_sockopts *options)
+{
+	for (size_t i = 0; i < option_count; i++)
+		if (was_attempted(options, i) && !option_is_same_anywhere(&option_table[i]))
+			return false;
+	for (size_t i = 0; i < options->write_only_count; i++)
+		if (!option_is_same_anywhere(options->write_only[i].option))
+			return false;
+	return options->unknown_count == 0;
 }
 
 /* ---- Replaying ---- */
@@ -229,6 +232,31 @@ static int value_differs(const struct socket_option *option, int from, int to, s
 	if (r < 0 && option->has_pointer_or_fd)
 		return 1;
 	return memcmp(other.bytes, value->bytes, VALUE_MAX) != 0;
+}
+
+int sockopts_record_changed(struct b4ns_sockopts *options, int sock, int unused)
+{
+	/* Without SO_BUF_LOCK, a size that the program set looks the same as an autotuned one. */
+	bool has_buf_lock = sock_get(sock, SOL_SOCKET, SO_BUF_LOCK) >= 0;
+	struct address local;
+	bool was_never_connected = sock_local(sock, &local) == 0 && local.port == 0;
+
+	for (size_t i = 0; i < option_count; i++) {
+		const struct socket_option *option = &option_table[i];
+		struct value value;
+		int changed = 0;
+
+		if (option->kind == OPTION_BUFFER && has_buf_lock)
+			changed = 1;
+		else if (option->kind == OPTION_COPY ||
+			 (option->kind == OPTION_BUFFER && was_never_connected))
+			changed = value_differs(option, sock, unused, &value);
+		if (changed < 0)
+			return changed;
+		if (changed)
+			mark_attempted(options, i);
+	}
+	return 0;
 }
 
 static int copy_value(const struct socket_option *option, int from, int to)
@@ -307,37 +335,38 @@ static bool domain_has_option(int domain, const struct socket_option *option)
 	return option->level != IPPROTO_IPV6 || domain == AF_INET6;
 }
 
-static bool is_keepalive_parameter(const struct socket_option *option)
-{
-	return option->level == IPPROTO_TCP &&
-	       (option->name == TCP_KEEPIDLE || option->name == TCP_KEEPINTVL ||
-		option->name == TCP_KEEPCNT);
-}
-
-/* Every switch runs this, so an option at its default value costs one getsockopt and no more. */
+/* Every switch runs this, so an option with a fixed default costs one getsockopt and no more. */
 static int replay_untrapped(int domain, int from, int to, struct b4ns_error *error)
 {
-	bool keepalive = false; /* SO_KEEPALIVE precedes its parameters in the table */
-
 	for (const struct socket_option *option = option_table; option->kind == OPTION_UNTRAPPED;
 	     option++) {
 		if (!domain_has_option(domain, option))
 			continue;
 
 		int value = sock_get(from, option->level, option->name);
-		if (value < 0)
+		int current = option->default_value >= 0
+				      ? option->default_value
+				      : sock_get(to, option->level, option->name);
+		if (value < 0 || value == current)
 			continue;
-
-		/* The host's sysctls may give these other defaults, so set them if in use. */
-		bool always_set = keepalive && is_keepalive_parameter(option);
-		if (value == option->default_value && !always_set)
-			continue;
-		if (option->level == SOL_SOCKET && option->name == SO_KEEPALIVE)
-			keepalive = true;
 
 		int r = sock_set(to, option->level, option->name, value);
 		if (r < 0)
 			return cannot_carry(option, r, error);
+	}
+	return 0;
+}
+
+int sockopts_copy_defaults(int from, int to)
+{
+	for (const struct socket_option *option = option_table; option->kind == OPTION_UNTRAPPED;
+	     option++) {
+		if (option->default_value >= 0 || option->level != IPPROTO_TCP)
+			continue;
+
+		int r = copy_value(option, from, to);
+		if (r < 0)
+			return r;
 	}
 	return 0;
 }

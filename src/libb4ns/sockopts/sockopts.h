@@ -35,17 +35,26 @@ struct b4ns_sockopts {
 	bool write_only_lost; /* a value is missing from write_only, so a replay must fail */
 };
 
-/* Records every option that can be read and carried: for a socket whose history is unknown. */
-void sockopts_record_all(struct b4ns_sockopts *options, int sock);
+/*
+ * For a socket whose history is unknown: records the options in which it differs from `unused`, a
+ * new socket of the same namespace. That namespace's defaults are thus not carried to another.
+ */
+int sockopts_record_changed(struct b4ns_sockopts *options, int sock, int unused);
 
-/* Whether the record has something that sockopts_record_all could not find out again. */
+/* Whether the record has something that sockopts_record_changed could not find out again. */
 bool sockopts_must_be_kept(const struct b4ns_sockopts *options);
+
+/* Whether option_is_same_anywhere holds for all that the program has tried to set. */
+bool sockopts_are_same_anywhere(const struct b4ns_sockopts *options);
 
 /* Makes a deep copy. `copy` must be empty. */
 int sockopts_copy(const struct b4ns_sockopts *options, struct b4ns_sockopts *copy);
 
 /* Whether the option at this index of option_table may have been set. options may be NULL. */
 bool sockopts_may_have(const struct b4ns_sockopts *options, size_t index);
+
+/* Copies those options of TCP's that the filter lets pass, and whose defaults are sysctls. */
+int sockopts_copy_defaults(int from, int to);
 
 /* Like b4ns_sockopts_replay, but only of the options that a socket of `domain` has. */
 int sockopts_replay(const struct b4ns_sockopts *options, int domain, int from, int to,

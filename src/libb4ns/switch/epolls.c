@@ -2,18 +2,14 @@
 /*
  * Moving a socket's epoll registrations to its replacement.
  *
- * A registration belongs to a file and a number, so ADDFD loses it. The kernel offers no way from
- * a socket to the sets that watch it, so we keep a list of each process's sets and look in each.
- * The list comes from a scan of the process's descriptors, which is repeated after an epoll_create
- * or when a set has been closed.
+ * A registration belongs to a file and a number, so ADDFD loses it. We look for the socket in each
+ * of the process's sets, which epoll_list.h finds.
  *
  * A registration's events and data word can be read only from the set's fdinfo, which is slow for
  * a large set. Most sockets are not registered before they connect, so for a large set we first
  * try a cheaper way to show that the socket is absent.
  */
-#include <linux/kcmp.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #include "base/cleanup.h"
@@ -34,97 +30,12 @@
 /* Of one process. The fdinfo of any further set is opened for each reading. */
 #define OPEN_SETS_MAX 16
 
-/* ---- Listing a process's sets ---- */
-
-struct set_scan {
-	const struct b4ns_switch *sw;
-	const struct thread *thread;
-	size_t found; /* the list's entries from this index on are left over from the last scan */
-	int error;
-};
-
-/* A number that was a set at the last scan keeps its entry, and so its size and open fdinfo. */
-static int list_set(struct set_scan *scan, int number)
-{
-	struct process *process = scan->thread->process;
-	size_t i = scan->found;
-
-	while (i < process->epoll_count && process->epolls[i].number != number)
-		i++;
-	if (i == process->epoll_count) {
-		struct epoll_set *grown = reallocarray(process->epolls, i + 1, sizeof(*grown));
-
-		if (!grown)
-			return -ENOMEM;
-		grown[i] = (struct epoll_set){ .number = number, .fdinfo = -1 };
-		process->epolls = grown;
-		process->epoll_count++;
-	}
-
-	const struct epoll_set set = process->epolls[i];
-	process->epolls[i] = process->epolls[scan->found];
-	process->epolls[scan->found++] = set;
-	return 0;
-}
-
-/* -ENOENT: `set` has no registration under that number. -EINVAL: it is not an epoll set. */
-static int kcmp_find(const struct thread *thread, int set, uint32_t number)
-{
-	const struct kcmp_epoll_slot slot = { .efd = set, .tfd = number };
-
-	return or_errno(syscall(SYS_kcmp, thread->tid, thread->tid, KCMP_EPOLL_TFD, set, &slot));
-}
-
-/* Lists the descriptor if it is a set, without reading its fdinfo. False if kcmp cannot tell. */
-static bool classify_by_kcmp(void *data, int number)
-{
-	struct set_scan *scan = data;
-	int r = kcmp_find(scan->thread, number, UINT32_MAX);
-
-	if (r == -ENOENT && list_set(scan, number) < 0)
-		scan->error = -ENOMEM;
-	return r == -ENOENT || r == -EINVAL;
-}
-
-static int classify_by_fdinfo(void *data, int number, const struct fdinfo *info)
-{
-	struct set_scan *scan = data;
-
-	/* Take no copy of any other file: closing it could flush the file, which can block. */
-	if (info->mount != scan->sw->epoll_info.mount)
-		return 0;
-
-	cleanup_close int file = thread_take(scan->thread, number);
-	if (file < 0)
-		return file == -EBADF ? 0 : file;
-
-	/*
-	 * All anonymous inodes share that mount. Removing a file that was never added fails with
-	 * ENOENT on an epoll set, and with EINVAL on anything else.
-	 */
-	if (epoll_ctl(file, EPOLL_CTL_DEL, scan->sw->liveness_epoll, NULL) < 0 && errno != ENOENT)
-		return 0;
-	return list_set(scan, number);
-}
-
-static int scan_for_sets(const struct b4ns_switch *sw, const struct thread *thread)
-{
-	struct set_scan scan = { .sw = sw, .thread = thread };
-	int r = thread_scan(thread, classify_by_kcmp, classify_by_fdinfo, &scan);
-
-	if (r == 0)
-		r = scan.error;
-	process_truncate_epolls(thread->process, scan.found);
-	/* Unless epoll_create is trapped, there may be a new set by the next switch. */
-	thread->process->epolls_complete = r == 0 && (sw->flags & B4NS_TRAP_CORE);
-	return r;
-}
-
 /* ---- Showing that a large set lacks the socket ---- */
 
 /* On a socket of the host, listen would open a host port, and a bound one could get clients. */
-static bool may_listen(const struct b4ns_switch *sw, int sock, uint64_t netns)
+static bool may_listen(const struct b4ns_switch *sw, int sock)
 {
+	uint64_t netns = sock_netns(sock);
 	struct address local;
 
 	return netns && netns != sw->own_netns && sock_local(sock, &local) == 0 && local.port == 0;
@@ -140,10 +51,9 @@ static bool absent_by_trial_add(const struct b4ns_switch *sw, const struct switc
 				int set_number)
 {
 	const struct epoll_event none = { 0 };
-	uint64_t netns = sock_netns(op->old);
 	cleanup_close int set = thread_take(op->thread, set_number);
 
-	if (set < 0 || !may_listen(sw, op->old, netns) || listen(op->old, 0) < 0)
+	if (set < 0 || listen(op->old, 0) < 0)
 		return false;
 
 	bool absent = epoll_ctl_as(op->number, sw->flags, set, EPOLL_CTL_ADD, op->old, none) == 0;
@@ -162,13 +72,14 @@ static bool surely_absent(const struct b4ns_switch *sw, const struct switch_op *
 	if (++set->switches_since_read > REREAD_AFTER + set->size)
 		return false;
 
-	if (set->size <= KCMP_UP_TO) {
-		int r = kcmp_find(op->thread, set->number, op->number);
+	bool can_try_add = may_listen(sw, op->old);
+	if (set->size <= KCMP_UP_TO || !can_try_add) {
+		int r = thread_find_registration(op->thread, set->number, op->number);
 
 		if (r != -ENOSYS && r != -EPERM)
 			return r == -ENOENT;
 	}
-	return absent_by_trial_add(sw, op, set->number);
+	return can_try_add && absent_by_trial_add(sw, op, set->number);
 }
 
 /* ---- Moving registrations ---- */
@@ -261,7 +172,7 @@ enum if_stale {
 };
 
 static int move_in_sets(const struct b4ns_switch *sw, const struct switch_op *op,
-			enum epoll_search search, enum if_stale if_stale)
+			enum if_stale if_stale)
 {
 	const struct process *process = op->thread->process;
 
@@ -269,7 +180,7 @@ static int move_in_sets(const struct b4ns_switch *sw, const struct switch_op *op
 		struct epoll_set *set = &process->epolls[i];
 		int r = 0;
 
-		if (search == EPOLL_SEARCH_ALL || !surely_absent(sw, op, set))
+		if (!surely_absent(sw, op, set))
 			r = move_in_set(sw, op, set);
 		if (i >= OPEN_SETS_MAX)
 			close_fd(&set->fdinfo);
@@ -281,57 +192,20 @@ static int move_in_sets(const struct b4ns_switch *sw, const struct switch_op *op
 	return 0;
 }
 
-int epolls_move(struct b4ns_switch *sw, const struct switch_op *op, enum epoll_search search)
+int epolls_move(struct b4ns_switch *sw, const struct switch_op *op)
 {
-	struct process *process = op->thread->process;
-	pid_t table = thread_table(op->thread);
-	int r;
+	int r = epoll_list_update(sw, op->thread);
 
-	/* After unshare(CLONE_FILES), the same numbers name other files. */
-	if (process->epolls_table != table) {
-		process_truncate_epolls(process, 0);
-		process->epolls_table = table;
-		process->epolls_complete = false;
-	}
+	if (r < 0)
+		return r;
+	r = move_in_sets(sw, op, STALE_FAIL);
+	if (r != -ESTALE)
+		return r;
 
-	if (process->epolls_complete) {
-		r = move_in_sets(sw, op, search, STALE_FAIL);
-		if (r != -ESTALE)
-			return r;
-	}
-
-	r = scan_for_sets(sw, op->thread);
+	op->thread->process->epolls_complete = false;
+	r = epoll_list_update(sw, op->thread);
 	if (r < 0)
 		return r;
 	/* The list is new, so a set that is missing now has just been closed by another thread. */
-	return move_in_sets(sw, op, search, STALE_SKIP);
-}
-
-/* ---- epoll_create ---- */
-
-static int reply_with_set(struct b4ns_switch *sw, int notify, const struct seccomp_notif *request,
-			  int epoll_flags)
-{
-	cleanup_close int set = epoll_create1(epoll_flags | EPOLL_CLOEXEC);
-	if (set < 0)
-		return -errno;
-
-	struct thread *thread;
-	int r = threads_get(&sw->threads, (pid_t)request->pid, &thread);
-	if (r < 0)
-		return r;
-	thread->process->epolls_complete = false;
-	return notify_reply_fd(notify, request->id, set, epoll_flags & EPOLL_CLOEXEC);
-}
-
-/*
- * We make the set ourselves. If the call were continued, we could not tell when the kernel had
- * finished it, and a scan before then would miss the set and still count as complete.
- */
-int b4ns_switch_epoll_create(struct b4ns_switch *sw, int notify_fd,
-			     const struct seccomp_notif *request, int epoll_flags)
-{
-	int r = reply_with_set(sw, notify_fd, request, epoll_flags);
-
-	return r < 0 ? notify_reply(notify_fd, request->id, r) : 0;
+	return move_in_sets(sw, op, STALE_SKIP);
 }

@@ -1,4 +1,6 @@
 libb4ns_sources += files(
+  'duplicates.c',
+  'epoll_list.c',
   'epolls.c',
   'memory.c',
   'notify.c',

@@ -3,6 +3,7 @@
 #include "notify.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 
 #include "base/cleanup.h"
@@ -79,9 +80,18 @@ int notify_set_fd(int notify, __u64 id, int fd, int number, bool cloexec)
 	return r < 0 ? r : 0;
 }
 
+/* If a signal interrupted this ioctl, the kernel would install nothing and let the call return 0.
+ */
 int notify_reply_fd(int notify, __u64 id, int fd, bool cloexec)
 {
-	return add_fd(notify, id, SECCOMP_ADDFD_FLAG_SEND, fd, 0, cloexec);
+	sigset_t all, before;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+
+	int r = add_fd(notify, id, SECCOMP_ADDFD_FLAG_SEND, fd, 0, cloexec);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return r;
 }
 
 void notify_prefer_sync(int notify)

@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "base/retry.h"
 #include "base/sock.h"
+#include "duplicates.h"
 #include "notify.h"
 #include "renumber.h"
 
@@ -42,6 +43,7 @@ int b4ns_switch_new(struct b4ns_switch **sw, unsigned flags)
 	if (!made)
 		return -ENOMEM;
 	made->flags = flags;
+	made->known_sets.unreliable = !(flags & B4NS_TRAP_CORE);
 
 	int r = switch_init(made);
 	if (r < 0) {
@@ -58,102 +60,10 @@ void b4ns_switch_free(struct b4ns_switch *sw)
 		return;
 	threads_clear(&sw->threads);
 	close_fd(&sw->liveness_epoll);
+	free(sw->known_sets.numbers);
 	free(sw->memopen);
 	free(sw);
 }
-
-/* ---- Duplicates: the old socket's other numbers in the caller's descriptor table ---- */
-
-struct duplicate_scan {
-	struct b4ns_switch *sw;
-	const struct switch_op *op;
-	bool epolls_moved;
-};
-
-/* Another thread may close or reuse the number at any time, and then it is no duplicate. */
-static int replace_if_duplicate(void *data, int number, const struct fdinfo *info)
-{
-	struct duplicate_scan *scan = data;
-	struct switch_op op = *scan->op;
-
-	if (!fdinfo_same_file(info, &op.old_info))
-		return 0;
-
-	cleanup_close int old = thread_take(op.thread, number);
-	if (old < 0)
-		return old == -EBADF ? 0 : old;
-
-	struct fdinfo taken;
-	int r = fdinfo_of_own(old, &taken);
-	if (r < 0)
-		return r;
-	if (!fdinfo_same_file(&taken, info))
-		return 0;
-
-	/* The program may have registered the socket with epoll under any of its numbers. */
-	if (!scan->epolls_moved) {
-		op.old = old;
-		r = epolls_move(scan->sw, &op, EPOLL_SEARCH_ALL);
-		if (r < 0)
-			return r;
-		scan->epolls_moved = true;
-	}
-
-	r = thread_check_file(op.thread, number, old);
-	if (r < 0)
-		return r == -EBADF ? 0 : r;
-	return notify_set_fd(op.notify, op.id, op.new, number, info->flags & O_CLOEXEC);
-}
-
-static int replace_duplicates(struct b4ns_switch *sw, const struct switch_op *op)
-{
-	struct duplicate_scan scan = { .sw = sw, .op = op };
-	int r = thread_scan(op->thread, NULL, replace_if_duplicate, &scan);
-
-	/* ADDFD needs a waiting call. If a signal has ended this one, its restart does the rest. */
-	op->thread->unfinished.old = op->old_info;
-	op->thread->unfinished.new_cookie = r == -ENOENT ? sock_cookie(op->new) : 0;
-	return r;
-}
-
-/* Replaces the remaining duplicates, if `sock` comes from a switch that a signal interrupted. */
-static int resume_unfinished(struct b4ns_switch *sw, int notify, __u64 id, struct thread *thread,
-			     int number, int sock)
-{
-	uint64_t cookie = thread->unfinished.new_cookie;
-
-	if (!cookie || cookie != sock_cookie(sock))
-		return 0;
-
-	const struct switch_op op = {
-		.notify = notify,
-		.id = id,
-		.thread = thread,
-		.number = number,
-		.old = -1,
-		.new = sock,
-		.old_info = thread->unfinished.old,
-	};
-	return replace_duplicates(sw, &op);
-}
-
-/*
- * Closes our copy of the old socket, and returns whether another descriptor may still refer to
- * it. This spares the usual socket, which has no duplicate, a scan of the caller's descriptors.
- * The kernel removes a file from an epoll set when it frees the file. Otherwise epoll_wait reports
- * it at once, because an unused socket is always writable or hung up.
- */
-static bool outlives_close(const struct b4ns_switch *sw, struct switch_op *op)
-{
-	struct epoll_event watch = { .events = EPOLLOUT | EPOLLONESHOT };
-	struct epoll_event ready[8];
-	bool watched = epoll_ctl(sw->liveness_epoll, EPOLL_CTL_ADD, op->old, &watch) == 0;
-
-	close_fd(&op->old);
-	return !watched || epoll_wait(sw->liveness_epoll, ready, ARRAY_SIZE(ready), 0) != 0;
-}
-
-/* ---- The steps ---- */
 
 static int take_from_thread(struct threads *threads, pid_t tid, int number, struct thread **thread)
 {
@@ -184,7 +94,10 @@ int switch_take(struct b4ns_switch *sw, int notify, const struct seccomp_notif *
 		return fd;
 	threads_make_room(&sw->threads, *thread);
 
-	int r = resume_unfinished(sw, notify, request->id, *thread, number, fd);
+	const struct switch_op unfinished = {
+		.notify = notify, .id = request->id, .thread = *thread, .number = number, .new = fd
+	};
+	int r = duplicates_resume(sw, unfinished);
 	if (r < 0)
 		return r;
 	return take_fd(&fd);
@@ -277,12 +190,13 @@ int switch_install(const struct switch_op *op)
 
 int switch_finish(struct b4ns_switch *sw, struct switch_op *op)
 {
-	int r = epolls_move(sw, op, EPOLL_SEARCH_NUMBER);
-	bool may_have_duplicates = outlives_close(sw, op);
+	int r = epolls_move(sw, op);
 
-	if (r < 0)
+	if (r < 0) {
+		close_fd(&op->old);
 		return r;
-	return may_have_duplicates ? replace_duplicates(sw, op) : 0;
+	}
+	return duplicates_replace(sw, op);
 }
 
 static int run_steps(struct b4ns_switch *sw, pid_t tid, struct switch_op *op)

@@ -15,8 +15,9 @@
  * steps. So each ADDFD follows a check that the number still names the old socket, and -ENOENT
  * always means that the notification is no longer valid. Nothing here decides whether to switch.
  *
- * switch.c has the steps, epolls.c the epoll registrations, and memory.c the caller's memory.
- * They build on tasks.h (the caller's descriptors), notify.h (the ioctls) and renumber.h.
+ * switch.c has the steps, epolls.c the epoll registrations, duplicates.c the duplicates, and
+ * memory.c the caller's memory. They build on tasks.h (the caller's descriptors), notify.h (the
+ * ioctls) and renumber.h.
  */
 #pragma once
 
@@ -24,13 +25,16 @@
 #include <linux/seccomp.h>
 
 #include "b4ns.h"
+#include "epoll_list.h"
 #include "tasks.h"
 
 struct b4ns_switch {
 	unsigned flags; /* as given to b4ns_switch_new */
 	struct threads threads;
+	struct known_sets known_sets;
 	uint64_t own_netns;	   /* the cookie of our network namespace, which is the host's */
 	int liveness_epoll;	   /* tells whether a replaced socket is still open elsewhere */
+	bool liveness_is_stale;	   /* it may hold the socket of an earlier switch */
 	struct fdinfo epoll_info;  /* of some epoll set: all have the same mount id */
 	struct fdinfo socket_info; /* likewise, of some socket */
 	char *memopen;		   /* the path of b4ns-memopen, or NULL for the installed one */
@@ -70,11 +74,8 @@ int switch_finish(struct b4ns_switch *sw, struct switch_op *op);
 int switch_write(struct b4ns_switch *sw, const struct seccomp_notif *request, uint64_t address,
 		 const void *buffer, size_t length);
 
-/* Which registrations of the old socket epolls_move must find. */
-enum epoll_search {
-	EPOLL_SEARCH_NUMBER, /* those under op->number, which is quick even in a large set */
-	EPOLL_SEARCH_ALL,    /* those under any number, which takes reading every set */
-};
-
-/* Registers op->new wherever op->old is registered in the caller's epoll sets, and removes old. */
-int epolls_move(struct b4ns_switch *sw, const struct switch_op *op, enum epoll_search search);
+/*
+ * Registers op->new wherever op->old is registered in the caller's epoll sets, and removes old. In
+ * a large set, only a registration under op->number is sure to be found.
+ */
+int epolls_move(struct b4ns_switch *sw, const struct switch_op *op);

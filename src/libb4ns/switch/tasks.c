@@ -305,6 +305,13 @@ int thread_check_file(const struct thread *thread, int number, int fd)
 	return order == 0 ? 0 : -EBADF;
 }
 
+int thread_find_registration(const struct thread *thread, int set, uint32_t number)
+{
+	const struct kcmp_epoll_slot slot = { .efd = set, .tfd = number };
+
+	return or_errno(syscall(SYS_kcmp, thread->tid, thread->tid, KCMP_EPOLL_TFD, set, &slot));
+}
+
 pid_t thread_table(const struct thread *thread)
 {
 	if (thread->tid == thread->pid)

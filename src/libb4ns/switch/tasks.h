@@ -16,7 +16,7 @@
 #include "base/address.h"
 #include "base/procfs.h"
 
-/* One of a process's epoll sets. See epolls.c. */
+/* One of a process's epoll sets. See epoll_list.h. */
 struct epoll_set {
 	int number;
 	/*
@@ -28,6 +28,13 @@ struct epoll_set {
 	size_t switches_since_read; /* only counted for a set that is too large to read each time */
 };
 
+/* What a process has done with its latest TCP sockets. See decision/guess.h. */
+struct guess {
+	unsigned rules_version; /* that the rest was learnt under; 0 if nothing was */
+	uint8_t history;    /* a bit for each of four sockets, the latest lowest: 1 for outside */
+	uint8_t scores[16]; /* for each history, how sure it is that outside comes next */
+};
+
 struct process {
 	pid_t pid;
 	int pidfd;
@@ -35,8 +42,9 @@ struct process {
 	int memory;	     /* /proc/PID/mem if process_vm_readv has failed; otherwise negative */
 	struct epoll_set *epolls;
 	size_t epoll_count;
-	pid_t epolls_table;   /* whose descriptor table they are in, as thread_table gives it */
+	pid_t epolls_table; /* whose descriptor table they are in, as thread_table gives it; or 0 */
 	bool epolls_complete; /* the list is known to have every set */
+	struct guess guess;   /* for whoever answers its calls: this layer only zeroes it */
 };
 
 /* A thread's latest connect, bind or listen that took effect, in case a signal restarts it. */
@@ -113,6 +121,8 @@ struct thread *threads_peek(struct threads *threads, pid_t tid);
 
 /* 0 if the thread's descriptor `number` is the same file as our `fd`, and -EBADF if not. */
 int thread_check_file(const struct thread *thread, int number, int fd);
+/* -ENOENT: its epoll set has no registration under `number`. -EINVAL: `set` is no epoll set. */
+int thread_find_registration(const struct thread *thread, int set, uint32_t number);
 /* Identifies its descriptor table: the pid, or its tid if it does not share the leader's table. */
 pid_t thread_table(const struct thread *thread);
 

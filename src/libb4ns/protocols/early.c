@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: MIT */
+/* Making an early socket, and recognising one. See early.h. */
+#include "early.h"
+
+#include "base/cleanup.h"
+#include "base/procfs.h"
+#include "base/sock.h"
+#include "decision/guess.h"
+#include "decision/outbound.h"
+#include "switch/notify.h"
+
+/*
+ * The filter lets some options pass, so a later move inside could not tell the host's default from
+ * the program's choice. We therefore start from the container's defaults.
+ */
+static int copy_defaults(const struct netns *netns, int sock, int domain)
+{
+	char v6only[8];
+
+	if (netns->unused_socket < 0)
+		return netns->unused_socket;
+
+	int r = sockopts_copy_defaults(netns->unused_socket, sock);
+	if (r < 0 || domain != AF_INET6)
+		return r;
+	r = proc_read(netns->bindv6only, v6only, sizeof(v6only));
+	if (r < 0)
+		return r;
+	return sock_set(sock, IPPROTO_IPV6, IPV6_V6ONLY, v6only[0] != '0');
+}
+
+int early_socket(const struct call *call, int domain, int type)
+{
+	const struct container *container = call->container;
+
+	/* The socket will only say "host", so this is the last chance to see a nested namespace. */
+	if (container->outbound->rules->settings.early_sockets == EARLY_SOCKETS_OFF ||
+	    !guess_is_outside(call) || netns_has_caller(call) <= 0)
+		return CALL_CONTINUE;
+
+	cleanup_close int sock = socket(domain, type | SOCK_CLOEXEC, 0);
+	if (sock < 0 || copy_defaults(&container->netns, sock, domain) < 0)
+		return CALL_CONTINUE;
+
+	/* After a failure, such as EMFILE, the kernel gives its own answer. */
+	int r = notify_reply_fd(call->notify, call->request.id, sock, type & SOCK_CLOEXEC);
+	return r < 0 ? CALL_CONTINUE : CALL_ANSWERED;
+}
+
+/* getsockname goes on giving a socket's port after its connection has ended or failed. */
+bool early_socket_is_unused(const struct call *call)
+{
+	return container_has_early_sockets(call->container) && call->kind == SOCKET_TCP &&
+	       call->netns == NETNS_HOST && call->domain == call->program_domain &&
+	       call->local.port == 0 && ip_is_any(&call->local.ip);
+}
