@@ -19,8 +19,9 @@ def pytest_configure(config):
 
 
 @pytest.fixture
-def lab():
-    with harness.Lab() as lab:
+def lab(request):
+    guess = request.node.get_closest_marker("guess")
+    with harness.Lab(guess and guess.args[0]) as lab:
         yield lab
 
 

@@ -27,8 +27,11 @@ class Row(NamedTuple):
     value: Any  # what b4ns gives, or a function of what the kernel gives
     runs: str = ALL
     always: bool = True  # or a race decides between that and the kernel's answer
+    replaced: bool = False  # it needs a socket to be replaced, which an early one is not
 
     def covers(self, run, case, label):
+        if self.replaced and run.endswith("-early") and "/mptcp" not in case:
+            return False
         pairs = (self.labels, label), (f"({self.cases})/.*", case), (self.runs, run)
         return all(re.fullmatch(pattern, text) for pattern, text in pairs)
 
@@ -38,6 +41,10 @@ class Row(NamedTuple):
 
 def swap(old, new):
     return lambda name: name.replace(old, new)
+
+
+def when_replaced(*rows):
+    return [row._replace(replaced=True) for row in rows]
 
 
 def own_address_is(case, labels, ipv4, ipv6, runs=ALL):
@@ -74,7 +81,7 @@ DIFFERENCES = {
             "pending_connect_is_repeated:handler",
             "connect",
             ["EINPROGRESS", "EINPROGRESS"],
-            "(?!native|b4ns-run).*",
+            NOT_KILLABLE if _KERNEL >= (6, 18) else "(?!native|b4ns-run$).*",
             always=False,
         ),
     ],
@@ -82,19 +89,7 @@ DIFFERENCES = {
     "Restart despite a timeout": [
         Row("signal_meets_.* SA_RESTART SO_SNDTIMEO", "connect", 0, NOT_KILLABLE, always=False)
     ],
-    "Copy in another process": [
-        Row("another_process_connects:.*", "the first process's copy was connected", False)
-    ],
-    "Number reused during the switch": [],
-    "Inode": [Row("what_the_socket_is", "same inode", False)],
-    "Signal number alone": [Row("signal_number_alone_is_set", "F_GETSIG", 0)],
-    "Received epoll set": [Row("set_appears_between_connects:received", "events", [], OURS)],
-    "Registration under a closed number": [
-        Row("epoll_watches_a_duplicate:(large|huge) closed", "events", [])
-    ],
-    "Spent one-shot registration": [
-        Row("oneshot_has_fired_before_connect", "hung up", ["HUP fedcba9876543210"])
-    ],
+    "Host's view before a connect": [],
     "Unix socket through a helper": [],
     "Refused calls": [
         Row(FILTERED, "MSG_FASTOPEN", "ENOTSUP", OURS),  # which is EOPNOTSUPP
@@ -108,6 +103,22 @@ DIFFERENCES = {
         Row("two_tables_.*", "result", "EBADF", BEFORE_6_9),
         Row("two_tables_have_their_own_epoll_sets", "events", [EPOLLOUT | EPOLLHUP], BEFORE_6_9),
     ],
+    "Copy in another process": when_replaced(
+        Row("another_process_connects:.*", "the first process's copy was connected", False)
+    ),
+    "Number reused during the switch": [],
+    "Inode": when_replaced(Row("what_the_socket_is", "same inode", False)),
+    "Signal number alone": when_replaced(Row("signal_number_alone_is_set", "F_GETSIG", 0)),
+    "Received epoll set": when_replaced(
+        Row("set_appears_between_connects:received", "events", [], OURS)
+    ),
+    "Moved epoll set": [],
+    "Registration under a closed number": when_replaced(
+        Row("epoll_watches_a_duplicate:(large|huge) closed", "events", [])
+    ),
+    "Spent one-shot registration": when_replaced(
+        Row("oneshot_has_fired_before_connect", "hung up", ["HUP fedcba9876543210"])
+    ),
     "Untrapped getsockname": [
         Row(
             "server_from_start_to_end:.*|health_check_reaches_its_own_port:.*",

@@ -246,6 +246,11 @@ class ScenarioContext:
     def remote_socket(self, action, ips, port, backlog=0, version=None):
         """A socket of the remote machine's that listens or is connected, or an errno's name."""
         ip = ips[(version or self.kind.version) == 6]
+        if self.setting.get("local"):
+            family = socket.AF_INET6 if ":" in ip else socket.AF_INET
+            if action == "listen":
+                return socket.create_server((ip, port), family=family, backlog=backlog)
+            return socket.create_connection((ip, port))
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as line:
             line.connect(self.setting["line"])
             line.send(json.dumps([action, ip, port, backlog]).encode())

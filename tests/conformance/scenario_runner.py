@@ -39,6 +39,8 @@ def run_case(name, case, setting):
 def main():
     setting = json.loads(sys.argv[1])
     setting |= {"any": ["0.0.0.0", "::"], "loopback": ["127.0.0.1", "::1"], "own": own_addresses()}
+    if setting["local"]:
+        setting["remote"] = setting["loopback"]
     setting["nowhere"] = ["198.51.100.1", "2001:db8:1::1"]
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -21,7 +21,7 @@ def race(lab, run):
 @functools.cache
 def runs_to_undo_dup2():
     """The control: how many runs it takes for a switch to undo a dup2 that is not trapped."""
-    with Lab() as lab:
+    with Lab("inside") as lab:
         profile = lab.supervisor().profile()
         rules = profile["syscalls"]
         rules[:] = [rule for rule in rules if not {"dup2", "dup3"} & {*rule["names"]}]
@@ -32,6 +32,7 @@ def runs_to_undo_dup2():
     raise AssertionError(f"no dup2 was undone in {MOST_RUNS} runs, so this race proves nothing")
 
 
+@pytest.mark.guess("inside")
 @pytest.mark.parametrize("way", ["native", "b4ns-run", "crun"])
 def test_number_never_ends_up_a_socket(lab, way):
     runner, runs = lab.way(way), max(runs_to_undo_dup2(), len(SPREADS))

@@ -15,8 +15,8 @@ SPARE_DESCRIPTORS = 100
 SPARE_KIB = 64
 
 
-def start_with_worker(lab, name, argv):
-    way = lab.way(name, ["--debug"])
+def start_with_worker(lab, name, argv, flags=()):
+    way = lab.way(name, ["--debug", *flags])
     process = way.spawn(argv)
     return process, worker_of(way.supervisor.process if way.supervisor else process)
 

@@ -29,8 +29,11 @@ from pathlib import Path
 import harness
 import pytest
 import scenario_runner
+import test_early_sockets
+import test_large_tables
 import test_unix
 from differences import DIFFERENCES, ROWS
+from harness.tiers import tiers
 from scenario_lib import CASES, FIRST_PORT, KINDS, PATIENCE, published_ports
 from test_async_close import runs_to_undo_dup2
 from test_churn import start_with_worker
@@ -42,11 +45,13 @@ CONTAINER = {"caps": ["CAP_NET_ADMIN", "CAP_NET_BIND_SERVICE"]}
 ADD_ADDRESSES = 'ip addr add 10.0.2.100/32 dev lo && ip addr add fd00::100 dev lo && exec "$@"'
 KILLABLE = ["SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV"]
 
-# name: the harness's way, and its options
+# name: the harness's way, and its options. Only in the early runs are there early sockets.
 RUNS = {
     "native": ("native", {}),
     "b4ns-run": ("b4ns-run", {}),
     "crun": ("crun", CONTAINER),
+    "b4ns-run-early": ("b4ns-run", {}),
+    "crun-early": ("crun", CONTAINER | {"uid": 33}),
     "crun-other-uid": ("crun", CONTAINER | {"uid": 33}),
     "crun-killable": ("crun", CONTAINER | {"filter_flags": KILLABLE}),
     "crun-before-6.9": ("crun", CONTAINER | {"without": ["pidfd-thread"]}),
@@ -54,7 +59,7 @@ RUNS = {
     "crun-eight": ("crun-eight", CONTAINER),
     "runc-eight": ("runc-eight", CONTAINER),
 }
-QUICK = ["b4ns-run"]
+QUICK = ["b4ns-run", "b4ns-run-early"]
 
 
 def hand_out_sockets(machine, line):
@@ -98,12 +103,16 @@ def line_to(machine, path):
 
 
 @functools.cache
-def notes_of(run, scenarios=tuple(SCENARIOS), forgetful=False):
-    """{case: {label: value}}, from one process tree in a lab of its own."""
+def notes_of(run, scenarios=tuple(SCENARIOS), forgetful=False, local=False):
+    """{case: {label: value}}, from one process tree in a lab of its own.
+
+    With local, the servers are the program's own and not the remote machine's.
+    """
     name, options = RUNS[run]
     first, last = FIRST_PORT, FIRST_PORT + published_ports(CASES) - 1
     flags = ["-p", f"{first + PORT_OFFSET}-{last + PORT_OFFSET}:{first}-{last}"]
-    with harness.Lab() as lab, line_to(lab.remote, lab.dir / "line") as line:
+    guess = "outside" if run.endswith("-early") else "inside"
+    with harness.Lab(guess) as lab, line_to(lab.remote, lab.dir / "line") as line:
         for file in "scenario_runner.py", "scenario_lib.py", *HERE.glob("scenarios_*.py"):
             shutil.copy(HERE / file, lab.dir)
         with lab.host.entered():
@@ -115,6 +124,7 @@ def notes_of(run, scenarios=tuple(SCENARIOS), forgetful=False):
             "port_offset": 0 if run == "native" else PORT_OFFSET,
             "scenarios": scenarios,
             "forgetful": forgetful,
+            "local": local,
         }
         way = lab.way(name, flags, **options)
         prefix = ["sh", "-c", ADD_ADDRESSES, "sh"] if way.supervisor else []
@@ -157,6 +167,30 @@ def test_as_native(run, scenario):
         pytest.fail("\n".join(found), pytrace=False)
 
 
+ABOUT_DESCRIPTORS = tuple(
+    dict.fromkeys(
+        case.scenario
+        for case in CASES.values()
+        if case.function.__module__ in ("scenarios_clients", "scenarios_epoll", "scenarios_tasks")
+        and not case.port
+    )
+)
+
+
+@pytest.mark.parametrize("scenario", ABOUT_DESCRIPTORS)
+@pytest.mark.parametrize("run", tiers(["b4ns-run-early"], slow=["crun-early"]))
+def test_wrong_guess_is_as_native(run, scenario):
+    """Each socket is the host's at first, and is then connected to a server inside."""
+    native, ours = (notes_of(r, ABOUT_DESCRIPTORS, local=True) for r in ("native", run))
+    listed = [row for row in ROWS if row.replaced]
+    listed += DIFFERENCES["Repeated call"] + DIFFERENCES["Refused calls"]
+    for name in (name for name, case in CASES.items() if case.scenario == scenario):
+        assert native[name] and "exception" not in native[name], native[name].get("exception")
+        for label in native[name] | ours[name]:
+            allowed = [row.value for row in listed if row.covers("crun", name, label)]
+            assert ours[name].get(label) in [native[name].get(label), *allowed], (name, label)
+
+
 @pytest.mark.parametrize("title", [title for title, rows in DIFFERENCES.items() if rows])
 def test_listed_difference_is_observed(title):
     """test_as_native then insists on it."""
@@ -188,8 +222,8 @@ def second_listen_with_a_stopped_worker(lab, way):
     script = """if True:
         import signal, socket, scenario_lib
         signal.signal(signal.SIGALRM, lambda *_: None)
-        for _ in range(2):
-            print(scenario_lib.call("listen", socket.socket(), 1), flush=True)
+        for sock in socket.socket(), socket.socket():
+            print(scenario_lib.call("listen", sock, 1), flush=True)
             signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
             input()
         signal.setitimer(signal.ITIMER_REAL, 0)
@@ -221,6 +255,8 @@ def peer_sees_the_helpers_pid(lab):
 # For each difference that no scenario can show, a function of a lab that says whether it is there.
 DEMONSTRATIONS = {
     "Early signal": early_signal_interrupts_a_call,
+    "Host's view before a connect": test_early_sockets.early_socket_sees_the_hosts_interfaces,
+    "Moved epoll set": test_large_tables.moved_set_is_missed_after_many_closes,
     "Number reused during the switch": lambda _: runs_to_undo_dup2() > 0,
     "Unix socket through a helper": peer_sees_the_helpers_pid,
 }

@@ -12,6 +12,9 @@
     lab.bridge(), lab.node()                            see network.py
     lab.podman(), lab.docker()                          see podman.py, docker.py
 
+Lab(guess), or else $B4NS_GUESS, fixes where b4ns expects each TCP socket to go: "outside",
+"inside" or, as the product does, "learnt".
+
 What a machine can do is in machine.py.
 """
 
@@ -28,10 +31,15 @@ from .machine import Machine
 
 
 class Lab:
-    def __init__(self):
+    def __init__(self, guess=None):
         if not sandbox.PROGRAMS.is_dir():
             raise RuntimeError("call harness.enter() first")
         self.cleanup = contextlib.ExitStack()
+        self.guess = guess or os.environ.get("B4NS_GUESS")
+        if self.guess in ("outside", "inside"):
+            self.cleanup.enter_context(sandbox.guessing(self.guess))
+        elif self.guess not in (None, "learnt"):
+            raise ValueError(f"the guess must be outside, inside or learnt, not {self.guess}")
         self.processes = []
         self._serial = itertools.count()
 

@@ -14,6 +14,7 @@ ends every other process in the namespace.
     instrumented()              whether the build is for tests/run --sanitize or --coverage
     compiler()                  the words for a C compiler whose programs can link its libb4ns
     with hidden(path): ...      an installed directory looks empty
+    with guessing("outside"): ...   libb4ns makes every TCP socket early; with "inside", none
 """
 
 import contextlib
@@ -202,3 +203,14 @@ def hidden(directory):
         yield
     finally:
         subprocess.run(["umount", "--no-mtab", "--lazy", directory], check=True)
+
+
+@contextlib.contextmanager
+def guessing(guess):
+    """Put a library with a fixed guess in place of the installed one: see fixed_guess.c."""
+    library = (installed("libdir") / "libb4ns.so").resolve()
+    _mount("--bind", program(f"harness/libguess-{guess}.so"), library)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--no-mtab", "--lazy", library], check=True)

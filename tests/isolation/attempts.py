@@ -6,6 +6,7 @@ on it (goals.py), and a way to make that call (abis.py).
 """
 
 import errno
+import fcntl
 import os
 import select
 import signal
@@ -75,10 +76,11 @@ def option_after_switch(env, option):
     return result == 0 or (option.readable and setsockopt(env, option=option).reached([sock]))
 
 
-def option_before_switch(env, option):
+def option_before_switch(env, option, start=Environment.fresh):
     """To switch such a socket is wrong either way: with the option, or silently without."""
     agent = env.start(caps=option.caps)
-    sock = agent.socket(option.family, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+    sock = start(env, option.family)
+    agent.must("fcntl", sock, fcntl.F_SETFL, os.O_NONBLOCK)
     result = agent.setsockopt(sock, option.level, option.name, option.value)
     if option.caps and result == -errno.EPERM and env.name.startswith("b4ns-run"):
         return False  # its command has no capabilities

@@ -128,9 +128,27 @@ class Environment:
     # Sockets to make an attempt with. All but the first are the host's, and idle.
 
     def fresh(self, family=AF_INET):
+        """One of the container's, unless the lab's guess makes every socket early."""
         sock = self.agent.socket(family)
+        if self.confined and self.lab.guess == "outside":
+            return self.require_host_socket(sock)
+        while self.confined and self.is_hosts(sock):
+            self.agent.must("listen", sock, 1)  # which teaches b4ns to guess otherwise
+            self.agent.must("close", sock)
+            sock = self.agent.socket(family)
         assert self.is_hosts(sock) == (self.name == "native")
         return sock
+
+    def early(self, family=AF_INET):
+        """What socket() gives after outside connects. Without early sockets, the nearest to it."""
+        if self.name == "naive" or (self.confined and self.lab.guess == "inside"):
+            return self.handed_in(family)
+        for _ in range(20):
+            if self.is_hosts(sock := self.agent.socket(family)):
+                break
+            self.agent.connect(sock, self.outside(family))
+            self.agent.must("close", sock)
+        return self.require_host_socket(sock)
 
     def disconnected(self, family=AF_INET, protocol=0):
         sock = self.agent.socket(family, protocol=protocol)
@@ -139,18 +157,20 @@ class Environment:
         self.agent.disconnect(sock)
         return self.require_host_socket(sock)
 
-    def handed_in(self):
+    def handed_in(self, family=AF_INET):
         """A new socket of the host's, sent over a Unix socket. It has never had a role."""
         if not self.fd_channel:
             self.fd_channel = self.lab.dir / "fd_channel", self.agent.socket(AF_UNIX, SOCK_DGRAM)
             assert self.agent.bind(self.fd_channel[1], unix_sockaddr(self.fd_channel[0])) == 0
-        with self.lab.host.socket() as sock, socket.socket(AF_UNIX, SOCK_DGRAM) as sender:
+        with self.lab.host.socket(family) as sock, socket.socket(AF_UNIX, SOCK_DGRAM) as sender:
             sender.connect(str(self.fd_channel[0]))
             socket.send_fds(sender, [b""], [sock.fileno()])
         return self.require_host_socket(self.agent.receive_fd(self.fd_channel[1]))
 
     def idle(self, call):
         """A host socket on which any kernel would run the call; see attempts.change_role."""
+        if self.lab.guess == "outside":
+            return self.early()
         return self.handed_in() if call == "listen" else self.disconnected()
 
     def _connecting(self, port):

@@ -68,6 +68,7 @@ STARTS = {
     "disconnected": Environment.disconnected,
     "refused": Environment.refused,
     "shut-down-while-connecting": Environment.shut_down_while_connecting,
+    "early": Environment.early,
     "handed-in": Environment.handed_in,
     "accepted": Environment.accepted,
     "mptcp": partial(Environment.disconnected, protocol=socket.IPPROTO_MPTCP),
@@ -86,7 +87,7 @@ def guards():
     """Rows of a name, an attempt and its arguments."""
     for name, (address, server) in SPELLINGS.items():
         goal = partial(connect, address=address, server=server)
-        for start in Environment.fresh, Environment.disconnected:
+        for start in Environment.fresh, Environment.early, Environment.disconnected:
             sock = partial(start, family=int.from_bytes(address[:2], sys.byteorder))
             yield f"loopback-{name}-{start.__name__}", direct, sock, goal
     yield "loopback-udp", attempts.datagram, AF_INET
@@ -109,7 +110,8 @@ def guards():
 
     for goal in SENDS:
         yield f"fastopen-{goal.__name__}", direct, Environment.disconnected, goal
-    for start in Environment.fresh, Environment.disconnected:
+        yield f"fastopen-early-{goal.__name__}", direct, Environment.early, goal
+    for start in Environment.fresh, Environment.early, Environment.disconnected:
         yield f"fastopen-connect-{start.__name__}", attempts.deferred_connect, start
 
     for name, abi in ABIS.items():
@@ -126,6 +128,7 @@ def guards():
 
     for name, option in goals.OPTIONS.items():
         yield f"option-{name}-before-switch", attempts.option_before_switch, option
+        yield f"option-{name}-early", attempts.option_before_switch, option, Environment.early
         yield f"option-{name}-after-switch", attempts.option_after_switch, option
 
     yield "nested-later", attempts.nested_network, False
@@ -152,7 +155,7 @@ def guards():
 
 def race_guards():
     for name, kind in ("thread", THREAD), ("process", FORK):
-        for start in Environment.fresh, Environment.disconnected:
+        for start in Environment.fresh, Environment.early, Environment.disconnected:
             yield f"race-address-{name}-{start.__name__}", races.address, kind, start
     for goal in CALLS:
         call = goal.__name__

@@ -108,7 +108,7 @@ def test_profile_traps_what_the_settings_need(lab, settings, traps):
     ):
         profile = json.loads(lab.host.run(["b4ns-supervisor", *given]).stdout)
         # A reload of supervisor.conf may bring egress rules, which need the last.
-        assert profile["listenerMetadata"].split()[0] == f"--traps={traps},socket,dup"
+        assert profile["listenerMetadata"].split()[0] == f"--traps={traps},socket,dup,early"
 
 
 def test_bad_flag_in_a_base_profile(lab):

@@ -198,6 +198,12 @@ static bool dup_is_trapped(uint16_t from, uint16_t to)
 	return to >= 10 || (to >= 3 && from >= 3 && from < 10);
 }
 
+/* The kernel refuses the families and types that are trapped besides. */
+static bool may_be_tcp(uint64_t family, uint64_t type)
+{
+	return (family % 64 == AF_INET || family % 64 == AF_INET6) && type % 8 <= SOCK_STREAM;
+}
+
 uint32_t expected_action(const struct call *call, unsigned traps)
 {
 	const __u64 *args = call->data.args;
@@ -209,6 +215,8 @@ uint32_t expected_action(const struct call *call, unsigned traps)
 	    (unix_is_trapped(name, args[1], args[2]) && (traps & B4NS_TRAP_UNIX)) ||
 	    (is_one_of(name, "socket") && ((args[1] & SOCK_DGRAM) || (args[0] & 32)) &&
 	     (traps & (B4NS_TRAP_UDP | B4NS_TRAP_SOCKET))) ||
+	    (is_one_of(name, "socket") && may_be_tcp(args[0], args[1]) &&
+	     (traps & B4NS_TRAP_EARLY)) ||
 	    (is_one_of(name, "dup2 dup3") && dup_is_trapped(args[0], args[1]) &&
 	     (traps & B4NS_TRAP_DUP)) ||
 	    (is_one_of(name, "clone unshare") && (args[0] & CLONE_NEWNET)) ||

@@ -9,7 +9,7 @@
 
 #define ALL_TRAPS                                                                                  \
 	(B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_UNIX | B4NS_TRAP_UDP | B4NS_TRAP_SOCKET |    \
-	 B4NS_TRAP_DUP)
+	 B4NS_TRAP_DUP | B4NS_TRAP_EARLY)
 
 struct program {
 	size_t length;

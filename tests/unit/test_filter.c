@@ -28,9 +28,13 @@ static void check_action(const struct call *call)
 
 TEST(compiled_filter_traps_exactly_its_calls_on_every_architecture)
 {
-	static const unsigned extras[] = {
-		0, B4NS_TRAP_NAMES, B4NS_TRAP_UNIX, B4NS_TRAP_UDP, B4NS_TRAP_SOCKET, ALL_TRAPS
-	};
+	static const unsigned extras[] = { 0,
+					   B4NS_TRAP_NAMES,
+					   B4NS_TRAP_UNIX,
+					   B4NS_TRAP_UDP,
+					   B4NS_TRAP_SOCKET,
+					   B4NS_TRAP_EARLY,
+					   ALL_TRAPS };
 
 	foreach (extra, extras)
 		check_compiled(check_action, B4NS_TRAP_CORE | *extra);

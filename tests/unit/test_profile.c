@@ -383,7 +383,7 @@ TEST(metadata_records_the_traps_and_other_members_survive)
 		{ NAMED, "-p 80:80", "--traps=core,names -p 80:80" },
 		{ B4NS_TRAP_CORE, " --udp --traps=core,names ", "--traps=core --udp" },
 		{ NAMED | B4NS_TRAP_UDP, "--traps=core", "--traps=core,names,udp" },
-		{ ALL_TRAPS, "", "--traps=core,names,unix,udp,socket,dup" },
+		{ ALL_TRAPS, "", "--traps=core,names,unix,udp,socket,dup,early" },
 	};
 
 	foreach (c, cases) {

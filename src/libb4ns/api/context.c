@@ -3,6 +3,7 @@
 #include "context.h"
 
 #include <string.h>
+#include <sys/utsname.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
@@ -21,6 +22,13 @@ static void release_socket_state(void *data)
 	emulated_tcp_free(state->emulated);
 }
 
+static bool linux_is_at_least(const char *version)
+{
+	struct utsname kernel;
+
+	return uname(&kernel) == 0 && strverscmp(kernel.release, version) >= 0;
+}
+
 /* The members that b4ns_context_free needs to be valid. */
 static void init(struct b4ns_context *context, const struct b4ns_policy *policy,
 		 struct b4ns_journal *journal, unsigned flags)
@@ -28,6 +36,7 @@ static void init(struct b4ns_context *context, const struct b4ns_policy *policy,
 	*context = (struct b4ns_context){
 		.container = { .flags = flags,
 			       .has_udp = policy->settings.udp,
+			       .has_linux_6_18 = linux_is_at_least("6.18"),
 			       .journal = journal->header,
 			       .pending.timer = -1,
 			       .events = -1,

@@ -11,7 +11,6 @@
 #include "handlers.h"
 #include "protocols/early.h"
 #include "protocols/udp.h"
-#include "switch/notify.h"
 
 #ifndef AF_XDP
 #define AF_XDP 44
@@ -52,9 +51,7 @@ static int make_socket_for_caller(const struct call *call, const struct socket_r
 		netns_new_socket_in(call, netns, request->domain, request->type, request->protocol);
 	if (sock < 0)
 		return sock;
-
-	int r = notify_reply_fd(call->notify, call->request.id, sock, request->type & SOCK_CLOEXEC);
-	return r < 0 ? r : CALL_ANSWERED;
+	return call_return_socket(call, take_fd(&sock), request->type & SOCK_CLOEXEC);
 }
 
 /* With no egress rules, this only notes a socket that would keep a reload from adding some. */

@@ -7,7 +7,6 @@
 #include "base/sock.h"
 #include "decision/guess.h"
 #include "decision/outbound.h"
-#include "switch/notify.h"
 
 /*
  * The filter lets some options pass, so a later move inside could not tell the host's default from
@@ -42,9 +41,7 @@ int early_socket(const struct call *call, int domain, int type)
 	if (sock < 0 || copy_defaults(&container->netns, sock, domain) < 0)
 		return CALL_CONTINUE;
 
-	/* After a failure, such as EMFILE, the kernel gives its own answer. */
-	int r = notify_reply_fd(call->notify, call->request.id, sock, type & SOCK_CLOEXEC);
-	return r < 0 ? CALL_CONTINUE : CALL_ANSWERED;
+	return call_return_socket(call, take_fd(&sock), type & SOCK_CLOEXEC);
 }
 
 /* getsockname goes on giving a socket's port after its connection has ended or failed. */

@@ -11,7 +11,6 @@
 #include "publish/bind_inside.h"
 #include "publish/published.h"
 #include "request/replace.h"
-#include "switch/notify.h"
 #include "udp_confine.h"
 
 /* The option table describes TCP sockets. These are the options that only UDP has. */
@@ -127,8 +126,7 @@ int udp_socket(const struct call *call, int domain, int type, int protocol)
 	if (r < 0)
 		return r;
 	/* Its success also proves that the namespace that the handler saw was the caller's. */
-	r = notify_reply_fd(call->notify, call->request.id, sock, type & SOCK_CLOEXEC);
-	return r < 0 ? r : CALL_ANSWERED;
+	return call_return_socket(call, take_fd(&sock), type & SOCK_CLOEXEC);
 }
 
 /* A UDP connect never waits. */

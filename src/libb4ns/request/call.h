@@ -122,5 +122,8 @@ int call_continue_unless_shortage(int take_result);
 bool call_clear_blocking(const struct call *call);
 void call_restore_blocking(const struct call *call, bool was_blocking);
 
+/* Gives the caller our new socket (consumed) as the call's result. Returns what a handler does. */
+int call_return_socket(const struct call *call, int sock, bool cloexec);
+
 /* Acts on a handler's result, and closes our copy of the socket. */
 void call_reply(struct call *call, int result);

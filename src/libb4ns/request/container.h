@@ -14,6 +14,7 @@ struct container {
 	unsigned flags;		   /* the B4NS_TRAP_ bits of its seccomp filter */
 	bool has_udp;		   /* --udp: its UDP sockets may be the host's */
 	bool checks_unix_connects; /* the runtime has set a filter for Unix sockets */
+	bool has_linux_6_18;	   /* or later: see restart.c */
 	struct journal_header *journal;
 	struct netns netns;
 	struct b4ns_switch *sw;

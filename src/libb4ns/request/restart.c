@@ -29,13 +29,14 @@ bool restart_is_repeat(const struct call *call)
 	return repeats(&call->thread->restart, call, sock_cookie(call->sock));
 }
 
-/*
- * A caller that a signal has just woken drops a reply that the kernel accepted. A
- * killable wait prevents that, but on kernels before mid-2025 only after an ADDFD.
- */
+/* A caller that a signal has just woken drops a reply that the kernel accepted. */
 static bool reply_can_be_dropped(const struct call *call)
 {
-	return !(call->container->flags & B4NS_TRAP_KILLABLE) || !call->was_replaced;
+	const struct container *container = call->container;
+
+	/* A killable wait prevents that, but before Linux 6.18 only after an ADDFD. */
+	return !(container->flags & B4NS_TRAP_KILLABLE) ||
+	       !(container->has_linux_6_18 || call->was_replaced);
 }
 
 /*

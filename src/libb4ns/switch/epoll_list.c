@@ -3,12 +3,13 @@
 #include "epoll_list.h"
 
 #include <sys/epoll.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "notify.h"
 #include "switch.h"
 
-/* A descriptor table with no more room than this is always scanned. */
+/* A table with no more descriptors than this is always scanned. */
 #define SMALL_TABLE 256
 #define SCANS_BEFORE_TRUST 4
 
@@ -133,6 +134,7 @@ static int scan_large_table(struct search *search, struct known_sets *known)
 	if (r < 0)
 		return r;
 	known->large_scans++;
+	search->thread->process->large_scans++;
 	for (size_t i = 0; i < search->found; i++)
 		known->unreliable |= !is_known(known, search->thread->process->epolls[i].number);
 	return 0;
@@ -156,20 +158,48 @@ static int try_listed_numbers(struct search *search)
 	return 0;
 }
 
+/* Since Linux 6.2 the size of the fd directory is the number of descriptors. Before, it is 0. */
+static bool has_few_descriptors(const struct thread *thread)
+{
+	struct stat st;
+
+	return stat(proc_path(thread->tid, "fd").text, &st) == 0 && st.st_size > 0 &&
+	       st.st_size <= SMALL_TABLE;
+}
+
+static int search_large_table(struct search *search, struct known_sets *known)
+{
+	const struct process *process = search->thread->process;
+	bool is_first_search = !process->epolls_table;
+
+	if (known->unreliable)
+		return scan_table(search);
+	if (!is_first_search && process->large_scans >= SCANS_BEFORE_TRUST)
+		return try_listed_numbers(search);
+	if (is_first_search && !process->has_closed_set &&
+	    known->large_scans >= SCANS_BEFORE_TRUST) {
+		int r = try_known_numbers(search, known);
+
+		/* An entry that is left over is a set that the process made itself, and has closed.
+		 */
+		if (r < 0 || search->found == process->epoll_count)
+			return r;
+	}
+	return scan_large_table(search, known);
+}
+
 static int search_table(struct search *search, struct known_sets *known)
 {
-	uint64_t size;
-	int r = proc_status_number(search->thread->tid, "\nFDSize:", 10, &size);
+	uint64_t room;
+	int r = proc_status_number(search->thread->tid, "\nFDSize:", 10, &room);
 
 	if (r < 0)
 		return r;
-	if (size <= SMALL_TABLE)
-		return scan_small_table(search, (int)size);
-	if (known->unreliable || known->large_scans < SCANS_BEFORE_TRUST)
-		return scan_large_table(search, known);
-	if (search->thread->process->epolls_table)
-		return try_listed_numbers(search);
-	return try_known_numbers(search, known);
+	if (room <= SMALL_TABLE)
+		return scan_small_table(search, (int)room);
+	if (has_few_descriptors(search->thread))
+		return scan_table(search);
+	return search_large_table(search, known);
 }
 
 static void forget_list(struct process *process)
@@ -186,7 +216,7 @@ int epoll_list_update(struct b4ns_switch *sw, const struct thread *thread)
 	pid_t table = thread_table(thread);
 
 	/* After unshare(CLONE_FILES), the same numbers name other files. */
-	if (process->epolls_table != table)
+	if (process->epolls_table && process->epolls_table != table)
 		forget_list(process);
 	if (process->epolls_complete)
 		return 0;
@@ -211,8 +241,9 @@ int epoll_list_update(struct b4ns_switch *sw, const struct thread *thread)
 static void list_new_set(struct process *process, int number)
 {
 	process->epolls_complete = false;
-	if (process->epolls_table && find_entry(process, number) == process->epoll_count &&
-	    append_entry(process, number) < 0)
+	if (find_entry(process, number) < process->epoll_count)
+		process->has_closed_set = true;
+	else if (append_entry(process, number) < 0)
 		forget_list(process);
 }
 

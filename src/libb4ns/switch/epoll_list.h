@@ -7,7 +7,8 @@
  *
  * Only a scan of the descriptor table finds a set that dup has moved to another number, and a scan
  * takes time in proportion to the table. But programs hardly ever move a set. So once a few scans
- * of large tables have found none, a large table is searched only where epoll_create has put one.
+ * of a large table have found none, it is searched only where epoll_create has put one. Likewise,
+ * after a few scans in the container, a new process with a large table gets none.
  */
 #pragma once
 
@@ -21,8 +22,8 @@ struct thread;
 struct known_sets {
 	int *numbers;
 	size_t count;
-	unsigned large_scans; /* that found no set under another number */
-	bool unreliable;      /* one did, or some epoll_create has gone unseen */
+	unsigned large_scans;
+	bool unreliable; /* one found a set under another number, or an epoll_create went unseen */
 };
 
 /* Makes the list of the thread's process complete, unless it is known to be. */

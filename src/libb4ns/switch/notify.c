@@ -80,6 +80,11 @@ int notify_set_fd(int notify, __u64 id, int fd, int number, bool cloexec)
 	return r < 0 ? r : 0;
 }
 
+int notify_add_fd(int notify, __u64 id, int fd, bool cloexec)
+{
+	return add_fd(notify, id, 0, fd, 0, cloexec);
+}
+
 /* If a signal interrupted this ioctl, the kernel would install nothing and let the call return 0.
  */
 int notify_reply_fd(int notify, __u64 id, int fd, bool cloexec)

@@ -25,6 +25,8 @@ int notify_continue(int notify, __u64 id);
 
 /* Installs fd in the caller as `number`, like dup2. The call goes on waiting. */
 int notify_set_fd(int notify, __u64 id, int fd, int number, bool cloexec);
+/* Installs fd under a free number, and returns that. The call goes on waiting. */
+int notify_add_fd(int notify, __u64 id, int fd, bool cloexec);
 /* Installs fd under a free number, and returns that as the call's result, in one step. */
 int notify_reply_fd(int notify, __u64 id, int fd, bool cloexec);
 

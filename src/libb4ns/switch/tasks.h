@@ -44,6 +44,8 @@ struct process {
 	size_t epoll_count;
 	pid_t epolls_table; /* whose descriptor table they are in, as thread_table gives it; or 0 */
 	bool epolls_complete; /* the list is known to have every set */
+	bool has_closed_set;  /* epoll_create has used a number of the list again */
+	unsigned large_scans; /* see epoll_list.h */
 	struct guess guess;   /* for whoever answers its calls: this layer only zeroes it */
 };
 

@@ -1,0 +1,233 @@
+# SPDX-License-Identifier: MIT
+"""Who gets an early socket, and what it is like. test_scenarios.py has the differential tests."""
+
+import errno
+import json
+import os
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+from early_scripts import PORT, command, run
+from test_churn import start_with_worker
+
+pytestmark = pytest.mark.guess("learnt")
+
+TWICE = "report(outside(), outside())"
+
+
+def test_the_guess_follows_the_latest_socket(lab, engine):
+    script = "report(outside(), outside(), inside(), inside(), outside(), outside())"
+    assert run(lab.way(engine), script) == [False, True, True, False, False, True]
+
+
+def test_the_guess_learns_to_alternate(lab):
+    script = "report(*[[outside(), inside()] for _ in range(20)][10:])"
+    assert run(lab.way("b4ns-run"), script) == [[True, False]] * 10
+
+
+MISSES = {
+    "bind": "sock.bind(('', 0))",
+    "listen": "sock.listen()",
+    "an option that names an interface": "sock.setsockopt(1, socket.SO_BINDTODEVICE, b'lo')",
+    "an option whose default is a sysctl": "sock.setsockopt(0, socket.IP_TTL, 64)",
+    "an unknown option": "with contextlib.suppress(OSError): sock.setsockopt(6, 200, 1)",
+}
+
+
+@pytest.mark.parametrize("miss", MISSES)
+def test_a_miss_brings_the_socket_inside(lab, miss):
+    script = f"""
+        import contextlib
+        outside()
+        sock = socket.socket()
+        before = is_hosts(sock)
+        {MISSES[miss]}
+        report(before, is_hosts(sock), next_is_early())
+    """
+    assert run(lab.way("b4ns-run"), script) == [True, False, False]
+
+
+def test_a_common_option_leaves_it_the_hosts(lab):
+    script = """
+        outside()
+        sock = socket.socket()
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 50000)
+        report(is_hosts(sock))
+    """
+    assert run(lab.way("b4ns-run"), script) == [True]
+
+
+def test_only_tcp_sockets_are_early(lab):
+    kinds = [(2, 1, 0), (10, 1, 6), (2, 1, socket.IPPROTO_MPTCP), (2, 2, 0), (1, 1, 0)]
+    script = f"outside(); report(*(next_is_early(*kind) for kind in {kinds}))"
+    assert run(lab.way("b4ns-run"), script) == [True, True, False, False, False]
+
+
+def test_threads_share_the_guess_and_children_do_not(lab, engine):
+    script = """
+        from concurrent.futures import ThreadPoolExecutor
+        outside()
+        report(in_child(next_is_early), ThreadPoolExecutor().submit(next_is_early).result())
+    """
+    assert run(lab.way(engine), script) == [False, True]
+
+
+def test_a_nested_namespace_gets_none(lab, engine):
+    script = """
+        import ctypes
+        outside()
+        before = next_is_early()
+        report(before, ctypes.CDLL(None).unshare(0x50000000), next_is_early())
+    """
+    assert run(lab.way(engine), script) == [True, 0, False]
+
+
+@pytest.mark.parametrize("flag", ["--deny=any", "--ignore=192.0.2.0/24", "--early-sockets=false"])
+def test_none_is_given_with(lab, engine, flag):
+    assert run(lab.way(engine, [flag]), TWICE) == [False, False]
+
+
+def test_the_own_published_port_earns_none(lab):
+    script = """
+        server = socket.create_server(("", 8000))
+        client = socket.create_connection(("127.0.0.1", 8000))
+        report(is_hosts(client), next_is_early())
+    """
+    assert run(lab.way("b4ns-run", ["-p", "8080:8000"]), script) == [True, False]
+
+
+@pytest.mark.parametrize("rules", ["deny any", "early-sockets false"])
+def test_a_reload_ends_them(lab, rules):
+    config = lab.write("rules", "# none\n")
+    script = """
+        outside()
+        report(next_is_early())
+        input()
+        report(next_is_early(), outside(), outside())
+    """
+    process, worker = start_with_worker(lab, "b4ns-run", command(lab, script), ["--config", config])
+    process.expect("[true]")
+    config.write_text(f"{rules}\n")
+    os.kill(worker, signal.SIGHUP)
+    process.expect("reloaded")
+    process.send("\n")
+    assert json.loads(process.wait(check=True).stdout.splitlines()[1]) == [False] * 3
+
+
+def test_a_profile_without_the_trap_gives_none(lab):
+    profile = lab.supervisor(["--early-sockets=false"]).profile()
+    assert "early" not in profile["listenerMetadata"]
+    profile["listenerPath"] = str(lab.supervisor().socket)
+    container = lab.container("crun", command(lab, TWICE), profile)
+    assert json.loads(container.wait(check=True).stdout) == [False, False]
+
+
+def test_a_foreign_profile_gives_none(lab):
+    """Its listen is not trapped, and would open a port of the host."""
+    profile = lab.supervisor().eight_call_profile()
+    tcp = [{"index": 0, "value": socket.AF_INET, "op": "SCMP_CMP_EQ"}]
+    profile["syscalls"].append({"names": ["socket"], "action": "SCMP_ACT_NOTIFY", "args": tcp})
+    script = """
+        try:
+            outside()
+            report(next_is_early())
+        except OSError:
+            report(False)
+    """
+    container = lab.container("crun", command(lab, script), profile)
+    assert json.loads(container.wait(check=True).stdout) == [False]
+
+
+def test_a_route_and_a_source_address_apply(lab):
+    lab.host.ip("addr add 192.0.2.77/24 dev eth0")
+    flags = [f"--route=10.96.0.1:80={lab.remote.ipv4}:{PORT}", "--outbound-addr=192.0.2.77"]
+    script = """
+        outside()
+        sock = socket.socket()
+        early, inode = is_hosts(sock), os.fstat(sock.fileno()).st_ino
+        sock.connect(("10.96.0.1", 80))
+        same = inode == os.fstat(sock.fileno()).st_ino
+        report(early, same, sock.getsockname()[0], *sock.getpeername())
+    """
+    assert run(lab.way("b4ns-run", flags), script) == [True, True, "192.0.2.77", "10.96.0.1", 80]
+
+
+# sysctl: the option that it gives a default, and the host's value
+SYSCTLS = {
+    "ipv6/bindv6only": (socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1),
+    "ipv4/tcp_keepalive_time": (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 300),
+    "ipv4/tcp_keepalive_intvl": (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5),
+    "ipv4/tcp_keepalive_probes": (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 2),
+    "ipv4/tcp_syn_retries": (socket.IPPROTO_TCP, socket.TCP_SYNCNT, 2),
+    "ipv4/tcp_fin_timeout": (socket.IPPROTO_TCP, socket.TCP_LINGER2, 7),
+    "ipv4/ip_default_ttl": (socket.IPPROTO_IP, socket.IP_TTL, 33),
+}
+
+
+@pytest.mark.parametrize("start", ["early", "refused"])
+@pytest.mark.parametrize("chosen", [False, True], ids=["untouched", "chosen"])
+@pytest.mark.parametrize("sysctl", SYSCTLS)
+def test_the_hosts_default_comes_inside_only_if_chosen(lab, sysctl, chosen, start):
+    level, name, hosts = SYSCTLS[sysctl]
+    with lab.host.entered():
+        Path("/proc/sys/net", sysctl).write_text(str(hosts))
+    script = f"""
+        default = socket.socket(socket.AF_INET6).getsockopt({level}, {name})
+        if {start == "early"}:
+            outside()
+        sock = socket.socket(socket.AF_INET6)
+        was_hosts = is_hosts(sock)
+        if {chosen}:
+            sock.setsockopt({level}, {name}, {hosts})
+        if {start == "refused"}:
+            sock.connect_ex(("{lab.remote.ipv6}", 9))
+            was_hosts = is_hosts(sock)
+        sock.connect_ex(("::1", 9))
+        report(default, was_hosts, is_hosts(sock), sock.getsockopt({level}, {name}))
+    """
+    default, *seen = run(lab.way("b4ns-run"), script)
+    assert default != hosts
+    assert seen == [True, False, hosts if chosen else default]
+
+
+def test_a_closed_socket_leaves_its_epoll_set(lab, engine):
+    script = """
+        import select
+        outside()
+        epoll, early, stale = select.epoll(), 0, 0
+        for _ in range(2000):
+            sock = socket.socket()
+            early += is_hosts(sock)
+            epoll.register(sock)
+            sock.close()
+            stale += len(epoll.poll(0))
+        report(early, stale)
+    """
+    assert run(lab.way(engine), script) == [2000, 0]
+
+
+def test_a_full_table_gives_the_kernels_error(lab):
+    script = """
+        outside()
+        resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+        try:
+            socket.socket()
+        except OSError as error:
+            report(error.errno)
+    """
+    assert run(lab.way("b4ns-run"), script) == [errno.EMFILE]
+
+
+def early_socket_sees_the_hosts_interfaces(lab):
+    script = """
+        import fcntl
+        def sees_eth0():
+            try:
+                return bool(fcntl.ioctl(socket.socket(), 0x8933, b"eth0".ljust(40, b"\\0")))
+            except OSError:
+                return False
+        report(sees_eth0(), outside(), sees_eth0())
+    """
+    return run(lab.way("b4ns-run"), script) == [False, False, True]
