@@ -93,6 +93,12 @@ A TCP connect is decided by the first of these that applies:
 	Outbound UDP, and each */udp* port, uses sockets of the host too. Read UDP
 	below first.
 
+*--early-sockets*[=false]
+	Give a process that keeps connecting out a host socket from *socket*(2) on,
+	so that its *connect*(2) has nothing to replace. See EARLY SOCKETS in
+	*b4ns*(7). This changes no verdict. It is the default in every program, and
+	has no effect under a profile that lacks the trap.
+
 # LISTENING
 
 *-p*, *--publish* [_HOST_IP_:]_HOST_PORT_:_PORT_[/tcp|/udp]
@@ -235,6 +241,9 @@ flags as its containers will use. The profile records its traps in a
 |  *--allow*, *--deny*
 :  socket
 :  socket
+|  *--early-sockets*
+:  early
+:  socket, for TCP
 |  Any, or none
 :  dup
 :  dup2, dup3

@@ -15,11 +15,11 @@ int b4ns_context_set_rules(struct b4ns_context *context,
 
 # DESCRIPTION
 
-From now on, connects follow the routes, egress rules, ignored subnets and
-source addresses of _rules_. Published ports and *--udp* stay those of the
-context's first policy, which must still outlive it; the ports of _rules_ are
-not reserved. Open connections stay open, and each route starts again at its
-first target.
+From now on, connects follow the routes, egress rules, ignored subnets, source
+addresses and *--early-sockets* of _rules_. Published ports and *--udp* stay
+those of the context's first policy, which must still outlive it; the ports of
+_rules_ are not reserved. Open connections stay open, and each route starts
+again at its first target.
 
 _rules_ is not copied. It must last unchanged until it is replaced or the
 context is freed. Call this while no call is being served, for example when

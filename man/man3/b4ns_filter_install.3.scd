@@ -52,6 +52,10 @@ life, so include what a later policy may need.
 	redirect, it reports them only if both numbers are from 3 to 9. The kernel
 	runs a duplication of a file on a FUSE mount, so that one is not protected.
 
+*B4NS_TRAP_EARLY*
+	Reports *socket*(2) for TCP. A context then gives the early sockets of
+	*b4ns*(7), unless its policy sets *early-sockets* to false.
+
 *B4NS_TRAP_LANDLOCK*
 	Has no effect, and is never set.
 

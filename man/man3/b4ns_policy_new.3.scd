@@ -26,7 +26,7 @@ address gets a host socket, and no port is published.
 
 *b4ns_policy_set*() applies one flag of *b4ns-policy*(5). _name_ is its long
 name without dashes, in either letter case. _value_ is what would follow it on a
-command line; NULL means "true" for *udp* and *ignore-bind*. The name *config*
+command line; NULL means "true" for a flag that takes none. The name *config*
 applies the file at _value_. Both strings are copied. A failure changes nothing.
 Do not change a policy while a context uses it.
 
@@ -34,7 +34,9 @@ Do not change a policy while a context uses it.
 _text_. They need no final NUL. _name_ stands for the file in messages.
 
 *b4ns_policy_traps*() tells what the policy needs of a filter. Call it after the
-last *b4ns_policy_set*().
+last *b4ns_policy_set*(). It includes B4NS_TRAP_EARLY only if *early-sockets*
+has been set to true, as b4ns's own programs do first, since a runtime's filter
+may have rules of its own for *socket*(2).
 
 *b4ns_policy_free*() frees the policy and closes the descriptors that reserve
 its ports. Free every context that uses it first. NULL is allowed.
