@@ -1,12 +1,12 @@
-foreach name, needs : {
-  'load': [],
-  'server': [dependency('threads')],
-  'stopwatch': [],
-  'switcher': [libseccomp],
+foreach name, program : {
+  'load': {},
+  'server': {'needs': [dependency('threads')]},
+  'stopwatch': {},
+  'switcher': {'with': ['yardstick.c'], 'needs': [libseccomp]},
 }
-  executable('bench-' + name, name + '.c',
+  executable('bench-' + name, name + '.c', program.get('with', []),
     include_directories: src_include,
-    dependencies: needs,
+    dependencies: program.get('needs', []),
     override_options: uninstrumented,
   )
 endforeach
