@@ -30,24 +30,28 @@ class Server:
     ready: str  # what it prints once it listens
 
 
-def nginx_command(lab):
-    """One process, since it has one CPU. /N is a file of N KiB."""
-    config = lab.dir / "nginx.conf"
-    if not config.exists():
-        for kib in FILE_KIB:
-            lab.write(str(kib), "x" * 1024 * kib)
-        modules = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        scratch = "".join(f"{module}_temp_path scratch; " for module in modules)
-        lab.write(
-            config.name,
-            f"""daemon off; master_process off; user root; pid nginx.pid; error_log stderr notice;
-            events {{}}
-            http {{
-                {scratch} access_log off; sendfile on; tcp_nopush on; keepalive_requests 1000000000;
-                server {{ listen {HTTP_PORT}; root .; }}
-            }}""",
-        )
+def nginx_with(lab: harness.Lab, name: str, http: str, events: str = "") -> list:
+    """The command for nginx with these directives. It is one process, since it has one CPU."""
+    modules = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+    scratch = "".join(f"{module}_temp_path scratch; " for module in modules)
+    config = lab.write(
+        f"{name}.conf",
+        f"""daemon off; master_process off; user root; pid {name}.pid; error_log stderr notice;
+        events {{ {events} }}
+        http {{
+            {scratch} access_log off; sendfile on; tcp_nopush on; keepalive_requests 1000000000;
+            {http}
+        }}""",
+    )
     return ["nginx", "-e", "stderr", "-p", lab.dir, "-c", config]
+
+
+def nginx_command(lab: harness.Lab) -> list:
+    """/N is a file of N KiB."""
+    for kib in FILE_KIB:
+        if not (lab.dir / str(kib)).exists():
+            lab.write(str(kib), "x" * 1024 * kib)
+    return nginx_with(lab, "nginx", f"server {{ listen {HTTP_PORT}; root .; }}")
 
 
 def redis_command(_lab):

@@ -7,13 +7,14 @@ import os
 import re
 import subprocess
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import harness
 from harness import golang
 
-from .commands import load_argv
-from .contenders import TIMEOUT, printed_figure
+from .commands import GREET, load_argv, server_argv
+from .contenders import TIMEOUT, Contender, printed_figure
 
 PUBLISHED_PORT = 7200
 
@@ -25,14 +26,21 @@ def load_command(name, contender, seconds):
     return load_argv(name, contender.lab.remote.ipv4, seconds)
 
 
-def timed(name):
-    """A load of load.c."""
+def timed(name: str, extra_seconds: float = 0) -> Callable[[Contender, float], float]:
+    """A load of bench-load. `extra_seconds` allows for one that is slow to set up."""
 
     def measure(contender, seconds):
         process = contender.start(load_command(name, contender, seconds))
-        return printed_figure(process, seconds)
+        return printed_figure(process, seconds + extra_seconds)
 
     return measure
+
+
+def accepting(contender: Contender, seconds: float) -> float:
+    """The connect load the other way round: from the remote machine to a published port."""
+    contender.start(server_argv("0.0.0.0"), GREET).expect("ready", TIMEOUT)
+    argv = load_argv("connect", contender.lab.host.ipv4, seconds)
+    return printed_figure(contender.spawn_remote(argv), seconds)
 
 
 def connect_from_go(contender, seconds):

@@ -107,6 +107,10 @@ class Native(Launcher):
         return []
 
 
+class OnRequest:
+    """Marks a contender that takes part only in the loads that list it in their `extras`."""
+
+
 class MinimalSwitcher(Launcher):
     """See switcher.c."""
 
@@ -114,6 +118,15 @@ class MinimalSwitcher(Launcher):
 
     def prefix(self, port, protocol):
         return [harness.program("bench/bench-switcher")]
+
+
+class EarlyYardstick(OnRequest, Launcher):
+    """See early.c."""
+
+    publishes = False
+
+    def prefix(self, port: int | None, protocol: str) -> list[str]:
+        return [harness.program("bench/bench-early")]
 
 
 class B4ns(Contender):
@@ -150,6 +163,21 @@ class B4nsCrun(B4ns):
             harness.installed("libdir") / "libb4ns.so",
             harness.installed("bindir") / "b4ns-supervisor",
         ]
+
+
+class Late(OnRequest):
+    """b4ns without early sockets, as under a stored profile: it switches only at connect."""
+
+    def start_with(self, flags: list, argv: list) -> harness.Process:
+        return super().start_with(["--early-sockets=false", *flags], argv)
+
+
+class B4nsRunLate(Late, B4nsRun):
+    pass
+
+
+class B4nsCrunLate(Late, B4nsCrun):
+    pass
 
 
 class Bypass4netns(Contender):
@@ -268,8 +296,11 @@ CONTENDERS = {
     "native": Entry(Native, "no namespace and no filter"),
     "native-again": Entry(Native, "the same again: its ratio to native is the noise"),
     "minimal": Entry(MinimalSwitcher, "a minimal switcher, with no policy or checks"),
+    "early": Entry(EarlyYardstick, "the least that a host socket from socket(2) on can cost"),
     "b4ns-run": Entry(B4nsRun, "b4ns-run", judged=True),
     "b4ns-crun": Entry(B4nsCrun, "rootless crun with b4ns-supervisor", "crun", judged=True),
+    "b4ns-run-late": Entry(B4nsRunLate, "b4ns-run without early sockets", peer=True),
+    "b4ns-crun-late": Entry(B4nsCrunLate, "b4ns-crun without early sockets", "crun", peer=True),
     "slirp4netns": Entry(Slirp4netns, "slirp4netns with an MTU of 65520", "slirp4netns", peer=True),
     "pasta": Entry(Pasta, "pasta", "pasta", peer=True),
     "bypass4netns": Entry(

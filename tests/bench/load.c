@@ -2,44 +2,33 @@
 /*
  * The program that runs under each contender. It warms up, runs one load against bench-server for
  * a given time, and prints one number: Gbit/s for a stream, microseconds a step, or a count each
- * second. It stays one process, which is all that the minimal switcher serves.
+ * second. The loads in this file stay one process, which is all that the yardsticks serve.
  */
+#include "load.h"
+
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <sys/resource.h>
 
 #include "base/cleanup.h"
-#include "bench.h"
 
-#define CROWD_SIZE 1000
 #define WARM_UP_SHARE 0.25
 #define PACED_BITS_PER_SECOND 1e9
 #define SHORTCUT_TIMEOUT_SECONDS 3
 #define BURST 32
 #define FIRST_DATAGRAM_TRIES 100
 
-struct load {
-	const char *name;
-	double (*measure)(const struct load *load, double seconds);
-	void (*step)(void);
-	void (*prepare)(void);
-	int streams;
-	bool no_warm_up;
-};
+union address greeter;
 
 static const char *server;
-static union address greeter;
-static int echo_fd, epoll_fd, udp_fd;
+static int echo_fd, udp_fd;
 static char chunk[CHUNK_SIZE];
 static uint64_t own_network; /* set once every connection has to take a shortcut */
 
-static int new_socket(void)
+int new_socket(void)
 {
 	return must(socket(greeter.any.sa_family, SOCK_STREAM, 0));
 }
@@ -52,7 +41,7 @@ static uint64_t network_of(int fd)
 	return cookie;
 }
 
-static void connect_to(int fd, const union address *to)
+void connect_to(int fd, const union address *to)
 {
 	must(connect(fd, &to->any, size_of(to)));
 	if (own_network && network_of(fd) == own_network)
@@ -74,11 +63,11 @@ static void receive(int fd, void *buffer, ssize_t size)
 		errx(1, "the server closed the connection without an answer");
 }
 
-static void watch(int fd)
+void receive_byte(int fd)
 {
-	struct epoll_event event = { .events = EPOLLIN | EPOLLET, .data.fd = fd };
+	char byte;
 
-	must(epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &event));
+	receive(fd, &byte, 1);
 }
 
 static void open_echo(void)
@@ -86,23 +75,6 @@ static void open_echo(void)
 	echo_fd = open_connection(SERVICE_ECHO);
 	if (greeter.any.sa_family != AF_UNIX)
 		must(setsockopt(echo_fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)));
-}
-
-/* A busy server's descriptor table: idle TCP sockets, each of them in one epoll set. */
-static void open_crowd(void)
-{
-	struct epoll_event events[CROWD_SIZE];
-	struct rlimit limit;
-
-	must(getrlimit(RLIMIT_NOFILE, &limit));
-	limit.rlim_cur = limit.rlim_max;
-	must(setrlimit(RLIMIT_NOFILE, &limit));
-	epoll_fd = must(epoll_create1(0));
-	for (int i = 0; i < CROWD_SIZE; i++)
-		watch(new_socket());
-	/* An unconnected socket reports one hang-up; collecting those leaves the set quiet. */
-	if (must(epoll_wait(epoll_fd, events, CROWD_SIZE, 0)) != CROWD_SIZE)
-		errx(1, "the epoll set does not hold all %d sockets", CROWD_SIZE);
 }
 
 /* Until the worker knows the server, a SYN may go unanswered, so wait only a millisecond. */
@@ -160,32 +132,20 @@ static void step_file(void)
 	must(fcntl(fd, F_SETFD, FD_CLOEXEC));
 }
 
-static void step_connect(void)
+void fetch_greeting(const union address *from)
 {
 	cleanup_close int fd = new_socket();
-	char byte;
 
-	connect_to(fd, &greeter);
-	receive(fd, &byte, 1);
+	connect_to(fd, from);
+	receive_byte(fd);
 }
 
-/* As nginx connects to an upstream: non-blocking, and in the epoll set before connect. */
-static void step_connect_watched(void)
+void step_connect(void)
 {
-	cleanup_close int fd = must(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0));
-	struct epoll_event event = { 0 };
-	char byte;
-
-	watch(fd);
-	if (connect(fd, &greeter.any, size_of(&greeter)) < 0 && errno != EINPROGRESS)
-		err(1, "connect");
-	while (event.data.fd != fd || !(event.events & EPOLLIN))
-		if (must(epoll_wait(epoll_fd, &event, 1, 1000)) == 0)
-			errx(1, "no epoll event within a second of connect");
-	receive(fd, &byte, 1);
+	fetch_greeting(&greeter);
 }
 
-static double time_steps(const struct load *load, double seconds)
+double time_steps(const struct load *load, double seconds)
 {
 	/* Reading the clock once a batch keeps its cost out of the shortest step. */
 	const int batch = 8;
@@ -349,13 +309,11 @@ static const struct load loads[] = {
 	{ "datagrams", .measure = time_datagrams, .prepare = open_datagrams },
 	{ "file", .measure = time_steps, .step = step_file },
 	{ "connect", .measure = time_steps, .step = step_connect },
-	{ "connect-crowded", .measure = time_steps, .step = step_connect, .prepare = open_crowd },
-	{ "connect-watched", .measure = time_steps, .step = step_connect_watched,
-	  .prepare = open_crowd },
 	{ "shortcut-streams-1", .measure = time_streams, .prepare = await_sink, .streams = 1 },
 	{ "shortcut-connect", .measure = time_steps, .step = step_connect, .prepare = await_sink },
 	{ "shortcut-clock", .measure = clock_after_step, .step = step_connect,
 	  .prepare = await_greeter, .no_warm_up = true },
+	{ 0 },
 };
 
 /* Stays alive, for memory to be measured, until a client comes to the port. */
@@ -370,9 +328,12 @@ static void listen_for_one_client(int port)
 
 static const struct load *find_load(const char *name)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(loads); i++)
-		if (strcmp(loads[i].name, name) == 0)
-			return &loads[i];
+	const struct load *const tables[] = { loads, crowded_loads, inside_loads };
+
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+		for (const struct load *load = tables[i]; load->name; load++)
+			if (strcmp(load->name, name) == 0)
+				return load;
 	errx(2, "no such load: %s", name);
 }
 

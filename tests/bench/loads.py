@@ -4,7 +4,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import applications, basic, neighbours, policy, scale
+from . import applications, basic, neighbours, policy, proxy, scale
 from .applications import NGINX, REDIS, Server
 from .commands import ECHO, SINK
 from .contenders import (
@@ -12,8 +12,12 @@ from .contenders import (
     B4nsCrun,
     Bypass4netns,
     Contender,
+    EarlyYardstick,
+    Late,
     Launcher,
     MinimalSwitcher,
+    Native,
+    Pasta,
     RootfulVeth,
 )
 
@@ -30,10 +34,14 @@ class Load:
     remote_server: Server | None = None
     networks: neighbours.Networks | None = None  # with these, `measure` takes a Pair
     local_only: bool = False  # whether LocalOnly contenders may take part
+    extras: tuple[type, ...] = ()  # the OnRequest contenders that take part
 
 
 # The fewest rounds that give a median a confidence interval.
 MIN_ROUNDS = 6
+
+# Enough for the wide limits of the group `flat`, whose samples are slow to set up.
+FLAT_ROUNDS = 10
 
 
 def not_minimal(contender):
@@ -44,7 +52,7 @@ def without_target(title, unit, measure, length):
     return Load(title, unit, measure, not_minimal, max_rounds=MIN_ROUNDS, length=length)
 
 
-def both_ends(name, title, server, client, length):
+def both_ends(name, title, server, client, length, client_extras=()):
     """Two loads: one with the server under the contender, and one with the client."""
     shared = {"applies_to": not_minimal, "max_peer_rounds": MIN_ROUNDS, "length": length}
     inbound = applications.server_inside(server, client)
@@ -52,7 +60,12 @@ def both_ends(name, title, server, client, length):
     return {
         f"{name}-server": Load(f"{title}, server inside", "requests/s", inbound, **shared),
         f"{name}-client": Load(
-            f"{title}, client inside", "requests/s", outbound, remote_server=server, **shared
+            f"{title}, client inside",
+            "requests/s",
+            outbound,
+            remote_server=server,
+            extras=client_extras,
+            **shared,
         ),
     }
 
@@ -86,19 +99,46 @@ def carries_udp(contender):
     return not isinstance(contender, MinimalSwitcher | Bypass4netns)
 
 
+def in_both_crowds(name: str, title: str, length: int = 1, **options: object) -> dict[str, Load]:
+    """Two loads of crowded.c."""
+    defaults = {"applies_to": lambda c: isinstance(c, Native | B4ns), "extras": (Late,)}
+    return {
+        f"{name}-{count}": Load(
+            f"{title}, among {count:,} descriptors",
+            "µs",
+            basic.timed(f"{name}-{count}", extra_seconds=2),
+            max_rounds=FLAT_ROUNDS,
+            max_peer_rounds=MIN_ROUNDS,
+            length=length,
+            **defaults | options,
+        )
+        for count in (100, 10_000)
+    }
+
+
+def proxy_load(title: str, upstreams: str, length: int) -> Load:
+    return Load(
+        f"nginx with 10,000 idle clients, proxying {title}",
+        "µs",
+        proxy.request_time(upstreams),
+        lambda c: isinstance(c, Native | B4ns | Pasta),
+        max_rounds=MIN_ROUNDS,
+        length=length,
+        remote_server=NGINX,
+        extras=(Late,),
+    )
+
+
+def price_load(title: str, measure: Callable[[Contender, float], float]) -> Load:
+    return Load(title, "µs", measure, is_b4ns, extras=(Late,))
+
+
 BASIC = {
     "stream": Load("one TCP stream, outbound", "Gbit/s", basic.timed("streams-1")),
     "round-trip": Load("one byte there and back", "µs", basic.timed("round-trip")),
     "file": Load("open, fcntl, close of a file", "µs", basic.timed("file")),
-    "connect": Load("socket, connect, read, close", "µs", basic.timed("connect")),
-    "connect-crowded": Load(
-        "connect, beside 1,000 sockets in an epoll set", "µs", basic.timed("connect-crowded")
-    ),
-    "connect-watched": Load(
-        "connect, once added to an epoll set of 1,000",
-        "µs",
-        basic.timed("connect-watched"),
-        not_minimal,  # it does not renew epoll registrations
+    "connect": Load(
+        "socket, connect, read, close", "µs", basic.timed("connect"), extras=(EarlyYardstick,)
     ),
     "start-up": Load(
         "running true, from start to exit", "ms", basic.start_up, lambda c: isinstance(c, Launcher)
@@ -124,6 +164,7 @@ GROUPS = {
             basic.connect_from_go,
             max_peer_rounds=MIN_ROUNDS,
             length=2,
+            extras=(EarlyYardstick,),
         )
     },
     "redis": {
@@ -132,7 +173,40 @@ GROUPS = {
     },
     "http": {
         **both_ends("keep-alive", "nginx, keep-alive", NGINX, applications.wrk(), 2),
-        **both_ends("close", "nginx, no keep-alive", NGINX, applications.wrk(keep_alive=False), 2),
+        **both_ends(
+            "close",
+            "nginx, no keep-alive",
+            NGINX,
+            applications.wrk(keep_alive=False),
+            2,
+            client_extras=(EarlyYardstick,),
+        ),
+    },
+    "price": {
+        "tcp-socket": price_load("socket and close, TCP", basic.timed("tcp-socket")),
+        "unix-socket": price_load("socket and close, Unix", basic.timed("unix-socket")),
+        "inside": price_load("connect to a server inside", basic.timed("inside")),
+        "alternating": price_load("connect inside and outside in turn", basic.timed("alternating")),
+        "random": price_load("connect inside or outside at random", basic.timed("random")),
+        "accepting": price_load("connect to a published port", basic.accepting),
+    },
+    "flat": {
+        **in_both_crowds("plain", "connect"),
+        **in_both_crowds(
+            "registered",
+            "connect, once added to an epoll set",
+            applies_to=not_minimal,  # it does not renew epoll registrations
+            extras=(Late, EarlyYardstick),
+        ),
+        **in_both_crowds("duplicated", "connect, once duplicated"),
+        **in_both_crowds("new-set", "connect after epoll_create"),
+        **in_both_crowds("forked", "connect in a new child", length=2),
+        **in_both_crowds("inherited", "connect in a new child, on its parent's socket", length=2),
+    },
+    "proxy": {
+        "proxy-outside": proxy_load("to the outside", proxy.OUTSIDE_ONLY, 4),
+        "proxy-alternating": proxy_load("inside and outside in turn", proxy.IN_TURN, 4),
+        "proxy-random": proxy_load("inside or outside at random", proxy.AT_RANDOM, 8),
     },
     "sizes": {
         f"http-{kib}k": without_target(
@@ -225,6 +299,9 @@ GROUP_TITLES = {
     "go": "A Go client",
     "redis": "Redis",
     "http": "HTTP",
+    "price": "The price of early sockets",
+    "flat": "Connects in a small and a large process",
+    "proxy": "A reverse proxy",
     "sizes": "HTTP by file size",
     "streams": "Parallel streams",
     "cpu": "CPU use",

@@ -17,18 +17,19 @@ from pathlib import Path
 import harness
 
 from . import environment, publish, report, rounds
-from .contenders import CONTENDERS
+from .contenders import CONTENDERS, B4ns
 from .loads import DEFAULT_LOADS, GROUPS, LOADS, MIN_ROUNDS, OPTIONAL_GROUPS
 
 EXAMPLES = """examples:
   tests/bench/run --publish
   tests/bench/run --loads redis,http --json apps.json
   tests/bench/run --tables apps.json
-  tests/bench/run --loads connect --contenders native,minimal,b4ns-run --rounds 60
+  tests/bench/run --loads connect --contenders native,early,b4ns-run --rounds 60
+  tests/bench/run --loads flat --contenders b4ns-run,b4ns-crun --rounds 6
   tests/bench/run builds --help"""
 
 SELECTIONS = {"default": DEFAULT_LOADS, "all": LOADS} | GROUPS | {name: [name] for name in LOADS}
-REQUIRED_TO_PUBLISH = ["native", "minimal", *publish.OURS]
+REQUIRED_TO_PUBLISH = ["native", "early", *publish.OURS, *(f"{n}-late" for n in publish.OURS)]
 
 
 def names_from(table):
@@ -106,7 +107,7 @@ def make_parser():
     parser.add_argument(
         "--minutes",
         type=count_up_to(10_000),
-        default=10,
+        default=13,
         metavar="N",
         help=f"start no round after this time, beyond the first {MIN_ROUNDS}; default: %(default)s",
     )
@@ -221,7 +222,7 @@ def b4ns_had_problems(document):
         cell["problems"]
         for load in document["loads"].values()
         for name, cell in load["contenders"].items()
-        if CONTENDERS[name].judged
+        if issubclass(CONTENDERS[name].kind, B4ns)
     )
 
 

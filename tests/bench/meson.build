@@ -1,5 +1,7 @@
 foreach name, program : {
-  'load': {},
+  'early': {'with': ['yardstick.c'], 'needs': [libseccomp]},
+  'idlers': {},
+  'load': {'with': ['crowded.c', 'inside.c']},
   'server': {'needs': [dependency('threads')]},
   'stopwatch': {},
   'switcher': {'with': ['yardstick.c'], 'needs': [libseccomp]},

@@ -7,6 +7,7 @@ replaced by the block of that name in BLOCKS. The prose outside must hold for an
 
 import re
 import textwrap
+from collections import Counter
 
 from . import chart, report
 from .loads import DEFAULT_LOADS, LOADS
@@ -26,7 +27,8 @@ COMPARED_LOADS = [
     "close-client",
     "connect",
     "connect-go",
-    "connect-watched",
+    "registered-10000",
+    "proxy-outside",
     "file",
 ]
 LONG_CONNECTION_LOADS = [
@@ -76,7 +78,8 @@ def summary(results):
         f"speed, and Redis and nginx with open connections at {min(rates):.2f} to "
         f"{max(rates):.2f}.",
         f"**Connects.** To connect, read a byte and close takes {connect_times(results)} and "
-        f"{results.median('connect', 'minimal'):.0f} µs under a minimal switcher with no checks.",
+        f"{results.median('connect', 'early'):.0f} µs under a yardstick that only hands over host "
+        "sockets.",
         f"**Memory** for one container is {memory(results, 'b4ns-run')}, or "
         f"{memory(results, 'b4ns-crun')} with the supervisor.{peers_memory(results)}",
         f"**Size.** The library and the supervisor are "
@@ -123,19 +126,20 @@ def target_cell(target):
 
 def missed_targets(results):
     """A target counts as missed if either way of running b4ns misses it."""
-    by_load = {}
+    by_limit = {}
     for target in results.targets:
-        by_load.setdefault(target["load"], {})[target["contender"]] = target
+        key = target["load"], report.limit_text(target)
+        by_limit.setdefault(key, {})[target["contender"]] = target
+    limits_of = Counter(load for load, _ in by_limit)
 
     rows, narrowly = [], []
-    for load, targets in by_load.items():
+    for (load, limit), targets in by_limit.items():
         if any(map(clearly_missed, targets.values())):
-            limit = report.limit_text(next(iter(targets.values())))
             rows.append([LOADS[load].title, limit, *(target_cell(targets.get(n)) for n in OURS)])
         elif any(target["verdict"] == "missed" for target in targets.values()):
-            narrowly.append(f"`{load}`")
+            narrowly.append(f"`{load}`" if limits_of[load] == 1 else f"`{load}` ({limit})")
 
-    text = f"b4ns meets {len(by_load) - len(rows) - len(narrowly)} of its {len(by_load)} targets."
+    text = f"b4ns meets {len(by_limit) - len(rows) - len(narrowly)} of its {len(by_limit)} targets."
     if narrowly:
         text += f" It misses {len(narrowly)} by less than the noise: {listed(narrowly)}."
     if not rows:

@@ -8,7 +8,7 @@ from .contenders import CONTENDERS
 from .loads import GROUP_TITLES, GROUPS, LOADS
 from .targets import TARGETS, judge, summarize, summarize_ratio
 
-REFERENCES = ["native", "minimal"]
+REFERENCES = ["native", "minimal", "early"]
 TARGET_HEADING = ["Load", "Target", "Contender", "Measured (95%)", "Verdict"]
 
 
@@ -118,6 +118,10 @@ def load_table(load):
 
 def limit_text(target):
     reference = target["of_contender"] or target["of_load"]
+    if target["of_late"]:
+        reference = "the cost without early sockets"
+    if target["plus_trap"]:
+        reference = f"the sum of a round trip and {reference}"
     unit = f"times {reference}" if reference else LOADS[target["load"]].unit
     return f"at {'least' if target['at_least'] else 'most'} {target['limit']} {unit}"
 

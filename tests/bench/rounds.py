@@ -12,6 +12,7 @@ from .commands import server_argv
 from .contenders import (
     CONTENDERS,
     LocalOnly,
+    OnRequest,
     forget_connections,
     on_cpus,
     one_sample,
@@ -84,6 +85,8 @@ def rounds_for(load, contender, rounds):
 
 
 def applies(load, contender):
+    if isinstance(contender, OnRequest):
+        return isinstance(contender, load.extras)
     if isinstance(contender, LocalOnly) and not load.local_only:
         return False
     return load.applies_to(contender)

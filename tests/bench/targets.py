@@ -15,21 +15,25 @@ class Target:
     at_least: bool = False
     of_contender: str | None = None
     of_load: str | None = None
+    of_late: bool = False  # the same contender without early sockets
+    plus_trap: bool = False  # with of_late: that figure, and one round trip to the worker
 
     def met_by(self, value):
         return value >= self.limit if self.at_least else value <= self.limit
 
 
+# Early sockets add one round trip to this load, and nothing else.
+TRAP_LOAD = "tcp-socket"
+
 TARGETS = [
     Target("stream", 0.97, at_least=True, of_contender="native"),
     Target("round-trip", 1.05, of_contender="native"),
     Target("file", 1.05, of_contender="native"),
-    Target("connect", 1.15, of_contender="minimal"),
-    Target("connect-crowded", 1.2, of_load="connect"),
+    Target("connect", 1.1, of_contender="early"),
     Target("start-up", 10),
     Target("memory", 1536),
     Target("size", 400),
-    Target("connect-go", 1.15, of_contender="minimal"),
+    Target("connect-go", 1.1, of_contender="early"),
     *(
         Target(f"{load}-{end}", 0.97, at_least=True, of_contender="native")
         for load in ("get", "set", "keep-alive")
@@ -37,6 +41,16 @@ TARGETS = [
     ),
     Target("close-server", 0.95, at_least=True, of_contender="native"),
     Target("close-client", 0.8, at_least=True, of_contender="native"),
+    Target("close-client", 0.91, at_least=True, of_contender="early"),  # 1.1 times the time
+    Target("unix-socket", 1.05, of_late=True),
+    Target("inside", 1, of_late=True, plus_trap=True),
+    Target("alternating", 1.25, of_late=True),
+    Target("accepting", 1.05, of_late=True),
+    *(
+        Target(f"{load}-10000", 1.5, of_load=f"{load}-100")
+        for load in ("plain", "registered", "duplicated", "new-set", "forked")
+    ),
+    Target("proxy-outside", 1, of_contender="pasta"),
     Target("rules-10000", 1.1, of_load="rules-0"),
     Target("unix-stream", 0.95, at_least=True, of_contender="native"),
     Target("unix-round-trips", 0.95, at_least=True, of_contender="native"),
@@ -86,13 +100,29 @@ def summarize_ratio(samples, reference):
     return summarize([a / b for a, b in pairs if a is not None and b])
 
 
+def reference_samples(target: Target, contender: str, results: dict) -> list[float | None]:
+    """What the target's load is divided by in each round."""
+
+    def samples(load: str, name: str) -> list[float | None]:
+        return results.get(load, {}).get(name, {"samples": []})["samples"]
+
+    if not target.of_late:
+        return samples(target.of_load or target.load, target.of_contender or contender)
+    late = f"{contender}-late"
+    if not target.plus_trap:
+        return samples(target.load, late)
+    series = samples(target.load, late), samples(TRAP_LOAD, contender), samples(TRAP_LOAD, late)
+    return [
+        None if None in (base, trapped, untrapped) else base + trapped - untrapped
+        for base, trapped, untrapped in zip(*series, strict=False)
+    ]
+
+
 def judge(target, contender, results):
     """One row of the verdict table. `results[load][contender]` has samples and problems."""
     own = results[target.load][contender]
-    if target.of_contender or target.of_load:
-        others = results.get(target.of_load or target.load, {})
-        reference = others.get(target.of_contender or contender, {"samples": []})
-        summary = summarize_ratio(own["samples"], reference["samples"])
+    if target.of_contender or target.of_load or target.of_late:
+        summary = summarize_ratio(own["samples"], reference_samples(target, contender, results))
     else:
         summary = summarize(own["samples"])
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The benchmark's output and arithmetic. No test here depends on a speed."""
 
+import contextlib
 import errno
 import json
 import os
@@ -9,18 +10,21 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 from xml.etree import ElementTree
 
 import harness
 import pytest
 
-from bench import applications, chart, neighbours, policy, publish, report
+from bench import applications, chart, neighbours, policy, proxy, publish, report
 from bench.commands import server_argv
 from bench.contenders import (
-    CONTENDERS,
     B4nsCrun,
     B4nsRun,
+    Contender,
+    EarlyYardstick,
     MinimalSwitcher,
+    Native,
     RootfulVeth,
     one_sample,
 )
@@ -56,7 +60,8 @@ def contents(checkout):
 
 def tiny_run(output, loads, *arguments):
     """One round of the shortest samples, which must give a figure for every load and target."""
-    contenders = "native,minimal,b4ns-run,b4ns-crun,rootful-veth,loopback,socat,bridge,relay,vxlan"
+    contenders = "native,minimal,early,b4ns-run,b4ns-crun,b4ns-run-late,b4ns-crun-late,"
+    contenders += "rootful-veth,loopback,socat,bridge,relay,vxlan"
     run = bench(
         f"--loads={','.join(loads)}",
         f"--contenders={contenders}",
@@ -78,15 +83,23 @@ def tiny_run(output, loads, *arguments):
             if contender != "native" and "native" in load["contenders"]:
                 assert cell["ratios"]["native"]["count"] == 1
 
-    verdicts = {row["load"]: row["verdict"] for row in saved["targets"]}
-    assert list(verdicts) == [target.load for target in TARGETS if target.load in loads]
-    assert set(verdicts.values()) <= {"holds", "missed"}
+    judged = list(dict.fromkeys((row["load"], row["of_contender"]) for row in saved["targets"]))
+    assert judged == [(t.load, t.of_contender) for t in TARGETS if t.load in loads]
+    for row in saved["targets"]:
+        absent = row["of_contender"] == "pasta"
+        assert row["verdict"] in (["not measured"] if absent else ["holds", "missed"])
     return {name: list(load["contenders"]) for name, load in saved["loads"].items()}
 
 
 def test_tiny_run_of_the_basic_loads(tmp_path):
     contenders = tiny_run(tmp_path / "bench.json", list(GROUPS["basic"]))
-    assert contenders["connect"] == ["native", "minimal", "b4ns-run", "b4ns-crun", "rootful-veth"]
+    assert contenders["stream"] == ["native", "minimal", "b4ns-run", "b4ns-crun", "rootful-veth"]
+    assert set(contenders["connect"]) == {*contenders["stream"], "early"}
+
+
+def test_tiny_run_of_the_price_has_b4ns_with_and_without_early_sockets(tmp_path: Path) -> None:
+    for names in tiny_run(tmp_path / "bench.json", list(GROUPS["price"])).values():
+        assert names == ["b4ns-run", "b4ns-crun", "b4ns-run-late", "b4ns-crun-late"]
 
 
 @pytest.mark.slow
@@ -108,7 +121,10 @@ def test_tiny_run_of_the_optional_loads(tmp_path):
     tiny_run(tmp_path / "bench.json", [name for group in OPTIONAL_GROUPS for name in GROUPS[group]])
 
 
-def test_minimal_switcher_passes_on_results_and_the_exit_status(lab):
+@pytest.mark.parametrize("kind", [MinimalSwitcher, EarlyYardstick])
+def test_yardstick_passes_on_results_and_the_exit_status(
+    lab: harness.Lab, kind: type[Contender]
+) -> None:
     listener = lab.remote.socket()
     listener.bind(("", 7000))
     listener.listen()
@@ -118,10 +134,26 @@ def test_minimal_switcher_passes_on_results_and_the_exit_status(lab):
         for port in 7000, 7001:
             print(socket.socket().connect_ex(("{lab.remote.ipv4}", port)))
         exit(3)"""
-    process = MinimalSwitcher(lab, None, []).start(["python3", "-c", script]).wait()
+    process = kind(lab, None, []).start(["python3", "-c", script]).wait()
     namespace, *results = process.stdout.split()
     assert (results, process.returncode) == (["0", str(errno.ECONNREFUSED)], 3)
     assert namespace != lab.host.run(["readlink", "/proc/self/ns/net"]).stdout.strip()
+
+
+def test_early_yardstick_gives_tcp_sockets_of_the_host_with_the_flags_asked_for(
+    lab: harness.Lab,
+) -> None:
+    script = """if True:
+        import ctypes, os
+        from socket import *
+        SO_NETNS_COOKIE = 71
+        own = socket(AF_INET, SOCK_DGRAM).getsockopt(SOL_SOCKET, SO_NETNS_COOKIE, 8)
+        for flags in 0, SOCK_NONBLOCK, SOCK_CLOEXEC:
+            fd = ctypes.CDLL(None).socket(AF_INET, SOCK_STREAM | flags, 0)
+            print(os.get_blocking(fd), os.get_inheritable(fd), end=" ")
+            print(socket(fileno=fd).getsockopt(SOL_SOCKET, SO_NETNS_COOKIE, 8) == own)"""
+    process = EarlyYardstick(lab, None, []).start(["python3", "-c", script]).wait(check=True)
+    assert process.stdout == "True True False\nFalse True False\nTrue False False\n"
 
 
 def test_builds_refuses_a_prefix_without_b4ns(tmp_path):
@@ -135,9 +167,12 @@ def test_time_limit_ends_the_rounds_once_there_are_enough_for_an_interval():
     assert len(list(round_numbers(32, deadline=time.monotonic() + 3600))) == 32
 
 
-def test_targets_get_every_round_of_b4ns_and_native():
-    for name in "native", *(name for name, entry in CONTENDERS.items() if entry.judged):
-        assert {rounds_for(LOADS[t.load], name, 99) for t in TARGETS if t.of_contender} == {99}
+def test_every_round_of_a_target_has_its_reference() -> None:
+    for target in TARGETS:
+        own = rounds_for(LOADS[target.load], "b4ns-run", 99)
+        reference = "b4ns-run-late" if target.of_late else target.of_contender or "b4ns-run"
+        assert rounds_for(LOADS[target.of_load or target.load], reference, 99) == own
+    assert rounds_for(LOADS["close-client"], "b4ns-crun", 99) == 99
     assert rounds_for(LOADS["close-client"], "pasta", 99) == 6
 
 
@@ -171,7 +206,15 @@ def test_tables_refuses_other_files(tmp_path, text):
 
 def invented_results(loads=DEFAULT_LOADS, **changes):
     """Every figure is 8, which meets every target, but for `changes` to samples of b4ns-run."""
-    contenders = ["native", "minimal", "b4ns-run", "b4ns-crun", "pasta"]
+    contenders = [
+        "native",
+        "early",
+        "b4ns-run",
+        "b4ns-crun",
+        "b4ns-run-late",
+        "b4ns-crun-late",
+        "pasta",
+    ]
     results = {load: {name: cell_of([8] * 6) for name in contenders} for load in loads}
     for load, samples in changes.items():
         results[load]["b4ns-run"] = cell_of(samples)
@@ -195,7 +238,7 @@ def test_publish_rewrites_the_figures_and_keeps_the_prose(checkout):
     page = " ".join(after["docs/performance.md"].split())
     assert "takes 16 µs, against 8 µs natively" in page
     assert "| socket, connect, read, close | 8.00 µs | 0.50 | 1.00 | 1.00 |" in page
-    assert "| socket, connect, read, close | at most 1.15 times minimal | 2.00 | 1.000 |" in page
+    assert "| socket, connect, read, close | at most 1.1 times early | 2.00 | 1.000 |" in page
     assert "Measured somewhere." in page
     assert "| 6 | 8.00 | 8.00 (1.00) | 16.00 (2.00) |" in after[publish.RESULTS]
     for name in publish.PAGES:
@@ -218,6 +261,13 @@ def test_publish_rewrites_the_figures_and_keeps_the_prose(checkout):
 def test_page_names_every_missed_target(samples, words):
     text = publish.missed_targets(report.Results([invented_results(file=samples)]))
     assert words.format(all=len(TARGETS)) in text
+
+
+def test_page_tells_two_targets_of_one_load_apart() -> None:
+    document = invented_results(**{"close-client": [7] * 6})
+    text = publish.missed_targets(report.Results([document]))
+    assert f"meets {len(TARGETS) - 1} of its {len(TARGETS)} targets." in text
+    assert "| at least 0.91 times early | 0.875 | 1.000 |" in text
 
 
 @pytest.mark.parametrize(
@@ -284,6 +334,31 @@ def test_failing_web_server_gets_no_figure(lab, fault):
     check_client(lab, applications.wrk(keep_alive=False), applications.HTTP_PORT, complaint)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("upstreams", "complaint"),
+    [(proxy.IN_TURN, None), ("server 127.0.0.1:1;", "status errors")],
+    ids=["both-answer", "one-refuses"],
+)
+def test_proxy_with_a_failing_upstream_gets_no_figure(
+    lab: harness.Lab, upstreams: str, complaint: str | None
+) -> None:
+    lab.remote.serve(applications.NGINX.command(lab), applications.HTTP_PORT)
+    measure = proxy.request_time(upstreams, idle=100)
+    with pytest.raises(AssertionError, match=complaint) if complaint else contextlib.nullcontext():
+        assert measure(Native(lab, None, os.sched_getaffinity(0)), 0.001) > 0
+
+
+def test_idle_clients_fail_if_the_server_has_dropped_them(lab: harness.Lab) -> None:
+    server = lab.host.serve(proxy.proxy_command(lab, proxy.OUTSIDE_ONLY), proxy.PROXY_PORT)
+    argv = [harness.program("bench/bench-idlers"), lab.host.ipv4, proxy.PROXY_PORT, 100]
+    kept, dropped = (lab.remote.spawn(argv).expect("ready") for _ in range(2))
+    assert kept.wait().returncode == 0
+    server.kill()
+    assert dropped.wait().returncode == 1
+    assert "the server dropped" in dropped.stderr
+
+
 # A server without memory refuses every SET, so GET finds nothing.
 @pytest.mark.parametrize(
     ("test", "memory", "complaint"),
@@ -342,3 +417,18 @@ def test_verdict(case):
     }
     row = judge(Target("load", 1.2, of_contender="native"), "b4ns", {"load": cells})
     assert (row["verdict"], row["within_noise"]) == (verdict, within_noise)
+
+
+@pytest.mark.parametrize(
+    ("inside", "verdict"), [(44, "holds"), (46, "missed")], ids=["one-round-trip", "more"]
+)
+def test_connect_inside_may_cost_one_round_trip_more(inside: int, verdict: str) -> None:
+    """The round trip is 7 less 2. A round that lacks any of the figures does not count."""
+    results = {
+        "inside": {"b4ns": cell_of([inside] * 2), "b4ns-late": cell_of([40, 40])},
+        "tcp-socket": {"b4ns": cell_of([7, None]), "b4ns-late": cell_of([2, 2])},
+    }
+    (target,) = (target for target in TARGETS if target.load == "inside")
+    row = judge(target, "b4ns", results)
+    assert (row["verdict"], row["measured"]["count"]) == (verdict, 1)
+    assert row["measured"]["median"] == inside / 45
