@@ -12,6 +12,7 @@
 
 #define SMALL_CROWD 100
 #define LARGE_CROWD 10000
+#define FEWEST_STEPS 2
 
 static int epoll_fd;
 static double *seconds_in_children; /* shared with them */
@@ -112,21 +113,36 @@ static void step_inherited(void)
 	connect_in_child(fd);
 }
 
+/* Returns the count of steps. One may outlast the sample, so they do not come in batches. */
+static long repeat(const struct load *load, double seconds)
+{
+	const double start = now();
+	long steps = 0;
+
+	for (; steps < FEWEST_STEPS || now() - start < seconds; steps++)
+		load->step();
+	return steps;
+}
+
+static double time_each_step(const struct load *load, double seconds)
+{
+	const double start = now();
+	const long steps = repeat(load, seconds);
+
+	return (now() - start) * 1e6 / (double)steps;
+}
+
 /* Leaves out fork and exit, which take time for each descriptor even natively. */
 static double time_children(const struct load *load, double seconds)
 {
-	const int fewest_steps = 8;
-	const double start = now();
-	double microseconds;
-	long steps = 0;
-
 	seconds_in_children = mmap(NULL, sizeof(double), PROT_READ | PROT_WRITE,
 				   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (seconds_in_children == MAP_FAILED)
 		err(1, "mmap");
-	for (; steps < fewest_steps || now() - start < seconds; steps++)
-		load->step();
-	microseconds = *seconds_in_children * 1e6 / (double)steps;
+
+	const long steps = repeat(load, seconds);
+	const double microseconds = *seconds_in_children * 1e6 / (double)steps;
+
 	munmap(seconds_in_children, sizeof(double));
 	return microseconds;
 }
@@ -138,10 +154,10 @@ static double time_children(const struct load *load, double seconds)
 /* clang-format on */
 
 const struct load crowded_loads[] = {
-	IN_BOTH_CROWDS("plain", .measure = time_steps, .step = step_connect),
-	IN_BOTH_CROWDS("registered", .measure = time_steps, .step = step_registered),
-	IN_BOTH_CROWDS("duplicated", .measure = time_steps, .step = step_duplicated),
-	IN_BOTH_CROWDS("new-set", .measure = time_steps, .step = step_after_new_set),
+	IN_BOTH_CROWDS("plain", .measure = time_each_step, .step = step_connect),
+	IN_BOTH_CROWDS("registered", .measure = time_each_step, .step = step_registered),
+	IN_BOTH_CROWDS("duplicated", .measure = time_each_step, .step = step_duplicated),
+	IN_BOTH_CROWDS("new-set", .measure = time_each_step, .step = step_after_new_set),
 	IN_BOTH_CROWDS("forked", .measure = time_children, .step = step_forked),
 	IN_BOTH_CROWDS("inherited", .measure = time_children, .step = step_inherited),
 	{ 0 },
