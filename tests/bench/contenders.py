@@ -107,6 +107,10 @@ class Native(Launcher):
         return []
 
 
+class NativeAgain(Native):
+    pass
+
+
 class OnRequest:
     """Marks a contender that takes part only in the loads that list it in their `extras`."""
 
@@ -294,7 +298,7 @@ class Entry:
 
 CONTENDERS = {
     "native": Entry(Native, "no namespace and no filter"),
-    "native-again": Entry(Native, "the same again: its ratio to native is the noise"),
+    "native-again": Entry(NativeAgain, "the same again: its ratio to native is the noise"),
     "minimal": Entry(MinimalSwitcher, "a minimal switcher, with no policy or checks"),
     "early": Entry(EarlyYardstick, "the least that a host socket from socket(2) on can cost"),
     "b4ns-run": Entry(B4nsRun, "b4ns-run", judged=True),

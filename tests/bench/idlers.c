@@ -2,9 +2,8 @@
 /*
  * bench-idlers ADDRESS PORT COUNT
  *
- * A web server's idle clients. Each makes one request, which shows that the server has accepted it,
- * and then keeps its connection. Prints "ready", and waits until its standard input ends. Fails if
- * the server has dropped any client by then.
+ * A web server's idle clients. Prints "idling" once the server has accepted them all, and waits
+ * until its standard input ends. Fails if the server has dropped any client by then.
  */
 #include <poll.h>
 #include <string.h>
@@ -12,13 +11,13 @@
 #include "base/cleanup.h"
 #include "bench.h"
 
-/* Below the shortest backlog on the way, pasta's 128: a dropped SYN would cost a second. */
+/* Well below nginx's backlog of 511: a dropped SYN would cost a second. */
 #define BATCH 64
 
 static const char request[] = "GET /idle HTTP/1.1\r\nHost: bench\r\n\r\n";
 static const char status_line[] = "HTTP/1.1 204 ";
 
-static int connect_and_ask(const union address *server)
+static int connect_client(const union address *server)
 {
 	/* A reset at the end leaves no state in the kernel for the next sample. */
 	const struct linger reset = { .l_onoff = 1 };
@@ -26,15 +25,16 @@ static int connect_and_ask(const union address *server)
 
 	must(setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)));
 	must(connect(fd, &server->any, size_of(server)));
-	must(send(fd, request, strlen(request), MSG_NOSIGNAL));
 	return fd;
 }
 
-/* The answer has no body, and is small enough to come in one piece. */
-static void await_answer(int fd)
+/* The server accepts in order, so an answer to this client shows that it has the earlier ones. */
+static void await_acceptance(int fd)
 {
 	char answer[1024] = { 0 };
 
+	must(send(fd, request, strlen(request), MSG_NOSIGNAL));
+	/* The answer has no body, and is small enough to come in one piece. */
 	must(recv(fd, answer, sizeof(answer) - 1, 0));
 	if (strncmp(answer, status_line, strlen(status_line)) != 0)
 		errx(1, "an idle client was answered with \"%s\"", answer);
@@ -52,15 +52,12 @@ int main(int argc, char **argv)
 	if (!clients)
 		err(1, "cannot hold %zu clients", count);
 	allow_most_descriptors();
-	for (size_t asked = 0, answered = 0; answered < count;) {
-		for (; asked < count && asked < answered + BATCH; asked++) {
-			clients[asked].fd = connect_and_ask(&server);
-			clients[asked].events = POLLRDHUP;
-		}
-		for (; answered < asked; answered++)
-			await_answer(clients[answered].fd);
+	for (size_t i = 0; i < count; i++) {
+		clients[i] = (struct pollfd){ .fd = connect_client(&server), .events = POLLRDHUP };
+		if ((i + 1) % BATCH == 0 || i + 1 == count)
+			await_acceptance(clients[i].fd);
 	}
-	puts("ready");
+	puts("idling");
 	fflush(stdout);
 	while (getchar() != EOF)
 		continue;

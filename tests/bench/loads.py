@@ -17,6 +17,7 @@ from .contenders import (
     Launcher,
     MinimalSwitcher,
     Native,
+    NativeAgain,
     Pasta,
     RootfulVeth,
 )
@@ -40,8 +41,9 @@ class Load:
 # The fewest rounds that give a median a confidence interval.
 MIN_ROUNDS = 6
 
-# Enough for the wide limits of the group `flat`, whose samples are slow to set up.
-FLAT_ROUNDS = 10
+# The samples of the groups `flat` and `proxy` are slow to set up. The first number is enough for
+# the wide limits of `flat`, and the second for a figure that no target needs.
+FLAT_ROUNDS, FEW_ROUNDS = 10, 3
 
 
 def not_minimal(contender):
@@ -99,16 +101,20 @@ def carries_udp(contender):
     return not isinstance(contender, MinimalSwitcher | Bypass4netns)
 
 
+def b4ns_or_native(contender: Contender) -> bool:
+    return isinstance(contender, B4ns | Native) and not isinstance(contender, NativeAgain)
+
+
 def in_both_crowds(name: str, title: str, length: int = 1, **options: object) -> dict[str, Load]:
     """Two loads of crowded.c."""
-    defaults = {"applies_to": lambda c: isinstance(c, Native | B4ns), "extras": (Late,)}
+    defaults = {"applies_to": b4ns_or_native, "extras": (Late,)}
     return {
         f"{name}-{count}": Load(
             f"{title}, among {count:,} descriptors",
             "µs",
             basic.timed(f"{name}-{count}", extra_seconds=2),
             max_rounds=FLAT_ROUNDS,
-            max_peer_rounds=MIN_ROUNDS,
+            max_peer_rounds=FEW_ROUNDS,
             length=length,
             **defaults | options,
         )
@@ -116,13 +122,13 @@ def in_both_crowds(name: str, title: str, length: int = 1, **options: object) ->
     }
 
 
-def proxy_load(title: str, upstreams: str, length: int) -> Load:
+def proxy_load(title: str, upstreams: str, length: int, rounds: int = FEW_ROUNDS) -> Load:
     return Load(
         f"nginx with 10,000 idle clients, proxying {title}",
         "µs",
         proxy.request_time(upstreams),
-        lambda c: isinstance(c, Native | B4ns | Pasta),
-        max_rounds=MIN_ROUNDS,
+        lambda c: b4ns_or_native(c) or isinstance(c, Pasta),
+        max_rounds=rounds,
         length=length,
         remote_server=NGINX,
         extras=(Late,),
@@ -204,7 +210,7 @@ GROUPS = {
         **in_both_crowds("inherited", "connect in a new child, on its parent's socket", length=2),
     },
     "proxy": {
-        "proxy-outside": proxy_load("to the outside", proxy.OUTSIDE_ONLY, 4),
+        "proxy-outside": proxy_load("to the outside", proxy.OUTSIDE_ONLY, 4, MIN_ROUNDS),
         "proxy-alternating": proxy_load("inside and outside in turn", proxy.IN_TURN, 4),
         "proxy-random": proxy_load("inside or outside at random", proxy.AT_RANDOM, 8),
     },

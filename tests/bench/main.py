@@ -25,7 +25,7 @@ EXAMPLES = """examples:
   tests/bench/run --loads redis,http --json apps.json
   tests/bench/run --tables apps.json
   tests/bench/run --loads connect --contenders native,early,b4ns-run --rounds 60
-  tests/bench/run --loads flat --contenders b4ns-run,b4ns-crun --rounds 6
+  tests/bench/run --loads flat --contenders b4ns-run,b4ns-crun --rounds 3
   tests/bench/run builds --help"""
 
 SELECTIONS = {"default": DEFAULT_LOADS, "all": LOADS} | GROUPS | {name: [name] for name in LOADS}

@@ -21,6 +21,7 @@ from .contenders import (
     TIMEOUT,
     B4nsCrun,
     Native,
+    NativeAgain,
     PlainBridge,
     Relay,
     Vxlan,
@@ -128,6 +129,7 @@ def under_b4ns(network, pod, argv, flags):
 # How the client and the server run.
 ENDS = {
     Native: (on_host, on_host),
+    NativeAgain: (on_host, on_host),
     B4nsCrun: (under_b4ns, under_b4ns),
     PlainBridge: (in_container, in_container),
     Vxlan: (in_container, in_container),
@@ -185,8 +187,10 @@ class Networks:
         return Pair(contender, made_once(self.makers[type(contender)], contender.lab))
 
 
-ONE_NODE = Networks(dict.fromkeys([Native, B4nsCrun, PlainBridge, Relay], OneNode))
-TWO_NODES = Networks({Native: small_cluster, B4nsCrun: small_cluster, Vxlan: Overlay})
+ONE_NODE = Networks(dict.fromkeys([Native, NativeAgain, B4nsCrun, PlainBridge, Relay], OneNode))
+TWO_NODES = Networks(
+    dict.fromkeys([Native, NativeAgain, B4nsCrun], small_cluster) | {Vxlan: Overlay}
+)
 SMALL_CLUSTER = Networks({B4nsCrun: small_cluster})
 LARGE_CLUSTER = Networks({B4nsCrun: large_cluster})
 

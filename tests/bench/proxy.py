@@ -1,7 +1,12 @@
 # SPDX-License-Identifier: MIT
-"""nginx as a reverse proxy with many idle clients, which connects upstream for every request."""
+"""nginx as a reverse proxy with many idle clients, which connects upstream for every request.
+
+The idle clients are beside nginx, on loopback. From outside, each would take two of pasta's
+descriptors, and so more than many a machine's limit allows.
+"""
 
 import resource
+import shlex
 from collections.abc import Callable
 
 import harness
@@ -26,13 +31,23 @@ def proxy_command(lab: harness.Lab, upstreams: str) -> list:
     """The same process is the upstream inside. A failed connect is not tried again elsewhere."""
     http = f"""
         upstream files {{ {upstreams} server {lab.remote.ipv4}:{HTTP_PORT}; }}
-        server {{ listen 127.0.0.1:{INSIDE_PORT}; root .; }}
+        server {{ listen 127.0.0.1:{INSIDE_PORT}; root .; location = /idle {{ return 204; }} }}
         server {{
             listen {PROXY_PORT};
-            location = /idle {{ return 204; }}
             location / {{ proxy_pass http://files; proxy_next_upstream off; }}
         }}"""
     return nginx_with(lab, "proxy", http, f"worker_connections {WORKER_CONNECTIONS};")
+
+
+def idlers_command(count: int) -> list:
+    return [harness.program("bench/bench-idlers"), "127.0.0.1", INSIDE_PORT, count]
+
+
+def with_idlers(server: list, count: int) -> list:
+    """Starts the idle clients after a line of input, and ends with them and their status."""
+    words = shlex.join(map(str, idlers_command(count)))
+    script = f'"$@" & read -r _ && {words}; status=$?; kill $!; wait; exit $status'
+    return ["sh", "-c", script, "sh", *server]
 
 
 def allow_most_descriptors() -> None:
@@ -48,13 +63,13 @@ def request_time(upstreams: str, idle: int = IDLE_CLIENTS) -> Callable[[Contende
 
     def measure(contender: Contender, seconds: float) -> float:
         lab = contender.lab
-        address = lab.host.ipv4, PROXY_PORT
         allow_most_descriptors()
-        contender.start(proxy_command(lab, upstreams), PROXY_PORT).expect(NGINX.ready, TIMEOUT)
-        idlers = contender.spawn_remote([harness.program("bench/bench-idlers"), *address, idle])
-        idlers.expect("ready", IDLERS_TIMEOUT)
-        rate = wrk(connections=1)(lab, contender.spawn_remote, address, seconds)
-        idlers.wait(IDLERS_TIMEOUT, check=True)
+        process = contender.start(with_idlers(proxy_command(lab, upstreams), idle), PROXY_PORT)
+        process.expect(NGINX.ready, TIMEOUT).send("\n")
+        process.expect("idling", IDLERS_TIMEOUT)
+        client = wrk(connections=1)
+        rate = client(lab, contender.spawn_remote, (lab.host.ipv4, PROXY_PORT), seconds)
+        process.wait(IDLERS_TIMEOUT, check=True)
         return 1e6 / rate
 
     return measure

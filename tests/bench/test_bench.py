@@ -351,8 +351,7 @@ def test_proxy_with_a_failing_upstream_gets_no_figure(
 
 def test_idle_clients_fail_if_the_server_has_dropped_them(lab: harness.Lab) -> None:
     server = lab.host.serve(proxy.proxy_command(lab, proxy.OUTSIDE_ONLY), proxy.PROXY_PORT)
-    argv = [harness.program("bench/bench-idlers"), lab.host.ipv4, proxy.PROXY_PORT, 100]
-    kept, dropped = (lab.remote.spawn(argv).expect("ready") for _ in range(2))
+    kept, dropped = (lab.host.spawn(proxy.idlers_command(100)).expect("idling") for _ in range(2))
     assert kept.wait().returncode == 0
     server.kill()
     assert dropped.wait().returncode == 1
