@@ -13,6 +13,7 @@
 #define SMALL_CROWD 100
 #define LARGE_CROWD 10000
 #define FEWEST_STEPS 2
+#define WARM_UP_STEPS 3
 
 static int epoll_fd;
 static double *seconds_in_children; /* shared with them */
@@ -124,8 +125,16 @@ static long repeat(const struct load *load, double seconds)
 	return steps;
 }
 
+static void warm_up(const struct load *load)
+{
+	for (int i = 0; i < WARM_UP_STEPS; i++)
+		load->step();
+}
+
 static double time_each_step(const struct load *load, double seconds)
 {
+	warm_up(load);
+
 	const double start = now();
 	const long steps = repeat(load, seconds);
 
@@ -139,6 +148,8 @@ static double time_children(const struct load *load, double seconds)
 				   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (seconds_in_children == MAP_FAILED)
 		err(1, "mmap");
+	warm_up(load);
+	*seconds_in_children = 0;
 
 	const long steps = repeat(load, seconds);
 	const double microseconds = *seconds_in_children * 1e6 / (double)steps;

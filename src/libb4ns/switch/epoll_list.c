@@ -11,7 +11,7 @@
 
 /* A table with no more descriptors than this is always scanned. */
 #define SMALL_TABLE 256
-#define SCANS_BEFORE_TRUST 4
+#define SCANS_BEFORE_TRUST 2
 
 static bool is_known(const struct known_sets *known, int number)
 {
@@ -62,6 +62,8 @@ static int append_entry(struct process *process, int number)
 struct search {
 	const struct b4ns_switch *sw;
 	const struct thread *thread;
+	uint64_t room; /* every descriptor is below this number */
+	uint64_t open; /* how many there are; 0 before Linux 6.2, which does not say */
 	size_t found; /* the list's entries from this index on are left over from the last search */
 	int error;
 };
@@ -113,30 +115,36 @@ static int classify_by_fdinfo(void *data, int number, const struct fdinfo *info)
 	return list_set(search, number);
 }
 
-static int scan_table(struct search *search)
+static int scan_directory(struct search *search)
 {
 	search->found = 0;
 	return thread_scan(search->thread, classify_by_kcmp, classify_by_fdinfo, search);
 }
 
-static int scan_small_table(struct search *search, int size)
+/* Trying every number is several times faster than reading the directory, unless most are free. */
+static int scan_table(struct search *search)
 {
-	for (int number = 0; number < size; number++)
+	if (search->room > SMALL_TABLE && search->room / 4 > search->open)
+		return scan_directory(search);
+
+	search->found = 0;
+	for (int number = 0; number < (int)search->room; number++)
 		if (!classify_by_kcmp(search, number))
-			return scan_table(search);
+			return scan_directory(search);
 	return 0;
 }
 
 static int scan_large_table(struct search *search, struct known_sets *known)
 {
+	struct process *process = search->thread->process;
 	int r = scan_table(search);
 
 	if (r < 0)
 		return r;
 	known->large_scans++;
-	search->thread->process->large_scans++;
+	process->large_scans++;
 	for (size_t i = 0; i < search->found; i++)
-		known->unreliable |= !is_known(known, search->thread->process->epolls[i].number);
+		known->unreliable |= !is_known(known, process->epolls[i].number);
 	return 0;
 }
 
@@ -144,7 +152,7 @@ static int try_known_numbers(struct search *search, const struct known_sets *kno
 {
 	for (size_t i = 0; i < known->count; i++)
 		if (!classify_by_kcmp(search, known->numbers[i]))
-			return scan_table(search);
+			return scan_directory(search);
 	return 0;
 }
 
@@ -154,17 +162,8 @@ static int try_listed_numbers(struct search *search)
 
 	for (size_t i = 0; i < process->epoll_count; i++)
 		if (!classify_by_kcmp(search, process->epolls[i].number))
-			return scan_table(search);
+			return scan_directory(search);
 	return 0;
-}
-
-/* Since Linux 6.2 the size of the fd directory is the number of descriptors. Before, it is 0. */
-static bool has_few_descriptors(const struct thread *thread)
-{
-	struct stat st;
-
-	return stat(proc_path(thread->tid, "fd").text, &st) == 0 && st.st_size > 0 &&
-	       st.st_size <= SMALL_TABLE;
 }
 
 static int search_large_table(struct search *search, struct known_sets *known)
@@ -190,16 +189,24 @@ static int search_large_table(struct search *search, struct known_sets *known)
 
 static int search_table(struct search *search, struct known_sets *known)
 {
-	uint64_t room;
-	int r = proc_status_number(search->thread->tid, "\nFDSize:", 10, &room);
+	struct process *process = search->thread->process;
+	pid_t tid = search->thread->tid;
+	struct stat directory;
+	int r = proc_status_number(tid, "\nFDSize:", 10, &search->room);
 
 	if (r < 0)
 		return r;
-	if (room <= SMALL_TABLE)
-		return scan_small_table(search, (int)room);
-	if (has_few_descriptors(search->thread))
+	if (search->room > SMALL_TABLE && stat(proc_path(tid, "fd").text, &directory) == 0)
+		search->open = directory.st_size;
+	if ((search->open ?: search->room) <= SMALL_TABLE)
 		return scan_table(search);
-	return search_large_table(search, known);
+
+	r = search_large_table(search, known);
+	/* Its sets may be as large, and reading one to learn its size would cost more than a scan.
+	 */
+	for (size_t i = 0; !process->epolls_table && i < search->found; i++)
+		process->epolls[i].size = search->open ?: search->room;
+	return r;
 }
 
 static void forget_list(struct process *process)

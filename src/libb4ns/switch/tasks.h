@@ -24,7 +24,7 @@ struct epoll_set {
 	 * opened one formats the whole text again each time that its buffer has to grow.
 	 */
 	int fdinfo;
-	size_t size;		    /* the number of registrations when it was last read */
+	size_t size; /* the number of registrations when it was last read, or a guess */
 	size_t switches_since_read; /* only counted for a set that is too large to read each time */
 };
 
