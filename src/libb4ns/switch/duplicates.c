@@ -18,7 +18,7 @@
 
 struct search {
 	struct b4ns_switch *sw;
-	const struct switch_op *op;
+	struct switch_op *op;
 	int watched; /* the number under which the liveness epoll has the old socket, or -1 */
 };
 
@@ -66,7 +66,11 @@ static int replace_number(const struct search *search, int number, const struct 
 	op.old = old;
 	op.old_info = *info;
 	r = switch_install(&op);
-	return r < 0 ? r : epolls_move(search->sw, &op);
+	if (r < 0)
+		return r;
+	r = epolls_move(search->sw, &op);
+	search->op->has_listened = op.has_listened;
+	return r;
 }
 
 static int replace_if_duplicate(void *data, int number, const struct fdinfo *info)

@@ -2,8 +2,9 @@
 /* Finding a process's epoll sets, and making new ones. See epoll_list.h. */
 #include "epoll_list.h"
 
+#include <stdio.h>
+#include <string.h>
 #include <sys/epoll.h>
-#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "notify.h"
@@ -62,8 +63,6 @@ static int append_entry(struct process *process, int number)
 struct search {
 	const struct b4ns_switch *sw;
 	const struct thread *thread;
-	uint64_t room; /* every descriptor is below this number */
-	uint64_t open; /* how many there are; 0 before Linux 6.2, which does not say */
 	size_t found; /* the list's entries from this index on are left over from the last search */
 	int error;
 };
@@ -94,6 +93,24 @@ static bool classify_by_kcmp(void *data, int number)
 	return r == -ENOENT || r == -EINVAL || r == -EBADF;
 }
 
+/* The same for a likely set, all of which kcmp would walk. We cannot read another user's links. */
+static bool classify_likely_set(struct search *search, int number)
+{
+	static const char epoll[] = "anon_inode:[eventpoll]";
+	char name[sizeof("fd/2147483647")], target[sizeof(epoll)];
+
+	snprintf(name, sizeof(name), "fd/%d", number);
+
+	ssize_t length =
+		readlink(proc_path(search->thread->tid, name).text, target, sizeof(target));
+	if (length < 0)
+		return classify_by_kcmp(search, number);
+	if ((size_t)length == strlen(epoll) && !memcmp(target, epoll, length) &&
+	    list_set(search, number) < 0)
+		search->error = -ENOMEM;
+	return true;
+}
+
 static int classify_by_fdinfo(void *data, int number, const struct fdinfo *info)
 {
 	struct search *search = data;
@@ -115,23 +132,10 @@ static int classify_by_fdinfo(void *data, int number, const struct fdinfo *info)
 	return list_set(search, number);
 }
 
-static int scan_directory(struct search *search)
+static int scan_table(struct search *search)
 {
 	search->found = 0;
 	return thread_scan(search->thread, classify_by_kcmp, classify_by_fdinfo, search);
-}
-
-/* Trying every number is several times faster than reading the directory, unless most are free. */
-static int scan_table(struct search *search)
-{
-	if (search->room > SMALL_TABLE && search->room / 4 > search->open)
-		return scan_directory(search);
-
-	search->found = 0;
-	for (int number = 0; number < (int)search->room; number++)
-		if (!classify_by_kcmp(search, number))
-			return scan_directory(search);
-	return 0;
 }
 
 static int scan_large_table(struct search *search, struct known_sets *known)
@@ -151,8 +155,8 @@ static int scan_large_table(struct search *search, struct known_sets *known)
 static int try_known_numbers(struct search *search, const struct known_sets *known)
 {
 	for (size_t i = 0; i < known->count; i++)
-		if (!classify_by_kcmp(search, known->numbers[i]))
-			return scan_directory(search);
+		if (!classify_likely_set(search, known->numbers[i]))
+			return scan_table(search);
 	return 0;
 }
 
@@ -161,8 +165,8 @@ static int try_listed_numbers(struct search *search)
 	const struct process *process = search->thread->process;
 
 	for (size_t i = 0; i < process->epoll_count; i++)
-		if (!classify_by_kcmp(search, process->epolls[i].number))
-			return scan_directory(search);
+		if (!classify_likely_set(search, process->epolls[i].number))
+			return scan_table(search);
 	return 0;
 }
 
@@ -190,22 +194,21 @@ static int search_large_table(struct search *search, struct known_sets *known)
 static int search_table(struct search *search, struct known_sets *known)
 {
 	struct process *process = search->thread->process;
-	pid_t tid = search->thread->tid;
-	struct stat directory;
-	int r = proc_status_number(tid, "\nFDSize:", 10, &search->room);
+	struct table_size size;
+	int r = thread_table_size(search->thread, &size);
 
 	if (r < 0)
 		return r;
-	if (search->room > SMALL_TABLE && stat(proc_path(tid, "fd").text, &directory) == 0)
-		search->open = directory.st_size;
-	if ((search->open ?: search->room) <= SMALL_TABLE)
+
+	size_t descriptors = size.open ?: size.room;
+	if (descriptors <= SMALL_TABLE)
 		return scan_table(search);
 
 	r = search_large_table(search, known);
 	/* Its sets may be as large, and reading one to learn its size would cost more than a scan.
 	 */
 	for (size_t i = 0; !process->epolls_table && i < search->found; i++)
-		process->epolls[i].size = search->open ?: search->room;
+		process->epolls[i].size = descriptors;
 	return r;
 }
 

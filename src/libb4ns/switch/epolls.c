@@ -47,14 +47,14 @@ static bool may_listen(const struct b4ns_switch *sw, int sock)
  * registration lasts the program could get an event with our data word. A listening socket is not
  * ready. The program no longer has the old socket, so we make it listen for that moment.
  */
-static bool absent_by_trial_add(const struct b4ns_switch *sw, const struct switch_op *op,
-				int set_number)
+static bool absent_by_trial_add(const struct b4ns_switch *sw, struct switch_op *op, int set_number)
 {
 	const struct epoll_event none = { 0 };
 	cleanup_close int set = thread_take(op->thread, set_number);
 
 	if (set < 0 || listen(op->old, 0) < 0)
 		return false;
+	op->has_listened = true;
 
 	bool absent = epoll_ctl_as(op->number, sw->flags, set, EPOLL_CTL_ADD, op->old, none) == 0;
 	if (absent)
@@ -64,15 +64,14 @@ static bool absent_by_trial_add(const struct b4ns_switch *sw, const struct switc
 }
 
 /* Whether the set certainly has no registration of the old socket under op->number. */
-static bool surely_absent(const struct b4ns_switch *sw, const struct switch_op *op,
-			  struct epoll_set *set)
+static bool surely_absent(const struct b4ns_switch *sw, struct switch_op *op, struct epoll_set *set)
 {
 	if (set->size <= READ_UP_TO)
 		return false;
 	if (++set->switches_since_read > REREAD_AFTER + set->size)
 		return false;
 
-	bool can_try_add = may_listen(sw, op->old);
+	bool can_try_add = op->has_listened || may_listen(sw, op->old);
 	if (set->size <= KCMP_UP_TO || !can_try_add) {
 		int r = thread_find_registration(op->thread, set->number, op->number);
 
@@ -171,8 +170,7 @@ enum if_stale {
 	STALE_SKIP,
 };
 
-static int move_in_sets(const struct b4ns_switch *sw, const struct switch_op *op,
-			enum if_stale if_stale)
+static int move_in_sets(const struct b4ns_switch *sw, struct switch_op *op, enum if_stale if_stale)
 {
 	const struct process *process = op->thread->process;
 
@@ -192,7 +190,7 @@ static int move_in_sets(const struct b4ns_switch *sw, const struct switch_op *op
 	return 0;
 }
 
-int epolls_move(struct b4ns_switch *sw, const struct switch_op *op)
+int epolls_move(struct b4ns_switch *sw, struct switch_op *op)
 {
 	int r = epoll_list_update(sw, op->thread);
 

@@ -56,7 +56,8 @@ struct switch_op {
 	 * calling thread or its process fails the switch with EPERM.
 	 */
 	int (*set_owner)(void *data, int sock, const struct f_owner_ex *owner);
-	void *data; /* for set_owner */
+	void *data;	   /* for set_owner */
+	bool has_listened; /* epolls.c has made `old` listen, which has left it a port */
 };
 
 /* Like b4ns_switch_take, and gives the calling thread too. */
@@ -78,4 +79,4 @@ int switch_write(struct b4ns_switch *sw, const struct seccomp_notif *request, ui
  * Registers op->new wherever op->old is registered in the caller's epoll sets, and removes old. In
  * a large set, only a registration under op->number is sure to be found.
  */
-int epolls_move(struct b4ns_switch *sw, const struct switch_op *op);
+int epolls_move(struct b4ns_switch *sw, struct switch_op *op);

@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
@@ -359,22 +360,40 @@ int thread_fdinfo(struct threads *threads, const struct thread *thread, int numb
 	return enoent_to_ebadf(fdinfo_read(fd, info));
 }
 
-static int visit_entry(DIR *directory, const char *name, int number, descriptor_visitor *visit,
-		       void *data)
+int thread_table_size(const struct thread *thread, struct table_size *size)
 {
-	cleanup_close int file = or_errno(openat(dirfd(directory), name, O_RDONLY | O_CLOEXEC));
+	struct stat directory;
+
+	if (stat(proc_path(thread->tid, "fd").text, &directory) < 0)
+		return -errno;
+	size->open = directory.st_size;
+	return proc_status_number(thread->tid, "\nFDSize:", 10, &size->room);
+}
+
+struct scan {
+	const struct thread *thread;
+	descriptor_filter *skip;
+	descriptor_visitor *visit;
+	void *data;
+};
+
+static int visit_number(const struct scan *scan, int number)
+{
+	if (scan->skip && scan->skip(scan->data, number))
+		return 0;
+
+	cleanup_close int file = proc_open(scan->thread->tid, O_RDONLY, "fdinfo/%d", number);
 	struct fdinfo info;
 	int r = file < 0 ? file : fdinfo_read(file, &info);
 
 	if (r == -ENOENT)
-		return 0; /* it has been closed since readdir */
+		return 0; /* the number is free */
 	if (r < 0)
 		return r;
-	return visit(data, number, &info);
+	return scan->visit(scan->data, number, &info);
 }
 
-static int visit_entries(DIR *directory, descriptor_filter *skip, descriptor_visitor *visit,
-			 void *data)
+static int visit_entries(const struct scan *scan, DIR *directory)
 {
 	for (;;) {
 		errno = 0;
@@ -382,22 +401,19 @@ static int visit_entries(DIR *directory, descriptor_filter *skip, descriptor_vis
 		const struct dirent *entry = readdir(directory);
 		if (!entry)
 			return -errno;
-
-		int number = (int)strtol(entry->d_name, NULL, 10);
-		if (entry->d_name[0] == '.' || (skip && skip(data, number)))
+		if (entry->d_name[0] == '.')
 			continue;
 
-		int r = visit_entry(directory, entry->d_name, number, visit, data);
+		int r = visit_number(scan, (int)strtol(entry->d_name, NULL, 10));
 		if (r != 0)
 			return r;
 	}
 }
 
 /* This lists fdinfo/, which needs only ptrace access. fd/ is unreadable to us for another uid. */
-int thread_scan(const struct thread *thread, descriptor_filter *skip, descriptor_visitor *visit,
-		void *data)
+static int scan_directory(const struct scan *scan)
 {
-	cleanup_close int fd = proc_open(thread->tid, O_RDONLY | O_DIRECTORY, "fdinfo");
+	cleanup_close int fd = proc_open(scan->thread->tid, O_RDONLY | O_DIRECTORY, "fdinfo");
 	if (fd < 0)
 		return fd;
 
@@ -406,7 +422,26 @@ int thread_scan(const struct thread *thread, descriptor_filter *skip, descriptor
 		return -errno;
 	take_fd(&fd); /* closedir closes it */
 
-	int r = visit_entries(directory, skip, visit, data);
+	int r = visit_entries(scan, directory);
 	closedir(directory);
 	return r;
+}
+
+int thread_scan(const struct thread *thread, descriptor_filter *skip, descriptor_visitor *visit,
+		void *data)
+{
+	const struct scan scan = { .thread = thread, .skip = skip, .visit = visit, .data = data };
+	struct table_size size;
+
+	/* Asking skip about a number is several times cheaper than listing an entry. */
+	if (!skip || thread_table_size(thread, &size) < 0 || size.open < size.room / 4)
+		return scan_directory(&scan);
+
+	for (int number = 0; number < (int)size.room; number++) {
+		int r = visit_number(&scan, number);
+
+		if (r != 0)
+			return r;
+	}
+	return 0;
 }

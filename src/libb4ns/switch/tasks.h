@@ -134,9 +134,17 @@ int thread_take(const struct thread *thread, int number);
 int thread_fdinfo(struct threads *threads, const struct thread *thread, int number,
 		  struct fdinfo *info);
 
+struct table_size {
+	uint64_t room; /* every descriptor is below this number */
+	uint64_t open; /* how many there are; 0 before Linux 6.2, which does not say */
+};
+
+int thread_table_size(const struct thread *thread, struct table_size *size);
+
 /*
  * Calls visit for each of the thread's descriptors until it returns non-zero, and returns that.
  * Reading an fdinfo is slow, so descriptors for which skip (or NULL) returns true are passed over.
+ * skip may be asked about a free number too.
  */
 typedef bool descriptor_filter(void *data, int number);
 typedef int descriptor_visitor(void *data, int number, const struct fdinfo *info);
