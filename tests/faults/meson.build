@@ -9,7 +9,7 @@ wrapped = {
     seccomp_rule_add_array seccomp_syscall_priority''',
   'ASKS': '''bind chdir chroot connect dup2 dup3 epoll_ctl epoll_wait faccessat fchdir fcntl64 fstat64
     fstatat64 getpeername getsockname getsockopt ioctl listen madvise poll prctl pread64 preadv64
-    process_vm_readv process_vm_writev ptrace pwritev64 read recv recvfrom recvmsg send sendmsg setns
+    process_vm_readv process_vm_writev ptrace pwritev64 read readlink readlinkat recv recvfrom recvmsg send sendmsg setns
     setsockopt stat64 syscall timerfd_settime unlinkat''',
   'READS': 'fread readdir64',
   'RELEASES': 'close closedir fclose free kill munmap shutdown waitpid',

@@ -41,16 +41,15 @@ void guess_learn(const struct call *call, bool outside)
 	guess->history = (guess->history << 1 | outside) % ARRAY_SIZE(guess->scores);
 }
 
-bool guess_is_outside(const struct call *call)
+bool guess_is_outside(struct call *call)
 {
 	const struct outbound *outbound = call->container->outbound;
-	struct thread *thread;
 
 	if (!outbound->has_guesses ||
-	    threads_get(&call->container->sw->threads, (pid_t)call->request.pid, &thread) < 0)
+	    threads_get(&call->container->sw->threads, (pid_t)call->request.pid, &call->thread) < 0)
 		return false;
 
-	const struct guess *guess = &thread->process->guess;
+	const struct guess *guess = &call->thread->process->guess;
 	return guess->rules_version == outbound->rules_version &&
 	       guess->scores[guess->history] >= SCORE_FOR_OUTSIDE;
 }

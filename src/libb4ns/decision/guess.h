@@ -16,4 +16,5 @@
 /* Notes whether a host socket would have served for the call's socket from the start. */
 void guess_learn(const struct call *call, bool outside);
 
-bool guess_is_outside(const struct call *call);
+/* For a call of socket. If it returns true, it has set call->thread. */
+bool guess_is_outside(struct call *call);

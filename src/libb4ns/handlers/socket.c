@@ -110,7 +110,7 @@ static bool is_ip_stream(const struct socket_request *request)
 }
 
 /* It can send only after a trapped call, so the rules need nothing here. */
-static int handle_ip_stream(const struct call *call, const struct socket_request *request)
+static int handle_ip_stream(struct call *call, const struct socket_request *request)
 {
 	/* A switch turns MPTCP into TCP, and one that stays inside must remain MPTCP. */
 	bool is_tcp = request->protocol == 0 || request->protocol == IPPROTO_TCP;

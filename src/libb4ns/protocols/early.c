@@ -7,6 +7,7 @@
 #include "base/sock.h"
 #include "decision/guess.h"
 #include "decision/outbound.h"
+#include "switch/tasks.h"
 
 /*
  * The filter lets some options pass, so a later move inside could not tell the host's default from
@@ -28,13 +29,13 @@ static int copy_defaults(const struct netns *netns, int sock, int domain)
 	return sock_set(sock, IPPROTO_IPV6, IPV6_V6ONLY, v6only[0] != '0');
 }
 
-int early_socket(const struct call *call, int domain, int type)
+int early_socket(struct call *call, int domain, int type)
 {
 	const struct container *container = call->container;
 
 	/* The socket will only say "host", so this is the last chance to see a nested namespace. */
 	if (container->outbound->rules->settings.early_sockets == EARLY_SOCKETS_OFF ||
-	    !guess_is_outside(call) || netns_has_caller(call) <= 0)
+	    !guess_is_outside(call) || !thread_is_in_netns(call->thread, container->netns.inode))
 		return CALL_CONTINUE;
 
 	cleanup_close int sock = socket(domain, type | SOCK_CLOEXEC, 0);

@@ -14,7 +14,7 @@
 #include "request/call.h"
 
 /* Answers a call of socket for TCP: with an early socket, or with CALL_CONTINUE. */
-int early_socket(const struct call *call, int domain, int type);
+int early_socket(struct call *call, int domain, int type);
 
 /* Whether the call's socket is an early one that has not been used since. */
 bool early_socket_is_unused(const struct call *call);

@@ -150,6 +150,11 @@ static int open_through_caller(const struct call *call, struct netns *netns)
 	if (netns->fd < 0)
 		return netns->fd;
 
+	struct stat st;
+	if (fstat(netns->fd, &st) < 0)
+		return -errno;
+	netns->inode = st.st_ino;
+
 	cleanup_close int proc = or_errno(open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC));
 	if (proc < 0)
 		return proc;

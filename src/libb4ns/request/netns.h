@@ -22,6 +22,7 @@ struct netns {
 	/* Known once it has been entered. */
 	uint64_t cookie;
 	int fd;
+	ino_t inode;		     /* of fd */
 	int unprivileged_port_start; /* a descriptor of that sysctl */
 	/* For the defaults of early sockets: another sysctl, and a TCP socket in the namespace. */
 	int bindv6only, unused_socket;

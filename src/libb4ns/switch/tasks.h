@@ -66,6 +66,7 @@ struct thread {
 	struct process *process; /* NULL while its handles are closed */
 	pid_t pid, tid;
 	int pidfd;	    /* -1 before Linux 6.9, which added PIDFD_THREAD */
+	int netns_link;	    /* its ns/net in /proc, as O_PATH, once that has been needed */
 	uint64_t last_used; /* by the cache's clock */
 
 	/* A switch that a signal interrupted before it had replaced every duplicate. */
@@ -127,6 +128,9 @@ int thread_check_file(const struct thread *thread, int number, int fd);
 int thread_find_registration(const struct thread *thread, int set, uint32_t number);
 /* Identifies its descriptor table: the pid, or its tid if it does not share the leader's table. */
 pid_t thread_table(const struct thread *thread);
+
+/* Whether it is in the network namespace with this inode number now. False when in doubt. */
+bool thread_is_in_netns(struct thread *thread, ino_t netns);
 
 /* Returns a copy of the thread's descriptor, from pidfd_getfd. */
 int thread_take(const struct thread *thread, int number);
