@@ -90,6 +90,7 @@ DIFFERENCES = {
         Row("signal_meets_.* SA_RESTART SO_SNDTIMEO", "connect", 0, NOT_KILLABLE, always=False)
     ],
     "Host's view before a connect": [],
+    "Closed at once": [],
     "Unix socket through a helper": [],
     "Refused calls": [
         Row(FILTERED, "MSG_FASTOPEN", "ENOTSUP", OURS),  # which is EOPNOTSUPP

@@ -192,7 +192,7 @@ def test_the_hosts_default_comes_inside_only_if_chosen(lab, sysctl, chosen, star
     assert seen == [True, False, hosts if chosen else default]
 
 
-def test_a_closed_socket_leaves_its_epoll_set(lab, engine):
+def closed_sockets_that_epoll_reports(way):
     script = """
         import select
         outside()
@@ -203,9 +203,23 @@ def test_a_closed_socket_leaves_its_epoll_set(lab, engine):
             epoll.register(sock)
             sock.close()
             stale += len(epoll.poll(0))
-        report(early, stale)
+        socket.socket().listen()  # once this is answered, the worker has let go of them all
+        report(early, stale, epoll.poll(0))
     """
-    assert run(lab.way(engine), script) == [2000, 0]
+    early, stale, afterwards = run(way, script)
+    assert (early, afterwards) == (2000, [])
+    return stale
+
+
+def test_a_closed_socket_leaves_its_epoll_set(lab):
+    killable = lab.way("crun", filter_flags=["SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV"])
+    assert closed_sockets_that_epoll_reports(lab.way("b4ns-run")) == 0
+    assert closed_sockets_that_epoll_reports(killable) == 0
+
+
+def closed_socket_lingers(lab):
+    """Also the control of the test above."""
+    return closed_sockets_that_epoll_reports(lab.way("crun")) > 0
 
 
 def test_a_full_table_gives_the_kernels_error(lab):

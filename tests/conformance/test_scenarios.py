@@ -256,12 +256,14 @@ def peer_sees_the_helpers_pid(lab):
 DEMONSTRATIONS = {
     "Early signal": early_signal_interrupts_a_call,
     "Host's view before a connect": test_early_sockets.early_socket_sees_the_hosts_interfaces,
+    "Closed at once": test_early_sockets.closed_socket_lingers,
     "Moved epoll set": test_large_tables.moved_set_is_missed_after_many_closes,
     "Number reused during the switch": lambda _: runs_to_undo_dup2() > 0,
     "Unix socket through a helper": peer_sees_the_helpers_pid,
 }
 
 
+@pytest.mark.guess("learnt")
 @pytest.mark.parametrize("title", [title for title, rows in DIFFERENCES.items() if not rows])
 def test_difference_without_a_scenario_is_observed(lab, title):
     assert DEMONSTRATIONS[title](lab)

@@ -4,6 +4,7 @@
 #include "compat/socketcall.h"
 #include "context.h"
 #include "handlers/handlers.h"
+#include "protocols/early.h"
 
 static int pass_through(struct call *call)
 {
@@ -56,5 +57,7 @@ int b4ns_context_handle(struct b4ns_context *context, int notify_fd,
 	if (context->container.netns.is_hosts)
 		call.handler = pass_through;
 	call_reply(&call, call.handler(&call));
+	if (call.syscall == SYSCALL_CONNECT)
+		early_socket_make_spare(call.container);
 	return 1;
 }

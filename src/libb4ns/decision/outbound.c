@@ -16,6 +16,7 @@ void outbound_set_rules(struct outbound *outbound, const struct b4ns_policy *rul
 void outbound_free(struct outbound *outbound)
 {
 	free(outbound->round_robin);
+	close_fd(&outbound->spare.sock);
 	close_fd(&outbound->routing);
 }
 

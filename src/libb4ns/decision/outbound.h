@@ -13,6 +13,14 @@ struct outbound {
 	bool has_guesses;		 /* under these rules, some process has connected out */
 	unsigned *round_robin;		 /* or NULL: for each route, the index of its next target */
 
+	/* The next early socket, made ahead: see protocols/early.h. */
+	struct spare_socket {
+		int sock;	  /* or -1 */
+		int domain, type; /* of the latest early socket */
+		bool is_due;	  /* that has been given out, and no spare made since */
+		uint64_t made_at;
+	} spare;
+
 	int routing; /* see base/routing.h */
 	struct host_addresses host_addresses;
 	struct stats stats;

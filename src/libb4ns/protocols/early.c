@@ -3,11 +3,37 @@
 #include "early.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/procfs.h"
 #include "base/sock.h"
 #include "decision/guess.h"
 #include "decision/outbound.h"
 #include "switch/tasks.h"
+
+/* A socket keeps some sysctls as they were when it was made. */
+#define SPARE_LIFETIME (10 * NSEC_PER_MSEC)
+
+void early_socket_make_spare(const struct container *container)
+{
+	struct spare_socket *spare = &container->outbound->spare;
+
+	if (!spare->is_due)
+		return;
+	spare->is_due = false;
+	spare->sock = socket(spare->domain, spare->type | SOCK_CLOEXEC, 0);
+	spare->made_at = now_ns();
+}
+
+static int take_spare_or_make(struct spare_socket *spare, int domain, int type)
+{
+	bool fits = spare->sock >= 0 && spare->domain == domain && spare->type == type &&
+		    now_ns() - spare->made_at < SPARE_LIFETIME;
+	cleanup_close int sock = take_fd(&spare->sock);
+
+	*spare =
+		(struct spare_socket){ .sock = -1, .domain = domain, .type = type, .is_due = true };
+	return fits ? take_fd(&sock) : socket(domain, type | SOCK_CLOEXEC, 0);
+}
 
 /*
  * The filter lets some options pass, so a later move inside could not tell the host's default from
@@ -38,7 +64,7 @@ int early_socket(struct call *call, int domain, int type)
 	    !guess_is_outside(call) || !thread_is_in_netns(call->thread, container->netns.inode))
 		return CALL_CONTINUE;
 
-	cleanup_close int sock = socket(domain, type | SOCK_CLOEXEC, 0);
+	cleanup_close int sock = take_spare_or_make(&container->outbound->spare, domain, type);
 	if (sock < 0 || copy_defaults(&container->netns, sock, domain) < 0)
 		return CALL_CONTINUE;
 

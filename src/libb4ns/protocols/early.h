@@ -16,5 +16,8 @@
 /* Answers a call of socket for TCP: with an early socket, or with CALL_CONTINUE. */
 int early_socket(struct call *call, int domain, int type);
 
+/* Call it after answering a connect. It makes the next early socket while the peer is at work. */
+void early_socket_make_spare(const struct container *container);
+
 /* Whether the call's socket is an early one that has not been used since. */
 bool early_socket_is_unused(const struct call *call);
