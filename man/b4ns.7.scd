@@ -32,18 +32,18 @@ that is slow. So *socket*(2) is trapped too, and a process that is expected to
 connect out gets a host socket at once: an _early socket_. Its *connect*(2)
 passes the policy like any other, and then has nothing to replace.
 
-The guess is made for each process, from its last four TCP sockets. It starts as
-"the same as last time", and learns a pattern such as inside and outside in
-turn. A process gets no early socket until the rules in force have given it a
-host socket for a connect. A child starts afresh, and so does every process
-after a reload. MPTCP sockets, *socketcall*(2) and threads in a nested network
-namespace get none.
+The guess is made for each process, from its latest binds and connects. It
+starts as "the same as last time", and learns a pattern such as inside and
+outside in turn. A process gets no early socket until the rules in force have
+allowed it a host socket for a connect. The guess survives *execve*(2). A child
+starts afresh, and so does every process after a reload. MPTCP sockets,
+*socketcall*(2) and threads in a nested network namespace get none.
 
-If the guess was wrong, the socket is replaced by one of the container's, as
-exactly as in a switch. That happens at a connect that stays inside, at
-*bind*(2) and *listen*(2), and at an option that would block a switch or depends
-on the network namespace, such as IP_TTL or TCP_CONGESTION. The new socket has
-the program's options, and otherwise the container's defaults.
+If the guess was wrong, the socket is replaced by one of the container's, which
+keeps all that a switch keeps. That happens at a connect that stays inside or is
+denied, at *bind*(2) and *listen*(2), and at an option that would block a switch
+or depends on the network namespace, such as IP_TTL or TCP_CONGESTION. The new
+socket has the program's options, and otherwise the container's defaults.
 
 *--early-sockets=false* turns this off.
 

@@ -36,7 +36,8 @@ the callbacks and any later rules, before the first run or dispatch. That
 recovers the calls which a predecessor left waiting:
 
 - A blocking connect or accept goes on waiting, with its timeout started anew.
-- A connect, bind or 32-bit send that was in progress fails with ECONNABORTED.
+- A connect, bind or 32-bit send that was in progress fails with ECONNABORTED,
+  as does any call that was replacing a socket.
 - Any other call is made again, once.
 
 Published ports, the names of sockets and the record of their options survive.

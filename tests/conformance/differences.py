@@ -81,7 +81,7 @@ DIFFERENCES = {
             "pending_connect_is_repeated:handler",
             "connect",
             ["EINPROGRESS", "EINPROGRESS"],
-            NOT_KILLABLE if _KERNEL >= (6, 18) else "(?!native|b4ns-run$).*",
+            "(?!native|b4ns-run).*" if _KERNEL >= (6, 18) else "(?!native|b4ns-run$).*",
             always=False,
         ),
     ],

@@ -32,8 +32,9 @@ def choose(family, option, values):
 
 
 def probe(family, call, address, option, values, wait, reads):
-    with socket.socket(family) as sock:
-        home, default = netns(sock), read(sock, option)
+    with socket.socket(family) as sock, socket.socket(socket.AF_UNIX) as inside:
+        home, default = netns(inside), read(sock, option)
+        was_early = netns(sock) != home
         value = choose(family, option, values)
         seen = {"value": value, "error": attempt(sock.setsockopt, *option, bytes.fromhex(value))}
         seen["before"] = read(sock, option)
@@ -46,7 +47,7 @@ def probe(family, call, address, option, values, wait, reads):
         with contextlib.suppress(OSError):
             seen["connected"] = bool(sock.getpeername())
         seen["after"] = [read(sock, other) for other in [option, *reads]]
-        return seen | {"switched": netns(sock) != home}
+        return seen | {"switched": netns(sock) != home, "early": was_early}
 
 
 with open(sys.argv[1]) as file:

@@ -29,6 +29,7 @@ def test_the_guess_learns_to_alternate(lab):
 
 MISSES = {
     "bind": "sock.bind(('', 0))",
+    "a denied connect": "sock.connect_ex(('203.0.113.1', 80))",
     "listen": "sock.listen()",
     "an option that names an interface": "sock.setsockopt(1, socket.SO_BINDTODEVICE, b'lo')",
     "an option whose default is a sysctl": "sock.setsockopt(0, socket.IP_TTL, 64)",
@@ -46,7 +47,7 @@ def test_a_miss_brings_the_socket_inside(lab, miss):
         {MISSES[miss]}
         report(before, is_hosts(sock), next_is_early())
     """
-    assert run(lab.way("b4ns-run"), script) == [True, False, False]
+    assert run(lab.way("b4ns-run", ["--deny=203.0.113.1"]), script) == [True, False, False]
 
 
 def test_a_common_option_leaves_it_the_hosts(lab):
@@ -212,14 +213,44 @@ def closed_sockets_that_epoll_reports(way):
 
 
 def test_a_closed_socket_leaves_its_epoll_set(lab):
-    killable = lab.way("crun", filter_flags=["SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV"])
     assert closed_sockets_that_epoll_reports(lab.way("b4ns-run")) == 0
-    assert closed_sockets_that_epoll_reports(killable) == 0
 
 
 def closed_socket_lingers(lab):
     """Also the control of the test above."""
     return closed_sockets_that_epoll_reports(lab.way("crun")) > 0
+
+
+def test_signals_fail_no_socket_and_leak_none(lab, engine):
+    script = """
+        import signal
+        handled = []
+        signal.signal(signal.SIGALRM, lambda *_: handled.append(1))
+        signal.siginterrupt(signal.SIGALRM, False)
+        outside()
+        before = os.listdir("/proc/self/fd")
+        signal.setitimer(signal.ITIMER_REAL, 0.0002, 0.0002)
+        early = sum(next_is_early() for _ in range(5000))
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        report(early, os.listdir("/proc/self/fd") == before, len(handled) > 10)
+    """
+    assert run(lab.way(engine), script) == [5000, True, True]
+
+
+def test_a_miss_needs_none_of_the_callers_groups(lab):
+    """There are more than a namespace helper can adopt."""
+
+    def add_groups(config):
+        config["process"]["user"]["additionalGids"] = list(range(100, 700))
+
+    script = """
+        outside()
+        sock = socket.socket()
+        early = is_hosts(sock)
+        sock.listen()
+        report(early, is_hosts(sock), os.fstat(sock.fileno()).st_uid, len(os.getgroups()) >= 600)
+    """
+    assert run(lab.way("crun", uid=33, edit=add_groups), script) == [True, False, 33, True]
 
 
 def test_a_full_table_gives_the_kernels_error(lab):

@@ -206,6 +206,25 @@ def test_no_option_is_dropped(lab, version, call, caps):
     assert sum(seen["changed"] and seen["switched"] for seen in runs[1]) > 50
 
 
+@pytest.mark.guess("outside")
+@pytest.mark.parametrize("caps", [[], CAPABILITIES], ids=["plain", "capable"])
+@pytest.mark.parametrize("call", ["connect", "bind"])
+@pytest.mark.parametrize("version", [pytest.param(4, marks=pytest.mark.slow), 6])
+def test_no_option_is_dropped_on_the_way_inside(lab, version, call, caps):
+    names = {key: name for key, name in options().items() if version == 6 or key[0] != IPV6}
+    inside = {"address": ({4: "127.0.0.1", 6: "::1"}[version], 5000), "wait": 0}
+    cases = [(key, values_for(name), inside) for key, name in names.items()]
+    expected, found = (
+        probe(lab, lab.way("crun", [f"--early-sockets={on}"], caps=caps), version, call, cases)
+        for on in (False, True)
+    )
+    assert all(seen["early"] and not seen["switched"] for seen in found)
+    for name, plain, early in zip(names.values(), expected, found, strict=True):
+        varies = documented()[name] == INERT or name == "SO_INCOMING_CPU"
+        fields = ["error", "result"] if varies else ["error", "result", "before", "after"]
+        assert [early[f] for f in fields] == [plain[f] for f in fields], name
+
+
 @pytest.mark.parametrize("version", FAMILIES)
 def test_option_of_a_newer_kernel_is_not_dropped(lab, version):
     # Netfilter's numbers lie between these; they act on the namespace and not on the socket.

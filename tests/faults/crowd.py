@@ -90,10 +90,10 @@ class Weight:
     descriptors: int = 0
     kib: int = 0
 
-    def within(self, start, descriptors=0, kib=0):
+    def within(self, start, processes=0, descriptors=0, kib=0):
         """ASan keeps freed memory, so there its search for leaks has to do."""
         return (
-            self.processes <= start.processes
+            self.processes <= start.processes + processes
             and self.descriptors <= start.descriptors + descriptors
             and (self.kib <= start.kib + kib or harness.instrumented())
         )

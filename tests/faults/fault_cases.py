@@ -239,6 +239,35 @@ def epoll_with_threads():
     epoll_and_duplicates()
 
 
+def teach_early_sockets():
+    for _ in range(20):
+        if is_hosts(sock := new()):
+            return sock
+        sock.connect_ex(CLOSED)
+    raise AssertionError("no early socket")
+
+
+@case("early-sockets=true", *RULES, reaches=["socket in early.c", "readlinkat in tasks.c"])
+def early():
+    teach_early_sockets().connect_ex(CLOSED)
+    with faults():
+        sock = new()
+        sock.connect(OPEN)
+    assert_talks(sock, outside["open"])
+
+
+@case("early-sockets=true", *RULES)
+def early_but_inside():
+    server, sock, epoll = listening(), teach_early_sockets(), keep(select.epoll())
+    sock.setsockopt(SOL_SOCKET, socket.SO_OOBINLINE, 1)
+    epoll.register(sock, select.EPOLLOUT)
+    with faults():
+        sock.connect(server.getsockname())
+    assert sock.getsockopt(SOL_SOCKET, socket.SO_OOBINLINE), "lost an option"
+    assert epoll.poll(0) == [(sock.fileno(), select.EPOLLOUT)], "left its epoll set"
+    assert_talks(sock, server)
+
+
 @case()
 def signal_owner():
     sock = entered()

@@ -32,6 +32,7 @@ def test_worker_without_descriptors_says_so_and_recovers(lab, name):
     assert set(results[:-1]) == {"EMFILE"}
     assert results[-1] == "connected"
 
+    try_connect(process)  # the first early socket needs some more
     held = len(descriptors(worker))
     allow(8)
     assert {try_connect(process) for _ in range(10)} == {"EMFILE"}

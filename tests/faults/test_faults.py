@@ -26,10 +26,11 @@ HARMLESS = "|".join(
     [
         # They compute, and neither allocate nor enter the kernel.
         r"mem(cmp|cpy|move|set|r?chr)|strn?(case)?cmp|strn?len|strr?chr|strc?spn|strto(l|ul|ull)",
-        r"strerror|strsep|strstr|v?snprintf|inet_(ntop|pton)|in6addr_\w+|gnu_dev_minor|dirfd|ferror",
+        r"strerror|strsep|strstr|strverscmp|v?snprintf|inet_(ntop|pton)|in6addr_\w+",
+        r"gnu_dev_minor|dirfd|ferror",
         r"bcmp|sigfillset|getpagesize|mnl_(attr|nlmsg|cb)_\w+|seccomp_syscall_resolve_\w+",
         # They cannot fail.
-        r"_exit|clock_gettime|time|geteuid|getpid|gettid|getrlimit64|umask|pthread_sigmask",
+        r"_exit|clock_gettime|time|geteuid|getpid|gettid|getrlimit64|umask|uname|pthread_sigmask",
         r"freeifaddrs|malloc_trim|seccomp_release|posix_spawn_file_actions_destroy",
         r"posix_spawnattr_(destroy|setflags|setsigmask)|sigemptyset|environ",
         # It allocates through its hooks.

@@ -31,7 +31,10 @@ def connector(lab):
 import errno
 print("started")
 for line in sys.stdin:
-    code = socket.socket().connect_ex(("{lab.remote.ipv4}", 7000))
+    try:
+        code = socket.socket().connect_ex(("{lab.remote.ipv4}", 7000))
+    except OSError as error:
+        code = error.errno
     print(line.strip(), errno.errorcode.get(code, "connected"))
 """)
 

@@ -142,7 +142,9 @@ class Environment:
     def early(self, family=AF_INET):
         """What socket() gives after outside connects. Without early sockets, the nearest to it."""
         if self.name == "naive" or (self.confined and self.lab.guess == "inside"):
-            return self.handed_in(family)
+            sock = self.handed_in(family)
+            self.agent.must("fcntl", sock, fcntl.F_SETFL, 0)
+            return sock
         for _ in range(20):
             if self.is_hosts(sock := self.agent.socket(family)):
                 break

@@ -73,7 +73,8 @@ static void recover_current(struct b4ns_context *context)
 	/* A switch that stopped halfway may have left a socket non-blocking, or out of epoll. */
 	enum syscall_kind syscall = syscall_of(context, &request);
 	bool may_have_switched = syscall == SYSCALL_CONNECT || syscall == SYSCALL_BIND ||
-				 syscall == SYSCALL_SOCKETCALL;
+				 syscall == SYSCALL_SOCKETCALL ||
+				 journal->replacing_id == request.id;
 	/* A call during which two workers have died gets no third. */
 	bool failed_before = journal->recovered_id == request.id;
 

@@ -12,7 +12,7 @@
  * Moving a socket inside costs more than switching it, so the scores favour "outside" only where
  * that is right two times in three. One miss does not undo a habit.
  */
-#define SCORE_MAX 7
+#define HIGHEST_SCORE 7
 #define SCORE_FOR_OUTSIDE 4
 #define GAIN 1
 #define LOSS 2
@@ -21,7 +21,7 @@ static void start_learning(struct guess *guess, unsigned rules_version)
 {
 	*guess = (struct guess){ .rules_version = rules_version };
 	for (size_t history = 0; history < ARRAY_SIZE(guess->scores); history++)
-		guess->scores[history] = history & 1 ? SCORE_MAX : 0;
+		guess->scores[history] = history & 1 ? HIGHEST_SCORE : 0;
 }
 
 void guess_learn(const struct call *call, bool outside)
@@ -37,7 +37,7 @@ void guess_learn(const struct call *call, bool outside)
 	}
 
 	uint8_t *score = &guess->scores[guess->history];
-	*score = outside ? MIN(*score + GAIN, SCORE_MAX) : MAX(*score - LOSS, 0);
+	*score = outside ? MIN(*score + GAIN, HIGHEST_SCORE) : MAX(*score - LOSS, 0);
 	guess->history = (guess->history << 1 | outside) % ARRAY_SIZE(guess->scores);
 }
 

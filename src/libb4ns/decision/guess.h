@@ -7,7 +7,8 @@
  * what follows each history of four sockets.
  *
  * An unconnected host socket tells about the host's interfaces. So the guess is never "outside" for
- * a process that the rules in force have not given a host socket, and a child does not inherit it.
+ * a process that the rules in force have not allowed a host socket, and a child does not inherit
+ * it.
  */
 #pragma once
 

@@ -168,6 +168,9 @@ static int try_next_target(struct call *call, struct decision *decision)
 	}
 	stats_log(call, &decision->requested, &decision->verdict);
 	r = connect_idle(call, decision);
+	/* The next target must not take the socket for an unused one. */
+	if (decision_has_fallback(decision))
+		sock_local(call->sock, &call->local);
 	if (is_first)
 		stats_count(call, &decision->verdict, r);
 	return r;

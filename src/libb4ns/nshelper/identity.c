@@ -66,14 +66,13 @@ static bool same_line(const char *a, const char *b, const char *key)
 	return end && b && strncmp(a, b, end - a + 1) == 0;
 }
 
-static bool same_ids(const struct identity *identity, int our_status)
+static bool same_ids(const char *theirs, int our_status, bool any_groups)
 {
-	const char *theirs = identity->status;
 	char ours[IDENTITY_STATUS_MAX];
 
 	return proc_read(our_status, ours, sizeof(ours)) > 0 && same_line(theirs, ours, "\nUid:") &&
 	       same_line(theirs, ours, "\nGid:") &&
-	       (identity->any_groups || same_line(theirs, ours, "\nGroups:"));
+	       (any_groups || same_line(theirs, ours, "\nGroups:"));
 }
 
 static size_t parse_ids(const char *status, const char *key, uint32_t *ids, size_t room)
@@ -165,9 +164,9 @@ int identity_assume(const struct identity *identity, int our_status)
 	if (!proc_number(theirs, "\nCapEff:", 16, &capabilities) ||
 	    !proc_number(theirs, "\nUmask:", 8, &mask))
 		return -EPERM;
-	if (!same_ids(identity, our_status)) {
+	if (!same_ids(theirs, our_status, false)) {
 		try_set_ids(identity->fds[IDENTITY_PROC_DIR]);
-		if (!same_ids(identity, our_status))
+		if (!same_ids(theirs, our_status, identity->any_groups))
 			return -EPERM;
 	}
 	umask((mode_t)mask);

@@ -237,8 +237,13 @@ int tcp_connect_idle(struct call *call, const struct decision *decision, connect
 
 	/* The container's own published port is no sign that it may reach the outside. */
 	guess_learn(call, suits_early && !verdict->publish);
-	if (verdict->kind == VERDICT_REFUSE)
+	if (verdict->kind == VERDICT_REFUSE) {
+		/* A denied program is left no host socket. If the move fails, it is still guarded.
+		 */
+		if (early_socket_is_unused(call))
+			tcp_move_inside(call);
 		return -EACCES;
+	}
 	call->destination = address_to_raw(&verdict->to, host_domain(call, verdict));
 	if (suits_early && early_socket_is_unused(call))
 		return connect_early_socket(call, decision, start);

@@ -21,6 +21,7 @@ struct journal_header {
 
 	/* The kernel writes each notification straight to here, so a crash loses none. */
 	struct seccomp_notif current;
+	__u64 replacing_id; /* of the latest call that began to replace a socket */
 	__u64 recovered_id; /* of the latest `current` that a new worker found unanswered */
 
 	/* The pending calls. A free entry has pid 0, and none from pending_end on is in use. */

@@ -65,7 +65,6 @@ int netns_new_socket_in(const struct call *call, int netns, int domain, int type
 	struct nshelper_job job = socket_job(&arguments);
 
 	job.netns = &netns;
-	job.any_groups = true;
 	return as_caller_run(call, job);
 }
 
@@ -75,7 +74,13 @@ int netns_new_socket(const struct call *call, int domain, int type, int protocol
 
 	if (!netns->cookie)
 		return -EACCES;
-	return netns_new_socket_in(call, netns->fd, domain, type, protocol);
+
+	const struct socket_arguments arguments = { domain, type, protocol };
+	struct nshelper_job job = socket_job(&arguments);
+
+	job.netns = &netns->fd;
+	job.any_groups = true;
+	return as_caller_run(call, job);
 }
 
 /* Runs the job in the container's namespace, with the rights of that namespace's owner. */

@@ -49,9 +49,9 @@ int netns_enter(const struct call *call);
 /* Sets call->netns for an IP socket. */
 int netns_classify_socket(struct call *call);
 
-/* A new socket in the container's namespace, owned by the caller. */
+/* A new TCP, UDP or Unix socket in the container's namespace, owned by the caller. */
 int netns_new_socket(const struct call *call, int domain, int type, int protocol);
-/* The same in any network namespace. */
+/* A socket of any kind, in any network namespace. */
 int netns_new_socket_in(const struct call *call, int netns, int domain, int type, int protocol);
 
 /* Whether binding the port in the container needs no capability. False when in doubt. */

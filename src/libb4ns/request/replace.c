@@ -19,7 +19,8 @@ static int set_owner_as_caller(void *call, int sock, const struct f_owner_ex *ow
 							  .fds = &sock,
 							  .fd_count = 1,
 							  .data = owner,
-							  .length = sizeof(*owner) });
+							  .length = sizeof(*owner),
+							  .any_groups = true });
 }
 
 /*
@@ -58,6 +59,8 @@ int call_replace_socket(struct call *call, struct replacement replacement)
 				.extra_flags = replacement.connect ? O_NONBLOCK : 0,
 				.set_owner = set_owner_as_caller,
 				.data = call };
+	call->container->journal->replacing_id = call->request.id;
+
 	int r = switch_prepare(call->container->sw, &op);
 	bool connect_first = may_connect_first(call, &replacement, &op);
 

@@ -23,7 +23,7 @@ struct known_sets {
 	int *numbers;
 	size_t count;
 	unsigned large_scans;
-	bool unreliable; /* one found a set under another number, or an epoll_create went unseen */
+	bool unreliable; /* a scan has found a set elsewhere, or an epoll_create went unseen */
 };
 
 /* Makes the list of the thread's process complete, unless it is known to be. */

@@ -45,7 +45,7 @@ static bool may_listen(const struct b4ns_switch *sw, int sock)
  * The only epoll_ctl that tests for a registration without changing it is EPOLL_CTL_ADD, which
  * fails with EEXIST. But an unconnected socket is always ready (EPOLLHUP), so while our trial
  * registration lasts the program could get an event with our data word. A listening socket is not
- * ready. The program no longer has the old socket, so we make it listen for that moment.
+ * ready. The old socket is being replaced, so we make it listen for that moment.
  */
 static bool absent_by_trial_add(const struct b4ns_switch *sw, struct switch_op *op, int set_number)
 {
