@@ -42,8 +42,8 @@ starts afresh, and so does every process after a reload. MPTCP sockets,
 If the guess was wrong, the socket is replaced by one of the container's, which
 keeps all that a switch keeps. That happens at a connect that stays inside or is
 denied, at *bind*(2) and *listen*(2), and at an option that would block a switch
-or depends on the network namespace, such as IP_TTL or TCP_CONGESTION. The new
-socket has the program's options, and otherwise the container's defaults.
+or that the host refuses. The new socket has the program's options, and
+otherwise the container's defaults.
 
 *--early-sockets=false* turns this off.
 

@@ -48,7 +48,7 @@ class Runner:
         self.hosts, self.options, self.ports = job["hosts"], job["options"], ports
         self.slots = {}
         self.set = None
-        with socket.socket() as sock:
+        with socket.socket(socket.AF_UNIX) as sock:
             self.home = netns(sock)
 
     def address(self, sock, host, port):

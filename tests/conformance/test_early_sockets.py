@@ -32,7 +32,7 @@ MISSES = {
     "a denied connect": "sock.connect_ex(('203.0.113.1', 80))",
     "listen": "sock.listen()",
     "an option that names an interface": "sock.setsockopt(1, socket.SO_BINDTODEVICE, b'lo')",
-    "an option whose default is a sysctl": "sock.setsockopt(0, socket.IP_TTL, 64)",
+    "a value that the host refuses": "with contextlib.suppress(OSError): sock.setsockopt(1, 12, 7)",
     "an unknown option": "with contextlib.suppress(OSError): sock.setsockopt(6, 200, 1)",
 }
 
@@ -55,6 +55,7 @@ def test_a_common_option_leaves_it_the_hosts(lab):
         outside()
         sock = socket.socket()
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 50000)
+        sock.setsockopt(socket.IPPROTO_IP, socket.IP_TTL, 64)
         report(is_hosts(sock))
     """
     assert run(lab.way("b4ns-run"), script) == [True]
@@ -175,6 +176,7 @@ def test_the_hosts_default_comes_inside_only_if_chosen(lab, sysctl, chosen, star
     with lab.host.entered():
         Path("/proc/sys/net", sysctl).write_text(str(hosts))
     script = f"""
+        import contextlib
         default = socket.socket(socket.AF_INET6).getsockopt({level}, {name})
         if {start == "early"}:
             outside()
@@ -182,6 +184,9 @@ def test_the_hosts_default_comes_inside_only_if_chosen(lab, sysctl, chosen, star
         was_hosts = is_hosts(sock)
         if {chosen}:
             sock.setsockopt({level}, {name}, {hosts})
+        elif {start == "early"}:
+            with contextlib.suppress(OSError):
+                sock.setsockopt({level}, {name}, b"")  # a failed attempt chooses nothing
         if {start == "refused"}:
             sock.connect_ex(("{lab.remote.ipv6}", 9))
             was_hosts = is_hosts(sock)

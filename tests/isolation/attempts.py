@@ -40,7 +40,8 @@ def direct(env, start, goal, abi=PLAIN):
     result = abi.call(env.agent, goal.call, sock, *goal.args)
     if goal.reached([sock]):
         return True
-    if goal.refusal:
+    # An option that an early socket may not have brings it inside, and then takes effect.
+    if goal.refusal and env.is_hosts(sock):
         # The i386 entry may also be closed altogether.
         assert -result in ([goal.refusal] if abi.word == "P" else [goal.refusal, errno.ENOSYS])
     return False

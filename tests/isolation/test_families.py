@@ -57,6 +57,7 @@ def each_entry(agent, family, kind, protocol):
 
 
 @pytest.mark.parametrize("name", CONFINED)
+@pytest.mark.guess("learnt")
 def test_rules_refuse_vsock_in_every_entry_and_namespace(lab, name):
     agent = start(lab, name, RULES)
     for namespace in "own", "nested":

@@ -118,7 +118,7 @@ static void undo_record(const struct call *call, struct b4ns_sockopts before)
 	state->options = before;
 }
 
-static int set_from_copy(const struct call *call, const struct option_call *option,
+int set_option_from_copy(const struct call *call, const struct option_call *option,
 			 enum option_recording recording)
 {
 	struct option_copy copy = { .level = option->level, .name = option->name };
@@ -151,9 +151,9 @@ int set_option(const struct call *call, const struct option_call *option,
 {
 	/* What we record must be what the kernel gets, so the call is made from the same copy. */
 	if (recording != RECORD_NEVER && (option->traits & B4NS_SOCKOPT_NEEDS_VALUE))
-		return set_from_copy(call, option, recording);
+		return set_option_from_copy(call, option, recording);
 	if (!option->is_harmless && !call_may_continue(call))
-		return set_from_copy(call, option, recording);
+		return set_option_from_copy(call, option, recording);
 
 	int r = record(call, option, recording, NULL, 0);
 	return r < 0 ? r : CALL_CONTINUE;

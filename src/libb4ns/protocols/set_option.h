@@ -26,3 +26,6 @@ struct option_call {
 /* Returns what a handler does. */
 int set_option(const struct call *call, const struct option_call *option,
 	       enum option_recording recording);
+/* Has a namespace helper make the call, so that it is recorded only if it succeeds. */
+int set_option_from_copy(const struct call *call, const struct option_call *option,
+			 enum option_recording recording);

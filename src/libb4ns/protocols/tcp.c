@@ -89,7 +89,7 @@ int tcp_listen(struct call *call, int backlog)
 		/* An inherited listener. We make no call, since it could be shut down meanwhile. */
 		if (sock_get(call->sock, SOL_SOCKET, SO_ACCEPTCONN) > 0)
 			return 0;
-		if (!sock_is_unconnected(call->sock))
+		if (!early_socket_is_unused(call) && !sock_is_unconnected(call->sock))
 			return -EINVAL;
 		guess_learn(call, false);
 
@@ -108,9 +108,18 @@ static bool host_socket_needs_record(const struct call *call, const struct socke
 {
 	if (option && (option->kind == OPTION_WRITE_ONLY || option->reason == REASON_KEYS))
 		return true;
+	/* Before Linux 5.15, nothing shows that a size was set. */
+	if (option && option->kind == OPTION_BUFFER && early_socket_is_unused(call))
+		return sock_get(call->sock, SOL_SOCKET, SO_BUF_LOCK) < 0;
 	if (option_is_same_anywhere(option) && option->kind != OPTION_DERIVED)
 		return false;
 	return sock_is_closed(call->sock);
+}
+
+/* Whether the host's namespace may have refused what the container's would accept. */
+static bool is_refusal_by_host(int result)
+{
+	return result < 0 && result != -EINVAL && result != -EFAULT;
 }
 
 int tcp_setsockopt(struct call *call, struct option_call *option)
@@ -118,9 +127,14 @@ int tcp_setsockopt(struct call *call, struct option_call *option)
 	const struct socket_option *known = option_find(option->level, option->name);
 
 	if (early_socket_is_unused(call) && !option_is_same_anywhere(known)) {
-		guess_learn(call, false);
+		/* Moving is the last resort, since a copy in another process does not follow. */
+		int r = option_is_carried(known) ? set_option_from_copy(call, option, RECORD_ALWAYS)
+						 : -EOPNOTSUPP;
 
-		int r = tcp_move_inside(call);
+		if (!is_refusal_by_host(r))
+			return r;
+		guess_learn(call, false);
+		r = tcp_move_inside(call);
 		if (r < 0)
 			return r;
 	}

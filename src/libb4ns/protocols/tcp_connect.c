@@ -219,7 +219,7 @@ static bool suits_early_socket(const struct call *call, const struct verdict *ve
 		return false;
 
 	const struct socket_state *state = call_socket_state(call);
-	return !state || (!state->has_local && sockopts_are_same_anywhere(&state->options));
+	return !state || (!state->has_local && sockopts_are_all_carried(&state->options));
 }
 
 static int connect_early_socket(const struct call *call, const struct decision *decision,

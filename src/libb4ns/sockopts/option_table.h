@@ -79,10 +79,16 @@ static inline bool option_is_readable(const struct socket_option *option)
 	       option->kind == OPTION_DERIVED;
 }
 
+/* In these two, NULL stands for an unknown option. */
+static inline bool option_is_carried(const struct socket_option *option)
+{
+	return option && option->reason == REASON_NONE;
+}
+
 /* Whether setting it on a new socket has the same outcome in any network namespace. */
 static inline bool option_is_same_anywhere(const struct socket_option *option)
 {
-	return option && option->reason == REASON_NONE && !option->depends_on_netns;
+	return option_is_carried(option) && !option->depends_on_netns;
 }
 
 /* The reason in words, or NULL for REASON_NONE. */

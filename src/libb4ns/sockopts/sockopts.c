@@ -171,13 +171,10 @@ bool sockopts_must_be_kept(const struct b4ns_sockopts *options)
 	return options->write_only_count != 0;
 }
 
-bool sockopts_are_same_anywhere(const struct b4ns_sockopts *options)
+bool sockopts_are_all_carried(const struct b4ns_sockopts *options)
 {
 	for (size_t i = 0; i < option_count; i++)
-		if (was_attempted(options, i) && !option_is_same_anywhere(&option_table[i]))
-			return false;
-	for (size_t i = 0; i < options->write_only_count; i++)
-		if (!option_is_same_anywhere(options->write_only[i].option))
+		if (was_attempted(options, i) && !option_is_carried(&option_table[i]))
 			return false;
 	return options->unknown_count == 0;
 }
@@ -238,8 +235,6 @@ int sockopts_record_changed(struct b4ns_sockopts *options, int sock, int unused)
 {
 	/* Without SO_BUF_LOCK, a size that the program set looks the same as an autotuned one. */
 	bool has_buf_lock = sock_get(sock, SOL_SOCKET, SO_BUF_LOCK) >= 0;
-	struct address local;
-	bool was_never_connected = sock_local(sock, &local) == 0 && local.port == 0;
 
 	for (size_t i = 0; i < option_count; i++) {
 		const struct socket_option *option = &option_table[i];
@@ -248,8 +243,7 @@ int sockopts_record_changed(struct b4ns_sockopts *options, int sock, int unused)
 
 		if (option->kind == OPTION_BUFFER && has_buf_lock)
 			changed = 1;
-		else if (option->kind == OPTION_COPY ||
-			 (option->kind == OPTION_BUFFER && was_never_connected))
+		else if (option->kind == OPTION_COPY)
 			changed = value_differs(option, sock, unused, &value);
 		if (changed < 0)
 			return changed;

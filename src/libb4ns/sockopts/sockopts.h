@@ -44,8 +44,8 @@ int sockopts_record_changed(struct b4ns_sockopts *options, int sock, int unused)
 /* Whether the record has something that sockopts_record_changed could not find out again. */
 bool sockopts_must_be_kept(const struct b4ns_sockopts *options);
 
-/* Whether option_is_same_anywhere holds for all that the program has tried to set. */
-bool sockopts_are_same_anywhere(const struct b4ns_sockopts *options);
+/* Whether option_is_carried holds for all that the program has tried to set. */
+bool sockopts_are_all_carried(const struct b4ns_sockopts *options);
 
 /* Makes a deep copy. `copy` must be empty. */
 int sockopts_copy(const struct b4ns_sockopts *options, struct b4ns_sockopts *copy);
