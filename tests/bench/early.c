@@ -130,8 +130,7 @@ int main(int argc, char **argv)
 {
 	const struct yardstick early = {
 		.trap_more = trap_tcp_sockets,
-		/* A connect that a signal restarted would find its socket taken. Needs Linux 5.19.
-		 */
+		/* A connect that a signal restarted would find its socket taken. */
 		.filter_flags = SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
 		.answer = answer,
 	};

@@ -15,8 +15,7 @@ struct child {
 };
 
 struct yardstick {
-	/* Adds the rules for what is trapped besides connect, as seccomp_rule_add does. Optional.
-	 */
+	/* Or NULL. Adds the rules for what else is trapped, as seccomp_rule_add does. */
 	int (*trap_more)(scmp_filter_ctx filter);
 	unsigned int filter_flags;
 	void (*answer)(const struct child *child, const struct seccomp_notif *call);

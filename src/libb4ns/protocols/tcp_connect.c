@@ -238,8 +238,7 @@ int tcp_connect_idle(struct call *call, const struct decision *decision, connect
 	/* The container's own published port is no sign that it may reach the outside. */
 	guess_learn(call, suits_early && !verdict->publish);
 	if (verdict->kind == VERDICT_REFUSE) {
-		/* A denied program is left no host socket. If the move fails, it is still guarded.
-		 */
+		/* Leave a denied program no host socket. One that stays is still guarded. */
 		if (early_socket_is_unused(call))
 			tcp_move_inside(call);
 		return -EACCES;

@@ -10,8 +10,7 @@
 #include "notify.h"
 #include "switch.h"
 
-/* A table with no more descriptors than this is always scanned. */
-#define SMALL_TABLE 256
+#define SMALL_TABLE 256 /* in descriptors: it is always scanned */
 #define SCANS_BEFORE_TRUST 2
 
 static bool is_known(const struct known_sets *known, int number)
@@ -183,8 +182,7 @@ static int search_large_table(struct search *search, struct known_sets *known)
 	    known->large_scans >= SCANS_BEFORE_TRUST) {
 		int r = try_known_numbers(search, known);
 
-		/* An entry that is left over is a set that it made itself, and has closed.
-		 */
+		/* An entry that is left over is a set that it made itself, and has closed. */
 		if (r < 0 || search->found == process->epoll_count)
 			return r;
 	}
@@ -205,8 +203,7 @@ static int search_table(struct search *search, struct known_sets *known)
 		return scan_table(search);
 
 	r = search_large_table(search, known);
-	/* Its sets may be as large, and reading one to find out costs more than a scan.
-	 */
+	/* Its sets may be as large, and reading one to find out costs more than a scan. */
 	for (size_t i = 0; !process->epolls_table && i < search->found; i++)
 		process->epolls[i].size = descriptors;
 	return r;

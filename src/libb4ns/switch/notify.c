@@ -85,8 +85,7 @@ int notify_add_fd(int notify, __u64 id, int fd, bool cloexec)
 	return add_fd(notify, id, 0, fd, 0, cloexec);
 }
 
-/* If a signal interrupted this ioctl, the call would return 0, with nothing installed.
- */
+/* If a signal interrupted this ioctl, the call would return 0 with nothing installed. */
 int notify_reply_fd(int notify, __u64 id, int fd, bool cloexec)
 {
 	sigset_t all, before;
