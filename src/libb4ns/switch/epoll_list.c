@@ -192,7 +192,7 @@ static int search_large_table(struct search *search, struct known_sets *known)
 static int search_table(struct search *search, struct known_sets *known)
 {
 	struct process *process = search->thread->process;
-	struct table_size size;
+	struct table_size size = { 0 };
 	int r = thread_table_size(search->thread, &size);
 
 	if (r < 0)

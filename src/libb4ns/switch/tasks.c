@@ -444,7 +444,7 @@ int thread_scan(const struct thread *thread, descriptor_filter *skip, descriptor
 		void *data)
 {
 	const struct scan scan = { .thread = thread, .skip = skip, .visit = visit, .data = data };
-	struct table_size size;
+	struct table_size size = { 0 };
 
 	/* Asking skip about a number is several times cheaper than listing an entry. */
 	if (!skip || thread_table_size(thread, &size) < 0 || size.open < size.room / 4)
