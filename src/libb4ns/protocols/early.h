@@ -6,8 +6,8 @@
  * program's descriptors or epoll sets. If decision/guess.h was wrong, the socket is moved inside.
  *
  * An early socket needs no guard of its own. It is a host socket without a connection, like one
- * whose connect has failed, and every call on it passes the policy. We keep neither a record of it
- * nor a copy, which would make its epoll registrations outlast the program's close.
+ * whose connect has failed, and every call on it passes the policy. It has a record only if an
+ * option needs one. We keep no copy, which would make its epoll registrations outlast its close.
  */
 #pragma once
 

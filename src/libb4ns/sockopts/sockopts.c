@@ -57,7 +57,7 @@ unsigned b4ns_sockopts_classify(int level, int name, const char **why)
 		traits |= B4NS_SOCKOPT_READ_BACK;
 	if (option->kind == OPTION_WRITE_ONLY)
 		traits |= B4NS_SOCKOPT_NEEDS_VALUE;
-	if (option->reason == REASON_NONE)
+	if (option_is_carried(option))
 		traits |= B4NS_SOCKOPT_CARRIED;
 	if (option->can_redirect)
 		traits |= B4NS_SOCKOPT_REDIRECTS;
