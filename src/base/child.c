@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* posix_spawn and waitpid. */
+/* posix_spawn, clone and waitpid. */
 #include "child.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -77,6 +78,22 @@ int child_wait(pid_t pid)
 	if (pid <= 0)
 		return pid < 0 ? pid : -ECHILD;
 	return TEMP_FAILURE_RETRY(waitpid(pid, &status, __WALL)) < 0 ? -errno : status;
+}
+
+int child_run_in_our_memory(int (*function)(void *data), void *data)
+{
+	_Alignas(16) char stack[32 * 1024];
+	sigset_t all, before;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+
+	int child = or_errno(clone(function, stack + sizeof(stack), CLONE_VM | CLONE_VFORK, data));
+
+	if (child > 0)
+		child_wait(child);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return child < 0 ? child : 0;
 }
 
 int child_capture(const char *const *argv, unsigned flags, size_t limit, char **output)

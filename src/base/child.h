@@ -25,6 +25,13 @@ enum child_flags {
 pid_t child_spawn(const char *const *argv, struct child_stdio stdio, unsigned flags);
 
 /*
+ * Calls a function in a child that shares our memory, but has its own copy of the descriptor table.
+ * We are suspended until it exits, which sends us no signal. All signals are blocked in it, so no
+ * handler of the embedding program runs there.
+ */
+int child_run_in_our_memory(int (*function)(void *data), void *data);
+
+/*
  * Reaps a child, even one that was cloned without an exit signal. Returns its wait status, which is
  * 0 for success, or a negative errno.
  */

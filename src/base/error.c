@@ -4,6 +4,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 int error_set(struct b4ns_error *error, int code, const char *format, ...)
 {
@@ -14,5 +15,38 @@ int error_set(struct b4ns_error *error, int code, const char *format, ...)
 	if (error)
 		vsnprintf(error->message, sizeof(error->message), format, args);
 	va_end(args);
+	return code;
+}
+
+static void append(struct b4ns_error *error, const char *text)
+{
+	size_t used = strlen(error->message);
+	size_t length = strnlen(text, sizeof(error->message) - 1 - used);
+
+	memcpy(error->message + used, text, length);
+	error->message[used + length] = '\0';
+}
+
+int error_copy(struct b4ns_error *error, int code, const char *message)
+{
+	if (!error)
+		return code;
+	error->message[0] = '\0';
+	append(error, message);
+	return code;
+}
+
+int error_copy_errno(struct b4ns_error *error, int code, const char *message)
+{
+	char number[sizeof("2147483647")] = "";
+	char *digits = number + sizeof(number) - 1;
+
+	if (!error)
+		return code;
+	for (int rest = -code; rest > 0; rest /= 10)
+		*--digits = (char)('0' + rest % 10);
+	error_copy(error, code, message);
+	append(error, ": errno ");
+	append(error, digits);
 	return code;
 }

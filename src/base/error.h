@@ -11,6 +11,11 @@
 int error_set(struct b4ns_error *error, int code, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
+/* error_set for a fixed message. Async-signal-safe. */
+int error_copy(struct b4ns_error *error, int code, const char *message);
+/* The same, and it appends the errno's number, since strerror is not safe. */
+int error_copy_errno(struct b4ns_error *error, int code, const char *message);
+
 /* Whether we ran out of memory or descriptors, so the request itself may have been fine. */
 static inline bool error_is_shortage(int code)
 {

@@ -319,7 +319,8 @@ void flags_usage_error(const struct program *program, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(error.message, sizeof(error.message), format, args);
 	va_end(args);
-	log_error("%s (see %s --help)", error.message, program->name);
+	if (!program->report_usage || !program->report_usage(&error))
+		log_error("%s (see %s --help)", error.message, program->name);
 	exit(EXIT_USAGE);
 }
 

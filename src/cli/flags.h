@@ -42,6 +42,8 @@ struct program {
 	 * NULL for none. It is called once the other flags are stored.
 	 */
 	char *(*default_config)(void);
+	/* Optional. Reports bad usage in place of the log, and returns whether it could. */
+	bool (*report_usage)(const struct b4ns_error *error);
 };
 
 extern bool flag_dns;

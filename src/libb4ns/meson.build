@@ -5,6 +5,7 @@ subdir('sockopts')
 subdir('switch')
 subdir('policy')
 subdir('filter')
+subdir('server')
 subdir('nshelper')
 subdir('request')
 subdir('publish')
@@ -15,19 +16,29 @@ subdir('compat')
 subdir('api')
 
 libb4ns_deps = [libseccomp, libmnl, libcjson]
+libdl = dependency('dl') # part of glibc since 2.34
+prefix_from_libdir = '.'
+foreach _ : get_option('libdir').split('/')
+  prefix_from_libdir = prefix_from_libdir / '..'
+endforeach
 version_script = meson.current_source_dir() / 'libb4ns.sym'
 
 # The objects with all their symbols, for the archive and the tests.
 libb4ns_internal = static_library('b4ns-internal', libb4ns_sources,
-  dependencies: [base_dep, libb4ns_deps],
-  c_args: ['-fno-lto', '-fno-semantic-interposition'], # objcopy cannot hide a symbol in compiler IR
+  dependencies: [base_dep, libb4ns_deps, libdl],
+  c_args: [
+    '-fno-lto', # objcopy cannot hide a symbol in compiler IR
+    '-fno-semantic-interposition',
+    '-DB4NS_HELPERS_FROM_LIBDIR="@0@"'.format(prefix_from_libdir / helper_dir),
+  ],
   pic: true,
 )
 
 libb4ns = shared_library('b4ns',
   link_whole: libb4ns_internal,
-  dependencies: [base_dep, libb4ns_deps],
-  link_args: '-Wl,--version-script=' + version_script,
+  dependencies: [base_dep, libb4ns_deps, libdl],
+  # Lazy binding is not async-signal-safe, and b4ns_server_enter must be.
+  link_args: ['-Wl,--version-script=' + version_script, '-Wl,-z,now'],
   link_depends: 'libb4ns.sym',
   version: meson.project_version(),
   install: true,
@@ -60,6 +71,9 @@ libb4ns_internal_dep = declare_dependency(
 )
 
 install_headers('../../include/b4ns.h')
+foreach name : ['blocks', 'context', 'filter', 'policy', 'server']
+  install_headers('../../include/b4ns' / name + '.h', subdir: 'b4ns')
+endforeach
 import('pkgconfig').generate(
   name: 'b4ns',
   libraries: '-L${libdir} -lb4ns',

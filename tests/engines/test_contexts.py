@@ -59,6 +59,7 @@ def test_threads_do_not_race(lab, remote):
         "-D_GNU_SOURCE",
         '-DB4NS_VERSION=""',
         '-DB4NS_HELPER_DIR=""',
+        '-DB4NS_HELPERS_FROM_LIBDIR=""',
         "-Iinclude",
         "-Isrc",
         "-Isrc/libb4ns",

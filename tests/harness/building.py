@@ -19,7 +19,8 @@ def declarations(code):
 
 
 def header():
-    return (staged("includedir") / "b4ns.h").read_text()
+    """b4ns.h, and the files that it includes."""
+    return "".join(path.read_text() for path in sorted(staged("includedir").glob("**/*.h")))
 
 
 def functions():
@@ -40,7 +41,7 @@ def build(source, *packages):
     output = sandbox.PROGRAMS / f"embedding-{source.stem}"
     if source.suffix == ".go":
         # Go's cache does not notice a change in a C header, unless the flags change with it.
-        stamp = (SOURCE / "include/b4ns.h").stat().st_mtime_ns
+        stamp = max(path.stat().st_mtime_ns for path in SOURCE.glob("include/**/*.h"))
         env = {"GOCACHE": BUILD / "go-cache", "CGO_ENABLED": "1", "GOPROXY": "off"}
         env |= {"GOPATH": BUILD / "go", "CGO_CPPFLAGS": f"-DSTAMP={stamp}"}
         compiler, *flags = sandbox.compiler()

@@ -41,7 +41,10 @@ def test_library_keeps_the_abi_of_the_last_release(tmp_path):
 def test_break_is_caught(tmp_path, old, new, named):
     """Builds a library of empty functions from an edited header and version script."""
     text = header().replace(old, new)
-    (tmp_path / "b4ns.h").write_text(text)
+    (tmp_path / "b4ns").mkdir()
+    for path in staged("includedir").glob("**/*.h"):
+        copy = tmp_path / path.relative_to(staged("includedir"))
+        copy.write_text(path.read_text().replace(old, new))
     (tmp_path / "map").write_text(SYMBOLS.read_text().replace(old, new))
     bodies = (declarations(text)[name].replace(";", " {}") for name in functions())
     includes = [f"#include <{name}.h>" for name in ("linux/seccomp", "sys/socket", "b4ns")]

@@ -1,19 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* Having libseccomp compile the trap table to BPF, and installing that on the calling thread. */
-#include <linux/filter.h>
+/* Having libseccomp compile the trap table to BPF. */
+#include "filter.h"
+
 #include <seccomp.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "traps.h"
-
-#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
-#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
-#endif
 
 static int add_rule(scmp_filter_ctx ctx, uint32_t action, int nr, const struct cube *cube)
 {
@@ -120,42 +115,18 @@ static int compile(unsigned traps, struct sock_filter code[static BPF_MAXINSNS])
 	return (int)(size / sizeof(*code));
 }
 
-/* Not seccomp_load, which cannot ask for WAIT_KILLABLE_RECV before libseccomp 2.6. */
-static int load(const struct sock_fprog *program, unsigned long flags)
+int filter_compile(unsigned traps, struct sock_fprog *program, struct b4ns_error *error)
 {
-	/* Without SPEC_ALLOW, a kernel before 5.16 slows every filtered process with SSBD. */
-	flags |= SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-	return or_errno(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, program));
-}
-
-int b4ns_filter_install(unsigned *traps, struct b4ns_error *error)
-{
-	cleanup_free struct sock_filter *code = calloc(BPF_MAXINSNS, sizeof(*code));
-	struct sock_fprog program = { .filter = code };
-	int r = traps_check(*traps, error);
+	int r = traps_check(traps, error);
 
 	if (r < 0)
 		return r;
-	r = code ? compile(*traps, code) : -ENOMEM;
+
+	cleanup_free struct sock_filter *code = calloc(BPF_MAXINSNS, sizeof(*code));
+
+	r = code ? compile(traps, code) : -ENOMEM;
 	if (r < 0)
 		return error_set(error, r, "cannot compile the seccomp filter: %s", strerror(-r));
-	program.len = r;
-
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-		return error_set(error, -errno, "cannot set no_new_privs: %s", strerror(errno));
-	*traps &= ~B4NS_TRAP_LANDLOCK; /* accepted, but it has no effect */
-
-	r = load(&program, SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
-	if (r == -EINVAL) { /* before Linux 5.19 */
-		*traps &= ~B4NS_TRAP_KILLABLE;
-		r = load(&program, 0);
-	}
-	if (r == -EBUSY)
-		return error_set(error, r,
-				 "cannot install the seccomp filter: this process already has a "
-				 "seccomp listener, and Linux allows only one (start outside b4ns "
-				 "or the other sandbox)");
-	if (r < 0)
-		return error_set(error, r, "cannot install the seccomp filter: %s", strerror(-r));
-	return r;
+	*program = (struct sock_fprog){ .len = r, .filter = take_pointer(code) };
+	return 0;
 }

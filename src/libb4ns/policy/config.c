@@ -3,6 +3,7 @@
 #include "config.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/cleanup.h"
@@ -106,16 +107,12 @@ int config_parse(const char *path, const char *contents, size_t length, config_s
 	return parse_lines(path, text, set, data, error);
 }
 
-int config_read(const char *path, config_setter *set, void *data, struct b4ns_error *error)
+int config_read(const char *path, char **text, struct b4ns_error *error)
 {
-	cleanup_free char *text = NULL;
-
 	if (!path || !*path)
 		return error_set(error, -EINVAL, "--config needs a value");
 
-	int r = file_read_text(path, CONFIG_MAX, &text);
+	int r = file_read_at(AT_FDCWD, path, 0, CONFIG_MAX, text);
 
-	if (r < 0)
-		return cannot_read(path, r, error);
-	return parse_lines(path, text, set, data, error);
+	return r < 0 ? cannot_read(path, r, error) : r;
 }

@@ -8,8 +8,8 @@
 typedef int config_setter(void *data, const char *name, const char *value,
 			  struct b4ns_error *error);
 
-/* Stops at the first failure, and puts the file and the line before its message. */
-int config_read(const char *path, config_setter *set, void *data, struct b4ns_error *error);
-/* The same for the contents of a file, which are in memory. path is only for messages. */
+/* Reads a file into *text, to be freed, and returns its length. */
+int config_read(const char *path, char **text, struct b4ns_error *error);
+/* Stops at the first failure, and puts path and the line's number before its message. */
 int config_parse(const char *path, const char *contents, size_t length, config_setter *set,
 		 void *data, struct b4ns_error *error);

@@ -10,6 +10,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/policy_flags.h"
+#include "base/server_protocol.h"
 #include "config.h"
 #include "policy.h"
 #include "values.h"
@@ -452,16 +453,56 @@ static void undo(struct b4ns_policy *policy, const struct b4ns_policy *before)
 	policy->settings = before->settings;
 }
 
+static int record(struct b4ns_policy *policy, const char *name, const char *value, const char *text,
+		  size_t length, struct b4ns_error *error)
+{
+	if (policy_history_add(&policy->history, name, value, text, length) < 0)
+		return error_set(error, -ENOMEM, "%s", value_no_memory);
+	return 0;
+}
+
+/* kind is SETTING_CONFIG or SETTING_PARSED. */
+static int apply_text(struct b4ns_policy *policy, const char *kind, const char *path,
+		      const char *text, size_t length, struct b4ns_error *error)
+{
+	int r = config_parse(path, text, length, apply_line, policy, error);
+
+	if (r < 0)
+		return r;
+	return record(policy, kind, path, text, length, error);
+}
+
+static int apply_file(struct b4ns_policy *policy, const char *path, struct b4ns_error *error)
+{
+	cleanup_free char *text = NULL;
+	int length = config_read(path, &text, error);
+
+	if (length < 0)
+		return length;
+	policy->settings.has_file = true;
+	return apply_text(policy, SETTING_CONFIG, path, text, length, error);
+}
+
+static int apply_flag(struct b4ns_policy *policy, const char *name, const char *value,
+		      struct b4ns_error *error)
+{
+	int r = apply(policy, PATH_MAY_BE_RELATIVE, name, value, error);
+
+	if (r < 0)
+		return r;
+	return record(policy, name, value ?: "true", NULL, 0, error);
+}
+
 int b4ns_policy_set(struct b4ns_policy *policy, const char *name, const char *value,
 		    struct b4ns_error *error)
 {
 	const struct b4ns_policy before = *policy;
 	int r;
 
-	if (strcasecmp(name, "config") == 0)
-		r = config_read(value, apply_line, policy, error);
+	if (strcasecmp(name, SETTING_CONFIG) == 0)
+		r = apply_file(policy, value, error);
 	else
-		r = apply(policy, PATH_MAY_BE_RELATIVE, name, value, error);
+		r = apply_flag(policy, name, value, error);
 	if (r < 0)
 		undo(policy, &before);
 	return r;
@@ -471,7 +512,7 @@ int b4ns_policy_parse(struct b4ns_policy *policy, const char *name, const char *
 		      struct b4ns_error *error)
 {
 	const struct b4ns_policy before = *policy;
-	int r = config_parse(name, text, length, apply_line, policy, error);
+	int r = apply_text(policy, SETTING_PARSED, name, text, length, error);
 
 	if (r < 0)
 		undo(policy, &before);

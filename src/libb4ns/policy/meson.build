@@ -2,6 +2,7 @@ policy_sources = files(
   'config.c',
   'egress.c',
   'flags.c',
+  'history.c',
   'policy.c',
   'values.c',
   'verdict.c',

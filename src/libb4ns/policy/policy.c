@@ -36,6 +36,7 @@ void b4ns_policy_free(struct b4ns_policy *policy)
 	free(policy->publishes);
 	free(policy->ignored);
 	free(policy->targets);
+	free(policy->history.bytes);
 	free(policy);
 }
 
@@ -143,6 +144,7 @@ void b4ns_policy_end_defaults(struct b4ns_policy *policy)
 	policy->defaults.publishes = policy->publish_count;
 	policy->defaults.targets = policy->target_count;
 	policy->defaults.rules = policy->egress.count;
+	policy_history_end_defaults(&policy->history);
 }
 
 int b4ns_policy_rule(const struct b4ns_policy *policy, size_t index, struct b4ns_rule *rule)

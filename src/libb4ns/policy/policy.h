@@ -8,6 +8,7 @@
 #include "b4ns.h"
 #include "base/address.h"
 #include "egress.h"
+#include "history.h"
 
 #define POLICY_PUBLISH_MAX 4096
 #define POLICY_IGNORE_MAX 4096
@@ -46,6 +47,7 @@ struct b4ns_policy {
 		bool ignore_auto; /* --ignore auto was given; with no --ignore it is implied */
 		bool ignore_bind;
 		bool udp;
+		bool has_file; /* a server can reload it */
 		/* If it is unset, the filter decides: see b4ns_policy_traps. */
 		enum {
 			EARLY_SOCKETS_UNSET,
@@ -54,6 +56,7 @@ struct b4ns_policy {
 		} early_sockets;
 		struct in6_addr outbound[2]; /* IPv6 and IPv4; all zero for none */
 	} settings;
+	struct policy_history history;
 };
 
 /* The facts that a verdict on a connect depends on. The caller gathers them. */

@@ -3,8 +3,6 @@
 #include "renumber.h"
 
 #include <fcntl.h>
-#include <sched.h>
-#include <signal.h>
 
 #include "b4ns.h"
 #include "base/child.h"
@@ -69,25 +67,14 @@ static int child_main(void *data)
 	return 0;
 }
 
-/*
- * For a process with other threads. The child shares our memory but has its own copy of the
- * descriptor table, and CLONE_VFORK suspends us until it exits. Signals are blocked so that no
- * handler of the embedding program runs in it.
- */
+/* For a process with other threads, which may be using the number. */
 static int borrow_number_in_child(struct job *job)
 {
-	_Alignas(16) char stack[32 * 1024];
-	sigset_t all, before;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
 	job->result = -EIO; /* in case the child is killed */
 
-	int child = or_errno(clone(child_main, stack + sizeof(stack), CLONE_VM | CLONE_VFORK, job));
-	if (child > 0)
-		child_wait(child);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return child < 0 ? child : job->result;
+	int r = child_run_in_our_memory(child_main, job);
+
+	return r < 0 ? r : job->result;
 }
 
 static int run(struct job *job, unsigned switch_flags)

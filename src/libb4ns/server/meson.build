@@ -1,0 +1,4 @@
+libb4ns_sources += files(
+  'server.c',
+  'spawn.c',
+)
