@@ -7,10 +7,11 @@ b4ns_memopen = executable('b4ns-memopen', 'memopen/main.c',
 
 subdir('dns')
 subdir('network')
+subdir('server')
 
 b4ns_run = executable('b4ns-run',
-  'run/limits.c', 'run/main.c', 'run/resolver_daemons.c', 'run/serve.c',
-  dependencies: worker_dep,
+  'run/main.c', 'run/rlimits.c',
+  dependencies: cli_dep,
   install: true,
   install_rpath: program_rpath,
 )

@@ -20,8 +20,8 @@ const struct sock_fprog *b4ns_server_filter(const struct b4ns_server *server);
 
 /*
  * The second half of b4ns_server_enter, and as safe after fork: has the server take the notify
- * descriptor of a filter with these traps. pid is the process that has the filter, or 0 for the
- * caller. Unless that is an exec, it must not have run the container's code.
+ * descriptor of a filter with these traps. pid is the process that has the filter, and may be the
+ * caller. The container's first must not have run the container's code. For an exec, 0 will do.
  */
 int b4ns_server_attach(const struct b4ns_server *server, int notify_fd, unsigned traps, pid_t pid,
 		       struct b4ns_error *error);

@@ -2,6 +2,7 @@
 /* epoll, with negative errnos. A set nests in another, so each component has its own. */
 #pragma once
 
+#include <poll.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/epoll.h>
@@ -59,4 +60,10 @@ static inline void events_close_fd(int set, int *fd)
 static inline bool events_next(int set, struct epoll_event *event)
 {
 	return epoll_wait(set, event, 1, 0) == 1;
+}
+
+/* For poll, which ignores a negative descriptor. */
+static inline struct pollfd for_reading(int fd)
+{
+	return (struct pollfd){ .fd = fd, .events = POLLIN };
 }

@@ -65,7 +65,7 @@ struct server_request {
 	uint32_t protocol;
 	uint32_t kind;
 	uint32_t traps; /* 0 under a foreign profile */
-	int32_t pid;	/* 0 if it is the sender, or unknown */
+	int32_t pid;	/* or 0; with REQUEST_FD_ROOT, it is as the sender's pid namespace has it */
 };
 
 struct server_answer {

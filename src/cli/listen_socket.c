@@ -136,9 +136,10 @@ void listen_socket_remove_stale(const char *path)
 		remove_stale(&address, NULL);
 }
 
-static int bind_and_listen(struct listen_socket *listener)
+int listen_socket_bind(struct listen_socket *listener)
 {
-	listener->sock = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (listener->sock < 0)
+		listener->sock = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (listener->sock < 0)
 		return -errno;
 
@@ -167,7 +168,7 @@ int listen_socket_open(struct listen_socket *listener)
 			return log_failure(made, "%s", error.message);
 	}
 
-	int r = bind_and_listen(listener);
+	int r = listen_socket_bind(listener);
 
 	if (r == -EADDRINUSE)
 		return log_failure(r,

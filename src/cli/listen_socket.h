@@ -25,6 +25,9 @@ int listen_socket_locate(struct listen_socket *listener, const char *path,
 /* Listens. Replaces a stale socket, but neither a live one nor any other file. */
 int listen_socket_open(struct listen_socket *listener);
 
+/* The same, for a caller that has set address and sock. It logs nothing, and may be retried. */
+int listen_socket_bind(struct listen_socket *listener);
+
 /* Removes a socket's file if nothing is bound to it. Logs nothing. */
 void listen_socket_remove_stale(const char *path);
 

@@ -29,6 +29,7 @@
 struct setting {
 	struct setting *next;
 	const char *name; /* or NULL: the defaults end here */
+	const char *text; /* or NULL: with SETTING_PARSED, what to parse */
 	/* The rest, but for the value, is for a --config. */
 	enum settings_file_need need;
 	bool empty;	  /* the text in force is empty; used while no slot is in force */
@@ -89,6 +90,9 @@ static bool is_optional_and_missing(const struct setting *file)
 static int apply_flag(struct b4ns_policy *policy, const struct setting *flag,
 		      struct b4ns_error *error)
 {
+	if (flag->text)
+		return b4ns_policy_parse(policy, flag->value, flag->text, strlen(flag->text),
+					 error);
 	if (flag->name)
 		return b4ns_policy_set(policy, flag->name, flag->value, error);
 	b4ns_policy_end_defaults(policy);
@@ -106,17 +110,34 @@ static int apply_first_time(struct b4ns_policy *policy, struct setting *setting,
 	return settings_file_apply(policy, setting->value, &setting->empty, error);
 }
 
+/* NULL without memory. name is not copied. */
+static struct setting *setting_new(const char *name, const char *value)
+{
+	size_t size = strlen(value) + 1;
+	struct setting *setting = calloc(1, sizeof(*setting) + size);
+
+	if (!setting)
+		return NULL;
+	setting->name = name;
+	memcpy(setting->value, value, size);
+	return setting;
+}
+
+static void record(struct setting *setting)
+{
+	*settings.end = setting;
+	settings.end = &setting->next;
+	settings.have_file |= is_file(setting->name);
+}
+
 static int apply_and_record(struct b4ns_policy *policy, const char *name, const char *value,
 			    enum settings_file_need need, struct b4ns_error *error)
 {
-	size_t size = strlen(value) + 1;
-	cleanup_free struct setting *setting = calloc(1, sizeof(*setting) + size);
+	cleanup_free struct setting *setting = setting_new(name, value);
 
 	if (!setting)
 		return error_set(error, -ENOMEM, "%m");
-	setting->name = name;
 	setting->need = need;
-	memcpy(setting->value, value, size);
 
 	int r = apply_first_time(policy, setting, error);
 
@@ -127,10 +148,63 @@ static int apply_and_record(struct b4ns_policy *policy, const char *name, const 
 		if (!settings.directory)
 			return error_set(error, -errno, "cannot name the working directory: %m");
 	}
-	*settings.end = take_pointer(setting);
-	settings.end = &(*settings.end)->next;
-	settings.have_file |= is_file(name);
+	record(take_pointer(setting));
 	return 0;
+}
+
+static int adopt_directory(const char *directory, struct b4ns_error *error)
+{
+	if (!*directory)
+		return error_set(error, -ENOENT, "cannot name the working directory");
+	if (!settings.directory)
+		settings.directory = strdup(directory);
+	if (!settings.directory)
+		return error_set(error, -ENOMEM, "%m");
+	if (strcmp(settings.directory, directory) != 0)
+		return error_set(error, -EINVAL,
+				 "the policy has relative paths in two working directories: give "
+				 "absolute ones");
+	return 0;
+}
+
+static int apply_in_directory(struct b4ns_policy *policy, const struct setting *flag,
+			      struct b4ns_error *error)
+{
+	if (chdir(settings.directory) < 0)
+		return error_set(error, -errno, "cannot enter %s: %m", settings.directory);
+
+	int r = apply_flag(policy, flag, error);
+
+	return chdir("/") < 0 ? error_set(error, -errno, "cannot go back: %m") : r;
+}
+
+int settings_adopt(struct b4ns_policy *policy, const char *const fields[SETTING_FIELDS],
+		   struct b4ns_error *error)
+{
+	const char *name = fields[SETTING_NAME], *value = fields[SETTING_VALUE];
+	const char *text = fields[SETTING_TEXT];
+
+	if (strcmp(name, SETTING_END_DEFAULTS) == 0)
+		return settings_end_defaults(policy, error);
+
+	struct setting *setting = setting_new(name, value);
+
+	if (!setting)
+		return error_set(error, -ENOMEM, "%m");
+	record(setting);
+	setting->empty = *text == '\0';
+	setting->text = strcmp(name, SETTING_PARSED) == 0 ? text : NULL;
+
+	bool is_relative = !setting->text && setting_is_relative(name, value);
+	int r = is_relative ? adopt_directory(fields[SETTING_DIRECTORY], error) : 0;
+
+	if (r < 0)
+		return r;
+	if (is_file(name))
+		return b4ns_policy_parse(policy, value, text, strlen(text), error);
+	if (is_relative)
+		return apply_in_directory(policy, setting, error);
+	return apply_flag(policy, setting, error);
 }
 
 int settings_apply(struct b4ns_policy *policy, const char *name, const char *value,
@@ -261,7 +335,7 @@ static int reread(struct b4ns_policy *policy, struct setting *file, int slot,
 static int apply_without_directory(struct b4ns_policy *policy, const struct setting *flag,
 				   struct b4ns_error *error)
 {
-	if (!relative_socket(flag->value))
+	if (flag->text || !relative_socket(flag->value))
 		return apply_flag(policy, flag, error);
 
 	cleanup_free char *value = strdup(flag->value);

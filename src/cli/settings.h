@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #include "b4ns.h"
+#include "base/server_protocol.h"
 
 /* b4ns_policy_new, with the defaults of the programs. Free it after a failure too. */
 int settings_new_policy(struct b4ns_policy **policy);
@@ -26,6 +27,13 @@ int settings_apply_defaults(struct b4ns_policy *policy, const char *path,
 			    enum settings_file_need need, struct b4ns_error *error);
 /* b4ns_policy_end_defaults, and a record of it. */
 int settings_end_defaults(struct b4ns_policy *policy, struct b4ns_error *error);
+
+/*
+ * In a server, whose working directory is the root: applies and records a setting that its runtime
+ * has sent. The fields must last. After a failure, the policy is of no use.
+ */
+int settings_adopt(struct b4ns_policy *policy, const char *const fields[SETTING_FIELDS],
+		   struct b4ns_error *error);
 
 /* Once the last flag is in: refuses what b4ns_policy_reserve would, but takes no port. */
 int settings_check(const struct b4ns_policy *policy, struct b4ns_error *error);

@@ -3,10 +3,8 @@
 #include "dns.h"
 
 #include <fcntl.h>
-#include <linux/sockios.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
@@ -33,7 +31,7 @@ struct pod_request {
 struct dns {
 	int events;
 	struct tick tick;
-	bool under_launcher; /* b4ns-run's command reads the host's own resolv.conf */
+	bool polls_host; /* the container may be reading the host's own resolv.conf */
 
 	struct dns_helper helper;
 	int netns, root; /* the container's, for the helper */
@@ -57,14 +55,14 @@ static int watch(const struct dns *dns, int fd)
 
 /*
  * Most resolver libraries connect or bind first, and on_socket_call looks at the host's resolv.conf
- * then. Under the launcher, a program may read a new file and only call sendto, so we poll the
- * file.
+ * then. But a program that shares that file may read a new one and only call sendto, so for such a
+ * container we poll it.
  */
 static void update_tick(struct dns *dns)
 {
 	bool helper_pending = dns->helper.link >= 0 || dns->helper_due;
 
-	tick_set_running(&dns->tick, helper_pending || (dns->relay && dns->under_launcher));
+	tick_set_running(&dns->tick, helper_pending || (dns->relay && dns->polls_host));
 }
 
 static void warn_of_failure(int code)
@@ -80,18 +78,13 @@ static int start_relay(struct dns *dns)
 	if (r < 0)
 		return r;
 	resolvers_changed(&dns->host_resolv_conf);
-	/* The launcher has already given the warnings. */
-	if (dns->under_launcher)
-		resolvers_read_under(&dns->host, AT_FDCWD);
-	else
-		resolvers_read(&dns->host);
+	resolvers_read(&dns->host);
 	return watch(dns, relay_fd(dns->relay));
 }
 
 static void update_relay(struct dns *dns)
 {
-	relay_set_resolvers(dns->relay, &dns->host,
-			    dns->under_launcher ? &dns->host : &dns->container);
+	relay_set_resolvers(dns->relay, &dns->host, &dns->container);
 }
 
 static void close_all(const int *fds, size_t count)
@@ -103,8 +96,7 @@ static void close_all(const int *fds, size_t count)
 /* Starts the relay if need be. Consumes the sockets. */
 static int serve_sockets(struct dns *dns, const int *sockets, size_t count)
 {
-	bool is_new = !dns->relay;
-	int r = is_new ? start_relay(dns) : 0;
+	int r = dns->relay ? 0 : start_relay(dns);
 
 	if (r < 0) {
 		close_all(sockets, count);
@@ -118,9 +110,6 @@ static int serve_sockets(struct dns *dns, const int *sockets, size_t count)
 			return r;
 		}
 	}
-	/* resolv.conf may have changed since the launcher opened the sockets. */
-	if (is_new && dns->under_launcher)
-		dns->helper_due = !relay_is_complete(dns->relay);
 	return 0;
 }
 
@@ -205,15 +194,19 @@ static void follow_host(struct dns *dns)
 	dns->helper_starts = 0;
 }
 
-static void open_inside(void *data, int netns_fd, pid_t caller)
+/* root is consumed. */
+static void open_inside(struct dns *dns, int netns_fd, int root)
 {
-	struct dns *dns = data;
-
 	dns->netns = fcntl(netns_fd, F_DUPFD_CLOEXEC, 0);
-	if (!dns->under_launcher)
-		dns->root = proc_open(caller, O_PATH, "root");
+	dns->root = root;
 	dns->helper_due = true;
 	await_helper(dns);
+}
+
+void dns_open(struct dns *dns, int netns_fd, int root)
+{
+	dns->polls_host = true;
+	open_inside(dns, netns_fd, root);
 }
 
 static bool has_ipv4_route(pid_t pid)
@@ -230,7 +223,7 @@ void dns_enter(struct dns *dns, int netns_fd, pid_t caller)
 	 * The helper would find that it has a network. This saves starting one in most such cases.
 	 */
 	if (!has_ipv4_route(caller))
-		open_inside(dns, netns_fd, caller);
+		open_inside(dns, netns_fd, proc_open(caller, O_PATH, "root"));
 }
 
 static bool receive_pod_answer(struct dns *dns, int timeout_ms, char *conflicts)
@@ -407,33 +400,6 @@ int dns_new(struct dns **result, struct b4ns_context *context)
 		return r;
 	b4ns_context_set_service(context, on_socket_call, dns);
 	return watch(dns, dns->tick.fd);
-}
-
-int dns_for_launcher(struct dns **result, struct b4ns_context *context, const int *sockets,
-		     size_t count)
-{
-	int r = dns_new(result, context);
-
-	if (r < 0)
-		return r;
-
-	struct dns *dns = *result;
-
-	dns->under_launcher = true;
-	dns->root = open("/", O_PATH | O_CLOEXEC);
-	if (dns->root < 0)
-		return -errno;
-	if (count == 0) {
-		b4ns_context_set_network(context, open_inside, dns_clash, dns);
-		return 0;
-	}
-	b4ns_context_set_network(context, NULL, dns_clash, dns);
-	dns->netns = ioctl(sockets[0], SIOCGSKNS);
-	if (dns->netns < 0)
-		return -errno;
-	r = serve_sockets(dns, sockets, count);
-	update_tick(dns);
-	return r;
 }
 
 int dns_fd(const struct dns *dns)

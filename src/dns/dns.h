@@ -12,23 +12,19 @@
 
 struct dns;
 
-/* For a runtime's container. Nothing is relayed until dns_enter, which may be called once. */
+/* Nothing is relayed until dns_enter or dns_open, one of which may be called once. */
 int dns_new(struct dns **result, struct b4ns_context *context);
 /* If the container has no network, b4ns-dns opens sockets in its namespace. */
 void dns_enter(struct dns *dns, int netns_fd, pid_t caller);
+/* The same, for a namespace that network_configure has set up. root (consumed) is the container's.
+ */
+void dns_open(struct dns *dns, int netns_fd, int root);
 /* For b4ns_context_set_network, with the struct dns as its data. */
 b4ns_clash_fn dns_clash;
-
-/*
- * For b4ns-run, whose launcher has opened the sockets (consumed) at the host's resolvers'
- * addresses. A worker that replaces another has none, and b4ns-dns opens them again.
- */
-int dns_for_launcher(struct dns **result, struct b4ns_context *context, const int *sockets,
-		     size_t count);
 
 /* These two make a struct watch, with the struct dns as its data. */
 int dns_fd(const struct dns *dns);
 bool dns_dispatch(void *data);
 
-/* Call it once the context is out of use, even if a constructor above failed. dns may be NULL. */
+/* Call it once the context is out of use, even if dns_new failed. dns may be NULL. */
 void dns_free(struct dns *dns);

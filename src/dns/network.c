@@ -290,11 +290,3 @@ size_t network_listen(const struct resolvers *resolvers, int *sockets)
 	}
 	return count;
 }
-
-size_t network_listen_as_host(int *sockets)
-{
-	struct resolvers resolvers;
-
-	resolvers_read(&resolvers);
-	return network_listen(&resolvers, sockets);
-}

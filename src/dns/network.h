@@ -24,5 +24,3 @@ int network_configure(struct families families, struct b4ns_error *error);
 
 /* Opens up to RELAY_SOCKETS_MAX sockets for the relay, and returns how many. Logs what fails. */
 size_t network_listen(const struct resolvers *resolvers, int *sockets);
-/* The same, at the addresses of /etc/resolv.conf. */
-size_t network_listen_as_host(int *sockets);

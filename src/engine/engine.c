@@ -237,6 +237,8 @@ void engine_enter(struct engine *engine, int netns, pid_t caller)
 {
 	struct engine_container *container = &engine->container;
 
+	if (engine->netns >= 0)
+		return;
 	if (!container->config_known) {
 		container->traits.net_admin = may_have_net_admin(container->pid, caller);
 		status_set_traits(&container->traits);

@@ -40,7 +40,7 @@ int engine_new(struct engine **result, const struct engine_container *container,
 /* engine may be NULL. The firewall stays, for the next worker. */
 void engine_free(struct engine *engine);
 
-/* The library has found the container's network namespace, at a call that `caller` made. */
+/* The container's network namespace is known, and `caller` is in it. Only the first call counts. */
 void engine_enter(struct engine *engine, int netns, pid_t caller);
 
 /* The callback for b4ns_context_set_paths, with the engine as its data. */

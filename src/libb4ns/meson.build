@@ -80,3 +80,10 @@ import('pkgconfig').generate(
   requires_private: libb4ns_deps,
   description: 'Host sockets for rootless containers, through seccomp user notification',
 )
+
+# In the build tree, the library finds the server beside itself.
+custom_target('server-link',
+  output: 'b4ns-server',
+  command: ['ln', '-sf', '../../tools/server/b4ns-server', '@OUTPUT@'],
+  build_by_default: true,
+)

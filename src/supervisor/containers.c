@@ -10,20 +10,20 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/fdpass.h"
 #include "base/procfs.h"
 #include "cli/log.h"
 #include "engine/inspect.h"
-#include "kill.h"
-#include "serve.h"
+#include "serve/kill.h"
+#include "start.h"
 #include "supervisor.h"
+#include "worker/channel.h"
 
 #define SWEEP_INTERVAL_MS 500
 
 struct container {
 	struct container *next;
 	pid_t keeper; /* 0 once it has exited, though its worker may carry on */
-	int channel;  /* to the keeper, for a struct keeper_message */
+	int channel;  /* to the keeper, for a struct server_request */
 	int netns_id; /* see open_netns_id; -1 while the container is only reserved */
 	unsigned traps;
 	char *id;
@@ -67,7 +67,7 @@ static bool is_reserved(const struct container *container)
 	return container->netns_id < 0;
 }
 
-/* The keeper and its worker have shut the channel down, or have both exited. */
+/* The keeper and its worker have refused the container, or have both exited. */
 static bool has_hung_up(const struct container *container)
 {
 	struct pollfd hangup = { .fd = container->channel };
@@ -135,8 +135,7 @@ static int send_to_keeper(const struct container *container, const struct keeper
 			-EINVAL,
 			"refused an exec: its seccomp profile differs from the container's");
 
-	int r = fdpass_send(container->channel, &args->handover, sizeof(args->handover), &args->fd,
-			    1);
+	int r = request_send(container->channel, args->handover, args->fd);
 
 	if (r == -EPIPE || r == -ECONNRESET || r == -ECONNREFUSED)
 		return -EPIPE;
@@ -168,7 +167,7 @@ static _Noreturn void become_keeper(struct supervisor *supervisor, struct keeper
 {
 	supervisor_release(supervisor);
 
-	int r = serve_container(supervisor->policy, &supervisor->scope, args, channel);
+	int r = start_keeper(supervisor->policy, &supervisor->scope, args, channel);
 
 	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
@@ -263,7 +262,9 @@ void containers_hand_over(struct supervisor *supervisor, struct b4ns_handover *h
 		.flags = b4ns_handover_metadata(handover),
 		.under_engine = bundle_belongs_to_engine(b4ns_handover_bundle(handover)),
 		.fd = notify,
-		.handover = { .pid = b4ns_handover_pid(handover), .traps = traps },
+		.handover = { .kind = REQUEST_ATTACH,
+			      .pid = b4ns_handover_pid(handover),
+			      .traps = traps },
 	};
 
 	log_set_container(args.id);
@@ -350,12 +351,12 @@ int64_t containers_sweep(struct supervisor *supervisor)
 /* A message is used because a worker that is still starting would miss a signal. */
 void containers_reload(const struct supervisor *supervisor)
 {
-	const struct keeper_message reload = { 0 };
+	const struct server_request reload = { .kind = REQUEST_RELOAD };
 
 	for (const struct container *c = supervisor->containers; c; c = c->next) {
-		int r = fdpass_send(c->channel, &reload, sizeof(reload), NULL, 0);
+		int r = request_send(c->channel, reload, -1);
 
-		if (r < 0 && !has_hung_up(c))
+		if (r < 0 && r != -EPIPE && !has_hung_up(c))
 			log_failure(r, "container %s: kept the old rules: keeper %d is stalled: %m",
 				    c->id, c->keeper);
 	}

@@ -11,7 +11,7 @@
 #include "cli/log.h"
 #include "containers.h"
 #include "engine/inspect.h"
-#include "kill.h"
+#include "serve/kill.h"
 #include "supervisor.h"
 
 #define STALL_SECONDS 5

@@ -2,7 +2,7 @@
 /* b4ns-supervisor --print-profile */
 #pragma once
 
-#include "peering.h"
+#include "serve/peering.h"
 
 /*
  * Prints the OCI seccomp profile for these settings, merged into the one at base_path unless that

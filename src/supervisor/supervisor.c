@@ -10,6 +10,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/events.h"
 #include "cli/log.h"
 #include "cli/settings.h"
 #include "containers.h"
@@ -82,11 +83,6 @@ static bool at_end_of_file(int fd)
 	if (length < 0)
 		return errno != EAGAIN && errno != EINTR;
 	return length == 0;
-}
-
-static struct pollfd for_reading(int fd)
-{
-	return (struct pollfd){ .fd = fd, .events = POLLIN };
 }
 
 /* Fills in fds, and polls them until `wake` at the latest. INT64_MAX is never. */

@@ -5,7 +5,7 @@
  *   supervisor.c  polls the listening socket, signals and the pending connections
  *   pending.c     reads from a runtime's connection until its hand-over is complete
  *   containers.c  passes the notify descriptor to the container's keeper, or forks a keeper
- *   serve.c       runs in that keeper, and then in each worker that the keeper forks
+ *   start.c       runs in that keeper, and leads to serve/serve.h
  *
  * The supervisor keeps no copy of a notify descriptor, so containers outlive it.
  */
@@ -14,8 +14,8 @@
 #include "b4ns.h"
 #include "cli/listen_socket.h"
 #include "etcd_helper.h"
-#include "peering.h"
 #include "pending.h"
+#include "serve/peering.h"
 
 struct supervisor {
 	struct b4ns_policy *policy; /* the defaults for every container */

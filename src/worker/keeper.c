@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The keeper's loop: it forks a worker, forwards messages to it, and replaces it when it dies. */
+/* The keeper's loop: it forks a worker, forwards requests to it, and replaces it when it dies. */
 #include "keeper.h"
 
 #include <signal.h>
@@ -13,7 +13,8 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/descriptors.h"
-#include "base/fdpass.h"
+#include "base/error.h"
+#include "base/events.h"
 #include "cli/log.h"
 
 #define START_INTERVAL_MS 10	/* between the starts of two workers, at least */
@@ -21,27 +22,6 @@
 #define EXIT_TIMEOUT_MS 2000	/* for a worker whose container has ended */
 #define CRASHES_MAX 10
 #define STABLE_AFTER_MS 60000 /* a worker that lives this long resets the crash count */
-
-int keeper_receive_message(int sock, int *notify)
-{
-	size_t count = 1;
-	char byte;
-
-	*notify = -1;
-
-	int r = fdpass_receive(sock, &byte, 1, notify, &count, 0);
-
-	/* ECONNRESET only says that the peer closed with data unread. Our own queue is intact. */
-	return r == -ECONNRESET ? -EAGAIN : r;
-}
-
-bool keeper_shut_down_channel(int channel)
-{
-	char byte;
-
-	shutdown(channel, SHUT_RDWR);
-	return recv(channel, &byte, 1, MSG_PEEK) > 0;
-}
 
 /* Consumes notify. It is polled for no event, so POLLHUP wakes us and a trapped call does not. */
 static int add_notify(struct keeper *keeper, int notify)
@@ -74,17 +54,19 @@ int keeper_init(struct keeper *keeper, int notify)
 	if (add_notify(keeper, notify) < 0)
 		return -ENOMEM;
 	keeper->fds[KEEPER_LINK] = (struct pollfd){ .fd = -1 };
-	keeper->fds[KEEPER_CHANNEL] = (struct pollfd){ .fd = keeper->channel, .events = POLLIN };
-	keeper->fds[KEEPER_COMMAND] = (struct pollfd){ .fd = keeper->command, .events = POLLIN };
+	keeper->fds[KEEPER_CHANNEL] = for_reading(keeper->channel.sock);
+	keeper->fds[KEEPER_LISTENER] = for_reading(keeper->channel.listener);
+	keeper->fds[KEEPER_COMMAND] = for_reading(keeper->command);
 	keeper->shared = mmap(NULL, sizeof(*keeper->shared), PROT_READ | PROT_WRITE,
 			      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	return keeper->shared == MAP_FAILED ? -errno : 0;
 }
 
-/* notify is -1 for a reload. Fails only if a worker is alive and has not got the message. */
-static int send_to_worker(const struct keeper *keeper, int notify)
+/* Fails only if a worker is alive and has not got the request. */
+static int send_to_worker(const struct keeper *keeper, enum request_kind kind, int notify)
 {
-	int r = fdpass_send(keeper->fds[KEEPER_LINK].fd, "", 1, &notify, notify < 0 ? 0 : 1);
+	int r = request_send(keeper->fds[KEEPER_LINK].fd, (struct server_request){ .kind = kind },
+			     notify);
 
 	/* Any other error means that the worker is dead. The next one inherits what we recorded. */
 	return r == -EAGAIN || r == -ENOMEM || r == -ETOOMANYREFS ? r : 0;
@@ -94,29 +76,48 @@ static void forward_reload(struct keeper *keeper)
 {
 	keeper->shared->reload_due = true;
 
-	int r = send_to_worker(keeper, -1);
+	int r = send_to_worker(keeper, REQUEST_RELOAD, -1);
 
 	if (r < 0)
 		log_failure(r, "put off a reload: the worker does not take it: %m");
 }
 
-static void forward_exec(struct keeper *keeper, int notify)
+/* Consumes notify. */
+static int share_with_worker(struct keeper *keeper, int notify)
 {
 	int r = add_notify(keeper, notify);
 
-	if (r == 0) {
-		r = send_to_worker(keeper, notify);
-		if (r == 0)
-			return;
+	if (r < 0)
+		return r;
+	r = send_to_worker(keeper, REQUEST_ATTACH, notify);
+	if (r < 0)
 		remove_notify(keeper, keeper->count - 1);
-	}
-	log_failure(r, "refused an exec: the worker does not take it: %m");
+	return r;
 }
 
-static void forward_message(struct keeper *keeper)
+static void forward_exec(struct keeper *keeper, struct request *request)
 {
-	int notify;
-	int r = keeper_receive_message(keeper->channel, &notify);
+	struct b4ns_error error;
+	int r = share_with_worker(keeper, take_fd(&request->fds[REQUEST_FD_NOTIFY]));
+
+	if (r < 0)
+		error_set(&error, r, "the worker does not take it: %m");
+	if (!answer_send(request->fds[REQUEST_FD_ANSWER], r, &error) && r < 0)
+		log_error("refused an exec: %s", error.message);
+}
+
+/* A worker that does not get this, or does not heed it, is killed after a while. */
+static void forward_stop(struct keeper *keeper)
+{
+	keeper->stopping = true;
+	channel_shut_down(&keeper->channel);
+	send_to_worker(keeper, REQUEST_STOP, -1);
+}
+
+static void forward_request(struct keeper *keeper)
+{
+	cleanup_request struct request request;
+	int r = channel_receive(&keeper->channel, &request);
 
 	if (r == -EAGAIN)
 		return;
@@ -124,10 +125,12 @@ static void forward_message(struct keeper *keeper)
 		log_failure(r, "refused an exec: %m");
 	else if (r == 0)
 		keeper->fds[KEEPER_CHANNEL].fd = -1;
-	else if (notify < 0)
+	else if (request.message.kind == REQUEST_RELOAD)
 		forward_reload(keeper);
-	else
-		forward_exec(keeper, notify);
+	else if (request.message.kind == REQUEST_STOP)
+		forward_stop(keeper);
+	else if (request.fds[REQUEST_FD_NOTIFY] >= 0 && !keeper->stopping)
+		forward_exec(keeper, &request);
 }
 
 /* Returns false on a timeout. */
@@ -146,9 +149,11 @@ static bool poll_once(struct keeper *keeper, int timeout_ms)
 		descriptors_silence(STDERR_FILENO);
 		fds[KEEPER_COMMAND].fd = -1;
 	}
+	if (fds[KEEPER_LISTENER].revents && !channel_accept(&keeper->channel))
+		fds[KEEPER_LISTENER].fd = -1;
 	/* Last, as it may reallocate fds. */
 	if (fds[KEEPER_CHANNEL].revents)
-		forward_message(keeper);
+		forward_request(keeper);
 	return true;
 }
 
@@ -156,8 +161,8 @@ static bool poll_once(struct keeper *keeper, int timeout_ms)
 static bool container_has_processes(struct keeper *keeper)
 {
 	poll_once(keeper, 0);
-	while (!has_notify(keeper) && keeper_shut_down_channel(keeper->channel))
-		forward_message(keeper);
+	while (!has_notify(keeper) && channel_shut_down(&keeper->channel))
+		forward_request(keeper);
 	return has_notify(keeper);
 }
 
@@ -185,7 +190,9 @@ static pid_t fork_worker(struct keeper *keeper)
 static int wait_for_worker(struct keeper *keeper, pid_t worker)
 {
 	do {
-		if (!poll_once(keeper, has_notify(keeper) ? -1 : EXIT_TIMEOUT_MS))
+		bool is_needed = has_notify(keeper) && !keeper->stopping;
+
+		if (!poll_once(keeper, is_needed ? -1 : EXIT_TIMEOUT_MS))
 			kill(worker, SIGKILL);
 	} while (!keeper->fds[KEEPER_LINK].revents);
 
@@ -229,7 +236,7 @@ int keeper_run(struct keeper *keeper)
 			!keeper->replaces && !keeper->shared->serving && !WIFSIGNALED(status);
 
 		close_fd(&keeper->fds[KEEPER_LINK].fd);
-		if (refused || !container_has_processes(keeper))
+		if (refused || !container_has_processes(keeper) || keeper->stopping)
 			return 0;
 		if (now_ms() - started > STABLE_AFTER_MS)
 			crashes = 0;
@@ -253,4 +260,5 @@ void keeper_release(struct keeper *keeper)
 	while (has_notify(keeper))
 		remove_notify(keeper, keeper->count - 1);
 	free(keeper->fds);
+	channel_release(&keeper->channel);
 }

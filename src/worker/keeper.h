@@ -4,22 +4,22 @@
  * must outlast a worker: the reserved ports, the journal, the status entry and a copy of each
  * notify descriptor. It reads nothing of the container's.
  *
- * The supervisor sends it one-byte messages on the channel. A message with a notify descriptor
- * announces an exec into the container, and one without asks for a reload. The keeper records each,
- * and forwards it on the link, a socket to the current worker. If the keeper dies, the link closes,
- * and the worker reads the channel itself.
+ * A supervisor or a runtime sends it requests on the channel: see channel.h. The keeper records
+ * each, and forwards it on the link, a socket to the current worker. If the keeper dies, the link
+ * closes, and the worker reads the channel itself.
  */
 #pragma once
 
 #include <poll.h>
 #include <stdbool.h>
 
-#include "b4ns.h"
+#include "channel.h"
 
 /* Indexes in keeper.fds. */
 enum {
 	KEEPER_LINK,
 	KEEPER_CHANNEL,
+	KEEPER_LISTENER,
 	KEEPER_COMMAND,
 	KEEPER_NOTIFY /* the first notify descriptor; the others follow */
 };
@@ -32,9 +32,10 @@ struct keeper_shared {
 };
 
 struct keeper {
-	int channel;   /* or -1 */
+	struct channel channel;
 	int command;   /* a pidfd, or -1: when that process exits, we close standard error */
 	bool replaces; /* the current worker is not the first */
+	bool stopping; /* REQUEST_STOP has come */
 	struct pollfd *fds;
 	size_t count;
 	volatile struct keeper_shared *shared;
@@ -45,22 +46,10 @@ int keeper_init(struct keeper *keeper, int notify);
 
 /*
  * Forks workers for as long as the container has processes. Returns 1 in each new worker, which
- * owns fds from KEEPER_NOTIFY on. In the keeper it returns 0 once the container has ended or the
- * first worker has refused it, -ELOOP after too many crashes, which it logs, or the errno that
- * prevented a first worker.
+ * owns fds from KEEPER_NOTIFY on. In the keeper it returns 0 once the container has ended, the
+ * first worker has refused it, or a stop was asked for; -ELOOP after too many crashes, which it
+ * logs; or the errno that prevented a first worker.
  */
 int keeper_run(struct keeper *keeper);
 
 void keeper_release(struct keeper *keeper);
-
-/*
- * Reads from a channel or a link. Returns 1 for a message, 0 if the sender has closed it, or
- * -EAGAIN if nothing is queued. *notify is -1 unless the message announces an exec.
- */
-int keeper_receive_message(int sock, int *notify);
-
-/*
- * Makes later sends fail, so that the supervisor starts another keeper. Returns whether a message
- * is still queued.
- */
-bool keeper_shut_down_channel(int channel);

@@ -1,5 +1,6 @@
 # The processes that serve one container.
 libworker = static_library('worker',
+  'channel.c',
   'heap.c',
   'keeper.c',
   'status.c',

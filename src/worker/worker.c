@@ -12,6 +12,7 @@
 #include "base/descriptors.h"
 #include "base/error.h"
 #include "base/events.h"
+#include "base/procfs.h"
 #include "cli/helper_programs.h"
 #include "cli/log.h"
 #include "cli/privileges.h"
@@ -178,11 +179,15 @@ static int create_shared_state(struct worker *worker, pid_t container, int notif
 int worker_start(struct worker *worker, const struct status_subject *container, int notify_fd,
 		 struct b4ns_error *error)
 {
+	struct channel *channel = &worker->keeper.channel;
 	int r = create_shared_state(worker, container->pid, notify_fd);
 
 	if (r < 0)
 		return error_set(error, r, "cannot serve the container of process %d: %m",
 				 container->pid);
+	channel->pid = container->pid;
+	channel->traps = container->traps;
+	channel->netns = proc_inode(container->pid, "net/dev");
 	r = worker_reserve_ports(worker->policy, error);
 	if (r < 0)
 		return r;
@@ -219,27 +224,38 @@ static void fail_exec(const struct worker *worker, int error)
 		kill(getpid(), SIGKILL);
 }
 
-/* Returns false once the sender, the keeper or the supervisor, has closed the socket. */
-static bool handle_message(struct worker *worker, int sock)
+static void take_exec(struct worker *worker, struct request *request)
 {
-	int notify;
-	int r = keeper_receive_message(sock, &notify);
+	int r = b4ns_context_attach(worker->context, take_fd(&request->fds[REQUEST_FD_NOTIFY]));
 
-	if (r == 0)
-		return false;
-	if (notify >= 0)
-		r = b4ns_context_attach(worker->context, notify);
-	else if (r > 0)
-		reload(worker);
-	if (r < 0 && r != -EAGAIN)
+	if (r < 0)
 		fail_exec(worker, r);
+	else
+		answer_send(request->fds[REQUEST_FD_ANSWER], 0, NULL);
+}
+
+/* `received` is the result of receiving it. Returns false once the sender has closed the socket. */
+static bool handle_request(struct worker *worker, struct request *request, int received)
+{
+	if (received == 0 || received == -EAGAIN)
+		return received != 0;
+	if (received < 0)
+		fail_exec(worker, received);
+	else if (request->message.kind == REQUEST_RELOAD)
+		reload(worker);
+	else if (request->message.kind == REQUEST_STOP)
+		worker->keeper.stopping = true;
+	else
+		take_exec(worker, request);
 	return true;
 }
 
 static bool on_link(void *data)
 {
 	struct worker *worker = data;
-	bool keeper_lives = handle_message(worker, worker->keeper.fds[KEEPER_LINK].fd);
+	cleanup_request struct request request;
+	int r = request_receive(worker->keeper.fds[KEEPER_LINK].fd, &request);
+	bool keeper_lives = handle_request(worker, &request, r);
 
 	worker->is_last_process = !keeper_lives;
 	return keeper_lives;
@@ -248,8 +264,15 @@ static bool on_link(void *data)
 static bool on_channel(void *data)
 {
 	struct worker *worker = data;
+	cleanup_request struct request request;
+	int r = channel_receive(&worker->keeper.channel, &request);
 
-	return handle_message(worker, worker->keeper.channel);
+	return handle_request(worker, &request, r);
+}
+
+static bool on_listener(void *channel)
+{
+	return channel_accept(channel);
 }
 
 /*
@@ -286,11 +309,13 @@ static int add_watches(int events, struct watch *watches, size_t count)
 
 static int run_loop(struct worker *worker, int events)
 {
-	struct watch channel = { .fd = worker->keeper.channel,
-				 .ready = on_channel,
-				 .data = worker };
+	struct channel *channel = &worker->keeper.channel;
+	struct watch keepers_duties[] = {
+		{ .fd = channel->sock, .ready = on_channel, .data = worker },
+		{ .fd = channel->listener, .ready = on_listener, .data = channel },
+	};
 
-	for (;;) {
+	while (!worker->keeper.stopping) {
 		struct epoll_event event;
 		int r = b4ns_context_run(worker->context, events);
 
@@ -304,11 +329,16 @@ static int run_loop(struct worker *worker, int events)
 		if (watch->ready(watch->data))
 			continue;
 		events_remove(events, watch->fd);
-		/* The keeper has died, so the supervisor's messages are now ours to read. */
-		r = watch->ready == on_link ? add_watches(events, &channel, 1) : 0;
+		if (watch->ready != on_link)
+			continue;
+		/* The keeper has died. */
+		r = add_watches(events, keepers_duties, ARRAY_SIZE(keepers_duties));
 		if (r < 0)
 			return r;
 	}
+
+	/* A runtime that kills the container and then stops us must find all cleaned up. */
+	return b4ns_context_dispatch(worker->context) != 0;
 }
 
 static int serve(struct worker *worker, struct watch *extra, size_t count)
@@ -358,15 +388,31 @@ int worker_serve(struct worker *worker, struct watch *watches, size_t count)
 		reload(worker);
 	keeper->shared->serving = true;
 	log_debug("worker %d serves, and its keeper is %d", getpid(), getppid());
+	answer_send(worker->answer, 0, NULL);
+	close_fd(&worker->answer);
 
 	int r = serve(worker, watches, count);
 
 	/* An exec may have come just before the end. If there is a keeper, that sees to it. */
-	while (r >= 0 && worker->is_last_process && keeper_shut_down_channel(keeper->channel)) {
+	while (r == 0 && worker->is_last_process && !keeper->stopping &&
+	       channel_shut_down(&keeper->channel)) {
 		on_channel(worker);
 		r = serve(worker, watches, count);
 	}
-	return r < 0 ? log_failure(r, "the worker cannot go on: %m") : 0;
+	return r < 0 ? log_failure(r, "the worker cannot go on: %m") : r;
+}
+
+void worker_report_failure(const struct worker *worker, int code, const struct b4ns_error *error)
+{
+	/* Someone still waits if the first worker died before it could answer. */
+	if (answer_send(worker->answer, code, error))
+		return;
+	if (worker->keeper.replaces)
+		log_error("cannot replace the worker: %s", error->message);
+	else if (code == -ESRCH)
+		log_debug("already gone");
+	else
+		log_error("refused: %s", error->message);
 }
 
 void worker_release(struct worker *worker)

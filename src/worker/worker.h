@@ -22,6 +22,7 @@ struct worker {
 	struct b4ns_policy *policy;
 	struct keeper keeper;
 	bool reload; /* a reload has been asked for already */
+	int answer;  /* where someone waits until the container is served or refused, or -1 */
 
 	/* The caller may set these between worker_start and worker_serve. */
 	struct dns *dns;
@@ -56,9 +57,13 @@ int worker_start(struct worker *worker, const struct status_subject *container, 
 const struct b4ns_policy *worker_rules(const struct worker *worker);
 
 /*
- * Serves trapped calls, messages, SIGHUP and the watches while a process is left. Logs a failure.
+ * Serves trapped calls, requests, SIGHUP and the watches. Returns 0 when no process is left, and 1
+ * if it is asked to stop before that. Logs a failure.
  */
 int worker_serve(struct worker *worker, struct watch *watches, size_t count);
+
+/* Says why the container is not served: to whoever waits for the answer, or else in the log. */
+void worker_report_failure(const struct worker *worker, int code, const struct b4ns_error *error);
 
 /* Safe whether or not worker_start was called. */
 void worker_release(struct worker *worker);

@@ -1,16 +1,19 @@
 /* SPDX-License-Identifier: MIT */
-/* The launcher. All that it opens is close-on-exec, and it changes nothing that exec keeps. */
+/*
+ * b4ns-run starts a server in the host's namespaces, moves itself into new ones, and becomes the
+ * command. Nothing stands between the command and its parent, so the terminal, signals and the exit
+ * status need no forwarding. All that it opens is close-on-exec, and it changes nothing that exec
+ * keeps.
+ */
 #include <string.h>
 
 #include "base/cleanup.h"
 #include "base/descriptors.h"
 #include "base/error.h"
-#include "base/fdpass.h"
-#include "cli/flags.h"
-#include "cli/log.h"
 #include "cli/namespaces.h"
+#include "cli/server_options.h"
 #include "cli/settings.h"
-#include "run.h"
+#include "rlimits.h"
 
 /* The exit codes of env(1). */
 #define EXIT_OWN_FAILURE 125
@@ -29,86 +32,49 @@ static const struct program program = {
 	.serves = true,
 };
 
-static int enter_container(struct b4ns_error *error)
+static int start_server(struct b4ns_server **server, struct b4ns_policy *policy, char **command,
+			struct b4ns_error *error)
 {
-	/* Without the relay, no placeholder route: a query then fails at once, and is not lost. */
-	struct families families = { 0 };
-	int r = flag_dns ? network_families(&families, error) : 0;
+	const char *const flags[] = { SERVER_OPTIONS, "--program", program.name, "--" };
+	size_t words = 0;
 
-	if (r < 0)
-		return r;
-	r = namespaces_create(error);
-	if (r < 0)
-		return r;
-	r = network_configure(families, error);
-	if (r < 0)
-		return r;
-	r = namespaces_allow_low_ports();
-	if (r < 0)
-		log_warning("ports below 1024 stay privileged: cannot write to /proc/sys/net: %s",
-			    strerror(-r));
-	return 0;
+	while (command[words])
+		words++;
+
+	cleanup_free const char **options = calloc(ARRAY_SIZE(flags) + words + 1, sizeof(*options));
+
+	if (!options)
+		return error_set(error, -ENOMEM, "cannot start: %m");
+	memcpy(options, flags, sizeof(flags));
+	memcpy(options + ARRAY_SIZE(flags), command, words * sizeof(*command));
+	return b4ns_server_start(server, policy, NULL, options, error);
 }
 
-static unsigned choose_traps(const struct b4ns_policy *policy)
+static int enter_container(const struct b4ns_server *server, struct b4ns_error *error)
 {
-	unsigned traps =
-		B4NS_TRAP_CORE | B4NS_TRAP_DUP | B4NS_TRAP_KILLABLE | b4ns_policy_traps(policy);
-
-	/* A reload may bring egress rules, and the filter cannot change then. */
-	if (b4ns_policy_restricts(policy) || settings_have_file())
-		traps |= B4NS_TRAP_SOCKET;
-	return traps;
-}
-
-/* Make no trapped call between installing the filter and the worker's answer: it would hang. */
-static int hand_over(int channel, const struct b4ns_policy *policy, struct b4ns_error *error)
-{
-	int sockets[RELAY_SOCKETS_MAX];
-	size_t count = flag_dns ? network_listen_as_host(sockets) : 0;
-	unsigned traps = choose_traps(policy);
-	int notify = b4ns_filter_install(&traps, error);
-
-	if (notify < 0)
-		return notify;
-
-	int r = fdpass_send(channel, &traps, sizeof(traps), &notify, 1);
+	int r = namespaces_create(error);
 
 	if (r < 0)
-		return error_set(error, r, "cannot reach the worker: %m");
-	r = fdpass_send(channel, "", 1, sockets, count);
+		return r;
+	r = b4ns_server_enter(server, B4NS_NO_NEW_PRIVS, error);
 	if (r < 0)
-		return error_set(error, r, "cannot reach the worker: %m");
-
-	struct start_result result;
-
-	if (read(channel, &result, sizeof(result)) != sizeof(result))
-		return error_set(error, -EPIPE, "the worker died while starting");
-	*error = result.error;
-	return result.code;
+		return r;
+	return limits_try_call(error);
 }
 
 static int confine(struct b4ns_policy *policy, char **command, struct b4ns_error *error)
 {
+	struct b4ns_server *server = NULL;
 	int r = descriptors_fill_standard();
 
 	if (r < 0)
 		return error_set(error, r, "cannot open a descriptor: %m");
-	r = b4ns_check_kernel(error);
+	r = start_server(&server, policy, command, error);
 	if (r < 0)
 		return r;
-
-	cleanup_close int channel = serve_start(policy, command, error);
-
-	if (channel < 0)
-		return channel;
-	r = enter_container(error);
-	if (r < 0)
-		return r;
-	r = hand_over(channel, policy, error);
-	if (r < 0)
-		return r;
-	return limits_try_call(error);
+	r = enter_container(server, error);
+	b4ns_server_free(server);
+	return r;
 }
 
 int main(int argc, char **argv)

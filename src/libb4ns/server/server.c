@@ -82,8 +82,9 @@ int b4ns_server_attach(const struct b4ns_server *server, int notify_fd, unsigned
 	if (pid < 0)
 		return error_copy(error, -EINVAL, "a process id cannot be negative");
 
+	bool is_own = pid == getpid();
 	/* The server could not open our root: a runtime's process is often not dumpable. */
-	cleanup_close int root = pid ? -1 : open("/", O_PATH | O_CLOEXEC);
+	cleanup_close int root = is_own ? open("/", O_PATH | O_CLOEXEC) : -1;
 	const struct server_request request = { .kind = REQUEST_ATTACH,
 						.traps = traps,
 						.pid = pid };
@@ -93,9 +94,9 @@ int b4ns_server_attach(const struct b4ns_server *server, int notify_fd, unsigned
 		[REQUEST_FD_ROOT] = root,
 	};
 
-	if (!pid && root < 0)
+	if (is_own && root < 0)
 		return error_copy_errno(error, -errno, "cannot open the root directory");
-	return ask(server->channel, request, fds, pid ? REQUEST_FD_ROOT : REQUEST_FDS,
+	return ask(server->channel, request, fds, is_own ? REQUEST_FDS : REQUEST_FD_ROOT,
 		   &fds[REQUEST_FD_ANSWER], NULL, error);
 }
 
@@ -110,7 +111,7 @@ int b4ns_server_enter(const struct b4ns_server *server, unsigned flags, struct b
 
 	if (notify < 0)
 		return notify;
-	return b4ns_server_attach(server, notify, traps, 0, error);
+	return b4ns_server_attach(server, notify, traps, getpid(), error);
 }
 
 int b4ns_server_stop(const struct b4ns_server *server)

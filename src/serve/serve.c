@@ -14,17 +14,13 @@
 #include "cli/flags.h"
 #include "cli/log.h"
 #include "engine/admission.h"
-#include "engine/engine.h"
 #include "kill.h"
-#include "reservation.h"
-#include "worker/worker.h"
 
 struct service {
 	/* Set up by the keeper, and inherited by each worker. */
-	struct keeper_args *args;
-	const struct shortcut_scope *scope;
-	struct worker worker;
-	struct engine_container container;
+	struct serve_args args;
+	struct worker *worker; /* these two point into args */
+	struct engine_container *container;
 	struct peering peering;
 	int pidfd;	    /* of the container's first process */
 	int foreign_notify; /* a copy for kill_first_caller, until the worker serves; or -1 */
@@ -33,13 +29,15 @@ struct service {
 	struct engine *engine;
 	int netns;    /* from when the library finds it until the DNS relay takes it, or -1 */
 	pid_t caller; /* a process in that namespace */
+	struct b4ns_error *refusal; /* while the first process waits for our answer, or NULL */
 };
 
 /* ---- In the keeper ---- */
 
 static unsigned needed_traps(const struct service *service)
 {
-	return b4ns_policy_traps(service->worker.policy) | shortcut_scope_traps(service->scope);
+	return b4ns_policy_traps(service->worker->policy) |
+	       shortcut_scope_traps(service->args.scope);
 }
 
 static int check_traps(unsigned needed, unsigned traps, struct b4ns_error *error)
@@ -68,44 +66,17 @@ static int check_traps(unsigned needed, unsigned traps, struct b4ns_error *error
 	return 0;
 }
 
-/* The container's flags may come from its image, so they are parsed only after worker_detach. */
-static int detach_and_parse_flags(struct service *service, struct b4ns_error *error)
-{
-	const struct keeper_args *args = service->args;
-	const char *source = args->reservation ? RESERVATION_SYSCTL : SOURCE_METADATA;
-	int r = worker_detach(error);
-
-	if (r < 0)
-		return r;
-	return flags_parse_metadata(args->flags, source, service->worker.policy, error);
-}
-
-/* On success, service->args has the container's first hand-over. */
-static int await_container(struct service *service, struct b4ns_error *error)
-{
-	struct keeper_args *args = service->args;
-	int r = detach_and_parse_flags(service, error);
-
-	if (!args->reservation)
-		return r;
-	if (r < 0) {
-		reservation_refuse(args->fd, error);
-		return r;
-	}
-	r = reservation_grant(args, service->worker.policy, needed_traps(service), error);
-	if (r < 0)
-		return r;
-	return reservation_await_handover(args, service->worker.keeper.channel,
-					  &service->worker.reload);
-}
-
 /* The engine has found that the egress rules cannot be enforced after all. */
 static void on_refusal(void *data, const struct b4ns_error *error)
 {
 	const struct service *service = data;
 
+	if (service->refusal) {
+		*service->refusal = *error;
+		return;
+	}
 	log_renew_rate();
-	if (kill_would_hit_served_container(service->container.pid)) {
+	if (kill_would_hit_served_container(service->container->pid)) {
 		log_error("refused an exec: %s", error->message);
 		return;
 	}
@@ -113,55 +84,45 @@ static void on_refusal(void *data, const struct b4ns_error *error)
 	kill_by_pidfd(service->pidfd);
 }
 
-static void describe_container(struct service *service)
-{
-	const struct keeper_args *args = service->args;
-	struct engine_container *container = &service->container;
-
-	*container = (struct engine_container){
-		.pid = args->handover.pid,
-		.keeper = getpid(),
-		.traps = args->handover.traps,
-		.under_engine = args->under_engine,
-		.dns = flag_dns,
-		.refuse = on_refusal,
-		.data = service,
-	};
-	if (args->reservation) {
-		container->config_known = true;
-		container->no_network = args->reservation->no_network;
-		container->traits.net_admin = args->reservation->net_admin;
-		container->traits.pod_infra = args->reservation->pod_infra;
-	}
-	admission_describe_rules(&container->traits, service->worker.policy);
-}
-
 /* Opens what a refusal needs in order to stop the container. */
 static void prepare_to_kill(struct service *service)
 {
-	const struct engine_container *container = &service->container;
+	const struct engine_container *container = service->container;
 
-	if (!container->pid)
+	if (!container->pid || service->args.notify < 0)
 		return;
 	service->pidfd = (int)syscall(SYS_pidfd_open, container->pid, 0);
 	if (!container->traps)
-		service->foreign_notify = fcntl(service->args->fd, F_DUPFD_CLOEXEC, 0);
+		service->foreign_notify = fcntl(service->args.notify, F_DUPFD_CLOEXEC, 0);
+}
+
+static void service_init(struct service *service, const struct serve_args *args)
+{
+	*service = (struct service){
+		.args = *args,
+		.worker = &service->args.worker,
+		.container = &service->args.container,
+		.pidfd = -1,
+		.foreign_notify = -1,
+		.netns = -1,
+	};
+	service->container->keeper = getpid();
+	service->container->dns = flag_dns;
+	service->container->refuse = on_refusal;
+	service->container->data = service;
+	admission_describe_rules(&service->container->traits, service->worker->policy);
+	prepare_to_kill(service);
 }
 
 /* Success is returned in each worker. The keeper stays in worker_start. */
 static int run_keeper(struct service *service, struct b4ns_error *error)
 {
-	const struct engine_container *container = &service->container;
-	int r = await_container(service, error);
+	const struct engine_container *container = service->container;
+	int r = check_traps(needed_traps(service), container->traps, error);
 
-	describe_container(service);
-	prepare_to_kill(service);
 	if (r < 0)
 		return r;
-	r = check_traps(needed_traps(service), container->traps, error);
-	if (r < 0)
-		return r;
-	r = engine_admit(container, service->worker.policy, error);
+	r = engine_admit(container, service->worker->policy, error);
 	if (r < 0)
 		return r;
 	r = peering_prepare(&service->peering, container->pid, error);
@@ -171,11 +132,12 @@ static int run_keeper(struct service *service, struct b4ns_error *error)
 	const struct status_subject subject = {
 		.pid = container->pid,
 		.traps = container->traps,
-		.id = service->args->id,
+		.id = service->args.id,
+		.command = service->args.command,
 		.traits = container->traits,
 	};
 
-	return worker_start(&service->worker, &subject, take_fd(&service->args->fd), error);
+	return worker_start(service->worker, &subject, take_fd(&service->args.notify), error);
 }
 
 /* ---- In each worker ---- */
@@ -183,8 +145,8 @@ static int run_keeper(struct service *service, struct b4ns_error *error)
 /* DNS queries leave the network, so one that the engine has closed needs an --allow for them. */
 static void start_dns_if_allowed(struct service *service)
 {
-	if (service->worker.dns && service->netns >= 0 && engine_may_open(service->engine))
-		dns_enter(service->worker.dns, take_fd(&service->netns), service->caller);
+	if (service->worker->dns && service->netns >= 0 && engine_may_open(service->engine))
+		dns_enter(service->worker->dns, take_fd(&service->netns), service->caller);
 }
 
 static void on_network_found(void *data, int netns, pid_t caller)
@@ -196,14 +158,14 @@ static void on_network_found(void *data, int netns, pid_t caller)
 	service->caller = caller;
 	start_dns_if_allowed(service);
 	/* If a reload starts the relay later, this caller may have exited by then. */
-	service->caller = service->container.pid;
+	service->caller = service->container->pid;
 }
 
 static int on_bind_clash(void *data, const struct b4ns_endpoint *local, int type, int release)
 {
 	const struct service *service = data;
 
-	return service->worker.dns ? dns_clash(service->worker.dns, local, type, release) : 0;
+	return service->worker->dns ? dns_clash(service->worker->dns, local, type, release) : 0;
 }
 
 static int on_reload(void *data, const struct b4ns_policy *rules, struct b4ns_error *error)
@@ -217,10 +179,23 @@ static int on_reload(void *data, const struct b4ns_policy *rules, struct b4ns_er
 	return 0;
 }
 
+/* Installs the firewall now, so that a container whose rules cannot be enforced never starts. */
+static int enter_early(struct service *service, struct b4ns_error *error)
+{
+	if (service->args.netns < 0 || !service->container->traits.restricted ||
+	    service->worker->keeper.replaces)
+		return 0;
+	*error->message = '\0';
+	service->refusal = error;
+	engine_enter(service->engine, service->args.netns, service->container->pid);
+	service->refusal = NULL;
+	return *error->message ? -EPERM : 0;
+}
+
 static int set_up_worker(struct service *service, struct b4ns_error *error)
 {
-	struct worker *worker = &service->worker;
-	int r = engine_new(&service->engine, &service->container, worker_rules(worker));
+	struct worker *worker = service->worker;
+	int r = engine_new(&service->engine, service->container, worker_rules(worker));
 
 	if (r < 0)
 		return error_set(error, r, "cannot follow its network: %m");
@@ -233,10 +208,13 @@ static int set_up_worker(struct service *service, struct b4ns_error *error)
 	b4ns_context_set_paths(worker->context, engine_find_path, service->engine);
 	worker->adopt = on_reload;
 	worker->data = service;
-	return peering_join(&service->peering, worker->context, service->scope, error);
+	r = peering_join(&service->peering, worker->context, service->args.scope, error);
+	if (r < 0)
+		return r;
+	return enter_early(service, error);
 }
 
-/* Returns 0 once the container has ended. */
+/* Returns as worker_serve does. */
 static int run_worker(struct service *service)
 {
 	struct watch watches[] = {
@@ -253,10 +231,10 @@ static int run_worker(struct service *service)
 	};
 
 	close_fd(&service->foreign_notify);
-	if (!(service->container.traps & B4NS_TRAP_CORE) && !service->worker.keeper.replaces)
+	if (!(service->container->traps & B4NS_TRAP_CORE) && !service->worker->keeper.replaces)
 		log_warning("its seccomp profile is not b4ns's, so the container can bypass b4ns "
 			    "on a host socket: use one from --print-profile");
-	return worker_serve(&service->worker, watches, ARRAY_SIZE(watches));
+	return worker_serve(service->worker, watches, ARRAY_SIZE(watches));
 }
 
 /* ---- In either ---- */
@@ -265,50 +243,52 @@ static int run_worker(struct service *service)
 static void release(struct service *service)
 {
 	peering_leave(&service->peering);
-	close_fd(&service->args->fd);
+	close_fd(&service->args.notify);
 	close_fd(&service->pidfd);
-	worker_release(&service->worker);
+	worker_release(service->worker);
 }
 
 static int fail_to_start(struct service *service, int code, const struct b4ns_error *error)
 {
-	const struct engine_container *container = &service->container;
-	bool is_replacement = service->worker.keeper.replaces;
-	int channel = service->worker.keeper.channel;
+	const struct engine_container *container = service->container;
+	bool is_replacement = service->worker->keeper.replaces;
+	bool may_be_running = !is_replacement && code != -ESRCH && service->args.netns < 0;
 
-	if (!is_replacement && code != -ESRCH &&
-	    kill_is_needed(container->pid, container->under_engine))
+	if (may_be_running && kill_is_needed(container->pid, container->under_engine))
 		kill_by_pidfd(service->pidfd);
 	release(service);
+	if (service->engine && !is_replacement)
+		engine_remove_firewall(service->engine);
 	engine_free(service->engine);
+	worker_report_failure(service->worker, code, error);
 
 	/* The keeper will try another worker. */
 	if (is_replacement)
-		return log_failure(code, "cannot replace the worker: %s", error->message);
-	if (code == -ESRCH) {
-		log_debug("already gone");
+		return code;
+	if (code == -ESRCH)
 		return 0;
-	}
-	log_error("refused: %s", error->message);
 	/* kill_first_caller may wait for long, and the supervisor must not send us more. */
-	shutdown(channel, SHUT_RDWR);
+	shutdown(service->worker->keeper.channel.sock, SHUT_RDWR);
 	if (service->foreign_notify >= 0)
 		kill_first_caller(service->foreign_notify);
 	return code;
 }
 
-int serve_container(struct b4ns_policy *policy, const struct shortcut_scope *scope,
-		    struct keeper_args *args, int channel)
+int serve_refuse(const struct serve_args *args, int code, const struct b4ns_error *error)
 {
-	struct service service = {
-		.args = args,
-		.scope = scope,
-		.worker = { .policy = policy, .keeper = { .channel = channel, .command = -1 } },
-		.pidfd = -1,
-		.foreign_notify = -1,
-		.netns = -1,
-	};
+	struct service service;
+
+	service_init(&service, args);
+	return fail_to_start(&service, code, error);
+}
+
+int serve_container(const struct serve_args *args)
+{
 	struct b4ns_error error = { .message = "" };
+	struct service service;
+
+	service_init(&service, args);
+
 	int r = run_keeper(&service, &error);
 
 	if (r < 0)
@@ -319,8 +299,9 @@ int serve_container(struct b4ns_policy *policy, const struct shortcut_scope *sco
 
 	r = run_worker(&service);
 	release(&service);
-	/* After a failure the container is still running, and still needs its firewall. */
-	if (r >= 0)
+	/* After a failure or a stop the container is still running, and still needs its firewall.
+	 */
+	if (r == 0)
 		engine_remove_firewall(service.engine);
 	engine_free(service.engine);
 	return r;

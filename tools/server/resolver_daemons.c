@@ -16,7 +16,7 @@
 
 #include "base/cleanup.h"
 #include "cli/log.h"
-#include "run.h"
+#include "server.h"
 
 /* /var/run is a link to /run on most systems, but not on all. */
 #define IN_RUN(path) "/run/" path, "/var/run/" path

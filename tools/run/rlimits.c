@@ -1,16 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* Finds out, before the command starts, whether a resource limit leaves it without a network. */
-#include <fcntl.h>
+#include "rlimits.h"
+
 #include <signal.h>
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
-#include "cli/log.h"
-#include "run.h"
-
-/* For a call that a namespace helper makes, beside a few threads, waiting calls and DNS queries. */
-#define SPARE_DESCRIPTORS 24
 
 static void do_nothing(int number)
 {
@@ -22,22 +18,6 @@ void limits_survive_file_size(void)
 {
 	if (signal(SIGXFSZ, do_nothing) == SIG_IGN)
 		signal(SIGXFSZ, SIG_IGN);
-}
-
-int limits_check_descriptors(struct b4ns_error *error)
-{
-	int spares[SPARE_DESCRIPTORS], r = 0;
-	size_t count = 0;
-
-	while (count < ARRAY_SIZE(spares)) {
-		r = or_errno(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
-		if (r < 0)
-			break;
-		spares[count++] = r;
-	}
-	while (count)
-		close_fd(&spares[--count]);
-	return r < 0 ? error_set(error, r, "the worker has no descriptors to spare: %m") : 0;
 }
 
 /*

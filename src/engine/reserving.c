@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/* Admission and the choice of traps, ahead of a container. */
+#include "reserving.h"
+
+#include "admission.h"
+#include "cli/settings.h"
+#include "inspect.h"
+
+int reservation_admit(const struct reservation *reservation, const struct b4ns_policy *policy,
+		      struct b4ns_error *error)
+{
+	struct admission_request request = {
+		.exemption = reservation->exemption[0] ? reservation->exemption : NULL,
+		.has_network = !reservation->no_network,
+		.traits.net_admin = reservation->net_admin,
+		.traits.pod_infra = reservation->pod_infra,
+	};
+
+	admission_describe_rules(&request.traits, policy);
+	netns_members_of_inode(&request.others, &request.traits, reservation->netns);
+	if (request.others.any_pid)
+		request.has_network = process_has_network(request.others.any_pid);
+	return admission_check(&request, error);
+}
+
+/*
+ * The firewall and the DNS relay must be there before the first datagram, so socket() is trapped
+ * if there are rules, or a file that a reload could bring some from.
+ */
+unsigned reservation_traps(const struct b4ns_policy *policy)
+{
+	unsigned traps = b4ns_policy_traps(policy) | B4NS_TRAP_DUP;
+	struct b4ns_rule first;
+
+	if (b4ns_policy_rule(policy, 0, &first) || settings_have_file())
+		traps |= B4NS_TRAP_SOCKET;
+	return traps;
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* Serving a container whose network, if it has one, is another's: an engine's or a runtime's. */
+#pragma once
+
+#include "engine/engine.h"
+#include "peering.h"
+#include "worker/worker.h"
+
+/* It owns its descriptors, and what its worker does. */
+struct serve_args {
+	struct worker worker; /* as for worker_start */
+	const struct shortcut_scope *scope;
+	/* Of this, only pid, traps, under_engine and what config_known covers. */
+	struct engine_container container;
+	const char *id;	      /* or NULL */
+	char *const *command; /* or NULL */
+	int notify;
+	/*
+	 * The container's network namespace, if its first process itself waits for worker.answer,
+	 * and otherwise -1. Such a process need not be killed if it is refused.
+	 */
+	int netns;
+};
+
+/*
+ * Makes the caller, after worker_detach, the container's keeper. It returns in each worker that has
+ * finished, and in the keeper only if no worker could be started. Reports a failure.
+ */
+int serve_container(const struct serve_args *args);
+
+/* In its place: refuses the container for this reason, and returns code. */
+int serve_refuse(const struct serve_args *args, int code, const struct b4ns_error *error);

@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: MIT */
+/* What a supervisor's keeper does before it serves: it reads its flags, and may await its
+ * container. */
+#include "start.h"
+
+#include "base/cleanup.h"
+#include "base/events.h"
+#include "base/fdpass.h"
+#include "cli/flags.h"
+#include "engine/reserving.h"
+#include "serve/serve.h"
+
+/* The container's flags may come from its image, so they are parsed only after worker_detach. */
+static int detach_and_parse_flags(const struct keeper_args *args, struct b4ns_policy *policy,
+				  struct b4ns_error *error)
+{
+	const char *source = args->reservation ? RESERVATION_SYSCTL : SOURCE_METADATA;
+	int r = worker_detach(error);
+
+	if (r < 0)
+		return r;
+	return flags_parse_metadata(args->flags, source, policy, error);
+}
+
+static int reserve(const struct keeper_args *args, struct b4ns_policy *policy,
+		   struct b4ns_error *error)
+{
+	int r = detach_and_parse_flags(args, policy, error);
+
+	if (r < 0)
+		return r;
+	r = reservation_admit(args->reservation, policy, error);
+	if (r < 0 || args->reservation->dry_run)
+		return r;
+	return worker_reserve_ports(policy, error);
+}
+
+/* -ESRCH if b4ns-oci closes its connection first. */
+static int await_handover(struct serve_args *serve, int connection)
+{
+	int channel = serve->worker.keeper.channel.sock;
+	struct pollfd fds[] = { for_reading(channel), for_reading(connection) };
+
+	for (;;) {
+		TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1));
+
+		cleanup_request struct request request;
+
+		/* EAGAIN means that poll returned for the connection. */
+		if (request_receive(channel, &request) <= 0)
+			return -ESRCH;
+		if (request.message.kind == REQUEST_ATTACH) {
+			serve->notify = take_fd(&request.fds[REQUEST_FD_NOTIFY]);
+			serve->container.pid = request.message.pid;
+			serve->container.traps = request.message.traps;
+			return 0;
+		}
+		serve->worker.reload = true;
+	}
+}
+
+/* Answers the reservation, and waits for the container. */
+static int hold_reservation(const struct keeper_args *args, struct serve_args *serve,
+			    struct b4ns_error *error)
+{
+	const struct reservation *reservation = args->reservation;
+	cleanup_close int connection = take_fd(&serve->notify);
+	struct reservation_answer answer = { 0 };
+	int r = reserve(args, serve->worker.policy, error);
+
+	if (r < 0)
+		answer.error = *error;
+	else
+		answer.traps = reservation_traps(serve->worker.policy) |
+			       shortcut_scope_traps(serve->scope);
+	/* If b4ns-oci has gone, await_handover will see its connection closed. */
+	fdpass_send(connection, &answer, sizeof(answer), NULL, 0);
+	if (r < 0)
+		return r;
+	serve->container.config_known = true;
+	serve->container.no_network = reservation->no_network;
+	serve->container.traits.net_admin = reservation->net_admin;
+	serve->container.traits.pod_infra = reservation->pod_infra;
+	return reservation->dry_run ? -ESRCH : await_handover(serve, connection);
+}
+
+int start_keeper(struct b4ns_policy *policy, const struct shortcut_scope *scope,
+		 const struct keeper_args *args, int channel)
+{
+	struct serve_args serve = {
+		.worker = { .policy = policy,
+			    .keeper = { .channel = CHANNEL_INIT(channel), .command = -1 },
+			    .answer = -1 },
+		.scope = scope,
+		.container = { .pid = args->handover.pid,
+			       .traps = args->handover.traps,
+			       .under_engine = args->under_engine },
+		.id = args->id,
+		.notify = args->fd,
+		.netns = -1,
+	};
+	struct b4ns_error error = { .message = "" };
+	int r = args->reservation ? hold_reservation(args, &serve, &error)
+				  : detach_and_parse_flags(args, policy, &error);
+
+	return r < 0 ? serve_refuse(&serve, r, &error) : serve_container(&serve);
+}

@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: MIT */
+/* Serving a container whose only network is b4ns, and setting up its namespace for that. */
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "base/child.h"
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/join.h"
+#include "base/procfs.h"
+#include "cli/flags.h"
+#include "cli/log.h"
+#include "cli/namespaces.h"
+#include "cli/privileges.h"
+#include "dns/network.h"
+#include "server.h"
+
+/* For a call that a namespace helper makes, beside a few threads, waiting calls and DNS queries. */
+#define SPARE_DESCRIPTORS 24
+
+/* In a child, as there is no way back from the namespace. */
+static int configure_inside(const struct serve_args *args, struct b4ns_error *error)
+{
+	/* Without the relay, no placeholder route: a query then fails at once, and is not lost. */
+	struct families families = { 0 };
+	int r = flag_dns ? network_families(&families, error) : 0;
+
+	if (r < 0)
+		return r;
+	/* In an engine's user namespace, joining brings no capability that we have not raised. */
+	r = privileges_keep(UINT64_MAX, 0);
+	if (r == 0)
+		r = join_network(args->netns);
+	if (r < 0)
+		return error_set(error, r, "cannot enter the container's network namespace: %m");
+	/* Only a process's first thread shows in /proc/PID, and that is where we have looked. */
+	if (proc_inode(getpid(), "net/dev") != proc_inode(args->container.pid, "net/dev"))
+		return error_set(error, -EINVAL,
+				 "the threads of process %d are in different network namespaces",
+				 args->container.pid);
+	r = network_configure(families, error);
+	if (r < 0)
+		return r;
+	r = namespaces_allow_low_ports();
+	if (r < 0)
+		log_warning("ports below 1024 stay privileged: cannot write to /proc/sys/net: %s",
+			    strerror(-r));
+	return 0;
+}
+
+static int configure(const struct serve_args *args, struct b4ns_error *error)
+{
+	struct server_answer *outcome = mmap(NULL, sizeof(*outcome), PROT_READ | PROT_WRITE,
+					     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	if (outcome == MAP_FAILED)
+		return error_set(error, -errno, "cannot set up the network namespace: %m");
+	outcome->code = -EINTR; /* in case the child is killed */
+
+	pid_t child = or_errno(fork());
+
+	if (child == 0) {
+		outcome->code = configure_inside(args, &outcome->error);
+		_exit(EXIT_SUCCESS);
+	}
+	child_wait(child);
+
+	int r = child < 0 ? child : outcome->code;
+
+	*error = outcome->error;
+	if (r < 0 && !*error->message)
+		error_set(error, r, "cannot set up the network namespace: %m");
+	munmap(outcome, sizeof(*outcome));
+	return r;
+}
+
+/* For a process that another has attached. */
+static int open_through_proc(struct serve_args *args, int *root, struct b4ns_error *error)
+{
+	pid_t pid = args->container.pid;
+
+	args->netns = proc_open(pid, O_RDONLY, "ns/net");
+	*root = proc_open(pid, O_PATH, "root");
+	if (args->netns >= 0 && *root >= 0)
+		return 0;
+	return error_set(error, args->netns < 0 ? args->netns : *root,
+			 "cannot set up the network of process %d: %m (one that is not dumpable "
+			 "must attach itself)",
+			 pid);
+}
+
+static int check_descriptors(struct b4ns_error *error)
+{
+	int spares[SPARE_DESCRIPTORS], r = 0;
+	size_t count = 0;
+
+	while (count < ARRAY_SIZE(spares)) {
+		r = or_errno(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
+		if (r < 0)
+			break;
+		spares[count++] = r;
+	}
+	while (count)
+		close_fd(&spares[--count]);
+	return r < 0 ? error_set(error, r, "the worker has no descriptors to spare: %m") : 0;
+}
+
+/* Returns in each worker that the keeper forks. */
+static int start_worker(struct serve_args *args, int *root, struct b4ns_error *error)
+{
+	const struct status_subject subject = {
+		.pid = args->container.pid,
+		.traps = args->container.traps,
+		.id = args->id,
+		.command = args->command,
+	};
+	int r = args->netns < 0 ? open_through_proc(args, root, error) : 0;
+
+	if (r < 0)
+		return r;
+	r = configure(args, error);
+	if (r < 0)
+		return r;
+	return worker_start(&args->worker, &subject, take_fd(&args->notify), error);
+}
+
+static int set_up(struct serve_args *args, int *root, struct b4ns_error *error)
+{
+	struct worker *worker = &args->worker;
+	int r = start_worker(args, root, error);
+
+	if (r < 0)
+		return r;
+	if (flag_dns) {
+		r = dns_new(&worker->dns, worker->context);
+		if (r < 0)
+			return error_set(error, r, "cannot start the DNS relay: %m");
+		b4ns_context_set_network(worker->context, NULL, dns_clash, worker->dns);
+		dns_open(worker->dns, args->netns, take_fd(root));
+	} else {
+		resolver_daemons_deny(worker->context);
+	}
+	close_fd(&args->netns);
+	/* A replacement serves with the descriptors that it has: the container is running already.
+	 */
+	return worker->keeper.replaces ? 0 : check_descriptors(error);
+}
+
+int only_network_serve(struct serve_args *args, int root)
+{
+	struct b4ns_error error;
+	int r = set_up(args, &root, &error);
+
+	close_fd(&root);
+	if (r < 0)
+		worker_report_failure(&args->worker, r, &error);
+	else
+		r = worker_serve(&args->worker, NULL, 0);
+	worker_release(&args->worker);
+	return r;
+}
