@@ -107,25 +107,6 @@ int relay_serve(struct relay *relay, int sock)
 	return queries_listen(&relay->queries, listener);
 }
 
-static bool listens_for(const struct relay *relay, const struct resolver *resolver)
-{
-	for (size_t i = 0; i < relay->listener_count; i++) {
-		const struct dns_listen_socket *listener = &relay->listeners[i];
-
-		if (listener->sock >= 0 && resolver_is_at(resolver, &listener->ip))
-			return true;
-	}
-	return false;
-}
-
-bool relay_is_complete(const struct relay *relay)
-{
-	for (size_t i = 0; i < relay->container.count; i++)
-		if (!listens_for(relay, &relay->container.list[i]))
-			return false;
-	return true;
-}
-
 static bool conflicts(const struct dns_listen_socket *listener, const struct address *local,
 		      int type)
 {

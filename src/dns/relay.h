@@ -27,9 +27,6 @@ void relay_set_resolvers(struct relay *relay, const struct resolvers *host,
  */
 int relay_serve(struct relay *relay, int sock);
 
-/* Whether there is a socket at the address of each of the container's resolvers. */
-bool relay_is_complete(const struct relay *relay);
-
 /* Whether a socket of the relay would make a bind to this address fail with EADDRINUSE. */
 bool relay_conflicts(const struct relay *relay, const struct address *local, int type);
 /* Closes each socket that would. */

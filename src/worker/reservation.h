@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * How b4ns-oci has a worker started ahead of its container, so that a bad flag or a port in use can
- * fail `create`. It sends a reservation to the supervisor's socket, in one write, and the worker
- * answers. The worker then holds the ports until the hand-over with that id and those flags comes,
- * or the connection closes.
+ * How b4ns-oci has a supervisor start a worker ahead of its container, so that a bad flag or a port
+ * in use can fail `create`. It sends a reservation to the supervisor's socket, in one write, and
+ * the worker answers. The worker then holds the ports until the hand-over with that id and those
+ * flags comes, or the connection closes.
  */
 #pragma once
 

@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "cli/log.h"
+#include "supervisor.h"
 #include "text.h"
 
 /* Sets *flag to "--defaults FILE", or leaves it if there is none. A NULL file means ENOMEM. */
@@ -53,10 +54,10 @@ static void squeeze_spaces(char *text)
 static bool is_under_rootlesskit(void)
 {
 	/* With --detach-netns, its engine stays in the host's network namespace. */
-	return supervisor_needed() == SUPERVISOR_SHARED || getenv("ROOTLESSKIT_STATE_DIR");
+	return supervisor_is_needed() || getenv("ROOTLESSKIT_STATE_DIR");
 }
 
-int defaults_gather_flags(char **flags, const char *own, enum supervisor_kind supervisor,
+int defaults_gather_flags(char **flags, const char *own, bool by_supervisor,
 			  struct b4ns_error *error)
 {
 	const char *home = getenv("HOME");
@@ -67,7 +68,7 @@ int defaults_gather_flags(char **flags, const char *own, enum supervisor_kind su
 	if (!home || *home != '/')
 		return error_set(error, -EINVAL,
 				 "HOME must be set, for the rules in ~/" DEFAULTS_FILE);
-	if (supervisor == SUPERVISOR_PRIVATE && is_under_rootlesskit()) {
+	if (!by_supervisor && is_under_rootlesskit()) {
 		cleanup_free char *supervisor_file = supervisors_file(home);
 
 		r = name_file(&supervisor_flag, supervisor_file, error);

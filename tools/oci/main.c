@@ -18,6 +18,7 @@
 #include "nerdctl.h"
 #include "profile.h"
 #include "runtime.h"
+#include "service.h"
 #include "supervisor.h"
 #include "text.h"
 #include "watcher.h"
@@ -42,20 +43,20 @@ struct creation {
 	const char *runtime;
 	struct bundle bundle;
 	struct reservation reservation;
-	struct supervisor_link link;
+	struct service service;
 	const char *exemption; /* why the container runs without b4ns, or NULL */
 };
 
 static void creation_clear(struct creation *creation)
 {
 	bundle_clear(&creation->bundle);
-	supervisor_close(&creation->link);
+	service_close(&creation->service);
 }
 
 static int reserve(struct creation *creation, const char *flags, struct b4ns_error *error)
 {
-	return supervisor_reserve(&creation->link, creation->call->bundle, creation->call->id,
-				  flags, &creation->reservation, error);
+	return service_reserve(&creation->service, creation->call->bundle, creation->call->id,
+			       flags, &creation->reservation, error);
 }
 
 /* Reserves a worker, and writes `base` with our rules and `listener` into the bundle. */
@@ -75,7 +76,7 @@ static int install_profile(struct creation *creation, const char *base, const ch
 	if (traps < 0)
 		return traps;
 	if (creation->reservation.dry_run) {
-		supervisor_close(&creation->link);
+		service_close(&creation->service);
 		/* Only b4nsd knows whether there are published ports. */
 		traps |= B4NS_TRAP_NAMES;
 	}
@@ -107,45 +108,45 @@ static int accelerate(struct creation *creation, struct b4ns_error *error)
 	if (r < 0)
 		return r;
 
-	/* b4nsd's supervisor does not exist yet, so a private one only checks the flags for it. */
-	enum supervisor_kind kind = nerdctl.listener ? SUPERVISOR_PRIVATE : supervisor_needed();
+	/* b4nsd's supervisor does not exist yet, so we only check the flags for it. */
+	bool by_supervisor = !nerdctl.listener && supervisor_is_needed();
 
 	creation->reservation.dry_run = nerdctl.listener != NULL;
-	r = defaults_gather_flags(&flags, creation->bundle.flags, kind, error);
+	r = defaults_gather_flags(&flags, creation->bundle.flags, by_supervisor, error);
 	if (r < 0)
 		return r;
-	r = supervisor_locate(&creation->link, kind, error);
+	r = service_locate(&creation->service, by_supervisor, error);
 	if (r < 0)
 		return r;
 	return install_profile(creation, nerdctl.base ?: engines_profile,
-			       nerdctl.listener ?: creation->link.address.sun_path, flags, error);
+			       nerdctl.listener ?: creation->service.listener.address.sun_path,
+			       flags, error);
 }
 
 /*
  * No egress rule holds for a container that runs without b4ns. So if any could apply, from
- * defaults or from another container in its network namespace, a supervisor gets to refuse it.
+ * defaults or from another container in its network namespace, it may be refused.
  */
 static int leave_untouched(struct creation *creation, struct b4ns_error *error)
 {
 	struct reservation *reservation = &creation->reservation;
-	bool shared = supervisor_needed() == SUPERVISOR_SHARED && supervisor_is_listening();
-	enum supervisor_kind kind = shared ? SUPERVISOR_SHARED : SUPERVISOR_PRIVATE;
+	bool by_supervisor = supervisor_is_needed() && supervisor_is_listening();
 	cleanup_free char *flags = NULL;
-	int r = defaults_gather_flags(&flags, "", kind, error);
+	int r = defaults_gather_flags(&flags, "", by_supervisor, error);
 
 	if (r < 0)
 		return r;
-	if (*flags || shared || reservation->netns) {
+	if (*flags || by_supervisor || reservation->netns) {
 		reservation->dry_run = true;
 		snprintf(reservation->exemption, sizeof(reservation->exemption), "%s",
 			 creation->exemption);
-		r = supervisor_locate(&creation->link, kind, error);
+		r = service_locate(&creation->service, by_supervisor, error);
 		if (r < 0)
 			return r;
 		r = reserve(creation, flags, error);
 		if (r < 0)
 			return r;
-		supervisor_close(&creation->link);
+		service_close(&creation->service);
 	}
 	return bundle_write(&creation->bundle, NULL, error);
 }
@@ -156,13 +157,13 @@ static int exempt_if_tracer(struct creation *creation, struct b4ns_error *error)
 	const struct bundle *bundle = &creation->bundle;
 	cleanup_free char *flags = NULL;
 
-	/* The shared supervisor is outside our user namespace, and so out of its reach. */
+	/* The host's supervisor is outside our user namespace, and so out of its reach. */
 	if (creation->exemption || !container_can_trace_us(bundle->config) ||
-	    supervisor_needed() == SUPERVISOR_SHARED)
+	    supervisor_is_needed())
 		return 0;
 	creation->exemption = "it has CAP_SYS_PTRACE in b4ns's user namespace";
 
-	int r = defaults_gather_flags(&flags, bundle->flags, SUPERVISOR_PRIVATE, error);
+	int r = defaults_gather_flags(&flags, bundle->flags, false, error);
 
 	if (r < 0)
 		return r;
@@ -233,7 +234,7 @@ static int prepare_container(const struct invocation *call, const char *runtime,
 	__attribute__((cleanup(creation_clear))) struct creation creation = {
 		.call = call,
 		.runtime = runtime,
-		.link = SUPERVISOR_LINK_INIT,
+		.service = SERVICE_INIT,
 	};
 	int r = bundle_read(&creation.bundle, call->bundle, call->config, error);
 
@@ -253,7 +254,7 @@ static int prepare_container(const struct invocation *call, const char *runtime,
 		.own_pid_file = *own_pid_file != NULL,
 		.exemption = creation.exemption,
 		.net_admin = creation.reservation.net_admin,
-		.link = &creation.link,
+		.service = &creation.service,
 	};
 
 	return watcher_start(&container, error);

@@ -2,12 +2,14 @@ b4ns_oci = executable('b4ns-oci',
   'bundle.c',
   'container.c',
   'defaults.c',
+  'handovers.c',
   'invocation.c',
   'main.c',
   'nerdctl.c',
   'profile.c',
   'raw_json.c',
   'runtime.c',
+  'service.c',
   'supervisor.c',
   'watcher.c',
   allowlist.process('watcher.syscalls'),
@@ -27,11 +29,4 @@ configure_file(
   output: '50-b4ns.conf',
   configuration: {'bindir': get_option('prefix') / get_option('bindir')},
   install_dir: get_option('sysconfdir') / 'containers/containers.conf.d',
-)
-
-# In the build tree too, it finds the supervisor beside itself.
-custom_target('oci-supervisor-link',
-  output: 'b4ns-supervisor',
-  command: ['ln', '-sf', '../../src/supervisor/b4ns-supervisor', '@OUTPUT@'],
-  build_by_default: true,
 )

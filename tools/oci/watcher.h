@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * b4ns-oci becomes the runtime, so another process holds the link to the supervisor until the
- * container ends. This watcher lasts while the runtime's call does, and then while the
- * container's first process does. A failed create, an exit and a delete all end it alike.
+ * b4ns-oci becomes the runtime, so another process holds its struct service until the
+ * container ends, and passes hand-overs on. This watcher lasts while the runtime's call does, and
+ * then while the container's first process does. A failed create, an exit and a delete all end it
+ * alike.
  */
 #pragma once
 
-#include "supervisor.h"
+#include "service.h"
 
 struct watched_container {
 	const char *id;
@@ -14,7 +15,7 @@ struct watched_container {
 	bool own_pid_file;     /* the engine did not ask for it, so it is removed */
 	const char *exemption; /* or NULL: what b4nsctl status is to say meanwhile */
 	bool net_admin;
-	const struct supervisor_link *link;
+	struct service *service;
 };
 
 int watcher_start(const struct watched_container *container, struct b4ns_error *error);

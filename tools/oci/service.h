@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* Getting a container served: by a server of its own, or else by the host's supervisor. */
+#pragma once
+
+#include "cli/listen_socket.h"
+#include "worker/reservation.h"
+
+/* Before the hand-over, closing this ends the server, or cancels the reservation. */
+struct service {
+	bool by_supervisor;
+	struct listen_socket listener; /* for the profile; it has a socket only with a server */
+	struct b4ns_server *server;    /* or NULL */
+	int log;		       /* the server's, or -1 */
+	int connection;		       /* to the supervisor, or -1 */
+};
+
+#define SERVICE_INIT                                                                               \
+	{                                                                                          \
+		.listener.sock = -1, .log = -1, .connection = -1                                   \
+	}
+
+/* Sets by_supervisor, and chooses the listener's path. */
+int service_locate(struct service *service, bool by_supervisor, struct b4ns_error *error);
+
+/*
+ * Completes the reservation with the id and the flags, checks it, and unless it is a dry run has a
+ * worker ready. A server logs in the bundle's directory. Returns the traps that the profile needs.
+ */
+int service_reserve(struct service *service, const char *bundle, const char *id, const char *flags,
+		    struct reservation *reservation, struct b4ns_error *error);
+
+/* The last process to call it removes the listener's file. */
+void service_close(struct service *service);
