@@ -61,8 +61,9 @@ Egress rules do not apply to the relay.
   AI_ADDRCONFIG would find nothing.
 - For a name server outside loopback, a routing rule sends its port 53
   through table 53, which delivers it to the relay.
-- Under *b4ns-run*(1), an IPv4 default route makes *getaddrinfo*(3) list IPv4
-  first. Other containers get no such route, and may list IPv6 first.
+- Under *b4ns-run*(1), and where *b4ns-server*(1) has set up the namespace, an
+  IPv4 default route makes *getaddrinfo*(3) list IPv4 first. Other containers get
+  no such route, and may list IPv6 first.
 
 A program may bind port 53 itself. The relay then closes the sockets that are in
 the way, and queries to those addresses reach the program. A published

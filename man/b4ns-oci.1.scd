@@ -23,10 +23,10 @@ The profile gets SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV if the runtime's
 
 *b4ns-network*(1) says what the container can reach.
 
-Each container gets a *b4ns-supervisor*(1) of its own. That supervisor ends
+Each container gets a *b4ns-server*(1) of its own. That server ends
 with the container, or when the container is deleted or fails to be created. Inside
-RootlessKit's network namespace, as under rootless Docker, the supervisor on the
-host is used instead, and *create* fails if there is none.
+RootlessKit's network namespace, as under rootless Docker, the *b4ns-supervisor*(1)
+on the host is used instead, and *create* fails if there is none.
 
 A container that shares the engine's network namespace is left untouched, and so
 is a privileged one, which is recognised by having CAP_SYS_ADMIN, CAP_SYS_MODULE
@@ -115,7 +115,7 @@ _BUNDLE/config.json_
 	keeps its exact value.
 
 _BUNDLE/b4ns.log_
-	The log of the container's own supervisor, since its last start.
+	The log of the container's own server, since its last start.
 
 _$XDG_RUNTIME_DIR/b4ns/supervisor.sock_
 	Where the host's supervisor is expected under RootlessKit.
@@ -126,5 +126,5 @@ The runtime's, or 1 on a failure before it runs, and 2 without a command.
 
 # SEE ALSO
 
-*b4ns-supervisor*(1), *b4ns-network*(1), *b4nsctl*(1), *b4ns-policy*(5), *b4ns*(7),
+*b4ns-server*(1), *b4ns-supervisor*(1), *b4ns-network*(1), *b4nsctl*(1), *b4ns-policy*(5), *b4ns*(7),
 *podman-run*(1), *containers.conf*(5)

@@ -17,8 +17,8 @@ needed.
 
 *b4ns-run* becomes _COMMAND_. Its process id, uid, gid, terminal, environment,
 descriptors, signal settings, limits and exit status are those that it would
-have had without *b4ns-run*. A separate worker process, described in *b4ns*(7),
-serves _COMMAND_ and any daemon that it leaves behind, until the last of them
+have had without *b4ns-run*. A separate worker process, which *b4ns-server*(1)
+starts, serves _COMMAND_ and any daemon that it leaves behind, until the last of them
 has ended. The worker logs to standard error until _COMMAND_ exits.
 
 Names resolve through the host's _/etc/resolv.conf_, as *b4ns-dns*(1) describes.

@@ -65,8 +65,9 @@ otherwise the container's defaults.
 	Checks a machine, shows running containers, and tells whether a program
 	suits b4ns.
 
-b4ns itself starts the helpers *b4ns-network*(1), *b4ns-dns*(1), *b4ns-probe*(1),
-*b4ns-memopen*(1) and *b4ns-etcd*(1). They are installed in the _b4ns_ directory
+The library starts *b4ns-server*(1), for the first two of these and for any runtime
+that links it. b4ns also starts the helpers *b4ns-network*(1), *b4ns-dns*(1), *b4ns-probe*(1),
+*b4ns-memopen*(1) and *b4ns-etcd*(1). All are installed in the _b4ns_ directory
 under _libexecdir_, and are found relative to the program that needs them, so an
 installed tree may be moved as a whole. Nothing is set-user-ID.
 
@@ -159,6 +160,10 @@ different threads at once. One thing is shared: *b4ns_filter_profile*(3) and
 global. b4ns never reads that global, but a race detector may report it, and
 *cJSON_GetErrorPtr*() is unreliable while those functions run.
 
+*b4ns_server_start*(3), *b4ns_server_find*(3), *b4ns_server_attach*(3)
+	Having a container served, and its execs. With a policy, this is all that most
+	runtimes need.
+
 *b4ns_version*(3)
 	The version, and a check of the kernel.
 
@@ -170,7 +175,7 @@ global. b4ns never reads that global, but a race detector may report it, and
 	notify descriptor.
 
 *b4ns_context_new*(3), *b4ns_context_attach*(3)
-	Serving one container.
+	Serving one container in your own process, without a server.
 
 *b4ns_context_set_log*(3), *b4ns_context_set_rules*(3)
 	Watching a context's decisions, and changing its rules.

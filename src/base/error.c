@@ -6,6 +6,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#ifdef __GLIBC__ /* whose strerror takes a lock to translate */
+#define describe_errno strerrordesc_np
+#else
+#define describe_errno strerror
+#endif
+
 int error_set(struct b4ns_error *error, int code, const char *format, ...)
 {
 	va_list args;
@@ -38,15 +44,10 @@ int error_copy(struct b4ns_error *error, int code, const char *message)
 
 int error_copy_errno(struct b4ns_error *error, int code, const char *message)
 {
-	char number[sizeof("2147483647")] = "";
-	char *digits = number + sizeof(number) - 1;
-
 	if (!error)
 		return code;
-	for (int rest = -code; rest > 0; rest /= 10)
-		*--digits = (char)('0' + rest % 10);
 	error_copy(error, code, message);
-	append(error, ": errno ");
-	append(error, digits);
+	append(error, ": ");
+	append(error, describe_errno(-code) ?: "unknown error");
 	return code;
 }

@@ -13,7 +13,7 @@ int error_set(struct b4ns_error *error, int code, const char *format, ...)
 
 /* error_set for a fixed message. Async-signal-safe. */
 int error_copy(struct b4ns_error *error, int code, const char *message);
-/* The same, and it appends the errno's number, since strerror is not safe. */
+/* The same, and it appends the errno's text. */
 int error_copy_errno(struct b4ns_error *error, int code, const char *message);
 
 /* Whether we ran out of memory or descriptors, so the request itself may have been fine. */

@@ -1,5 +1,6 @@
 executable('greet', 'greet.c', link_args: '-static', override_options: uninstrumented)
 executable('embed', 'embed.c', dependencies: [base_dep, libb4ns_dep])
+executable('runtime', 'runtime.c', dependencies: [base_dep, libb4ns_dep, libseccomp])
 
 executable('contexts', 'contexts.c',
   include_directories: src_include,

@@ -37,9 +37,9 @@ CASES = {
 @pytest.mark.parametrize("helper", [True, False], ids=["helper", "no-helper"])
 def test_memory_is_read(lab, peer, case, without, helper):
     engine, options, extra, ours = CASES[case]
-    helpers = harness.installed("libexecdir") / "b4ns"
-    with contextlib.nullcontext() if helper else harness.hidden(helpers):
-        assert (helpers / "b4ns-memopen").exists() == helper
+    path = harness.installed("libexecdir") / "b4ns/b4ns-memopen"
+    with contextlib.nullcontext() if helper else harness.hidden(path):
+        assert path.is_file() == helper
         outcome = peer.outcome(lab.way(engine, without=without, **options), *extra)
     assert outcome == ("switched" if helper or ours or not without else "EPERM")
 

@@ -58,6 +58,7 @@ STEPS = {
     "install": {"modes": [ONCE, SHORTAGE]},
     "send_filter": {"modes": [ONCE], "reaches": ["sendmsg in fdpass.c", "read in channel.c"]},
     "receive_filter": {"reaches": ["recvmsg in fdpass.c", "sendmsg in fdpass.c"]},
+    "start_server": {"modes": [ONCE], "reaches": ["posix_spawn in child.c"]},
     "check_kernel": {"errors": ["ENOSYS"]},
     "create": {},
     "resume": {},

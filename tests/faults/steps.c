@@ -317,6 +317,42 @@ static int use_blocks(const struct container *container)
 	return r;
 }
 
+/* The server refuses a container in its own network, which shows that all has reached it. */
+static int use_server(struct b4ns_server *server, const struct container *container)
+{
+	struct b4ns_server *copy = NULL;
+	int fd = dup(b4ns_server_fd(server));
+	int r = EXPLAINED(b4ns_server_from_fd(&copy, fd, &error));
+
+	if (r < 0)
+		return r;
+	r = EXPLAINED(
+		b4ns_server_attach(copy, container->notify, container->traps, getpid(), &error));
+	b4ns_server_free(copy);
+	if (r == -EINVAL)
+		return strstr(error.message, "no network namespace") ? 0 : UNTRUE;
+	return r < 0 ? r : UNTRUE;
+}
+
+static int start_server(const struct container *container)
+{
+	cleanup_policy struct b4ns_policy *policy = NULL;
+	struct b4ns_server *server = NULL;
+
+	if (b4ns_policy_new(&policy) < 0 || b4ns_policy_set(policy, "deny", "host", NULL) < 0)
+		errx(1, "cannot make a policy");
+
+	int r = EXPLAINED(b4ns_server_start(&server, policy, NULL, NULL, &error));
+
+	if (r < 0)
+		return r;
+	r = use_server(server, container);
+	if (r == 0)
+		r = LIBRARY(b4ns_server_stop(server));
+	LIBRARY((b4ns_server_free(server), 0));
+	return r;
+}
+
 int step_run(const char *name, const struct container *container)
 {
 	static const struct {
@@ -336,6 +372,7 @@ int step_run(const char *name, const struct container *container)
 		{ "use_blocks", use_blocks },
 		{ "send_filter", send_filter },
 		{ "receive_filter", receive_filter },
+		{ "start_server", start_server },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)

@@ -26,7 +26,7 @@ HARMLESS = "|".join(
     [
         # They compute, and neither allocate nor enter the kernel.
         r"mem(cmp|cpy|move|set|r?chr)|strn?(case)?cmp|strn?len|strr?chr|strc?spn|strto(l|ul|ull)",
-        r"strerror|strsep|strstr|strverscmp|v?snprintf|inet_(ntop|pton)|in6addr_\w+",
+        r"strerror(desc_np)?|strsep|str(case)?str|dladdr|getenv|strverscmp|v?snprintf|inet_(ntop|pton)|in6addr_\w+",
         r"gnu_dev_minor|dirfd|ferror",
         r"bcmp|sigfillset|getpagesize|mnl_(attr|nlmsg|cb)_\w+|seccomp_syscall_resolve_\w+",
         # They cannot fail.

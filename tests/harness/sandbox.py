@@ -13,7 +13,7 @@ ends every other process in the namespace.
     staged("libexecdir")        the same, without what else is in the prefix
     instrumented()              whether the build is for tests/run --sanitize or --coverage
     compiler()                  the words for a C compiler whose programs can link its libb4ns
-    with hidden(path): ...      an installed directory looks empty
+    with hidden(path): ...      an installed directory looks empty, or a program cannot be run
     with guessing("outside"): ...   libb4ns makes every TCP socket early; with "inside", none
 """
 
@@ -196,13 +196,14 @@ def fetched(name, needs):
 
 
 @contextlib.contextmanager
-def hidden(directory):
-    """Make a directory look empty."""
-    _mount("-t", "tmpfs", "-o", "mode=755", "lab", directory)
+def hidden(path):
+    """Make a directory look empty, or put the null device in place of a file."""
+    how = ["-t", "tmpfs", "-o", "mode=755", "lab"] if os.path.isdir(path) else ["-B", os.devnull]
+    _mount(*how, path)
     try:
         yield
     finally:
-        subprocess.run(["umount", "--no-mtab", "--lazy", directory], check=True)
+        subprocess.run(["umount", "--no-mtab", "--lazy", path], check=True)
 
 
 @contextlib.contextmanager

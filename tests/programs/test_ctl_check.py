@@ -131,7 +131,7 @@ def test_bad_runtime_directory(lab, value, advice):
 
 @pytest.mark.parametrize("advice", ["missing", "does not run"])
 def test_helpers(lab, advice):
-    helpers = ["b4ns-dns", "b4ns-network", "b4ns-memopen", "b4ns-probe", "b4ns-etcd"]
+    helpers = [f"b4ns-{name}" for name in ("server", "dns", "network", "memopen", "probe", "etcd")]
     alone = shutil.copy(harness.installed("bindir") / "b4nsctl", lab.dir)
     if advice != "missing":
         for helper in helpers:

@@ -131,8 +131,11 @@ def test_yama(lab):
     only_message(supervisor, "kernel.yama.ptrace_scope")
 
 
-def test_worker_that_cannot_serve_for_another_reason(lab):
-    assert "cannot serve" in attempt(lab, *sandbox("setns", EPERM))
+@pytest.mark.parametrize(
+    ("denied", "message"), [("setns", "cannot enter"), ("getsockname", "cannot")]
+)
+def test_worker_that_cannot_serve_for_another_reason(lab, denied, message):
+    assert message in attempt(lab, *sandbox(denied, EPERM))
 
 
 @contextlib.contextmanager

@@ -96,7 +96,7 @@ int container_await(struct serve_args *args, int *root, struct b4ns_error *error
 	int r = await_request(channel, &request);
 
 	if (r < 0)
-		return error_set(error, r, "the runtime has sent no container: %m");
+		return error_set(error, r, "cannot receive the container: %m");
 	args->notify = take_fd(&request.fds[REQUEST_FD_NOTIFY]);
 	args->worker.answer = take_fd(&request.fds[REQUEST_FD_ANSWER]);
 	channel->runtime_end = take_fd(&request.fds[REQUEST_FD_CHANNEL]);

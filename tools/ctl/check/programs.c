@@ -81,9 +81,12 @@ static int try_runtime(struct trial *trial)
 }
 
 const struct check program_checks[] = {
+	{ .name = "b4ns-server",
+	  .run = try_helper,
+	  .advice = "b4ns-run and b4ns-oci start nothing" },
 	{ .name = "b4ns-dns",
 	  .run = try_helper,
-	  .advice = "names do not resolve in an OCI container without a network" },
+	  .advice = "names do not resolve in a container without a network" },
 	{ .name = "b4ns-network",
 	  .run = try_helper,
 	  .advice = "a container with a network of its own is not switched, and is refused if it "
