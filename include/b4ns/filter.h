@@ -30,7 +30,11 @@
  */
 int b4ns_filter_install(unsigned *traps, struct b4ns_error *error);
 
-/* Adds the rules to a scmp_filter_ctx that allows by default and has no rule for these calls. */
+/*
+ * Adds the rules to a scmp_filter_ctx that is otherwise finished, and checks that they hold.
+ * -EINVAL: it does not allow by default, or it allows an architecture that it leaves out.
+ * -EEXIST: one of its rules conflicts with them. b4ns_server_enter works beside any filter.
+ */
 int b4ns_filter_add_rules(void *seccomp_ctx, unsigned traps);
 
 /*

@@ -73,9 +73,18 @@ is not async-signal-safe. After a failure the thread may be partly confined, and
 should exit.
 
 *b4ns_filter_add_rules*() adds the rules to a libseccomp scmp_filter_ctx that
-allows by default and has no rule for these calls. The caller chooses the
-architectures, and must deny those that it leaves out. After a failure, discard
-the filter.
+allows by default, and checks in the compiled filter that each of these calls is
+reported or denied. It cannot see later changes, so add your architectures and
+rules first. The bad-architecture action must deny the architectures that are
+left out, as libseccomp's default does. After a failure, discard the filter.
+
+The filter may already deny one of these calls outright, and that rule stays. On
+32-bit x86, *socketcall*(2) is reported whatever its arguments, so a rule for
+one socket call does not cover that way to it: deny *socketcall* as well.
+
+For a filter that denies by default, as an OCI profile does, use
+*b4ns_server_enter*(3), which stacks a separate filter beside any other, or
+*b4ns_filter_profile*().
 
 *b4ns_filter_profile*() stores an OCI linux.seccomp object in _json_, to be
 freed with *free*(3), or NULL on failure. Its listenerPath is _listener_path_,
@@ -104,15 +113,24 @@ return a negative errno value on failure.
 	absolute; or _base_ is not a profile or cannot be merged, as when it has
 	another listenerPath. _error_ says which.
 
+	For *b4ns_filter_add_rules*() also: the default action is neither
+	SCMP_ACT_ALLOW nor SCMP_ACT_LOG, or the filter lacks one of the machine's
+	architectures and does not deny its calls.
+
+*-EEXIST*
+	From *b4ns_filter_add_rules*(): a rule of the filter would let one of these
+	calls run unreported. Or it denies a call for some arguments, and reporting
+	that call could undo the denial.
+
 *-EBUSY*
 	The thread already has a seccomp listener, and Linux allows one.
 
 *-ENOMEM*
 	Out of memory.
 
-*b4ns_filter_install*() also passes on the errors of *memfd_create*(2),
-*prctl*(2) and *seccomp*(2), and *b4ns_filter_add_rules*() those of
-*seccomp_rule_add*(3).
+*b4ns_filter_install*() and *b4ns_filter_add_rules*() also pass on the errors of
+*socketpair*(2), *seccomp_rule_add*(3) and *seccomp_export_bpf*(3), and the
+first those of *prctl*(2) and *seccomp*(2).
 
 # SEE ALSO
 

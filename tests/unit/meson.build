@@ -3,7 +3,7 @@ unit_support = static_library('unit', 'unit.c', 'bpf.c',
 )
 
 foreach name : ['filter', 'profile', 'handover', 'policy', 'rules', 'config', 'fdtable', 'sockopts', 'switch',
-  'base', 'paths']
+  'base', 'paths', 'add_rules']
   test(name,
     executable('test_' + name, 'test_' + name + '.c',
       link_with: unit_support,

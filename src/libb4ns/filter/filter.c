@@ -2,7 +2,6 @@
 /* Having libseccomp compile the trap table to BPF. */
 #include "filter.h"
 
-#include <seccomp.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -50,23 +49,47 @@ static int add_trap(scmp_filter_ctx ctx, const struct trap *trap, unsigned traps
 	return 0;
 }
 
-int b4ns_filter_add_rules(void *seccomp_ctx, unsigned traps)
+int filter_add_traps(scmp_filter_ctx ctx, unsigned traps)
 {
-	int r = traps_check(traps, NULL);
-
-	if (r < 0)
-		return r;
 	for (const struct trap *trap = trap_table; trap->name; trap++) {
-		if (!(trap->group & traps))
-			continue;
-		r = add_trap(seccomp_ctx, trap, traps);
+		int r = trap->group & traps ? add_trap(ctx, trap, traps) : 0;
+
 		if (r < 0)
 			return r;
 	}
 	return 0;
 }
 
-static int export_filter(scmp_filter_ctx ctx, unsigned traps, int fd)
+int filter_export(scmp_filter_ctx ctx, struct sock_fprog *program)
+{
+	int pair[2];
+
+	/*
+	 * Before 2.6, libseccomp exports only to a descriptor, with one write. RLIMIT_FSIZE would
+	 * apply to a memfd.
+	 */
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
+		return -errno;
+
+	cleanup_close int reader = pair[0];
+	cleanup_close int writer = pair[1];
+	cleanup_free struct sock_filter *code = calloc(BPF_MAXINSNS, sizeof(*code));
+	if (!code)
+		return -ENOMEM;
+
+	int r = seccomp_export_bpf(ctx, writer);
+	if (r < 0)
+		return r;
+
+	ssize_t size = read(reader, code, BPF_MAXINSNS * sizeof(*code));
+	if (size < 0)
+		return -errno;
+	program->len = size / sizeof(*code);
+	program->filter = take_pointer(code);
+	return 0;
+}
+
+static int compile(scmp_filter_ctx ctx, unsigned traps, struct sock_fprog *program)
 {
 	int r = seccomp_attr_set(ctx, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));
 
@@ -80,39 +103,10 @@ static int export_filter(scmp_filter_ctx ctx, unsigned traps, int fd)
 		if (r < 0)
 			return r;
 	}
-	r = b4ns_filter_add_rules(ctx, traps);
+	r = filter_add_traps(ctx, traps);
 	if (r < 0)
 		return r;
-	return seccomp_export_bpf(ctx, fd);
-}
-
-/* Returns the number of instructions. */
-static int compile(unsigned traps, struct sock_filter code[static BPF_MAXINSNS])
-{
-	int pair[2];
-
-	/*
-	 * Before 2.6, libseccomp exports only to a descriptor, with one write. RLIMIT_FSIZE would
-	 * apply to a memfd.
-	 */
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
-		return -errno;
-
-	cleanup_close int reader = pair[0];
-	cleanup_close int writer = pair[1];
-	scmp_filter_ctx ctx = seccomp_init(SCMP_ACT_ALLOW);
-	if (!ctx)
-		return -ENOMEM;
-
-	int r = export_filter(ctx, traps, writer);
-	seccomp_release(ctx);
-	if (r < 0)
-		return r;
-
-	ssize_t size = read(reader, code, BPF_MAXINSNS * sizeof(*code));
-	if (size < 0)
-		return -errno;
-	return (int)(size / sizeof(*code));
+	return filter_export(ctx, program);
 }
 
 int filter_compile(unsigned traps, struct sock_fprog *program, struct b4ns_error *error)
@@ -122,11 +116,11 @@ int filter_compile(unsigned traps, struct sock_fprog *program, struct b4ns_error
 	if (r < 0)
 		return r;
 
-	cleanup_free struct sock_filter *code = calloc(BPF_MAXINSNS, sizeof(*code));
+	scmp_filter_ctx ctx = seccomp_init(SCMP_ACT_ALLOW);
 
-	r = code ? compile(traps, code) : -ENOMEM;
+	r = ctx ? compile(ctx, traps, program) : -ENOMEM;
+	seccomp_release(ctx);
 	if (r < 0)
 		return error_set(error, r, "cannot compile the seccomp filter: %s", strerror(-r));
-	*program = (struct sock_fprog){ .len = r, .filter = take_pointer(code) };
 	return 0;
 }

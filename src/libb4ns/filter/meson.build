@@ -1,4 +1,6 @@
 libb4ns_sources += files(
+  'actions.c',
+  'add_rules.c',
   'cubes.c',
   'filter.c',
   'install.c',

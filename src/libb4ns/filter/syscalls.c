@@ -15,8 +15,7 @@
 /* The profile of bypass4netns reports these, and we have no use for them. */
 static const char *const passed_through[] = { "close", "fcntl", "exit", "exit_group" };
 
-/* Negative if the architecture has no such call. */
-static int resolve(uint32_t arch, const char *name)
+int syscall_resolve(uint32_t arch, const char *name)
 {
 	int nr = seccomp_syscall_resolve_name_arch(arch, name);
 
@@ -36,7 +35,7 @@ static int resolve(uint32_t arch, const char *name)
 static void add(struct syscall_map *map, const struct trap_arch *arch, const char *name,
 		enum syscall_kind kind, const struct cube *when)
 {
-	int nr = resolve(arch->token, name);
+	int nr = syscall_resolve(arch->token, name);
 
 	if (nr < 0 || map->count == ARRAY_SIZE(map->numbers))
 		return;

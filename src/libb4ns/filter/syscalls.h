@@ -5,6 +5,7 @@
 #include <linux/seccomp.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum syscall_kind {
 	SYSCALL_UNKNOWN,
@@ -45,6 +46,9 @@ struct syscall_map {
 	size_t count;
 	struct syscall_number numbers[96];
 };
+
+/* A call's number, or a negative one if it has none there. arch is libseccomp's token. */
+int syscall_resolve(uint32_t arch, const char *name);
 
 /* A call outside B4NS_TRAP_CORE and B4NS_TRAP_NAMES is ours only if traps has its bit. */
 void syscall_map_init(struct syscall_map *map, unsigned traps);
