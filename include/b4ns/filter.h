@@ -41,7 +41,8 @@ int b4ns_filter_add_rules(void *seccomp_ctx, unsigned traps);
  * The same rules as an OCI linux.seccomp object, in *json (to be freed with
  * free). With base, a profile in JSON, they are merged into it, and nothing
  * that it denies is allowed. listener_path is absolute, and listenerMetadata
- * records the traps.
+ * records the traps. With NULL, for a runtime that passes the descriptor on
+ * itself, the profile has neither, and base may have neither.
  */
 int b4ns_filter_profile(char **json, const char *listener_path, unsigned traps, const char *base,
 			struct b4ns_error *error);

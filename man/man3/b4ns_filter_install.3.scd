@@ -94,6 +94,11 @@ allows a reported call and another denies it for certain arguments, the denial
 wins. SECCOMP_FILTER_FLAG_TSYNC is taken out of its flags, since crun cannot load
 it with a listener.
 
+_listener_path_ may be NULL, for a runtime that loads the profile and passes the
+notify descriptor on itself. The profile then has no listenerPath and no
+listenerMetadata, so keep _traps_ for whoever serves it. A _base_ that has either
+is refused, since its metadata may hold egress rules.
+
 # DESCRIPTORS
 
 The caller owns the notify descriptor that *b4ns_filter_install*() returns. Pass
@@ -109,8 +114,8 @@ return a negative errno value on failure.
 # ERRORS
 
 *-EINVAL*
-	_traps_ lacks B4NS_TRAP_CORE or has an unknown bit; _listener_path_ is not
-	absolute; or _base_ is not a profile or cannot be merged, as when it has
+	_traps_ lacks B4NS_TRAP_CORE or has an unknown bit; _listener_path_ is
+	relative; or _base_ is not a profile or cannot be merged, as when it has
 	another listenerPath. _error_ says which.
 
 	For *b4ns_filter_add_rules*() also: the default action is neither

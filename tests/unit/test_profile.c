@@ -402,6 +402,43 @@ TEST(metadata_records_the_traps_and_other_members_survive)
 	}
 }
 
+TEST(profile_without_a_listener_path_differs_only_in_having_no_listener)
+{
+	static const char *const accepted[] = {
+		NULL,
+		DENYING(RULE("ALLOW", USUAL, "")),
+		"{'defaultAction':'SCMP_ACT_ALLOW','listenerPath':'','listenerMetadata':null}",
+	};
+
+	foreach (text, accepted) {
+		cleanup_free char *json = *text ? requote(strdup(*text)) : NULL;
+		cleanup_free char *with_path = merge(json, NAMED);
+		cleanup_free char *without = NULL;
+
+		assert_int_equal(b4ns_filter_profile(&without, NULL, NAMED, json, NULL), 0);
+
+		cJSON *wanted = cJSON_Parse(with_path), *got = cJSON_Parse(without);
+
+		cJSON_DeleteItemFromObject(wanted, "listenerPath");
+		cJSON_DeleteItemFromObject(wanted, "listenerMetadata");
+		assert_true(cJSON_Compare(wanted, got, true));
+		cJSON_Delete(wanted);
+		cJSON_Delete(got);
+	}
+}
+
+TEST(listener_of_a_base_is_not_dropped_for_want_of_a_path)
+{
+	static const char *const members[] = { "listenerPath", "listenerMetadata" };
+
+	foreach (member, members) {
+		cleanup_free char *json =
+			requote(format("{'defaultAction':'SCMP_ACT_ALLOW','%s':'/a'}", *member));
+
+		check_refused(json, NULL, *member);
+	}
+}
+
 TEST(damaged_base_gives_a_profile_or_a_message)
 {
 	int merges = 0;
@@ -432,6 +469,9 @@ int main(void)
 		cmocka_unit_test(random_masks_merge_exactly),
 		cmocka_unit_test(what_cannot_be_merged_exactly_is_refused_with_the_reason),
 		cmocka_unit_test(metadata_records_the_traps_and_other_members_survive),
+		cmocka_unit_test(
+			profile_without_a_listener_path_differs_only_in_having_no_listener),
+		cmocka_unit_test(listener_of_a_base_is_not_dropped_for_want_of_a_path),
 		cmocka_unit_test(damaged_base_gives_a_profile_or_a_message),
 	};
 

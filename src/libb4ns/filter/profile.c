@@ -95,7 +95,7 @@ static int prepare(struct merge *merge, cJSON *profile, const char *listener_pat
 			merge, "it",
 			"has a number of more than 15 digits, which would be rounded: use "
 			"masks and values of 32 bits");
-	if (*path && strcmp(path, listener_path) != 0)
+	if (*path && strcmp(path, listener_path ?: "") != 0)
 		return merge_refuse(
 			merge, "it",
 			"has another listenerPath, and a filter has one listener: remove it");
@@ -111,6 +111,18 @@ static int prepare(struct merge *merge, cJSON *profile, const char *listener_pat
 		if (r < 0)
 			return r;
 	}
+	return 0;
+}
+
+/* The OCI specification forbids listenerMetadata without a listenerPath. */
+static int set_no_listener(const struct merge *merge, cJSON *profile)
+{
+	/* It may hold egress rules, which must not vanish. */
+	if (*json_text(profile, "listenerMetadata"))
+		return merge_refuse(merge, "its listenerMetadata",
+				    "would be lost without a listener's path: remove it");
+	cJSON_DeleteItemFromObjectCaseSensitive(profile, "listenerPath");
+	cJSON_DeleteItemFromObjectCaseSensitive(profile, "listenerMetadata");
 	return 0;
 }
 
@@ -191,7 +203,7 @@ static int merge_all(cJSON *profile, const char *path, unsigned traps, struct b4
 	int r = prepare(&merge, profile, path);
 	if (r < 0)
 		return r;
-	r = set_listener(&merge, profile, path, traps);
+	r = path ? set_listener(&merge, profile, path, traps) : set_no_listener(&merge, profile);
 	if (r < 0)
 		return r;
 	r = merge_traps(&merge, traps);
@@ -227,7 +239,7 @@ int b4ns_filter_profile(char **json, const char *listener_path, unsigned traps, 
 	*json = NULL;
 	if (r < 0)
 		return r;
-	if (!listener_path || listener_path[0] != '/')
+	if (listener_path && listener_path[0] != '/')
 		return error_set(error, -EINVAL,
 				 "the listener's path must be absolute: a runtime has a working "
 				 "directory of its own");
