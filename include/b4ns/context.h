@@ -165,7 +165,8 @@ int b4ns_context_dispatch(struct b4ns_context *context);
 /*
  * For a runtime that receives notifications itself. 1: the call is b4ns's, and
  * is answered now or from a later dispatch, so notify_fd must stay open as
- * long as the context. 0: it is not, and is left unanswered.
+ * long as the context. 0: it is not, and is left unanswered. -EBADF: notify_fd
+ * is no notify descriptor.
  */
 int b4ns_context_handle(struct b4ns_context *context, int notify_fd,
 			const struct seccomp_notif *request);
@@ -186,9 +187,9 @@ void b4ns_journal_free(struct b4ns_journal *journal);
 
 /*
  * b4ns_context_new, on a journal that outlives the context and serves only one
- * at a time, always with the same flags and the same policy object. Attach all
- * notify descriptors and set the callbacks before the first run or dispatch.
- * That recovers the calls which a predecessor left waiting. A connect or bind
+ * at a time, always with the same flags and the same policy object, or it fails with
+ * -EINVAL. Attach all notify descriptors and set the callbacks before the first run or
+ * dispatch. That recovers the calls which a predecessor left waiting. A connect or bind
  * that it had half made fails with ECONNABORTED. Rules from
  * b4ns_context_set_rules are not in the journal: set them again.
  */

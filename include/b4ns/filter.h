@@ -63,7 +63,7 @@ void b4ns_handover_free(struct b4ns_handover *handover);
 int b4ns_handover_read(struct b4ns_handover *handover, int connection, struct b4ns_error *error);
 
 /* For a whole hand-over. The strings last as long as it does, and are untrusted text. */
-const char *b4ns_handover_id(const struct b4ns_handover *handover);
+const char *b4ns_handover_id(const struct b4ns_handover *handover); /* NULL for any other */
 /* The container's first process. 0 for an exec under crun, which does not say. */
 pid_t b4ns_handover_pid(const struct b4ns_handover *handover);
 unsigned b4ns_handover_traps(const struct b4ns_handover *handover);

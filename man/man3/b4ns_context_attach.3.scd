@@ -57,7 +57,7 @@ serve. *b4ns_context_dispatch*() returns how many attached descriptors still
 have a process. These four return a negative errno value on failure.
 
 *b4ns_context_handle*() returns 1 if the call is b4ns's and is answered now or
-later, and 0 if it is not and is left unanswered.
+later, 0 if it is not and is left unanswered, or -EBADF.
 
 A failure in serving one call goes to the program that made it, and is not
 returned.
@@ -65,7 +65,7 @@ returned.
 # ERRORS
 
 *-EBADF*
-	The descriptor to attach is not a seccomp notify descriptor.
+	_notify_fd_ is not a seccomp notify descriptor.
 
 *-EMFILE*, *-ENOSPC*
 	Out of descriptors or epoll watches, in *b4ns_context_fd*() or a later

@@ -54,7 +54,11 @@ a failure after its receipt closes it.
 	From *b4ns_context_receive*(): the sender left, or sent something else.
 
 *-EINVAL*
-	_flags_ has another bit.
+	_flags_ has another bit. From *b4ns_filter_send*(): _channel_ is non-blocking,
+	or not a Unix socket. The thread has not been confined.
+
+*-EBADF*, *-ENOTSOCK*
+	_channel_ is not a socket. The thread has not been confined.
 
 *b4ns_filter_send*() also fails as *b4ns_filter_install*(3) and *sendmsg*(2) do,
 and *b4ns_context_receive*() as *recvmsg*(2), *b4ns_context_new*(3) and

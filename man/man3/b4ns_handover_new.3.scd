@@ -48,7 +48,8 @@ For a complete hand-over:
   never NULL.
 - *b4ns_handover_take_fd*() gives up the notify descriptor.
 
-After -EPROTO, the pid and the bundle are given too if the message had them, so
+Until then, and after an error, the id is NULL and the descriptor cannot be taken.
+After -EPROTO, the pid and the bundle are given if the message had them, so
 that the container can be stopped.
 
 The strings are untrusted text, and last until *b4ns_handover_free*(), which

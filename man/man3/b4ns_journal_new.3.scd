@@ -63,6 +63,9 @@ must answer the one that it was handling when it died.
 *-ESRCH*
 	There is no process _pid_.
 
+*-EINVAL*
+	An earlier context of the journal had other _flags_ or another _policy_.
+
 *-ENOMEM*, *-EMFILE*
 	Out of memory or descriptors.
 

@@ -28,7 +28,7 @@ address gets a host socket, and no port is published.
 name without dashes, in either letter case. _value_ is what would follow it on a
 command line; NULL means "true" for a flag that takes none. The name *config*
 applies the file at _value_. Both strings are copied. A failure changes nothing.
-Do not change a policy while a context uses it.
+A policy cannot be changed while a context uses it.
 
 *b4ns_policy_parse*() is like *config*, for a file whose _length_ bytes are at
 _text_. They need no final NUL. _name_ stands for the file in messages.
@@ -39,7 +39,8 @@ has been set to true, as b4ns's own programs do first, since a runtime's filter
 may have rules of its own for *socket*(2).
 
 *b4ns_policy_free*() frees the policy and closes the descriptors that reserve
-its ports. Free every context that uses it first. NULL is allowed.
+its ports. If a context still uses it, that happens when the use ends. NULL is
+allowed.
 
 # RETURN VALUE
 
@@ -57,6 +58,9 @@ or a negative errno value.
 	policy would have UDP and rules that deny something; or the file cannot be
 	read, is over 4 MiB, or has a bad line, an unknown flag included. _error_
 	gives the line's number.
+
+*-EBUSY*
+	A context uses the policy. Make a new one for *b4ns_context_set_rules*(3).
 
 *-ENOMEM*
 	Out of memory. This is the only error of *b4ns_policy_new*().

@@ -5,12 +5,14 @@
  */
 #include <arpa/inet.h>
 #include <err.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -337,6 +339,86 @@ static void ports_are_listed_in_order(void)
 	b4ns_policy_free(policy);
 }
 
+static void policy_in_use_cannot_be_set(void)
+{
+	struct container c = start(B4NS_TRAP_CORE);
+	struct b4ns_policy *first = POLICY("ignore", "auto"), *second = POLICY("ignore", "auto");
+
+	serve(&c, first);
+	require(b4ns_policy_set(first, "deny", "any", NULL) == -EBUSY);
+	require(b4ns_policy_parse(first, "text", "deny any", 8, NULL) == -EBUSY);
+	require(b4ns_context_set_rules(c.context, second, NULL) == 0);
+	require(b4ns_policy_set(first, "deny", "any", NULL) == -EBUSY);
+	require(b4ns_policy_set(second, "deny", "any", NULL) == -EBUSY);
+	require(connect_to(&c, remote, 7000) == 0);
+	require(b4ns_context_set_rules(c.context, first, NULL) == 0);
+	require(b4ns_policy_set(second, "deny", "any", NULL) == 0);
+	stop(&c);
+	require(b4ns_policy_set(first, "deny", "any", NULL) == 0);
+	b4ns_policy_free(first);
+	b4ns_policy_free(second);
+}
+
+static void policy_lasts_while_it_is_used(void)
+{
+	struct container c = start(B4NS_TRAP_CORE);
+	struct b4ns_policy *policy = POLICY("deny", "any:7000", "publish", "8080:80");
+
+	serve(&c, policy);
+	b4ns_policy_free(policy);
+	require(connect_to(&c, remote, 7000) == EACCES && !is_free("8080:80"));
+	stop(&c);
+	require(is_free("8080:80"));
+}
+
+static void journal_keeps_its_flags_and_policy(void)
+{
+	struct b4ns_policy *policy = POLICY("ignore", "auto"), *twin = POLICY("ignore", "auto");
+	struct b4ns_journal *journal;
+	struct b4ns_context *context;
+
+	require(b4ns_journal_new(&journal, getpid()) == 0);
+	for (int life = 0; life < 2; life++) {
+		require(b4ns_context_resume(&context, policy, journal, B4NS_TRAP_CORE, NULL) == 0);
+		b4ns_context_free(context);
+		require(b4ns_context_resume(&context, policy, journal, 0, NULL) == -EINVAL);
+		require(b4ns_context_resume(&context, twin, journal, B4NS_TRAP_CORE, NULL) ==
+			-EINVAL);
+	}
+	b4ns_journal_free(journal);
+	b4ns_policy_free(policy);
+	b4ns_policy_free(twin);
+}
+
+static void only_a_notify_descriptor_is_served(void)
+{
+	struct container c = start(B4NS_TRAP_CORE);
+	struct b4ns_policy *policy = POLICY("ignore", "auto");
+	const struct seccomp_notif request = { 0 };
+
+	serve(&c, policy);
+	require(b4ns_context_attach(c.context, dup(c.channel)) == -EBADF);
+	require(b4ns_context_handle(c.context, c.channel, &request) == -EBADF);
+	require(b4ns_context_handle(c.context, -1, &request) == -EBADF);
+	require(connect_to(&c, remote, 7000) == 0);
+	stop(&c);
+	b4ns_policy_free(policy);
+}
+
+static void unsuitable_channel_confines_nothing(void)
+{
+	int mode = prctl(PR_GET_SECCOMP);
+	int pair[2], ends[2];
+
+	require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair) == 0 && pipe(ends) == 0);
+	require(b4ns_filter_send(pair[0], B4NS_TRAP_CORE, NULL) == -EINVAL);
+	require(b4ns_filter_send(socket(AF_INET, SOCK_STREAM, 0), B4NS_TRAP_CORE, NULL) == -EINVAL);
+	require(b4ns_filter_send(ends[1], B4NS_TRAP_CORE, NULL) == -ENOTSOCK);
+	require(b4ns_filter_send(-1, B4NS_TRAP_CORE, NULL) == -EBADF);
+	/* Under a filter that nobody serves, this would fail with ENOSYS. */
+	require(epoll_create1(0) >= 0 && prctl(PR_GET_SECCOMP) == mode);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -351,6 +433,11 @@ int main(int argc, char **argv)
 		{ "failed_start_ends_both_sides", failed_start_ends_both_sides },
 		{ "successor_shares_common_ports_alone", successor_shares_common_ports_alone },
 		{ "ports_are_listed_in_order", ports_are_listed_in_order },
+		{ "policy_in_use_cannot_be_set", policy_in_use_cannot_be_set },
+		{ "policy_lasts_while_it_is_used", policy_lasts_while_it_is_used },
+		{ "journal_keeps_its_flags_and_policy", journal_keeps_its_flags_and_policy },
+		{ "only_a_notify_descriptor_is_served", only_a_notify_descriptor_is_served },
+		{ "unsuitable_channel_confines_nothing", unsuitable_channel_confines_nothing },
 	};
 
 	for (size_t i = 0; argc == 3 && i < ARRAY_SIZE(cases); i++) {

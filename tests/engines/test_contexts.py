@@ -15,6 +15,11 @@ CASES = [
     "failed_start_ends_both_sides",
     "successor_shares_common_ports_alone",
     "ports_are_listed_in_order",
+    "policy_in_use_cannot_be_set",
+    "policy_lasts_while_it_is_used",
+    "journal_keeps_its_flags_and_policy",
+    "only_a_notify_descriptor_is_served",
+    "unsuitable_channel_confines_nothing",
 ]
 
 # The library forks its helpers with a bare system call. Unless ThreadSanitizer is told, it takes a

@@ -57,6 +57,20 @@ static int hand_over(const char *json, const int *fds, size_t count)
 	return feed(text, strlen(text), fds, count);
 }
 
+TEST(only_a_whole_message_has_an_id_and_a_descriptor)
+{
+	static const struct {
+		const char *json;
+		int result;
+	} cases[] = { { "{'fds':['seccompFd']," STATE, 0 }, { "{'fds':[]," STATE "}", -EPROTO } };
+
+	foreach (c, cases) {
+		assert_int_equal(hand_over(c->json, &notify_fd, 1), c->result);
+		assert_null(b4ns_handover_id(handover));
+		assert_int_equal(b4ns_handover_take_fd(handover), -EBADF);
+	}
+}
+
 TEST(whole_message_gives_id_pid_traps_and_flags)
 {
 	static const struct {
@@ -229,6 +243,7 @@ TEST(damaged_message_gives_one_result_however_it_is_cut)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(only_a_whole_message_has_an_id_and_a_descriptor),
 		cmocka_unit_test(whole_message_gives_id_pid_traps_and_flags),
 		cmocka_unit_test(message_is_whole_at_its_last_byte_whatever_its_strings_hold),
 		cmocka_unit_test(descriptor_is_picked_by_name_and_the_others_are_closed),

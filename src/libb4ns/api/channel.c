@@ -3,7 +3,9 @@
  * Starting a container without an OCI runtime. Its first process sends the notify descriptor, with
  * the filter's B4NS_TRAP_ bits as the data, and gets one byte back once a context serves it.
  */
+#include <fcntl.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
@@ -22,13 +24,34 @@ static int send_and_wait(int channel, int notify, unsigned traps)
 	return r < 0 ? r : 0;
 }
 
+/* Other families drop a descriptor in silence, and without blocking we could not wait. */
+static int check_channel(int channel)
+{
+	int domain;
+	socklen_t length = sizeof(domain);
+
+	if (getsockopt(channel, SOL_SOCKET, SO_DOMAIN, &domain, &length) < 0)
+		return -errno;
+
+	int flags = fcntl(channel, F_GETFL);
+	if (flags < 0)
+		return -errno;
+	return domain == AF_UNIX && !(flags & O_NONBLOCK) ? 0 : -EINVAL;
+}
+
 int b4ns_filter_send(int channel, unsigned traps, struct b4ns_error *error)
 {
+	int r = check_channel(channel);
+	if (r < 0)
+		return error_set(
+			error, r,
+			"cannot use the channel, which must be a blocking Unix socket: %m");
+
 	cleanup_close int notify = b4ns_filter_install(&traps, error);
 	if (notify < 0)
 		return notify;
 
-	int r = send_and_wait(channel, notify, traps);
+	r = send_and_wait(channel, notify, traps);
 	if (r < 0)
 		return error_set(error, r, "the seccomp filter will not be served: %s",
 				 strerror(-r));

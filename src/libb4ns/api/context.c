@@ -43,11 +43,12 @@ static void init(struct b4ns_context *context, const struct b4ns_policy *policy,
 			       .log.max_priority = -1,
 			       .published = &context->published,
 			       .outbound = &context->outbound },
-		.published = { .policy = policy, .inner_listeners.events = -1 },
+		.published = { .policy = policy_hold(policy), .inner_listeners.events = -1 },
 		.outbound = { .spare.sock = -1, .routing = -1 },
 		.journal = journal,
 		.restores_rules = journal->header->has_had_rules,
 		.public_fd = -1,
+		.checked_notify = -1,
 	};
 	outbound_set_rules(&context->outbound, policy);
 	syscall_map_init(&context->syscalls, flags);
@@ -172,6 +173,11 @@ int b4ns_context_resume(struct b4ns_context **context, struct b4ns_policy *polic
 
 	if (flags & ~(TRAPS_ALL | B4NS_SINGLE_THREADED))
 		return error_set(error, -EINVAL, "unknown flags %#x", flags);
+	/* The journal's records point into the policy. */
+	if (!is_first &&
+	    (journal->header->flags != flags || journal->header->policy != (uintptr_t)policy))
+		return error_set(error, -EINVAL,
+				 "the journal was begun with other flags or another policy");
 
 	int r = check_traps(b4ns_policy_traps(policy), flags, error);
 	if (r < 0)
@@ -193,7 +199,10 @@ int b4ns_context_resume(struct b4ns_context **context, struct b4ns_policy *polic
 		b4ns_context_free(made);
 		return r;
 	}
-	journal->header->has_had_context = true;
+	journal->header->flags = flags;
+	journal->header->policy = (uintptr_t)policy;
+	/* Last, as this process may die between any two stores. */
+	__atomic_store_n(&journal->header->has_had_context, true, __ATOMIC_RELEASE);
 	*context = made;
 	return 0;
 }
@@ -237,6 +246,7 @@ void b4ns_context_free(struct b4ns_context *context)
 		close(context->poll_fds[i].fd);
 	free(context->poll_fds);
 	close_fd(&context->public_fd);
+	policy_release(context->published.policy);
 	if (context->owns_journal)
 		b4ns_journal_free(context->journal);
 	free(context);

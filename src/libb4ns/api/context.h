@@ -30,4 +30,9 @@ struct b4ns_context {
 	bool container_has_ended; /* the last notify descriptor has hung up */
 	unsigned idle_timeouts;	  /* in a row, with no call between */
 	int public_fd;		  /* the epoll set behind b4ns_context_fd, or -1 */
+	int checked_notify;	  /* the last that b4ns_context_handle has accepted, or -1 */
 };
+
+/* dispatch.c: b4ns_context_handle, for what is known to be a notify descriptor. */
+bool context_handle(struct b4ns_context *context, int notify_fd,
+		    const struct seccomp_notif *request);

@@ -5,6 +5,7 @@
 #include "context.h"
 #include "handlers/handlers.h"
 #include "protocols/early.h"
+#include "switch/notify.h"
 
 static int pass_through(struct call *call)
 {
@@ -33,13 +34,13 @@ static call_handler *const handlers[] = {
 	[SYSCALL_PASS_THROUGH] = pass_through,
 };
 
-int b4ns_context_handle(struct b4ns_context *context, int notify_fd,
-			const struct seccomp_notif *request)
+bool context_handle(struct b4ns_context *context, int notify_fd,
+		    const struct seccomp_notif *request)
 {
 	const struct syscall_number *number = syscall_map_find(&context->syscalls, &request->data);
 
 	if (!number)
-		return 0;
+		return false;
 
 	struct call call = {
 		.container = &context->container,
@@ -59,5 +60,15 @@ int b4ns_context_handle(struct b4ns_context *context, int notify_fd,
 	call_reply(&call, call.handler(&call));
 	if (call.syscall == SYSCALL_CONNECT)
 		early_socket_make_spare(call.container);
-	return 1;
+	return true;
+}
+
+int b4ns_context_handle(struct b4ns_context *context, int notify_fd,
+			const struct seccomp_notif *request)
+{
+	/* It stays open as long as the context, so its number keeps its meaning. */
+	if (notify_fd < 0 || (notify_fd != context->checked_notify && notify_check(notify_fd) < 0))
+		return -EBADF;
+	context->checked_notify = notify_fd;
+	return context_handle(context, notify_fd, request);
 }

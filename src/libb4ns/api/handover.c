@@ -265,7 +265,7 @@ int b4ns_handover_read(struct b4ns_handover *handover, int connection, struct b4
 
 const char *b4ns_handover_id(const struct b4ns_handover *handover)
 {
-	return handover->id;
+	return handover->result == 1 ? handover->id : NULL;
 }
 
 pid_t b4ns_handover_pid(const struct b4ns_handover *handover)

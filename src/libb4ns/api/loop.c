@@ -104,7 +104,7 @@ static void serve_notification(struct b4ns_context *context, int notify)
 	/*
 	 * If a filter traps a call that we do not know, someone wanted it checked, and we cannot.
 	 */
-	if (!b4ns_context_handle(context, notify, request))
+	if (!context_handle(context, notify, request))
 		notify_reply(notify, request->id, -ENOSYS);
 }
 

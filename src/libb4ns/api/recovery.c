@@ -79,7 +79,7 @@ static void recover_current(struct b4ns_context *context)
 	bool failed_before = journal->recovered_id == request.id;
 
 	journal->recovered_id = request.id;
-	if (may_have_switched || failed_before || !b4ns_context_handle(context, notify, &request))
+	if (may_have_switched || failed_before || !context_handle(context, notify, &request))
 		notify_reply(notify, request.id, -ECONNABORTED);
 }
 
@@ -100,7 +100,7 @@ static void recover_pending(struct b4ns_context *context, struct seccomp_notif *
 	if (notify < 0)
 		return;
 	/* A send is not made again, since part of its data may have gone already. */
-	if (is_send(context, request) || !b4ns_context_handle(context, notify, request))
+	if (is_send(context, request) || !context_handle(context, notify, request))
 		notify_reply(notify, request->id, -ECONNABORTED);
 }
 

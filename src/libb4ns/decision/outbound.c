@@ -6,7 +6,10 @@
 
 void outbound_set_rules(struct outbound *outbound, const struct b4ns_policy *rules)
 {
-	outbound->rules = rules;
+	const struct b4ns_policy *old = outbound->rules;
+
+	outbound->rules = policy_hold(rules);
+	policy_release(old);
 	outbound->restricts = b4ns_policy_restricts(rules);
 	outbound->rules_version++;
 	outbound->has_guesses = false;
@@ -15,6 +18,7 @@ void outbound_set_rules(struct outbound *outbound, const struct b4ns_policy *rul
 
 void outbound_free(struct outbound *outbound)
 {
+	policy_release(outbound->rules);
 	free(outbound->round_robin);
 	close_fd(&outbound->spare.sock);
 	close_fd(&outbound->routing);

@@ -7,7 +7,7 @@
 #include "stats.h"
 
 struct outbound {
-	const struct b4ns_policy *rules; /* borrowed; a reload replaces them */
+	const struct b4ns_policy *rules; /* held; a reload replaces them */
 	bool restricts;			 /* b4ns_policy_restricts(rules) */
 	unsigned rules_version;		 /* counts from 1 */
 	bool has_guesses;		 /* under these rules, some process has connected out */

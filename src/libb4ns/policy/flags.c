@@ -493,12 +493,20 @@ static int apply_flag(struct b4ns_policy *policy, const char *name, const char *
 	return record(policy, name, value ?: "true", NULL, 0, error);
 }
 
+/* A context points into the lists, and has checked the rules against its filter. */
+static int refuse_in_use(struct b4ns_error *error)
+{
+	return error_set(error, -EBUSY, "a context uses the policy: make a new one");
+}
+
 int b4ns_policy_set(struct b4ns_policy *policy, const char *name, const char *value,
 		    struct b4ns_error *error)
 {
 	const struct b4ns_policy before = *policy;
 	int r;
 
+	if (policy->references > 1)
+		return refuse_in_use(error);
 	if (strcasecmp(name, SETTING_CONFIG) == 0)
 		r = apply_file(policy, value, error);
 	else
@@ -511,6 +519,9 @@ int b4ns_policy_set(struct b4ns_policy *policy, const char *name, const char *va
 int b4ns_policy_parse(struct b4ns_policy *policy, const char *name, const char *text, size_t length,
 		      struct b4ns_error *error)
 {
+	if (policy->references > 1)
+		return refuse_in_use(error);
+
 	const struct b4ns_policy before = *policy;
 	int r = apply_text(policy, SETTING_PARSED, name, text, length, error);
 

@@ -10,7 +10,22 @@
 int b4ns_policy_new(struct b4ns_policy **policy)
 {
 	*policy = calloc(1, sizeof(**policy));
-	return *policy ? 0 : -ENOMEM;
+	if (!*policy)
+		return -ENOMEM;
+	(*policy)->references = 1;
+	return 0;
+}
+
+/* The count is atomic, since contexts in several threads may have been given one const policy. */
+const struct b4ns_policy *policy_hold(const struct b4ns_policy *policy)
+{
+	__atomic_add_fetch(&((struct b4ns_policy *)policy)->references, 1, __ATOMIC_RELAXED);
+	return policy;
+}
+
+void policy_release(const struct b4ns_policy *policy)
+{
+	b4ns_policy_free((struct b4ns_policy *)policy);
 }
 
 void policy_truncate(struct b4ns_policy *policy, const struct b4ns_policy *earlier)
@@ -29,7 +44,7 @@ void policy_truncate(struct b4ns_policy *policy, const struct b4ns_policy *earli
 
 void b4ns_policy_free(struct b4ns_policy *policy)
 {
-	if (!policy)
+	if (!policy || __atomic_sub_fetch(&policy->references, 1, __ATOMIC_ACQ_REL) > 0)
 		return;
 	policy_truncate(policy, &(struct b4ns_policy){ 0 });
 	egress_free(&policy->egress);

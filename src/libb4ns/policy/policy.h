@@ -57,6 +57,7 @@ struct b4ns_policy {
 		struct in6_addr outbound[2]; /* IPv6 and IPv4; all zero for none */
 	} settings;
 	struct policy_history history;
+	unsigned references; /* its maker's, and one for each use by a context */
 };
 
 /* The facts that a verdict on a connect depends on. The caller gathers them. */
@@ -96,6 +97,10 @@ struct verdict {
 	const char *rule;	       /* or NULL: the egress rule that decided */
 	unsigned route, targets;       /* of a route: its first target's index, and their number */
 };
+
+/* A context's reference. The policy cannot be set until policy_release, which takes NULL. */
+const struct b4ns_policy *policy_hold(const struct b4ns_policy *policy);
+void policy_release(const struct b4ns_policy *policy);
 
 /* Drops the list entries that were added since `earlier`, a shallow copy, was taken. */
 void policy_truncate(struct b4ns_policy *policy, const struct b4ns_policy *earlier);

@@ -14,6 +14,8 @@
 
 struct journal_header {
 	bool has_had_context;
+	unsigned flags;		  /* of the first context, */
+	uintptr_t policy;	  /* and the address of its policy */
 	bool has_had_rules;	  /* from b4ns_context_set_rules */
 	bool shares_file_tables;  /* some process has been cloned with CLONE_FILES */
 	bool may_bypass_firewall; /* some socket may send past an IP packet filter */
