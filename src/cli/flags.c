@@ -351,6 +351,22 @@ static bool names_config(const struct command_line *line, const char *path)
 	return false;
 }
 
+/* The library's message about a value starts with the setting's name. Show it as it was typed. */
+static int apply_argument(const struct policy_argument *argument, struct b4ns_policy *policy,
+			  struct b4ns_error *error)
+{
+	struct b4ns_error cause;
+	int r = settings_apply(policy, argument->name, argument->value, &cause);
+
+	if (r >= 0)
+		return r;
+
+	/* One about a file starts with its path. */
+	bool names_flag = r == -EINVAL && strcmp(argument->name, "config") != 0;
+
+	return error_set(error, r, "%s%s", names_flag ? "--" : "", cause.message);
+}
+
 static int apply_command_line(const struct program *program, const struct command_line *line,
 			      struct b4ns_policy *policy, struct b4ns_error *error)
 {
@@ -364,8 +380,7 @@ static int apply_command_line(const struct program *program, const struct comman
 			return r;
 	}
 	for (size_t i = 0; i < line->count; i++) {
-		const struct policy_argument *argument = &line->arguments[i];
-		int r = settings_apply(policy, argument->name, argument->value, error);
+		int r = apply_argument(&line->arguments[i], policy, error);
 
 		if (r < 0)
 			return r;
@@ -426,7 +441,7 @@ static int apply_metadata_argument(const struct command_line *line, size_t index
 		return error_set(error, -EINVAL, "--%s '%.200s': give an absolute path",
 				 argument->name, argument->value);
 	if (!defaults)
-		return settings_apply(policy, argument->name, argument->value, error);
+		return apply_argument(argument, policy, error);
 
 	int r = settings_apply_defaults(policy, argument->value, SETTINGS_FILE_REQUIRED, error);
 

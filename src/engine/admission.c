@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "cli/log.h"
 
-#define WOULD_NOT_HOLD "--allow and --deny would not hold, as "
+#define WOULD_NOT_HOLD "the egress rules would not hold, as "
 
 void admission_describe_rules(struct status_traits *traits, const struct b4ns_policy *rules)
 {
@@ -41,7 +41,7 @@ int admission_check(const struct admission_request *request, struct b4ns_error *
 	if (traits->restricted && request->exemption)
 		return error_set(error, -EPERM,
 				 WOULD_NOT_HOLD "%s: change that, or remove the rules, which may "
-						"be in oci.conf or supervisor.conf",
+						"be defaults from a settings file",
 				 request->exemption);
 	if (!request->has_network)
 		return 0;
@@ -63,7 +63,6 @@ int admission_check(const struct admission_request *request, struct b4ns_error *
 	if (others->other_rules && !traits->pod_infra && !request->running)
 		return error_set(error, -EINVAL,
 				 "a container that shares its network has different rules, and "
-				 "one firewall holds for both: give them the same --allow and "
-				 "--deny");
+				 "one firewall holds for both: give them the same egress rules");
 	return 0;
 }

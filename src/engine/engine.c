@@ -59,9 +59,9 @@ static int check_rules(const struct engine_container *container, struct admissio
 	/* Nothing would hold a datagram back until the firewall is there. */
 	if (needs_firewall && is_own_profile && !(container->traps & B4NS_TRAP_SOCKET))
 		return error_set(error, -EINVAL,
-				 "--allow and --deny would not hold for UDP, as its seccomp "
-				 "profile does not trap socket: print the profile again with "
-				 "--print-profile, and restart the container");
+				 "the egress rules would not hold for UDP, as its seccomp "
+				 "profile does not trap socket: make the profile again, "
+				 "and restart the container");
 	if (proc_inode(container->pid, "net/dev") == proc_inode(getpid(), "net/dev"))
 		request->exemption = "it has no network namespace of its own";
 	netns_members_of_process(&request->others, &request->traits, container->pid);

@@ -261,7 +261,7 @@ static void failed_start_ends_both_sides(void)
 		{ "udp", "true", B4NS_TRAP_CORE, 0, EINVAL, EPIPE, "lacks the traps" },
 		{ "publish", "8080:80", B4NS_TRAP_CORE, 0, EADDRINUSE, EPIPE, "8080" },
 		{ "publish", "5353:53/udp", B4NS_TRAP_CORE | B4NS_TRAP_UDP, 0, EINVAL, EPIPE,
-		  "without --udp" },
+		  "without the udp setting" },
 		{ "udp", "false", 0, 0, EPROTO, EINVAL, "sent no seccomp descriptor" },
 	};
 	struct b4ns_policy *racer = POLICY("publish", "8080:80");

@@ -33,7 +33,7 @@ def test_an_older_profile_holds_rules_only_without_a_network(lab, pod, runtime):
     assert try_connect(lab.container(runtime, connector(lab), profile, metadata=rule)) == "EACCES"
     assert try_connect(lab.container(runtime, connector(lab), profile, network=pod)) == "connected"
     container = lab.container(runtime, ["sleep", "600"], profile, metadata=rule, network=pod)
-    assert is_stopped(supervisor, container, "print the profile again")
+    assert is_stopped(supervisor, container, "make the profile again")
 
 
 @each_runtime

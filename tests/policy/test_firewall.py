@@ -230,4 +230,4 @@ def test_a_reload_adds_no_rules_beside_a_packet_socket(lab, pod):
     ).expect("ready")
     config.write_text("deny host\n")
     way.supervisor.process.signal(signal.SIGHUP)
-    way.supervisor.process.expect("kept the old rules: --allow and --deny would not hold")
+    way.supervisor.process.expect("kept the old rules: the egress rules would not hold")

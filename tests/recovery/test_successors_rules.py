@@ -91,7 +91,7 @@ def test_outbound_address_that_has_gone_fails_only_its_calls(lab, reloaded):
     lab.host.ip(f"addr del {address}")
     assert try_connect(target.process) == try_connect(replace_worker(target)) == "EADDRNOTAVAIL"
     reload(target, rules, text)
-    target.log.expect("kept the old rules: cannot use --outbound-addr")
+    target.log.expect("kept the old rules: cannot use outbound-addr")
     lab.host.ip(f"addr add {address}")
     assert try_connect(target.process) == "connected"
 

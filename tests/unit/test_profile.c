@@ -342,7 +342,7 @@ TEST(what_cannot_be_merged_exactly_is_refused_with_the_reason)
 		{ "{'defaultAction':'SCMP_ACT_TRACE'}", "defaultAction" },
 		{ "{'defaultAction':'SCMP_ACT_ALLOW','listenerPath':'/other'}", "listenerPath" },
 		{ "{'defaultAction':'SCMP_ACT_ALLOW','syscalls':[],'Syscalls':[]}", "given twice" },
-		{ "{'defaultAction':'SCMP_ACT_ALLOW','listenerMetadata':'--traps=x'}", "--traps" },
+		{ "{'defaultAction':'SCMP_ACT_ALLOW','listenerMetadata':'--traps=x'}", "its traps" },
 		{ ALLOWING(RULE("NOTIFY", "'mknod'", "")), "one listener" },
 		{ ALLOWING(RULE("TRACE", "'connect'", "")), "connect is left to a tracer" },
 		{ ALLOWING(RULE("KILL", "'read'", IF(ARG(0, "EQ", 9007199254740993, 0)))), "rounded" },

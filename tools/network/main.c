@@ -226,7 +226,7 @@ static int inspect_container(struct job *job, struct b4ns_error *error)
 	r = job->request.has_table ? update_firewall(job) : 0;
 	if (r < 0)
 		error_set(&job->info.firewall_error, r,
-			  "--allow and --deny would not hold on its network, as their firewall "
+			  "the egress rules would not hold on its network, as their firewall "
 			  "cannot be put up: %m (the kernel needs nf_tables and nft_ct)");
 	/* This subscribes to nftables, so it comes last, or our own change would be an event. */
 	find_other_firewalls(job);

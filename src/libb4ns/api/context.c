@@ -95,8 +95,8 @@ static int check_traps(unsigned needed, unsigned flags, struct b4ns_error *error
 		return 0;
 	return error_set(error, -EINVAL,
 			 "the container's seccomp filter lacks the traps that %s needs: "
-			 "make its profile again with these flags, and restart it",
-			 missing & B4NS_TRAP_UNIX ? "unix:PATH" : "--udp");
+			 "make its profile again for this policy, and restart it",
+			 missing & B4NS_TRAP_UNIX ? "unix:PATH" : "the udp setting");
 }
 
 /* Why the container could bypass egress rules, or NULL. */
@@ -121,7 +121,7 @@ static int check_enforceable(const struct container *container, const struct b4n
 
 	if (!bypass)
 		return 0;
-	return error_set(error, -EINVAL, "--allow and --deny would not hold, as %s", bypass);
+	return error_set(error, -EINVAL, "the egress rules would not hold, as %s", bypass);
 }
 
 /* Whether the host has the paths and the addresses that the rules name. */

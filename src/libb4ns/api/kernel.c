@@ -80,7 +80,7 @@ static int check_proc(struct b4ns_error *error)
 	if (ids && ids[strcspn(ids, "\t\n")] == '\t')
 		return error_set(error, -ENOSYS,
 				 "/proc belongs to another pid namespace (mount one for this "
-				 "namespace, as bwrap --proc and unshare --mount-proc do)");
+				 "namespace, as bwrap and unshare can)");
 	return 0;
 }
 

@@ -110,7 +110,7 @@ int config_parse(const char *path, const char *contents, size_t length, config_s
 int config_read(const char *path, char **text, struct b4ns_error *error)
 {
 	if (!path || !*path)
-		return error_set(error, -EINVAL, "--config needs a value");
+		return error_set(error, -EINVAL, "config needs a value");
 
 	int r = file_read_at(AT_FDCWD, path, 0, CONFIG_MAX, text);
 

@@ -390,8 +390,8 @@ static const char *parse_item(struct parser *parser, const struct flag *flag, ch
 	if (problem)
 		return problem;
 	if (parser->policy->settings.udp && b4ns_policy_restricts(parser->policy))
-		return "a UDP socket of the host can send anywhere, so --allow and --deny would "
-		       "not hold: leave out the rules, or --udp";
+		return "a UDP socket of the host can send anywhere, so the egress rules would "
+		       "not hold: leave out the rules, or the udp setting";
 	return NULL;
 }
 
@@ -417,10 +417,10 @@ static int parse_list(struct parser *parser, const struct flag *flag, const char
 
 		if (problem)
 			return error_set(error, problem == value_no_memory ? -ENOMEM : -EINVAL,
-					 "--%s '%.*s': %s", flag->name, length, original, problem);
+					 "%s '%.*s': %s", flag->name, length, original, problem);
 	}
 	if (!has_item)
-		return error_set(error, -EINVAL, "--%s needs a value", flag->name);
+		return error_set(error, -EINVAL, "%s needs a value", flag->name);
 	return 0;
 }
 
@@ -431,18 +431,19 @@ static int apply(struct b4ns_policy *policy, enum path_rule paths, const char *n
 	const struct flag *flag = find_flag(name);
 
 	if (!flag)
-		return error_set(error, -ENOENT, "unknown policy flag --%.100s", name);
+		return error_set(error, -ENOENT, "unknown setting '%.100s'", name);
 	if (!value)
 		value = flag->is_bool ? "true" : "";
 	if (strnlen(value, VALUE_MAX + 1) > VALUE_MAX)
-		return error_set(error, -EINVAL, "--%s: the value is over 256 KiB", flag->name);
+		return error_set(error, -EINVAL, "%s: the value is over 256 KiB", flag->name);
 	return parse_list(&parser, flag, value, error);
 }
 
 static int apply_line(void *policy, const char *name, const char *value, struct b4ns_error *error)
 {
 	if (strcasecmp(name, "config") == 0)
-		return error_set(error, -EINVAL, "one file cannot name another: repeat --config");
+		return error_set(error, -EINVAL,
+				 "one file cannot name another: give each as a config");
 	return apply(policy, PATH_MUST_BE_ABSOLUTE, name, value, error);
 }
 

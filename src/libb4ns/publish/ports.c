@@ -180,7 +180,7 @@ static int check_outbound_address(const struct in6_addr *ip, struct b4ns_error *
 
 	if (sock >= 0)
 		return 0;
-	return error_set(error, sock, "cannot use --outbound-addr %s: %s", ip_format(ip).text,
+	return error_set(error, sock, "cannot use outbound-addr %s: %s", ip_format(ip).text,
 			 sock == -EADDRNOTAVAIL ? "the host has no such address" : strerror(-sock));
 }
 
@@ -202,8 +202,8 @@ static int check_udp(const struct b4ns_policy *policy, struct b4ns_error *error)
 	for (size_t i = 0; !policy->settings.udp && i < policy_publish_count(policy); i++)
 		if (policy->publishes[i].udp)
 			return error_set(error, -EINVAL,
-					 "cannot publish %u/udp without --udp: a UDP socket of the "
-					 "host can reach the host's loopback",
+					 "cannot publish %u/udp without the udp setting: a UDP "
+					 "socket of the host can reach the host's loopback",
 					 policy->publishes[i].host.port);
 	return 0;
 }
