@@ -146,6 +146,11 @@ building blocks must keep the rule itself:
 
 Include _b4ns.h_, and build with *pkg-config --cflags --libs b4ns*.
 
+To link _libb4ns.a_, add *--static*, and put *-l:libb4ns.a* in place of *-lb4ns*.
+A wholly static program also needs archives of libseccomp, libmnl and libcjson.
+Debian 12 has none of the last two, so there build them from source, or leave
+them shared.
+
 Failures are negative errno values; _errno_ means nothing afterwards. Where a
 function takes a struct b4ns_error, which may be NULL, a failure leaves a line
 for the user in its _message_. A descriptor argument is borrowed unless it is

@@ -78,5 +78,6 @@ import('pkgconfig').generate(
   name: 'b4ns',
   libraries: '-L${libdir} -lb4ns',
   requires_private: libb4ns_deps,
+  libraries_private: cc.has_function('dladdr') ? [] : ['-ldl'],
   description: 'Host sockets for rootless containers, through seccomp user notification',
 )

@@ -159,12 +159,12 @@ TEST(malformed_message_is_refused_with_the_reason_and_keeps_no_descriptor)
 		{ "{" STATE "}", "does not name" },
 		{ "{'fds':['a','seccompFd']," STATE "}", "did not come" },
 		{ WHOLE(",'metadata':[]"), "metadata" },
-		{ WHOLE(",'metadata':'--traps='"), "--traps" },
-		{ WHOLE(",'metadata':'--traps=names'"), "--traps" },
-		{ WHOLE(",'metadata':'--traps=core,landlock'"), "--traps" },
-		{ WHOLE(",'metadata':'--traps=core,udp,unix'"), "--traps" },
-		{ WHOLE(",'metadata':'--traps=core,unix,'"), "--traps" },
-		{ WHOLE(",'metadata':'--traps=core --traps=core,names'"), "--traps" },
+		{ WHOLE(",'metadata':'--traps='"), "its traps" },
+		{ WHOLE(",'metadata':'--traps=names'"), "its traps" },
+		{ WHOLE(",'metadata':'--traps=core,landlock'"), "its traps" },
+		{ WHOLE(",'metadata':'--traps=core,udp,unix'"), "its traps" },
+		{ WHOLE(",'metadata':'--traps=core,unix,'"), "its traps" },
+		{ WHOLE(",'metadata':'--traps=core --traps=core,names'"), "its traps" },
 	};
 
 	foreach (c, cases)
