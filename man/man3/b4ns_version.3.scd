@@ -25,7 +25,7 @@ int b4ns_check_kernel(struct b4ns_error *error);
 "MAJOR.MINOR.PATCH".
 
 B4NS_VERSION_MAJOR, B4NS_VERSION_MINOR and B4NS_VERSION_PATCH are the version of
-the header, as integers. B4NS_VERSION_AT_LEAST is true if that is the given
+the header, as integers. *B4NS_VERSION_AT_LEAST*() is true if that is the given
 version or a later one. All work in *#if*. Older headers lack them, so test with
 *#ifdef* first if you build against those.
 

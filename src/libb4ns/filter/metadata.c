@@ -55,8 +55,7 @@ int traps_cut_word(char *metadata, struct b4ns_error *error)
 				return error_set(
 					error, -EINVAL,
 					"listenerMetadata has an unknown or second record of its "
-					"traps: "
-					"make the profile again with this version of b4ns");
+					"traps: make the profile again with this version of b4ns");
 		} else {
 			memmove(kept, word, with_spaces);
 			end = kept + length;
