@@ -30,14 +30,19 @@
  */
 int b4ns_filter_install(unsigned *traps, struct b4ns_error *error);
 
-/* Adds the rules to a scmp_filter_ctx that allows by default and has no rule for these calls. */
+/*
+ * Adds the rules to a scmp_filter_ctx that is otherwise finished, and checks that they hold.
+ * -EINVAL: it does not allow by default, or it allows an architecture that it leaves out.
+ * -EEXIST: one of its rules conflicts with them. b4ns_server_enter works beside any filter.
+ */
 int b4ns_filter_add_rules(void *seccomp_ctx, unsigned traps);
 
 /*
  * The same rules as an OCI linux.seccomp object, in *json (to be freed with
  * free). With base, a profile in JSON, they are merged into it, and nothing
  * that it denies is allowed. listener_path is absolute, and listenerMetadata
- * records the traps.
+ * records the traps. With NULL, for a runtime that passes the descriptor on
+ * itself, the profile has neither, and base may have neither.
  */
 int b4ns_filter_profile(char **json, const char *listener_path, unsigned traps, const char *base,
 			struct b4ns_error *error);
@@ -58,7 +63,7 @@ void b4ns_handover_free(struct b4ns_handover *handover);
 int b4ns_handover_read(struct b4ns_handover *handover, int connection, struct b4ns_error *error);
 
 /* For a whole hand-over. The strings last as long as it does, and are untrusted text. */
-const char *b4ns_handover_id(const struct b4ns_handover *handover);
+const char *b4ns_handover_id(const struct b4ns_handover *handover); /* NULL for any other */
 /* The container's first process. 0 for an exec under crun, which does not say. */
 pid_t b4ns_handover_pid(const struct b4ns_handover *handover);
 unsigned b4ns_handover_traps(const struct b4ns_handover *handover);
