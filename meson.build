@@ -21,6 +21,11 @@ add_project_arguments(
 )
 # Each program uses only a part of the code that they share.
 add_project_link_arguments(cc.get_supported_link_arguments('-Wl,--gc-sections'), language: 'c')
+# Packed relocations are smaller and load faster. The linker cannot tell whether the loader has them.
+if cc.compiles('#include <features.h>\n_Static_assert(__GLIBC_PREREQ(2, 36), "");', name: 'glibc 2.36')
+  add_project_link_arguments(cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs'),
+    language: 'c')
+endif
 
 libseccomp = dependency('libseccomp', version: '>= 2.5.2')
 libcap = dependency('libcap')

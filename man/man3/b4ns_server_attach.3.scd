@@ -31,8 +31,8 @@ _server_. Load it with SECCOMP_FILTER_FLAG_NEW_LISTENER.
 *b4ns_server_attach*() sends the notify descriptor to the server, and waits until
 that has accepted or refused it. It is async-signal-safe. _traps_ are those of the
 filter as it was loaded: clear B4NS_TRAP_KILLABLE unless it has
-SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV. An exec must have the same as the
-container.
+SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV. Of the other bits, only B4NS_TRAP_EARLY
+may be left out. An exec must have the same as the container.
 
 _pid_ is the process that has the filter, or for an exec 0 if that is not known.
 

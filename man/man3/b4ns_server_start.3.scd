@@ -85,6 +85,9 @@ From *b4ns_server_start*():
 *-ENOENT*
 	*b4ns-server* is not installed.
 
+*-EBUSY*
+	A context uses _policy_.
+
 *-EEXIST*
 	Another server has this id.
 

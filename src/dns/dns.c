@@ -195,18 +195,29 @@ static void follow_host(struct dns *dns)
 }
 
 /* root is consumed. */
-static void open_inside(struct dns *dns, int netns_fd, int root)
+static void keep_handles(struct dns *dns, int netns_fd, int root)
 {
 	dns->netns = fcntl(netns_fd, F_DUPFD_CLOEXEC, 0);
 	dns->root = root;
-	dns->helper_due = true;
-	await_helper(dns);
 }
 
-void dns_open(struct dns *dns, int netns_fd, int root)
+int dns_open(struct dns *dns, int netns_fd, int root, int link)
 {
+	struct dns_result result;
+	int r = dns_result_receive(link, &result);
+
+	keep_handles(dns, netns_fd, root);
 	dns->polls_host = true;
-	open_inside(dns, netns_fd, root);
+	if (r <= 0) {
+		dns->helper_due = true;
+		await_helper(dns);
+		return r;
+	}
+	r = take_result(dns, &result);
+	/* If they read one file, it has changed since the answer was made. */
+	dns->helper_due = dns->relay && !resolvers_equal(&dns->host, &dns->container);
+	update_tick(dns);
+	return r;
 }
 
 static bool has_ipv4_route(pid_t pid)
@@ -222,8 +233,11 @@ void dns_enter(struct dns *dns, int netns_fd, pid_t caller)
 	/*
 	 * The helper would find that it has a network. This saves starting one in most such cases.
 	 */
-	if (!has_ipv4_route(caller))
-		open_inside(dns, netns_fd, proc_open(caller, O_PATH, "root"));
+	if (has_ipv4_route(caller))
+		return;
+	keep_handles(dns, netns_fd, proc_open(caller, O_PATH, "root"));
+	dns->helper_due = true;
+	await_helper(dns);
 }
 
 static bool receive_pod_answer(struct dns *dns, int timeout_ms, char *conflicts)

@@ -16,9 +16,11 @@ struct dns;
 int dns_new(struct dns **result, struct b4ns_context *context);
 /* If the container has no network, b4ns-dns opens sockets in its namespace. */
 void dns_enter(struct dns *dns, int netns_fd, pid_t caller);
-/* The same, for a namespace that network_configure has set up. root (consumed) is the container's.
+/*
+ * The same, for a namespace that network_configure has set up. root (consumed) is the container's.
+ * If dns_answer_inside has left an answer to DNS_JOIN on link, that saves starting b4ns-dns.
  */
-void dns_open(struct dns *dns, int netns_fd, int root);
+int dns_open(struct dns *dns, int netns_fd, int root, int link);
 /* For b4ns_context_set_network, with the struct dns as its data. */
 b4ns_clash_fn dns_clash;
 

@@ -78,22 +78,26 @@ bool dns_helper_await(struct dns_helper *helper)
 	return poll(&hangup, 1, 0) > 0;
 }
 
-int dns_helper_finish(struct dns_helper *helper, struct dns_result *result)
+int dns_result_receive(int link, struct dns_result *result)
 {
-	cleanup_close int link = take_fd(&helper->link);
-	/* Once reaped, it has no copy of a socket that the relay may have to close. */
-	int status = child_wait(helper->pid);
-
 	result->count = ARRAY_SIZE(result->fds);
 
 	int r = fdpass_receive(link, &result->answer, sizeof(result->answer), result->fds,
 			       &result->count, MSG_DONTWAIT);
 
-	if (r == sizeof(result->answer))
-		return 1;
-	if (status > 0 && WIFSIGNALED(status))
+	return r < 0 ? r : r == sizeof(result->answer);
+}
+
+int dns_helper_finish(struct dns_helper *helper, struct dns_result *result)
+{
+	cleanup_close int link = take_fd(&helper->link);
+	/* Once reaped, it has no copy of a socket that the relay may have to close. */
+	int status = child_wait(helper->pid);
+	int r = dns_result_receive(link, result);
+
+	if (r <= 0 && status > 0 && WIFSIGNALED(status))
 		return -EINTR;
-	return r < 0 ? r : 0;
+	return r;
 }
 
 void dns_helper_abandon(struct dns_helper *helper)

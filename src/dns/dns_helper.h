@@ -32,6 +32,9 @@ bool dns_helper_await(struct dns_helper *helper);
 /* Kills a helper that is stopped or overdue. Call it periodically. */
 void dns_helper_check(const struct dns_helper *helper);
 
+/* Returns 1 with a result, and 0 if the sender has gone without one. It does not wait. */
+int dns_result_receive(int link, struct dns_result *result);
+
 /* Reaps it once it has exited. Returns 1 with a result, 0 without, and -EINTR if it was killed. */
 int dns_helper_finish(struct dns_helper *helper, struct dns_result *result);
 

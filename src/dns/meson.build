@@ -2,6 +2,7 @@
 libdns = static_library('dns',
   'dns.c',
   'dns_helper.c',
+  'inside.c',
   'network.c',
   'queries.c',
   'relay.c',

@@ -268,6 +268,11 @@ def test_container_is_served(lab, steps):
     assert [entry["id"] for entry in status(lab)] == ["web"]
 
 
+def test_filter_without_a_trap_is_refused(lab):
+    steps = ["start", "", "unshare", "user,net", "load", "attach", "", TRAP_DUP]
+    assert "lacks traps" in refusal(lab, *steps, *NEVER)[2]
+
+
 def test_parent_attaches_its_child(lab):
     binds = "import socket; socket.create_server(('127.0.0.1', 80)); print('bound')"
     child = ["fork", "unshare", "user,net", "load", "suspend", "python", binds]

@@ -29,6 +29,7 @@ HARMLESS = "|".join(
         r"strerror(desc_np)?|strsep|str(case)?str|dladdr|getenv|strverscmp|v?snprintf|inet_(ntop|pton)|in6addr_\w+",
         r"gnu_dev_minor|dirfd|ferror",
         r"bcmp|sigfillset|getpagesize|mnl_(attr|nlmsg|cb)_\w+|seccomp_syscall_resolve_\w+",
+        r"seccomp_arch_exist|seccomp_attr_get",
         # They cannot fail.
         r"_exit|clock_gettime|time|geteuid|getpid|gettid|getrlimit64|umask|uname|pthread_sigmask",
         r"freeifaddrs|malloc_trim|seccomp_release|posix_spawn_file_actions_destroy",

@@ -9,6 +9,8 @@ FILES = [
     *SOURCE.glob("src/libb4ns/*/*.[ch]"),
     *SOURCE.glob("src/base/*.c"),
     *SOURCE.glob("tools/network/*.c"),
+    *(SOURCE / f"tools/server/{name}.c" for name in ("container", "only_network", "startup")),
+    *SOURCE.glob("src/worker/*.c"),
     SOURCE / "src/engine/admission.c",
     SOURCE / "src/engine/engine.c",
 ]

@@ -131,11 +131,8 @@ def test_yama(lab):
     only_message(supervisor, "kernel.yama.ptrace_scope")
 
 
-@pytest.mark.parametrize(
-    ("denied", "message"), [("setns", "cannot enter"), ("getsockname", "cannot")]
-)
-def test_worker_that_cannot_serve_for_another_reason(lab, denied, message):
-    assert message in attempt(lab, *sandbox(denied, EPERM))
+def test_namespace_that_cannot_be_entered(lab):
+    assert "cannot enter" in attempt(lab, *sandbox("setns", EPERM))
 
 
 @contextlib.contextmanager

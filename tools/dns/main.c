@@ -3,10 +3,8 @@
  * b4ns-dns: enters a container's network namespace, opens the relay's sockets, and exits. See
  * src/dns/dns_protocol.h.
  */
-#include <poll.h>
-#include <stddef.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 
 #include "base/allowlist.h"
 #include "base/cleanup.h"
@@ -17,12 +15,8 @@
 #include "cli/log.h"
 #include "cli/privileges.h"
 #include "dns/dns_protocol.h"
-#include "dns/network.h"
-#include "dns/relay.h"
+#include "dns/inside.h"
 
-#define POD_NAME "\0" DNS_PROGRAM
-#define JOIN_ATTEMPTS 400
-#define JOIN_RETRY_MS 5
 #define CAPABILITIES                                                                               \
 	(CAPABILITY(NET_ADMIN) | CAPABILITY(NET_BIND_SERVICE) | CAPABILITY(DAC_OVERRIDE))
 
@@ -45,27 +39,6 @@ static bool is_own_namespace(int netns)
 	       given.st_ino == own.st_ino;
 }
 
-/*
- * Binds the pod's socket, or else connects to it. Both fail between another helper's bind and its
- * listen, which comes once the relay's sockets are open.
- */
-static int join_pod(bool *first)
-{
-	const struct sockaddr_un name = { .sun_family = AF_UNIX, .sun_path = POD_NAME };
-	const socklen_t length = offsetof(struct sockaddr_un, sun_path) + sizeof(POD_NAME) - 1;
-	cleanup_close int sock = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-	if (sock < 0)
-		return -errno;
-	for (int i = 0; i < JOIN_ATTEMPTS; i++) {
-		*first = bind(sock, (const struct sockaddr *)&name, length) == 0;
-		if (*first || connect(sock, (const struct sockaddr *)&name, length) == 0)
-			return take_fd(&sock);
-		poll(NULL, 0, JOIN_RETRY_MS);
-	}
-	return -errno;
-}
-
 /* Returns 1 if the namespace needs the relay, and 0 if it has a network of its own. */
 static int enter(int netns)
 {
@@ -79,44 +52,8 @@ static int enter(int netns)
 	return network_is_loopback_alone();
 }
 
-static size_t open_relay_sockets(const struct resolvers *resolvers, struct families families,
-				 int *sockets)
-{
-	size_t count = network_listen(resolvers, sockets);
-	int r = network_add_placeholders(families);
-
-	if (r < 0)
-		log_failure(r, "lookups with AI_ADDRCONFIG may fail: cannot add an address: %m");
-	return count;
-}
-
-static int answer_follow(const struct dns_answer *answer, struct families families)
-{
-	int fds[RELAY_SOCKETS_MAX];
-	size_t count = open_relay_sockets(&answer->container, families, fds);
-
-	return fdpass_send(STDIN_FILENO, answer, sizeof(*answer), fds, count);
-}
-
-static int answer_join(struct dns_answer *answer, struct families families)
-{
-	int pod = join_pod(&answer->first);
-	int fds[1 + RELAY_SOCKETS_MAX] = { pod };
-	size_t count = 1;
-
-	if (pod < 0)
-		return pod;
-	if (answer->first) {
-		count += open_relay_sockets(&answer->container, families, fds + 1);
-		if (listen(pod, SOMAXCONN) < 0)
-			return -errno;
-	}
-	return fdpass_send(STDIN_FILENO, answer, sizeof(*answer), fds, count);
-}
-
 static int serve(char request, int netns, int root, struct b4ns_error *error)
 {
-	struct dns_answer answer = { .first = true };
 	struct families families;
 
 	if (is_own_namespace(netns))
@@ -131,10 +68,7 @@ static int serve(char request, int netns, int root, struct b4ns_error *error)
 		return error_set(error, r, "cannot enter its network namespace: %m");
 	if (r == 0)
 		return 0;
-
-	resolvers_read_under(&answer.container, root);
-	r = request == DNS_FOLLOW ? answer_follow(&answer, families)
-				  : answer_join(&answer, families);
+	r = dns_answer_inside(STDIN_FILENO, request, root, families);
 	return r < 0 ? error_set(error, r, "cannot share the relay of its network: %m") : 0;
 }
 

@@ -279,7 +279,7 @@ static int check_exec(const struct invocation *call, struct b4ns_error *error)
 	    netns_members_have_firewall(call->exec_id))
 		return error_set(
 			error, -EPERM,
-			"--allow and --deny would not hold, as this process would have "
+			"the egress rules would not hold, as this process would have "
 			"CAP_NET_ADMIN, and could remove their firewall: leave out --privileged");
 	return 0;
 }

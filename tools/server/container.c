@@ -104,8 +104,12 @@ int container_await(struct serve_args *args, int *root, struct b4ns_error *error
 	args->container.pid = request.message.pid;
 	args->container.traps = request.message.traps;
 
-	if (!(args->container.traps & B4NS_TRAP_CORE))
-		return error_set(error, -EINVAL, "the container's seccomp filter is not b4ns's");
+	unsigned needed = channel->offered_traps & ~(B4NS_TRAP_KILLABLE | B4NS_TRAP_EARLY);
+
+	if (needed & ~args->container.traps)
+		return error_set(
+			error, -EINVAL,
+			"the container's seccomp filter lacks traps that the policy needs");
 	if (args->container.pid <= 0)
 		return error_set(error, -EINVAL, "the container's first process has no pid here");
 	if (proc_inode(args->container.pid, "net/dev") == proc_inode(getpid(), "net/dev"))

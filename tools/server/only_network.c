@@ -12,14 +12,22 @@
 #include "cli/log.h"
 #include "cli/namespaces.h"
 #include "cli/privileges.h"
-#include "dns/network.h"
+#include "dns/dns_protocol.h"
+#include "dns/inside.h"
 #include "server.h"
 
 /* For a call that a namespace helper makes, beside a few threads, waiting calls and DNS queries. */
 #define SPARE_DESCRIPTORS 24
 
+/* What the keeper holds for each worker's DNS relay. */
+struct inside {
+	int root;
+	int link; /* the first worker finds the relay's sockets queued on it */
+};
+
 /* In a child, as there is no way back from the namespace. */
-static int configure_inside(const struct serve_args *args, struct b4ns_error *error)
+static int configure_inside(const struct serve_args *args, int root, int link,
+			    struct b4ns_error *error)
 {
 	/* Without the relay, no placeholder route: a query then fails at once, and is not lost. */
 	struct families families = { 0 };
@@ -45,11 +53,21 @@ static int configure_inside(const struct serve_args *args, struct b4ns_error *er
 	if (r < 0)
 		log_warning("ports below 1024 stay privileged: cannot write to /proc/sys/net: %s",
 			    strerror(-r));
+	/* After a failure, the worker tries again with b4ns-dns. */
+	if (flag_dns)
+		dns_answer_inside(link, DNS_JOIN, root, families);
 	return 0;
 }
 
-static int configure(const struct serve_args *args, struct b4ns_error *error)
+static int configure(const struct serve_args *args, struct inside *inside, struct b4ns_error *error)
 {
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return error_set(error, -errno, "cannot set up the network namespace: %m");
+	inside->link = pair[0];
+
+	cleanup_close int childs_end = pair[1];
 	struct server_answer *outcome = mmap(NULL, sizeof(*outcome), PROT_READ | PROT_WRITE,
 					     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
@@ -60,7 +78,7 @@ static int configure(const struct serve_args *args, struct b4ns_error *error)
 	pid_t child = or_errno(fork());
 
 	if (child == 0) {
-		outcome->code = configure_inside(args, &outcome->error);
+		outcome->code = configure_inside(args, inside->root, childs_end, &outcome->error);
 		_exit(EXIT_SUCCESS);
 	}
 	child_wait(child);
@@ -106,7 +124,7 @@ static int check_descriptors(struct b4ns_error *error)
 }
 
 /* Returns in each worker that the keeper forks. */
-static int start_worker(struct serve_args *args, int *root, struct b4ns_error *error)
+static int start_worker(struct serve_args *args, struct inside *inside, struct b4ns_error *error)
 {
 	const struct status_subject subject = {
 		.pid = args->container.pid,
@@ -114,44 +132,54 @@ static int start_worker(struct serve_args *args, int *root, struct b4ns_error *e
 		.id = args->id,
 		.command = args->command,
 	};
-	int r = args->netns < 0 ? open_through_proc(args, root, error) : 0;
+	int r = args->netns < 0 ? open_through_proc(args, &inside->root, error) : 0;
 
 	if (r < 0)
 		return r;
-	r = configure(args, error);
+	r = configure(args, inside, error);
 	if (r < 0)
 		return r;
 	return worker_start(&args->worker, &subject, take_fd(&args->notify), error);
 }
 
-static int set_up(struct serve_args *args, int *root, struct b4ns_error *error)
+static int start_dns(struct serve_args *args, struct inside *inside)
 {
 	struct worker *worker = &args->worker;
-	int r = start_worker(args, root, error);
+	int r = dns_new(&worker->dns, worker->context);
 
 	if (r < 0)
 		return r;
-	if (flag_dns) {
-		r = dns_new(&worker->dns, worker->context);
-		if (r < 0)
-			return error_set(error, r, "cannot start the DNS relay: %m");
-		b4ns_context_set_network(worker->context, NULL, dns_clash, worker->dns);
-		dns_open(worker->dns, args->netns, take_fd(root));
-	} else {
-		resolver_daemons_deny(worker->context);
+	b4ns_context_set_network(worker->context, NULL, dns_clash, worker->dns);
+	return dns_open(worker->dns, args->netns, take_fd(&inside->root), inside->link);
+}
+
+static int set_up(struct serve_args *args, struct inside *inside, struct b4ns_error *error)
+{
+	int r = start_worker(args, inside, error);
+
+	if (r < 0)
+		return r;
+	if (!flag_dns) {
+		resolver_daemons_deny(args->worker.context);
+		return 0;
 	}
-	close_fd(&args->netns);
-	/* A replacement serves with the descriptors that it has: the container is running already.
-	 */
-	return worker->keeper.replaces ? 0 : check_descriptors(error);
+	r = start_dns(args, inside);
+	return r < 0 ? error_set(error, r, "cannot start the DNS relay: %m") : 0;
 }
 
 int only_network_serve(struct serve_args *args, int root)
 {
+	struct inside inside = { .root = root, .link = -1 };
 	struct b4ns_error error;
-	int r = set_up(args, &root, &error);
+	int r = set_up(args, &inside, &error);
 
-	close_fd(&root);
+	close_fd(&inside.root);
+	close_fd(&inside.link);
+	close_fd(&args->netns);
+	/* A replacement serves with the descriptors that it has: the container is running already.
+	 */
+	if (r == 0 && !args->worker.keeper.replaces)
+		r = check_descriptors(&error);
 	if (r < 0)
 		worker_report_failure(&args->worker, r, &error);
 	else

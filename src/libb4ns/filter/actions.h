@@ -14,5 +14,5 @@
  * The ACTION_ bits for the calls of that number whose arguments are in the cube. It may give too
  * many, but never too few. arch is an AUDIT_ARCH_ value.
  */
-__attribute__((cold)) unsigned possible_actions(const struct sock_fprog *program, uint32_t arch,
-						int nr, const struct cube *args);
+unsigned possible_actions(const struct sock_fprog *program, uint32_t arch, int nr,
+			  const struct cube *args);

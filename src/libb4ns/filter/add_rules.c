@@ -62,8 +62,7 @@ static bool allows_by_default(scmp_filter_ctx ctx)
 	       (action == SCMP_ACT_ALLOW || action == SCMP_ACT_LOG);
 }
 
-/* Cold, as it runs once for a container: the compiler then makes it small. */
-__attribute__((cold)) int b4ns_filter_add_rules(void *seccomp_ctx, unsigned traps)
+int b4ns_filter_add_rules(void *seccomp_ctx, unsigned traps)
 {
 	if (traps_check(traps, NULL) < 0 || !allows_by_default(seccomp_ctx))
 		return -EINVAL;

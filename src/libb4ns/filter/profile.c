@@ -231,10 +231,8 @@ static int out_of_memory(struct b4ns_error *error)
 	return error_set(error, -ENOMEM, "cannot make the profile: out of memory");
 }
 
-/* Cold, as it runs once for a container: the compiler then makes it small. */
-__attribute__((cold)) int b4ns_filter_profile(char **json, const char *listener_path,
-					      unsigned traps, const char *base,
-					      struct b4ns_error *error)
+int b4ns_filter_profile(char **json, const char *listener_path, unsigned traps, const char *base,
+			struct b4ns_error *error)
 {
 	int r = traps_check(traps, error);
 

@@ -216,6 +216,8 @@ int b4ns_server_start(struct b4ns_server **server, struct b4ns_policy *policy, c
 	cleanup_server struct b4ns_server *made = NULL;
 	unsigned traps = choose_traps(policy);
 
+	if (policy->references > 1)
+		return error_set(error, -EBUSY, "a context uses the policy: make a new one");
 	b4ns_policy_unreserve(policy);
 
 	cleanup_close int sock = spawn_server(id, options, error);

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: MIT */
+/* The work of b4ns-dns, for a process that has entered the container's network namespace. */
+#pragma once
+
+#include "network.h"
+
+/*
+ * Sends the answer to a request of dns_protocol.h on link. families are the host's. The caller must
+ * then exit, as it keeps copies of the sockets.
+ */
+int dns_answer_inside(int link, char request, int root, struct families families);
