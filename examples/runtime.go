@@ -17,46 +17,46 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"strconv"
 	"syscall"
 	"unsafe"
 )
 
 const (
 	insideName = "b4ns-inside" // argv[0] of the second copy
-	channel    = 3             // its first extra file
+	serverFd   = 3             // where that finds b4ns_server_fd
 )
 
 var failure C.struct_b4ns_error
 
-func check(err error) {
+// The filter confines one thread, which must be the one that calls exec.
+func init() { runtime.LockOSThread() }
+
+func check(err error, status int) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "runtime:", err)
-		os.Exit(125)
+		os.Exit(status)
 	}
 }
 
-func must(result C.int) C.int {
+func must(result C.int) {
 	if result < 0 && failure.message[0] != 0 {
-		check(fmt.Errorf("%s", C.GoString(&failure.message[0])))
+		check(fmt.Errorf("%s", C.GoString(&failure.message[0])), 125)
 	} else if result < 0 {
-		check(syscall.Errno(-result))
+		check(syscall.Errno(-result), 125)
 	}
-	return result
 }
 
-func inside(wanted string, command []string) {
-	traps, err := strconv.Atoi(wanted)
-	check(err)
+func inside(command []string) {
 	path, err := exec.LookPath(command[0])
-	check(err)
+	check(err, 127)
 
-	must(C.b4ns_filter_send(channel, C.uint(traps), &failure))
-	syscall.CloseOnExec(channel)
-	check(syscall.Exec(path, command, os.Environ()))
+	var server *C.struct_b4ns_server
+	must(C.b4ns_server_from_fd(&server, serverFd, &failure))
+	must(C.b4ns_server_enter(server, C.B4NS_NO_NEW_PRIVS, &failure))
+	check(syscall.Exec(path, command, os.Environ()), 127)
 }
 
-func outside(publish string, command []string) int {
+func startServer(publish string, command []string) (server *C.struct_b4ns_server) {
 	var policy *C.struct_b4ns_policy
 	must(C.b4ns_policy_new(&policy))
 	defer C.b4ns_policy_free(policy)
@@ -65,48 +65,42 @@ func outside(publish string, command []string) int {
 	defer C.free(unsafe.Pointer(value))
 	must(C.b4ns_policy_set(policy, name, value, &failure))
 
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_SEQPACKET|syscall.SOCK_CLOEXEC, 0)
-	check(err)
-	theirs := os.NewFile(uintptr(pair[1]), "channel")
-	child := exec.Cmd{
-		Path:        "/proc/self/exe",
-		Args:        append([]string{insideName, fmt.Sprint(C.b4ns_policy_traps(policy))}, command...),
-		Stdin:       os.Stdin,
-		Stdout:      os.Stdout,
-		Stderr:      os.Stderr,
-		ExtraFiles:  []*os.File{theirs},
-		SysProcAttr: &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET},
+	// What follows "--" is the command that b4nsctl status shows. The last option stays nil.
+	options := make([]*C.char, len(command)+2)
+	for i, word := range append([]string{"--"}, command...) {
+		options[i] = C.CString(word)
+		defer C.free(unsafe.Pointer(options[i]))
 	}
-	check(child.Start())
-	theirs.Close()
+	must(C.b4ns_server_start(&server, policy, nil, &options[0], &failure))
+	return server
+}
 
-	// No B4NS_SINGLE_THREADED: a Go program always has other threads.
-	var context *C.struct_b4ns_context
-	must(C.b4ns_context_receive(&context, policy, C.int(pair[0]), C.pid_t(child.Process.Pid), 0, &failure))
-	defer C.b4ns_context_free(context)
+func outside(publish string, command []string) int {
+	server := startServer(publish, command)
+	pid, err := syscall.ForkExec("/proc/self/exe", append([]string{insideName}, command...), &syscall.ProcAttr{
+		Env:   os.Environ(),
+		Files: []uintptr{0, 1, 2, serverFd: uintptr(C.b4ns_server_fd(server))},
+		Sys:   &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET},
+	})
+	C.b4ns_server_free(server) // the server goes on without us
+	check(err, 125)
 
-	// Before Linux 6.11 a process counts as a user of the filter until it is reaped.
-	ended := make(chan error)
-	go func() { ended <- child.Wait() }()
-	must(C.b4ns_context_run(context, -1))
-	if err := <-ended; child.ProcessState == nil {
-		check(err)
-	}
-	if status := child.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+	var status syscall.WaitStatus
+	_, err = syscall.Wait4(pid, &status, 0, nil)
+	check(err, 125)
+	if status.Signaled() {
 		return 128 + int(status.Signal())
 	}
-	return child.ProcessState.ExitCode()
+	return status.ExitStatus()
 }
 
 func main() {
-	// The filter confines one thread, which must be the one that calls exec.
-	runtime.LockOSThread()
 	switch {
+	case os.Args[0] == insideName && len(os.Args) > 1:
+		inside(os.Args[1:])
 	case len(os.Args) < 3:
 		fmt.Fprintln(os.Stderr, "usage: runtime HOST_PORT:PORT COMMAND...")
 		os.Exit(2)
-	case os.Args[0] == insideName:
-		inside(os.Args[1], os.Args[2:])
 	default:
 		os.Exit(outside(os.Args[1], os.Args[2:]))
 	}

@@ -36,18 +36,28 @@ def pkg_config(*packages):
     return subprocess.check_output(query, env=environment(), text=True).split()
 
 
+def go_environment():
+    # Go's cache does not notice a change in a C header, unless the flags change with it.
+    stamp = max(path.stat().st_mtime_ns for path in SOURCE.glob("include/**/*.h"))
+    env = {"GOCACHE": BUILD / "go-cache", "CGO_ENABLED": "1", "GOPROXY": "off"}
+    return env | {"GOPATH": BUILD / "go", "CGO_CPPFLAGS": f"-DSTAMP={stamp}"}
+
+
 @functools.cache
 def build(source, *packages):
-    output = sandbox.PROGRAMS / f"embedding-{source.stem}"
+    output = sandbox.PROGRAMS / f"embedding-{source.stem}-{source.suffix[1:]}"
     if source.suffix == ".go":
-        # Go's cache does not notice a change in a C header, unless the flags change with it.
-        stamp = max(path.stat().st_mtime_ns for path in SOURCE.glob("include/**/*.h"))
-        env = {"GOCACHE": BUILD / "go-cache", "CGO_ENABLED": "1", "GOPROXY": "off"}
-        env |= {"GOPATH": BUILD / "go", "CGO_CPPFLAGS": f"-DSTAMP={stamp}"}
+        env = go_environment()
         compiler, *flags = sandbox.compiler()
         linker = f"-ldflags=-extld={compiler} '-extldflags={' '.join(flags)}'"
         subprocess.run(["/usr/bin/go", "vet", source], env=environment() | env, check=True)
         argv = ["/usr/bin/go", "build", linker, "-o", output, source]
+    elif source.suffix == ".rs":
+        env = {}
+        compiler, *flags = sandbox.compiler()
+        argv = ["/usr/bin/rustc", "-Dwarnings", f"-Clinker={compiler}", "-o", output, source]
+        argv += [f"-Clink-arg={flag}" for flag in flags]
+        argv += [flag for flag in pkg_config("b4ns") if flag.startswith(("-L", "-l"))]
     else:
         env = {}
         argv = [*sandbox.compiler(), "-D_GNU_SOURCE", *STRICT, "-o", output, source]
