@@ -13,9 +13,11 @@ import harness
 import pytest
 from builds import SLOW, Builder, assert_switches, elf_files
 from harness import sandbox
+from harness.building import build
 from harness.elf import readelf
 from harness.observe import children
 from peers.cluster import Etcd
+from programs.resolving import NAME, STUB, start_resolver
 
 pytestmark = [pytest.mark.slow, pytest.mark.uninstrumented("makes builds of its own")]
 
@@ -87,7 +89,8 @@ def lab(lab):
 
 def test_packages_pass_lintian(lab, packages):
     names = {path.name.partition("_")[0] for path in packages.glob("*.deb")}
-    assert {name.removesuffix("-dbgsym") for name in names} == {"b4ns", "libb4ns0", "libb4ns-dev"}
+    expected = {"b4ns", "b4ns-server", "libb4ns0", "libb4ns-dev"}
+    assert {name.removesuffix("-dbgsym") for name in names} == expected
     lintian = ["nice", "lintian", "--jobs=1", "--fail-on=error,warning"]
     process = lab.host.run([*lintian, *packages.glob("*.changes")], timeout=SLOW, check=False)
     assert process.returncode == 0, process.stdout + process.stderr
@@ -103,9 +106,92 @@ def test_packages_have_the_projects_version_and_debians_hardening(lab, packages)
     assert list(packages.glob(source.name.replace("-", "_") + "_*.deb"))
     libraries = list(source.glob("debian/libb4ns0/*/*/*/*.0"))
     assert libraries
-    for path in elf_files(source / "debian/b4ns") + libraries:
+    helpers = list(source.glob("debian/b4ns-server/usr/libexec/b4ns/*"))
+    assert helpers
+    for path in elf_files(source / "debian/b4ns") + helpers + libraries:
         dynamic = readelf("--dynamic", path)
         assert "BIND_NOW" in dynamic and not re.search("RPATH|RUNPATH", dynamic), path
+
+
+def deb(packages, name):
+    (path,) = packages.glob(f"{name}_*.deb")
+    return path
+
+
+def names_in(relations):
+    return set(re.findall(r"(?:^|[,|])\s*([\w.+-]+)", relations))
+
+
+def dependencies(packages, name):
+    """All that a package needs, directly or not. Those of other sources are installed here."""
+    found, waiting = set(), [name]
+    while waiting:
+        name = waiting.pop()
+        show = ["--show", "--showformat=${Pre-Depends},${Depends},"]
+        if "b4ns" in name:
+            query = ["dpkg-deb", *show, deb(packages, name)]
+        else:  # fails for an alternative that is not installed
+            query = ["dpkg-query", *show, name]
+        new = names_in(subprocess.run(query, capture_output=True, text=True, check=False).stdout)
+        waiting += new - found
+        found |= new
+    return found
+
+
+def test_server_needs_neither_the_tools_nor_their_libraries(packages):
+    def heavy(names):
+        return {match[0] for name in names if (match := re.match("libcurl|libmicrohttpd", name))}
+
+    server, tools = (dependencies(packages, name) for name in ("b4ns-server", "b4ns"))
+    assert {name for name in server if "b4ns" in name} == {"libb4ns0"}  # so, no cycle either
+    assert heavy(server) == set()
+    assert heavy(tools) == {"libcurl", "libmicrohttpd"} and "b4ns-server" in tools
+
+
+def test_runtime_needs_only_the_library_and_the_server(lab, packages):
+    examples = harness.SOURCE / "examples"
+    minimal, blocks = build(examples / "minimal.c"), build(examples / "blocks.c", "libseccomp")
+    start_resolver(lab, STUB)
+    lookup = [minimal, "8080:80", "getent", "ahostsv4", NAME]
+    lab.mkdir(lab.dir / "debian")
+    lab.write("debian/control", "Source: runtime\n\nPackage: runtime\nArchitecture: any\n")
+
+    def install(name):
+        lab.host.run(["dpkg", "--install", "--no-triggers", deb(packages, name)], root=True)
+
+    def needs(program):
+        found = lab.host.run(["dpkg-shlibdeps", "-O", program], root=True).stdout
+        return {name for name in names_in(found.partition("=")[2]) if "b4ns" in name}
+
+    with scratch_system(lab):
+        install("libb4ns0")
+        lab.host.run(["ldconfig"], root=True)
+        assert needs(minimal) == {"libb4ns0", "b4ns-server"}
+        assert needs(blocks) == {"libb4ns0"}
+        assert "b4ns-server" in lab.host.run(lookup, check=False).stderr
+
+        install("b4ns-server")
+        for name in "resolv.conf", "nsswitch.conf":
+            Path("/etc", name).unlink()
+            shutil.copy(sandbox.ROOT / "etc" / name, "/etc")
+        assert not shutil.which("b4nsctl")
+        assert lab.host.run(lookup).stdout.split()[0] == lab.remote.ipv4
+
+
+def test_server_takes_its_helpers_over_from_the_package_that_had_them(lab, packages):
+    old = lab.dir / "old"
+    for directory in "DEBIAN", "usr/libexec/b4ns":
+        (old / directory).mkdir(parents=True)
+    (old / "usr/libexec/b4ns/b4ns-dns").touch()
+    (old / "DEBIAN/control").write_text("Package: b4ns\nVersion: 0.3.0\nArchitecture: all\n")
+    lab.host.run(["dpkg-deb", "--build", old], root=True)
+    new = [deb(packages, name) for name in ("libb4ns0", "b4ns-server", "b4ns")]
+    install = ["dpkg", "--install", "--no-triggers", "--auto-deconfigure"]
+    with scratch_system(lab):
+        lab.host.run([*install, "old.deb"], root=True)
+        lab.host.run([*install, *new], root=True)
+        owner = lab.host.run(["dpkg", "--search", "/usr/libexec/b4ns/b4ns-dns"]).stdout
+    assert owner.startswith("b4ns-server: ")
 
 
 def test_command_gets_a_host_socket(lab, prefix):
