@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: MIT
-"""The recipes of docs/engines.md, the supervisor's help and its man page, run as written."""
+"""The recipes of the docs, the supervisor's help and its man page, run as written."""
 
 import json
 import re
+import shutil
 
 import harness
 import pytest
+from harness.building import environment, go_environment
 from recipes import blocks, page, shell
 
 RUNTIMES = ["crun", "runc"]
@@ -95,3 +97,28 @@ def test_man_pages_profiles_carry_their_flags(lab):
     web, app = (json.loads((lab.dir / name).read_text()) for name in ("web.json", "app.json"))
     assert web["listenerMetadata"].endswith(" -p 8081:80")
     assert re.match(r"--traps=\S*unix\S* --route ", app["listenerMetadata"])
+
+
+@pytest.mark.uninstrumented("links with plain cc")
+def test_readmes_runtime(lab):
+    example = re.search(r"```sh\n(cc .*)\n(.*)\n```", (harness.SOURCE / "README.md").read_text())
+    shutil.copytree(harness.SOURCE / "examples", lab.dir / "examples")
+    lab.write("index.html", "hello\n")
+    lab.host.run(shell(example[1]))
+    lab.host.serve(shell(example[2]), 8080)
+    assert page(lab) == "hello\n"
+
+
+@pytest.mark.slow
+@pytest.mark.uninstrumented("links with plain cc")
+def test_embedding_guides_commands_build_every_example(lab):
+    (commands,) = blocks("Examples", "embedding.md")
+    examples = shutil.copytree(harness.SOURCE / "examples", lab.dir / "examples")
+    sources = set(examples.iterdir())
+    env = go_environment() | {"PKG_CONFIG_PATH": environment()["PKG_CONFIG_PATH"]}
+    lab.host.run(shell(commands), cwd=examples, env=env, root=True, timeout=300)
+    programs = set(examples.iterdir()) - sources
+    assert len(programs) == len(sources)
+    for program in programs:
+        publish = [] if program.name == "blocks" else ["8080:80"]
+        assert lab.host.run([program, *publish, "echo", "ran"]).stdout == "ran\n"
