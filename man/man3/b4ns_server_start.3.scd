@@ -30,8 +30,9 @@ is still there.
 policy, and returns once it has checked the kernel and reserved the published
 ports. The caller is not forked, so it may have threads, and needs none to spare.
 The server is not its child and causes no SIGCHLD, unless the caller is process 1
-or a child subreaper. It inherits the environment and standard error, and no
-other descriptor.
+or a child subreaper. It inherits standard error, and no other descriptor. It also
+inherits the environment, and without XDG_RUNTIME_DIR there the container is missing
+from *b4nsctl status*.
 
 The server has its own copy of _policy_, which may be changed or freed
 afterwards. Ports that _policy_ has reserved are released first. The copy has each
