@@ -13,7 +13,7 @@ from observers import DNS_PORT, PORT, Observation, new_token
 
 # Most attempts that fail do so in silence, so the first round is short. One that a busy machine
 # has delayed shows as a difference, and only those are made again.
-_ROUNDS = 0.3, 1, 3, 6
+ROUNDS = 0.3, 1, 3, 6
 _SILENCE = "ETIMEDOUT", "EHOSTUNREACH"
 
 
@@ -86,7 +86,7 @@ class Survey(dict):
 def _settle(surveys, faults):
     """Make attempts until faults(), a dict by name, is empty or patience runs out."""
     names = None
-    for seconds in _ROUNDS:
+    for seconds in ROUNDS:
         for survey in surveys:
             # An error from b4ns is its verdict, and a second try must not hide a wrong one.
             again = [
