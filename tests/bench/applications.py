@@ -117,7 +117,8 @@ def server_inside(server, client):
 
     def measure(contender, seconds):
         lab = contender.lab
-        contender.start(server.command(lab), server.port).expect(server.ready, TIMEOUT)
+        process = contender.start(server.command(lab), server.port)
+        process.expect(server.ready, contender.start_seconds)
         return client(lab, contender.spawn_remote, (lab.host.ipv4, server.port), seconds)
 
     return measure

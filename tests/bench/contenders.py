@@ -7,6 +7,7 @@ command's output and status. That process, and any started beside it, end with t
 """
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -20,6 +21,8 @@ import harness
 
 # Seconds that a contender may take, beyond the load's own time, before it counts as stalled.
 TIMEOUT = 4
+
+PODMAN_VERSION = "5.8"
 
 
 def printed_figure(process, seconds=0):
@@ -48,6 +51,8 @@ class Contender:
     remote_cpus: list[int]
 
     publishes = True
+    start_seconds = TIMEOUT  # until a server listens
+    stop_seconds = 0.2  # from SIGTERM until it is killed
 
     def files(self):
         """The installed files that the `size` load adds up."""
@@ -260,6 +265,76 @@ class RootfulVeth(Contender):
         set_ipv4_sysctls(self.lab.host, ip_forward=0)
 
 
+def lab_pids() -> set[str]:
+    return {path.name for path in Path("/proc").glob("[0-9]*")}
+
+
+@functools.cache
+def podman_of(lab: harness.Lab) -> harness.podman.Podman:
+    """A lab has room for one Podman. No command names a runtime."""
+    podman = lab.podman(None, version=PODMAN_VERSION)
+    podman.image()
+    return podman
+
+
+class Podman(OnRequest, Contender):
+    """`podman run -p`, with Podman's own forwarder."""
+
+    network: str
+    start_seconds = stop_seconds = 5 * TIMEOUT
+    _pids_before = None
+
+    def start(self, argv, port, protocol="tcp", *, options=(), wrapper=()):
+        podman = podman_of(self.lab)
+        self._pids_before = lab_pids()
+        run = ["podman", "run", "--rm", "--interactive", f"--network={self.network}"]
+        run += [f"--publish={port}:{port}/{protocol}", "--volume=/etc/passwd:/etc/passwd:ro"]
+        run += ["--volume=/etc/group:/etc/group:ro", *options, *podman.image()]
+        # runc gives a container every CPU, whatever its caller had.
+        pinned = ["taskset", "--cpu-list", ",".join(map(str, os.sched_getaffinity(0)))]
+        return self.lab.host.spawn([*wrapper, *run, *pinned, *argv], env=podman.env)
+
+    def finish(self):
+        """Podman cleans up in the background, which must not overlap the next sample."""
+        if before := self._pids_before:
+            self._pids_before = None
+            try:
+                harness.wait_until(lambda: lab_pids() <= before, "the end of Podman's helpers")
+            except TimeoutError:
+                podman_of(self.lab).run(["rm", "--all", "--force", "--time=0"], check=False)
+                raise
+
+
+class Enabled:
+    """The same command, after `b4nsctl enable podman`."""
+
+    def start(self, *arguments, **options):
+        podman_of(self.lab).enable()
+        return super().start(*arguments, **options)
+
+    def finish(self):
+        try:
+            super().finish()
+        finally:
+            podman_of(self.lab).disable()
+
+
+class PodmanPasta(Podman):
+    network = "pasta"
+
+
+class PodmanBridge(Podman):
+    network = "bridge"
+
+
+class B4nsPasta(Enabled, PodmanPasta):
+    pass
+
+
+class B4nsBridge(Enabled, PodmanBridge):
+    pass
+
+
 class LocalOnly(Contender):
     """Cannot reach the remote machine, so serves only loads of neighbours.py and policy.py."""
 
@@ -305,6 +380,10 @@ CONTENDERS = {
     "b4ns-crun": Entry(B4nsCrun, "rootless crun with b4ns-supervisor", "crun", judged=True),
     "b4ns-run-late": Entry(B4nsRunLate, "b4ns-run without early sockets", peer=True),
     "b4ns-crun-late": Entry(B4nsCrunLate, "b4ns-crun without early sockets", "crun", peer=True),
+    "podman-pasta": Entry(PodmanPasta, "podman run -p, on pasta"),
+    "b4ns-pasta": Entry(B4nsPasta, "the same, with b4ns enabled", judged=True),
+    "podman-bridge": Entry(PodmanBridge, "podman run -p, on a bridge"),
+    "b4ns-bridge": Entry(B4nsBridge, "the same, with b4ns enabled", judged=True),
     "slirp4netns": Entry(Slirp4netns, "slirp4netns with an MTU of 65520", "slirp4netns", peer=True),
     "pasta": Entry(Pasta, "pasta", "pasta", peer=True),
     "bypass4netns": Entry(
@@ -317,6 +396,10 @@ CONTENDERS = {
     "relay": Entry(Relay, "the same, with b4ns for the server alone", "crun", peer=True),
     "vxlan": Entry(Vxlan, "two nodes' bridges, joined by the kernel's VXLAN", "crun", peer=True),
 }
+
+
+# For each contender with b4ns enabled, the same command without.
+ENGINE_OF = {"b4ns-pasta": "podman-pasta", "b4ns-bridge": "podman-bridge"}
 
 
 def readable_copy(lab, program):
@@ -338,6 +421,6 @@ def one_sample(contender):
     finally:
         for process in reversed(lab.processes[first:]):
             with contextlib.suppress(TimeoutError):
-                process.stop(timeout=0.2)
+                process.stop(timeout=contender.stop_seconds)
             process.kill()
         contender.finish()

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import harness
 
+from .contenders import ENGINE_OF, PODMAN_VERSION
+
 VERSIONED = ["bypass4netns", "pasta", "slirp4netns"]
 
 
@@ -38,6 +40,13 @@ def version_of(program):
     return "of unknown version"
 
 
+def podman_versions():
+    """From the names of conda's records: NAME-VERSION-BUILD.json."""
+    records = (harness.BUILD / f"podman-{PODMAN_VERSION}/conda-meta").glob("*.json")
+    versions = dict(record.name.rsplit("-", 2)[:2] for record in records)
+    return "Podman {podman} had runc {runc} and pasta {passt}.".format_map(versions)
+
+
 def describe(programs):
     virtual = re.search(r"\bhypervisor\b", Path("/proc/cpuinfo").read_text())
     kind = "a virtual machine" if virtual else "a machine"
@@ -49,4 +58,6 @@ def describe(programs):
         f"({cpu_model()}), Linux {kernel} and {system}. "
         f"b4ns was built at `-O{harness.sandbox.option('optimization')}`."
     )
+    if programs.keys() & {*ENGINE_OF, *ENGINE_OF.values()}:
+        text += f" {podman_versions()}"
     return f"{text} The peers were {', '.join(peers)}." if peers else text

@@ -4,7 +4,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import applications, basic, neighbours, policy, proxy, scale
+from . import applications, basic, neighbours, podman, policy, proxy, scale
 from .applications import NGINX, REDIS, Server
 from .commands import ECHO, SINK
 from .contenders import (
@@ -19,6 +19,7 @@ from .contenders import (
     Native,
     NativeAgain,
     Pasta,
+    Podman,
     RootfulVeth,
 )
 
@@ -36,6 +37,7 @@ class Load:
     networks: neighbours.Networks | None = None  # with these, `measure` takes a Pair
     local_only: bool = False  # whether LocalOnly contenders may take part
     extras: tuple[type, ...] = ()  # the OnRequest contenders that take part
+    weight: int = 1  # its share of --minutes
 
 
 # The fewest rounds that give a median a confidence interval.
@@ -44,6 +46,9 @@ MIN_ROUNDS = 6
 # The samples of the groups `flat` and `proxy` are slow to set up. The first number is enough for
 # the wide limits of `flat`, and the second for a figure that no target needs.
 FLAT_ROUNDS, FEW_ROUNDS = 10, 3
+
+# Podman takes longer to start and remove a container than a sample takes.
+PODMAN_ROUNDS, PODMAN_WEIGHT = 16, 3
 
 
 def not_minimal(contender):
@@ -139,6 +144,41 @@ def price_load(title: str, measure: Callable[[Contender, float], float]) -> Load
     return Load(title, "µs", measure, is_b4ns, extras=(Late,))
 
 
+def podman_load(
+    title: str, unit: str, measure: Callable, length: int, kinds: type = Podman | Native
+) -> Load:
+    return Load(
+        title,
+        unit,
+        measure,
+        lambda c: isinstance(c, kinds),
+        max_rounds=PODMAN_ROUNDS,
+        length=length,
+        extras=(Podman,),
+        weight=PODMAN_WEIGHT,
+    )
+
+
+def podman_server(title: str, server: Server, client: Callable) -> Load:
+    return podman_load(title, "requests/s", applications.server_inside(server, client), 8)
+
+
+PODMAN = {
+    # pasta can stall on a longer stream.
+    "podman-stream": podman_load("one TCP stream to a published port", "Gbit/s", podman.stream, 2),
+    "podman-get": podman_server("Redis GET, published", REDIS, applications.redis_benchmark("get")),
+    "podman-keep-alive": podman_server("nginx, keep-alive, published", NGINX, applications.wrk()),
+    "podman-pgbench": podman_load(
+        "pgbench, from the host's loopback", "transactions/s", podman.pgbench, 8
+    ),
+    "podman-close": podman_server(
+        "nginx, no keep-alive, published", NGINX, applications.wrk(keep_alive=False)
+    ),
+    "podman-start-up": podman_load(
+        "podman run -p of true, from start to exit", "ms", podman.start_up, 1, Podman
+    ),
+}
+
 BASIC = {
     "stream": Load("one TCP stream, outbound", "Gbit/s", basic.timed("streams-1")),
     "round-trip": Load("one byte there and back", "µs", basic.timed("round-trip")),
@@ -162,6 +202,7 @@ BASIC = {
 }
 
 GROUPS = {
+    "podman": PODMAN,
     "basic": BASIC,
     "go": {
         "connect-go": Load(
@@ -301,6 +342,7 @@ GROUPS = {
 }
 
 GROUP_TITLES = {
+    "podman": "Podman's published ports",
     "basic": "Sockets, files, start-up and size",
     "go": "A Go client",
     "redis": "Redis",

@@ -16,12 +16,13 @@ from pathlib import Path
 
 import harness
 
-from . import environment, publish, report, rounds
-from .contenders import CONTENDERS, B4ns
+from . import chart, environment, publish, report, rounds
+from .contenders import CONTENDERS, PODMAN_VERSION, B4ns, Enabled, Podman
 from .loads import DEFAULT_LOADS, GROUPS, LOADS, MIN_ROUNDS, OPTIONAL_GROUPS
 
 EXAMPLES = """examples:
   tests/bench/run --publish
+  tests/bench/run --loads podman --json podman.json
   tests/bench/run --loads redis,http --json apps.json
   tests/bench/run --tables apps.json
   tests/bench/run --loads connect --contenders native,early,b4ns-run --rounds 60
@@ -29,7 +30,13 @@ EXAMPLES = """examples:
   tests/bench/run builds --help"""
 
 SELECTIONS = {"default": DEFAULT_LOADS, "all": LOADS} | GROUPS | {name: [name] for name in LOADS}
-REQUIRED_TO_PUBLISH = ["native", "early", *publish.OURS, *(f"{n}-late" for n in publish.OURS)]
+REQUIRED_TO_PUBLISH = [
+    "native",
+    "early",
+    *publish.OURS,
+    *(f"{name}-late" for name in publish.OURS),
+    *chart.CONTENDERS,
+]
 
 
 def names_from(table):
@@ -107,7 +114,7 @@ def make_parser():
     parser.add_argument(
         "--minutes",
         type=count_up_to(10_000),
-        default=13,
+        default=17,
         metavar="N",
         help=f"start no round after this time, beyond the first {MIN_ROUNDS}; default: %(default)s",
     )
@@ -155,17 +162,20 @@ def make_parser():
 
 def find_programs(parser, options):
     """The contenders to run, each with the program that it needs."""
-    programs = {}
+    programs, unpacked = {}, harness.BUILD / f"podman-{PODMAN_VERSION}/packages"
     for name in options.contenders or CONTENDERS:
         needs = CONTENDERS[name].needs
-        if not needs:
-            programs[name] = None
-        elif path := shutil.which(needs):
-            programs[name] = path
-        elif options.contenders:
-            parser.error(f"{name} needs {needs} on PATH")
+        path = needs and shutil.which(needs)
+        if issubclass(CONTENDERS[name].kind, Podman) and not unpacked.exists():
+            lacks = f"Podman {PODMAN_VERSION}, which is fetched if micromamba is on PATH"
+        elif needs and not path:
+            lacks = f"{needs} on PATH"
         else:
-            print(f"leaving out {name}, which needs {needs} on PATH", file=sys.stderr)
+            programs[name] = path
+            continue
+        if options.contenders:
+            parser.error(f"{name} needs {lacks}")
+        print(f"leaving out {name}, which needs {lacks}", file=sys.stderr)
     return programs
 
 
@@ -222,7 +232,7 @@ def b4ns_had_problems(document):
         cell["problems"]
         for load in document["loads"].values()
         for name, cell in load["contenders"].items()
-        if issubclass(CONTENDERS[name].kind, B4ns)
+        if issubclass(CONTENDERS[name].kind, B4ns | Enabled)
     )
 
 

@@ -10,7 +10,8 @@ import textwrap
 from collections import Counter
 
 from . import chart, report
-from .loads import DEFAULT_LOADS, LOADS
+from .contenders import ENGINE_OF
+from .loads import DEFAULT_LOADS, GROUPS, LOADS
 
 RESULTS, CHART = "tests/bench/results.md", "docs/speed.svg"
 PAGES = ["docs/performance.md", "README.md"]
@@ -62,13 +63,50 @@ def peers_memory(results):
     return f" It is {listed([f'{memory(results, name)} under {name}' for name in peers])}."
 
 
+def span(values):
+    low, high = (f"{value:.2f}" for value in (min(values), max(values)))
+    return low if low == high else f"{low} to {high}"
+
+
+def podman_speeds(results, loads):
+    """The range of speeds with b4ns, on both networks, and then without."""
+    ours = span([results.speed(load, name) for load in loads for name in ENGINE_OF])
+    cases = [(load, name) for load in loads for name in ENGINE_OF.values()]
+    theirs = [results.speed(*case) for case in cases if results.has(*case)]
+    if not theirs:
+        raise ValueError(f"there is no figure for {listed(loads)} under Podman without b4ns")
+    return ours, span(theirs)
+
+
+def podman_start_up(results):
+    ratios = [
+        target["measured"]["median"]
+        for target in results.targets
+        if target["load"] == "podman-start-up" and target["measured"]
+    ]
+    if not ratios:
+        raise ValueError("there is no figure for podman-start-up")
+    return span(ratios)
+
+
 def headline(results):
-    return wrapped(
-        f"A TCP stream runs at {results.speed('stream', 'b4ns-run'):.2f} times native speed. "
-        f"A short connection takes {connect_times(results)}, and a client that connects for every "
-        f"request gets {results.speed('close-client', 'b4ns-run'):.2f} of its native rate. "
+    stream = podman_speeds(results, ["podman-stream"])
+    servers = podman_speeds(results, ["podman-get", "podman-keep-alive", "podman-pgbench"])
+    closing = podman_speeds(results, ["podman-close"])
+    ports = (
+        f"Through the same `podman run -p`, on pasta or a bridge, a TCP stream runs at {stream[0]} "
+        f"times native speed with b4ns, and at {stream[1]} without. Redis, nginx and PostgreSQL "
+        f"with open connections run at {servers[0]}, against {servers[1]}, and nginx without "
+        f"keep-alive at {closing[0]}, against {closing[1]}. Starting a container takes "
+        f"{podman_start_up(results)} times as long."
+    )
+    costs = (
+        f"Under `b4ns-run`, a short outbound connection takes {connect_times(results)}, and a "
+        f"client that connects for every request gets "
+        f"{results.speed('close-client', 'b4ns-run'):.2f} of its native rate. "
         f"The memory for one container is {memory(results, 'b4ns-run')}.{peers_memory(results)}"
     )
+    return f"{wrapped(ports)}\n\n{wrapped(costs)}"
 
 
 def summary(results):
@@ -98,15 +136,26 @@ def speed_cell(results, load, contender):
     return f"{results.speed(load, contender):.2f}"
 
 
+def median_cell(results, load, contender):
+    return f"{report.number(results.median(load, contender))} {LOADS[load].unit}"
+
+
+def speed_row(results, load, contenders):
+    speeds = (speed_cell(results, load, name) for name in contenders)
+    return [LOADS[load].title, median_cell(results, load, "native"), *speeds]
+
+
+def podman_comparison(results):
+    *loads, start_up = GROUPS["podman"]
+    rows = [speed_row(results, load, chart.CONTENDERS) for load in loads]
+    times = (median_cell(results, start_up, name) for name in chart.CONTENDERS)
+    rows.append([LOADS[start_up].title, "", *times])
+    titles = (title for title, _ in chart.CONTENDERS.values())
+    return report.table(["Load", "Native", *titles], rows, padded=False)
+
+
 def comparison(results):
-    rows = [
-        [
-            LOADS[load].title,
-            f"{report.number(results.median(load, 'native'))} {LOADS[load].unit}",
-            *(speed_cell(results, load, name) for name in OURS + PEERS),
-        ]
-        for load in COMPARED_LOADS
-    ]
+    rows = [speed_row(results, load, OURS + PEERS) for load in COMPARED_LOADS]
     return report.table(["Load", "Native", *OURS, *PEERS], rows, padded=False)
 
 
@@ -125,8 +174,8 @@ def target_cell(target):
 
 
 def missed_targets(results):
-    """A target counts as missed if either way of running b4ns misses it."""
-    by_limit = {}
+    """A target counts as missed if any way of running b4ns misses it."""
+    by_limit, ways = {}, [*OURS, *ENGINE_OF]
     for target in results.targets:
         key = target["load"], report.limit_text(target)
         by_limit.setdefault(key, {})[target["contender"]] = target
@@ -135,7 +184,7 @@ def missed_targets(results):
     rows, narrowly = [], []
     for (load, limit), targets in by_limit.items():
         if any(map(clearly_missed, targets.values())):
-            rows.append([LOADS[load].title, limit, *(target_cell(targets.get(n)) for n in OURS)])
+            rows.append([LOADS[load].title, limit, *(target_cell(targets.get(n)) for n in ways)])
         elif any(target["verdict"] == "missed" for target in targets.values()):
             narrowly.append(f"`{load}`" if limits_of[load] == 1 else f"`{load}` ({limit})")
 
@@ -144,7 +193,7 @@ def missed_targets(results):
         text += f" It misses {len(narrowly)} by less than the noise: {listed(narrowly)}."
     if not rows:
         return wrapped(text)
-    table = report.table(["Load", "Target", *OURS], rows, padded=False)
+    table = report.table(["Load", "Target", *ways], rows, padded=False)
     return wrapped(f"{text} It clearly misses {len(rows)}:") + f"\n\n{table}"
 
 
@@ -155,6 +204,7 @@ def environment(results):
 BLOCKS = {
     "headline": headline,
     "summary": summary,
+    "podman": podman_comparison,
     "comparison": comparison,
     "targets": missed_targets,
     "environment": environment,

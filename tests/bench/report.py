@@ -30,7 +30,7 @@ def document(setup, results):
         judge(target, contender, results)
         for target in TARGETS
         for contender in results.get(target.load, ())
-        if CONTENDERS[contender].judged
+        if CONTENDERS[contender].judged and target.only in (None, contender)
     ]
     return {"setup": setup, "loads": loads, "targets": targets}
 
@@ -120,6 +120,8 @@ def limit_text(target):
     reference = target["of_contender"] or target["of_load"]
     if target["of_late"]:
         reference = "the cost without early sockets"
+    if target.get("of_engine"):
+        reference = "Podman without b4ns"
     if target["plus_trap"]:
         reference = f"the sum of a round trip and {reference}"
     unit = f"times {reference}" if reference else LOADS[target["load"]].unit

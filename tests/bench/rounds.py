@@ -28,8 +28,8 @@ PLACEMENTS = {
     "free": lambda cpus: (cpus, cpus),
 }
 
-# These groups leave servers running, which would take CPU time and ports from the other loads.
-GROUPS_WITH_OWN_LAB = ["neighbours", "scale"]
+# These groups leave processes running, which would take CPU time and ports from the other loads.
+GROUPS_WITH_OWN_LAB = ["podman", "neighbours", "scale"]
 
 # After this many stalls or failures in a row, a contender sits out the rest of that load.
 MAX_PROBLEMS = 2
@@ -129,6 +129,10 @@ def run_in_one_lab(loads, plan, deadline):
     return results
 
 
+def weight(loads):
+    return sum(LOADS[name].weight for name in loads)
+
+
 def run(loads, plan):
     """Returns results[load][contender]: a sample for each round, and the problems met."""
     by_lab = {}
@@ -138,6 +142,6 @@ def run(loads, plan):
 
     results, deadline = {}, time.monotonic()
     for names in by_lab.values():
-        deadline += plan.total_seconds * len(names) / len(loads)
+        deadline += plan.total_seconds * weight(names) / weight(loads)
         results |= run_in_one_lab(names, plan, deadline)
     return results

@@ -5,6 +5,8 @@ import math
 import statistics
 from dataclasses import dataclass
 
+from .contenders import ENGINE_OF
+
 
 @dataclass(frozen=True)
 class Target:
@@ -17,6 +19,8 @@ class Target:
     of_load: str | None = None
     of_late: bool = False  # the same contender without early sockets
     plus_trap: bool = False  # with of_late: that figure, and one round trip to the worker
+    of_engine: bool = False  # the same Podman command without b4ns
+    only: str | None = None  # the one contender that it is for
 
     def met_by(self, value):
         return value >= self.limit if self.at_least else value <= self.limit
@@ -26,6 +30,18 @@ class Target:
 TRAP_LOAD = "tcp-socket"
 
 TARGETS = [
+    Target("podman-stream", 0.97, at_least=True, of_contender="native"),
+    *(
+        Target(f"podman-{load}", 0.95, at_least=True, of_contender="native")
+        for load in ("get", "keep-alive", "pgbench")
+    ),
+    Target("podman-close", 0.9, at_least=True, of_contender="native", only="b4ns-pasta"),
+    Target("podman-close", 0.75, at_least=True, of_contender="native", only="b4ns-bridge"),
+    *(
+        Target(f"podman-{load}", 1, at_least=True, of_engine=True)
+        for load in ("stream", "get", "keep-alive", "pgbench", "close")
+    ),
+    Target("podman-start-up", 1.15, of_engine=True),
     Target("stream", 0.97, at_least=True, of_contender="native"),
     Target("round-trip", 1.05, of_contender="native"),
     Target("file", 1.05, of_contender="native"),
@@ -106,6 +122,8 @@ def reference_samples(target: Target, contender: str, results: dict) -> list[flo
     def samples(load: str, name: str) -> list[float | None]:
         return results.get(load, {}).get(name, {"samples": []})["samples"]
 
+    if target.of_engine:
+        return samples(target.load, ENGINE_OF[contender])
     if not target.of_late:
         return samples(target.of_load or target.load, target.of_contender or contender)
     late = f"{contender}-late"
@@ -121,7 +139,7 @@ def reference_samples(target: Target, contender: str, results: dict) -> list[flo
 def judge(target, contender, results):
     """One row of the verdict table. `results[load][contender]` has samples and problems."""
     own = results[target.load][contender]
-    if target.of_contender or target.of_load or target.of_late:
+    if target.of_contender or target.of_load or target.of_late or target.of_engine:
         summary = summarize_ratio(own["samples"], reference_samples(target, contender, results))
     else:
         summary = summarize(own["samples"])

@@ -19,6 +19,7 @@ import pytest
 from bench import applications, chart, neighbours, policy, proxy, publish, report
 from bench.commands import server_argv
 from bench.contenders import (
+    ENGINE_OF,
     B4nsCrun,
     B4nsRun,
     Contender,
@@ -62,6 +63,9 @@ def tiny_run(output, loads, *arguments):
     """One round of the shortest samples, which must give a figure for every load and target."""
     contenders = "native,minimal,early,b4ns-run,b4ns-crun,b4ns-run-late,b4ns-crun-late,"
     contenders += "rootful-veth,loopback,socat,bridge,relay,vxlan"
+    if set(loads) & set(GROUPS["podman"]):
+        harness.sandbox.fetched("podman-5.8", "tests/run --slow and micromamba")
+        contenders += f",{','.join(chart.CONTENDERS)}"
     run = bench(
         f"--loads={','.join(loads)}",
         f"--contenders={contenders}",
@@ -84,7 +88,8 @@ def tiny_run(output, loads, *arguments):
                 assert cell["ratios"]["native"]["count"] == 1
 
     judged = list(dict.fromkeys((row["load"], row["of_contender"]) for row in saved["targets"]))
-    assert judged == [(t.load, t.of_contender) for t in TARGETS if t.load in loads]
+    wanted = ((t.load, t.of_contender) for t in TARGETS if t.load in loads)
+    assert judged == list(dict.fromkeys(wanted))
     for row in saved["targets"]:
         absent = row["of_contender"] == "pasta"
         assert row["verdict"] in (["not measured"] if absent else ["holds", "missed"])
@@ -111,6 +116,8 @@ def test_tiny_run_of_the_default_loads_rewrites_the_documentation(checkout):
         ["native", "b4ns-crun", "vxlan"],
         *[["b4ns-crun"]] * 3,
     ]
+    assert set(contenders["podman-stream"]) == {"native", *chart.CONTENDERS}
+    assert set(contenders["podman-start-up"]) == set(chart.CONTENDERS)
     after = contents(checkout)
     for name in publish.RESULTS, publish.CHART, "docs/performance.md":
         assert after[name] != before[name]
@@ -204,8 +211,8 @@ def test_tables_refuses_other_files(tmp_path, text):
     assert "other.json' is not a file that --json wrote" in result.stderr
 
 
-def invented_results(loads=DEFAULT_LOADS, **changes):
-    """Every figure is 8, which meets every target, but for `changes` to samples of b4ns-run."""
+def invented_results(loads=DEFAULT_LOADS, of="b4ns-run", **changes):
+    """Every figure is 8, which meets every target, but for `changes` to one contender's samples."""
     contenders = [
         "native",
         "early",
@@ -215,9 +222,12 @@ def invented_results(loads=DEFAULT_LOADS, **changes):
         "b4ns-crun-late",
         "pasta",
     ]
-    results = {load: {name: cell_of([8] * 6) for name in contenders} for load in loads}
+    results = {}
+    for load in loads:
+        names = ["native", *chart.CONTENDERS] if load in GROUPS["podman"] else contenders
+        results[load] = {name: cell_of([8] * 6) for name in names}
     for load, samples in changes.items():
-        results[load]["b4ns-run"] = cell_of(samples)
+        results[load][of] = cell_of(samples)
     return report.document(SETUP, results)
 
 
@@ -273,7 +283,7 @@ def test_page_tells_two_targets_of_one_load_apart() -> None:
 @pytest.mark.parametrize(
     ("readme", "document", "complaint"),
     [
-        ("", invented_results(["stream"]), "also needs the loads round-trip"),
+        ("", invented_results(["stream"]), "also needs the loads podman-stream"),
         ("", invented_results(memory=[None]), "no figure for memory under b4ns-run"),
         ("<!-- bench: other -->\n<!-- end -->\n", invented_results(), "is not one of headline"),
         ("<!-- bench: headline -->\nProse.\n", invented_results(), "lacks its line <!-- end -->"),
@@ -288,12 +298,33 @@ def test_no_file_changes_after_a_refusal(checkout, readme, document, complaint):
     assert complaint in result.stderr
 
 
-def test_chart_draws_a_time_as_its_inverse_and_leaves_out_absent_peers():
-    results = report.Results([invented_results(stream=[2] * 6, connect=[16] * 6)])
-    labels = [node.text for node in ElementTree.fromstring(chart.draw(results))]
-    assert labels[labels.index("One TCP stream") + 2] == "0.25"
-    assert labels[labels.index("Connect, read, close") + 2] == "0.50"
-    assert "pasta" in labels and "slirp4netns" not in labels
+def test_chart_headline_and_table_compare_podman_with_and_without_b4ns():
+    changes = {"podman-stream": [None] * 2, "podman-get": [2] * 6, "podman-start-up": [4] * 6}
+    results = report.Results([invented_results(of="podman-pasta", **changes)])
+
+    labels = [node.text for node in ElementTree.fromstring(chart.draw(results)) if node.text]
+    assert labels[labels.index("One TCP stream") + 1 :][:4] == ["1.00", "stalled", "1.00", "1.00"]
+    assert labels[labels.index("Redis") + 1 :][:4] == ["1.00", "0.25", "1.00", "1.00"]
+
+    headline = " ".join(publish.headline(results).split())
+    assert "open connections run at 1.00, against 0.25 to 1.00," in headline
+    assert "takes 1.00 to 2.00 times as long" in headline
+
+    table = publish.podman_comparison(results)
+    assert "| 8.00 Gbit/s | 1.00 | stalled | 1.00 | 1.00 |" in table
+    assert "|  | 8.00 ms | 4.00 ms | 8.00 ms | 8.00 ms |" in table
+
+
+@pytest.mark.parametrize(
+    ("contender", "verdict"), [("b4ns-pasta", "missed"), ("b4ns-bridge", "holds")]
+)
+def test_each_of_podmans_networks_has_its_own_limit_and_reference(contender, verdict):
+    def verdicts(of, samples):
+        document = invented_results(["podman-close"], of, **{"podman-close": samples})
+        return [row["verdict"] for row in document["targets"] if row["contender"] == contender]
+
+    assert verdicts(contender, [6.5] * 6) == [verdict, "missed"]
+    assert verdicts(ENGINE_OF[contender], [9] * 6) == ["holds", "missed"]
 
 
 def test_only_the_last_of_the_rules_lets_the_client_through(lab):
