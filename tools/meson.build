@@ -18,6 +18,7 @@ b4ns_run = executable('b4ns-run',
 
 subdir('ctl')
 subdir('oci')
+subdir('ports')
 subdir('daemon')
 subdir('probe')
 subdir('etcd')
