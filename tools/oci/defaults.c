@@ -53,8 +53,22 @@ static void squeeze_spaces(char *text)
 
 static bool is_under_rootlesskit(void)
 {
-	/* With --detach-netns, its engine stays in the host's network namespace. */
+	/*
+	 * With --detach-netns, its engine stays in the host's network namespace. dockerd,
+	 * containerd and the shim all pass their environment on to the runtime.
+	 */
 	return supervisor_is_needed() || getenv("ROOTLESSKIT_STATE_DIR");
+}
+
+bool defaults_use_supervisor(void)
+{
+	/* One answer for the whole process, even if the supervisor stops meanwhile. */
+	static int answer = -1;
+
+	if (answer < 0)
+		answer = supervisor_is_needed() ||
+			 (is_under_rootlesskit() && supervisor_is_listening());
+	return answer;
 }
 
 int defaults_gather_flags(char **flags, const char *own, bool by_supervisor,

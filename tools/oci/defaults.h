@@ -9,6 +9,12 @@
 #define DEFAULTS_FILE ".config/b4ns/oci.conf"
 
 /*
+ * Whether a container is for the host's supervisor. Under RootlessKit's --detach-netns a server
+ * would do, but a supervisor that is running has rules of its own, and reloads its containers.
+ */
+bool defaults_use_supervisor(void);
+
+/*
  * Sets *flags, to be freed, to the defaults and then the container's own flags, with one space
  * between words. supervisor.conf applies to all of RootlessKit's containers. The host's
  * supervisor reads it anyway, so it is named only for a server.

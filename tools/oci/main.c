@@ -109,7 +109,7 @@ static int accelerate(struct creation *creation, struct b4ns_error *error)
 		return r;
 
 	/* b4nsd's supervisor does not exist yet, so we only check the flags for it. */
-	bool by_supervisor = !nerdctl.listener && supervisor_is_needed();
+	bool by_supervisor = !nerdctl.listener && defaults_use_supervisor();
 
 	creation->reservation.dry_run = nerdctl.listener != NULL;
 	r = defaults_gather_flags(&flags, creation->bundle.flags, by_supervisor, error);
@@ -130,7 +130,7 @@ static int accelerate(struct creation *creation, struct b4ns_error *error)
 static int leave_untouched(struct creation *creation, struct b4ns_error *error)
 {
 	struct reservation *reservation = &creation->reservation;
-	bool by_supervisor = supervisor_is_needed() && supervisor_is_listening();
+	bool by_supervisor = defaults_use_supervisor() && supervisor_is_listening();
 	cleanup_free char *flags = NULL;
 	int r = defaults_gather_flags(&flags, "", by_supervisor, error);
 
@@ -159,7 +159,7 @@ static int exempt_if_tracer(struct creation *creation, struct b4ns_error *error)
 
 	/* The host's supervisor is outside our user namespace, and so out of its reach. */
 	if (creation->exemption || !container_can_trace_us(bundle->config) ||
-	    supervisor_is_needed())
+	    defaults_use_supervisor())
 		return 0;
 	creation->exemption = "it has CAP_SYS_PTRACE in b4ns's user namespace";
 
