@@ -265,12 +265,6 @@ def test_pod(lab, podman):
     assert_nothing_left(lab)
 
 
-def test_flags_on_a_pod_fail(lab, podman):
-    podman.run(["pod", "create", "--name=shop", *flags("--deny host")])
-    start = podman.run(["pod", "start", "shop"], check=False)
-    assert start.returncode != 0 and "give it to each of them" in start.stderr
-
-
 @both
 @pytest.mark.parametrize(
     ("option", "reason"),

@@ -2,6 +2,7 @@
 /* Questions about config.json. An image can set annotations, so none earns an exemption. */
 #include "container.h"
 
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -78,6 +79,19 @@ bool container_is_pod_infra(const cJSON *config)
 
 	return strcmp(program, "/pause") == 0 ||
 	       (strcmp(program, "/catatonit") == 0 && json_lists(args, "-P"));
+}
+
+pid_t container_network_owner(const cJSON *config)
+{
+	const char *path = json_text(find_namespace(config, "network"), "path");
+	char *end;
+
+	if (strncmp(path, "/proc/", strlen("/proc/")) != 0)
+		return 0;
+
+	long pid = strtol(path + strlen("/proc/"), &end, 10);
+
+	return strcmp(end, "/ns/net") == 0 && pid > 0 && pid <= INT_MAX ? (pid_t)pid : 0;
 }
 
 static bool has_mount(const cJSON *config, const char *destination)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "base/json.h"
 #include "worker/reservation.h"
@@ -18,6 +19,9 @@ bool container_can_trace_us(const cJSON *config);
 
 /* Whether it only holds a pod's namespaces. */
 bool container_is_pod_infra(const cJSON *config);
+
+/* The process whose network namespace it joins as /proc/PID/ns/net, or 0. */
+pid_t container_network_owner(const cJSON *config);
 
 /* Fills in what a reservation says of its capabilities and its network. */
 void container_describe(const cJSON *config, struct reservation *reservation);

@@ -16,6 +16,7 @@
 #include "engine/netns_members.h"
 #include "invocation.h"
 #include "nerdctl.h"
+#include "pod.h"
 #include "profile.h"
 #include "runtime.h"
 #include "service.h"
@@ -188,11 +189,6 @@ static int check_flags_apply(const struct creation *creation, struct b4ns_error 
 				 "%s cannot apply to this container, as %s: remove one or "
 				 "the other",
 				 RESERVATION_SYSCTL, creation->exemption);
-	if (container_is_pod_infra(creation->bundle.config))
-		return error_set(error, -EINVAL,
-				 "%s on a pod would not reach its containers: give it to "
-				 "each of them",
-				 RESERVATION_SYSCTL);
 	return 0;
 }
 
@@ -201,8 +197,11 @@ static int edit_bundle(struct creation *creation, struct b4ns_error *error)
 	container_describe(creation->bundle.config, &creation->reservation);
 	creation->exemption = container_exemption(creation->bundle.config);
 
-	int r = exempt_if_tracer(creation, error);
+	int r = pod_apply_flags(&creation->bundle, creation->call, error);
 
+	if (r < 0)
+		return r;
+	r = exempt_if_tracer(creation, error);
 	if (r < 0)
 		return r;
 	r = check_flags_apply(creation, error);
