@@ -6,7 +6,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import sandbox, wait_until
 from oci_checks import (
     DENIED,
     IDLE,
@@ -285,3 +285,50 @@ def test_exempt_containers_pass_through(lab, podman, option, reason):
     podman.run(["pod", "rm", "--all", "--force", "--time=0"])
     podman.run(["rm", "--all", "--force", "--time=0"])
     assert_nothing_left(lab)
+
+
+@pytest.mark.parametrize(
+    "podman", ["b4ns-oci", pytest.param("b4ns-oci-crun", marks=pytest.mark.full)], indirect=True
+)
+def test_cgroups_can_be_disabled_over_crun(lab, podman):
+    disabled = ["--cgroups=disabled"]
+    assert output(podman, disabled, connect_command(lab.remote.ipv4)) == lab.host.ipv4
+    podman.runtime = "crun"
+    assert output(podman, disabled, connect_command(lab.remote.ipv4)) == SLIRP_ADDRESS
+    podman.runtime = "b4ns-oci-runc"
+    assert "not compatible with NoCgroups" in refusal(podman, disabled)
+
+
+_FAMILIES = """
+import errno, socket
+audit = socket.AF_NETLINK, socket.SOCK_RAW, 9
+for arguments in (socket.AF_VSOCK,), audit, (socket.AF_NETLINK, socket.SOCK_RAW), (socket.AF_UNIX,):
+    try:
+        socket.socket(*arguments)
+        print("made")
+    except OSError as error:
+        print(errno.errorcode[error.errno])
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "audit"),
+    [
+        (flags("--udp"), "EINVAL"),
+        pytest.param([], "EINVAL", marks=pytest.mark.full),
+        pytest.param(flags("--deny host"), "EINVAL", marks=pytest.mark.full),
+        pytest.param(["--cap-add=AUDIT_WRITE", *flags("--udp")], "made", marks=pytest.mark.full),
+    ],
+    ids=["udp", "plain", "rules", "audit"],
+)
+def test_the_built_in_profile_of_podman_5_merges(lab, options, audit):
+    listen(lab.remote)
+    podman = lab.podman("b4ns-oci-runc", version="5.8")
+    settings = podman.home / ".config/containers/containers.conf.d/70-profile.conf"
+    settings.write_text('[containers]\nseccomp_profile = ""\n')
+    script = ["sh", "-c", '"$@" && python3 -Sc "$0"', _FAMILIES, *connect_command(lab.remote.ipv4)]
+    with sandbox.hidden("/usr/share/containers"):  # and its seccomp.json
+        argv = ["--log-level=debug", "run", "--rm", *options, *podman.image(), *script]
+        process = podman.run(argv)
+    assert "Loading default seccomp profile" in process.stderr
+    assert process.stdout.split() == [lab.host.ipv4, "EPERM", audit, "made", "made"]
