@@ -26,12 +26,13 @@ The profile gets SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV if the runtime's
 Each container gets a *b4ns-server*(1) of its own. That server ends
 with the container, or when the container is deleted or fails to be created. Inside
 RootlessKit's network namespace, as under rootless Docker, the *b4ns-supervisor*(1)
-on the host is used instead, and *create* fails if there is none.
+on the host is used instead, and *create* fails if there is none. With
+*--detach-netns*, the supervisor is used if it is listening.
 
 A container that shares the engine's network namespace is left untouched, and so
 is a privileged one, which is recognised by having CAP_SYS_ADMIN, CAP_SYS_MODULE
 and no masked paths. So is a container that could trace its own worker: one with
-CAP_SYS_PTRACE and no user namespace of its own, except under RootlessKit.
+CAP_SYS_PTRACE and no user namespace of its own, except under the supervisor.
 *b4nsctl status* lists these containers with the reason.
 
 The profile that nerdctl writes for bypass4netns is replaced by b4ns's. If
@@ -62,12 +63,19 @@ fails to start instead of running without its rules.
 - The flags, with the names of the files below, have at most 4095 bytes.
   Put more in a file, and name it with *--config*.
 
+A Podman pod's flags come before those of each of its containers. The infra
+container takes the pod's *-p* as *--forward*.
+
 # REFUSALS
 
 In these cases *create* fails, and the container does not run without b4ns:
 
 - A flag is bad, or a published port is in use.
-- There are flags for a container that is left untouched, or for a pod as a whole.
+- There are flags for a container that is left untouched.
+- A pod has flags, and a member has another network, or a container outside the
+  pod joins its infra container's.
+- A pod's flags publish UDP, a Unix socket or ports from a file; or its infra
+  container is not Podman's, or runs another command.
 - The container would be left untouched, and _oci.conf_ or the host's supervisor
   has rules that deny something; or _oci.conf_ exists, and the container could
   trace its own worker.
@@ -105,7 +113,8 @@ _~/.config/b4ns/supervisor.conf_
 	RootlessKit.
 
 _/etc/containers/containers.conf.d/50-b4ns.conf_
-	Tells Podman the three names. Under a prefix other than _/usr_ it is in
+	Tells Podman the three names, and replaces its lists *runtime_supports_json*
+	and *runtime_supports_nocgroup*. Under a prefix other than _/usr_ it is in
 	_PREFIX/etc_, where Podman does not look.
 
 _BUNDLE/config.json_
