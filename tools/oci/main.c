@@ -16,6 +16,7 @@
 #include "engine/netns_members.h"
 #include "invocation.h"
 #include "nerdctl.h"
+#include "pod.h"
 #include "profile.h"
 #include "runtime.h"
 #include "service.h"
@@ -109,7 +110,7 @@ static int accelerate(struct creation *creation, struct b4ns_error *error)
 		return r;
 
 	/* b4nsd's supervisor does not exist yet, so we only check the flags for it. */
-	bool by_supervisor = !nerdctl.listener && supervisor_is_needed();
+	bool by_supervisor = !nerdctl.listener && defaults_use_supervisor();
 
 	creation->reservation.dry_run = nerdctl.listener != NULL;
 	r = defaults_gather_flags(&flags, creation->bundle.flags, by_supervisor, error);
@@ -130,7 +131,7 @@ static int accelerate(struct creation *creation, struct b4ns_error *error)
 static int leave_untouched(struct creation *creation, struct b4ns_error *error)
 {
 	struct reservation *reservation = &creation->reservation;
-	bool by_supervisor = supervisor_is_needed() && supervisor_is_listening();
+	bool by_supervisor = defaults_use_supervisor() && supervisor_is_listening();
 	cleanup_free char *flags = NULL;
 	int r = defaults_gather_flags(&flags, "", by_supervisor, error);
 
@@ -159,7 +160,7 @@ static int exempt_if_tracer(struct creation *creation, struct b4ns_error *error)
 
 	/* The host's supervisor is outside our user namespace, and so out of its reach. */
 	if (creation->exemption || !container_can_trace_us(bundle->config) ||
-	    supervisor_is_needed())
+	    defaults_use_supervisor())
 		return 0;
 	creation->exemption = "it has CAP_SYS_PTRACE in b4ns's user namespace";
 
@@ -188,11 +189,6 @@ static int check_flags_apply(const struct creation *creation, struct b4ns_error 
 				 "%s cannot apply to this container, as %s: remove one or "
 				 "the other",
 				 RESERVATION_SYSCTL, creation->exemption);
-	if (container_is_pod_infra(creation->bundle.config))
-		return error_set(error, -EINVAL,
-				 "%s on a pod would not reach its containers: give it to "
-				 "each of them",
-				 RESERVATION_SYSCTL);
 	return 0;
 }
 
@@ -201,8 +197,11 @@ static int edit_bundle(struct creation *creation, struct b4ns_error *error)
 	container_describe(creation->bundle.config, &creation->reservation);
 	creation->exemption = container_exemption(creation->bundle.config);
 
-	int r = exempt_if_tracer(creation, error);
+	int r = pod_apply_flags(&creation->bundle, creation->call, error);
 
+	if (r < 0)
+		return r;
+	r = exempt_if_tracer(creation, error);
 	if (r < 0)
 		return r;
 	r = check_flags_apply(creation, error);
