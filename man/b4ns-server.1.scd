@@ -65,6 +65,14 @@ A runtime gives these as the _options_ of *b4ns_server_start*(3).
 	The container's name in the log and in *b4nsctl status*, in place of the id. It
 	need not be unique.
 
+*--bundle* _PATH_
+	The container's OCI bundle, as an absolute path. If it is in Podman's storage,
+	*b4nsctl status* finds the container's name there.
+
+*--forwarder-note* _TEXT_
+	One line for *b4nsctl status* that says which of the engine's published ports
+	stay with its forwarder, and why, such as "53/udp: UDP is not taken".
+
 *--program* _NAME_
 	The server's own name, in the log and in *ps*(1).
 

@@ -134,6 +134,8 @@ static int run_keeper(struct service *service, struct b4ns_error *error)
 		.traps = container->traps,
 		.id = service->args.id,
 		.command = service->args.command,
+		.bundle = service->args.bundle,
+		.forwarder_note = service->args.forwarder_note,
 		.traits = container->traits,
 	};
 

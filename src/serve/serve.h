@@ -12,8 +12,9 @@ struct serve_args {
 	const struct shortcut_scope *scope;
 	/* Of this, only pid, traps, under_engine and what config_known covers. */
 	struct engine_container container;
-	const char *id;	      /* or NULL */
-	char *const *command; /* or NULL */
+	/* As in struct status_subject. */
+	const char *id, *bundle, *forwarder_note;
+	char *const *command;
 	int notify;
 	/*
 	 * The container's network namespace, if its first process itself waits for worker.answer,

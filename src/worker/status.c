@@ -45,6 +45,8 @@ static uint32_t put_body(FILE *file, const struct b4ns_policy *policy,
 	}
 	put_text(file, subject->id);
 	put_text(file, reason);
+	put_text(file, subject->bundle);
+	put_text(file, subject->forwarder_note);
 	for (char *const *word = subject->command; word && *word; word++)
 		put_text(file, *word);
 	return ports;
@@ -67,6 +69,7 @@ static int make_head(struct status_head *head, const struct status_subject *subj
 	head->made_ms = now.tv_sec * 1000LL + now.tv_nsec / 1000000;
 	head->id = subject->id ? digest_add(0, subject->id, strlen(subject->id)) : 0;
 	head->traits = subject->traits;
+	head->has_bundle = true;
 	return 0;
 }
 

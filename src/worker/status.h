@@ -28,8 +28,9 @@ struct status_traits {
 
 /*
  * The file, in this machine's byte order: the head, each port with its path,
- * the id, the reason for having no worker, and the words of the command. Every
- * text ends with a NUL, and is empty where there is none.
+ * the id, the reason for having no worker, the bundle and the forwarder note if
+ * has_bundle is set, and the words of the command. Every text ends with a NUL,
+ * and is empty where there is none.
  */
 struct status_head {
 	uint32_t version; /* written last: 0 while the file is incomplete */
@@ -42,7 +43,8 @@ struct status_head {
 	uint64_t counts[STATUS_COUNTS];
 	uint64_t id; /* a digest of the container's id */
 	struct status_traits traits;
-	char left_alone[64]; /* why its connections to the outside are not switched, or empty */
+	char left_alone[63]; /* why its connections to the outside are not switched, or empty */
+	uint8_t has_bundle;  /* 0 in the files of earlier releases, whose workers may still run */
 };
 
 struct status_port {
@@ -55,8 +57,11 @@ struct status_port {
 struct status_subject {
 	pid_t pid;
 	unsigned traps;
-	const char *id;	      /* or NULL */
-	char *const *command; /* or NULL */
+	/* Each of these may be NULL. */
+	const char *id;
+	char *const *command;
+	const char *bundle;	    /* its directory, as an absolute path */
+	const char *forwarder_note; /* which ports stay with the engine's forwarder, and why */
 	struct status_traits traits;
 };
 

@@ -12,12 +12,16 @@
 #include "cli/log.h"
 #include "server.h"
 
-static const char *id, *label, *own_name, *stderr_path, *traits;
+static const char *id, *label, *own_name, *stderr_path, *traits, *bundle, *forwarder_note;
 static bool under_engine;
 
 static const struct flag flags[] = {
 	{ "id", 0, FLAG_TEXT, &id, "ID", "the container's, by which it can be found" },
 	{ "label", 0, FLAG_TEXT, &label, "TEXT", "its name in the log and in b4nsctl status" },
+	{ "bundle", 0, FLAG_TEXT, &bundle, "PATH",
+	  "its OCI bundle, near which b4nsctl status\nlooks for its name" },
+	{ "forwarder-note", 0, FLAG_TEXT, &forwarder_note, "TEXT",
+	  "for b4nsctl status: which ports stay with\nthe engine's forwarder, and why" },
 	{ "engine", 0, FLAG_BOOL, &under_engine, NULL,
 	  "an engine owns its network: without one, it\nis to have none" },
 	{ "traits", 0, FLAG_TEXT, &traits, "LIST",
@@ -83,6 +87,8 @@ static void parse_command_line(struct serve_args *args, char **argv)
 		flags_usage_error(&program, "standard input has no request of a runtime");
 	args->command = *command ? command : NULL;
 	args->id = label ?: id;
+	args->bundle = bundle;
+	args->forwarder_note = forwarder_note;
 	args->container.under_engine = under_engine;
 	if (traits)
 		parse_traits(&args->container);

@@ -131,6 +131,8 @@ static int start_worker(struct serve_args *args, struct inside *inside, struct b
 		.traps = args->container.traps,
 		.id = args->id,
 		.command = args->command,
+		.bundle = args->bundle,
+		.forwarder_note = args->forwarder_note,
 	};
 	int r = args->netns < 0 ? open_through_proc(args, &inside->root, error) : 0;
 

@@ -14,7 +14,8 @@ struct status_entry {
 	struct b4ns_port *ports;
 	char *file; /* the contents, into which the strings point */
 	const char *id;
-	const char *reason;	   /* why it never had a worker, or "" */
+	const char *reason;		     /* why it never had a worker, or "" */
+	const char *bundle, *forwarder_note; /* or "" */
 	const char *command, *end; /* words, each with its NUL, up to the end of the file */
 
 	/* Filled in while the report is made. */

@@ -117,6 +117,8 @@ static void add_container(cJSON *containers, struct status_entry *entry)
 		add_text(container, "reason",
 			 *entry->reason ? entry->reason : "its worker has died");
 	add_text(container, "left_alone", entry->head.left_alone);
+	add_text(container, "bundle", entry->bundle);
+	add_text(container, "forwarder_note", entry->forwarder_note);
 
 	cJSON *ports = cJSON_AddArrayToObject(container, "ports");
 	cJSON *counts = cJSON_AddObjectToObject(container, "counts");

@@ -135,6 +135,10 @@ static void print_container(const cJSON *container)
 	}
 	cJSON_ArrayForEach (port, json_get(container, "ports"))
 		print_port(port);
+	if (json_get(container, "forwarder_note")) {
+		print_label("forwarder");
+		print_last(container, "forwarder_note");
+	}
 	print_label("calls");
 	cJSON_ArrayForEach (count, json_get(container, "counts"))
 		printf("%.0f %s%s", count->valuedouble, count->string, count->next ? ", " : "\n");
