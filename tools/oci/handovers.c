@@ -43,7 +43,7 @@ static int accept_connection(const struct handovers *handovers)
 	return r; /* NOLINT(clang-analyzer-unix.Malloc): the epoll set has it */
 }
 
-static int attach(const struct handovers *handovers, struct b4ns_handover *handover,
+static int attach(struct handovers *handovers, struct b4ns_handover *handover,
 		  struct b4ns_error *error)
 {
 	cleanup_close int notify = b4ns_handover_take_fd(handover);
@@ -51,8 +51,22 @@ static int attach(const struct handovers *handovers, struct b4ns_handover *hando
 	if (strcmp(b4ns_handover_id(handover), handovers->id) != 0)
 		return error_set(error, -EINVAL, "the hand-over is that of container '%.200s'",
 				 b4ns_handover_id(handover));
-	return b4ns_server_attach(handovers->service->server, notify, b4ns_handover_traps(handover),
-				  b4ns_handover_pid(handover), error);
+
+	unsigned traps = b4ns_handover_traps(handover);
+	pid_t pid = b4ns_handover_pid(handover);
+	int r = b4ns_server_attach(handovers->service->server, notify, traps, pid, error);
+
+	if (r < 0 || !handovers->service->ports_at_start)
+		return r;
+	if (handovers->started) {
+		/* An exec before `start` would lose its server if that were replaced. */
+		handovers->service->ports_at_start = false;
+		return 0;
+	}
+	handovers->first.notify = take_fd(&notify);
+	handovers->first.traps = traps;
+	handovers->first.pid = pid;
+	return 0;
 }
 
 /* An image can provoke a refusal through its annotations, and must not escape its rules so. */
@@ -101,9 +115,14 @@ static bool dispatch(struct handovers *handovers)
 	return false;
 }
 
-int handovers_open(struct handovers *handovers, const struct service *service, const char *id)
+int handovers_open(struct handovers *handovers, struct service *service, const char *id)
 {
-	*handovers = (struct handovers){ .service = service, .id = id, .events = events_open() };
+	*handovers = (struct handovers){
+		.service = service,
+		.id = id,
+		.events = events_open(),
+		.first.notify = -1,
+	};
 	if (handovers->events < 0)
 		return handovers->events;
 	if (!service->server)
@@ -111,13 +130,23 @@ int handovers_open(struct handovers *handovers, const struct service *service, c
 	return events_add(handovers->events, service->listener.sock, EPOLLIN, NULL);
 }
 
-void handovers_forward(struct handovers *handovers, int process)
+bool handovers_forward(struct handovers *handovers, int process, int other)
 {
-	struct pollfd fds[] = { for_reading(process), for_reading(handovers->events) };
+	struct pollfd fds[] = { for_reading(process), for_reading(other),
+				for_reading(handovers->events) };
 
-	while (!fds[0].revents) {
+	while (!fds[0].revents && !fds[1].revents) {
 		TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1));
 		while (dispatch(handovers))
 			continue;
 	}
+	return !fds[0].revents;
+}
+
+int handovers_repeat_first(const struct handovers *handovers, struct b4ns_error *error)
+{
+	if (handovers->first.notify < 0)
+		return 0;
+	return b4ns_server_attach(handovers->service->server, handovers->first.notify,
+				  handovers->first.traps, handovers->first.pid, error);
 }

@@ -8,13 +8,26 @@
 #include "service.h"
 
 struct handovers {
-	const struct service *service;
+	struct service *service;
 	const char *id;
 	int events;
 	bool started; /* the server has the container's first process */
+
+	/* Kept while the service has ports_at_start, for another server. */
+	struct {
+		int notify; /* or -1 */
+		unsigned traps;
+		pid_t pid;
+	} first;
 };
 
-int handovers_open(struct handovers *handovers, const struct service *service, const char *id);
+int handovers_open(struct handovers *handovers, struct service *service, const char *id);
 
-/* Returns once the process of this pidfd has exited, and nothing is left to read. */
-void handovers_forward(struct handovers *handovers, int process);
+/*
+ * Returns once the process of this pidfd has exited or `other`, which may be -1, is readable, and
+ * nothing is left to read. True if the process is still there.
+ */
+bool handovers_forward(struct handovers *handovers, int process, int other);
+
+/* Gives the first hand-over, if that has come, to a server that has replaced the first. */
+int handovers_repeat_first(const struct handovers *handovers, struct b4ns_error *error);

@@ -120,6 +120,8 @@ void invocation_parse(struct invocation *call, char **argv)
 		parse_create_or_run(call);
 	else if (strcmp(command, "exec") == 0)
 		parse_exec(call);
+	else if (strcmp(command, "start") == 0)
+		call->start_id = *scan_flags(call->command + 1, &(struct runtime_flag){ 0 }, NULL);
 }
 
 /* containerd shows the last entry whose level is "error", and nothing else. */

@@ -17,6 +17,9 @@ struct invocation {
 	/* Only for exec. */
 	const char *exec_id;
 	const char *process_file;
+
+	/* Only for start. */
+	const char *start_id;
 };
 
 void invocation_parse(struct invocation *call, char **argv);

@@ -20,6 +20,7 @@
 #include "profile.h"
 #include "runtime.h"
 #include "service.h"
+#include "start_request.h"
 #include "supervisor.h"
 #include "text.h"
 #include "watcher.h"
@@ -113,6 +114,9 @@ static int accelerate(struct creation *creation, struct b4ns_error *error)
 	bool by_supervisor = !nerdctl.listener && defaults_use_supervisor();
 
 	creation->reservation.dry_run = nerdctl.listener != NULL;
+	creation->service.netns = ports_netns_path(creation->bundle.config);
+	creation->service.ports_at_start = strcmp(*creation->call->command, "create") == 0 &&
+					   ports_come_later(creation->bundle.config);
 	r = defaults_gather_flags(&flags, creation->bundle.flags, by_supervisor, error);
 	if (r < 0)
 		return r;
@@ -249,6 +253,7 @@ static int prepare_container(const struct invocation *call, const char *runtime,
 	const char *pid_file = call->pid_file ?: *own_pid_file;
 	const struct watched_container container = {
 		.id = call->id,
+		.bundle = call->bundle,
 		.pid_file = call->foreground ? NULL : pid_file,
 		.own_pid_file = *own_pid_file != NULL,
 		.exemption = creation.exemption,
@@ -256,7 +261,8 @@ static int prepare_container(const struct invocation *call, const char *runtime,
 		.service = &creation.service,
 	};
 
-	return watcher_start(&container, error);
+	r = watcher_start(&container, error);
+	return r < 0 ? r : ports_await_forwarder(&creation.service.ports, error);
 }
 
 /* Refuses an exec that could remove the firewall which holds a container's egress rules. */
@@ -294,6 +300,8 @@ static int pass_on(const struct invocation *call, struct b4ns_error *error)
 		return r;
 	if (call->exec_id)
 		r = check_exec(call, error);
+	else if (call->start_id)
+		r = start_request_send(call->start_id, error);
 	else if (call->id)
 		r = prepare_container(call, runtime, &own_pid_file, error);
 	if (r < 0)

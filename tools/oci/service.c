@@ -9,6 +9,8 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/procfs.h"
+#include "bridge.h"
 #include "cli/runtime_dir.h"
 #include "cli/server_options.h"
 #include "cli/settings.h"
@@ -44,10 +46,11 @@ int service_locate(struct service *service, bool by_supervisor, struct b4ns_erro
 	return 0;
 }
 
-static int start_server(struct service *service, struct b4ns_policy *policy, const char *bundle,
-			const struct reservation *reservation, struct b4ns_error *error)
+static int start_server(struct service *service, struct b4ns_policy *policy,
+			struct b4ns_error *error)
 {
-	cleanup_free char *log = text_format("%s/" LOG_NAME, bundle);
+	const struct reservation *reservation = service->reservation;
+	cleanup_free char *log = text_format("%s/" LOG_NAME, service->bundle);
 	cleanup_free char *traits =
 		text_format("none%s%s%s", reservation->net_admin ? ",net-admin" : "",
 			    reservation->no_network ? ",no-network" : "",
@@ -55,18 +58,141 @@ static int start_server(struct service *service, struct b4ns_policy *policy, con
 
 	if (!log || !traits)
 		return error_set(error, -ENOMEM, "%m");
-	service->log =
-		open(log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
+	if (service->log < 0)
+		service->log =
+			open(log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOFOLLOW | O_CLOEXEC,
+			     0600);
 	if (service->log < 0)
 		return error_set(error, -errno, "cannot write %s: %m", log);
 
 	/* A label and no id: ids are unique only within one state directory of one runtime. */
+	/* clang-format off */
 	const char *const options[] = {
-		SERVER_OPTIONS,	 "--engine", "--traits", traits, "--label",
-		reservation->id, "--stderr", log,	 NULL,
+		SERVER_OPTIONS, "--engine",
+		"--traits", traits,
+		"--label", reservation->id,
+		"--stderr", log,
+		"--bundle", service->bundle,
+		"--forwarder-note", service->ports.note,
+		NULL,
 	};
-	int r = b4ns_server_start(&service->server, policy, NULL, options, error);
+	/* clang-format on */
 
+	return b4ns_server_start(&service->server, policy, NULL, options, error);
+}
+
+/* Why the container is to take no ports from its forwarder, or NULL. */
+static const char *reason_to_refuse(const struct reservation *reservation)
+{
+	if (reservation->pod_infra)
+		return "they belong to a pod";
+	/* Its firewall would not see the connections. */
+	if (reservation->net_admin)
+		return "it has CAP_NET_ADMIN";
+	return NULL;
+}
+
+/* Returns 1 with a server that has the ports, or 0 and the reason why there is none. */
+static int try_with_ports(struct service *service, struct b4ns_error *error)
+{
+	const char *reason = reason_to_refuse(service->reservation);
+
+	if (reason)
+		return error_set(error, 0, "%s", reason);
+	if (ports_apply(&service->ports, service->forwarding, error) < 0)
+		return 0;
+
+	int r = ports_release(&service->ports, error);
+
+	if (r == 0)
+		return error_set(error, 0, "b4ns-ports has ended");
+	return r < 0 ? r : start_server(service, service->forwarding, error) == 0;
+}
+
+/* Starts a server, with the ports on offer if it can have them. */
+static int serve(struct service *service, struct b4ns_error *error)
+{
+	if (service->ports.values) {
+		int r = try_with_ports(service, error);
+
+		if (r < 0)
+			return r;
+		if (r > 0) {
+			ports_confirm(&service->ports);
+			return 0;
+		}
+		ports_refuse(&service->ports, error->message);
+	}
+	return start_server(service, service->policy, error);
+}
+
+static int read_policy(struct b4ns_policy **policy, const struct reservation *reservation,
+		       struct b4ns_error *error)
+{
+	int r = settings_new_policy(policy);
+
+	if (r < 0)
+		return error_set(error, r, "%m");
+	return flags_parse_metadata(reservation->flags, RESERVATION_SYSCTL, *policy, error);
+}
+
+static bool publishes_tcp(const struct b4ns_policy *policy)
+{
+	struct b4ns_port port;
+
+	for (size_t i = 0; b4ns_policy_port(policy, i, &port) > 0; i++)
+		if (port.protocol == IPPROTO_TCP && !port.path)
+			return true;
+	return false;
+}
+
+/* A filter cannot be changed later, so this goes by what may come. */
+static bool needs_accept_trapped(const struct service *service)
+{
+	if (service->ports_at_start)
+		return true;
+	if (!publishes_tcp(service->policy) || service->reservation->no_network)
+		return false;
+	return !*service->netns || bridge_may_reach(service->netns);
+}
+
+static int prepare_for_ports(struct service *service, struct b4ns_error *error)
+{
+	const struct reservation *reservation = service->reservation;
+
+	if (reservation->no_network || reason_to_refuse(reservation))
+		service->ports_at_start = false;
+	ports_read_offer(&service->ports, service->netns, false);
+	if (service->ports.values || service->ports_at_start) {
+		int r = read_policy(&service->forwarding, reservation, error);
+
+		if (r < 0)
+			return r;
+	}
+	if (!needs_accept_trapped(service))
+		return 0;
+	return b4ns_policy_set(service->policy, "trap-accept", "true", error);
+}
+
+static int reserve_here(struct service *service, const char *bundle, struct b4ns_error *error)
+{
+	const struct reservation *reservation = service->reservation;
+	int r = read_policy(&service->policy, reservation, error);
+
+	if (r < 0)
+		return r;
+	r = reservation_admit(reservation, service->policy, error);
+	if (r < 0)
+		return r;
+	if (reservation->dry_run)
+		return (int)reservation_traps(service->policy);
+	service->bundle = realpath(bundle, NULL);
+	if (!service->bundle)
+		return error_set(error, -errno, "cannot use %s: %m", bundle);
+	r = prepare_for_ports(service, error);
+	if (r < 0)
+		return r;
+	r = serve(service, error);
 	if (r < 0)
 		return r;
 	r = listen_socket_bind(&service->listener);
@@ -74,21 +200,6 @@ static int start_server(struct service *service, struct b4ns_policy *policy, con
 		return error_set(error, r, "cannot listen on %s: %m",
 				 service->listener.address.sun_path);
 	return (int)b4ns_server_traps(service->server);
-}
-
-static int reserve_here(struct service *service, struct b4ns_policy *policy, const char *bundle,
-			const struct reservation *reservation, struct b4ns_error *error)
-{
-	int r = flags_parse_metadata(reservation->flags, RESERVATION_SYSCTL, policy, error);
-
-	if (r < 0)
-		return r;
-	r = reservation_admit(reservation, policy, error);
-	if (r < 0)
-		return r;
-	if (reservation->dry_run)
-		return (int)reservation_traps(policy);
-	return start_server(service, policy, bundle, reservation, error);
 }
 
 int service_reserve(struct service *service, const char *bundle, const char *id, const char *flags,
@@ -104,23 +215,38 @@ int service_reserve(struct service *service, const char *bundle, const char *id,
 				 "the flags may have at most %zu bytes: put them in a file, "
 				 "and give --config FILE",
 				 sizeof(reservation->flags) - 1);
+	service->reservation = reservation;
+	if (service->by_supervisor || reservation->dry_run)
+		service->ports_at_start = false;
 	if (service->by_supervisor)
 		return supervisor_reserve(&service->connection, reservation, error);
+	return reserve_here(service, bundle, error);
+}
 
-	struct b4ns_policy *policy;
-	int r = settings_new_policy(&policy);
+int service_take_ports(struct service *service, pid_t pid, struct b4ns_error *error)
+{
+	ports_read_offer(&service->ports, proc_path(pid, "ns/net").text, true);
+	if (!service->ports.values && !service->ports.note[0])
+		return 0;
+	b4ns_server_stop(service->server);
+	b4ns_server_free(take_pointer(service->server));
+
+	int r = serve(service, error);
 
 	if (r < 0)
-		error_set(error, r, "%m");
-	else
-		r = reserve_here(service, policy, bundle, reservation, error);
-	b4ns_policy_free(policy);
-	return r;
+		return r;
+	/* A worker looks for the forwarder when it gets its container. */
+	r = ports_await_forwarder(&service->ports, error);
+	return r < 0 ? r : 1;
 }
 
 void service_close(struct service *service)
 {
 	b4ns_server_free(take_pointer(service->server));
+	b4ns_policy_free(take_pointer(service->policy));
+	b4ns_policy_free(take_pointer(service->forwarding));
+	free(take_pointer(service->bundle));
+	ports_close(&service->ports);
 	close_fd(&service->log);
 	close_fd(&service->connection);
 	if (service->listener.sock < 0)

@@ -4,6 +4,8 @@
  * container ends, and passes hand-overs on. This watcher lasts while the runtime's call does, and
  * then while the container's first process does. A failed create, an exit and a delete all end it
  * alike.
+ *
+ * Where the forwarder starts after `create`, the watcher also takes its ports, when `start` asks.
  */
 #pragma once
 
@@ -11,6 +13,7 @@
 
 struct watched_container {
 	const char *id;
+	const char *bundle;
 	const char *pid_file;  /* NULL if the runtime stays in the foreground */
 	bool own_pid_file;     /* the engine did not ask for it, so it is removed */
 	const char *exemption; /* or NULL: what b4nsctl status is to say meanwhile */
