@@ -20,6 +20,7 @@
 #define B4NS_TRAP_SOCKET 0x40U   /* socket, for egress rules: datagram, raw, packet and vsock */
 #define B4NS_TRAP_DUP 0x80U      /* dup2 and dup3, so that a switch cannot undo one */
 #define B4NS_TRAP_EARLY 0x200U   /* socket, for TCP: ("early-sockets", "true") asks for it */
+#define B4NS_TRAP_ACCEPT 0x800U  /* accept, to give a published listener other connections too */
 /* clang-format on */
 
 /*

@@ -22,6 +22,20 @@ static inline int events_add(int set, int fd, uint32_t events, void *data)
 	return or_errno(epoll_ctl(set, EPOLL_CTL_ADD, fd, &event));
 }
 
+/* Unless *set is open already, opens it as a member of `outer`, where its event carries `data`. */
+static inline int events_open_nested(int *set, int outer, void *data)
+{
+	if (*set >= 0)
+		return 0;
+
+	cleanup_close int inner = events_open();
+	int r = inner < 0 ? inner : events_add(outer, inner, EPOLLIN, data);
+
+	if (r == 0)
+		*set = take_fd(&inner);
+	return r;
+}
+
 /* The events carry the descriptor in data.fd. */
 static inline int events_add_fd(int set, int fd, uint32_t events)
 {

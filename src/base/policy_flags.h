@@ -25,6 +25,12 @@
 	     "a bind to PORT listens on the host's HOST_PORT or\n"                                 \
 	     "at PATH; ports may be ranges (8000-8009), and\n"                                     \
 	     "/udp needs --udp")                                                                   \
+	FLAG(forward, "forward", 0, "[HOST_IP:]HOST_PORT:PORT[/any]",                              \
+	     "the same, as an engine's port forwarder would:\n"                                    \
+	     "no client is seen to come from loopback")                                            \
+	FLAG(trap_accept, "trap-accept", 0, NULL,                                                  \
+	     "let clients on the container's own network reach\n"                                  \
+	     "a published port without a relay")                                                   \
 	FLAG(ignore, "ignore", 0, "CIDR|auto",                                                     \
 	     "these destinations stay inside (default: auto,\n"                                    \
 	     "the container's own subnets)")                                                       \

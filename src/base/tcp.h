@@ -28,3 +28,9 @@ static inline void tcp_reset_on_close(int sock)
 
 	setsockopt(sock, SOL_SOCKET, SO_LINGER, &none, sizeof(none));
 }
+
+static inline void tcp_reset(int sock)
+{
+	tcp_reset_on_close(sock);
+	close(sock);
+}

@@ -12,6 +12,8 @@ char *policy_dump(const struct b4ns_policy *policy)
 
 	fprintf(out, "%d %d %d %d %zu\n", settings->ignore_auto, settings->ignore_bind,
 		settings->udp, (int)settings->early_sockets, policy->egress.allows);
+	fprintf(out, "%d %d %d\n", settings->trap_accept, settings->needs_accept,
+		settings->wants_accept);
 	for (int v4 = 0; v4 <= 1; v4++)
 		fputs(address_format(&(struct address){ settings->outbound[v4] }).text, out);
 	for (size_t i = 0; i < policy->publish_count; i++)

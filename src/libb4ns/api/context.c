@@ -35,6 +35,7 @@ static void init(struct b4ns_context *context, const struct b4ns_policy *policy,
 {
 	*context = (struct b4ns_context){
 		.container = { .flags = flags,
+			       .pid = journal->pid,
 			       .has_udp = policy->settings.udp,
 			       .has_linux_6_18 = linux_is_at_least("6.18"),
 			       .journal = journal->header,
@@ -43,7 +44,10 @@ static void init(struct b4ns_context *context, const struct b4ns_policy *policy,
 			       .log.max_priority = -1,
 			       .published = &context->published,
 			       .outbound = &context->outbound },
-		.published = { .policy = policy_hold(policy), .inner_listeners.events = -1 },
+		.published = { .policy = policy_hold(policy),
+			       .inner_listeners.events = -1,
+			       .host_listeners.events = -1,
+			       .waiting.events = -1 },
 		.outbound = { .spare.sock = -1, .routing = -1 },
 		.journal = journal,
 		.restores_rules = journal->header->has_had_rules,
@@ -182,6 +186,13 @@ int b4ns_context_resume(struct b4ns_context **context, struct b4ns_policy *polic
 	int r = check_traps(b4ns_policy_traps(policy), flags, error);
 	if (r < 0)
 		return r;
+	if (policy->settings.needs_accept && policy_publish_count(policy) &&
+	    !((flags & B4NS_TRAP_CORE) && (flags & B4NS_TRAP_ACCEPT)))
+		return error_set(
+			error, -EINVAL,
+			"the container's seccomp filter does not trap accept, which a port "
+			"needs that is forwarded or published twice: make its profile again "
+			"with these settings, and restart it");
 	r = is_first ? b4ns_policy_reserve(policy, error) : ports_reserve(policy, error);
 	if (r < 0)
 		return r;
@@ -233,6 +244,8 @@ void b4ns_context_free(struct b4ns_context *context)
 	bool may_be_resumed = !context->owns_journal && !context->container_has_ended;
 
 	inner_listeners_free(&context->published.inner_listeners);
+	host_listeners_free(&context->published.host_listeners);
+	waiting_free(&context->published.waiting);
 	pending_free(&container->pending);
 	bindings_free(&context->published.bindings, may_be_resumed);
 	nshelpers_stop(&container->nshelpers);

@@ -19,8 +19,9 @@ struct b4ns_context {
 	struct outbound outbound;
 
 	struct b4ns_journal *journal;
-	bool owns_journal;   /* then no other context will use it */
-	bool has_recovered;  /* it has answered the calls that an earlier worker left */
+	bool owns_journal; /* then no other context will use it */
+	bool has_started;  /* it has opened its listeners, and answered what an earlier worker left
+			    */
 	bool restores_rules; /* the next b4ns_context_set_rules repeats an earlier worker's */
 	struct syscall_map syscalls;
 

@@ -71,7 +71,8 @@ int b4ns_context_fd(struct b4ns_context *context)
 static void serve_events(struct b4ns_context *context)
 {
 	struct container *container = &context->container;
-	struct inner_listeners *inner_listeners = &context->published.inner_listeners;
+	struct published *published = &context->published;
+	struct inner_listeners *inner_listeners = &published->inner_listeners;
 	struct epoll_event events[64];
 	int count = epoll_wait(container->events, events, ARRAY_SIZE(events), 0);
 	bool timer_expired = false;
@@ -84,6 +85,11 @@ static void serve_events(struct b4ns_context *context)
 		} else if (object == inner_listeners) {
 			published_sweep(container);
 			inner_listeners_accept(inner_listeners, container);
+		} else if (object == &published->host_listeners) {
+			published_sweep(container);
+			host_listeners_accept(container);
+		} else if (object == &published->waiting) {
+			waiting_dispatch(&published->waiting);
 		} else if (object == &container->pending) {
 			timer_expired = true;
 		} else {
@@ -110,7 +116,8 @@ static void serve_notification(struct b4ns_context *context, int notify)
 
 /*
  * Tables are swept as they grow, which leaves the closed sockets of the last burst in them. So
- * large ones are also swept when calls cease: after 1 s, 4 s, and so on for about an hour.
+ * large ones are also swept when calls cease: after 1 s, 4 s, and so on for about an hour. That
+ * also finds the published listeners that have been closed.
  */
 static int milliseconds_until_sweep(const struct b4ns_context *context)
 {
@@ -118,6 +125,7 @@ static int milliseconds_until_sweep(const struct b4ns_context *context)
 	bool has_garbage = fdtable_count(container->sockets.table) > LARGE_TABLE ||
 			   container->sw->threads.count > LARGE_TABLE ||
 			   container->sockets.any_connection_kept ||
+			   context->published.inner_listeners.first ||
 			   container->nshelpers.blocked.count;
 
 	if (!has_garbage || context->idle_timeouts >= IDLE_SWEEPS)
@@ -130,6 +138,16 @@ static void sweep_while_idle(struct b4ns_context *context)
 	context->idle_timeouts++;
 	b4ns_fdtable_sweep(context->container.sockets.table);
 	threads_sweep(&context->container.sw->threads);
+	if (context->published.inner_listeners.first)
+		published_sweep(&context->container);
+}
+
+static void start(struct b4ns_context *context)
+{
+	context->has_started = true;
+	if (!context->owns_journal)
+		recover_calls(context);
+	host_listeners_start(&context->container);
 }
 
 /*
@@ -144,9 +162,8 @@ static int serve(struct b4ns_context *context, int wake_fd, int timeout)
 	size_t count = context->notify_count;
 	struct pollfd *events = &fds[count], *wake = &fds[count + 1];
 
-	if (!context->has_recovered && !context->owns_journal)
-		recover_calls(context);
-	context->has_recovered = true;
+	if (!context->has_started)
+		start(context);
 
 	*events = (struct pollfd){ .fd = context->container.events, .events = POLLIN };
 	*wake = (struct pollfd){ .fd = wake_fd, .events = POLLIN };

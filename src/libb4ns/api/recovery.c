@@ -109,11 +109,10 @@ void recover_calls(struct b4ns_context *context)
 	struct journal_header *journal = context->journal->header;
 
 	/* A server may make no call for days, but its inner listeners must open now. */
+	const struct call no_call = call_of_first_process(&context->container);
+
 	if (journal->netns_cookie)
-		netns_enter(&(struct call){ .container = &context->container,
-					    .notify = -1,
-					    .request.pid = context->journal->pid,
-					    .sock = -1 });
+		netns_enter(&no_call);
 	recover_current(context);
 	/*
 	 * A call that becomes pending again takes the first free entry, which is never a later one.

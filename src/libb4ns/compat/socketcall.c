@@ -23,8 +23,8 @@ static const struct socket_call {
 	[SYS_GETPEERNAME] = { SYSCALL_GETPEERNAME, handle_getpeername, 3 },
 	[SYS_SETSOCKOPT] = { SYSCALL_SETSOCKOPT, handle_setsockopt, 5 },
 	[SYS_GETSOCKOPT] = { SYSCALL_GETSOCKOPT, handle_getsockopt, 5, B4NS_TRAP_UNIX },
-	[SYS_ACCEPT] = { SYSCALL_ACCEPT, handle_accept, 3, B4NS_TRAP_UNIX },
-	[SYS_ACCEPT4] = { SYSCALL_ACCEPT4, handle_accept, 4, B4NS_TRAP_UNIX },
+	[SYS_ACCEPT] = { SYSCALL_ACCEPT, handle_accept, 3, B4NS_TRAP_UNIX | B4NS_TRAP_ACCEPT },
+	[SYS_ACCEPT4] = { SYSCALL_ACCEPT4, handle_accept, 4, B4NS_TRAP_UNIX | B4NS_TRAP_ACCEPT },
 	[SYS_SOCKET] = { SYSCALL_SOCKET, handle_socket, 3, B4NS_TRAP_UDP | B4NS_TRAP_SOCKET },
 	/* These can carry MSG_FASTOPEN and an address. SYS_SEND has no address. */
 	[SYS_SENDTO] = { SYSCALL_SEND, handle_send, 6 },

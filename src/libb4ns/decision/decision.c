@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "base/routing.h"
 #include "base/sock.h"
+#include "publish/forwarding.h"
 #include "publish/published.h"
 
 /* The runtime knows only these two types. */
@@ -97,6 +98,10 @@ static int examine_local_destination(const struct call *call, const struct addre
 	int r = published_sweep(call->container);
 	if (r < 0)
 		return r;
+	/* By way of an inner listener, both ends see the addresses that they would natively. */
+	if (!udp && container_traps_accept(call->container) &&
+	    inner_listeners_serve(&published->inner_listeners, to))
+		return 0;
 	*rule = bindings_rule_for(&published->bindings, to, udp);
 	return 0;
 }
@@ -180,18 +185,29 @@ int decision_record(const struct call *call, const struct decision *decision, in
 	return 0;
 }
 
-int decide_bind(const struct call *call, const struct binding *binding, struct verdict *verdict)
+int decide_bind(const struct call *call, struct binding *binding, struct verdict *verdict)
 {
-	const struct b4ns_policy *policy = call->container->published->policy;
-	bool closed = false;
+	struct container *container = call->container;
+	const struct b4ns_policy *policy = container->published->policy;
+	struct b4ns_path outside = { .kind = B4NS_PATH_NONE };
 
-	/* Only a default --publish depends on this. */
-	if (policy->defaults.publishes) {
-		int r = outbound_is_closed(call->container->outbound, call->type, &closed);
+	binding->is_forwarded = forwarding_reaches(container, binding);
+	/* Only a default --publish and a --forward depend on this. */
+	if (policy->defaults.publishes || binding->is_forwarded) {
+		int r = outbound_find_path(container->outbound, NULL, call->type, &outside);
 
 		if (r < 0)
 			return r;
 	}
-	*verdict = policy_bind(policy, &binding->local, binding->v6only, binding->udp, closed);
+	binding->network_is_closed = outside.kind == B4NS_PATH_CLOSED;
+	/* The network may have a firewall or a proxy, which a host socket would pass. */
+	if (outside.kind == B4NS_PATH_INSIDE)
+		binding->is_forwarded = false;
+
+	*verdict = policy_bind(policy, &binding->local, binding->v6only, binding->udp,
+			       binding->network_is_closed);
+	if (verdict->publish && verdict->publish->forwards && !binding->is_forwarded)
+		*verdict = (struct verdict){ .kind = VERDICT_INSIDE,
+					     .reason = "its forwarded port is relayed" };
 	return 0;
 }

@@ -35,5 +35,5 @@ static inline bool decision_has_fallback(const struct decision *decision)
 int decision_record(const struct call *call, const struct decision *decision, int sock,
 		    const struct socket_state *bound);
 
-/* For a bind to a port that the policy publishes. */
-int decide_bind(const struct call *call, const struct binding *binding, struct verdict *verdict);
+/* For a bind to a port that the policy publishes. Notes in the binding which rules reach it. */
+int decide_bind(const struct call *call, struct binding *binding, struct verdict *verdict);

@@ -16,10 +16,11 @@ struct traps_word traps_word(unsigned traps)
 {
 	struct traps_word word;
 
-	snprintf(word.text, sizeof(word.text), TRAPS_FLAG "core%s%s%s%s%s%s",
+	snprintf(word.text, sizeof(word.text), TRAPS_FLAG "core%s%s%s%s%s%s%s",
 		 traps & B4NS_TRAP_NAMES ? ",names" : "", traps & B4NS_TRAP_UNIX ? ",unix" : "",
 		 traps & B4NS_TRAP_UDP ? ",udp" : "", traps & B4NS_TRAP_SOCKET ? ",socket" : "",
-		 traps & B4NS_TRAP_DUP ? ",dup" : "", traps & B4NS_TRAP_EARLY ? ",early" : "");
+		 traps & B4NS_TRAP_DUP ? ",dup" : "", traps & B4NS_TRAP_EARLY ? ",early" : "",
+		 traps & B4NS_TRAP_ACCEPT ? ",accept" : "");
 	return word;
 }
 

@@ -42,8 +42,8 @@ const struct trap trap_table[] = {
 	{ "landlock_create_ruleset", B4NS_TRAP_CORE, SYSCALL_LANDLOCK_CREATE_RULESET },
 	{ "getsockname", B4NS_TRAP_NAMES, SYSCALL_GETSOCKNAME },
 	{ "getpeername", B4NS_TRAP_NAMES, SYSCALL_GETPEERNAME },
-	{ "accept", B4NS_TRAP_UNIX, SYSCALL_ACCEPT },
-	{ "accept4", B4NS_TRAP_UNIX, SYSCALL_ACCEPT4 },
+	{ "accept", B4NS_TRAP_UNIX | B4NS_TRAP_ACCEPT, SYSCALL_ACCEPT },
+	{ "accept4", B4NS_TRAP_UNIX | B4NS_TRAP_ACCEPT, SYSCALL_ACCEPT4 },
 	{ "getsockopt", B4NS_TRAP_UNIX, SYSCALL_GETSOCKOPT }, /* see divide_options */
 	/* See divide_socket. */
 	{ "socket", B4NS_TRAP_UDP | B4NS_TRAP_SOCKET | B4NS_TRAP_EARLY, SYSCALL_SOCKET },

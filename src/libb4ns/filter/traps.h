@@ -14,7 +14,8 @@
 
 #define TRAPS_ALL                                                                                  \
 	(B4NS_TRAP_CORE | B4NS_TRAP_NAMES | B4NS_TRAP_LANDLOCK | B4NS_TRAP_UNIX | B4NS_TRAP_UDP |  \
-	 B4NS_TRAP_KILLABLE | B4NS_TRAP_SOCKET | B4NS_TRAP_DUP | B4NS_TRAP_EARLY)
+	 B4NS_TRAP_KILLABLE | B4NS_TRAP_SOCKET | B4NS_TRAP_DUP | B4NS_TRAP_EARLY |                 \
+	 B4NS_TRAP_ACCEPT)
 
 struct trap {
 	const char *name; /* of the system call */

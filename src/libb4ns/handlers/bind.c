@@ -59,6 +59,7 @@ static int bind_on_host(struct call *call, struct binding *binding, const struct
 	r = bind_check_inside(call, &binding->local);
 	if (r < 0)
 		return r;
+	host_listeners_make_way(&published->host_listeners, binding);
 	r = bindings_bind_host(&published->bindings, host, domain, binding, &verdict->to);
 	if (r < 0)
 		return r;
@@ -98,10 +99,14 @@ static int bind_published_port(struct call *call, const struct address *local)
 	}
 
 	stats_log(call, local, &verdict);
-	if (binding.rule)
-		r = bind_on_host(call, &binding, &verdict);
-	else
+	r = binding.rule ? bind_on_host(call, &binding, &verdict) : 0;
+	/* It has an option that a host socket cannot have, but a forwarder would reach it inside.
+	 */
+	if (r == -EOPNOTSUPP && binding.rule->forwards)
+		binding.rule = NULL;
+	if (!binding.rule)
 		r = bind_inside_with_binding(call, &binding);
+	host_listeners_update(container, local->port);
 	stats_count(call, &verdict, r);
 	return r;
 }

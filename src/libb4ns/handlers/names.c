@@ -7,6 +7,7 @@
 
 #include "base/sock.h"
 #include "handlers.h"
+#include "publish/forwarding.h"
 #include "publish/published.h"
 #include "request/file_kind.h"
 
@@ -21,6 +22,21 @@ static bool changed_ip_version(const struct call *call, const struct socket_stat
 	return call->program_domain != call->domain || !ip_is_any(&call->local.ip);
 }
 
+/* Whether the socket was accepted on a forwarded port. If so, it gives both ends' addresses. */
+static bool find_forwarded(const struct call *call, struct address *local, struct address *peer)
+{
+	struct raw_address raw = { 0 };
+
+	*local = call->local;
+	if (call->kind != SOCKET_TCP || !call->container->published->policy->settings.needs_accept)
+		return false;
+	/* Unlike getpeername, this works after the connection has ended too. */
+	raw.length = call->domain == AF_INET ? sizeof(raw.in) : sizeof(raw.in6);
+	return getsockopt(call->sock, SOL_SOCKET, SO_PEERNAME, &raw.any, &raw.length) == 0 &&
+	       address_from_raw(peer, &raw, call->domain) &&
+	       forwarding_translate(call, call->sock, local, peer);
+}
+
 static bool find_local_address(const struct call *call, struct address *address)
 {
 	const struct socket_state *state = call_socket_state(call);
@@ -30,7 +46,10 @@ static bool find_local_address(const struct call *call, struct address *address)
 		*address = binding ? binding->local : state->local;
 		return true;
 	}
-	*address = call->local;
+	struct address peer;
+
+	if (find_forwarded(call, address, &peer))
+		return true;
 
 	bool changed_version = changed_ip_version(call, state);
 	if (changed_version)
@@ -51,11 +70,13 @@ static bool find_local_address(const struct call *call, struct address *address)
 static bool find_peer_address(const struct call *call, struct address *address)
 {
 	const struct socket_state *state = call_socket_state(call);
+	struct address local;
 
-	if (!state || !state->has_peer || !sock_has_peer(call->sock))
+	if (state && state->has_peer)
+		*address = state->peer;
+	else if (!find_forwarded(call, &local, address))
 		return false;
-	*address = state->peer;
-	return true;
+	return sock_has_peer(call->sock);
 }
 
 static int answer_with(struct call *call, address_finder *find)

@@ -18,6 +18,7 @@ const struct socket_ops socket_ops[] = {
 		.new_published_socket = tcp_new_published_socket,
 		.listen = tcp_listen,
 		.setsockopt = tcp_setsockopt,
+		.accept = tcp_accept_published,
 	},
 	[SOCKET_UDP] = {
 		.connect = udp_connect,

@@ -41,24 +41,27 @@ typedef const char *item_parser(struct parser *parser, char *item);
 
 static bool same_publish(const struct publish *a, const struct publish *b)
 {
-	if (a->udp != b->udp || a->port != b->port)
+	if (a->udp != b->udp || a->port != b->port || a->forwards != b->forwards ||
+	    a->any_family != b->any_family)
 		return false;
 	if (a->path || b->path)
 		return a->path && b->path && strcmp(a->path, b->path) == 0;
 	return a->both_families == b->both_families && address_equal(&a->host, &b->host);
 }
 
+static bool share_family(const struct publish *a, const struct publish *b)
+{
+	return a->both_families || publish_has_family(b, ip_is_v4(&a->host.ip));
+}
+
 /* Why two different rules cannot both hold, or NULL. */
 static const char *publish_conflict(const struct publish *a, const struct publish *b)
 {
-	bool share_family = a->both_families || b->both_families ||
-			    ip_is_v4(&a->host.ip) == ip_is_v4(&b->host.ip);
-
-	if (a->udp != b->udp || !share_family)
+	if (a->udp != b->udp || !share_family(a, b))
 		return NULL;
-	if (a->port == b->port)
-		return "the container port is already published, and one socket listens in one "
-		       "place";
+	if (a->port == b->port && (a->udp || a->path || b->path))
+		return "the container port is already published, and only a TCP port can be on "
+		       "several host ports";
 	if (a->path && b->path && strcmp(a->path, b->path) == 0)
 		return "the path is already published";
 	if (a->path || b->path || a->host.port != b->host.port)
@@ -66,6 +69,26 @@ static const char *publish_conflict(const struct publish *a, const struct publis
 	if (ip_is_any(&a->host.ip) || ip_is_any(&b->host.ip) || ip_equal(&a->host.ip, &b->host.ip))
 		return "the host port is already published";
 	return NULL;
+}
+
+/* A socket listens in one place, so connections to any other are given to it at accept. */
+static void note_need_of_accept(struct b4ns_policy *policy, const struct publish *rule)
+{
+	struct settings *settings = &policy->settings;
+
+	if (rule->udp || rule->path)
+		return;
+	settings->needs_accept |= rule->forwards;
+	/* The container's own IPv4 clients could not reach that address. */
+	settings->wants_accept |= rule->forwards || !publish_has_family(rule, true);
+	for (size_t i = 0; i < policy->publish_count; i++) {
+		const struct publish *other = &policy->publishes[i];
+
+		if (other->port != rule->port || other->udp || other->path)
+			continue;
+		settings->wants_accept = true;
+		settings->needs_accept |= share_family(other, rule);
+	}
 }
 
 /* A repeated rule is no error. If the rule is added, the policy takes over rule->path. */
@@ -82,6 +105,7 @@ static const char *add_publish(struct b4ns_policy *policy, struct publish *rule)
 	}
 	if (policy->publish_count == POLICY_PUBLISH_MAX)
 		return "more than 4096 published ports";
+	note_need_of_accept(policy, rule);
 	problem = append(policy->publishes, policy->publish_count, *rule);
 	if (!problem)
 		rule->path = NULL;
@@ -189,6 +213,33 @@ static const char *parse_publish(struct parser *parser, char *item)
 	if (path)
 		return publish_on_path(parser, &rule, path, last);
 	return publish_on_ports(parser, &rule, item, last);
+}
+
+static const char *parse_forward(struct parser *parser, char *item)
+{
+	struct publish rule = { .both_families = true, .forwards = true, .reservation = -1 };
+	char *ports = value_after_unix(item) ? NULL : value_cut_last(item, ':');
+	uint16_t last;
+
+	if (!ports)
+		return "expected [HOST_IP:]HOST_PORT:PORT, as in 8080:80";
+
+	const char *suffix = value_cut_last(ports, '/') ?: "tcp";
+
+	rule.any_family = strcasecmp(suffix, "any") == 0;
+	if (!rule.any_family && strcasecmp(suffix, "tcp") != 0)
+		return "only TCP ports can be forwarded";
+
+	const char *problem = value_ports(ports, &rule.port, &last);
+
+	if (problem)
+		return problem;
+	return publish_on_ports(parser, &rule, item, last);
+}
+
+static const char *parse_trap_accept(struct parser *parser, char *item)
+{
+	return value_bool(item, &parser->policy->settings.trap_accept);
 }
 
 static const char *parse_ignore(struct parser *parser, char *item)

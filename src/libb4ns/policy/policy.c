@@ -105,6 +105,11 @@ size_t policy_publish_count(const struct b4ns_policy *policy)
 	return policy->settings.ignore_bind ? 0 : policy->publish_count;
 }
 
+bool publish_has_family(const struct publish *rule, bool v4)
+{
+	return rule->both_families || ip_is_v4(&rule->host.ip) == v4;
+}
+
 int b4ns_policy_port(const struct b4ns_policy *policy, size_t index, struct b4ns_port *port)
 {
 	if (index >= policy_publish_count(policy))
@@ -144,6 +149,9 @@ unsigned b4ns_policy_traps(const struct b4ns_policy *policy)
 	/* Not by default: a runtime's own filter may have rules for socket. */
 	if (policy->settings.early_sockets == EARLY_SOCKETS_ON)
 		traps |= B4NS_TRAP_EARLY;
+	if (policy->settings.trap_accept ||
+	    (policy->settings.wants_accept && policy_publish_count(policy)))
+		traps |= B4NS_TRAP_ACCEPT | B4NS_TRAP_NAMES;
 	if (policy->settings.udp)
 		traps |= B4NS_TRAP_UDP | B4NS_TRAP_NAMES;
 	for (size_t i = 0; i < policy_publish_count(policy); i++) {

@@ -19,6 +19,8 @@ struct publish {
 	struct address host;
 	bool both_families; /* no host address was given; host.ip is :: */
 	bool udp;
+	bool forwards;	 /* it is a --forward */
+	bool any_family; /* with /any: a client may reach a server of the other family */
 	uint16_t port;	 /* in the container */
 	int reservation; /* a socket that holds the host port, or -1 until reserved */
 	char *path;	 /* or NULL: a Unix socket in place of `host` */
@@ -47,7 +49,11 @@ struct b4ns_policy {
 		bool ignore_auto; /* --ignore auto was given; with no --ignore it is implied */
 		bool ignore_bind;
 		bool udp;
-		bool has_file; /* a server can reload it */
+		bool trap_accept;
+		/* What follows from the published ports. */
+		bool needs_accept; /* they cannot be served without B4NS_TRAP_ACCEPT */
+		bool wants_accept; /* without it, some clients do not reach some listeners */
+		bool has_file;	   /* a server can reload it */
 		/* If it is unset, the filter decides: see b4ns_policy_traps. */
 		enum {
 			EARLY_SOCKETS_UNSET,
@@ -121,6 +127,8 @@ bool policy_path_has_untrusted_link(const struct b4ns_policy *policy,
 
 /* How many published ports are in force: none with --ignore-bind. */
 size_t policy_publish_count(const struct b4ns_policy *policy);
+/* Whether the rule takes connections of this family on the host. */
+bool publish_has_family(const struct publish *rule, bool v4);
 /* The B4NS_TRAP_ bits that the routes need. */
 unsigned policy_route_traps(const struct b4ns_policy *policy);
 /* Whether an egress rule says `host`, so that a verdict needs is_host. */

@@ -88,11 +88,6 @@ static int accept_emulated(const struct call *call, const struct socket_state *l
 	return take_fd(&sock);
 }
 
-static int flags_of(const struct call *call)
-{
-	return call->syscall == SYSCALL_ACCEPT4 ? (int)call->args[3] : 0;
-}
-
 /* Replies to the call, with the peer's address and a descriptor for the socket. */
 static int give_to_program(const struct call *call, int sock)
 {
@@ -101,10 +96,11 @@ static int give_to_program(const struct call *call, int sock)
 
 	if (r < 0)
 		return r;
-	r = sock_set_blocking(sock, !(flags_of(call) & SOCK_NONBLOCK));
+	r = sock_set_blocking(sock, !(call_accept_flags(call) & SOCK_NONBLOCK));
 	if (r < 0)
 		return r;
-	return notify_reply_fd(call->notify, call->request.id, sock, flags_of(call) & SOCK_CLOEXEC);
+	return notify_reply_fd(call->notify, call->request.id, sock,
+			       call_accept_flags(call) & SOCK_CLOEXEC);
 }
 
 static int try_accept(struct call *call)
@@ -140,7 +136,7 @@ static int try_accept(struct call *call)
 
 int emulated_tcp_accept(struct call *call)
 {
-	if (flags_of(call) & ~(SOCK_NONBLOCK | SOCK_CLOEXEC))
+	if (call_accept_flags(call) & ~(SOCK_NONBLOCK | SOCK_CLOEXEC))
 		return -EINVAL;
 
 	int r = try_accept(call);

@@ -8,6 +8,7 @@ libb4ns_sources += files(
   'other_ip.c',
   'set_option.c',
   'tcp.c',
+  'tcp_accept.c',
   'tcp_connect.c',
   'udp.c',
   'udp_confine.c',

@@ -46,8 +46,21 @@ int tcp_new_host_socket(const struct call *call, const struct socket_state *old,
 
 int tcp_new_published_socket(const struct call *call, const struct publish *rule)
 {
+	const struct socket_state *old = call_socket_state(call);
+	cleanup_close int sock = tcp_new_host_socket(call, old, call->domain, NULL);
+	struct socket_state *state;
+
 	(void)rule;
-	return tcp_new_host_socket(call, call_socket_state(call), call->domain, NULL);
+	if (sock < 0 || !old || !container_traps_accept(call->container) ||
+	    socket_state_find(call->container, sock))
+		return take_fd(&sock);
+
+	/* The connections that we give it must inherit its options. */
+	int r = socket_state_get(call->container, sock, &state);
+	if (r < 0)
+		return r;
+	r = socket_state_copy_options(call->container, old, state);
+	return r < 0 ? r : take_fd(&sock);
 }
 
 /* A host socket's record has only what getsockopt cannot tell, so the rest is read now. */
@@ -103,10 +116,13 @@ int tcp_listen(struct call *call, int backlog)
 /*
  * A host socket is seldom replaced again, and is then asked for its options. So it needs a record
  * only of those that asking would miss: of keys always, and of the others between two connects.
+ * A listener whose accepts we make needs one of all, to pass them on.
  */
 static bool host_socket_needs_record(const struct call *call, const struct socket_option *option)
 {
 	if (option && (option->kind == OPTION_WRITE_ONLY || option->reason == REASON_KEYS))
+		return true;
+	if (container_traps_accept(call->container) && published_find(call))
 		return true;
 	/* Before Linux 5.15, nothing shows that a size was set. */
 	if (option && option->kind == OPTION_BUFFER && early_socket_is_unused(call))

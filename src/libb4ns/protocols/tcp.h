@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* TCP sockets. tcp_connect.c has connect, and tcp.c the rest. */
+/* TCP sockets. tcp_connect.c has connect, tcp_accept.c accept, and tcp.c the rest. */
 #pragma once
 
 #include "decision/decision.h"
@@ -12,6 +12,7 @@ int tcp_connect_unswitched(struct call *call);
 int tcp_bind_host_socket(struct call *call);
 int tcp_new_published_socket(const struct call *call, const struct publish *rule);
 int tcp_listen(struct call *call, int backlog);
+int tcp_accept_published(struct call *call);
 int tcp_setsockopt(struct call *call, struct option_call *option);
 
 /*

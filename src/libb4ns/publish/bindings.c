@@ -15,12 +15,18 @@ static struct claim *claim_of(const struct bindings *bindings, const struct publ
 	return &bindings->claims[rule - bindings->policy->publishes];
 }
 
+void bindings_note_local(struct bindings *bindings, const struct publish *rule,
+			 const struct in6_addr *ip)
+{
+	claim_of(bindings, rule)->local[ip_is_v4(ip)] = *ip;
+}
+
 static void reclaim(struct bindings *bindings, const struct binding *binding)
 {
 	const struct publish *rule = binding->rule;
 	struct claim *claim = claim_of(bindings, rule);
 
-	claim->local[ip_is_v4(&binding->local.ip)] = binding->local.ip;
+	bindings_note_local(bindings, rule, &binding->local.ip);
 	if (rule->path)
 		path_recall(rule->path, binding->inode, &claim->file);
 	if (bindings_claim(bindings, rule) < 0)
@@ -86,6 +92,7 @@ struct binding binding_describe(int sock, const struct address *local, bool udp)
 	return (struct binding){
 		.local = *local,
 		.owner = st.st_uid,
+		.domain = sock_get(sock, SOL_SOCKET, SO_DOMAIN),
 		.udp = udp,
 		.v6only = sock_get(sock, IPPROTO_IPV6, IPV6_V6ONLY) > 0,
 		.reuse_address = sock_get(sock, SOL_SOCKET, SO_REUSEADDR) > 0,
@@ -119,6 +126,18 @@ bool binding_covers(const struct binding *binding, const struct address *address
 	if (ip_is_v4(ip))
 		return ip_is_v4(&address->ip);
 	return !ip_is_v4(&address->ip) || !binding->v6only;
+}
+
+bool binding_has_family(const struct binding *binding, bool v4)
+{
+	const struct in6_addr *ip = &binding->local.ip;
+
+	return ip_is_v4(ip) == v4 || (v4 && ip_is_any(ip) && !binding->v6only);
+}
+
+struct address binding_host_address(const struct binding *binding)
+{
+	return policy_listener_address(binding->rule, binding_has_family(binding, true));
 }
 
 static bool conflict(const struct binding *candidate, const struct binding *old)
@@ -220,7 +239,7 @@ int bindings_bind_host(struct bindings *bindings, int sock, int domain, struct b
 
 	int r = bind_port(sock, domain, binding, host);
 	if (r == 0)
-		claim->local[ip_is_v4(&binding->local.ip)] = binding->local.ip;
+		bindings_note_local(bindings, binding->rule, &binding->local.ip);
 	/* A listen that we will not see must still be allowed. */
 	if (bindings->listen_is_trapped)
 		port_forbid_bind(binding->rule);

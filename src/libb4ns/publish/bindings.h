@@ -20,7 +20,10 @@ struct binding {
 	const struct publish *rule; /* NULL for a socket inside */
 	ino_t inode;		    /* of the file that it made at its rule's path */
 	uid_t owner;
+	int domain;
 	bool udp, v6only, reuse_address, reuse_port, listening;
+	bool network_is_closed; /* so no default rule applies to it */
+	bool is_forwarded;	/* a --forward of its port leads to it */
 };
 
 /* What this container holds of one --publish rule. */
@@ -49,6 +52,11 @@ struct binding binding_describe(int sock, const struct address *local, bool udp)
 /* Whether a connection or a datagram to the address would come to the binding. */
 bool binding_covers(const struct binding *binding, const struct address *address, bool udp);
 
+/* Whether it takes connections of this family, on some address. */
+bool binding_has_family(const struct binding *binding, bool v4);
+/* Where the host reaches its socket, which has a rule. */
+struct address binding_host_address(const struct binding *binding);
+
 struct binding *bindings_find(const struct bindings *bindings, int sock);
 int bindings_add(struct bindings *bindings, int sock, const struct binding *binding);
 
@@ -71,5 +79,8 @@ const struct publish *bindings_rule_for(const struct bindings *bindings, const s
 /* Whether a host socket listens for this local address. */
 bool bindings_listen_for(const struct bindings *bindings, const struct address *local);
 
+/* Notes that the rule leads to a socket with this address, for bindings_translate. */
+void bindings_note_local(struct bindings *bindings, const struct publish *rule,
+			 const struct in6_addr *ip);
 /* Turns the local address of a socket accepted on a published port into the container's. */
 bool bindings_translate(const struct bindings *bindings, struct address *address);

@@ -9,6 +9,7 @@
 #include "base/events.h"
 #include "base/sock.h"
 #include "base/tcp.h"
+#include "waiting.h"
 
 struct inner_listener {
 	struct inner_listener *next;
@@ -73,30 +74,23 @@ bool inner_listeners_have_port(const struct inner_listeners *listeners, uint16_t
 	return false;
 }
 
-static int make_epoll_set(struct inner_listeners *listeners, const struct container *container)
+bool inner_listeners_serve(const struct inner_listeners *listeners, const struct address *to)
 {
-	cleanup_close int events = events_open();
-
-	if (events < 0)
-		return events;
-
-	int r = events_add(container->events, events, EPOLLIN, listeners);
-	if (r < 0)
-		return r;
-	listeners->events = take_fd(&events);
-	return 0;
+	for (const struct inner_listener *l = listeners->first; l; l = l->next)
+		if (l->local.port == to->port && ip_is_v4(&l->local.ip) == ip_is_v4(&to->ip))
+			return true;
+	return false;
 }
 
 /* The program was allowed to bind this address, so our own rights add nothing. */
-static int listen_inside(const struct call *call, const struct address *local)
+static int listen_inside(const struct call *call, const struct address *local, int domain)
 {
-	int domain = ip_family(&local->ip);
 	cleanup_close int sock = netns_new_socket(call, domain, SOCK_STREAM, 0);
 
 	if (sock < 0)
 		return sock;
 	if (domain == AF_INET6)
-		sock_set(sock, IPPROTO_IPV6, IPV6_V6ONLY, 1);
+		sock_set(sock, IPPROTO_IPV6, IPV6_V6ONLY, !ip_is_v4(&local->ip));
 	sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 1);
 
 	int r = sock_bind(sock, local, domain);
@@ -108,13 +102,13 @@ static int listen_inside(const struct call *call, const struct address *local)
 }
 
 static int open_listener(struct inner_listeners *listeners, const struct call *call,
-			 const struct address *local, const struct publish *rule)
+			 const struct address *local, const struct binding *binding)
 {
 	for (const struct inner_listener *l = listeners->first; l; l = l->next)
 		if (address_equal(&l->local, local))
 			return 0;
 
-	int r = listeners->events < 0 ? make_epoll_set(listeners, call->container) : 0;
+	int r = events_open_nested(&listeners->events, call->container->events, listeners);
 	if (r < 0)
 		return r;
 
@@ -122,15 +116,19 @@ static int open_listener(struct inner_listeners *listeners, const struct call *c
 	if (!listener)
 		return -ENOMEM;
 
-	cleanup_close int sock = listen_inside(call, local);
+	/* A connection that the program gets as it is must be of the program's domain. */
+	int domain =
+		container_traps_accept(call->container) ? binding->domain : ip_family(&local->ip);
+	cleanup_close int sock = listen_inside(call, local, domain);
 	if (sock < 0)
 		return sock;
 	r = events_add(listeners->events, sock, EPOLLIN, listener);
 	if (r < 0)
 		return r;
-	*listener = (struct inner_listener){
-		.next = listeners->first, .sock = take_fd(&sock), .local = *local, .rule = rule
-	};
+	*listener = (struct inner_listener){ .next = listeners->first,
+					     .sock = take_fd(&sock),
+					     .local = *local,
+					     .rule = binding->rule };
 	listeners->first = take_pointer(listener);
 	announce_open(listeners, listeners->first);
 	return 0;
@@ -139,7 +137,7 @@ static int open_listener(struct inner_listeners *listeners, const struct call *c
 void inner_listeners_open(struct inner_listeners *listeners, const struct call *call,
 			  const struct binding *binding)
 {
-	if (!listeners->relay || binding->rule->path)
+	if (binding->rule->path)
 		return;
 	for (int v4 = 0; v4 <= 1; v4++) {
 		struct address local = binding->local;
@@ -149,7 +147,7 @@ void inner_listeners_open(struct inner_listeners *listeners, const struct call *
 		if (ip_is_v4(&local.ip) != v4 || !binding_covers(binding, &local, false))
 			continue;
 
-		int r = open_listener(listeners, call, &local, binding->rule);
+		int r = open_listener(listeners, call, &local, binding);
 		if (r < 0)
 			container_log(
 				call->container, LOG_WARNING,
@@ -191,7 +189,7 @@ static int connect_to_server(struct inner_listeners *listeners, const struct add
 	return take_fd(&sock);
 }
 
-static void accept_one(struct inner_listeners *listeners, const struct container *container,
+static void accept_one(struct inner_listeners *listeners, struct container *container,
 		       const struct inner_listener *listener)
 {
 	struct raw_address raw = { .length = sizeof(raw.storage) };
@@ -203,7 +201,12 @@ static void accept_one(struct inner_listeners *listeners, const struct container
 
 	const struct address server =
 		policy_listener_address(listener->rule, ip_is_v4(&listener->local.ip));
-	int host = connect_to_server(listeners, &server, &client);
+	if (container_traps_accept(container)) {
+		waiting_add(container, (struct connection){ take_fd(&inside), client }, &server);
+		return;
+	}
+
+	int host = listeners->relay ? connect_to_server(listeners, &server, &client) : -EOPNOTSUPP;
 	if (host >= 0) {
 		listeners->relay(listeners->runtime_data, take_fd(&inside), host);
 		return;
@@ -215,7 +218,7 @@ static void accept_one(struct inner_listeners *listeners, const struct container
 	tcp_reset_on_close(inside);
 }
 
-void inner_listeners_accept(struct inner_listeners *listeners, const struct container *container)
+void inner_listeners_accept(struct inner_listeners *listeners, struct container *container)
 {
 	struct epoll_event events[16];
 	int count = epoll_wait(listeners->events, events, ARRAY_SIZE(events), 0);

@@ -3,8 +3,9 @@
  * Inner listeners keep a published port open in the container's own network.
  *
  * One socket cannot listen in two namespaces. So for each family that a published listener
- * serves on the host, an inner listener takes its place in the container. For each connection to
- * that, we connect to the real listener, and give the runtime both sockets to relay between.
+ * serves on the host, an inner listener takes its place in the container, where ss(8) lists it.
+ * If accept is trapped, its connections wait for that: see waiting.h. Otherwise we connect to the
+ * real listener for each, and give the runtime both sockets to relay between.
  * We hold the inner listeners ourselves, so that we can close one before the program binds its
  * port again.
  */
@@ -20,7 +21,7 @@ struct inner_listeners {
 	int events;
 	struct host_addresses host_addresses;
 
-	/* The runtime's. Without `relay` there are no inner listeners. */
+	/* The runtime's. Either callback may be NULL. */
 	b4ns_listener_fn *announce;
 	b4ns_relay_fn *relay;
 	void *runtime_data;
@@ -34,6 +35,8 @@ void inner_listeners_prune(struct inner_listeners *listeners, const struct bindi
 void inner_listeners_free(struct inner_listeners *listeners);
 
 bool inner_listeners_have_port(const struct inner_listeners *listeners, uint16_t port);
+/* Whether one has the port and the family of this address. */
+bool inner_listeners_serve(const struct inner_listeners *listeners, const struct address *to);
 
 /* Call it when `events` is readable, after a sweep of the bindings. */
-void inner_listeners_accept(struct inner_listeners *listeners, const struct container *container);
+void inner_listeners_accept(struct inner_listeners *listeners, struct container *container);

@@ -1,8 +1,11 @@
 libb4ns_sources += files(
   'bind_inside.c',
   'bindings.c',
+  'forwarding.c',
+  'host_listeners.c',
   'inner_listeners.c',
   'ports.c',
   'published.c',
   'source.c',
+  'waiting.c',
 )

@@ -121,6 +121,30 @@ int port_check_free(const struct publish *rule)
 	return sock < 0 ? sock : 0;
 }
 
+static int bind_and_listen(int sock, const struct address *address, int domain)
+{
+	int r = sock_bind(sock, address, domain);
+
+	return r < 0 ? r : or_errno(listen(sock, SOMAXCONN));
+}
+
+int port_listen(const struct publish *rule, bool v4, int domain)
+{
+	const struct address address = { .ip = rule->both_families ? ip_any(v4) : rule->host.ip,
+					 .port = rule->host.port };
+	cleanup_close int sock = socket(domain, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (sock < 0 || sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 1) < 0 ||
+	    (domain == AF_INET6 && sock_set(sock, IPPROTO_IPV6, IPV6_V6ONLY, !v4) < 0))
+		return -errno;
+	port_allow_bind(rule);
+
+	int r = bind_and_listen(sock, &address, domain);
+
+	port_forbid_bind(rule);
+	return r < 0 ? r : take_fd(&sock);
+}
+
 void port_forbid_bind_if_abandoned(const struct publish *rule)
 {
 	if (sock_get(rule->reservation, SOL_SOCKET, SO_REUSEADDR) <= 0)

@@ -27,6 +27,9 @@ void port_forbid_bind(const struct publish *rule);
 /* A worker may have been killed between the two. */
 void port_forbid_bind_if_abandoned(const struct publish *rule);
 
+/* A non-blocking listener for one family of a rule whose lock we hold. */
+int port_listen(const struct publish *rule, bool v4, int domain);
+
 /* The two halves of b4ns_policy_reserve: the ports, and whether the host has --outbound-addr. */
 int ports_reserve(struct b4ns_policy *policy, struct b4ns_error *error);
 int ports_check_outbound(const struct b4ns_policy *policy, struct b4ns_error *error);

@@ -27,8 +27,12 @@ int published_sweep(struct container *container)
 
 	pending_release_listeners(&container->pending);
 
+	size_t before = fdtable_count(published->bindings.table);
 	int r = b4ns_fdtable_sweep(published->bindings.table);
+
 	inner_listeners_prune(&published->inner_listeners, &published->bindings);
+	if (fdtable_count(published->bindings.table) != before)
+		host_listeners_update(container, 0);
 	return r < 0 ? r : 0;
 }
 
@@ -70,6 +74,7 @@ static int listen_on_host(const struct call *call, struct binding *binding, int 
 		return r;
 	binding->listening = true;
 	inner_listeners_open(&published->inner_listeners, call, binding);
+	host_listeners_update(call->container, binding->local.port);
 	return 0;
 }
 

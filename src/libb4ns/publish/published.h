@@ -3,13 +3,17 @@
 #pragma once
 
 #include "bindings.h"
+#include "host_listeners.h"
 #include "inner_listeners.h"
 #include "request/call.h"
+#include "waiting.h"
 
 struct published {
 	const struct b4ns_policy *policy; /* as it was at the start: a reload changes no port */
 	struct bindings bindings;
 	struct inner_listeners inner_listeners;
+	struct host_listeners host_listeners;
+	struct waiting_connections waiting;
 	/*
 	 * Or NULL. The runtime may have sockets of its own in the container, such as a DNS relay.
 	 */
@@ -22,7 +26,7 @@ struct binding *published_find(const struct call *call);
 /* Records the binding of a socket, or replaces its record. */
 int published_add(const struct call *call, int sock, const struct binding *binding);
 
-/* Forgets the sockets that have been closed, and closes their inner listeners. */
+/* Forgets the sockets that have been closed, and brings our own listeners up to date. */
 int published_sweep(struct container *container);
 
 /* -EADDRINUSE if a socket with this binding could not bind or listen, were all in one namespace. */

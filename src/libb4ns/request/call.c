@@ -162,15 +162,20 @@ void call_restore_blocking(const struct call *call, bool was_blocking)
  * be the last, and would leave the socket in its epoll sets. So we close our copy before we reply,
  * unless a signal could come in between and leave the program a descriptor that it never learns of.
  */
+int call_give_socket(const struct call *call, int sock, bool cloexec)
+{
+	if (call->container->flags & B4NS_TRAP_KILLABLE)
+		return notify_add_fd(call->notify, call->request.id, sock, cloexec);
+
+	int r = notify_reply_fd(call->notify, call->request.id, sock, cloexec);
+	return r < 0 ? r : CALL_ANSWERED;
+}
+
 int call_return_socket(const struct call *call, int sock, bool cloexec)
 {
 	cleanup_close int ours = sock;
 
-	if (call->container->flags & B4NS_TRAP_KILLABLE)
-		return notify_add_fd(call->notify, call->request.id, ours, cloexec);
-
-	int r = notify_reply_fd(call->notify, call->request.id, ours, cloexec);
-	return r < 0 ? r : CALL_ANSWERED;
+	return call_give_socket(call, ours, cloexec);
 }
 
 void call_reply(struct call *call, int result)

@@ -88,6 +88,19 @@ static inline bool call_connect_can_block(const struct call *call)
 	return call->type == SOCK_STREAM || call->type == SOCK_SEQPACKET;
 }
 
+static inline int call_accept_flags(const struct call *call)
+{
+	return call->syscall == SYSCALL_ACCEPT4 ? (int)call->args[3] : 0;
+}
+
+/* For work that no call has asked for. The container's first process stands for the caller. */
+static inline struct call call_of_first_process(struct container *container)
+{
+	return (struct call){
+		.container = container, .notify = -1, .request.pid = container->pid, .sock = -1
+	};
+}
+
 /* The record of the call's socket, or NULL. */
 static inline struct socket_state *call_socket_state(const struct call *call)
 {
@@ -124,6 +137,9 @@ void call_restore_blocking(const struct call *call, bool was_blocking);
 
 /* Gives the caller our new socket (consumed) as the call's result. Returns what a handler does. */
 int call_return_socket(const struct call *call, int sock, bool cloexec);
+
+/* The same, but the socket is borrowed. Close it before the handler returns. */
+int call_give_socket(const struct call *call, int sock, bool cloexec);
 
 /* Acts on a handler's result, and closes our copy of the socket. */
 void call_reply(struct call *call, int result);

@@ -12,6 +12,7 @@
 
 struct container {
 	unsigned flags;		   /* the B4NS_TRAP_ bits of its seccomp filter */
+	pid_t pid;		   /* of its first process */
 	bool has_udp;		   /* --udp: its UDP sockets may be the host's */
 	bool checks_unix_connects; /* the runtime has set a filter for Unix sockets */
 	bool has_linux_6_18;	   /* or later: see restart.c */
@@ -37,6 +38,12 @@ struct container {
 static inline bool container_has_early_sockets(const struct container *container)
 {
 	return (container->flags & B4NS_TRAP_CORE) && (container->flags & B4NS_TRAP_EARLY);
+}
+
+/* Whether we make the accepts of published listeners, and so can give them other connections. */
+static inline bool container_traps_accept(const struct container *container)
+{
+	return (container->flags & B4NS_TRAP_CORE) && (container->flags & B4NS_TRAP_ACCEPT);
 }
 
 /* A macro, so that the arguments are evaluated only if the message is wanted. */

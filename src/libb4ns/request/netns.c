@@ -91,6 +91,31 @@ static int run_as_owner(const struct call *call, struct nshelper_job job)
 	return as_caller_run(call, job);
 }
 
+int netns_new_tcp_socket_as_owner(const struct call *call, int domain)
+{
+	const struct socket_arguments arguments = { domain, SOCK_STREAM | SOCK_NONBLOCK, 0 };
+
+	if (!call->container->netns.cookie)
+		return -EACCES;
+	return run_as_owner(call, socket_job(&arguments));
+}
+
+bool netns_own_address(struct netns *netns, bool v4, struct in6_addr *ip)
+{
+	struct connect_facts facts;
+
+	if (!netns->cookie || addresses_get(&netns->addresses, &facts) < 0)
+		return false;
+	for (size_t i = 0; i < facts.count; i++) {
+		if (ip_is_v4(&facts.addresses[i].ip) == v4 &&
+		    !ip_is_scoped(&facts.addresses[i].ip)) {
+			*ip = facts.addresses[i].ip;
+			return true;
+		}
+	}
+	return false;
+}
+
 /* -ENOENT if the helper is in another namespace than the one with this inode. */
 static int check_inode_task(const int *proc, void *inode, size_t length)
 {

@@ -54,5 +54,11 @@ int netns_new_socket(const struct call *call, int domain, int type, int protocol
 /* A socket of any kind, in any network namespace. */
 int netns_new_socket_in(const struct call *call, int netns, int domain, int type, int protocol);
 
+/* A non-blocking TCP socket in the container's namespace, which is no caller's. */
+int netns_new_tcp_socket_as_owner(const struct call *call, int domain);
+
+/* Finds the container's first address of this family that is neither loopback nor link-local. */
+bool netns_own_address(struct netns *netns, bool v4, struct in6_addr *ip);
+
 /* Whether binding the port in the container needs no capability. False when in doubt. */
 bool netns_port_is_unprivileged(const struct netns *netns, uint16_t port);
