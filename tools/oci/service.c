@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <netinet/in.h>
 #include <string.h>
 #include <sys/random.h>
 
@@ -92,38 +93,34 @@ static const char *reason_to_refuse(const struct reservation *reservation)
 	return NULL;
 }
 
-/* Returns 1 with a server that has the ports, or 0 and the reason why there is none. */
-static int try_with_ports(struct service *service, struct b4ns_error *error)
+/* Returns 1 with a server that has the ports on offer, or 0 once they have been refused. */
+static int start_with_ports(struct service *service, struct b4ns_error *error)
 {
+	struct ports *ports = &service->ports;
 	const char *reason = reason_to_refuse(service->reservation);
 
-	if (reason)
-		return error_set(error, 0, "%s", reason);
-	if (ports_apply(&service->ports, service->forwarding, error) < 0)
+	if (reason || ports_apply(ports, service->forwarding, error) < 0) {
+		ports_refuse(ports, reason ?: error->message);
 		return 0;
+	}
 
-	int r = ports_release(&service->ports, error);
+	int r = ports_release(ports, error);
 
-	if (r == 0)
-		return error_set(error, 0, "b4ns-ports has ended");
-	return r < 0 ? r : start_server(service, service->forwarding, error) == 0;
+	if (r < 0)
+		return r;
+	if (r == 0 || start_server(service, service->forwarding, error) < 0) {
+		ports_refuse(ports, r == 0 ? "b4ns-ports has ended" : error->message);
+		return 0;
+	}
+	ports_confirm(ports);
+	return 1;
 }
 
-/* Starts a server, with the ports on offer if it can have them. */
 static int serve(struct service *service, struct b4ns_error *error)
 {
-	if (service->ports.values) {
-		int r = try_with_ports(service, error);
+	int r = service->ports.values ? start_with_ports(service, error) : 0;
 
-		if (r < 0)
-			return r;
-		if (r > 0) {
-			ports_confirm(&service->ports);
-			return 0;
-		}
-		ports_refuse(&service->ports, error->message);
-	}
-	return start_server(service, service->policy, error);
+	return r == 0 ? start_server(service, service->policy, error) : r;
 }
 
 static int read_policy(struct b4ns_policy **policy, const struct reservation *reservation,
