@@ -16,9 +16,11 @@
 #include "engine/netns_members.h"
 #include "invocation.h"
 #include "nerdctl.h"
+#include "pod.h"
 #include "profile.h"
 #include "runtime.h"
 #include "service.h"
+#include "start_request.h"
 #include "supervisor.h"
 #include "text.h"
 #include "watcher.h"
@@ -109,9 +111,12 @@ static int accelerate(struct creation *creation, struct b4ns_error *error)
 		return r;
 
 	/* b4nsd's supervisor does not exist yet, so we only check the flags for it. */
-	bool by_supervisor = !nerdctl.listener && supervisor_is_needed();
+	bool by_supervisor = !nerdctl.listener && defaults_use_supervisor();
 
 	creation->reservation.dry_run = nerdctl.listener != NULL;
+	creation->service.netns = ports_netns_path(creation->bundle.config);
+	creation->service.ports_at_start = strcmp(*creation->call->command, "create") == 0 &&
+					   ports_come_later(creation->bundle.config);
 	r = defaults_gather_flags(&flags, creation->bundle.flags, by_supervisor, error);
 	if (r < 0)
 		return r;
@@ -130,7 +135,7 @@ static int accelerate(struct creation *creation, struct b4ns_error *error)
 static int leave_untouched(struct creation *creation, struct b4ns_error *error)
 {
 	struct reservation *reservation = &creation->reservation;
-	bool by_supervisor = supervisor_is_needed() && supervisor_is_listening();
+	bool by_supervisor = defaults_use_supervisor() && supervisor_is_listening();
 	cleanup_free char *flags = NULL;
 	int r = defaults_gather_flags(&flags, "", by_supervisor, error);
 
@@ -159,7 +164,7 @@ static int exempt_if_tracer(struct creation *creation, struct b4ns_error *error)
 
 	/* The host's supervisor is outside our user namespace, and so out of its reach. */
 	if (creation->exemption || !container_can_trace_us(bundle->config) ||
-	    supervisor_is_needed())
+	    defaults_use_supervisor())
 		return 0;
 	creation->exemption = "it has CAP_SYS_PTRACE in b4ns's user namespace";
 
@@ -188,11 +193,6 @@ static int check_flags_apply(const struct creation *creation, struct b4ns_error 
 				 "%s cannot apply to this container, as %s: remove one or "
 				 "the other",
 				 RESERVATION_SYSCTL, creation->exemption);
-	if (container_is_pod_infra(creation->bundle.config))
-		return error_set(error, -EINVAL,
-				 "%s on a pod would not reach its containers: give it to "
-				 "each of them",
-				 RESERVATION_SYSCTL);
 	return 0;
 }
 
@@ -201,8 +201,11 @@ static int edit_bundle(struct creation *creation, struct b4ns_error *error)
 	container_describe(creation->bundle.config, &creation->reservation);
 	creation->exemption = container_exemption(creation->bundle.config);
 
-	int r = exempt_if_tracer(creation, error);
+	int r = pod_apply_flags(&creation->bundle, creation->call, error);
 
+	if (r < 0)
+		return r;
+	r = exempt_if_tracer(creation, error);
 	if (r < 0)
 		return r;
 	r = check_flags_apply(creation, error);
@@ -250,6 +253,7 @@ static int prepare_container(const struct invocation *call, const char *runtime,
 	const char *pid_file = call->pid_file ?: *own_pid_file;
 	const struct watched_container container = {
 		.id = call->id,
+		.bundle = call->bundle,
 		.pid_file = call->foreground ? NULL : pid_file,
 		.own_pid_file = *own_pid_file != NULL,
 		.exemption = creation.exemption,
@@ -257,7 +261,8 @@ static int prepare_container(const struct invocation *call, const char *runtime,
 		.service = &creation.service,
 	};
 
-	return watcher_start(&container, error);
+	r = watcher_start(&container, error);
+	return r < 0 ? r : ports_await_forwarder(&creation.service.ports, error);
 }
 
 /* Refuses an exec that could remove the firewall which holds a container's egress rules. */
@@ -295,6 +300,8 @@ static int pass_on(const struct invocation *call, struct b4ns_error *error)
 		return r;
 	if (call->exec_id)
 		r = check_exec(call, error);
+	else if (call->start_id)
+		r = start_request_send(call->start_id, error);
 	else if (call->id)
 		r = prepare_container(call, runtime, &own_pid_file, error);
 	if (r < 0)
