@@ -3,6 +3,9 @@
 
     podman = lab.podman(runtime="crun")     also "runc", "b4ns-oci" or "b4ns-oci-runc"
     podman = lab.podman("runc", version="5.8")              or "b4ns-oci-runc"
+    podman = lab.podman(None)               no --runtime: crun in 4.3, runc in 5.8, until
+    podman.enable(), podman.disable()       b4nsctl enable podman, and its opposite
+    podman.ctl("status")                    b4nsctl, in Podman's environment
 
 Version 4.3 is Debian's, and its default network is slirp4netns. Version 5.8 is conda-forge's,
 with that channel's runc, conmon, netavark and pasta, which is its default network. It has
@@ -35,6 +38,7 @@ _VERSION_5_CONF = """
 firewall_driver = "nftables"
 network_config_dir = "{home}/networks"
 [engine]
+runtime = "runc"
 conmon_path = ["{root}/bin/conmon"]
 helper_binaries_dir = [
   "{own}", "{root}/lib/podman", "{root}/libexec/podman", "/usr/lib/podman", "/usr/libexec/podman"
@@ -58,6 +62,15 @@ class Podman(Engine):
         self._program = "podman" if version == "4.3" else self._set_up_version_5(additions)
         lab.cleanup.callback(self._remove_all)
 
+    def ctl(self, *argv, program="b4nsctl", env=None, **options):
+        return self.lab.host.run([program, *argv], env=self.env | (env or {}), **options)
+
+    def enable(self, **options):
+        return self.ctl("enable", "podman", **options)
+
+    def disable(self, **options):
+        return self.ctl("disable", "podman", **options)
+
     def _set_up_version_5(self, additions):
         root = sandbox.fetched(f"podman-{self.version}", "tests/run --slow and micromamba")
         # b4ns-oci prefers the runtime that lies beside it.
@@ -71,7 +84,7 @@ class Podman(Engine):
         return own / "podman"
 
     def _command(self, argv):
-        return [self._program, "--runtime", self.runtime, *argv]
+        return [self._program, *(["--runtime", self.runtime] if self.runtime else []), *argv]
 
     def _load(self, layout):
         return self.run(["pull", "-q", f"oci:{layout.name}"], cwd=layout.parent).stdout.strip()

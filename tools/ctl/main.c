@@ -16,6 +16,8 @@ static const struct {
 	const char *help;
 } subcommands[] = {
 	{ "check", check_main, "try what b4ns needs of this machine, and say what to change" },
+	{ "enable", enable_main, "make Podman run this user's containers with b4ns" },
+	{ "disable", disable_main, "undo that" },
 	{ "status", status_main, "show the running containers, their ports and their sockets" },
 	{ "trace", trace_main, "record the socket calls of a command" },
 	{ "analyze", analyze_main, "tell from a trace what b4ns would do with each socket" },

@@ -4,6 +4,7 @@
 policy_and_options = libb4ns_internal.extract_objects(policy_sources, option_table_source)
 
 b4nsctl = executable('b4nsctl',
+  'command.c',
   'main.c',
   'report.c',
 
@@ -11,6 +12,16 @@ b4nsctl = executable('b4nsctl',
   'check/optional.c',
   'check/programs.c',
   'check/required.c',
+
+  'podman/changes.c',
+  'podman/config.c',
+  'podman/disable.c',
+  'podman/drop_in.c',
+  'podman/enable.c',
+  'podman/lookup.c',
+  'podman/setup.c',
+  'podman/subcommand.c',
+  'podman/toml.c',
 
   'status/diag.c',
   'status/entries.c',

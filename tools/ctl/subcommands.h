@@ -3,6 +3,8 @@
 #pragma once
 
 int check_main(char **argv);
+int enable_main(char **argv);
+int disable_main(char **argv);
 int status_main(char **argv);
 int trace_main(char **argv);
 int analyze_main(char **argv);

@@ -2,9 +2,12 @@
 /* Finding the real runtime, asking for its features, and becoming it. */
 #include "runtime.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
 
 #include "base/child.h"
 #include "base/cleanup.h"
@@ -15,12 +18,41 @@
 
 #define FEATURES_MAX (256 * 1024UL)
 
+static bool is_this_program(const char *path)
+{
+	struct stat its, ours;
+
+	return stat(path, &its) == 0 && stat("/proc/self/exe", &ours) == 0 &&
+	       its.st_dev == ours.st_dev && its.st_ino == ours.st_ino;
+}
+
+/* b4nsctl enable gives Podman a link to us, and puts one to Podman's own runtime beside it. */
+static char *find_beside_link(const char *name)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	const char *executed = (const char *)getauxval(AT_EXECFN);
+	char path[PATH_MAX], target[PATH_MAX] = "";
+
+	if (!executed || *executed != '/')
+		return NULL;
+
+	int directory = (int)(strrchr(executed, '/') - executed);
+	size_t length = snprintf(path, sizeof(path), "%.*s/%s", directory, executed, name);
+
+	if (length >= sizeof(path) || access(path, X_OK) < 0 || is_this_program(path))
+		return NULL;
+	/* The runtime gets the argv[0] that it would get from Podman: crun and scripts read it. */
+	if (readlink(path, target, sizeof(target) - 1) > 0 && *target == '/')
+		return strdup(target);
+	return strdup(path);
+}
+
 /* PATH has no say: Podman sends none with kill and delete, which must reach the same runtime. */
 static char *find_program(const char *name)
 {
 	static const char *const directories[] = { "/usr/bin",	      "/usr/sbin", "/usr/local/bin",
 						   "/usr/local/sbin", "/bin",	   "/sbin" };
-	char *found = helper_find(name);
+	char *found = find_beside_link(name) ?: helper_find(name);
 
 	for (size_t i = 0; !found && i < ARRAY_SIZE(directories); i++) {
 		char path[64];
