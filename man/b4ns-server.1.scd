@@ -51,8 +51,7 @@ A runtime gives these as the _options_ of *b4ns_server_start*(3).
 	will have CAP_NET_ADMIN), *no-network* (its engine gives it none) and
 	*pod-infra* (it only holds a pod's namespaces), between commas. Without this
 	flag, the server goes by the first process's capability bounding set. With it,
-	the runtime also vouches that the container will not have CAP_SYS_PTRACE in the
-	server's user namespace.
+	the checks of capabilities under REFUSALS are the runtime's to make.
 
 *--stderr* _PATH_
 	Append standard error to _PATH_, and close the runtime's at once.
@@ -89,6 +88,9 @@ label, that shows the command line of the process that entered.
 - Its network namespace belongs to the server's user namespace, and its bounding
   set has CAP_SYS_PTRACE. It could then take the host's sockets from the server.
 - Its egress rules cannot be enforced, as *b4ns-network*(1) lists.
+- It is an exec, and is dumpable, or has CAP_SYS_PTRACE as above, or has
+  CAP_NET_ADMIN on a link where the first process did not and there are rules or
+  a configuration file.
 - A resource limit leaves the worker no room, as *b4ns-run*(1) lists.
 
 # FILES

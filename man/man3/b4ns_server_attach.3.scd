@@ -40,7 +40,9 @@ _pid_ is the process that has the filter, or for an exec 0 if that is not known.
 - Otherwise it is as the server's pid namespace has it. The container's first
   process must not run the container's code until the call has returned, and
   must be dumpable if b4ns is its only network. Egress rules on a network of its
-  own are installed at its first trapped call, and it is killed if that fails.
+  own are installed at its first trapped call. If it is refused, then or now, and
+  may have a network, it is killed. The capabilities of an exec, and
+  CAP_SYS_PTRACE, are the caller's to check, as *b4ns-server*(1) lists.
 
 # DESCRIPTORS
 
@@ -58,6 +60,9 @@ code, which could answer its own calls.
 
 *-ESRCH*
 	The container has ended.
+
+*-EBADF*
+	_notify_fd_ is not a seccomp notify descriptor.
 
 *-EINVAL*, *-EPERM*, *-EACCES*
 	The server refuses the container or the exec. _error_ says why.

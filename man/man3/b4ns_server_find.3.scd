@@ -21,8 +21,8 @@ int b4ns_server_stop(const struct b4ns_server *server);
 # DESCRIPTION
 
 *b4ns_server_find*() gives another process of the runtime the server that was
-started with _id_, once that has its container. Call it on the host, as the same
-user and with the same XDG_RUNTIME_DIR. For an exec, the child then calls
+started with _id_, once that has its container. Call it in the server's network
+namespace, as the same user and with the same XDG_RUNTIME_DIR. For an exec, the child then calls
 *b4ns_server_enter*(3).
 
 *b4ns_server_fd*() returns the descriptor that _server_ consists of. It becomes

@@ -53,12 +53,15 @@ tree may be moved, and then where the library was built to be installed.
 future children, sends the notify descriptor to the server, and waits until the
 server has accepted or refused the container. The first process to call it is
 the container's first. Any later one is an exec, and must be in the same network
-namespace.
+namespace. An exec must also not be dumpable, or the container could take its
+descriptors: clear PR_SET_DUMPABLE before it joins the namespaces, and again if it
+executes the runtime there.
 
 Call it as the last step before *execve*(2), and from the thread that makes that
 call. The process must be in the container's network namespace and root, and the
 runtime must have set up any network that it gives the container. After a failure
-the thread may be confined, and must not run the container's code.
+the thread may be confined, and must not run the container's code. A process that
+stays in the container without an exec, such as an init, must free _server_.
 
 The function is async-signal-safe. The filter was compiled in the parent, nothing
 is allocated, and the parent need not be running.

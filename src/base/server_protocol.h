@@ -63,9 +63,10 @@ enum request_fd {
 
 struct server_request {
 	uint32_t protocol;
-	uint32_t kind;
-	uint32_t traps; /* 0 under a foreign profile */
-	int32_t pid;	/* or 0; with REQUEST_FD_ROOT, it is as the sender's pid namespace has it */
+	uint16_t kind;
+	uint16_t is_dumpable; /* the sender is, and it has the filter */
+	uint32_t traps;	      /* 0 under a foreign profile */
+	int32_t pid; /* or 0; with REQUEST_FD_ROOT, it is as the sender's pid namespace has it */
 };
 
 struct server_answer {

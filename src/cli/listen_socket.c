@@ -140,7 +140,8 @@ int listen_socket_bind(struct listen_socket *listener)
 {
 	if (listener->sock < 0)
 		listener->sock = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (listener->sock < 0)
+	/* bind gives the file this mode, less the umask. */
+	if (listener->sock < 0 || fchmod(listener->sock, 0700) < 0)
 		return -errno;
 
 	int r = bind_path(listener);

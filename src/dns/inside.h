@@ -2,7 +2,12 @@
 /* The work of b4ns-dns, for a process that has entered the container's network namespace. */
 #pragma once
 
+#include "cli/privileges.h"
 #include "network.h"
+
+/* All that it needs there. */
+#define DNS_CAPABILITIES                                                                           \
+	(CAPABILITY(NET_ADMIN) | CAPABILITY(NET_BIND_SERVICE) | CAPABILITY(DAC_OVERRIDE))
 
 /*
  * Sends the answer to a request of dns_protocol.h on link. families are the host's. The caller must

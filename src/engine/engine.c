@@ -52,6 +52,8 @@ struct engine {
 static int check_rules(const struct engine_container *container, struct admission_request *request,
 		       struct b4ns_error *error)
 {
+	request->has_network |= container->has_link;
+
 	bool needs_firewall =
 		request->traits.restricted && (request->has_network || container->under_engine);
 	bool is_own_profile = container->traps & B4NS_TRAP_CORE;
@@ -150,7 +152,7 @@ static int inspect_network(struct engine *engine, const struct b4ns_policy *rule
 	 */
 	if (network->kind != NETWORK_UNKNOWN)
 		engine->connected = network->kind != NETWORK_NONE;
-	else if (first_time || !container->traits.net_admin)
+	else if (first_time || !container->traits.net_admin || container->has_link)
 		engine->connected = true;
 	engine->stale = false;
 	expire_cache(engine);

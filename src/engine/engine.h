@@ -23,6 +23,7 @@ struct engine_container {
 	bool under_engine; /* if it then has no network, it is meant to have none */
 	bool config_known; /* b4ns-oci has read no_network and traits.net_admin from config.json */
 	bool no_network;
+	bool has_link; /* its runtime has given it one, which may still be down */
 	bool dns;
 	struct status_traits traits;
 	/* Called once if the rules turn out not to be enforceable. Every later lookup fails. */

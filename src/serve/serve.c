@@ -268,7 +268,7 @@ static int fail_to_start(struct service *service, int code, const struct b4ns_er
 	if (code == -ESRCH)
 		return 0;
 	/* kill_first_caller may wait for long, and the supervisor must not send us more. */
-	shutdown(service->worker->keeper.channel.sock, SHUT_RDWR);
+	channel_shut_down(&service->worker->keeper.channel);
 	if (service->foreign_notify >= 0)
 		kill_first_caller(service->foreign_notify);
 	return code;

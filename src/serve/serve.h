@@ -10,7 +10,7 @@
 struct serve_args {
 	struct worker worker; /* as for worker_start */
 	const struct shortcut_scope *scope;
-	/* Of this, only pid, traps, under_engine and what config_known covers. */
+	/* Of this, only pid, traps, under_engine, has_link and what config_known covers. */
 	struct engine_container container;
 	const char *id;	      /* or NULL */
 	char *const *command; /* or NULL */

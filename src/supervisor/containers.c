@@ -67,7 +67,7 @@ static bool is_reserved(const struct container *container)
 	return container->netns_id < 0;
 }
 
-/* The keeper and its worker have refused the container, or have both exited. */
+/* The keeper and its worker have shut the channel down, or have both exited. */
 static bool has_hung_up(const struct container *container)
 {
 	struct pollfd hangup = { .fd = container->channel };
@@ -356,7 +356,7 @@ void containers_reload(const struct supervisor *supervisor)
 	for (const struct container *c = supervisor->containers; c; c = c->next) {
 		int r = request_send(c->channel, reload, -1);
 
-		if (r < 0 && r != -EPIPE && !has_hung_up(c))
+		if (r < 0 && !has_hung_up(c))
 			log_failure(r, "container %s: kept the old rules: keeper %d is stalled: %m",
 				    c->id, c->keeper);
 	}

@@ -2,12 +2,17 @@
 /* Receives and checks requests, and answers them. */
 #include "channel.h"
 
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
+
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/fdpass.h"
 #include "base/procfs.h"
+#include "base/sock.h"
 #include "cli/listen_socket.h"
 #include "cli/log.h"
+#include "cli/privileges.h"
 
 void request_clear(struct request *request)
 {
@@ -76,9 +81,31 @@ int channel_offer(const struct channel *channel, int sock, int runtime_end)
 			   runtime_end);
 }
 
-static int check_exec(const struct channel *channel, const struct server_request *exec,
+/* An exec is within the container's reach while it holds the notify descriptor and the channel. */
+static int check_own_exec(const struct channel *channel, const struct server_request *exec,
+			  struct b4ns_error *error)
+{
+	uint64_t caps = UINT64_MAX;
+
+	if (exec->is_dumpable)
+		return error_set(error, -EPERM,
+				 "the container could trace this process: clear PR_SET_DUMPABLE "
+				 "before it joins the namespaces");
+	proc_status_number(exec->pid, "\nCapBnd:", 16, &caps);
+	caps &= channel->forbidden_caps;
+	if (caps)
+		return error_set(
+			error, -EPERM,
+			"an exec may not have %s here: drop it from the bounding set first",
+			caps & CAPABILITY(SYS_PTRACE) ? "CAP_SYS_PTRACE" : "CAP_NET_ADMIN");
+	return 0;
+}
+
+static int check_exec(const struct channel *channel, const struct request *request,
 		      struct b4ns_error *error)
 {
+	const struct server_request *exec = &request->message;
+
 	if (exec->traps != channel->traps)
 		return error_set(error, -EINVAL,
 				 "its seccomp filter has other traps than the container's");
@@ -91,7 +118,13 @@ static int check_exec(const struct channel *channel, const struct server_request
 				 "process %d is not in the container's network namespace, and a "
 				 "server has only one container",
 				 exec->pid);
-	return 0;
+	return request->fds[REQUEST_FD_ROOT] < 0 ? 0 : check_own_exec(channel, exec, error);
+}
+
+/* A keeper that took any other descriptor would hand it to every worker, and each would fail. */
+static bool is_notify_descriptor(int fd)
+{
+	return ioctl(fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &(uint64_t){ 0 }) < 0 && errno == ENOENT;
 }
 
 int channel_receive(const struct channel *channel, struct request *request)
@@ -109,9 +142,12 @@ int channel_receive(const struct channel *channel, struct request *request)
 	/* A supervisor, which wants no answer, has made its own checks. */
 	int answer = request->fds[REQUEST_FD_ANSWER];
 
-	if (answer < 0 || !channel->pid)
+	if (answer < 0)
 		return 1;
-	r = check_exec(channel, &request->message, &error);
+	if (!is_notify_descriptor(request->fds[REQUEST_FD_NOTIFY]))
+		r = error_set(&error, -EBADF, "that is not a seccomp notify descriptor");
+	else
+		r = channel->pid ? check_exec(channel, request, &error) : 0;
 	if (r == 0)
 		return 1;
 	answer_send(answer, r, &error);
@@ -129,7 +165,9 @@ bool channel_accept(const struct channel *channel)
 		shutdown(channel->listener, SHUT_RDWR);
 		return false;
 	}
-	if (sock >= 0 && channel->runtime_end >= 0 && peer_of(sock).uid == geteuid())
+	/* The socket is of the client's network namespace. A container may see our file too. */
+	if (sock >= 0 && channel->runtime_end >= 0 && peer_of(sock).uid == geteuid() &&
+	    sock_netns(sock) == sock_netns(channel->listener))
 		channel_offer(channel, sock, channel->runtime_end);
 	return true;
 }
@@ -138,9 +176,8 @@ bool channel_shut_down(const struct channel *channel)
 {
 	char byte;
 
-	/* Not for writing: the runtime would take that for our end, while we still have its ports.
-	 */
-	shutdown(channel->sock, SHUT_RD);
+	/* A runtime would take a hang-up for our end, while we still have its ports. */
+	shutdown(channel->sock, channel->offered_traps ? SHUT_RD : SHUT_RDWR);
 	return recv(channel->sock, &byte, 1, MSG_PEEK) > 0;
 }
 

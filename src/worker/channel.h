@@ -16,7 +16,8 @@ struct channel {
 	/* What an exec must have in common with the container. pid is 0 until that has started. */
 	pid_t pid;
 	unsigned traps;
-	uint64_t netns; /* the inode of /proc/PID/net/dev */
+	uint64_t netns;		 /* the inode of /proc/PID/net/dev */
+	uint64_t forbidden_caps; /* for the bounding set of an exec that attaches itself */
 };
 
 #define CHANNEL_INIT(sock_)                                                                        \

@@ -64,6 +64,7 @@ DIFFERENCES = {
         "client: name|accepted: (name|peer)",
         "127.0.0.1",
         "::1",
+        "(?!native|.*-twice).*",
     ),
     "Low source port": [Row("source_port_is_low", "the peer sees it", False)],
     "Source port is free inside": [
@@ -81,7 +82,7 @@ DIFFERENCES = {
             "pending_connect_is_repeated:handler",
             "connect",
             ["EINPROGRESS", "EINPROGRESS"],
-            "(?!native|b4ns-run).*" if _KERNEL >= (6, 18) else "(?!native|b4ns-run$).*",
+            "(?!native|b4ns-run).*" if _KERNEL >= (6, 18) else "(?!native|b4ns-run(-twice)?$).*",
             always=False,
         ),
     ],

@@ -52,6 +52,9 @@ RUNS = {
     "crun": ("crun", CONTAINER),
     "b4ns-run-early": ("b4ns-run", {}),
     "crun-early": ("crun", CONTAINER | {"uid": 33}),
+    # Clients come by a second host port, so the worker accepts each and hands it over.
+    "b4ns-run-twice": ("b4ns-run", {}),
+    "crun-twice": ("crun", CONTAINER),
     "crun-other-uid": ("crun", CONTAINER | {"uid": 33}),
     "crun-killable": ("crun", CONTAINER | {"filter_flags": KILLABLE}),
     "crun-before-6.9": ("crun", CONTAINER | {"without": ["pidfd-thread"]}),
@@ -111,6 +114,8 @@ def notes_of(run, scenarios=tuple(SCENARIOS), forgetful=False, local=False):
     name, options = RUNS[run]
     first, last = FIRST_PORT, FIRST_PORT + published_ports(CASES) - 1
     flags = ["-p", f"{first + PORT_OFFSET}-{last + PORT_OFFSET}:{first}-{last}"]
+    if run.endswith("-twice"):
+        flags[:0] = ["-p", f"{first + 2 * PORT_OFFSET}-{last + 2 * PORT_OFFSET}:{first}-{last}"]
     guess = "outside" if run.endswith("-early") else "inside"
     with harness.Lab(guess) as lab, line_to(lab.remote, lab.dir / "line") as line:
         for file in "scenario_runner.py", "scenario_lib.py", *HERE.glob("scenarios_*.py"):

@@ -279,6 +279,12 @@ static int step_attach(char **words)
 				  &error);
 }
 
+static int step_attach_stdin(char **words)
+{
+	(void)words;
+	return b4ns_server_attach(server, STDIN_FILENO, b4ns_server_traps(server), 0, &error);
+}
+
 /* The child takes the steps up to "parent", and the parent those after that. */
 static int step_fork(char **words)
 {
@@ -358,6 +364,7 @@ static const struct step {
 	{ "install", 0, step_install },
 	{ "load", 0, step_load },
 	{ "attach", 2, step_attach },
+	{ "attach-stdin", 0, step_attach_stdin },
 	{ "fork", 0, step_fork },
 	{ "suspend", 0, step_suspend },
 	{ "attach-child", 0, step_attach_child },

@@ -93,7 +93,7 @@ def test_stop_frees_the_ports_and_fails_later_calls(lab, worker_is):
 
 def test_exec_is_found_by_id_and_has_the_rules_past_the_first_process_and_a_crash(lab):
     first = container(lab, "set", "config", lab.write("rules", "# none\n"))
-    join = ["find", "web", "from-fd", "setns", str(first.pid), "enter", "0"]
+    join = ["find", "web", "from-fd", "undumpable", "setns", str(first.pid), "enter", "0"]
     second = spawn(lab, *join, *connects(lab)).expect("started")
     first.wait(check=True)
     assert try_connect(second) == "connected"
@@ -116,14 +116,15 @@ def test_exec_is_found_by_id_and_has_the_rules_past_the_first_process_and_a_cras
         (["enter", NO_NEW_PRIVS], "not in the container's network namespace"),
         (ENTER, "not in the container's network namespace"),
         (["setns", "PID", "load", "attach", "", TRAP_DUP], "other traps"),
+        (["setns", "PID", "enter", "0"], "could trace this process"),
+        (["attach-stdin"], "not a seccomp notify descriptor"),
     ],
-    ids=["the host's network", "another network", "another filter"],
+    ids=["the host's network", "another network", "another filter", "dumpable", "no filter"],
 )
 def test_exec_that_does_not_fit_is_refused(lab, steps, message):
     first = container(lab)
     steps = [str(first.pid) if word == "PID" else word for word in steps]
-    _, code, text = refusal(lab, "find", "web", *steps, *NEVER)
-    assert code == "EINVAL" and message in text
+    assert message in refusal(lab, "find", "web", *steps, *NEVER)[2]
     assert try_connect(first) == "connected"
 
 
@@ -146,6 +147,12 @@ def test_only_an_id_needs_a_runtime_directory(lab):
     assert try_connect(container(lab, id="", **unset)) == "connected"
     for step in "start", "find":
         assert "XDG_RUNTIME_DIR" in refusal(lab, step, "web", **unset)[2]
+
+
+def test_server_is_not_found_from_another_network(lab):
+    container(lab)
+    assert output(lab, "unshare", "user", "find", "web") == []
+    assert refusal(lab, "unshare", "user,net", "find", "web")[1] == "ESRCH"
 
 
 def test_another_users_socket_is_not_taken_for_a_server(lab):
@@ -325,24 +332,39 @@ except OSError as error:
 """
 
 
-def with_link(lab, *settings, drop):
-    """A container whose runtime gives it a link of its own, which it has only just brought up."""
-    steps = [*settings, "start", "", "unshare", "user,net", "pause", "unshared"]
+def with_link(lab, *settings, drop, up=True, code=SENDS):
+    """A container whose runtime gives it a link of its own, just before it enters."""
+    steps = [*settings, "start", "web", "unshare", "user,net", "pause", "unshared"]
     steps += ["drop-bounding", CAP_NET_ADMIN] * drop
-    runtime = spawn(lab, *steps, "enter", "0", "python", SENDS).expect("unshared")
+    runtime = spawn(lab, *steps, "enter", "0", "python", code).expect("unshared")
     inside = harness.Machine(lab, f"container{runtime.pid}", None, pid=runtime.pid)
-    inside.ip("link add eth0 type veth peer name eth1", "link set eth1 up", "link set eth0 up")
-    inside.ip("address add 10.9.0.1/24 dev eth0")
-    return runtime.wait()
+    inside.ip("link add eth0 type veth peer name eth1")
+    if up:
+        inside.ip("link set eth1 up", "link set eth0 up", "address add 10.9.0.1/24 dev eth0")
+    runtime.send("\n")
+    return runtime
 
 
-def test_rules_hold_on_a_link_of_the_runtimes_or_the_container_never_starts(lab):
-    deny = ["set", "deny", "10.9.0.2"]
-    assert with_link(lab, drop=True).stdout.split() == ["unshared", "1"]
-    assert with_link(lab, *deny, drop=True).stdout.split() == ["unshared", str(errno.EPERM)]
-    refused = with_link(lab, *deny, drop=False)
+DENY = ["set", "deny", "10.9.0.2"]
+
+
+def test_rules_hold_on_a_link_of_the_runtimes(lab):
+    assert with_link(lab, drop=True).wait().stdout.split() == ["unshared", "1"]
+    assert with_link(lab, *DENY, drop=True).wait().stdout.split() == ["unshared", str(errno.EPERM)]
+
+
+@pytest.mark.parametrize("up", [True, False], ids=["up", "down"])
+def test_container_that_could_remove_its_firewall_never_starts(lab, up):
+    refused = with_link(lab, *DENY, drop=False, up=up).wait()
     assert (refused.returncode, refused.stdout) == (125, "unshared\n")
     assert "enter failed" in refused.stderr and "CAP_NET_ADMIN" in refused.stderr
+
+
+def test_exec_that_could_remove_the_firewall_never_starts(lab):
+    first = with_link(lab, *DENY, drop=True, code="print('inside'); input()").expect("inside")
+    join = ["find", "web", "undumpable", "setns", str(first.pid)]
+    assert "CAP_NET_ADMIN" in refusal(lab, *join, "enter", "0", *NEVER)[2]
+    assert output(lab, *join, "drop-bounding", CAP_NET_ADMIN, "enter", "0", *NEVER) == ["ran"]
 
 
 def test_child_of_a_dead_server_does_not_start(lab):

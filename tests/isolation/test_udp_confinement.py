@@ -242,7 +242,7 @@ def test_udp_with_egress_rules_is_refused(lab, flags, rule):
             process = lab.host.run(argv, check=False)
             assert process.returncode in (1, 2, 125)
             assert "udp" in process.stderr.lower()
-            assert "--allow" in process.stderr or "--deny" in process.stderr
+            assert "egress rules would not hold" in process.stderr
     assert not (lab.dir / "ran").exists()
 
 

@@ -126,7 +126,8 @@ def test_each_host_address_is_served_and_no_other(lab):
     [
         "",
         "server.setsockopt(IPPROTO_TCP, TCP_DEFER_ACCEPT, 30)",
-        "signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(0, 0.0003, 0.0003)",
+        "signal.signal(signal.SIGALRM, lambda *_: None); signal.siginterrupt(signal.SIGALRM, False)"
+        "; signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)",
     ],
     ids=["plain", "deferred", "signals"],
 )
@@ -194,13 +195,12 @@ def test_every_port_outlasts_a_crash(lab, name):
 
 
 def test_waiting_clients_are_bounded_and_leave_the_worker_room(lab):
-    way = lab.way("b4ns-run", TWICE)
-    way._prefix[:0] = ["prlimit", "--nofile=100"]
-    server = serve(way, wait="input")
-    clients = [send(lab.remote, lab.host.ipv4, 8081, str(n)) for n in range(25)]
+    server = serve(lab.way("b4ns-run", TWICE), wait="input")
+    lab.host.run(["prlimit", f"--pid={entry(lab)['worker']}", "--nofile=120"])
+    clients = [send(lab.remote, lab.host.ipv4, 8081, str(n)) for n in range(30)]
     assert ask(lab.remote, lab.host.ipv4, 8081) is None
     server.expect("connections that wait for accept").send("\n")
-    assert [answer(client)["request"] for client in clients] == [str(n) for n in range(25)]
+    assert [answer(client)["request"] for client in clients] == [str(n) for n in range(30)]
 
 
 @each_way
@@ -214,7 +214,7 @@ def test_listener_is_listed_inside(lab, name, flags):
 @pytest.mark.parametrize("trapped", [True, False], ids=["trapped", "control"])
 def test_neighbour_arrives_from_its_own_address_with_no_relay(lab, trapped):
     bridge = lab.bridge()
-    pod, neighbour = bridge.pod(), bridge.pod()
+    pod, neighbour = bridge.attach(), bridge.attach()
     serve(lab.way("crun", ["-p", "8080:80", f"--trap-accept={trapped}"], network=pod))
     seen = ask(neighbour, pod.ipv4, 80)
     assert (seen["peer"] == neighbour.ipv4) == trapped
@@ -269,7 +269,7 @@ def test_any_family_takes_ipv6_clients_to_an_ipv4_server(lab, suffix):
     ids=["loopback", "own address", "cannot be switched"],
 )
 def test_forwarded_port_reaches_what_a_forwarder_would(lab, host, setup, peer):
-    pod = lab.bridge().pod()
+    pod = lab.bridge().attach()
     names = {"OWN": pod.ipv4, "REMOTE": lab.remote.ipv4}
     way = lab.way("crun", ["--trap-accept"], network=pod)
     serve(way, host=names.get(host, host), setup=setup, metadata="--forward 8080:80")
@@ -280,7 +280,7 @@ def test_forwarded_port_reaches_what_a_forwarder_would(lab, host, setup, peer):
 
 
 def test_forwarded_port_reaches_another_container_in_the_network(lab):
-    pod = lab.bridge().pod()
+    pod = lab.bridge().attach()
     way = lab.way("crun", ["--trap-accept"], network=pod)
     way.spawn(["sh", "-c", "echo idle; exec cat"], metadata="--forward 8080:80").expect("idle")
     lab.host.wait_for_port(8080)

@@ -17,9 +17,6 @@
 #include "dns/dns_protocol.h"
 #include "dns/inside.h"
 
-#define CAPABILITIES                                                                               \
-	(CAPABILITY(NET_ADMIN) | CAPABILITY(NET_BIND_SERVICE) | CAPABILITY(DAC_OVERRIDE))
-
 static const struct program program = {
 	.name = DNS_PROGRAM,
 	.usage = "[FLAGS] [CONTAINER]\n"
@@ -46,7 +43,7 @@ static int enter(int netns)
 
 	if (r < 0)
 		return r;
-	r = privileges_keep(CAPABILITIES, 0);
+	r = privileges_keep(DNS_CAPABILITIES, 0);
 	if (r < 0)
 		return r;
 	return network_is_loopback_alone();

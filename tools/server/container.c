@@ -64,6 +64,30 @@ static int refuse_host_network(struct b4ns_error *error)
 			 "enters the server");
 }
 
+/* Unless the runtime has given the traits, and so has looked at the capabilities itself. */
+static int check_capabilities(struct serve_args *args, struct b4ns_error *error)
+{
+	struct engine_container *container = &args->container;
+	uint64_t *forbidden = &args->worker.keeper.channel.forbidden_caps;
+	cleanup_close int owner = ioctl(args->netns, NS_GET_USERNS);
+	bool has_net_admin = process_can_have(container->pid, CAP_NET_ADMIN) != 0;
+
+	if (b4ns_policy_restricts(args->worker.policy))
+		container->traits.net_admin = has_net_admin;
+	/* With that trap there are rules, or a reload may bring some, and so a firewall. */
+	if (!has_net_admin && (container->traps & B4NS_TRAP_SOCKET) &&
+	    (container->has_link || container->under_engine))
+		*forbidden |= CAPABILITY(NET_ADMIN);
+	if (!is_our_namespace(owner, "/proc/self/ns/user"))
+		return 0;
+	*forbidden |= CAPABILITY(SYS_PTRACE);
+	if (process_can_have(container->pid, CAP_SYS_PTRACE) == 0)
+		return 0;
+	return error_set(error, -EPERM,
+			 "with CAP_SYS_PTRACE in the server's user namespace, the container could "
+			 "take the host's sockets: drop it from the bounding set first");
+}
+
 /* For a process that has sent its own request, and so a socket of its network namespace. */
 static int open_namespace(struct serve_args *args, struct b4ns_error *error)
 {
@@ -77,16 +101,38 @@ static int open_namespace(struct serve_args *args, struct b4ns_error *error)
 	if (is_our_namespace(args->netns, "/proc/self/ns/net"))
 		return refuse_host_network(error);
 
-	cleanup_close int owner = ioctl(args->netns, NS_GET_USERNS);
+	return container->config_known ? 0 : check_capabilities(args, error);
+}
 
-	/* A runtime that gives the traits has looked at the container's capabilities itself. */
-	if (!container->config_known && is_our_namespace(owner, "/proc/self/ns/user") &&
-	    process_can_have(container->pid, CAP_SYS_PTRACE) != 0)
-		return error_set(
-			error, -EPERM,
-			"with CAP_SYS_PTRACE in the server's user namespace, the container "
-			"could take the host's sockets: drop it from the bounding set first");
-	return 0;
+/* Beside loopback, a tunnel module puts its fallback device in every namespace. */
+static bool is_in_every_namespace(const char *link)
+{
+	static const char *const names[] = {
+		"lo",	   "tunl0",   "sit0",	  "gre0",    "gretap0",
+		"erspan0", "ip_vti0", "ip6_vti0", "ip6tnl0", "ip6gre0"
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (strcmp(link, names[i]) == 0)
+			return true;
+	return false;
+}
+
+/* A link that is down counts too: the container may bring it up. */
+static bool has_link(pid_t pid)
+{
+	cleanup_free char *text = NULL;
+
+	if (file_read_at(AT_FDCWD, proc_path(pid, "net/dev").text, 0, PROC_FILE_MAX, &text) < 0)
+		return true;
+	/* A link's line starts with its name and a colon. The headings have no colon. */
+	for (char *line, *rest = text; (line = strsep(&rest, "\n"));) {
+		char *name = strsep(&line, ":");
+
+		if (line && !is_in_every_namespace(name + strspn(name, " ")))
+			return true;
+	}
+	return false;
 }
 
 int container_await(struct serve_args *args, int *root, struct b4ns_error *error)
@@ -114,38 +160,8 @@ int container_await(struct serve_args *args, int *root, struct b4ns_error *error
 		return error_set(error, -EINVAL, "the container's first process has no pid here");
 	if (proc_inode(args->container.pid, "net/dev") == proc_inode(getpid(), "net/dev"))
 		return refuse_host_network(error);
+	args->container.has_link = has_link(args->container.pid);
 	return *root < 0 ? 0 : open_namespace(args, error);
-}
-
-/* Beside loopback, a tunnel module puts its fallback device in every namespace. */
-static bool is_in_every_namespace(const char *link)
-{
-	static const char *const names[] = {
-		"lo",	   "tunl0",   "sit0",	  "gre0",    "gretap0",
-		"erspan0", "ip_vti0", "ip6_vti0", "ip6tnl0", "ip6gre0"
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (strcmp(link, names[i]) == 0)
-			return true;
-	return false;
-}
-
-/* A link that is down counts too: the container may bring it up. */
-bool container_has_link(pid_t pid)
-{
-	cleanup_free char *text = NULL;
-
-	if (file_read_at(AT_FDCWD, proc_path(pid, "net/dev").text, 0, PROC_FILE_MAX, &text) < 0)
-		return true;
-	/* A link's line starts with its name and a colon. The headings have no colon. */
-	for (char *line, *rest = text; (line = strsep(&rest, "\n"));) {
-		char *name = strsep(&line, ":");
-
-		if (line && !is_in_every_namespace(name + strspn(name, " ")))
-			return true;
-	}
-	return false;
 }
 
 char **container_command(pid_t pid)

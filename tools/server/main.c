@@ -160,7 +160,7 @@ static int serve(struct serve_args *args)
 		own_command = container_command(pid);
 		args->command = own_command;
 	}
-	if (!under_engine && !container_has_link(pid))
+	if (!under_engine && !args->container.has_link)
 		return only_network_serve(args, take_fd(&root));
 	close_fd(&root);
 	return serve_container(args);

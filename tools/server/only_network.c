@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* Serving a container whose only network is b4ns, and setting up its namespace for that. */
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/mman.h>
 
 #include "base/child.h"
 #include "base/cleanup.h"
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/join.h"
 #include "base/procfs.h"
@@ -18,6 +20,7 @@
 
 /* For a call that a namespace helper makes, beside a few threads, waiting calls and DNS queries. */
 #define SPARE_DESCRIPTORS 24
+#define CHILD_TIMEOUT_MS 5000
 
 /* What the keeper holds for each worker's DNS relay. */
 struct inside {
@@ -26,17 +29,12 @@ struct inside {
 };
 
 /* In a child, as there is no way back from the namespace. */
-static int configure_inside(const struct serve_args *args, int root, int link,
+static int configure_inside(const struct serve_args *args, struct families families,
 			    struct b4ns_error *error)
 {
-	/* Without the relay, no placeholder route: a query then fails at once, and is not lost. */
-	struct families families = { 0 };
-	int r = flag_dns ? network_families(&families, error) : 0;
-
-	if (r < 0)
-		return r;
 	/* In an engine's user namespace, joining brings no capability that we have not raised. */
-	r = privileges_keep(UINT64_MAX, 0);
+	int r = privileges_keep(UINT64_MAX, 0);
+
 	if (r == 0)
 		r = join_network(args->netns);
 	if (r < 0)
@@ -53,10 +51,37 @@ static int configure_inside(const struct serve_args *args, int root, int link,
 	if (r < 0)
 		log_warning("ports below 1024 stay privileged: cannot write to /proc/sys/net: %s",
 			    strerror(-r));
-	/* After a failure, the worker tries again with b4ns-dns. */
-	if (flag_dns)
-		dns_answer_inside(link, DNS_JOIN, root, families);
 	return 0;
+}
+
+/* The child. The container's resolv.conf is not to be trusted, so it goes on as b4ns-dns would. */
+static _Noreturn void run_inside(const struct serve_args *args, int root, int link,
+				 struct server_answer *outcome)
+{
+	const int keep[] = { args->netns, root, link };
+	/* Without the relay, no placeholder route: a query then fails at once, and is not lost. */
+	struct families families = { 0 };
+
+	descriptors_close_others(keep, ARRAY_SIZE(keep));
+
+	int r = flag_dns ? network_families(&families, &outcome->error) : 0;
+
+	outcome->code = r < 0 ? r : configure_inside(args, families, &outcome->error);
+	/* After a failure here, the worker tries again with b4ns-dns. */
+	if (outcome->code == 0 && flag_dns && privileges_keep(DNS_CAPABILITIES, 0) == 0)
+		dns_answer_inside(link, DNS_JOIN, root, families);
+	_exit(EXIT_SUCCESS);
+}
+
+/* No wait follows the kill: a file system of the container's can block a process even then. */
+static void await_child(pid_t child, int link)
+{
+	struct pollfd hangup = { .fd = link };
+
+	if (TEMP_FAILURE_RETRY(poll(&hangup, 1, CHILD_TIMEOUT_MS)) > 0)
+		child_wait(child);
+	else
+		kill(child, SIGKILL);
 }
 
 static int configure(const struct serve_args *args, struct inside *inside, struct b4ns_error *error)
@@ -77,11 +102,11 @@ static int configure(const struct serve_args *args, struct inside *inside, struc
 
 	pid_t child = or_errno(fork());
 
-	if (child == 0) {
-		outcome->code = configure_inside(args, inside->root, childs_end, &outcome->error);
-		_exit(EXIT_SUCCESS);
-	}
-	child_wait(child);
+	if (child == 0)
+		run_inside(args, inside->root, childs_end, outcome);
+	close_fd(&childs_end);
+	if (child > 0)
+		await_child(child, inside->link);
 
 	int r = child < 0 ? child : outcome->code;
 

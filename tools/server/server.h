@@ -24,9 +24,6 @@ int startup(struct serve_args *args, int sock, const char *id, struct b4ns_error
  */
 int container_await(struct serve_args *args, int *root, struct b4ns_error *error);
 
-/* Whether its network namespace has a link through which it could send anything out. */
-bool container_has_link(pid_t pid);
-
 /* Its command line as it is now, to be freed, or NULL. */
 char **container_command(pid_t pid);
 

@@ -2,6 +2,7 @@
 /* The runtime's side of base/server_protocol.h. */
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/prctl.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
@@ -85,9 +86,12 @@ int b4ns_server_attach(const struct b4ns_server *server, int notify_fd, unsigned
 	bool is_own = pid == getpid();
 	/* The server could not open our root: a runtime's process is often not dumpable. */
 	cleanup_close int root = is_own ? open("/", O_PATH | O_CLOEXEC) : -1;
-	const struct server_request request = { .kind = REQUEST_ATTACH,
-						.traps = traps,
-						.pid = pid };
+	const struct server_request request = {
+		.kind = REQUEST_ATTACH,
+		.is_dumpable = is_own && prctl(PR_GET_DUMPABLE, 0, 0, 0, 0) == 1,
+		.traps = traps,
+		.pid = pid,
+	};
 	int fds[REQUEST_FDS] = {
 		[REQUEST_FD_NOTIFY] = notify_fd,
 		[REQUEST_FD_CHANNEL] = server->channel,
