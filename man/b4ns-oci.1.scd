@@ -74,8 +74,9 @@ In these cases *create* fails, and the container does not run without b4ns:
 - There are flags for a container that is left untouched.
 - A pod has flags, and a member has another network, or a container outside the
   pod joins its infra container's.
-- A pod's flags publish UDP, a Unix socket or ports from a file; or its infra
-  container is not Podman's, or runs another command.
+- A pod's flags publish UDP, a Unix socket or ports from a file, or any port
+  with no network; or its infra container is not Podman's, or runs another
+  command.
 - The container would be left untouched, and _oci.conf_ or the host's supervisor
   has rules that deny something; or _oci.conf_ exists, and the container could
   trace its own worker.

@@ -11,7 +11,6 @@ pytestmark = pytest.mark.slow
 INFRA_ANNOTATION = "io.kubernetes.cri-o.SandboxID"
 ROUTED = "198.51.100.1"
 ROUTE = f"--route {ROUTED}:80->127.0.0.1:{PORT}"
-both = pytest.mark.parametrize("podman", ["4.3", "5.8"], indirect=True)
 
 
 @pytest.fixture
@@ -34,7 +33,9 @@ def infra_of(podman, pod):
     return podman.run(["pod", "inspect", "--format={{.InfraContainerID}}", pod]).stdout.strip()
 
 
-@both
+@pytest.mark.parametrize(
+    "podman", ["4.3", pytest.param("5.8", marks=pytest.mark.full)], indirect=True
+)
 def test_members_get_the_pods_flags_and_ports(lab, podman):
     create_pod(podman, f"-p 8080:80 --deny {lab.remote.ipv4}:1")
     web = podman.run(["run", "-d", "--pod=shop", "--stop-timeout=0", *podman.image(), *SERVER])
@@ -118,12 +119,13 @@ def test_an_image_cannot_choose_its_pod(lab, podman):
 @pytest.mark.full
 def test_ports_that_a_pod_cannot_publish_are_refused(lab, podman):
     file = lab.write("pod.conf", "publish 8080:80\n")
-    for flags, message in [
+    for flags, message, *options in [
         ("--udp -p8080:80/udp", "only TCP ports"),
         (f"--publish->unix:{lab.runtime_dir}/web.sock:80", "only TCP ports"),
         (f"--config {file}", "give them with -p"),
+        ("-p 8080:80", "a pod with no network", "--network=none"),
     ]:
-        create_pod(podman, flags)
+        create_pod(podman, flags, *options)
         assert message in podman.run(["pod", "start", "shop"], check=False).stderr
         podman.run(["pod", "rm", "--force", "shop"])
     assert_nothing_left(lab)

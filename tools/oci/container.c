@@ -105,7 +105,7 @@ static bool has_mount(const cJSON *config, const char *destination)
 }
 
 /* Only for Podman can we tell. If an image's annotation misleads us, the worker finds out. */
-static bool has_no_network(const cJSON *config)
+bool container_has_no_network(const cJSON *config)
 {
 	const char *manager = json_text(json_get(config, "annotations"), "io.container.manager");
 
@@ -126,7 +126,7 @@ void container_describe(const cJSON *config, struct reservation *reservation)
 	reservation->net_admin =
 		process_has_capability(json_get(config, "process"), "CAP_NET_ADMIN");
 	reservation->pod_infra = container_is_pod_infra(config);
-	reservation->no_network = has_no_network(config);
+	reservation->no_network = container_has_no_network(config);
 	reservation->netns = stat(netns_path, &netns) == 0 ? netns.st_ino : 0;
 }
 

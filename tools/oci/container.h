@@ -23,6 +23,9 @@ bool container_is_pod_infra(const cJSON *config);
 /* The process whose network namespace it joins as /proc/PID/ns/net, or 0. */
 pid_t container_network_owner(const cJSON *config);
 
+/* Whether it is known to have loopback alone. */
+bool container_has_no_network(const cJSON *config);
+
 /* Fills in what a reservation says of its capabilities and its network. */
 void container_describe(const cJSON *config, struct reservation *reservation);
 

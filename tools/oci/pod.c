@@ -226,5 +226,12 @@ int pod_apply_flags(struct bundle *bundle, const struct invocation *call, struct
 		return error_set(error, -EINVAL,
 				 RESERVATION_SYSCTL " on a pod reaches its containers only under "
 						    "Podman: give it to each of them");
-	return set_flags(bundle, bundle->flags, true, error);
+	r = set_flags(bundle, bundle->flags, true, error);
+	if (r < 0)
+		return r;
+	if (container_has_no_network(bundle->config) && strstr(bundle->flags, "--forward "))
+		return error_set(error, -EINVAL,
+				 "a pod with no network has no address to forward its ports to: "
+				 "give -p to the container that listens");
+	return 0;
 }
