@@ -2,6 +2,7 @@
 /* Questions about config.json. An image can set annotations, so none earns an exemption. */
 #include "container.h"
 
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -80,6 +81,19 @@ bool container_is_pod_infra(const cJSON *config)
 	       (strcmp(program, "/catatonit") == 0 && json_lists(args, "-P"));
 }
 
+pid_t container_network_owner(const cJSON *config)
+{
+	const char *path = json_text(find_namespace(config, "network"), "path");
+	char *end;
+
+	if (strncmp(path, "/proc/", strlen("/proc/")) != 0)
+		return 0;
+
+	long pid = strtol(path + strlen("/proc/"), &end, 10);
+
+	return strcmp(end, "/ns/net") == 0 && pid > 0 && pid <= INT_MAX ? (pid_t)pid : 0;
+}
+
 static bool has_mount(const cJSON *config, const char *destination)
 {
 	const cJSON *mount;
@@ -91,7 +105,7 @@ static bool has_mount(const cJSON *config, const char *destination)
 }
 
 /* Only for Podman can we tell. If an image's annotation misleads us, the worker finds out. */
-static bool has_no_network(const cJSON *config)
+bool container_has_no_network(const cJSON *config)
 {
 	const char *manager = json_text(json_get(config, "annotations"), "io.container.manager");
 
@@ -112,7 +126,7 @@ void container_describe(const cJSON *config, struct reservation *reservation)
 	reservation->net_admin =
 		process_has_capability(json_get(config, "process"), "CAP_NET_ADMIN");
 	reservation->pod_infra = container_is_pod_infra(config);
-	reservation->no_network = has_no_network(config);
+	reservation->no_network = container_has_no_network(config);
 	reservation->netns = stat(netns_path, &netns) == 0 ? netns.st_ino : 0;
 }
 
