@@ -8,6 +8,7 @@ pages = [
   'b4ns-memopen.1',
   'b4ns-network.1',
   'b4ns-oci.1',
+  'b4ns-ports.1',
   'b4ns-probe.1',
   'b4ns-run.1',
   'b4ns-server.1',

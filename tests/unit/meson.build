@@ -43,3 +43,11 @@ test('forwarders',
   ),
   suite: 'unit',
 )
+
+test('forwarded_ports',
+  executable('test_forwarded_ports', 'test_forwarded_ports.c',
+    link_with: unit_support,
+    dependencies: [ports_dep, cmocka, libseccomp],
+  ),
+  suite: 'unit',
+)

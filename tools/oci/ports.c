@@ -54,7 +54,7 @@ static bool send_request(const struct ports *ports, enum port_request request)
 
 static void note_all_stay(struct ports *ports, const char *reason)
 {
-	snprintf(ports->note, sizeof(ports->note), "all, as %s", reason);
+	snprintf(ports->note, sizeof(ports->note), "all ports, as %s", reason);
 }
 
 static bool receive_offer(int sock, struct port_offer *offer, char **values)

@@ -119,12 +119,12 @@ static bool send_offer(const struct offer *offer, int sock)
 
 	snprintf(head.netns, sizeof(head.netns), "%s", mappings->netns);
 	if (mappings->obstacle[0]) {
-		snprintf(head.note, sizeof(head.note), "all, as %s", mappings->obstacle);
+		snprintf(head.note, sizeof(head.note), "all ports, as %s", mappings->obstacle);
 	} else if (offer->holder < 0) {
 		values = mappings_format(mappings, &length);
 		head.length = values ? length : 0;
 		if (mappings->has_udp)
-			strcpy(head.note, "UDP, as b4ns takes only TCP");
+			strcpy(head.note, "UDP ports, as b4ns takes only TCP");
 	}
 	if (fdpass_send(sock, &head, sizeof(head), NULL, 0) != sizeof(head) || !head.length)
 		return false;
