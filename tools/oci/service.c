@@ -51,6 +51,7 @@ static int start_server(struct service *service, struct b4ns_policy *policy,
 			struct b4ns_error *error)
 {
 	const struct reservation *reservation = service->reservation;
+	const char *note = service->ports.note;
 	cleanup_free char *log = text_format("%s/" LOG_NAME, service->bundle);
 	cleanup_free char *traits =
 		text_format("none%s%s%s", reservation->net_admin ? ",net-admin" : "",
@@ -74,7 +75,7 @@ static int start_server(struct service *service, struct b4ns_policy *policy,
 		"--label", reservation->id,
 		"--stderr", log,
 		"--bundle", service->bundle,
-		"--forwarder-note", service->ports.note,
+		*note ? "--forwarder-note" : NULL, note,
 		NULL,
 	};
 	/* clang-format on */
