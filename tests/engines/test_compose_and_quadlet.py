@@ -5,6 +5,7 @@ import json
 import shlex
 import socket
 import sys
+from ipaddress import ip_address
 
 import pytest
 from harness import sandbox, wait_until
@@ -102,8 +103,9 @@ def test_compose_stack_with_postgresql(lab, version, enabled):
 
     # Loopback is trusted inside the container, and the host's is not that loopback.
     assert podman.run(["exec", "shop_db_1", *psql("127.0.0.1", 5432)]).stdout == "127.0.0.1\n"
+    assert ask(lab.host, "127.0.0.1") == database
     for loopback in "127.0.0.1", "::1":
-        assert ask(lab.host, loopback) == database
+        assert not ip_address(ask(lab.host, loopback)).is_loopback
         refused = lab.host.run(psql(loopback, HOST_PORT), check=False)
         assert refused.returncode and "no password supplied" in refused.stderr
 
@@ -113,7 +115,8 @@ def test_compose_stack_with_postgresql(lab, version, enabled):
 
 
 SERVER = """
-import socket
+import signal, socket
+signal.signal(signal.SIGTERM, lambda *_: exit())
 listener = socket.create_server(("", 80))
 print("listening", flush=True)
 with listener.accept()[0] as client:

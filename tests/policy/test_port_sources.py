@@ -229,7 +229,9 @@ server = socket.create_server(("::", 80), family=socket.AF_INET6, dualstack_ipv6
 client = socket.create_connection(("127.0.0.1", 80))
 print(server.accept()[1][:2] == ("::ffff:127.0.0.1", client.getsockname()[1]))
 """
-    assert lab.way("b4ns-run", ["-p", "[::1]:8080:80"]).run([PYTHON, "-Sc", code]).stdout == "True\n"
+    assert (
+        lab.way("b4ns-run", ["-p", "[::1]:8080:80"]).run([PYTHON, "-Sc", code]).stdout == "True\n"
+    )
 
 
 @pytest.mark.parametrize(

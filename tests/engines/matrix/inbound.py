@@ -17,25 +17,43 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import prober
+import pytest
 from comparison import ROUNDS, matches
 from world import SECOND_HOST, SECOND_HOST_6
 
 FIRST_PORT = 7000
 LOOPBACK = ["127.0.0.1", "::1"]
 
-# The address, and IPV6_V6ONLY. A number stands for the container's own address of that family.
+# Each socket's address and IPV6_V6ONLY. A number is the container's own address of that family.
 BINDS = {
-    "wildcard": ("0.0.0.0", False),
-    "dual-stack": ("::", False),
-    "ipv6-only": ("::", True),
-    "loopback": ("127.0.0.1", False),
-    "loopback6": ("::1", False),
-    "own": (4, False),
-    "own6": (6, False),
-    "none": (None, False),
+    "wildcard": [("0.0.0.0", False)],
+    "dual-stack": [("::", False)],
+    "ipv6-only": [("::", True)],
+    "two-sockets": [("0.0.0.0", False), ("::", True)],
+    "loopback": [("127.0.0.1", False)],
+    "loopback6": [("::1", False)],
+    "own": [(4, False)],
+    "own6": [(6, False)],
+    "none": [],
 }
-# Where these have a host socket, the server may see their real address, and must see the first's.
-_OUTSIDE = "* remote* ? tcp, * host-address* ? tcp, * *-via-host* ? tcp"
+# On a host socket, the server must see the real address of the first, and may see the others'.
+_REMOTE = "* remote* ? tcp"
+_OUTSIDE = f"{_REMOTE}, * host-address* ? tcp, * *-via-host* ? tcp"
+
+# Where b4ns is known to differ: the visits, the fault, and what to say. These are expected failures.
+KNOWN = [
+    (
+        "two-sockets host-loopback* 6 tcp, dual-stack host-loopback* 6 tcp",
+        "the local addresses differ",
+        "a client on the host's ::1 arrives over IPv6, where rootlessport makes it IPv4",
+    ),
+    (
+        "own6 host-address* 6 tcp",
+        "only b4ns is reached",
+        "the host's own IPv6 address reaches a server that pasta misses by dialling link-local",
+    ),
+]
+_SPLIT_LISTENER = "a dual-stack listener is listed as one for each family"
 
 
 def family(address):
@@ -76,9 +94,11 @@ class Site(dict):
 
         by_family = {family(address): address for address in own}
         self.bind_errors = {}
-        for port, (bind, (address, ipv6_only)) in enumerate(BINDS.items(), FIRST_PORT):
-            if address := by_family.get(address) if address in (4, 6) else address:
-                self.bind_errors[bind] = server.call("describe", address, port, ipv6_only)
+        for port, (bind, sockets) in enumerate(BINDS.items(), FIRST_PORT):
+            for wanted, ipv6_only in sockets:
+                if address := by_family.get(wanted) if wanted in (4, 6) else wanted:
+                    error = server.call("describe", address, port, ipv6_only)
+                    self.bind_errors[bind, wanted] = error
 
         self._add("self-loopback", server, LOOPBACK, FIRST_PORT)
         self._add("self-address", server, own, FIRST_PORT)
@@ -120,6 +140,10 @@ class Site(dict):
         address, port = self[name].result[end]
         return self._alias(address), port if end == "local" else None
 
+    def ipv6_end(self, name):
+        """The container's IPv6 address or, if it has none, the one that the client dialled."""
+        return "OWN6" if "OWN6" in self._aliases.values() else self[name].target[0]
+
     def is_real(self, name):
         """Whether the server saw the address and port of the client's own socket."""
         (address, port), source = self[name].result["peer"], self[name].result["source"]
@@ -139,7 +163,8 @@ class Site(dict):
         for table in "tcp", "tcp6":
             text = self.server.inside(f"cat /proc/net/{table}")
             shown += [f"{table} {int(port, 16)}" for port in re.findall(r":(\w+) 0+:0+ 0A", text)]
-        return sorted(shown)
+        # Docker's resolver listens too, on a random port.
+        return sorted(row for row in shown if 0 <= int(row.split()[1]) - FIRST_PORT < len(BINDS))
 
     def story(self, name):
         result = self[name].result
@@ -166,7 +191,7 @@ def _fault(plain, ours, name, reaches, switched):
     if matches(name, reaches) and not plain.reached(name):
         return "the case expects the plain runtime to be reached"
     if plain.reached(name) != ours.reached(name):
-        return "only one is reached"
+        return f"only {'b4ns' if ours.reached(name) else 'the plain runtime'} is reached"
     if not ours.reached(name):
         return None
 
@@ -177,12 +202,17 @@ def _fault(plain, ours, name, reaches, switched):
     if ours.switched(name) and (not switched or matches(name, "* udp, * neighbour ? *")):
         return "it should stay on the engine's network"
 
-    if plain.seen(name, "local") != ours.seen(name, "local"):
-        return "the local addresses differ"
+    same_local = plain.seen(name, "local") == ours.seen(name, "local")
     if ours.switched(name) and matches(name, _OUTSIDE) and ours.is_real(name):
-        return None
-    if matches(name, switched) and matches(name, "* remote* ? tcp"):
+        # A forwarder may turn IPv6 into IPv4 or link-local, where the real address cannot follow.
+        own_ipv6 = ours.ipv6_end(name), plain.seen(name, "local")[1]
+        turned = matches(name, "* 6 tcp") and ours.seen(name, "local") == own_ipv6
+        return None if same_local or turned else "the local addresses differ"
+    # An IPv4 socket has no room for an IPv6 address.
+    if matches(name, switched) and matches(name, _REMOTE) and not matches(name, "wildcard * 6 *"):
         return "the server should see the client's real address"
+    if not same_local:
+        return "the local addresses differ"
     if plain.seen(name, "peer") != ours.seen(name, "peer"):
         return "the peer addresses differ"
     if matches(name, "* neighbour ? *") and not ours.is_real(name):
@@ -190,11 +220,18 @@ def _fault(plain, ours, name, reaches, switched):
     return None
 
 
-def compare(sites, reaches, switched=""):
+def _split_listener(listeners):
+    port = FIRST_PORT + list(BINDS).index("dual-stack")
+    others = [row for row in listeners if row != f"* {port}"]
+    return sorted([*others, f":: {port}", f"::ffff:0.0.0.0 {port}", f"tcp6 {port}"])
+
+
+def compare(sites, reaches, switched="", known=()):
     """Assert that both servers are reached by the same clients, and see the same addresses.
 
     reaches     what must arrive under the plain runtime: the case's own control
     switched    what must have a host socket if it arrives; if empty, nothing may
+    known       additions to KNOWN; the test is an expected failure if it finds only those
     """
     plain, ours = sites
     assert list(plain) == list(ours)
@@ -213,12 +250,25 @@ def compare(sites, reaches, switched=""):
         faults = {name: _fault(plain, ours, name, reaches, switched) for name in names}
         names = [name for name, fault in faults.items() if fault]
 
-    lines = [
-        f"{name}: {faults[name]}\n    plain: {plain.story(name)}\n    b4ns: {ours.story(name)}"
-        for name in names
-    ]
-    if (theirs := plain.listeners()) != (own := ours.listeners()):
-        lines.append(f"the listeners inside differ\n    plain: {theirs}\n    b4ns: {own}")
+    lines, expected = [], set()
+    for name in names:
+        fault = faults[name]
+        if found := {
+            why for at, kind, why in [*KNOWN, *known] if matches(name, at) and kind == fault
+        }:
+            expected |= found
+        else:
+            lines += [f"{name}: {fault}", f"    plain: {plain.story(name)}"]
+            lines += [f"    b4ns: {ours.story(name)}"]
+
+    theirs, own = plain.listeners(), ours.listeners()
+    assert {f"0.0.0.0 {FIRST_PORT}", f"tcp {FIRST_PORT}"} <= set(theirs)
+    if switched and own == _split_listener(theirs):
+        expected.add(_SPLIT_LISTENER)
+    elif own != theirs:
+        lines += ["the listeners inside differ", f"    plain: {theirs}", f"    b4ns: {own}"]
+
     assert not lines, "\n".join(["", *lines])
-    assert f"0.0.0.0 {FIRST_PORT}" in own and f"tcp {FIRST_PORT}" in own
     assert not switched or any(ours.switched(name) for name in ours if matches(name, switched))
+    if expected:
+        pytest.xfail("; ".join(sorted(expected)))

@@ -19,7 +19,7 @@ DUAL_BRIDGE = f"{BRIDGE}, ipv6-only neighbour 6 *"
 
 TAKEN = ", ".join(
     f"{bind} {client} ? tcp"
-    for bind in ("wildcard", "dual-stack", "ipv6-only")
+    for bind in ("wildcard", "dual-stack", "ipv6-only", "two-sockets")
     for client in ("remote*", "host-*")
 )
 
@@ -117,11 +117,17 @@ def test_served_by_a_container_that_joined(both, options, reaches):
         server = side.start([f"--network=container:{owner.name}"])
         return Site(server, mappings, neighbour(side, options))
 
-    compare(both(site), reaches, TAKEN)
+    lost = (
+        "* remote ? tcp, * host-address ? tcp, * self-via-host ? tcp",
+        "the peer addresses differ",
+        "a client shows with the container's address, where pasta keeps the real one",
+    )
+    compare(both(site), reaches, known=[] if options else [lost])
 
 
+# Not on pasta: plain Podman can start the new one before the old one has released the ports.
 @pytest.mark.full
-@table("options reaches", NETWORK_KINDS)
+@table("options reaches", {"bridge": NETWORK_KINDS["bridge"]})
 def test_after_a_restart(both, options, reaches):
     def site(side):
         mappings = Mappings(side)
