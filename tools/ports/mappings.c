@@ -70,8 +70,13 @@ char *mappings_format(const struct mappings *mappings, size_t *length)
 
 	if (!out)
 		return NULL;
+	/* The program's own socket listens on a port's first, and Podman's order varies. */
 	for (size_t i = 0; i < mappings->count; i++)
-		print_mapping(out, &mappings->tcp[i]);
+		if (!mappings->tcp[i].has_host_ip)
+			print_mapping(out, &mappings->tcp[i]);
+	for (size_t i = 0; i < mappings->count; i++)
+		if (mappings->tcp[i].has_host_ip)
+			print_mapping(out, &mappings->tcp[i]);
 
 	bool failed = ferror(out);
 
