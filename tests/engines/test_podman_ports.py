@@ -154,9 +154,10 @@ def test_tcp_ports_get_host_sockets_and_udp_stays(site):
 @pytest.mark.parametrize("userns", tiers(slow=["keep-id"], full=["auto:size=2000"]))
 def test_ports_are_taken_at_start_under_an_own_user_namespace(site, userns):
     if userns != "keep-id":
-        # conmon gets a mount namespace of its own. Network namespaces show there only if
-        # an earlier container has made their directory a shared mount.
-        site.podman.run(["run", "--rm", f"--network={site.network}", *site.podman.image(), "true"])
+        # conmon gets a mount namespace of its own, in which the worker finds the forwarder's
+        # network namespace only if another container has had Podman mount one before.
+        first = ["--runtime=runc", "run", "-d", f"--network={site.network}"]
+        site.podman.run([*first, *site.podman.image(), "sleep", "600"])
     site.start(*WEB, f"--userns={userns}", "--user=0")
     site.assert_taken()
     site.podman.run(["exec", "web", sys.executable, "-Sc", "import socket; socket.socket()"])
