@@ -16,6 +16,8 @@ add_project_arguments(
     '-Wformat=2', '-Wmissing-prototypes', '-Wshadow', '-Wstrict-prototypes', '-Wundef', '-Wvla',
     '-Wno-missing-field-initializers', '-fstack-protector-strong',
     '-ffunction-sections', '-fdata-sections',
+    # Our time goes in system calls, and this padding is a twentieth of the code.
+    '-falign-functions=1', '-falign-jumps=1', '-falign-loops=1',
   ),
   language: 'c',
 )

@@ -104,8 +104,8 @@ A TCP connect is decided by the first of these that applies:
 *-p*, *--publish* [_HOST_IP_:]_HOST_PORT_:_PORT_[/tcp|/udp]
 	A program that binds _PORT_ gets a host socket on _HOST_PORT_. Both may be
 	ranges of the same length, such as 8000-8009. Without _HOST_IP_, the port is
-	published on every IPv4 and IPv6 address of the host. A _PORT_ can be
-	published only once for each family and protocol. A bind to a loopback
+	published on every IPv4 and IPv6 address of the host. A TCP _PORT_ may be
+	published on several host ports and addresses, with the accept trap below. A bind to a loopback
 	address is never published. A */udp* port needs *--udp*.
 
 	A host port that is in use is an error at start. A TCP port is reserved from
@@ -114,6 +114,32 @@ A TCP connect is decided by the first of these that applies:
 
 *-p*, *--publish* *unix:*_PATH_:_PORT_
 	A program that binds TCP port _PORT_ listens on a Unix socket at _PATH_.
+
+*--forward* [_HOST_IP_:]_HOST_PORT_:_PORT_[/any]
+	Publish a TCP port with the meaning that an engine's port forwarder gives it,
+	which connects to the container's own address. *b4ns-oci*(1) gives this flag
+	for Podman's *-p*. It implies *--trap-accept*.
+
+	Clients show with their real addresses, but one from the host's loopback shows
+	with the container's own, so it gets none of the trust that servers give to
+	127.0.0.1. With */any*, an IPv6 client reaches a server that has only IPv4, and
+	shows in the same way.
+
+	A listener gets a host socket if it is bound to the container's first address
+	or to all. Otherwise the worker listens on the host, and *b4ns-probe*(1) relays
+	each connection to that address. So the port also leads to another container
+	in the same network namespace, and to a listener that cannot be switched.
+	Where b4ns is the only network there is no such relay.
+
+*--trap-accept*
+	A socket listens in one place. With this flag the worker listens in the others,
+	inside the container and on further host ports, and gives each connection to
+	the program's *accept*(2) as it is. A neighbour on a bridge then arrives from
+	its own address, and no process copies its data. It slows every *accept*(2) of
+	a container that has a published listener.
+
+	It is implied where a _PORT_ is published twice or for IPv6 alone, and
+	*b4ns-oci*(1) gives it on a bridge.
 
 *--ignore-bind*
 	Publish nothing: every bind stays inside.
@@ -244,6 +270,9 @@ flags as its containers will use. The profile records its traps in a
 |  *--early-sockets*
 :  early
 :  socket, for TCP
+|  *--trap-accept*, and what implies it
+:  accept
+:  accept, accept4
 |  Any, or none
 :  dup
 :  dup2, dup3

@@ -12,7 +12,7 @@ b4ns-probe - relay a container's published ports, and find shortcuts to other co
 
 # DESCRIPTION
 
-A worker of *b4ns-supervisor*(1) starts this helper for its container, with a
+A worker starts this helper for its container, with a
 socket as standard input. There is no need to run it by hand. _CONTAINER_ is a
 name for the log, and *--debug* logs each shortcut that is found or withdrawn.
 
@@ -28,8 +28,9 @@ will be replaced, the helper first relays its open connections to their end.
 
 A published listener is a host socket, and one socket cannot listen in two
 namespaces. So the worker keeps the port open inside the container's network
-too, and this helper copies each connection that arrives there to the real
-listener, with half-closes and resets. This needs no flag. After the server
+too. Without the *--trap-accept* of *b4ns-policy*(5), this helper copies each
+connection that arrives there to the real listener, with half-closes and resets.
+It also copies those of a *--forward* that lead to a listener inside. After the server
 closes its listener, the port stays open inside, and answers probes, until the
 container's next bind or the next connection to a published port.
 

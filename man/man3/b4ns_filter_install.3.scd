@@ -56,6 +56,9 @@ life, so include what a later policy may need.
 	Reports *socket*(2) for TCP. A context then gives the early sockets of
 	*b4ns*(7), unless its policy sets *early-sockets* to false.
 
+*B4NS_TRAP_ACCEPT*
+	Reports *accept*(2), for *--trap-accept* in *b4ns-policy*(5).
+
 *B4NS_TRAP_LANDLOCK*
 	Has no effect, and is never set.
 

@@ -11,6 +11,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/procfs.h"
 #include "cli/flags.h"
 #include "cli/log.h"
 #include "engine/admission.h"
@@ -179,15 +180,28 @@ static int on_reload(void *data, const struct b4ns_policy *rules, struct b4ns_er
 	return 0;
 }
 
-/* Installs the firewall now, so that a container whose rules cannot be enforced never starts. */
+/*
+ * Installs the firewall now, so that a container whose rules cannot be enforced never starts. A
+ * pod's infra container makes no call that would bring it, and its rules must also hold for a
+ * member that runs without b4ns.
+ */
 static int enter_early(struct service *service, struct b4ns_error *error)
 {
-	if (service->args.netns < 0 || !service->container->traits.restricted ||
-	    service->worker->keeper.replaces)
+	const struct engine_container *container = service->container;
+	cleanup_close int opened = -1;
+
+	if (!container->traits.restricted ||
+	    (service->args.netns < 0 && !container->traits.pod_infra))
 		return 0;
+	if (service->args.netns < 0) {
+		opened = proc_open(container->pid, O_RDONLY, "ns/net");
+		if (opened < 0)
+			return error_set(error, opened,
+					 "cannot open the pod's network namespace: %m");
+	}
 	*error->message = '\0';
-	service->refusal = error;
-	engine_enter(service->engine, service->args.netns, service->container->pid);
+	service->refusal = service->worker->keeper.replaces ? NULL : error;
+	engine_enter(service->engine, opened < 0 ? service->args.netns : opened, container->pid);
 	service->refusal = NULL;
 	return *error->message ? -EPERM : 0;
 }

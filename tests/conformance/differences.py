@@ -14,6 +14,7 @@ _KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 ALL = "(?!native).*"
 EIGHT = ".*-eight"
+TWICE = ".*-twice"
 OURS = "(?!native|.*-eight).*"
 BEFORE_6_9 = "crun-before-6.9.*" if _KERNEL >= (6, 9) else ALL
 NOT_KILLABLE = "(?!native|b4ns-run|crun-killable).*"
@@ -74,6 +75,10 @@ DIFFERENCES = {
     "Rebinding": [
         Row("server_binds_again:plain", "SO_REUSEADDR", 1),
         Row("server_binds_again:plain", "with a connection closing", 0),
+    ],
+    "Closed listener": [
+        Row("server_from_start_to_end:.*", "a client after close", "ECONNRESET", TWICE, False),
+        Row("listener_is_shut_down_and_listens_again", "new client", "ECONNRESET", TWICE),
     ],
     "Repeated call": [
         Row("connect_when_connected", "same peer", 0),

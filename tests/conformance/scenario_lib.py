@@ -273,6 +273,14 @@ class ScenarioContext:
         """Connect from the remote machine to the published port."""
         return self.remote_socket("connect", self.setting["host"], self.host_port, 0, version)
 
+    def refusal(self):
+        """The errno that a remote client gets, from connect or else from its first read."""
+        remote = self.remote_client()
+        if isinstance(remote, str):
+            return remote
+        with remote:
+            return call("recv", wait(remote), ctypes.create_string_buffer(1), 1, 0)
+
     def serves(self, listener, version=None):
         remote = self.remote_client(version)
         return remote if isinstance(remote, str) else linked(remote, accept(listener))

@@ -32,7 +32,7 @@ def server_from_start_to_end(t, place):
     t.look("accepted", served)
     t.see("data", linked(served, remote))
     sock.close()
-    t.see("a client after close", t.remote_client())
+    t.see("a client after close", t.refusal())
 
 
 @scenario()
@@ -153,7 +153,7 @@ def listener_is_shut_down_and_listens_again(t):
     sock = t.publish(t.socket())
     t.see("shutdown", call("shutdown", sock, socket.SHUT_RD))
     t.see("accept", call("accept", sock, None, None))
-    t.see("new client", t.remote_client())
+    t.see("new client", t.refusal())
     t.see("listen", call("listen", sock, 1))
     t.see("serves", t.serves(sock))
 

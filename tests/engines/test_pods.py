@@ -9,6 +9,7 @@ from oci_checks import DENIED, PORT, SERVER, assert_nothing_left, connect_comman
 
 pytestmark = pytest.mark.slow
 INFRA_ANNOTATION = "io.kubernetes.cri-o.SandboxID"
+OTHER = "192.0.2.3"
 ROUTED = "198.51.100.1"
 ROUTE = f"--route {ROUTED}:80->127.0.0.1:{PORT}"
 
@@ -53,6 +54,19 @@ def test_members_get_the_pods_flags_and_ports(lab, podman):
     assert second.stdout.strip() == lab.host.ipv4
     podman.run(["pod", "rm", "--force", "--time=0", "shop"])
     assert_nothing_left(lab)
+
+
+@pytest.mark.parametrize("options", [[], pytest.param(["--userns=keep-id"], marks=pytest.mark.full)])
+def test_the_pods_rules_hold_for_a_member_under_another_runtime(lab, podman, options):
+    lab.remote.ip(f"address add {OTHER}/24 dev eth0")
+    create_pod(podman, f"--deny {lab.remote.ipv4}", *options)
+    podman.run(["pod", "start", "shop"])
+    podman.runtime = "crun"
+    results = [
+        run(podman, ["--pod=shop"], connect_command(far)).stdout.strip()
+        for far in (OTHER, lab.remote.ipv4)
+    ]
+    assert [result.startswith("10.") for result in results] == [True, False], results
 
 
 @pytest.mark.full

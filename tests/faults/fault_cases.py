@@ -120,6 +120,26 @@ def publish():
     assert_talks(client, server)
 
 
+@case(
+    "forward=8080:8000,8081:8000",
+    modes=[ONCE],
+    errors=["ECONNRESET", "EAGAIN"],
+    reaches=["listen in ports.c", "connect in waiting.c", "accept4 in waiting.c"],
+)
+def connection_handed_over():
+    server, client = entered(), new()
+    server.setsockopt(SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    server.bind(("", 8000))
+    server.setblocking(False)
+    with faults():
+        server.listen()
+        client.connect(("127.0.0.1", 8000))
+        select.select([server, client], [], [], 5)
+        sock = keep(server.accept()[0])
+    client.send(b"x")
+    assert sock.recv(1) == b"x"
+
+
 @case("publish=8080:8000")
 def own_published_port():
     server = listening(address=("", 8000))

@@ -326,8 +326,8 @@ static int use_server(struct b4ns_server *server, const struct container *contai
 
 	if (r < 0)
 		return r;
-	r = EXPLAINED(
-		b4ns_server_attach(copy, container->notify, container->traps, getpid(), &error));
+	r = EXPLAINED(b4ns_server_attach(copy, container->notify, b4ns_server_traps(copy), getpid(),
+					 &error));
 	b4ns_server_free(copy);
 	if (r == -EINVAL)
 		return strstr(error.message, "no network namespace") ? 0 : UNTRUE;

@@ -34,7 +34,7 @@ def test_check_passes_the_source(tmp_path):
         ("src/base/sock.c", INCLUDE.format("cli/log.h")),
         ("src/supervisor/main.c", INCLUDE.format("request/call.h")),
         ("tools/oci/main.c", INCLUDE.format("../run/run.h")),
-        ("tools/oci/main.c", INCLUDE.format("run.h")),
+        ("tools/oci/main.c", INCLUDE.format("rlimits.h")),
         ("tools/oci/meson.build", "\nfiles('../run/main.c')\n"),
     ],
 )
