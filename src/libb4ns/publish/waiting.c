@@ -42,7 +42,9 @@ static struct connection remove_entry(struct waiting_connections *waiting,
 	return entry->connection;
 }
 
-static int connect_dummy(struct waiting_connection *entry)
+/* What can fail comes before the connect, or the program would accept a dummy that we had closed.
+ */
+static int connect_dummy(int events, struct waiting_connection *entry)
 {
 	int domain = ip_family(&entry->to.ip);
 	const struct raw_address to = address_to_raw(&entry->to, domain);
@@ -52,14 +54,17 @@ static int connect_dummy(struct waiting_connection *entry)
 		return -errno;
 	/* It then leaves nothing in TIME_WAIT. */
 	tcp_reset_on_close(sock);
+
+	/* With no event asked for, only an error or a hang-up is reported. */
+	int r = events_add(events, sock, 0, entry);
+
+	if (r < 0)
+		return r;
 	if (connect(sock, &to.any, to.length) < 0 && errno != EINPROGRESS)
 		return -errno;
-	/* Under TCP_DEFER_ACCEPT, only data ends the handshake. EAGAIN: the backlog is full. */
-	if (send(sock, "", 1, MSG_NOSIGNAL) < 0 && errno != EAGAIN)
-		return -errno;
-
-	int r = sock_local(sock, &entry->from);
-
+	/* Under TCP_DEFER_ACCEPT, data ends the handshake. Without any, a timer does. */
+	send(sock, "", 1, MSG_NOSIGNAL);
+	r = sock_local(sock, &entry->from);
 	return r < 0 ? r : take_fd(&sock);
 }
 
@@ -90,14 +95,9 @@ static int add(struct container *container, struct connection connection,
 		return -ENOMEM;
 	*entry = (struct waiting_connection){ .connection = connection, .to = *listener };
 
-	cleanup_close int dummy = connect_dummy(entry);
-	if (dummy < 0)
-		return dummy;
-	/* With no event asked for, only an error or a hang-up is reported. */
-	r = events_add(waiting->events, dummy, 0, entry);
-	if (r < 0)
-		return r;
-	entry->dummy = take_fd(&dummy);
+	entry->dummy = connect_dummy(waiting->events, entry);
+	if (entry->dummy < 0)
+		return entry->dummy;
 	if (!waiting->first)
 		waiting->end = &waiting->first;
 	*waiting->end = take_pointer(entry);
