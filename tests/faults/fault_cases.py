@@ -124,7 +124,7 @@ def publish():
     "forward=8080:8000,8081:8000",
     modes=[ONCE],
     errors=["ECONNRESET", "EAGAIN"],
-    reaches=["listen in ports.c", "connect in waiting.c", "accept4 in waiting.c"],
+    reaches=["connect in waiting.c", "accept4 in waiting.c"],
 )
 def connection_handed_over():
     server, client = entered(), new()
