@@ -20,6 +20,7 @@ targets = {
   'resolvers': {},
   'spec': {'objects': b4nsd.extract_objects('spec.c'), 'from': 'daemon'},
   'status': ctl,
+  'toml': ctl,
   'trace': ctl,
 }
 

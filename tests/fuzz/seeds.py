@@ -144,7 +144,12 @@ _SEEDS = {
         }
     ],
     "status": [
-        STATUS_HEAD + endpoint("::", 8080) + struct.pack("HH", 80, 6) + b"/a\0id\0\0sh\0-c\0"
+        STATUS_HEAD + endpoint("::", 8080) + struct.pack("HH", 80, 6) + b"/a\0id\0\0sh\0-c\0",
+        STATUS_HEAD[:-1] + b"\1" + endpoint("::", 80) + bytes(4) + b"\0id\0\0/bundle\0note\0",
+    ],
+    "toml": [
+        "# why\n[engine]\nruntime = 'crun' # so\n'a'.b = [\n \"\\u00e9\\t\", {append=true},\n]\n",
+        '[[a.b]]\nc = {d = 1979-05-27 07:32:00, e = -1.5}\nf = """\nx\\\n y""""\n',
     ],
     "trace": [(harness.SOURCE / "tests/programs/version-1.trace").read_bytes()],
 }

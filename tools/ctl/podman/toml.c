@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "text.h"
 
-#define NESTING_MAX 32
+#define TOML_NESTING_MAX 32
 #define BLANKS " \t"
 #define DIGITS "0123456789"
 #define BARE_KEY "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_-" DIGITS
@@ -28,6 +28,9 @@ static int current_line(struct parser *parser)
 
 static int fail(struct parser *parser, const char *problem)
 {
+	if ((unsigned char)*parser->at > 0x7f)
+		problem = "a character outside ASCII, such as a curly quote or a no-break space, "
+			  "is not allowed here";
 	error_set(parser->error, -EINVAL, "%d: %s", current_line(parser), problem);
 	return -EINVAL;
 }
@@ -183,14 +186,14 @@ static cJSON *parse_scalar(struct parser *parser)
 	if (take(parser, "inf") || take(parser, "nan"))
 		return cJSON_CreateNull();
 	if (!*strchrnul("+-" DIGITS, *parser->at)) {
-		fail(parser, "expected a value (a string needs straight quotes)");
+		fail(parser, "expected a value (a string needs quotes)");
 		return NULL;
 	}
 	skip(parser, BARE_KEY "+:. ");
 	return cJSON_CreateNull();
 }
 
-/* NOLINTBEGIN(misc-no-recursion): NESTING_MAX bounds it. */
+/* NOLINTBEGIN(misc-no-recursion): TOML_NESTING_MAX bounds it. */
 static int parse_pair(struct parser *parser, const char *table, cJSON *parent);
 static int parse_value(struct parser *parser, const char *key, cJSON *parent);
 
@@ -199,7 +202,7 @@ static int parse_items(struct parser *parser, const char *table, cJSON *parent)
 {
 	const char *end = table ? "}" : "]";
 
-	if (++parser->depth > NESTING_MAX)
+	if (++parser->depth > TOML_NESTING_MAX)
 		return fail(parser, "values are nested too deeply");
 	skip_empty_lines(parser);
 	while (!take(parser, end)) {
