@@ -43,6 +43,7 @@ def assert_changes(lab, report, expected):
     if lacking := [name for name in expected if usual[name][0] != "ok"]:
         pytest.skip(f"this machine lacks {lacking} anyway")
     changed = {name: line for name, line in report.items() if line[0] != usual[name][0]}
+    changed.pop("container", None)  # it needs nearly all the others
     assert changed.keys() == expected.keys()
     for name, (verdict, advice) in expected.items():
         assert changed[name][0] == verdict
@@ -162,7 +163,16 @@ def test_runtime(lab, runtime, script, verdict, note):
 
 def test_real_runtimes_pass_with_children_ignored(lab):
     report = check(lab, preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
-    assert {report[name][0] for name in ("kernel", "ptrace access", "crun", "runc")} == {"ok"}
+    assert {
+        report[name][0] for name in ("kernel", "ptrace access", "crun", "runc", "container")
+    } == {"ok"}
+
+
+def test_without_podman_each_runtime_gets_a_container(lab):
+    for runtime in "/usr/bin/crun", "/usr/sbin/runc":
+        (lab.dir / Path(runtime).name).symlink_to(runtime)
+    report = check(lab, env={"PATH": f"{lab.dir}:{harness.installed('bindir')}"})
+    assert report["container"] == ("ok", f"served over {lab.dir}/crun and {lab.dir}/runc")
 
 
 def test_root_is_told_to_ask_as_the_user(lab):

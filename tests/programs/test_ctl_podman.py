@@ -2,10 +2,11 @@
 """b4nsctl enable and disable, with the real Podman."""
 
 import json
+import re
 import shutil
+import tomllib
 
 import pytest
-import tomllib
 from harness import sandbox
 
 VERSIONS = ["4.3", pytest.param("5.8", marks=pytest.mark.full)]
@@ -151,3 +152,34 @@ def test_says_when_it_is_overridden(lab):
     overridden = podman.enable(check=False)
     assert overridden.returncode == 1
     assert "has not taken effect" in overridden.stderr
+
+
+def test_check_follows_the_links(lab):
+    podman = lab.podman(None)
+    assert "ok    podman: not enabled" in podman.ctl("check").stdout
+    runtime = script(lab.dir / "mine", 'exec /usr/sbin/runc "$@"')
+    configure(podman, f"[engine]\nruntime = '{runtime}'")
+    podman.ctl("enable", "podman", program=own_installation(podman))
+    report = podman.ctl("check").stdout
+    assert f"ok    podman: enabled\nok    container: served over {runtime}\n" in report
+    assert not list(podman.home.glob("b4nsctl-check-*"))
+
+    # As a runtime that drops the filter would.
+    edit = "import json; c = json.load(open('config.json')); del c['linux']['seccomp']; "
+    edit += "json.dump(c, open('config.json', 'w'))"
+    script(runtime, f'[ "$1" = features ] || python3 -c "{edit}"; exec /usr/sbin/runc "$@"')
+    shutil.rmtree(podman.home / "own")
+    report = podman.ctl("check").stdout
+    assert "b4ns-oci-runc leads nowhere" in report
+    assert re.search("warn  container: .*was not switched", report)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("version", VERSIONS)
+def test_status_follows_a_rename(lab, version):
+    podman = lab.podman("b4ns-oci-runc", version=version)
+    web = start(podman, "web")
+    assert served(podman, "web") == [web]
+    podman.run(["rename", "web", "site"])
+    assert podman.ctl("status", "site").stdout.startswith("container site\n")
+    assert podman.ctl("status", "web", check=False).returncode == 1

@@ -166,7 +166,7 @@ def test_stopped_worker_delays_nothing_and_a_dead_one_is_shown(lab):
     assert status(lab) == [before]
 
     kill_for_good(before.pop("worker"))
-    expected = [before | {"reason": "its worker has died"}]
+    expected = [before | {"reason": "its worker has died", "outside": "not switched"}]
     harness.wait_until(lambda: status(lab) == expected, "the worker's death to show")
     assert "none: its worker has died\n" in text(lab)
     process.wait()
@@ -233,3 +233,32 @@ def test_file_without_a_worker(lab, case):
     assert found == [("web", "it has the host's network")] * shown
     assert bool(files(lab)) == stays
     assert ("another release" in run.stderr) == (case == "newer-release")
+
+
+def test_names_and_forwarder_note(lab):
+    bundle = lab.mkdir(lab.mkdir(lab.dir / "db12") / "userdata")
+    lab.write("containers.json", json.dumps([{"id": "db12", "names": ["web\x1b[2J"]}, 7]))
+    lab.write("volatile-containers.json", json.dumps([{"id": "34", "names": ["db"]}]))
+    assert status(lab) == []
+    for token, name in enumerate(["db12", "34"], 1):
+        tail = f"{name}\0why\0{bundle}\0" + "53/udp: UDP is not taken\0"
+        head = stored(lab.host.spawn(["cat"]).pid, tail=b"")[:-1] + b"\1"
+        (lab.runtime_dir / f"b4ns/status/{token:016x}.lock").write_bytes(head + tail.encode())
+
+    def chosen(*words):
+        report = json.loads(lab.host.run(["b4nsctl", "status", *words, "--json"]).stdout)
+        return sorted(c["id"] for c in report["containers"])
+
+    assert (chosen("db"), chosen("db1"), chosen("db", "db12")) == (["34"], ["db12"], ["34", "db12"])
+    assert "container web\\x1b[2J\n  id        db12\n" in text(lab)
+    assert "  forwarder 53/udp: UDP is not taken\n" in text(lab)
+    assert lab.host.run(["b4nsctl", "status", "absent"], check=False).returncode == 1
+
+
+def test_says_which_ports_are_not_switched(lab):
+    script = "a, b = create_server(('', 8000)), create_server(('127.0.0.1', 8001))" + WAIT
+    lab.way("b4ns-run", ["-p8080:8000", "-p8081:8001"]).spawn(python(script)).expect("ready")
+    (container,) = status(lab)
+    assert container["outside"] == "switched"
+    assert ["reason" in port for port in container["ports"]] == [False, True]
+    assert ":8081: not switched, as nothing listens" in text(lab)

@@ -15,15 +15,27 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "cli/log.h"
+#include "container.h"
 #include "report.h"
 #include "subcommands.h"
 #include "worker/status.h"
+
+static bool in_container;
+
+static const struct flag flags[] = {
+	{ .name = CONTAINER_FLAG,
+	  .kind = FLAG_BOOL,
+	  .target = &in_container,
+	  .help = "be the process of the container that check starts" },
+	{ 0 },
+};
 
 static const struct program program = {
 	.name = "b4nsctl",
 	.usage = "check\n"
 		 "Try each thing that b4ns needs of this machine, and say what to change.\n",
 	.examples = "  b4nsctl check | grep -v ^ok\n",
+	.flags = flags,
 };
 
 int trial_skip(struct trial *trial, const char *failed_check)
@@ -55,9 +67,9 @@ static int run_in_child(struct trial *trial)
 }
 
 /* Prints the check's line, and returns whether b4ns can run with that outcome. */
-static bool run_check(const struct check *check, struct trial *trial)
+static bool run_check(const struct check *check, struct trial *trial, bool can_run)
 {
-	*trial = (struct trial){ .check = check };
+	*trial = (struct trial){ .check = check, .can_run = can_run };
 
 	int r = run_in_child(trial);
 	/* The runtime directory is optional, but a full one keeps containers from starting. */
@@ -79,12 +91,15 @@ static bool run_check(const struct check *check, struct trial *trial)
 
 int check_main(char **argv)
 {
-	const struct check *const tables[] = { required_checks, optional_checks, program_checks };
+	const struct check *const tables[] = { required_checks, optional_checks, program_checks,
+					       engine_checks };
 	char **operands = flags_parse(&program, argv, NULL);
 	bool can_run = true;
 
 	if (*operands)
 		flags_usage_error(&program, "check takes no operand");
+	if (in_container)
+		return container_main();
 
 	struct trial *trial = mmap(NULL, sizeof(*trial), PROT_READ | PROT_WRITE,
 				   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -97,7 +112,7 @@ int check_main(char **argv)
 	signal(SIGCHLD, SIG_DFL);
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
 		for (const struct check *check = tables[i]; check->name; check++)
-			can_run &= run_check(check, trial);
+			can_run &= run_check(check, trial, can_run);
 	puts(can_run ? "b4ns can run here." : "b4ns cannot run here.");
 	if (geteuid() == 0)
 		puts("That holds for root: check again as the user who runs the containers.");

@@ -9,6 +9,7 @@
 /* One run of a check. It has a process to itself, and so need not clean up. */
 struct trial {
 	const struct check *check;
+	bool can_run;		/* no earlier check has given FAIL */
 	struct b4ns_error note; /* if set, it is printed in place of the advice */
 };
 
@@ -24,6 +25,7 @@ struct check {
 extern const struct check required_checks[];
 extern const struct check optional_checks[];
 extern const struct check program_checks[];
+extern const struct check engine_checks[];
 
 /* Fails a trial because an earlier check, of that name, has failed. */
 int trial_skip(struct trial *trial, const char *failed_check);

@@ -54,7 +54,7 @@ static bool parse_version(const char *text, unsigned long *major, unsigned long 
 	return true;
 }
 
-/* Trying a runtime's hand-over would take a container, so this goes by its --version. */
+/* This goes by its --version. engine.c tries one with a container. */
 static int try_runtime(struct trial *trial)
 {
 	const struct check *check = trial->check;

@@ -102,6 +102,7 @@ static int read_entry(struct status_entry *entry, int directory, const char *nam
 
 static void entry_clear(struct status_entry *entry)
 {
+	free(entry->name);
 	free(entry->file);
 	free(entry->ports);
 }

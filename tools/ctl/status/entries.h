@@ -19,6 +19,8 @@ struct status_entry {
 	const char *command, *end; /* words, each with its NUL, up to the end of the file */
 
 	/* Filled in while the report is made. */
+	char *name;	 /* its engine's, or NULL */
+	bool hidden;	 /* the command line names other containers */
 	pid_t member;	 /* a process in its network namespace, or 0 */
 	bool incomplete; /* some of its sockets cannot be seen */
 	cJSON *sockets;	 /* its array in the report */

@@ -9,6 +9,7 @@
 #include "cli/out_of_memory.h"
 #include "diag.h"
 #include "holders.h"
+#include "names.h"
 #include "process.h"
 #include "report.h"
 #include "status_text.h"
@@ -19,10 +20,11 @@
 
 static const struct program program = {
 	.name = "b4nsctl",
-	.usage = "status [--json]\n"
-		 "Show this user's containers: their published ports, how their calls have\n"
-		 "ended, and their host sockets.\n",
-	.examples = "  b4nsctl status --json | jq '.containers[].counts.denied'\n",
+	.usage = "status [--json] [CONTAINER...]\n"
+		 "Show this user's containers: what is switched, what is not and why, and their\n"
+		 "host sockets. CONTAINER is a name, an id or the start of one.\n",
+	.examples = "  b4nsctl status web\n"
+		    "  b4nsctl status --json | jq '.containers[].counts.denied'\n",
 	.flags = report_flags,
 };
 
@@ -99,11 +101,23 @@ static void add_port(cJSON *ports, const struct b4ns_port *port)
 		add_text(object, "host", address_format(&host).text);
 }
 
+/* The worker looks at the container's network when it gets the first call on an IP socket. */
+static const char *outside_state(const struct status_entry *entry)
+{
+	if (!entry->served || *entry->head.left_alone)
+		return "not switched";
+	for (size_t i = 0; i < B4NS_COUNTS; i++)
+		if (entry->head.counts[i])
+			return "switched";
+	return "unknown";
+}
+
 static void add_container(cJSON *containers, struct status_entry *entry)
 {
 	cJSON *container = append_object(containers);
 
 	add_text(container, "id", entry->id);
+	add_text(container, "name", entry->name);
 	if (entry->command < entry->end) {
 		cJSON *words = cJSON_AddArrayToObject(container, "command");
 
@@ -116,6 +130,7 @@ static void add_container(cJSON *containers, struct status_entry *entry)
 	else
 		add_text(container, "reason",
 			 *entry->reason ? entry->reason : "its worker has died");
+	add_text(container, "outside", outside_state(entry));
 	add_text(container, "left_alone", entry->head.left_alone);
 	add_text(container, "bundle", entry->bundle);
 	add_text(container, "forwarder_note", entry->forwarder_note);
@@ -208,26 +223,67 @@ static void add_unix_socket(const struct snapshot *snapshot, const struct holder
 		add_socket(holder, sock, local, peer);
 }
 
+static bool is_on_port(const cJSON *sock, const cJSON *port)
+{
+	const char *local = json_text(sock, "local");
+	const char *number = strrchr(json_text(port, "host"), ':');
+
+	if (!number)
+		return strcmp(local, json_text(port, "path")) == 0;
+	return strcmp(json_text(sock, "protocol"), json_text(port, "protocol")) == 0 &&
+	       strcmp(strrchr(local, ':') ?: "", number) == 0;
+}
+
+/* One container port may be published several times, and its socket be on just one of those. */
+static bool has_socket(const cJSON *container, const cJSON *port)
+{
+	const cJSON *other, *sock;
+
+	cJSON_ArrayForEach (other, json_get(container, "ports")) {
+		if (json_number(other, "port", 0) != json_number(port, "port", 0) ||
+		    strcmp(json_text(other, "protocol"), json_text(port, "protocol")) != 0)
+			continue;
+		cJSON_ArrayForEach (sock, json_get(container, "sockets"))
+			if (is_on_port(sock, other))
+				return true;
+	}
+	return false;
+}
+
+static void note_unswitched_ports(const cJSON *container)
+{
+	cJSON *port;
+
+	if (cJSON_IsFalse(json_get(container, "complete")))
+		return;
+	cJSON_ArrayForEach (port, json_get(container, "ports"))
+		if (!has_socket(container, port))
+			add_text(port, "reason", "nothing listens on it, or only on loopback");
+}
+
 static int print_report(const struct snapshot *snapshot)
 {
 	cleanup_json cJSON *report = cJSON_CreateObject();
-	cJSON *containers = cJSON_AddArrayToObject(report, "containers");
+	cJSON *containers = cJSON_AddArrayToObject(report, "containers"), *container;
 
 	for (size_t i = 0; i < snapshot->entries.count; i++)
-		add_container(containers, &snapshot->entries.list[i]);
+		if (!snapshot->entries.list[i].hidden)
+			add_container(containers, &snapshot->entries.list[i]);
 	for (size_t i = 0; i < snapshot->diag.count; i++) {
 		const struct diag_socket *sock = &snapshot->diag.list[i];
 		const struct holder *holder = holders_find(&snapshot->holders, sock->inode);
 		/* A pod's namespace has been listed once for each of its containers. */
 		bool duplicate = i > 0 && sock->inode == sock[-1].inode;
 
-		if (!holder || duplicate)
+		if (!holder || holder->entry->hidden || duplicate)
 			continue;
 		if (sock->protocol == PROTOCOL_UNIX)
 			add_unix_socket(snapshot, holder, sock);
 		else
 			add_ip_socket(holder, sock);
 	}
+	cJSON_ArrayForEach (container, containers)
+		note_unswitched_ports(container);
 	return report_print(report, status_print_text);
 }
 
@@ -290,12 +346,19 @@ static void snapshot_clear(struct snapshot *snapshot)
 int status_main(char **argv)
 {
 	__attribute__((cleanup(snapshot_clear))) struct snapshot snapshot = { 0 };
-	char **operands = flags_parse(&program, argv, NULL);
+	size_t count = 0;
 
-	if (*operands)
-		flags_usage_error(&program, "status takes no operand");
+	/* Flags may follow a name too. The names are gathered at the start of argv. */
+	for (char **rest = flags_parse(&program, argv, NULL); *rest;) {
+		argv[count++] = *rest;
+		rest = flags_parse(&program, rest, NULL);
+	}
+	argv[count] = NULL;
 	setlocale(LC_CTYPE, "C.UTF-8"); /* for mbrtowc */
-	if (take_snapshot(&snapshot) < 0 || print_report(&snapshot) < 0)
+	if (take_snapshot(&snapshot) < 0)
+		return EXIT_FAILURE;
+	names_find(&snapshot.entries);
+	if (names_select(&snapshot.entries, argv) < 0 || print_report(&snapshot) < 0)
 		return EXIT_FAILURE;
 	return EXIT_SUCCESS;
 }

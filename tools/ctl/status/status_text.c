@@ -89,10 +89,11 @@ static void print_sockets(const cJSON *sockets)
 static void print_title(const cJSON *container)
 {
 	const cJSON *command = json_get(container, "command"), *word;
+	bool is_named = json_get(container, "name");
 	int columns_left = COMMAND_COLUMNS;
 
 	fputs(command ? "command" : "container ", stdout);
-	print_escaped(json_text(container, "id"), PATH_MAX);
+	print_escaped(json_text(container, is_named ? "name" : "id"), PATH_MAX);
 	cJSON_ArrayForEach (word, command) {
 		if (columns_left < 0)
 			break;
@@ -100,17 +101,36 @@ static void print_title(const cJSON *container)
 		columns_left -= 1 + print_escaped(word->valuestring, columns_left);
 	}
 	putchar('\n');
+	if (is_named) {
+		print_label("id");
+		print_last(container, "id");
+	}
 }
 
 static void print_port(const cJSON *port)
 {
 	print_label("publishes");
 	printf("%d/%s on ", json_get(port, "port")->valueint, json_text(port, "protocol"));
-	if (json_get(port, "path")) {
+	if (json_get(port, "path"))
 		printf("unix:");
-		print_last(port, "path");
+	print_escaped(json_text(port, json_get(port, "path") ? "path" : "host"), PATH_MAX);
+	if (json_get(port, "reason"))
+		printf(": not switched, as %s", json_text(port, "reason"));
+	putchar('\n');
+}
+
+static void print_outside(const cJSON *container)
+{
+	const char *state = json_text(container, "outside");
+
+	print_label("outside");
+	if (json_get(container, "left_alone")) {
+		printf("not switched, as ");
+		print_last(container, "left_alone");
+	} else if (strcmp(state, "unknown") == 0) {
+		puts("no connection yet");
 	} else {
-		print_last(port, "host");
+		puts(state);
 	}
 }
 
@@ -128,11 +148,7 @@ static void print_container(const cJSON *container)
 		printf("none: ");
 		print_last(container, "reason");
 	}
-	if (json_get(container, "left_alone")) {
-		print_label("outside");
-		printf("not switched, as ");
-		print_last(container, "left_alone");
-	}
+	print_outside(container);
 	cJSON_ArrayForEach (port, json_get(container, "ports"))
 		print_port(port);
 	if (json_get(container, "forwarder_note")) {
