@@ -64,6 +64,12 @@ _b4ns() {
 		esac
 	elif [[ $cur != -* && $usage == *' FILE' ]]; then
 		_filedir
+	elif [[ $cur != -* && $usage == *' podman' ]]; then
+		COMPREPLY=($(compgen -W podman -- "$cur"))
+	elif [[ $cur != -* && $usage == *' [CONTAINER...]' ]]; then
+		# compgen -W expands its words, so only plain names may reach it.
+		names=($("$program" status 2>/dev/null | sed -n 's/^container \([[:alnum:]_.-]*\)$/\1/p'))
+		COMPREPLY=($(compgen -W "${names[*]}" -- "$cur"))
 	else
 		COMPREPLY=($(compgen -W "${names[*]}" -- "$cur"))
 	fi

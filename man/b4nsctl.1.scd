@@ -2,13 +2,17 @@ b4nsctl(1)
 
 # NAME
 
-b4nsctl - check a machine, show its containers, or see whether a program fits
+b4nsctl - check a machine, set up Podman, show its containers, or see whether a program fits
 
 # SYNOPSIS
 
 *b4nsctl check*
 
-*b4nsctl status* [*--json*]
+*b4nsctl enable podman*
+
+*b4nsctl disable podman*
+
+*b4nsctl status* [*--json*] [_CONTAINER_...]
 
 *b4nsctl trace* *-o* _FILE_ [--] _COMMAND_ [_ARG_...]
 
@@ -17,6 +21,7 @@ b4nsctl - check a machine, show its containers, or see whether a program fits
 # DESCRIPTION
 
 *check* tells whether b4ns can run here, and *status* what it is doing now.
+*enable* and *disable* put it under Podman, and take it out again.
 *trace* and *analyze* predict how a program would behave under it. Each
 subcommand also takes *--help*, *--version* and *--debug*.
 
@@ -25,7 +30,7 @@ subcommand also takes *--help*, *--version* and *--debug*.
 *check* tries each thing that b4ns needs, and prints a line for it: *ok*, *warn*
 or *FAIL*, the name, and what to change. Run it as the user who runs the
 containers, from where they are started. It changes nothing, except that it makes
-$XDG_RUNTIME_DIR/b4ns.
+$XDG_RUNTIME_DIR/b4ns, and for a moment a directory in $TMPDIR.
 
 ```
 ok    user namespaces
@@ -73,29 +78,83 @@ The rest give *warn*, and the line says what is lost:
 
 *crun*, *runc*
 	The one on PATH is built with seccomp, and is at least crun 0.19 or runc 1.1,
-	the first that hand over a listener. This goes by the version that it prints;
-	no container is started. b4ns is tested with crun 1.8 and runc 1.1.
+	the first that hand over a listener. This goes by the version that it prints.
+	b4ns is tested with crun 1.8 and runc 1.1.
+
+*podman*
+	Whether *enable podman* is in force. If so, each of its links must lead to a
+	program. Podman itself is not run.
+
+*container*
+	A container starts through *b4ns-oci*(1), and its *bind* gets a socket on the
+	host's loopback. The runtime is the one that b4ns runs, or would run, for
+	Podman; without Podman, crun and runc from PATH are each tried. The container
+	needs no image, sends nothing, and ignores oci.conf. Its process is *b4nsctl
+	check --in-container*.
+
+# ENABLE AND DISABLE
+
+*enable podman* makes *b4ns-oci*(1) the default runtime of this user's rootless
+Podman, in front of the crun or runc that Podman would run otherwise, and lets it
+take the ports of Podman's *-p*. Any other runtime is refused. Containers that
+exist already keep their runtime. It is safe to repeat, and prints each file that it
+writes. These are all:
+
+_$XDG_CONFIG_HOME/containers/containers.conf.d/zz-b4ns.conf_
+	Under ~/.config if the variable is not set. It sets *runtime* to
+	*b4ns-oci-crun* or *b4ns-oci-runc*, and defines that name. It repeats
+	*helper_binaries_dir* with b4ns's directory first. Where *runtime_supports_json*,
+	*runtime_supports_nocgroup* or *runtimes_flags* has the real runtime, it gives
+	the new name the same.
+
+_~/.config/b4ns/podman/_
+	Symbolic links: to *b4ns-oci* and to the real runtime; in _helpers_, *pasta* and
+	*rootlessport* to *b4ns-ports*; and in _real_, the same names to Podman's own.
+
+The values come from Podman's other files, as *containers.conf*(5) orders them,
+without modules, $CONTAINERS_CONF and $CONTAINERS_CONF_OVERRIDE. If one cannot be
+understood, the error names its line, and nothing is written. The drop-in overrides
+those files, so *run enable again after you change one of these keys*. At the end
+*enable* asks Podman, and fails if something overrides the drop-in.
+
+If b4ns is uninstalled, the links dangle. Podman then runs its own runtime and
+forwarders, for existing containers too, and the rules in oci.conf no longer hold.
+
+*disable podman* removes these files. Podman remembers each container's runtime by
+name, so while a container has b4ns's, or if Podman cannot be asked, that name's
+definition and its two links stay. Such a container still runs with b4ns, but from
+its next start Podman forwards its ports. Run *disable* again once it is removed.
+Containers in another storage (*podman --root*) are not noticed.
 
 # STATUS
 
 *status* lists the containers of *b4ns-run*(1), *b4ns-oci*(1) and
 *b4ns-supervisor*(1) that have the same $XDG_RUNTIME_DIR, the oldest first.
+_CONTAINER_ chooses by name or id, or failing that by the start of an id. Names
+are read from Podman's storage each time, without running Podman. Other engines'
+containers, and those in Podman's transient store, go by their ids.
 
 ```
 container web
+  id        5d0c3b...
   process   4711
   worker    4709
+  outside   switched
   publishes 80/tcp on [::]:8080
+  forwarder 53/udp: UDP is not taken
   calls     2 switched, 1 kept, 3 denied, 0 failed
   PROTO STATE        LOCAL            PEER            SENT  RECEIVED   PID
   tcp   listening    0.0.0.0:8080     -                  -         -  4711
   tcp   established  192.0.2.1:40312  192.0.2.2:443   1234        77  4711
 ```
 
-A line that starts with *outside* says why the container's connections to the
-outside are not switched: its network is closed, or is left alone, as
+The line *outside* says whether the container's connections to the outside are
+switched, as far as its rules allow them, or why not: its network is closed, or is left alone, as
 *b4ns-network*(1) describes. It reflects the container's latest call on an IP
-socket, and may be absent before the first.
+socket, and may say "no connection yet" before the first.
+
+Each port in a line *publishes* is switched, unless the line says why not. The
+line *forwarder* says which of the engine's ports stay with its forwarder, and why.
 
 The counts say how the container's connects and binds have ended:
 
@@ -118,7 +177,7 @@ its flags also shows its published Unix sockets, and its accepted connections to
 socket files that are served outside it.
 
 A container whose worker has died is listed until its first process ends. In
-ids, commands and paths, each byte that is not UTF-8 becomes U+FFFD. A backslash
+names, ids, commands and paths, each byte that is not UTF-8 becomes U+FFFD. A backslash
 and each byte outside visible ASCII is then written as \\xNN. A command is cut
 after 200 columns.
 
@@ -128,15 +187,22 @@ apply is absent. Text is never cut short.
 *id*, *command*
 	The runtime's id, or the words of the command of *b4ns-run*.
 
+*name*, *bundle*
+	Podman's name for it, and its OCI bundle.
+
 *pid*, *worker*, *reason*
 	The first process, and the worker or why there is none.
 
-*left_alone*
-	The reason in the line *outside*.
+*outside*, *left_alone*
+	"switched", "not switched" or "unknown"; and the reason in the line *outside*.
+
+*forwarder_note*
+	The line *forwarder*.
 
 *ports*
 	Each has *protocol*, *port*, and *host* or *path*. [::] is also the host
-	address of a port that was published without one.
+	address of a port that was published without one. *reason* says why it is
+	not switched.
 
 *counts*
 	The four above.
@@ -316,7 +382,8 @@ A line with the member *event* is about the process *pid* or the whole trace.
 
 Bad usage gives *2*. *check* gives *0* if b4ns can run, warnings or not, and
 otherwise *1*. *status* and *analyze* give *0* if they printed a report, and
-otherwise *1*. *trace* ends as _COMMAND_ did, by the same status or signal, or
+otherwise *1*, as when a _CONTAINER_ is not found. *enable* and *disable* give *0*
+if they have taken effect, and otherwise *1*. *trace* ends as _COMMAND_ did, by the same status or signal, or
 with:
 
 *125*
@@ -333,6 +400,8 @@ with:
   is shown for one.
 - A container that can write to $XDG_RUNTIME_DIR, as a command of *b4ns-run* can,
   can falsify the report.
+- A file of Podman's configuration has up to 1 MiB and 32 levels of nesting. Names
+  are not read from a containers.json of more than 64 MiB.
 - A line has up to 4096 bytes and 1000 levels of nesting, a string up to 32 bytes
   (*address* 45, *abstract* 214), and a trace up to 1,000,000 sockets. More is
   refused.
@@ -352,7 +421,7 @@ b4nsctl analyze -p 8080:80 nginx.trace
 
 # SEE ALSO
 
-*b4ns-run*(1), *b4ns*(7), *ptrace*(2)
+*b4ns-oci*(1), *b4ns-run*(1), *b4ns*(7), *containers.conf*(5), *ptrace*(2)
 
 The classes of calls are those of section 3 of the bypass4netns paper, arXiv
 2402.00365.

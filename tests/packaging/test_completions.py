@@ -32,6 +32,7 @@ CASES = {
     "b4ns-run --allow=192.0.2.1:80 -- b4nsctl stat": "status",
     "b4ns-supervisor --print-profile=sam": "--print-profile=sample",
     "b4ns-supervisor --socket sam": "sample",
+    "b4nsctl enable p": "podman",
     "b4nsctl an": "analyze",
     "b4nsctl analyze --json sam": "sample",
     "b4nsctl trace -o sam": "sample",
