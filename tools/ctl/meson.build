@@ -4,17 +4,31 @@
 policy_and_options = libb4ns_internal.extract_objects(policy_sources, option_table_source)
 
 b4nsctl = executable('b4nsctl',
+  'command.c',
   'main.c',
   'report.c',
 
   'check/check.c',
+  'check/container.c',
+  'check/engine.c',
   'check/optional.c',
   'check/programs.c',
   'check/required.c',
 
+  'podman/changes.c',
+  'podman/config.c',
+  'podman/disable.c',
+  'podman/drop_in.c',
+  'podman/enable.c',
+  'podman/lookup.c',
+  'podman/setup.c',
+  'podman/subcommand.c',
+  'podman/toml.c',
+
   'status/diag.c',
   'status/entries.c',
   'status/holders.c',
+  'status/names.c',
   'status/process.c',
   'status/status.c',
   'status/status_text.c',

@@ -14,10 +14,13 @@ struct status_entry {
 	struct b4ns_port *ports;
 	char *file; /* the contents, into which the strings point */
 	const char *id;
-	const char *reason;	   /* why it never had a worker, or "" */
+	const char *reason;		     /* why it never had a worker, or "" */
+	const char *bundle, *forwarder_note; /* or "" */
 	const char *command, *end; /* words, each with its NUL, up to the end of the file */
 
 	/* Filled in while the report is made. */
+	char *name;	 /* its engine's, or NULL */
+	bool hidden;	 /* the command line names other containers */
 	pid_t member;	 /* a process in its network namespace, or 0 */
 	bool incomplete; /* some of its sockets cannot be seen */
 	cJSON *sockets;	 /* its array in the report */
