@@ -2,10 +2,12 @@
 """Plain -p under real Podman: b4ns-ports passes the forwarder's TCP ports to the server."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -246,6 +248,23 @@ def test_some_containers_take_no_ports(site, option, reason):
     site.remove()
 
 
+@networks(full=[SLIRP, PASTA])
+def test_ports_that_are_refused_at_start_stay_with_the_forwarder(site):
+    site.start(*WEB, "--userns=keep-id", "--user=0", "--sysctl=net.b4ns=--ignore-bind")
+    site.assert_forwarded("--ignore-bind")
+    site.remove()
+
+
+@networks(slow=[OLD_BRIDGE], full=[SLIRP, PASTA, BRIDGE])
+def test_own_flags_have_accept_trapped_only_on_a_bridge(site):
+    site.start("--sysctl=net.b4ns=-p 8080:80")
+    bundle = site.podman.run(["inspect", "--format={{.StaticDir}}", "web"]).stdout.strip()
+    rules = json.loads(Path(bundle, "config.json").read_text())["linux"]["seccomp"]["syscalls"]
+    trapped = {name for r in rules if r["action"] == "SCMP_ACT_NOTIFY" for name in r["names"]}
+    assert ("accept4" in trapped) == (site.network == "bridge")
+    site.assert_taken()
+
+
 @networks(slow=[PASTA], full=[SLIRP])
 def test_a_port_in_use_gives_podmans_own_error(site):
     sock = site.lab.host.socket(socket.AF_INET6)
@@ -360,6 +379,19 @@ def test_only_a_pasta_that_keeps_loopback_apart_makes_an_offer(lab, helpers, usa
     taker.close()
     os.kill(int((lab.dir / "daemon.pid").read_text()), signal.SIGTERM)
     assert_nothing_left(lab)
+
+
+def test_the_forwarder_starts_once_an_old_server_has_let_go(lab, helpers):
+    old = lab.host.socket()
+    old.bind(("", 8080))
+    words = ["-t", "8080-8080:80-80", "--netns", "/proc/self/ns/net"]
+    lab.write("pasta", "#!/bin/sh\ntouch started; exit 1\n")
+    process = lab.host.spawn([helpers / "pasta", *words])
+    wait_until(lambda: list(lab.runtime_dir.glob("b4ns/ports-*.sock")), "b4ns-ports")
+    time.sleep(0.1)
+    assert not (lab.dir / "started").exists()
+    old.close()
+    assert process.wait().returncode == 1 and (lab.dir / "started").exists()
 
 
 @pytest.mark.parametrize("target", ["missing", "itself"])

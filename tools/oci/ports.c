@@ -99,7 +99,7 @@ void ports_read_offer(struct ports *ports, const char *netns, bool made_by_conta
 		note_all_stay(ports, "b4ns-ports does not answer, or is of another version");
 		return;
 	}
-	strcpy(ports->note, offer.note);
+	snprintf(ports->note, sizeof(ports->note), "%s", offer.note);
 	if (!values)
 		return;
 	if (!made_by_container && joins_another(netns, &offer)) {

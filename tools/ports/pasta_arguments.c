@@ -175,7 +175,7 @@ bool pasta_arguments_parse(struct pasta_arguments *arguments, const char *const 
 
 		if (option && option->kind != HARMLESS_FLAG && !value && *words)
 			value = *words++;
-		if (value)
+		if (option && value)
 			apply_option(arguments, option, value);
 		else if (!option || option->kind != HARMLESS_FLAG)
 			mappings_object(&arguments->mappings, "pasta has %.60s", *first);
