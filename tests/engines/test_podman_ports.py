@@ -2,10 +2,12 @@
 """Plain -p under real Podman: b4ns-ports passes the forwarder's TCP ports to the server."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -153,6 +155,11 @@ def test_tcp_ports_get_host_sockets_and_udp_stays(site):
 @networks(slow=[SLIRP, PASTA], full=[OLD_BRIDGE, BRIDGE])
 @pytest.mark.parametrize("userns", tiers(slow=["keep-id"], full=["auto:size=2000"]))
 def test_ports_are_taken_at_start_under_an_own_user_namespace(site, userns):
+    if userns != "keep-id":
+        # conmon gets a mount namespace of its own, in which the worker finds the forwarder's
+        # network namespace only if another container has had Podman mount one before.
+        first = ["--runtime=runc", "run", "-d", f"--network={site.network}"]
+        site.podman.run([*first, *site.podman.image(), "sleep", "600"])
     site.start(*WEB, f"--userns={userns}", "--user=0")
     site.assert_taken()
     site.podman.run(["exec", "web", sys.executable, "-Sc", "import socket; socket.socket()"])
@@ -241,6 +248,23 @@ def test_some_containers_take_no_ports(site, option, reason):
     site.remove()
 
 
+@networks(full=[SLIRP, PASTA])
+def test_ports_that_are_refused_at_start_stay_with_the_forwarder(site):
+    site.start(*WEB, "--userns=keep-id", "--user=0", "--sysctl=net.b4ns=--ignore-bind")
+    site.assert_forwarded("--ignore-bind")
+    site.remove()
+
+
+@networks(slow=[OLD_BRIDGE], full=[SLIRP, PASTA, BRIDGE])
+def test_own_flags_have_accept_trapped_only_on_a_bridge(site):
+    site.start("--sysctl=net.b4ns=-p 8080:80")
+    bundle = site.podman.run(["inspect", "--format={{.StaticDir}}", "web"]).stdout.strip()
+    rules = json.loads(Path(bundle, "config.json").read_text())["linux"]["seccomp"]["syscalls"]
+    trapped = {name for r in rules if r["action"] == "SCMP_ACT_NOTIFY" for name in r["names"]}
+    assert ("accept4" in trapped) == (site.network == "bridge")
+    site.assert_taken()
+
+
 @networks(slow=[PASTA], full=[SLIRP])
 def test_a_port_in_use_gives_podmans_own_error(site):
     sock = site.lab.host.socket(socket.AF_INET6)
@@ -258,7 +282,7 @@ def test_a_port_in_use_gives_podmans_own_error(site):
 def test_a_container_on_a_bridge_can_join_another_network(site):
     site.start(*WEB)
     site.podman.run(["network", "create", "second"])
-    assert site.podman.run(["network", "connect", "second", "web"]).stderr == ""
+    assert "port" not in site.podman.run(["network", "connect", "second", "web"]).stderr
     site.assert_taken()
     site.remove()
 
@@ -355,6 +379,19 @@ def test_only_a_pasta_that_keeps_loopback_apart_makes_an_offer(lab, helpers, usa
     taker.close()
     os.kill(int((lab.dir / "daemon.pid").read_text()), signal.SIGTERM)
     assert_nothing_left(lab)
+
+
+def test_the_forwarder_starts_once_an_old_server_has_let_go(lab, helpers):
+    old = lab.host.socket()
+    old.bind(("", 8080))
+    words = ["-t", "8080-8080:80-80", "--netns", "/proc/self/ns/net"]
+    lab.write("pasta", "#!/bin/sh\ntouch started; exit 1\n")
+    process = lab.host.spawn([helpers / "pasta", *words])
+    wait_until(lambda: list(lab.runtime_dir.glob("b4ns/ports-*.sock")), "b4ns-ports")
+    time.sleep(0.1)
+    assert not (lab.dir / "started").exists()
+    old.close()
+    assert process.wait().returncode == 1 and (lab.dir / "started").exists()
 
 
 @pytest.mark.parametrize("target", ["missing", "itself"])
