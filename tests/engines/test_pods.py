@@ -56,7 +56,9 @@ def test_members_get_the_pods_flags_and_ports(lab, podman):
     assert_nothing_left(lab)
 
 
-@pytest.mark.parametrize("options", [[], pytest.param(["--userns=keep-id"], marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "options", [[], pytest.param(["--userns=keep-id"], marks=pytest.mark.full)]
+)
 def test_the_pods_rules_hold_for_a_member_under_another_runtime(lab, podman, options):
     lab.remote.ip(f"address add {OTHER}/24 dev eth0")
     create_pod(podman, f"--deny {lab.remote.ipv4}", *options)

@@ -40,7 +40,7 @@ BINDS = {
 _REMOTE = "* remote* ? tcp"
 _OUTSIDE = f"{_REMOTE}, * host-address* ? tcp, * *-via-host* ? tcp"
 
-# Where b4ns is known to differ: the visits, the fault, and what to say. These are expected failures.
+# Where b4ns is known to differ, as expected failures: the visits, the fault, and what to say.
 KNOWN = [
     (
         "two-sockets host-loopback* 6 tcp, dual-stack host-loopback* 6 tcp",
@@ -144,6 +144,10 @@ class Site(dict):
         """The container's IPv6 address or, if it has none, the one that the client dialled."""
         return "OWN6" if "OWN6" in self._aliases.values() else self[name].target[0]
 
+    def is_trusted(self, name):
+        """Whether a server that trusts its loopback would let this client in."""
+        return self[name].result["peer"][0].removeprefix("::ffff:") in LOOPBACK
+
     def is_real(self, name):
         """Whether the server saw the address and port of the client's own socket."""
         (address, port), source = self[name].result["peer"], self[name].result["source"]
@@ -202,6 +206,8 @@ def _fault(plain, ours, name, reaches, switched):
     if ours.switched(name) and (not switched or matches(name, "* udp, * neighbour ? *")):
         return "it should stay on the engine's network"
 
+    if ours.is_trusted(name) and not plain.is_trusted(name):
+        return "the server sees a client on its own loopback"
     same_local = plain.seen(name, "local") == ours.seen(name, "local")
     if ours.switched(name) and matches(name, _OUTSIDE) and ours.is_real(name):
         # A forwarder may turn IPv6 into IPv4 or link-local, where the real address cannot follow.

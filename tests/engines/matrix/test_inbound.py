@@ -122,7 +122,12 @@ def test_served_by_a_container_that_joined(both, options, reaches):
         "the peer addresses differ",
         "a client shows with the container's address, where pasta keeps the real one",
     )
-    compare(both(site), reaches, known=[] if options else [lost])
+    link_local = (
+        "* host-address 6 tcp",
+        "the local addresses differ",
+        "the host's own IPv6 address arrives as it is, where pasta makes it link-local",
+    )
+    compare(both(site), reaches, known=[] if options else [lost, link_local])
 
 
 # Not on pasta: plain Podman can start the new one before the old one has released the ports.
