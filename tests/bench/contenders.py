@@ -52,11 +52,13 @@ class Contender:
 
     publishes = True
     start_seconds = TIMEOUT  # until a server listens
-    stop_seconds = 0.2  # from SIGTERM until it is killed
 
     def files(self):
         """The installed files that the `size` load adds up."""
         return []
+
+    def stop(self, process, timeout=0.2):
+        process.stop(timeout)
 
     def finish(self):
         """Undoes what `start` changed on the host, other than by starting processes."""
@@ -281,8 +283,8 @@ class Podman(OnRequest, Contender):
     """`podman run -p`, with Podman's own forwarder."""
 
     network: str
-    start_seconds = stop_seconds = 5 * TIMEOUT
-    _pids_before = None
+    start_seconds = 5 * TIMEOUT
+    _pids_before = _run = None
 
     def start(self, argv, port, protocol="tcp", *, options=(), wrapper=()):
         podman = podman_of(self.lab)
@@ -292,7 +294,16 @@ class Podman(OnRequest, Contender):
         run += ["--volume=/etc/group:/etc/group:ro", *options, *podman.image()]
         # runc gives a container every CPU, whatever its caller had.
         pinned = ["taskset", "--cpu-list", ",".join(map(str, os.sched_getaffinity(0)))]
-        return self.lab.host.spawn([*wrapper, *run, *pinned, *argv], env=podman.env)
+        self._run = self.lab.host.spawn([*wrapper, *run, *pinned, *argv], env=podman.env)
+        return self._run
+
+    def stop(self, process, timeout=0.2):
+        """A signal to Podman itself could end it halfway through its clean-up."""
+        if process is not self._run:
+            process.stop(timeout)
+        elif process.returncode is None:
+            podman_of(self.lab).run(["kill", "--all", "--signal=TERM"], check=False)
+            process.wait(self.start_seconds)
 
     def finish(self):
         """Podman cleans up in the background, which must not overlap the next sample."""
@@ -300,9 +311,11 @@ class Podman(OnRequest, Contender):
             self._pids_before = None
             try:
                 harness.wait_until(lambda: lab_pids() <= before, "the end of Podman's helpers")
-            except TimeoutError:
+            except TimeoutError as error:
+                pids = ",".join(lab_pids() - before)
+                left = self.lab.host.run(["ps", "-o", "stat,args", "-p", pids], check=False).stdout
                 podman_of(self.lab).run(["rm", "--all", "--force", "--time=0"], check=False)
-                raise
+                raise TimeoutError(f"{error}:\n{left}") from None
 
 
 class Enabled:
@@ -421,6 +434,6 @@ def one_sample(contender):
     finally:
         for process in reversed(lab.processes[first:]):
             with contextlib.suppress(TimeoutError):
-                process.stop(timeout=contender.stop_seconds)
+                contender.stop(process)
             process.kill()
         contender.finish()

@@ -59,7 +59,7 @@ def pgbench(contender: Contender, seconds: float) -> float:
     argv = pgbench_argv(*options, f"--transactions={each}")
     client = spawn_on(lab.host, contender.remote_cpus, argv)
     client.wait(TIMEOUT + 20 * seconds, check=True)
-    server.stop(contender.start_seconds)  # killed, it would recover during the next sample
+    contender.stop(server, TIMEOUT)  # killed, it would recover during the next sample
 
     total = each * POSTGRES_CLIENTS
     rate = re.search(r"^tps = ([\d.]+) \(without initial", client.stdout, re.MULTILINE)

@@ -15,10 +15,12 @@ from xml.etree import ElementTree
 
 import harness
 import pytest
+from harness.process import product_processes
 
 from bench import applications, chart, neighbours, policy, proxy, publish, report
-from bench.commands import server_argv
+from bench.commands import SINK, server_argv
 from bench.contenders import (
+    CONTENDERS,
     ENGINE_OF,
     B4nsCrun,
     B4nsRun,
@@ -121,6 +123,18 @@ def test_tiny_run_of_the_default_loads_rewrites_the_documentation(checkout):
     after = contents(checkout)
     for name in publish.RESULTS, publish.CHART, "docs/performance.md":
         assert after[name] != before[name]
+
+
+@pytest.mark.full
+def test_only_the_enabled_podman_has_b4ns_and_it_ends_with_the_sample(lab):
+    for name in "b4ns-pasta", "podman-pasta", "b4ns-bridge", "podman-bridge":
+        contender = CONTENDERS[name].kind(lab, None, [])
+        with one_sample(contender):
+            contender.start(server_argv("0.0.0.0"), SINK).expect("ready")
+            owners = lab.host.run(["ss", "-Hltnp", f"sport = {SINK}"], root=True).stdout
+            assert ("pasta" in owners or "rootlessport" in owners) == (name not in ENGINE_OF)
+            assert bool(product_processes()) == (name in ENGINE_OF)
+        assert not product_processes()
 
 
 @pytest.mark.slow
