@@ -80,7 +80,7 @@ static int install_profile(struct creation *creation, const char *base, const ch
 	if (creation->reservation.dry_run) {
 		service_close(&creation->service);
 		/* Only b4nsd knows whether there are published ports. */
-		traps |= B4NS_TRAP_NAMES;
+		traps |= B4NS_TRAP_NAMES | B4NS_TRAP_ACCEPT;
 	}
 	r = profile_build(&profile, base, listener, flags, traps, error);
 	/* The base may prevent trapping socket(), and early sockets are only faster. */
