@@ -35,6 +35,18 @@ int privileges_keep(uint64_t effective, uint64_t spare)
 	return or_errno(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0));
 }
 
+int privileges_set_effective(uint64_t capabilities, bool effective)
+{
+	__attribute__((cleanup(free_caps))) cap_t caps = cap_get_proc();
+
+	if (!caps)
+		return -ENOMEM;
+	for (cap_value_t cap = 0; cap <= CAP_LAST_CAP; cap++)
+		if (capabilities & UINT64_C(1) << cap)
+			cap_set_flag(caps, CAP_EFFECTIVE, 1, &cap, effective ? CAP_SET : CAP_CLEAR);
+	return or_errno(cap_set_proc(caps));
+}
+
 int privileges_drop(void)
 {
 	/* For the memory and descriptors of other uids, and published ports below 1024. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <linux/capability.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define CAPABILITY(name) (UINT64_C(1) << CAP_##name)
@@ -13,6 +14,9 @@
  * so that its own uid cannot trace it.
  */
 int privileges_keep(uint64_t effective, uint64_t spare);
+
+/* Makes a mask of spare capabilities effective, or spare again. */
+int privileges_set_effective(uint64_t capabilities, bool effective);
 
 /* Keeps what a worker needs. */
 int privileges_drop(void);

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/events.h"
 #include "cli/log.h"
+#include "cli/privileges.h"
 #include "engine/inspect.h"
 
 #define ACCEPT_PAUSE_MS 1000
@@ -69,12 +70,20 @@ static int attach(struct handovers *handovers, struct b4ns_handover *handover,
 	return 0;
 }
 
+/* Only a container of another uid takes CAP_KILL, so the kill is worth a try without it. */
+static void kill_container(pid_t pid)
+{
+	privileges_set_effective(CAPABILITY(KILL), true);
+	kill(pid, SIGKILL);
+	privileges_set_effective(CAPABILITY(KILL), false);
+}
+
 /* An image can provoke a refusal through its annotations, and must not escape its rules so. */
 static void refuse(const struct handovers *handovers, pid_t pid, const struct b4ns_error *error)
 {
 	log_error("refused%s: %s", handovers->started ? " an exec" : "", error->message);
 	if (!handovers->started && pid > 0 && process_is_filtered(pid))
-		kill(pid, SIGKILL);
+		kill_container(pid);
 }
 
 static void read_connection(struct handovers *handovers, struct connection *connection)

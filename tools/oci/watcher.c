@@ -40,7 +40,7 @@ static char *absolute(const char *path)
 /* It needs CAP_KILL for a container that it refuses. A failure is no reason to stop watching. */
 static void confine(void)
 {
-	privileges_keep(CAPABILITY(KILL), 0);
+	privileges_keep(0, CAPABILITY(KILL));
 	allowlist_enter(&watcher_allowlist);
 }
 
