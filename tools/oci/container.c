@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "cli/log.h"
 
-static const cJSON *find_namespace(const cJSON *config, const char *type)
+const cJSON *container_namespace(const cJSON *config, const char *type)
 {
 	const cJSON *namespace;
 
@@ -23,7 +23,7 @@ static const cJSON *find_namespace(const cJSON *config, const char *type)
 /* `own` is the path of our namespace of that type. */
 static bool shares_our_namespace(const cJSON *config, const char *type, const char *own)
 {
-	const cJSON *namespace = find_namespace(config, type);
+	const cJSON *namespace = container_namespace(config, type);
 	struct stat its, ours;
 
 	if (!namespace)
@@ -83,7 +83,7 @@ bool container_is_pod_infra(const cJSON *config)
 
 pid_t container_network_owner(const cJSON *config)
 {
-	const char *path = json_text(find_namespace(config, "network"), "path");
+	const char *path = json_text(container_namespace(config, "network"), "path");
 	char *end;
 
 	if (strncmp(path, "/proc/", strlen("/proc/")) != 0)
@@ -112,15 +112,15 @@ bool container_has_no_network(const cJSON *config)
 	if (strcmp(manager, "libpod") != 0)
 		return false;
 	/* Podman names a network that it has set up by a path. */
-	if (*json_text(find_namespace(config, "network"), "path"))
+	if (*json_text(container_namespace(config, "network"), "path"))
 		return false;
 	/* With its own user namespace it gets the network later, but a resolv.conf now. */
-	return !(find_namespace(config, "user") && has_mount(config, "/etc/resolv.conf"));
+	return !(container_namespace(config, "user") && has_mount(config, "/etc/resolv.conf"));
 }
 
 void container_describe(const cJSON *config, struct reservation *reservation)
 {
-	const char *netns_path = json_text(find_namespace(config, "network"), "path");
+	const char *netns_path = json_text(container_namespace(config, "network"), "path");
 	struct stat netns;
 
 	reservation->net_admin =

@@ -8,6 +8,9 @@
 #include "base/json.h"
 #include "worker/reservation.h"
 
+/* Its entry of that type in linux.namespaces, or NULL. */
+const cJSON *container_namespace(const cJSON *config, const char *type);
+
 /* Why the container is to be left untouched, or NULL. */
 const char *container_exemption(const cJSON *config);
 

@@ -6,24 +6,15 @@
 #include "base/error.h"
 #include "base/fdpass.h"
 #include "cli/listen_socket.h"
+#include "container.h"
 #include "engine/netns_members.h"
 #include "text.h"
 
 #define HELPERS_DIRECTORY ".config/b4ns/podman/helpers" /* b4nsctl enable podman makes it */
 
-static const cJSON *find_namespace(const cJSON *config, const char *type)
-{
-	const cJSON *namespace;
-
-	cJSON_ArrayForEach (namespace, json_get(json_get(config, "linux"), "namespaces"))
-		if (strcmp(json_text(namespace, "type"), type) == 0)
-			return namespace;
-	return NULL;
-}
-
 const char *ports_netns_path(const cJSON *config)
 {
-	return json_text(find_namespace(config, "network"), "path");
+	return json_text(container_namespace(config, "network"), "path");
 }
 
 bool ports_come_later(const cJSON *config)
@@ -32,7 +23,7 @@ bool ports_come_later(const cJSON *config)
 
 	/* Podman cannot make a network namespace for a user namespace that is still to come. */
 	if (strcmp(manager, "libpod") != 0 || *ports_netns_path(config) ||
-	    !find_namespace(config, "user"))
+	    !container_namespace(config, "user"))
 		return false;
 
 	cleanup_free char *helpers = text_format("%s/" HELPERS_DIRECTORY, getenv("HOME") ?: "");
