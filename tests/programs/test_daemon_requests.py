@@ -40,6 +40,11 @@ def test_repeated_post(daemon):
     assert Path(second["spec"]["socketPath"]).is_socket()
 
 
+def test_container_port_can_have_two_host_ports(daemon):
+    spec = daemon.spec(mapping(), mapping(host_port=8081))
+    assert daemon.start(spec)["spec"] == spec
+
+
 def test_spec_is_read_as_go_reads_it(daemon):
     spec = daemon.spec(portMapping=None, logFilePath="")
     sloppy = {name.upper(): value for name, value in spec.items() if value} | {"new": 1}
@@ -76,7 +81,7 @@ BAD_SPECS = [
     ({"portMapping": [mapping(port=0)]}, "a port is a number from 1 to 65535"),
     ({"portMapping": [mapping(host_port=80)]}, "ip_unprivileged_port_start=80"),
     ({"portMapping": [mapping("192.0.2.99")]}, "the host has no such address"),
-    ({"portMapping": [mapping(), mapping(host_port=8081)]}, "already published"),
+    ({"portMapping": [mapping(), mapping(port=81)]}, "the host port is already published"),
     ({"ignoreSubnets": ["--publish=9000:80"]}, "--ignore '--publish=9000:80'"),
     ({"ignoreSubnets": ["auto -p 9000:80"]}, "a subnet such as"),
     ({"ignoreSubnets": ["\x01\n"]}, "a subnet such as"),

@@ -237,7 +237,8 @@ static int read_mapping(struct mapping *mapping, const cJSON *json, struct b4ns_
 
 /*
  * Whether the mapping, with another for the same ports, covers both 0.0.0.0 and [::]. Those become
- * one rule without an address: a dual-stack listener is one socket, and can follow only one rule.
+ * one rule without an address: a dual-stack listener then takes both families on its one socket,
+ * whereas under two rules the connections of one would have to be given to it at accept.
  */
 static bool covers_both_families(const struct mapping *mapping, const struct mapping *all,
 				 size_t count)
