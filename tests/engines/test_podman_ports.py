@@ -155,11 +155,6 @@ def test_tcp_ports_get_host_sockets_and_udp_stays(site):
 @networks(slow=[SLIRP, PASTA], full=[OLD_BRIDGE, BRIDGE])
 @pytest.mark.parametrize("userns", tiers(slow=["keep-id"], full=["auto:size=2000"]))
 def test_ports_are_taken_at_start_under_an_own_user_namespace(site, userns):
-    if userns != "keep-id":
-        # conmon gets a mount namespace of its own, in which the worker finds the forwarder's
-        # network namespace only if another container has had Podman mount one before.
-        first = ["--runtime=runc", "run", "-d", f"--network={site.network}"]
-        site.podman.run([*first, *site.podman.image(), "sleep", "600"])
     site.start(*WEB, f"--userns={userns}", "--user=0")
     site.assert_taken()
     site.podman.run(["exec", "web", sys.executable, "-Sc", "import socket; socket.socket()"])
@@ -252,6 +247,18 @@ def test_some_containers_take_no_ports(site, option, reason):
 def test_ports_that_are_refused_at_start_stay_with_the_forwarder(site):
     site.start(*WEB, "--userns=keep-id", "--user=0", "--sysctl=net.b4ns=--ignore-bind")
     site.assert_forwarded("--ignore-bind")
+    site.remove()
+
+
+@networks(slow=[PASTA])
+@pytest.mark.parametrize("options", tiers(slow=[()], full=[("--userns=keep-id", "--user=0")]))
+def test_ports_that_the_server_cannot_bind_go_back_to_the_forwarder(site, options):
+    """pasta is content with one family, and the server is not."""
+    sock = site.lab.host.socket(socket.AF_INET6)
+    sock.bind(("::1", 8080))
+    site.start(*WEB, *options)
+    site.assert_forwarded("address already in use")
+    sock.close()
     site.remove()
 
 

@@ -14,8 +14,10 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/procfs.h"
+#include "cli/service.h"
 
-#define COMMAND_LINE_MAX (4 << 20) /* pasta has two words for each published port */
+#define COMMAND_LINE_MAX (4 << 20)	      /* pasta has two words for each published port */
+#define PAUSE_PID_FILE "libpod/tmp/pause.pid" /* in $XDG_RUNTIME_DIR, whatever --tmpdir says */
 
 static bool same_inode(int a, int b)
 {
@@ -24,28 +26,53 @@ static bool same_inode(int a, int b)
 	return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_ino == second.st_ino;
 }
 
-/* process is its directory in /proc. */
-static bool may_be_forwarder(int process)
+/* Whether it is our user's, and in the host's network namespace. process is its directory. */
+static bool is_beside_us(int process)
 {
-	char name[32];
 	struct stat directory, its_network, our_network;
 
-	file_read_head(process, "comm", name, sizeof(name));
-	/* pasta also runs under the names passt and passt.avx2. */
-	if (strncmp(name, "pas", 3) != 0 && strcmp(name, "slirp4netns\n") != 0)
-		return false;
 	if (fstat(process, &directory) < 0 || directory.st_uid != geteuid())
 		return false;
-	/* A container's process can take any name, but is not in the host's network namespace. */
 	return fstatat(process, "net/dev", &its_network, 0) == 0 &&
 	       stat("/proc/self/net/dev", &our_network) == 0 &&
 	       its_network.st_ino == our_network.st_ino;
 }
 
-/* Fails unless the path leads to a file on nsfs. */
-static int open_namespace(const char *path)
+/* process is its directory in /proc. */
+static bool may_be_forwarder(int process)
 {
-	cleanup_close int file = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	char name[32];
+
+	file_read_head(process, "comm", name, sizeof(name));
+	/* pasta also runs under the names passt and passt.avx2. */
+	if (strncmp(name, "pas", 3) != 0 && strcmp(name, "slirp4netns\n") != 0)
+		return false;
+	/* A container's process can take any name, but is not in the host's network namespace. */
+	return is_beside_us(process);
+}
+
+/* The directory in /proc of the process that keeps Podman's mount namespace, or -1. */
+static int open_pause_process(void)
+{
+	const char *runtime_dir = getenv("XDG_RUNTIME_DIR");
+	char path[PATH_MAX];
+
+	if (!runtime_dir || *runtime_dir != '/')
+		return -1;
+	snprintf(path, sizeof(path), "%s/" PAUSE_PID_FILE, runtime_dir);
+
+	cleanup_close int process =
+		open(proc_path(pid_file_read(path), "").text, O_PATH | O_CLOEXEC);
+
+	/* The file may be stale, and its pid a container's by now. */
+	return process >= 0 && is_beside_us(process) ? take_fd(&process) : -1;
+}
+
+/* Fails unless the path leads to a file on nsfs. */
+static int open_namespace(int directory, const char *path)
+{
+	cleanup_close int file =
+		openat(directory, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	struct stat its, ours;
 
 	if (file < 0 || fstat(file, &its) < 0 || stat("/proc/self/ns/net", &ours) < 0)
@@ -59,9 +86,10 @@ static int open_target(const char *target, pid_t monitor)
 	char path[PATH_MAX];
 
 	if (target[0] != '/')
-		return open_namespace(proc_path((pid_t)strtol(target, NULL, 10), "ns/net").text);
+		return open_namespace(AT_FDCWD,
+				      proc_path((pid_t)strtol(target, NULL, 10), "ns/net").text);
 
-	int netns = open_namespace(target);
+	int netns = open_namespace(AT_FDCWD, target);
 
 	if (netns >= 0)
 		return netns;
@@ -70,7 +98,20 @@ static int open_target(const char *target, pid_t monitor)
 	 * changed its root since it started, but the monitor still has the engine's view.
 	 */
 	snprintf(path, sizeof(path), "/proc/%d/root%s", monitor, target);
-	return open_namespace(path);
+	netns = open_namespace(AT_FDCWD, path);
+	if (netns >= 0)
+		return netns;
+	/*
+	 * If the container's root is not the engine's, Podman gives conmon a copy of its mount
+	 * namespace, and mounts the network namespace afterwards. That propagates to the copy only
+	 * if an earlier container had Podman make the directory a shared mount.
+	 */
+	cleanup_close int podman = open_pause_process();
+
+	if (podman < 0)
+		return netns;
+	snprintf(path, sizeof(path), "root%s", target);
+	return open_namespace(podman, path);
 }
 
 /* found->netns is consumed. */
