@@ -8,11 +8,13 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import socket
 import stat
 
 import pytest
-from harness import CONFINED, UID, installed, wait_until
+from engines.tasks import Task
+from harness import CONFINED, UID, installed, sandbox, wait_until
 from harness.observe import PYTHON, children, keeper_of, python, status, worker_of
 
 with_allowlists = pytest.mark.uninstrumented("these builds have no allowlists")
@@ -150,6 +152,25 @@ def test_b4ns_oci_leaves_nothing_within_reach(lab):
         return [confinement(pid)[:3] for pid in pids if status(pid).get("Name") == "b4ns-oci"]
 
     wait_until(lambda: watchers() == [(0, True, 1)], "a confined watcher")
+
+
+@pytest.mark.slow
+def test_the_watcher_can_kill_a_refused_container_of_another_uid(lab):
+    """A moved b4ns-oci finds this crun beside itself, which hands over under a wrong id."""
+    tree = lab.dir / "tree"
+    shutil.copytree(sandbox.staged("bindir").parent, tree, symlinks=True)
+    crun = tree / "bin/crun"
+    crun.write_text(
+        '#!/bin/bash\n[ "$1" = features ] || set -- "${@:1:$#-1}" other\n'
+        f'exec {shutil.which("crun")} "$@"\n'
+    )
+    crun.chmod(0o755)
+    job = Task(lab, lab.host.engine, tree / "bin/b4ns-oci-crun", ["sleep", "5"])
+    job.config["process"]["user"] = {"uid": 1, "gid": 1}
+    job.file.write_text(json.dumps(job.config))
+    process = job.call("run", f"--bundle={job.bundle}", job.id, check=False)
+    assert process.returncode == 128 + signal.SIGKILL, process.stderr
+    assert "that of container 'other'" in (job.bundle / "b4ns.log").read_text()
 
 
 def test_runtime_files_are_private_whatever_the_umask(lab):
