@@ -16,7 +16,8 @@ b4ns-oci, b4ns-oci-crun, b4ns-oci-runc - run Podman's and Docker's containers wi
 *create* and *run*, it first starts the container's b4ns worker, which checks
 the flags and reserves the published ports. It then merges b4ns's rules into the
 engine's seccomp profile, as *b4ns_filter_profile*(3) does, and executes the real
-runtime. Every other command goes to the runtime unchanged.
+runtime. Every other command goes to the runtime unchanged, though *start* may
+first take the container's published ports.
 
 The profile gets SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV if the runtime's
 *features* command lists that among its supported flags.
@@ -39,12 +40,30 @@ The profile that nerdctl writes for bypass4netns is replaced by b4ns's. If
 *b4nsd*(1) is running, the container keeps the listener that b4nsd starts for it,
 since that has its published ports.
 
+# PODMAN'S PORTS
+
+After *b4nsctl enable podman*, *b4ns-ports*(1) offers the TCP ports of Podman's
+*-p*, and *b4ns-oci* gives them to the container's server as *--forward*. It takes
+them at *create*. With *--userns=keep-id* or *auto*, Podman starts its forwarder
+only after that, so they are taken at *start*.
+
+A seccomp filter cannot be changed later, so *b4ns-oci* sets the *--trap-accept* of
+*b4ns-policy*(5) wherever it may be needed:
+
+- The container takes ports from the forwarder, or may do so at *start*.
+- Its flags publish a TCP port, and its network has a veth, as on a bridge, or
+  is yet to be made.
+
+A container that *b4ns-supervisor*(1) serves gets neither the ports nor that flag.
+
 # CHOOSING THE RUNTIME
 
 Under the name *b4ns-oci-crun* it runs crun, and under *b4ns-oci-runc* runc.
-Otherwise it runs crun if there is one, and else runc. It looks beside itself,
-and then in _/usr/bin_, _/usr/sbin_, _/usr/local/bin_, _/usr/local/sbin_, _/bin_
-and _/sbin_. *PATH* is not used, as Podman does not always pass it.
+Otherwise it runs crun if there is one, and else runc. It looks first beside the
+path by which it was executed, where *b4nsctl enable podman* puts a link to
+Podman's own runtime. It then looks beside its own file, and in _/usr/bin_,
+_/usr/sbin_, _/usr/local/bin_, _/usr/local/sbin_, _/bin_ and _/sbin_.
+*PATH* is not used, as Podman does not always pass it.
 
 # SETTINGS FOR ONE CONTAINER
 
@@ -127,6 +146,10 @@ _BUNDLE/config.json_
 _BUNDLE/b4ns.log_
 	The log of the container's own server, since its last start.
 
+_$XDG_RUNTIME_DIR/b4ns/run-\*.sock_
+	Where *start* asks the process that *create* left behind to take the ports.
+	It exists only between the two, for a container whose ports may come then.
+
 _$XDG_RUNTIME_DIR/b4ns/supervisor.sock_
 	Where the host's supervisor is expected under RootlessKit.
 
@@ -136,5 +159,5 @@ The runtime's, or 1 on a failure before it runs, and 2 without a command.
 
 # SEE ALSO
 
-*b4ns-server*(1), *b4ns-supervisor*(1), *b4ns-network*(1), *b4nsctl*(1), *b4ns-policy*(5), *b4ns*(7),
-*podman-run*(1), *containers.conf*(5)
+*b4ns-server*(1), *b4ns-supervisor*(1), *b4ns-network*(1), *b4ns-ports*(1),
+*b4nsctl*(1), *b4ns-policy*(5), *b4ns*(7), *podman-run*(1), *containers.conf*(5)

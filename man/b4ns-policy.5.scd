@@ -139,7 +139,7 @@ A TCP connect is decided by the first of these that applies:
 	a container that has a published listener.
 
 	It is implied where a _PORT_ is published twice or for IPv6 alone, and
-	*b4ns-oci*(1) gives it on a bridge.
+	*b4ns-oci*(1) says when that program gives it.
 
 *--ignore-bind*
 	Publish nothing: every bind stays inside.

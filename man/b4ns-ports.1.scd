@@ -56,6 +56,16 @@ These options of pasta are known, in full or by their letter: *--config-net*,
 *--no-map-gw*, *--no-ndp*, *--no-ra*, *--no-udp*, *--ns-mac-addr*, *--quiet*,
 *--search*, *--tcp-ns*, *--tcp-ports*, *--udp-ns* and *--udp-ports*.
 
+# FLAGS
+
+Under a forwarder's name, all arguments are the forwarder's. Under its own:
+
+*-h*, *--help*, *--version*
+	Show a summary, or the version.
+
+*--debug*
+	Has no effect.
+
 # FILES
 
 _~/.config/b4ns/podman/helpers/pasta_, _rootlessport_

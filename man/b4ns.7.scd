@@ -55,6 +55,9 @@ otherwise the container's defaults.
 *b4ns-oci*(1)
 	An OCI runtime for Podman and Docker.
 
+*b4ns-ports*(1)
+	Passes the TCP ports of Podman's *-p* to b4ns. Podman starts it.
+
 *b4ns-supervisor*(1)
 	A seccomp listener for crun and runc. It starts a worker for each container.
 
@@ -62,8 +65,8 @@ otherwise the container's defaults.
 	Starts a supervisor for each container of nerdctl.
 
 *b4nsctl*(1)
-	Checks a machine, shows running containers, and tells whether a program
-	suits b4ns.
+	Checks a machine, sets up Podman, shows running containers, and tells
+	whether a program suits b4ns.
 
 The library starts *b4ns-server*(1), for the first two of these and for any runtime
 that links it. b4ns also starts the helpers *b4ns-network*(1), *b4ns-dns*(1), *b4ns-probe*(1),
