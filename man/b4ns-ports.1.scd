@@ -43,6 +43,7 @@ the reason, if:
 - They belong to a pod.
 - The container has CAP_NET_ADMIN or *--ignore-bind*, runs without b4ns, or is
   served by *b4ns-supervisor*(1).
+- There are more TCP ports than a twelfth of the hard *ulimit -n*.
 - pasta has a *-t* in another form than Podman's, *-T auto*, or any option but
   those below.
 - pasta has no option *--host-lo-to-ns-lo*. Such a release sends clients on the

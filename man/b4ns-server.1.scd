@@ -48,10 +48,11 @@ A runtime gives these as the _options_ of *b4ns_server_start*(3).
 
 *--traits* _LIST_
 	What the container's configuration says: *none*, or some of *net-admin* (it
-	will have CAP_NET_ADMIN), *no-network* (its engine gives it none) and
-	*pod-infra* (it only holds a pod's namespaces), between commas. Without this
-	flag, the server goes by the first process's capability bounding set. With it,
-	the checks of capabilities under REFUSALS are the runtime's to make.
+	will have CAP_NET_ADMIN), *no-network* (its engine gives it none),
+	*pod-infra* (it only holds a pod's namespaces) and *pasta-ports* (it has taken
+	pasta's ports, so none may join it with CAP_NET_ADMIN), between commas. Without
+	this flag, the server goes by the first process's capability bounding set. With
+	it, the checks of capabilities under REFUSALS are the runtime's to make.
 
 *--stderr* _PATH_
 	Append standard error to _PATH_, and close the runtime's at once.

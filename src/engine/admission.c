@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The cases in which egress rules cannot be enforced, each with its message. */
+/* The cases in which egress rules or a firewall would not hold, each with its message. */
 #include "admission.h"
 
 #include <errno.h>
@@ -59,6 +59,13 @@ int admission_check(const struct admission_request *request, struct b4ns_error *
 		return error_set(error, -EPERM,
 				 "a container that shares its network has egress rules, and "
 				 "with CAP_NET_ADMIN this one could remove their firewall");
+	if (traits->net_admin && others->pasta_ports)
+		return error_set(
+			error, -EPERM,
+			"it has CAP_NET_ADMIN, but a firewall of its own would not see the "
+			"clients of a container that shares its network and has its "
+			"ports on host sockets: give that container "
+			"--sysctl net.b4ns=--ignore-bind, or put both in a pod");
 	/* Containers are reloaded one by one, so their rules differ for a while. */
 	if (others->other_rules && !traits->pod_infra && !request->running)
 		return error_set(error, -EINVAL,

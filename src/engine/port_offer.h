@@ -5,7 +5,7 @@
  *
  * Each connection gets a struct port_offer, and the values. If there are any, the taker may send
  * requests of one byte, and gets a struct port_answer to each: PORTS_RELEASE and then
- * PORTS_CONFIRM, or at any point PORTS_REFUSE. Hanging up after PORTS_RELEASE refuses too. One that
+ * PORTS_CONFIRM, or at any point PORTS_REFUSE. Hanging up before that refuses too. One that
  * has confirmed keeps the connection while its container runs, and until then nobody else is
  * offered the ports.
  */

@@ -20,10 +20,11 @@
 
 /* What a container means for others that share its network namespace. */
 struct status_traits {
-	uint64_t own_rules; /* a digest of the egress rules in its own flags, or 0 */
-	uint8_t restricted; /* some egress rule denies it something */
-	uint8_t net_admin;  /* it has CAP_NET_ADMIN */
-	uint8_t pod_infra;  /* it only holds a pod's namespaces */
+	uint64_t own_rules;  /* a digest of the egress rules in its own flags, or 0 */
+	uint8_t restricted;  /* some egress rule denies it something */
+	uint8_t net_admin;   /* it has CAP_NET_ADMIN */
+	uint8_t pod_infra;   /* it only holds a pod's namespaces */
+	uint8_t pasta_ports; /* it has taken ports that pasta delivered through the firewall */
 };
 
 /*

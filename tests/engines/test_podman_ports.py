@@ -262,6 +262,30 @@ def test_ports_that_the_server_cannot_bind_go_back_to_the_forwarder(site, option
     site.remove()
 
 
+@networks(slow=[PASTA], full=[SLIRP])
+@pytest.mark.parametrize("flags", tiers(slow=[""], full=["--ignore-bind"]))
+def test_no_firewall_joins_a_network_whose_clients_it_would_miss(site, flags):
+    """rootlessport's clients come from inside, so a firewall never saw them."""
+    site.start(*WEB, *([f"--sysctl=net.b4ns={flags}"] if flags else []))
+    join = ["run", "--rm", "--network=container:web"]
+    command = [*site.podman.image(), "true"]
+    site.podman.run([*join, *command])
+    for option in "--cap-add=NET_ADMIN", "--privileged":
+        sidecar = site.podman.run([*join, option, *command], check=False)
+        refused = site.network == "pasta" and not flags
+        assert (bool(sidecar.returncode), "--ignore-bind" in sidecar.stderr) == (refused, refused)
+    site.remove()
+
+
+@networks(slow=[SLIRP])
+def test_more_ports_than_a_worker_has_descriptors_for_stay_with_the_forwarder(site):
+    command = site.command("-p", "8080-8179:80-179")
+    site.podman.ctl("--nofile=1024", "podman", *command, program="prlimit")
+    site.await_server()
+    site.assert_forwarded("ulimit -n")
+    site.remove()
+
+
 @networks(slow=[OLD_BRIDGE], full=[SLIRP, PASTA, BRIDGE])
 def test_own_flags_have_accept_trapped_only_on_a_bridge(site):
     site.start("--sysctl=net.b4ns=-p 8080:80")
@@ -343,6 +367,14 @@ def test_the_forwarder_gets_its_ports_back_unless_a_taker_confirms(site):
     second = Taker(lab)
     assert second.values == leaver.values and not lab.host.listeners()
     second.request(refuse)
+    site.assert_forwarded()
+
+    holder = Taker(lab)
+    holder.request(release)
+    holder.request(confirm)
+    holder.close()
+    Taker(lab).close()
+    lab.host.wait_for_port(8080)
     site.assert_forwarded()
     site.remove()
 

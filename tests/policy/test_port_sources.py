@@ -292,6 +292,50 @@ def test_forwarded_port_reaches_another_container_in_the_network(lab):
     assert ask(lab.host, "127.0.0.1", 8080)["peer"] == pod.ipv4
 
 
+def test_forwarded_port_comes_back_after_a_bind_that_only_probes(lab):
+    pod = lab.bridge().attach()
+    probe = "import socket; socket.socket().bind(('', 80)); print('probed'); input()"
+    way = lab.way("crun", ["--trap-accept"], network=pod)
+    way.spawn([PYTHON, "-uSc", probe], metadata="--forward 127.0.0.1:8080:80").expect("probed")
+    argv = [PYTHON, "-uSc", SERVER, "AF_INET", "", "epoll", ""]
+    lab.container("crun", argv, None, network=pod).expect("listening")
+    wait_until(lambda: ask(lab.host, "127.0.0.1", 8080), "the port")
+
+
+def test_forward_does_not_hide_a_later_publish(lab):
+    pod = lab.bridge().attach()
+    second = pod.ipv4.rpartition(".")[0] + ".99"
+    pod.run(["ip", "address", "add", f"{second}/32", "dev", "eth0"], root=True)
+    way = lab.way("crun", ["--trap-accept"], network=pod)
+    serve(way, host=second, metadata="--forward 8080:80 -p 9000:80")
+    assert ask(lab.remote, lab.host.ipv4, 9000)["peer"] == lab.remote.ipv4
+    assert ask(lab.remote, lab.host.ipv4, 8080) is None
+
+
+def test_client_is_reset_if_an_outsider_accepts_in_its_place(lab):
+    code = """
+import socket
+server = socket.create_server(("", 80))
+with socket.socket(socket.AF_UNIX) as outsider:
+    outsider.connect("outsider.sock")
+    socket.send_fds(outsider, [b"x"], [server.fileno()])
+input()
+"""
+    outsider = lab.host.socket(socket.AF_UNIX)
+    outsider.bind(str(lab.dir / "outsider.sock"))
+    (lab.dir / "outsider.sock").chmod(0o777)
+    outsider.listen()
+    lab.way("b4ns-run", TWICE).spawn([PYTHON, "-uSc", code])
+    with outsider.accept()[0] as channel:
+        _, (fd,), _, _ = socket.recv_fds(channel, 1, 1)
+    client = send(lab.remote, lab.host.ipv4, 8081)
+    with socket.socket(fileno=fd) as listener, listener.accept()[0] as dummy:
+        dummy.recv(1)
+        dummy.close()
+        with pytest.raises(ConnectionResetError):
+            client.recv(1)
+
+
 def test_profile_without_the_trap_is_refused_only_where_it_is_needed(lab):
     way = lab.way("crun")
     serve(way, metadata="-p 127.0.0.1:8080:80 -p [::1]:8080:80")
@@ -310,6 +354,7 @@ import ctypes, socket
 server = socket.create_server(("", PORT))
 print("listening", flush=True)
 sock = server.accept()[0]
+sock.recv(9)
 assert ctypes.CDLL(None).connect(sock.fileno(), {struct.pack("H14x", socket.AF_UNSPEC)}, 16) == 0
 print(sock.connect_ex(("127.0.0.1", 7000)))
 """

@@ -2,6 +2,8 @@
 /* The taker's side of engine/port_offer.h. Until PORTS_RELEASE, any failure leaves all as it is. */
 #include "ports.h"
 
+#include <sys/resource.h>
+
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/fdpass.h"
@@ -11,6 +13,7 @@
 #include "text.h"
 
 #define HELPERS_DIRECTORY ".config/b4ns/podman/helpers" /* b4nsctl enable podman makes it */
+#define DESCRIPTORS_PER_PORT 6 /* its reservation and lock, and listeners outside and inside */
 
 const char *ports_netns_path(const cJSON *config)
 {
@@ -93,14 +96,29 @@ void ports_read_offer(struct ports *ports, const char *netns, bool made_by_conta
 	snprintf(ports->note, sizeof(ports->note), "%s", offer.note);
 	if (!values)
 		return;
-	if (!made_by_container && joins_another(netns, &offer)) {
-		note_all_stay(ports,
-			      "they belong to a pod, or to another container in its network");
-		return;
-	}
 	ports->sock = take_fd(&sock);
 	ports->values = take_pointer(values);
 	ports->length = offer.length;
+	/* A restart policy may have kept a network whose forwarder is still without its ports. */
+	if (!made_by_container && joins_another(netns, &offer))
+		ports_refuse(ports, "they belong to a pod, or to another container in its network");
+}
+
+bool ports_are_pastas(const struct ports *ports)
+{
+	/* Only rootlessport's ports take any family, and those with a host address too. */
+	return ports->values && !strstr(ports->values, "/any");
+}
+
+/* A worker that ran out of descriptors would leave the last ports dead. */
+static bool has_descriptors_for(const struct b4ns_policy *policy)
+{
+	struct rlimit limit = { 0 };
+	struct b4ns_port port;
+
+	/* Half of them are left for the container's calls. */
+	getrlimit(RLIMIT_NOFILE, &limit);
+	return !b4ns_policy_port(policy, limit.rlim_max / 2 / DESCRIPTORS_PER_PORT, &port);
 }
 
 int ports_apply(const struct ports *ports, struct b4ns_policy *policy, struct b4ns_error *error)
@@ -117,6 +135,8 @@ int ports_apply(const struct ports *ports, struct b4ns_policy *policy, struct b4
 	/* Under that flag, a policy has no ports. */
 	if (!b4ns_policy_port(policy, 0, &first))
 		return error_set(error, -EINVAL, "it has --ignore-bind");
+	if (!has_descriptors_for(policy))
+		return error_set(error, -EMFILE, "there are too many for the hard ulimit -n");
 	return 0;
 }
 

@@ -26,6 +26,9 @@ bool ports_come_later(const cJSON *config);
  */
 void ports_read_offer(struct ports *ports, const char *netns, bool made_by_container);
 
+/* pasta delivers through the network's firewall. rootlessport dials from inside. */
+bool ports_are_pastas(const struct ports *ports);
+
 /* Adds the ports to the policy. After a failure, that is of no use. */
 int ports_apply(const struct ports *ports, struct b4ns_policy *policy, struct b4ns_error *error);
 

@@ -53,10 +53,11 @@ static int start_server(struct service *service, struct b4ns_policy *policy,
 	const struct reservation *reservation = service->reservation;
 	const char *note = service->ports.note;
 	cleanup_free char *log = text_format("%s/" LOG_NAME, service->bundle);
-	cleanup_free char *traits =
-		text_format("none%s%s%s", reservation->net_admin ? ",net-admin" : "",
-			    reservation->no_network ? ",no-network" : "",
-			    reservation->pod_infra ? ",pod-infra" : "");
+	bool pasta_ports = policy == service->forwarding && ports_are_pastas(&service->ports);
+	cleanup_free char *traits = text_format(
+		"none%s%s%s%s", reservation->net_admin ? ",net-admin" : "",
+		reservation->no_network ? ",no-network" : "",
+		reservation->pod_infra ? ",pod-infra" : "", pasta_ports ? ",pasta-ports" : "");
 
 	if (!log || !traits)
 		return error_set(error, -ENOMEM, "%m");

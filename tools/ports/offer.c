@@ -155,8 +155,6 @@ static void serve_taker(struct offer *offer, int listener)
 			stop_forwarder(offer);
 		fdpass_send(sock, &answer, sizeof(answer), NULL, 0);
 		confirmed = next_request(sock) == PORTS_CONFIRM;
-	} else if (request != PORTS_REFUSE) {
-		return;
 	}
 	answer.code = confirmed ? run_forwarder(offer, NO_TCP_PORTS, &answer.error)
 				: restore_ports(offer, &answer.error);

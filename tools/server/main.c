@@ -25,7 +25,8 @@ static const struct flag flags[] = {
 	{ "engine", 0, FLAG_BOOL, &under_engine, NULL,
 	  "an engine owns its network: without one, it\nis to have none" },
 	{ "traits", 0, FLAG_TEXT, &traits, "LIST",
-	  "what its configuration says: none, or some of\nnet-admin, no-network and pod-infra" },
+	  "what its configuration says: none, or some of\nnet-admin, no-network, pod-infra and "
+	  "pasta-ports" },
 	{ "stderr", 0, FLAG_TEXT, &stderr_path, "PATH",
 	  "append standard error to PATH, and leave the\nruntime's alone" },
 	{ "program", 0, FLAG_TEXT, &own_name, "NAME", "our own name, in the log and in ps" },
@@ -74,6 +75,8 @@ static void parse_traits(struct engine_container *container)
 			container->no_network = true;
 		else if (strcasecmp(name, "pod-infra") == 0)
 			container->traits.pod_infra = true;
+		else if (strcasecmp(name, "pasta-ports") == 0)
+			container->traits.pasta_ports = true;
 		else if (strcasecmp(name, "none") != 0)
 			flags_usage_error(&program, "--traits: unknown word '%s'", name);
 	}

@@ -125,7 +125,7 @@ static int milliseconds_until_sweep(const struct b4ns_context *context)
 	bool has_garbage = fdtable_count(container->sockets.table) > LARGE_TABLE ||
 			   container->sw->threads.count > LARGE_TABLE ||
 			   container->sockets.any_connection_kept ||
-			   context->published.inner_listeners.first ||
+			   fdtable_count(context->published.bindings.table) ||
 			   container->nshelpers.blocked.count;
 
 	if (!has_garbage || context->idle_timeouts >= IDLE_SWEEPS)
@@ -138,7 +138,7 @@ static void sweep_while_idle(struct b4ns_context *context)
 	context->idle_timeouts++;
 	b4ns_fdtable_sweep(context->container.sockets.table);
 	threads_sweep(&context->container.sw->threads);
-	if (context->published.inner_listeners.first)
+	if (fdtable_count(context->published.bindings.table))
 		published_sweep(&context->container);
 }
 

@@ -302,6 +302,7 @@ struct verdict policy_bind(const struct b4ns_policy *policy, const struct addres
 	bool dual_stack = wildcard && !v4 && !v6only;
 	/* Defaults never open a closed network. */
 	size_t start = closed ? policy->defaults.publishes : 0;
+	struct verdict otherwise = stay_inside("not published");
 
 	if (!wildcard && ip_is_scoped(&local->ip))
 		return stay_inside("a local address");
@@ -313,8 +314,14 @@ struct verdict policy_bind(const struct b4ns_policy *policy, const struct addres
 			continue;
 		if (rule->both_families)
 			host.ip = ip_any(v4);
-		if (dual_stack || ip_is_v4(&host.ip) == v4)
+		if (!dual_stack && ip_is_v4(&host.ip) != v4)
+			continue;
+		if (!rule->forwards)
 			return use_published(rule, &host, "--publish");
+		/* A --forward may not reach this socket, and must not hide a --publish that does.
+		 */
+		if (!otherwise.publish)
+			otherwise = use_published(rule, &host, "--publish");
 	}
-	return stay_inside("not published");
+	return otherwise;
 }

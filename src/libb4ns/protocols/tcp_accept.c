@@ -11,6 +11,7 @@
 #include "base/sock.h"
 #include "publish/forwarding.h"
 #include "publish/published.h"
+#include "switch/notify.h"
 #include "tcp.h"
 
 /* Gives a connection from one of our listeners what it would have inherited from the program's. */
@@ -69,13 +70,27 @@ static int write_peer(const struct call *call, const struct connection *connecti
 	return call_write_address(call, &peer);
 }
 
+static bool lingers(int sock)
+{
+	struct linger linger = { 0 };
+
+	getsockopt(sock, SOL_SOCKET, SO_LINGER, &linger, &(socklen_t){ sizeof(linger) });
+	return linger.l_onoff && linger.l_linger;
+}
+
 static int give_to_program(const struct call *call, const struct connection *connection)
 {
 	int r = call->args[1] ? write_peer(call, connection) : 0;
 
 	if (r < 0)
 		return r;
-	return call_give_socket(call, connection->sock, call_accept_flags(call) & SOCK_CLOEXEC);
+
+	bool cloexec = call_accept_flags(call) & SOCK_CLOEXEC;
+
+	/* The last close waits for the client, so ours must come before the reply. */
+	if (lingers(connection->sock))
+		return notify_add_fd(call->notify, call->request.id, connection->sock, cloexec);
+	return call_give_socket(call, connection->sock, cloexec);
 }
 
 static int try_accept(struct call *call)

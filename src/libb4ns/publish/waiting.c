@@ -55,8 +55,8 @@ static int connect_dummy(int events, struct waiting_connection *entry)
 	/* It then leaves nothing in TIME_WAIT. */
 	tcp_reset_on_close(sock);
 
-	/* With no event asked for, only an error or a hang-up is reported. */
-	int r = events_add(events, sock, 0, entry);
+	/* Data or an end of file means that somebody has accepted the dummy without us. */
+	int r = events_add(events, sock, EPOLLIN, entry);
 
 	if (r < 0)
 		return r;

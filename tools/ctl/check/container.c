@@ -15,6 +15,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/sock.h"
 #include "cli/helper_programs.h"
 #include "command.h"
 #include "podman/setup.h"
