@@ -262,7 +262,7 @@ would behave differently under b4ns:
 
 *kept-inside*
 	A connect to an ignored or link-local address, or an IPv4 connect to the
-	container's own port if that is published for IPv6 alone.
+	container's own UDP port if that is published for IPv6 alone.
 
 *denied*
 	A connect that an egress rule refuses.

@@ -421,6 +421,13 @@ static void reach_switched_service(struct prediction *prediction, const struct p
 		return;
 	}
 
+	if (history->kind != SOCKET_UDP && !service->rule->path &&
+	    (b4ns_policy_traps(predictor->policy) & B4NS_TRAP_ACCEPT)) {
+		prediction->switched = false;
+		prediction->reason = "its own published port, where the worker listens inside";
+		return;
+	}
+
 	const struct connect_facts network = { .udp = history->kind == SOCKET_UDP };
 	const struct verdict verdict = policy_connect(predictor->policy, &network, service->rule,
 						      &history->peer, history->domain);
