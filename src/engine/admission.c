@@ -62,10 +62,9 @@ int admission_check(const struct admission_request *request, struct b4ns_error *
 	if (traits->net_admin && others->pasta_ports)
 		return error_set(
 			error, -EPERM,
-			"it has CAP_NET_ADMIN, but a firewall of its own would not see the "
-			"clients of a container that shares its network and has its "
-			"ports on host sockets: give that container "
-			"--sysctl net.b4ns=--ignore-bind, or put both in a pod");
+			"it has CAP_NET_ADMIN, but its firewall would not see the clients "
+			"of a container that shares its network, whose ports are on host "
+			"sockets: set ignore-bind for that container, or put both in a pod");
 	/* Containers are reloaded one by one, so their rules differ for a while. */
 	if (others->other_rules && !traits->pod_infra && !request->running)
 		return error_set(error, -EINVAL,

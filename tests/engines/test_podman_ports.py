@@ -273,7 +273,7 @@ def test_no_firewall_joins_a_network_whose_clients_it_would_miss(site, flags):
     for option in "--cap-add=NET_ADMIN", "--privileged":
         sidecar = site.podman.run([*join, option, *command], check=False)
         refused = site.network == "pasta" and not flags
-        assert (bool(sidecar.returncode), "--ignore-bind" in sidecar.stderr) == (refused, refused)
+        assert (bool(sidecar.returncode), "ignore-bind" in sidecar.stderr) == (refused, refused)
     site.remove()
 
 
