@@ -103,6 +103,14 @@ typedef int b4ns_service_fn(void *data, const struct b4ns_endpoint *to, int type
  */
 void b4ns_context_set_service(struct b4ns_context *context, b4ns_service_fn *takes, void *data);
 
+/*
+ * For a runtime that has given the container a link with copies of the host's
+ * addresses, and relays the UDP that is sent there. Its subnets then count as
+ * outside, and a connect to one of its addresses goes to the host unless a socket
+ * inside takes it. ifindex is the link's in the container, or 0 for none.
+ */
+void b4ns_context_set_interface(struct b4ns_context *context, unsigned ifindex);
+
 /* What the container's own network would do with a connection. */
 #define B4NS_PATH_NONE 0    /* it has no such network, and b4ns is its only way out */
 #define B4NS_PATH_OUTSIDE 1 /* take it where a host socket would: switch it */

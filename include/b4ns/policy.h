@@ -57,6 +57,7 @@ struct b4ns_rule {
 	uint8_t allow;			/* 1 or 0 */
 	uint8_t is_default;		/* 1 or 0: see b4ns_policy_end_defaults */
 	uint16_t first_port, last_port; /* 0 and 65535 if it names none */
+	int protocol;			/* IPPROTO_TCP, IPPROTO_UDP, or 0 for all */
 };
 
 /* Describes one egress rule and returns 1, or returns 0 past the last. */
@@ -64,6 +65,14 @@ int b4ns_policy_rule(const struct b4ns_policy *policy, size_t index, struct b4ns
 
 /* 1 if the egress rules deny something, and 0 if there are none or they allow everything. */
 int b4ns_policy_restricts(const struct b4ns_policy *policy);
+
+/* What the policy says of an interface: see b4ns_context_set_interface. */
+#define B4NS_INTERFACE_UNSET 0
+#define B4NS_INTERFACE_OFF 1
+#define B4NS_INTERFACE_ON 2		/* by the container's own settings */
+#define B4NS_INTERFACE_ON_BY_DEFAULTS 3 /* only before b4ns_policy_end_defaults */
+
+int b4ns_policy_interface(const struct b4ns_policy *policy);
 
 /* The B4NS_TRAP_ bits that the policy needs of a filter. */
 unsigned b4ns_policy_traps(const struct b4ns_policy *policy);

@@ -28,6 +28,7 @@
 	FLAG(forward, "forward", 0, "[HOST_IP:]HOST_PORT:PORT[/any]",                              \
 	     "the same, as an engine's port forwarder would:\n"                                    \
 	     "no client is seen to come from loopback")                                            \
+	FLAG(publish_loopback, "publish-loopback", 0, NULL, "publish a bind to loopback too")      \
 	FLAG(trap_accept, "trap-accept", 0, NULL,                                                  \
 	     "let clients on the container's own network reach\n"                                  \
 	     "a published port without a relay")                                                   \
@@ -36,8 +37,8 @@
 	     "the container's own subnets)")                                                       \
 	FLAG(ignore_bind, "ignore-bind", 0, NULL, "switch no binds")                               \
 	FLAG(allow, "allow", 0, "DEST",                                                            \
-	     "allow CIDR|ADDR|host|any[:PORT[-PORT]], and deny\n"                                  \
-	     "whatever no rule matches")                                                           \
+	     "allow CIDR|ADDR|host|any[:PORT[-PORT]][/tcp|/udp],\n"                                \
+	     "and deny whatever no rule matches")                                                  \
 	FLAG(deny, "deny", 0, "DEST", "deny it; the first rule that matches wins")                 \
 	FLAG(route, "route", 0, "ADDR:PORT=TARGET[,TARGET...]",                                    \
 	     "send connects to each TARGET in turn: the host's\n"                                  \
@@ -46,6 +47,9 @@
 	FLAG(early_sockets, "early-sockets", 0, NULL,                                              \
 	     "give host sockets at socket(2) to a process that\n"                                  \
 	     "connects out (default: true)")                                                       \
+	FLAG(interface, "interface", 0, NULL,                                                      \
+	     "give the container an interface for UDP and ping\n"                                  \
+	     "(default: true where b4ns is its only network)")                                     \
 	FLAG(udp, "udp", 0, NULL, "also switch UDP, with less isolation")
 
 /* Reads the value of any boolean flag, as Go's pflag spells it but in any case. */

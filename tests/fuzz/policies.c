@@ -12,8 +12,8 @@ char *policy_dump(const struct b4ns_policy *policy)
 
 	fprintf(out, "%d %d %d %d %zu\n", settings->ignore_auto, settings->ignore_bind,
 		settings->udp, (int)settings->early_sockets, policy->egress.allows);
-	fprintf(out, "%d %d %d\n", settings->trap_accept, settings->needs_accept,
-		settings->wants_accept);
+	fprintf(out, "%d %d %d %d %d\n", settings->trap_accept, settings->needs_accept,
+		settings->wants_accept, settings->publish_loopback, settings->interface);
 	for (int v4 = 0; v4 <= 1; v4++)
 		fputs(address_format(&(struct address){ settings->outbound[v4] }).text, out);
 	for (size_t i = 0; i < policy->publish_count; i++)
@@ -43,28 +43,47 @@ int policy_try(struct b4ns_policy *policy, const char *name, const char *value)
 }
 
 /* What the index of egress.c must agree with. */
-static const struct egress_rule *first_match(const struct egress *egress, const struct address *to)
+static const struct egress_rule *first_match(const struct egress *egress, const struct address *to,
+					     int protocol)
 {
 	for (size_t i = 0; i < egress->count; i++) {
 		const struct egress_rule *rule = &egress->rules[i];
 
 		if (rule->subnet.bits != EGRESS_HOST && subnet_contains(&rule->subnet, &to->ip) &&
+		    (!rule->protocol || rule->protocol == protocol) &&
 		    rule->first_port <= to->port && to->port <= rule->last_port)
 			return rule;
 	}
 	return NULL;
 }
 
+/* A packet is relayed only to where it was sent, never to loopback, and only by the rules. */
+static void check_relayed(const struct b4ns_policy *policy, struct address to, int protocol)
+{
+	const struct egress_rule *rule = first_match(&policy->egress, &to, protocol);
+	const struct verdict verdict =
+		policy_relay(policy, &(struct connect_facts){ .protocol = protocol }, &to);
+
+	assert(egress_match(&policy->egress, 0, &to, protocol, false) == rule);
+	if (verdict.kind == VERDICT_REFUSE)
+		return;
+	assert(verdict.kind == VERDICT_HOST && address_equal(&verdict.to, &to));
+	assert(!ip_is_scoped(&to.ip));
+	assert(rule ? rule->allow : !policy->egress.allows);
+}
+
 static void check_verdict(const struct b4ns_policy *policy, struct address to)
 {
-	const struct egress_rule *rule = first_match(&policy->egress, &to);
-	const struct verdict verdict =
-		policy_connect(policy, &(struct connect_facts){ 0 }, NULL, &to, AF_INET6);
+	const struct egress_rule *rule = first_match(&policy->egress, &to, IPPROTO_TCP);
+	const struct verdict verdict = policy_connect(
+		policy, &(struct connect_facts){ .protocol = IPPROTO_TCP }, NULL, &to, AF_INET6);
 	bool routed = false;
 
 	for (size_t i = 0; i < policy->target_count; i++)
 		routed |= address_equal(&policy->targets[i].service, &to);
-	assert(egress_match(&policy->egress, 0, &to, false) == rule);
+	assert(egress_match(&policy->egress, 0, &to, IPPROTO_TCP, false) == rule);
+	check_relayed(policy, to, IPPROTO_UDP);
+	check_relayed(policy, (struct address){ to.ip }, IPPROTO_ICMP);
 	if (routed || verdict.kind == VERDICT_INSIDE || verdict.kind == VERDICT_REFUSE)
 		return;
 	/* Without a route, a host socket goes where the program asked, if the rules allow that. */

@@ -3,7 +3,7 @@
 #include "policy/policy.h"
 
 static struct own_address eth0;
-static const struct connect_facts own = { &eth0, 1 };
+static const struct connect_facts own = { &eth0, 1, .protocol = IPPROTO_TCP };
 
 static void begin(const char *name, const char *value)
 {

@@ -36,6 +36,7 @@
 
 struct ports {
 	uint16_t first, last;
+	uint8_t protocol; /* or 0 for all */
 };
 
 static const struct ports all_ports = { .first = 0, .last = UINT16_MAX };
@@ -77,6 +78,8 @@ static void match_ports(struct nft *nft, struct ports ports)
 {
 	const uint16_t first = htons(ports.first), last = htons(ports.last);
 
+	if (ports.protocol)
+		match_protocol(nft, NFT_CMP_EQ, ports.protocol);
 	if (ports.first == all_ports.first)
 		return;
 	match_protocol(nft, NFT_CMP_NEQ, IPPROTO_ICMP);
@@ -188,7 +191,9 @@ static struct action action_of(const struct b4ns_rule *rule)
 static void add_policy_rule(struct nft *nft, const struct firewall *firewall,
 			    const struct forwarder *forwarder, const struct b4ns_rule *rule)
 {
-	const struct ports ports = { .first = rule->first_port, .last = rule->last_port };
+	const struct ports ports = { .first = rule->first_port,
+				     .last = rule->last_port,
+				     .protocol = rule->protocol };
 	const struct action action = action_of(rule);
 	struct subnet subnet = { .bits = rule->bits };
 

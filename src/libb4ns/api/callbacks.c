@@ -32,6 +32,14 @@ void b4ns_context_set_paths(struct b4ns_context *context, b4ns_path_fn *find, vo
 	context->outbound.path_data = data;
 }
 
+void b4ns_context_set_interface(struct b4ns_context *context, unsigned ifindex)
+{
+	struct addresses *addresses = &context->container.netns.addresses;
+
+	addresses->mirror = ifindex;
+	addresses->is_current = false;
+}
+
 void b4ns_context_set_service(struct b4ns_context *context, b4ns_service_fn *takes, void *data)
 {
 	context->outbound.service_takes = takes;

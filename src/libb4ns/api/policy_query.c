@@ -31,7 +31,7 @@ static int report(struct verdict verdict, const char **why)
 int b4ns_policy_would_connect(const struct b4ns_policy *policy, const struct sockaddr *address,
 			      size_t length, const char **why)
 {
-	struct connect_facts facts = { 0 };
+	struct connect_facts facts = { .protocol = IPPROTO_TCP };
 	struct address to;
 
 	if (!read_address(&to, address, length))

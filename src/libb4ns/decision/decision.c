@@ -120,7 +120,7 @@ static int ask_policy(const struct call *call, struct decision *decision)
 	int r = read_container_addresses(call->container, facts);
 	if (r < 0)
 		return r;
-	facts->udp = call->type != SOCK_STREAM;
+	facts->protocol = call->type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP;
 	if (policy_is_local(facts, &to->ip))
 		r = examine_local_destination(call, to, &own_server);
 	else

@@ -94,7 +94,7 @@ bool egress_restricts(const struct egress *egress, size_t start)
 	for (size_t i = start; i < egress->count && egress->rules[i].allow; i++) {
 		const struct egress_rule *rule = &egress->rules[i];
 
-		if (rule->first_port != 0) /* it names ports */
+		if (rule->first_port != 0 || rule->protocol) /* it covers only some traffic */
 			continue;
 		all_v4 |= rule->subnet.bits == IPV4_PREFIX_BITS && ip_is_v4(&rule->subnet.ip);
 		all_v6 |= rule->subnet.bits == 0 && !ip_is_v4(&rule->subnet.ip);
@@ -104,8 +104,11 @@ bool egress_restricts(const struct egress *egress, size_t start)
 	return egress->count > start;
 }
 
-static bool matches(const struct egress_rule *rule, const struct address *to, bool is_host)
+static bool matches(const struct egress_rule *rule, const struct address *to, int protocol,
+		    bool is_host)
 {
+	if (rule->protocol && rule->protocol != protocol)
+		return false;
 	if (to->port < rule->first_port || to->port > rule->last_port)
 		return false;
 	if (rule->subnet.bits == EGRESS_HOST)
@@ -114,7 +117,7 @@ static bool matches(const struct egress_rule *rule, const struct address *to, bo
 }
 
 const struct egress_rule *egress_match(const struct egress *egress, size_t start,
-				       const struct address *to, bool is_host)
+				       const struct address *to, int protocol, bool is_host)
 {
 	const uint16_t ports[] = { 0, to->port }; /* the keys of a range, and of a single port */
 	const struct egress_rule *first = NULL;
@@ -131,7 +134,8 @@ const struct egress_rule *egress_match(const struct egress *egress, size_t start
 			while (link > start) {
 				const struct egress_rule *rule = &egress->rules[link - 1];
 
-				if ((!first || rule < first) && matches(rule, to, is_host))
+				if ((!first || rule < first) &&
+				    matches(rule, to, protocol, is_host))
 					first = rule;
 				link = rule->next;
 			}

@@ -16,6 +16,7 @@
 struct egress_rule {
 	struct subnet subnet;
 	uint16_t first_port, last_port;
+	uint8_t protocol; /* IPPROTO_TCP, IPPROTO_UDP, or 0 for all */
 	bool allow;
 	uint32_t next; /* in its bucket: an index plus one, or 0 at the end */
 	char *text;    /* the flag, as the log shows it */
@@ -43,4 +44,4 @@ bool egress_restricts(const struct egress *egress, size_t start);
 
 /* The first rule that matches, from the index `start` on, or NULL. */
 const struct egress_rule *egress_match(const struct egress *egress, size_t start,
-				       const struct address *to, bool is_host);
+				       const struct address *to, int protocol, bool is_host);

@@ -3,6 +3,7 @@
  * From the text of a policy flag to rules. Each flag in base/policy_flags.h has a parser
  * here, which is called for each item of the value's comma-separated list.
  */
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -242,6 +243,11 @@ static const char *parse_trap_accept(struct parser *parser, char *item)
 	return value_bool(item, &parser->policy->settings.trap_accept);
 }
 
+static const char *parse_publish_loopback(struct parser *parser, char *item)
+{
+	return value_bool(item, &parser->policy->settings.publish_loopback);
+}
+
 static const char *parse_ignore(struct parser *parser, char *item)
 {
 	struct b4ns_policy *policy = parser->policy;
@@ -286,12 +292,34 @@ static bool has_port(const char *destination)
 	return colon == strchr(destination, ':');
 }
 
+/* Cuts /tcp or /udp off a DEST. A slash before a number starts a prefix length, and stays. */
+static const char *cut_protocol(char *destination, uint8_t *protocol)
+{
+	const char *slash = strrchr(destination, '/');
+
+	if (!slash || !isalpha((unsigned char)slash[1 + strspn(slash + 1, " \t")]))
+		return NULL;
+
+	const char *name = value_cut_last(destination, '/');
+
+	if (strcasecmp(name, "tcp") == 0)
+		*protocol = IPPROTO_TCP;
+	else if (strcasecmp(name, "udp") == 0)
+		*protocol = IPPROTO_UDP;
+	else
+		return "a rule may end in /tcp or /udp, after any port; with neither, it is for "
+		       "every protocol";
+	return NULL;
+}
+
 /* `rule` says whether to allow, and has the text for the log. The item says the rest. */
 static const char *parse_destination(struct egress *egress, struct egress_rule rule, char *item)
 {
-	const char *problem;
+	const char *problem = cut_protocol(item, &rule.protocol);
 	struct subnet subnet;
 
+	if (problem)
+		return problem;
 	rule.last_port = UINT16_MAX;
 	if (has_port(item)) {
 		problem = value_ports(value_cut_last(item, ':'), &rule.first_port, &rule.last_port);
@@ -409,6 +437,16 @@ static const char *parse_early_sockets(struct parser *parser, char *item)
 
 	if (!problem)
 		parser->policy->settings.early_sockets = on ? EARLY_SOCKETS_ON : EARLY_SOCKETS_OFF;
+	return problem;
+}
+
+static const char *parse_interface(struct parser *parser, char *item)
+{
+	bool on;
+	const char *problem = value_bool(item, &on);
+
+	if (!problem)
+		parser->policy->settings.interface = on ? B4NS_INTERFACE_ON : B4NS_INTERFACE_OFF;
 	return problem;
 }
 

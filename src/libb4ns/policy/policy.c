@@ -167,7 +167,14 @@ void b4ns_policy_end_defaults(struct b4ns_policy *policy)
 	policy->defaults.publishes = policy->publish_count;
 	policy->defaults.targets = policy->target_count;
 	policy->defaults.rules = policy->egress.count;
+	if (policy->settings.interface == B4NS_INTERFACE_ON)
+		policy->settings.interface = B4NS_INTERFACE_ON_BY_DEFAULTS;
 	policy_history_end_defaults(&policy->history);
+}
+
+int b4ns_policy_interface(const struct b4ns_policy *policy)
+{
+	return policy->settings.interface;
 }
 
 int b4ns_policy_rule(const struct b4ns_policy *policy, size_t index, struct b4ns_rule *rule)
@@ -183,7 +190,8 @@ int b4ns_policy_rule(const struct b4ns_policy *policy, size_t index, struct b4ns
 				    .allow = ours->allow,
 				    .is_default = index < policy->defaults.rules,
 				    .first_port = ours->first_port,
-				    .last_port = ours->last_port };
+				    .last_port = ours->last_port,
+				    .protocol = ours->protocol };
 	memcpy(rule->ip, &ours->subnet.ip, sizeof(rule->ip));
 	return 1;
 }

@@ -50,6 +50,8 @@ struct b4ns_policy {
 		bool ignore_bind;
 		bool udp;
 		bool trap_accept;
+		bool publish_loopback;
+		int interface; /* B4NS_INTERFACE_ */
 		/* What follows from the published ports. */
 		bool needs_accept; /* they cannot be served without B4NS_TRAP_ACCEPT */
 		bool wants_accept; /* without it, some clients do not reach some listeners */
@@ -72,6 +74,7 @@ struct connect_facts {
 	const struct own_address {
 		struct in6_addr ip;
 		struct subnet subnet; /* on a point-to-point link, the peer's */
+		bool is_mirrored;     /* a copy of the host's: see b4ns_context_set_interface */
 	} * addresses;
 	size_t count;
 	/* The runtime's shortcut to the destination, if it has one. */
@@ -83,7 +86,7 @@ struct connect_facts {
 	struct b4ns_path path; /* what the container's own network would do with it */
 	bool closed;  /* the engine has closed the network; needed for routes and shortcuts */
 	bool is_host; /* the destination is the host's; known only if policy_names_host */
-	bool udp;
+	int protocol; /* IPPROTO_TCP, IPPROTO_UDP, or IPPROTO_ICMP for either family's echo */
 	unsigned target_index; /* which target of a route to take, modulo their number */
 };
 
@@ -146,6 +149,12 @@ bool policy_is_local(const struct connect_facts *facts, const struct in6_addr *i
  */
 struct verdict policy_connect(const struct b4ns_policy *policy, const struct connect_facts *facts,
 			      const struct publish *listener, const struct address *to, int domain);
+/*
+ * For a packet that has reached the container's interface: VERDICT_HOST or VERDICT_REFUSE. Of
+ * the facts it reads protocol, is_host and closed. ICMP has port 0.
+ */
+struct verdict policy_relay(const struct b4ns_policy *policy, const struct connect_facts *facts,
+			    const struct address *to);
 /* closed: the engine has closed the container's network. */
 struct verdict policy_bind(const struct b4ns_policy *policy, const struct address *local,
 			   bool v6only, bool udp, bool closed);

@@ -41,10 +41,12 @@ bool policy_is_local(const struct connect_facts *facts, const struct in6_addr *i
 	return ip_is_loopback(ip);
 }
 
+/* A mirrored address's subnet is the host's LAN. */
 static bool is_in_own_subnet(const struct connect_facts *facts, const struct in6_addr *ip)
 {
 	for (size_t i = 0; i < facts->count; i++)
-		if (subnet_contains(&facts->addresses[i].subnet, ip))
+		if (!facts->addresses[i].is_mirrored &&
+		    subnet_contains(&facts->addresses[i].subnet, ip))
 			return true;
 	return false;
 }
@@ -65,14 +67,16 @@ static const struct egress_rule *first_match(const struct b4ns_policy *policy, s
 					     const struct connect_facts *facts,
 					     const struct address *to)
 {
-	const struct egress_rule *direct = egress_match(&policy->egress, start, to, facts->is_host);
+	const struct egress_rule *direct =
+		egress_match(&policy->egress, start, to, facts->protocol, facts->is_host);
 
 	if (!facts->path.is_host)
 		return direct;
 
 	const struct address host = { .ip = ip_from_bytes(AF_INET6, facts->path.translated),
 				      .port = to->port };
-	const struct egress_rule *translated = egress_match(&policy->egress, start, &host, true);
+	const struct egress_rule *translated =
+		egress_match(&policy->egress, start, &host, facts->protocol, true);
 
 	if (!direct)
 		return translated;
@@ -207,7 +211,8 @@ static bool may_take_shortcut(const struct b4ns_policy *policy, const struct con
 	if (facts->closed || ip_is_scoped(&shortcut->ip) || is_ignored(policy, &shortcut->ip))
 		return false;
 
-	const struct connect_facts node = { .is_host = facts->shortcut.is_host };
+	const struct connect_facts node = { .is_host = facts->shortcut.is_host,
+					    .protocol = facts->protocol };
 
 	return by_egress_rules(policy, &node, shortcut).kind == VERDICT_HOST;
 }
@@ -271,7 +276,7 @@ struct verdict policy_connect(const struct b4ns_policy *policy, const struct con
 {
 	const struct route route = find_route(policy, facts, to);
 
-	if (route.count > 0 && !facts->udp)
+	if (route.count > 0 && facts->protocol == IPPROTO_TCP)
 		return by_route(policy, facts, route);
 	if (listener)
 		return by_own_listener(listener, to, domain);
@@ -283,6 +288,27 @@ struct verdict policy_connect(const struct b4ns_policy *policy, const struct con
 	if (may_take_shortcut(policy, facts, to))
 		return by_shortcut(policy, facts, to);
 	return by_path(policy, facts, to);
+}
+
+struct verdict policy_relay(const struct b4ns_policy *policy, const struct connect_facts *facts,
+			    const struct address *to)
+{
+	const struct connect_facts routed = {
+		.path = { .kind = facts->closed ? B4NS_PATH_CLOSED : B4NS_PATH_OUTSIDE,
+			  .why = "a closed network" },
+		.is_host = facts->is_host,
+		.protocol = facts->protocol,
+	};
+
+	if (!ip_is_routable(&to->ip))
+		return (struct verdict){ .kind = VERDICT_REFUSE, .reason = "a local address" };
+
+	struct verdict verdict = by_path(policy, &routed, to);
+
+	/* The packet is here because nothing inside took it. */
+	if (verdict.kind == VERDICT_INSIDE)
+		verdict.kind = VERDICT_REFUSE;
+	return verdict;
 }
 
 bool policy_allows_any_outside(const struct b4ns_policy *policy, const struct b4ns_path *outside)
@@ -303,8 +329,9 @@ struct verdict policy_bind(const struct b4ns_policy *policy, const struct addres
 	/* Defaults never open a closed network. */
 	size_t start = closed ? policy->defaults.publishes : 0;
 	struct verdict otherwise = stay_inside("not published");
+	bool takes_loopback = policy->settings.publish_loopback && ip_is_loopback(&local->ip);
 
-	if (!wildcard && ip_is_scoped(&local->ip))
+	if (!wildcard && !takes_loopback && ip_is_scoped(&local->ip))
 		return stay_inside("a local address");
 	for (size_t i = start; i < policy_publish_count(policy); i++) {
 		const struct publish *rule = &policy->publishes[i];

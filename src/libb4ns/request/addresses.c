@@ -38,8 +38,9 @@ static int append(struct addresses *addresses, const struct own_address *address
 }
 
 /* On a point-to-point link IFA_ADDRESS is the peer's, and IFA_LOCAL our own. */
-static int read_address(const struct nlmsghdr *message, void *addresses)
+static int read_address(const struct nlmsghdr *message, void *data)
 {
+	struct addresses *addresses = data;
 	const struct ifaddrmsg *header = mnl_nlmsg_get_payload(message);
 	const struct nlattr *subnet = netlink_find(message, sizeof(*header), IFA_ADDRESS);
 	const struct nlattr *local = netlink_find(message, sizeof(*header), IFA_LOCAL);
@@ -52,6 +53,7 @@ static int read_address(const struct nlmsghdr *message, void *addresses)
 	const struct own_address address = {
 		.ip = netlink_get_ip(netlink_is_ip(local) ? local : subnet),
 		.subnet = { .ip = netlink_get_ip(subnet), .bits = bits },
+		.is_mirrored = header->ifa_index == addresses->mirror,
 	};
 	return append(addresses, &address);
 }

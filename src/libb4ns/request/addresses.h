@@ -12,6 +12,7 @@ struct addresses {
 	struct own_address *list;
 	size_t count;
 	bool is_current;
+	unsigned mirror; /* the index of the link that has the host's addresses, or 0 */
 };
 
 /* Subscribes `events`. The list is read by the first addresses_get. */

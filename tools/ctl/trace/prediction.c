@@ -76,7 +76,8 @@ static struct verdict ask_bind(const struct b4ns_policy *policy,
 static int ask_connect(struct predictor *predictor, const struct socket_history *history,
 		       struct verdict *verdict)
 {
-	struct connect_facts network = { .udp = history->kind == SOCKET_UDP };
+	struct connect_facts network = { .protocol = history->kind == SOCKET_UDP ? IPPROTO_UDP
+										 : IPPROTO_TCP };
 
 	if (policy_names_host(predictor->policy)) {
 		int r = routing_is_local(&predictor->routing, &history->peer.ip, &network.is_host);
@@ -428,7 +429,9 @@ static void reach_switched_service(struct prediction *prediction, const struct p
 		return;
 	}
 
-	const struct connect_facts network = { .udp = history->kind == SOCKET_UDP };
+	const struct connect_facts network = { .protocol = history->kind == SOCKET_UDP
+								   ? IPPROTO_UDP
+								   : IPPROTO_TCP };
 	const struct verdict verdict = policy_connect(predictor->policy, &network, service->rule,
 						      &history->peer, history->domain);
 
