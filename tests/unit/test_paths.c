@@ -66,6 +66,7 @@ TEST(only_own_rules_open_a_closed_network_and_every_deny_holds)
 		set_all(c->defaults, c->own);
 		for (int kind = OUTSIDE; kind <= CLOSED; kind++) {
 			const struct connect_facts own = { .path.kind = kind,
+							   .protocol = IPPROTO_TCP,
 							   .closed = kind == CLOSED };
 			int got = verdict_on(&own, "192.0.2.1");
 
