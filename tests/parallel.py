@@ -37,6 +37,7 @@ LONGEST_FIRST = [
     "tests/apps",
     "tests/engines",
     "tests/policy",
+    "tests/network",
     "tests/fuzz",
     "tests/bench",
     "tests/recovery",

@@ -29,6 +29,7 @@ from .sandbox import (
     instrumented,
     program,
     staged,
+    without_tun,
 )
 from .ways import CONFINED, EIGHT_CALL, WAYS, Supervisor, Way
 
@@ -55,4 +56,5 @@ __all__ = [
     "program",
     "staged",
     "wait_until",
+    "without_tun",
 ]

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Two machines, fresh for each Lab: network namespaces joined by a veth pair, eth0.
 
-    lab.host      192.0.2.1, 2001:db8::1; the product runs here
+    lab.host      192.0.2.1, 2001:db8::1; the product runs here, and its user may ping
     lab.remote    192.0.2.2, 2001:db8::2; the host's default route, and a dead end
     lab.dir       the working directory: anyone may write, and containers see it too
     lab.runtime_dir                 $XDG_RUNTIME_DIR
@@ -62,6 +62,7 @@ class Lab:
             for machine in self.host, self.remote:
                 step(machine, "eth0")
         self.host.ip(*(f"route add default via {self.remote.address(v)}" for v in (4, 6)))
+        self.host.sysctl("ipv4/ping_group_range", f"{sandbox.GID} {sandbox.GID}")
         self.resolv_conf(f"nameserver {self.remote.ipv4}\n")
 
     def __enter__(self):

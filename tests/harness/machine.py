@@ -11,6 +11,7 @@ user, or with root=True as the lab's root. Commands are lists; other keywords ar
     m.listeners(), m.wait_for_port(port)                from the kernel; nothing connects
     m.ip("addr add ...")            ip(8) as root
     m.nft("flush ruleset")          an nft(8) script, as root
+    m.sysctl("ipv4/ip_forward", 1)      a setting under /proc/sys/net
     m.socket(family, type)          a Python socket there, closed when the lab closes
     with m.entered(): ...           this thread is in the machine's network namespace
 """
@@ -63,9 +64,12 @@ class Machine(Runner):
         with self.entered():
             subprocess.run(["nft", "-f", "-"], input=script, text=True, check=True)
 
+    def sysctl(self, name, value):
+        with self.entered():
+            Path("/proc/sys/net", name).write_text(str(value))
+
     def bring_up(self, link):
-        with self.entered():  # IPv6 would be unusable for the first second
-            Path(f"/proc/sys/net/ipv6/conf/{link}/accept_dad").write_text("0")
+        self.sysctl(f"ipv6/conf/{link}/accept_dad", 0)  # or IPv6 is unusable for the first second
         addresses = [f"{self.ipv4}/24", f"{self.ipv6}/64 nodad"] if self.ipv4 else []
         self.ip(
             *(f"addr add {address} dev {link}" for address in addresses),

@@ -14,6 +14,7 @@ ends every other process in the namespace.
     instrumented()              whether the build is for tests/run --sanitize or --coverage
     compiler()                  the words for a C compiler whose programs can link its libb4ns
     with hidden(path): ...      an installed directory looks empty, or a program cannot be run
+    with without_tun(): ...     there is no /dev/net/tun
     with guessing("outside"): ...   libb4ns makes every TCP socket early; with "inside", none
 """
 
@@ -37,6 +38,7 @@ PROGRAMS = ROOT / "programs"
 DESTDIR = ROOT / "destdir"
 # For container engines' files. They cannot be in /run, which engines replace with their own.
 ENGINES = Path("/var/opt")
+TUN = Path("/dev/net/tun")
 
 # All within the 65,536 subordinate ids that an ordinary user has to give.
 UID = GID = 1000
@@ -70,6 +72,7 @@ def enter():
     _install()
     _replace_etc()
     _prepare_for_runtimes()
+    _provide_tun()
 
 
 def _restart_inside():
@@ -127,12 +130,16 @@ def _prepare_for_runtimes():
         copy = shutil.copy(tool, ROOT)
         os.chmod(copy, 0o4755)
         _mount("--bind", copy, tool)
-    # slirp4netns and pasta open this as UID. Only the real root can make a node.
-    tun = Path("/dev/net/tun")
-    if tun.exists() and tun.stat().st_uid == 0 and not tun.stat().st_mode & stat.S_IWOTH:
-        os.mknod(ROOT / "tun", stat.S_IFCHR, tun.stat().st_rdev)
-        os.chmod(ROOT / "tun", 0o666)
-        _mount("--bind", ROOT / "tun", tun)
+
+
+def _provide_tun():
+    """b4ns, slirp4netns and pasta open it as UID. Only the real root can make a node."""
+    is_usable = TUN.exists() and TUN.stat().st_mode & stat.S_IWOTH
+    if is_usable or not TUN.parent.is_dir() or TUN.parent.stat().st_uid != 0:
+        return
+    _mount("-t", "tmpfs", "-o", "mode=755", "lab", TUN.parent)
+    os.mknod(TUN, stat.S_IFCHR, os.makedev(10, 200))
+    TUN.chmod(0o666)
 
 
 @functools.cache
@@ -204,6 +211,10 @@ def hidden(path):
         yield
     finally:
         subprocess.run(["umount", "--no-mtab", "--lazy", path], check=True)
+
+
+def without_tun():
+    return hidden(TUN.parent)
 
 
 @contextlib.contextmanager

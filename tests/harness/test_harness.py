@@ -71,3 +71,15 @@ except OSError as error:
 """
     without = [harness.program("harness/without"), feature, "--"]
     assert int(lab.host.run([*without, "python3", "-c", script]).stdout) == error
+
+
+def test_the_user_can_open_a_tun_device_unless_it_is_hidden(lab):
+    opening = ["sh", "-c", ": <>/dev/net/tun"]
+    with harness.without_tun():
+        assert lab.host.run(opening, check=False).returncode != 0
+    lab.host.run(opening)
+
+
+def test_the_user_can_ping_from_the_host(lab):
+    opening = "import socket; socket.socket(type=socket.SOCK_DGRAM, proto=socket.IPPROTO_ICMP)"
+    lab.host.run(["python3", "-c", opening])
