@@ -10,7 +10,7 @@ subdir('network')
 subdir('server')
 
 b4ns_run = executable('b4ns-run',
-  'run/main.c', 'run/rlimits.c',
+  'run/main.c', 'run/rlimits.c', 'run/ssh_config.c',
   dependencies: cli_dep,
   install: true,
   install_rpath: program_rpath,

@@ -14,6 +14,7 @@
 #include "cli/server_options.h"
 #include "cli/settings.h"
 #include "rlimits.h"
+#include "ssh_config.h"
 
 /* The exit codes of env(1). */
 #define EXIT_OWN_FAILURE 125
@@ -52,8 +53,12 @@ static int start_server(struct b4ns_server **server, struct b4ns_policy *policy,
 
 static int enter_container(const struct b4ns_server *server, struct b4ns_error *error)
 {
+	struct ssh_file *ssh_files = ssh_config_read();
 	int r = namespaces_create(error);
 
+	if (r == 0)
+		ssh_config_cover(ssh_files);
+	ssh_config_free(ssh_files);
 	if (r < 0)
 		return r;
 	r = b4ns_server_enter(server, B4NS_NO_NEW_PRIVS, error);
