@@ -62,6 +62,25 @@ Other Unix sockets work, but the namespace helper makes each connect, with the
 caller's ids. The server's SO_PEERCRED has the helper's process id, and the
 caller's own Landlock rules for Unix sockets do not apply.
 
+# SSH
+
+*ssh*(1) accepts _~/.ssh/config_ and included files only from the user or root,
+and root shows as _nobody_ here. So if _/etc/ssh/ssh_config_ or _~/.ssh/config_
+leads to such a file of root's, _COMMAND_ also gets a mount namespace, in which a
+read-only copy covers that file. The host sees no change. Its later mounts appear
+inside wherever its mounts are shared, as they all are under systemd.
+
+The copies are made at the start. *ssh* still refuses a file that root adds or
+replaces later, and one that only *-F*, or an *Include* with a token or a
+variable, leads to.
+
+# PROXIES
+
+If _COMMAND_ starts with *http_proxy*, *https_proxy* or *all_proxy*, in any letter
+case, naming a loopback address or _localhost_, the first connect there gets a
+warning with the *--route* to add. There is none if a route or a listener inside
+serves the address. The egress rules do not cover what the proxy then fetches.
+
 # SIGNALS
 
 Signals to *b4ns-run* reach _COMMAND_. To reload configuration files, send

@@ -54,7 +54,7 @@ static int watch(const struct dns *dns, int fd)
 }
 
 /*
- * Most resolver libraries connect or bind first, and on_socket_call looks at the host's resolv.conf
+ * Most resolver libraries connect or bind first, and dns_takes looks at the host's resolv.conf
  * then. But a program that shares that file may read a new one and only call sendto, so for such a
  * container we poll it.
  */
@@ -291,8 +291,7 @@ int dns_clash(void *data, const struct b4ns_endpoint *local, int type, int relea
 	return true;
 }
 
-/* For b4ns_context_set_service: whether the relay takes what is sent to this address. */
-static int on_socket_call(void *data, const struct b4ns_endpoint *to, int type)
+int dns_takes(void *data, const struct b4ns_endpoint *to, int type)
 {
 	if (to)
 		return dns_clash(data, to, type, false);
@@ -412,7 +411,7 @@ int dns_new(struct dns **result, struct b4ns_context *context)
 
 	if (r < 0)
 		return r;
-	b4ns_context_set_service(context, on_socket_call, dns);
+	b4ns_context_set_service(context, dns_takes, dns);
 	return watch(dns, dns->tick.fd);
 }
 

@@ -23,6 +23,8 @@ void dns_enter(struct dns *dns, int netns_fd, pid_t caller);
 int dns_open(struct dns *dns, int netns_fd, int root, int link);
 /* For b4ns_context_set_network, with the struct dns as its data. */
 b4ns_clash_fn dns_clash;
+/* What dns_new gives to b4ns_context_set_service: whether the relay takes this address. */
+b4ns_service_fn dns_takes;
 
 /* These two make a struct watch, with the struct dns as its data. */
 int dns_fd(const struct dns *dns);

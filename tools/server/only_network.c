@@ -207,6 +207,8 @@ int only_network_serve(struct serve_args *args, int root)
 	 */
 	if (r == 0 && !args->worker.keeper.replaces)
 		r = check_descriptors(&error);
+	if (r == 0)
+		proxy_hint_watch(args);
 	if (r < 0)
 		worker_report_failure(&args->worker, r, &error);
 	else
