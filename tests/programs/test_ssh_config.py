@@ -154,3 +154,11 @@ def test_command_runs_with_a_warning_where_mount_namespaces_are_forbidden(lab):
     process = lab.host.run(["nsenter", "-U", "-t", holder.pid, "sh", "-ec", script], root=True)
     assert process.stdout == "ran\n"
     only_message(process, str(DROP_IN), "user.max_mnt_namespaces")
+
+
+def test_drop_in_that_root_adds_later_is_refused_as_the_manual_says(lab):
+    script = "echo started; read _; ssh -TG server || ssh -F none -TG server"
+    process = lab.way("b4ns-run").spawn(["sh", "-c", script]).expect("started")
+    write(DROP_IN, "Port 2222\n")
+    process.send("\n")
+    assert "Bad owner or permissions" in process.wait(check=True).stderr
