@@ -24,7 +24,8 @@ enum service {
  * answered with the count so far, as a uint64_t.
  */
 #define FIRST_PORT 7100
-#define DATAGRAM_SIZE 64
+#define SMALL_DATAGRAM 64
+#define LARGE_DATAGRAM 1400
 #define CHUNK_SIZE (128 * 1024)
 #define MOST_STREAMS 8
 

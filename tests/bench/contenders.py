@@ -23,6 +23,7 @@ import harness
 TIMEOUT = 4
 
 PODMAN_VERSION = "5.8"
+PODMAN_FILES = harness.BUILD / f"podman-{PODMAN_VERSION}"
 
 
 def printed_figure(process, seconds=0):
@@ -95,9 +96,8 @@ def spawn_on(machine, cpus, argv):
 
 
 def policy_flags(port, protocol):
-    if protocol == "udp":
-        return ["--udp", "-p", f"{port}:{port}/udp"] if port else ["--udp"]
-    return ["-p", f"{port}:{port}"] if port else []
+    suffix = "/udp" if protocol == "udp" else ""
+    return ["-p", f"{port}:{port}{suffix}"] if port else []
 
 
 class Launcher(Contender):
@@ -398,7 +398,7 @@ CONTENDERS = {
     "podman-bridge": Entry(PodmanBridge, "podman run -p, on a bridge"),
     "b4ns-bridge": Entry(B4nsBridge, "the same, with b4ns enabled", judged=True),
     "slirp4netns": Entry(Slirp4netns, "slirp4netns with an MTU of 65520", "slirp4netns", peer=True),
-    "pasta": Entry(Pasta, "pasta", "pasta", peer=True),
+    "pasta": Entry(Pasta, "the pasta of Podman 5.8, or else the one on PATH", "pasta", peer=True),
     "bypass4netns": Entry(
         Bypass4netns, "rootless runc with bypass4netns", "bypass4netns", peer=True
     ),

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import harness
 
-from .contenders import ENGINE_OF, PODMAN_VERSION
+from .contenders import ENGINE_OF, PODMAN_FILES
 
 VERSIONED = ["bypass4netns", "pasta", "slirp4netns"]
 
@@ -42,7 +42,7 @@ def version_of(program):
 
 def podman_versions():
     """From the names of conda's records: NAME-VERSION-BUILD.json."""
-    records = (harness.BUILD / f"podman-{PODMAN_VERSION}/conda-meta").glob("*.json")
+    records = (PODMAN_FILES / "conda-meta").glob("*.json")
     versions = dict(record.name.rsplit("-", 2)[:2] for record in records)
     return "Podman {podman} had runc {runc} and pasta {passt}.".format_map(versions)
 

@@ -18,13 +18,11 @@
 #define WARM_UP_SHARE 0.25
 #define PACED_BITS_PER_SECOND 1e9
 #define SHORTCUT_TIMEOUT_SECONDS 3
-#define BURST 32
-#define FIRST_DATAGRAM_TRIES 100
 
 union address greeter;
 
 static const char *server;
-static int echo_fd, udp_fd;
+static int echo_fd;
 static char chunk[CHUNK_SIZE];
 static uint64_t own_network; /* set once every connection has to take a shortcut */
 
@@ -165,69 +163,6 @@ static double steps_a_second(const struct load *load, double seconds)
 	return 1e6 / time_steps(load, seconds);
 }
 
-/* The socket stays unconnected. The last datagram asks for the server's count. */
-static void send_burst(int count)
-{
-	char datagram[DATAGRAM_SIZE] = { 0 };
-
-	while (count--) {
-		datagram[0] = (char)!count;
-		must(sendto(udp_fd, datagram, sizeof(datagram), 0, &greeter.any,
-			    size_of(&greeter)));
-	}
-}
-
-/* 0 if no answer comes in time. */
-static uint64_t await_count(int milliseconds)
-{
-	uint64_t count = 0;
-
-	if (must(poll(&(struct pollfd){ .fd = udp_fd, .events = POLLIN }, 1, milliseconds)))
-		receive(udp_fd, &count, sizeof(count));
-	return count;
-}
-
-/* The first datagrams may be lost, while a relay or a neighbour entry is not ready. */
-static void open_datagrams(void)
-{
-	int tries = 0;
-
-	udp_fd = must(socket(AF_INET, SOCK_DGRAM, 0));
-	do {
-		if (tries++ == FIRST_DATAGRAM_TRIES)
-			errx(1, "no answer to %d datagrams", FIRST_DATAGRAM_TRIES);
-		send_burst(1);
-	} while (!await_count(20));
-	/* Discard late answers to the earlier tries. */
-	while (tries > 1 && await_count(100))
-		continue;
-}
-
-static void expect_count(uint64_t sent)
-{
-	if (await_count(1000) != sent)
-		errx(1, "a datagram was lost");
-}
-
-/* Two bursts are under way at a time, so neither end waits and no queue overflows. */
-static double time_datagrams(const struct load *load, double seconds)
-{
-	(void)load;
-	send_burst(1);
-
-	const uint64_t before = await_count(1000);
-	const double start = now();
-	uint64_t sent = BURST;
-
-	send_burst(BURST);
-	for (; now() - start < seconds; sent += BURST) {
-		send_burst(BURST);
-		expect_count(before + sent);
-	}
-	expect_count(before + sent);
-	return (double)sent / (now() - start);
-}
-
 /* Returns once the server has counted every byte, so that no buffer on the way adds speed. */
 static void end_stream(int fd, uint64_t sent)
 {
@@ -306,7 +241,6 @@ static const struct load loads[] = {
 	{ "paced", .measure = pace_stream, .no_warm_up = true },
 	{ "round-trip", .measure = time_steps, .step = step_round_trip, .prepare = open_echo },
 	{ "round-trips", .measure = steps_a_second, .step = step_round_trip, .prepare = open_echo },
-	{ "datagrams", .measure = time_datagrams, .prepare = open_datagrams },
 	{ "file", .measure = time_steps, .step = step_file },
 	{ "connect", .measure = time_steps, .step = step_connect },
 	{ "shortcut-streams-1", .measure = time_streams, .prepare = await_sink, .streams = 1 },
@@ -328,7 +262,7 @@ static void listen_for_one_client(int port)
 
 static const struct load *find_load(const char *name)
 {
-	const struct load *const tables[] = { loads, crowded_loads, inside_loads };
+	const struct load *const tables[] = { loads, crowded_loads, datagram_loads, inside_loads };
 
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
 		for (const struct load *load = tables[i]; load->name; load++)

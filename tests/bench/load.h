@@ -12,11 +12,12 @@ struct load {
 	void (*step)(void);
 	void (*prepare)(void);
 	int streams;
+	size_t datagram_size;
 	bool no_warm_up;
 };
 
 /* Each table ends with a load that has no name. */
-extern const struct load crowded_loads[], inside_loads[];
+extern const struct load crowded_loads[], datagram_loads[], inside_loads[];
 
 /* The server's SERVICE_GREET. */
 extern union address greeter;

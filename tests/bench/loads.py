@@ -4,13 +4,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import applications, basic, neighbours, podman, policy, proxy, scale
+from . import applications, basic, neighbours, podman, policy, proxy, scale, udp
 from .applications import NGINX, REDIS, Server
 from .commands import ECHO, SINK
 from .contenders import (
     B4ns,
     B4nsCrun,
-    Bypass4netns,
+    B4nsRun,
     Contender,
     EarlyYardstick,
     Late,
@@ -21,6 +21,7 @@ from .contenders import (
     Pasta,
     Podman,
     RootfulVeth,
+    Slirp4netns,
 )
 
 
@@ -49,6 +50,9 @@ FLAT_ROUNDS, FEW_ROUNDS = 10, 3
 
 # Podman takes longer to start and remove a container than a sample takes.
 PODMAN_ROUNDS, PODMAN_WEIGHT = 16, 3
+
+# The targets of the group `udp` need pasta in every round, and it is slow to start.
+UDP_ROUNDS = 16
 
 
 def not_minimal(contender):
@@ -102,8 +106,11 @@ def scale_load(title, measure, rounds=3):
     return Load(title, "times", measure, lambda c: isinstance(c, B4nsCrun), max_rounds=rounds)
 
 
-def carries_udp(contender):
-    return not isinstance(contender, MinimalSwitcher | Bypass4netns)
+def relayed(title, unit, measure, length=2):
+    def applies_to(contender):
+        return isinstance(contender, Native | B4nsRun | Pasta | Slirp4netns)
+
+    return Load(title, unit, measure, applies_to, max_rounds=UDP_ROUNDS, length=length)
 
 
 def b4ns_or_native(contender: Contender) -> bool:
@@ -201,6 +208,8 @@ BASIC = {
     ),
 }
 
+UDP_WAYS = {udp.outbound: "outbound", udp.published: "to a published port"}
+
 GROUPS = {
     "podman": PODMAN,
     "basic": BASIC,
@@ -289,14 +298,27 @@ GROUPS = {
         "unix-round-trips": to_unix(
             "one byte to a Unix socket and back", "round trips/s", "round-trips", ECHO
         ),
-        "udp-outbound": policy_load(
-            "UDP, 64 bytes each, outbound", "packets/s", policy.udp_outbound, carries_udp
-        ),
-        "udp-published": policy_load(
-            "UDP, 64 bytes each, to a published port",
-            "packets/s",
-            policy.udp_published,
-            carries_udp,
+        **{
+            f"udp-{way.__name__}": policy_load(
+                f"with --udp, 64 bytes each, {title}",
+                "packets/s",
+                way("datagrams-64", ["--udp"]),
+                lambda c: isinstance(c, Native | B4ns),
+            )
+            for way, title in UDP_WAYS.items()
+        },
+    },
+    "udp": {
+        **{
+            f"{way.__name__}-{size}": relayed(
+                f"UDP, {size:,} bytes each, {title}", "packets/s", way(f"datagrams-{size}")
+            )
+            for way, title in UDP_WAYS.items()
+            for size in (64, 1400)
+        },
+        "udp-round-trip": relayed("UDP there and back", "µs", udp.outbound("datagram-round-trip")),
+        "connect-in-flood": relayed(
+            "TCP connect during a UDP flood", "µs", udp.outbound("connect-in-flood"), 8
         ),
     },
     "neighbours": {
@@ -353,7 +375,8 @@ GROUP_TITLES = {
     "sizes": "HTTP by file size",
     "streams": "Parallel streams",
     "cpu": "CPU use",
-    "policy": "Rules, Unix sockets and UDP",
+    "policy": "Rules, Unix sockets and --udp",
+    "udp": "Relayed UDP",
     "neighbours": "Between containers",
     "scale": "Scale and hostile neighbours",
 }

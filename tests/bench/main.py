@@ -17,12 +17,13 @@ from pathlib import Path
 import harness
 
 from . import chart, environment, publish, report, rounds
-from .contenders import CONTENDERS, PODMAN_VERSION, B4ns, Enabled, Podman
+from .contenders import CONTENDERS, PODMAN_FILES, PODMAN_VERSION, B4ns, Enabled, Podman
 from .loads import DEFAULT_LOADS, GROUPS, LOADS, MIN_ROUNDS, OPTIONAL_GROUPS
 
 EXAMPLES = """examples:
   tests/bench/run --publish
   tests/bench/run --loads podman --json podman.json
+  tests/bench/run --loads udp
   tests/bench/run --loads redis,http --json apps.json
   tests/bench/run --tables apps.json
   tests/bench/run --loads connect --contenders native,early,b4ns-run --rounds 60
@@ -114,7 +115,7 @@ def make_parser():
     parser.add_argument(
         "--minutes",
         type=count_up_to(10_000),
-        default=17,
+        default=14,
         metavar="N",
         help=f"start no round after this time, beyond the first {MIN_ROUNDS}; default: %(default)s",
     )
@@ -162,10 +163,12 @@ def make_parser():
 
 def find_programs(parser, options):
     """The contenders to run, each with the program that it needs."""
-    programs, unpacked = {}, harness.BUILD / f"podman-{PODMAN_VERSION}/packages"
+    programs, unpacked = {}, PODMAN_FILES / "packages"
     for name in options.contenders or CONTENDERS:
         needs = CONTENDERS[name].needs
         path = needs and shutil.which(needs)
+        if name == "pasta" and unpacked.exists():  # far newer than Debian's
+            path = str(PODMAN_FILES / "bin/pasta")
         if issubclass(CONTENDERS[name].kind, Podman) and not unpacked.exists():
             lacks = f"Podman {PODMAN_VERSION}, which is fetched if micromamba is on PATH"
         elif needs and not path:

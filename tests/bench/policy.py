@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Loads for egress rules, routes to Unix sockets, and UDP."""
+"""Loads for egress rules and routes to Unix sockets."""
 
 import functools
 import ipaddress
@@ -7,8 +7,6 @@ import random
 
 from .commands import GREET, SERVICE, load_argv, server_argv
 from .contenders import TIMEOUT, B4ns, LoopbackTcp, Native, Socat, printed_figure, spawn_on
-
-UDP_PORT = GREET
 
 # Where the rules that do not match come from, and their shortest prefixes.
 OTHER_SUBNETS = [("10.0.0.0/8", 12), ("172.16.0.0/12", 16), ("2001:db8:f::/48", 48)]
@@ -66,14 +64,3 @@ def to_unix(name, port):
         return printed_figure(client, seconds)
 
     return measure
-
-
-def udp_outbound(contender, seconds):
-    argv = load_argv("datagrams", contender.lab.remote.ipv4, seconds)
-    return printed_figure(contender.start(argv, protocol="udp"), seconds)
-
-
-def udp_published(contender, seconds):
-    contender.start(server_argv("0.0.0.0"), UDP_PORT, "udp").expect("ready", TIMEOUT)
-    argv = load_argv("datagrams", contender.lab.host.ipv4, seconds)
-    return printed_figure(contender.spawn_remote(argv), seconds)

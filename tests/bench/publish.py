@@ -21,7 +21,7 @@ PEERS = ["bypass4netns", "pasta", "slirp4netns"]
 COMPARED_LOADS = [
     "stream",
     "round-trip",
-    "udp-outbound",
+    *GROUPS["udp"],
     "get-server",
     "keep-alive-server",
     "close-server",
@@ -61,6 +61,18 @@ def peers_memory(results):
     if not peers:
         return ""
     return f" It is {listed([f'{memory(results, name)} under {name}' for name in peers])}."
+
+
+def udp_speeds(results):
+    loads = [name for name, load in GROUPS["udp"].items() if load.unit == "packets/s"]
+
+    def rates(contender):
+        return span([results.speed(load, contender) for load in loads])
+
+    text = f"is relayed at {rates('b4ns-run')} times the native packet rate"
+    if all(results.has(load, "pasta") for load in loads):
+        text += f", against {rates('pasta')} under pasta"
+    return text
 
 
 def span(values):
@@ -104,6 +116,7 @@ def headline(results):
         f"Under `b4ns-run`, a short outbound connection takes {connect_times(results)}, and a "
         f"client that connects for every request gets "
         f"{results.speed('close-client', 'b4ns-run'):.2f} of its native rate. "
+        f"UDP {udp_speeds(results)}. "
         f"The memory for one container is {memory(results, 'b4ns-run')}.{peers_memory(results)}"
     )
     return f"{wrapped(ports)}\n\n{wrapped(costs)}"
@@ -118,6 +131,8 @@ def summary(results):
         f"**Connects.** To connect, read a byte and close takes {connect_times(results)} and "
         f"{results.median('connect', 'early'):.0f} µs under a yardstick that only hands over host "
         "sockets.",
+        f"**UDP** {udp_speeds(results)}. With `--udp` it runs at "
+        f"{span([results.speed(f'udp-{way}', 'b4ns-run') for way in ('outbound', 'published')])}.",
         f"**Memory** for one container is {memory(results, 'b4ns-run')}, or "
         f"{memory(results, 'b4ns-crun')} with the supervisor.{peers_memory(results)}",
         f"**Size.** The library and the supervisor are "

@@ -125,6 +125,8 @@ def limit_text(target):
     if target["plus_trap"]:
         reference = f"the sum of a round trip and {reference}"
     unit = f"times {reference}" if reference else LOADS[target["load"]].unit
+    if share := target.get("or_of_pasta"):
+        unit += f", or {share} times pasta"
     return f"at {'least' if target['at_least'] else 'most'} {target['limit']} {unit}"
 
 

@@ -64,7 +64,7 @@ static void *accept_clients(void *data)
 static void *count_datagrams(void *data)
 {
 	const int fd = *(int *)data;
-	char datagram[DATAGRAM_SIZE];
+	char datagram[LARGE_DATAGRAM];
 	union address from;
 
 	for (uint64_t count = 1;; count++) {

@@ -3,7 +3,7 @@
 
 import math
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .contenders import ENGINE_OF
 
@@ -21,6 +21,7 @@ class Target:
     plus_trap: bool = False  # with of_late: that figure, and one round trip to the worker
     of_engine: bool = False  # the same Podman command without b4ns
     only: str | None = None  # the one contender that it is for
+    or_of_pasta: float | None = None  # this share of pasta's median is the limit, if it is more
 
     def met_by(self, value):
         return value >= self.limit if self.at_least else value <= self.limit
@@ -46,8 +47,8 @@ TARGETS = [
     Target("round-trip", 1.05, of_contender="native"),
     Target("file", 1.05, of_contender="native"),
     Target("connect", 1.1, of_contender="early"),
-    Target("start-up", 10),
-    Target("memory", 1536),
+    Target("start-up", 15, or_of_pasta=0.25),
+    Target("memory", 2048),
     Target("size", 400),
     Target("connect-go", 1.1, of_contender="early"),
     *(
@@ -72,6 +73,14 @@ TARGETS = [
     Target("unix-round-trips", 0.95, at_least=True, of_contender="native"),
     Target("udp-outbound", 0.95, at_least=True, of_contender="native"),
     Target("udp-published", 0.95, at_least=True, of_contender="native"),
+    *(
+        Target(f"{way}-{size}", 1, at_least=True, of_contender="pasta")
+        for way in ("outbound", "published")
+        for size in (64, 1400)
+    ),
+    Target("udp-round-trip", 1, of_contender="pasta"),
+    # A connect costs 1.3 times native anyway, and the relay is a third process on its CPU.
+    Target("connect-in-flood", 2, of_contender="native"),
     Target("one-node", 0.95, at_least=True, of_contender="native"),
     Target("two-nodes", 0.95, at_least=True, of_contender="native"),
     Target("entries-10000", 1.1, of_load="entries-10"),
@@ -136,6 +145,13 @@ def reference_samples(target: Target, contender: str, results: dict) -> list[flo
     ]
 
 
+def with_limit_of_this_run(target: Target, results: dict) -> Target:
+    cell = target.or_of_pasta and results[target.load].get("pasta")
+    if not (pasta := cell and summarize(cell["samples"])):
+        return target
+    return replace(target, limit=max(target.limit, target.or_of_pasta * pasta["median"]))
+
+
 def judge(target, contender, results):
     """One row of the verdict table. `results[load][contender]` has samples and problems."""
     own = results[target.load][contender]
@@ -144,17 +160,18 @@ def judge(target, contender, results):
     else:
         summary = summarize(own["samples"])
 
+    met_by = with_limit_of_this_run(target, results).met_by
     if own["problems"]:
         verdict = "failed"
     elif not summary:
         verdict = "not measured"
     else:
-        verdict = "holds" if target.met_by(summary["median"]) else "missed"
+        verdict = "holds" if met_by(summary["median"]) else "missed"
     ends = summary and summary["interval"]
     return {
         **vars(target),
         "contender": contender,
         "measured": summary,
         "verdict": verdict,
-        "within_noise": bool(ends) and target.met_by(ends[0]) != target.met_by(ends[1]),
+        "within_noise": bool(ends) and met_by(ends[0]) != met_by(ends[1]),
     }

@@ -3,6 +3,7 @@
 
 import contextlib
 import errno
+import functools
 import json
 import os
 import re
@@ -17,11 +18,12 @@ import harness
 import pytest
 from harness.process import product_processes
 
-from bench import applications, chart, neighbours, policy, proxy, publish, report
+from bench import applications, chart, neighbours, policy, proxy, publish, report, udp
 from bench.commands import SINK, server_argv
 from bench.contenders import (
     CONTENDERS,
     ENGINE_OF,
+    PODMAN_FILES,
     B4nsCrun,
     B4nsRun,
     Contender,
@@ -107,6 +109,41 @@ def test_tiny_run_of_the_basic_loads(tmp_path):
 def test_tiny_run_of_the_price_has_b4ns_with_and_without_early_sockets(tmp_path: Path) -> None:
     for names in tiny_run(tmp_path / "bench.json", list(GROUPS["price"])).values():
         assert names == ["b4ns-run", "b4ns-crun", "b4ns-run-late", "b4ns-crun-late"]
+
+
+@pytest.mark.slow
+def test_relayed_udp_is_judged_beside_the_pasta_of_podman(tmp_path):
+    harness.sandbox.fetched("podman-5.8", "tests/run --slow and micromamba")
+    loads = [name for name in GROUPS["udp"] if name != "connect-in-flood"]  # there, pasta stalls
+    options = [
+        f"--loads={','.join(loads)}",
+        "--contenders=b4ns-run,pasta",
+        "--rounds=1",
+        "--milliseconds=1",
+    ]
+    bench(*options, f"--json={tmp_path}/bench.json")
+    saved = json.loads((tmp_path / "bench.json").read_text())
+    (record,) = PODMAN_FILES.glob("conda-meta/passt-*.json")
+    assert f"pasta {json.loads(record.read_text())['version']}" in saved["setup"]["environment"]
+    assert [row["load"] for row in saved["targets"] if row["measured"]] == loads
+
+
+@pytest.mark.parametrize(
+    ("load", "dropped", "complaint"),
+    [
+        ("datagrams-1400", "udp length 1408", "a datagram was lost"),
+        ("connect-in-flood", "udp dport 7100 @th,64,8 0", "the flood did not arrive"),
+    ],
+)
+def test_datagrams_that_do_not_arrive_give_no_figure(lab, load, dropped, complaint):
+    lab.remote.spawn(server_argv(lab.remote.ipv4)).expect("ready")
+    sample = functools.partial(udp.outbound(load), Native(lab, None, []), 0.001)
+    assert sample() > 0
+    lab.remote.nft(
+        f"table ip lossy {{ chain in {{ type filter hook input priority 0; {dropped} drop; }}; }}"
+    )
+    with pytest.raises(AssertionError, match=complaint):
+        sample()
 
 
 @pytest.mark.slow
@@ -285,6 +322,25 @@ def test_publish_rewrites_the_figures_and_keeps_the_prose(checkout):
 def test_page_names_every_missed_target(samples, words):
     text = publish.missed_targets(report.Results([invented_results(file=samples)]))
     assert words.format(all=len(TARGETS)) in text
+
+
+@pytest.mark.parametrize(
+    ("ours", "pastas", "verdict"),
+    [(14, 8, "holds"), (16, 60, "missed"), (16, 68, "holds"), (16, None, "missed")],
+)
+def test_start_up_may_meet_either_of_its_limits(ours, pastas, verdict):
+    cells = {"b4ns-run": cell_of([ours]), "pasta": cell_of([pastas])}
+    (row,) = report.document(SETUP, {"start-up": cells})["targets"]
+    assert row["verdict"] == verdict
+    assert report.limit_text(row) == "at most 15 ms, or 0.25 times pasta"
+
+
+def test_pages_compare_relayed_udp_with_pasta(checkout):
+    publish_saved(checkout, invented_results(of="pasta", **{"published-1400": [16] * 6}))
+    readme, page = (" ".join(contents(checkout)[name].split()) for name in sorted(publish.PAGES))
+    for text in readme, page:
+        assert "at 1.00 times the native packet rate, against 1.00 to 2.00 under pasta." in text
+    assert "| UDP, 1,400 bytes each, to a published port | at least 1 times pasta | 0.500 |" in page
 
 
 def test_page_tells_two_targets_of_one_load_apart() -> None:
