@@ -9,8 +9,8 @@ b4ns-policy - the flags and files that say where a container may connect and lis
 The policy flags mean the same for *b4ns-run*(1), *b4ns-supervisor*(1) and
 *b4ns-oci*(1), in a configuration file, and for *b4ns_policy_set*(3).
 
-With no flags, a TCP connect to an outside address gets a socket of the host.
-Everything else _stays inside_: it runs in the container's own network namespace.
+With no flags, a TCP connect to an outside address gets a socket of the host,
+and where b4ns is the only network, UDP and ping are relayed: see INTERFACE. Everything else _stays inside_: it runs in the container's own network namespace.
 Under a container engine, a connect is switched only where the engine's network
 would take it to the same place: see *b4ns-network*(1).
 
@@ -28,6 +28,8 @@ A TCP connect is decided by the first of these that applies:
 . It is for a port that the container itself has published and bound: it goes to
   that listener.
 . It is for loopback or one of the container's own addresses: it stays inside.
+  An address that is a copy of the host's counts only if a socket inside listens
+  on that port.
 . The first egress rule that matches it, in the order given, is a *--deny*: it is
   denied.
 . No rule matches it, and there is an *--allow*: it is denied, unless it is for a
@@ -41,12 +43,17 @@ A TCP connect is decided by the first of these that applies:
 
 # CONNECTING
 
-*--allow* _DEST_, *--deny* _DEST_
+*--allow* _DEST_[/tcp|/udp], *--deny* _DEST_[/tcp|/udp]
 	These are the _egress rules_. _DEST_ is a subnet, an address, *host* or
 	*any*, and may end in :_PORT_ or :_FIRST_-_LAST_. An IPv6 address or subnet
 	with a port is written [2001:db8::/32]:443, [2001:db8::]/32:443 or
 	2001:db8::/32:443. A subnet covers one family, and *any* is every address of
-	both. A rule is for every protocol, but one with a port does not match ping.
+	both.
+
+	The protocol comes last, in any letter case: 10.0.0.0/8:53/udp. Without one, a
+	rule is for every protocol, but one with a port does not match ping. An
+	*--allow* for one protocol implies the denial of all that no rule matches, in
+	the other protocols too.
 
 	*host* is any address that the host delivers to itself. The host's routing
 	table is asked at each connect, so later addresses and local routes count.
@@ -82,16 +89,20 @@ A TCP connect is decided by the first of these that applies:
 	These destinations stay inside. The default is *auto*, which means the
 	container's own subnets, followed as they change. Giving a _CIDR_ replaces
 	the default, so add *auto* to keep both. The subnets of a bridge always stay
-	inside, and one that pasta has copied from the host is not the container's.
+	inside, and one that b4ns or pasta has copied from the host is not the container's.
 
 *--outbound-addr* _ADDR_
 	The source address of connections through the host, except those to its
 	loopback. Give at most one for each family. It must be an address of the
 	host at start; if it goes away, connects fail with *EADDRNOTAVAIL*.
 
+*--interface*[=false]
+	Give the container an interface that carries UDP and ping: see INTERFACE. It
+	is the default where b4ns is the only network.
+
 *--udp*
-	Outbound UDP, and each */udp* port, uses sockets of the host too. Read UDP
-	below first.
+	Outbound UDP, and each */udp* port, uses sockets of the host in place of the
+	relay. Read UDP below first.
 
 *--early-sockets*[=false]
 	Give a process that keeps connecting out a host socket from *socket*(2) on,
@@ -101,19 +112,30 @@ A TCP connect is decided by the first of these that applies:
 
 # LISTENING
 
-*-p*, *--publish* [_HOST_IP_:]_HOST_PORT_:_PORT_[/tcp|/udp]
-	A program that binds _PORT_ gets a host socket on _HOST_PORT_. Both may be
-	ranges of the same length, such as 8000-8009. Without _HOST_IP_, the port is
+*-p*, *--publish* [[_HOST_IP_:]_HOST_PORT_:]_PORT_[/tcp|/udp]
+	A program that binds _PORT_ gets a host socket on _HOST_PORT_, which is _PORT_
+	if it is left out. Both may be ranges of the same length, such as 8000-8009. Without _HOST_IP_, the port is
 	published on every IPv4 and IPv6 address of the host. A TCP _PORT_ may be
 	published on several host ports and addresses, with the accept trap below. A bind to a loopback
-	address is never published. A */udp* port needs *--udp*.
+	address is published only with *--publish-loopback*.
+
+	A */udp* port is relayed through the interface, with or without egress rules,
+	and a range of them counts as one towards the limit of 4096 published ports.
+	With *--udp* each gets a host socket instead. With neither an interface nor
+	*--udp*, the container does not start.
 
 	A host port that is in use is an error at start. A TCP port is reserved from
-	then on. A UDP port is reserved against other b4ns containers, but against
+	then on, and so is a relayed one. Under *--udp*, a UDP port is reserved against other b4ns containers, but against
 	other programs only while the container has it bound.
 
 *-p*, *--publish* *unix:*_PATH_:_PORT_
 	A program that binds TCP port _PORT_ listens on a Unix socket at _PATH_.
+
+*--publish-loopback*
+	A bind to a loopback address on a published port is published too. It is for
+	servers that listen only on localhost. Whoever can reach the host's port then
+	reaches a server that may expect only local clients, so consider giving
+	127.0.0.1 as _HOST_IP_.
 
 *--forward* [_HOST_IP_:]_HOST_PORT_:_PORT_[/any]
 	Publish a TCP port with the meaning that an engine's port forwarder gives it,
@@ -188,11 +210,32 @@ The connect fails with *ECONNREFUSED* if nothing listens at _PATH_, and with
 *EACCES* without permission. It waits while the server's backlog is full; a
 non-blocking connect waits up to 1 second and then fails with *ETIMEDOUT*.
 
+# INTERFACE
+
+The interface has copies of the host's addresses and default routes. TCP does not
+pass through it, and is switched as without it. Its subnets are the host's LAN,
+so *--ignore auto* does not keep them inside.
+
+A connect to one of its addresses goes to a socket inside that listens there,
+and the egress rules do not apply. If there is none, it goes to that address on
+the host, under the rules, where it matches *host*.
+
+A UDP datagram or a ping that is sent through the interface is relayed if the
+egress rules allow it, from *--outbound-addr* if there is one. Routes are for TCP
+alone. Nothing is relayed to an *--ignore* subnet, or to a loopback, link-local,
+multicast or broadcast address, whatever the rules say.
+
+On a network that the engine has closed, such as *--network=none*, *--interface*
+in the container's own flags adds the interface, but opens nothing. As for TCP,
+only its own *--allow* and *-p* do: give *--interface --allow any* for a whole
+network. Settings for all containers add no interface there.
+
 # UDP
 
 *UDP is confined less than TCP*: a hostile program can use a UDP socket of the
 host to reach the host's loopback. _docs/security.md_ in the source lists the
-risks. Egress rules that deny something are refused together with *--udp*.
+risks. Egress rules that deny something, in any protocol, are refused together with
+*--udp*.
 
 A published UDP socket sees each sender's real address. *getsockname*(2) gives
 what the program bound, and a connect on the socket is made on the host as given.
@@ -255,7 +298,7 @@ flags as its containers will use. The profile records its traps in a
 [[ *Flags*
 :[ *Word in --traps=*
 :[ *Extra calls*
-|  *--route*, *-p*, *--udp*, shortcuts
+|  *--route*, *-p* for TCP, *--udp*, shortcuts
 :  names
 :  getsockname, getpeername
 |  *unix:*_PATH_

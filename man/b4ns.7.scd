@@ -192,6 +192,9 @@ global. b4ns never reads that global, but a race detector may report it, and
 *b4ns_context_set_unix_filter*(3)
 	Services inside the container's network, and connections between containers.
 
+*b4ns_context_set_interface*(3)
+	A container with a link that has the host's addresses.
+
 *b4ns_context_set_paths*(3)
 	A container that has a network of its own.
 

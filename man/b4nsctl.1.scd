@@ -202,7 +202,8 @@ apply is absent. Text is never cut short.
 *ports*
 	Each has *protocol*, *port*, and *host* or *path*. [::] is also the host
 	address of a port that was published without one. *reason* says why it is
-	not switched.
+	not switched. A range of relayed UDP ports is one item, which has *last_port*
+	too.
 
 *counts*
 	The four above.

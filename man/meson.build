@@ -18,6 +18,7 @@ pages = [
   'b4ns.7',
   'man3/b4ns_context_attach.3',
   'man3/b4ns_context_new.3',
+  'man3/b4ns_context_set_interface.3',
   'man3/b4ns_context_set_log.3',
   'man3/b4ns_context_set_network.3',
   'man3/b4ns_context_set_paths.3',

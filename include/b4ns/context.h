@@ -24,9 +24,15 @@ typedef void b4ns_log_fn(void *data, int priority, const char *message);
 #define B4NS_SINGLE_THREADED 0x100U
 
 /*
+ * A promise that you relay the policy's UDP ports. Without the udp setting the
+ * library leaves those alone, and without this flag too it refuses them.
+ */
+#define B4NS_RELAYED 0x10000U
+
+/*
  * pid is a process in the container's network namespace that has not yet run
  * the container's code. The calling thread's network namespace is the host's.
- * flags are the filter's B4NS_TRAP_ bits, and B4NS_SINGLE_THREADED. The policy
+ * flags are the filter's B4NS_TRAP_ bits, and the two promises above. The policy
  * is reserved, and must outlive the context unchanged. -EINVAL: it needs
  * B4NS_TRAP_UNIX or B4NS_TRAP_UDP, and the filter lacks that; or it restricts,
  * and the filter is not b4ns's or the container is in the host's network namespace.
@@ -43,7 +49,7 @@ void b4ns_context_free(struct b4ns_context *context);
  * first process, b4ns_filter_send installs the filter, hands its descriptor
  * over, and waits until it is served; -EPIPE if it will not be. On the host,
  * b4ns_context_receive makes a context with that descriptor attached. Its
- * flags are 0 or B4NS_SINGLE_THREADED, and after a failure close the channel.
+ * flags are only the promises, and after a failure close the channel.
  */
 int b4ns_filter_send(int channel, unsigned traps, struct b4ns_error *error);
 int b4ns_context_receive(struct b4ns_context **context, struct b4ns_policy *policy, int channel,

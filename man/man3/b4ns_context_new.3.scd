@@ -29,12 +29,17 @@ _policy_ is reserved as by *b4ns_policy_reserve*(3), and must outlive the
 context unchanged. _flags_ are the filter's trap bits, as in
 *b4ns_filter_install*(3), or 0 for a filter that b4ns did not write. Such a
 filter must report connect, bind and setsockopt, and does not enforce the
-isolation rule of *b4ns*(7). One more flag may be added:
+isolation rule of *b4ns*(7). Two more flags may be added:
 
 *B4NS_SINGLE_THREADED*
 	A promise that no other thread or signal handler uses the process's
 	descriptors during a call, and that it holds no POSIX record locks. An
 	epoll registration is then renewed without a short-lived child.
+
+*B4NS_RELAYED*
+	A promise that the caller relays the policy's UDP ports, which
+	*b4ns_policy_port*(3) lists. Without *--udp*, the library neither reserves
+	nor switches them.
 
 Egress rules cover only connects. If the container has a network of its own, see
 *b4ns_context_set_paths*(3).
@@ -68,7 +73,8 @@ then fail with ENOSYS.
 	_flags_ has an unknown bit, or the policy needs B4NS_TRAP_UNIX or
 	B4NS_TRAP_UDP and the filter lacks it. Or its egress rules deny something,
 	and could not be enforced: the filter is not b4ns's, or _pid_ is in the
-	host's network namespace.
+	host's network namespace. Or it publishes a UDP port, with neither *--udp* nor
+	B4NS_RELAYED.
 
 *-ESRCH*
 	There is no process _pid_.

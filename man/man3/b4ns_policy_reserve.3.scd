@@ -25,7 +25,8 @@ int b4ns_policy_port(const struct b4ns_policy *policy,
 hold yet, and checks that the host has every *--outbound-addr*. It works in the
 calling thread's network namespace. *b4ns_context_new*(3) calls it; call it
 earlier to learn of a conflict before the container starts. After a failure, the
-ports already taken stay reserved.
+ports already taken stay reserved. Without *--udp* it leaves UDP ports alone, for
+a relay to bind.
 
 *b4ns_policy_unreserve*() closes the policy's reservations, which may be taken
 again later. No context may be using the policy.
@@ -84,10 +85,6 @@ alone. *b4ns_policy_unreserve*() cannot fail. The others return 0 or a negative 
 	far.
 
 *-EINVAL*
-	For *b4ns_policy_reserve*(): the policy publishes a UDP port and lacks
-	*--udp*, which alone may give the container a UDP socket of the host. No port
-	has been taken.
-
 	For *b4ns_policy_inherit*(): a symbolic link, which a running container may
 	have made, has led to a *unix:* path that _old_ does not have.
 

@@ -21,10 +21,10 @@
  * value_name  NULL for a boolean, which is true if it is given no value
  */
 #define POLICY_FLAGS(FLAG)                                                                         \
-	FLAG(publish, "publish", 'p', "[HOST_IP:]HOST_PORT:PORT[/udp]|unix:PATH:PORT",             \
-	     "a bind to PORT listens on the host's HOST_PORT or\n"                                 \
-	     "at PATH; ports may be ranges (8000-8009), and\n"                                     \
-	     "/udp needs --udp")                                                                   \
+	FLAG(publish, "publish", 'p', "[[HOST_IP:]HOST_PORT:]PORT[/udp]|unix:PATH:PORT",           \
+	     "a bind to PORT listens on the host's HOST_PORT\n"                                    \
+	     "(default: PORT) or at PATH; ports may be ranges\n"                                   \
+	     "(8000-8009)")                                                                        \
 	FLAG(forward, "forward", 0, "[HOST_IP:]HOST_PORT:PORT[/any]",                              \
 	     "the same, as an engine's port forwarder would:\n"                                    \
 	     "no client is seen to come from loopback")                                            \

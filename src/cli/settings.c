@@ -240,14 +240,16 @@ int settings_check(const struct b4ns_policy *policy, struct b4ns_error *error)
 {
 	struct b4ns_port port;
 
-	if (b4ns_policy_traps(policy) & B4NS_TRAP_UDP)
+	if ((b4ns_policy_traps(policy) & B4NS_TRAP_UDP) ||
+	    b4ns_policy_interface(policy) != B4NS_INTERFACE_OFF)
 		return 0;
 	for (size_t i = 0; b4ns_policy_port(policy, i, &port) > 0; i++)
 		if (port.protocol == IPPROTO_UDP)
-			return error_set(error, -EINVAL,
-					 "cannot publish %u/udp without --udp: a UDP socket "
-					 "of the host can reach the host's loopback",
-					 port.host.port);
+			return error_set(
+				error, -EINVAL,
+				"cannot publish %u/udp with --interface=false, since "
+				"it is relayed through the interface: leave that out, or add --udp",
+				port.host.port);
 	return 0;
 }
 

@@ -35,7 +35,7 @@ int settings_end_defaults(struct b4ns_policy *policy, struct b4ns_error *error);
 int settings_adopt(struct b4ns_policy *policy, const char *const fields[SETTING_FIELDS],
 		   struct b4ns_error *error);
 
-/* Once the last flag is in: refuses what b4ns_policy_reserve would, but takes no port. */
+/* Once the last flag is in: refuses flags that contradict each other. */
 int settings_check(const struct b4ns_policy *policy, struct b4ns_error *error);
 
 /* Whether the flag's meaning depends on the working directory. */

@@ -3,6 +3,7 @@
 #include "status.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -27,22 +28,47 @@ static void put_text(FILE *file, const char *text)
 	fprintf(file, "%s%c", text ?: "", 0);
 }
 
+static void put_port(FILE *file, const struct b4ns_port *port, uint16_t protocol)
+{
+	const struct status_port record = { .host = port->host,
+					    .port = port->port,
+					    .protocol = protocol };
+
+	fwrite(&record, sizeof(record), 1, file);
+	put_text(file, port->path);
+}
+
+static bool follows(const struct b4ns_port *port, const struct b4ns_port *next)
+{
+	return next->protocol == port->protocol && next->port == port->port + 1 &&
+	       next->host.port == port->host.port + 1 &&
+	       memcmp(next->host.ip, port->host.ip, sizeof(port->host.ip)) == 0;
+}
+
+/* Returns the number of records. */
+static uint32_t put_ports(FILE *file, const struct b4ns_policy *policy)
+{
+	bool relays_udp = !(b4ns_policy_traps(policy) & B4NS_TRAP_UDP);
+	struct b4ns_port port, next;
+	uint32_t records = 0;
+
+	for (size_t i = 0; b4ns_policy_port(policy, i, &port) > 0; i++, records++) {
+		put_port(file, &port, port.protocol);
+		if (port.protocol != IPPROTO_UDP || !relays_udp)
+			continue;
+		for (; b4ns_policy_port(policy, i + 1, &next) > 0 && follows(&port, &next); i++)
+			port = next;
+		put_port(file, &port, STATUS_RANGE_END);
+		records++;
+	}
+	return records;
+}
+
 static uint32_t put_body(FILE *file, const struct b4ns_policy *policy,
 			 const struct status_subject *subject, const char *reason)
 {
-	struct b4ns_port port;
-	uint32_t ports = 0;
+	uint32_t ports = policy ? put_ports(file, policy) : 0;
 
-	for (; policy && b4ns_policy_port(policy, ports, &port) > 0; ports++) {
-		const struct status_port record = {
-			.host = port.host,
-			.port = port.port,
-			.protocol = port.protocol,
-		};
-
-		fwrite(&record, sizeof(record), 1, file);
-		put_text(file, port.path);
-	}
 	put_text(file, subject->id);
 	put_text(file, reason);
 	put_text(file, subject->bundle);

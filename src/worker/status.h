@@ -48,6 +48,10 @@ struct status_head {
 	uint8_t has_bundle;  /* 0 in the files of earlier releases, whose workers may still run */
 };
 
+/* In place of a protocol: the record is the last port of the relayed range that the previous began.
+ */
+#define STATUS_RANGE_END 0
+
 struct status_port {
 	struct b4ns_endpoint host;
 	uint16_t port;

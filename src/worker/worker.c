@@ -146,7 +146,7 @@ static int attach_all(struct worker *worker)
 static int create_context(struct worker *worker, unsigned traps, struct b4ns_error *error)
 {
 	int r = b4ns_context_resume(&worker->context, worker->policy, worker->journal,
-				    traps | B4NS_SINGLE_THREADED, error);
+				    traps | B4NS_SINGLE_THREADED | B4NS_RELAYED, error);
 
 	if (r == 0)
 		r = settings_restore(adopt_rules, worker, error);

@@ -173,7 +173,6 @@ def test_another_users_socket_is_not_taken_for_a_server(lab):
     [
         (["set", "publish", "7000:80"], "EADDRINUSE", "address already in use"),
         (["set", "outbound-addr", "192.0.2.99"], "EADDRNOTAVAIL", "no such address"),
-        (["set", "publish", "53:53/udp"], "EINVAL", "53/udp"),
         (["option", "--nonsense"], "EINVAL", "unknown flag '--nonsense'"),
         (["option", "--traits=none, tall"], "EINVAL", "unknown word 'tall'"),
         (["option", "--stderr=/proc/none"], "ENOENT", "cannot write /proc/none"),

@@ -17,8 +17,8 @@ char *policy_dump(const struct b4ns_policy *policy)
 	for (int v4 = 0; v4 <= 1; v4++)
 		fputs(address_format(&(struct address){ settings->outbound[v4] }).text, out);
 	for (size_t i = 0; i < policy->publish_count; i++)
-		fprintf(out, "publish %u %s\n", policy->publishes[i].port,
-			policy->publishes[i].path ?: "");
+		fprintf(out, "publish %u+%u %s\n", policy->publishes[i].port,
+			policy->publishes[i].more_ports, policy->publishes[i].path ?: "");
 	for (size_t i = 0; i < policy->target_count; i++)
 		fprintf(out, "route %s %s\n", address_format(&policy->targets[i].to).text,
 			policy->targets[i].path ?: "");
@@ -95,6 +95,10 @@ static void check_verdict(const struct b4ns_policy *policy, struct address to)
 void policy_finish(struct b4ns_policy *policy)
 {
 	assert(!b4ns_policy_restricts(policy) || !policy->settings.udp);
+	/* The library keeps state for each port that it serves. */
+	for (size_t i = 0; i < policy->publish_count; i++)
+		assert(!policy->publishes[i].more_ports ||
+		       publish_is_relayed(policy, &policy->publishes[i]));
 	for (int v4 = 0; v4 <= 1; v4++) {
 		check_verdict(policy, (struct address){ ip_loopback(v4), 80 });
 		check_verdict(policy, (struct address){ ip_any(v4), 80 });

@@ -10,6 +10,7 @@ from ipaddress import ip_address
 import harness
 
 FLAGS = [
+    "publish 3000,49152-65535/udp\ninterface\npublish-loopback\nallow any:53/udp,::/0/tcp\n",
     "publish 8080:80,[::1]:8000-8003:9000-9003/udp\nignore auto,10.0.0.0/8\nudp true\n",
     "publish unix:/run/web.sock:80,127.0.0.1:53:53\nignore-bind f\noutbound-addr 192.0.2.1\n",
     "deny host:22,[2001:db8::/32]:1-1023\nallow 192.0.2.0/24:443,::ffff:10.0.0.0/104\n",

@@ -22,6 +22,8 @@ POLICIES = {
     "deny-ipv6": (["--deny=::/0"], [WEB, MAIL, OWN]),
     "deny-host": (["--deny=host"], REMOTE),
     "deny-ports": (["--deny=0.0.0.0/0:1-79,[2001:db8::/32]:25"], [WEB, WEB6, *HOST]),
+    "deny-udp": (["--deny=any/udp"], REMOTE + HOST),
+    "allow-tcp": (["--allow=any:25/udp,192.0.2.0/24:80/tcp"], [WEB, OWN]),
     "allow-one": (["--allow=192.0.2.2:80"], [WEB]),
     "allow-host": (["--allow=host:80"], HOST),
     "deny-first": (["--deny=192.0.2.2:25", "--allow=192.0.2.0/24"], [WEB, OWN]),

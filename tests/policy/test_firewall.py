@@ -60,6 +60,21 @@ def test_the_firewall_agrees_with_the_policy(lab, bridge, pod, seed):
     assert 0 < len(denied) < len(targets)
 
 
+@pytest.mark.parametrize(
+    ("rule", "outcomes"),
+    [
+        ("--deny=any/udp", ["sent", "EPERM"]),
+        (f"--deny=any:{PORT}/TCP", ["EACCES", "sent"]),
+        ("--allow=any/tcp", ["sent", "EPERM"]),
+        (f"--allow=any:{PORT}/udp", ["EACCES", "sent"]),
+    ],
+)
+def test_a_rule_for_one_protocol_does_not_match_the_other(lab, pod, rule, outcomes):
+    container = lab.way("crun", [rule], network=pod).spawn(SENDER)
+    for address in OUTSIDE.values():
+        assert send(container, ("tcp", address, PORT), ("udp", address, PORT)) == outcomes
+
+
 def test_the_largest_policy_fits(lab, pod):
     rules = (f"deny 10.{n >> 8}.{n & 255}.1:80\n" for n in range(65536))
     config = lab.write("rules", "".join(rules))

@@ -18,3 +18,16 @@ def test_overlapping_ranges_publish_each_port_once(lab):
     [container] = json.loads(lab.host.run(["b4nsctl", "status", "--json"]).stdout)["containers"]
     ports = [f"{port['port']}/{port['protocol']}" for port in container["ports"]]
     assert ports == ["81/tcp", "80/tcp", "82/tcp", "83/tcp", "80/udp", "81/udp"]
+
+
+def test_relayed_range_is_one_item_of_the_status(lab):
+    ranges = "20000-20499/udp,20500-20999/udp,127.0.0.1:5353:53/udp,8000"
+    lab.way("b4ns-run", ["-p", ranges]).spawn(connector(lab)).expect("started")
+    [container] = json.loads(lab.host.run(["b4nsctl", "status", "--json"]).stdout)["containers"]
+    assert [(port["port"], port.get("last_port"), port["host"]) for port in container["ports"]] == [
+        (20000, 20999, "[::]:20000"),
+        (53, None, "127.0.0.1:5353"),
+        (8000, None, "[::]:8000"),
+    ]
+    text = lab.host.run(["b4nsctl", "status"]).stdout
+    assert "20000-20999/udp on [::]:20000 and up: not switched, as it is relayed" in text

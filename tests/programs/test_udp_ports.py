@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: MIT
-"""Only --udp hands out a UDP socket of the host, so a UDP port is refused without it."""
+"""A UDP port needs the interface or --udp, so it is refused if the flags rule out both."""
 
 import pytest
 from configured import KEPT, RELOADED, reload, start
 from harness.observe import only_message
 
 PORT = "--publish=5353:5353/udp"
-REFUSAL = "cannot publish 5353/udp without --udp"
+OFF = "--interface=false"
+REFUSAL = "cannot publish 5353/udp with --interface=false"
 PROGRAMS = {
     "b4ns-run": lambda flags: ["b4ns-run", *flags, "true"],
     "profile": lambda flags: ["b4ns-supervisor", *flags, "--print-profile"],
@@ -19,17 +20,19 @@ PROGRAMS = {
 @pytest.mark.parametrize(
     ("flags", "refused"),
     [
-        ([PORT], True),
-        (["--config=port"], True),
-        (["--udp", PORT, "--udp=false"], True),
-        (["--udp", PORT], False),
-        ([PORT, "--udp"], False),
-        (["--config=port", "--config=udp"], False),
-        ([PORT, "--ignore-bind"], False),
+        ([PORT], False),
+        ([PORT, "--deny=any/udp"], False),
+        ([OFF, PORT], True),
+        (["--config=port", OFF], True),
+        ([OFF, "--udp", PORT, "--udp=false"], True),
+        ([OFF, "--udp", PORT], False),
+        ([OFF, PORT, "--udp"], False),
+        ([OFF, "--config=port", "--config=udp"], False),
+        ([OFF, PORT, "--ignore-bind"], False),
     ],
     ids=str,
 )
-def test_port_needs_udp_in_any_order(lab, program, flags, refused):
+def test_port_needs_the_interface_or_udp_in_any_order(lab, program, flags, refused):
     lab.write("port", PORT)
     lab.write("udp", "udp")
     if program == "analyze":
@@ -39,7 +42,7 @@ def test_port_needs_udp_in_any_order(lab, program, flags, refused):
     assert (REFUSAL in process.stderr) == refused
 
 
-@pytest.mark.parametrize(("shared", "own"), [([], PORT), (["--udp", PORT], "--udp=false")])
+@pytest.mark.parametrize(("shared", "own"), [([OFF], PORT), ([OFF, "--udp", PORT], "--udp=false")])
 def test_container_is_refused(lab, shared, own):
     way = lab.way("crun", shared)
     way.spawn(["cat"], metadata=own)
@@ -47,13 +50,13 @@ def test_container_is_refused(lab, shared, own):
 
 
 def test_base_profile_is_refused(lab):
-    lab.write("base", f'{{"defaultAction": "SCMP_ACT_ALLOW", "listenerMetadata": "{PORT}"}}')
+    lab.write("base", f'{{"defaultAction": "SCMP_ACT_ALLOW", "listenerMetadata": "{OFF} {PORT}"}}')
     only_message(lab.host.run(["b4ns-supervisor", "--print-profile=base"], check=False), REFUSAL)
 
 
 @pytest.mark.parametrize("name", ["b4ns-run", "crun"])
 def test_reload_is_refused(lab, name):
-    way = lab.way(name, ["--debug", "--config", lab.write("rules", f"udp\n{PORT}")])
+    way = lab.way(name, ["--debug", OFF, "--config", lab.write("rules", f"udp\n{PORT}")])
     _, log = start(way)
     log.expect("serves")
     reload(way, log, RELOADED)

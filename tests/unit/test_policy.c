@@ -38,6 +38,9 @@ TEST(publish_spellings_decide_where_a_bind_goes)
 		const char *verdict;
 	} cases[] = {
 		{ "8080:80", "0.0.0.0", 80, "0.0.0.0:8080" },
+		{ "80", "0.0.0.0", 80, "0.0.0.0:80" },
+		{ " 80 - 89 / TCP", "::", 89, "[::]:89" },
+		{ "80/udp", "0.0.0.0", 80, "inside" },
 		{ "8080:80", "::", 80, "[::]:8080" },
 		{ "8080:80", "10.0.2.100", 80, "0.0.0.0:8080" },
 		{ "8080:80", "0.0.0.0", 8080, "inside" },
@@ -101,7 +104,13 @@ TEST(bad_value_is_explained_and_changes_nothing)
 	} cases[] = {
 		{ "publish", NULL, "needs a value" },
 		{ "publish", " , ", "needs a value" },
-		{ "publish", "80", "HOST_PORT:PORT" },
+		{ "publish", "http", "HOST_PORT:PORT" },
+		{ "publish", "127.0.0.1", "HOST_PORT:PORT" },
+		{ "publish", "127.0.0.1:80", "1 to 65535" },
+		{ "publish", "0", "1 to 65535" },
+		{ "publish", "80/sctp", "TCP" },
+		{ "publish", "100-200/udp,300-400:200-300/udp", "container port is already" },
+		{ "publish", "100-200/udp,50-100:1000-1050/udp", "host port is already" },
 		{ "publish", "1:2,0:80", "'0:80'" },
 		{ "publish", "65536:80", "1 to 65535" },
 		{ "publish", "4294967376:80", "1 to 65535" },
@@ -149,6 +158,117 @@ TEST(names_are_trapped_only_while_a_port_is_published)
 	assert_int_equal(b4ns_policy_traps(policy), B4NS_TRAP_CORE);
 	assert_int_equal(b4ns_policy_set(policy, "ignore-bind", "False", NULL), 0);
 	assert_int_equal(b4ns_policy_traps(policy), B4NS_TRAP_CORE | B4NS_TRAP_NAMES);
+}
+
+TEST(loopback_is_published_only_on_request)
+{
+	static const struct {
+		const char *bound;
+		uint16_t port;
+		const char *verdict;
+	} cases[] = {
+		{ "127.0.0.1", 80, "0.0.0.0:8080" }, { "127.0.0.2", 80, "0.0.0.0:8080" },
+		{ "::1", 80, "[::]:8080" },	     { "127.0.0.1", 81, "inside" },
+		{ "fe80::1", 80, "inside" },
+	};
+
+	begin("publish", "8080:80");
+	for (int on = 0; on <= 1; on++) {
+		set("publish-loopback", on ? NULL : "false");
+		foreach (c, cases) {
+			const struct address local = address_of(c->bound, c->port);
+			const struct verdict verdict =
+				policy_bind(policy, &local, false, false, false);
+
+			check_verdict(&verdict, on ? c->verdict : "inside", c->bound);
+		}
+	}
+}
+
+TEST(interface_setting_tells_the_defaults_from_the_containers_own)
+{
+	begin(NULL, NULL);
+	assert_int_equal(b4ns_policy_interface(policy), B4NS_INTERFACE_UNSET);
+	set("interface", NULL);
+	assert_int_equal(b4ns_policy_interface(policy), B4NS_INTERFACE_ON);
+	b4ns_policy_end_defaults(policy);
+	assert_int_equal(b4ns_policy_interface(policy), B4NS_INTERFACE_ON_BY_DEFAULTS);
+	set("Interface", " TRUE ");
+	assert_int_equal(b4ns_policy_interface(policy), B4NS_INTERFACE_ON);
+	set("interface", "false");
+	assert_int_equal(b4ns_policy_interface(policy), B4NS_INTERFACE_OFF);
+}
+
+TEST(relayed_range_is_one_rule_that_the_library_leaves_alone)
+{
+	const struct address local = address_of("0.0.0.0", 65535);
+	struct b4ns_port port;
+
+	begin("publish", "40000-56383:49152-65535/udp");
+	assert_int_equal(policy->publish_count, 1);
+	assert_int_equal(b4ns_policy_port(policy, 16383, &port), 1);
+	assert_true(port.port == 65535 && port.host.port == 56383);
+	assert_int_equal(b4ns_policy_port(policy, 16384, &port), 0);
+
+	const int fds = count_open_fds();
+	assert_int_equal(b4ns_policy_reserve(policy, NULL), 0);
+	assert_int_equal(count_open_fds(), fds);
+
+	const struct verdict verdict = policy_bind(policy, &local, false, true, false);
+	assert_true(verdict.kind == VERDICT_INSIDE && verdict.to.port == 56383);
+
+	const uint64_t before = behaviour();
+	const size_t history = policy->history.length;
+	expect_refusal("udp", NULL, "more than 4096");
+	assert_true(behaviour() == before && policy->history.length == history);
+}
+
+/* With --udp first there is a rule for each port, which is the model for the ranges. */
+TEST(ranges_publish_what_their_single_ports_would)
+{
+	static const char *const hosts[] = { "", "", "127.0.0.1:", "[::1]:" };
+	int accepted = 0;
+
+	for (int round = 0; round < 500; round++) {
+		struct b4ns_policy *model;
+
+		assert_int_equal(b4ns_policy_new(&model), 0);
+		assert_int_equal(b4ns_policy_set(model, "udp", NULL, NULL), 0);
+		begin(NULL, NULL);
+		for (int i = 0; i < 6; i++) {
+			unsigned first = 1 + random_bits() % 30, more = random_bits() % 8;
+			unsigned host = first + (random_bits() % 4 ? 0 : 5);
+			cleanup_free char *value =
+				format("%s%u-%u:%u-%u/%s", random_item(hosts), host, host + more,
+				       first, first + more, random_bits() % 4 ? "udp" : "tcp");
+			int r = try_set("publish", value);
+
+			expect(r == b4ns_policy_set(model, "publish", value, NULL), "'%s' gives %d",
+			       value, r);
+			accepted += r == 0;
+			if (i == round % 6) {
+				b4ns_policy_end_defaults(policy);
+				b4ns_policy_end_defaults(model);
+			}
+		}
+		for (int is_split = 0; is_split <= 1; is_split++) {
+			struct b4ns_port got, wanted;
+			size_t i;
+
+			set("udp", is_split ? "true" : "false");
+			for (i = 0; b4ns_policy_port(model, i, &wanted); i++) {
+				assert_int_equal(b4ns_policy_port(policy, i, &got), 1);
+				assert_true(got.port == wanted.port &&
+					    got.protocol == wanted.protocol);
+				assert_memory_equal(&got.host, &wanted.host, sizeof(got.host));
+			}
+			assert_int_equal(b4ns_policy_port(policy, i, &got), 0);
+		}
+		assert_int_equal(policy->publish_count, model->publish_count);
+		assert_int_equal(policy->defaults.publishes, model->defaults.publishes);
+		b4ns_policy_free(model);
+	}
+	assert_in_range(accepted, 1000, 2900);
 }
 
 TEST(reservation_reports_a_clash_then_holds_the_port_until_freed)
@@ -300,6 +420,10 @@ int main(void)
 		cmocka_unit_test(ignore_spellings_decide_where_a_connect_goes),
 		cmocka_unit_test(bad_value_is_explained_and_changes_nothing),
 		cmocka_unit_test(names_are_trapped_only_while_a_port_is_published),
+		cmocka_unit_test(loopback_is_published_only_on_request),
+		cmocka_unit_test(interface_setting_tells_the_defaults_from_the_containers_own),
+		cmocka_unit_test(relayed_range_is_one_rule_that_the_library_leaves_alone),
+		cmocka_unit_test(ranges_publish_what_their_single_ports_would),
 		cmocka_unit_test(reservation_reports_a_clash_then_holds_the_port_until_freed),
 		cmocka_unit_test(
 			only_a_local_shortcut_leads_to_loopback_and_then_from_another_source),

@@ -2,10 +2,124 @@
 #include <stdio.h>
 
 #include "ask.h"
+#include "policy/policy.h"
 
 #define CORE B4NS_TRAP_CORE
 #define NAMES (B4NS_TRAP_CORE | B4NS_TRAP_NAMES)
 #define LONG_NAME "0123456789012345678901234567890123456789012345678901234567890123456789"
+
+static int ask_relay(struct connect_facts facts, const char *ip, uint16_t port)
+{
+	struct address to = { .port = port };
+
+	assert_true(ip_parse(&to.ip, ip));
+
+	const struct verdict verdict = policy_relay(policy, &facts, &to);
+
+	if (verdict.kind == VERDICT_REFUSE)
+		return DENIED;
+	assert_true(verdict.kind == VERDICT_HOST && address_equal(&verdict.to, &to));
+	assert_ptr_equal(verdict.source, policy_outbound(policy, ip_is_v4(&to.ip)));
+	return SWITCHED;
+}
+
+static int ask_for(int protocol, const char *ip, uint16_t port)
+{
+	if (protocol == IPPROTO_TCP)
+		return ask(ip, port);
+	return ask_relay((struct connect_facts){ .protocol = protocol }, ip,
+			 protocol == IPPROTO_ICMP ? 0 : port);
+}
+
+static const int protocols[] = { IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMP };
+
+TEST(suffix_limits_a_rule_to_one_protocol)
+{
+	static const struct {
+		const char *value, *ip;
+		bool matches[3]; /* for each of `protocols`, on port 53 */
+	} cases[] = {
+		{ "192.0.2.1", "192.0.2.1", { true, true, true } },
+		{ "192.0.2.1:1-65535", "192.0.2.1", { true, true, false } },
+		{ "192.0.2.1/tcp", "192.0.2.1", { true, false, false } },
+		{ "192.0.2.0/24/UDP", "192.0.2.1", { false, true, false } },
+		{ " 192.0.2.0 / 24 : 53 / Udp\r\n", "192.0.2.1", { false, true, false } },
+		{ "192.0.2.1:54/udp", "192.0.2.1", { false, false, false } },
+		{ "2001:db8::53/udp", "2001:db8::53", { false, true, false } },
+		{ "2001:db8::/32:53/tcp", "2001:db8::1", { true, false, false } },
+		{ "[2001:db8::/32]/udp", "2001:db8::1", { false, true, false } },
+		{ "[2001:db8::1]:50-59/udp", "2001:db8::1", { false, true, false } },
+		{ "ANY/udp", "2001:db8::1", { false, true, false } },
+		{ "any:53/tcp,any/udp", "192.0.2.1", { true, true, false } },
+	};
+
+	foreach (c, cases) {
+		for (int allow = 0; allow <= 1; allow++) {
+			start_afresh();
+			set(allow ? "allow" : "deny", c->value);
+			assert_true(b4ns_policy_restricts(policy));
+			for (size_t i = 0; i < ARRAY_SIZE(protocols); i++)
+				expect(ask_for(protocols[i], c->ip, 53) ==
+					       (c->matches[i] == allow ? SWITCHED : DENIED),
+				       "'%s' for protocol %d", c->value, protocols[i]);
+		}
+	}
+}
+
+TEST(relay_follows_the_flags_as_tcp_does)
+{
+	static const struct {
+		const char *defaults, *own;
+		bool closed, is_host;
+		int verdict;
+	} cases[] = {
+		{ "", "", .verdict = SWITCHED },
+		{ "", "outbound-addr 198.51.100.1", .verdict = SWITCHED },
+		{ "", "route 192.0.2.1:53=127.0.0.1:53", .verdict = SWITCHED },
+		{ "", "ignore 192.0.2.0/24\nallow any", .verdict = DENIED },
+		{ "", "deny host/udp", .verdict = SWITCHED },
+		{ "", "deny host/udp", .is_host = true, .verdict = DENIED },
+		{ "", "allow host", .is_host = true, .verdict = SWITCHED },
+		{ "allow any", "deny any/udp", .verdict = DENIED },
+		{ "", "interface", .closed = true, .verdict = DENIED },
+		{ "allow any", "interface", .closed = true, .verdict = DENIED },
+		{ "", "allow any/tcp", .closed = true, .verdict = DENIED },
+		{ "", "allow any/udp", .closed = true, .verdict = SWITCHED },
+		{ "deny 192.0.2.1", "allow any", .closed = true, .verdict = DENIED },
+	};
+
+	foreach (c, cases) {
+		const struct connect_facts facts = { .protocol = IPPROTO_UDP,
+						     .closed = c->closed,
+						     .is_host = c->is_host };
+
+		start_afresh();
+		assert_int_equal(
+			b4ns_policy_parse(policy, "", c->defaults, strlen(c->defaults), NULL), 0);
+		b4ns_policy_end_defaults(policy);
+		assert_int_equal(b4ns_policy_parse(policy, "", c->own, strlen(c->own), NULL), 0);
+		expect(ask_relay(facts, "192.0.2.1", 53) == c->verdict, "with '%s' and '%s'",
+		       c->defaults, c->own);
+	}
+}
+
+TEST(no_rule_has_a_local_address_relayed)
+{
+	static const char *const local[] = {
+		"127.0.0.1",   "127.9.9.9",	   "0.0.0.0",	  "0.1.2.3",	 "::1",
+		"::",	       "::ffff:127.0.0.1", "::127.0.0.1", "224.0.0.251", "255.255.255.255",
+		"169.254.0.1", "fe80::1",	   "ff02::1"
+	};
+	const struct connect_facts facts = { .protocol = IPPROTO_UDP, .is_host = true };
+
+	start_afresh();
+	set("allow", "host,any");
+	foreach (ip, local) {
+		set("allow", *ip);
+		expect(ask_relay(facts, *ip, 53) == DENIED, "%s is relayed", *ip);
+	}
+	assert_int_equal(ask_relay(facts, "192.0.2.1", 53), SWITCHED);
+}
 
 TEST(each_spelling_of_a_destination_matches_up_to_its_edge)
 {
@@ -79,7 +193,7 @@ TEST(each_flag_asks_only_for_the_traps_that_it_needs)
 		{ "route", "192.0.2.1:80=[::1]:80, UNIX:/tmp/a.sock", NAMES | B4NS_TRAP_UNIX },
 		{ "route", "192.0.2.1:80=unix:not/yet/there", NAMES | B4NS_TRAP_UNIX },
 		{ "publish", "unix:/tmp/a.sock:80", NAMES | B4NS_TRAP_UNIX },
-		{ "publish", "53:53/UDP", NAMES },
+		{ "publish", "53:53/UDP", CORE },
 		{ "udp", NULL, NAMES | B4NS_TRAP_UDP },
 		{ "udp", " True ", NAMES | B4NS_TRAP_UDP },
 		{ "udp", "false", CORE },
@@ -187,9 +301,10 @@ TEST(udp_and_rules_that_deny_something_refuse_each_other_in_either_order)
 	static const char *const flags[][2] = { { "udp", "true" },
 						{ "allow", "any:1-65535" },
 						{ "allow", "::/0" },
+						{ "allow", "any/tcp" },
 						{ "deny", "host" } };
 
-	for (size_t i = 0; i < 6; i++) {
+	for (size_t i = 0; i < 2 * (ARRAY_SIZE(flags) - 1); i++) {
 		const char *const *pair[] = { flags[0], flags[1 + i / 2] };
 		const char *const *first = pair[i % 2], *const *second = pair[!(i % 2)];
 
@@ -236,6 +351,7 @@ struct rule {
 	bool allow, v6;
 	unsigned bits; /* of those 16 */
 	uint16_t low, first, last;
+	int protocol; /* IPPROTO_ICMP in a rule stands for no suffix */
 };
 
 static char *address_text(bool v6, uint16_t low)
@@ -245,8 +361,9 @@ static char *address_text(bool v6, uint16_t low)
 
 static struct rule random_rule(void)
 {
-	struct rule rule = { random_bits() % 2, random_bits() % 2, 16 - random_bits() % 12,
-			     random_bits() & 0x8f13, 1 + random_bits() % 8 };
+	struct rule rule = { random_bits() % 2,	      random_bits() % 2,
+			     16 - random_bits() % 12, random_bits() & 0x8f13,
+			     1 + random_bits() % 8,   .protocol = random_item(protocols) };
 
 	rule.last = rule.first + random_bits() % 3;
 	return rule;
@@ -268,17 +385,24 @@ static struct rule add_random_rule(bool may_allow)
 	if (random_bits() % 8 == 0)
 		expect_refusal(rule.allow ? "deny" : "allow", spoilt, "'x'");
 	rule.allow &= may_allow;
-	set(rule.allow ? "allow" : "deny", value);
+
+	const char *suffix = rule.protocol == IPPROTO_TCP ? "/tcp" : "/udp";
+	cleanup_free char *whole =
+		format("%s%s", value, rule.protocol == IPPROTO_ICMP ? "" : suffix);
+
+	set(rule.allow ? "allow" : "deny", whole);
 	return rule;
 }
 
 static int scan(const struct rule *rules, size_t count, const struct rule *to)
 {
 	bool any_allow = false;
+	uint16_t port = to->protocol == IPPROTO_ICMP ? 0 : to->first;
 
 	for (const struct rule *r = rules; r < rules + count; r++) {
 		if (r->v6 == to->v6 && (r->low ^ to->low) >> (16 - r->bits) == 0 &&
-		    r->first <= to->first && to->first <= r->last)
+		    r->first <= port && port <= r->last &&
+		    (r->protocol == IPPROTO_ICMP || r->protocol == to->protocol))
 			return r->allow ? SWITCHED : DENIED;
 		any_allow |= r->allow;
 	}
@@ -299,7 +423,7 @@ TEST(index_answers_as_a_scan_for_the_first_match)
 				cleanup_free char *ip = address_text(to.v6, to.low);
 				int wanted = scan(rules, count, &to);
 
-				expect(ask(ip, to.first) == wanted,
+				expect(ask_for(to.protocol, ip, to.first) == wanted,
 				       "round %zu, %zu rules: %s port %d", round, count, ip,
 				       to.first);
 				denied += wanted == DENIED;
@@ -333,7 +457,7 @@ TEST(damaged_value_is_taken_whole_or_not_at_all)
 {
 	static const char *const flags[][2] = {
 		{ "allow", "192.0.2.1:80, host:1-9,[2001:db8::/32]:443,[::]/1:2,::/0:3" },
-		{ "deny", "192.0.2.0/24,2001:db8::1" },
+		{ "deny", "192.0.2.0/24/tcp,2001:db8::1,any:53/udp" },
 		{ "route", "127.0.0.1:80=[::1]:80, unix:/tmp/a.sock,192.0.2.1:443" },
 		{ "publish", "53:53/udp,unix:/tmp/a.sock:80,[::1]:1-2:3-4/udp" },
 		{ "outbound-addr", "192.0.2.1,2001:db8::1" },
@@ -363,6 +487,9 @@ TEST(damaged_value_is_taken_whole_or_not_at_all)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(suffix_limits_a_rule_to_one_protocol),
+		cmocka_unit_test(relay_follows_the_flags_as_tcp_does),
+		cmocka_unit_test(no_rule_has_a_local_address_relayed),
 		cmocka_unit_test(each_spelling_of_a_destination_matches_up_to_its_edge),
 		cmocka_unit_test(routes_come_first_and_a_deny_holds_for_what_would_stay_inside),
 		cmocka_unit_test(each_flag_asks_only_for_the_traps_that_it_needs),

@@ -10,6 +10,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/fdpass.h"
+#include "context.h"
 
 static int send_and_wait(int channel, int notify, unsigned traps)
 {
@@ -77,13 +78,13 @@ int b4ns_context_receive(struct b4ns_context **context, struct b4ns_policy *poli
 	size_t count = 1;
 	unsigned traps;
 
-	if (flags & ~B4NS_SINGLE_THREADED)
+	if (flags & ~CONTEXT_PROMISES)
 		return error_set(error, -EINVAL, "unknown flags %#x", flags);
 
 	int r = fdpass_receive(channel, &traps, sizeof(traps), &notify, &count, 0);
 
-	/* B4NS_SINGLE_THREADED is a promise about this process, which the peer cannot make. */
-	if (r != sizeof(traps) || !count || (traps & B4NS_SINGLE_THREADED))
+	/* The promises are about this process, so the peer cannot make them. */
+	if (r != sizeof(traps) || !count || (traps & CONTEXT_PROMISES))
 		return error_set(error, r < 0 ? r : -EPROTO,
 				 "process %d sent no seccomp descriptor", pid);
 	r = b4ns_context_new(&made, policy, pid, traps | flags, error);

@@ -103,6 +103,19 @@ static int check_traps(unsigned needed, unsigned flags, struct b4ns_error *error
 			 missing & B4NS_TRAP_UNIX ? "unix:PATH" : "the udp setting");
 }
 
+static int check_relay(const struct b4ns_policy *policy, unsigned flags, struct b4ns_error *error)
+{
+	if (flags & B4NS_RELAYED)
+		return 0;
+	for (size_t i = 0; i < policy_publish_count(policy); i++)
+		if (publish_is_relayed(policy, &policy->publishes[i]))
+			return error_set(error, -EINVAL,
+					 "cannot publish %u/udp without the udp setting, as "
+					 "nothing relays it: use b4ns_server_start",
+					 policy->publishes[i].host.port);
+	return 0;
+}
+
 /* Why the container could bypass egress rules, or NULL. */
 static const char *find_bypass(const struct container *container)
 {
@@ -175,7 +188,7 @@ int b4ns_context_resume(struct b4ns_context **context, struct b4ns_policy *polic
 	/* A container that is running already is served on, whatever has changed on the host. */
 	bool is_first = !journal->header->has_had_context;
 
-	if (flags & ~(TRAPS_ALL | B4NS_SINGLE_THREADED))
+	if (flags & ~(TRAPS_ALL | CONTEXT_PROMISES))
 		return error_set(error, -EINVAL, "unknown flags %#x", flags);
 	/* The journal's records point into the policy. */
 	if (!is_first &&
@@ -184,6 +197,9 @@ int b4ns_context_resume(struct b4ns_context **context, struct b4ns_policy *polic
 				 "the journal was begun with other flags or another policy");
 
 	int r = check_traps(b4ns_policy_traps(policy), flags, error);
+	if (r < 0)
+		return r;
+	r = check_relay(policy, flags, error);
 	if (r < 0)
 		return r;
 	if (policy->settings.needs_accept && policy_publish_count(policy) &&

@@ -13,6 +13,9 @@
 /* The container's epoll set, and the descriptor that wakes b4ns_context_run. */
 #define OTHER_POLL_FDS 2
 
+/* The flags of a context that are not its filter's. */
+#define CONTEXT_PROMISES (B4NS_SINGLE_THREADED | B4NS_RELAYED)
+
 struct b4ns_context {
 	struct container container;
 	struct published published;

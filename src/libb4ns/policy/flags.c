@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
@@ -55,17 +56,24 @@ static bool share_family(const struct publish *a, const struct publish *b)
 	return a->both_families || publish_has_family(b, ip_is_v4(&a->host.ip));
 }
 
+static bool ranges_overlap(uint16_t a, uint16_t a_more, uint16_t b, uint16_t b_more)
+{
+	return a <= b + b_more && b <= a + a_more;
+}
+
 /* Why two different rules cannot both hold, or NULL. */
 static const char *publish_conflict(const struct publish *a, const struct publish *b)
 {
 	if (a->udp != b->udp || !share_family(a, b))
 		return NULL;
-	if (a->port == b->port && (a->udp || a->path || b->path))
+	if (ranges_overlap(a->port, a->more_ports, b->port, b->more_ports) &&
+	    (a->udp || a->path || b->path))
 		return "the container port is already published, and only a TCP port can be on "
 		       "several host ports";
 	if (a->path && b->path && strcmp(a->path, b->path) == 0)
 		return "the path is already published";
-	if (a->path || b->path || a->host.port != b->host.port)
+	if (a->path || b->path ||
+	    !ranges_overlap(a->host.port, a->more_ports, b->host.port, b->more_ports))
 		return NULL;
 	if (ip_is_any(&a->host.ip) || ip_is_any(&b->host.ip) || ip_equal(&a->host.ip, &b->host.ip))
 		return "the host port is already published";
@@ -106,6 +114,11 @@ static const char *add_publish(struct b4ns_policy *policy, struct publish *rule)
 	}
 	if (policy->publish_count == POLICY_PUBLISH_MAX)
 		return "more than 4096 published ports";
+	if (policy->publish_count > 0) {
+		const struct publish *previous = &policy->publishes[policy->publish_count - 1];
+
+		rule->ports_before = previous->ports_before + 1 + previous->more_ports;
+	}
 	note_need_of_accept(policy, rule);
 	problem = append(policy->publishes, policy->publish_count, *rule);
 	if (!problem)
@@ -113,14 +126,9 @@ static const char *add_publish(struct b4ns_policy *policy, struct publish *rule)
 	return problem;
 }
 
-/* The rule for one container port of the range that starts with `first`. */
-static struct publish rule_in_range(const struct publish *first, uint16_t port)
+static bool has_bit(const uint64_t *bits, unsigned index)
 {
-	struct publish rule = *first;
-
-	rule.port = port;
-	rule.host.port += port - first->port;
-	return rule;
+	return bits[index / 64] & (UINT64_C(1) << (index % 64));
 }
 
 static const char *add_range(struct b4ns_policy *policy, const struct publish *first, uint16_t last)
@@ -130,20 +138,31 @@ static const char *add_range(struct b4ns_policy *policy, const struct publish *f
 	/* One pass finds all repeats. Left to add_publish, a repeated range would be quadratic. */
 	for (size_t i = 0; i < policy->publish_count; i++) {
 		const struct publish *old = &policy->publishes[i];
+		unsigned low = MAX(old->port, first->port);
+		unsigned high = MIN(old->port + old->more_ports, last);
 
-		if (old->port < first->port || old->port > last)
+		if (low > high)
 			continue;
 
-		const struct publish rule = rule_in_range(first, old->port);
+		const struct publish ours = publish_in_range(first, low);
+		const struct publish theirs = publish_in_range(old, low);
 
-		if (same_publish(old, &rule))
-			repeated[old->port / 64] |= UINT64_C(1) << (old->port % 64);
+		if (!same_publish(&ours, &theirs))
+			continue;
+		for (unsigned port = low; port <= high; port++)
+			repeated[port / 64] |= UINT64_C(1) << (port % 64);
 	}
 	for (unsigned port = first->port; port <= last; port++) {
-		if (repeated[port / 64] & (UINT64_C(1) << (port % 64)))
+		if (has_bit(repeated, port))
 			continue;
 
-		struct publish rule = rule_in_range(first, port);
+		struct publish rule = publish_in_range(first, port);
+
+		if (publish_is_relayed(policy, &rule))
+			while (port < last && !has_bit(repeated, port + 1))
+				port++;
+		rule.more_ports = port - rule.port;
+
 		const char *problem = add_publish(policy, &rule);
 
 		if (problem)
@@ -196,10 +215,13 @@ static const char *parse_publish(struct parser *parser, char *item)
 	struct publish rule = { .both_families = true, .reservation = -1 };
 	char *path = value_after_unix(item);
 	char *ports = value_cut_last(path ?: item, ':');
+	bool has_host = ports != NULL;
 	uint16_t last;
 
-	if (!ports)
-		return "expected [HOST_IP:]HOST_PORT:PORT, as in 8080:80, or unix:PATH:PORT";
+	if (!has_host && (path || strchr(item, '.') || !isdigit((unsigned char)*item)))
+		return "expected PORT, [HOST_IP:]HOST_PORT:PORT as in 8080:80, or unix:PATH:PORT";
+	if (!has_host)
+		ports = item;
 
 	const char *protocol = value_cut_last(ports, '/') ?: "tcp";
 
@@ -213,7 +235,10 @@ static const char *parse_publish(struct parser *parser, char *item)
 		return problem;
 	if (path)
 		return publish_on_path(parser, &rule, path, last);
-	return publish_on_ports(parser, &rule, item, last);
+	if (has_host)
+		return publish_on_ports(parser, &rule, item, last);
+	rule.host.port = rule.port;
+	return add_range(parser->policy, &rule, last);
 }
 
 static const char *parse_forward(struct parser *parser, char *item)
@@ -541,6 +566,59 @@ static void undo(struct b4ns_policy *policy, const struct b4ns_policy *before)
 {
 	policy_truncate(policy, before);
 	policy->settings = before->settings;
+	policy->history.length = before->history.length;
+}
+
+/*
+ * With --udp, which may come after them, each port of a range needs a rule of its own. This
+ * cannot be undone, so it is the last step of a change.
+ */
+static int split_ranges(struct b4ns_policy *policy, struct b4ns_error *error)
+{
+	if (!policy->settings.udp || policy->publish_count == 0)
+		return 0;
+
+	const struct publish *last = &policy->publishes[policy->publish_count - 1];
+	size_t count = last->ports_before + 1 + last->more_ports;
+
+	if (count == policy->publish_count)
+		return 0;
+	if (count > POLICY_PUBLISH_MAX)
+		return error_set(
+			error, -EINVAL,
+			"udp: more than 4096 published ports; without this setting, a range "
+			"of UDP ports is relayed, and counts as one");
+
+	struct publish *split = calloc(count, sizeof(*split));
+
+	if (!split)
+		return error_set(error, -ENOMEM, "%s", value_no_memory);
+	for (const struct publish *rule = policy->publishes; rule <= last; rule++) {
+		for (unsigned i = 0; i <= rule->more_ports; i++) {
+			split[rule->ports_before + i] = publish_in_range(rule, rule->port + i);
+			split[rule->ports_before + i].ports_before += i;
+		}
+	}
+	if (policy->defaults.publishes == policy->publish_count)
+		policy->defaults.publishes = count;
+	else
+		policy->defaults.publishes =
+			policy->publishes[policy->defaults.publishes].ports_before;
+	free(policy->publishes);
+	policy->publishes = split;
+	policy->publish_count = count;
+	return 0;
+}
+
+/* `result` is that of parsing the change. */
+static int finish_change(struct b4ns_policy *policy, const struct b4ns_policy *before, int result,
+			 struct b4ns_error *error)
+{
+	int r = result < 0 ? result : split_ranges(policy, error);
+
+	if (r < 0)
+		undo(policy, before);
+	return r;
 }
 
 static int record(struct b4ns_policy *policy, const char *name, const char *value, const char *text,
@@ -601,9 +679,7 @@ int b4ns_policy_set(struct b4ns_policy *policy, const char *name, const char *va
 		r = apply_file(policy, value, error);
 	else
 		r = apply_flag(policy, name, value, error);
-	if (r < 0)
-		undo(policy, &before);
-	return r;
+	return finish_change(policy, &before, r, error);
 }
 
 int b4ns_policy_parse(struct b4ns_policy *policy, const char *name, const char *text, size_t length,
@@ -615,7 +691,5 @@ int b4ns_policy_parse(struct b4ns_policy *policy, const char *name, const char *
 	const struct b4ns_policy before = *policy;
 	int r = apply_text(policy, SETTING_PARSED, name, text, length, error);
 
-	if (r < 0)
-		undo(policy, &before);
-	return r;
+	return finish_change(policy, &before, r, error);
 }

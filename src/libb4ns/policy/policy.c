@@ -110,18 +110,54 @@ bool publish_has_family(const struct publish *rule, bool v4)
 	return rule->both_families || ip_is_v4(&rule->host.ip) == v4;
 }
 
+bool publish_has_port(const struct publish *rule, uint16_t port, bool udp)
+{
+	return rule->udp == udp && port >= rule->port && port - rule->port <= rule->more_ports;
+}
+
+bool publish_is_relayed(const struct b4ns_policy *policy, const struct publish *rule)
+{
+	return rule->udp && !policy->settings.udp;
+}
+
+struct publish publish_in_range(const struct publish *first, uint16_t port)
+{
+	struct publish rule = *first;
+
+	rule.port = port;
+	rule.host.port += port - first->port;
+	rule.more_ports = 0;
+	return rule;
+}
+
+static int compare_port_index(const void *key, const void *element)
+{
+	const struct publish *rule = element;
+	size_t index = *(const size_t *)key;
+
+	if (index < rule->ports_before)
+		return -1;
+	return index - rule->ports_before > rule->more_ports;
+}
+
 int b4ns_policy_port(const struct b4ns_policy *policy, size_t index, struct b4ns_port *port)
 {
-	if (index >= policy_publish_count(policy))
+	size_t count = policy_publish_count(policy);
+	const struct publish *range = count ? bsearch(&index, policy->publishes, count,
+						      sizeof(*range), compare_port_index)
+					    : NULL;
+
+	if (!range)
 		return 0;
 
-	const struct publish *rule = &policy->publishes[index];
+	const struct publish rule =
+		publish_in_range(range, range->port + index - range->ports_before);
 
 	*port = (struct b4ns_port){
-		.protocol = rule->udp ? IPPROTO_UDP : IPPROTO_TCP,
-		.port = rule->port,
-		.host = address_to_endpoint(&rule->host),
-		.path = rule->path,
+		.protocol = rule.udp ? IPPROTO_UDP : IPPROTO_TCP,
+		.port = rule.port,
+		.host = address_to_endpoint(&rule.host),
+		.path = rule.path,
 	};
 	return 1;
 }
@@ -155,7 +191,8 @@ unsigned b4ns_policy_traps(const struct b4ns_policy *policy)
 	if (policy->settings.udp)
 		traps |= B4NS_TRAP_UDP | B4NS_TRAP_NAMES;
 	for (size_t i = 0; i < policy_publish_count(policy); i++) {
-		traps |= B4NS_TRAP_NAMES;
+		if (!publish_is_relayed(policy, &policy->publishes[i]))
+			traps |= B4NS_TRAP_NAMES;
 		if (policy->publishes[i].path)
 			traps |= B4NS_TRAP_UNIX;
 	}
@@ -215,9 +252,12 @@ const struct in6_addr *policy_outbound(const struct b4ns_policy *policy, bool v4
 
 bool policy_publishes(const struct b4ns_policy *policy, uint16_t port, bool udp)
 {
-	for (size_t i = 0; i < policy_publish_count(policy); i++)
-		if (policy->publishes[i].port == port && policy->publishes[i].udp == udp)
+	for (size_t i = 0; i < policy_publish_count(policy); i++) {
+		const struct publish *rule = &policy->publishes[i];
+
+		if (publish_has_port(rule, port, udp))
 			return true;
+	}
 	return false;
 }
 

@@ -14,17 +14,22 @@
 #define POLICY_IGNORE_MAX 4096
 #define POLICY_TARGETS_MAX 4096
 
-/* One published port; a range is a run of these. */
+/*
+ * One published port; a range is a run of these. But a relayed port needs no state of its own
+ * here, so without --udp a range of UDP ports is a single rule.
+ */
 struct publish {
 	struct address host;
 	bool both_families; /* no host address was given; host.ip is :: */
 	bool udp;
-	bool forwards;	 /* it is a --forward */
-	bool any_family; /* with /any: a client may reach a server of the other family */
-	uint16_t port;	 /* in the container */
-	int reservation; /* a socket that holds the host port, or -1 until reserved */
-	char *path;	 /* or NULL: a Unix socket in place of `host` */
-	bool linked;	 /* the path was given through a symbolic link */
+	bool forwards;	       /* it is a --forward */
+	bool any_family;       /* with /any: a client may reach a server of the other family */
+	uint16_t port;	       /* in the container */
+	uint16_t more_ports;   /* how many follow `port` and host.port, in a relayed range */
+	unsigned ports_before; /* in all earlier rules */
+	int reservation;       /* a socket that holds the host port, or -1 until reserved */
+	char *path;	       /* or NULL: a Unix socket in place of `host` */
+	bool linked;	       /* the path was given through a symbolic link */
 };
 
 /* One target of a --route. A route is all the targets that have the same service address. */
@@ -130,6 +135,12 @@ bool policy_path_has_untrusted_link(const struct b4ns_policy *policy,
 
 /* How many published ports are in force: none with --ignore-bind. */
 size_t policy_publish_count(const struct b4ns_policy *policy);
+/* Whether the rule is for this port of the container. */
+bool publish_has_port(const struct publish *rule, uint16_t port, bool udp);
+/* Whether the runtime's relay serves the rule, and the library leaves its ports alone. */
+bool publish_is_relayed(const struct b4ns_policy *policy, const struct publish *rule);
+/* The rule for one container port of the range that starts with `first`. */
+struct publish publish_in_range(const struct publish *first, uint16_t port);
 /* Whether the rule takes connections of this family on the host. */
 bool publish_has_family(const struct publish *rule, bool v4);
 /* The B4NS_TRAP_ bits that the routes need. */
@@ -155,7 +166,10 @@ struct verdict policy_connect(const struct b4ns_policy *policy, const struct con
  */
 struct verdict policy_relay(const struct b4ns_policy *policy, const struct connect_facts *facts,
 			    const struct address *to);
-/* closed: the engine has closed the container's network. */
+/*
+ * closed: the engine has closed the container's network. A bind to a relayed port stays inside,
+ * and its verdict has the rule and the host's address.
+ */
 struct verdict policy_bind(const struct b4ns_policy *policy, const struct address *local,
 			   bool v6only, bool udp, bool closed);
 /* Whether a socket that can send anywhere outside may be the host's. */

@@ -337,12 +337,18 @@ struct verdict policy_bind(const struct b4ns_policy *policy, const struct addres
 		const struct publish *rule = &policy->publishes[i];
 		struct address host = rule->host;
 
-		if (rule->port != local->port || rule->udp != udp)
+		if (!publish_has_port(rule, local->port, udp))
 			continue;
+		host.port += local->port - rule->port;
 		if (rule->both_families)
 			host.ip = ip_any(v4);
 		if (!dual_stack && ip_is_v4(&host.ip) != v4)
 			continue;
+		if (publish_is_relayed(policy, rule))
+			return (struct verdict){ .kind = VERDICT_INSIDE,
+						 .to = host,
+						 .publish = rule,
+						 .reason = "its published port is relayed" };
 		if (!rule->forwards)
 			return use_published(rule, &host, "--publish");
 		/* A --forward may not reach this socket, and must not hide a --publish that does.

@@ -220,26 +220,15 @@ int ports_check_outbound(const struct b4ns_policy *policy, struct b4ns_error *er
 	return 0;
 }
 
-/* The parser cannot check this, since --udp may come after --publish. */
-static int check_udp(const struct b4ns_policy *policy, struct b4ns_error *error)
-{
-	for (size_t i = 0; !policy->settings.udp && i < policy_publish_count(policy); i++)
-		if (policy->publishes[i].udp)
-			return error_set(error, -EINVAL,
-					 "cannot publish %u/udp without the udp setting: a UDP "
-					 "socket of the host can reach the host's loopback",
-					 policy->publishes[i].host.port);
-	return 0;
-}
-
 int ports_reserve(struct b4ns_policy *policy, struct b4ns_error *error)
 {
-	if (check_udp(policy, error) < 0)
-		return -EINVAL;
 	for (size_t i = 0; i < policy_publish_count(policy); i++) {
 		struct publish *rule = &policy->publishes[i];
-		int r = rule->reservation < 0 ? reserve(rule) : rule->reservation;
 
+		if (rule->reservation >= 0 || publish_is_relayed(policy, rule))
+			continue;
+
+		int r = reserve(rule);
 		if (r < 0)
 			return cannot_publish(rule, r, error);
 		rule->reservation = r;
@@ -276,6 +265,8 @@ int b4ns_policy_inherit(struct b4ns_policy *policy, const struct b4ns_policy *ol
 	for (size_t i = 0; i < policy->publish_count; i++) {
 		struct publish *rule = &policy->publishes[i];
 
+		if (publish_is_relayed(policy, rule))
+			continue;
 		for (size_t j = 0; rule->reservation < 0 && j < old->publish_count; j++) {
 			if (old->publishes[j].reservation < 0 ||
 			    !same_host_end(rule, &old->publishes[j]))

@@ -101,6 +101,17 @@ static void add_port(cJSON *ports, const struct b4ns_port *port)
 		add_text(object, "host", address_format(&host).text);
 }
 
+static void end_relayed_range(cJSON *ports, const struct b4ns_port *last)
+{
+	cJSON *first = cJSON_GetArrayItem(ports, cJSON_GetArraySize(ports) - 1);
+
+	if (!first)
+		return;
+	if (json_number(first, "port", 0) != last->port)
+		cJSON_AddNumberToObject(first, "last_port", last->port);
+	add_text(first, "reason", "it is relayed");
+}
+
 /* The worker looks at the container's network when it gets the first call on an IP socket. */
 static const char *outside_state(const struct status_entry *entry)
 {
@@ -138,8 +149,12 @@ static void add_container(cJSON *containers, struct status_entry *entry)
 	cJSON *ports = cJSON_AddArrayToObject(container, "ports");
 	cJSON *counts = cJSON_AddObjectToObject(container, "counts");
 
-	for (size_t i = 0; i < entry->head.ports; i++)
-		add_port(ports, &entry->ports[i]);
+	for (size_t i = 0; i < entry->head.ports; i++) {
+		if (entry->ports[i].protocol == STATUS_RANGE_END)
+			end_relayed_range(ports, &entry->ports[i]);
+		else
+			add_port(ports, &entry->ports[i]);
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(count_names); i++)
 		cJSON_AddNumberToObject(counts, count_names[i], (double)entry->head.counts[i]);
 	cJSON_AddBoolToObject(container, "complete", !entry->incomplete);
@@ -257,7 +272,7 @@ static void note_unswitched_ports(const cJSON *container)
 	if (cJSON_IsFalse(json_get(container, "complete")))
 		return;
 	cJSON_ArrayForEach (port, json_get(container, "ports"))
-		if (!has_socket(container, port))
+		if (!json_get(port, "reason") && !has_socket(container, port))
 			add_text(port, "reason", "nothing listens on it, or only on loopback");
 }
 

@@ -109,11 +109,18 @@ static void print_title(const cJSON *container)
 
 static void print_port(const cJSON *port)
 {
+	const cJSON *last = json_get(port, "last_port");
+
 	print_label("publishes");
-	printf("%d/%s on ", json_get(port, "port")->valueint, json_text(port, "protocol"));
+	printf("%d", json_get(port, "port")->valueint);
+	if (last)
+		printf("-%d", last->valueint);
+	printf("/%s on ", json_text(port, "protocol"));
 	if (json_get(port, "path"))
 		printf("unix:");
 	print_escaped(json_text(port, json_get(port, "path") ? "path" : "host"), PATH_MAX);
+	if (last)
+		printf(" and up");
 	if (json_get(port, "reason"))
 		printf(": not switched, as %s", json_text(port, "reason"));
 	putchar('\n');
