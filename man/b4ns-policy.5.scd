@@ -218,7 +218,14 @@ so *--ignore auto* does not keep them inside.
 
 A connect to one of its addresses goes to a socket inside that listens there,
 and the egress rules do not apply. If there is none, it goes to that address on
-the host, under the rules, where it matches *host*.
+the host, under the rules, where it matches *host*. To find the socket, b4ns
+needs the kernel's tcp_diag, or under *--udp* udp_diag; without them the connect
+goes to the host.
+
+A socket that SO_BINDTODEVICE or SO_BINDTOIFINDEX ties to the interface is
+switched like any other. After a connect, the option names the host's interface
+that leads to the peer. It names none on a published port, with
+*--outbound-addr*, or if the connection goes over the host's loopback interface.
 
 A UDP datagram or a ping that is sent through the interface is relayed if the
 egress rules allow it, from *--outbound-addr* if there is one. Routes are for TCP

@@ -20,6 +20,8 @@
 #include "base/cleanup.h"
 #include "base/fdpass.h"
 
+#define INTERFACE_INDEX 77 /* of the link that a test makes, if it gives --interface */
+
 static struct b4ns_error error;
 
 static int must(int result)
@@ -121,6 +123,8 @@ int main(int argc, char **argv)
 	must(fdpass_receive(pair[0], &traps, sizeof(traps), &notify, &count, 0));
 	must(b4ns_context_new(&context, policy, child, traps, &error));
 	b4ns_context_set_log(context, log_line, NULL, LOG_WARNING);
+	if (b4ns_policy_interface(policy) == B4NS_INTERFACE_ON)
+		b4ns_context_set_interface(context, INTERFACE_INDEX);
 	must(fdpass_send(pair[0], "", 1, NULL, 0));
 
 	if (strcmp(argv[1], "run") == 0)

@@ -12,6 +12,7 @@ static void begin(const char *name, const char *value)
 		set(name, value);
 	assert_true(ip_parse(&eth0.ip, "10.0.2.100"));
 	eth0.subnet = (struct subnet){ eth0.ip, 96 + 24 };
+	eth0.is_mirrored = false;
 }
 
 static struct address address_of(const char *ip, uint16_t port)
@@ -158,6 +159,35 @@ TEST(names_are_trapped_only_while_a_port_is_published)
 	assert_int_equal(b4ns_policy_traps(policy), B4NS_TRAP_CORE);
 	assert_int_equal(b4ns_policy_set(policy, "ignore-bind", "False", NULL), 0);
 	assert_int_equal(b4ns_policy_traps(policy), B4NS_TRAP_CORE | B4NS_TRAP_NAMES);
+}
+
+TEST(mirrored_address_is_the_hosts_unless_a_socket_inside_takes_the_call)
+{
+	static const struct {
+		const char *deny, *to;
+		bool passes;
+		int kind;
+	} cases[] = {
+		{ NULL, "10.0.2.2", false, VERDICT_HOST },
+		{ "10.0.2.0/24", "10.0.2.2", false, VERDICT_REFUSE },
+		{ NULL, "10.0.2.100", false, VERDICT_INSIDE },
+		{ "any", "10.0.2.100", false, VERDICT_INSIDE },
+		{ NULL, "10.0.2.100", true, VERDICT_HOST },
+		{ "host", "10.0.2.100", true, VERDICT_REFUSE },
+		{ "host/udp", "10.0.2.100", true, VERDICT_HOST },
+		{ NULL, "127.0.0.1", true, VERDICT_INSIDE },
+	};
+
+	foreach (c, cases) {
+		const struct address to = address_of(c->to, 80);
+		struct connect_facts facts = own;
+
+		begin(c->deny ? "deny" : NULL, c->deny);
+		eth0.is_mirrored = true;
+		facts.passes_mirror = facts.is_host = c->passes;
+		expect((int)policy_connect(policy, &facts, NULL, &to, AF_INET).kind == c->kind,
+		       "case %td", c - cases);
+	}
 }
 
 TEST(loopback_is_published_only_on_request)
@@ -420,6 +450,8 @@ int main(void)
 		cmocka_unit_test(ignore_spellings_decide_where_a_connect_goes),
 		cmocka_unit_test(bad_value_is_explained_and_changes_nothing),
 		cmocka_unit_test(names_are_trapped_only_while_a_port_is_published),
+		cmocka_unit_test(
+			mirrored_address_is_the_hosts_unless_a_socket_inside_takes_the_call),
 		cmocka_unit_test(loopback_is_published_only_on_request),
 		cmocka_unit_test(interface_setting_tells_the_defaults_from_the_containers_own),
 		cmocka_unit_test(relayed_range_is_one_rule_that_the_library_leaves_alone),

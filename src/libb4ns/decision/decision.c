@@ -2,9 +2,12 @@
 /* The policy is a pure function. This file finds out what it needs to know. */
 #include "decision.h"
 
+#include <linux/netlink.h>
+
 #include "base/cleanup.h"
 #include "base/routing.h"
 #include "base/sock.h"
+#include "base/sock_diag.h"
 #include "publish/forwarding.h"
 #include "publish/published.h"
 
@@ -12,6 +15,14 @@
 static int type_for_runtime(const struct call *call)
 {
 	return call->type == SOCK_STREAM ? SOCK_STREAM : SOCK_DGRAM;
+}
+
+/* An inherited host socket may be of a protocol that a rule for TCP or UDP does not cover. */
+static int protocol_for_rules(const struct call *call)
+{
+	if (call->kind == SOCKET_OTHER_IP)
+		return sock_get(call->sock, SOL_SOCKET, SO_PROTOCOL);
+	return call->kind == SOCKET_UDP ? IPPROTO_UDP : IPPROTO_TCP;
 }
 
 static bool read_destination(const struct call *call, struct address *to)
@@ -106,6 +117,38 @@ static int examine_local_destination(const struct call *call, const struct addre
 	return 0;
 }
 
+/* 1 if a socket in the container's namespace would take the call, and 0 if none would. */
+static int has_server_inside(const struct call *call, const struct address *to, int protocol)
+{
+	struct container *container = call->container;
+	int *diag = &container->outbound->diag;
+
+	if (!call_has_switchable_socket(call))
+		return 0;
+	if (*diag < 0)
+		*diag = netns_new_socket(call, AF_NETLINK, SOCK_RAW, NETLINK_SOCK_DIAG);
+	if (*diag == -EPROTONOSUPPORT)
+		return 0;
+	if (*diag < 0)
+		return *diag;
+	return sock_diag_has_server(*diag, protocol, to, container->netns.addresses.mirror);
+}
+
+/*
+ * The container gains nothing by changing the answer meanwhile. With a server, the call is made
+ * on a socket inside, whatever becomes of that server. Without one, it meets the rules.
+ */
+static int examine_mirrored_destination(const struct call *call, const struct address *to,
+					struct connect_facts *facts)
+{
+	int r = has_server_inside(call, to, facts->protocol);
+
+	if (r != 0)
+		return r;
+	facts->passes_mirror = true;
+	return examine_remote_destination(call, to, facts);
+}
+
 static int ask_policy(const struct call *call, struct decision *decision)
 {
 	const struct outbound *outbound = call->container->outbound;
@@ -120,11 +163,15 @@ static int ask_policy(const struct call *call, struct decision *decision)
 	int r = read_container_addresses(call->container, facts);
 	if (r < 0)
 		return r;
-	facts->protocol = call->type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP;
+	facts->protocol = protocol_for_rules(call);
+	if (facts->protocol < 0)
+		return facts->protocol;
 	if (policy_is_local(facts, &to->ip))
 		r = examine_local_destination(call, to, &own_server);
 	else
 		r = examine_remote_destination(call, to, facts);
+	if (r == 0 && !own_server && policy_is_mirrored(facts, &to->ip))
+		r = examine_mirrored_destination(call, to, facts);
 	if (r < 0)
 		return r;
 

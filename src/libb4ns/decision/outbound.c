@@ -22,6 +22,7 @@ void outbound_free(struct outbound *outbound)
 	free(outbound->round_robin);
 	close_fd(&outbound->spare.sock);
 	close_fd(&outbound->routing);
+	close_fd(&outbound->diag);
 }
 
 int outbound_find_path(const struct outbound *outbound, const struct address *to, int type,

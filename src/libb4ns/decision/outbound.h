@@ -22,6 +22,7 @@ struct outbound {
 	} spare;
 
 	int routing; /* see base/routing.h */
+	int diag;    /* a sock_diag socket of the container's namespace, or -1 until it is needed */
 	struct host_addresses host_addresses;
 	struct stats stats;
 

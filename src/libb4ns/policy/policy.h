@@ -89,9 +89,10 @@ struct connect_facts {
 		bool is_host; /* `to` is the host's; known only if policy_names_host */
 	} shortcut;
 	struct b4ns_path path; /* what the container's own network would do with it */
-	bool closed;  /* the engine has closed the network; needed for routes and shortcuts */
-	bool is_host; /* the destination is the host's; known only if policy_names_host */
-	int protocol; /* IPPROTO_TCP, IPPROTO_UDP, or IPPROTO_ICMP for either family's echo */
+	bool closed;	    /* the engine has closed the network; needed for routes and shortcuts */
+	bool is_host;	    /* the destination is the host's; known only if policy_names_host */
+	bool passes_mirror; /* it is a mirrored address, where no socket inside takes the call */
+	int protocol;	    /* IPPROTO_TCP, IPPROTO_UDP, or IPPROTO_ICMP for either family's echo */
 	unsigned target_index; /* which target of a route to take, modulo their number */
 };
 
@@ -152,6 +153,9 @@ const struct in6_addr *policy_outbound(const struct b4ns_policy *policy, bool v4
 
 /* Whether the address is loopback or one of the container's own. */
 bool policy_is_local(const struct connect_facts *facts, const struct in6_addr *ip);
+
+/* Whether it is a copy of an address of the host, and means the same there. */
+bool policy_is_mirrored(const struct connect_facts *facts, const struct in6_addr *ip);
 
 /*
  * listener is the rule under which the container itself holds a host socket

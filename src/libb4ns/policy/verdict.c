@@ -41,6 +41,14 @@ bool policy_is_local(const struct connect_facts *facts, const struct in6_addr *i
 	return ip_is_loopback(ip);
 }
 
+bool policy_is_mirrored(const struct connect_facts *facts, const struct in6_addr *ip)
+{
+	for (size_t i = 0; i < facts->count; i++)
+		if (facts->addresses[i].is_mirrored && ip_equal(&facts->addresses[i].ip, ip))
+			return !ip_is_scoped(ip);
+	return false;
+}
+
 /* A mirrored address's subnet is the host's LAN. */
 static bool is_in_own_subnet(const struct connect_facts *facts, const struct in6_addr *ip)
 {
@@ -280,7 +288,7 @@ struct verdict policy_connect(const struct b4ns_policy *policy, const struct con
 		return by_route(policy, facts, route);
 	if (listener)
 		return by_own_listener(listener, to, domain);
-	if (policy_is_local(facts, &to->ip))
+	if (policy_is_local(facts, &to->ip) && !facts->passes_mirror)
 		return stay_inside("a local address");
 	/* A forwarder carries link-local traffic to the host's link, so there the rules apply. */
 	if (ip_is_scoped(&to->ip) && facts->path.kind == B4NS_PATH_NONE)

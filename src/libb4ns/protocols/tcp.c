@@ -8,6 +8,7 @@
 #include "early.h"
 #include "move_inside.h"
 #include "publish/published.h"
+#include "request/tied_socket.h"
 
 /* A host socket is replaced again if its connect fails and the next connect cannot use it. */
 static bool needs_options_record(const struct socket_state *old, const struct decision *decision)
@@ -73,7 +74,8 @@ static int copy_options(const struct call *call, int sock, struct socket_state *
 	r = move_inside_record_options(call, state);
 	if (r < 0)
 		return r;
-	return sockopts_replay(&state->options, call->program_domain, call->sock, sock, NULL);
+	r = sockopts_replay(&state->options, call->program_domain, call->sock, sock, NULL);
+	return r < 0 ? r : tied_socket_restore(call, sock);
 }
 
 int tcp_move_inside(struct call *call)

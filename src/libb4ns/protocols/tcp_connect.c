@@ -7,6 +7,7 @@
 #include "decision/guess.h"
 #include "early.h"
 #include "publish/published.h"
+#include "request/tied_socket.h"
 #include "tcp.h"
 
 /* Below it, a source port tells the peer that root is calling. */
@@ -165,6 +166,13 @@ static int switch_to_host(struct call *call, const struct decision *decision, co
 		return tcp_connect_unswitched(call);
 	if (host < 0)
 		return host;
+	/* With a source of ours, the host may have another route than for the address alone. */
+	if (state && !decision->verdict.source) {
+		r = tied_socket_tie_host(call, host, &decision->verdict.to.ip,
+					 &call->container->outbound->routing);
+		if (r < 0)
+			return r;
+	}
 	r = bind_source(call, host, decision, local.port);
 	if (r < 0)
 		return r;
@@ -198,6 +206,9 @@ static bool may_reuse_host_socket(const struct call *call, const struct decision
 	    ip_is_v4(&verdict->to.ip) != ip_is_v4(&decision->requested.ip))
 		return false;
 	if (sock_local(call->sock, &local) < 0 || ip_is_loopback(&local.ip))
+		return false;
+	/* Its link was chosen for its last destination. */
+	if (sock_get(call->sock, SOL_SOCKET, SO_BINDTOIFINDEX) > 0)
 		return false;
 	return !published_find(call);
 }

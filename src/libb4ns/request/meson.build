@@ -11,4 +11,5 @@ libb4ns_sources += files(
   'restart.c',
   'signals.c',
   'socket_state.c',
+  'tied_socket.c',
 )

@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/sock.h"
 #include "switch/switch.h"
+#include "tied_socket.h"
 
 static int set_owner_task(const int *fds, void *owner, size_t length)
 {
@@ -94,6 +95,12 @@ int call_replay_options(const struct call *call, const struct socket_state *stat
 			int domain)
 {
 	struct b4ns_error error;
+	struct socket_state *tied =
+		state && tied_socket_is_on_interface(call) ? call_socket_state(call) : NULL;
+
+	if (tied)
+		sockopts_forget_device(&tied->options);
+
 	int r = sockopts_replay(state ? &state->options : NULL, domain, call->sock, sock, &error);
 
 	if (r < 0)

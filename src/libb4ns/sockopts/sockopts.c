@@ -89,6 +89,17 @@ bool sockopts_may_have(const struct b4ns_sockopts *options, size_t index)
 	       (options && was_attempted(options, index));
 }
 
+void sockopts_forget_device(struct b4ns_sockopts *options)
+{
+	static const int names[] = { SO_BINDTODEVICE, SO_BINDTOIFINDEX };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		size_t index = option_find(SOL_SOCKET, names[i]) - option_table;
+
+		options->attempted[index / 64] &= ~(UINT64_C(1) << (index % 64));
+	}
+}
+
 int sockopts_copy(const struct b4ns_sockopts *options, struct b4ns_sockopts *copy)
 {
 	size_t count = options->write_only_count;

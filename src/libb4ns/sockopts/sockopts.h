@@ -47,6 +47,9 @@ bool sockopts_must_be_kept(const struct b4ns_sockopts *options);
 /* Whether option_is_carried holds for all that the program has tried to set. */
 bool sockopts_are_all_carried(const struct b4ns_sockopts *options);
 
+/* Forgets any attempt to set SO_BINDTODEVICE or SO_BINDTOIFINDEX. */
+void sockopts_forget_device(struct b4ns_sockopts *options);
+
 /* Makes a deep copy. `copy` must be empty. */
 int sockopts_copy(const struct b4ns_sockopts *options, struct b4ns_sockopts *copy);
 
