@@ -249,13 +249,14 @@ commonest sequence comes first, with up to four of its addresses. An option that
 b4ns does not know is shown as _LEVEL_:_NUMBER_.
 
 The prediction follows the policy flags of *b4ns-policy*(5), *--config* among
-them. The container is assumed to have only loopback, and to contain all the
+them. The container is assumed to have no network but b4ns, and to contain all the
 traced processes. For a listener or UDP port that is not published, the report
-gives the *-p* that would switch it. It also names each way in which the program
+gives the *-p* that would publish it. It also names each way in which the program
 would behave differently under b4ns:
 
 *unpublished*
-	A listener that only the container can reach.
+	A listener that only the container can reach, or a UDP port that only its
+	peers can.
 
 *host-service*
 	A connect to loopback or an abstract Unix name where no traced process
@@ -266,14 +267,14 @@ would behave differently under b4ns:
 	container's own UDP port if that is published for IPv6 alone.
 
 *denied*
-	A connect that an egress rule refuses.
+	A connect, datagram or ping that an egress rule refuses.
 
 *not-tcp*
-	Traffic that needs the container's own network: raw sockets, and UDP
-	without *--udp*.
+	Traffic that needs the container's own network: raw sockets, and with
+	*--interface=false*, ping and UDP without *--udp*.
 
 *dns*
-	A query that b4ns relays only if it is for a server in /etc/resolv.conf.
+	Under these flags, a query that b4ns relays only if it is for a server in /etc/resolv.conf.
 
 *udp-loopback*
 	With *--udp*, a datagram to loopback from a socket that is neither bound

@@ -136,8 +136,6 @@ def asked_namespace(sequence):
 @pytest.mark.parametrize(
     ("script", "difference"),
     [
-        ("socket(AF_INET, SOCK_DGRAM).sendto(b'x', (REMOTE, 123))", "not-tcp"),
-        ("socket(AF_INET, SOCK_DGRAM).sendmsg([b'x'], [], 0, (REMOTE, 53))", "dns"),
         ("socket(AF_INET, SOCK_DGRAM).sendto(b'x', ('127.0.0.1', 8125))", "host-service"),
         ("s = socket(); s.setblocking(False); s.connect_ex(('127.0.0.53', 53))", "dns"),
         ("socket(AF_INET, SOCK_RAW, 253).sendto(b'x', (REMOTE, 0))", "not-tcp"),
@@ -154,6 +152,42 @@ def asked_namespace(sequence):
 def test_names_the_difference(lab, script, difference):
     lab.host.run([*TRACE, *python(script)], root=True)  # for raw sockets and low ports
     assert [name for s in analyze(lab)["sequences"] for name in s["differences"]] == [difference]
+
+
+NTP = f"socket({UDP}).sendto(b'x', (REMOTE, 123))"
+QUERY = f"socket({UDP}).sendmsg([b'x'], [], 0, (REMOTE, 53))"
+PING = f"socket({UDP}, IPPROTO_ICMP).sendto(bytes([8] + [0] * 7), (REMOTE, 1))"
+
+
+@pytest.mark.parametrize(
+    ("script", "differences"),
+    [
+        (
+            NTP,
+            {
+                "--deny=any/tcp": [],
+                "--deny=any:123/udp": ["denied"],
+                "--ignore=192.0.2.0/24": ["kept-inside"],
+                "--interface=false": ["not-tcp"],
+            },
+        ),
+        (QUERY, {"--interface": [], "--deny=any": ["dns"], "--interface=false": ["dns"]}),
+        (
+            PING,
+            {"--deny=any:1": [], "--allow=any/udp": ["denied"], "--interface=false": ["not-tcp"]},
+        ),
+        (
+            f"socket({UDP}).bind(('', 5000))",
+            {"-p5000/udp": [], "-p5000": ["unpublished"], "--interface=false": ["not-tcp"]},
+        ),
+    ],
+    ids=["udp", "dns", "ping", "server"],
+)
+def test_names_what_is_not_relayed(lab, script, differences):
+    lab.host.run([*TRACE, *python(script)])
+    for flag, wanted in differences.items():
+        (sequence,) = analyze(lab, flag)["sequences"]
+        assert list(sequence["differences"]) == wanted, flag
 
 
 @pytest.mark.parametrize(

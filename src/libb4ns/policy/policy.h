@@ -151,6 +151,8 @@ bool policy_names_host(const struct b4ns_policy *policy);
 /* The --outbound-addr of that family, or NULL. */
 const struct in6_addr *policy_outbound(const struct b4ns_policy *policy, bool v4);
 
+/* Whether an --ignore subnet has the address. */
+bool policy_ignores(const struct b4ns_policy *policy, const struct in6_addr *ip);
 /* Whether the address is loopback or one of the container's own. */
 bool policy_is_local(const struct connect_facts *facts, const struct in6_addr *ip);
 

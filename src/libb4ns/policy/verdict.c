@@ -59,7 +59,7 @@ static bool is_in_own_subnet(const struct connect_facts *facts, const struct in6
 	return false;
 }
 
-static bool is_ignored(const struct b4ns_policy *policy, const struct in6_addr *ip)
+bool policy_ignores(const struct b4ns_policy *policy, const struct in6_addr *ip)
 {
 	for (size_t i = 0; i < policy->ignored_count; i++)
 		if (subnet_contains(&policy->ignored[i], ip))
@@ -216,7 +216,7 @@ static bool may_take_shortcut(const struct b4ns_policy *policy, const struct con
 		return !ip_is_scoped(&shortcut->ip) || ip_is_loopback(&shortcut->ip);
 
 	/* Another node wrote this one, so it may lead only where the container could connect. */
-	if (facts->closed || ip_is_scoped(&shortcut->ip) || is_ignored(policy, &shortcut->ip))
+	if (facts->closed || ip_is_scoped(&shortcut->ip) || policy_ignores(policy, &shortcut->ip))
 		return false;
 
 	const struct connect_facts node = { .is_host = facts->shortcut.is_host,
@@ -251,7 +251,7 @@ static struct b4ns_path effective_path(const struct b4ns_policy *policy,
 		return (struct b4ns_path){ .kind = B4NS_PATH_PRIVATE, .why = "--ignore auto" };
 	if (ip_is_scoped(ip))
 		return (struct b4ns_path){ .kind = kept_inside, .why = "a local address" };
-	if (is_ignored(policy, ip))
+	if (policy_ignores(policy, ip))
 		return (struct b4ns_path){ .kind = kept_inside, .why = "--ignore" };
 	if (!has_network)
 		return (struct b4ns_path){ .kind = B4NS_PATH_OUTSIDE };

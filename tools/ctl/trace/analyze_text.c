@@ -36,8 +36,8 @@ static void print_sequence(const cJSON *sequence)
 	cJSON_ArrayForEach (difference, json_get(sequence, "differences"))
 		printf("  ! %s\n", difference->valuestring);
 	if (*publish)
-		printf("  ! %s-p %s would switch it\n", strstr(publish, "/udp") ? "--udp " : "",
-		       publish);
+		printf("  ! -p %s would %s it\n", publish,
+		       strstr(publish, "/udp") ? "publish" : "switch");
 	putchar('\n');
 }
 

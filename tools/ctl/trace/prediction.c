@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <string.h>
 
 #include "base/routing.h"
 #include "cli/out_of_memory.h"
@@ -35,15 +36,15 @@ static void add_not_tcp(struct prediction *prediction, const struct socket_histo
 	add_difference(
 		prediction, "not-tcp",
 		history->kind == SOCKET_UDP
-			? "without --udp or a published port, UDP needs the container's own network"
-			: "only TCP and UDP are switched: this needs the container's own network");
+			? "without an interface or --udp, UDP needs the container's own network"
+			: "this protocol needs the container's own network");
 }
 
 static void add_dns(struct prediction *prediction)
 {
 	add_difference(prediction, "dns",
 		       "b4ns relays DNS to the servers in /etc/resolv.conf; "
-		       "others need --udp or the container's own network");
+		       "others need an interface or --udp, and rules that allow them");
 }
 
 static void add_kept_inside(struct prediction *prediction)
@@ -73,27 +74,54 @@ static struct verdict ask_bind(const struct b4ns_policy *policy,
 			   /* closed */ false);
 }
 
+/* The container has only loopback, so it gets an interface unless the flags say no. */
+static bool has_relay(const struct predictor *predictor)
+{
+	return b4ns_policy_interface(predictor->policy) != B4NS_INTERFACE_OFF;
+}
+
+/* The socket's protocol as the rules know it, or 0 for one that is neither switched nor relayed. */
+static int protocol_of(const struct socket_history *history)
+{
+	if (history->kind == SOCKET_TCP)
+		return IPPROTO_TCP;
+	if (history->kind == SOCKET_UDP)
+		return IPPROTO_UDP;
+	return strncmp(history->protocol, "PING", strlen("PING")) == 0 ? IPPROTO_ICMP : 0;
+}
+
+static int find_whether_host(struct predictor *predictor, const struct in6_addr *ip, bool *is_host)
+{
+	int r = routing_is_local(&predictor->routing, ip, is_host);
+
+	if (r < 0)
+		log_failure(r, "cannot tell whether %s is this host's address: %m",
+			    ip_format(ip).text);
+	return r;
+}
+
+static int gather_facts(struct predictor *predictor, const struct socket_history *history,
+			struct connect_facts *facts)
+{
+	*facts = (struct connect_facts){ .protocol = protocol_of(history) };
+	if (!policy_names_host(predictor->policy))
+		return 0;
+	return find_whether_host(predictor, &history->peer.ip, &facts->is_host);
+}
+
 static int ask_connect(struct predictor *predictor, const struct socket_history *history,
 		       struct verdict *verdict)
 {
-	struct connect_facts network = { .protocol = history->kind == SOCKET_UDP ? IPPROTO_UDP
-										 : IPPROTO_TCP };
+	struct connect_facts facts;
+	int r = gather_facts(predictor, history, &facts);
 
-	if (policy_names_host(predictor->policy)) {
-		int r = routing_is_local(&predictor->routing, &history->peer.ip, &network.is_host);
-
-		if (r < 0) {
-			log_failure(r, "cannot tell whether %s is this host's address: %m",
-				    ip_format(&history->peer.ip).text);
-			return r;
-		}
-	}
-	*verdict =
-		policy_connect(predictor->policy, &network, NULL, &history->peer, history->domain);
+	if (r < 0)
+		return r;
+	*verdict = policy_connect(predictor->policy, &facts, NULL, &history->peer, history->domain);
 	return 0;
 }
 
-/* Suggests a -p for the socket's port, if a policy with that flag would switch its bind. */
+/* Suggests a -p for the socket's port, if a policy with that flag would publish it. */
 static void suggest_publish(struct prediction *prediction, const struct predictor *predictor,
 			    const struct socket_history *history)
 {
@@ -108,7 +136,7 @@ static void suggest_publish(struct prediction *prediction, const struct predicto
 	if (b4ns_policy_set(exit_if_null(policy), "publish", value, NULL) == 0) {
 		const struct verdict verdict = ask_bind(policy, history);
 
-		if (leads_to_host(&verdict))
+		if (verdict.publish)
 			SET_TEXT(prediction->suggested_publish, value);
 	}
 	b4ns_policy_free(policy);
@@ -248,7 +276,7 @@ static void udp_bind(struct prediction *prediction, const struct predictor *pred
 	prediction->switched = leads_to_host(&verdict);
 	prediction->reason = verdict.reason;
 	prediction->rule = verdict.publish;
-	if (!prediction->switched)
+	if (!prediction->rule)
 		suggest_publish(prediction, predictor, history);
 }
 
@@ -258,7 +286,14 @@ static void datagram_bind(struct prediction *prediction, struct predictor *predi
 	if (history->kind == SOCKET_UDP)
 		udp_bind(prediction, predictor, history);
 	add_service(prediction, predictor, history, &history->local);
-	if (!prediction->switched && history->local.port && !is_local(&history->local))
+	if (prediction->rule || prediction->switched || !history->local.port ||
+	    is_local(&history->local))
+		return;
+	if (history->kind == SOCKET_UDP && has_relay(predictor))
+		add_difference(
+			prediction, "unpublished",
+			"outside the container, only those that it has sent to can reach it");
+	else if (!has_relay(predictor) || !protocol_of(history))
 		add_not_tcp(prediction, history);
 }
 
@@ -273,13 +308,43 @@ static void udp_connect(struct prediction *prediction, const struct socket_histo
 	prediction->connect_kept_inside = !is_local(&history->peer);
 }
 
-static void datagram_send(struct prediction *prediction, const struct socket_history *history)
+static int relayed_send(struct prediction *prediction, struct predictor *predictor,
+			const struct socket_history *history)
+{
+	struct address to = history->peer;
+	struct connect_facts facts;
+	int r = gather_facts(predictor, history, &facts);
+
+	if (r < 0)
+		return r;
+	if (facts.protocol == IPPROTO_ICMP)
+		to.port = 0;
+
+	const struct verdict verdict = policy_relay(predictor->policy, &facts, &to);
+
+	prediction->reason = verdict.kind == VERDICT_HOST ? "it is relayed" : verdict.reason;
+	if (verdict.kind == VERDICT_HOST)
+		return 0;
+	if (to.port == DNS_PORT)
+		add_dns(prediction);
+	else if (!ip_is_routable(&to.ip) || policy_ignores(predictor->policy, &to.ip))
+		add_kept_inside(prediction);
+	else
+		add_difference(prediction, "denied", "the packet is not relayed");
+	return 0;
+}
+
+static int datagram_send(struct prediction *prediction, struct predictor *predictor,
+			 const struct socket_history *history)
 {
 	if (prediction->switched) {
 		if (is_local(&history->peer) && !prediction->rule)
 			add_difference(prediction, "udp-loopback",
 				       "with --udp, a datagram to loopback is lost unless the "
 				       "socket is connected or bound there first");
+	} else if (has_relay(predictor) && protocol_of(history) && !is_local(&history->peer)) {
+		/* The answers of a published port always pass. */
+		return prediction->rule ? 0 : relayed_send(prediction, predictor, history);
 	} else if (history->peer.port == DNS_PORT) {
 		add_dns(prediction);
 	} else if (is_local(&history->peer)) {
@@ -290,6 +355,7 @@ static void datagram_send(struct prediction *prediction, const struct socket_his
 	} else {
 		add_not_tcp(prediction, history);
 	}
+	return 0;
 }
 
 /* ---- From a record to one of the above ---- */
@@ -321,14 +387,15 @@ static int on_connect(struct prediction *prediction, struct predictor *predictor
 	return 0;
 }
 
-static void on_send(struct prediction *prediction, const struct socket_history *history,
-		    const struct record *record)
+static int on_send(struct prediction *prediction, struct predictor *predictor,
+		   const struct socket_history *history, const struct record *record)
 {
 	if (record->flags & MSG_FASTOPEN)
 		add_difference(prediction, "fastopen",
 			       "a send with MSG_FASTOPEN fails with EOPNOTSUPP");
 	else if (history->kind != SOCKET_TCP && history->has_peer && record->result >= 0)
-		datagram_send(prediction, history);
+		return datagram_send(prediction, predictor, history);
+	return 0;
 }
 
 static int on_ip_operation(struct prediction *prediction, struct predictor *predictor,
@@ -360,8 +427,7 @@ static int on_ip_operation(struct prediction *prediction, struct predictor *pred
 	case OPERATION_CONNECT:
 		return has_address ? on_connect(prediction, predictor, history, record) : 0;
 	case OPERATION_SEND:
-		on_send(prediction, history, record);
-		break;
+		return on_send(prediction, predictor, history, record);
 	case OPERATION_SETSOCKOPT:
 		if (tcp)
 			tcp_setsockopt(prediction, record);
@@ -429,9 +495,7 @@ static void reach_switched_service(struct prediction *prediction, const struct p
 		return;
 	}
 
-	const struct connect_facts network = { .protocol = history->kind == SOCKET_UDP
-								   ? IPPROTO_UDP
-								   : IPPROTO_TCP };
+	const struct connect_facts network = { .protocol = protocol_of(history) };
 	const struct verdict verdict = policy_connect(predictor->policy, &network, service->rule,
 						      &history->peer, history->domain);
 
