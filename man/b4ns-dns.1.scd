@@ -38,7 +38,8 @@ queries, until it answers or 30 seconds have passed. If the last server's UDP
 port is closed, the answer is SERVFAIL.
 
 Each UDP query leaves from a fresh source port. Nothing is cached, and a query
-is dropped after 10 idle seconds. Under *--udp*, a datagram from an unconnected
+is dropped after 10 idle seconds, if it is over 4,096 bytes in UDP, or if it is
+the idlest of more than 256. Under *--udp*, a datagram from an unconnected
 socket goes straight to its address.
 
 Both files are read as glibc reads them, so a line does not count if it is

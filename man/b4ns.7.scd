@@ -69,7 +69,7 @@ otherwise the container's defaults.
 	whether a program suits b4ns.
 
 The library starts *b4ns-server*(1), for the first two of these and for any runtime
-that links it. b4ns also starts the helpers *b4ns-network*(1), *b4ns-dns*(1), *b4ns-probe*(1),
+that links it. b4ns also starts the helpers *b4ns-network*(1), *b4ns-dns*(1), *b4ns-relay*(1), *b4ns-probe*(1),
 *b4ns-memopen*(1) and *b4ns-etcd*(1). All are installed in the _b4ns_ directory
 under _libexecdir_, and are found relative to the program that needs them, so an
 installed tree may be moved as a whole. Nothing is set-user-ID.
@@ -175,7 +175,8 @@ global. b4ns never reads that global, but a race detector may report it, and
 *b4ns_version*(3)
 	The version, and a check of the kernel.
 
-*b4ns_policy_new*(3), *b4ns_policy_reserve*(3), *b4ns_policy_would_connect*(3)
+*b4ns_policy_new*(3), *b4ns_policy_reserve*(3), *b4ns_policy_flags*(3),
+*b4ns_policy_would_connect*(3)
 	Which calls get a host socket.
 
 *b4ns_filter_install*(3), *b4ns_filter_send*(3), *b4ns_handover_new*(3)

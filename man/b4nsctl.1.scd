@@ -73,7 +73,7 @@ The rest give *warn*, and the line says what is lost:
 	It is set, and its b4ns directory is this user's alone. If there is no room
 	for a file in it, the line is a *FAIL*.
 
-*b4ns-server*, *b4ns-dns*, *b4ns-network*, *b4ns-memopen*, *b4ns-probe*, *b4ns-etcd*
+*b4ns-server*, *b4ns-dns*, *b4ns-relay*, *b4ns-network*, *b4ns-memopen*, *b4ns-probe*, *b4ns-etcd*
 	Each helper is found, and runs.
 
 *crun*, *runc*

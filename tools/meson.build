@@ -6,6 +6,7 @@ b4ns_memopen = executable('b4ns-memopen', 'memopen/main.c',
 )
 
 subdir('dns')
+subdir('relay')
 subdir('network')
 subdir('server')
 

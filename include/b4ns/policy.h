@@ -33,6 +33,12 @@ void b4ns_policy_unreserve(struct b4ns_policy *policy);
 int b4ns_policy_inherit(struct b4ns_policy *policy, const struct b4ns_policy *old,
 			struct b4ns_error *error);
 
+/* name is NULL where the defaults end. A negative result stops the listing, and is returned. */
+typedef int b4ns_flag_fn(void *data, const char *name, const char *value);
+
+/* Lists the flags that made the policy, in order, with each file's lines in place of the file. */
+int b4ns_policy_flags(const struct b4ns_policy *policy, b4ns_flag_fn *each, void *data);
+
 /* An IPv6 or IPv4-mapped address, and a port in host byte order. */
 struct b4ns_endpoint {
 	uint8_t ip[16];

@@ -13,7 +13,7 @@
 #include "base/procfs.h"
 #include "cli/log.h"
 #include "dns_helper.h"
-#include "tick.h"
+#include "relay/tick.h"
 
 #define POD_TIMEOUT_MS 2000
 #define MEMBERS_MAX 64
@@ -29,6 +29,7 @@ struct pod_request {
 };
 
 struct dns {
+	const struct b4ns_policy *policy, *rules; /* as for relay_new */
 	int events;
 	struct tick tick;
 	bool polls_host; /* the container may be reading the host's own resolv.conf */
@@ -62,7 +63,8 @@ static void update_tick(struct dns *dns)
 {
 	bool helper_pending = dns->helper.link >= 0 || dns->helper_due;
 
-	tick_set_running(&dns->tick, helper_pending || (dns->relay && dns->polls_host));
+	tick_set_running(&dns->tick,
+			 helper_pending || dns->accept_paused || (dns->relay && dns->polls_host));
 }
 
 static void warn_of_failure(int code)
@@ -73,10 +75,11 @@ static void warn_of_failure(int code)
 
 static int start_relay(struct dns *dns)
 {
-	int r = relay_new(&dns->relay);
+	int r = relay_new(&dns->relay, dns->policy, dns->rules);
 
 	if (r < 0)
 		return r;
+	relay_share_lock(dns->relay, dns->pod);
 	resolvers_changed(&dns->host_resolv_conf);
 	resolvers_read(&dns->host);
 	return watch(dns, relay_fd(dns->relay));
@@ -314,7 +317,7 @@ static void accept_member(struct dns *dns)
 
 	if (member == -EAGAIN)
 		return;
-	/* After EMFILE the listener stays readable. So as not to spin, retry at the next event. */
+	/* After EMFILE the listener stays readable. So as not to spin, retry at the next tick. */
 	if (member < 0) {
 		dns->accept_paused = events_remove(dns->events, dns->pod) == 0;
 		return;
@@ -389,7 +392,8 @@ bool dns_dispatch(void *data)
 	return true;
 }
 
-int dns_new(struct dns **result, struct b4ns_context *context)
+int dns_new(struct dns **result, struct b4ns_context *context, const struct b4ns_policy *policy,
+	    const struct b4ns_policy *rules)
 {
 	struct dns *dns = malloc(sizeof(*dns));
 
@@ -397,6 +401,8 @@ int dns_new(struct dns **result, struct b4ns_context *context)
 	if (!dns)
 		return -ENOMEM;
 	*dns = (struct dns){
+		.policy = policy,
+		.rules = rules,
 		.events = events_open(),
 		.tick.fd = -1,
 		.helper.link = -1,
@@ -413,6 +419,13 @@ int dns_new(struct dns **result, struct b4ns_context *context)
 		return r;
 	b4ns_context_set_service(context, dns_takes, dns);
 	return watch(dns, dns->tick.fd);
+}
+
+void dns_reload(struct dns *dns, const struct b4ns_policy *rules)
+{
+	dns->rules = rules;
+	if (dns->relay)
+		relay_reload(dns->relay, rules);
 }
 
 int dns_fd(const struct dns *dns)

@@ -8,12 +8,15 @@
 #include <stdbool.h>
 
 #include "b4ns.h"
-#include "relay.h"
+#include "relay/relay.h"
 
 struct dns;
 
 /* Nothing is relayed until dns_enter or dns_open, one of which may be called once. */
-int dns_new(struct dns **result, struct b4ns_context *context);
+int dns_new(struct dns **result, struct b4ns_context *context, const struct b4ns_policy *policy,
+	    const struct b4ns_policy *rules);
+/* After a reload, before the old rules are freed. */
+void dns_reload(struct dns *dns, const struct b4ns_policy *rules);
 /* If the container has no network, b4ns-dns opens sockets in its namespace. */
 void dns_enter(struct dns *dns, int netns_fd, pid_t caller);
 /*

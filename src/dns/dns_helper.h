@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "dns_protocol.h"
-#include "relay.h"
+#include "relay/relay.h"
 
 struct dns_helper {
 	int link; /* -1 unless a helper runs; POLLHUP when that has exited */

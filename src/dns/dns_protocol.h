@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "resolvers.h"
+#include "relay/resolvers.h"
 
 #define DNS_PROGRAM "b4ns-dns"
 

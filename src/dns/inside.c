@@ -10,7 +10,7 @@
 #include "base/fdpass.h"
 #include "cli/log.h"
 #include "dns_protocol.h"
-#include "relay.h"
+#include "relay/relay.h"
 
 #define POD_NAME "\0" DNS_PROGRAM
 #define JOIN_ATTEMPTS 400

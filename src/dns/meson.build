@@ -4,10 +4,7 @@ libdns = static_library('dns',
   'dns_helper.c',
   'inside.c',
   'network.c',
-  'queries.c',
-  'relay.c',
-  'resolvers.c',
-  dependencies: [cli_dep],
+  dependencies: [relay_dep],
 )
 
-dns_dep = declare_dependency(link_with: libdns, dependencies: [cli_dep])
+dns_dep = declare_dependency(link_with: libdns, dependencies: [relay_dep])

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "b4ns.h"
-#include "resolvers.h"
+#include "relay/resolvers.h"
 
 /* The families in which the host has an address that could reach the outside. */
 struct families {

@@ -16,7 +16,7 @@
 
 #include "b4ns.h"
 #include "base/address.h"
-#include "dns/resolvers.h"
+#include "relay/resolvers.h"
 
 #define NETWORK_PROGRAM "b4ns-network"
 

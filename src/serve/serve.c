@@ -216,7 +216,7 @@ static int set_up_worker(struct service *service, struct b4ns_error *error)
 	if (r < 0)
 		return error_set(error, r, "cannot follow its network: %m");
 	if (flag_dns) {
-		r = dns_new(&worker->dns, worker->context);
+		r = dns_new(&worker->dns, worker->context, worker->policy, worker_rules(worker));
 		if (r < 0)
 			return error_set(error, r, "cannot start the DNS relay: %m");
 	}

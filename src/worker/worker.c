@@ -115,6 +115,8 @@ static int adopt_rules(void *data, struct b4ns_policy *fresh, struct b4ns_error 
 			kill(getpid(), SIGKILL);
 		return r;
 	}
+	if (worker->dns)
+		dns_reload(worker->dns, fresh);
 	b4ns_policy_free(worker->rules);
 	worker->rules = fresh;
 	return 0;
@@ -418,9 +420,9 @@ void worker_report_failure(const struct worker *worker, int code, const struct b
 void worker_release(struct worker *worker)
 {
 	b4ns_context_free(worker->context);
+	dns_free(worker->dns);
 	b4ns_policy_free(worker->rules);
 	b4ns_policy_free(worker->policy);
-	dns_free(worker->dns);
 	b4ns_journal_free(worker->journal);
 	keeper_release(&worker->keeper);
 	if (worker->is_last_process)

@@ -4,10 +4,12 @@ if not (is_variable('b4ns_etcd') and is_variable('b4nsd'))
 endif
 
 ctl = {'objects': b4nsctl.extract_all_objects(recursive: false), 'from': 'ctl'}
+relay = {'objects': relay_parts.extract_objects(relay_sources), 'from': 'relay'}
 targets = {
   'address': {},
   'announcement': {},
   'config': {},
+  'datagrams': relay,
   'etcd': {'objects': b4ns_etcd.extract_objects('entries.c', 'keys.c', 'mirror.c'), 'from': 'etcd'},
   'flags': {},
   'handover': {},
@@ -16,7 +18,7 @@ targets = {
   'peers': {},
   'procfs': {},
   'profile': {},
-  'relay': {},
+  'relay': relay,
   'resolvers': {},
   'spec': {'objects': b4nsd.extract_objects('spec.c'), 'from': 'daemon'},
   'status': ctl,
@@ -46,7 +48,7 @@ foreach name, target : targets
   programs += executable(name, name.split('-')[0] + '.c', target.get('sources', []),
     objects: target.get('objects', []),
     include_directories: '../../tools' / target.get('from', '.'),
-    link_with: [fuzz_support, libworker, libdns, libpeers, libcli],
+    link_with: [fuzz_support, libworker, libdns, librelay, libpeers, libcli],
     dependencies: fuzz_deps,
     link_args: [
       '-fsanitize=fuzzer',

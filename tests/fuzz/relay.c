@@ -4,7 +4,7 @@
  * unchanged, unless it is no DNS query, or no answer to this one. Then a sound one follows it,
  * and must be the first to arrive.
  */
-#include "dns/relay.h"
+#include "queries.h"
 
 #include <poll.h>
 
@@ -14,7 +14,8 @@
 #define QUERY_MAX 4096
 #define IS_RESPONSE 0x80
 
-static struct relay *relay;
+static struct queries queries;
+static struct dns_listen_socket listener;
 static int client, server;
 
 static int bound(struct resolver *where)
@@ -35,21 +36,21 @@ void prepare(void)
 
 	server = bound(hosts.list);
 	client = bound(&unused);
-	assert(relay_new(&relay) == 0);
-	relay_set_resolvers(relay, &hosts, &hosts);
-	assert(relay_serve(relay, bound(&inside)) == 0);
+	assert(queries_init(&queries) == 0);
+	queries_set_resolvers(&queries, &hosts, &hosts);
+	assert(queries_listen(&queries, &listener, bound(&inside)) == 0);
 	assert(connect(client, &inside.address.any, inside.length) == 0);
 }
 
 /* Returns the sender. */
 static struct sockaddr_in expect(int sock, const char *message, size_t size)
 {
-	struct pollfd fds[] = { { sock, POLLIN }, { relay_fd(relay), POLLIN } };
+	struct pollfd fds[] = { { sock, POLLIN }, { queries.events, POLLIN } };
 	cleanup_free char *got = malloc(size);
 	struct sockaddr_in from;
 
 	while (poll(fds, ARRAY_SIZE(fds), -1) < 0 || !fds[0].revents)
-		relay_dispatch(relay);
+		queries_dispatch(&queries);
 	assert(recvfrom(sock, got, size, MSG_TRUNC, &from, &(socklen_t){ sizeof(from) }) ==
 	       (ssize_t)size);
 	assert(!memcmp(got, message, size));

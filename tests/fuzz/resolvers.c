@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A container's resolv.conf: distinct addresses at port 53. CRLF hides only from glibc. */
-#include "dns/resolvers.h"
+#include "relay/resolvers.h"
 
 #include <sys/stat.h>
 

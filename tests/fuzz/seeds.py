@@ -46,6 +46,26 @@ def probe():
     return header + segment[:16] + struct.pack("!H", -total % 0xFFFF) + segment[18:]
 
 
+def tun_packets():
+    """UDP and an echo request in both families, and an IPv6 datagram in two fragments."""
+    udp, echo = struct.pack("!4H", 4000, 53, 16, 0) + b"a query!", bytes(3) + b"\0\1\0\1"
+
+    def v4(protocol, payload):
+        header = struct.pack("!BBH4xBB2x", 0x45, 0, 20 + len(payload), 64, protocol)
+        return header + bytes([192, 0, 2, 1, 192, 0, 2, 2]) + payload
+
+    def v6(protocol, payload):
+        header = struct.pack("!IHBB", 6 << 28, len(payload), protocol, 64)
+        return header + ip_address("fd00::1").packed + ip_address("fd00::2").packed + payload
+
+    def fragment(offset_and_flag, part):
+        return v6(44, struct.pack("!BxHI", 17, offset_and_flag, 7) + part)
+
+    lists = [[v4(17, udp)], [v4(1, b"\x08" + echo)], [v6(17, udp)], [v6(58, b"\x80" + echo)]]
+    lists.append([fragment(1, udp[:8]), fragment(8, udp[8:])])
+    return [b"".join(bytes([len(packet)]) + packet for packet in packets) for packets in lists]
+
+
 QUERY = struct.pack("!6H", 0x1234, 0x100, 1, 0, 0, 0) + b"\x03www\x04test\0\0\1\0\1"
 STATUS_HEAD = struct.pack("IIIiiIq", 1, 3, 1, 40, 41, 7, 1000) + bytes(128)
 
@@ -65,6 +85,7 @@ _SEEDS = {
         ]
     ],
     "config": [*FLAGS, "\ufeff# a comment\r\n--ignore = 10.0.0.0/8 # why\n\n-p81:81\nudp\n"],
+    "datagrams": tun_packets(),
     "etcd": [
         "\n".join(
             json.dumps({"header": {"revision": "5"}} | reply)

@@ -90,6 +90,17 @@ def worker_of(process):
     return int(found[1])
 
 
+def child_named(parent, name):
+    def found():
+        return [pid for pid in children(parent) if status(pid).get("Name") == name]
+
+    return wait_until(found, name)[0]
+
+
+def relay_of(worker):
+    return child_named(worker, "b4ns-relay")
+
+
 def keeper_of(worker):
     return int(status(worker)["PPid"])
 

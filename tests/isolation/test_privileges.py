@@ -15,7 +15,7 @@ import stat
 import pytest
 from engines.tasks import Task
 from harness import CONFINED, UID, installed, sandbox, wait_until
-from harness.observe import PYTHON, children, keeper_of, python, status, worker_of
+from harness.observe import PYTHON, child_named, keeper_of, python, status, worker_of
 
 with_allowlists = pytest.mark.uninstrumented("these builds have no allowlists")
 DAC_OVERRIDE, NET_BIND_SERVICE, NET_ADMIN, SYS_PTRACE = (1 << bit for bit in (1, 10, 12, 19))
@@ -40,13 +40,6 @@ def confinement(pid):
         int(fields["Seccomp_filters"]) - OWN_FILTERS,
         os.stat(f"/proc/{pid}/mem").st_uid == UID,
     )
-
-
-def child_named(parent, name):
-    def found():
-        return [pid for pid in children(parent) if status(pid).get("Name") == name]
-
-    return wait_until(found, name)[0]
 
 
 @with_allowlists

@@ -12,6 +12,7 @@ PROGRAMS = [
     ("bindir", "b4ns-supervisor"),
     ("libexecdir", "b4ns/b4ns-memopen"),
     ("libexecdir", "b4ns/b4ns-probe"),
+    ("libexecdir", "b4ns/b4ns-relay"),
 ]
 
 USER = """

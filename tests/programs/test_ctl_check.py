@@ -132,7 +132,8 @@ def test_bad_runtime_directory(lab, value, advice):
 
 @pytest.mark.parametrize("advice", ["missing", "does not run"])
 def test_helpers(lab, advice):
-    helpers = [f"b4ns-{name}" for name in ("server", "dns", "network", "memopen", "probe", "etcd")]
+    names = "server", "dns", "relay", "network", "memopen", "probe", "etcd"
+    helpers = [f"b4ns-{name}" for name in names]
     alone = shutil.copy(harness.installed("bindir") / "b4nsctl", lab.dir)
     if advice != "missing":
         for helper in helpers:

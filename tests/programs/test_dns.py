@@ -6,7 +6,7 @@ import socket
 import pytest
 from conformance.datagrams import Guest
 from harness import CONFINED, wait_until
-from harness.observe import descriptors, only_message, python, worker_of
+from harness.observe import descriptors, only_message, python, relay_of, worker_of
 from resolving import FOUND, NAME, QUERY, STUB, allow_low_ports, fake_stub, start_resolver
 
 RESOLVERS = [STUB, "::1", "192.0.2.1", "192.0.2.2", "2001:db8::2"]
@@ -156,9 +156,14 @@ def test_runts_and_giants_are_dropped(lab):
 
 def test_unanswered_queries_have_a_port_each_and_are_bounded_and_expire(lab):
     stub, (client, worker) = fake_stub(lab), start_client(lab)
+    relay = relay_of(worker)
+    client.send(QUERY)
+    query, sender = stub.recvfrom(512)
+    stub.sendto(query, sender)
+    assert client.recv(512) == QUERY  # so the relay has all its own sockets
 
     def sockets():
-        return {link for link in descriptors(worker).values() if link.startswith("socket:")}
+        return {link for link in descriptors(relay).values() if link.startswith("socket:")}
 
     at_rest, ports = sockets(), []
     for _ in range(300):

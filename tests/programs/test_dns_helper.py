@@ -25,6 +25,7 @@ def way_with(lab, failure, count):
     """A supervisor that is moved finds its helpers beside itself."""
     moved, starts = lab.mkdir(lab.dir / "bin"), lab.dir / "starts"
     shutil.copy(installed("bindir") / "b4ns-supervisor", moved)
+    shutil.copy(installed("libexecdir") / "b4ns/b4ns-relay", moved)
     real = installed("libexecdir") / "b4ns/b4ns-dns"
     text = FAKE_HELPER.format(python=PYTHON, starts=starts, count=count, failure=failure, real=real)
     lab.write("bin/b4ns-dns", text).chmod(0o755)

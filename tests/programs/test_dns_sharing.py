@@ -12,6 +12,7 @@ from harness.observe import (
     connect_as,
     descriptors,
     out_of_descriptors,
+    relay_of,
     wait_for_sleep,
     was_closed,
     worker_of,
@@ -90,12 +91,13 @@ def test_member_waits_for_a_worker_without_descriptors_which_does_not_spin(lab):
     assert all(map(is_answered, members))
 
 
-def test_tcp_client_is_reset_by_a_worker_without_descriptors_which_does_not_spin(lab):
-    pod, _, supervisor = pod_of(lab, 1)
-    with out_of_descriptors(lab, worker := worker_of(supervisor)):
+def test_tcp_client_is_reset_by_a_relay_without_descriptors_which_does_not_spin(lab):
+    pod, (guest,), supervisor = pod_of(lab, 1)
+    assert resolves(guest)
+    with out_of_descriptors(lab, relay := relay_of(worker_of(supervisor))):
         client = pod.socket()
         assert client.connect_ex((STUB, 53)) == errno.ECONNRESET or was_closed(client)
-        wait_for_sleep(worker)
+        wait_for_sleep(relay)
     assert pod.run(["dig", "+short", "+tcp", NAME]).stdout.split() == FOUND
 
 

@@ -54,7 +54,7 @@ def test_processes(lab):
 @pytest.mark.uninstrumented
 def test_command_that_takes_the_last_process_has_a_network(lab):
     script = 'sleep 60 & sleep 60 & exec "$@"'
-    argv = [*own_count("--nproc=5"), "b4ns-run", "--", "sh", "-c", script, "sh", *connector(lab)]
+    argv = [*own_count("--nproc=6"), "b4ns-run", "--", "sh", "-c", script, "sh", *connector(lab)]
     process = lab.host.spawn(argv)
     assert try_connect(process) == "connected"
     process.kill()

@@ -23,6 +23,14 @@ foreach name : ['announcement', 'candidates', 'relays']
   )
 endforeach
 
+test('datagrams',
+  executable('test_datagrams', 'test_datagrams.c',
+    link_with: unit_support,
+    dependencies: [relay_parts_dep, cmocka, libseccomp],
+  ),
+  suite: 'unit',
+)
+
 worker_syscalls = meson.project_source_root() / 'src/worker/worker.syscalls'
 test('allowlist',
   executable('test_allowlist', 'test_allowlist.c', allowlist.process(files(worker_syscalls)),

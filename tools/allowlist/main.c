@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "base/allowlist.h"
 
@@ -38,17 +39,35 @@ static scmp_filter_ctx new_filter(uint32_t arch)
 	return filter;
 }
 
+static void allow_ip_sockets(scmp_filter_ctx filter)
+{
+	static const int families[] = { AF_INET, AF_INET6 };
+
+	for (size_t i = 0; i < sizeof(families) / sizeof(families[0]); i++)
+		check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1,
+				       SCMP_A0(SCMP_CMP_EQ, families[i])),
+		      ALLOWLIST_IP_SOCKETS);
+}
+
+static void allow_name(scmp_filter_ctx filter, uint32_t arch, const char *name, const char *path)
+{
+	int number = seccomp_syscall_resolve_name(name);
+
+	if (number == __NR_SCMP_ERROR)
+		errx(EXIT_FAILURE, "%s: libseccomp knows no system call '%s'", path, name);
+	/* A negative number stands for a call that this architecture lacks. */
+	if (seccomp_syscall_resolve_name_arch(arch, name) >= 0)
+		check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, number, 0), name);
+}
+
 static void allow_line(scmp_filter_ctx filter, uint32_t arch, char *line, const char *path)
 {
 	line[strcspn(line, "#")] = '\0';
 	for (char *name, *rest = line; (name = strtok_r(rest, " \t\r\n", &rest));) {
-		int number = seccomp_syscall_resolve_name(name);
-
-		if (number == __NR_SCMP_ERROR)
-			errx(EXIT_FAILURE, "%s: libseccomp knows no system call '%s'", path, name);
-		/* A negative number stands for a call that this architecture lacks. */
-		if (seccomp_syscall_resolve_name_arch(arch, name) >= 0)
-			check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, number, 0), name);
+		if (strcmp(name, ALLOWLIST_IP_SOCKETS) == 0)
+			allow_ip_sockets(filter);
+		else
+			allow_name(filter, arch, name, path);
 	}
 }
 

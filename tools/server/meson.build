@@ -11,9 +11,11 @@ b4ns_server = executable('b4ns-server',
   install_rpath: helper_rpath,
 )
 
-# In the build tree, it finds this helper beside itself.
-custom_target('dns-link',
-  output: 'b4ns-dns',
-  command: ['ln', '-sf', '../dns/b4ns-dns', '@OUTPUT@'],
-  build_by_default: true,
-)
+# In the build tree, it finds these helpers beside itself.
+foreach name : ['dns', 'relay']
+  custom_target(name + '-link',
+    output: 'b4ns-' + name,
+    command: ['ln', '-sf', '..' / name / 'b4ns-' + name, '@OUTPUT@'],
+    build_by_default: true,
+  )
+endforeach

@@ -172,7 +172,7 @@ static int start_worker(struct serve_args *args, struct inside *inside, struct b
 static int start_dns(struct serve_args *args, struct inside *inside)
 {
 	struct worker *worker = &args->worker;
-	int r = dns_new(&worker->dns, worker->context);
+	int r = dns_new(&worker->dns, worker->context, worker->policy, worker_rules(worker));
 
 	if (r < 0)
 		return r;

@@ -10,8 +10,8 @@
 
 #include "base/routing.h"
 #include "cli/out_of_memory.h"
-#include "dns/resolvers.h"
 #include "policy/policy.h"
+#include "relay/resolvers.h"
 #include "sockopts/option_table.h"
 
 /* ---- Differences ---- */

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "base/address.h"
-#include "resolvers.h"
-#include "tick.h"
+#include "relay/resolvers.h"
+#include "relay/tick.h"
 
 #define QUERIES_MAX 256
 
@@ -25,7 +25,6 @@ struct dns_listen_socket {
 	int sock; /* -1 once it is closed */
 	int type;
 	struct in6_addr ip;
-	uint64_t serial; /* a newer socket has a greater one */
 };
 
 struct queries {
@@ -43,11 +42,14 @@ struct queries {
 	struct query *slots[QUERIES_MAX];
 };
 
-/* `all` is zeroed. Release it after a failure too. */
+/* `all` is zeroed. */
 int queries_init(struct queries *all);
-void queries_release(struct queries *all);
 void queries_dispatch(struct queries *all);
 
-int queries_listen(struct queries *all, struct dns_listen_socket *listener);
+void queries_set_resolvers(struct queries *all, const struct resolvers *host,
+			   const struct resolvers *container);
+
+/* Takes queries on sock (consumed), which is bound inside the container. */
+int queries_listen(struct queries *all, struct dns_listen_socket *listener, int sock);
 /* Closes the socket and ends its queries, so that its port is free at once. */
 void queries_stop_listening(struct queries *all, struct dns_listen_socket *listener);

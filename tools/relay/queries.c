@@ -9,8 +9,9 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/events.h"
+#include "base/sock.h"
 #include "base/tcp.h"
-#include "cli/log.h"
+#include "reports.h"
 
 #define IDLE_SECONDS 10
 #define SLOW_SECONDS 1 /* after which a server counts as silent */
@@ -216,7 +217,7 @@ static void udp_answer(struct queries *all, struct query *query, const void *dat
 /* SERVFAIL sends the client to its next server at once, as the error would on the host. */
 static void udp_answer_servfail(struct queries *all, struct query *query, int error)
 {
-	log_debug("cannot relay a DNS query: %s", strerror(-error));
+	report_log(LOG_DEBUG, "cannot relay a DNS query: %s", strerror(-error));
 	query->request[2] |= DNS_RESPONSE;
 	query->request[3] = DNS_RECURSION_AVAILABLE | SERVFAIL;
 	udp_answer(all, query, query->request, query->request_length);
@@ -468,15 +469,6 @@ int queries_init(struct queries *all)
 	return events_add(all->events, all->tick.fd, EPOLLIN, &all->timer_source);
 }
 
-void queries_release(struct queries *all)
-{
-	for (size_t i = 0; i < QUERIES_MAX; i++)
-		if (all->slots[i])
-			query_end(all, all->slots[i]);
-	close_fd(&all->tick.fd);
-	close_fd(&all->events);
-}
-
 void queries_dispatch(struct queries *all)
 {
 	struct epoll_event event;
@@ -488,8 +480,27 @@ void queries_dispatch(struct queries *all)
 	}
 }
 
-int queries_listen(struct queries *all, struct dns_listen_socket *listener)
+void queries_set_resolvers(struct queries *all, const struct resolvers *host,
+			   const struct resolvers *container)
 {
+	if (!resolvers_equal(&all->upstream, host))
+		all->silent.count = 0;
+	all->upstream = *host;
+	all->clients_have_upstream = resolvers_equal(host, container);
+}
+
+int queries_listen(struct queries *all, struct dns_listen_socket *listener, int sock)
+{
+	struct address local;
+
+	listener->sock = sock;
+	listener->type = sock_get(sock, SOL_SOCKET, SO_TYPE);
+
+	int r = listener->type < 0 ? listener->type : sock_local(sock, &local);
+
+	if (r < 0)
+		return r;
+	listener->ip = local.ip;
 	listener->source.ready = listener->type == SOCK_STREAM ? on_tcp_connection : on_udp_request;
 	return events_add(all->events, listener->sock, EPOLLIN, &listener->source);
 }

@@ -1,0 +1,10 @@
+# A worker's end of b4ns-relay.
+librelay = static_library('relay',
+  'dns_sockets.c',
+  'process.c',
+  'relay.c',
+  'resolvers.c',
+  dependencies: [cli_dep],
+)
+
+relay_dep = declare_dependency(link_with: librelay, dependencies: [cli_dep])

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The protocol between a worker and b4ns-relay, on a SOCK_SEQPACKET pair that is the relay's
+ * standard input. The relay exits when that is closed. It reads what the container and the network
+ * send, so the worker does not trust its reports.
+ */
+#pragma once
+
+#include "addresses.h"
+#include "resolvers.h"
+
+#define RELAY_PROGRAM "b4ns-relay"
+#define RELAY_DNS_SOCKETS_MAX 24
+
+enum relay_request_kind {
+	/* A part of a policy: for each flag its name and value, each with a NUL. */
+	RELAY_FLAGS,
+	/* The parts so far are the rules from now on. The first policy also gives the ports. */
+	RELAY_RULES,
+	RELAY_LOCK,	  /* with a descriptor, only to be held */
+	RELAY_RESOLVERS,  /* resolvers */
+	RELAY_DNS_LISTEN, /* slot, with a socket */
+	RELAY_DNS_CLOSE,  /* slot */
+	RELAY_ADDRESSES,  /* addresses */
+	RELAY_DEVICE,	  /* closed, with the tun device and a sock_diag socket */
+	RELAY_CONFIRM,	  /* asks for RELAY_CONFIRMED */
+	RELAY_RESUME,	  /* the answer to RELAY_PAUSED */
+};
+
+/* In place of a flag's name. */
+#define RELAY_END_DEFAULTS ""
+
+struct relay_request {
+	enum relay_request_kind kind;
+	union {
+		struct {
+			size_t length;
+			char bytes[2048];
+		} flags;
+		struct {
+			struct resolvers host, container;
+		} resolvers;
+		unsigned slot;
+		bool closed;
+		struct interface_addresses addresses;
+	};
+};
+
+enum relay_report_kind {
+	RELAY_LOG,	 /* text, with its priority as the code */
+	RELAY_CONFIRMED, /* all earlier requests are carried out */
+	RELAY_FAILED,	 /* a request has failed with this code and text, and the relay exits */
+	RELAY_PAUSED,	 /* the host's resolv.conf has changed, and a query waits */
+};
+
+struct relay_report {
+	enum relay_report_kind kind;
+	int code;
+	struct b4ns_error text;
+};

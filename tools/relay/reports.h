@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: MIT */
+/* What the relay tells its worker. See relay/relay_protocol.h. */
+#pragma once
+
+#include <syslog.h>
+
+#include "relay/relay_protocol.h"
+
+#define WORKER_LINK 0 /* standard input */
+
+/* Waits until the worker has room for it. */
+void report_send(const struct relay_report *report);
+
+/* A line for the worker's log. The rate is bounded, so that a flood costs the worker nothing. */
+void report_log(int priority, const char *format, ...) __attribute__((format(printf, 2, 3)));
