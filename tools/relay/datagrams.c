@@ -476,24 +476,35 @@ static const char *advice_for(int code)
 			       : "";
 }
 
+static int publish_range(struct datagrams *relay, const struct publish *range,
+			 struct b4ns_error *error)
+{
+	for (unsigned i = 0; i <= range->more_ports; i++) {
+		const struct publish rule = publish_in_range(range, range->port + i);
+		struct address shown = rule.host;
+		int r = publish(relay, &rule);
+
+		if (rule.both_families)
+			shown.ip = ip_any(true);
+		if (r < 0)
+			return error_set(error, r, "cannot publish %s/udp: %m%s",
+					 address_format(&shown).text, advice_for(r));
+	}
+	return 0;
+}
+
 int datagrams_publish(struct datagrams *relay, const struct b4ns_policy *policy,
 		      struct b4ns_error *error)
 {
 	/* Defaults never open a closed network. */
 	const size_t start = relay->closed ? policy->defaults.publishes : 0;
 
-	if (policy->settings.udp)
-		return 0;
 	for (size_t i = start; i < policy_publish_count(policy); i++) {
 		const struct publish *rule = &policy->publishes[i];
-		struct address shown = rule->host;
-		int r = rule->udp ? publish(relay, rule) : 0;
+		int r = publish_is_relayed(policy, rule) ? publish_range(relay, rule, error) : 0;
 
-		if (rule->both_families)
-			shown.ip = ip_any(true);
 		if (r < 0)
-			return error_set(error, r, "cannot publish %s/udp: %m%s",
-					 address_format(&shown).text, advice_for(r));
+			return r;
 	}
 	return 0;
 }

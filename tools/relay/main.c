@@ -72,7 +72,7 @@ static int set_device(struct service *service, const int fds[2], bool closed,
 		      struct b4ns_error *error)
 {
 	struct datagrams *datagrams = &service->datagrams;
-	const rlim_t taken = policy_publish_count(service->first) + OTHER_DESCRIPTORS;
+	const rlim_t taken = policy_port_count(service->first) + OTHER_DESCRIPTORS;
 	const rlim_t spare = service->descriptor_limit - MIN(taken, service->descriptor_limit);
 
 	datagrams->tun = fds[0];

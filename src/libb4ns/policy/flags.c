@@ -114,11 +114,7 @@ static const char *add_publish(struct b4ns_policy *policy, struct publish *rule)
 	}
 	if (policy->publish_count == POLICY_PUBLISH_MAX)
 		return "more than 4096 published ports";
-	if (policy->publish_count > 0) {
-		const struct publish *previous = &policy->publishes[policy->publish_count - 1];
-
-		rule->ports_before = previous->ports_before + 1 + previous->more_ports;
-	}
+	rule->ports_before = policy_port_count(policy);
 	note_need_of_accept(policy, rule);
 	problem = append(policy->publishes, policy->publish_count, *rule);
 	if (!problem)
@@ -575,13 +571,9 @@ static void undo(struct b4ns_policy *policy, const struct b4ns_policy *before)
  */
 static int split_ranges(struct b4ns_policy *policy, struct b4ns_error *error)
 {
-	if (!policy->settings.udp || policy->publish_count == 0)
-		return 0;
+	size_t count = policy_port_count(policy);
 
-	const struct publish *last = &policy->publishes[policy->publish_count - 1];
-	size_t count = last->ports_before + 1 + last->more_ports;
-
-	if (count == policy->publish_count)
+	if (!policy->settings.udp || count == policy->publish_count)
 		return 0;
 	if (count > POLICY_PUBLISH_MAX)
 		return error_set(
@@ -593,7 +585,9 @@ static int split_ranges(struct b4ns_policy *policy, struct b4ns_error *error)
 
 	if (!split)
 		return error_set(error, -ENOMEM, "%s", value_no_memory);
-	for (const struct publish *rule = policy->publishes; rule <= last; rule++) {
+	for (size_t index = 0; index < policy->publish_count; index++) {
+		const struct publish *rule = &policy->publishes[index];
+
 		for (unsigned i = 0; i <= rule->more_ports; i++) {
 			split[rule->ports_before + i] = publish_in_range(rule, rule->port + i);
 			split[rule->ports_before + i].ports_before += i;

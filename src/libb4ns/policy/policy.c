@@ -100,6 +100,16 @@ int policy_check_links(const struct b4ns_policy *policy, const struct b4ns_polic
 	return 0;
 }
 
+size_t policy_port_count(const struct b4ns_policy *policy)
+{
+	if (policy->publish_count == 0)
+		return 0;
+
+	const struct publish *last = &policy->publishes[policy->publish_count - 1];
+
+	return last->ports_before + 1 + last->more_ports;
+}
+
 size_t policy_publish_count(const struct b4ns_policy *policy)
 {
 	return policy->settings.ignore_bind ? 0 : policy->publish_count;

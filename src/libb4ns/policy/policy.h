@@ -134,7 +134,9 @@ int policy_check_links(const struct b4ns_policy *policy, const struct b4ns_polic
 bool policy_path_has_untrusted_link(const struct b4ns_policy *policy,
 				    const struct b4ns_policy *trusted, const char *path);
 
-/* How many published ports are in force: none with --ignore-bind. */
+/* How many ports the flags have published. A relayed range is one rule, but many ports. */
+size_t policy_port_count(const struct b4ns_policy *policy);
+/* How many rules for them are in force: none with --ignore-bind. */
 size_t policy_publish_count(const struct b4ns_policy *policy);
 /* Whether the rule is for this port of the container. */
 bool publish_has_port(const struct publish *rule, uint16_t port, bool udp);
