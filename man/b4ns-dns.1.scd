@@ -14,8 +14,8 @@ b4ns-dns - set up the DNS relay of a container that has no network
 
 A container that has only loopback cannot send UDP to a name server, so its b4ns
 worker relays DNS to the host's resolvers. The relay is on by default under
-*b4ns-run*(1), and for any other container in which loopback is the only link
-that is up; under an engine, only if the container's own flags have an *--allow*.
+*b4ns-run*(1), and for any other container in which no link is up but
+loopback and b4ns's interface; under an engine, only if the container's own flags have an *--allow*.
 To turn it off, give *--dns=false* beside the policy flags.
 
 The worker starts this helper, with a socket as standard input, to open the
@@ -57,14 +57,14 @@ Egress rules do not apply to the relay.
 
 # WHAT THE CONTAINER SEES
 
-- Loopback also has the address 192.0.0.8 if the host has an IPv4 address, and
-  100::8 if it has an IPv6 one. Without them, *getaddrinfo*(3) with
-  AI_ADDRCONFIG would find nothing.
 - For a name server outside loopback, a routing rule sends its port 53
   through table 53, which delivers it to the relay.
-- Under *b4ns-run*(1), and where *b4ns-server*(1) has set up the namespace, an
-  IPv4 default route makes *getaddrinfo*(3) list IPv4 first. Other containers get
-  no such route, and may list IPv6 first.
+- Without the interface of *b4ns*(7), loopback also has the address 192.0.0.8 if
+  the host has an IPv4 address, and 100::8 if it has an IPv6 one. Otherwise
+  *getaddrinfo*(3) with AI_ADDRCONFIG would find nothing.
+- Where *b4ns-server*(1) has set up such a namespace, an IPv4 default route makes
+  *getaddrinfo*(3) list IPv4 first, though nothing can be sent on it. Other
+  containers get no such route, and may list IPv6 first.
 
 A program may bind port 53 itself. The relay then closes the sockets that are in
 the way, and queries to those addresses reach the program. A published

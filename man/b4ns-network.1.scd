@@ -24,7 +24,11 @@ need to run it by hand. _CONTAINER_ is a name for the log.
 
 A container is _under an engine_ if *b4ns-oci*(1) runs it, or if its bundle has
 a path that Podman, Buildah or containerd makes. Any other that has no network
-gets the host's, as under *b4ns-run*(1).
+gets the host's, as under *b4ns-run*(1), but an interface only with *--interface*.
+
+The interface of *b4ns*(7) does not count as a network for a container that has it
+to itself, since its relay enforces the rules. Once the namespace is shared it
+does, for THE FIREWALL and REFUSALS.
 
 # WHAT IS SWITCHED
 

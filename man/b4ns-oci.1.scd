@@ -85,11 +85,17 @@ fails to start instead of running without its rules.
 A Podman pod's flags come before those of each of its containers. The infra
 container takes the pod's *-p* as *--forward*.
 
+With *--interface*, a container that has no network gets the interface of
+*b4ns*(7). Under Podman that is there before the container's first instruction,
+unless it has no-new-privileges. Otherwise it is there by the first IP socket.
+
 # REFUSALS
 
 In these cases *create* fails, and the container does not run without b4ns:
 
 - A flag is bad, or a published port is in use.
+- A UDP port is published without *--udp*, and the container gets no interface of
+  its own. If that shows only later, it is killed, and its log says why.
 - There are flags for a container that is left untouched.
 - A pod has flags, and a member has another network, or a container outside the
   pod joins its infra container's.

@@ -10,10 +10,10 @@ b4ns-run - run a command in its own network namespace, at the host's speed
 
 # DESCRIPTION
 
-*b4ns-run* runs _COMMAND_ in new user and network namespaces that have no link
-to the outside. Its TCP connections to the outside, and its published ports, use
-sockets of the host. No root, daemon, container runtime or subordinate ids are
-needed.
+*b4ns-run* runs _COMMAND_ in new user and network namespaces. Its TCP connections
+to the outside, and its published TCP ports, use sockets of the host. UDP and ping
+are relayed through an interface that has the host's addresses: see THE INTERFACE
+in *b4ns*(7). No root, daemon, container runtime or subordinate ids are needed.
 
 *b4ns-run* becomes _COMMAND_. Its process id, uid, gid, terminal, environment,
 descriptors, signal settings, limits and exit status are those that it would
@@ -29,8 +29,9 @@ Inside the namespace, any user may bind ports below 1024.
 *b4ns-policy*(5) has the policy flags and the ways to spell a flag. Flags end at _COMMAND_.
 
 *--dns*=false
-	Relay no DNS, and deny the host's resolver daemons. A query then fails at
-	once. See WITHOUT DNS.
+	Relay no DNS, and deny the host's resolver daemons. A query is then like any
+	other datagram: it meets the egress rules, and cannot reach the host's
+	loopback. See WITHOUT DNS.
 
 *-v*, *--verbose*
 	Log where each connection goes and which rule decided that, with no limit on
@@ -112,7 +113,8 @@ That of _COMMAND_, or:
 - Only the network is confined. _COMMAND_ has the caller's access to files, Unix
   sockets among them, except as WITHOUT DNS says. So it can ask a service, such
   as the user's service manager, to use the network for it.
-- Only TCP and DNS leave the namespace, unless the policy asks for UDP.
+- Only TCP, UDP and ping leave the namespace. Without access to _/dev/net/tun_,
+  only TCP and DNS do, unless *--udp* is given.
 - Only the caller's uid and gid are mapped. Other owners show as _nobody_, root
   has no special access to their files, and set-user-ID programs such as
   *sudo*(8) gain nothing.

@@ -24,14 +24,17 @@ shows.
 
 If the container's network namespace has no link but loopback when the first
 process enters, and *--engine* is not given, the server brings loopback up, lets
-any user inside bind ports below 1024, and starts the relay of *b4ns-dns*(1). It
-does not look for links again, so add none later: egress rules would not hold on
-them.
+any user inside bind ports below 1024, adds the interface of *b4ns*(7), and starts
+the relay of *b4ns-dns*(1). It does not look for links again, so add none later:
+egress rules would not hold on them. It adds no interface to a namespace in which
+it finds another container.
 
 ## Where the container has another
 
 Otherwise the server leaves the namespace as it is, and follows that network as
-*b4ns-network*(1) describes.
+*b4ns-network*(1) describes. So it does if the only link is another container's
+interface. With *--engine*, it adds an interface to a namespace that has no link
+if the container's own flags give *--interface*.
 
 # FLAGS
 
@@ -100,6 +103,7 @@ label, that shows the command line of the process that entered.
 - It is an exec, and is dumpable, or has CAP_SYS_PTRACE as above, or has
   CAP_NET_ADMIN on a link where the first process did not and there are rules or
   a configuration file.
+- It publishes a UDP port without *--udp*, and gets no interface of its own.
 - A resource limit leaves the worker no room, as *b4ns-run*(1) lists.
 
 # FILES

@@ -47,6 +47,37 @@ otherwise the container's defaults.
 
 *--early-sockets=false* turns this off.
 
+# THE INTERFACE
+
+Where b4ns is the only network, the namespace gets a tun device, so that programs
+see an ordinary machine. *b4ns-relay*(1) carries its UDP and ping, and
+*b4ns-policy*(5) says what may pass. TCP never enters it: a connect that is not
+switched fails with ENETUNREACH, unless it is for a local address or for a link
+that the container has made itself.
+
+- The device has the name of the host's interface with the default route. It is
+  _eth0_ if there is none, or if that name starts with _tun_, which Chromium takes
+  for being offline. The name does not change later.
+- It has the addresses of all the host's interfaces that are up, other than
+  loopback, and one IPv6 link-local address. It has no hardware address.
+- A family has a default route if the host can reach a distant address in it.
+  Otherwise it has copies of the host's other routes.
+- Addresses and routes follow the host's after a fifth of a second. Any other
+  address on the device is removed at such a change.
+- Routing rules 53 to 57, tables 53 and 54, and link group 180 are b4ns's.
+- The namespace's groups may open ping sockets.
+
+The worker needs to open _/dev/net/tun_; the container does not. If it cannot, or
+with *--interface=false*, there is only loopback, as *b4ns-dns*(1) describes. TCP and
+DNS work, and other UDP fails with ENETUNREACH. Without *--udp*, a container that
+publishes a UDP port is then refused. *b4nsctl status* says why there is no interface.
+
+Of the containers that share a network namespace, one has the interface, and its
+rules apply to all that passes there. The others' rules are enforced too, as on
+any shared network: see *b4ns-network*(1). They cannot publish a UDP port without
+*--udp*. When the one ends, another that would have had an interface takes it
+over within about a second.
+
 # PROGRAMS
 
 *b4ns-run*(1)

@@ -140,6 +140,7 @@ container web
   process   4711
   worker    4709
   outside   switched
+  interface none, as its own flags do not give --interface
   publishes 80/tcp on [::]:8080
   forwarder 53/udp: UDP is not taken
   calls     2 switched, 1 kept, 3 denied, 0 failed
@@ -152,6 +153,9 @@ The line *outside* says whether the container's connections to the outside are
 switched, as far as its rules allow them, or why not: its network is closed, or is left alone, as
 *b4ns-network*(1) describes. It reflects the container's latest call on an IP
 socket, and may say "no connection yet" before the first.
+
+The line *interface* says whether the container has the interface of *b4ns*(7),
+shares another container's, or why it has none. It is absent until that is known.
 
 Each port in a line *publishes* is switched, unless the line says why not. The
 line *forwarder* says which of the engine's ports stay with its forwarder, and why.
@@ -195,6 +199,9 @@ apply is absent. Text is never cut short.
 
 *outside*, *left_alone*
 	"switched", "not switched" or "unknown"; and the reason in the line *outside*.
+
+*interface*, *no_interface*
+	"own", "shared", "none" or "unknown"; and why it has none.
 
 *forwarder_note*
 	The line *forwarder*.

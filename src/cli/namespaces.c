@@ -77,9 +77,12 @@ int namespaces_create(struct b4ns_error *error)
 	return 0;
 }
 
-int namespaces_allow_low_ports(void)
+int namespaces_set_sysctl(const char *name, const char *value)
 {
-	return write_file("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+	char path[128];
+
+	snprintf(path, sizeof(path), "/proc/sys/net/%s", name);
+	return write_file(path, value);
 }
 
 /* Each network namespace has its own net/dev, and an open one keeps its inode number. */

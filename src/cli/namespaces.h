@@ -7,8 +7,8 @@
 /* Enters new user and network namespaces, with the same uid and gid. */
 int namespaces_create(struct b4ns_error *error);
 
-/* Lets any process in the caller's network namespace bind a port below 1024. */
-int namespaces_allow_low_ports(void);
+/* Writes a file under /proc/sys/net, which is that of the caller's network namespace. */
+int namespaces_set_sysctl(const char *name, const char *value);
 
 /*
  * Joins the network namespace of `process`, a /proc/PID, and the user namespace

@@ -29,7 +29,8 @@ struct pod_request {
 };
 
 struct dns {
-	const struct b4ns_policy *policy, *rules; /* as for relay_new */
+	relay_getter *get_relay;
+	void *data;
 	int events;
 	struct tick tick;
 	bool polls_host; /* the container may be reading the host's own resolv.conf */
@@ -75,14 +76,14 @@ static void warn_of_failure(int code)
 
 static int start_relay(struct dns *dns)
 {
-	int r = relay_new(&dns->relay, dns->policy, dns->rules);
+	int r = dns->get_relay(dns->data, &dns->relay);
 
 	if (r < 0)
 		return r;
 	relay_share_lock(dns->relay, dns->pod);
 	resolvers_changed(&dns->host_resolv_conf);
 	resolvers_read(&dns->host);
-	return watch(dns, relay_fd(dns->relay));
+	return 0;
 }
 
 static void update_relay(struct dns *dns)
@@ -197,6 +198,14 @@ static void follow_host(struct dns *dns)
 	dns->helper_starts = 0;
 }
 
+void dns_follow_host(struct dns *dns)
+{
+	if (!dns)
+		return;
+	follow_host(dns);
+	update_tick(dns);
+}
+
 /* root is consumed. */
 static void keep_handles(struct dns *dns, int netns_fd, int root)
 {
@@ -231,12 +240,12 @@ static bool has_ipv4_route(pid_t pid)
 	       ROUTE_HEADING;
 }
 
-void dns_enter(struct dns *dns, int netns_fd, pid_t caller)
+void dns_enter(struct dns *dns, int netns_fd, pid_t caller, bool has_interface)
 {
 	/*
 	 * The helper would find that it has a network. This saves starting one in most such cases.
 	 */
-	if (has_ipv4_route(caller))
+	if (!has_interface && has_ipv4_route(caller))
 		return;
 	keep_handles(dns, netns_fd, proc_open(caller, O_PATH, "root"));
 	dns->helper_due = true;
@@ -380,9 +389,6 @@ bool dns_dispatch(void *data)
 		finish_helper(dns);
 	} else if (!dns->relay) {
 		on_pod_connection(dns);
-	} else if (event.data.fd == relay_fd(dns->relay)) {
-		follow_host(dns);
-		relay_dispatch(dns->relay);
 	} else if (event.data.fd == dns->pod) {
 		accept_member(dns);
 	} else {
@@ -392,8 +398,7 @@ bool dns_dispatch(void *data)
 	return true;
 }
 
-int dns_new(struct dns **result, struct b4ns_context *context, const struct b4ns_policy *policy,
-	    const struct b4ns_policy *rules)
+int dns_new(struct dns **result, struct b4ns_context *context, relay_getter *get_relay, void *data)
 {
 	struct dns *dns = malloc(sizeof(*dns));
 
@@ -401,8 +406,8 @@ int dns_new(struct dns **result, struct b4ns_context *context, const struct b4ns
 	if (!dns)
 		return -ENOMEM;
 	*dns = (struct dns){
-		.policy = policy,
-		.rules = rules,
+		.get_relay = get_relay,
+		.data = data,
 		.events = events_open(),
 		.tick.fd = -1,
 		.helper.link = -1,
@@ -421,13 +426,6 @@ int dns_new(struct dns **result, struct b4ns_context *context, const struct b4ns
 	return watch(dns, dns->tick.fd);
 }
 
-void dns_reload(struct dns *dns, const struct b4ns_policy *rules)
-{
-	dns->rules = rules;
-	if (dns->relay)
-		relay_reload(dns->relay, rules);
-}
-
 int dns_fd(const struct dns *dns)
 {
 	return dns->events;
@@ -442,7 +440,6 @@ void dns_free(struct dns *dns)
 	if (!dns)
 		return;
 	dns_helper_abandon(&dns->helper);
-	relay_free(dns->relay);
 	close_fd(&dns->pod);
 	close_fd(&dns->events);
 	close_fd(&dns->tick.fd);

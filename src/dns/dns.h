@@ -8,17 +8,17 @@
 #include <stdbool.h>
 
 #include "b4ns.h"
-#include "relay/relay.h"
+#include "interface/interface.h"
 
 struct dns;
 
 /* Nothing is relayed until dns_enter or dns_open, one of which may be called once. */
-int dns_new(struct dns **result, struct b4ns_context *context, const struct b4ns_policy *policy,
-	    const struct b4ns_policy *rules);
-/* After a reload, before the old rules are freed. */
-void dns_reload(struct dns *dns, const struct b4ns_policy *rules);
-/* If the container has no network, b4ns-dns opens sockets in its namespace. */
-void dns_enter(struct dns *dns, int netns_fd, pid_t caller);
+int dns_new(struct dns **result, struct b4ns_context *context, relay_getter *get_relay, void *data);
+/*
+ * If the container has no network but b4ns's interface, b4ns-dns opens sockets in its namespace.
+ * caller is a process there.
+ */
+void dns_enter(struct dns *dns, int netns_fd, pid_t caller, bool has_interface);
 /*
  * The same, for a namespace that network_configure has set up. root (consumed) is the container's.
  * If dns_answer_inside has left an answer to DNS_JOIN on link, that saves starting b4ns-dns.
@@ -29,9 +29,13 @@ b4ns_clash_fn dns_clash;
 /* What dns_new gives to b4ns_context_set_service: whether the relay takes this address. */
 b4ns_service_fn dns_takes;
 
+/* Call it before relay_dispatch. dns may be NULL. */
+void dns_follow_host(struct dns *dns);
+
 /* These two make a struct watch, with the struct dns as its data. */
 int dns_fd(const struct dns *dns);
 bool dns_dispatch(void *data);
 
-/* Call it once the context is out of use, even if dns_new failed. dns may be NULL. */
+/* Call it once the context is out of use and the relay is freed, even if dns_new failed. dns may be
+ * NULL. */
 void dns_free(struct dns *dns);

@@ -8,7 +8,6 @@
 
 #include "base/cleanup.h"
 #include "base/fdpass.h"
-#include "cli/log.h"
 #include "dns_protocol.h"
 #include "relay/relay.h"
 
@@ -37,26 +36,15 @@ static int join_pod(bool *first)
 	return -errno;
 }
 
-static size_t open_relay_sockets(const struct resolvers *resolvers, struct families families,
-				 int *sockets)
-{
-	size_t count = network_listen(resolvers, sockets);
-	int r = network_add_placeholders(families);
-
-	if (r < 0)
-		log_failure(r, "lookups with AI_ADDRCONFIG may fail: cannot add an address: %m");
-	return count;
-}
-
-static int answer_follow(int link, const struct dns_answer *answer, struct families families)
+static int answer_follow(int link, const struct dns_answer *answer, int netlink)
 {
 	int fds[RELAY_SOCKETS_MAX];
-	size_t count = open_relay_sockets(&answer->container, families, fds);
+	size_t count = network_listen(netlink, &answer->container, fds);
 
 	return fdpass_send(link, answer, sizeof(*answer), fds, count);
 }
 
-static int answer_join(int link, struct dns_answer *answer, struct families families)
+static int answer_join(int link, struct dns_answer *answer, int netlink)
 {
 	int pod = join_pod(&answer->first);
 	int fds[1 + RELAY_SOCKETS_MAX] = { pod };
@@ -65,19 +53,19 @@ static int answer_join(int link, struct dns_answer *answer, struct families fami
 	if (pod < 0)
 		return pod;
 	if (answer->first) {
-		count += open_relay_sockets(&answer->container, families, fds + 1);
+		count += network_listen(netlink, &answer->container, fds + 1);
 		if (listen(pod, SOMAXCONN) < 0)
 			return -errno;
 	}
 	return fdpass_send(link, answer, sizeof(*answer), fds, count);
 }
 
-int dns_answer_inside(int link, char request, int root, struct families families)
+int dns_answer_inside(int link, char request, int root, int netlink)
 {
 	struct dns_answer answer = { .first = true };
 
 	resolvers_read_under(&answer.container, root);
 	if (request == DNS_FOLLOW)
-		return answer_follow(link, &answer, families);
-	return answer_join(link, &answer, families);
+		return answer_follow(link, &answer, netlink);
+	return answer_join(link, &answer, netlink);
 }

@@ -10,7 +10,7 @@
 	(CAPABILITY(NET_ADMIN) | CAPABILITY(NET_BIND_SERVICE) | CAPABILITY(DAC_OVERRIDE))
 
 /*
- * Sends the answer to a request of dns_protocol.h on link. families are the host's. The caller must
- * then exit, as it keeps copies of the sockets.
+ * Sends the answer to a request of dns_protocol.h on link. netlink is an rtnetlink socket. The
+ * caller must then exit, as it keeps copies of the sockets.
  */
-int dns_answer_inside(int link, char request, int root, struct families families);
+int dns_answer_inside(int link, char request, int root, int netlink);

@@ -4,7 +4,7 @@ libdns = static_library('dns',
   'dns_helper.c',
   'inside.c',
   'network.c',
-  dependencies: [relay_dep],
+  dependencies: [interface_dep],
 )
 
-dns_dep = declare_dependency(link_with: libdns, dependencies: [relay_dep])
+dns_dep = declare_dependency(link_with: libdns, dependencies: [interface_dep])

@@ -3,27 +3,15 @@
 #include "network.h"
 
 #include <ifaddrs.h>
-#include <linux/fib_rules.h>
-#include <linux/rtnetlink.h>
-#include <net/if.h>
 #include <string.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
-#include "base/netlink.h"
 #include "base/sock.h"
 #include "cli/log.h"
+#include "interface/changes.h"
 
-#define LOOPBACK_INDEX 1 /* in every network namespace */
-#define DNS_TABLE 53	 /* a routing table in which every address is local */
-
-/* Of our rules. Those that redirect come first, even if they are added later. */
-#define PRIORITY_REDIRECT 53
-#define PRIORITY_UNREACHABLE 54
-
-/* No real destination has these: RFC 7600's dummy, and one from RFC 6666's discard block. */
-#define PLACEHOLDER_IPV4 "192.0.0.8"
-#define PLACEHOLDER_IPV6 "100::8"
+#define DNS_TABLE 53 /* a routing table in which every address is local */
 
 int network_families(struct families *families, struct b4ns_error *error)
 {
@@ -47,175 +35,85 @@ int network_families(struct families *families, struct b4ns_error *error)
 	return 0;
 }
 
-/* Links that are down do not count: a tunnel module puts one in every namespace. */
-int network_is_loopback_alone(void)
-{
-	struct ifaddrs *list;
-	bool loopback = false, other = false;
-
-	if (getifaddrs(&list) < 0)
-		return -errno;
-	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
-		if (!(entry->ifa_flags & IFF_UP))
-			continue;
-		if (entry->ifa_flags & IFF_LOOPBACK)
-			loopback = true;
-		else
-			other = true;
-	}
-	freeifaddrs(list);
-	return loopback && !other;
-}
-
-static int apply(union netlink_request *request)
-{
-	cleanup_close int netlink = netlink_open(NETLINK_ROUTE, 0);
-
-	if (netlink < 0)
-		return netlink;
-
-	int r = netlink_ask(netlink, request, NULL, NULL);
-
-	/* Another container of the pod may have made the same change. */
-	return r == -EEXIST ? 0 : r;
-}
-
-static int bring_up_loopback(void)
-{
-	union netlink_request request;
-	struct ifinfomsg *link = netlink_begin(&request, RTM_NEWLINK, 0, sizeof(*link));
-
-	link->ifi_index = LOOPBACK_INDEX;
-	link->ifi_flags = IFF_UP;
-	link->ifi_change = IFF_UP;
-	return apply(&request);
-}
-
-static int add_address(const char *text)
-{
-	union netlink_request request;
-	struct ifaddrmsg *address =
-		netlink_begin(&request, RTM_NEWADDR, NLM_F_CREATE, sizeof(*address));
-	struct in6_addr ip;
-
-	ip_parse(&ip, text);
-	address->ifa_family = ip_family(&ip);
-	address->ifa_prefixlen = 8 * ip_size(&ip);
-	address->ifa_flags = IFA_F_NODAD;
-	address->ifa_index = LOOPBACK_INDEX;
-	netlink_put_ip(&request.header, IFA_LOCAL, &ip);
-	return apply(&request);
-}
-
-/* A table's default route, through loopback. */
-static struct rtmsg *begin_route(union netlink_request *request, int family, uint8_t table)
-{
-	struct rtmsg *route = netlink_begin(request, RTM_NEWROUTE, NLM_F_CREATE, sizeof(*route));
-
-	route->rtm_family = family;
-	route->rtm_protocol = RTPROT_STATIC;
-	route->rtm_table = table;
-	mnl_attr_put_u32(&request->header, RTA_OIF, LOOPBACK_INDEX);
-	return route;
-}
-
-static struct fib_rule_hdr *begin_rule(union netlink_request *request, int family, uint8_t protocol,
-				       uint32_t priority)
-{
-	struct fib_rule_hdr *rule =
-		netlink_begin(request, RTM_NEWRULE, NLM_F_CREATE | NLM_F_EXCL, sizeof(*rule));
-
-	rule->family = family;
-	mnl_attr_put_u32(&request->header, FRA_PRIORITY, priority);
-	mnl_attr_put_u8(&request->header, FRA_IP_PROTO, protocol);
-	return rule;
-}
-
 /*
  * getaddrinfo sorts its results by which have a route. With one for IPv4 alone that family comes
  * first, which suits the many hosts that have an IPv6 address and no way out for it.
  */
-static int add_default_route(void)
+static int add_default_route(int netlink)
 {
+	const struct subnet everything = subnet_everything(true);
 	union netlink_request request;
-	struct rtmsg *route = begin_route(&request, AF_INET, RT_TABLE_MAIN);
 
-	route->rtm_type = RTN_UNICAST;
-	route->rtm_scope = RT_SCOPE_LINK;
+	change_begin_route(&request, RTM_NEWROUTE, RT_TABLE_MAIN, LOOPBACK_INDEX, &everything);
 
-	int r = apply(&request);
+	/* The route leads nowhere. With an MTU this small, a send fails with ENETUNREACH. */
+	struct nlattr *metrics = mnl_attr_nest_start(&request.header, RTA_METRICS);
 
-	if (r < 0)
-		return r;
+	mnl_attr_put_u32(&request.header, RTAX_MTU, 1);
+	mnl_attr_nest_end(&request.header, metrics);
 
-	/* The route leads nowhere: a SYN that took it would never be answered. */
-	struct fib_rule_hdr *rule =
-		begin_rule(&request, AF_INET, IPPROTO_TCP, PRIORITY_UNREACHABLE);
-
-	rule->action = FR_ACT_UNREACHABLE;
-	return apply(&request);
-}
-
-int network_add_placeholders(struct families families)
-{
-	int r = families.ipv4 ? add_address(PLACEHOLDER_IPV4) : 0;
+	int r = change_apply(netlink, &request);
 
 	if (r < 0)
 		return r;
-	return families.ipv6 ? add_address(PLACEHOLDER_IPV6) : 0;
+	/* A SYN that took it would never be answered. */
+	change_begin_rule(&request, AF_INET, IPPROTO_TCP, PRIORITY_NO_TCP, RT_TABLE_UNSPEC);
+	return change_apply(netlink, &request);
 }
 
-static int configure(struct families families)
+int network_add_placeholders(int netlink, struct families families)
 {
-	int r = bring_up_loopback();
+	int r = families.ipv4 ? change_add_placeholder(netlink, true) : 0;
 
 	if (r < 0)
 		return r;
-	r = network_add_placeholders(families);
+	return families.ipv6 ? change_add_placeholder(netlink, false) : 0;
+}
+
+int network_configure(int netlink, struct families families)
+{
+	int r = change_link_up(netlink, LOOPBACK_INDEX);
+
 	if (r < 0)
 		return r;
-	return families.ipv4 ? add_default_route() : 0;
+	r = network_add_placeholders(netlink, families);
+	if (r < 0)
+		return r;
+	return families.ipv4 ? add_default_route(netlink) : 0;
 }
 
-int network_configure(struct families families, struct b4ns_error *error)
+static int fill_dns_table(int netlink, bool v4)
 {
-	int r = configure(families);
-
-	return r < 0 ? error_set(error, r, "cannot set up the network namespace: %m") : 0;
-}
-
-static int fill_dns_table(int family)
-{
-	const struct in6_addr loopback = ip_loopback(family == AF_INET);
+	const struct subnet everything = subnet_everything(v4);
+	const struct in6_addr loopback = ip_loopback(v4);
 	union netlink_request request;
-	struct rtmsg *route = begin_route(&request, family, DNS_TABLE);
+	struct rtmsg *route =
+		change_begin_route(&request, RTM_NEWROUTE, DNS_TABLE, LOOPBACK_INDEX, &everything);
 
 	route->rtm_type = RTN_LOCAL;
 	route->rtm_scope = RT_SCOPE_HOST;
 	/* Clients get a source address to which the answer can be routed. */
 	netlink_put_ip(&request.header, RTA_PREFSRC, &loopback);
-	return apply(&request);
+	return change_apply(netlink, &request);
 }
 
 /* Delivers locally what one protocol sends to port 53 of this address, and no other traffic. */
-static int redirect(const struct in6_addr *ip, uint8_t protocol)
+static int redirect(int netlink, const struct in6_addr *ip, uint8_t protocol)
 {
 	const struct fib_rule_port_range ports = { .start = DNS_PORT, .end = DNS_PORT };
-	int r = fill_dns_table(ip_family(ip));
+	int r = fill_dns_table(netlink, ip_is_v4(ip));
 
 	if (r < 0)
 		return r;
 
 	union netlink_request request;
 	struct fib_rule_hdr *rule =
-		begin_rule(&request, ip_family(ip), protocol, PRIORITY_REDIRECT);
+		change_begin_rule(&request, ip_family(ip), protocol, PRIORITY_DNS, DNS_TABLE);
 
-	rule->action = FR_ACT_TO_TBL;
-	rule->table = DNS_TABLE;
 	rule->dst_len = 8 * ip_size(ip);
 	mnl_attr_put(&request.header, FRA_DPORT_RANGE, sizeof(ports), &ports);
 	netlink_put_ip(&request.header, FRA_DST, ip);
-	return apply(&request);
+	return change_apply(netlink, &request);
 }
 
 static int bind_inside(int sock, const struct resolver *resolver, bool tcp)
@@ -238,7 +136,7 @@ static int bind_inside(int sock, const struct resolver *resolver, bool tcp)
 	return or_errno(bind(sock, &inside.address.any, inside.length));
 }
 
-static int open_socket(const struct resolver *resolver, int type)
+static int open_socket(int netlink, const struct resolver *resolver, int type)
 {
 	const struct in6_addr ip = resolver_ip(resolver);
 	const bool tcp = type == SOCK_STREAM;
@@ -254,17 +152,17 @@ static int open_socket(const struct resolver *resolver, int type)
 	if (tcp && listen(sock, SOMAXCONN) < 0)
 		return -errno;
 	if (!resolver->loopback)
-		r = redirect(&ip, tcp ? IPPROTO_TCP : IPPROTO_UDP);
+		r = redirect(netlink, &ip, tcp ? IPPROTO_TCP : IPPROTO_UDP);
 	return r < 0 ? r : take_fd(&sock);
 }
 
 /* Appends a UDP and a TCP socket. The first is kept if the second fails. */
-static int open_sockets(const struct resolver *resolver, int *sockets, size_t *count)
+static int open_sockets(int netlink, const struct resolver *resolver, int *sockets, size_t *count)
 {
 	static const int types[] = { SOCK_DGRAM, SOCK_STREAM };
 
 	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
-		int sock = open_socket(resolver, types[i]);
+		int sock = open_socket(netlink, resolver, types[i]);
 
 		if (sock < 0)
 			return sock;
@@ -273,13 +171,13 @@ static int open_sockets(const struct resolver *resolver, int *sockets, size_t *c
 	return 0;
 }
 
-size_t network_listen(const struct resolvers *resolvers, int *sockets)
+size_t network_listen(int netlink, const struct resolvers *resolvers, int *sockets)
 {
 	size_t count = 0;
 
 	for (size_t i = 0; i < resolvers->count; i++) {
 		const struct resolver *resolver = &resolvers->list[i];
-		int r = open_sockets(resolver, sockets, &count);
+		int r = open_sockets(netlink, resolver, sockets, &count);
 
 		if (r == 0)
 			log_debug("relaying DNS at %s", resolver->name);

@@ -13,14 +13,14 @@ struct families {
 /* Call this one in the host's namespace, and all the others in the container's. */
 int network_families(struct families *families, struct b4ns_error *error);
 
-/* 1 if loopback is up and no other link is, or else 0. */
-int network_is_loopback_alone(void);
-
-/* Adds an address in each family. AI_ADDRCONFIG drops a family that has only loopback's. */
-int network_add_placeholders(struct families families);
+/*
+ * For a namespace without an interface. Adds an address in each family, since AI_ADDRCONFIG drops a
+ * family that has only loopback's. netlink is an rtnetlink socket.
+ */
+int network_add_placeholders(int netlink, struct families families);
 
 /* For a namespace of our own making: loopback, the placeholders and a default route. */
-int network_configure(struct families families, struct b4ns_error *error);
+int network_configure(int netlink, struct families families);
 
 /* Opens up to RELAY_SOCKETS_MAX sockets for the relay, and returns how many. Logs what fails. */
-size_t network_listen(const struct resolvers *resolvers, int *sockets);
+size_t network_listen(int netlink, const struct resolvers *resolvers, int *sockets);

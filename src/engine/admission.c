@@ -7,6 +7,7 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "cli/log.h"
+#include "interface/interface.h"
 
 #define WOULD_NOT_HOLD "the egress rules would not hold, as "
 
@@ -31,6 +32,16 @@ bool admission_has_own_allow(const struct b4ns_policy *rules)
 		if (rule.allow && !rule.is_default)
 			return true;
 	return false;
+}
+
+int admission_check_ports(const struct b4ns_policy *policy, bool may_get_interface,
+			  struct b4ns_error *error)
+{
+	if (may_get_interface)
+		return 0;
+	return interface_check_unneeded(
+		policy, "a container gets one if it has no network and its own flags ask for it",
+		error);
 }
 
 int admission_check(const struct admission_request *request, struct b4ns_error *error)

@@ -5,6 +5,8 @@
  *
  * Whatever is not a trapped TCP connect meets the rules in a firewall in that namespace.
  * CAP_NET_ADMIN could remove the firewall, and it cannot tell one container from another.
+ * b4ns's own interface counts as a network once it is shared, since its relay has only one
+ * container's rules.
  */
 #pragma once
 
@@ -23,5 +25,9 @@ void admission_describe_rules(struct status_traits *traits, const struct b4ns_po
 
 /* Whether the container's own flags have an --allow, which counts as asking for host sockets. */
 bool admission_has_own_allow(const struct b4ns_policy *rules);
+
+/* Refuses a published port that needs an interface, unless the container may get one. */
+int admission_check_ports(const struct b4ns_policy *policy, bool may_get_interface,
+			  struct b4ns_error *error);
 
 int admission_check(const struct admission_request *request, struct b4ns_error *error);

@@ -35,9 +35,10 @@ struct engine {
 
 	bool inspected; /* b4ns-network has run; never for a bare bundle without network or rules */
 	bool stale;	/* it must run again before the next answer */
-	int64_t retry_at; /* when to run it again after a failure, or 0 */
-	bool connected;	  /* a link leads out of the container */
-	bool has_table;	  /* our firewall may have been installed */
+	int64_t retry_at;   /* when to run it again after a failure, or 0 */
+	bool connected;	    /* a link leads out of the container */
+	unsigned interface; /* the index of b4ns's own link, which does not count as that; or 0 */
+	bool has_table;	    /* our firewall may have been installed */
 	bool refused;
 
 	int64_t cache_expires;
@@ -50,7 +51,7 @@ struct engine {
 
 /* The caller sets the request's traits, has_network and running. */
 static int check_rules(const struct engine_container *container, struct admission_request *request,
-		       struct b4ns_error *error)
+		       bool has_interface, struct b4ns_error *error)
 {
 	request->has_network |= container->has_link;
 
@@ -67,6 +68,8 @@ static int check_rules(const struct engine_container *container, struct admissio
 	if (proc_inode(container->pid, "net/dev") == proc_inode(getpid(), "net/dev"))
 		request->exemption = "it has no network namespace of its own";
 	netns_members_of_process(&request->others, &request->traits, container->pid);
+	if (request->others.any_pid && (has_interface || container->asks_for_interface))
+		request->has_network = true;
 	return admission_check(request, error);
 }
 
@@ -79,7 +82,7 @@ int engine_admit(const struct engine_container *container, const struct b4ns_pol
 	};
 
 	admission_describe_rules(&request.traits, rules);
-	return check_rules(container, &request, error);
+	return check_rules(container, &request, false, error);
 }
 
 /* ---- Inspecting the network ---- */
@@ -117,6 +120,17 @@ static void close_network_fds(struct engine *engine)
 		events_close_fd(engine->events, &engine->paths.fds[i]);
 }
 
+static bool has_own_interface(const struct engine *engine)
+{
+	return engine->container.has_interface(engine->container.data);
+}
+
+/* Whether packets can leave where nothing but our firewall applies this container's rules. */
+static bool depends_on_firewall(const struct engine *engine)
+{
+	return engine->connected || (engine->interface && !has_own_interface(engine));
+}
+
 /* Runs b4ns-network once, which also makes the firewall match these rules. */
 static int inspect_network(struct engine *engine, const struct b4ns_policy *rules,
 			   struct b4ns_error *error)
@@ -136,6 +150,7 @@ static int inspect_network(struct engine *engine, const struct b4ns_policy *rule
 		.keeper = container->keeper,
 		.dns = container->dns,
 		.has_table = engine->has_table,
+		.has_interface = has_own_interface(engine),
 	};
 	int r = network_helper_run(&request, engine->netns, rules, network, engine->paths.fds,
 				   error);
@@ -156,7 +171,10 @@ static int inspect_network(struct engine *engine, const struct b4ns_policy *rule
 		engine->connected = true;
 	engine->stale = false;
 	expire_cache(engine);
-	if (engine->connected && network->firewall_error.message[0]) {
+	if (engine->interface != network->interface)
+		container->found_interface(container->data, network->interface);
+	engine->interface = network->interface;
+	if (depends_on_firewall(engine) && network->firewall_error.message[0]) {
 		*error = network->firewall_error;
 		return -EIO;
 	}
@@ -173,8 +191,10 @@ static int inspect_with_retries(struct engine *engine, struct b4ns_error *error)
 	}
 }
 
-static void refuse(struct engine *engine, const struct b4ns_error *error)
+void engine_refuse(struct engine *engine, const struct b4ns_error *error)
 {
+	if (engine->refused)
+		return;
 	engine->refused = true;
 	close_network_fds(engine);
 	engine->container.refuse(engine->container.data, error);
@@ -187,8 +207,8 @@ static void handle_failed_inspection(struct engine *engine, const struct b4ns_er
 	/* If it is still stale, the helper has told us nothing, so /proc must. */
 	if (engine->stale && process_has_network(engine->container.pid))
 		engine->connected = true;
-	if (engine->connected && engine->container.traits.restricted) {
-		refuse(engine, error);
+	if (depends_on_firewall(engine) && engine->container.traits.restricted) {
+		engine_refuse(engine, error);
 		return;
 	}
 	if (engine->connected)
@@ -201,24 +221,24 @@ static void handle_failed_inspection(struct engine *engine, const struct b4ns_er
 /* Inspects the network under the current rules. May refuse the container. */
 static void update(struct engine *engine)
 {
-	bool was_connected = engine->connected;
+	bool depended = depends_on_firewall(engine);
 	struct b4ns_error error;
 
 	engine->retry_at = 0;
 	if (inspect_with_retries(engine, &error) < 0)
 		handle_failed_inspection(engine, &error);
-	if (engine->refused || was_connected || !engine->connected)
+	if (engine->refused || depended || !depends_on_firewall(engine))
 		return;
 
 	/* It may have been admitted only because it had no network then. */
 	struct admission_request request = {
 		.traits = engine->container.traits,
-		.has_network = true,
+		.has_network = engine->connected,
 		.running = true,
 	};
 
-	if (check_rules(&engine->container, &request, &error) < 0)
-		refuse(engine, &error);
+	if (check_rules(&engine->container, &request, engine->interface, &error) < 0)
+		engine_refuse(engine, &error);
 }
 
 /*
@@ -274,13 +294,13 @@ int engine_set_rules(struct engine *engine, const struct b4ns_policy *rules,
 
 	admission_describe_rules(&request.traits, rules);
 
-	int r = check_rules(container, &request, error);
+	int r = check_rules(container, &request, engine->interface, error);
 
 	if (r < 0)
 		return r;
 	if (engine->netns >= 0 && (request.traits.restricted || engine->has_table)) {
 		r = inspect_network(engine, rules, error);
-		if (r < 0 && request.has_network) {
+		if (r < 0 && (request.has_network || depends_on_firewall(engine))) {
 			update(engine); /* puts the firewall back to the old rules */
 			return r;
 		}
@@ -420,14 +440,14 @@ static void renew_cache_if_expired(struct engine *engine)
 static int find_path(struct engine *engine, const struct b4ns_endpoint *to, int type,
 		     struct b4ns_path *path)
 {
+	if (type == SOCK_RAW && depends_on_firewall(engine)) {
+		path->kind = B4NS_PATH_INSIDE;
+		return 0;
+	}
 	if (!engine->connected) {
 		if (engine->container.under_engine)
 			*path = (struct b4ns_path){ .kind = B4NS_PATH_CLOSED,
 						    .why = HAS_NO_NETWORK };
-		return 0;
-	}
-	if (type == SOCK_RAW) {
-		path->kind = B4NS_PATH_INSIDE;
 		return 0;
 	}
 	renew_cache_if_expired(engine);

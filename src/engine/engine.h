@@ -25,9 +25,14 @@ struct engine_container {
 	bool no_network;
 	bool has_link; /* its runtime has given it one, which may still be down */
 	bool dns;
+	bool asks_for_interface;
 	struct status_traits traits;
 	/* Called once if the rules turn out not to be enforceable. Every later lookup fails. */
 	void (*refuse)(void *data, const struct b4ns_error *error);
+	/* Called when a link of b4ns's making appears in its namespace, and with 0 when it goes. */
+	void (*found_interface)(void *data, unsigned index);
+	/* Whether that link leads to this container's own relay, which applies its rules. */
+	bool (*has_interface)(void *data);
 	void *data;
 };
 
@@ -50,6 +55,9 @@ b4ns_path_fn engine_find_path;
 /* A failure leaves the old rules in force. */
 int engine_set_rules(struct engine *engine, const struct b4ns_policy *rules,
 		     struct b4ns_error *error);
+
+/* Calls the container's `refuse`, unless that has been done. */
+void engine_refuse(struct engine *engine, const struct b4ns_error *error);
 
 /* Whether b4ns may give the container a way to the outside that its engine has not. */
 bool engine_may_open(const struct engine *engine);

@@ -21,11 +21,12 @@
 #define NETWORK_PROGRAM "b4ns-network"
 
 struct network_request {
-	pid_t container;  /* its first process */
-	pid_t keeper;	  /* is part of the name of the firewall's table */
-	bool dns;	  /* an allow rule leaves the engine's name servers open */
-	bool has_table;	  /* there are rules, or have been, so the firewall needs updating */
-	bool remove_only; /* remove the firewall, and find out nothing */
+	pid_t container;    /* its first process */
+	pid_t keeper;	    /* is part of the name of the firewall's table */
+	bool dns;	    /* an allow rule leaves the engine's name servers open */
+	bool has_table;	    /* there are rules, or have been, so the firewall needs updating */
+	bool has_interface; /* its own relay applies the rules to what enters b4ns's interface */
+	bool remove_only;   /* remove the firewall, and find out nothing */
 };
 
 /* The forwarder sends what is for any address in `from` to the host's address `to`. */
@@ -72,7 +73,7 @@ enum network_fd {
 };
 
 enum network_kind {
-	NETWORK_NONE,	   /* only loopback is up */
+	NETWORK_NONE,	   /* only loopback is up, and perhaps b4ns's interface */
 	NETWORK_FORWARDED, /* a forwarder serves this namespace */
 	NETWORK_BRIDGED,   /* a veth leads to a namespace that a forwarder serves */
 	NETWORK_UNKNOWN,
@@ -81,8 +82,9 @@ enum network_kind {
 struct network_info {
 	enum network_kind kind;
 	struct forwarder forwarder;
-	int tap;	 /* the index of the forwarder's link, in the namespace that it serves */
-	int uplinks[32]; /* the indexes of the links that the engine gave the container */
+	int tap;	    /* the index of the forwarder's link, in the namespace that it serves */
+	unsigned interface; /* the index of b4ns's interface, or 0 */
+	int uplinks[32];    /* the indexes of the links that the engine gave the container */
 	size_t uplink_count;
 	struct subnet private_subnets[72]; /* where only containers are */
 	size_t private_count;

@@ -15,6 +15,7 @@
 #include "cli/flags.h"
 #include "cli/log.h"
 #include "engine/admission.h"
+#include "engine/inspect.h"
 #include "kill.h"
 
 struct service {
@@ -30,6 +31,8 @@ struct service {
 	struct engine *engine;
 	int netns;    /* from when the library finds it until the DNS relay takes it, or -1 */
 	pid_t caller; /* a process in that namespace */
+	bool has_entered;
+	unsigned interface; /* the index of b4ns's link in that namespace, whoever made it; or 0 */
 	struct b4ns_error *refusal; /* while the first process waits for our answer, or NULL */
 };
 
@@ -85,6 +88,44 @@ static void on_refusal(void *data, const struct b4ns_error *error)
 	kill_by_pidfd(service->pidfd);
 }
 
+static void on_interface_found(void *data, unsigned index)
+{
+	struct service *service = data;
+
+	service->interface = index;
+	if (service->worker->interface)
+		return;
+	b4ns_context_set_interface(service->worker->context, index);
+	status_set_interface(index ? STATUS_INTERFACE_SHARED
+				   : service->container->traits.interface);
+}
+
+static bool has_interface(void *data)
+{
+	const struct service *service = data;
+
+	return interface_is_attached(service->worker->interface);
+}
+
+/* Settings for all containers never open a network that an engine has closed. */
+static bool asks_for_interface(const struct service *service)
+{
+	int setting = b4ns_policy_interface(service->worker->policy);
+
+	return setting == B4NS_INTERFACE_ON ||
+	       (setting == B4NS_INTERFACE_ON_BY_DEFAULTS && !service->container->under_engine);
+}
+
+/* Until we have looked at its namespace. */
+static enum status_interface expected_interface(const struct service *service)
+{
+	if (b4ns_policy_interface(service->worker->policy) == B4NS_INTERFACE_OFF)
+		return STATUS_INTERFACE_OFF;
+	if (service->container->has_link)
+		return STATUS_INTERFACE_HAS_NETWORK;
+	return asks_for_interface(service) ? STATUS_INTERFACE_UNKNOWN : STATUS_INTERFACE_UNASKED;
+}
+
 /* Opens what a refusal needs in order to stop the container. */
 static void prepare_to_kill(struct service *service)
 {
@@ -110,6 +151,10 @@ static void service_init(struct service *service, const struct serve_args *args)
 	service->container->keeper = getpid();
 	service->container->dns = flag_dns;
 	service->container->refuse = on_refusal;
+	service->container->asks_for_interface = asks_for_interface(service);
+	service->container->traits.interface = expected_interface(service);
+	service->container->found_interface = on_interface_found;
+	service->container->has_interface = has_interface;
 	service->container->data = service;
 	admission_describe_rules(&service->container->traits, service->worker->policy);
 	prepare_to_kill(service);
@@ -124,6 +169,10 @@ static int run_keeper(struct service *service, struct b4ns_error *error)
 	if (r < 0)
 		return r;
 	r = engine_admit(container, service->worker->policy, error);
+	if (r < 0)
+		return r;
+	r = admission_check_ports(service->worker->policy,
+				  container->asks_for_interface || container->has_link, error);
 	if (r < 0)
 		return r;
 	r = peering_prepare(&service->peering, container->pid, error);
@@ -149,14 +198,69 @@ static int run_keeper(struct service *service, struct b4ns_error *error)
 static void start_dns_if_allowed(struct service *service)
 {
 	if (service->worker->dns && service->netns >= 0 && engine_may_open(service->engine))
-		dns_enter(service->worker->dns, take_fd(&service->netns), service->caller);
+		dns_enter(service->worker->dns, take_fd(&service->netns), service->caller,
+			  service->interface || service->worker->interface);
+}
+
+enum status_interface serve_report_no_interface(const struct b4ns_policy *policy, int code,
+						const struct b4ns_error *cause)
+{
+	bool is_expected = code == -EISCONN || (code == -ENODEV && b4ns_policy_interface(policy) ==
+									   B4NS_INTERFACE_UNSET);
+
+	log_at(is_expected ? LOG_DEBUG : LOG_WARNING, "no interface: %s", cause->message);
+	if (code == -EISCONN)
+		return STATUS_INTERFACE_HAS_NETWORK;
+	return code == -ENODEV ? STATUS_INTERFACE_NO_TUN : STATUS_INTERFACE_FAILED;
+}
+
+static void open_interface(struct service *service, int netns, struct b4ns_error *cause)
+{
+	struct worker *worker = service->worker;
+	int r = interface_open(&worker->interface, netns, worker->policy, cause);
+
+	if (r == -EBUSY)
+		error_copy(cause, r, "another container of its network has the interface");
+	if (worker->interface)
+		r = worker_serve_interface(worker, service->container->under_engine, cause);
+	if (r == 0)
+		return;
+	service->container->traits.interface = serve_report_no_interface(worker->policy, r, cause);
+	status_set_interface(service->container->traits.interface);
+	interface_remove(worker->interface);
+	interface_free(take_pointer(worker->interface));
+}
+
+/* Only the first call counts. May refuse the container. */
+static void enter(struct service *service, int netns, pid_t caller)
+{
+	const struct engine_container *container = service->container;
+	const struct worker *worker = service->worker;
+	struct b4ns_error cause = { .message = "it has a network" }, error;
+
+	if (service->has_entered)
+		return;
+	service->has_entered = true;
+	if (container->asks_for_interface && !container->has_link)
+		open_interface(service, netns, &cause);
+	engine_enter(service->engine, netns, caller);
+	/* The link that a runtime's container came with may be ours, and its maker may end first.
+	 */
+	if (container->has_link && service->interface &&
+	    b4ns_policy_interface(worker->policy) != B4NS_INTERFACE_OFF &&
+	    (container->asks_for_interface || !container->under_engine))
+		open_interface(service, netns, &cause);
+	/* A replacement may have to wait until its predecessor's relay has ended. */
+	if (!interface_is_attached(worker->interface) && !worker->keeper.replaces &&
+	    interface_check_unneeded(worker->policy, cause.message, &error) < 0)
+		engine_refuse(service->engine, &error);
 }
 
 static void on_network_found(void *data, int netns, pid_t caller)
 {
 	struct service *service = data;
 
-	engine_enter(service->engine, netns, caller);
+	enter(service, netns, caller);
 	service->netns = netns;
 	service->caller = caller;
 	start_dns_if_allowed(service);
@@ -183,6 +287,27 @@ static int on_reload(void *data, const struct b4ns_policy *rules, struct b4ns_er
 }
 
 /*
+ * An interface cannot wait for a trapped call, since a program may list its addresses first, or
+ * only send. But an engine may add a network until the container starts.
+ */
+static bool can_open_interface_early(const struct service *service)
+{
+	const struct engine_container *container = service->container;
+
+	if (service->worker->keeper.replaces)
+		return container->asks_for_interface || container->has_link;
+	if (container->has_link) {
+		struct netns_members others;
+
+		netns_members_of_process(&others, &container->traits, container->pid);
+		return others.has_interface;
+	}
+	/* Otherwise, what capabilities it has does not show yet. */
+	return container->asks_for_interface && container->config_known &&
+	       (container->no_network || process_has_network(container->pid));
+}
+
+/*
  * Installs the firewall now, so that a container whose rules cannot be enforced never starts. A
  * pod's infra container makes no call that would bring it, and its rules must also hold for a
  * member that runs without b4ns.
@@ -190,20 +315,22 @@ static int on_reload(void *data, const struct b4ns_policy *rules, struct b4ns_er
 static int enter_early(struct service *service, struct b4ns_error *error)
 {
 	const struct engine_container *container = service->container;
+	const bool waits = service->args.netns >= 0;
+	const bool must = container->traits.restricted && (waits || container->traits.pod_infra);
 	cleanup_close int opened = -1;
 
-	if (!container->traits.restricted ||
-	    (service->args.netns < 0 && !container->traits.pod_infra))
+	if (!must && !can_open_interface_early(service) &&
+	    !((waits || container->has_link) && interface_needed_for(service->worker->policy)))
 		return 0;
-	if (service->args.netns < 0) {
+	if (!waits)
 		opened = proc_open(container->pid, O_RDONLY, "ns/net");
-		if (opened < 0)
-			return error_set(error, opened,
-					 "cannot open the pod's network namespace: %m");
-	}
+	if (!waits && opened < 0)
+		return must ? error_set(error, opened,
+					"cannot open the pod's network namespace: %m")
+			    : 0;
 	*error->message = '\0';
 	service->refusal = service->worker->keeper.replaces ? NULL : error;
-	engine_enter(service->engine, opened < 0 ? service->args.netns : opened, container->pid);
+	enter(service, waits ? service->args.netns : opened, container->pid);
 	service->refusal = NULL;
 	return *error->message ? -EPERM : 0;
 }
@@ -216,7 +343,7 @@ static int set_up_worker(struct service *service, struct b4ns_error *error)
 	if (r < 0)
 		return error_set(error, r, "cannot follow its network: %m");
 	if (flag_dns) {
-		r = dns_new(&worker->dns, worker->context, worker->policy, worker_rules(worker));
+		r = dns_new(&worker->dns, worker->context, worker_get_relay, worker);
 		if (r < 0)
 			return error_set(error, r, "cannot start the DNS relay: %m");
 	}
@@ -272,6 +399,8 @@ static int fail_to_start(struct service *service, int code, const struct b4ns_er
 
 	if (may_be_running && kill_is_needed(container->pid, container->under_engine))
 		kill_by_pidfd(service->pidfd);
+	if (!is_replacement)
+		interface_remove(service->worker->interface);
 	release(service);
 	if (service->engine && !is_replacement)
 		engine_remove_firewall(service->engine);
@@ -314,6 +443,8 @@ int serve_container(const struct serve_args *args)
 		return fail_to_start(&service, r, &error);
 
 	r = run_worker(&service);
+	if (r == 0)
+		interface_remove(service.worker->interface);
 	release(&service);
 	/* After a failure or a stop the container is still running, and still needs its firewall.
 	 */

@@ -29,5 +29,9 @@ struct serve_args {
  */
 int serve_container(const struct serve_args *args);
 
-/* In its place: refuses the container for this reason, and returns code. */
+/* After a failure of interface_open with this code: logs it, and returns the state. */
+enum status_interface serve_report_no_interface(const struct b4ns_policy *policy, int code,
+						const struct b4ns_error *cause);
+
+/* In the place of serve_container: refuses the container for this reason, and returns code. */
 int serve_refuse(const struct serve_args *args, int code, const struct b4ns_error *error);

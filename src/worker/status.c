@@ -217,8 +217,19 @@ void status_serve(struct b4ns_context *context)
 
 void status_set_traits(const struct status_traits *traits)
 {
+	if (!entry)
+		return;
+
+	struct status_traits merged = *traits;
+
+	merged.interface = entry->traits.interface;
+	entry->traits = merged;
+}
+
+void status_set_interface(enum status_interface state)
+{
 	if (entry)
-		entry->traits = *traits;
+		entry->traits.interface = state;
 }
 
 void status_set_left_alone(const char *reason)

@@ -18,6 +18,19 @@
 #define STATUS_VERSION 1
 #define STATUS_COUNTS 5
 
+/* Whether the container has an interface of b4ns's, or why not. */
+enum status_interface {
+	STATUS_INTERFACE_UNKNOWN, /* not yet, or the entry is of an earlier release */
+	STATUS_INTERFACE_OWN,
+	STATUS_INTERFACE_SHARED, /* another container's worker has it */
+	STATUS_INTERFACE_OFF,
+	STATUS_INTERFACE_UNASKED,
+	STATUS_INTERFACE_HAS_NETWORK,
+	STATUS_INTERFACE_HAS_COMPANY, /* it would carry another container's packets */
+	STATUS_INTERFACE_NO_TUN,
+	STATUS_INTERFACE_FAILED,
+};
+
 /* What a container means for others that share its network namespace. */
 struct status_traits {
 	uint64_t own_rules;  /* a digest of the egress rules in its own flags, or 0 */
@@ -25,6 +38,7 @@ struct status_traits {
 	uint8_t net_admin;   /* it has CAP_NET_ADMIN */
 	uint8_t pod_infra;   /* it only holds a pod's namespaces */
 	uint8_t pasta_ports; /* it has taken ports that pasta delivered through the firewall */
+	uint8_t interface;   /* enum status_interface; only status_set_interface changes it */
 };
 
 /*
@@ -89,6 +103,7 @@ void status_raise_limit(void);
 /* Records this process as the worker, and points the context's counters into the entry. */
 void status_serve(struct b4ns_context *context);
 void status_set_traits(const struct status_traits *traits);
+void status_set_interface(enum status_interface state);
 /* Why the container's connections to the outside are not switched, or NULL if they are. */
 void status_set_left_alone(const char *reason);
 /* The token in the name of this process's entry. */

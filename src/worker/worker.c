@@ -115,8 +115,8 @@ static int adopt_rules(void *data, struct b4ns_policy *fresh, struct b4ns_error 
 			kill(getpid(), SIGKILL);
 		return r;
 	}
-	if (worker->dns)
-		dns_reload(worker->dns, fresh);
+	if (worker->relay)
+		relay_reload(worker->relay, fresh);
 	b4ns_policy_free(worker->rules);
 	worker->rules = fresh;
 	return 0;
@@ -300,13 +300,74 @@ static bool on_hangup(void *worker)
 static int add_watches(int events, struct watch *watches, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		int r = watches[i].fd < 0 ? 0
-					  : events_add(events, watches[i].fd, EPOLLIN, &watches[i]);
+		int r = watches[i].fd < 0 || !watches[i].ready
+				? 0
+				: events_add(events, watches[i].fd, EPOLLIN, &watches[i]);
 
 		if (r < 0)
 			return r;
 	}
 	return 0;
+}
+
+static bool on_relay(void *data)
+{
+	struct worker *worker = data;
+
+	dns_follow_host(worker->dns);
+	relay_dispatch(worker->relay);
+	return true;
+}
+
+int worker_get_relay(void *data, struct relay **relay)
+{
+	struct worker *worker = data;
+
+	if (!worker->relay) {
+		int r = relay_new(&worker->relay, worker->policy, worker_rules(worker));
+
+		if (r < 0)
+			return r;
+		worker->relay_watch = (struct watch){ relay_fd(worker->relay), on_relay, worker };
+		r = worker->events ? add_watches(*worker->events, &worker->relay_watch, 1) : 0;
+		if (r < 0) {
+			worker->relay_watch.ready = NULL;
+			relay_free(take_pointer(worker->relay));
+			return r;
+		}
+	}
+	*relay = worker->relay;
+	return 0;
+}
+
+static void announce_interface(const struct worker *worker)
+{
+	b4ns_context_set_interface(worker->context, interface_index(worker->interface));
+	status_set_interface(interface_is_attached(worker->interface) ? STATUS_INTERFACE_OWN
+								      : STATUS_INTERFACE_SHARED);
+}
+
+static bool on_interface(void *data)
+{
+	const struct worker *worker = data;
+
+	interface_dispatch(worker->interface);
+	announce_interface(worker);
+	return true;
+}
+
+int worker_serve_interface(struct worker *worker, bool closed, struct b4ns_error *error)
+{
+	announce_interface(worker);
+
+	int r = interface_serve(worker->interface, closed, worker_get_relay, worker, error);
+
+	if (r < 0)
+		return r;
+	worker->interface_watch =
+		(struct watch){ interface_fd(worker->interface), on_interface, worker };
+	r = worker->events ? add_watches(*worker->events, &worker->interface_watch, 1) : 0;
+	return r < 0 ? error_set(error, r, "cannot follow the host's addresses: %m") : 0;
 }
 
 static int run_loop(struct worker *worker, int events)
@@ -374,12 +435,19 @@ static int serve(struct worker *worker, struct watch *extra, size_t count)
 	};
 
 	int r = add_watches(events, own, ARRAY_SIZE(own));
+
+	if (r == 0)
+		r = add_watches(events, &worker->relay_watch, 1);
+	if (r == 0)
+		r = add_watches(events, &worker->interface_watch, 1);
+	if (r == 0)
+		r = add_watches(events, extra, count);
 	if (r < 0)
 		return r;
-	r = add_watches(events, extra, count);
-	if (r < 0)
-		return r;
-	return run_loop(worker, events);
+	worker->events = &events;
+	r = run_loop(worker, events);
+	worker->events = NULL;
+	return r;
 }
 
 int worker_serve(struct worker *worker, struct watch *watches, size_t count)
@@ -420,7 +488,9 @@ void worker_report_failure(const struct worker *worker, int code, const struct b
 void worker_release(struct worker *worker)
 {
 	b4ns_context_free(worker->context);
+	relay_free(worker->relay);
 	dns_free(worker->dns);
+	interface_free(worker->interface);
 	b4ns_policy_free(worker->rules);
 	b4ns_policy_free(worker->policy);
 	b4ns_journal_free(worker->journal);

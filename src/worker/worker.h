@@ -26,6 +26,7 @@ struct worker {
 
 	/* The caller may set these between worker_start and worker_serve. */
 	struct dns *dns;
+	struct interface *interface; /* at any time: see worker_serve_interface */
 	/* Called with the rules of each reload, which it may refuse, and does not own. */
 	int (*adopt)(void *data, const struct b4ns_policy *rules, struct b4ns_error *error);
 	void *data;
@@ -33,6 +34,10 @@ struct worker {
 	struct b4ns_context *context;
 	struct b4ns_journal *journal;
 	struct b4ns_policy *rules; /* of the last reload, or NULL */
+	struct relay *relay;	   /* or NULL until there is something to relay */
+	/* These can begin while the event loop runs, whose epoll set `events` then points to. */
+	struct watch relay_watch, interface_watch;
+	const int *events;
 	bool is_last_process; /* of the keeper and its worker, so it removes the status entry */
 };
 
@@ -55,6 +60,12 @@ int worker_start(struct worker *worker, const struct status_subject *container, 
 
 /* The rules in force: those of the last reload, or else the policy's. */
 const struct b4ns_policy *worker_rules(const struct worker *worker);
+
+/* With the worker as its data. */
+relay_getter worker_get_relay;
+
+/* Puts worker->interface to use. closed: an engine has closed the network. */
+int worker_serve_interface(struct worker *worker, bool closed, struct b4ns_error *error);
 
 /*
  * Serves trapped calls, requests, SIGHUP and the watches. Returns 0 when no process is left, and 1

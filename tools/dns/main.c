@@ -16,6 +16,7 @@
 #include "cli/privileges.h"
 #include "dns/dns_protocol.h"
 #include "dns/inside.h"
+#include "interface/device.h"
 
 static const struct program program = {
 	.name = DNS_PROGRAM,
@@ -36,7 +37,7 @@ static bool is_own_namespace(int netns)
 	       given.st_ino == own.st_ino;
 }
 
-/* Returns 1 if the namespace needs the relay, and 0 if it has a network of its own. */
+/* Returns an rtnetlink socket of the namespace. */
 static int enter(int netns)
 {
 	int r = join_network(netns);
@@ -44,9 +45,7 @@ static int enter(int netns)
 	if (r < 0)
 		return r;
 	r = privileges_keep(DNS_CAPABILITIES, 0);
-	if (r < 0)
-		return r;
-	return network_is_loopback_alone();
+	return r < 0 ? r : netlink_open(NETLINK_ROUTE, 0);
 }
 
 static int serve(char request, int netns, int root, struct b4ns_error *error)
@@ -60,12 +59,19 @@ static int serve(char request, int netns, int root, struct b4ns_error *error)
 
 	if (r < 0)
 		return r;
-	r = enter(netns);
+
+	cleanup_close int netlink = enter(netns);
+	struct device_survey links;
+
+	r = netlink < 0 ? netlink : device_survey(netlink, &links);
 	if (r < 0)
 		return error_set(error, r, "cannot enter its network namespace: %m");
-	if (r == 0)
+	if (!links.has_loopback || links.has_network)
 		return 0;
-	r = dns_answer_inside(STDIN_FILENO, request, root, families);
+	r = links.index ? 0 : network_add_placeholders(netlink, families);
+	if (r < 0)
+		log_failure(r, "lookups with AI_ADDRCONFIG may fail: cannot add an address: %m");
+	r = dns_answer_inside(STDIN_FILENO, request, root, netlink);
 	return r < 0 ? error_set(error, r, "cannot share the relay of its network: %m") : 0;
 }
 

@@ -149,14 +149,27 @@ static void accept_open_connections(struct nft *nft, bool raw_sockets)
 	nft_end_rule(nft, NF_ACCEPT, NULL);
 }
 
+static void accept_link(struct nft *nft, uint32_t index)
+{
+	nft_begin_rule(nft, RULES_CHAIN);
+	nft_load_meta(nft, NFT_META_OIF);
+	nft_compare(nft, NFT_CMP_EQ, &index, sizeof(index));
+	nft_end_rule(nft, NF_ACCEPT, NULL);
+}
+
+/* The link whose packets meet these same rules in the relay, or 0. */
+static unsigned relayed_link(const struct firewall *firewall, const struct network_info *info)
+{
+	return firewall->request->has_interface ? info->interface : 0;
+}
+
 static void add_exemptions(struct nft *nft, const struct firewall *firewall,
 			   const struct network_info *info)
 {
 	/* Loopback carries all that is for the container's own addresses. */
-	nft_begin_rule(nft, RULES_CHAIN);
-	nft_load_meta(nft, NFT_META_OIF);
-	nft_compare(nft, NFT_CMP_EQ, &(uint32_t){ LOOPBACK_INDEX }, sizeof(uint32_t));
-	nft_end_rule(nft, NF_ACCEPT, NULL);
+	accept_link(nft, LOOPBACK_INDEX);
+	if (relayed_link(firewall, info))
+		accept_link(nft, relayed_link(firewall, info));
 
 	/* Replies. A UDP flow that the container began meets the rules with each datagram. */
 	nft_begin_rule(nft, RULES_CHAIN);
@@ -270,8 +283,10 @@ static void add_table(struct nft *nft, const struct firewall *firewall,
 static uint64_t digest_of(const struct firewall *firewall, const struct network_info *info)
 {
 	const struct forwarder *forwarder = &info->forwarder;
+	const unsigned relayed = relayed_link(firewall, info);
 	uint64_t digest = digest_add(0, &info->kind, sizeof(info->kind));
 
+	digest = digest_add(digest, &relayed, sizeof(relayed));
 	digest = digest_add(digest, firewall->rules,
 			    firewall->rule_count * sizeof(*firewall->rules));
 	digest = digest_add(digest, firewall->host.list,

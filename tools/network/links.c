@@ -11,6 +11,7 @@
 
 #include "base/cleanup.h"
 #include "base/netlink.h"
+#include "interface/device.h"
 
 #define FRA_DPORT_MASK_ATTRIBUTE 29 /* FRA_DPORT_MASK, from Linux 6.15 */
 
@@ -36,6 +37,10 @@ static int add_link(const struct nlmsghdr *message, void *data)
 	const struct nlattr *peer = netlink_find(message, sizeof(*link), IFLA_LINK_NETNSID);
 	bool veth = is_kind(message, "veth");
 
+	if (device_is_ours(message)) {
+		links->interface = link->ifi_index;
+		return MNL_CB_OK;
+	}
 	if ((link->ifi_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP)
 		return MNL_CB_OK;
 	links->any_up = true;

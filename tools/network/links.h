@@ -11,9 +11,10 @@ struct link {
 
 /* Only links that are up count: a tunnel module puts one that is down in every namespace. */
 struct links {
-	bool any_up; /* other than loopback */
-	int tap;     /* the oldest tap's index, or 0: a forwarder makes its own before the container
-			runs */
+	bool any_up;   /* other than loopback and b4ns's interface */
+	int interface; /* the index of that, or 0 */
+	int tap; /* the oldest tap's index, or 0: a forwarder makes its own before the container
+		    runs */
 	int peer_netnsid;	  /* where the first veth to another namespace leads, or -1 */
 	struct link ethernet[32]; /* which leaves out tunnels */
 	size_t count;

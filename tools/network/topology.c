@@ -169,6 +169,7 @@ int topology_discover(struct network_info *info, int fds[static NETWORK_FDS], in
 	struct links links = { 0 };
 	int r = open_routing(&fds[NETWORK_FD_ROUTE_EVENTS], &fds[NETWORK_FD_ROUTES], &links);
 
+	info->interface = links.interface;
 	if (r < 0 || !links.any_up)
 		return r;
 	r = find_forwarder(info, fds, netns, &links, forwarders);

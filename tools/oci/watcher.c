@@ -151,6 +151,10 @@ int watcher_start(const struct watched_container *container, struct b4ns_error *
 	/* Without that socket, the ports stay with the forwarder. */
 	if (service->ports_at_start)
 		service->ports_at_start = start_request_listen(&starts, container->id);
+	/* `start` then waits until the hand-over has been answered, and so the interface is up. */
+	else if (service->server && container->pid_file &&
+		 b4ns_policy_interface(service->policy) == B4NS_INTERFACE_ON)
+		start_request_listen(&starts, container->id);
 
 	struct handovers handovers = { .events = -1 };
 	int r = runtime < 0 ? runtime : handovers_open(&handovers, service, container->id);

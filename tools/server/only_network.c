@@ -16,6 +16,8 @@
 #include "cli/privileges.h"
 #include "dns/dns_protocol.h"
 #include "dns/inside.h"
+#include "engine/admission.h"
+#include "interface/changes.h"
 #include "server.h"
 
 /* For a call that a namespace helper makes, beside a few threads, waiting calls and DNS queries. */
@@ -28,7 +30,7 @@ struct inside {
 	int link; /* the first worker finds the relay's sockets queued on it */
 };
 
-/* In a child, as there is no way back from the namespace. */
+/* In a child, as there is no way back from the namespace. Returns an rtnetlink socket there. */
 static int configure_inside(const struct serve_args *args, struct families families,
 			    struct b4ns_error *error)
 {
@@ -44,14 +46,17 @@ static int configure_inside(const struct serve_args *args, struct families famil
 		return error_set(error, -EINVAL,
 				 "the threads of process %d are in different network namespaces",
 				 args->container.pid);
-	r = network_configure(families, error);
+
+	cleanup_close int netlink = netlink_open(NETLINK_ROUTE, 0);
+
+	r = netlink < 0 ? netlink : network_configure(netlink, families);
 	if (r < 0)
-		return r;
-	r = namespaces_allow_low_ports();
+		return error_set(error, r, "cannot set up the network namespace: %m");
+	r = namespaces_set_sysctl("ipv4/ip_unprivileged_port_start", "0");
 	if (r < 0)
 		log_warning("ports below 1024 stay privileged: cannot write to /proc/sys/net: %s",
 			    strerror(-r));
-	return 0;
+	return take_fd(&netlink);
 }
 
 /* The child. The container's resolv.conf is not to be trusted, so it goes on as b4ns-dns would. */
@@ -59,17 +64,18 @@ static _Noreturn void run_inside(const struct serve_args *args, int root, int li
 				 struct server_answer *outcome)
 {
 	const int keep[] = { args->netns, root, link };
-	/* Without the relay, no placeholder route: a query then fails at once, and is not lost. */
+	const bool needs_placeholders = flag_dns && !args->worker.interface;
 	struct families families = { 0 };
 
 	descriptors_close_others(keep, ARRAY_SIZE(keep));
 
-	int r = flag_dns ? network_families(&families, &outcome->error) : 0;
+	int r = needs_placeholders ? network_families(&families, &outcome->error) : 0;
+	int netlink = r < 0 ? r : configure_inside(args, families, &outcome->error);
 
-	outcome->code = r < 0 ? r : configure_inside(args, families, &outcome->error);
+	outcome->code = netlink < 0 ? netlink : 0;
 	/* After a failure here, the worker tries again with b4ns-dns. */
-	if (outcome->code == 0 && flag_dns && privileges_keep(DNS_CAPABILITIES, 0) == 0)
-		dns_answer_inside(link, DNS_JOIN, root, families);
+	if (netlink >= 0 && flag_dns && privileges_keep(DNS_CAPABILITIES, 0) == 0)
+		dns_answer_inside(link, DNS_JOIN, root, netlink);
 	_exit(EXIT_SUCCESS);
 }
 
@@ -148,6 +154,34 @@ static int check_descriptors(struct b4ns_error *error)
 	return r < 0 ? error_set(error, r, "the worker has no descriptors to spare: %m") : 0;
 }
 
+/*
+ * The keeper holds the device for all its workers. Returns an enum status_interface, or -EBUSY if
+ * another container of the namespace has just made one.
+ */
+static int open_interface(struct serve_args *args, struct b4ns_error *error)
+{
+	const struct b4ns_policy *policy = args->worker.policy;
+	struct b4ns_error cause;
+	struct netns_members others;
+
+	if (b4ns_policy_interface(policy) == B4NS_INTERFACE_OFF)
+		return interface_check_unneeded(policy, "it is turned off", error)
+			       ?: STATUS_INTERFACE_OFF;
+	/* Their workers have no firewall, and our relay would not apply their rules. */
+	netns_members_of_process(&others, &args->container.traits, args->container.pid);
+	if (others.any_pid)
+		return interface_check_unneeded(policy,
+						"another container was in its network first", error)
+			       ?: STATUS_INTERFACE_HAS_COMPANY;
+
+	int r = interface_open(&args->worker.interface, args->netns, policy, &cause);
+
+	if (r == 0 || r == -EBUSY)
+		return r < 0 ? r : STATUS_INTERFACE_OWN;
+	return interface_check_unneeded(policy, cause.message, error)
+		       ?: (int)serve_report_no_interface(policy, r, &cause);
+}
+
 /* Returns in each worker that the keeper forks. */
 static int start_worker(struct serve_args *args, struct inside *inside, struct b4ns_error *error)
 {
@@ -158,12 +192,10 @@ static int start_worker(struct serve_args *args, struct inside *inside, struct b
 		.command = args->command,
 		.bundle = args->bundle,
 		.forwarder_note = args->forwarder_note,
+		.traits = args->container.traits,
 	};
-	int r = args->netns < 0 ? open_through_proc(args, &inside->root, error) : 0;
+	int r = configure(args, inside, error);
 
-	if (r < 0)
-		return r;
-	r = configure(args, inside, error);
 	if (r < 0)
 		return r;
 	return worker_start(&args->worker, &subject, take_fd(&args->notify), error);
@@ -172,7 +204,7 @@ static int start_worker(struct serve_args *args, struct inside *inside, struct b
 static int start_dns(struct serve_args *args, struct inside *inside)
 {
 	struct worker *worker = &args->worker;
-	int r = dns_new(&worker->dns, worker->context, worker->policy, worker_rules(worker));
+	int r = dns_new(&worker->dns, worker->context, worker_get_relay, worker);
 
 	if (r < 0)
 		return r;
@@ -180,12 +212,32 @@ static int start_dns(struct serve_args *args, struct inside *inside)
 	return dns_open(worker->dns, args->netns, take_fd(&inside->root), inside->link);
 }
 
+/* For the admission of a container that joins the namespace. */
+static int note_rules(void *data, const struct b4ns_policy *rules, struct b4ns_error *error)
+{
+	struct status_traits *traits = data;
+
+	(void)error;
+	admission_describe_rules(traits, rules);
+	status_set_traits(traits);
+	return 0;
+}
+
 static int set_up(struct serve_args *args, struct inside *inside, struct b4ns_error *error)
 {
+	struct worker *worker = &args->worker;
 	int r = start_worker(args, inside, error);
 
 	if (r < 0)
 		return r;
+	worker->adopt = note_rules;
+	worker->data = &args->container.traits;
+	note_rules(worker->data, worker_rules(worker), NULL);
+	r = worker->interface ? worker_serve_interface(worker, false, error) : 0;
+	if (r < 0)
+		return r;
+	if (worker->interface && worker->keeper.replaces)
+		interface_refresh(worker->interface);
 	if (!flag_dns) {
 		resolver_daemons_deny(args->worker.context);
 		return 0;
@@ -198,8 +250,20 @@ int only_network_serve(struct serve_args *args, int root)
 {
 	struct inside inside = { .root = root, .link = -1 };
 	struct b4ns_error error;
-	int r = set_up(args, &inside, &error);
+	int r = args->netns < 0 ? open_through_proc(args, &inside.root, &error) : 0;
 
+	if (r == 0)
+		r = open_interface(args, &error);
+	if (r == -EBUSY) {
+		close_fd(&inside.root);
+		interface_free(take_pointer(args->worker.interface));
+		args->container.has_link = true;
+		return serve_container(args);
+	}
+	if (r >= 0) {
+		args->container.traits.interface = r;
+		r = set_up(args, &inside, &error);
+	}
 	close_fd(&inside.root);
 	close_fd(&inside.link);
 	close_fd(&args->netns);

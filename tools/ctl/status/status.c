@@ -123,6 +123,29 @@ static const char *outside_state(const struct status_entry *entry)
 	return "unknown";
 }
 
+static void add_interface(cJSON *container, unsigned state)
+{
+	static const struct {
+		const char *state, *reason;
+	} texts[] = {
+		[STATUS_INTERFACE_UNKNOWN] = { "unknown", "" },
+		[STATUS_INTERFACE_OWN] = { "own", "" },
+		[STATUS_INTERFACE_SHARED] = { "shared", "" },
+		[STATUS_INTERFACE_OFF] = { "none", "it has --interface=false" },
+		[STATUS_INTERFACE_UNASKED] = { "none", "its own flags do not give --interface" },
+		[STATUS_INTERFACE_HAS_NETWORK] = { "none", "it has a network" },
+		[STATUS_INTERFACE_HAS_COMPANY] = { "none",
+						   "another container was in its network first" },
+		[STATUS_INTERFACE_NO_TUN] = { "none", "/dev/net/tun cannot be opened" },
+		[STATUS_INTERFACE_FAILED] = { "none", "setting it up failed: see its log" },
+	};
+
+	if (state >= ARRAY_SIZE(texts))
+		state = STATUS_INTERFACE_UNKNOWN;
+	add_text(container, "interface", texts[state].state);
+	add_text(container, "no_interface", texts[state].reason);
+}
+
 static void add_container(cJSON *containers, struct status_entry *entry)
 {
 	cJSON *container = append_object(containers);
@@ -143,6 +166,7 @@ static void add_container(cJSON *containers, struct status_entry *entry)
 			 *entry->reason ? entry->reason : "its worker has died");
 	add_text(container, "outside", outside_state(entry));
 	add_text(container, "left_alone", entry->head.left_alone);
+	add_interface(container, entry->head.traits.interface);
 	add_text(container, "bundle", entry->bundle);
 	add_text(container, "forwarder_note", entry->forwarder_note);
 

@@ -141,6 +141,21 @@ static void print_outside(const cJSON *container)
 	}
 }
 
+static void print_interface(const cJSON *container)
+{
+	const char *state = json_text(container, "interface");
+
+	if (strcmp(state, "unknown") == 0)
+		return;
+	print_label("interface");
+	if (json_get(container, "no_interface")) {
+		printf("none, as ");
+		print_last(container, "no_interface");
+	} else {
+		puts(strcmp(state, "own") == 0 ? "its own" : "another container's");
+	}
+}
+
 static void print_container(const cJSON *container)
 {
 	const cJSON *worker = json_get(container, "worker"), *port, *count;
@@ -156,6 +171,7 @@ static void print_container(const cJSON *container)
 		print_last(container, "reason");
 	}
 	print_outside(container);
+	print_interface(container);
 	cJSON_ArrayForEach (port, json_get(container, "ports"))
 		print_port(port);
 	if (json_get(container, "forwarder_note")) {
