@@ -24,7 +24,9 @@ int reservation_admit(const struct reservation *reservation, const struct b4ns_p
 
 	/* An engine names a namespace that it has given a network. Of any other, we cannot tell. */
 	const bool is_taken = reservation->netns && request.has_network;
-	int r = request.exemption ? 0 : admission_check_ports(policy, asks_for_interface && !is_taken, error);
+	int r = request.exemption
+			? 0
+			: admission_check_ports(policy, asks_for_interface && !is_taken, error);
 
 	if (r < 0)
 		return r;

@@ -86,8 +86,6 @@ static int set_device(struct service *service, const int fds[2], bool closed,
 		return r;
 	r = privileges_keep(0, 0);
 	if (r == 0)
-		r = sock_set_blocking(datagrams->tun, false);
-	if (r == 0)
 		r = events_add(service->events, datagrams->tun, EPOLLIN, &datagrams->tun);
 	return r;
 }
