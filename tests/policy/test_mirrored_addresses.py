@@ -17,7 +17,7 @@ TIES = {
     "index": f"{SO_BINDTOIFINDEX}, if_nametoindex('eth0')",
 }
 
-each_way = pytest.mark.parametrize("way", ["embed"])
+each_way = pytest.mark.parametrize("way", ["embed", "b4ns-run"])
 each_version = pytest.mark.parametrize("version", [4, 6])
 
 
