@@ -224,7 +224,8 @@ goes to the host.
 
 A socket that SO_BINDTODEVICE or SO_BINDTOIFINDEX ties to the interface is
 switched like any other. After a connect, the option names the host's interface
-that leads to the peer. It names none on a published port, with
+that leads to the peer, which for the default route has the same name and index
+as the container's. It names none on a published port, with
 *--outbound-addr*, or if the connection goes over the host's loopback interface.
 
 A UDP datagram or a ping that is sent through the interface is relayed if the

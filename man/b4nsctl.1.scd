@@ -304,7 +304,7 @@ would behave differently under b4ns:
 	A source port below 1024 is not kept.
 
 *bound-address*
-	A bind to an address that the container may lack.
+	A bind to an address that this host lacks.
 
 *--json* prints one object, with *sockets* (a count), *truncated*, *notes* and
 *sequences*. A sequence has *count*, *protocol*, *switched*, *reason*,

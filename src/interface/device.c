@@ -89,6 +89,15 @@ static int attach(struct device *device, const char *name)
 	return r;
 }
 
+/* With the host's index, SO_BINDTOIFINDEX reads the same after a switch. Any other will do. */
+static void ask_for_index(const struct device *device, unsigned index)
+{
+	char taken[IFNAMSIZ];
+
+	if (index && !if_indextoname(index, taken) && errno == ENXIO)
+		ioctl(device->fds[DEVICE_FD_TUN], TUNSETIFINDEX, &index);
+}
+
 static int create_or_attach(struct device *device, int existing, const char *wanted, char *name)
 {
 	if (existing)
@@ -274,6 +283,7 @@ static int open_inside(struct device *device, const struct device_request *reque
 	fds[DEVICE_FD_TUN] = open(TUN_PATH, O_RDWR | O_NONBLOCK | O_CLOEXEC);
 	if (fds[DEVICE_FD_TUN] < 0)
 		return error_set(error, -ENODEV, "cannot open " TUN_PATH ": %s", strerror(errno));
+	ask_for_index(device, request->index);
 	r = create_or_attach(device, survey.index, request->name, name);
 	if (r == -EBUSY) {
 		fds[DEVICE_FD_LINK_EVENTS] = netlink_open(NETLINK_ROUTE, RTMGRP_LINK);

@@ -22,6 +22,7 @@ int device_survey(int netlink, struct device_survey *survey);
 
 struct device_request {
 	const char *name;    /* for a new device; if it is unsuitable, another is taken */
+	unsigned index;	     /* for a new device, if it is free; or 0 */
 	bool takes_loopback; /* packets from the device may be for a loopback address */
 };
 

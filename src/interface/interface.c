@@ -153,6 +153,7 @@ static int attach(struct interface *interface, int netns, struct b4ns_error *err
 
 	if (r < 0)
 		return error_set(error, r, "cannot read the host's addresses: %m");
+	request.index = if_nametoindex(request.name);
 	b4ns_policy_flags(interface->policy, note_publish_loopback, &request.takes_loopback);
 	r = device_open(&interface->device, netns, &request, error);
 	if (r < 0)

@@ -219,6 +219,20 @@ def test_a_socket_that_is_tied_to_the_interface_connects(lab, way, version, tie)
     assert guest(name) == b"eth0\0"
 
 
+def test_a_tied_socket_reads_the_interfaces_index_back(lab):
+    lab.host.ip(
+        "link add far index 40 up type veth peer name end",
+        "link set end up",
+        "addr add 198.51.100.1/24 dev far",
+        "route replace default via 198.51.100.2",
+    )
+    listen(lab.host, "198.51.100.1:7000")
+    guest = start(lab, "b4ns-run")
+    tie = f"{SO_BINDTOIFINDEX}, if_nametoindex('far')"
+    assert side(lab, guest, "198.51.100.1", 7000, tie) == "host"
+    assert guest(f"s.getsockopt(SOL_SOCKET, {SO_BINDTOIFINDEX})") == guest("if_nametoindex('far')")
+
+
 @each_way
 def test_a_tied_socket_follows_the_hosts_routes(lab, way):
     """The second destination is behind another link than the first."""

@@ -67,7 +67,7 @@ CASES = {
     "own-published-twice": ("", OWN.format("", 8000), [*PUBLISH, "-p", "8081:8000"], None),
     "published": ("", "s.bind(('', 8000)), s.listen()", PUBLISH, None),
     "ignore-bind": ("", "s.bind(('', 8000))", [*PUBLISH, "--ignore-bind"], None),
-    "host-address": ("", "s.bind(('192.0.2.1', 0))", [], "bound-address"),
+    "host-address": ("", "s.bind(('192.0.2.1', 0))", [], None),
     "source-port": ("", f"{NO_TIME_WAIT}, s.bind(('', 7000)), {OUT}", [], None),
     "fork-before": ("", f"in_child(lambda: {OUT})", [], "stale-copy"),
     "fork-after": ("", f"{OUT}, in_child(lambda: 0)", [], None),
@@ -80,13 +80,13 @@ CASES = {
     "udp-unconnected": (UDP, "s.sendto(b'x', (REMOTE, 123))", ["--udp"], None),
     "udp-ignored": (
         UDP,
-        f"{OUT}, s.send(b'x'), s.getsockname()[0]",
+        f"{OUT}, s.send(b'x'), s.recv(1)",
         ["--udp", "--ignore", "192.0.2.0/24"],
         "kept-inside",
     ),
     "udp-ignored-with-a-route": (
         UDP,
-        f"{OUT}, s.send(b'x'), s.getsockname()[0]",
+        f"{OUT}, s.send(b'x'), s.recv(1)",
         ["--udp", "--ignore", "192.0.2.0/24", "--route", "192.0.2.2:80=192.0.2.2:80"],
         "kept-inside",
     ),
@@ -152,6 +152,14 @@ def asked_namespace(sequence):
 def test_names_the_difference(lab, script, difference):
     lab.host.run([*TRACE, *python(script)], root=True)  # for raw sockets and low ports
     assert [name for s in analyze(lab)["sequences"] for name in s["differences"]] == [difference]
+
+
+def test_names_an_address_that_this_host_lacks(lab):
+    lab.host.ip("addr add 198.51.100.1 dev eth0")
+    lab.host.run([*TRACE, *python("socket().bind(('198.51.100.1', 0))")])
+    lab.host.ip("addr del 198.51.100.1/32 dev eth0")
+    (sequence,) = analyze(lab)["sequences"]
+    assert list(sequence["differences"]) == ["bound-address"]
 
 
 NTP = f"socket({UDP}).sendto(b'x', (REMOTE, 123))"

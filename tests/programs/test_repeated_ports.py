@@ -2,8 +2,9 @@
 """A published range that is given again adds nothing, and is not compared port by port."""
 
 import json
+import socket
 
-from harness.observe import connector
+from harness.observe import connector, python
 
 
 def test_ten_thousand_copies_of_a_range(lab):
@@ -31,3 +32,16 @@ def test_relayed_range_is_one_item_of_the_status(lab):
     ]
     text = lab.host.run(["b4nsctl", "status"]).stdout
     assert "20000-20999/udp on [::]:20000 and up: not switched, as it is relayed" in text
+
+
+def test_relayed_range_is_bound_to_its_last_port(lab):
+    server = python("""
+sock = socket.socket(type=socket.SOCK_DGRAM)
+sock.bind(("", 65535))
+print("ready")
+sock.sendto(*sock.recvfrom(100))
+""")
+    lab.way("b4ns-run", ["-p", "49152-65535/udp", "--deny=any"]).spawn(server).expect("ready")
+    client = lab.remote.socket(type=socket.SOCK_DGRAM)
+    client.sendto(b"hello", (lab.host.ipv4, 65535))
+    assert client.recv(100) == b"hello"

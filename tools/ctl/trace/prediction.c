@@ -360,16 +360,22 @@ static int datagram_send(struct prediction *prediction, struct predictor *predic
 
 /* ---- From a record to one of the above ---- */
 
-static void on_bind(struct prediction *prediction, struct predictor *predictor,
-		    const struct socket_history *history, const struct record *record)
+static int on_bind(struct prediction *prediction, struct predictor *predictor,
+		   const struct socket_history *history, const struct record *record)
 {
-	if (!ip_is_any(&history->local.ip) && !is_local(&history->local))
+	bool can_bind = ip_is_any(&history->local.ip) || is_local(&history->local);
+	int r = can_bind ? 0 : find_whether_host(predictor, &history->local.ip, &can_bind);
+
+	if (r < 0)
+		return r;
+	if (!can_bind)
 		add_difference(prediction, "bound-address",
-			       "the bind fails unless the container has that address");
+			       "the bind fails unless the container or its host has that address");
 	if (history->kind == SOCKET_TCP)
 		tcp_bind(prediction, predictor, history, record);
 	else
 		datagram_bind(prediction, predictor, history);
+	return 0;
 }
 
 static int on_connect(struct prediction *prediction, struct predictor *predictor,
@@ -412,9 +418,7 @@ static int on_ip_operation(struct prediction *prediction, struct predictor *pred
 			       "the old socket");
 	switch (operation) {
 	case OPERATION_BIND:
-		if (has_address)
-			on_bind(prediction, predictor, history, record);
-		break;
+		return has_address ? on_bind(prediction, predictor, history, record) : 0;
 	case OPERATION_LISTEN:
 		if (tcp)
 			tcp_listen(prediction, predictor, history);
