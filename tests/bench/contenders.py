@@ -165,6 +165,10 @@ class Pasta(Launcher):
         return [self.program, "--config-net", "--no-map-gw", "--foreground", "-q", *ports, "--"]
 
 
+class SystemPasta(OnRequest, Pasta):
+    pass
+
+
 class B4nsCrun(B4ns):
     def start_with(self, flags, argv):
         return self.lab.way("crun", flags).spawn(argv)
@@ -399,6 +403,7 @@ CONTENDERS = {
     "b4ns-bridge": Entry(B4nsBridge, "the same, with b4ns enabled", judged=True),
     "slirp4netns": Entry(Slirp4netns, "slirp4netns with an MTU of 65520", "slirp4netns", peer=True),
     "pasta": Entry(Pasta, "the pasta of Podman 5.8, or else the one on PATH", "pasta", peer=True),
+    "system-pasta": Entry(SystemPasta, "the pasta on PATH, for the stream", "pasta", peer=True),
     "bypass4netns": Entry(
         Bypass4netns, "rootless runc with bypass4netns", "bypass4netns", peer=True
     ),

@@ -107,6 +107,8 @@ static pid_t start_flood(void)
 		int fd = must(socket(AF_INET, SOCK_DGRAM, 0));
 
 		must(prctl(PR_SET_PDEATHSIG, SIGKILL));
+		/* With autogroup scheduling, it would otherwise use up the client's share. */
+		must(setsid());
 		for (uint64_t sent = 1;; sent++) {
 			must(send_datagram(fd, SMALL_DATAGRAM, false));
 			if (sent == BURST)

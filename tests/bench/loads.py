@@ -22,6 +22,7 @@ from .contenders import (
     Podman,
     RootfulVeth,
     Slirp4netns,
+    SystemPasta,
 )
 
 
@@ -187,7 +188,9 @@ PODMAN = {
 }
 
 BASIC = {
-    "stream": Load("one TCP stream, outbound", "Gbit/s", basic.timed("streams-1")),
+    "stream": Load(
+        "one TCP stream, outbound", "Gbit/s", basic.timed("streams-1"), extras=(SystemPasta,)
+    ),
     "round-trip": Load("one byte there and back", "µs", basic.timed("round-trip")),
     "file": Load("open, fcntl, close of a file", "µs", basic.timed("file")),
     "connect": Load(
