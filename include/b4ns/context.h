@@ -30,9 +30,15 @@ typedef void b4ns_log_fn(void *data, int priority, const char *message);
 #define B4NS_RELAYED 0x10000U
 
 /*
+ * A promise that every lookup of the container passes you, as for
+ * b4ns_context_set_names. Without it, egress rules by name are refused.
+ */
+#define B4NS_SEES_LOOKUPS 0x20000U
+
+/*
  * pid is a process in the container's network namespace that has not yet run
  * the container's code. The calling thread's network namespace is the host's.
- * flags are the filter's B4NS_TRAP_ bits, and the two promises above. The policy
+ * flags are the filter's B4NS_TRAP_ bits, and the promises above. The policy
  * is reserved, and must outlive the context unchanged. -EINVAL: it needs
  * B4NS_TRAP_UNIX or B4NS_TRAP_UDP, and the filter lacks that; or it restricts,
  * and the filter is not b4ns's or the container is in the host's network namespace.
@@ -116,6 +122,16 @@ void b4ns_context_set_service(struct b4ns_context *context, b4ns_service_fn *tak
  * inside takes it. ifindex is the link's in the container, or 0 for none.
  */
 void b4ns_context_set_interface(struct b4ns_context *context, unsigned ifindex);
+
+/*
+ * Writes one of the names that the container has resolved to this address, and returns 1, or
+ * returns 0 past the last. *cursor is yours, and 0 at first. A negative errno fails the call.
+ */
+typedef int b4ns_names_fn(void *data, const struct b4ns_endpoint *to, size_t *cursor,
+			  char name[B4NS_NAME_SIZE]);
+
+/* For rules by name, and for the log. next may not call the context. */
+void b4ns_context_set_names(struct b4ns_context *context, b4ns_names_fn *next, void *data);
 
 /* What the container's own network would do with a connection. */
 #define B4NS_PATH_NONE 0    /* it has no such network, and b4ns is its only way out */

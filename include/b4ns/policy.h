@@ -64,6 +64,7 @@ struct b4ns_rule {
 	uint8_t is_default;		/* 1 or 0: see b4ns_policy_end_defaults */
 	uint16_t first_port, last_port; /* 0 and 65535 if it names none */
 	int protocol;			/* IPPROTO_TCP, IPPROTO_UDP, or 0 for all */
+	const char *name;		/* NAME or *.NAME in place of the subnet, or NULL */
 };
 
 /* Describes one egress rule and returns 1, or returns 0 past the last. */
@@ -71,6 +72,13 @@ int b4ns_policy_rule(const struct b4ns_policy *policy, size_t index, struct b4ns
 
 /* 1 if the egress rules deny something, and 0 if there are none or they allow everything. */
 int b4ns_policy_restricts(const struct b4ns_policy *policy);
+
+#define B4NS_NAME_SIZE 256 /* a DNS name, in lower case, with a NUL and no final dot */
+
+/* 1 if an egress rule is by name, and otherwise 0. See b4ns_context_set_names. */
+int b4ns_policy_has_names(const struct b4ns_policy *policy);
+/* 1 if a resolver may pass on a question about this name, and 0 if it must refuse it. */
+int b4ns_policy_allows_lookup(const struct b4ns_policy *policy, const char *name);
 
 /* What the policy says of an interface: see b4ns_context_set_interface. */
 #define B4NS_INTERFACE_UNSET 0

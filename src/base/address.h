@@ -13,6 +13,7 @@
 
 #include "b4ns.h"
 
+#define DNS_PORT 53
 #define IPV4_PREFIX_BITS 96 /* of ::ffff:0:0/96 */
 
 struct address {

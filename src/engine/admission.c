@@ -3,6 +3,7 @@
 #include "admission.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/digest.h"
 #include "base/error.h"
@@ -16,12 +17,20 @@ void admission_describe_rules(struct status_traits *traits, const struct b4ns_po
 	struct b4ns_rule rule;
 
 	traits->restricted = b4ns_policy_restricts(rules);
+	traits->has_names = b4ns_policy_has_names(rules);
 	traits->own_rules = 0;
 	if (!traits->restricted)
 		return;
-	for (size_t i = 0; b4ns_policy_rule(rules, i, &rule) > 0; i++)
-		if (!rule.is_default)
-			traits->own_rules = digest_add(traits->own_rules, &rule, sizeof(rule));
+	for (size_t i = 0; b4ns_policy_rule(rules, i, &rule) > 0; i++) {
+		const char *name = rule.name ?: "";
+
+		if (rule.is_default)
+			continue;
+		traits->own_rules =
+			digest_add(traits->own_rules, &rule,
+				   offsetof(struct b4ns_rule, protocol) + sizeof(rule.protocol));
+		traits->own_rules = digest_add(traits->own_rules, name, strlen(name));
+	}
 }
 
 bool admission_has_own_allow(const struct b4ns_policy *rules)
@@ -44,6 +53,24 @@ int admission_check_ports(const struct b4ns_policy *policy, bool may_get_interfa
 		error);
 }
 
+/* A network has one DNS relay, with one container's rules. */
+static int check_names(const struct admission_request *request, struct b4ns_error *error)
+{
+	if (request->traits.has_names && request->others.any_pid)
+		return error_set(error, -EPERM,
+				 WOULD_NOT_HOLD "some are by name, and it shares its network with "
+						"another container: give it one of its own");
+	if (request->traits.has_names && request->has_network)
+		return error_set(error, -EPERM,
+				 WOULD_NOT_HOLD
+				 "some are by name, and on its engine's network lookups do not "
+				 "pass b4ns: run it without a network, or use addresses");
+	if (request->others.has_names)
+		return error_set(error, -EPERM,
+				 "a container with egress rules by name cannot share its network");
+	return 0;
+}
+
 int admission_check(const struct admission_request *request, struct b4ns_error *error)
 {
 	const struct status_traits *traits = &request->traits;
@@ -54,8 +81,10 @@ int admission_check(const struct admission_request *request, struct b4ns_error *
 				 WOULD_NOT_HOLD "%s: change that, or remove the rules, which may "
 						"be defaults from a settings file",
 				 request->exemption);
-	if (!request->has_network)
-		return 0;
+	int r = check_names(request, error);
+
+	if (r < 0 || !request->has_network)
+		return r;
 	if (traits->restricted && traits->net_admin)
 		return error_set(error, -EPERM,
 				 WOULD_NOT_HOLD

@@ -70,6 +70,7 @@ static void add_member(struct netns_members *members, const struct status_traits
 {
 	members->any_pid = head->pid;
 	members->net_admin |= head->traits.net_admin;
+	members->has_names |= head->traits.has_names;
 	members->pasta_ports |= head->traits.pasta_ports;
 	members->has_interface |= head->traits.interface == STATUS_INTERFACE_OWN;
 	/* A pod's infra container sends nothing, so its rules do not count. */

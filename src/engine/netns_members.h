@@ -12,6 +12,7 @@ struct netns_members {
 	bool net_admin;	     /* one has CAP_NET_ADMIN */
 	bool pasta_ports;    /* one has taken ports from pasta */
 	bool has_interface;  /* one has an interface of b4ns's */
+	bool has_names;	     /* one has egress rules by name */
 	bool restricted;     /* one has egress rules */
 	bool other_rules;    /* one's own rules differ from those in `ours` */
 	bool already_served; /* another keeper serves the container of `pid` itself */

@@ -30,9 +30,17 @@ static int write_rules(const struct b4ns_policy *rules)
 		return -errno;
 	if (!rules || !b4ns_policy_restricts(rules))
 		return take_fd(&file);
-	for (size_t i = 0; b4ns_policy_rule(rules, i, &rule) > 0; i++)
+	for (size_t i = 0; b4ns_policy_rule(rules, i, &rule) > 0; i++) {
+		/* Such a container is refused if it has a network. Until then, let it match only
+		 * ::. */
+		if (rule.name)
+			rule = (struct b4ns_rule){ .bits = 128,
+						   .allow = rule.allow,
+						   .is_default = rule.is_default,
+						   .last_port = UINT16_MAX };
 		if (write(file, &rule, sizeof(rule)) != sizeof(rule))
 			return -ENOSPC;
+	}
 	return take_fd(&file);
 }
 

@@ -1,6 +1,8 @@
 # A worker's end of b4ns-relay.
 librelay = static_library('relay',
   'dns_sockets.c',
+  'hosts.c',
+  'lookups.c',
   'process.c',
   'relay.c',
   'resolvers.c',

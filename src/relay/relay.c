@@ -19,7 +19,7 @@ struct relay {
 	int64_t next_restart_ms;
 
 	const struct b4ns_policy *policy, *rules;
-	int lock;
+	int lookups, lock;
 	struct resolvers host, container;
 	struct dns_sockets dns;
 	int tun, diag;
@@ -33,6 +33,22 @@ static void send_lock(struct relay *relay)
 
 	if (relay->lock >= 0)
 		relay_process_send(&relay->process, &request, &relay->lock, 1);
+}
+
+static void send_hosts_entry(void *data, const struct hosts_entry *entry)
+{
+	const struct relay_request request = { .kind = RELAY_HOSTS_ENTRY, .entry = *entry };
+
+	relay_process_send(data, &request, NULL, 0);
+}
+
+static void send_rules(struct relay *relay)
+{
+	relay_process_send_rules(&relay->process, relay->rules);
+	if (!b4ns_policy_has_names(relay->rules))
+		return;
+	hosts_read(send_hosts_entry, &relay->process);
+	relay_process_confirm(&relay->process);
 }
 
 static void send_resolvers(struct relay *relay)
@@ -82,9 +98,12 @@ static void start(struct relay *relay)
 	relay_process_start(process);
 	if (!process->failure && events_add_fd(relay->events, process->link, EPOLLIN) < 0)
 		relay_process_fail(process, -errno, "cannot watch");
-	relay_process_send_rules(process, relay->policy);
+	if (relay->lookups >= 0)
+		relay_process_send(process, &(struct relay_request){ .kind = RELAY_LOOKUPS },
+				   &relay->lookups, 1);
 	if (relay->rules != relay->policy)
-		relay_process_send_rules(process, relay->rules);
+		relay_process_send_rules(process, relay->policy);
+	send_rules(relay);
 	send_lock(relay);
 	send_resolvers(relay);
 	for (size_t slot = 0; slot < relay->dns.count; slot++)
@@ -131,7 +150,7 @@ static int open_events(struct relay *relay)
 }
 
 int relay_new(struct relay **result, const struct b4ns_policy *policy,
-	      const struct b4ns_policy *rules)
+	      const struct b4ns_policy *rules, int lookups)
 {
 	struct relay *relay = malloc(sizeof(*relay));
 
@@ -142,6 +161,7 @@ int relay_new(struct relay **result, const struct b4ns_policy *policy,
 		.tick.fd = -1,
 		.policy = policy,
 		.rules = rules,
+		.lookups = lookups,
 		.lock = -1,
 		.tun = -1,
 		.diag = -1,
@@ -177,7 +197,7 @@ void relay_free(struct relay *relay)
 void relay_reload(struct relay *relay, const struct b4ns_policy *rules)
 {
 	relay->rules = rules;
-	relay_process_send_rules(&relay->process, rules);
+	send_rules(relay);
 	relay_process_confirm(&relay->process);
 	settle(relay);
 }

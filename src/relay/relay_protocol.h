@@ -7,6 +7,7 @@
 #pragma once
 
 #include "addresses.h"
+#include "hosts.h"
 #include "resolvers.h"
 
 #define RELAY_PROGRAM "b4ns-relay"
@@ -17,14 +18,16 @@ enum relay_request_kind {
 	RELAY_FLAGS,
 	/* The parts so far are the rules from now on. The first policy also gives the ports. */
 	RELAY_RULES,
-	RELAY_LOCK,	  /* with a descriptor, only to be held */
-	RELAY_RESOLVERS,  /* resolvers */
-	RELAY_DNS_LISTEN, /* slot, with a socket */
-	RELAY_DNS_CLOSE,  /* slot */
-	RELAY_ADDRESSES,  /* addresses */
-	RELAY_DEVICE,	  /* closed, with the tun device and a sock_diag socket */
-	RELAY_CONFIRM,	  /* asks for RELAY_CONFIRMED */
-	RELAY_RESUME,	  /* the answer to RELAY_PAUSED */
+	RELAY_LOOKUPS,	   /* with the table of lookups.h, before any rules */
+	RELAY_HOSTS_ENTRY, /* entry, which lasts until the next rules */
+	RELAY_LOCK,	   /* with a descriptor, only to be held */
+	RELAY_RESOLVERS,   /* resolvers */
+	RELAY_DNS_LISTEN,  /* slot, with a socket */
+	RELAY_DNS_CLOSE,   /* slot */
+	RELAY_ADDRESSES,   /* addresses */
+	RELAY_DEVICE,	   /* closed, with the tun device and a sock_diag socket */
+	RELAY_CONFIRM,	   /* asks for RELAY_CONFIRMED */
+	RELAY_RESUME,	   /* the answer to RELAY_PAUSED */
 };
 
 /* In place of a flag's name. */
@@ -40,6 +43,7 @@ struct relay_request {
 		struct {
 			struct resolvers host, container;
 		} resolvers;
+		struct hosts_entry entry;
 		unsigned slot;
 		bool closed;
 		struct interface_addresses addresses;

@@ -7,7 +7,6 @@
 
 #include "base/address.h"
 
-#define DNS_PORT 53
 #define RESOLVERS_MAX 3 /* as in the C library */
 #define RESOLVERS_LISTED (2 * RESOLVERS_MAX)
 

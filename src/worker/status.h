@@ -39,6 +39,7 @@ struct status_traits {
 	uint8_t pod_infra;   /* it only holds a pod's namespaces */
 	uint8_t pasta_ports; /* it has taken ports that pasta delivered through the firewall */
 	uint8_t interface;   /* enum status_interface; only status_set_interface changes it */
+	uint8_t has_names;   /* some egress rule is by name */
 };
 
 /*

@@ -101,8 +101,11 @@ const struct b4ns_policy *worker_rules(const struct worker *worker)
 static int adopt_rules(void *data, struct b4ns_policy *fresh, struct b4ns_error *error)
 {
 	struct worker *worker = data;
-	int r = b4ns_context_set_rules(worker->context, fresh, error);
+	int r = names_check(&worker->names, fresh, error);
 
+	if (r < 0)
+		return r;
+	r = b4ns_context_set_rules(worker->context, fresh, error);
 	if (r < 0)
 		return r;
 	r = worker->adopt ? worker->adopt(worker->data, fresh, error) : 0;
@@ -115,6 +118,7 @@ static int adopt_rules(void *data, struct b4ns_policy *fresh, struct b4ns_error 
 			kill(getpid(), SIGKILL);
 		return r;
 	}
+	names_serve(&worker->names, worker->context, fresh);
 	if (worker->relay)
 		relay_reload(worker->relay, fresh);
 	b4ns_policy_free(worker->rules);
@@ -148,7 +152,8 @@ static int attach_all(struct worker *worker)
 static int create_context(struct worker *worker, unsigned traps, struct b4ns_error *error)
 {
 	int r = b4ns_context_resume(&worker->context, worker->policy, worker->journal,
-				    traps | B4NS_SINGLE_THREADED | B4NS_RELAYED, error);
+				    traps | B4NS_SINGLE_THREADED | B4NS_RELAYED | B4NS_SEES_LOOKUPS,
+				    error);
 
 	if (r == 0)
 		r = settings_restore(adopt_rules, worker, error);
@@ -156,6 +161,7 @@ static int create_context(struct worker *worker, unsigned traps, struct b4ns_err
 	if (r < 0)
 		return r;
 	b4ns_context_set_log(worker->context, log_from_library, NULL, log_max_priority());
+	names_serve(&worker->names, worker->context, worker_rules(worker));
 	r = find_memopen(worker->context);
 	if (r == 0)
 		r = attach_all(worker);
@@ -190,6 +196,9 @@ int worker_start(struct worker *worker, const struct status_subject *container, 
 	channel->pid = container->pid;
 	channel->traps = container->traps;
 	channel->netns = proc_inode(container->pid, "net/dev");
+	r = names_share(&worker->names, worker->policy, error);
+	if (r < 0)
+		return r;
 	r = worker_reserve_ports(worker->policy, error);
 	if (r < 0)
 		return r;
@@ -324,7 +333,8 @@ int worker_get_relay(void *data, struct relay **relay)
 	struct worker *worker = data;
 
 	if (!worker->relay) {
-		int r = relay_new(&worker->relay, worker->policy, worker_rules(worker));
+		int r = relay_new(&worker->relay, worker->policy, worker_rules(worker),
+				  worker->names.fd);
 
 		if (r < 0)
 			return r;
@@ -491,6 +501,7 @@ void worker_release(struct worker *worker)
 	relay_free(worker->relay);
 	dns_free(worker->dns);
 	interface_free(worker->interface);
+	names_release(&worker->names);
 	b4ns_policy_free(worker->rules);
 	b4ns_policy_free(worker->policy);
 	b4ns_journal_free(worker->journal);

@@ -7,6 +7,7 @@
 #include "b4ns.h"
 #include "dns/dns.h"
 #include "keeper.h"
+#include "names.h"
 #include "status.h"
 
 /* A descriptor for the worker's event loop, or -1. ready returns whether to go on watching it. */
@@ -21,8 +22,9 @@ struct worker {
 	/* The caller sets these before worker_start; of the keeper, only channel and command. */
 	struct b4ns_policy *policy;
 	struct keeper keeper;
-	bool reload; /* a reload has been asked for already */
-	int answer;  /* where someone waits until the container is served or refused, or -1 */
+	struct names names; /* only `wanted` */
+	bool reload;	    /* a reload has been asked for already */
+	int answer; /* where someone waits until the container is served or refused, or -1 */
 
 	/* The caller may set these between worker_start and worker_serve. */
 	struct dns *dns;

@@ -10,6 +10,7 @@ targets = {
   'announcement': {},
   'config': {},
   'datagrams': relay,
+  'dns': relay,
   'etcd': {'objects': b4ns_etcd.extract_objects('entries.c', 'keys.c', 'mirror.c'), 'from': 'etcd'},
   'flags': {},
   'handover': {},

@@ -14,6 +14,7 @@
 #define QUERY_MAX 4096
 #define IS_RESPONSE 0x80
 
+static struct filter filter;
 static struct queries queries;
 static struct dns_listen_socket listener;
 static int client, server;
@@ -36,7 +37,8 @@ void prepare(void)
 
 	server = bound(hosts.list);
 	client = bound(&unused);
-	assert(queries_init(&queries) == 0);
+	assert(b4ns_policy_new((struct b4ns_policy **)&filter.rules) == 0);
+	assert(queries_init(&queries, &filter) == 0);
 	queries_set_resolvers(&queries, &hosts, &hosts);
 	assert(queries_listen(&queries, &listener, bound(&inside)) == 0);
 	assert(connect(client, &inside.address.any, inside.length) == 0);

@@ -13,6 +13,7 @@ FLAGS = [
     "publish 3000,49152-65535/udp\ninterface\npublish-loopback\nallow any:53/udp,::/0/tcp\n",
     "publish 8080:80,[::1]:8000-8003:9000-9003/udp\nignore auto,10.0.0.0/8\nudp true\n",
     "publish unix:/run/web.sock:80,127.0.0.1:53:53\nignore-bind f\noutbound-addr 192.0.2.1\n",
+    "deny x.a.test:22/tcp\nallow '*.A.test.:80,443'\nallow https://a.test/\n",
     "deny host:22,[2001:db8::/32]:1-1023\nallow 192.0.2.0/24:443,::ffff:10.0.0.0/104\n",
     "route 10.96.0.1:80=127.0.0.1:8080,[::1]:80,unix:/run/db.sock\ndeny 0.0.0.0/0\n",
 ]
@@ -67,6 +68,13 @@ def tun_packets():
 
 
 QUERY = struct.pack("!6H", 0x1234, 0x100, 1, 0, 0, 0) + b"\x03www\x04test\0\0\1\0\1"
+ALLOWED_QUESTION = b"\x03www\x07Allowed\x04test\0\0\1\0\1"
+OPT = bytes.fromhex("00 0029 04d0 00000000 0000")
+ALLOWED_QUERY = struct.pack("!6H", 1, 0x100, 1, 0, 0, 1) + ALLOWED_QUESTION + OPT
+CNAME_AND_A = "c00c 0005 0001 00000000 0004 0178c018 c02e 0001 0001 00000000 0004 c0000202"
+ALLOWED_ANSWER = (
+    struct.pack("!6H", 1, 0x8180, 1, 2, 0, 0) + ALLOWED_QUESTION + bytes.fromhex(CNAME_AND_A)
+)
 STATUS_HEAD = struct.pack("IIIiiIq", 1, 3, 1, 40, 41, 7, 1000) + bytes(128)
 
 _SEEDS = {
@@ -86,6 +94,7 @@ _SEEDS = {
     ],
     "config": [*FLAGS, "\ufeff# a comment\r\n--ignore = 10.0.0.0/8 # why\n\n-p81:81\nudp\n"],
     "datagrams": tun_packets(),
+    "dns": [ALLOWED_QUERY, ALLOWED_ANSWER, QUERY],
     "etcd": [
         "\n".join(
             json.dumps({"header": {"revision": "5"}} | reply)

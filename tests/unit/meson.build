@@ -23,13 +23,15 @@ foreach name : ['announcement', 'candidates', 'relays']
   )
 endforeach
 
-test('datagrams',
-  executable('test_datagrams', 'test_datagrams.c',
-    link_with: unit_support,
-    dependencies: [relay_parts_dep, cmocka, libseccomp],
-  ),
-  suite: 'unit',
-)
+foreach name : ['datagrams', 'names']
+  test(name,
+    executable('test_' + name, 'test_' + name + '.c',
+      link_with: unit_support,
+      dependencies: [relay_parts_dep, cmocka, libseccomp],
+    ),
+    suite: 'unit',
+  )
+endforeach
 
 worker_syscalls = meson.project_source_root() / 'src/worker/worker.syscalls'
 test('allowlist',

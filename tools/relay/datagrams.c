@@ -12,6 +12,7 @@
 #include "base/routing.h"
 #include "host_socket.h"
 #include "inside_socket.h"
+#include "message.h"
 #include "reports.h"
 
 #define PACKETS_PER_EVENT 64
@@ -32,13 +33,20 @@ static bool is_mirrored(const struct datagrams *relay, const struct in6_addr *ip
 
 static struct verdict ask_policy(struct datagrams *relay, const struct flow_key *key)
 {
-	struct connect_facts facts = { .protocol = key->protocol, .closed = relay->closed };
+	const struct b4ns_policy *rules = relay->filter->rules;
+	const struct b4ns_endpoint peer = address_to_endpoint(&key->peer);
+	struct lookups *lookups = relay->filter->lookups;
+	struct connect_facts *facts = &relay->facts;
+	char name[B4NS_NAME_SIZE];
 
+	*facts = (struct connect_facts){ .protocol = key->protocol, .closed = relay->closed };
 	/* The host may have addresses that the interface lacks. */
-	if (policy_names_host(relay->rules) &&
-	    routing_is_local(&relay->routes, &key->peer.ip, &facts.is_host) < 0)
+	if ((policy_names_host(rules) || policy_allows_names(rules)) &&
+	    routing_is_local(&relay->routes, &key->peer.ip, &facts->is_host) < 0)
 		return (struct verdict){ .kind = VERDICT_REFUSE, .reason = "no route lookup" };
-	return policy_relay(relay->rules, &facts, &key->peer);
+	for (size_t cursor = 0; lookups && lookups_next(lookups, &peer, &cursor, name);)
+		policy_add_name(rules, facts, &key->peer, facts->is_host, name);
+	return policy_relay(rules, facts, &key->peer);
 }
 
 static struct flow *add_flow(struct datagrams *relay, const struct flow *model)
@@ -116,7 +124,7 @@ static struct in6_addr server_address(const struct datagrams *relay, const struc
 				       .port = flow->key.port };
 
 	/* IPv6 has no route_localnet: it drops a packet for ::1 that comes from a device. */
-	if (relay->rules->settings.publish_loopback && ip_is_v4(&outer.ip) &&
+	if (relay->filter->rules->settings.publish_loopback && ip_is_v4(&outer.ip) &&
 	    !inside_socket_takes(relay->diag, &flow->key.peer, &outer))
 		return ip_loopback(true);
 	return outer.ip;
@@ -301,18 +309,6 @@ static struct in6_addr source_for(const struct datagrams *relay, const struct in
 	return ip_any(ip_is_v4(inside));
 }
 
-static void log_denial(const struct flow_key *key, const struct verdict *verdict)
-{
-	const bool is_udp = key->protocol == IPPROTO_UDP;
-	const struct address_text to =
-		is_udp ? address_format(&key->peer) : ip_format(&key->peer.ip);
-
-	/* Many programs try multicast, which no rule could allow. */
-	report_log(ip_is_routable(&key->peer.ip) ? LOG_WARNING : LOG_INFO,
-		   "%s to %s is denied (%s)", is_udp ? "UDP" : "ping", to.text,
-		   verdict->rule ?: verdict->reason);
-}
-
 /* Fills in where a new flow leads. False if it is denied. */
 static bool decide(struct datagrams *relay, struct flow *flow)
 {
@@ -331,15 +327,17 @@ static bool decide(struct datagrams *relay, struct flow *flow)
 	}
 
 	const struct verdict verdict = ask_policy(relay, &flow->key);
+	const struct address from = { .ip = flow->inside, .port = flow->key.port };
 
 	if (verdict.kind == VERDICT_HOST) {
+		report_flow(flow->key.protocol, &from, &flow->key.peer, &verdict);
 		flow->peer = flow->key.peer.ip;
 		flow->local = source_for(relay, &flow->inside, &verdict);
 		return true;
 	}
-	/* A flow without a port records that the denial is logged. */
+	/* A flow without a port records that the denial is reported. */
 	if (!flows_find(&relay->flows, &flow->key)) {
-		log_denial(&flow->key, &verdict);
+		report_flow(flow->key.protocol, &from, &flow->key.peer, &verdict);
 		add_flow(relay, flow);
 	}
 	return false;
@@ -380,6 +378,27 @@ static bool stays_inside(const struct datagrams *relay, const struct packet *pac
 	       inside_socket_takes(relay->diag, &packet->source, &packet->destination);
 }
 
+/* Rules by name hold for a question to any server. Only the resolvers' answers open anything. */
+static bool refuses_question(const struct datagrams *relay, struct packet *packet)
+{
+	const struct address client = packet->source;
+
+	if (packet->protocol != IPPROTO_UDP || packet->destination.port != DNS_PORT ||
+	    packet->length < DNS_HEADER_SIZE)
+		return false;
+
+	size_t length =
+		filter_query(relay->filter, packet->payload, packet->length, IPPROTO_UDP, &client);
+
+	if (length == 0)
+		return false;
+	packet->source = packet->destination;
+	packet->destination = client;
+	packet->length = length;
+	deliver(relay, packet);
+	return true;
+}
+
 static void from_container(struct datagrams *relay, struct packet *packet)
 {
 	const struct flow_key key = { .protocol = packet->protocol,
@@ -392,6 +411,8 @@ static void from_container(struct datagrams *relay, struct packet *packet)
 		deliver(relay, packet);
 		return;
 	}
+	if (!(flow && flow->is_inbound) && refuses_question(relay, packet))
+		return;
 	if (!flow || !flow->port)
 		r = begin_flow(relay, &(struct flow){ .key = key, .inside = packet->source.ip },
 			       &flow);

@@ -8,8 +8,10 @@
  */
 #pragma once
 
+#include "filter.h"
 #include "flows.h"
 #include "packet.h"
+#include "policy/policy.h"
 #include "relay/addresses.h"
 #include "relay/tick.h"
 
@@ -18,7 +20,8 @@ struct datagrams {
 	int tun, diag;
 	int routes;  /* a netlink socket of the host's */
 	bool closed; /* an engine has closed the network */
-	const struct b4ns_policy *rules;
+	const struct filter *filter;
+	struct connect_facts facts; /* of the last verdict, which points into them */
 	bool warned_of_ping;
 	struct tick tick; /* runs while there are flows */
 	struct interface_addresses addresses;

@@ -20,6 +20,7 @@
 #include "cli/flags.h"
 #include "cli/privileges.h"
 #include "datagrams.h"
+#include "grants.h"
 #include "policy/policy.h"
 #include "queries.h"
 #include "reports.h"
@@ -46,6 +47,7 @@ struct service {
 	rlim_t descriptor_limit;
 	struct flag_buffer flags;
 	struct b4ns_policy *first, *rules; /* the first has the ports */
+	struct filter filter;
 	struct stat host_resolv_conf;
 	struct dns_listen_socket listeners[RELAY_DNS_SOCKETS_MAX];
 	struct queries queries;
@@ -63,7 +65,9 @@ static int set_rules(struct service *service, struct b4ns_error *error)
 	service->rules = fresh;
 	if (r < 0)
 		return r;
-	service->datagrams.rules = fresh;
+	service->filter.rules = fresh;
+	if (service->filter.lookups)
+		grants_drop_permanent(service->filter.lookups);
 	datagrams_review(&service->datagrams);
 	return 0;
 }
@@ -98,6 +102,13 @@ static int set_listener(struct service *service, unsigned slot, int sock)
 	return sock < 0 ? 0 : queries_listen(&service->queries, listener, sock);
 }
 
+static void add_hosts_entry(const struct filter *filter, const struct hosts_entry *entry)
+{
+	if (policy_pattern_for(filter->rules, entry->name))
+		grants_add(filter->lookups, filter->rules, &entry->ip, entry->name,
+			   LOOKUP_PERMANENT);
+}
+
 static int carry_out(struct service *service, const struct relay_request *request, const int fds[2],
 		     struct b4ns_error *error)
 {
@@ -107,6 +118,12 @@ static int carry_out(struct service *service, const struct relay_request *reques
 					  request->flags.length);
 	case RELAY_RULES:
 		return set_rules(service, error);
+	case RELAY_LOOKUPS:
+		service->filter.lookups = lookups_map(fds[0]);
+		return service->filter.lookups ? or_errno(close(fds[0])) : -errno;
+	case RELAY_HOSTS_ENTRY:
+		add_hosts_entry(&service->filter, &request->entry);
+		return 0;
 	case RELAY_LOCK:
 		return 0;
 	case RELAY_RESOLVERS:
@@ -200,9 +217,11 @@ static int open_events(struct service *service)
 {
 	struct datagrams *datagrams = &service->datagrams;
 
+	datagrams->filter = &service->filter;
 	service->events = datagrams->events = events_open();
 
-	int r = service->events < 0 ? service->events : queries_init(&service->queries);
+	int r = service->events < 0 ? service->events
+				    : queries_init(&service->queries, &service->filter);
 
 	if (r < 0)
 		return r;

@@ -2,9 +2,12 @@
 # does not export. It parses the flags itself, so no structure passes between two builds.
 relay_sources = files(
   'datagrams.c',
+  'filter.c',
   'flows.c',
+  'grants.c',
   'host_socket.c',
   'inside_socket.c',
+  'message.c',
   'packet.c',
   'queries.c',
   'reports.c',

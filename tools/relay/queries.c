@@ -3,6 +3,7 @@
 #include "queries.h"
 
 #include <arpa/nameser.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -11,6 +12,7 @@
 #include "base/events.h"
 #include "base/sock.h"
 #include "base/tcp.h"
+#include "message.h"
 #include "reports.h"
 
 #define IDLE_SECONDS 10
@@ -21,11 +23,9 @@
 #define STREAM_EVENTS (EPOLLIN | EPOLLOUT | EPOLLET)
 
 /* RFC 1035, 4.1.1 and 4.2.2. */
-#define DNS_HEADER_SIZE 12
 #define DNS_ID_SIZE 2
-#define DNS_RESPONSE 0x80	     /* in byte 2 */
-#define DNS_RECURSION_AVAILABLE 0x80 /* in byte 3, with the response code */
-#define TCP_PREFIX_SIZE 2	     /* the length of the message that follows */
+#define DNS_RESPONSE 0x80 /* in byte 2 */
+#define TCP_PREFIX_SIZE 2 /* the length of the message that follows */
 
 struct query {
 	struct event_source source;
@@ -37,14 +37,14 @@ struct query {
 	size_t server_count;
 	size_t current; /* the index of the one that is being asked */
 	int upstream;	/* the socket to it */
-
-	/* UDP only. */
 	struct raw_address sender;
 
 	/* TCP only. */
 	int client;
 	bool may_fail_over; /* so `request` keeps the client's bytes for the next server */
-	size_t sent;	    /* how many of them the current server has */
+	size_t checked;	    /* how many of them have passed the filter */
+	size_t sent;	    /* how many of those the current server has */
+	size_t answer_left; /* of a message that has passed the filter, the bytes still to copy */
 
 	size_t request_length;
 	unsigned char request[];
@@ -140,6 +140,9 @@ static int connect_upstream(struct queries *all, struct query *query)
 	query->upstream = socket(server->address.any.sa_family, type, 0);
 	if (query->upstream < 0)
 		return -errno;
+	/* An answer is checked before any of it is read, so the longest must fit. */
+	if (is_tcp(query))
+		sock_set(query->upstream, SOL_SOCKET, SO_RCVBUF, 2 * UINT16_MAX);
 	if (connect(query->upstream, &server->address.any, server->length) < 0 &&
 	    errno != EINPROGRESS)
 		return -errno;
@@ -218,9 +221,8 @@ static void udp_answer(struct queries *all, struct query *query, const void *dat
 static void udp_answer_servfail(struct queries *all, struct query *query, int error)
 {
 	report_log(LOG_DEBUG, "cannot relay a DNS query: %s", strerror(-error));
-	query->request[2] |= DNS_RESPONSE;
-	query->request[3] = DNS_RECURSION_AVAILABLE | SERVFAIL;
-	udp_answer(all, query, query->request, query->request_length);
+	udp_answer(all, query, query->request,
+		   query_turn_down(query->request, query->request_length, SERVFAIL));
 }
 
 static bool answers(const struct query *query, const unsigned char *message, int length)
@@ -248,9 +250,21 @@ static void on_udp_answer(struct queries *all, struct event_source *source)
 			udp_answer_servfail(all, query, r);
 	} else if (length < 0) {
 		udp_answer_servfail(all, query, length);
+	} else if (!filter_answer(all->filter, message, length, query->request,
+				  query->request_length)) {
+		udp_answer_servfail(all, query, -ENOBUFS);
 	} else {
 		udp_answer(all, query, message, length);
 	}
+}
+
+static size_t filter_request(const struct queries *all, unsigned char *message, size_t length,
+			     int protocol, const struct raw_address *sender)
+{
+	struct address client = { 0 };
+
+	address_from_sockaddr(&client, &sender->any);
+	return filter_query(all->filter, message, length, protocol, &client);
 }
 
 static void on_udp_request(struct queries *all, struct event_source *source)
@@ -267,6 +281,13 @@ static void on_udp_request(struct queries *all, struct event_source *source)
 	if (request[2] & DNS_RESPONSE)
 		return;
 
+	size_t refusal = filter_request(all, request, length, IPPROTO_UDP, &sender);
+
+	if (refusal > 0) {
+		sendto(listener->sock, request, refusal, 0, &sender.any, sender.length);
+		return;
+	}
+
 	struct query *query = query_new(all, listener, length);
 
 	if (!query)
@@ -282,50 +303,141 @@ static void on_udp_request(struct queries *all, struct event_source *source)
 		udp_answer_servfail(all, query, r);
 }
 
+static size_t tcp_message_length(const unsigned char *prefix)
+{
+	return prefix[0] << 8 | prefix[1];
+}
+
+/* Returns `length`, 0 at EOF, or -EAGAIN while only a part has come. */
+static int peek_whole(int sock, void *data, size_t length)
+{
+	int peeked = or_errno(recv(sock, data, length, MSG_PEEK));
+
+	return peeked > 0 && (size_t)peeked < length ? -EAGAIN : peeked;
+}
+
+/* Returns the size of the server's next message with its prefix, or as peek_whole does. */
+static int tcp_check_answer(const struct queries *all, const struct query *query)
+{
+	unsigned char data[TCP_PREFIX_SIZE + UINT16_MAX];
+	int r = peek_whole(query->upstream, data, TCP_PREFIX_SIZE);
+
+	if (r <= 0)
+		return r;
+
+	const size_t length = tcp_message_length(data);
+
+	r = peek_whole(query->upstream, data, TCP_PREFIX_SIZE + length);
+	if (r > 0 && !filter_answer(all->filter, data + TCP_PREFIX_SIZE, length, NULL, 0))
+		return -ENOBUFS;
+	return r;
+}
+
 /*
- * Copies until one side would block (-EAGAIN) or the stream ends (0). Bytes are removed from `from`
- * only once `to` has taken them, so the relay needs no buffers.
+ * Copies until one side would block (-EAGAIN) or the stream ends (0). Bytes are removed from the
+ * server's socket only once the client's has taken them, so answers need no buffer.
  */
-static int copy_stream(int from, int to)
+static int tcp_forward_answers(const struct queries *all, struct query *query)
 {
 	for (;;) {
 		char data[4096];
-		ssize_t peeked = recv(from, data, sizeof(data), MSG_PEEK);
 
-		if (peeked < 0)
-			return -errno;
-		if (peeked == 0) {
-			shutdown(to, SHUT_WR);
-			return 0;
+		if (query->answer_left == 0) {
+			int size = all->filter->lookups ? tcp_check_answer(all, query) : INT_MAX;
+
+			if (size <= 0)
+				return size;
+			query->answer_left = size;
 		}
 
-		ssize_t sent = send(to, data, peeked, MSG_NOSIGNAL);
+		int peeked = or_errno(recv(query->upstream, data,
+					   MIN(sizeof(data), query->answer_left), MSG_PEEK));
 
-		if (sent < 0 || recv(from, data, sent, 0) < 0)
+		if (peeked <= 0)
+			return peeked;
+
+		ssize_t sent = send(query->client, data, peeked, MSG_NOSIGNAL);
+
+		if (sent < 0 || recv(query->upstream, data, sent, 0) < 0)
 			return -errno;
+		query->answer_left -= sent;
 	}
+}
+
+static void remove_from_request(struct query *query, size_t start, size_t count)
+{
+	query->request_length -= count;
+	memmove(query->request + start, query->request + start + count,
+		query->request_length - start);
+}
+
+/* A client that has stopped reading within an answer, or has no room, loses its connection. */
+static int tcp_refuse(const struct query *query, unsigned char *prefix, size_t length)
+{
+	const ssize_t size = (ssize_t)(TCP_PREFIX_SIZE + length);
+
+	prefix[0] = length >> 8;
+	prefix[1] = length;
+	if (query->answer_left > 0 || send(query->client, prefix, size, MSG_NOSIGNAL) != size)
+		return -ENOBUFS;
+	return 0;
+}
+
+/* Passes or refuses each whole message in the request. */
+static int tcp_check_request(const struct queries *all, struct query *query)
+{
+	if (!all->filter->lookups)
+		query->checked = query->request_length;
+	while (query->checked + TCP_PREFIX_SIZE <= query->request_length) {
+		unsigned char *prefix = query->request + query->checked;
+		const size_t length = tcp_message_length(prefix), size = TCP_PREFIX_SIZE + length;
+
+		if (length < DNS_HEADER_SIZE || size > QUERY_BYTES_MAX)
+			return -EMSGSIZE;
+		if (query->checked + size > query->request_length)
+			break;
+
+		size_t refusal = filter_request(all, prefix + TCP_PREFIX_SIZE, length, IPPROTO_TCP,
+						&query->sender);
+
+		if (refusal == 0) {
+			query->checked += size;
+			continue;
+		}
+
+		int r = tcp_refuse(query, prefix, refusal);
+
+		remove_from_request(query, query->checked, size);
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
 /* Appends the client's bytes to the request. Returns 0 at EOF, 1 if it is full, or the errno. */
-static int tcp_buffer_request(struct query *query)
+static int tcp_buffer_request(const struct queries *all, struct query *query)
 {
-	while (query->request_length < QUERY_BYTES_MAX) {
-		int length = or_errno(recv(query->client, query->request + query->request_length,
-					   QUERY_BYTES_MAX - query->request_length, 0));
+	for (;;) {
+		int r = tcp_check_request(all, query);
 
-		if (length <= 0)
-			return length;
-		query->request_length += length;
+		if (r < 0)
+			return r;
+		if (query->request_length == QUERY_BYTES_MAX)
+			return 1;
+		r = or_errno(recv(query->client, query->request + query->request_length,
+				  QUERY_BYTES_MAX - query->request_length, 0));
+		if (r <= 0)
+			return r;
+		query->request_length += r;
 	}
-	return 1;
 }
 
-/* Returns 0 once the server has all of the buffered request. */
+/* Returns 0 once the server has all of the request that may leave. */
 static int tcp_send_buffered(struct query *query)
 {
-	while (query->sent < query->request_length) {
+	while (query->sent < query->checked) {
 		ssize_t length = send(query->upstream, query->request + query->sent,
-				      query->request_length - query->sent, MSG_NOSIGNAL);
+				      query->checked - query->sent, MSG_NOSIGNAL);
 
 		if (length < 0)
 			return -errno;
@@ -334,18 +446,40 @@ static int tcp_send_buffered(struct query *query)
 	return 0;
 }
 
+/* Copies until one side would block (-EAGAIN) or the stream ends (0). */
+static int tcp_forward_requests(const struct queries *all, struct query *query)
+{
+	for (;;) {
+		int buffered = tcp_buffer_request(all, query);
+
+		if (buffered < 0 && buffered != -EAGAIN)
+			return buffered;
+
+		int r = tcp_send_buffered(query);
+
+		if (r < 0)
+			return r;
+		remove_from_request(query, 0, query->sent);
+		query->checked = query->sent = 0;
+		if (buffered == 0)
+			shutdown(query->upstream, SHUT_WR);
+		if (buffered <= 0)
+			return buffered;
+	}
+}
+
 /*
  * Sends the request, and peeks at the answer. Returns 0 once the connection stays with this server,
  * -EAGAIN while that is undecided, and any other error if the next server is to be asked.
  */
-static int tcp_try_server(struct query *query)
+static int tcp_try_server(const struct queries *all, struct query *query)
 {
 	unsigned char start[TCP_PREFIX_SIZE + DNS_HEADER_SIZE];
-	int buffered = tcp_buffer_request(query);
+	int buffered = tcp_buffer_request(all, query);
 	bool client_done = buffered != -EAGAIN;
 
-	/* The request is too long to replay, or the client has left without one. */
-	if (buffered > 0 || (client_done && query->request_length == 0))
+	/* The request is too long to replay or is refused, or the client has left without one. */
+	if (buffered > 0 || buffered == -EMSGSIZE || (client_done && query->request_length == 0))
 		return 0;
 
 	int r = tcp_send_buffered(query);
@@ -375,7 +509,7 @@ static void tcp_fail_over(struct queries *all, struct query *query)
 static void on_tcp_ready(struct queries *all, struct event_source *source)
 {
 	struct query *query = (struct query *)source;
-	int r = query->may_fail_over ? tcp_try_server(query) : 0;
+	int r = query->may_fail_over ? tcp_try_server(all, query) : 0;
 
 	if (r == -EAGAIN)
 		return;
@@ -385,11 +519,9 @@ static void on_tcp_ready(struct queries *all, struct event_source *source)
 	}
 	query->may_fail_over = false;
 
-	int to_client = copy_stream(query->upstream, query->client);
-	int to_server = tcp_send_buffered(query);
+	int to_client = tcp_forward_answers(all, query);
+	int to_server = tcp_forward_requests(all, query);
 
-	if (to_server == 0)
-		to_server = copy_stream(query->client, query->upstream);
 	/*
 	 * A client may shut down its sending side and still await answers. The server's EOF is
 	 * final.
@@ -403,7 +535,8 @@ static void on_tcp_ready(struct queries *all, struct event_source *source)
 static void on_tcp_connection(struct queries *all, struct event_source *source)
 {
 	struct dns_listen_socket *listener = (struct dns_listen_socket *)source;
-	cleanup_close int client = tcp_accept(listener->sock, NULL, NULL);
+	struct raw_address sender = { .length = sizeof(sender.storage) };
+	cleanup_close int client = tcp_accept(listener->sock, &sender.any, &sender.length);
 
 	if (client < 0)
 		return;
@@ -413,6 +546,7 @@ static void on_tcp_connection(struct queries *all, struct event_source *source)
 	if (!query)
 		return;
 	query->source.ready = on_tcp_ready;
+	query->sender = sender;
 	query->client = take_fd(&client);
 	if (ask(all, query) < 0 ||
 	    events_add(all->events, query->client, STREAM_EVENTS, &query->source) < 0)
@@ -454,8 +588,9 @@ static void on_tick(struct queries *all, struct event_source *source)
 	tick_set_running(&all->tick, any_left);
 }
 
-int queries_init(struct queries *all)
+int queries_init(struct queries *all, const struct filter *filter)
 {
+	all->filter = filter;
 	all->timer_source.ready = on_tick;
 	all->tick.fd = -1;
 	all->events = events_open();

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/address.h"
+#include "filter.h"
 #include "relay/resolvers.h"
 #include "relay/tick.h"
 
@@ -30,6 +31,7 @@ struct dns_listen_socket {
 struct queries {
 	struct event_source timer_source;
 	struct tick tick;
+	const struct filter *filter;
 	int events;		   /* whenever it is readable, call queries_dispatch */
 	struct resolvers upstream; /* the host's */
 	/* Clients have the same list, and fail over from one server to the next by themselves. */
@@ -43,7 +45,7 @@ struct queries {
 };
 
 /* `all` is zeroed. */
-int queries_init(struct queries *all);
+int queries_init(struct queries *all, const struct filter *filter);
 void queries_dispatch(struct queries *all);
 
 void queries_set_resolvers(struct queries *all, const struct resolvers *host,

@@ -49,3 +49,24 @@ void report_log(int priority, const char *format, ...)
 	va_end(args);
 	try_send(&report);
 }
+
+void report_flow(int protocol, const struct address *from, const struct address *to,
+		 const struct verdict *verdict)
+{
+	const bool is_udp = protocol == IPPROTO_UDP;
+	const struct address_text text = is_udp ? address_format(to) : ip_format(&to->ip);
+
+	(void)from;
+	/* Many programs try multicast, which no rule could allow. */
+	if (verdict->kind == VERDICT_REFUSE)
+		report_log(ip_is_routable(&to->ip) ? LOG_WARNING : LOG_INFO,
+			   "%s to %s is denied (%s)", is_udp ? "UDP" : "ping", text.text,
+			   verdict->rule ?: verdict->reason);
+}
+
+void report_refused_name(const char *name, int protocol, const struct address *client)
+{
+	(void)protocol;
+	(void)client;
+	report_log(LOG_WARNING, "the lookup of %s is denied", name);
+}

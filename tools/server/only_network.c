@@ -19,6 +19,7 @@
 #include "engine/admission.h"
 #include "interface/changes.h"
 #include "server.h"
+#include "worker/resolver_daemons.h"
 
 /* For a call that a namespace helper makes, beside a few threads, waiting calls and DNS queries. */
 #define SPARE_DESCRIPTORS 24
@@ -212,14 +213,22 @@ static int start_dns(struct serve_args *args, struct inside *inside)
 	return dns_open(worker->dns, args->netns, take_fd(&inside->root), inside->link);
 }
 
-/* For the admission of a container that joins the namespace. */
+/* Checks them against the other containers of the namespace, and records them for later ones. */
 static int note_rules(void *data, const struct b4ns_policy *rules, struct b4ns_error *error)
 {
-	struct status_traits *traits = data;
+	struct engine_container *container = data;
+	struct admission_request request = { .traits = container->traits };
 
-	(void)error;
-	admission_describe_rules(traits, rules);
-	status_set_traits(traits);
+	admission_describe_rules(&request.traits, rules);
+	if (request.traits.has_names || container->traits.interface != STATUS_INTERFACE_OWN)
+		netns_members_of_process(&request.others, &request.traits, container->pid);
+
+	int r = admission_check(&request, error);
+
+	if (r < 0)
+		return r;
+	container->traits = request.traits;
+	status_set_traits(&container->traits);
 	return 0;
 }
 
@@ -231,8 +240,10 @@ static int set_up(struct serve_args *args, struct inside *inside, struct b4ns_er
 	if (r < 0)
 		return r;
 	worker->adopt = note_rules;
-	worker->data = &args->container.traits;
-	note_rules(worker->data, worker_rules(worker), NULL);
+	worker->data = &args->container;
+	r = note_rules(worker->data, worker_rules(worker), error);
+	if (r < 0)
+		return r;
 	r = worker->interface ? worker_serve_interface(worker, false, error) : 0;
 	if (r < 0)
 		return r;

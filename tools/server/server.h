@@ -30,8 +30,5 @@ char **container_command(pid_t pid);
 /* As serve_container. root is consumed, and may be -1. */
 int only_network_serve(struct serve_args *args, int root);
 
-/* resolver_daemons.c: from now on, the container cannot have the host look up a name. */
-void resolver_daemons_deny(struct b4ns_context *context);
-
 /* proxy_hint.c: takes over b4ns_context_set_service, and passes its calls on to the DNS relay. */
 void proxy_hint_watch(struct serve_args *args);

@@ -40,6 +40,12 @@ void b4ns_context_set_interface(struct b4ns_context *context, unsigned ifindex)
 	addresses->is_current = false;
 }
 
+void b4ns_context_set_names(struct b4ns_context *context, b4ns_names_fn *next, void *data)
+{
+	context->outbound.next_name = next;
+	context->outbound.names_data = data;
+}
+
 void b4ns_context_set_service(struct b4ns_context *context, b4ns_service_fn *takes, void *data)
 {
 	context->outbound.service_takes = takes;

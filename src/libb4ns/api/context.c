@@ -136,6 +136,9 @@ static int check_enforceable(const struct container *container, const struct b4n
 {
 	const char *bypass = b4ns_policy_restricts(rules) ? find_bypass(container) : NULL;
 
+	if (b4ns_policy_has_names(rules) && !(container->flags & B4NS_SEES_LOOKUPS))
+		bypass = "some are by name, and nothing sees the container's lookups: use "
+			 "b4ns_server_start";
 	if (!bypass)
 		return 0;
 	return error_set(error, -EINVAL, "the egress rules would not hold, as %s", bypass);

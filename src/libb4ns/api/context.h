@@ -14,7 +14,7 @@
 #define OTHER_POLL_FDS 2
 
 /* The flags of a context that are not its filter's. */
-#define CONTEXT_PROMISES (B4NS_SINGLE_THREADED | B4NS_RELAYED)
+#define CONTEXT_PROMISES (B4NS_SINGLE_THREADED | B4NS_RELAYED | B4NS_SEES_LOOKUPS)
 
 struct b4ns_context {
 	struct container container;

@@ -86,6 +86,9 @@ static int examine_remote_destination(const struct call *call, const struct addr
 
 	if (r < 0)
 		return r;
+	r = outbound_add_names(outbound, to, facts);
+	if (r < 0)
+		return r;
 	if (call->type == SOCK_STREAM && outbound->find_shortcut)
 		find_shortcut(outbound, to, facts);
 	return policy_names_host(outbound->rules) ? find_whether_host(outbound, to, facts) : 0;

@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Holding the rules in force, and asking the runtime about the container's own network. */
+/* Holding the rules in force, and asking the runtime about the container's network and names. */
 #include "outbound.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/routing.h"
+
+#define REMOTE_FOR_MS 1000
 
 void outbound_set_rules(struct outbound *outbound, const struct b4ns_policy *rules)
 {
@@ -44,5 +48,48 @@ int outbound_is_closed(const struct outbound *outbound, int type, bool *closed)
 	int r = outbound_find_path(outbound, NULL, type, &outside);
 
 	*closed = outside.kind == B4NS_PATH_CLOSED;
+	return r;
+}
+
+/*
+ * A route lookup would add a tenth to each connect. All that a recent answer can miss is an address
+ * that the host has gained since, and which the container could reach a moment ago.
+ */
+static int find_whether_host(struct outbound *outbound, const struct in6_addr *ip, bool *is_host)
+{
+	struct remote_address *recent =
+		&outbound->remote[ip->s6_addr[15] % ARRAY_SIZE(outbound->remote)];
+	const int64_t now = now_ms();
+
+	if (now < recent->until_ms && ip_equal(&recent->ip, ip))
+		return 0;
+
+	int r = routing_is_local(&outbound->routing, ip, is_host);
+
+	if (r == 0 && !*is_host)
+		*recent = (struct remote_address){ .ip = *ip, .until_ms = now + REMOTE_FOR_MS };
+	return r;
+}
+
+int outbound_add_names(struct outbound *outbound, const struct address *to,
+		       struct connect_facts *facts)
+{
+	if (!outbound->next_name)
+		return b4ns_policy_has_names(outbound->rules) ? -EACCES : 0;
+
+	const struct b4ns_endpoint endpoint = address_to_endpoint(to);
+	bool is_host = facts->passes_mirror || facts->path.is_host;
+	char name[B4NS_NAME_SIZE];
+	size_t cursor = 0;
+	int r = 0;
+
+	if (!is_host && policy_allows_names(outbound->rules))
+		r = find_whether_host(outbound, &to->ip, &is_host);
+	if (r < 0)
+		return r;
+	while ((r = outbound->next_name(outbound->names_data, &endpoint, &cursor, name)) > 0) {
+		name[sizeof(name) - 1] = '\0';
+		policy_add_name(outbound->rules, facts, to, is_host, name);
+	}
 	return r;
 }

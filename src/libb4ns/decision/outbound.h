@@ -23,6 +23,11 @@ struct outbound {
 
 	int routing; /* see base/routing.h */
 	int diag;    /* a sock_diag socket of the container's namespace, or -1 until it is needed */
+	/* Addresses that were lately found not to be the host's: see outbound_add_names. */
+	struct remote_address {
+		struct in6_addr ip;
+		int64_t until_ms;
+	} remote[16];
 	struct host_addresses host_addresses;
 	struct stats stats;
 
@@ -31,6 +36,8 @@ struct outbound {
 	void *path_data;
 	b4ns_shortcut_fn *find_shortcut;
 	void *shortcut_data;
+	b4ns_names_fn *next_name;
+	void *names_data;
 	b4ns_service_fn *service_takes;
 	void *service_data;
 	b4ns_unix_fn *check_unix;
@@ -43,5 +50,8 @@ void outbound_free(struct outbound *outbound);
 /* Asks the runtime what the container's own network does with `to`, or for NULL the outside. */
 int outbound_find_path(const struct outbound *outbound, const struct address *to, int type,
 		       struct b4ns_path *path);
+/* Asks the runtime by which names `to` was looked up, and adds them to the facts. */
+int outbound_add_names(struct outbound *outbound, const struct address *to,
+		       struct connect_facts *facts);
 /* Whether the container's engine has closed the way out. */
 int outbound_is_closed(const struct outbound *outbound, int type, bool *closed);

@@ -2,9 +2,11 @@
 /* The list of egress rules and its hash index. See egress.h. */
 #include "egress.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/cleanup.h"
+#include "base/digest.h"
 
 #define BUCKET_BITS 14
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15) /* for Fibonacci hashing */
@@ -25,8 +27,21 @@ static size_t bucket_of(const struct in6_addr *ip, unsigned bits, uint16_t port)
 	return hash >> (64 - BUCKET_BITS);
 }
 
+static const char *key_of(const struct egress_rule *rule)
+{
+	return rule->name + (*rule->name == '*');
+}
+
+static size_t bucket_of_name(const char *key)
+{
+	return (digest_add(0, key, strlen(key)) * GOLDEN_RATIO) >> (64 - BUCKET_BITS);
+}
+
 static uint32_t *bucket_for(const struct egress *egress, const struct egress_rule *rule)
 {
+	if (rule->name)
+		return &egress->buckets[bucket_of_name(key_of(rule))];
+
 	uint16_t port = rule->first_port == rule->last_port ? rule->first_port : 0;
 
 	return &egress->buckets[bucket_of(&rule->subnet.ip, rule->subnet.bits, port)];
@@ -54,6 +69,7 @@ static int make_room(struct egress *egress)
 int egress_add(struct egress *egress, struct egress_rule rule)
 {
 	if (make_room(egress) < 0) {
+		free(rule.name);
 		free(rule.text);
 		return -ENOMEM;
 	}
@@ -76,6 +92,7 @@ void egress_truncate(struct egress *egress, size_t count)
 		*bucket_for(egress, rule) = rule->next;
 		egress->allows -= rule->allow;
 		egress->of_length[rule->subnet.bits]--;
+		free(rule->name);
 		free(rule->text);
 	}
 }
@@ -104,12 +121,16 @@ bool egress_restricts(const struct egress *egress, size_t start)
 	return egress->count > start;
 }
 
+bool egress_rule_covers(const struct egress_rule *rule, uint16_t port, int protocol)
+{
+	return (!rule->protocol || rule->protocol == protocol) && port >= rule->first_port &&
+	       port <= rule->last_port;
+}
+
 static bool matches(const struct egress_rule *rule, const struct address *to, int protocol,
 		    bool is_host)
 {
-	if (rule->protocol && rule->protocol != protocol)
-		return false;
-	if (to->port < rule->first_port || to->port > rule->last_port)
+	if (rule->name || !egress_rule_covers(rule, to->port, protocol))
 		return false;
 	if (rule->subnet.bits == EGRESS_HOST)
 		return is_host;
@@ -122,7 +143,7 @@ const struct egress_rule *egress_match(const struct egress *egress, size_t start
 	const uint16_t ports[] = { 0, to->port }; /* the keys of a range, and of a single port */
 	const struct egress_rule *first = NULL;
 
-	if (egress->count == 0)
+	if (egress->count == egress->of_length[EGRESS_NAME])
 		return NULL;
 	for (unsigned bits = 0; bits <= EGRESS_HOST; bits++) {
 		if (egress->of_length[bits] == 0)
@@ -142,4 +163,23 @@ const struct egress_rule *egress_match(const struct egress *egress, size_t start
 		}
 	}
 	return first;
+}
+
+const struct egress_rule *egress_next_by_name(const struct egress *egress,
+					      struct egress_cursor *cursor)
+{
+	while (egress->of_length[EGRESS_NAME] && cursor->key && *cursor->key) {
+		if (!cursor->has_begun)
+			cursor->link = egress->buckets[bucket_of_name(cursor->key)];
+		cursor->has_begun = true;
+		while (cursor->link) {
+			const struct egress_rule *rule = &egress->rules[cursor->link - 1];
+
+			cursor->link = rule->next;
+			if (rule->name && strcmp(key_of(rule), cursor->key) == 0)
+				return rule;
+		}
+		*cursor = (struct egress_cursor){ .key = strchr(cursor->key + 1, '.') };
+	}
+	return NULL;
 }

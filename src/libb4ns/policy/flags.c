@@ -14,6 +14,7 @@
 #include "base/policy_flags.h"
 #include "base/server_protocol.h"
 #include "config.h"
+#include "destination.h"
 #include "policy.h"
 #include "values.h"
 
@@ -25,6 +26,7 @@ struct parser {
 	struct b4ns_policy *policy;
 	enum path_rule paths;
 	struct address service; /* of the --route whose targets are being listed; else port 0 */
+	struct destination_list destinations;
 };
 
 /* Returns NULL, or what is wrong with the item. It may modify the item. */
@@ -288,102 +290,14 @@ static const char *parse_ignore(struct parser *parser, char *item)
 	return append(policy->ignored, policy->ignored_count, subnet);
 }
 
-/* Adds the rule for this subnet, with a copy of its text. */
-static const char *add_egress(struct egress *egress, struct egress_rule rule, struct subnet subnet)
-{
-	if (egress->count == EGRESS_MAX)
-		return "more than 65536 egress rules";
-	rule.subnet = subnet;
-	rule.text = strdup(rule.text);
-	if (!rule.text || egress_add(egress, rule) < 0)
-		return value_no_memory;
-	return NULL;
-}
-
-/* Whether a DEST ends in :PORT. The last colon of a bare IPv6 address is part of the address. */
-static bool has_port(const char *destination)
-{
-	const char *colon = strrchr(destination, ':');
-	const char *address_end = strrchr(destination, ']') ?: strchr(destination, '/');
-
-	if (!colon)
-		return false;
-	if (address_end)
-		return colon > address_end;
-	return colon == strchr(destination, ':');
-}
-
-/* Cuts /tcp or /udp off a DEST. A slash before a number starts a prefix length, and stays. */
-static const char *cut_protocol(char *destination, uint8_t *protocol)
-{
-	const char *slash = strrchr(destination, '/');
-
-	if (!slash || !isalpha((unsigned char)slash[1 + strspn(slash + 1, " \t")]))
-		return NULL;
-
-	const char *name = value_cut_last(destination, '/');
-
-	if (strcasecmp(name, "tcp") == 0)
-		*protocol = IPPROTO_TCP;
-	else if (strcasecmp(name, "udp") == 0)
-		*protocol = IPPROTO_UDP;
-	else
-		return "a rule may end in /tcp or /udp, after any port; with neither, it is for "
-		       "every protocol";
-	return NULL;
-}
-
-/* `rule` says whether to allow, and has the text for the log. The item says the rest. */
-static const char *parse_destination(struct egress *egress, struct egress_rule rule, char *item)
-{
-	const char *problem = cut_protocol(item, &rule.protocol);
-	struct subnet subnet;
-
-	if (problem)
-		return problem;
-	rule.last_port = UINT16_MAX;
-	if (has_port(item)) {
-		problem = value_ports(value_cut_last(item, ':'), &rule.first_port, &rule.last_port);
-		if (problem)
-			return problem;
-	}
-	item = value_trim(item);
-	if (strcasecmp(item, "host") == 0)
-		return add_egress(egress, rule, (struct subnet){ .bits = EGRESS_HOST });
-	if (strcasecmp(item, "any") == 0) {
-		const struct subnet all_v4 = { .ip = ip_any(true), .bits = IPV4_PREFIX_BITS };
-		const struct subnet all_v6 = { .ip = ip_any(false), .bits = 0 };
-
-		problem = add_egress(egress, rule, all_v4);
-		if (problem)
-			return problem;
-		return add_egress(egress, rule, all_v6);
-	}
-	problem = value_subnet(item, &subnet);
-	if (problem)
-		return problem;
-	return add_egress(egress, rule, subnet);
-}
-
-static const char *parse_egress(struct egress *egress, struct egress_rule rule, char *item)
-{
-	if (asprintf(&rule.text, "--%s %s", rule.allow ? "allow" : "deny", item) < 0)
-		return value_no_memory;
-
-	const char *problem = parse_destination(egress, rule, item);
-
-	free(rule.text);
-	return problem;
-}
-
 static const char *parse_allow(struct parser *parser, char *item)
 {
-	return parse_egress(&parser->policy->egress, (struct egress_rule){ .allow = true }, item);
+	return destination_parse(parser->policy, &parser->destinations, true, item);
 }
 
 static const char *parse_deny(struct parser *parser, char *item)
 {
-	return parse_egress(&parser->policy->egress, (struct egress_rule){ .allow = false }, item);
+	return destination_parse(parser->policy, &parser->destinations, false, item);
 }
 
 static const char *parse_routed_address(char *text, struct address *address)

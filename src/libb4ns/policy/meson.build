@@ -1,8 +1,10 @@
 policy_sources = files(
   'config.c',
+  'destination.c',
   'egress.c',
   'flags.c',
   'history.c',
+  'names.c',
   'policy.c',
   'values.c',
   'verdict.c',

@@ -232,13 +232,14 @@ int b4ns_policy_rule(const struct b4ns_policy *policy, size_t index, struct b4ns
 	const struct egress_rule *ours = &policy->egress.rules[index];
 	bool host = ours->subnet.bits == EGRESS_HOST;
 
-	*rule = (struct b4ns_rule){ .bits = host ? 0 : ours->subnet.bits,
+	*rule = (struct b4ns_rule){ .bits = host || ours->name ? 0 : ours->subnet.bits,
 				    .host = host,
 				    .allow = ours->allow,
 				    .is_default = index < policy->defaults.rules,
 				    .first_port = ours->first_port,
 				    .last_port = ours->last_port,
-				    .protocol = ours->protocol };
+				    .protocol = ours->protocol,
+				    .name = ours->name };
 	memcpy(rule->ip, &ours->subnet.ip, sizeof(rule->ip));
 	return 1;
 }

@@ -60,7 +60,9 @@ struct b4ns_policy {
 		/* What follows from the published ports. */
 		bool needs_accept; /* they cannot be served without B4NS_TRAP_ACCEPT */
 		bool wants_accept; /* without it, some clients do not reach some listeners */
-		bool has_file;	   /* a server can reload it */
+		/* How many egress rules there were after the last --allow of each kind, or 0. */
+		size_t allows_names_until, allows_any_until;
+		bool has_file; /* a server can reload it */
 		/* If it is unset, the filter decides: see b4ns_policy_traps. */
 		enum {
 			EARLY_SOCKETS_UNSET,
@@ -93,7 +95,10 @@ struct connect_facts {
 	bool is_host;	    /* the destination is the host's; known only if policy_names_host */
 	bool passes_mirror; /* it is a mirrored address, where no socket inside takes the call */
 	int protocol;	    /* IPPROTO_TCP, IPPROTO_UDP, or IPPROTO_ICMP for either family's echo */
-	unsigned target_index; /* which target of a route to take, modulo their number */
+	/* From policy_add_name: the first rule by name that matches, of all and of its own. */
+	const struct egress_rule *named, *own_named;
+	char name[B4NS_NAME_SIZE]; /* by which the destination was looked up, or empty */
+	unsigned target_index;	   /* which target of a route to take, modulo their number */
 };
 
 struct verdict {
@@ -110,6 +115,7 @@ struct verdict {
 	const struct in6_addr *source; /* or NULL: --outbound-addr */
 	const char *path;	       /* for VERDICT_UNIX */
 	const char *rule;	       /* or NULL: the egress rule that decided */
+	const char *name;	       /* or NULL: the name in the facts */
 	unsigned route, targets;       /* of a route: its first target's index, and their number */
 };
 
@@ -155,6 +161,16 @@ const struct in6_addr *policy_outbound(const struct b4ns_policy *policy, bool v4
 
 /* Whether an --ignore subnet has the address. */
 bool policy_ignores(const struct b4ns_policy *policy, const struct in6_addr *ip);
+/* Whether an --allow is by name, so that policy_add_name needs to know the host's addresses. */
+bool policy_allows_names(const struct b4ns_policy *policy);
+/* Whether lookups are limited to the names in the rules. */
+bool policy_limits_lookups(const struct b4ns_policy *policy);
+/* The longest name or wildcard in the rules that matches, which decides what others do. Or NULL. */
+const char *policy_pattern_for(const struct b4ns_policy *policy, const char *name);
+/* Call it for each name that was resolved to the destination, once the facts have the protocol. */
+void policy_add_name(const struct b4ns_policy *policy, struct connect_facts *facts,
+		     const struct address *to, bool is_host, const char *name);
+
 /* Whether the address is loopback or one of the container's own. */
 bool policy_is_local(const struct connect_facts *facts, const struct in6_addr *ip);
 
@@ -170,7 +186,7 @@ struct verdict policy_connect(const struct b4ns_policy *policy, const struct con
 			      const struct publish *listener, const struct address *to, int domain);
 /*
  * For a packet that has reached the container's interface: VERDICT_HOST or VERDICT_REFUSE. Of
- * the facts it reads protocol, is_host and closed. ICMP has port 0.
+ * the facts it reads protocol, is_host, closed and the names. ICMP has port 0.
  */
 struct verdict policy_relay(const struct b4ns_policy *policy, const struct connect_facts *facts,
 			    const struct address *to);

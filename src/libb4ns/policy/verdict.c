@@ -67,13 +67,18 @@ bool policy_ignores(const struct b4ns_policy *policy, const struct in6_addr *ip)
 	return false;
 }
 
+static const struct egress_rule *earlier(const struct egress_rule *a, const struct egress_rule *b)
+{
+	return !a || (b && b < a) ? b : a;
+}
+
 /*
  * The first egress rule from index `start` on that matches the destination, or the host's
  * address that the container's network translates it to. NULL if there is none.
  */
-static const struct egress_rule *first_match(const struct b4ns_policy *policy, size_t start,
-					     const struct connect_facts *facts,
-					     const struct address *to)
+static const struct egress_rule *first_by_address(const struct b4ns_policy *policy, size_t start,
+						  const struct connect_facts *facts,
+						  const struct address *to)
 {
 	const struct egress_rule *direct =
 		egress_match(&policy->egress, start, to, facts->protocol, facts->is_host);
@@ -83,19 +88,16 @@ static const struct egress_rule *first_match(const struct b4ns_policy *policy, s
 
 	const struct address host = { .ip = ip_from_bytes(AF_INET6, facts->path.translated),
 				      .port = to->port };
-	const struct egress_rule *translated =
-		egress_match(&policy->egress, start, &host, facts->protocol, true);
 
-	if (!direct)
-		return translated;
-	return translated && translated < direct ? translated : direct;
+	return earlier(direct, egress_match(&policy->egress, start, &host, facts->protocol, true));
 }
 
 static const struct egress_rule *first_own_match(const struct b4ns_policy *policy,
 						 const struct connect_facts *facts,
 						 const struct address *to)
 {
-	return first_match(policy, policy->defaults.rules, facts, to);
+	return earlier(facts->own_named,
+		       first_by_address(policy, policy->defaults.rules, facts, to));
 }
 
 static struct verdict obey_rule(const struct b4ns_policy *policy, const struct egress_rule *rule,
@@ -113,8 +115,15 @@ static struct verdict obey_rule(const struct b4ns_policy *policy, const struct e
 static struct verdict by_egress_rules(const struct b4ns_policy *policy,
 				      const struct connect_facts *facts, const struct address *to)
 {
-	const struct egress_rule *rule = first_match(policy, 0, facts, to);
+	const struct egress_rule *rule =
+		earlier(facts->named, first_by_address(policy, 0, facts, to));
 
+	/* The questions in a stream that never touches us cannot be checked. Datagrams' can. */
+	if (to->port == DNS_PORT && facts->protocol != IPPROTO_UDP && policy_limits_lookups(policy))
+		return (struct verdict){
+			.kind = VERDICT_REFUSE,
+			.reason = "with rules by name, only the resolvers take DNS over TCP"
+		};
 	if (!rule && policy->egress.allows)
 		return (struct verdict){ .kind = VERDICT_REFUSE, .reason = "no --allow matches" };
 	if (!rule)
@@ -279,6 +288,12 @@ static struct verdict by_path(const struct b4ns_policy *policy, const struct con
 	return stay_inside(path.why ?: "its own network");
 }
 
+static struct verdict with_name(struct verdict verdict, const struct connect_facts *facts)
+{
+	verdict.name = *facts->name ? facts->name : NULL;
+	return verdict;
+}
+
 struct verdict policy_connect(const struct b4ns_policy *policy, const struct connect_facts *facts,
 			      const struct publish *listener, const struct address *to, int domain)
 {
@@ -295,7 +310,7 @@ struct verdict policy_connect(const struct b4ns_policy *policy, const struct con
 		return stay_inside("a local address");
 	if (may_take_shortcut(policy, facts, to))
 		return by_shortcut(policy, facts, to);
-	return by_path(policy, facts, to);
+	return with_name(by_path(policy, facts, to), facts);
 }
 
 struct verdict policy_relay(const struct b4ns_policy *policy, const struct connect_facts *facts,
@@ -306,6 +321,8 @@ struct verdict policy_relay(const struct b4ns_policy *policy, const struct conne
 			  .why = "a closed network" },
 		.is_host = facts->is_host,
 		.protocol = facts->protocol,
+		.named = facts->named,
+		.own_named = facts->own_named,
 	};
 
 	if (!ip_is_routable(&to->ip))
@@ -316,7 +333,7 @@ struct verdict policy_relay(const struct b4ns_policy *policy, const struct conne
 	/* The packet is here because nothing inside took it. */
 	if (verdict.kind == VERDICT_INSIDE)
 		verdict.kind = VERDICT_REFUSE;
-	return verdict;
+	return with_name(verdict, facts);
 }
 
 bool policy_allows_any_outside(const struct b4ns_policy *policy, const struct b4ns_path *outside)

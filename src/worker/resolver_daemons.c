@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * With --dns=false, keeps the command from the host's daemons that look up names for
+ * Keeps a container from the host's daemons that look up names for
  * whoever connects to their Unix socket, which no network namespace confines. Each
  * connect is compared with the files that are there at that moment. A mount over them
  * would miss a daemon that starts later, and vanish when a restart removes its directory.
  */
+#include "resolver_daemons.h"
+
 #include <fcntl.h>
+#include <stdbool.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -16,7 +19,6 @@
 
 #include "base/cleanup.h"
 #include "cli/log.h"
-#include "server.h"
 
 /* /var/run is a link to /run on most systems, but not on all. */
 #define IN_RUN(path) "/run/" path, "/var/run/" path
@@ -69,7 +71,8 @@ static int check_connect(void *data, int file)
 				return -errno;
 		} else if (is_same_file(&daemon, &target)) {
 			/* No warning: glibc tries nscd for every user and group too. */
-			log_at(LOG_INFO, "connect to %s is denied (--dns=false)", sockets[i]);
+			log_at(LOG_INFO, "connect to %s is denied (it would look up names)",
+			       sockets[i]);
 			return -EACCES;
 		}
 	}
