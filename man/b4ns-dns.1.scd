@@ -53,7 +53,8 @@ is read again. The relay goes on listening at former addresses, for programs tha
 have read the file only once. A link-local IPv6 address is reached inside through
 *connect*(2), which musl's resolver does not call.
 
-Egress rules do not apply to the relay.
+Of the egress rules, only those by name apply to the relay: see NAMES in
+*b4ns-policy*(5).
 
 # WHAT THE CONTAINER SEES
 

@@ -44,8 +44,9 @@ A TCP connect is decided by the first of these that applies:
 # CONNECTING
 
 *--allow* _DEST_[/tcp|/udp], *--deny* _DEST_[/tcp|/udp]
-	These are the _egress rules_. _DEST_ is a subnet, an address, *host* or
-	*any*, and may end in :_PORT_ or :_FIRST_-_LAST_. An IPv6 address or subnet
+	These are the _egress rules_. _DEST_ is a subnet, an address, *host*, *any*
+	or a name (see NAMES), and may end in :_PORT_ or :_FIRST_-_LAST_. Further ports
+	may follow after commas: example.org:80,443. An IPv6 address or subnet
 	with a port is written [2001:db8::/32]:443, [2001:db8::]/32:443 or
 	2001:db8::/32:443. A subnet covers one family, and *any* is every address of
 	both.
@@ -65,7 +66,7 @@ A TCP connect is decided by the first of these that applies:
 
 	If the container has a network of its own, a firewall enforces the rules
 	there: see *b4ns-network*(1). Creating an AF_VSOCK socket fails with EPERM.
-	The rules do not apply to *b4ns-dns*(1).
+	Of the rules, only those by name apply to the DNS relay.
 
 *--route* _ADDR_:_PORT_=_TARGET_[,_TARGET_...]
 	A TCP connect to _ADDR_:_PORT_, which may be a loopback address, goes to a
@@ -209,6 +210,44 @@ b4ns, and the server's SO_PEERCRED shows that user.
 The connect fails with *ECONNREFUSED* if nothing listens at _PATH_, and with
 *EACCES* without permission. It waits while the server's backlog is full; a
 non-blocking connect waits up to 1 second and then fails with *ETIMEDOUT*.
+
+# NAMES
+
+_DEST_ may be a DNS name, or \*._NAME_ for every name below _NAME_ but not _NAME_
+itself. Letter case and a final dot do not matter. Give the whole name, with its
+search domain, and an international one in its xn-- form.
+
+Such a rule matches the addresses that the container has got for the name from
+the host's resolvers, through any chain of up to 15 CNAMEs, or that the host's
+_/etc/hosts_ had for it at the start or the last reload. It takes its turn among
+the other rules, for TCP, relayed UDP and ping. An *--allow* by name never opens
+loopback, link-local or the host's own addresses.
+
+An address is remembered for 24 hours after its last lookup or connect, whatever
+its TTL, through crashes and reloads. There is room for 16,384. Past that, those
+unused for an hour are forgotten, and then a lookup of a new one gets SERVFAIL.
+
+Once there is an *--allow* by name, a question about any name that no such rule
+matches gets NXDOMAIN at once, whatever its type and whichever server it is sent
+to. TCP port 53 is then open only to the resolvers. An *--allow* of *any* address
+lifts both limits, unless it is for port 53 alone. A *--deny* of a name, with no
+port or protocol, refuses its questions too. With any rule by name:
+
+- A DNS message that is not a plain query gets REFUSED.
+- The container cannot connect to the sockets of nscd, systemd-resolved and the
+  other daemons that look up names, nor to the system's D-Bus.
+- Answers from a server that the host's _/etc/resolv.conf_ does not name open
+  nothing.
+
+Every lookup must pass b4ns. So rules by name are an error with *--dns=false*, in
+a container that has a network of its own, and in one that shares its network
+namespace with another. Under Podman, use *--network=none*.
+
+A name is not an identity. Every site on an allowed address can be reached, and
+whoever controls an allowed name can point it at any other address, on the LAN
+too: put a *--deny* for such subnets first. Data can leave in the questions under
+an allowed wildcard, and through an allowed server that resolves names over TLS
+or HTTPS. A *--deny* by name does not stop a program that knows the address.
 
 # INTERFACE
 

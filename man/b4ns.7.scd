@@ -227,7 +227,7 @@ global. b4ns never reads that global, but a race detector may report it, and
 *b4ns_context_set_interface*(3)
 	A container with a link that has the host's addresses.
 
-*b4ns_context_set_paths*(3)
+*b4ns_context_set_paths*(3), *b4ns_context_set_names*(3)
 	A container that has a network of its own.
 
 *b4ns_journal_new*(3)

@@ -21,6 +21,7 @@ pages = [
   'man3/b4ns_context_new.3',
   'man3/b4ns_context_set_interface.3',
   'man3/b4ns_context_set_log.3',
+  'man3/b4ns_context_set_names.3',
   'man3/b4ns_context_set_network.3',
   'man3/b4ns_context_set_paths.3',
   'man3/b4ns_context_set_rules.3',

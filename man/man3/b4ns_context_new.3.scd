@@ -41,6 +41,10 @@ isolation rule of *b4ns*(7). Two more flags may be added:
 	*b4ns_policy_port*(3) lists. Without *--udp*, the library neither reserves
 	nor switches them.
 
+*B4NS_SEES_LOOKUPS*
+	A promise that every lookup of the container passes the caller: see
+	*b4ns_context_set_names*(3).
+
 Egress rules cover only connects. If the container has a network of its own, see
 *b4ns_context_set_paths*(3).
 
@@ -74,7 +78,7 @@ then fail with ENOSYS.
 	B4NS_TRAP_UDP and the filter lacks it. Or its egress rules deny something,
 	and could not be enforced: the filter is not b4ns's, or _pid_ is in the
 	host's network namespace. Or it publishes a UDP port, with neither *--udp* nor
-	B4NS_RELAYED.
+	B4NS_RELAYED. Or it has a rule by name, without B4NS_SEES_LOOKUPS.
 
 *-ESRCH*
 	There is no process _pid_.

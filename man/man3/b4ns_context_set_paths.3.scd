@@ -89,6 +89,7 @@ struct b4ns_rule {
     uint8_t allow, is_default;
     uint16_t first_port, last_port; /* 0 and 65535 for none */
     int protocol;       /* IPPROTO_TCP, IPPROTO_UDP, or 0 for all */
+    const char *name;   /* NAME or *.NAME, and no subnet; or NULL */
 };
 ```
 

@@ -30,9 +30,8 @@ partly confined, and should exit.
 
 On the host's network, *b4ns_context_receive*() waits for the descriptor, makes
 a context as *b4ns_context_new*(3) does with _policy_ and _pid_, attaches the
-descriptor, and lets the sender go on. _flags_ may have B4NS_SINGLE_THREADED and
-B4NS_RELAYED. The
-traps come from the sender, which must not have run the container's code. After
+descriptor, and lets the sender go on. _flags_ may have the promises listed there.
+The traps come from the sender, which must not have run the container's code. After
 a failure, close _channel_ to release the sender.
 
 # DESCRIPTORS

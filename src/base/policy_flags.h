@@ -37,7 +37,7 @@
 	     "the container's own subnets)")                                                       \
 	FLAG(ignore_bind, "ignore-bind", 0, NULL, "switch no binds")                               \
 	FLAG(allow, "allow", 0, "DEST",                                                            \
-	     "allow CIDR|ADDR|host|any[:PORT[-PORT]][/tcp|/udp],\n"                                \
+	     "allow CIDR|[*.]NAME|host|any[:PORT[-PORT]][/tcp|/udp],\n"                            \
 	     "and deny whatever no rule matches")                                                  \
 	FLAG(deny, "deny", 0, "DEST", "deny it; the first rule that matches wins")                 \
 	FLAG(route, "route", 0, "ADDR:PORT=TARGET[,TARGET...]",                                    \

@@ -49,7 +49,7 @@ static const struct egress_rule *first_match(const struct egress *egress, const 
 	for (size_t i = 0; i < egress->count; i++) {
 		const struct egress_rule *rule = &egress->rules[i];
 
-		if (rule->subnet.bits != EGRESS_HOST && subnet_contains(&rule->subnet, &to->ip) &&
+		if (rule->subnet.bits < EGRESS_HOST && subnet_contains(&rule->subnet, &to->ip) &&
 		    (!rule->protocol || rule->protocol == protocol) &&
 		    rule->first_port <= to->port && to->port <= rule->last_port)
 			return rule;

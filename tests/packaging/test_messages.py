@@ -26,7 +26,7 @@ NOT_ERRORS = {
         "--route",
         "no --allow matches",
     },
-    "flags.c": {"--%s %s"},
+    "destination.c": {"--allow ", "--deny "},
     # A word of listenerMetadata, a command line, and b4ns-network's help.
     "metadata.c": {"--traps="},
     "spawn.c": {"--id"},

@@ -42,7 +42,7 @@ def test_reload_changes_the_rules_and_a_bad_file_does_not(lab, name):
     assert try_connect(process) == "connected"
     for text, outcome, result in [
         (DENY, RELOADED, "EACCES"),
-        (f"{ALLOW}allow nowhere\n", KEPT, "EACCES"),
+        (f"{ALLOW}allow no where\n", KEPT, "EACCES"),
         (f"{ALLOW}outbound-addr 192.0.2.99\n", KEPT, "EACCES"),
         (ALLOW, RELOADED, "connected"),
     ]:

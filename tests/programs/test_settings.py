@@ -41,7 +41,7 @@ for host, port in (word.rsplit(":", 1) for word in sys.argv[1:]):
 @pytest.mark.parametrize(
     ("text", "parts"),
     [
-        (f"# rules\n\n{ALLOW}deny nowhere\n", ["rules:4:", "nowhere"]),
+        (f"# rules\n\n{ALLOW}deny no..where\n", ["rules:4:", "no..where"]),
         ("alow 10.0.0.1\n", ["rules:1:", "alow"]),
         (None, ["rules", "No such file"]),
     ],

@@ -81,7 +81,7 @@ TEST(other_spellings_are_shown_the_right_one)
 		{ "a..test", "1 to 63" },
 		{ "b\xc3\xbc"
 		  "cher.test",
-		  "xn--" },
+		  "Punycode" },
 		{ "git@a.test", "only letters" },
 		{ "a.test/24", "only letters" },
 		{ "a.test:https", "a port is a number" },

@@ -230,7 +230,7 @@ TEST(bad_value_is_explained_and_changes_nothing)
 	} cases[] = {
 		{ "allow", NULL, "needs a value" },
 		{ "deny", " , ", "needs a value" },
-		{ "allow", "192.0.2.1,example.org", "'example.org'" },
+		{ "allow", "192.0.2.1,example..org", "'example..org'" },
 		{ "deny", "192.0.2.1,192.0.2", "'192.0.2'" },
 		{ "deny", "192.0.2.01", "'192.0.2.01'" },
 		{ "deny", "host/8", "'host/8'" },
@@ -375,7 +375,7 @@ static struct rule add_random_rule(bool may_allow)
 	cleanup_free char *ip = address_text(rule.v6, rule.low);
 	cleanup_free char *value =
 		format("%s/%u:%d-%d", ip, rule.bits + (rule.v6 ? 112 : 16), rule.first, rule.last);
-	cleanup_free char *spoilt = format("%s,0.0.0.0/0,::/0,x", value);
+	cleanup_free char *spoilt = format("%s,0.0.0.0/0,::/0,?", value);
 
 	if (random_bits() % 8 == 0) {
 		*strrchr(value, ':') = '\0';
@@ -383,7 +383,7 @@ static struct rule add_random_rule(bool may_allow)
 		rule.last = UINT16_MAX;
 	}
 	if (random_bits() % 8 == 0)
-		expect_refusal(rule.allow ? "deny" : "allow", spoilt, "'x'");
+		expect_refusal(rule.allow ? "deny" : "allow", spoilt, "'?'");
 	rule.allow &= may_allow;
 
 	const char *suffix = rule.protocol == IPPROTO_TCP ? "/tcp" : "/udp";

@@ -66,7 +66,7 @@ static const char *check_characters(const char *name)
 	if (isspace((unsigned char)wrong) || wrong == ';')
 		return "put commas between destinations, and a colon before a port";
 	if (wrong & 0x80)
-		return "write an international name in its ASCII form, which has xn--";
+		return "write an international name in its ASCII form (Punycode)";
 	return "a name has only letters, digits, hyphens, underscores and dots, as in "
 	       "example.org:443";
 }
