@@ -78,12 +78,14 @@ def test_large_answers_on_one_connection(lab):
     ],
     ids=["both", "IPv4 only", "IPv6 only"],
 )
-def test_getaddrinfo_offers_the_hosts_families_with_ipv4_first(lab, removed, expected):
+def test_getaddrinfo_offers_the_hosts_families(lab, removed, expected):
     start_resolver(lab, STUB)
     lab.host.ip(*(f"addr del {address} dev eth0" for address in removed))
     lookup = f"socket.getaddrinfo('{NAME}', 80, 0, socket.SOCK_STREAM, 0, socket.AI_ADDRCONFIG)"
-    process = lab.way("b4ns-run").run(python(f"print(*(entry[4][0] for entry in {lookup}))"))
-    assert process.stdout.split() == expected
+    command = python(f"print(*(entry[4][0] for entry in {lookup}))")
+    assert lab.way("b4ns-run").run(command).stdout == lab.way("native").run(command).stdout
+    # Without an interface, IPv4 comes first.
+    assert lab.way("b4ns-run", ["--interface=false"]).run(command).stdout.split() == expected
 
 
 @pytest.mark.parametrize(
