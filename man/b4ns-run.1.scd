@@ -79,7 +79,7 @@ variable, leads to.
 
 If _COMMAND_ starts with *http_proxy*, *https_proxy* or *all_proxy*, in any letter
 case, naming a loopback address or _localhost_, the first connect there gets a
-warning with the *--route* to add. There is none if a route or a listener inside
+warning with the flag to add. There is none if a route or a listener inside
 serves the address. The egress rules do not cover what the proxy then fetches.
 
 # SIGNALS
@@ -114,7 +114,7 @@ That of _COMMAND_, or:
   sockets among them, except as WITHOUT DNS says. So it can ask a service, such
   as the user's service manager, to use the network for it.
 - Only TCP, UDP and ping leave the namespace. Without access to _/dev/net/tun_,
-  only TCP and DNS do, unless *--udp* is given.
+  only TCP and DNS do, unless the policy asks for UDP.
 - Only the caller's uid and gid are mapped. Other owners show as _nobody_, root
   has no special access to their files, and set-user-ID programs such as
   *sudo*(8) gain nothing.
@@ -124,7 +124,7 @@ That of _COMMAND_, or:
   becomes a child of _COMMAND_.
 - The kernel must allow unprivileged user namespaces, and /proc must be that of
   the caller's pid namespace.
-- The worker needs a hard *ulimit -n* of about 56, and one more for each
+- The worker needs a hard *ulimit -n* of about 60, and one more for each
   published port. At the start *ulimit -u* must leave room for three more
   processes, and $XDG_RUNTIME_DIR, if it is set, for a small file. Otherwise
   *b4ns-run* exits with 125 and the cause. To limit _COMMAND_ alone, run it

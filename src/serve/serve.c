@@ -244,6 +244,8 @@ static void enter(struct service *service, int netns, pid_t caller)
 	if (container->asks_for_interface && !container->has_link)
 		open_interface(service, netns, &cause);
 	engine_enter(service->engine, netns, caller);
+	if (service->interface && service->args.joined_interface)
+		service->args.joined_interface(worker->context);
 	/* The link that a runtime's container came with may be ours, and its maker may end first.
 	 */
 	if (container->has_link && service->interface &&

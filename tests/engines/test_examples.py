@@ -163,7 +163,7 @@ def test_missing_command_leaves_no_server(lab, name):
 
 
 @each_publisher
-@pytest.mark.parametrize(("publish", "message"), [("80", "'80'"), ("7000:80", "already in use")])
+@pytest.mark.parametrize(("publish", "message"), [("web", "'web'"), ("7000:80", "already in use")])
 def test_failure_is_explained_and_runs_nothing(lab, name, publish, message):
     listener(lab.host, "", 7000)
     runtime = lab.host.run([*example(name, publish), "touch", "ran"], check=False)

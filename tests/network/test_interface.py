@@ -15,6 +15,7 @@ from harness.building import build
 from harness.observe import PYTHON, keeper_of, only_message, python, worker_of
 
 PORT = 7000
+MDNSD = "/run/mdnsd"
 ENTER = ["enter", "0x400"]  # B4NS_NO_NEW_PRIVS
 with_and_without_dns = pytest.mark.parametrize("flags", [[], ["--dns=false"]], ids=["dns", "none"])
 
@@ -421,8 +422,9 @@ def test_namespace_with_a_network_gets_none(lab, bridge):
 # ---- Containers of a runtime that share a namespace ----
 
 
-def embedded(lab, *namespace, settings=()):
+def embedded(lab, *namespace, settings=(), options=()):
     steps = [word for setting in settings for word in ("set", *setting)]
+    steps += [word for option in options for word in ("option", option)]
     steps += ["start", lab.unique("id").name, *namespace, *ENTER, "python", AGENT[2]]
     return lab.host.spawn([harness.program("engines/runtime"), *steps])
 
@@ -449,6 +451,17 @@ def test_joiner_with_other_rules_is_refused(lab):
     assert joiner.wait().returncode == 125 and "egress rules" in joiner.stderr
     _, joiner = first_and_joiner(lab, [("interface", "false")], rules)
     assert links(joiner.expect("started")) == ["lo"]
+
+
+@pytest.mark.parametrize(("dns", "result"), [("true", None), ("false", "EACCES")])
+def test_joiner_without_dns_is_denied_the_resolver_daemons(lab, dns, result):
+    lab.host.socket(socket.AF_UNIX, socket.SOCK_DGRAM).bind(MDNSD)
+    lab.cleanup.callback(os.unlink, MDNSD)
+    os.chmod(MDNSD, 0o666)
+    owner = embedded(lab, "unshare", "user,net").expect("started")
+    joiner = embedded(lab, "setns", owner.pid, options=[f"--dns={dns}"]).expect("started")
+    connect = f"socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).connect({MDNSD!r})"
+    assert ask(joiner, connect) == result
 
 
 def test_joiner_cannot_publish_a_udp_port(lab):

@@ -47,7 +47,7 @@ while True:
 """
 TIMEOUT_OPTION = "server.setsockopt(IPPROTO_TCP, TCP_USER_TIMEOUT, 7777)"
 TWICE = ["-p", "8080:80", "-p", "8081:80"]
-PLACEHOLDER = "192.0.0.8"  # the own address of a container whose only network is b4ns
+OWN_ADDRESS = "192.0.2.1"  # the host's, which a container whose only network is b4ns has too
 
 
 def serve(way, family="AF_INET", host="", wait="epoll", setup=TIMEOUT_OPTION, **options):
@@ -235,7 +235,7 @@ print(server.accept()[1][:2] == ("::ffff:127.0.0.1", client.getsockname()[1]))
 
 
 @pytest.mark.parametrize(
-    ("flag", "loopback_shows_as"), [("--forward", PLACEHOLDER), ("--publish", "127.0.0.1")]
+    ("flag", "loopback_shows_as"), [("--forward", OWN_ADDRESS), ("--publish", "127.0.0.1")]
 )
 def test_forwarded_port_lends_no_client_the_trust_of_loopback(lab, flag, loopback_shows_as):
     serve(lab.way("b4ns-run", [f"{flag}=8080:80,8081:80"]))
@@ -258,7 +258,7 @@ def test_any_family_takes_ipv6_clients_to_an_ipv4_server(lab, suffix):
     for machine, address in (lab.host, "::1"), (lab.remote, lab.host.ipv6):
         seen = ask(machine, address, 8080)
         found = seen and (seen["peer"], seen["asked"], seen["local"])
-        assert found == ((PLACEHOLDER, True, [PLACEHOLDER, 80]) if suffix else None)
+        assert found == ((OWN_ADDRESS, True, [OWN_ADDRESS, 80]) if suffix else None)
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_help_and_man_page_list_the_same_flags(lab, name):
         (["-x"], "unknown flag '-x'"),
         (["-p"], "--publish needs a value"),
         (["--ignore="], "--ignore needs a value"),
-        (["-p", "80"], "--publish '80'"),
+        (["-p", "http"], "--publish 'http'"),
         (["-p", "70000:80"], "1 to 65535"),
         (["--ignore", "10.0.0.0/33"], "prefix length"),
         (["--debug=maybe"], "--debug takes true or false, not 'maybe'"),

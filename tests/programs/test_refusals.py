@@ -115,7 +115,7 @@ def test_silent_connections_are_bounded(deployment):
 @pytest.mark.parametrize(
     ("metadata", "message"),
     [
-        ("-p 80", "--publish '80'"),
+        ("-p http", "--publish 'http'"),
         ("--log-file=x", "unknown flag '--log-file=x'"),
         ("8080:80", "'8080:80' is not a flag"),
         ("--\x1b[2J", r"'--\x1b[2J'"),

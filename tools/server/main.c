@@ -169,6 +169,8 @@ static int serve(struct serve_args *args)
 		own_command = container_command(pid);
 		args->command = own_command;
 	}
+	if (!under_engine && !flag_dns)
+		args->joined_interface = resolver_daemons_deny;
 	if (!under_engine && !args->container.has_link)
 		return only_network_serve(args, take_fd(&root));
 	close_fd(&root);

@@ -165,11 +165,13 @@ static int open_interface(struct serve_args *args, struct b4ns_error *error)
 	struct b4ns_error cause;
 	struct netns_members others;
 
+	netns_members_of_process(&others, &args->container.traits, args->container.pid);
+	if (others.has_interface)
+		return -EBUSY;
 	if (b4ns_policy_interface(policy) == B4NS_INTERFACE_OFF)
 		return interface_check_unneeded(policy, "it is turned off", error)
 			       ?: STATUS_INTERFACE_OFF;
 	/* Their workers have no firewall, and our relay would not apply their rules. */
-	netns_members_of_process(&others, &args->container.traits, args->container.pid);
 	if (others.any_pid)
 		return interface_check_unneeded(policy,
 						"another container was in its network first", error)
