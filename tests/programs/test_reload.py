@@ -48,7 +48,7 @@ def test_reload_changes_the_rules_and_a_bad_file_does_not(lab, name):
     ]:
         lab.write("rules", text)
         said = reload(way, log, outcome)
-        assert ("rules:2:" in said) == ("nowhere" in text)
+        assert ("rules:2:" in said) == ("no where" in text)
         assert LATER not in said
         assert try_connect(process) == result
 

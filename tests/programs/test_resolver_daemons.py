@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""With --dns=false, no daemon of the host looks up a name for the command."""
+"""With --dns=false or rules by name, no daemon of the host looks up a name for the command."""
 
 import errno
 import os
@@ -231,3 +231,17 @@ def test_real_daemon_that_starts_later_and_restarts(lab, start_daemon, guarded):
         assert (name in server.stderr) != guarded
         daemon.stop()
         shutil.rmtree(directory)
+
+
+@pytest.mark.slow
+@with_control
+@pytest.mark.parametrize("start_daemon", [start_nscd, start_resolved])
+def test_rules_by_name_hold_and_work_beside_a_real_daemon(lab, start_daemon, guarded):
+    server = start_resolver(lab, lab.remote.ipv4, "--log-queries")
+    _, _, options, env = start_daemon(lab)
+    options = ["--service=resolve [!UNAVAIL=return] dns"] * len(options)
+    way = lab.way("b4ns-run", [f"--allow={NAME if guarded else lab.remote.ipv4}"])
+    found = way.run(["getent", *options, "ahosts", "secret.test", NAME], env=env, check=False)
+    assert lab.remote.ipv4 in found.stdout
+    wait_until(lambda: NAME in server.stderr, "the allowed query")
+    assert ("secret.test" in server.stderr) != guarded
