@@ -121,7 +121,7 @@ A TCP connect is decided by the first of these that applies:
 	address is published only with *--publish-loopback*.
 
 	A */udp* port is relayed through the interface, with or without egress rules,
-	and a range of them counts as one towards the limit of 4096 published ports.
+	also from several host ports, and a range of them counts as one towards the limit of 4096 published ports.
 	With *--udp* each gets a host socket instead. With neither an interface nor
 	*--udp*, the container does not start.
 
@@ -136,7 +136,7 @@ A TCP connect is decided by the first of these that applies:
 	A bind to a loopback address on a published port is published too. It is for
 	servers that listen only on localhost. Whoever can reach the host's port then
 	reaches a server that may expect only local clients, so consider giving
-	127.0.0.1 as _HOST_IP_.
+	127.0.0.1 as _HOST_IP_. A relayed UDP server must be on 127.0.0.1, not ::1.
 
 *--forward* [_HOST_IP_:]_HOST_PORT_:_PORT_[/any]
 	Publish a TCP port with the meaning that an engine's port forwarder gives it,

@@ -2,12 +2,13 @@
 """Without --udp, b4ns-relay serves the published UDP ports."""
 
 import pytest
-from conformance.datagrams import udp
+from conformance.datagrams import arrivals, udp
 from harness import endpoint
 from harness.observe import only_message
 from network.relaying import (
     ANY,
     LOOPBACK,
+    PROHIBITED,
     far_server,
     guest_of,
     in_every_way,
@@ -151,3 +152,22 @@ def test_publish_loopback_serves_it_and_the_others(lab, version, host):
     assert served(guest, client, (lab.host.address(version), 6000)) == where(client)
     served(guest, udp(lab.host, LOOPBACK[version]), (LOOPBACK[version], 6000))
     assert guest.process.stderr == ""
+
+
+def test_one_port_on_several_of_the_hosts(lab, version):
+    guest, client = serving(lab, version, [SAME, MOVED]), far_server(lab, version)
+    for port in 5000, 6000, 5000:
+        assert served(guest, client, (lab.host.address(version), port)) == where(client)
+    refused = lab.way("b4ns-run", [SAME, MOVED, "--udp"]).run(["true"], check=False)
+    assert "has only one port" in refused.stderr
+
+
+def test_right_to_answer_ends_with_the_client(lab, version):
+    guest, client = serving(lab, version, [SAME, "--deny=any"]), udp(lab.host, LOOPBACK[version])
+    address = where(client)
+    seen = served(guest, client, (LOOPBACK[version], 5000))  # the control
+    client.close()
+    assert guest(f"s.connect({seen}); s.send(b'x'); received(s)") == "ECONNREFUSED"
+    successor = udp(lab.host, *address)
+    assert guest("s.send(b'x'); received(s)") == PROHIBITED[version]
+    assert arrivals(lab.host, successor) == []

@@ -110,7 +110,6 @@ TEST(bad_value_is_explained_and_changes_nothing)
 		{ "publish", "127.0.0.1:80", "1 to 65535" },
 		{ "publish", "0", "1 to 65535" },
 		{ "publish", "80/sctp", "TCP" },
-		{ "publish", "100-200/udp,300-400:200-300/udp", "container port is already" },
 		{ "publish", "100-200/udp,50-100:1000-1050/udp", "host port is already" },
 		{ "publish", "1:2,0:80", "'0:80'" },
 		{ "publish", "65536:80", "1 to 65535" },
@@ -122,7 +121,6 @@ TEST(bad_value_is_explained_and_changes_nothing)
 		{ "publish", "::1:80:80", "brackets" },
 		{ "publish", "localhost:80:80", "IP address" },
 		{ "publish", ":80:80", "IP address" },
-		{ "publish", "80:80/udp,81:80/udp", "container port is already" },
 		{ "publish", "80:80,unix:/socket:80", "container port is already" },
 		{ "publish", "80:80,127.0.0.1:80:81", "host port is already" },
 		{ "publish", "80-82:80-82,81-83:80-82", "host port is already" },
@@ -271,10 +269,11 @@ TEST(ranges_publish_what_their_single_ports_would)
 			cleanup_free char *value =
 				format("%s%u-%u:%u-%u/%s", random_item(hosts), host, host + more,
 				       first, first + more, random_bits() % 4 ? "udp" : "tcp");
-			int r = try_set("publish", value);
+			int r = b4ns_policy_set(model, "publish", value, &error);
 
-			expect(r == b4ns_policy_set(model, "publish", value, NULL), "'%s' gives %d",
-			       value, r);
+			/* Only the relay can serve a UDP port from several of the host's. */
+			if (r == 0 || !strstr(error.message, "has only one port"))
+				expect(r == try_set("publish", value), "'%s' gives %d", value, r);
 			accepted += r == 0;
 			if (i == round % 6) {
 				b4ns_policy_end_defaults(policy);

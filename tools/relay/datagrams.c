@@ -199,10 +199,29 @@ static void from_host(struct datagrams *relay, struct port *port, struct packet 
 	deliver(relay, packet);
 }
 
-static void pass_error(const struct datagrams *relay, const struct port *port,
-		       struct packet *packet, struct icmp_error *error)
+static bool is_port_unreachable(const struct icmp_error *error)
 {
-	const struct flow *flow = find_flow(relay, port, &packet->destination);
+	if (ip_is_v4(&error->sender))
+		return error->type == ICMP_DEST_UNREACH && error->code == ICMP_PORT_UNREACH;
+	return error->type == ICMP6_DST_UNREACH && error->code == ICMP6_DST_UNREACH_NOPORT;
+}
+
+/* Otherwise the container could keep its right to answer until another program has that port. */
+static void forget_client(struct datagrams *relay, struct flow *flow)
+{
+	struct flow_key key = flow->key;
+
+	flows_end(&relay->flows, flow);
+	key.port = ANY_PORT;
+	flow = flows_find(&relay->flows, &key);
+	if (flow)
+		flows_end(&relay->flows, flow);
+}
+
+static void pass_error(struct datagrams *relay, const struct port *port, struct packet *packet,
+		       struct icmp_error *error)
+{
+	struct flow *flow = find_flow(relay, port, &packet->destination);
 
 	if (!flow)
 		return;
@@ -217,6 +236,8 @@ static void pass_error(const struct datagrams *relay, const struct port *port,
 	packet->destination = flow->key.peer;
 	packet_make_error(packet, error);
 	deliver(relay, packet);
+	if (flow->is_inbound && is_port_unreachable(error))
+		forget_client(relay, flow);
 }
 
 static struct packet empty_packet(struct datagrams *relay, const struct port *port)
@@ -241,9 +262,9 @@ static void receive_errors(struct datagrams *relay, const struct port *port)
 
 void datagrams_on_port(struct datagrams *relay, struct port *port, uint32_t events)
 {
+	port_hold(port);
 	if (events & EPOLLERR)
 		receive_errors(relay, port);
-	port_hold(port);
 	for (int i = 0; i < PACKETS_PER_EVENT; i++) {
 		struct packet packet = empty_packet(relay, port);
 

@@ -11,6 +11,7 @@
 #include "cli/flags.h"
 #include "cli/log.h"
 #include "server.h"
+#include "worker/resolver_daemons.h"
 
 static const char *id, *label, *own_name, *stderr_path, *traits, *bundle, *forwarder_note;
 static bool under_engine;

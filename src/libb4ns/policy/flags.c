@@ -63,15 +63,20 @@ static bool ranges_overlap(uint16_t a, uint16_t a_more, uint16_t b, uint16_t b_m
 	return a <= b + b_more && b <= a + a_more;
 }
 
+static bool share_container_port(const struct publish *a, const struct publish *b)
+{
+	return a->udp == b->udp && share_family(a, b) &&
+	       ranges_overlap(a->port, a->more_ports, b->port, b->more_ports);
+}
+
 /* Why two different rules cannot both hold, or NULL. */
 static const char *publish_conflict(const struct publish *a, const struct publish *b)
 {
 	if (a->udp != b->udp || !share_family(a, b))
 		return NULL;
-	if (ranges_overlap(a->port, a->more_ports, b->port, b->more_ports) &&
-	    (a->udp || a->path || b->path))
-		return "the container port is already published, and only a TCP port can be on "
-		       "several host ports";
+	if (share_container_port(a, b) && (a->path || b->path))
+		return "the container port is already published, and one on a path can be nowhere "
+		       "else";
 	if (a->path && b->path && strcmp(a->path, b->path) == 0)
 		return "the path is already published";
 	if (a->path || b->path ||
@@ -113,6 +118,8 @@ static const char *add_publish(struct b4ns_policy *policy, struct publish *rule)
 		problem = publish_conflict(&policy->publishes[i], rule);
 		if (problem)
 			return problem;
+		if (rule->udp && share_container_port(&policy->publishes[i], rule))
+			policy->settings.repeats_udp_port = true;
 	}
 	if (policy->publish_count == POLICY_PUBLISH_MAX)
 		return "more than 4096 published ports";
@@ -416,6 +423,9 @@ static const char *parse_item(struct parser *parser, const struct flag *flag, ch
 	if (parser->policy->settings.udp && b4ns_policy_restricts(parser->policy))
 		return "a UDP socket of the host can send anywhere, so the egress rules would "
 		       "not hold: leave out the rules, or the udp setting";
+	if (parser->policy->settings.udp && parser->policy->settings.repeats_udp_port)
+		return "the container port is already published, and a UDP socket of the host has "
+		       "only one port: leave out the udp setting";
 	return NULL;
 }
 

@@ -58,8 +58,9 @@ struct b4ns_policy {
 		bool publish_loopback;
 		int interface; /* B4NS_INTERFACE_ */
 		/* What follows from the published ports. */
-		bool needs_accept; /* they cannot be served without B4NS_TRAP_ACCEPT */
-		bool wants_accept; /* without it, some clients do not reach some listeners */
+		bool repeats_udp_port; /* a container's port is on several of the host's */
+		bool needs_accept;     /* they cannot be served without B4NS_TRAP_ACCEPT */
+		bool wants_accept;     /* without it, some clients do not reach some listeners */
 		/* How many egress rules there were after the last --allow of each kind, or 0. */
 		size_t allows_names_until, allows_any_until;
 		bool has_file; /* a server can reload it */
