@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: MIT
 """UDP through the interface behaves as it does natively."""
 
+import os
 import re
+import signal
 import socket
 
 import pytest
 from conformance.datagrams import arrivals, udp
 from harness import endpoint
+from harness.observe import relay_of, worker_of
 from network.inside import (
     CLASS,
     RECVCLASS,
@@ -241,3 +244,17 @@ def test_tftp_client(lab, name, version):
     command, file = tftpd(lab, 69)
     serve_udp(lab.remote, lab.remote.spawn(command, root=True), 69)
     assert tftp_get(lab.way(name), lab.remote.address(version), 69, file) == file.read_text()
+
+
+@pytest.mark.parametrize("mtu", [1500, 1280])
+def test_burst_arrives_whole_and_in_order(lab, version, mtu):
+    """The relay is stopped meanwhile, so it finds the datagrams together, and sends them so."""
+    lab.host.ip(f"link set eth0 mtu {mtu}")
+    guest, server = guest_of(lab, flags=["--debug"]), far_server(lab, version)
+    round_trip(guest.do(f"s = udp('{ANY[version]}')"), server)
+    sizes = [100] * 70 + [0, 0, 99, 3000] + [1400] * 10 + [100]
+    relay = relay_of(worker_of(guest.process))
+    os.kill(relay, signal.SIGSTOP)
+    guest.do(f"[s.sendto(bytes([n]) * size, {where(server)}) for n, size in enumerate({sizes})]")
+    os.kill(relay, signal.SIGCONT)
+    assert [server.recv(4096) for _ in sizes] == [bytes([n]) * s for n, s in enumerate(sizes)]

@@ -379,17 +379,17 @@ static int begin_flow(struct datagrams *relay, struct flow *model, struct flow *
 	return *flow ? 0 : -ENOMEM;
 }
 
-static int send_on(const struct flow *flow, struct packet packet)
+/* Only the later packets of a burst wait for company, so a lone one is not delayed. */
+static int send_on(struct datagrams *relay, const struct flow *flow, struct packet packet,
+		   bool in_burst)
 {
 	const struct port *port = flow->port;
 
 	packet.source.ip = flow->local;
 	packet.destination.ip = flow->peer;
-
-	int r = host_socket_send(port->sock, port->domain, &packet);
-
-	/* An ICMP error for an earlier packet fails one send, whichever peer that is for. */
-	return r < 0 ? host_socket_send(port->sock, port->domain, &packet) : r;
+	if (in_burst && batch_add(&relay->batch, port, &packet))
+		return 0;
+	return host_socket_send(port->sock, port->domain, &packet, 1);
 }
 
 /* The host's addresses are the container's too. A socket inside comes first. */
@@ -420,7 +420,7 @@ static bool refuses_question(const struct datagrams *relay, struct packet *packe
 	return true;
 }
 
-static void from_container(struct datagrams *relay, struct packet *packet)
+static void from_container(struct datagrams *relay, struct packet *packet, bool in_burst)
 {
 	const struct flow_key key = { .protocol = packet->protocol,
 				      .port = packet->source.port,
@@ -434,13 +434,16 @@ static void from_container(struct datagrams *relay, struct packet *packet)
 	}
 	if (!(flow && flow->is_inbound) && refuses_question(relay, packet))
 		return;
-	if (!flow || !flow->port)
+	if (!flow || !flow->port) {
+		batch_flush(&relay->batch);
+		in_burst = false; /* so that the flow gets the error if there is no route */
 		r = begin_flow(relay, &(struct flow){ .key = key, .inside = packet->source.ip },
 			       &flow);
+	}
 	if (r == 0) {
 		flow->inside = packet->source.ip;
 		flows_use(&relay->flows, flow, flow->is_inbound);
-		r = send_on(flow, *packet);
+		r = send_on(relay, flow, *packet, in_burst);
 	}
 	/* A full queue drops the packet, as it would on a link. */
 	if (r < 0 && r != -EAGAIN && r != -ENOBUFS)
@@ -459,10 +462,11 @@ void datagrams_on_device(struct datagrams *relay)
 		if (length == -EBADFD)
 			events_remove(relay->events, relay->tun);
 		if (length < 0)
-			return;
+			break;
 		if (packet_parse(&packet, bytes, length, &relay->reassembly))
-			from_container(relay, &packet);
+			from_container(relay, &packet, i > 0);
 	}
+	batch_flush(&relay->batch);
 }
 
 /* ---- Upkeep ---- */

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "batch.h"
 #include "filter.h"
 #include "flows.h"
 #include "packet.h"
@@ -26,6 +27,7 @@ struct datagrams {
 	struct tick tick; /* runs while there are flows */
 	struct interface_addresses addresses;
 	struct flows flows;
+	struct batch batch;
 	struct reassembly reassembly;
 	uint8_t buffer[PACKET_HEADROOM + PACKET_SIZE_MAX];
 };

@@ -2,6 +2,7 @@
 /* Socket options and control messages. */
 #include "host_socket.h"
 
+#include <netinet/udp.h>
 #include <string.h>
 #include <time.h> /* for the next one */
 
@@ -116,12 +117,13 @@ static void put_source(struct msghdr *message, const struct in6_addr *source)
 		put_control(message, SOL_IPV6, IPV6_PKTINFO, &v6, sizeof(v6));
 }
 
-int host_socket_send(int sock, int domain, const struct packet *packet)
+int host_socket_send(int sock, int domain, const struct packet *packet, size_t count)
 {
 	const bool v4 = ip_is_v4(&packet->destination.ip);
 	const int level = v4 ? SOL_IP : SOL_IPV6, ttl = packet->ttl, tos = packet->tos;
 	struct raw_address to = address_to_raw(&packet->destination, domain);
-	struct iovec data = { .iov_base = packet->payload, .iov_len = packet->length };
+	struct iovec data = { .iov_base = packet->payload, .iov_len = count * packet->length };
+	const uint16_t segment = packet->length;
 	union control control;
 	struct msghdr message = {
 		.msg_name = &to.any,
@@ -137,6 +139,11 @@ int host_socket_send(int sock, int domain, const struct packet *packet)
 		put_control(&message, level, v4 ? IP_TTL : IPV6_HOPLIMIT, &ttl, sizeof(ttl));
 	if (tos != 0)
 		put_control(&message, level, v4 ? IP_TOS : IPV6_TCLASS, &tos, sizeof(tos));
+	if (count > 1)
+		put_control(&message, SOL_UDP, UDP_SEGMENT, &segment, sizeof(segment));
+	/* An ICMP error for an earlier packet fails one send, whichever peer that is for. */
+	if (sendmsg(sock, &message, 0) >= 0)
+		return 0;
 	return or_errno(sendmsg(sock, &message, 0));
 }
 

@@ -14,8 +14,11 @@ int host_socket_open(int protocol, bool v4, uint16_t port);
 /* *domain is AF_INET6 for a socket of both families. */
 int host_socket_publish(const struct publish *rule, int *domain);
 
-/* To the packet's destination. If its source is the wildcard, the host's routes choose one. */
-int host_socket_send(int sock, int domain, const struct packet *packet);
+/*
+ * To the packet's destination. If its source is the wildcard, the host's routes choose one. The
+ * payload is that of `count` datagrams, each of the packet's length.
+ */
+int host_socket_send(int sock, int domain, const struct packet *packet, size_t count);
 
 /*
  * Receives into packet->payload, which has room for any, and fills in all but the protocol and the

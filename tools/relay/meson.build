@@ -1,6 +1,7 @@
 # The relay asks the library's policy about each flow, through functions that the shared library
 # does not export. It parses the flags itself, so no structure passes between two builds.
 relay_sources = files(
+  'batch.c',
   'datagrams.c',
   'filter.c',
   'flows.c',
