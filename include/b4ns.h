@@ -80,7 +80,7 @@ int b4ns_server_stop(const struct b4ns_server *server);
 
 /* Of this header. */
 #define B4NS_VERSION_MAJOR 0
-#define B4NS_VERSION_MINOR 3
+#define B4NS_VERSION_MINOR 4
 #define B4NS_VERSION_PATCH 0
 #define B4NS_VERSION_AT_LEAST(major, minor, patch)                                                 \
 	(B4NS_VERSION_MAJOR * 1000000L + B4NS_VERSION_MINOR * 1000L + B4NS_VERSION_PATCH >=        \

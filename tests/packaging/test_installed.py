@@ -46,16 +46,24 @@ def packages():
         builder.run("meson", "setup", "build")
         builder.run("meson", "dist", "-C", "build", "--no-tests")  # the package's build runs them
         (tarball,) = builder.source.glob("build/meson-dist/*.tar.xz")
+        name = tarball.name.removesuffix(".tar.xz")
+        builder.run("cp", tarball, lab.dir / f"{name.replace('-', '_')}.orig.tar.xz")
         builder.run("tar", "-xf", tarball, cwd=lab.dir)
-        builder.source = lab.dir / tarball.name.removesuffix(".tar.xz")
+        builder.source = lab.dir / name
         log = builder.run("dpkg-buildpackage", "--no-sign", "--jobs=1")
         lab.write("build.log", log)
         yield lab.dir
 
 
+def dpkg_install(lab, packages):
+    # A slim system may be configured to leave out the documents, and so the examples.
+    options = ["--no-triggers", "--path-include=/usr/share/doc/*"]
+    debs = [path for path in packages.glob("*.deb") if "dbgsym" not in path.name]
+    lab.host.run(["dpkg", *options, "--install", *debs], root=True, timeout=SLOW)
+
+
 def install_packages(builder, request):
-    debs = request.getfixturevalue("packages").glob("*.deb")
-    builder.run("dpkg", "--install", "--no-triggers", *debs, root=True)
+    dpkg_install(builder.lab, request.getfixturevalue("packages"))
     return Path("/usr")
 
 
@@ -103,7 +111,7 @@ def test_package_build_runs_the_unit_tests(packages):
 
 def test_packages_have_the_projects_version_and_debians_hardening(lab, packages):
     (source,) = packages.glob("b4ns-[0-9]*")
-    assert list(packages.glob(source.name.replace("-", "_") + "_*.deb"))
+    assert list(packages.glob(source.name.replace("-", "_") + "-1_*.deb"))
     libraries = list(source.glob("debian/libb4ns0/*/*/*/*.0"))
     assert libraries
     helpers = list(source.glob("debian/b4ns-server/usr/libexec/b4ns/*"))
@@ -192,6 +200,20 @@ def test_server_takes_its_helpers_over_from_the_package_that_had_them(lab, packa
         lab.host.run([*install, *new], root=True)
         owner = lab.host.run(["dpkg", "--search", "/usr/libexec/b4ns/b4ns-dns"]).stdout
     assert owner.startswith("b4ns-server: ")
+
+
+def test_autopkgtest_passes_with_the_packages_and_fails_without_the_server(lab, packages):
+    (source,) = packages.glob("b4ns-[0-9]*")
+    (description,) = packages.glob("*.dsc")
+    assert "Format: 3.0 (quilt)\n" in description.read_text()
+    assert "Testsuite: autopkgtest\n" in description.read_text()
+    (name,) = re.findall(r"^Tests: (.*)", (source / "debian/tests/control").read_text(), re.M)
+    options = {"cwd": source, "env": {"AUTOPKGTEST_TMP": lab.dir}, "timeout": SLOW}
+    with scratch_system(lab):
+        dpkg_install(lab, packages)
+        with harness.hidden("/usr/libexec/b4ns"):
+            assert lab.host.run([f"debian/tests/{name}"], check=False, **options).returncode != 0
+        lab.host.run([f"debian/tests/{name}"], **options)
 
 
 def test_command_gets_a_host_socket(lab, prefix):
