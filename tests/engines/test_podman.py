@@ -181,7 +181,7 @@ def test_a_capability_that_cannot_remove_the_firewall_refuses_no_rules(
 
 def test_an_exec_that_could_remove_the_firewall_is_refused(podman):
     for own, refused in ("--deny host", True), ("-v", False):
-        container = detach(podman, flags(own), IDLE)
+        container = detach(podman, [*flags(own), "--userns=keep-id"], IDLE)
         process = podman.run(["exec", "--privileged", container, "true"], check=False)
         assert (process.returncode != 0) == ("CAP_NET_ADMIN" in process.stderr) == refused
 

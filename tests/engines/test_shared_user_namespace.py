@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: MIT
 """Rootless Podman puts b4ns-oci and its containers in one user namespace."""
 
+import json
+
 import pytest
 from harness.observe import python
+from oci_checks import IDLE
 
 pytestmark = pytest.mark.slow
 
@@ -48,3 +51,43 @@ BY_THE_CALLER, BY_THE_HELPER = ["own", "taken"], ["outsider's", "refused"]
 )
 def test_container_takes_no_descriptor_from_a_namespace_helper(lab, options, expected):
     assert peers_descriptor(lab, "b4ns-oci", *options) == expected
+
+
+def detach(podman, *options):
+    return podman.run(["run", "-d", *options, *podman.image(), *IDLE]).stdout.strip()
+
+
+@pytest.mark.parametrize("runtime", ["crun", "runc"])
+def test_exec_that_could_take_a_helpers_descriptor_is_refused(lab, runtime):
+    podman = lab.podman(f"b4ns-oci-{runtime}")
+    container = detach(podman)
+    ask = [container, *python(ASK_PEER)]
+    assert podman.run(["exec", *ask]).stdout.split() == BY_THE_HELPER
+
+    by_hand = ["exec", "--cap", "CAP_SYS_PTRACE", *ask]
+    for words in ["exec", "--privileged", *ask], ["unshare", f"b4ns-oci-{runtime}", *by_hand]:
+        refused = podman.run(words, check=False)
+        assert refused.returncode != 0 and not refused.stdout
+        assert "CAP_SYS_PTRACE" in refused.stderr and "--userns=keep-id" in refused.stderr
+
+    # The control goes past b4ns-oci, with the process that Podman describes.
+    process = {
+        "args": python(ASK_PEER),
+        "cwd": "/",
+        "capabilities": {
+            name: ["CAP_SYS_PTRACE"] for name in ("bounding", "effective", "permitted")
+        },
+    }
+    unchecked = [runtime, "exec", "--process", lab.write("process", json.dumps(process)), container]
+    assert podman.run(["unshare", *unchecked]).stdout.split() == ["outsider's", "taken"]
+
+
+@pytest.mark.parametrize(
+    ("option", "expected"),
+    [("--userns=keep-id", BY_THE_HELPER), ("--cap-add=SYS_PTRACE", BY_THE_CALLER)],
+    ids=["own-namespace", "without-b4ns"],
+)
+def test_privileged_exec_runs_where_it_can_take_nothing_of_b4nss(lab, option, expected):
+    podman = lab.podman("b4ns-oci")
+    words = ["exec", "--privileged", "--user=0", detach(podman, option), *python(ASK_PEER)]
+    assert podman.run(words).stdout.split() == expected

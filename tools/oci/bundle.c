@@ -34,11 +34,16 @@ static char *decode_flags(const char *json)
 	return flags;
 }
 
+const char *bundle_listener(const struct bundle *bundle)
+{
+	return json_text(json_get(bundle->config, SAVED), "listenerPath");
+}
+
 /* Whether linux.seccomp is still the profile that an earlier run of ours wrote. */
 static bool has_our_profile(const struct bundle *bundle)
 {
 	const cJSON *seccomp = json_get(json_get(bundle->config, "linux"), "seccomp");
-	const char *listener = json_text(json_get(bundle->config, SAVED), "listenerPath");
+	const char *listener = bundle_listener(bundle);
 
 	/* nerdctl's own profile names the listener that ours keeps, but has no metadata. */
 	return *listener && strcmp(listener, json_text(seccomp, "listenerPath")) == 0 &&

@@ -31,5 +31,8 @@ void bundle_clear(struct bundle *bundle);
 /* The seccomp profile as the engine wrote it, or NULL. */
 const char *bundle_engines_profile(const struct bundle *bundle);
 
+/* The listener that we gave it when it was last created, or "". */
+const char *bundle_listener(const struct bundle *bundle);
+
 /* Replaces the file, whole or not at all. With a NULL profile, it only undoes an earlier edit. */
 int bundle_write(struct bundle *bundle, const char *profile, struct b4ns_error *error);

@@ -66,10 +66,15 @@ bool process_has_capability(const cJSON *process, const char *name)
 	return false;
 }
 
+bool container_shares_our_user_namespace(const cJSON *config)
+{
+	return shares_our_namespace(config, "user", "/proc/self/ns/user");
+}
+
 bool container_can_trace_us(const cJSON *config)
 {
 	return process_has_capability(json_get(config, "process"), "CAP_SYS_PTRACE") &&
-	       shares_our_namespace(config, "user", "/proc/self/ns/user");
+	       container_shares_our_user_namespace(config);
 }
 
 bool container_is_pod_infra(const cJSON *config)

@@ -14,6 +14,8 @@ const cJSON *container_namespace(const cJSON *config, const char *type);
 /* Why the container is to be left untouched, or NULL. */
 const char *container_exemption(const cJSON *config);
 
+bool container_shares_our_user_namespace(const cJSON *config);
+
 /*
  * Whether it has CAP_SYS_PTRACE in our user namespace. Being non-dumpable is no guard against
  * that, nor is its pid namespace: SO_PEERPIDFD gives a pidfd across one.

@@ -92,6 +92,17 @@ static void parse_exec(struct invocation *call)
 		{ .name = "pidfd-socket" },
 		{ .name = "preserve-fds" },
 		{ .name = "cgroup" },
+		{ .name = "cap" },
+		{ .name = "c" },
+		{ .name = "cwd" },
+		{ .name = "env" },
+		{ .name = "e" },
+		{ .name = "user" },
+		{ .name = "u" },
+		{ .name = "additional-gids" },
+		{ .name = "g" },
+		{ .name = "apparmor" },
+		{ .name = "process-label" },
 		{ 0 },
 	};
 
@@ -122,6 +133,14 @@ void invocation_parse(struct invocation *call, char **argv)
 		parse_exec(call);
 	else if (strcmp(command, "start") == 0)
 		call->start_id = *scan_flags(call->command + 1, &(struct runtime_flag){ 0 }, NULL);
+}
+
+bool invocation_adds_capability(const struct invocation *call, const char *name)
+{
+	for (char **word = call->command + 1; *word != call->exec_id; word++)
+		if (strcasestr(*word, name))
+			return true;
+	return false;
 }
 
 /* containerd shows the last entry whose level is "error", and nothing else. */

@@ -24,5 +24,8 @@ struct invocation {
 
 void invocation_parse(struct invocation *call, char **argv);
 
+/* Whether a flag of an exec names the capability, as --cap does. */
+bool invocation_adds_capability(const struct invocation *call, const char *name);
+
 /* Reports a failure where the engine looks for it: on standard error, and in the --log file. */
 void invocation_report(const struct invocation *call, const char *message);

@@ -1,19 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /* b4ns-oci: an OCI runtime that adds b4ns to a container, and leaves the rest to crun or runc. */
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/descriptors.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "bundle.h"
 #include "cli/flags.h"
 #include "cli/log.h"
 #include "container.h"
 #include "defaults.h"
-#include "engine/netns_members.h"
+#include "exec.h"
 #include "invocation.h"
 #include "nerdctl.h"
 #include "pod.h"
@@ -265,30 +262,6 @@ static int prepare_container(const struct invocation *call, const char *runtime,
 	return r < 0 ? r : ports_await_forwarder(&creation.service.ports, error);
 }
 
-/* Refuses an exec that could remove the firewall which holds a container's egress rules. */
-static int check_exec(const struct invocation *call, struct b4ns_error *error)
-{
-	cleanup_free char *text = NULL;
-	struct stat st;
-
-	/* Engines describe the process in a regular file. A pipe's contents are the runtime's. */
-	if (!call->process_file || stat(call->process_file, &st) < 0 || !S_ISREG(st.st_mode))
-		return 0;
-	/* A file that cannot be read fails in the runtime. */
-	if (file_read_at(AT_FDCWD, call->process_file, O_NONBLOCK, BUNDLE_FILE_MAX, &text) < 0)
-		return 0;
-
-	cleanup_json cJSON *process = cJSON_Parse(text);
-
-	if (process_has_capability(process, "CAP_NET_ADMIN") &&
-	    netns_members_have_firewall(call->exec_id))
-		return error_set(
-			error, -EPERM,
-			"the egress rules would not hold, as this process would have "
-			"CAP_NET_ADMIN, and could remove their firewall: leave out --privileged");
-	return 0;
-}
-
 /* Returns only on failure. */
 static int pass_on(const struct invocation *call, struct b4ns_error *error)
 {
@@ -299,7 +272,7 @@ static int pass_on(const struct invocation *call, struct b4ns_error *error)
 	if (r < 0)
 		return r;
 	if (call->exec_id)
-		r = check_exec(call, error);
+		r = exec_check(call, runtime, error);
 	else if (call->start_id)
 		r = start_request_send(call->start_id, error);
 	else if (call->id)

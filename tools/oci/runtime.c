@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Finding the real runtime, asking for its features, and becoming it. */
+/* Finding the real runtime, asking for its features or a state, and becoming it. */
 #include "runtime.h"
 
 #include <limits.h>
@@ -16,7 +16,7 @@
 #include "cli/helper_programs.h"
 #include "cli/log.h"
 
-#define FEATURES_MAX (256 * 1024UL)
+#define ANSWER_MAX (16 << 20) /* a state has the annotations */
 
 static bool is_this_program(const char *path)
 {
@@ -81,20 +81,37 @@ int runtime_find(char **path, struct b4ns_error *error)
 	return 0;
 }
 
-bool runtime_supports_seccomp_flag(const char *runtime, const char *flag)
+/* What the runtime prints, parsed, or NULL. */
+static cJSON *ask(const char *const *argv)
 {
-	const char *const argv[] = { runtime, "features", NULL };
 	cleanup_free char *text = NULL;
 
 	/* If our caller left SIGCHLD ignored, the wait would fail with ECHILD. */
 	void (*inherited)(int) = signal(SIGCHLD, SIG_DFL);
-	int r = child_capture(argv, CHILD_NEW_SESSION, FEATURES_MAX, &text);
+	int r = child_capture(argv, CHILD_NEW_SESSION, ANSWER_MAX, &text);
 
 	signal(SIGCHLD, inherited);
-	if (r < 0)
-		return false;
+	return r < 0 ? NULL : cJSON_Parse(text);
+}
 
-	cleanup_json cJSON *features = cJSON_Parse(text);
+cJSON *runtime_state(const char *runtime, const struct invocation *call, const char *id)
+{
+	/* The global flags say where the state is. Three more for the command, id and NULL. */
+	size_t count = call->command - call->argv;
+	cleanup_free const char **argv = calloc(count + 3, sizeof(*argv));
+
+	if (!argv)
+		return NULL;
+	memcpy(argv, call->argv, count * sizeof(*argv));
+	argv[0] = runtime;
+	argv[count] = "state";
+	argv[count + 1] = id;
+	return ask(argv);
+}
+
+bool runtime_supports_seccomp_flag(const char *runtime, const char *flag)
+{
+	cleanup_json cJSON *features = ask((const char *const[]){ runtime, "features", NULL });
 	const cJSON *seccomp = json_get(json_get(features, "linux"), "seccomp");
 
 	/* Its knownFlags include those that the kernel or libseccomp lacks. */

@@ -20,6 +20,7 @@
 #include "text.h"
 
 #define LOG_NAME "b4ns.log"
+#define OWN_LISTENER "b4ns/oci-" /* in the runtime directory, and then a token */
 
 int service_locate(struct service *service, bool by_supervisor, struct b4ns_error *error)
 {
@@ -33,7 +34,7 @@ int service_locate(struct service *service, bool by_supervisor, struct b4ns_erro
 	if (!by_supervisor) {
 		if (getrandom(&token, sizeof(token), 0) < 0)
 			return error_set(error, -errno, "cannot name a socket: %m");
-		snprintf(name, sizeof(name), "b4ns/oci-%016" PRIx64 ".sock", token);
+		snprintf(name, sizeof(name), OWN_LISTENER "%016" PRIx64 ".sock", token);
 	}
 	service->by_supervisor = by_supervisor;
 	address->sun_family = AF_UNIX;
@@ -45,6 +46,11 @@ int service_locate(struct service *service, bool by_supervisor, struct b4ns_erro
 		return error_set(error, -ENAMETOOLONG,
 				 "XDG_RUNTIME_DIR is too long for a socket: shorten it");
 	return 0;
+}
+
+bool service_has_own_server(const char *listener)
+{
+	return strstr(listener, "/" OWN_LISTENER) != NULL;
 }
 
 static int start_server(struct service *service, struct b4ns_policy *policy,

@@ -51,3 +51,6 @@ int service_take_ports(struct service *service, pid_t pid, struct b4ns_error *er
 
 /* The last process to call it removes the listener's file. */
 void service_close(struct service *service);
+
+/* Whether service_locate chose this path for a server that we start, and not for a supervisor. */
+bool service_has_own_server(const char *listener);
