@@ -112,6 +112,12 @@ In these cases *create* fails, and the container does not run without b4ns:
   _run.oci.seccomp_bpf_data_, _run.oci.seccomp.receiver_ or
   _run.oci.seccomp.plugins_.
 
+An *exec* with CAP_SYS_PTRACE, as from *podman exec --privileged*, fails if the
+container has a server and no user namespace of its own, since it could take the
+descriptors of that server's processes. Create the container with
+*--userns=keep-id* or *auto*, or with *--cap-add=SYS_PTRACE*, which leaves it
+untouched.
+
 An *exec* with CAP_NET_ADMIN fails if egress rules apply to the container's
 network.
 

@@ -124,7 +124,7 @@ That of _COMMAND_, or:
   becomes a child of _COMMAND_.
 - The kernel must allow unprivileged user namespaces, and /proc must be that of
   the caller's pid namespace.
-- The worker needs a hard *ulimit -n* of about 60, and one more for each
+- The worker needs a hard *ulimit -n* of about 64, and one more for each
   published port. At the start *ulimit -u* must leave room for three more
   processes, and $XDG_RUNTIME_DIR, if it is set, for a small file. Otherwise
   *b4ns-run* exits with 125 and the cause. To limit _COMMAND_ alone, run it

@@ -106,6 +106,13 @@ label, that shows the command line of the process that entered.
 - It publishes a UDP port without *--udp*, and gets no interface of its own.
 - A resource limit leaves the worker no room, as *b4ns-run*(1) lists.
 
+# UPGRADES
+
+The server holds the files of its helpers open, as *b4ns-supervisor*(1) does. So
+after an upgrade a running container keeps the worker and the helpers of the
+release that it started with, also when one of them is replaced. Restart it to
+get the new release's.
+
 # FILES
 
 _$XDG_RUNTIME_DIR/b4ns/id-\*.sock_

@@ -159,6 +159,10 @@ _$XDG_CONFIG_HOME/b4ns/supervisor.conf_
 	empty and an editor has it open for writing, the start waits for up to 2
 	seconds.
 
+_$XDG_RUNTIME_DIR/b4ns/keeper-\*_
+	A socket for each container, by which the next supervisor adopts it. Without
+	that directory, none is adopted.
+
 # SYSTEMD
 
 The user unit _b4ns-supervisor.socket_ holds the default socket, and starts
@@ -174,16 +178,20 @@ that names another is bad usage.
 
 On SIGTERM or SIGINT the supervisor removes its pid file, and its socket if it
 made that itself, and exits. Workers carry on, and keep their published ports,
-until their containers end. The next supervisor does not know them. It refuses
-an *exec* into their containers through crun 1.8. One through runc gets a worker
-of its own with the new rules, and is refused if the container publishes a port.
+until their containers end.
+
+The next supervisor on the same socket adopts those containers: it passes on
+each *exec* and reload. They keep the flags, the files and the release of b4ns
+that they started with. If one has a port that the new supervisor is to publish,
+a warning says so, and no new container starts until the port is free. A
+supervisor that could not adopt a container refuses an *exec* into it through
+crun 1.8. One through runc gets a worker of its own, and is refused if the
+container publishes a port.
 
 On SIGHUP the supervisor reads its configuration files again, with relative
 paths as at start. It then has each of its workers reload, as *b4ns-policy*(5)
 describes. If one of the supervisor's files is bad, or a new port is taken, it logs
-the cause and the old rules stay in force for running and new containers. A
-reload does not reach the workers of an earlier supervisor, and a warning says
-so while any is left.
+the cause and the old rules stay in force for running and new containers.
 
 # EXIT STATUS
 

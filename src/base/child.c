@@ -30,8 +30,8 @@ static int redirect(posix_spawn_file_actions_t *actions, struct child_stdio stdi
 	return 0;
 }
 
-static int spawn(pid_t *pid, char *const *argv, const posix_spawn_file_actions_t *actions,
-		 unsigned flags)
+static int spawn(pid_t *pid, const char *file, char *const *argv,
+		 const posix_spawn_file_actions_t *actions, unsigned flags)
 {
 	char *const no_variables[] = { NULL };
 	char *const *envp = flags & CHILD_NO_ENVIRONMENT ? no_variables : environ;
@@ -48,14 +48,15 @@ static int spawn(pid_t *pid, char *const *argv, const posix_spawn_file_actions_t
 		posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
 	}
 	if (flags & CHILD_SEARCH_PATH)
-		error = posix_spawnp(pid, argv[0], actions, &attributes, argv, envp);
+		error = posix_spawnp(pid, file, actions, &attributes, argv, envp);
 	else
-		error = posix_spawn(pid, argv[0], actions, &attributes, argv, envp);
+		error = posix_spawn(pid, file, actions, &attributes, argv, envp);
 	posix_spawnattr_destroy(&attributes);
 	return error;
 }
 
-pid_t child_spawn(const char *const *argv, struct child_stdio stdio, unsigned flags)
+pid_t child_spawn_file(const char *file, const char *const *argv, struct child_stdio stdio,
+		       unsigned flags)
 {
 	posix_spawn_file_actions_t actions;
 	pid_t pid = 0;
@@ -65,9 +66,14 @@ pid_t child_spawn(const char *const *argv, struct child_stdio stdio, unsigned fl
 		return -error;
 	error = redirect(&actions, stdio);
 	if (!error)
-		error = spawn(&pid, (char *const *)argv, &actions, flags);
+		error = spawn(&pid, file, (char *const *)argv, &actions, flags);
 	posix_spawn_file_actions_destroy(&actions);
 	return error ? -error : pid;
+}
+
+pid_t child_spawn(const char *const *argv, struct child_stdio stdio, unsigned flags)
+{
+	return child_spawn_file(argv[0], argv, stdio, flags);
 }
 
 int child_wait(pid_t pid)

@@ -23,6 +23,9 @@ enum child_flags {
 
 /* Returns the pid, or a negative errno, which may be that of the exec. */
 pid_t child_spawn(const char *const *argv, struct child_stdio stdio, unsigned flags);
+/* The same, but executes `file` in place of argv[0]. */
+pid_t child_spawn_file(const char *file, const char *const *argv, struct child_stdio stdio,
+		       unsigned flags);
 
 /*
  * Calls a function in a child that shares our memory, but has its own copy of the descriptor table.

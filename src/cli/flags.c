@@ -12,6 +12,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
@@ -398,6 +399,8 @@ char **flags_parse(const struct program *program, char **argv, struct b4ns_polic
 	struct b4ns_error error;
 
 	log_set_program(program->name);
+	if (program->is_helper)
+		prctl(PR_SET_NAME, program->name, 0, 0, 0);
 	if (read_flags(&syntax, argv, &line, &error) < 0)
 		flags_usage_error(program, "%s", error.message);
 	if (flag_help) {

@@ -36,6 +36,7 @@ struct program {
 	const char *examples;
 	const struct flag *flags;      /* its own, or NULL */
 	const struct flag *more_flags; /* those that it shares with another, or NULL */
+	bool is_helper;		       /* helper_start_linked starts it */
 	bool serves;		       /* it starts workers, and takes their flags */
 	/*
 	 * Optional. Returns a settings file (to be freed) that precedes the policy flags, or

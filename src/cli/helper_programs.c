@@ -2,6 +2,7 @@
 /* Finding and starting the helper programs. They are never looked up in PATH. */
 #include "helper_programs.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,6 +10,17 @@
 #include "base/child.h"
 #include "base/cleanup.h"
 #include "log.h"
+
+/* Those whose protocol with a worker is private, and may change in any release. */
+static struct helper {
+	const char *name;
+	int file;
+} helpers[] = {
+	{ .name = "b4ns-dns", .file = -1 },
+	{ .name = "b4ns-network", .file = -1 },
+	{ .name = "b4ns-probe", .file = -1 },
+	{ .name = "b4ns-relay", .file = -1 },
+};
 
 char *helper_find(const char *name)
 {
@@ -30,17 +42,46 @@ char *helper_find(const char *name)
 	return NULL;
 }
 
+/* One that was missing may have been installed since. */
+static int hold(struct helper *helper)
+{
+	if (helper->file >= 0)
+		return helper->file;
+
+	cleanup_free char *path = helper_find(helper->name);
+
+	helper->file = path ? or_errno(open(path, O_PATH | O_CLOEXEC)) : -ENOENT;
+	return helper->file;
+}
+
+void helpers_hold(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(helpers); i++)
+		hold(&helpers[i]);
+}
+
+static int held_file(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(helpers); i++)
+		if (strcmp(helpers[i].name, name) == 0)
+			return hold(&helpers[i]);
+	return -ENOENT;
+}
+
 pid_t helper_start_linked(const char *name, int link)
 {
-	cleanup_free char *path = helper_find(name);
-	const char *quiet[] = { path, "--", log_container(), NULL };
-	const char *debug[] = { path, "--debug", "--", log_container(), NULL };
+	const char *quiet[] = { name, "--", log_container(), NULL };
+	const char *debug[] = { name, "--debug", "--", log_container(), NULL };
 	const struct child_stdio stdio = { .input = link,
 					   .output = STDERR_FILENO,
 					   .error = STDERR_FILENO };
+	int file = held_file(name);
+	char path[32];
 
-	if (!path)
-		return -ENOENT;
-	return child_spawn(log_max_priority() == LOG_DEBUG ? debug : quiet, stdio,
-			   CHILD_NEW_SESSION);
+	if (file < 0)
+		return file;
+	/* The kernel opens a program before it closes the descriptors that have O_CLOEXEC. */
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
+	return child_spawn_file(path, log_max_priority() == LOG_DEBUG ? debug : quiet, stdio,
+				CHILD_NEW_SESSION);
 }

@@ -28,7 +28,6 @@
 
 #define PROBE_PROGRAM "b4ns-probe"
 
-/* After an upgrade, an old worker may start a new probe, so the numbers do not change. */
 enum probe_kind {
 	PROBE_START,
 	PROBE_LISTENER_OPEN,

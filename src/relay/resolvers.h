@@ -10,7 +10,6 @@
 #define RESOLVERS_MAX 3 /* as in the C library */
 #define RESOLVERS_LISTED (2 * RESOLVERS_MAX)
 
-/* b4ns-dns sends these to workers, which may predate an upgrade, so the layout is fixed. */
 struct resolver {
 	union {
 		struct sockaddr any;

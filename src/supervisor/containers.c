@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "adoption.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/procfs.h"
@@ -22,9 +23,11 @@
 
 struct container {
 	struct container *next;
-	pid_t keeper; /* 0 once it has exited, though its worker may carry on */
-	int channel;  /* to the keeper, for a struct server_request */
-	int netns_id; /* see open_netns_id; -1 while the container is only reserved */
+	pid_t keeper;  /* 0 once it has exited, though its worker may carry on */
+	int channel;   /* to the keeper, for a struct server_request */
+	int netns_id;  /* see open_netns_id; or negative */
+	bool reserved; /* its hand-over has not come yet */
+	bool adopted;  /* from an earlier supervisor, so its keeper is not our child */
 	unsigned traps;
 	char *id;
 	char *flags;
@@ -51,6 +54,7 @@ static struct container *container_new(const struct keeper_args *args, int netns
 	*container = (struct container){
 		.channel = -1,
 		.netns_id = netns_id,
+		.reserved = args->reservation != NULL,
 		.traps = args->handover.traps,
 		.id = strdup(args->id),
 		.flags = strdup(args->flags),
@@ -60,11 +64,6 @@ static struct container *container_new(const struct keeper_args *args, int netns
 		return NULL;
 	}
 	return container;
-}
-
-static bool is_reserved(const struct container *container)
-{
-	return container->netns_id < 0;
 }
 
 /* The keeper and its worker have shut the channel down, or have both exited. */
@@ -105,7 +104,7 @@ static size_t find_running(const struct supervisor *supervisor, const char *id, 
 	size_t count = 0;
 
 	for (const struct container *c = supervisor->containers; c; c = c->next) {
-		if (is_reserved(c) || strcmp(c->id, id) != 0)
+		if (c->reserved || strcmp(c->id, id) != 0)
 			continue;
 		if (netns_id >= 0 && !same_inode(c->netns_id, netns_id))
 			continue;
@@ -122,7 +121,7 @@ static struct container *find_reserved(const struct supervisor *supervisor,
 				       const struct keeper_args *args)
 {
 	for (struct container *c = supervisor->containers; c; c = c->next)
-		if (is_reserved(c) && !strcmp(c->id, args->id) && !strcmp(c->flags, args->flags))
+		if (c->reserved && !strcmp(c->id, args->id) && !strcmp(c->flags, args->flags))
 			return c;
 	return NULL;
 }
@@ -140,8 +139,7 @@ static int send_to_keeper(const struct container *container, const struct keeper
 	if (r == -EPIPE || r == -ECONNRESET || r == -ECONNREFUSED)
 		return -EPIPE;
 	if (r < 0)
-		return log_failure(r, "refused an exec: keeper %d does not take it: %m",
-				   container->keeper);
+		return log_failure(r, "refused an exec: its keeper does not take it: %m");
 	return 0;
 }
 
@@ -157,17 +155,21 @@ static int send_to_reserved(const struct supervisor *supervisor, const struct ke
 
 	int r = send_to_keeper(container, args);
 
-	if (r != -EPIPE)
-		container->netns_id = take_fd(netns_id);
+	if (r == -EPIPE)
+		return r;
+	container->netns_id = take_fd(netns_id);
+	container->reserved = false;
 	return r;
 }
 
 static _Noreturn void become_keeper(struct supervisor *supervisor, struct keeper_args *args,
-				    int channel)
+				    int channel, int supervisors_end)
 {
 	supervisor_release(supervisor);
+	args->supervisor = supervisor->listener.address.sun_path;
 
-	int r = start_keeper(supervisor->policy, &supervisor->scope, args, channel);
+	int r = start_keeper(supervisor->policy, &supervisor->scope, args, channel,
+			     supervisors_end);
 
 	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
@@ -186,8 +188,9 @@ static int fork_keeper(struct supervisor *supervisor, struct container *containe
 
 	container->keeper = fork();
 	if (container->keeper == 0) {
+		container->channel = -1;
 		container_free(container);
-		become_keeper(supervisor, args, keeper_end);
+		become_keeper(supervisor, args, keeper_end, pair[0]);
 	}
 	return or_errno(container->keeper);
 }
@@ -199,6 +202,10 @@ static int add_container(struct supervisor *supervisor, struct keeper_args *args
 
 	if (!container)
 		return -ENOMEM;
+
+	/* Containers share the ports in our flags only if they inherit them from us. */
+	if (supervisor->lacks_ports)
+		supervisor->lacks_ports = b4ns_policy_reserve(supervisor->policy, NULL) < 0;
 
 	int r = fork_keeper(supervisor, container, args);
 
@@ -296,6 +303,38 @@ void containers_reserve(struct supervisor *supervisor, const struct reservation 
 	close(sock);
 }
 
+static int adopt(void *data, const struct kept_container *kept, int channel)
+{
+	struct supervisor *supervisor = data;
+	const struct keeper_args args = { .id = kept->id,
+					  .flags = kept->flags,
+					  .handover.traps = kept->traps };
+	struct container *container = container_new(&args, open_netns_id(kept->pid));
+
+	if (!container) {
+		close(channel);
+		return -ENOMEM;
+	}
+	container->channel = channel;
+	container->adopted = true;
+	container->next = supervisor->containers;
+	supervisor->containers = container;
+	return 0;
+}
+
+void containers_adopt(struct supervisor *supervisor)
+{
+	adoption_find(supervisor->listener.address.sun_path, adopt, supervisor);
+}
+
+bool containers_have_adopted(const struct supervisor *supervisor)
+{
+	for (const struct container *c = supervisor->containers; c; c = c->next)
+		if (c->adopted && !has_hung_up(c))
+			return true;
+	return false;
+}
+
 void containers_keeper_exited(struct supervisor *supervisor, pid_t pid, int status)
 {
 	struct container *c = supervisor->containers;
@@ -339,7 +378,8 @@ int64_t containers_sweep(struct supervisor *supervisor)
 			container_free(c);
 			continue;
 		}
-		if (!c->keeper)
+		/* An adopted one may run for months, so it is polled only if someone waits. */
+		if (!c->keeper && (!c->adopted || supervisor->idle_fd >= 0))
 			has_orphans = true;
 		link = &c->next;
 	}
@@ -357,8 +397,9 @@ void containers_reload(const struct supervisor *supervisor)
 		int r = request_send(c->channel, reload, -1);
 
 		if (r < 0 && !has_hung_up(c))
-			log_failure(r, "container %s: kept the old rules: keeper %d is stalled: %m",
-				    c->id, c->keeper);
+			log_failure(r,
+				    "container %s: kept the old rules: its keeper is stalled: %m",
+				    c->id);
 	}
 }
 

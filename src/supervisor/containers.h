@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The containers that this supervisor has started a keeper for. An id is unique only within one
- * runtime's state directory, so a container is known by its id and its network namespace.
+ * The containers that this supervisor has started a keeper for, or adopted. An id is unique only
+ * within one runtime's state directory, so a container is known by its id and its network
+ * namespace.
  */
 #pragma once
 
@@ -16,6 +17,11 @@ void containers_hand_over(struct supervisor *supervisor, struct b4ns_handover *h
 /* Starts a keeper ahead of its container. The keeper answers on sock, which is consumed. */
 void containers_reserve(struct supervisor *supervisor, const struct reservation *reservation,
 			int sock);
+
+/* Takes over the running containers of earlier supervisors on the same socket. */
+void containers_adopt(struct supervisor *supervisor);
+/* Whether one of those still runs. */
+bool containers_have_adopted(const struct supervisor *supervisor);
 
 /* A child has been reaped. It is ignored unless it was a keeper. */
 void containers_keeper_exited(struct supervisor *supervisor, pid_t pid, int status);

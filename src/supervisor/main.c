@@ -8,14 +8,14 @@
 #include "base/cleanup.h"
 #include "base/descriptors.h"
 #include "cli/flags.h"
+#include "cli/helper_programs.h"
 #include "cli/log.h"
 #include "cli/service.h"
 #include "cli/settings.h"
 #include "cli/shortcut_flags.h"
-#include "instance_lock.h"
+#include "containers.h"
 #include "profile.h"
 #include "supervisor.h"
-#include "worker/worker.h"
 
 #define CONFIG_FILE "b4ns/supervisor.conf"
 
@@ -164,6 +164,7 @@ static int set_up_descriptors(struct supervisor *supervisor)
 	descriptors_close_others(keep, ARRAY_SIZE(keep));
 	descriptors_raise_limit();
 	take_flag_descriptors(supervisor);
+	helpers_hold();
 	return 0;
 }
 
@@ -177,7 +178,8 @@ static int check_host(struct supervisor *supervisor, struct b4ns_error *error)
 	r = peering_check(&supervisor->scope, error);
 	if (r < 0)
 		return r;
-	return worker_reserve_ports(supervisor->policy, error);
+	containers_adopt(supervisor);
+	return supervisor_reserve_ports(supervisor, supervisor->policy, error);
 }
 
 static int announce_ready(const struct supervisor *supervisor)
@@ -199,7 +201,6 @@ static int start_and_run(struct supervisor *supervisor)
 {
 	int r;
 
-	instance_lock_take(&supervisor->listener.address);
 	supervisor->signals = service_catch_signals();
 	if (supervisor->signals < 0)
 		return supervisor->signals;

@@ -1,7 +1,7 @@
 b4ns_supervisor = executable('b4ns-supervisor',
+  'adoption.c',
   'containers.c',
   'etcd_helper.c',
-  'instance_lock.c',
   'main.c',
   'pending.c',
   'profile.c',

@@ -3,6 +3,7 @@
  * container. */
 #include "start.h"
 
+#include "adoption.h"
 #include "base/cleanup.h"
 #include "base/events.h"
 #include "base/fdpass.h"
@@ -85,7 +86,7 @@ static int hold_reservation(const struct keeper_args *args, struct serve_args *s
 }
 
 int start_keeper(struct b4ns_policy *policy, const struct shortcut_scope *scope,
-		 const struct keeper_args *args, int channel)
+		 const struct keeper_args *args, int channel, int supervisors_end)
 {
 	struct serve_args serve = {
 		.worker = { .policy = policy,
@@ -103,5 +104,17 @@ int start_keeper(struct b4ns_policy *policy, const struct shortcut_scope *scope,
 	int r = args->reservation ? hold_reservation(args, &serve, &error)
 				  : detach_and_parse_flags(args, policy, &error);
 
-	return r < 0 ? serve_refuse(&serve, r, &error) : serve_container(&serve);
+	if (r < 0)
+		return serve_refuse(&serve, r, &error);
+
+	const struct kept_container kept = {
+		.pid = serve.container.pid,
+		.traps = serve.container.traps,
+		.id = args->id,
+		.flags = args->flags,
+	};
+
+	serve.worker.keeper.channel.runtime_end = supervisors_end;
+	adoption_offer(&serve.worker.keeper.channel, args->supervisor, &kept);
+	return serve_container(&serve);
 }

@@ -16,6 +16,7 @@ struct keeper_args {
 	const char *id;
 	const char *flags;		       /* the container's own, as text */
 	const struct reservation *reservation; /* or NULL */
+	const char *supervisor;		       /* the path of its socket */
 	bool under_engine;
 	/*
 	 * The notify descriptor, and the rest of the hand-over. Until a reserved container's
@@ -30,4 +31,4 @@ struct keeper_args {
  * args->fd are consumed.
  */
 int start_keeper(struct b4ns_policy *policy, const struct shortcut_scope *scope,
-		 const struct keeper_args *args, int channel);
+		 const struct keeper_args *args, int channel, int supervisors_end);

@@ -14,7 +14,6 @@
 #include "cli/log.h"
 #include "cli/settings.h"
 #include "containers.h"
-#include "instance_lock.h"
 #include "worker/worker.h"
 
 enum {
@@ -37,6 +36,23 @@ static void reap_children(struct supervisor *supervisor)
 	}
 }
 
+int supervisor_reserve_ports(struct supervisor *supervisor, struct b4ns_policy *policy,
+			     struct b4ns_error *error)
+{
+	int r = worker_reserve_ports(policy, error);
+
+	/* A reload may not bring in a port that is taken, unless we lack one already. */
+	bool may_lack = supervisor->lacks_ports || policy == supervisor->policy;
+
+	if (r != -EADDRINUSE || !may_lack || !containers_have_adopted(supervisor))
+		return r;
+	log_warning("no new container can start until those of the earlier supervisor free a "
+		    "port: %s",
+		    error->message);
+	supervisor->lacks_ports = true;
+	return 0;
+}
+
 static int adopt_policy(void *data, struct b4ns_policy *fresh, struct b4ns_error *error)
 {
 	struct supervisor *supervisor = data;
@@ -44,7 +60,7 @@ static int adopt_policy(void *data, struct b4ns_policy *fresh, struct b4ns_error
 
 	if (r < 0)
 		return r;
-	r = worker_reserve_ports(fresh, error);
+	r = supervisor_reserve_ports(supervisor, fresh, error);
 	if (r < 0)
 		return r;
 	b4ns_policy_free(supervisor->policy);
@@ -54,9 +70,6 @@ static int adopt_policy(void *data, struct b4ns_policy *fresh, struct b4ns_error
 
 static void reload(struct supervisor *supervisor)
 {
-	if (instance_lock_held_by_others())
-		log_warning("a reload does not reach the containers of an earlier supervisor: send "
-			    "SIGHUP to the workers that b4nsctl status shows");
 	if (settings_reload(supervisor->policy, adopt_policy, supervisor))
 		containers_reload(supervisor);
 }

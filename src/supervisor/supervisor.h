@@ -6,6 +6,7 @@
  *   pending.c     reads from a runtime's connection until its hand-over is complete
  *   containers.c  passes the notify descriptor to the container's keeper, or forks a keeper
  *   start.c       runs in that keeper, and leads to serve/serve.h
+ *   adoption.c    lets the next supervisor find that keeper
  *
  * The supervisor keeps no copy of a notify descriptor, so containers outlive it.
  */
@@ -19,6 +20,7 @@
 
 struct supervisor {
 	struct b4ns_policy *policy; /* the defaults for every container */
+	bool lacks_ports;	    /* of the policy, as an adopted container has them */
 	struct shortcut_scope scope;
 	struct etcd_helper etcd;
 	struct listen_socket listener;
@@ -30,6 +32,10 @@ struct supervisor {
 	size_t pending_count;
 	struct container *containers; /* newest first */
 };
+
+/* Reserves a policy's ports. One that an adopted container may have costs only a warning. */
+int supervisor_reserve_ports(struct supervisor *supervisor, struct b4ns_policy *policy,
+			     struct b4ns_error *error);
 
 /* Returns 0 when asked to stop. Logs a failure. */
 int supervisor_run(struct supervisor *supervisor);

@@ -7,11 +7,10 @@
 struct channel {
 	int sock; /* non-blocking */
 
-	/* Only under b4ns-server. */
-	int listener;		    /* for those who look for the container by its id, or -1 */
+	int listener;		    /* for a runtime with the id, or a later supervisor; or -1 */
 	struct sockaddr_un address; /* of the listener */
 	int runtime_end;	    /* to give to them; -1 until the container has started */
-	unsigned offered_traps;	    /* of the filter that the library makes for this server */
+	unsigned offered_traps;	    /* of the library's filter; 0 under a supervisor */
 
 	/* What an exec must have in common with the container. pid is 0 until that has started. */
 	pid_t pid;

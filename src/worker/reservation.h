@@ -11,7 +11,7 @@
 
 #include "b4ns.h"
 
-#define RESERVATION_MAGIC "b4ns booking 2" /* on the wire, so it keeps its released spelling */
+#define RESERVATION_MAGIC "b4ns reserve 2" /* the number changes with the layout */
 #define RESERVATION_SYSCTL "net.b4ns"	   /* where the user gives the flags */
 
 struct reservation {

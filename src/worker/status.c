@@ -95,7 +95,6 @@ static int make_head(struct status_head *head, const struct status_subject *subj
 	head->made_ms = now.tv_sec * 1000LL + now.tv_nsec / 1000000;
 	head->id = subject->id ? digest_add(0, subject->id, strlen(subject->id)) : 0;
 	head->traits = subject->traits;
-	head->has_bundle = true;
 	return 0;
 }
 

@@ -15,7 +15,7 @@
 #include "b4ns.h"
 
 #define STATUS_DIR "status"
-#define STATUS_VERSION 1
+#define STATUS_VERSION 2
 #define STATUS_COUNTS 5
 
 /* Whether the container has an interface of b4ns's, or why not. */
@@ -44,8 +44,8 @@ struct status_traits {
 
 /*
  * The file, in this machine's byte order: the head, each port with its path,
- * the id, the reason for having no worker, the bundle and the forwarder note if
- * has_bundle is set, and the words of the command. Every text ends with a NUL,
+ * the id, the reason for having no worker, the bundle, the forwarder note,
+ * and the words of the command. Every text ends with a NUL,
  * and is empty where there is none.
  */
 struct status_head {
@@ -59,8 +59,7 @@ struct status_head {
 	uint64_t counts[STATUS_COUNTS];
 	uint64_t id; /* a digest of the container's id */
 	struct status_traits traits;
-	char left_alone[63]; /* why its connections to the outside are not switched, or empty */
-	uint8_t has_bundle;  /* 0 in the files of earlier releases, whose workers may still run */
+	char left_alone[64]; /* why its connections to the outside are not switched, or empty */
 };
 
 /* In place of a protocol: the record is the last port of the relayed range that the previous began.

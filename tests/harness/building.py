@@ -4,6 +4,7 @@
 import functools
 import os
 import re
+import shutil
 import subprocess
 
 from harness import BUILD, SOURCE, installed, sandbox, staged
@@ -64,3 +65,11 @@ def build(source, *packages):
         argv += pkg_config("b4ns", *packages)
     subprocess.run(argv, env=environment() | env, check=True)
     return output
+
+
+def script_as_helper(lab, path, text):
+    """Puts a program at the path that runs the script. The lab can have one of these."""
+    script = lab.write("script", text)
+    script.chmod(0o755)
+    lab.env["SCRIPT"] = str(script)
+    return shutil.copy(build(SOURCE / "tests/harness/scripted.c"), path)

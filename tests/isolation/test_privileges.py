@@ -15,6 +15,7 @@ import stat
 import pytest
 from engines.tasks import Task
 from harness import CONFINED, UID, installed, sandbox, wait_until
+from harness.building import script_as_helper
 from harness.observe import PYTHON, child_named, keeper_of, python, status, worker_of
 
 with_allowlists = pytest.mark.uninstrumented("these builds have no allowlists")
@@ -100,8 +101,7 @@ def test_what_a_worker_starts_cannot_make_an_unlisted_call(lab):
     """A supervisor that is moved finds its helpers beside itself."""
     moved = lab.mkdir(lab.dir / "bin")
     shutil.copy(installed("bindir") / "b4ns-supervisor", moved)
-    fake_helper = lab.write("bin/b4ns-dns", UNLISTED)
-    fake_helper.chmod(0o755)
+    fake_helper = script_as_helper(lab, moved / "b4ns-dns", UNLISTED)
     assert "allowed" in lab.host.run([fake_helper]).stdout
     lab.env["PATH"] = f"{moved}:{lab.env['PATH']}"
     way = lab.way("crun")

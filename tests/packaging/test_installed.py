@@ -18,6 +18,7 @@ from harness.elf import readelf
 from harness.observe import children
 from peers.cluster import Etcd
 from programs.resolving import NAME, STUB, start_resolver
+from recovery.upgrading import WAYS, Running
 
 pytestmark = [pytest.mark.slow, pytest.mark.uninstrumented("makes builds of its own")]
 
@@ -36,6 +37,13 @@ def scratch_system(lab):
             mounts.callback(subprocess.run, ["umount", "-n", "--lazy", top], check=True)
         mounts.enter_context(harness.hidden("/usr/local"))
         yield
+
+
+def use_the_labs_files(names):
+    """Of /etc, where the overlay has covered them."""
+    for name in names:
+        bind = ["mount", "-n", "--bind", sandbox.ROOT / "etc" / name, f"/etc/{name}"]
+        subprocess.run(bind, check=True)
 
 
 @pytest.fixture(scope="module")
@@ -83,9 +91,7 @@ def prefix(request):
             assert not shutil.which("b4ns-run"), "b4ns is installed on this machine already"
             prefix = request.param(builder, request)
             shutil.rmtree(builder.source)
-            for name in sandbox.ETC:  # only now, since dpkg needs the machine's own accounts
-                bind = ["mount", "-n", "--bind", sandbox.ROOT / "etc" / name, f"/etc/{name}"]
-                subprocess.run(bind, check=True)
+            use_the_labs_files(sandbox.ETC)  # only now, since dpkg needs the machine's accounts
             yield prefix
 
 
@@ -214,6 +220,23 @@ def test_autopkgtest_passes_with_the_packages_and_fails_without_the_server(lab, 
         with harness.hidden("/usr/libexec/b4ns"):
             assert lab.host.run([f"debian/tests/{name}"], check=False, **options).returncode != 0
         lab.host.run([f"debian/tests/{name}"], **options)
+
+
+@pytest.mark.parametrize("name", WAYS)
+def test_container_runs_through_an_upgrade(lab, packages, name):
+    """dpkg replaces every file, also with the same version. recovery changes the protocols too."""
+    with scratch_system(lab):
+        dpkg_install(lab, packages)
+        use_the_labs_files(set(sandbox.ETC) - {"passwd", "group"})
+        container = Running(lab, name)
+        dpkg_install(lab, packages)
+        assert os.readlink(f"/proc/{container.worker()}/exe").endswith(" (deleted)")
+        container.check_replacements()
+        container.restart_supervisor()
+        container.check_exec()
+        container.check_reload()
+        container.check_replacements()
+        assert container.starts_another()
 
 
 def test_command_gets_a_host_socket(lab, prefix):

@@ -154,16 +154,18 @@ def test_a_default_allow_does_not_cancel_an_own_deny(lab, pod):
     assert send(container, *requests) == ["EACCES", "EPERM", "sent", "sent"]
 
 
-def test_the_helper_is_found_after_an_upgrade(lab, pod):
+def test_the_helper_is_kept_through_an_upgrade(lab, pod):
     moved = lab.mkdir(lab.dir / "bin")
-    shutil.copy(installed("libexecdir") / "b4ns/b4ns-network", moved)
-    supervisor = Path(shutil.copy(installed("bindir") / "b4ns-supervisor", moved))
+    helper = Path(shutil.copy(installed("libexecdir") / "b4ns/b4ns-network", moved))
+    shutil.copy(installed("bindir") / "b4ns-supervisor", moved)
     lab.env["PATH"] = f"{moved}:{lab.env['PATH']}"
     container = lab.way("crun", ["--deny=host"], network=pod).spawn(SENDER)
     assert udp(container) == "sent"
-    Path(shutil.copy(supervisor, moved / "new")).rename(supervisor)
+    Path(shutil.copy("/bin/false", moved)).rename(helper)
     lab.host.ip(f"addr add {OUTSIDE[4]} dev eth0")
     assert udp(container) == "EPERM"
+    lab.host.ip(f"addr del {OUTSIDE[4]}/32 dev eth0")
+    wait_until(lambda: udp(container) == "sent", "the firewall's update")
 
 
 def test_a_new_address_of_the_host_is_denied(lab, pod):

@@ -205,8 +205,8 @@ def test_another_network_namespace_is_told_what_it_misses(lab):
     assert "sockets may be missing" not in text(lab)
 
 
-def stored(pid, made_ms=2**62, version=1, ports=0, tail=b"web\0it has the host's network\0"):
-    """A file of version 1 that no worker has locked."""
+def stored(pid, made_ms=2**62, version=2, ports=0, tail=b"web\0it has the host's network\0\0\0"):
+    """A file that no worker has locked."""
     return struct.pack("=IIIiiIq16Q", version, 0, ports, 0, pid, 0, made_ms, *[0] * 16) + tail
 
 
@@ -214,7 +214,7 @@ def stored(pid, made_ms=2**62, version=1, ports=0, tail=b"web\0it has the host's
 FILES = {
     "passed-through": (stored, True, True),
     "pid-used-again": (lambda pid: stored(pid, made_ms=1), False, False),
-    "newer-release": (lambda pid: stored(pid, version=2), False, True),
+    "other-release": (lambda pid: stored(pid, version=1), False, True),
     "empty": (lambda _pid: b"", False, False),
     "cut-short": (lambda pid: stored(pid)[:-1], False, False),
     "too-many-ports": (lambda pid: stored(pid, ports=2**32 - 1), False, False),
@@ -232,7 +232,7 @@ def test_file_without_a_worker(lab, case):
     found = [(c["id"], c["reason"]) for c in json.loads(run.stdout)["containers"]]
     assert found == [("web", "it has the host's network")] * shown
     assert bool(files(lab)) == stays
-    assert ("another release" in run.stderr) == (case == "newer-release")
+    assert ("another release" in run.stderr) == (case == "other-release")
 
 
 def test_names_and_forwarder_note(lab):

@@ -113,7 +113,7 @@ def test_container_with_a_network_is_left_alone(lab, routes):
 
 
 def test_container_runs_without_the_helper(lab):
-    way = lab.way("crun")
     with hidden(installed("libexecdir") / "b4ns"):
+        way = lab.way("crun")
         assert way.run(["ss", "-Hlnu"]).stdout == ""
     way.supervisor.process.expect("names may not resolve").expect("b4ns-dns")

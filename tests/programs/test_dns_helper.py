@@ -6,6 +6,7 @@ import shutil
 import pytest
 from conformance.datagrams import Guest
 from harness import installed, wait_until
+from harness.building import script_as_helper
 from harness.observe import PYTHON, connector, try_connect
 from resolving import STUB, resolves, start_resolver
 
@@ -28,7 +29,7 @@ def way_with(lab, failure, count):
     shutil.copy(installed("libexecdir") / "b4ns/b4ns-relay", moved)
     real = installed("libexecdir") / "b4ns/b4ns-dns"
     text = FAKE_HELPER.format(python=PYTHON, starts=starts, count=count, failure=failure, real=real)
-    lab.write("bin/b4ns-dns", text).chmod(0o755)
+    script_as_helper(lab, moved / "b4ns-dns", text)
     lab.env["PATH"] = f"{moved}:{lab.env['PATH']}"
     start_resolver(lab, STUB)
     return lab.way("crun"), starts

@@ -36,11 +36,11 @@ def own_count(option):
 
 @pytest.mark.parametrize("flags", [[], ["--config=/dev/null", "-p", "8000-8009:8000-8009"]])
 def test_descriptors(lab, flags):
-    limits = [6, 8, 12, *range(16, 76, 4)]
+    limits = [6, 8, 12, *range(16, 80, 4)]
     seen = {n: attempt(lab, "prlimit", f"--nofile={n}", flags=flags) for n in limits}
     assert seen[32]
     assert all("Too many open files" in message for message in seen.values() if message)
-    assert not seen[72 if flags else 60]
+    assert not seen[76 if flags else 64]
     assert not attempt(lab, "prlimit", "--nofile=16:1024", flags=flags)
 
 

@@ -219,7 +219,10 @@ def change_metadata(container, _supervisor):
 
 
 def restart(container, supervisor):
+    """The next supervisor finds no keeper."""
     supervisor.process.stop()
+    (path,) = container.lab.runtime_dir.glob("b4ns/keeper-*")
+    path.unlink()
     supervisor.process = container.lab.host.spawn([*supervisor.argv, "--ready-fd=1"]).expect("\1")
 
 

@@ -25,11 +25,9 @@ from harness.observe import (
     connector,
     each_runtime,
     each_way,
-    keeper_of,
     port_is_free,
     python,
     try_connect,
-    wait_for_end,
     worker_of,
 )
 
@@ -200,26 +198,3 @@ def test_reload_that_needs_another_trap_keeps_the_old_rules(lab):
     lab.write("rules", f"route {ROUTE}=unix:{lab.dir}/db.sock\n")
     hang_up(log.pid, log, RELOADED, KEPT)
     assert try_connect(process) == "EACCES"
-
-
-def test_reload_says_that_it_misses_the_containers_of_an_earlier_supervisor(lab):
-    way = lab.way("crun", ["--debug", "--config", lab.write("rules", ALLOW)])
-    process, first = start(way)
-    assert try_connect(process) == "connected"
-    keeper = keeper_of(worker_of(first))
-
-    def warns(log, *outcomes):
-        before = len(log.stderr)
-        hang_up(log.pid, log, *outcomes)
-        return "an earlier supervisor" in log.stderr[before:]
-
-    assert not warns(first, RELOADED, RELOADED)
-    first.kill()
-    lab.write("rules", DENY)
-    second = lab.host.spawn(way.supervisor.argv).expect("listening")
-    assert warns(second, RELOADED)
-    assert try_connect(process) == "connected"
-    assert not warns(lab.supervisor(["--config=rules"]).process, RELOADED)  # on another socket
-    process.wait(check=True)
-    wait_for_end(keeper)
-    assert not warns(second, RELOADED)

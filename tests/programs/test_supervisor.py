@@ -207,11 +207,15 @@ def test_worker_holds_nothing_of_the_supervisors(lab):
     keepers = children(supervisor.process.pid)
     workers = [worker for keeper in keepers for worker in children(keeper)]
     assert len(keepers) == len(workers) == 2
+    channels = []
     for pid in *keepers, *workers:
         shared = shared_descriptors(pid, supervisor.process.pid)
         assert 2 in shared  # the control: they log to the same file
         links = [descriptors(pid)[fd] for fd in shared]
-        assert [link for link in links if link.startswith(("socket", "pipe", "anon"))] == []
+        # The supervisor's end of its own channel is kept for the next supervisor.
+        (channel,) = [link for link in links if link.startswith(("socket", "pipe", "anon"))]
+        channels.append(channel)
+    assert channels[:2] == channels[2:] and channels[0] != channels[1]
 
 
 @each_runtime

@@ -20,6 +20,7 @@
 
 static const struct program program = {
 	.name = DNS_PROGRAM,
+	.is_helper = true,
 	.usage = "[FLAGS] [CONTAINER]\n"
 		 "Open the DNS relay's sockets in a container that has no network. A b4ns worker\n"
 		 "starts it, with a socket as standard input. CONTAINER is a name for the log.\n",

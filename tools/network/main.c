@@ -34,6 +34,7 @@
 
 static const struct program program = {
 	.name = NETWORK_PROGRAM,
+	.is_helper = true,
 	.usage = "[FLAGS] [CONTAINER]\n"
 		 "Examine a container's network, and keep its egress rules in a firewall there. A\n"
 		 "b4ns worker starts it, with a socket as standard input. CONTAINER is a name for\n"

@@ -246,6 +246,7 @@ static void parse_command_line(int argc, char **argv)
 
 static int set_up(struct probe *probe)
 {
+	prctl(PR_SET_NAME, PROBE_PROGRAM, 0, 0, 0);
 	log_set_program(PROBE_PROGRAM);
 	log_limit_rate();
 	signal(SIGPIPE, SIG_IGN); /* the reader of the log may go away */

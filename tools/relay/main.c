@@ -31,6 +31,7 @@
 
 static const struct program program = {
 	.name = RELAY_PROGRAM,
+	.is_helper = true,
 	.usage = "[FLAGS] [CONTAINER]\n"
 		 "Relay the DNS queries, UDP and ping of a container that has no other network. A\n"
 		 "b4ns worker starts it, with a socket as standard input. CONTAINER is a name for "

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/sock.h"
 #include "cli/flags.h"
+#include "cli/helper_programs.h"
 #include "cli/log.h"
 #include "server.h"
 #include "worker/resolver_daemons.h"
@@ -141,6 +142,7 @@ static int start(struct serve_args *args)
 		answer_send(STDIN_FILENO, sock, &error);
 		return sock;
 	}
+	helpers_hold();
 	r = detach_and_start(args, sock, &error);
 	if (r < 0) {
 		/* First, so that the runtime can try again at once. */

@@ -76,8 +76,8 @@ static int parse_entry(struct status_entry *entry, size_t size)
 	}
 	entry->id = next_string(&cursor, entry->end);
 	entry->reason = next_string(&cursor, entry->end);
-	entry->bundle = head->has_bundle ? next_string(&cursor, entry->end) : "";
-	entry->forwarder_note = head->has_bundle ? next_string(&cursor, entry->end) : "";
+	entry->bundle = next_string(&cursor, entry->end);
+	entry->forwarder_note = next_string(&cursor, entry->end);
 	entry->command = cursor;
 	return entry->id && entry->reason && entry->bundle && entry->forwarder_note ? 0 : -EBADMSG;
 }
