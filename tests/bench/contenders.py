@@ -367,6 +367,17 @@ class Socat(LocalOnly):
         self.lab.host.serve([self.program, "-b131072", listen, f"UNIX-CONNECT:{path}"], port)
 
 
+class Tinyproxy(OnRequest, Contender):
+    """A forward proxy on the host's loopback. Its client is in no namespace, to its advantage."""
+
+    def serve(self, port, domain, domain_port):
+        domains = self.lab.write("domains", f"{domain}\n")
+        settings = f"Listen 127.0.0.1\nPort {port}\nConnectPort {domain_port}\nLogLevel Critical\n"
+        settings += f'Filter "{domains}"\nFilterType fnmatch\nFilterDefaultDeny Yes\n'
+        config = self.lab.write("tinyproxy.conf", settings)
+        self.lab.host.serve([self.program, "-d", "-c", config], port)
+
+
 class PlainBridge(LocalOnly):
     pass
 
@@ -410,6 +421,7 @@ CONTENDERS = {
     "rootful-veth": Entry(RootfulVeth, "rootful veth container, behind NAT", "nft", peer=True),
     "loopback": Entry(LoopbackTcp, "TCP on the host's loopback, for a Unix socket", peer=True),
     "socat": Entry(Socat, "socat, from loopback TCP to a Unix socket", "socat", peer=True),
+    "tinyproxy": Entry(Tinyproxy, "tinyproxy, with its domain filter", "tinyproxy", peer=True),
     "bridge": Entry(PlainBridge, "two rootless crun containers on a bridge", "crun", peer=True),
     "relay": Entry(Relay, "the same, with b4ns for the server alone", "crun", peer=True),
     "vxlan": Entry(Vxlan, "two nodes' bridges, joined by the kernel's VXLAN", "crun", peer=True),

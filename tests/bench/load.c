@@ -262,7 +262,8 @@ static void listen_for_one_client(int port)
 
 static const struct load *find_load(const char *name)
 {
-	const struct load *const tables[] = { loads, crowded_loads, datagram_loads, inside_loads };
+	const struct load *const tables[] = { loads, crowded_loads, datagram_loads, inside_loads,
+					      name_loads };
 
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
 		for (const struct load *load = tables[i]; load->name; load++)

@@ -17,7 +17,7 @@ struct load {
 };
 
 /* Each table ends with a load that has no name. */
-extern const struct load crowded_loads[], datagram_loads[], inside_loads[];
+extern const struct load crowded_loads[], datagram_loads[], inside_loads[], name_loads[];
 
 /* The server's SERVICE_GREET. */
 extern union address greeter;

@@ -4,7 +4,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import applications, basic, neighbours, podman, policy, proxy, scale, udp
+from . import applications, basic, names, neighbours, podman, policy, proxy, scale, udp
 from .applications import NGINX, REDIS, Server
 from .commands import ECHO, SINK
 from .contenders import (
@@ -23,6 +23,7 @@ from .contenders import (
     RootfulVeth,
     Slirp4netns,
     SystemPasta,
+    Tinyproxy,
 )
 
 
@@ -35,7 +36,7 @@ class Load:
     max_rounds: int | None = None
     max_peer_rounds: int | None = None
     length: int = 1  # of a sample, in multiples of --milliseconds
-    remote_server: Server | None = None
+    remote_servers: tuple[Server, ...] = ()
     networks: neighbours.Networks | None = None  # with these, `measure` takes a Pair
     local_only: bool = False  # whether LocalOnly contenders may take part
     extras: tuple[type, ...] = ()  # the OnRequest contenders that take part
@@ -54,6 +55,9 @@ PODMAN_ROUNDS, PODMAN_WEIGHT = 16, 3
 
 # The targets of the group `udp` need pasta in every round, and it is slow to start.
 UDP_ROUNDS = 16
+
+# The comparison with a forward proxy has no target.
+FORWARD_PROXY_ROUNDS = 10
 
 
 def not_minimal(contender):
@@ -75,7 +79,7 @@ def both_ends(name, title, server, client, length, client_extras=()):
             f"{title}, client inside",
             "requests/s",
             outbound,
-            remote_server=server,
+            remote_servers=(server,),
             extras=client_extras,
             **shared,
         ),
@@ -114,6 +118,33 @@ def relayed(title, unit, measure, length=2):
     return Load(title, unit, measure, applies_to, max_rounds=UDP_ROUNDS, length=length)
 
 
+def with_and_without_names(name, title, load):
+    return {
+        f"{name}-{count}": Load(
+            f"{title}, with {count:,} rules by name",
+            "µs",
+            names.under_rules(load, count),
+            is_b4ns,
+            length=2,
+            remote_servers=(names.RESOLVER,),
+        )
+        for count in (0, 10_000)
+    }
+
+
+def beside_forward_proxy(title, unit, load):
+    return Load(
+        title,
+        unit,
+        names.one_domain(load),
+        b4ns_or_native,
+        max_rounds=FORWARD_PROXY_ROUNDS,
+        length=2,
+        remote_servers=(names.RESOLVER, NGINX),
+        extras=(Tinyproxy,),
+    )
+
+
 def b4ns_or_native(contender: Contender) -> bool:
     return isinstance(contender, B4ns | Native) and not isinstance(contender, NativeAgain)
 
@@ -143,7 +174,7 @@ def proxy_load(title: str, upstreams: str, length: int, rounds: int = FEW_ROUNDS
         lambda c: b4ns_or_native(c) or isinstance(c, Pasta),
         max_rounds=rounds,
         length=length,
-        remote_server=NGINX,
+        remote_servers=(NGINX,),
         extras=(Late,),
     )
 
@@ -311,6 +342,12 @@ GROUPS = {
             for way, title in UDP_WAYS.items()
         },
     },
+    "names": {
+        **with_and_without_names("names", "connect", "named-connect"),
+        **with_and_without_names("lookup", "getaddrinfo", "lookup"),
+        "download": beside_forward_proxy("a download from an allowed name", "Gbit/s", "download"),
+        "requests": beside_forward_proxy("look up, connect and fetch 1 KiB", "µs", "requests"),
+    },
     "udp": {
         **{
             f"{way.__name__}-{size}": relayed(
@@ -379,6 +416,7 @@ GROUP_TITLES = {
     "streams": "Parallel streams",
     "cpu": "CPU use",
     "policy": "Rules, Unix sockets and --udp",
+    "names": "Rules by name",
     "udp": "Relayed UDP",
     "neighbours": "Between containers",
     "scale": "Scale and hostile neighbours",

@@ -1,7 +1,7 @@
 foreach name, program : {
   'early': {'with': ['yardstick.c'], 'needs': [libseccomp]},
   'idlers': {},
-  'load': {'with': ['crowded.c', 'datagrams.c', 'inside.c']},
+  'load': {'with': ['crowded.c', 'datagrams.c', 'inside.c', 'names.c']},
   'server': {'needs': [dependency('threads')]},
   'stopwatch': {},
   'switcher': {'with': ['yardstick.c'], 'needs': [libseccomp]},

@@ -90,15 +90,27 @@ def podman_speeds(results, loads):
     return ours, span(theirs)
 
 
-def podman_start_up(results):
+def target_ratios(results, load):
     ratios = [
         target["measured"]["median"]
         for target in results.targets
-        if target["load"] == "podman-start-up" and target["measured"]
+        if target["load"] == load and target["measured"]
     ]
     if not ratios:
-        raise ValueError("there is no figure for podman-start-up")
+        raise ValueError(f"there is no figure for {load}")
     return span(ratios)
+
+
+def speeds_by_name(results):
+    loads = "download", "requests"
+
+    def speeds(contender):
+        return listed([f"{results.speed(load, contender):.2f}" for load in loads])
+
+    text = f"A download and short requests run at {speeds('b4ns-run')} times native speed"
+    if all(results.has(load, "tinyproxy") for load in loads):
+        text += f", against {speeds('tinyproxy')} through tinyproxy"
+    return text
 
 
 def headline(results):
@@ -110,7 +122,7 @@ def headline(results):
         f"times native speed with b4ns, and at {stream[1]} without. Redis, nginx and PostgreSQL "
         f"with open connections run at {servers[0]}, against {servers[1]}, and nginx without "
         f"keep-alive at {closing[0]}, against {closing[1]}. Starting a container takes "
-        f"{podman_start_up(results)} times as long."
+        f"{target_ratios(results, 'podman-start-up')} times as long."
     )
     costs = (
         f"Under `b4ns-run`, a short outbound connection takes {connect_times(results)}, and a "
@@ -133,6 +145,9 @@ def summary(results):
         "sockets.",
         f"**UDP** {udp_speeds(results)}. With `--udp` it runs at "
         f"{span([results.speed(f'udp-{way}', 'b4ns-run') for way in ('outbound', 'published')])}.",
+        f"**Rules by name.** {speeds_by_name(results)}. With 10,000 rules, a connect takes "
+        f"{target_ratios(results, 'names-10000')} times as long as with none, and a lookup "
+        f"{target_ratios(results, 'lookup-10000')}.",
         f"**Memory** for one container is {memory(results, 'b4ns-run')}, or "
         f"{memory(results, 'b4ns-crun')} with the supervisor.{peers_memory(results)}",
         f"**Size.** The library and the supervisor are "

@@ -53,7 +53,7 @@ def start_remote_servers(lab, cpus, loads=()):
     for machine in lab.host, lab.remote:
         forget_connections(machine)
     spawn_on(lab.remote, cpus, server_argv(lab.remote.ipv4)).expect("ready")
-    for server in {LOADS[name].remote_server for name in loads} - {None}:
+    for server in {server for name in loads for server in LOADS[name].remote_servers}:
         spawn_on(lab.remote, cpus, server.command(lab)).expect(server.ready)
 
 

@@ -69,6 +69,8 @@ TARGETS = [
     ),
     Target("proxy-outside", 1, of_contender="pasta"),
     Target("rules-10000", 1.1, of_load="rules-0"),
+    Target("names-10000", 1.05, of_load="names-0"),
+    Target("lookup-10000", 1.2, of_load="lookup-0"),
     Target("unix-stream", 0.95, at_least=True, of_contender="native"),
     Target("unix-round-trips", 0.95, at_least=True, of_contender="native"),
     Target("udp-outbound", 0.95, at_least=True, of_contender="native"),

@@ -18,7 +18,7 @@ import harness
 import pytest
 from harness.process import product_processes
 
-from bench import applications, chart, neighbours, policy, proxy, publish, report, udp
+from bench import applications, chart, names, neighbours, policy, proxy, publish, report, udp
 from bench.commands import SINK, server_argv
 from bench.contenders import (
     CONTENDERS,
@@ -31,10 +31,11 @@ from bench.contenders import (
     MinimalSwitcher,
     Native,
     RootfulVeth,
+    Tinyproxy,
     one_sample,
 )
 from bench.loads import DEFAULT_LOADS, GROUPS, LOADS, OPTIONAL_GROUPS
-from bench.rounds import round_numbers, rounds_for
+from bench.rounds import round_numbers, rounds_for, start_remote_servers
 from bench.targets import TARGETS, Target, judge
 
 SETUP = {"environment": "Measured somewhere.", "milliseconds": 30, "placement": "split"}
@@ -66,7 +67,7 @@ def contents(checkout):
 def tiny_run(output, loads, *arguments):
     """One round of the shortest samples, which must give a figure for every load and target."""
     contenders = "native,minimal,early,b4ns-run,b4ns-crun,b4ns-run-late,b4ns-crun-late,"
-    contenders += "rootful-veth,loopback,socat,bridge,relay,vxlan"
+    contenders += "rootful-veth,loopback,socat,tinyproxy,bridge,relay,vxlan"
     if set(loads) & set(GROUPS["podman"]):
         harness.sandbox.fetched("podman-5.8", "tests/run --slow and micromamba")
         contenders += f",{','.join(chart.CONTENDERS)}"
@@ -107,8 +108,8 @@ def test_tiny_run_of_the_basic_loads(tmp_path):
 
 
 def test_tiny_run_of_the_price_has_b4ns_with_and_without_early_sockets(tmp_path: Path) -> None:
-    for names in tiny_run(tmp_path / "bench.json", list(GROUPS["price"])).values():
-        assert names == ["b4ns-run", "b4ns-crun", "b4ns-run-late", "b4ns-crun-late"]
+    for contenders in tiny_run(tmp_path / "bench.json", list(GROUPS["price"])).values():
+        assert contenders == ["b4ns-run", "b4ns-crun", "b4ns-run-late", "b4ns-crun-late"]
 
 
 @pytest.mark.slow
@@ -275,8 +276,8 @@ def invented_results(loads=DEFAULT_LOADS, of="b4ns-run", **changes):
     ]
     results = {}
     for load in loads:
-        names = ["native", *chart.CONTENDERS] if load in GROUPS["podman"] else contenders
-        results[load] = {name: cell_of([8] * 6) for name in names}
+        present = ["native", *chart.CONTENDERS] if load in GROUPS["podman"] else contenders
+        results[load] = {name: cell_of([8] * 6) for name in present}
     for load, samples in changes.items():
         results[load][of] = cell_of(samples)
     return report.document(SETUP, results)
@@ -343,6 +344,17 @@ def test_pages_compare_relayed_udp_with_pasta(checkout):
     assert "| UDP, 1,400 bytes each, to a published port | at least 1 times pasta | 0.500 |" in page
 
 
+def test_summary_compares_rules_by_name_with_none_and_with_the_proxy():
+    def summary(of, changes):
+        results = report.Results([invented_results(of=of, **changes)])
+        return " ".join(publish.summary(results).split())
+
+    page = summary("tinyproxy", {"download": [2] * 6, "requests": [16] * 6})
+    assert "at 1.00 and 1.00 times native speed, against 0.25 and 0.50 through tinyproxy." in page
+    page = summary("b4ns-run", {"names-10000": [10] * 6, "lookup-10000": [12] * 6})
+    assert "takes 1.00 to 1.25 times as long as with none, and a lookup 1.00 to 1.50." in page
+
+
 def test_page_tells_two_targets_of_one_load_apart() -> None:
     document = invented_results(**{"close-client": [7] * 6})
     text = publish.missed_targets(report.Results([document]))
@@ -404,6 +416,28 @@ def test_only_the_last_of_the_rules_lets_the_client_through(lab):
     assert len(set((lab.dir / "rules.conf").read_text().splitlines())) == 10_000
     with pytest.raises(AssertionError, match="Permission denied"):
         policy.connect_under(10_000, port=1)(contender, 0.001)
+
+
+@pytest.mark.parametrize("load", ["named-connect", "lookup"])
+def test_only_the_last_of_the_names_lets_the_client_through(lab, load):
+    start_remote_servers(lab, os.sched_getaffinity(0), ["lookup-0"])
+    contender = B4nsRun(lab, None, [])
+    assert names.under_rules(load, 10_000)(contender, 0.001) > 0
+    assert len(set((lab.dir / "names.conf").read_text().splitlines())) == 10_000
+    with pytest.raises(AssertionError, match="cannot look up"):
+        names.under_rules(load, 10_000, "other.example")(contender, 0.001)
+
+
+@pytest.mark.parametrize(
+    ("kind", "complaint"), [(B4nsRun, "cannot look up"), (Tinyproxy, "403 Filtered")]
+)
+def test_b4ns_and_the_forward_proxy_both_filter_by_name(lab, kind, complaint):
+    start_remote_servers(lab, os.sched_getaffinity(0), ["requests"])
+    contender = kind(lab, "tinyproxy", [])
+    with one_sample(contender):
+        assert names.one_domain("requests")(contender, 0.001) > 0
+    with pytest.raises(AssertionError, match=complaint):
+        names.one_domain("requests", "other.example")(contender, 0.001)
 
 
 def check_client(lab, client, port, complaint):
