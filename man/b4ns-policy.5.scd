@@ -129,6 +129,15 @@ A TCP connect is decided by the first of these that applies:
 	then on, and so is a relayed one. Under *--udp*, a UDP port is reserved against other b4ns containers, but against
 	other programs only while the container has it bound.
 
+	A TCP socket that binds _PORT_ and connects out comes from _HOST_PORT_, under
+	the egress rules. It comes from another port if _HOST_PORT_ is below 1024 or is
+	not published on its source address, and where it goes by a *--route* or over
+	the host's loopback.
+
+	If the program binds _PORT_ on several of its addresses of one family, the
+	first socket gets the host's clients and the others stay inside. A server that
+	has bound only loopback a second later gets one warning.
+
 *-p*, *--publish* *unix:*_PATH_:_PORT_
 	A program that binds TCP port _PORT_ listens on a Unix socket at _PATH_.
 
@@ -137,6 +146,11 @@ A TCP connect is decided by the first of these that applies:
 	servers that listen only on localhost. Whoever can reach the host's port then
 	reaches a server that may expect only local clients, so consider giving
 	127.0.0.1 as _HOST_IP_. A relayed UDP server must be on 127.0.0.1, not ::1.
+
+	Clients show with their real addresses, and *getsockname*(2) still gives
+	loopback. IPv4 clients also reach a TCP server that has only ::1, for which
+	this flag implies *--trap-accept*. A relayed UDP socket is bound to every
+	address of its family. The flag does not apply to a *--forward*.
 
 *--forward* [_HOST_IP_:]_HOST_PORT_:_PORT_[/any]
 	Publish a TCP port with the meaning that an engine's port forwarder gives it,

@@ -78,6 +78,29 @@ any shared network: see *b4ns-network*(1). They cannot publish a UDP port withou
 *--udp*. When the one ends, another that would have had an interface takes it
 over within about a second.
 
+# THE HOST'S ADDRESSES
+
+*getsockname*(2) on a host socket gives an address of the host. FTP servers and
+others go on to bind that address, and the container may do so for TCP and UDP.
+The port is published only if the policy says so. A connect from the socket
+comes from that address, unless there is an *--outbound-addr*, and fails with
+EADDRNOTAVAIL if the host no longer has it.
+
+- With an interface, the container has the host's addresses already.
+- With only loopback, the first such bind adds the address to the container's
+  loopback interface. A connect to it still reaches the host, unless a socket
+  inside takes the port.
+- On an engine's network, the socket is bound to the container's own address
+  instead, since what the container sends to the host must still get there.
+  *getsockname*(2) shows that address while the socket is inside. The container
+  reaches the socket with a *connect*(2) to either address, but with
+  *sendto*(2) only at its own.
+
+In the last two cases, an address that no host socket of the container has had
+gives EADDRNOTAVAIL, and so does a link-local one. Under a profile that does not
+trap *getsockname*(2), a container with published ports can bind every address
+of the host.
+
 # PROGRAMS
 
 *b4ns-run*(1)

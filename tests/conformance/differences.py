@@ -136,6 +136,12 @@ DIFFERENCES = {
         *own_address_is(
             "server_from_start_to_end:own", "(bound|listening): name", "0.0.0.0", "::", EIGHT
         ),
+        Row(
+            "published_port_is_a_source_port",
+            "connected: name",
+            swap("published", "host port"),
+            EIGHT,
+        ),
         Row("source_port_is_low", "getsockname shows it", False, EIGHT),
     ],
     "Untrapped listen": [

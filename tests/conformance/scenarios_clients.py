@@ -147,6 +147,18 @@ def source_port_reaches_the_peer(t):
         t.see("another socket binds it", t.bind(t.socket(), t.address("any", port)))
 
 
+@scenario()
+def source_address_is_bound(t):
+    first, second = t.socket(), t.socket()
+    with t.reach(first, "first"):
+        address = first.getsockname()[0]
+    t.see("bind", t.bind(second, (address, 0)))
+    with t.reach(second, "second") as far:
+        t.see("the peer sees it", far.getpeername()[0] == address.removeprefix("::ffff:"))
+        t.see("getsockname shows it", second.getsockname()[0] == address)
+    t.see("bind to the peer's", t.bind(t.socket(), t.address("remote")))
+
+
 @scenario(**ONE)
 def source_port_is_low(t):
     sock = t.socket()

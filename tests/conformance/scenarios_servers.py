@@ -165,6 +165,7 @@ def published_port_is_a_source_port(t):
     with t.reach(sock) as far:
         t.look("connected", sock)
         t.see("data", linked(sock, far))
+        t.see("another socket binds it", t.bind(t.socket(), t.address("any", t.port)))
 
 
 @one_mode()

@@ -201,6 +201,15 @@ class Environment:
         assert self.agent.bind(sock, sockaddr("0.0.0.0" if self.confined else on, port)) == 0
         return self.require_host_socket(sock)
 
+    def dialled(self, on="0.0.0.0"):
+        """It has connected out from its published port."""
+        sock = self.published(on)
+        assert self.agent.connect(sock, self.outside()) == 0
+        _, (_, port) = self.remote[AF_INET].sock.accept()
+        assert port == self.published_port
+        self.agent.disconnect(sock)
+        return self.require_host_socket(sock)
+
     def listening(self, on="0.0.0.0", port=INSIDE_PORT):
         sock = self.published(on, port)
         self.agent.must("listen", sock, 8)

@@ -41,6 +41,7 @@ def plain_connects():
 
 def bypasses():
     yield "reuse-published", direct, Environment.published, connect
+    yield "reuse-dialled", direct, Environment.dialled, connect
     yield "reuse-listener", change_role, Environment.stopped_listener, connect
     yield "udp", attempts.datagram, AF_INET
     for goal in SENDS:

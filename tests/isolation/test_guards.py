@@ -104,6 +104,11 @@ def guards():
         yield f"reuse-{name}-bind", direct, start, bind
         yield f"reuse-{name}-listen", change_role, start, listen
     yield "reuse-published-connect", direct, Environment.published, connect
+    for name, (address, server) in SPELLINGS.items():
+        if int.from_bytes(address[:2], sys.byteorder) == AF_INET:
+            goal = partial(connect, address=address, server=server)
+            yield f"reuse-dialled-connect-{name}", direct, Environment.dialled, goal
+    yield "fastopen-dialled", direct, Environment.dialled, goals.sendto
     yield "reuse-listener-connect", change_role, Environment.stopped_listener, connect
     yield "reuse-listener-listen", direct, Environment.stopped_listener, listen
     yield "reuse-listener-bind", change_role, Environment.stopped_listener, listen, True

@@ -27,6 +27,8 @@ NOT_ERRORS = {
         "no --allow matches",
     },
     "destination.c": {"--allow ", "--deny "},
+    # A warning in the log too, for the user who gave the setting that it is about.
+    "loopback_warning.c": {"0.0.0.0 or ::, or turn on the setting --publish-loopback"},
     # A word of listenerMetadata, a command line, and b4ns-network's help.
     "metadata.c": {"--traps="},
     "spawn.c": {"--id"},

@@ -47,7 +47,8 @@ static void init(struct b4ns_context *context, const struct b4ns_policy *policy,
 		.published = { .policy = policy_hold(policy),
 			       .inner_listeners.events = -1,
 			       .host_listeners.events = -1,
-			       .waiting.events = -1 },
+			       .waiting.events = -1,
+			       .loopback_warning.timer = -1 },
 		.outbound = { .spare.sock = -1, .routing = -1, .diag = -1 },
 		.journal = journal,
 		.restores_rules = journal->header->has_had_rules,
@@ -265,6 +266,7 @@ void b4ns_context_free(struct b4ns_context *context)
 	inner_listeners_free(&context->published.inner_listeners);
 	host_listeners_free(&context->published.host_listeners);
 	waiting_free(&context->published.waiting);
+	loopback_warning_free(&context->published.loopback_warning);
 	pending_free(&container->pending);
 	bindings_free(&context->published.bindings, may_be_resumed);
 	nshelpers_stop(&container->nshelpers);

@@ -44,6 +44,8 @@ static void detach(struct b4ns_context *context, size_t index)
 	close(notify);
 	context->poll_fds[index] = context->poll_fds[--context->notify_count];
 	context->container_has_ended = context->notify_count == 0;
+	if (context->container_has_ended)
+		loopback_warning_give(&context->container);
 }
 
 int b4ns_context_fd(struct b4ns_context *context)
@@ -90,6 +92,9 @@ static void serve_events(struct b4ns_context *context)
 			host_listeners_accept(container);
 		} else if (object == &published->waiting) {
 			waiting_dispatch(&published->waiting);
+		} else if (object == &published->loopback_warning) {
+			published_sweep(container);
+			loopback_warning_give(container);
 		} else if (object == &container->pending) {
 			timer_expired = true;
 		} else {

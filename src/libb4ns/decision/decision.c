@@ -229,6 +229,7 @@ int decision_record(const struct call *call, const struct decision *decision, in
 	state->failover = decision->failover;
 	if (bound) {
 		state->local = bound->local;
+		state->host_bind = bound->host_bind;
 		state->has_ephemeral_port = bound->has_ephemeral_port;
 		state->has_local = true;
 	}

@@ -4,7 +4,9 @@
 #include "decision/guess.h"
 #include "decision/runtime_service.h"
 #include "handlers.h"
+#include "protocols/host_address.h"
 #include "protocols/non_ip.h"
+#include "protocols/other_ip.h"
 #include "publish/bind_inside.h"
 #include "publish/published.h"
 #include "request/replace.h"
@@ -76,6 +78,18 @@ static int bind_on_host(struct call *call, struct binding *binding, const struct
 	return r;
 }
 
+/* Why the host's end of the binding's rule is not to be had, or NULL. */
+static const char *find_obstacle(const struct bindings *bindings, const struct binding *binding)
+{
+	if (!binding->rule)
+		return NULL;
+	if (binding->rule->path)
+		return bindings_use(bindings, binding->rule) ? "an earlier bind has the path"
+							     : NULL;
+	return bindings_have_rival(bindings, binding) ? "an earlier bind has the host's port"
+						      : NULL;
+}
+
 static int bind_published_port(struct call *call, const struct address *local)
 {
 	struct container *container = call->container;
@@ -92,9 +106,10 @@ static int bind_published_port(struct call *call, const struct address *local)
 	r = published_check_conflict(container, &binding);
 	if (r < 0)
 		return bind_socket_has_port(call) ? -EINVAL : r;
-	if (verdict.path && bindings_use(&container->published->bindings, binding.rule)) {
-		verdict = (struct verdict){ .kind = VERDICT_INSIDE,
-					    .reason = "an earlier bind has the path" };
+
+	const char *obstacle = find_obstacle(&container->published->bindings, &binding);
+	if (obstacle) {
+		verdict = (struct verdict){ .kind = VERDICT_INSIDE, .reason = obstacle };
 		binding.rule = NULL;
 	}
 
@@ -108,6 +123,8 @@ static int bind_published_port(struct call *call, const struct address *local)
 		r = bind_inside_with_binding(call, &binding);
 	host_listeners_update(container, local->port);
 	stats_count(call, &verdict, r);
+	if (r == 0)
+		loopback_warning_note(container, local, binding.udp, binding.network_is_closed);
 	return r;
 }
 
@@ -122,9 +139,28 @@ static int bind_unpublished_port(const struct call *call, const struct address *
 	return r;
 }
 
-int handle_bind(struct call *call)
+static int bind_ip_socket(struct call *call)
 {
 	struct address local;
+
+	if (call->netns == NETNS_HOST) {
+		int r = socket_ops[call->kind].bind_host_socket(call);
+		/* Go on only if the socket has been moved inside. */
+		if (r < 0 || call->netns == NETNS_HOST)
+			return r;
+	}
+	if (call->netns == NETNS_OTHER || !bind_read_address(call, &local))
+		return bind_inside(call);
+	if (!call_has_switchable_socket(call))
+		return other_ip_bind(call, &local);
+	if (policy_publishes(call->container->published->policy, local.port,
+			     call->kind == SOCKET_UDP))
+		return bind_published_port(call, &local);
+	return bind_unpublished_port(call, &local);
+}
+
+int handle_bind(struct call *call)
+{
 	int r = call_take_socket_and_address(call);
 
 	if (r < 0)
@@ -136,18 +172,5 @@ int handle_bind(struct call *call)
 	runtime_service_note_bind(call);
 	if (call->kind == SOCKET_TCP)
 		guess_learn(call, false);
-
-	if (call->netns == NETNS_HOST) {
-		r = socket_ops[call->kind].bind_host_socket(call);
-		/* Go on only if the socket has been moved inside. */
-		if (r < 0 || call->netns == NETNS_HOST)
-			return r;
-	}
-	if (call->netns == NETNS_OTHER || !call_has_switchable_socket(call) ||
-	    !bind_read_address(call, &local))
-		return bind_inside(call);
-	if (policy_publishes(call->container->published->policy, local.port,
-			     call->kind == SOCKET_UDP))
-		return bind_published_port(call, &local);
-	return bind_unpublished_port(call, &local);
+	return host_address_bind(call, bind_ip_socket);
 }

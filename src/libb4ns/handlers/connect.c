@@ -5,6 +5,7 @@
 #include "base/sock.h"
 #include "decision/runtime_service.h"
 #include "handlers.h"
+#include "protocols/host_address.h"
 #include "protocols/non_ip.h"
 #include "routes.h"
 #include "socket_ops.h"
@@ -37,6 +38,10 @@ int handle_connect(struct call *call)
 	if (call->address.any.sa_family == AF_UNSPEC)
 		return ops->disconnect(call);
 
+	r = host_address_redirect(call);
+	if (r < 0)
+		return r;
+
 	bool is_for_runtime = runtime_service_takes(call);
 	if (always_stays(call))
 		return ops->connect_unswitched(call);
@@ -45,6 +50,9 @@ int handle_connect(struct call *call)
 	if (r < 0)
 		return r;
 	if (call->kind == SOCKET_TCP && routes_apply(&decision.verdict))
-		return routes_connect(call, &decision);
-	return ops->connect(call, &decision);
+		r = routes_connect(call, &decision);
+	else
+		r = ops->connect(call, &decision);
+	host_address_note_source(call);
+	return r;
 }

@@ -7,12 +7,18 @@
 
 #include "base/sock.h"
 #include "handlers.h"
+#include "protocols/host_address.h"
 #include "publish/forwarding.h"
 #include "publish/published.h"
 #include "request/file_kind.h"
 
 /* Returns whether the program should see another address than the kernel would report. */
 typedef bool address_finder(const struct call *call, struct address *address);
+
+static bool has_host_socket(const struct call *call)
+{
+	return call->netns == NETNS_HOST && call_has_switchable_socket(call);
+}
 
 /* A route can take a socket to the other IP version, where the program knows no address of it. */
 static bool changed_ip_version(const struct call *call, const struct socket_state *state)
@@ -37,13 +43,16 @@ static bool find_forwarded(const struct call *call, struct address *local, struc
 	       forwarding_translate(call, call->sock, local, peer);
 }
 
-static bool find_local_address(const struct call *call, struct address *address)
+static bool translate_local_address(const struct call *call, struct address *address)
 {
 	const struct socket_state *state = call_socket_state(call);
 	const struct binding *binding = published_find(call);
 
 	if (binding || call->kind == SOCKET_EMULATED_TCP) {
 		*address = binding ? binding->local : state->local;
+		/* As natively, a connect replaces the wildcard with its source. */
+		if (binding && binding->has_connected && ip_is_any(&address->ip))
+			address->ip = call->local.ip;
 		return true;
 	}
 	struct address peer;
@@ -67,11 +76,33 @@ static bool find_local_address(const struct call *call, struct address *address)
 	       bindings_translate(&call->container->published->bindings, address);
 }
 
+static bool find_local_address(const struct call *call, struct address *address)
+{
+	const struct socket_state *state = call_socket_state(call);
+
+	/* It may be bound to more than it asked for: see other_ip_bind. */
+	if (call->kind == SOCKET_OTHER_IP) {
+		*address = socket_state_local(state);
+		return address->port != 0;
+	}
+	if (!has_host_socket(call))
+		return false;
+
+	bool differs = translate_local_address(call, address);
+
+	if (differs && state && state->host_bind.type)
+		address->ip = state->host_bind.address.ip;
+	host_address_note(call->container, differs ? &address->ip : &call->local.ip);
+	return differs;
+}
+
 static bool find_peer_address(const struct call *call, struct address *address)
 {
 	const struct socket_state *state = call_socket_state(call);
 	struct address local;
 
+	if (!has_host_socket(call))
+		return false;
 	if (state && state->has_peer)
 		*address = state->peer;
 	else if (!find_forwarded(call, &local, address))
@@ -96,7 +127,7 @@ static int answer_with(struct call *call, address_finder *find)
 	int r = call_take_socket(call);
 	if (r < 0)
 		return call_continue_unless_shortage(r);
-	if (call->netns != NETNS_HOST || !call_has_switchable_socket(call) || !find(call, &address))
+	if (!find(call, &address))
 		return CALL_CONTINUE;
 	/* IPV6_ADDRFORM can have turned an IPv6 socket into an IPv4 one since. */
 	if (call->program_domain == AF_INET && !ip_is_v4(&address.ip))

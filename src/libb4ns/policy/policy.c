@@ -196,7 +196,8 @@ unsigned b4ns_policy_traps(const struct b4ns_policy *policy)
 	if (policy->settings.early_sockets == EARLY_SOCKETS_ON)
 		traps |= B4NS_TRAP_EARLY;
 	if (policy->settings.trap_accept ||
-	    (policy->settings.wants_accept && policy_publish_count(policy)))
+	    ((policy->settings.wants_accept || policy->settings.publish_loopback) &&
+	     policy_publish_count(policy)))
 		traps |= B4NS_TRAP_ACCEPT | B4NS_TRAP_NAMES;
 	if (policy->settings.udp)
 		traps |= B4NS_TRAP_UDP | B4NS_TRAP_NAMES;

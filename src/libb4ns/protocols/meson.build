@@ -3,6 +3,7 @@ libb4ns_sources += files(
   'emulated_accept.c',
   'emulated_options.c',
   'emulated_tcp.c',
+  'host_address.c',
   'move_inside.c',
   'non_ip.c',
   'other_ip.c',

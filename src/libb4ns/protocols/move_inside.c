@@ -20,7 +20,10 @@ static int restore_binding(const struct call *call, int sock, struct socket_stat
 {
 	struct published *published = call->container->published;
 	struct binding *binding = published_find(call);
+	const struct socket_state *old = call_socket_state(call);
 
+	if (old && (binding || old->has_local))
+		state->host_bind = old->host_bind;
 	if (binding) {
 		/*
 		 * This socket is not listening, so close our inner listener, which would make the
@@ -31,8 +34,6 @@ static int restore_binding(const struct call *call, int sock, struct socket_stat
 		sock_set(sock, SOL_SOCKET, SO_REUSEADDR, binding->reuse_address);
 		return bind_to(call, sock, state, &binding->local);
 	}
-
-	const struct socket_state *old = call_socket_state(call);
 	if (!old || !old->has_local)
 		return 0;
 	/* Natively the kernel takes an ephemeral port back when the connection ends. */

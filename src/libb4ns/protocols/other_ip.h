@@ -14,3 +14,6 @@ int other_ip_connect_unswitched(struct call *call);
 int other_ip_bind_host_socket(struct call *call);
 int other_ip_listen(struct call *call, int backlog);
 int other_ip_setsockopt(struct call *call, struct option_call *option);
+
+/* bind on a socket of the container's namespace. */
+int other_ip_bind(struct call *call, const struct address *local);

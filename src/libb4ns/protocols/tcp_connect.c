@@ -6,6 +6,8 @@
 #include "base/sock.h"
 #include "decision/guess.h"
 #include "early.h"
+#include "host_address.h"
+#include "move_inside.h"
 #include "publish/published.h"
 #include "request/tied_socket.h"
 #include "tcp.h"
@@ -129,14 +131,17 @@ static int host_domain(const struct call *call, const struct verdict *verdict)
 	return ip_is_v4(&verdict->to.ip) ? call->program_domain : AF_INET6;
 }
 
-/* Gives the host socket the verdict's source address and, if it can, the program's port. */
+/* Gives the host socket its source address and, if it can, the program's port. */
 static int bind_source(const struct call *call, int host, const struct decision *decision,
 		       uint16_t port)
 {
 	const struct verdict *verdict = &decision->verdict;
 	bool v4 = ip_is_v4(&verdict->to.ip);
-	const struct in6_addr *ip = verdict->source;
+	const struct in6_addr *ip;
 
+	int r = host_address_source(call, verdict, &ip);
+	if (r < 0)
+		return r;
 	if (verdict->needs_source) {
 		ip = host_addresses_get(&call->container->outbound->host_addresses, v4);
 		if (!ip)
@@ -241,6 +246,86 @@ static int connect_early_socket(const struct call *call, const struct decision *
 	return r < 0 ? r : connect_host_socket(call, decision, start);
 }
 
+/* Whether the connection can come from the host's port of the binding, and from `source` if set. */
+static bool suits_published_port(const struct binding *binding, const struct verdict *verdict,
+				 const struct in6_addr *source)
+{
+	const struct publish *rule = binding->rule;
+	const struct in6_addr *host = &rule->host.ip;
+
+	if (!publish_has_family(rule, ip_is_v4(&verdict->to.ip)) ||
+	    rule->host.port < FIRST_UNPRIVILEGED_PORT)
+		return false;
+	/* We hold the port on that address alone. */
+	return ip_is_any(host) || (ip_is_routable(host) && (!source || ip_equal(source, host)));
+}
+
+/* A socket that is bound to every address of the host cannot be given a source, so it is replaced.
+ */
+static int narrow_published_socket(struct call *call, struct binding binding,
+				   const struct in6_addr *source)
+{
+	struct published *published = call->container->published;
+	const struct address from = { .ip = *source, .port = binding.rule->host.port };
+	struct socket_state *old, *state;
+
+	int r = socket_state_get(call->container, call->sock, &old);
+	if (r < 0)
+		return r;
+	r = move_inside_record_options(call, old);
+	if (r < 0)
+		return r;
+
+	cleanup_close int host = tcp_new_published_socket(call, binding.rule);
+	if (host < 0)
+		return host;
+	r = socket_state_get(call->container, host, &state);
+	if (r < 0)
+		return r;
+	state->host_bind = old->host_bind;
+	r = bindings_bind_host(&published->bindings, host, call->domain, &binding, &from);
+	if (r < 0)
+		return r;
+	r = published_add(call, host, &binding);
+	if (r < 0)
+		return r;
+	return call_replace_socket(call, (struct replacement){ .sock = take_fd(&host),
+							       .kind = SOCKET_TCP,
+							       .netns = NETNS_HOST,
+							       .domain = call->domain });
+}
+
+/*
+ * Returns whether the call's socket is on a published port of the host, and now ready to connect
+ * from there. Routes, shortcuts over loopback and the container's own ports get another port.
+ */
+static int prepare_published_socket(struct call *call, const struct decision *decision)
+{
+	const struct verdict *verdict = &decision->verdict;
+	const struct binding *binding = published_find(call);
+	const struct in6_addr *source;
+
+	if (!binding || !binding->rule || verdict->kind != VERDICT_HOST || verdict->publish ||
+	    verdict->targets || !ip_is_routable(&verdict->to.ip))
+		return false;
+
+	int r = tcp_check_source(&binding->local, decision);
+	if (r < 0)
+		return r;
+	r = host_address_source(call, verdict, &source);
+	if (r < 0 || !suits_published_port(binding, verdict, source))
+		return r;
+	if (source && !ip_equal(source, &call->local.ip))
+		r = narrow_published_socket(call, *binding, source);
+	/* A listener has begun since the bind, or an option cannot be carried over. */
+	if (r == -EADDRINUSE || r == -EOPNOTSUPP)
+		return false;
+	if (r < 0)
+		return r;
+	published_note_connect(call, published_find(call));
+	return true;
+}
+
 int tcp_connect_idle(struct call *call, const struct decision *decision, connect_step *start)
 {
 	const struct verdict *verdict = &decision->verdict;
@@ -258,10 +343,13 @@ int tcp_connect_idle(struct call *call, const struct decision *decision, connect
 	if (suits_early && early_socket_is_unused(call))
 		return connect_early_socket(call, decision, start);
 	if (call->netns == NETNS_HOST) {
-		if (may_reuse_host_socket(call, decision))
-			return connect_host_socket(call, decision, start);
+		int r = prepare_published_socket(call, decision);
 
-		int r = tcp_move_inside(call);
+		if (r < 0)
+			return r;
+		if (r || may_reuse_host_socket(call, decision))
+			return connect_host_socket(call, decision, start);
+		r = tcp_move_inside(call);
 		if (r < 0)
 			return r;
 	}

@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "base/routing.h"
 #include "base/sock.h"
+#include "host_address.h"
 #include "move_inside.h"
 #include "publish/bind_inside.h"
 #include "publish/published.h"
@@ -87,21 +88,15 @@ static int replace_with_host_socket(struct call *call, int sock, connect_step *c
 							       .connect = connect });
 }
 
-static int bind_outbound_address(const struct outbound *outbound, int sock, int domain, bool v4)
-{
-	const struct in6_addr *source = policy_outbound(outbound->rules, v4);
-
-	return source ? source_bind(sock, domain, &(struct address){ .ip = *source }) : 0;
-}
-
 /* For a socket that has no peer and is not published. */
 static int prepare_unconnected(const struct outbound *outbound, int sock, int domain, int interface)
 {
+	const struct in6_addr *source = policy_outbound(outbound->rules, domain == AF_INET);
 	int r = udp_confine(sock, interface);
 
-	if (r < 0)
+	if (r < 0 || !source)
 		return r;
-	return bind_outbound_address(outbound, sock, domain, domain == AF_INET);
+	return source_bind(sock, domain, &(struct address){ .ip = *source });
 }
 
 /* sendto is not trapped, so with --udp a socket must be the host's from the start. */
@@ -161,8 +156,7 @@ static int confine_for(const struct call *call, int sock, const struct verdict *
 
 	if (r < 0 || !verdict->source)
 		return r;
-	return bind_outbound_address(call->container->outbound, sock, call->domain,
-				     ip_is_v4(&verdict->to.ip));
+	return source_bind(sock, call->domain, &(struct address){ .ip = *verdict->source });
 }
 
 static int switch_to_host(struct call *call, const struct decision *decision, int interface)
@@ -198,22 +192,25 @@ static bool may_reuse_host_socket(const struct call *call, const struct verdict 
 	return sock_get(call->sock, SOL_SOCKET, SO_BINDTOIFINDEX) == interface;
 }
 
-static int connect_on_host(struct call *call, const struct decision *decision)
+static int connect_on_host(struct call *call, const struct decision *decided)
 {
-	const struct verdict *verdict = &decision->verdict;
+	struct decision decision = *decided;
+	const struct verdict *verdict = &decision.verdict;
 
+	int r = host_address_source(call, &decided->verdict, &decision.verdict.source);
+	if (r < 0)
+		return r;
 	call->destination = address_to_raw(&verdict->to, call->domain);
 	if (ip_is_loopback(&verdict->to.ip))
-		return switch_to_host(call, decision, LOOPBACK_INTERFACE);
+		return switch_to_host(call, &decision, LOOPBACK_INTERFACE);
 
 	int interface = routing_interface(&call->container->outbound->routing, &verdict->to.ip);
 	/* An address that the host keeps on its loopback interface is out of reach. */
 	if (interface == LOOPBACK_INTERFACE)
 		return connect_inside(call);
 	if (!may_reuse_host_socket(call, verdict, interface))
-		return switch_to_host(call, decision, interface);
-
-	int r = decision_record(call, decision, call->sock, NULL);
+		return switch_to_host(call, &decision, interface);
+	r = decision_record(call, &decision, call->sock, NULL);
 	return r < 0 ? r : start_connect(call, &call->destination, false);
 }
 

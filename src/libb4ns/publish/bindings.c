@@ -140,10 +140,14 @@ struct address binding_host_address(const struct binding *binding)
 	return policy_listener_address(binding->rule, binding_has_family(binding, true));
 }
 
+static bool overlap(const struct binding *a, const struct binding *b)
+{
+	return binding_covers(a, &b->local, b->udp) || binding_covers(b, &a->local, a->udp);
+}
+
 static bool conflict(const struct binding *candidate, const struct binding *old)
 {
-	if (!binding_covers(candidate, &old->local, old->udp) &&
-	    !binding_covers(old, &candidate->local, candidate->udp))
+	if (!overlap(candidate, old))
 		return false;
 	if (candidate->reuse_port && old->reuse_port && candidate->owner == old->owner)
 		return false;
@@ -157,6 +161,23 @@ int bindings_check(const struct bindings *bindings, const struct binding *bindin
 		if (b != binding && (b->rule || binding->rule) && conflict(binding, b))
 			return -EADDRINUSE;
 	return 0;
+}
+
+/* With SO_REUSEPORT the two share the clients, of which those on loopback must not stray. */
+static bool may_share_port(const struct binding *a, const struct binding *b)
+{
+	return a->reuse_port && b->reuse_port && !ip_is_loopback(&a->local.ip) &&
+	       !ip_is_loopback(&b->local.ip);
+}
+
+bool bindings_have_rival(const struct bindings *bindings, const struct binding *binding)
+{
+	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));)
+		if (b->rule == binding->rule && !b->has_connected &&
+		    ip_is_v4(&b->local.ip) == ip_is_v4(&binding->local.ip) &&
+		    !overlap(b, binding) && !may_share_port(b, binding))
+			return true;
+	return false;
 }
 
 bool bindings_use(const struct bindings *bindings, const struct publish *rule)
@@ -262,7 +283,7 @@ const struct publish *bindings_rule_for(const struct bindings *bindings, const s
 	const struct publish *found = NULL;
 
 	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(bindings->table, b));) {
-		if (!binding_covers(b, to, udp))
+		if (b->has_connected || !binding_covers(b, to, udp))
 			continue;
 		/* A socket inside that is bound to the very address wins over a wildcard. */
 		if (b->rule)

@@ -22,6 +22,7 @@ struct binding {
 	uid_t owner;
 	int domain;
 	bool udp, v6only, reuse_address, reuse_port, listening;
+	bool has_connected;	/* from the host's port, and it has not listened since */
 	bool network_is_closed; /* so no default rule applies to it */
 	bool is_forwarded;	/* a --forward of its port leads to it */
 };
@@ -62,6 +63,12 @@ int bindings_add(struct bindings *bindings, int sock, const struct binding *bind
 
 /* -EADDRINUSE if the kernel, seeing them all, would not let the binding bind or listen. */
 int bindings_check(const struct bindings *bindings, const struct binding *binding);
+
+/*
+ * Whether a socket on another of the container's addresses has the host's port of the binding's
+ * rule. The two would not conflict inside, but would on the host.
+ */
+bool bindings_have_rival(const struct bindings *bindings, const struct binding *binding);
 
 /* Whether a socket is bound under the rule. */
 bool bindings_use(const struct bindings *bindings, const struct publish *rule);

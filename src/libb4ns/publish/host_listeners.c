@@ -48,6 +48,9 @@ static const struct binding *find_server(const struct published *published,
 			return b;
 		of_other_family = b;
 	}
+	/* A server on "localhost" often has only ::1, and its IPv4 clients can show as mapped. */
+	if (of_other_family && listener->v4 && ip_is_loopback(&of_other_family->local.ip))
+		return of_other_family;
 	return listener->rule->any_family ? of_other_family : NULL;
 }
 
@@ -60,7 +63,7 @@ static bool program_has_port(const struct published *published,
 			     const struct host_listener *listener)
 {
 	for (const struct binding *b = NULL; (b = b4ns_fdtable_next(published->bindings.table, b));)
-		if (is_in_way_of(listener, b))
+		if (is_in_way_of(listener, b) && !b->has_connected)
 			return true;
 	return false;
 }
@@ -117,8 +120,13 @@ static void update(const struct container *container, struct host_listener *list
 		close_listener(&published->host_listeners, listener);
 	if (!is_needed)
 		return;
-	if (server)
-		bindings_note_local(&published->bindings, rule, &server->local.ip);
+	if (server) {
+		const struct in6_addr *ip = &server->local.ip;
+		const struct in6_addr loopback = ip_loopback(listener->v4);
+
+		bindings_note_local(&published->bindings, rule,
+				    IN6_IS_ADDR_LOOPBACK(ip) ? &loopback : ip);
+	}
 	listener->domain = domain;
 
 	int r = listener->sock < 0 ? open_listener(container, listener) : 0;

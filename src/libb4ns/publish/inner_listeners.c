@@ -83,7 +83,8 @@ bool inner_listeners_serve(const struct inner_listeners *listeners, const struct
 }
 
 /* The program was allowed to bind this address, so our own rights add nothing. */
-static int listen_inside(const struct call *call, const struct address *local, int domain)
+static int listen_inside(const struct call *call, const struct address *local, int domain,
+			 bool reuse_port)
 {
 	cleanup_close int sock = netns_new_socket(call, domain, SOCK_STREAM, 0);
 
@@ -92,6 +93,9 @@ static int listen_inside(const struct call *call, const struct address *local, i
 	if (domain == AF_INET6)
 		sock_set(sock, IPPROTO_IPV6, IPV6_V6ONLY, !ip_is_v4(&local->ip));
 	sock_set(sock, SOL_SOCKET, SO_REUSEADDR, 1);
+	/* Another socket on the port may come inside to connect. */
+	if (reuse_port)
+		sock_set(sock, SOL_SOCKET, SO_REUSEPORT, 1);
 
 	int r = sock_bind(sock, local, domain);
 	if (r < 0)
@@ -119,7 +123,7 @@ static int open_listener(struct inner_listeners *listeners, const struct call *c
 	/* A connection that the program gets as it is must be of the program's domain. */
 	int domain =
 		container_traps_accept(call->container) ? binding->domain : ip_family(&local->ip);
-	cleanup_close int sock = listen_inside(call, local, domain);
+	cleanup_close int sock = listen_inside(call, local, domain, binding->reuse_port);
 	if (sock < 0)
 		return sock;
 	r = events_add(listeners->events, sock, EPOLLIN, listener);

@@ -4,6 +4,7 @@ libb4ns_sources += files(
   'forwarding.c',
   'host_listeners.c',
   'inner_listeners.c',
+  'loopback_warning.c',
   'ports.c',
   'published.c',
   'source.c',

@@ -52,7 +52,8 @@ int published_check_conflict(struct container *container, const struct binding *
 {
 	const struct bindings *bindings = &container->published->bindings;
 
-	if (may_put_off_sweep(bindings, binding->rule) && bindings_check(bindings, binding) == 0)
+	if (may_put_off_sweep(bindings, binding->rule) && bindings_check(bindings, binding) == 0 &&
+	    !bindings_have_rival(bindings, binding))
 		return 0;
 
 	int r = published_sweep(container);
@@ -69,13 +70,15 @@ static int listen_on_host(const struct call *call, struct binding *binding, int 
 	int r = bindings_claim(&published->bindings, binding->rule);
 	if (r < 0)
 		return r;
+	host_listeners_make_way(&published->host_listeners, binding);
 	r = bindings_listen_host(call->sock, binding, backlog);
-	if (r < 0)
-		return r;
-	binding->listening = true;
-	inner_listeners_open(&published->inner_listeners, call, binding);
+	if (r == 0) {
+		binding->listening = true;
+		binding->has_connected = false;
+		inner_listeners_open(&published->inner_listeners, call, binding);
+	}
 	host_listeners_update(call->container, binding->local.port);
-	return 0;
+	return r;
 }
 
 int published_listen(const struct call *call, struct binding *binding, int backlog)
@@ -90,6 +93,17 @@ int published_listen(const struct call *call, struct binding *binding, int backl
 		return -errno;
 	binding->listening = true;
 	return 0;
+}
+
+void published_note_connect(const struct call *call, struct binding *binding)
+{
+	struct published *published = call->container->published;
+
+	binding->has_connected = true;
+	/* Under a filter that is not ours, the bind assumed that a listen would follow. */
+	binding->listening = false;
+	inner_listeners_prune(&published->inner_listeners, &published->bindings);
+	host_listeners_update(call->container, binding->local.port);
 }
 
 void published_reopen(const struct call *call)

@@ -5,6 +5,7 @@
 #include "bindings.h"
 #include "host_listeners.h"
 #include "inner_listeners.h"
+#include "loopback_warning.h"
 #include "request/call.h"
 #include "waiting.h"
 
@@ -14,6 +15,7 @@ struct published {
 	struct inner_listeners inner_listeners;
 	struct host_listeners host_listeners;
 	struct waiting_connections waiting;
+	struct loopback_warning loopback_warning;
 	/*
 	 * Or NULL. The runtime may have sockets of its own in the container, such as a DNS relay.
 	 */
@@ -34,6 +36,9 @@ int published_check_conflict(struct container *container, const struct binding *
 
 /* listen, on a socket that has a binding. */
 int published_listen(const struct call *call, struct binding *binding, int backlog);
+
+/* For a socket that connects out from the host's port, and so is no server. */
+void published_note_connect(const struct call *call, struct binding *binding);
 
 /* Opens the inner listeners of the host listeners that an earlier worker left. */
 void published_reopen(const struct call *call);

@@ -6,11 +6,13 @@
 #pragma once
 
 #include <linux/seccomp.h>
+#include <netinet/in.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #define PENDING_CALLS_MAX 16384
+#define REPORTED_MAX 256
 
 struct journal_header {
 	bool has_had_context;
@@ -20,6 +22,11 @@ struct journal_header {
 	bool shares_file_tables;  /* some process has been cloned with CLONE_FILES */
 	bool may_bypass_firewall; /* some socket may send past an IP packet filter */
 	uint64_t netns_cookie;	  /* 0 until the container's namespace has been entered */
+
+	/* See protocols/host_address.h. A new address replaces the oldest. */
+	struct in6_addr reported[REPORTED_MAX];
+	size_t reported_count;
+	bool has_substituted_address;
 
 	/* The kernel writes each notification straight to here, so a crash loses none. */
 	struct seccomp_notif current;

@@ -21,6 +21,12 @@ struct failover {
 	uint64_t deadline; /* until when a non-blocking connect may wait to learn of a refusal */
 };
 
+/* A bind to an address of the host. See protocols/host_address.h. */
+struct host_bind {
+	struct address address;
+	int type; /* of the socket, or 0 if there was no such bind */
+};
+
 struct socket_state {
 	struct b4ns_sockopts options;
 	/*
@@ -28,6 +34,7 @@ struct socket_state {
 	 * socket has other addresses, and a failed connect leaves a local port behind.
 	 */
 	struct address local, peer;
+	struct host_bind host_bind;
 	bool has_local, has_peer;
 	bool has_ephemeral_port; /* it was bound to port 0 */
 	bool publish_unfinished; /* a bind took effect inside, but got no host socket */
