@@ -215,8 +215,9 @@ def test_flag_publishes_no_other_port(lab):
     assert lab.host.listeners() == {3000}
 
 
-def test_flag_serves_a_udp_server_on_loopback(lab, version):
-    guest = guests.start(lab, "b4ns-run", ["-p", "3000/udp", "--udp", FLAG])
+@each_udp
+def test_flag_serves_a_udp_server_on_loopback(lab, version, udp):
+    guest = guests.start(lab, "b4ns-run", ["-p", "3000/udp", *udp, FLAG])
     guest.must(f"s = bound({LOOPBACK[version]!r}, 3000, kind=SOCK_DGRAM)")
     assert guest("s.getsockname()[:2]") == (LOOPBACK[version], 3000)
     client = lab.remote.socket(family_of(LOOPBACK[version]), socket.SOCK_DGRAM)
@@ -226,3 +227,14 @@ def test_flag_serves_a_udp_server_on_loopback(lab, version):
     near = "near = socket(s.family, s.type); near.connect(s.getsockname()); near.send(b'near')"
     assert guest(f"{near}; s.recv(9)") == b"near"
     assert guest(f"bound({LOOPBACK[version]!r}, 3000, kind=SOCK_DGRAM)") == "EADDRINUSE"
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["loopback-first", "own-first"])
+def test_flag_allows_a_udp_server_loopback_and_an_own_address(lab, version, order):
+    guest = guests.start(lab, "b4ns-run", ["-p", "3000/udp", FLAG])
+    addresses = [LOOPBACK[version], lab.host.address(version)][::order]
+    guest.must(f"s = [bound(ip, 3000, kind=SOCK_DGRAM) for ip in {addresses}]")
+    assert guest("[each.getsockname()[0] for each in s]") == addresses
+    client = lab.remote.socket(family_of(addresses[0]), socket.SOCK_DGRAM)
+    client.sendto(b"far", (lab.host.address(version), 3000))
+    assert guest("select.select(s, [], [])[0][0].recv(9)") == b"far"
