@@ -17,6 +17,7 @@ EIGHT = ".*-eight"
 TWICE = ".*-twice"
 OURS = "(?!native|.*-eight).*"
 BEFORE_6_9 = "crun-before-6.9.*" if _KERNEL >= (6, 9) else ALL
+NO_INTERFACE = "(?!native|b4ns-run).*"
 NOT_KILLABLE = "(?!native|b4ns-run|crun-killable).*"
 
 
@@ -59,7 +60,9 @@ FILTERED = "calls_that_a_filter_cannot_judge"
 UNSERVED = "leader_has_exited|thread_has_its_own_descriptors"
 
 DIFFERENCES = {
-    "Host address": [Row("what_the_socket_is", "its address is an interface's", False)],
+    "Host address": [
+        Row("what_the_socket_is", "its address is an interface's", False, NO_INTERFACE)
+    ],
     "Own published port": own_address_is(
         "health_check_reaches_its_own_port:own",
         "client: name|accepted: (name|peer)",

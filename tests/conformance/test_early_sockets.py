@@ -280,4 +280,4 @@ def early_socket_sees_the_hosts_interfaces(lab):
                 return False
         report(sees_eth0(), outside(), sees_eth0())
     """
-    return run(lab.way("b4ns-run"), script) == [False, False, True]
+    return run(lab.way("b4ns-run", ["--interface=false"]), script) == [False, False, True]
