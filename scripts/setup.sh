@@ -59,23 +59,48 @@ quietly() {
 	return 1
 }
 
-# unpack_packages DIRECTORY ARCHITECTURE PACKAGE...
+# unpack_packages [OPTION] DIRECTORY ARCHITECTURE PACKAGE...
 # Unpacks Debian packages in $B4NS_BUILD/DIRECTORY, without installing them. Apt gets lists of its
 # own for that, so the machine's architectures stay as they are and root is not needed.
+#   --meta          in place of each package, what it depends on
+#   --system        with all that they need, and /usr merged
+#   --suite=NAME    from another release, on the machine's own mirror
 unpack_packages() (
+	option=''
+	[[ $1 == --* ]] && option=$1 && shift
 	root=$B4NS_BUILD/$1
 	state=$root/apt
-	apt=(apt-get -qq -o "APT::Architecture=$2" -o "APT::Architectures=$2" -o "Dir::State=$state"
+	apt=(-qq -o "APT::Architecture=$2" -o "APT::Architectures=$2" -o "Dir::State=$state"
 		-o Dir::State::status=/dev/null -o "Dir::Cache=$state" -o "APT::Sandbox::User=$(id -un)")
 	shift 2
 
 	[[ -e $root/packages && $(<"$root/packages") == "$*" ]] && return
+	rm -rf "$root"
 	mkdir -p "$state/lists/partial"
 	cd "$state" || return
-	"${apt[@]}" update
-	"${apt[@]}" download "$@"
+	if [[ $option == --suite=* ]]; then
+		# shellcheck disable=SC2016
+		mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' \
+			"Release: $(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" | sed -n 1p)
+		echo "deb $mirror ${option#*=} main" >sources.list
+		apt+=(-o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=/dev/null)
+	fi
+	apt-get "${apt[@]}" update
+	case $option in
+	--meta)
+		apt-cache "${apt[@]}" depends "$@" | sed -n 's/^ *Depends: //p' |
+			xargs apt-get "${apt[@]}" download
+		;;
+	--system)
+		apt-get "${apt[@]}" -o "Dir::Cache::archives=$state" --download-only \
+			--no-install-recommends install "$@"
+		mkdir -p "$root"/usr/{bin,sbin,lib,local}
+		ln -s usr/{bin,sbin,lib} "$root"
+		;;
+	*) apt-get "${apt[@]}" download "$@" ;;
+	esac
 	for package in *.deb; do
-		dpkg-deb --extract "$package" "$root"
+		dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink -C "$root"
 	done
 	# An absolute link would lead out to this machine's files.
 	find "$root" -lname '/*' -printf "$root%l\\0%p\\0" | xargs -0 -r -n 2 ln -sfnr
@@ -83,6 +108,20 @@ unpack_packages() (
 	chmod -R a+rX "$root"
 	echo "$*" >"$root/packages"
 )
+
+# unpack_kernel ARCHITECTURE METAPACKAGE
+# Unpacks the kernel that a metapackage stands for, in $B4NS_BUILD/METAPACKAGE.
+unpack_kernel() {
+	local root=$B4NS_BUILD/$2 release
+
+	unpack_packages kmod "$(dpkg --print-architecture)" kmod
+	unpack_packages --meta "$2" "$1" "$2"
+	release=$(basename "$root"/boot/vmlinuz-*)
+	release=${release#vmlinuz-}
+	[[ -e $root/lib ]] || ln -s usr/lib "$root/lib"
+	[[ -e $root/lib/modules/$release/modules.dep ]] ||
+		(umask 022 && "$B4NS_BUILD/kmod/sbin/depmod" -b "$root" "$release")
+}
 
 # unpack_conda_packages DIRECTORY PACKAGE...
 # Unpacks packages of conda-forge in $B4NS_BUILD/DIRECTORY, to be run where the lab shows that:

@@ -5,8 +5,8 @@ endif
 
 subdir('unit')
 
-# The rest serve the lab, which runs on this machine and among glibc's programs.
-if meson.is_cross_build() or cc.get_define('__GLIBC__', prefix: '#include <unistd.h>') == ''
+# The rest serve the lab, which runs among glibc's programs.
+if cc.get_define('__GLIBC__', prefix: '#include <unistd.h>') == ''
   subdir_done()
 endif
 
@@ -15,6 +15,9 @@ uninstrumented = ['b_sanitize=none']
 
 subdir('harness')
 subdir('isolation')
+if meson.is_cross_build() # tests/kernels needs no more
+  subdir_done()
+endif
 subdir('engines')
 subdir('bench')
 subdir('conformance')

@@ -22,6 +22,7 @@ PYTEST = [sys.executable, "-m", "pytest"]
 
 # These start in this order, so that no long job is left to run by itself at the end.
 LONGEST_FIRST = [
+    "tests/kernels",
     "tests/engines/matrix/test_meaning.py",
     "tests/engines/matrix/test_enforcement.py",
     "tests/apps/test_suites.py",

@@ -44,7 +44,11 @@ def main():
     setting["nowhere"] = ["198.51.100.1", "2001:db8:1::1"]
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    chosen = [n for n, case in scenario_lib.CASES.items() if case.scenario in setting["scenarios"]]
+    chosen = [
+        name
+        for name, case in scenario_lib.CASES.items()
+        if case.scenario in setting["scenarios"] and case.kind in setting["kinds"]
+    ]
     running = set()
     while chosen or running:
         if not chosen or len(running) == AT_ONCE:

@@ -39,7 +39,9 @@ from test_async_close import runs_to_undo_dup2
 from test_churn import start_with_worker
 
 HERE = Path(scenario_runner.__file__).parent
-SCENARIOS = list(dict.fromkeys(case.scenario for case in CASES.values()))
+# tests/kernels has time for only some kinds of socket.
+CHOSEN_KINDS = os.environ.get("B4NS_KINDS", "").split() or list(KINDS)
+SCENARIOS = list(dict.fromkeys(c.scenario for c in CASES.values() if c.kind in CHOSEN_KINDS))
 PORT_OFFSET = 5000
 CONTAINER = {"caps": ["CAP_NET_ADMIN", "CAP_NET_BIND_SERVICE"]}
 ADD_ADDRESSES = 'ip addr add 10.0.2.100/32 dev lo && ip addr add fd00::100 dev lo && exec "$@"'
@@ -128,6 +130,7 @@ def notes_of(run, scenarios=tuple(SCENARIOS), forgetful=False, local=False):
             "remote": [lab.remote.ipv4, lab.remote.ipv6],
             "port_offset": 0 if run == "native" else PORT_OFFSET,
             "scenarios": scenarios,
+            "kinds": CHOSEN_KINDS,
             "forgetful": forgetful,
             "local": local,
         }
@@ -143,7 +146,7 @@ def surprises(run, scenario, notes):
     """The notes that are neither the kernel's nor a listed difference."""
     native, found = notes_of("native"), []
     for name, case in CASES.items():
-        if case.scenario != scenario:
+        if case.scenario != scenario or case.kind not in CHOSEN_KINDS:
             continue
         assert native[name] and "exception" not in native[name], native[name].get("exception")
         as_tcp = native.get(name.replace(f"/{case.kind}/", f"/{KINDS[case.kind].as_tcp}/"), {})

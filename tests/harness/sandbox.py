@@ -178,7 +178,10 @@ def staged(directory):
 def _install():
     """Lay the installation over its prefix, so that compiled-in paths hold."""
     install = ["meson", "install", "-C", BUILD, "--no-rebuild", "--quiet", "--destdir", DESTDIR]
-    subprocess.run(install, check=True)
+    if (BUILD / "destdir").is_dir():  # in a virtual machine: see tests/kernels/vm.py
+        shutil.copytree(BUILD / "destdir", DESTDIR, symlinks=True)
+    else:
+        subprocess.run(install, check=True)
     prefix = installed("prefix")
     _mount("-t", "overlay", "-o", f"lowerdir={DESTDIR}{prefix}:{prefix}", "lab", prefix)
 

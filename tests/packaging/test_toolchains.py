@@ -3,39 +3,14 @@
 
 import json
 import re
-import shutil
 from pathlib import Path
 
-import harness
 import pytest
 from builds import Builder, assert_switches, elf_files
+from harness.cross import arm64_cross_file
 from harness.elf import CORE_LIBRARIES, needed, readelf, symbols
 
 pytestmark = [pytest.mark.slow, pytest.mark.uninstrumented("makes builds of its own")]
-
-CROSS_FILE = """
-[binaries]
-c = 'aarch64-linux-gnu-gcc'
-ar = 'aarch64-linux-gnu-ar'
-objcopy = 'aarch64-linux-gnu-objcopy'
-strip = 'aarch64-linux-gnu-strip'
-pkgconfig = 'pkg-config'
-exe_wrapper = ['qemu-aarch64', '-L', '/usr/aarch64-linux-gnu']
-
-[properties]
-sys_root = '{root}'
-pkg_config_libdir = '{root}/usr/lib/aarch64-linux-gnu/pkgconfig'
-
-[built-in options]
-c_args = ['-idirafter', '{root}/usr/include']
-c_link_args = ['-L{root}/usr/lib/aarch64-linux-gnu', '-Wl,-rpath,{libraries}']
-
-[host_machine]
-system = 'linux'
-cpu_family = 'aarch64'
-cpu = 'aarch64'
-endian = 'little'
-"""
 
 # The kernel's and the dependencies', and none of glibc's.
 HEADERS = [
@@ -106,11 +81,7 @@ def test_musl(lab):
 
 def test_arm64(lab):
     builder = Builder(lab)
-    assert (harness.BUILD / "arm64").is_dir(), "tests/run --slow unpacks the arm64 libraries"
-    root = shutil.copytree(harness.BUILD / "arm64", lab.dir / "arm64", symlinks=True)
-    libraries = f"{root}/lib/aarch64-linux-gnu:{root}/usr/lib/aarch64-linux-gnu"
-    cross = lab.write("arm64.ini", CROSS_FILE.format(root=root, libraries=libraries))
-    prefix = builder.build(f"--cross-file={cross}", "-Dtests=enabled")
+    prefix = builder.build(f"--cross-file={arm64_cross_file(lab)}", "-Dtests=enabled")
 
     assert all("AArch64" in readelf("--file-header", path) for path in elf_files(prefix))
     # qemu-user has no seccomp, like some build hosts, and reads most socket options as ints.
