@@ -7,6 +7,7 @@ project('b4ns', 'c',
 
 cc = meson.get_compiler('c')
 helper_dir = get_option('libexecdir') / 'b4ns'
+apparmor_dir = get_option('datadir') / 'apparmor/extra-profiles'
 
 add_project_arguments(
   '-D_GNU_SOURCE',
@@ -52,6 +53,7 @@ subdir('src/serve')
 subdir('src/supervisor')
 subdir('tools')
 subdir('systemd')
+subdir('apparmor')
 subdir('man')
 subdir('completions')
 subdir('tests')

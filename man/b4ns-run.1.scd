@@ -75,6 +75,24 @@ The copies are made at the start. *ssh* still refuses a file that root adds or
 replaces later, and one that only *-F*, or an *Include* with a token or a
 variable, leads to.
 
+# APPARMOR
+
+Where the sysctl kernel.apparmor_restrict_unprivileged_userns is 1, as on Ubuntu
+24.04, a program needs an AppArmor profile to use a user namespace. One for the
+installed *b4ns-run* is in _share/apparmor/extra-profiles_ under the prefix. The
+Debian package enables it if the sysctl is 1 during the installation. Otherwise,
+as root:
+
+```
+ln -s /usr/share/apparmor/extra-profiles/b4ns-run /etc/apparmor.d/
+apparmor_parser -r /etc/apparmor.d/b4ns-run
+```
+
+Under the profile, _COMMAND_ and its descendants can make no user namespace and
+use no capability, even as root. So a sandbox such as *bwrap*(1) or a browser's
+does not start inside. The profile needs AppArmor 4. An engine's containers do
+not use it: their namespaces are made under the engine's own.
+
 # PROXIES
 
 If _COMMAND_ starts with *http_proxy*, *https_proxy* or *all_proxy*, in any letter

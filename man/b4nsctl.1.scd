@@ -46,7 +46,8 @@ b4ns cannot run without these, which give *FAIL*:
 	this pid namespace; and a Yama ptrace_scope below 3.
 
 *user namespaces*
-	A new user and network namespace.
+	A new user and network namespace. Where AppArmor restricts them, a start of
+	*b4ns-run*(1), which needs its profile.
 
 *seccomp listener*
 	b4ns's filter, with a listener. This fails inside b4ns, and under any other

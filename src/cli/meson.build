@@ -27,7 +27,10 @@ libcli = static_library('cli',
   'settings.c',
   'settings_file.c',
   'shortcut_flags.c',
-  c_args: '-DB4NS_HELPERS_FROM_BINDIR="@0@"'.format(prefix_from_bindir / helper_dir),
+  c_args: [
+    '-DB4NS_HELPERS_FROM_BINDIR="@0@"'.format(prefix_from_bindir / helper_dir),
+    '-DB4NS_APPARMOR_DIR="@0@"'.format(get_option('prefix') / apparmor_dir),
+  ],
   dependencies: [base_dep, libb4ns_dep, libcap],
 )
 

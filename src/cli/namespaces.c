@@ -10,6 +10,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/join.h"
 #include "log.h"
 
@@ -30,6 +31,14 @@ static int map_to_itself(const char *path, unsigned id)
 	return write_file(path, line);
 }
 
+bool namespaces_need_profile(void)
+{
+	const char *sysctl = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
+	char value[2];
+
+	return file_read_head(AT_FDCWD, sysctl, value, sizeof(value)) > 0 && value[0] == '1';
+}
+
 static const char *explain_refusal(int code)
 {
 	switch (code) {
@@ -38,9 +47,15 @@ static const char *explain_refusal(int code)
 		       "and user.max_net_namespaces)";
 	case -EPERM:
 	case -EACCES:
-		return "not permitted (see the sysctls kernel.unprivileged_userns_clone and "
-		       "kernel.apparmor_restrict_unprivileged_userns; a chroot or a container's "
-		       "seccomp profile can forbid them too)";
+		if (namespaces_need_profile())
+			return "AppArmor restricts them, so the installed b4ns-run needs its "
+			       "profile "
+			       "(as root, run: ln -sf " B4NS_APPARMOR_DIR
+			       "/b4ns-run /etc/apparmor.d/ "
+			       "&& apparmor_parser -r /etc/apparmor.d/b4ns-run)";
+		return "not permitted (see the sysctl kernel.unprivileged_userns_clone; a chroot, "
+		       "a "
+		       "security module or a container's seccomp profile can forbid them too)";
 	case -EINVAL:
 		return "this kernel lacks CONFIG_USER_NS or CONFIG_NET_NS";
 	default:

@@ -2,7 +2,12 @@
 /* Moves the calling process into new namespaces, or into a container's network. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "b4ns.h"
+
+/* Whether the kernel gives user namespaces only to programs whose AppArmor profile allows them. */
+bool namespaces_need_profile(void);
 
 /* Enters new user and network namespaces, with the same uid and gid. */
 int namespaces_create(struct b4ns_error *error);

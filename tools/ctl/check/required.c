@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Checks of what b4ns cannot run without. */
+#include <sched.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -7,9 +8,13 @@
 
 #include "base/child.h"
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "check.h"
+#include "cli/helper_programs.h"
 #include "cli/namespaces.h"
+#include "command.h"
 
+#define LAUNCHER_SECONDS 20
 #define WORKER_DESCRIPTORS 56 /* with no published port */
 
 static int try_kernel(struct trial *trial)
@@ -17,9 +22,22 @@ static int try_kernel(struct trial *trial)
 	return b4ns_check_kernel(&trial->note);
 }
 
+/* b4ns-run may have an AppArmor profile, and we have none. */
+static int try_launcher(struct trial *trial)
+{
+	cleanup_free char *launcher = helper_find("b4ns-run");
+	const char *const argv[] = { launcher, "--", "true", NULL };
+	cleanup_free char *output = NULL;
+
+	if (!launcher)
+		return error_set(&trial->note, -ENOENT,
+				 "b4ns-run is missing (install it beside b4nsctl)");
+	return command_run(argv, LAUNCHER_SECONDS, &output, &trial->note);
+}
+
 static int try_namespaces(struct trial *trial)
 {
-	return namespaces_create(&trial->note);
+	return namespaces_need_profile() ? try_launcher(trial) : namespaces_create(&trial->note);
 }
 
 /* Nobody answers the notifications, so the process must make no trapped call afterwards. */
@@ -48,7 +66,8 @@ static int try_ptrace(struct trial *trial)
 	if (child < 0)
 		return child;
 	if (child == 0) {
-		if (namespaces_create(&trial->note) == 0)
+		/* With no ids mapped, since that takes capabilities which AppArmor may deny. */
+		if (unshare(CLONE_NEWUSER) == 0)
 			raise(SIGSTOP);
 		_exit(EXIT_FAILURE);
 	}
