@@ -283,7 +283,7 @@ as the container's. It names none on a published port, with
 
 A UDP datagram or a ping that is sent through the interface is relayed if the
 egress rules allow it, from *--outbound-addr* if there is one. Routes are for TCP
-alone. Nothing is relayed to an *--ignore* subnet, or to a loopback, link-local,
+alone. Nothing is relayed to an *--ignore* subnet, or to a loopback, IPv6 link-local,
 multicast or broadcast address, whatever the rules say.
 
 On a network that the engine has closed, such as *--network=none*, *--interface*

@@ -36,7 +36,7 @@ from another port, as a TFTP server does, if the rules allow that one too. Other
 packets are dropped.
 
 A datagram for one of the host's addresses reaches a socket in the container if
-one is bound there, and otherwise the host. Loopback, link-local, multicast and
+one is bound there, and otherwise the host. Loopback, IPv6 link-local, multicast and
 broadcast destinations are never relayed, nor are packets with IP options or
 extension headers.
 

@@ -81,8 +81,9 @@ bool ip_is_routable(const struct in6_addr *ip)
 {
 	const uint8_t *bytes = ip_bytes(ip);
 
-	/* 0.0.0.0/8 and ::/8 are reserved. The latter has :: and ::1. */
-	if (bytes[0] == 0)
+	/* 0.0.0.0/8 and ::/8 are reserved. The latter has :: and ::1, but also NAT64's 64:ff9b::.
+	 */
+	if (bytes[0] == 0 && ip->s6_addr32[0] != htonl(0x0064ff9b))
 		return false;
 	if (!ip_is_v4(ip))
 		return !IN6_IS_ADDR_MULTICAST(ip) && !IN6_IS_ADDR_LINKLOCAL(ip);

@@ -16,7 +16,8 @@ static int stop(const struct nlmsghdr *message, void *data)
 	return MNL_CB_STOP;
 }
 
-int sock_diag_has_server(int diag, int protocol, const struct address *to, unsigned link)
+int sock_diag_has_server(int diag, int protocol, const struct address *from,
+			 const struct address *to, unsigned link)
 {
 	union netlink_request request;
 	struct inet_diag_req_v2 *body =
@@ -29,6 +30,8 @@ int sock_diag_has_server(int diag, int protocol, const struct address *to, unsig
 	body->sdiag_protocol = protocol;
 	memcpy(is_tcp ? id->idiag_src : id->idiag_dst, ip_bytes(&to->ip), ip_size(&to->ip));
 	*(is_tcp ? &id->idiag_sport : &id->idiag_dport) = htons(to->port);
+	memcpy(is_tcp ? id->idiag_dst : id->idiag_src, ip_bytes(&from->ip), ip_size(&from->ip));
+	*(is_tcp ? &id->idiag_dport : &id->idiag_sport) = htons(from->port);
 	id->idiag_if = link;
 	id->idiag_cookie[0] = id->idiag_cookie[1] = INET_DIAG_NOCOOKIE;
 

@@ -103,9 +103,12 @@ static void mirror(struct interface *interface)
 			    strerror(-r));
 }
 
-static void list_addresses(const struct host_network *host, struct interface_addresses *addresses)
+static void list_addresses(const struct interface *interface, struct interface_addresses *addresses)
 {
+	const struct host_network *host = &interface->host;
+
 	memset(addresses, 0, sizeof(*addresses));
+	addresses->link = interface->device.index;
 	for (int v4 = 0; v4 < 2; v4++)
 		addresses->primary[v4] =
 			ip_is_any(&host->primary[v4]) ? change_placeholder(v4) : host->primary[v4];
@@ -129,7 +132,7 @@ static void follow_host(struct interface *interface)
 		return;
 	interface->host = host;
 	/* First, so that the relay knows each address that a packet can come from. */
-	list_addresses(&host, &addresses);
+	list_addresses(interface, &addresses);
 	relay_set_addresses(interface->relay, &addresses);
 	mirror(interface);
 }
@@ -207,7 +210,7 @@ static int give_to_relay(struct interface *interface, struct b4ns_error *error)
 
 	if (tun < 0)
 		return error_set(error, -errno, "cannot start b4ns-relay: %m");
-	list_addresses(&interface->host, &addresses);
+	list_addresses(interface, &addresses);
 	return relay_set_device(interface->relay, take_fd(&tun),
 				take_fd(&interface->device.fds[DEVICE_FD_DIAG]), interface->closed,
 				&addresses, error);

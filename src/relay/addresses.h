@@ -13,6 +13,7 @@ struct interface_addresses {
 	 * list, or a placeholder if the host has none in that family.
 	 */
 	struct in6_addr primary[2];
+	unsigned link; /* the interface's index in the container */
 	size_t count;
 	struct in6_addr list[INTERFACE_ADDRESSES_MAX];
 };

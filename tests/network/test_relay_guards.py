@@ -158,7 +158,7 @@ def test_reload_holds_for_what_a_stopped_relay_has_queued(lab):
 
 
 @as_natively
-def test_link_local_and_ignored_addresses_are_not_relayed(lab, name):
+def test_ipv4_link_local_address_is_relayed_and_an_ignored_one_is_not(lab, name):
     hosts = ["169.254.7.7", "203.0.113.7"]
     lab.remote.ip(*(f"addr add {host} dev eth0" for host in hosts))
     servers = [udp(lab.remote, host) for host in hosts]
@@ -166,7 +166,8 @@ def test_link_local_and_ignored_addresses_are_not_relayed(lab, name):
     for server in servers:
         guest.do(f"udp().sendto(b'x', {where(server)})")
     settle(guest, far_server(lab, 4))
-    assert [arrivals(lab.remote, server) for server in servers] == [[b"x"] * (name == "native")] * 2
+    got = [arrivals(lab.remote, server) for server in servers]
+    assert got == [[b"x"], [b"x"] * (name == "native")]
 
 
 # ---- The host's loopback ----

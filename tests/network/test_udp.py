@@ -258,3 +258,11 @@ def test_burst_arrives_whole_and_in_order(lab, version, mtu):
     guest.do(f"[s.sendto(bytes([n]) * size, {where(server)}) for n, size in enumerate({sizes})]")
     os.kill(relay, signal.SIGCONT)
     assert [server.recv(4096) for _ in sizes] == [bytes([n]) * s for n, s in enumerate(sizes)]
+
+
+@as_natively
+def test_own_address_reaches_a_socket_that_is_tied_to_the_interface(lab, name, version):
+    own = lab.host.address(version)
+    tied = "[(SOL_SOCKET, SO_BINDTODEVICE, b'eth0')]"
+    guest = guest_of(lab, name).do(f"server = udp('{ANY[version]}', 5000, {tied})")
+    assert guest(f"udp('{own}').sendto(b'x', ('{own}', 5000)); received(server)[0]") == b"x"

@@ -154,6 +154,8 @@ TEST(first_rule_wins_among_names_and_addresses)
 		{ "allow a.test:443/udp", { "a.test" }, "192.0.2.2", 443, false, false },
 		{ "allow a.test", { 0 }, "192.0.2.2", 443, false, false },
 		{ "allow a.test", { "b.test", "a.test" }, "2001:db8::2", 443, false, true },
+		{ "allow a.test", { "a.test" }, "64:ff9b::192.0.2.2", 443, false, true },
+		{ "allow a.test", { "a.test" }, "169.254.7.7", 443, false, false },
 		{ "allow a.test", { "a.test" }, "192.0.2.1", 443, true, false },
 		{ "allow a.test,host", { "a.test" }, "192.0.2.1", 443, true, true },
 		{ "deny 192.0.2.0/24\nallow a.test", { "a.test" }, "192.0.2.2", 443, false, false },

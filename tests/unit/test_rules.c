@@ -105,11 +105,10 @@ TEST(relay_follows_the_flags_as_tcp_does)
 
 TEST(no_rule_has_a_local_address_relayed)
 {
-	static const char *const local[] = {
-		"127.0.0.1",   "127.9.9.9",	   "0.0.0.0",	  "0.1.2.3",	 "::1",
-		"::",	       "::ffff:127.0.0.1", "::127.0.0.1", "224.0.0.251", "255.255.255.255",
-		"169.254.0.1", "fe80::1",	   "ff02::1"
-	};
+	static const char *const local[] = { "127.0.0.1",   "127.9.9.9",   "0.0.0.0",
+					     "::1",	    "::",	   "::ffff:127.0.0.1",
+					     "::127.0.0.1", "224.0.0.251", "255.255.255.255",
+					     "fe80::1",	    "ff02::1" };
 	const struct connect_facts facts = { .protocol = IPPROTO_UDP, .is_host = true };
 
 	start_afresh();
@@ -119,6 +118,7 @@ TEST(no_rule_has_a_local_address_relayed)
 		expect(ask_relay(facts, *ip, 53) == DENIED, "%s is relayed", *ip);
 	}
 	assert_int_equal(ask_relay(facts, "192.0.2.1", 53), SWITCHED);
+	assert_int_equal(ask_relay(facts, "64:ff9b::192.0.2.1", 53), SWITCHED);
 }
 
 TEST(each_spelling_of_a_destination_matches_up_to_its_edge)

@@ -10,8 +10,8 @@
 #include "base/error.h"
 #include "base/events.h"
 #include "base/routing.h"
+#include "base/sock_diag.h"
 #include "host_socket.h"
-#include "inside_socket.h"
 #include "message.h"
 #include "reports.h"
 
@@ -29,6 +29,12 @@ static bool is_mirrored(const struct datagrams *relay, const struct in6_addr *ip
 		if (ip_equal(&relay->addresses.list[i], ip))
 			return true;
 	return false;
+}
+
+static bool has_socket_inside(const struct datagrams *relay, const struct address *from,
+			      const struct address *to)
+{
+	return sock_diag_has_server(relay->diag, IPPROTO_UDP, from, to, relay->addresses.link) > 0;
 }
 
 static struct verdict ask_policy(struct datagrams *relay, const struct flow_key *key)
@@ -125,7 +131,7 @@ static struct in6_addr server_address(const struct datagrams *relay, const struc
 
 	/* IPv6 has no route_localnet: it drops a packet for ::1 that comes from a device. */
 	if (relay->filter->rules->settings.publish_loopback && ip_is_v4(&outer.ip) &&
-	    !inside_socket_takes(relay->diag, &flow->key.peer, &outer))
+	    !has_socket_inside(relay, &flow->key.peer, &outer))
 		return ip_loopback(true);
 	return outer.ip;
 }
@@ -149,12 +155,12 @@ static struct flow *admit_client(struct datagrams *relay, struct port *port,
 		.key = key_for(relay, port, &packet->source),
 		.port = port,
 		.peer = *from,
-		.local = ip_is_routable(to) || ip_is_loopback(to) ? *to : ip_any(ip_is_v4(to)),
+		.local = !ip_is_scoped(to) || ip_is_loopback(to) ? *to : ip_any(ip_is_v4(to)),
 		.is_inbound = true,
 	};
 
-	/* An answer to a link-local address would need the host's interface. */
-	if (packet->source.port == 0 || !(ip_is_routable(from) || ip_is_loopback(from)))
+	/* An answer to an IPv6 link-local address would need the host's interface. */
+	if (packet->source.port == 0 || (ip_is_scoped(from) && !ip_is_loopback(from)))
 		return NULL;
 	flow.inside = server_address(relay, &flow);
 	remember_client(relay, &flow);
@@ -396,7 +402,7 @@ static int send_on(struct datagrams *relay, const struct flow *flow, struct pack
 static bool stays_inside(const struct datagrams *relay, const struct packet *packet)
 {
 	return packet->protocol == IPPROTO_UDP && is_mirrored(relay, &packet->destination.ip) &&
-	       inside_socket_takes(relay->diag, &packet->source, &packet->destination);
+	       has_socket_inside(relay, &packet->source, &packet->destination);
 }
 
 /* Rules by name hold for a question to any server. Only the resolvers' answers open anything. */

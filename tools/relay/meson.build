@@ -7,7 +7,6 @@ relay_sources = files(
   'flows.c',
   'grants.c',
   'host_socket.c',
-  'inside_socket.c',
   'message.c',
   'packet.c',
   'queries.c',

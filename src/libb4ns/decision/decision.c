@@ -134,7 +134,8 @@ static int has_server_inside(const struct call *call, const struct address *to, 
 		return 0;
 	if (*diag < 0)
 		return *diag;
-	return sock_diag_has_server(*diag, protocol, to, container->netns.addresses.mirror);
+	return sock_diag_has_server(*diag, protocol, &(struct address){ 0 }, to,
+				    container->netns.addresses.mirror);
 }
 
 /*

@@ -325,7 +325,7 @@ struct verdict policy_relay(const struct b4ns_policy *policy, const struct conne
 		.own_named = facts->own_named,
 	};
 
-	if (!ip_is_routable(&to->ip))
+	if (ip_is_scoped(&to->ip))
 		return (struct verdict){ .kind = VERDICT_REFUSE, .reason = "a local address" };
 
 	struct verdict verdict = by_path(policy, &routed, to);

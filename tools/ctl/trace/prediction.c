@@ -327,7 +327,7 @@ static int relayed_send(struct prediction *prediction, struct predictor *predict
 		return 0;
 	if (to.port == DNS_PORT)
 		add_dns(prediction);
-	else if (!ip_is_routable(&to.ip) || policy_ignores(predictor->policy, &to.ip))
+	else if (ip_is_scoped(&to.ip) || policy_ignores(predictor->policy, &to.ip))
 		add_kept_inside(prediction);
 	else
 		add_difference(prediction, "denied", "the packet is not relayed");
