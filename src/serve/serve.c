@@ -17,6 +17,7 @@
 #include "engine/admission.h"
 #include "engine/inspect.h"
 #include "kill.h"
+#include "worker/resolver_daemons.h"
 
 struct service {
 	/* Set up by the keeper, and inherited by each worker. */
@@ -244,10 +245,10 @@ static void enter(struct service *service, int netns, pid_t caller)
 	if (container->asks_for_interface && !container->has_link)
 		open_interface(service, netns, &cause);
 	engine_enter(service->engine, netns, caller);
-	if (service->interface && service->args.joined_interface)
-		service->args.joined_interface(worker->context);
-	/* The link that a runtime's container came with may be ours, and its maker may end first.
-	 */
+	/* A runtime's container may have come with a link that is ours, and so with no network. */
+	if (container->has_link && service->interface && !container->under_engine && !flag_dns)
+		resolver_daemons_deny(worker->context);
+	/* Whoever made it may end first. */
 	if (container->has_link && service->interface &&
 	    b4ns_policy_interface(worker->policy) != B4NS_INTERFACE_OFF &&
 	    (container->asks_for_interface || !container->under_engine))

@@ -21,8 +21,6 @@ struct serve_args {
 	 * and otherwise -1. Such a process need not be killed if it is refused.
 	 */
 	int netns;
-	/* Called, unless it is NULL, if the container's link turns out to be b4ns's interface. */
-	void (*joined_interface)(struct b4ns_context *context);
 };
 
 /*

@@ -12,7 +12,6 @@
 #include "cli/helper_programs.h"
 #include "cli/log.h"
 #include "server.h"
-#include "worker/resolver_daemons.h"
 
 static const char *id, *label, *own_name, *stderr_path, *traits, *bundle, *forwarder_note;
 static bool under_engine;
@@ -172,8 +171,6 @@ static int serve(struct serve_args *args)
 		own_command = container_command(pid);
 		args->command = own_command;
 	}
-	if (!under_engine && !flag_dns)
-		args->joined_interface = resolver_daemons_deny;
 	if (!under_engine && !args->container.has_link)
 		return only_network_serve(args, take_fd(&root));
 	close_fd(&root);
