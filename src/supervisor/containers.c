@@ -54,7 +54,6 @@ static struct container *container_new(const struct keeper_args *args, int netns
 	*container = (struct container){
 		.channel = -1,
 		.netns_id = netns_id,
-		.reserved = args->reservation != NULL,
 		.traps = args->handover.traps,
 		.id = strdup(args->id),
 		.flags = strdup(args->flags),
@@ -203,6 +202,7 @@ static int add_container(struct supervisor *supervisor, struct keeper_args *args
 	if (!container)
 		return -ENOMEM;
 
+	container->reserved = netns_id < 0;
 	/* Containers share the ports in our flags only if they inherit them from us. */
 	if (supervisor->lacks_ports)
 		supervisor->lacks_ports = b4ns_policy_reserve(supervisor->policy, NULL) < 0;

@@ -3,6 +3,8 @@
  * container. */
 #include "start.h"
 
+#include <sys/syscall.h>
+
 #include "adoption.h"
 #include "base/cleanup.h"
 #include "base/events.h"
@@ -36,18 +38,21 @@ static int reserve(const struct keeper_args *args, struct b4ns_policy *policy,
 	return worker_reserve_ports(policy, error);
 }
 
-/* -ESRCH if b4ns-oci closes its connection first. */
+/* -ESRCH if b4ns-oci closes its connection first, or the supervisor ends. */
 static int await_handover(struct serve_args *serve, int connection)
 {
 	int channel = serve->worker.keeper.channel.sock;
-	struct pollfd fds[] = { for_reading(channel), for_reading(connection) };
+	/* The channel does not show that end, since we have a copy of the supervisor's side. */
+	cleanup_close int supervisor = (int)syscall(SYS_pidfd_open, getppid(), 0);
+	struct pollfd fds[] = { for_reading(channel), for_reading(connection),
+				for_reading(supervisor) };
 
 	for (;;) {
 		TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1));
 
 		cleanup_request struct request request;
 
-		/* EAGAIN means that poll returned for the connection. */
+		/* EAGAIN means that poll returned for one of the other two. */
 		if (request_receive(channel, &request) <= 0)
 			return -ESRCH;
 		if (request.message.kind == REQUEST_ATTACH) {

@@ -9,6 +9,7 @@ import signal
 import harness
 import pytest
 from harness import wait_until
+from harness.observe import port_is_free
 from oci_checks import (
     DENIED,
     IDLE,
@@ -48,6 +49,29 @@ def docker(lab):
 def host_supervisor(lab, *flags):
     process = lab.host.spawn(["b4ns-supervisor", "--ready-fd=1", *flags])
     return process.expect("\1")
+
+
+@pytest.mark.slow
+@both
+def test_under_rootlesskit_the_next_supervisor_takes_an_exec(lab, docker, shim):
+    supervisor = host_supervisor(lab)
+    web = docker(shim, SERVER, "-p 8080:80 --allow any")
+    output = web.start()
+    wait_until(lambda: "listening" in output.stdout, "the server")
+    supervisor.stop()
+    host_supervisor(lab)
+    assert web.exec(connect_command(lab.remote.ipv4)) == lab.host.ipv4
+    assert seen_as(lab, 8080) == lab.remote.ipv4
+
+
+@pytest.mark.slow
+def test_reservation_ends_with_its_supervisor(lab, docker):
+    """crun hands over only at the start."""
+    supervisor = host_supervisor(lab)
+    docker("b4ns-oci-crun", IDLE, "-p 8080:80").create()
+    assert not port_is_free(lab, 8080)
+    supervisor.stop()
+    wait_until(lambda: port_is_free(lab, 8080), "the port")
 
 
 @pytest.mark.slow
