@@ -227,7 +227,10 @@ def test_container_runs_through_an_upgrade(lab, packages, name):
     """dpkg replaces every file, also with the same version. recovery changes the protocols too."""
     with scratch_system(lab):
         dpkg_install(lab, packages)
-        use_the_labs_files(set(sandbox.ETC) - {"passwd", "group"})
+        accounts = {"passwd", "group"}  # dpkg needs the machine's too
+        use_the_labs_files(set(sandbox.ETC) - accounts)
+        for path in (Path("/etc", file) for file in accounts):
+            path.write_text(sandbox.ETC[path.name] + path.read_text())
         container = Running(lab, name)
         dpkg_install(lab, packages)
         assert os.readlink(f"/proc/{container.worker()}/exe").endswith(" (deleted)")
