@@ -70,6 +70,10 @@ _/usr/sbin_, _/usr/local/bin_, _/usr/local/sbin_, _/bin_ and _/sbin_.
 The sysctl *net.b4ns* takes the flags of *b4ns-policy*(5), *--dns=false* and
 *--verbose*, separated by spaces.
 
+It also takes *--events* and *--learn*, as *b4ns-run*(1) describes, with no symbolic link
+in their paths. A pod cannot have *--learn*. On an engine's own network they see only TCP,
+by address.
+
 Flags can open the host's ports and loopback, so an image must not be able to
 give them. An image can supply annotations, labels, volumes and environment, but
 no sysctl. The kernel has no *net.b4ns*, so under another runtime the container

@@ -17,7 +17,7 @@ in *b4ns*(7). No root, daemon, container runtime or subordinate ids are needed.
 
 *b4ns-run* becomes _COMMAND_. Its process id, uid, gid, terminal, environment,
 descriptors, signal settings, limits and exit status are those that it would
-have had without *b4ns-run*. A separate worker process, which *b4ns-server*(1)
+have had without *b4ns-run*, but see THE SUMMARY. A separate worker process, which *b4ns-server*(1)
 starts, serves _COMMAND_ and any daemon that it leaves behind, until the last of them
 has ended. The worker logs to standard error until _COMMAND_ exits.
 
@@ -33,6 +33,18 @@ Inside the namespace, any user may bind ports below 1024.
 	other datagram: it meets the egress rules, and cannot reach the host's
 	loopback. See WITHOUT DNS.
 
+*--events* _FILE_
+	Append each decision to _FILE_. See EVENTS.
+
+*--learn* _FILE_
+	Write a file for *--config* that allows what this run reaches. See LEARNING.
+
+*--log-file* _FILE_
+	Append the log to _FILE_, with times in UTC, as well as to standard error.
+
+*--summary*=false
+	Do not list what was refused at the end.
+
 *-v*, *--verbose*
 	Log where each connection goes and which rule decided that, with no limit on
 	the rate.
@@ -42,6 +54,80 @@ Inside the namespace, any user may bind ports below 1024.
 
 *-h*, *--help*, *--version*
 	Show a summary of the flags, or the version.
+
+These files are opened before _COMMAND_ starts, and one that cannot be is an error. So
+is a symbolic link, which an earlier command may have left. _/dev/stdout_,
+_/dev/stderr_ and _/dev/fd/N_ work, and for a FIFO *b4ns-run* waits for a reader.
+_COMMAND_ cannot redirect a write, but it can change a file that it has access to.
+
+# THE SUMMARY
+
+A denial is logged with the program and the name that was looked up, at a bounded
+rate. When _COMMAND_ ends, *b4ns-run* lists up to ten, each with the flag that would
+allow it:
+
+```
+b4ns-run: what was refused, and the flag that would allow it:
+b4ns-run:   connect by git, 2 times: --allow git.example:22/tcp
+b4ns-run:   lookup by pip: --allow files.example
+```
+
+A lookup shows no port, so add one to its flag. Reverse lookups, the variants that
+search domains make, and what no flag could allow are left out.
+
+With rules that deny something, or with *--events* or *--learn*, *b4ns-run* therefore
+stays as the parent of _COMMAND_. It passes on signals, stops with its job, and ends as
+_COMMAND_ did. Killing it kills _COMMAND_. But SIGSTOP stops only the process that
+gets it, and a signal that a process sends to the whole group may arrive twice. With
+*--summary=false* and neither of those flags, there is no parent.
+
+# EVENTS
+
+*--events* appends one JSON object a line, in ASCII, with no limit on the rate. A member
+that does not apply is absent.
+
+*event*
+	"connect" or "bind"; "flow" for the first relayed UDP packet or ping from one
+	port to one destination; or "lookup" for a refused question.
+
+*time*, *verdict*, *reason*
+	The time in UTC; "allowed", "denied", or "kept" inside; and the rule or cause.
+
+*protocol*, *address*, *port*
+	"tcp", "udp" or "icmp", and the address that the program gave.
+
+*name*, *target*
+	The name that was looked up; where a route or a published port leads.
+
+*program*, *pid*, *container*
+	The name that the process gives itself, with U+FFFD for each byte that is not
+	UTF-8; its id on the host; and the container's id. A flow may have no program if
+	its socket was neither connected nor bound.
+
+A process named *b4ns-recorder* writes the file, so a worker's crash loses only the flows
+and lookups that the worker had not yet heard of. A reader that stalls delays no
+call: up to 64 MiB wait for it in memory. Later events are dropped, and counted in a
+line {"event":"lost","count":_N_}, as are those that a full disk refuses.
+
+When *b4ns-run* returns, the file is complete, apart from what a daemon goes on to
+do. It waits a second for a reader that takes nothing, and ten at most. The reader
+gets the rest later.
+
+# LEARNING
+
+*--learn* writes one *allow* for each destination, port and protocol that _COMMAND_
+tried and the rules let it try, up to 10,000. It gives every name by which the address
+was looked up, or else the address. A run that reached nothing gives *deny any*.
+Read the file before you enforce it, and give the run's other flags again: routes and
+published ports are not in it. Nor are the datagrams that *--udp* sends without a connect.
+
+A name that was only looked up gets a rule for port 9, so that its lookup still
+succeeds. A ping gets an *allow* without a port, after a *deny* for TCP and one for UDP.
+
+The file is replaced atomically whenever there is more to allow, and is whole when
+*b4ns-run* returns. If _COMMAND_ cannot be started, it is left as it was.
+
+So that every lookup is seen, *--events* and *--learn* deny the daemons below.
 
 # WITHOUT DNS
 
@@ -157,6 +243,16 @@ Fetch a page:
 Serve port 80 inside as port 8080 of the host's loopback:
 
 	b4ns-run -p 127.0.0.1:8080:80 -- python3 -m http.server 80
+
+Learn what a build needs, and hold later builds to that:
+
+	b4ns-run --learn build.conf -- make
+
+	b4ns-run --config build.conf -- make
+
+Watch the denials:
+
+	b4ns-run --config build.conf --events >(grep denied) -- make
 
 # SEE ALSO
 

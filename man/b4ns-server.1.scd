@@ -60,6 +60,15 @@ A runtime gives these as the _options_ of *b4ns_server_start*(3).
 *--stderr* _PATH_
 	Append standard error to _PATH_, and close the runtime's at once.
 
+*--events* _FILE_, *--learn* _FILE_, *--log-file* _FILE_
+	As in *b4ns-run*(1), relative to the runtime's directory. Nothing waits for the last
+	write, which follows the container's end. With *--engine*, no part of a path may be
+	a symbolic link.
+
+*--summary-fd* _FD_, *--summary*=false
+	For *b4ns-run*: the socket on which it waits for those writes and gets its summary,
+	and whether it wants one.
+
 *--id* _ID_
 	The container's id, by which *b4ns_server_find*(3) finds it. The library gives
 	this flag.

@@ -68,6 +68,11 @@ ways to spell a flag.
 	Append the log to _PATH_, with times in UTC, as well as to standard error.
 	*b4ns-probe*(1) and *b4ns-etcd*(1) log to standard error alone.
 
+*--events* _FILE_
+	Append the decisions for every container to _FILE_, as *b4ns-run*(1) describes. A
+	FIFO must have its reader already. In a profile's metadata, *--events* and *--learn*
+	are ignored with a warning, since an image could supply them.
+
 *--handle-c2c-connections*
 	Take _shortcuts_ to this user's other containers on this machine: connect
 	straight to the host socket behind another container's published port.

@@ -145,6 +145,7 @@ container web
   publishes 80/tcp on [::]:8080
   forwarder 53/udp: UDP is not taken
   calls     2 switched, 1 kept, 3 denied, 0 failed
+  denied    2026-01-05T09:30:00Z curl: tcp to 192.0.2.9:25 (--deny any:25), 3 times
   PROTO STATE        LOCAL            PEER            SENT  RECEIVED   PID
   tcp   listening    0.0.0.0:8080     -                  -         -  4711
   tcp   established  192.0.2.1:40312  192.0.2.2:443   1234        77  4711
@@ -174,6 +175,9 @@ The counts say how the container's connects and binds have ended:
 
 *failed*
 	Meant for the host, but b4ns could not do it.
+
+The lines *denied* have the ten latest connects, relayed flows and lookups that were
+denied, the newest first, with the program and the name that was looked up.
 
 The table has the host's TCP and UDP sockets that the container's processes hold,
 with one such process each. SENT and RECEIVED are bytes of data, without
@@ -215,6 +219,10 @@ apply is absent. Text is never cut short.
 
 *counts*
 	The four above.
+
+*denials*
+	Each has *time*, *count*, *protocol*, *destination*, *name*, *reason*, *program*
+	and *pid*. A lookup has no protocol or destination.
 
 *sockets*
 	Each has *protocol* (*tcp*, *udp* or *unix*), *state*, *local*, *peer*,

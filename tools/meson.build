@@ -11,8 +11,8 @@ subdir('network')
 subdir('server')
 
 b4ns_run = executable('b4ns-run',
-  'run/main.c', 'run/rlimits.c', 'run/ssh_config.c',
-  dependencies: cli_dep,
+  'run/main.c', 'run/parent.c', 'run/rlimits.c', 'run/ssh_config.c',
+  dependencies: events_dep,
   install: true,
   install_rpath: program_rpath,
 )

@@ -86,6 +86,33 @@ int b4ns_context_set_rules(struct b4ns_context *context, const struct b4ns_polic
 /* Counts in the first `count` elements of an array that may be shared memory; NULL ends that. */
 void b4ns_context_set_counters(struct b4ns_context *context, uint64_t *counters, size_t count);
 
+/* The verdicts on a connect or a bind, as bits. */
+#define B4NS_VERDICT_HOST 0x1U	 /* on a socket of the host, or a Unix socket */
+#define B4NS_VERDICT_KEPT 0x2U	 /* left inside */
+#define B4NS_VERDICT_DENIED 0x4U /* by an egress rule */
+#define B4NS_VERDICT_SENDER 0x8U /* none: a datagram socket inside now sends from `address` */
+
+/* It lasts for the call. Later versions may add members at its end. */
+struct b4ns_decision {
+	unsigned verdict; /* B4NS_VERDICT_ */
+	int is_bind;
+	int is_egress; /* it is a connect that the egress rules cover */
+	int protocol;  /* IPPROTO_TCP or IPPROTO_UDP; for a sender, also IPPROTO_ICMP */
+	pid_t pid;
+	struct b4ns_endpoint address; /* the program's */
+	struct b4ns_endpoint target;  /* where a route or a published port leads, or port 0 */
+	const char *program;	      /* the process's name, which may hold any bytes */
+	const char *reason;	      /* the rule, or a phrase */
+	const char *name;	      /* by which the address was looked up, or NULL */
+	const char *path;	      /* of a Unix socket in place of the target, or NULL */
+};
+
+typedef void b4ns_decision_fn(void *data, const struct b4ns_decision *decision);
+
+/* Reports each decision with one of these verdicts. report may not call the context. */
+void b4ns_context_set_decisions(struct b4ns_context *context, b4ns_decision_fn *report, void *data,
+				unsigned verdicts);
+
 /* Called once, before the first call from the container's network namespace is answered. */
 typedef void b4ns_network_fn(void *data, int netns_fd, pid_t caller);
 /*

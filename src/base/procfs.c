@@ -200,3 +200,12 @@ bool epoll_line_next(const char **cursor, struct epoll_line *line)
 	       next_number(cursor, "ino:", 16, &line->inode) &&
 	       next_number(cursor, "sdev:", 16, &line->device);
 }
+
+void proc_program(pid_t pid, char name[PROC_PROGRAM_SIZE])
+{
+	char line[PROC_PROGRAM_SIZE + 1];
+	int length = file_read_head(AT_FDCWD, proc_path(pid, "comm").text, line, sizeof(line));
+
+	/* Only the last newline is the kernel's. */
+	snprintf(name, PROC_PROGRAM_SIZE, "%.*s", length > 0 ? length - 1 : 0, line);
+}

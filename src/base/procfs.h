@@ -39,6 +39,11 @@ uint64_t proc_inode(pid_t pid, const char *name);
 /* A number in /proc/PID/status, such as "\nPPid:". -ENODATA if there is no such line. */
 int proc_status_number(pid_t pid, const char *key, int base, uint64_t *value);
 
+#define PROC_PROGRAM_SIZE 16 /* the kernel's TASK_COMM_LEN */
+
+/* The process's name, as ps shows it, or "". */
+void proc_program(pid_t pid, char name[PROC_PROGRAM_SIZE]);
+
 /* Fields of proc_pid_stat(5). */
 struct proc_stat {
 	char state;

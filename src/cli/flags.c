@@ -25,6 +25,7 @@
 #define TABLE_COUNT 5
 
 bool flag_dns = true;
+const char *flag_events, *flag_learn;
 static bool flag_verbose, flag_debug, flag_help, flag_version;
 
 #define POLICY_FLAG_ROW(id, name_, letter_, value_name_, help_)                                    \
@@ -63,6 +64,20 @@ static const struct flag worker_flags[] = {
 	  .kind = FLAG_BOOL,
 	  .target = &flag_verbose,
 	  .help = "log each decision, and its rule" },
+	{ 0 },
+};
+
+const struct flag recording_flags[] = {
+	{ .name = "events",
+	  .kind = FLAG_TEXT,
+	  .target = &flag_events,
+	  .value_name = "FILE",
+	  .help = "append each decision to FILE, as a line of JSON" },
+	{ .name = "learn",
+	  .kind = FLAG_TEXT,
+	  .target = &flag_learn,
+	  .value_name = "FILE",
+	  .help = "write a --config FILE that allows what is reached" },
 	{ 0 },
 };
 
@@ -456,7 +471,7 @@ static int apply_metadata_argument(const struct command_line *line, size_t index
 static int apply_metadata(char **argv, struct b4ns_policy *policy, struct b4ns_error *error)
 {
 	cleanup_syntax struct syntax syntax = {
-		.tables = { policy_flags, worker_flags, metadata_flags },
+		.tables = { policy_flags, worker_flags, metadata_flags, recording_flags },
 	};
 	cleanup_command_line struct command_line line = { 0 };
 	int r = read_flags(&syntax, argv, &line, error);
@@ -476,8 +491,20 @@ static int apply_metadata(char **argv, struct b4ns_policy *policy, struct b4ns_e
 	return settings_check(policy, error);
 }
 
-int flags_parse_metadata(const char *text, const char *source, struct b4ns_policy *policy,
-			 struct b4ns_error *error)
+/* Replaces a path in the text of the flags by a copy that lasts. */
+static int keep_path(const char **path, const char *name, struct b4ns_error *error)
+{
+	if (!*path)
+		return 0;
+	if (**path != '/')
+		return error_set(error, -EINVAL, "--%s '%.200s': give an absolute path", name,
+				 *path);
+	*path = strdup(*path);
+	return *path ? 0 : error_set(error, -ENOMEM, "%m");
+}
+
+static int parse_container_flags(const char *text, const char *source, bool is_trusted,
+				 struct b4ns_policy *policy, struct b4ns_error *error)
 {
 	cleanup_free char *copy = strdup(text);
 	/* Every word but the last has a space after it. Add argv[0], and the final NULL. */
@@ -491,10 +518,33 @@ int flags_parse_metadata(const char *text, const char *source, struct b4ns_polic
 	for (char *rest = copy; (argv[argc] = strtok_r(rest, " \t\r\n", &rest));)
 		argc++;
 
+	flag_events = flag_learn = NULL;
+
 	int r = apply_metadata(argv, policy, &cause);
 
+	if (r == 0 && is_trusted)
+		r = keep_path(&flag_events, "events", &cause)
+			    ?: keep_path(&flag_learn, "learn", &cause);
+	/* No error: b4ns-oci copies them there, and an exec brings them to a new supervisor. */
+	if (r == 0 && !is_trusted && (flag_events || flag_learn))
+		log_warning("ignoring --events and --learn in %s, which an image could supply",
+			    source);
+	if (r < 0 || !is_trusted)
+		flag_events = flag_learn = NULL;
 	if (r < 0)
 		return error_set(error, r, "in %s: %s", source, cause.message);
 	set_log_level();
 	return 0;
+}
+
+int flags_parse_metadata(const char *text, const char *source, struct b4ns_policy *policy,
+			 struct b4ns_error *error)
+{
+	return parse_container_flags(text, source, false, policy, error);
+}
+
+int flags_parse_trusted(const char *text, const char *source, struct b4ns_policy *policy,
+			struct b4ns_error *error)
+{
+	return parse_container_flags(text, source, true, policy, error);
 }

@@ -49,6 +49,10 @@ struct program {
 
 extern bool flag_dns;
 
+/* --events and --learn, as more_flags. Each path is NULL until it is given. */
+extern const struct flag recording_flags[];
+extern const char *flag_events, *flag_learn;
+
 /*
  * Applies the flags before the first operand, and returns the operands. Sets
  * up the log. Exits after --help and --version, and on bad usage. If policy is
@@ -65,6 +69,12 @@ void flags_check_policy(const struct program *program, const struct b4ns_policy 
 int flags_parse_metadata(const char *text, const char *source, struct b4ns_policy *policy,
 			 struct b4ns_error *error);
 #define SOURCE_METADATA "the profile's listenerMetadata"
+/*
+ * The same for flags that no image can have supplied. Only these may name files to write, and so
+ * set flag_events and flag_learn.
+ */
+int flags_parse_trusted(const char *text, const char *source, struct b4ns_policy *policy,
+			struct b4ns_error *error);
 
 /* Logs the message with a pointer to --help, and exits with EXIT_USAGE. */
 _Noreturn void flags_usage_error(const struct program *program, const char *format, ...)

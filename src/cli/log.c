@@ -56,6 +56,16 @@ int log_open_file(const char *path)
 	return logger.file;
 }
 
+void log_set_file(int fd)
+{
+	logger.file = fd;
+}
+
+int log_file(void)
+{
+	return logger.file;
+}
+
 void log_set_container(const char *id)
 {
 	logger.prefix[0] = '\0';

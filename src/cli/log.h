@@ -13,6 +13,9 @@ int log_max_priority(void);
 
 /* Also appends each line, with the time, to path. Returns its descriptor, or logs a failure. */
 int log_open_file(const char *path);
+/* The same for an open file. log_file returns the descriptor of either, or -1. */
+void log_set_file(int fd);
+int log_file(void);
 
 /* Names a container in the messages that follow, or none with NULL. */
 void log_set_container(const char *id);

@@ -57,7 +57,8 @@ bool token_is_held(int directory, uint64_t token)
 void token_remove_files(int directory, uint64_t token)
 {
 	/* The lock goes first, so that a reader whom inotify wakes finds the token released. */
-	static const char *const suffixes[] = { ".lock", ".sock", ".json.new", ".json" };
+	static const char *const suffixes[] = { ".lock", ".sock", ".json.new", ".json",
+						".denials" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
 		unlinkat(directory, token_file(token, suffixes[i]).text, 0);

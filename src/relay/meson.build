@@ -6,7 +6,7 @@ librelay = static_library('relay',
   'process.c',
   'relay.c',
   'resolvers.c',
-  dependencies: [cli_dep],
+  dependencies: [events_dep],
 )
 
-relay_dep = declare_dependency(link_with: librelay, dependencies: [cli_dep])
+relay_dep = declare_dependency(link_with: librelay, dependencies: [events_dep])

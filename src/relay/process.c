@@ -18,6 +18,15 @@
 #define TIMEOUT_MS 5000
 #define REPORTS_PER_DISPATCH 16
 
+static relay_observer *observe;
+static unsigned wanted_reports;
+
+void relay_process_observe(relay_observer *observer, unsigned reports)
+{
+	observe = observer;
+	wanted_reports = reports;
+}
+
 void relay_process_fail(struct relay_process *process, int code, const char *what)
 {
 	if (!process->failure)
@@ -43,6 +52,11 @@ void relay_process_start(struct relay_process *process)
 		relay_process_fail(process, process->pid, "cannot start");
 	else
 		process->link = take_fd(&ours);
+
+	const struct relay_request request = { .kind = RELAY_REPORTS, .reports = wanted_reports };
+
+	if (wanted_reports)
+		relay_process_send(process, &request, NULL, 0);
 }
 
 void relay_process_stop(struct relay_process *process)
@@ -69,6 +83,8 @@ static int receive_one(struct relay_process *process)
 		relay_process_fail(process, length < 0 ? length : -ECONNRESET, "lost");
 		return -1;
 	}
+	if (report.kind == RELAY_DECISION && observe)
+		observe(&report.decision);
 	report.text.message[sizeof(report.text.message) - 1] = '\0';
 	if (report.kind == RELAY_LOG) {
 		log_at(LOG_PRI(report.code), "%s", report.text.message);

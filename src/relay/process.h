@@ -16,6 +16,11 @@ struct relay_process {
 	bool paused;		 /* it waits for RELAY_RESUME */
 };
 
+typedef void relay_observer(const struct relay_decision *decision);
+
+/* Who gets the decisions, and which ones the processes that start from now on report. */
+void relay_process_observe(relay_observer *observer, unsigned reports);
+
 void relay_process_start(struct relay_process *process);
 /* Kills and reaps it, so that all its sockets are closed. */
 void relay_process_stop(struct relay_process *process);

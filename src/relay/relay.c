@@ -194,6 +194,17 @@ void relay_free(struct relay *relay)
 	free(relay);
 }
 
+void relay_flush(struct relay *relay)
+{
+	if (!relay)
+		return;
+	if (relay->tun >= 0)
+		relay_process_send(&relay->process, &(struct relay_request){ .kind = RELAY_DRAIN },
+				   NULL, 0);
+	relay_process_confirm(&relay->process);
+	settle(relay);
+}
+
 void relay_reload(struct relay *relay, const struct b4ns_policy *rules)
 {
 	relay->rules = rules;

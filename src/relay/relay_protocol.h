@@ -26,9 +26,15 @@ enum relay_request_kind {
 	RELAY_DNS_CLOSE,   /* slot */
 	RELAY_ADDRESSES,   /* addresses */
 	RELAY_DEVICE,	   /* closed, with the tun device and a sock_diag socket */
+	RELAY_REPORTS,	   /* reports */
+	RELAY_DRAIN,	   /* take the packets that are queued in the device */
 	RELAY_CONFIRM,	   /* asks for RELAY_CONFIRMED */
 	RELAY_RESUME,	   /* the answer to RELAY_PAUSED */
 };
+
+/* Which decisions to report. With none of these, only denials, at a bounded rate. */
+#define RELAY_REPORTS_FLOWS 0x1U   /* every flow and every denial, even if that means waiting */
+#define RELAY_REPORTS_LOOKUPS 0x2U /* every name that has been resolved */
 
 /* In place of a flag's name. */
 #define RELAY_END_DEFAULTS ""
@@ -45,6 +51,7 @@ struct relay_request {
 		} resolvers;
 		struct hosts_entry entry;
 		unsigned slot;
+		unsigned reports; /* RELAY_REPORTS_ bits */
 		bool closed;
 		struct interface_addresses addresses;
 	};
@@ -55,10 +62,24 @@ enum relay_report_kind {
 	RELAY_CONFIRMED, /* all earlier requests are carried out */
 	RELAY_FAILED,	 /* a request has failed with this code and text, and the relay exits */
 	RELAY_PAUSED,	 /* the host's resolv.conf has changed, and a query waits */
+	RELAY_DECISION,	 /* decision */
+};
+
+struct relay_decision {
+	uint8_t is_lookup, is_denied;
+	uint8_t protocol;
+	uint8_t allowed_prefix; /* as in struct event */
+	uint16_t from_port;	/* of the container's socket, or 0 */
+	struct address to;	/* for a flow */
+	char name[B4NS_NAME_SIZE];
+	char reason[128];
 };
 
 struct relay_report {
 	enum relay_report_kind kind;
 	int code;
-	struct b4ns_error text;
+	union {
+		struct b4ns_error text;
+		struct relay_decision decision;
+	};
 };

@@ -14,12 +14,13 @@
 #include "cli/settings.h"
 #include "cli/shortcut_flags.h"
 #include "containers.h"
+#include "events/recording.h"
 #include "profile.h"
 #include "supervisor.h"
 
 #define CONFIG_FILE "b4ns/supervisor.conf"
 
-static const char *socket_path, *profile_base, *pid_path, *log_path;
+static const char *socket_path, *profile_base, *pid_path, *log_path, *events_path;
 static int ready_fd = -1, exit_fd = -1, idle_fd = -1;
 static bool reads_default_config = true;
 
@@ -37,6 +38,8 @@ static const struct flag flags[] = {
 	  "when the last container ends, free the published\nports and write the byte 2 to FD" },
 	{ "pid-file", 0, FLAG_TEXT, &pid_path, "PATH", "keep the process id in PATH" },
 	{ "log-file", 0, FLAG_TEXT, &log_path, "PATH", "also append the log to PATH" },
+	{ "events", 0, FLAG_TEXT, &events_path, "FILE",
+	  "append each decision to FILE, as a line of JSON" },
 	{ "com-socket", 0, FLAG_TEXT, NULL, "PATH", "ignored; bypass4netnsd passes it" },
 	{ 0 },
 };
@@ -158,8 +161,18 @@ static int set_up_descriptors(struct supervisor *supervisor)
 			return log_fd;
 	}
 
+	const struct recording_options options = { .events = events_path,
+						   .summary = -1,
+						   .keeps_stderr = true };
+	struct b4ns_error error;
+	int r = recording_start(&options, &error);
+
+	if (r < 0)
+		return log_failure(r, "%s", error.message);
+
 	/* Workers outlive the supervisor, so they must not inherit what its parent left open. */
-	const int keep[] = { log_fd, ready_fd, exit_fd, idle_fd, supervisor->listener.sock };
+	const int keep[] = { log_fd,	   ready_fd, exit_fd, idle_fd, supervisor->listener.sock,
+			     RECORDING_FDS };
 
 	descriptors_close_others(keep, ARRAY_SIZE(keep));
 	descriptors_raise_limit();

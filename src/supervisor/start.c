@@ -11,18 +11,20 @@
 #include "base/fdpass.h"
 #include "cli/flags.h"
 #include "engine/reserving.h"
+#include "events/recording.h"
 #include "serve/serve.h"
 
 /* The container's flags may come from its image, so they are parsed only after worker_detach. */
 static int detach_and_parse_flags(const struct keeper_args *args, struct b4ns_policy *policy,
 				  struct b4ns_error *error)
 {
-	const char *source = args->reservation ? RESERVATION_SYSCTL : SOURCE_METADATA;
 	int r = worker_detach(error);
 
 	if (r < 0)
 		return r;
-	return flags_parse_metadata(args->flags, source, policy, error);
+	if (args->reservation)
+		return flags_parse_trusted(args->flags, RESERVATION_SYSCTL, policy, error);
+	return flags_parse_metadata(args->flags, SOURCE_METADATA, policy, error);
 }
 
 static int reserve(const struct keeper_args *args, struct b4ns_policy *policy,
@@ -34,6 +36,18 @@ static int reserve(const struct keeper_args *args, struct b4ns_policy *policy,
 		return r;
 	r = reservation_admit(args->reservation, policy, error);
 	if (r < 0 || args->reservation->dry_run)
+		return r;
+
+	const struct recording_options options = {
+		.events = flag_events,
+		.learn = flag_learn,
+		.summary = -1,
+		.is_strict = true,
+		.keeps_stderr = true,
+	};
+
+	r = recording_start(&options, error);
+	if (r < 0)
 		return r;
 	return worker_reserve_ports(policy, error);
 }

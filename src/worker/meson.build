@@ -1,10 +1,13 @@
 # The processes that serve one container.
 libworker = static_library('worker',
   'channel.c',
+  'decisions.c',
+  'denials.c',
   'heap.c',
   'keeper.c',
   'names.c',
   'resolver_daemons.c',
+  'senders.c',
   'status.c',
   'worker.c',
   allowlist.process('worker.syscalls'),

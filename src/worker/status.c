@@ -237,6 +237,14 @@ void status_set_left_alone(const char *reason)
 		snprintf(entry->left_alone, sizeof(entry->left_alone), "%s", reason ?: "");
 }
 
+int status_open_beside(const char *suffix)
+{
+	if (!entry)
+		return -ENOENT;
+	return or_errno(openat(directory, token_file(token, suffix).text,
+			       O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
+}
+
 uint64_t status_token(void)
 {
 	return token;

@@ -106,5 +106,7 @@ void status_set_traits(const struct status_traits *traits);
 void status_set_interface(enum status_interface state);
 /* Why the container's connections to the outside are not switched, or NULL if they are. */
 void status_set_left_alone(const char *reason);
+/* Opens or creates the file that has the entry's token and this suffix. */
+int status_open_beside(const char *suffix);
 /* The token in the name of this process's entry. */
 uint64_t status_token(void);

@@ -17,6 +17,8 @@
 #include "cli/log.h"
 #include "cli/privileges.h"
 #include "cli/settings.h"
+#include "decisions.h"
+#include "events/recording.h"
 #include "heap.h"
 
 #define RESERVE_TIMEOUT_MS 250
@@ -121,6 +123,7 @@ static int adopt_rules(void *data, struct b4ns_policy *fresh, struct b4ns_error 
 	names_serve(&worker->names, worker->context, fresh);
 	if (worker->relay)
 		relay_reload(worker->relay, fresh);
+	decisions_serve(worker->context, fresh, worker->names.table, worker->keeper.channel.pid);
 	b4ns_policy_free(worker->rules);
 	worker->rules = fresh;
 	return 0;
@@ -168,6 +171,8 @@ static int create_context(struct worker *worker, unsigned traps, struct b4ns_err
 	if (r < 0)
 		return error_set(error, r, "cannot serve the seccomp descriptor: %m");
 	status_serve(worker->context);
+	decisions_serve(worker->context, worker_rules(worker), worker->names.table,
+			worker->keeper.channel.pid);
 	return 0;
 }
 
@@ -196,6 +201,7 @@ int worker_start(struct worker *worker, const struct status_subject *container, 
 	channel->pid = container->pid;
 	channel->traps = container->traps;
 	channel->netns = proc_inode(container->pid, "net/dev");
+	worker->names.wanted = recording_takes_all();
 	r = names_share(&worker->names, worker->policy, error);
 	if (r < 0)
 		return r;
@@ -294,6 +300,17 @@ static bool on_command_exit(void *data)
 {
 	(void)data;
 	descriptors_silence(STDERR_FILENO);
+	return false;
+}
+
+static bool flush_recording(void *data)
+{
+	const struct worker *worker = data;
+
+	if (recording_is_on()) {
+		relay_flush(worker->relay);
+		decisions_mark(EVENT_FLUSH);
+	}
 	return false;
 }
 
@@ -438,6 +455,7 @@ static int serve(struct worker *worker, struct watch *extra, size_t count)
 	struct watch own[] = {
 		{ .fd = worker->keeper.fds[KEEPER_LINK].fd, .ready = on_link, .data = worker },
 		{ .fd = worker->keeper.command, .ready = on_command_exit },
+		{ .fd = recording_summary(), .ready = flush_recording, .data = worker },
 		{ .fd = hangups, .ready = on_hangup, .data = worker },
 		{ .fd = dns ? dns_fd(dns) : -1, .ready = dns_dispatch, .data = dns },
 		{ .fd = trimmer.samples, .ready = heap_trimmer_on_sample, .data = &trimmer },
@@ -468,6 +486,7 @@ int worker_serve(struct worker *worker, struct watch *watches, size_t count)
 		reload(worker);
 	keeper->shared->serving = true;
 	log_debug("worker %d serves, and its keeper is %d", getpid(), getppid());
+	decisions_mark(EVENT_SERVING);
 	answer_send(worker->answer, 0, NULL);
 	close_fd(&worker->answer);
 
@@ -479,6 +498,8 @@ int worker_serve(struct worker *worker, struct watch *watches, size_t count)
 		on_channel(worker);
 		r = serve(worker, watches, count);
 	}
+	if (r >= 0)
+		flush_recording(worker);
 	return r < 0 ? log_failure(r, "the worker cannot go on: %m") : r;
 }
 

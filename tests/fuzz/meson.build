@@ -49,7 +49,7 @@ foreach name, target : targets
   programs += executable(name, name.split('-')[0] + '.c', target.get('sources', []),
     objects: target.get('objects', []),
     include_directories: '../../tools' / target.get('from', '.'),
-    link_with: [fuzz_support, libworker, libdns, librelay, libpeers, libcli],
+    link_with: [fuzz_support, libworker, libdns, librelay, libevents, libpeers, libcli],
     dependencies: fuzz_deps,
     link_args: [
       '-fsanitize=fuzzer',

@@ -79,8 +79,15 @@ def descriptors(pid):
 
 
 def wait_for_launch(process):
-    """b4ns-run needs its worker for one call before it becomes the command."""
-    wait_until(lambda: status(process.pid).get("Name") != "b4ns-run", "the command")
+    """b4ns-run needs its worker for one call before it, or its child, becomes the command."""
+
+    def launched(pid):
+        return status(pid).get("Name") != "b4ns-run"
+
+    def in_child():
+        return any(map(launched, children(process.pid)))
+
+    wait_until(lambda: launched(process.pid) or in_child(), "the command")
 
 
 def worker_of(process):

@@ -9,7 +9,7 @@ import struct
 
 import harness
 import pytest
-from harness.observe import kill_for_good
+from harness.observe import children, kill_for_good
 from tracing import python
 
 WAIT = "\nprint('ready', flush=True); sys.stdin.read()"
@@ -74,7 +74,7 @@ def test_ports_counts_and_bytes(lab, way, options):
         (container,), table = status(lab), text(lab)
 
     if way == "b4ns-run":
-        assert (container["command"], container["pid"]) == (command, process.pid)
+        assert (container["command"], [container["pid"]]) == (command, children(process.pid))
     else:
         assert (container["id"], container["pid"]) == (process.id, process.init_pid())
     with open(f"/proc/{container['worker']}/comm") as name:

@@ -160,7 +160,7 @@ def test_one_verbose_run_gives_an_allow_list(lab, name):
     lab.write("rules", "".join(f"allow {endpoint}\n" for endpoint in seen))
     results, log = run(["--config=rules"], [*used, unused])
     assert results == "Success\n" * len(used) + "Permission denied\n"
-    assert re.fullmatch(rf"[\w-]+: warning: .*connect to {unused} is denied.*\n", log)
+    assert re.findall(r"warning: .*connect to (\S+) is denied", log) == [unused]
 
 
 def test_verbose_shows_every_denial(lab):

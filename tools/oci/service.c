@@ -74,19 +74,15 @@ static int start_server(struct service *service, struct b4ns_policy *policy,
 	if (service->log < 0)
 		return error_set(error, -errno, "cannot write %s: %m", log);
 
-	/* A label and no id: ids are unique only within one state directory of one runtime. */
-	/* clang-format off */
-	const char *const options[] = {
-		SERVER_OPTIONS, "--engine",
-		"--traits", traits,
-		"--label", reservation->id,
-		"--stderr", log,
-		"--bundle", service->bundle,
-		*note ? "--forwarder-note" : NULL, note,
-		NULL,
-	};
-	/* clang-format on */
+	const char *options[SERVER_OPTIONS_SIZE + 12] = { "--engine" };
+	const char **end = server_options(options + 1);
 
+	end = server_option(end, "--traits", traits);
+	/* A label and no id: ids are unique only within one state directory of one runtime. */
+	end = server_option(end, "--label", reservation->id);
+	end = server_option(end, "--stderr", log);
+	end = server_option(end, "--bundle", service->bundle);
+	server_option(end, "--forwarder-note", *note ? note : NULL);
 	return b4ns_server_start(&service->server, policy, NULL, options, error);
 }
 
@@ -138,7 +134,12 @@ static int read_policy(struct b4ns_policy **policy, const struct reservation *re
 
 	if (r < 0)
 		return error_set(error, r, "%m");
-	return flags_parse_metadata(reservation->flags, RESERVATION_SYSCTL, *policy, error);
+	r = flags_parse_trusted(reservation->flags, RESERVATION_SYSCTL, *policy, error);
+	if (r == 0 && flag_learn && reservation->pod_infra)
+		return error_set(error, -EINVAL,
+				 "each container of the pod would replace the file of --learn: "
+				 "give that flag to one container");
+	return r;
 }
 
 static bool publishes_tcp(const struct b4ns_policy *policy)

@@ -25,7 +25,7 @@ size_t filter_query(const struct filter *filter, uint8_t *message, size_t length
 	}
 	if (b4ns_policy_allows_lookup(filter->rules, question.name))
 		return 0;
-	report_refused_name(question.name, protocol, client);
+	report_refused_name(filter->rules, question.name, protocol, client);
 	/* After any other code, a resolver library would not go on to its next search domain. */
 	return query_turn_down(message, length, NXDOMAIN);
 }
@@ -59,6 +59,7 @@ bool filter_answer(const struct filter *filter, const uint8_t *message, size_t l
 	if (query &&
 	    !(query_parse(&asked, query, query_length) && strcmp(asked.name, answer.chain[0]) == 0))
 		return true;
+	report_resolved_name(answer.chain[0]);
 	while (answer_next_address(&answer, &ip)) {
 		if (!ip_is_routable(&ip) || record_address(filter, &answer, &ip))
 			continue;

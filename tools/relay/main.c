@@ -28,6 +28,7 @@
 
 #define OTHER_DESCRIPTORS (2 * QUERIES_MAX + RELAY_DNS_SOCKETS_MAX + 16)
 #define FLOW_SOCKETS_MIN 16
+#define DRAIN_ROUNDS 256
 
 static const struct program program = {
 	.name = RELAY_PROGRAM,
@@ -110,6 +111,15 @@ static void add_hosts_entry(const struct filter *filter, const struct hosts_entr
 			   LOOKUP_PERMANENT);
 }
 
+/* Within a bound, since a daemon may go on sending. */
+static void drain_device(struct datagrams *datagrams)
+{
+	struct pollfd device = for_reading(datagrams->tun);
+
+	for (int i = 0; i < DRAIN_ROUNDS && poll(&device, 1, 0) > 0; i++)
+		datagrams_on_device(datagrams);
+}
+
 static int carry_out(struct service *service, const struct relay_request *request, const int fds[2],
 		     struct b4ns_error *error)
 {
@@ -140,6 +150,12 @@ static int carry_out(struct service *service, const struct relay_request *reques
 		return 0;
 	case RELAY_DEVICE:
 		return set_device(service, fds, request->closed, error);
+	case RELAY_REPORTS:
+		reports_choose(request->reports);
+		return 0;
+	case RELAY_DRAIN:
+		drain_device(&service->datagrams);
+		return 0;
 	case RELAY_CONFIRM:
 		report_send(&(struct relay_report){ .kind = RELAY_CONFIRMED });
 		return 0;

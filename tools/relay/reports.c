@@ -11,6 +11,8 @@
 
 #define LINES_PER_SECOND 50
 
+static unsigned chosen; /* RELAY_REPORTS_ bits */
+
 static int try_send(const struct relay_report *report)
 {
 	return or_errno(send(WORKER_LINK, report, sizeof(*report), MSG_NOSIGNAL));
@@ -50,23 +52,82 @@ void report_log(int priority, const char *format, ...)
 	try_send(&report);
 }
 
+void reports_choose(unsigned reports)
+{
+	chosen = reports;
+}
+
+static void report_decision(const struct relay_report *report)
+{
+	if (chosen & RELAY_REPORTS_FLOWS)
+		report_send(report);
+	else if (within_rate())
+		try_send(report);
+}
+
+#define COPY(array, text) snprintf(array, sizeof(array), "%s", text)
+
 void report_flow(int protocol, const struct address *from, const struct address *to,
 		 const struct verdict *verdict)
 {
-	const bool is_udp = protocol == IPPROTO_UDP;
-	const struct address_text text = is_udp ? address_format(to) : ip_format(&to->ip);
+	const bool is_denied = verdict->kind == VERDICT_REFUSE;
 
-	(void)from;
 	/* Many programs try multicast, which no rule could allow. */
-	if (verdict->kind == VERDICT_REFUSE)
-		report_log(ip_is_routable(&to->ip) ? LOG_WARNING : LOG_INFO,
-			   "%s to %s is denied (%s)", is_udp ? "UDP" : "ping", text.text,
-			   verdict->rule ?: verdict->reason);
+	if (!(chosen & RELAY_REPORTS_FLOWS) && (!is_denied || !ip_is_routable(&to->ip)))
+		return;
+
+	struct relay_report report = {
+		.kind = RELAY_DECISION,
+		.decision = { .is_denied = is_denied,
+			      .protocol = protocol,
+			      .from_port = from->port,
+			      .to = *to },
+	};
+
+	COPY(report.decision.name, verdict->name ?: "");
+	COPY(report.decision.reason, verdict->rule ?: verdict->reason);
+	report_decision(&report);
 }
 
-void report_refused_name(const char *name, int protocol, const struct address *client)
+/* The name may be one that the rules allow, with a search domain after it. */
+static size_t allowed_prefix(const struct b4ns_policy *rules, const char *name)
 {
-	(void)protocol;
-	(void)client;
-	report_log(LOG_WARNING, "the lookup of %s is denied", name);
+	char prefix[B4NS_NAME_SIZE];
+
+	COPY(prefix, name);
+	for (char *dot; (dot = strrchr(prefix, '.'));) {
+		*dot = '\0';
+		if (policy_pattern_for(rules, prefix) && b4ns_policy_allows_lookup(rules, prefix))
+			return dot - prefix;
+	}
+	return 0;
+}
+
+void report_refused_name(const struct b4ns_policy *rules, const char *name, int protocol,
+			 const struct address *client)
+{
+	struct relay_report report = {
+		.kind = RELAY_DECISION,
+		.decision = { .is_lookup = true,
+			      .is_denied = true,
+			      .protocol = protocol,
+			      .allowed_prefix = allowed_prefix(rules, name),
+			      .from_port = client->port },
+	};
+
+	COPY(report.decision.name, name);
+	COPY(report.decision.reason,
+	     policy_pattern_for(rules, name) ? "--deny" : "no --allow matches");
+	report_decision(&report);
+}
+
+void report_resolved_name(const char *name)
+{
+	if (!(chosen & RELAY_REPORTS_LOOKUPS))
+		return;
+
+	struct relay_report report = { .kind = RELAY_DECISION, .decision.is_lookup = true };
+
+	COPY(report.decision.name, name);
+	report_send(&report);
 }

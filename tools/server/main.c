@@ -11,10 +11,14 @@
 #include "cli/flags.h"
 #include "cli/helper_programs.h"
 #include "cli/log.h"
+#include "events/output.h"
+#include "events/recording.h"
 #include "server.h"
 
 static const char *id, *label, *own_name, *stderr_path, *traits, *bundle, *forwarder_note;
-static bool under_engine;
+static const char *log_path;
+static bool under_engine, prints_summary = true;
+static int summary_fd = -1;
 
 static const struct flag flags[] = {
 	{ "id", 0, FLAG_TEXT, &id, "ID", "the container's, by which it can be found" },
@@ -30,6 +34,11 @@ static const struct flag flags[] = {
 	  "pasta-ports" },
 	{ "stderr", 0, FLAG_TEXT, &stderr_path, "PATH",
 	  "append standard error to PATH, and leave the\nruntime's alone" },
+	{ "log-file", 0, FLAG_TEXT, &log_path, "FILE", "also append the log to FILE" },
+	{ "summary-fd", 0, FLAG_FD, &summary_fd, "FD",
+	  "b4ns-run's socket, on which it awaits the\nend of --events and --learn" },
+	{ "summary", 0, FLAG_BOOL, &prints_summary, NULL,
+	  "send what was refused there (default: true)" },
 	{ "program", 0, FLAG_TEXT, &own_name, "NAME", "our own name, in the log and in ps" },
 	{ 0 },
 };
@@ -54,6 +63,7 @@ static const struct program program = {
 		 "it, with a socket as standard input. COMMAND is only for b4nsctl status.\n",
 	.examples = "  b4ns-server --id web --dns=false <&3\n",
 	.flags = flags,
+	.more_flags = recording_flags,
 	.serves = true,
 	.report_usage = report_usage,
 };
@@ -113,12 +123,41 @@ static int redirect_stderr(struct b4ns_error *error)
 	return 0;
 }
 
-static int detach_and_start(struct serve_args *args, int sock, struct b4ns_error *error)
+/* While we still have the runtime's directory and descriptors, to which the paths may refer. */
+static int open_outputs(struct b4ns_error *error)
 {
+	const struct output_path log = { "log-file", log_path, under_engine };
+	const struct recording_options options = {
+		.events = flag_events,
+		.learn = flag_learn,
+		.summary = summary_fd,
+		.lists_denials = prints_summary,
+		.is_strict = under_engine,
+		.keeps_stderr = stderr_path,
+	};
 	int r = stderr_path ? redirect_stderr(error) : 0;
 
 	if (r < 0)
 		return r;
+	if (log_path) {
+		r = output_open(&log, error);
+		if (r < 0)
+			return r;
+		log_set_file(r);
+	}
+	return recording_start(&options, error);
+}
+
+static int detach_and_start(struct serve_args *args, int sock, struct b4ns_error *error)
+{
+	int r = open_outputs(error);
+	const int keep[] = { sock, log_file(), RECORDING_FDS };
+
+	/* We outlive the runtime, so we must not keep what it left open. */
+	descriptors_close_others(keep, ARRAY_SIZE(keep));
+	if (r < 0)
+		return r;
+	helpers_hold();
 	r = worker_detach(error);
 	if (r < 0)
 		return r;
@@ -130,9 +169,6 @@ static int start(struct serve_args *args)
 {
 	struct b4ns_error error;
 
-	/* We outlive the runtime, so we must not keep what it left open. */
-	descriptors_close_others(NULL, 0);
-
 	int r = descriptors_fill_standard();
 	cleanup_close int sock = r < 0 ? r : or_errno(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
 
@@ -141,7 +177,6 @@ static int start(struct serve_args *args)
 		answer_send(STDIN_FILENO, sock, &error);
 		return sock;
 	}
-	helpers_hold();
 	r = detach_and_start(args, sock, &error);
 	if (r < 0) {
 		/* First, so that the runtime can try again at once. */

@@ -64,7 +64,7 @@ static int configure_inside(const struct serve_args *args, struct families famil
 static _Noreturn void run_inside(const struct serve_args *args, int root, int link,
 				 struct server_answer *outcome)
 {
-	const int keep[] = { args->netns, root, link };
+	const int keep[] = { args->netns, root, link, log_file() };
 	const bool needs_placeholders = flag_dns && !args->worker.interface;
 	struct families families = { 0 };
 

@@ -20,6 +20,14 @@ void b4ns_context_set_counters(struct b4ns_context *context, uint64_t *counters,
 	context->outbound.stats.counter_count = counters ? count : 0;
 }
 
+void b4ns_context_set_decisions(struct b4ns_context *context, b4ns_decision_fn *report, void *data,
+				unsigned verdicts)
+{
+	context->outbound.stats.report = report;
+	context->outbound.stats.report_data = data;
+	context->outbound.stats.reported = report ? verdicts : 0;
+}
+
 void b4ns_context_set_shortcuts(struct b4ns_context *context, b4ns_shortcut_fn *find, void *data)
 {
 	context->outbound.find_shortcut = find;

@@ -113,7 +113,7 @@ static int bind_published_port(struct call *call, const struct address *local)
 		binding.rule = NULL;
 	}
 
-	stats_log(call, local, &verdict);
+	stats_log_bind(call, local, &verdict);
 	r = binding.rule ? bind_on_host(call, &binding, &verdict) : 0;
 	/* It has an option that a host socket cannot have, but a forwarder would reach it inside.
 	 */
@@ -132,7 +132,7 @@ static int bind_unpublished_port(const struct call *call, const struct address *
 {
 	static const struct verdict verdict = { .kind = VERDICT_INSIDE, .reason = "not published" };
 
-	stats_log(call, local, &verdict);
+	stats_log_bind(call, local, &verdict);
 
 	int r = bind_inside(call);
 	stats_count(call, &verdict, r);
@@ -152,7 +152,7 @@ static int bind_ip_socket(struct call *call)
 	if (call->netns == NETNS_OTHER || !bind_read_address(call, &local))
 		return bind_inside(call);
 	if (!call_has_switchable_socket(call))
-		return other_ip_bind(call, &local);
+		return stats_note_sender(call, other_ip_bind(call, &local));
 	if (policy_publishes(call->container->published->policy, local.port,
 			     call->kind == SOCKET_UDP))
 		return bind_published_port(call, &local);

@@ -44,7 +44,7 @@ int handle_connect(struct call *call)
 
 	bool is_for_runtime = runtime_service_takes(call);
 	if (always_stays(call))
-		return ops->connect_unswitched(call);
+		return stats_note_sender(call, ops->connect_unswitched(call));
 
 	r = decide_connect(call, is_for_runtime, &decision);
 	if (r < 0)

@@ -166,7 +166,7 @@ static int try_next_target(struct call *call, struct decision *decision)
 		if (r < 0)
 			return r;
 	}
-	stats_log(call, &decision->requested, &decision->verdict);
+	stats_log_connect(call, decision);
 	r = connect_idle(call, decision);
 	/* The next target must not take the socket for an unused one. */
 	if (decision_has_fallback(decision))

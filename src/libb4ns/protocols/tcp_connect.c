@@ -364,7 +364,7 @@ int tcp_connect(struct call *call, const struct decision *decision)
 
 	if (!tcp_is_idle(call, decision, tcp_start_connect, &r))
 		return r;
-	stats_log(call, &decision->requested, &decision->verdict);
+	stats_log_connect(call, decision);
 	r = tcp_connect_idle(call, decision, tcp_start_connect);
 	stats_count(call, &decision->verdict, r);
 	return r;

@@ -222,7 +222,7 @@ int udp_connect(struct call *call, const struct decision *decision)
 	if (binding && binding->rule)
 		return udp_connect_unswitched(call);
 
-	stats_log(call, &decision->requested, &decision->verdict);
+	stats_log_connect(call, decision);
 
 	int r = decision->verdict.kind == VERDICT_HOST ? connect_on_host(call, decision)
 						       : connect_inside(call);

@@ -100,6 +100,23 @@ static int read_entry(struct status_entry *entry, int directory, const char *nam
 	return size < 0 ? size : parse_entry(entry, size);
 }
 
+#define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
+
+/* There is no file before the first denial, nor for a worker of an earlier release. */
+static void read_denials(struct status_entry *entry, int directory, uint64_t token)
+{
+	cleanup_close int fd = openat(directory, token_file(token, DENIALS_SUFFIX).text,
+				      O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+
+	if (fd < 0 || read(fd, entry->denials, sizeof(entry->denials)) < 0)
+		return;
+	for (size_t i = 0; i < DENIALS_KEPT; i++) {
+		TERMINATE(entry->denials[i].latest.program);
+		TERMINATE(entry->denials[i].latest.name);
+		TERMINATE(entry->denials[i].latest.reason);
+	}
+}
+
 static void entry_clear(struct status_entry *entry)
 {
 	free(entry->name);
@@ -130,6 +147,7 @@ static void visit_file(struct entries *entries, int directory, const char *name)
 	if (r == 0) {
 		entry.first_process_runs = process_runs_since(entry.head.pid, entry.head.made_ms);
 		if (entry.served || entry.first_process_runs) {
+			read_denials(&entry, directory, token);
 			append(entries, &entry);
 			return;
 		}

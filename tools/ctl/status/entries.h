@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "base/json.h"
+#include "worker/denials.h"
 #include "worker/status.h"
 
 struct status_entry {
@@ -17,6 +18,7 @@ struct status_entry {
 	const char *reason;		     /* why it never had a worker, or "" */
 	const char *bundle, *forwarder_note; /* or "" */
 	const char *command, *end; /* words, each with its NUL, up to the end of the file */
+	struct denial denials[DENIALS_KEPT];
 
 	/* Filled in while the report is made. */
 	char *name;	 /* its engine's, or NULL */

@@ -8,6 +8,7 @@
 #include "cli/log.h"
 #include "cli/out_of_memory.h"
 #include "diag.h"
+#include "events/json_line.h"
 #include "holders.h"
 #include "names.h"
 #include "process.h"
@@ -146,6 +147,24 @@ static void add_interface(cJSON *container, unsigned state)
 	add_text(container, "no_interface", texts[state].reason);
 }
 
+static void add_denial(cJSON *denials, const struct denial *denial)
+{
+	const struct event *event = &denial->latest;
+	cJSON *object = append_object(denials);
+
+	add_text(object, "time", json_time(event->time_ms).text);
+	cJSON_AddNumberToObject(object, "count", (double)denial->count);
+	if (event->kind != EVENT_LOOKUP) {
+		add_text(object, "protocol", event_protocol_name(event->protocol));
+		add_text(object, "destination", event_address_text(event).text);
+	}
+	add_text(object, "name", event->name);
+	add_text(object, "reason", event->reason);
+	add_text(object, "program", event->program);
+	if (event->pid)
+		cJSON_AddNumberToObject(object, "pid", event->pid);
+}
+
 static void add_container(cJSON *containers, struct status_entry *entry)
 {
 	cJSON *container = append_object(containers);
@@ -181,6 +200,11 @@ static void add_container(cJSON *containers, struct status_entry *entry)
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(count_names); i++)
 		cJSON_AddNumberToObject(counts, count_names[i], (double)entry->head.counts[i]);
+
+	cJSON *denials = cJSON_AddArrayToObject(container, "denials");
+
+	for (size_t i = 0; i < DENIALS_KEPT && entry->denials[i].count; i++)
+		add_denial(denials, &entry->denials[i]);
 	cJSON_AddBoolToObject(container, "complete", !entry->incomplete);
 	entry->sockets = cJSON_AddArrayToObject(container, "sockets");
 }

@@ -156,9 +156,37 @@ static void print_interface(const cJSON *container)
 	}
 }
 
+/* Prints a string of the report between two texts, if it is there. */
+static void print_between(const char *before, const cJSON *object, const char *member,
+			  const char *after)
+{
+	if (!json_get(object, member))
+		return;
+	fputs(before, stdout);
+	print_escaped(json_text(object, member), PATH_MAX);
+	fputs(after, stdout);
+}
+
+static void print_denial(const cJSON *denial)
+{
+	const bool is_lookup = !json_get(denial, "destination");
+	const double count = json_number(denial, "count", 1);
+
+	print_label("denied");
+	printf("%.19sZ ", json_text(denial, "time"));
+	print_between("", denial, "program", ": ");
+	print_between("", denial, "protocol", " to ");
+	print_between("", denial, "destination", "");
+	print_between(is_lookup ? "lookup of " : ", looked up as ", denial, "name", "");
+	print_between(" (", denial, "reason", ")");
+	if (count > 1)
+		printf(", %.0f times", count);
+	putchar('\n');
+}
+
 static void print_container(const cJSON *container)
 {
-	const cJSON *worker = json_get(container, "worker"), *port, *count;
+	const cJSON *worker = json_get(container, "worker"), *port, *count, *denial;
 
 	print_title(container);
 	print_label("process");
@@ -181,6 +209,8 @@ static void print_container(const cJSON *container)
 	print_label("calls");
 	cJSON_ArrayForEach (count, json_get(container, "counts"))
 		printf("%.0f %s%s", count->valuedouble, count->string, count->next ? ", " : "\n");
+	cJSON_ArrayForEach (denial, json_get(container, "denials"))
+		print_denial(denial);
 	print_sockets(json_get(container, "sockets"));
 	if (cJSON_IsFalse(json_get(container, "complete")))
 		puts("  ! sockets may be missing: run this in the worker's user and network "
