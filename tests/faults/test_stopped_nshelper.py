@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from harness.observe import children, python, try_connect, wait_for_end, worker_of
+from harness.observe import children, python, status, try_connect, wait_for_end, worker_of
 
 pytestmark = pytest.mark.usefixtures("room_for_a_crowd")
 
@@ -31,7 +31,7 @@ print(tag, errno.errorcode[socket.socket().connect_ex(("127.0.0.1", 1))])
 def test_worker_goes_on_once_the_caller_has_gone(lab):
     process = lab.way("b4ns-run", ["--debug"]).spawn(python(BIND_AND_GIVE_UP))
     process.expect("bound")
-    [nshelper] = children(worker_of(process))
+    [nshelper] = (p for p in children(worker_of(process)) if status(p)["Name"] == "b4ns-deputy")
     os.kill(nshelper, signal.SIGSTOP)
     process.send("\n")
     process.expect(f"ended by {signal.SIGALRM:d}")

@@ -20,7 +20,7 @@ SHELLS = {
 
 # What is typed, and what its last word becomes.
 CASES = {
-    "b4ns-run --pub": "--publish",
+    "b4ns-run --pub": "--publish --publish-loopback",
     "b4ns-run --ign": "--ignore --ignore-bind",
     "b4ns-run -p 8080:80 --ud": "--udp",
     "b4ns-run --config sam": "sample",
