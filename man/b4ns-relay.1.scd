@@ -55,8 +55,9 @@ Without *--udp*, this helper binds the host's port for each *--publish* with
 address. A client on the host's loopback shows with the container's address.
 
 The server may answer a client whatever the egress rules say, for 30 seconds also
-from another port, until the client's port is found closed. What else it sends from a published port leaves from the
-host's port, under the rules. If nothing is bound inside, a client gets no
+from another port, until the client's port is found closed. Rules by name still
+hold for a DNS question to its port 53. What else it sends from a published port
+leaves from the host's port, under the rules. If nothing is bound inside, a client gets no
 answer, and no ICMP error either. *--publish-loopback* reaches a UDP server on
 127.0.0.1, but not one on ::1.
 

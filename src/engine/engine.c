@@ -40,6 +40,12 @@ struct engine {
 	unsigned interface; /* the index of b4ns's own link, which does not count as that; or 0 */
 	bool has_table;	    /* our firewall may have been installed */
 	bool refused;
+	/* The most that the rules in force are known to hold under. */
+	enum exposure {
+		EXPOSED_TO_NOTHING,
+		EXPOSED_TO_INTERFACE, /* another container's */
+		EXPOSED_TO_NETWORK,
+	} admitted;
 
 	int64_t cache_expires;
 	bool status_current; /* the status entry has the current reason for not switching */
@@ -125,10 +131,37 @@ static bool has_own_interface(const struct engine *engine)
 	return engine->container.has_interface(engine->container.data);
 }
 
-/* Whether packets can leave where nothing but our firewall applies this container's rules. */
+/* Where packets can leave while nothing but our firewall applies this container's rules. */
+static enum exposure exposure_of(const struct engine *engine)
+{
+	if (engine->connected)
+		return EXPOSED_TO_NETWORK;
+	return engine->interface && !has_own_interface(engine) ? EXPOSED_TO_INTERFACE
+							       : EXPOSED_TO_NOTHING;
+}
+
 static bool depends_on_firewall(const struct engine *engine)
 {
-	return engine->connected || (engine->interface && !has_own_interface(engine));
+	return exposure_of(engine) != EXPOSED_TO_NOTHING;
+}
+
+/* After each inspection. The rules may have been admitted only because there was no network. */
+static int check_exposure(struct engine *engine, const struct status_traits *traits,
+			  struct b4ns_error *error)
+{
+	const enum exposure exposure = exposure_of(engine);
+	struct admission_request request = {
+		.traits = *traits,
+		.has_network = engine->connected,
+		.running = true,
+	};
+	int r = exposure > engine->admitted
+			? check_rules(&engine->container, &request, engine->interface, error)
+			: 0;
+
+	if (r == 0)
+		engine->admitted = exposure;
+	return r;
 }
 
 /* Runs b4ns-network once, which also makes the firewall match these rules. */
@@ -221,23 +254,12 @@ static void handle_failed_inspection(struct engine *engine, const struct b4ns_er
 /* Inspects the network under the current rules. May refuse the container. */
 static void update(struct engine *engine)
 {
-	bool depended = depends_on_firewall(engine);
 	struct b4ns_error error;
 
 	engine->retry_at = 0;
 	if (inspect_with_retries(engine, &error) < 0)
 		handle_failed_inspection(engine, &error);
-	if (engine->refused || depended || !depends_on_firewall(engine))
-		return;
-
-	/* It may have been admitted only because it had no network then. */
-	struct admission_request request = {
-		.traits = engine->container.traits,
-		.has_network = engine->connected,
-		.running = true,
-	};
-
-	if (check_rules(&engine->container, &request, engine->interface, &error) < 0)
+	if (!engine->refused && check_exposure(engine, &engine->container.traits, &error) < 0)
 		engine_refuse(engine, &error);
 }
 
@@ -300,6 +322,8 @@ int engine_set_rules(struct engine *engine, const struct b4ns_policy *rules,
 		return r;
 	if (engine->netns >= 0 && (request.traits.restricted || engine->has_table)) {
 		r = inspect_network(engine, rules, error);
+		if (r == 0)
+			r = check_exposure(engine, &request.traits, error);
 		if (r < 0 && (request.has_network || depends_on_firewall(engine))) {
 			update(engine); /* puts the firewall back to the old rules */
 			return r;

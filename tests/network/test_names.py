@@ -195,6 +195,22 @@ def test_other_names_leave_by_no_type_transport_or_server(lab, zone, guarded):
 
 
 @with_control
+def test_other_names_do_not_leave_for_a_server_that_has_sent_to_a_published_port(
+    lab, zone, guarded
+):
+    """A server becomes such a client by answering late, once its flow has ended."""
+    server = udp(lab.remote, FAR, 53)
+    guest = start(lab, "--publish=5000/udp", f"--allow={FAR}", *["--allow=a.test"] * guarded)
+    guest.do("s = udp('0.0.0.0', 5000)")
+    server.sendto(query("b.test"), (HOST, 5000))
+    guest.do("client = s.recvfrom(99)[1]")
+    question, answer = query("secret.evil"), response("b.test", [record("b.test", OTHER)])
+    for message in question, answer:
+        guest.do(f"s.sendto(bytes.fromhex('{message.hex()}'), client)")
+    assert list(iter(lambda: server.recv(99), answer)) == [question] * (not guarded)
+
+
+@with_control
 def test_other_name_cannot_ride_on_an_allowed_question(lab, zone, guarded):
     guest = start(lab, "--allow=a.test" if guarded else f"--allow={FAR}")
     plain = query("a.test")
@@ -320,6 +336,43 @@ def test_names_need_the_dns_relay(lab, zone):
     lab.write("rules", "allow a.test")
     assert "DNS relay is turned off" in hang_up(worker_of(guest.process), guest.process, KEPT)
     assert dial(guest, FAR) is OK
+
+
+@pytest.fixture
+def unplugged(bridge):
+    """A namespace that gets a network when its link `late` comes up."""
+    pod = bridge.attach()
+    pod.ip("link set eth0 down", "address flush dev eth0", "link set eth0 name late")
+    return pod
+
+
+def plug_in(pod):
+    pod.ip(f"address add {pod.ipv4}/24 dev late", "link set late up")
+
+
+@pytest.mark.parametrize("is_plugged", [False, True], ids=["control", "plugged"])
+def test_reload_brings_no_name_once_a_network_has_come(lab, zone, unplugged, is_plugged):
+    flags = ["--debug", "--interface", f"--config={lab.write('rules', '# none yet')}"]
+    way = lab.way("crun", flags, network=unplugged)
+    assert dial(with_helpers(way.spawn), FAR) is OK
+    if is_plugged:
+        plug_in(unplugged)
+    lab.write("rules", "allow a.test")
+    log = way.supervisor.process
+    lines = hang_up(log.pid, log, RELOADED, KEPT if is_plugged else RELOADED)
+    assert ("lookups do not pass b4ns" in lines) == is_plugged
+
+
+@pytest.mark.parametrize("group", [0, 0xB4], ids=["control", "marked"])
+def test_link_that_passes_for_the_interface_hides_no_later_network(lab, zone, unplugged, group):
+    """With CAP_NET_ADMIN, a container can make such a link."""
+    unplugged.ip("tuntap add own mode tun", f"link set own group {group}")
+    way = lab.way("crun", ["--allow=a.test"], network=unplugged)
+    guest = with_helpers(way.spawn)
+    assert dial(guest, FAR) == DENIED
+    plug_in(unplugged)
+    way.supervisor.process.expect("lookups do not pass b4ns")
+    assert guest.process.wait().returncode != 0
 
 
 def in_podman(podman, flags, *options):

@@ -406,12 +406,16 @@ static bool stays_inside(const struct datagrams *relay, const struct packet *pac
 }
 
 /* Rules by name hold for a question to any server. Only the resolvers' answers open anything. */
-static bool refuses_question(const struct datagrams *relay, struct packet *packet)
+static bool refuses_question(const struct datagrams *relay, struct packet *packet,
+			     bool is_for_client)
 {
 	const struct address client = packet->source;
 
 	if (packet->protocol != IPPROTO_UDP || packet->destination.port != DNS_PORT ||
 	    packet->length < DNS_HEADER_SIZE)
+		return false;
+	/* A name server whose answer comes after its flow has ended passes for a client too. */
+	if (is_for_client && message_is_response(packet->payload))
 		return false;
 
 	size_t length =
@@ -432,13 +436,14 @@ static void from_container(struct datagrams *relay, struct packet *packet, bool 
 				      .port = packet->source.port,
 				      .peer = packet->destination };
 	struct flow *flow = flows_find(&relay->flows, &key);
+	const bool is_for_client = flow && flow->is_inbound;
 	int r = 0;
 
-	if (!(flow && flow->is_inbound) && stays_inside(relay, packet)) {
+	if (!is_for_client && stays_inside(relay, packet)) {
 		deliver(relay, packet);
 		return;
 	}
-	if (!(flow && flow->is_inbound) && refuses_question(relay, packet))
+	if (refuses_question(relay, packet, is_for_client))
 		return;
 	if (!flow || !flow->port) {
 		batch_flush(&relay->batch);

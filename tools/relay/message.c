@@ -124,12 +124,17 @@ static bool read_question(struct reader *reader, char *name)
 	       read_name(reader, name) && take(reader, QFIXEDSZ);
 }
 
+bool message_is_response(const uint8_t *message)
+{
+	return message[FLAGS] & FLAG_RESPONSE;
+}
+
 bool query_parse(struct question *question, const uint8_t *message, size_t length)
 {
 	struct reader reader = { .message = message, .length = length };
 	struct record option;
 
-	if (!read_question(&reader, question->name) || (message[FLAGS] & FLAG_RESPONSE) ||
+	if (!read_question(&reader, question->name) || message_is_response(message) ||
 	    read_16(message + ANSWERS) || read_16(message + AUTHORITIES))
 		return false;
 	question->end = reader.offset;
@@ -193,7 +198,7 @@ bool answer_parse(struct answer *answer, const uint8_t *message, size_t length)
 	struct reader reader = { .message = message, .length = length };
 	bool has_grown = true;
 
-	if (!read_question(&reader, answer->chain[0]) || !(message[FLAGS] & FLAG_RESPONSE) ||
+	if (!read_question(&reader, answer->chain[0]) || !message_is_response(message) ||
 	    (message[RCODE] & RCODE_MASK) != NOERROR)
 		return false;
 	answer->message = message;

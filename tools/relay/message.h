@@ -27,6 +27,9 @@ struct answer {
 	unsigned remaining;
 };
 
+/* Of a message of at least DNS_HEADER_SIZE bytes. */
+bool message_is_response(const uint8_t *message);
+
 /* Whether it is a standard query with one question, and nothing more but an OPT record. */
 bool query_parse(struct question *question, const uint8_t *message, size_t length);
 

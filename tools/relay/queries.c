@@ -24,7 +24,6 @@
 
 /* RFC 1035, 4.1.1 and 4.2.2. */
 #define DNS_ID_SIZE 2
-#define DNS_RESPONSE 0x80 /* in byte 2 */
 #define TCP_PREFIX_SIZE 2 /* the length of the message that follows */
 
 struct query {
@@ -278,7 +277,7 @@ static void on_udp_request(struct queries *all, struct event_source *source)
 	if (length < DNS_HEADER_SIZE || length > QUERY_BYTES_MAX)
 		return;
 	/* A response could be one of our own, sent back to us, and would loop for ever. */
-	if (request[2] & DNS_RESPONSE)
+	if (message_is_response(request))
 		return;
 
 	size_t refusal = filter_request(all, request, length, IPPROTO_UDP, &sender);
