@@ -196,11 +196,11 @@ def test_every_port_outlasts_a_crash(lab, name):
 
 def test_waiting_clients_are_bounded_and_leave_the_worker_room(lab):
     server = serve(lab.way("b4ns-run", TWICE), wait="input")
-    lab.host.run(["prlimit", f"--pid={entry(lab)['worker']}", "--nofile=120"])
-    clients = [send(lab.remote, lab.host.ipv4, 8081, str(n)) for n in range(30)]
+    lab.host.run(["prlimit", f"--pid={entry(lab)['worker']}", "--nofile=200"])
+    clients = [send(lab.remote, lab.host.ipv4, 8081, str(n)) for n in range(50)]
     assert ask(lab.remote, lab.host.ipv4, 8081) is None
     server.expect("connections that wait for accept").send("\n")
-    assert [answer(client)["request"] for client in clients] == [str(n) for n in range(30)]
+    assert [answer(client)["request"] for client in clients] == [str(n) for n in range(50)]
 
 
 @each_way
