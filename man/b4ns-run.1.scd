@@ -104,7 +104,7 @@ that does not apply is absent.
 	UTF-8; its id on the host; and the container's id. A flow may have no program if
 	its socket was neither connected nor bound.
 
-A process named *b4ns-recorder* writes the file, so a worker's crash loses only the flows
+A confined process named *b4ns-recorder* writes the file, so a worker's crash loses only the flows
 and lookups that the worker had not yet heard of. A reader that stalls delays no
 call: up to 64 MiB wait for it in memory. Later events are dropped, and counted in a
 line {"event":"lost","count":_N_}, as are those that a full disk refuses.

@@ -8,6 +8,7 @@ libevents = static_library('events',
   'rule_text.c',
   'spool.c',
   'summary.c',
+  allowlist.process('recorder.syscalls'),
   dependencies: [cli_dep],
 )
 

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <sys/prctl.h>
 
+#include "base/allowlist.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/descriptors.h"
@@ -19,6 +20,8 @@
 #define EVENTS_PER_READ 64
 #define LEARN_INTERVAL_MS 100 /* between two writes while the container runs */
 #define PATIENCE_MS 1000      /* with a reader that takes nothing, before b4ns-run may return */
+
+extern const struct sock_fprog recorder_allowlist; /* from recorder.syscalls */
 
 struct recorder {
 	int pipe; /* -1 after its end */
@@ -168,7 +171,7 @@ static void detach(int pipe, const struct recorder_outputs *outputs)
 	/* A stream for --learn gets one write, at the end, which may wait. */
 	if (outputs->learn.fd >= 0 && !outputs->learn.name)
 		fcntl(outputs->learn.fd, F_SETFL, fcntl(outputs->learn.fd, F_GETFL) & ~O_NONBLOCK);
-	if (chdir("/") < 0 || privileges_keep(0, 0) < 0)
+	if (chdir("/") < 0 || privileges_keep(0, 0) < 0 || allowlist_enter(&recorder_allowlist) < 0)
 		_exit(EXIT_FAILURE);
 }
 

@@ -498,7 +498,7 @@ int worker_serve(struct worker *worker, struct watch *watches, size_t count)
 		on_channel(worker);
 		r = serve(worker, watches, count);
 	}
-	if (r >= 0)
+	if (r == 0)
 		flush_recording(worker);
 	return r < 0 ? log_failure(r, "the worker cannot go on: %m") : r;
 }

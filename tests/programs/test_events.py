@@ -8,9 +8,10 @@ import re
 import signal
 import socket
 
+import harness
 import pytest
 from harness import GID, UID, wait_until
-from harness.observe import connector, only_message, try_connect, wait_for_end, worker_of
+from harness.observe import connector, only_message, status, try_connect, wait_for_end, worker_of
 from recording import PORT, REMOTE, await_events, events, listen, parse, script, serve_names
 
 DENY = f"--deny={REMOTE}"
@@ -137,6 +138,43 @@ def test_reader_that_stalls_stalls_no_connect_and_loses_nothing(lab, kind):
     with open(reading) as file:
         ports = [json.loads(file.readline())["port"] for _ in range(count)]
     assert ports == [*range(1, count + 1)]
+
+
+@pytest.mark.slow
+def test_events_past_the_spool_are_counted(lab):
+    count = 280_000  # of about 255 bytes, with this name
+    reading, writing = os.pipe()
+    code = f"""
+rename(bytes([1] * 15))
+sock = socket.socket()
+for _ in range({count}): sock.connect_ex(("{REMOTE}", 1))
+"""
+    flags = [f"--events=/dev/fd/{writing}", DENY]
+    process = run(lab, flags, code, pass_fds=[writing], timeout=300)
+    os.close(writing)
+    with open(reading) as file:
+        *lines, last = file
+    assert "--events is incomplete: its reader is 64 MiB behind" in process.stderr
+    assert 63 << 20 < sum(map(len, lines)) < 65 << 20
+    assert json.loads(last) == {"event": "lost", "count": count - len(lines)}
+
+
+def test_recorder_is_confined(lab):
+    """An ordinary user has every capability in a user namespace, as under rootless Podman."""
+    argv = [
+        "unshare",
+        "--map-root-user",
+        "b4ns-run",
+        "--events=events",
+        *script("print('up'); input()"),
+    ]
+    process = lab.host.spawn(argv).expect("up")
+    everyone = [status(pid) for pid in os.listdir("/proc") if pid.isdigit()]
+    (recorder,) = (fields for fields in everyone if fields.get("Name") == "b4ns-recorder")
+    parent = status(process.pid)
+    assert int(recorder["CapPrm"], 16) == 0 < int(parent["CapPrm"], 16)
+    if not harness.instrumented():
+        assert int(recorder["Seccomp_filters"]) == int(parent["Seccomp_filters"]) + 1
 
 
 def test_reader_that_leaves_harms_nobody(lab):
