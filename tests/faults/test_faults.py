@@ -26,8 +26,8 @@ HARMLESS = "|".join(
     [
         # They compute, and neither allocate nor enter the kernel.
         r"mem(cmp|cpy|move|set|r?chr)|strn?(case)?cmp|strn?len|strr?chr|strc?spn|strto(l|ul|ull)",
-        r"strerror(desc_np)?|strsep|str(case)?str|dladdr|getenv|strverscmp|v?snprintf|inet_(ntop|pton)|in6addr_\w+",
-        r"gnu_dev_minor|dirfd|ferror",
+        r"strerror(desc_np)?|strsep|str(case)?str|dladdr|getenv|strverscmp|v?sn?printf|inet_(ntop|pton)|in6addr_\w+",
+        r"gnu_dev_minor|dirfd|ferror|strpbrk",
         r"bcmp|sigfillset|getpagesize|mnl_(attr|nlmsg|cb)_\w+|seccomp_syscall_resolve_\w+",
         r"seccomp_arch_exist|seccomp_attr_get",
         # They cannot fail.
