@@ -13,7 +13,7 @@ import harness
 
 from .contenders import ENGINE_OF, PODMAN_FILES
 
-VERSIONED = ["bypass4netns", "pasta", "system-pasta", "slirp4netns"]
+VERSIONED = ["bypass4netns", "pasta", "system-pasta", "slirp4netns", "tinyproxy"]
 
 
 def cpu_model():
