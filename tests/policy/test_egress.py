@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """--allow, --deny and --outbound-addr, under each engine and through the C API."""
 
-import re
 import time
 
 import harness
@@ -168,8 +167,8 @@ def test_curl_says_why(lab):
 
 
 def test_allow_list_from_one_verbose_run_admits_that_and_no_more(lab):
-    """With the command that docs/sandboxing.md gives."""
-    (recipe,) = re.findall(r"^sed .*", (harness.SOURCE / "docs/sandboxing.md").read_text(), re.M)
+    """A release's guide showed this command, so scripts may depend on the log's wording."""
+    recipe = r"sed -n 's/.*connect to \([^ ]*\) goes to the host.*/allow \1/p' decisions >app.conf"
     first = client_of(lab, ["--verbose"])
     assert [first.connect_to(to) for to in (WEB, MAIL6, WEB)] == [WEB, MAIL6, WEB]
     lab.write("decisions", first.logger.stderr)
