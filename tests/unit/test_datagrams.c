@@ -17,7 +17,7 @@ static struct flow_key key(uint16_t port, unsigned peer)
 
 static struct flow *begin(uint16_t number, unsigned peer)
 {
-	struct port *port = ports_find(&flows, IPPROTO_UDP, number, true);
+	struct port *port = ports_find(&flows, IPPROTO_UDP, number, true, &in6addr_any);
 
 	if (port) {
 		port_hold(port);

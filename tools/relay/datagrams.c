@@ -297,12 +297,17 @@ static int add_port(struct datagrams *relay, const struct port *model, struct po
 	return r;
 }
 
-/* The caller gets a reference. */
-static int open_port(struct datagrams *relay, const struct flow_key *key, struct port **port)
+/* Sets flow->port, to which the caller gets a reference. */
+static int open_port(struct datagrams *relay, struct flow *flow)
 {
+	struct port **port = &flow->port;
+	const struct flow_key *key = &flow->key;
 	const bool v4 = ip_is_v4(&key->peer.ip);
+	/* An IPv6 ping socket ignores the source in IPV6_PKTINFO, so each source needs its own. */
+	const struct in6_addr *source =
+		key->protocol == IPPROTO_ICMP && !v4 ? &flow->local : &in6addr_any;
 
-	*port = ports_find(&relay->flows, key->protocol, key->port, v4);
+	*port = ports_find(&relay->flows, key->protocol, key->port, v4, source);
 	if (*port) {
 		port_hold(*port);
 		return 0;
@@ -310,10 +315,11 @@ static int open_port(struct datagrams *relay, const struct flow_key *key, struct
 	ports_make_room(&relay->flows);
 
 	struct port model = {
-		.sock = host_socket_open(key->protocol, v4, key->port),
+		.sock = host_socket_open(key->protocol, v4, key->port, source),
 		.domain = ip_family(&key->peer.ip),
 		.protocol = key->protocol,
 		.number = key->port,
+		.source = *source,
 	};
 
 	if (model.sock == -EACCES && key->protocol == IPPROTO_ICMP && !relay->warned_of_ping) {
@@ -375,7 +381,7 @@ static int begin_flow(struct datagrams *relay, struct flow *model, struct flow *
 	if (!decide(relay, model))
 		return -EACCES;
 
-	int r = open_port(relay, &model->key, &model->port);
+	int r = open_port(relay, model);
 
 	if (r < 0)
 		return r;

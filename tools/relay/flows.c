@@ -166,11 +166,13 @@ bool flows_expire(struct flows *all)
 	return all->unanswered.oldest || all->answered.oldest;
 }
 
-struct port *ports_find(const struct flows *all, int protocol, uint16_t number, bool v4)
+struct port *ports_find(const struct flows *all, int protocol, uint16_t number, bool v4,
+			const struct in6_addr *source)
 {
 	struct port *port = all->ports[number % PORT_BUCKETS];
 
-	while (port && !(port->number == number && port->protocol == protocol && port->reaches[v4]))
+	while (port && !(port->number == number && port->protocol == protocol &&
+			 port->reaches[v4] && ip_equal(&port->source, source)))
 		port = port->next;
 	return port;
 }

@@ -40,6 +40,7 @@ struct port {
 	int sock, domain;
 	int protocol;
 	uint16_t number;	/* in the container */
+	struct in6_addr source; /* that an IPv6 ping socket is bound to; otherwise all zero */
 	bool is_published;	/* otherwise it is closed with its last reference */
 	bool reaches[2];	/* whether a new flow in IPv6, or IPv4, may use it */
 	unsigned references;	/* mostly its flows' */
@@ -72,7 +73,8 @@ void flows_end_if(struct flows *all, bool (*ends)(void *data, const struct flow 
 bool flows_expire(struct flows *all);
 
 /* The socket for a new flow from this port, or NULL. */
-struct port *ports_find(const struct flows *all, int protocol, uint16_t number, bool v4);
+struct port *ports_find(const struct flows *all, int protocol, uint16_t number, bool v4,
+			const struct in6_addr *source);
 /* Ends flows until one more socket is within the limit. */
 void ports_make_room(struct flows *all);
 /* A copy of `model` with one reference, or NULL without memory. It consumes the socket. */

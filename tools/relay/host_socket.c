@@ -66,16 +66,21 @@ static int new_socket(int domain, int protocol, bool takes_v4)
 	return r < 0 ? r : take_fd(&sock);
 }
 
-int host_socket_open(int protocol, bool v4, uint16_t port)
+int host_socket_open(int protocol, bool v4, uint16_t port, const struct in6_addr *source)
 {
 	const struct address same_port = { .ip = ip_any(v4), .port = port };
 	const int domain = v4 ? AF_INET : AF_INET6;
-	int sock = new_socket(domain, protocol, v4);
+	cleanup_close int sock = new_socket(domain, protocol, v4);
 
+	if (sock < 0)
+		return sock;
 	/* If this fails, the first send takes an ephemeral port. */
-	if (sock >= 0 && protocol == IPPROTO_UDP && port >= FIRST_UNPRIVILEGED_PORT)
+	if (protocol == IPPROTO_UDP && port >= FIRST_UNPRIVILEGED_PORT)
 		sock_bind(sock, &same_port, domain);
-	return sock;
+
+	int r = ip_is_any(source) ? 0 : sock_bind(sock, &(struct address){ .ip = *source }, domain);
+
+	return r < 0 ? r : take_fd(&sock);
 }
 
 int host_socket_publish(const struct publish *rule, int *domain)
@@ -117,10 +122,31 @@ static void put_source(struct msghdr *message, const struct in6_addr *source)
 		put_control(message, SOL_IPV6, IPV6_PKTINFO, &v6, sizeof(v6));
 }
 
-int host_socket_send(int sock, int domain, const struct packet *packet, size_t count)
+static void put_header_fields(struct msghdr *message, const struct packet *packet)
 {
 	const bool v4 = ip_is_v4(&packet->destination.ip);
 	const int level = v4 ? SOL_IP : SOL_IPV6, ttl = packet->ttl, tos = packet->tos;
+
+	if (!ip_is_any(&packet->source.ip))
+		put_source(message, &packet->source.ip);
+	if (ttl != PACKET_DEFAULT_TTL)
+		put_control(message, level, v4 ? IP_TTL : IPV6_HOPLIMIT, &ttl, sizeof(ttl));
+	if (tos != 0)
+		put_control(message, level, v4 ? IP_TOS : IPV6_TCLASS, &tos, sizeof(tos));
+}
+
+/* Before Linux 5.18, an IPv6 ping socket ignores these in control messages. */
+static void set_header_fields(int sock, const struct packet *packet)
+{
+	const int hosts_default = -1;
+
+	sock_set(sock, SOL_IPV6, IPV6_UNICAST_HOPS,
+		 packet->ttl == PACKET_DEFAULT_TTL ? hosts_default : packet->ttl);
+	sock_set(sock, SOL_IPV6, IPV6_TCLASS, packet->tos);
+}
+
+int host_socket_send(int sock, int domain, const struct packet *packet, size_t count)
+{
 	struct raw_address to = address_to_raw(&packet->destination, domain);
 	struct iovec data = { .iov_base = packet->payload, .iov_len = count * packet->length };
 	const uint16_t segment = packet->length;
@@ -133,12 +159,10 @@ int host_socket_send(int sock, int domain, const struct packet *packet, size_t c
 		.msg_control = &control,
 	};
 
-	if (!ip_is_any(&packet->source.ip))
-		put_source(&message, &packet->source.ip);
-	if (ttl != PACKET_DEFAULT_TTL)
-		put_control(&message, level, v4 ? IP_TTL : IPV6_HOPLIMIT, &ttl, sizeof(ttl));
-	if (tos != 0)
-		put_control(&message, level, v4 ? IP_TOS : IPV6_TCLASS, &tos, sizeof(tos));
+	if (packet->protocol == IPPROTO_ICMP && domain == AF_INET6)
+		set_header_fields(sock, packet);
+	else
+		put_header_fields(&message, packet);
 	if (count > 1)
 		put_control(&message, SOL_UDP, UDP_SEGMENT, &segment, sizeof(segment));
 	/* An ICMP error for an earlier packet fails one send, whichever peer that is for. */

@@ -9,8 +9,11 @@
 #include "packet.h"
 #include "policy/policy.h"
 
-/* These two return a descriptor. A UDP socket has this port if that is free and not privileged. */
-int host_socket_open(int protocol, bool v4, uint16_t port);
+/*
+ * These two return a descriptor. A UDP socket has this port if that is free and not privileged. A
+ * ping socket is bound to `source`, unless that is the wildcard.
+ */
+int host_socket_open(int protocol, bool v4, uint16_t port, const struct in6_addr *source);
 /* *domain is AF_INET6 for a socket of both families. */
 int host_socket_publish(const struct publish *rule, int *domain);
 
