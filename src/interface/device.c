@@ -226,7 +226,7 @@ static int configure(struct device *device, const char *name, bool takes_loopbac
 
 /*
  * Opens ping sockets to as many groups as one range can name: both of its ends must be mapped, and
- * must be in order outside too.
+ * must be in order outside too. It starts at our own group, which keep-id maps out of order.
  */
 static void allow_ping(void)
 {
@@ -239,8 +239,8 @@ static void allow_ping(void)
 		unsigned long inside = strtoul(line, &line, 10), outside = strtoul(line, &line, 10);
 		unsigned long count = strtoul(line, NULL, 10);
 
-		if (first == ULONG_MAX) {
-			first = inside;
+		if (first == ULONG_MAX || inside == getegid()) {
+			first = last = inside;
 			first_outside = outside;
 		}
 		if (inside >= first && outside >= first_outside)

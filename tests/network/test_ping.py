@@ -11,6 +11,7 @@ from network.relaying import (
     far_server,
     guest_of,
     in_every_way,
+    other_address,
     round_trip,
     way_of,
 )
@@ -82,6 +83,43 @@ def test_no_reply_is_made_up(lab, name, version, fate):
     ping = lab.way(name).run([*PING, "-c1", *limit, address], check=False)
     assert " 0 received" in ping.stdout
     assert (f"From {address} " in ping.stdout) == (fate != "drop")
+
+
+def answer_only(lab, version, match):
+    """The remote machine drops the echo requests that do not match."""
+    ip, echo = {4: ("ip", "icmp"), 6: ("ip6", "icmpv6")}[version]
+    rules = f"{ip} {match} accept; {echo} type echo-request drop"
+    lab.remote.nft(f"table inet t {{ chain c {{ type filter hook input priority 0; {rules}; }}; }}")
+
+
+@pytest.mark.parametrize("chooser", ["ping", "--outbound-addr"])
+@pytest.mark.parametrize("chosen", [0, 1])
+def test_request_has_the_chosen_source(lab, version, chooser, chosen):
+    """One of the two is not what the host's routes would choose."""
+    source = [lab.host.address(version), other_address(lab.host, version)][chosen]
+    answer_only(lab, version, f"saddr {source}")
+    if chooser == "ping":
+        replies(lab.way("b4ns-run"), lab.remote.address(version), "-I", source)
+    else:
+        replies(lab.way("b4ns-run", [chooser, source]), lab.remote.address(version))
+
+
+def test_request_keeps_its_hop_limit_and_class(lab, version):
+    fields = {4: "ttl 7 ip dscp 10", 6: "hoplimit 7 ip6 dscp 10"}[version]
+    answer_only(lab, version, fields)
+    replies(lab.way("b4ns-run"), lab.remote.address(version), "-t7", "-Q40")
+
+
+def test_user_who_keeps_their_id_may_ping(lab):
+    def keep_id(config):
+        own, others = config["linux"]["gidMappings"]
+        below = others | {"containerID": 0, "size": 1000}
+        above = {"containerID": 1001, "hostID": others["hostID"] + 1000, "size": 1000}
+        ids = [below, own | {"containerID": 1000}, above]
+        config["linux"].update(uidMappings=ids, gidMappings=ids)
+
+    for uid in 1000, 0, 2000:
+        replies(way_of(lab, "crun", ["--allow", "any"], uid=uid, edit=keep_id), lab.remote.ipv4)
 
 
 def test_host_that_forbids_ping_leaves_the_local_addresses(lab, version):
