@@ -32,10 +32,9 @@ static int read_default_route(const struct nlmsghdr *message, void *data)
 	return MNL_CB_OK;
 }
 
-/* A lookup also finds a VPN's way out, which may be in another table or in two halves. */
-static int find_default_route(int netlink, struct host_network *host, bool v4)
+/* Returns whether the host has a route there, which is then taken for its default route. */
+static int follow_route_to(int netlink, struct host_network *host, struct in6_addr far)
 {
-	const struct in6_addr far = ip_far(v4);
 	const size_t before = host->route_count;
 	union netlink_request request;
 	struct rtmsg *route = netlink_begin(&request, RTM_GETROUTE, 0, sizeof(*route));
@@ -49,6 +48,19 @@ static int find_default_route(int netlink, struct host_network *host, bool v4)
 	if (r < 0 && !routing_error_is_unreachable(r))
 		return r;
 	return host->route_count > before;
+}
+
+/* A lookup also finds a VPN's way out, which may be in another table or in two halves. */
+static int find_default_route(int netlink, struct host_network *host, bool v4)
+{
+	struct in6_addr first_global;
+	int r = follow_route_to(netlink, host, ip_far(v4));
+
+	if (r != 0)
+		return r;
+	/* That address is for documentation, and a host may have null routes for all such. */
+	ip_parse(&first_global, v4 ? "1.0.0.0" : "2000::");
+	return follow_route_to(netlink, host, first_global);
 }
 
 static bool has_address(const struct host_network *host, const struct in6_addr *ip)

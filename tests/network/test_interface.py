@@ -241,6 +241,14 @@ def test_family_without_a_default_route_keeps_its_other_routes(lab, version):
     assert_relays(agent, receiver(lab, version, ip=far))
 
 
+@pytest.mark.parametrize("kind", ["blackhole", "unreachable"])
+def test_null_routes_for_bogons_do_not_hide_the_default_route(lab, kind):
+    lab.host.ip(*(f"route add {kind} {bogon}" for bogon in ("203.0.113.0/24", "3fff::/20")))
+    agent = start(lab)
+    for version in 4, 6:
+        assert gateway(agent, version) == [lab.remote.address(version)]
+
+
 def test_address_on_the_default_route_is_among_too_many(lab):
     lab.host.ip(*(f"addr add 198.18.0.{n}/32 dev eth0" for n in range(1, 200)))
     lab.host.ip(f"route replace default via {lab.remote.ipv4} src 198.18.0.199")
