@@ -272,8 +272,8 @@ so *--ignore auto* does not keep them inside.
 A connect to one of its addresses goes to a socket inside that listens there,
 and the egress rules do not apply. If there is none, it goes to that address on
 the host, under the rules, where it matches *host*. To find the socket, b4ns
-needs the kernel's tcp_diag, or under *--udp* udp_diag; without them the connect
-goes to the host.
+needs the kernel's tcp_diag, and for UDP its udp_diag; without them the connect
+or the datagram goes to the host.
 
 A socket that SO_BINDTODEVICE or SO_BINDTOIFINDEX ties to the interface is
 switched like any other. After a connect, the option names the host's interface

@@ -12,3 +12,4 @@ foreach guess, is_outside : {'outside': 'true', 'inside': 'false'}
     override_options: 'b_lto=false', # --wrap works on undefined symbols
   )
 endforeach
+shared_module('no_udp_diag', 'no_udp_diag.c', override_options: uninstrumented)

@@ -80,6 +80,13 @@ def test_missing_kernel_feature(lab, feature, expected):
     assert_changes(lab, check(lab, *without(feature)), expected)
 
 
+def test_missing_udp_diag(lab):
+    """Its dump ends as an empty one does, but for an error in the last message."""
+    preload = f"LD_PRELOAD={harness.program('harness/libno_udp_diag.so')}"
+    report = check(lab, "env", preload, "ASAN_OPTIONS=verify_asan_link_order=0")
+    assert_changes(lab, report, {"sock_diag": ("warn", "udp_diag")})
+
+
 NO_NAMESPACES = {"ptrace access": ("FAIL", "not tried")}
 
 

@@ -11,6 +11,9 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/netlink.h"
+#include "base/sock.h"
+#include "base/sock_diag.h"
 #include "check.h"
 #include "cli/log.h"
 #include "peers/token.h"
@@ -90,6 +93,29 @@ static int try_kcmp(struct trial *trial)
 	return or_errno(syscall(SYS_kcmp, getpid(), getpid(), KCMP_VM, 0, 0));
 }
 
+/* Without a protocol's module, a dump seems empty. So look for a socket that is known to exist. */
+static int find_own_socket(int protocol)
+{
+	const int type = protocol == IPPROTO_TCP ? SOCK_STREAM : SOCK_DGRAM;
+	const struct address client = { .ip = ip_loopback(true) };
+	struct address server = client;
+	cleanup_close int diag = netlink_open(NETLINK_SOCK_DIAG, 0);
+	cleanup_close int sock = or_errno(socket(AF_INET, type | SOCK_CLOEXEC, 0));
+
+	if (diag < 0 || sock < 0)
+		return diag < 0 ? diag : sock;
+
+	int r = sock_bind(sock, &server, AF_INET);
+
+	if (r == 0 && type == SOCK_STREAM)
+		r = or_errno(listen(sock, 0));
+	if (r == 0)
+		r = sock_local(sock, &server);
+	if (r == 0)
+		r = sock_diag_has_server(diag, protocol, &client, &server, 0) ?: -EPROTONOSUPPORT;
+	return r < 0 ? r : 0;
+}
+
 static int try_sock_diag(struct trial *trial)
 {
 	struct diag diag = { 0 };
@@ -97,7 +123,9 @@ static int try_sock_diag(struct trial *trial)
 
 	(void)trial;
 	free(diag.list);
-	return r;
+	if (r == 0)
+		r = find_own_socket(IPPROTO_TCP);
+	return r < 0 ? r : find_own_socket(IPPROTO_UDP);
 }
 
 /* bind checks the privilege before it looks for a conflict, so EADDRINUSE means success. */
@@ -176,7 +204,8 @@ const struct check optional_checks[] = {
 	  .advice = "switching a socket that is in an epoll set is slower (use CONFIG_KCMP)" },
 	{ .name = "sock_diag",
 	  .run = try_sock_diag,
-	  .advice = "b4nsctl status cannot list sockets (load tcp_diag, udp_diag and unix_diag)" },
+	  .advice = "traffic to an interface's own addresses goes to the host, and b4nsctl status "
+		    "cannot list sockets (load tcp_diag, udp_diag and unix_diag)" },
 	{ .name = "low ports",
 	  .run = try_low_port,
 	  .advice = "port 80 of the host cannot be published (set the sysctl "
