@@ -20,7 +20,8 @@ of the host for these. There is no need to run it by hand. _CONTAINER_ shows in
 
 It has no capabilities, and can open no file and no Unix socket. One that is
 killed, or leaves its worker waiting for 5 seconds, is replaced. The flows are
-then lost, and begin again with their next packets.
+then lost, and begin again with their next packets. A published port is lost, with
+an error in the log, if another program binds it in between.
 
 # FLOWS
 
@@ -55,7 +56,8 @@ Without *--udp*, this helper binds the host's port for each *--publish* with
 address. A client on the host's loopback shows with the container's address.
 
 The server may answer a client whatever the egress rules say, for 30 seconds also
-from another port, until the client's port is found closed. Rules by name still
+from another port, until the client's port is found closed. A client on the host must
+send something every 180 seconds to keep that up. Rules by name still
 hold for a DNS question to its port 53. What else it sends from a published port
 leaves from the host's port, under the rules. If nothing is bound inside, a client gets no
 answer, and no ICMP error either. *--publish-loopback* reaches a UDP server on

@@ -79,11 +79,16 @@ bool ip_is_scoped(const struct in6_addr *ip)
 
 bool ip_is_routable(const struct in6_addr *ip)
 {
+	const struct in6_addr embedded = ip_from_v4(ip->s6_addr32[3]);
+
+	/* An address with a prefix of NAT64's stands for an IPv4 one. */
+	if (ip->s6_addr32[0] == htonl(0x0064ff9b))
+		ip = &embedded;
+
 	const uint8_t *bytes = ip_bytes(ip);
 
-	/* 0.0.0.0/8 and ::/8 are reserved. The latter has :: and ::1, but also NAT64's 64:ff9b::.
-	 */
-	if (bytes[0] == 0 && ip->s6_addr32[0] != htonl(0x0064ff9b))
+	/* 0.0.0.0/8 and ::/8 are reserved. The latter has :: and ::1. */
+	if (bytes[0] == 0)
 		return false;
 	if (!ip_is_v4(ip))
 		return !IN6_IS_ADDR_MULTICAST(ip) && !IN6_IS_ADDR_LINKLOCAL(ip);

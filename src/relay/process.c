@@ -138,7 +138,12 @@ void relay_process_send(struct relay_process *process, const struct relay_reques
 
 void relay_process_confirm(struct relay_process *process)
 {
-	const int64_t deadline = now_ms() + TIMEOUT_MS;
+	relay_process_confirm_within(process, TIMEOUT_MS);
+}
+
+void relay_process_confirm_within(struct relay_process *process, int timeout_ms)
+{
+	const int64_t deadline = now_ms() + timeout_ms;
 
 	relay_process_send(process, &(struct relay_request){ .kind = RELAY_CONFIRM }, NULL, 0);
 	while (!process->failure)

@@ -33,5 +33,6 @@ void relay_process_send(struct relay_process *process, const struct relay_reques
 void relay_process_send_rules(struct relay_process *process, const struct b4ns_policy *policy);
 /* Waits until it has carried out all requests. */
 void relay_process_confirm(struct relay_process *process);
+void relay_process_confirm_within(struct relay_process *process, int timeout_ms);
 /* Handles the reports that have come, up to a bound. */
 void relay_process_receive(struct relay_process *process);

@@ -10,6 +10,7 @@
 #include "process.h"
 #include "tick.h"
 
+#define BIND_TIMEOUT_MS 30000 /* for thousands of ports, on a busy machine */
 #define RESTART_PAUSE_MS 1000 /* between two replacements */
 
 struct relay {
@@ -24,6 +25,7 @@ struct relay {
 	struct dns_sockets dns;
 	int tun, diag;
 	bool closed;
+	bool is_replacement; /* the next process is not the container's first */
 	struct interface_addresses addresses;
 };
 
@@ -82,7 +84,10 @@ static void send_addresses(struct relay *relay)
 
 static void send_device(struct relay *relay)
 {
-	const struct relay_request request = { .kind = RELAY_DEVICE, .closed = relay->closed };
+	const struct relay_request request = {
+		.kind = RELAY_DEVICE,
+		.device = { .closed = relay->closed, .is_replacement = relay->is_replacement }
+	};
 	const int fds[] = { relay->tun, relay->diag };
 
 	if (relay->tun < 0)
@@ -150,7 +155,7 @@ static int open_events(struct relay *relay)
 }
 
 int relay_new(struct relay **result, const struct b4ns_policy *policy,
-	      const struct b4ns_policy *rules, int lookups)
+	      const struct b4ns_policy *rules, int lookups, bool is_replacement)
 {
 	struct relay *relay = malloc(sizeof(*relay));
 
@@ -162,6 +167,7 @@ int relay_new(struct relay **result, const struct b4ns_policy *policy,
 		.policy = policy,
 		.rules = rules,
 		.lookups = lookups,
+		.is_replacement = is_replacement,
 		.lock = -1,
 		.tun = -1,
 		.diag = -1,
@@ -291,9 +297,10 @@ int relay_set_device(struct relay *relay, int tun, int diag, bool closed,
 	relay->closed = closed;
 	relay->addresses = *addresses;
 	send_device(relay);
+	relay->is_replacement = true;
 	/* Otherwise the container starts while the process does. The device queues its packets. */
 	if (publishes_udp(relay->policy))
-		relay_process_confirm(&relay->process);
+		relay_process_confirm_within(&relay->process, BIND_TIMEOUT_MS);
 
 	int r = relay->process.failure;
 

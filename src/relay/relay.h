@@ -16,9 +16,10 @@ struct relay;
 /*
  * policy has the published ports. It must outlast the relay, and rules must until a reload. So must
  * lookups, the descriptor of the table in which it records answers, unless that is negative.
+ * is_replacement: the container has had another worker.
  */
 int relay_new(struct relay **result, const struct b4ns_policy *policy,
-	      const struct b4ns_policy *rules, int lookups);
+	      const struct b4ns_policy *rules, int lookups, bool is_replacement);
 /* Ends it, and so frees its ports. relay may be NULL. */
 void relay_free(struct relay *relay);
 

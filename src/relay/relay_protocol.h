@@ -25,7 +25,7 @@ enum relay_request_kind {
 	RELAY_DNS_LISTEN,  /* slot, with a socket */
 	RELAY_DNS_CLOSE,   /* slot */
 	RELAY_ADDRESSES,   /* addresses */
-	RELAY_DEVICE,	   /* closed, with the tun device and a sock_diag socket */
+	RELAY_DEVICE,	   /* device, with the tun device and a sock_diag socket */
 	RELAY_REPORTS,	   /* reports */
 	RELAY_DRAIN,	   /* take the packets that are queued in the device */
 	RELAY_CONFIRM,	   /* asks for RELAY_CONFIRMED */
@@ -52,7 +52,9 @@ struct relay_request {
 		struct hosts_entry entry;
 		unsigned slot;
 		unsigned reports; /* RELAY_REPORTS_ bits */
-		bool closed;
+		struct {
+			bool closed, is_replacement;
+		} device;
 		struct interface_addresses addresses;
 	};
 };

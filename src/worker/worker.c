@@ -351,7 +351,7 @@ int worker_get_relay(void *data, struct relay **relay)
 
 	if (!worker->relay) {
 		int r = relay_new(&worker->relay, worker->policy, worker_rules(worker),
-				  worker->names.fd);
+				  worker->names.fd, worker->keeper.replaces);
 
 		if (r < 0)
 			return r;

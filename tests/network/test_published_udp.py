@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: MIT
 """Without --udp, b4ns-relay serves the published UDP ports."""
 
+import time
+
 import pytest
 from conformance.datagrams import arrivals, udp
-from harness import endpoint
+from harness import endpoint, wait_until
 from harness.observe import only_message
 from network.relaying import (
     ANY,
@@ -171,3 +173,21 @@ def test_right_to_answer_ends_with_the_client(lab, version):
     successor = udp(lab.host, *address)
     assert guest("s.send(b'x'); received(s)") == PROHIBITED[version]
     assert arrivals(lab.host, successor) == []
+
+
+@pytest.mark.full
+def test_container_cannot_prolong_its_right_to_answer_a_client_on_the_host(lab):
+    """The remote client is the control. This takes three minutes."""
+    guest, local = serving(lab, 4, [SAME, "--deny=any"]), udp(lab.host, "127.0.0.1")
+    clients = {local: "127.0.0.1", (far := far_server(lab, 4)): lab.host.ipv4}
+    seen = [served(guest, client, (host, 5000)) for client, host in clients.items()]
+
+    def is_cut_off():
+        guest.do(f"[s.sendto(b'x', to) for to in {seen}]")
+        assert far.recv(1) == b"x"
+        time.sleep(1)
+        return not arrivals(lab.host, local)
+
+    assert not is_cut_off()
+    wait_until(is_cut_off, "the flow's end", timeout=240)
+    assert is_cut_off()

@@ -458,6 +458,19 @@ def test_killed_process_is_replaced(lab, version, victim):
     assert guest(f"d.sendto(b'x', {far, 7001}); d.recv(1)") == PROHIBITED[version]
 
 
+def test_port_that_is_taken_during_a_crash_stops_nothing_else(lab):
+    guest, worker, relay = watched(lab, [PUBLISH, "--publish=6001:5001/udp"])
+    guest.do("s = udp('0.0.0.0', 5001); c = udp()")
+    os.kill(worker, signal.SIGSTOP)
+    os.kill(relay, signal.SIGKILL)
+    wait_until(lambda: 6000 not in udp_ports(lab.host), "the port to be free")
+    udp(lab.host, "0.0.0.0", 6000)
+    os.kill(worker, signal.SIGCONT)
+    guest.process.expect("cannot publish 0.0.0.0:6000/udp")
+    round_trip(guest, far_server(lab, 4), "c")
+    served(guest, far_server(lab, 4), (lab.host.ipv4, 6001))
+
+
 def test_relay_is_confined(lab):
     guest, worker, relay = watched(lab)
     round_trip(guest.do("s = udp()"), far_server(lab, 4))

@@ -80,6 +80,9 @@ def test_an_exec_that_a_later_supervisor_refuses_spares_its_container(lab, pod):
     container = lab.container("runc", SENDER, first.profile(), **options)
     assert udp(container) == "sent"
     first.process.stop()
+    # Otherwise the second would adopt the container, and leave it its rules.
+    (keepers_socket,) = lab.runtime_dir.glob("b4ns/keeper-*")
+    keepers_socket.unlink()
     second = lab.host.spawn([*first.argv, "--deny=any", "--ready-fd=1"]).expect("\1")
     assert "EACCES" in container.exec(SENDER, input=f'[["udp", "{OUTSIDE[4]}", 9]]\n').stdout
     second.expect("refused an exec")

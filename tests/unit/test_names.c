@@ -155,6 +155,7 @@ TEST(first_rule_wins_among_names_and_addresses)
 		{ "allow a.test", { 0 }, "192.0.2.2", 443, false, false },
 		{ "allow a.test", { "b.test", "a.test" }, "2001:db8::2", 443, false, true },
 		{ "allow a.test", { "a.test" }, "64:ff9b::192.0.2.2", 443, false, true },
+		{ "allow a.test", { "a.test" }, "64:ff9b::169.254.7.7", 443, false, false },
 		{ "allow a.test", { "a.test" }, "169.254.7.7", 443, false, false },
 		{ "allow a.test", { "a.test" }, "192.0.2.1", 443, true, false },
 		{ "allow a.test,host", { "a.test" }, "192.0.2.1", 443, true, true },

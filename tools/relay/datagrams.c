@@ -436,6 +436,13 @@ static bool refuses_question(const struct datagrams *relay, struct packet *packe
 	return true;
 }
 
+/* Only a client on the host can prolong its flow: its port may pass to a service there. */
+static bool is_kept_by_container(const struct datagrams *relay, const struct flow *flow)
+{
+	return !flow->is_inbound || !flow->is_answered ||
+	       !(ip_is_loopback(&flow->peer) || is_mirrored(relay, &flow->peer));
+}
+
 static void from_container(struct datagrams *relay, struct packet *packet, bool in_burst)
 {
 	const struct flow_key key = { .protocol = packet->protocol,
@@ -459,7 +466,8 @@ static void from_container(struct datagrams *relay, struct packet *packet, bool 
 	}
 	if (r == 0) {
 		flow->inside = packet->source.ip;
-		flows_use(&relay->flows, flow, flow->is_inbound);
+		if (is_kept_by_container(relay, flow))
+			flows_use(&relay->flows, flow, flow->is_inbound);
 		r = send_on(relay, flow, *packet, in_burst);
 	}
 	/* A full queue drops the packet, as it would on a link. */
@@ -549,9 +557,14 @@ static int publish_range(struct datagrams *relay, const struct publish *range,
 
 		if (rule.both_families)
 			shown.ip = ip_any(true);
-		if (r < 0)
-			return error_set(error, r, "cannot publish %s/udp: %m%s",
-					 address_format(&shown).text, advice_for(r));
+		if (r == 0)
+			continue;
+		error_set(error, r, "cannot publish %s/udp: %m%s", address_format(&shown).text,
+			  advice_for(r));
+		if (!relay->is_replacement)
+			return r;
+		report_log(LOG_ERR, "%s: restart the container once that is mended",
+			   error->message);
 	}
 	return 0;
 }

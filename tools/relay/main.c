@@ -74,8 +74,8 @@ static int set_rules(struct service *service, struct b4ns_error *error)
 	return 0;
 }
 
-static int set_device(struct service *service, const int fds[2], bool closed,
-		      struct b4ns_error *error)
+static int set_device(struct service *service, const int fds[2],
+		      const struct relay_request *request, struct b4ns_error *error)
 {
 	struct datagrams *datagrams = &service->datagrams;
 	const rlim_t taken = policy_port_count(service->first) + OTHER_DESCRIPTORS;
@@ -83,7 +83,8 @@ static int set_device(struct service *service, const int fds[2], bool closed,
 
 	datagrams->tun = fds[0];
 	datagrams->diag = fds[1];
-	datagrams->closed = closed;
+	datagrams->closed = request->device.closed;
+	datagrams->is_replacement = request->device.is_replacement;
 	datagrams->flows.socket_limit = MAX(MIN(spare, FLOW_SOCKETS_MAX), FLOW_SOCKETS_MIN);
 
 	int r = datagrams_publish(datagrams, service->first, error);
@@ -149,7 +150,7 @@ static int carry_out(struct service *service, const struct relay_request *reques
 		datagrams_review(&service->datagrams);
 		return 0;
 	case RELAY_DEVICE:
-		return set_device(service, fds, request->closed, error);
+		return set_device(service, fds, request, error);
 	case RELAY_REPORTS:
 		reports_choose(request->reports);
 		return 0;
