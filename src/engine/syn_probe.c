@@ -10,10 +10,10 @@
 #include <poll.h>
 #include <string.h>
 
+#include "base/checksum.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/netlink.h"
-#include "tcp_checksum.h"
 
 #define SOURCE_PORT 65535 /* above the usual ephemeral range, so no real connection has it */
 #define HOP_LIMIT 64

@@ -9,9 +9,9 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "base/checksum.h"
 #include "base/cleanup.h"
 #include "base/sock.h"
-#include "engine/tcp_checksum.h"
 
 #define OPTION_MSS 0x020404c4U	 /* 1220, which every link carries */
 #define OPTION_TOKEN 0xfe0cb4b5U /* an experimental option (RFC 6994) of 12 bytes */

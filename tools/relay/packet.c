@@ -11,6 +11,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/checksum.h"
+
 #define QUOTED_BYTES 512 /* of the payload, which keeps an error within 576 bytes (RFC 1812) */
 
 /* RFC 792 and RFC 4443 have the same layout. */
@@ -139,37 +141,6 @@ bool packet_parse(struct packet *packet, uint8_t *bytes, size_t length,
 	return version == 6 && parse_ipv6(packet, bytes, length, reassembly);
 }
 
-/* RFC 1071: the sum may be taken in any byte order, and in words of any even size. */
-static uint64_t add_bytes(uint64_t sum, const void *data, size_t length)
-{
-	const uint8_t *bytes = data;
-	uint32_t word;
-
-	for (; length >= sizeof(word); bytes += sizeof(word), length -= sizeof(word)) {
-		memcpy(&word, bytes, sizeof(word));
-		sum += word;
-	}
-	word = 0;
-	memcpy(&word, bytes, length);
-	return sum + word;
-}
-
-static uint16_t checksum_of(uint64_t sum)
-{
-	while (sum > UINT16_MAX)
-		sum = (sum & UINT16_MAX) + (sum >> 16);
-	return (uint16_t)~sum;
-}
-
-/* RFC 8200, 8.1. */
-static uint64_t ipv6_pseudo_header(const struct packet *packet, size_t length, int protocol)
-{
-	uint64_t sum = htons(length) + htons(protocol);
-
-	sum = add_bytes(sum, &packet->source.ip, sizeof(struct in6_addr));
-	return add_bytes(sum, &packet->destination.ip, sizeof(struct in6_addr));
-}
-
 /* The host has checked the datagram, so IPv4 goes without a checksum. IPv6 must have one. */
 static void put_udp_header(const struct packet *packet, uint8_t *at, size_t length)
 {
@@ -180,10 +151,11 @@ static void put_udp_header(const struct packet *packet, uint8_t *at, size_t leng
 	};
 
 	if (!ip_is_v4(&packet->source.ip)) {
-		uint64_t sum = ipv6_pseudo_header(packet, length, IPPROTO_UDP);
+		uint64_t sum = checksum_pseudo_header(&packet->source.ip, &packet->destination.ip,
+						      length, IPPROTO_UDP);
 
-		sum = add_bytes(sum, &header, sizeof(header));
-		sum = add_bytes(sum, packet->payload, packet->length);
+		sum = checksum_add(sum, &header, sizeof(header));
+		sum = checksum_add(sum, packet->payload, packet->length);
 		header.check = checksum_of(sum) ?: UINT16_MAX;
 	}
 	memcpy(at, &header, sizeof(header));
@@ -195,10 +167,11 @@ static void put_icmp_checksum(const struct packet *packet)
 	uint64_t sum = 0;
 
 	if (!ip_is_v4(&packet->source.ip))
-		sum = ipv6_pseudo_header(packet, packet->length, IPPROTO_ICMPV6);
+		sum = checksum_pseudo_header(&packet->source.ip, &packet->destination.ip,
+					     packet->length, IPPROTO_ICMPV6);
 	memset(field, 0, sizeof(uint16_t));
 
-	const uint16_t checksum = checksum_of(add_bytes(sum, packet->payload, packet->length));
+	const uint16_t checksum = checksum_of(checksum_add(sum, packet->payload, packet->length));
 
 	memcpy(field, &checksum, sizeof(checksum));
 }
@@ -216,7 +189,7 @@ static void put_ipv4_header(const struct packet *packet, uint8_t *at, size_t len
 		.daddr = packet->destination.ip.s6_addr32[3],
 	};
 
-	header.check = checksum_of(add_bytes(0, &header, sizeof(header)));
+	header.check = checksum_of(checksum_add(0, &header, sizeof(header)));
 	memcpy(at, &header, sizeof(header));
 }
 
