@@ -9,7 +9,6 @@
  */
 #include <poll.h>
 #include <string.h>
-#include <sys/epoll.h>
 
 #include "base/cleanup.h"
 #include "base/retry.h"
@@ -18,6 +17,7 @@
 #include "emulated_tcp.h"
 #include "publish/published.h"
 #include "switch/notify.h"
+#include "tcp.h"
 
 /* How the abstract name of a dummy connection's client begins. */
 #define DUMMY_PREFIX "\0b4ns/waker/"
@@ -136,15 +136,5 @@ static int try_accept(struct call *call)
 
 int emulated_tcp_accept(struct call *call)
 {
-	if (call_accept_flags(call) & ~(SOCK_NONBLOCK | SOCK_CLOEXEC))
-		return -EINVAL;
-
-	int r = try_accept(call);
-	if (r != CALL_PENDING)
-		return r;
-	if (!sock_blocks(call->sock))
-		return -EAGAIN;
-	return call_wait(call, (struct wait_spec){ .resume = try_accept,
-						   .events = EPOLLIN,
-						   .timeout_result = -EAGAIN });
+	return tcp_accept_or_wait(call, try_accept);
 }

@@ -22,6 +22,8 @@ int tcp_setsockopt(struct call *call, struct option_call *option);
 int tcp_new_host_socket(const struct call *call, const struct socket_state *old, int domain,
 			const struct decision *decision);
 int tcp_move_inside(struct call *call);
+/* Handles an accept. `attempt` returns CALL_PENDING while there is no connection. */
+int tcp_accept_or_wait(struct call *call, int (*attempt)(struct call *call));
 
 /* The steps of tcp_connect, for a caller that starts its connects in another way. */
 

@@ -115,21 +115,26 @@ static int try_accept(struct call *call)
 	return r;
 }
 
-int tcp_accept_published(struct call *call)
+int tcp_accept_or_wait(struct call *call, int (*attempt)(struct call *call))
 {
-	if (!container_traps_accept(call->container) || call->netns != NETNS_HOST ||
-	    !published_find(call))
-		return CALL_CONTINUE;
 	if (call_accept_flags(call) & ~(SOCK_NONBLOCK | SOCK_CLOEXEC))
 		return -EINVAL;
 
-	int r = try_accept(call);
+	int r = attempt(call);
 
 	if (r != CALL_PENDING)
 		return r;
 	if (!sock_blocks(call->sock))
 		return -EAGAIN;
-	return call_wait(call, (struct wait_spec){ .resume = try_accept,
+	return call_wait(call, (struct wait_spec){ .resume = attempt,
 						   .events = EPOLLIN,
 						   .timeout_result = -EAGAIN });
+}
+
+int tcp_accept_published(struct call *call)
+{
+	if (!container_traps_accept(call->container) || call->netns != NETNS_HOST ||
+	    !published_find(call))
+		return CALL_CONTINUE;
+	return tcp_accept_or_wait(call, try_accept);
 }
