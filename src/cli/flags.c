@@ -13,11 +13,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/policy_flags.h"
+#include "base/same_file.h"
 #include "log.h"
 #include "settings.h"
 
@@ -348,14 +348,6 @@ static void set_log_level(void)
 		log_set_max_priority(LOG_INFO);
 	else
 		log_set_max_priority(LOG_NOTICE);
-}
-
-static bool same_file(const char *a, const char *b)
-{
-	struct stat first, second;
-
-	return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
 }
 
 static bool names_config(const struct command_line *line, const char *path)

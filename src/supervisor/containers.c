@@ -12,6 +12,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/procfs.h"
+#include "base/same_file.h"
 #include "cli/log.h"
 #include "engine/inspect.h"
 #include "serve/kill.h"
@@ -83,13 +84,6 @@ static int open_netns_id(pid_t pid)
 	int fd = proc_open(pid, O_PATH, "net/dev");
 
 	return fd == -ENOENT ? -ESRCH : fd;
-}
-
-static bool same_inode(int a, int b)
-{
-	struct stat first, second;
-
-	return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_ino == second.st_ino;
 }
 
 /*

@@ -14,17 +14,11 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/procfs.h"
+#include "base/same_file.h"
 #include "cli/service.h"
 
 #define COMMAND_LINE_MAX (4 << 20)	      /* pasta has two words for each published port */
 #define PAUSE_PID_FILE "libpod/tmp/pause.pid" /* in $XDG_RUNTIME_DIR, whatever --tmpdir says */
-
-static bool same_inode(int a, int b)
-{
-	struct stat first, second;
-
-	return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_ino == second.st_ino;
-}
 
 /* Whether it is our user's, and in the host's network namespace. process is its directory. */
 static bool is_beside_us(int process)

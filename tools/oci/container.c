@@ -8,6 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/same_file.h"
 #include "cli/log.h"
 
 const cJSON *container_namespace(const cJSON *config, const char *type)
@@ -24,13 +25,11 @@ const cJSON *container_namespace(const cJSON *config, const char *type)
 static bool shares_our_namespace(const cJSON *config, const char *type, const char *own)
 {
 	const cJSON *namespace = container_namespace(config, type);
-	struct stat its, ours;
 
 	if (!namespace)
 		return true;
 	/* It may join ours by a path, as in a pod with --network=host. */
-	return stat(json_text(namespace, "path"), &its) == 0 && stat(own, &ours) == 0 &&
-	       its.st_dev == ours.st_dev && its.st_ino == ours.st_ino;
+	return same_file(json_text(namespace, "path"), own);
 }
 
 /*

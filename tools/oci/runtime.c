@@ -7,24 +7,16 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/stat.h>
 
 #include "base/child.h"
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "base/same_file.h"
 #include "cli/helper_programs.h"
 #include "cli/log.h"
 
 #define ANSWER_MAX (16 << 20) /* a state has the annotations */
-
-static bool is_this_program(const char *path)
-{
-	struct stat its, ours;
-
-	return stat(path, &its) == 0 && stat("/proc/self/exe", &ours) == 0 &&
-	       its.st_dev == ours.st_dev && its.st_ino == ours.st_ino;
-}
 
 /* b4nsctl enable gives Podman a link to us, and puts one to Podman's own runtime beside it. */
 static char *find_beside_link(const char *name)
@@ -39,7 +31,7 @@ static char *find_beside_link(const char *name)
 	int directory = (int)(strrchr(executed, '/') - executed);
 	size_t length = snprintf(path, sizeof(path), "%.*s/%s", directory, executed, name);
 
-	if (length >= sizeof(path) || access(path, X_OK) < 0 || is_this_program(path))
+	if (length >= sizeof(path) || access(path, X_OK) < 0 || same_file(path, "/proc/self/exe"))
 		return NULL;
 	/* The runtime gets the argv[0] that it would get from Podman: crun and scripts read it. */
 	if (readlink(path, target, sizeof(target) - 1) > 0 && *target == '/')

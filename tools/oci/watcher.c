@@ -4,12 +4,12 @@
 
 #include <signal.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 #include "base/allowlist.h"
 #include "base/cleanup.h"
 #include "base/descriptors.h"
 #include "base/error.h"
+#include "base/pidfd.h"
 #include "cli/log.h"
 #include "cli/privileges.h"
 #include "cli/service.h"
@@ -20,11 +20,6 @@
 #include "worker/status.h"
 
 extern const struct sock_fprog watcher_allowlist; /* from watcher.syscalls */
-
-static int open_process(pid_t pid)
-{
-	return or_errno(syscall(SYS_pidfd_open, pid, 0));
-}
 
 /* To be freed, or NULL. */
 static char *absolute(const char *path)
@@ -72,7 +67,7 @@ static int take_ports(struct handovers *handovers, pid_t pid, int process, struc
 		r = handovers_repeat_first(handovers, error);
 	if (r < 0) {
 		log_error("%s", error->message);
-		syscall(SYS_pidfd_send_signal, process, SIGKILL, NULL, 0);
+		process_signal(process, SIGKILL);
 	}
 	return r;
 }
@@ -115,7 +110,7 @@ static void watch(const struct watched_container *container, struct handovers *h
 		pid = pid_file_read(pid_file);
 		if (container->own_pid_file)
 			unlink(pid_file);
-		process = open_process(pid);
+		process = process_open(pid);
 	}
 	if (process < 0)
 		return;
@@ -139,7 +134,7 @@ static void watch(const struct watched_container *container, struct handovers *h
 int watcher_start(const struct watched_container *container, struct b4ns_error *error)
 {
 	pid_t self = getpid();
-	cleanup_close int runtime = open_process(self);
+	cleanup_close int runtime = process_open(self);
 
 	/* After a failed create, the pid of an earlier run would pass for this one's. */
 	if (container->pid_file)

@@ -6,10 +6,10 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/descriptors.h"
+#include "base/same_file.h"
 #include "cli/flags.h"
 #include "cli/log.h"
 #include "cli/out_of_memory.h"
@@ -42,14 +42,6 @@ static const struct helper *find_helper(const char *name)
 	return NULL;
 }
 
-static bool is_this_program(const char *path)
-{
-	struct stat its, ours;
-
-	return stat(path, &its) == 0 && stat("/proc/self/exe", &ours) == 0 &&
-	       its.st_dev == ours.st_dev && its.st_ino == ours.st_ino;
-}
-
 /*
  * Follows one link and no more: pasta is often a link to passt, and goes by its name. `name` is the
  * end of own_path.
@@ -63,7 +55,7 @@ static int find_real(char path[static PATH_MAX], const char *own_path, const cha
 
 	int r = or_errno(readlink(path, target, sizeof(target) - 1));
 
-	if (r >= 0 && is_this_program(path))
+	if (r >= 0 && same_file(path, "/proc/self/exe"))
 		r = -ELOOP;
 	if (r < 0)
 		return log_failure(r, "cannot follow %s: %m (run b4nsctl enable podman)", path);

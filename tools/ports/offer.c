@@ -11,9 +11,9 @@
 #include "base/descriptors.h"
 #include "base/error.h"
 #include "base/fdpass.h"
+#include "base/pidfd.h"
 #include "cli/runtime_dir.h"
 #include "engine/port_offer.h"
-#include "process.h"
 
 #define EXIT_TIMEOUT_MS 2000
 

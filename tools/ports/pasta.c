@@ -8,10 +8,10 @@
 #include "base/child.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/pidfd.h"
 #include "cli/service.h"
 #include "offer.h"
 #include "pasta_arguments.h"
-#include "process.h"
 
 #define OUTPUT_BYTES (1 << 20)
 

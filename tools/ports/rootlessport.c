@@ -15,9 +15,9 @@
 #include "base/child.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/pidfd.h"
 #include "cli/log.h"
 #include "offer.h"
-#include "process.h"
 #include "rootlessport_config.h"
 
 #define NAME "rootlessport"

@@ -4,7 +4,7 @@
 
 #include <sys/syscall.h>
 
-#include "base/events.h"
+#include "events.h"
 
 static inline int process_open(pid_t pid)
 {
