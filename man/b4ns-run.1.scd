@@ -37,7 +37,7 @@ Inside the namespace, any user may bind ports below 1024.
 	Append each decision to _FILE_. See EVENTS.
 
 *--learn* _FILE_
-	Write a file for *--config* that allows what this run reaches. See LEARNING.
+	Write a configuration file that allows what this run reaches. See LEARNING.
 
 *--log-file* _FILE_
 	Append the log to _FILE_, with times in UTC, as well as to standard error.
@@ -119,7 +119,7 @@ gets the rest later.
 tried and the rules let it try, up to 10,000. It gives every name by which the address
 was looked up, or else the address. A run that reached nothing gives *deny any*.
 Read the file before you enforce it, and give the run's other flags again: routes and
-published ports are not in it. Nor are the datagrams that *--udp* sends without a connect.
+published ports are not in it. Nor is what a host UDP socket sends without a connect.
 
 A name that was only looked up gets a rule for port 9, so that its lookup still
 succeeds. A ping gets an *allow* without a port, after a *deny* for TCP and one for UDP.

@@ -70,7 +70,7 @@ ways to spell a flag.
 
 *--events* _FILE_
 	Append the decisions for every container to _FILE_, as *b4ns-run*(1) describes. A
-	FIFO must have its reader already. In a profile's metadata, *--events* and *--learn*
+	FIFO must have its reader already. In a profile's metadata, flags that name a file to write
 	are ignored with a warning, since an image could supply them.
 
 *--handle-c2c-connections*
