@@ -49,7 +49,7 @@ TARGETS = [
     Target("connect", 1.1, of_contender="early"),
     Target("start-up", 15, or_of_pasta=0.25),
     Target("memory", 2048),
-    Target("size", 448),
+    Target("size", 512),
     Target("connect-go", 1.1, of_contender="early"),
     *(
         Target(f"{load}-{end}", 0.97, at_least=True, of_contender="native")

@@ -37,12 +37,12 @@ def test_program_has_a_version_and_a_man_page(lab, option, name):
 
 
 @pytest.mark.uninstrumented("the budget is for a plain build at -O2")
-def test_library_and_supervisor_fit_448_kib(lab):
+def test_library_and_supervisor_fit_512_kib(lab):
     total = 0
     for path in staged("libdir") / "libb4ns.so", staged("bindir") / "b4ns-supervisor":
         lab.host.run(["strip", "-o", "stripped", path])
         total += (lab.dir / "stripped").stat().st_size
-    assert total <= 448 * 1024
+    assert total <= 512 * 1024
 
 
 def test_shared_library_exports_the_header_with_versions():

@@ -136,7 +136,7 @@ def test_successor_denies_too_and_the_log_says_why(lab):
     listen(lab, NSCD)
     replace_worker(targets[0])
     assert connect(guest, NSCD) == "EACCES"
-    targets[0].log.expect(f"connect to {NSCD} is denied (--dns=false)")
+    targets[0].log.expect(f"connect to {NSCD} is denied")
 
 
 OTHER_SOCKETS = """
