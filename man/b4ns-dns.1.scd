@@ -12,8 +12,8 @@ b4ns-dns - set up the DNS relay of a container that has no network
 
 # DESCRIPTION
 
-A container that has only loopback cannot send UDP to a name server, so its b4ns
-worker relays DNS to the host's resolvers. The relay is on by default under
+Where b4ns is a container's only network, *b4ns-relay*(1) relays its DNS to the
+host's resolvers. The relay is on by default under
 *b4ns-run*(1), and for any other container in which no link is up but
 loopback and b4ns's interface; under an engine, only if the container's own flags have an *--allow*.
 To turn it off, give *--dns=false* beside the policy flags.

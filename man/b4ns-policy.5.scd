@@ -16,8 +16,8 @@ would take it to the same place: see *b4ns-network*(1).
 
 In every b4ns program, a value may be written *--flag=v*, *--flag v*, *-pv*,
 *-p v* or *-p=v*, and a flag without a value also takes *=true* and *=false*.
-A policy flag takes a list with commas, and may be repeated. Addresses are
-numeric. An IPv6 address with a port goes in brackets, and an IPv4-mapped
+A policy flag takes a list with commas, and may be repeated. Only egress rules take
+names; other addresses are numeric. An IPv6 address with a port goes in brackets, and an IPv4-mapped
 address means that IPv4 address.
 
 # ORDER
@@ -229,7 +229,8 @@ non-blocking connect waits up to 1 second and then fails with *ETIMEDOUT*.
 
 _DEST_ may be a DNS name, or \*._NAME_ for every name below _NAME_ but not _NAME_
 itself. Letter case and a final dot do not matter. Give the whole name, with its
-search domain, and an international one in its xn-- form.
+search domain, and an international one in its xn-- form. Any valid name other
+than *host*, *any* and localhost is taken as one, so a mistyped keyword is too.
 
 Such a rule matches the addresses that the container has got for the name from
 the host's resolvers, through any chain of up to 15 CNAMEs, or that the host's
@@ -293,15 +294,15 @@ network. Settings for all containers add no interface there.
 
 # UDP
 
-*UDP is confined less than TCP*: a hostile program can use a UDP socket of the
-host to reach the host's loopback. _docs/security.md_ in the source lists the
+This section applies only with *--udp*. *UDP is then confined less than TCP*:
+a hostile program can use a UDP socket of the host to reach the host's loopback. _docs/security.md_ in the source lists the
 risks. Egress rules that deny something, in any protocol, are refused together with
 *--udp*.
 
 A published UDP socket sees each sender's real address. *getsockname*(2) gives
 what the program bound, and a connect on the socket is made on the host as given.
 
-With *--udp*, *socket*(2) itself returns a host socket, since no other call need
+*socket*(2) itself returns a host socket, since no other call need
 come before the first send. It stays a host socket if the program sends, binds
 port 0, or connects to an outside address. It is replaced by a socket inside if
 the program first does one of these:
@@ -344,7 +345,7 @@ when the container started.
 The old rules stay in force if a file is bad, is not a regular file or is named
 through a descriptor (such as _/dev/stdin_), if the new rules need a trap that
 the container's filter lacks, or if they could not be enforced, as for a
-container that has UDP. They also stay if a file that had text is now empty or
+container that has *--udp*. They also stay if a file that had text is now empty or
 gone, as while an editor saves it. To drop a file's rules, leave a comment in
 it.
 

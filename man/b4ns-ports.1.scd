@@ -57,6 +57,18 @@ These options of pasta are known, in full or by their letter: *--config-net*,
 *--no-map-gw*, *--no-ndp*, *--no-ra*, *--no-udp*, *--ns-mac-addr*, *--quiet*,
 *--search*, *--tcp-ns*, *--tcp-ports*, *--udp-ns* and *--udp-ports*.
 
+# DIFFERENCES FROM THE FORWARDER
+
+- Connections are relayed to a server that joined with *--network=container:*,
+  or whose network is not switched. It sees the container's own address, where
+  pasta keeps the client's.
+- A client on the host's ::1 can arrive over IPv6, where rootlessport makes it
+  IPv4. On an IPv4-only bridge it shows as 3fff::1.
+- *ss*(8) lists a dual-stack listener once for each family.
+- The host reaches a server that is bound to the container's own IPv6 address,
+  where pasta resets the connection.
+- The error for a host port that is in use comes up to a second later.
+
 # FLAGS
 
 Under a forwarder's name, all arguments are the forwarder's. Under its own:

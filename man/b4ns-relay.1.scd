@@ -18,7 +18,7 @@ and ICMP echo that reach the container's interface. The container gets no socket
 of the host for these. There is no need to run it by hand. _CONTAINER_ shows in
 *ps*(1), and its messages go to the worker's log.
 
-It has no capabilities, and can open no file and no Unix socket. One that is
+It has no capabilities, can open no file and no Unix socket, and can start no program. It can make IP sockets. One that is
 killed, or leaves its worker waiting for 5 seconds, is replaced. The flows are
 then lost, and begin again with their next packets. A published port is lost, with
 an error in the log, if another program binds it in between.

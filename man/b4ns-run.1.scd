@@ -24,6 +24,10 @@ has ended. The worker logs to standard error until _COMMAND_ exits.
 Names resolve through the host's _/etc/resolv.conf_, as *b4ns-dns*(1) describes.
 Inside the namespace, any user may bind ports below 1024.
 
+With no rules, _COMMAND_ reaches all that the host does, except the host's
+loopback. Egress rules restrict that, by address or by name: see NAMES in
+*b4ns-policy*(5).
+
 # FLAGS
 
 *b4ns-policy*(5) has the policy flags and the ways to spell a flag. Flags end at _COMMAND_.
@@ -218,7 +222,7 @@ That of _COMMAND_, or:
   sockets among them, except as WITHOUT DNS says. So it can ask a service, such
   as the user's service manager, to use the network for it.
 - Only TCP, UDP and ping leave the namespace. Without access to _/dev/net/tun_,
-  only TCP and DNS do, unless the policy asks for UDP.
+  only TCP and DNS do, unless the policy gives UDP host sockets.
 - Only the caller's uid and gid are mapped. Other owners show as _nobody_, root
   has no special access to their files, and set-user-ID programs such as
   *sudo*(8) gain nothing.
@@ -236,9 +240,9 @@ That of _COMMAND_, or:
 
 # EXAMPLES
 
-Fetch a page:
+Fetch a page, and allow nothing else:
 
-	b4ns-run -- curl https://example.org/
+	b4ns-run --allow example.org:443 -- curl https://example.org/
 
 Serve port 80 inside as port 8080 of the host's loopback:
 
@@ -256,4 +260,4 @@ Watch the denials:
 
 # SEE ALSO
 
-*b4nsctl*(1), *b4ns-dns*(1), *b4ns-policy*(5), *b4ns*(7), *user_namespaces*(7)
+*b4nsctl*(1), *b4ns-dns*(1), *b4ns-relay*(1), *b4ns-policy*(5), *b4ns*(7), *user_namespaces*(7)

@@ -18,10 +18,11 @@ it in place of the program's socket. This is the _switch_. It keeps the file
 status flags, close-on-exec, the signal owner, epoll registrations, and the
 descriptor's duplicates in the process. Any other call _stays inside_: it runs
 in the container's own network namespace. *b4ns-policy*(5) says which calls are
-switched.
+switched, and *b4ns-sockopts*(7) which options are kept.
 
 Reads, writes and polls are not trapped, so data moves at the host's speed.
-Nothing is preloaded, so static programs work.
+Nothing is preloaded, so static programs work. Egress rules can restrict a
+container's destinations by name, address, port and protocol.
 
 b4ns needs Linux 5.14 or later, on x86-64 or arm64.
 
@@ -78,6 +79,11 @@ any shared network: see *b4ns-network*(1). They cannot publish a UDP port withou
 *--udp*. When the one ends, another that would have had an interface takes it
 over within about a second.
 
+The containers of an embedding runtime find each other through their status
+entries. Without $XDG_RUNTIME_DIR, when they start at the same moment, or after
+a reload of one, a container's UDP may meet a neighbour's rules instead of its
+own.
+
 # THE HOST'S ADDRESSES
 
 *getsockname*(2) on a host socket gives an address of the host. FTP servers and
@@ -131,8 +137,7 @@ installed tree may be moved as a whole. Nothing is set-user-ID.
 # WORKERS
 
 Each container has its own worker, so a container that stalls its worker delays
-no other. What a container can make its worker allocate is bounded, and
-_docs/compatibility.md_ in the source lists the limits. Apart from the output of
+no other. What a container can make its worker allocate is bounded: see LIMITS. Apart from the output of
 *--verbose* and *--debug*, a worker logs at most 20 messages a minute.
 
 The worker's parent process is the container's _keeper_. If the worker dies, the
@@ -146,7 +151,8 @@ with ENOSYS until it is restarted.
 
 A call that needs the caller's own credentials or path lookup, as on a Unix
 socket, may be made by a _namespace helper_, a child process named
-*b4ns-deputy*.
+*b4ns-deputy*. A process named *b4ns-recorder* writes the events, learnt rules
+and summary of *b4ns-run*(1).
 
 Keepers and workers, and the helpers that workers start, set no_new_privs and
 run under a system call allowlist.
@@ -173,6 +179,130 @@ their list. Each takes 80 bytes that are reused but never freed, and with more
 than 256, one whose caller has gone is noticed later. Thousands of sockets on
 published ports slow each bind and inside connect to such a port. A nearly full
 table is searched for closed sockets each time that it fills.
+
+# LIMITS
+
+A container that reaches a limit affects no other, and recovers once it is back
+within it, which can take a second. Most ENOBUFS errors log the limit. Each
+waiting call also takes one of the worker's descriptors. The other programs'
+limits are in their own pages. The names are those of constants in the source.
+
+Sockets with recorded state (ordinary connections have none)
+	65,536 (SOCKETS_MAX). Past it: ENOBUFS.
+
+Sockets on published ports
+	16,384 (BINDINGS_MAX). Past it: ENOBUFS.
+
+Waiting calls
+	16,384 (PENDING_CALLS_MAX). Past it: ENOBUFS.
+
+Calls waiting for a file system
+	128 (BLOCKED_JOBS_MAX). Past it: ENOBUFS.
+
+Write-only option values, such as TCP_MD5SIG, per socket
+	256 (WRITE_ONLY_MAX). Past it: ENOBUFS.
+
+Write-only option values per container
+	65,536 (ALL_WRITE_ONLY_MAX). Past it: ENOBUFS.
+
+Unknown options per socket
+	8 (UNKNOWN_MAX). Past it: not switched.
+
+Container addresses
+	4,096 (ADDRESSES_MAX). Past it: ENOBUFS.
+
+Addresses from getsockname that can be bound
+	256 (REPORTED_MAX). Past it: the oldest is forgotten.
+
+Cached threads
+	1,024 (THREADS_MAX). Past it: the idlest is evicted.
+
+Cached epoll fdinfo files per process
+	16 (OPEN_SETS_MAX). Past it: reopened.
+
+Groups for the namespace helper to adopt
+	512 (GROUPS_MAX). Past it: EPERM.
+
+Control bytes in a 32-bit sendmsg
+	512 (CONTROL_MAX). Past it: ENOBUFS.
+
+Descriptors in a 32-bit sendmsg, including the socket
+	12 (NSHELPER_FDS_MAX). Past it: ETOOMANYREFS.
+
+Connections waiting for b4ns-probe
+	4,096 (RELAY_QUEUE_MAX). Past it: reset.
+
+Announced ports
+	8,192 (ANNOUNCEMENT_MAX). Past it: not announced.
+
+Connections held for accept, within a quarter of ulimit -n
+	4,096 (WAITING_MAX). Past it: reset.
+
+Addresses remembered for names
+	16,384 (LOOKUPS_MAX). Past it: SERVFAIL.
+
+Name servers
+	3 (RESOLVERS_MAX). Past it: ignored.
+
+DNS listen sockets
+	24 (RELAY_DNS_SOCKETS_MAX). Past it: the oldest stale one is closed.
+
+Addresses of an interface
+	128 (INTERFACE_ADDRESSES_MAX). Past it: not copied.
+
+Routes of an interface
+	64 (INTERFACE_ROUTES_MAX). Past it: not copied.
+
+The size of resolv.conf
+	64 KiB (FILE_MAX). Past it: truncated.
+
+Containers joining a pod's DNS relay
+	64 (MEMBERS_MAX). Past it: refused.
+
+Attempts to start or join a pod's DNS relay
+	64 (STARTS_MAX). Past it: given up.
+
+Consecutive worker crashes
+	10 (CRASHES_MAX). Past it: not restarted.
+
+Bytes in a log message
+	1,024 (MESSAGE_MAX). Past it: truncated.
+
+Unread --events
+	64 MiB (SPOOL_BYTES_MAX). Past it: events are dropped and counted.
+
+Learnt rules
+	10,000 (LEARN_RULES_MAX). Past it: omitted.
+
+Egress rules
+	65,536 (EGRESS_MAX). Past it: refused.
+
+Route targets
+	4,096 (POLICY_TARGETS_MAX). Past it: refused.
+
+Published ports; a relayed range is one
+	4,096 (POLICY_PUBLISH_MAX). Past it: refused.
+
+Ignored subnets
+	4,096 (POLICY_IGNORE_MAX). Past it: refused.
+
+A flag's value
+	256 KiB (VALUE_MAX). Past it: refused.
+
+A configuration file
+	4 MiB (CONFIG_MAX). Past it: refused.
+
+A base seccomp profile
+	1 MiB (BASE_MAX). Past it: refused.
+
+A runtime's hand-over message
+	1 MiB (MAX_BYTES). Past it: refused.
+
+JSON nesting in a hand-over message
+	32 (MAX_DEPTH). Past it: refused.
+
+Supervisor connections awaiting a hand-over
+	256 (PENDING_CONNECTIONS_MAX). Past it: the oldest is dropped.
 
 # THE ISOLATION RULE
 
@@ -250,8 +380,11 @@ global. b4ns never reads that global, but a race detector may report it, and
 *b4ns_context_set_interface*(3)
 	A container with a link that has the host's addresses.
 
-*b4ns_context_set_paths*(3), *b4ns_context_set_names*(3)
+*b4ns_context_set_paths*(3)
 	A container that has a network of its own.
+
+*b4ns_context_set_names*(3)
+	Rules by name, with a resolver of your own.
 
 *b4ns_journal_new*(3)
 	Replacing a serving process that has died.
@@ -261,6 +394,6 @@ global. b4ns never reads that global, but a race detector may report it, and
 
 # SEE ALSO
 
-*b4ns-policy*(5), *seccomp_unotify*(2)
+*b4ns-policy*(5), *b4ns-sockopts*(7), *seccomp_unotify*(2)
 
 The idea is that of bypass4netns, and of its paper, arXiv 2402.00365.

@@ -118,6 +118,14 @@ The user unit _b4nsd.socket_ starts *b4nsd* for the first request, by socket
 activation as in *b4ns-supervisor*(1). Flags go in _~/.config/b4ns/b4nsd.env_, as
 B4NS_FLAGS=_FLAGS_.
 
+Without systemd, run *b4nsd* outside RootlessKit's namespaces.
+
+To use nerdctl's _containerd-rootless-setuptool.sh install-bypass4netnsd_
+instead, build b4ns with *-Dbypass4netns_names=true*, which installs the name
+that the tool looks for and overwrites any bypass4netns in that directory.
+Change KillMode=mixed to KillMode=process in the unit that the tool writes, or
+stopping it will kill the workers of running containers.
+
 # SIGNALS
 
 On SIGTERM or SIGINT, *b4nsd* stops the supervisors, removes its pid file, and

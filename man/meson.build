@@ -17,6 +17,7 @@ pages = [
   'b4nsctl.1',
   'b4ns-policy.5',
   'b4ns.7',
+  'b4ns-sockopts.7',
   'man3/b4ns_context_attach.3',
   'man3/b4ns_context_new.3',
   'man3/b4ns_context_set_interface.3',

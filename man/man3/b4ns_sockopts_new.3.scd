@@ -82,4 +82,4 @@ or a negative errno value.
 
 # SEE ALSO
 
-*b4ns_fdtable_new*(3), *b4ns_switch_new*(3), *b4ns*(7)
+*b4ns_fdtable_new*(3), *b4ns_switch_new*(3), *b4ns-sockopts*(7), *b4ns*(7)

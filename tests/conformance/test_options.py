@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Each socket option is carried, refused or without effect, as docs/compatibility.md says."""
+"""Each socket option is carried, refused or without effect, as b4ns-sockopts(7) says."""
 
 import ctypes
 import functools
@@ -20,7 +20,7 @@ HEADERS = ["asm/socket.h", "linux/in.h", "linux/in6.h", "linux/tcp.h"]
 NOT_OPTIONS = re.compile(
     r"_(PMTUDISC|DEFAULT|FL|PRIORITY|TLV|PREFER_SRC|MSS|FLAG)_|_MAXKEYLEN|CLUDE$|_REPAIR_O[NF]"
 )
-CARRIED, INERT = "Carried", "Nothing to carry"
+CARRIED, INERT = "CARRIED", "NOTHING TO CARRY"
 ACCEPTED_AND_IGNORED = {"SO_BSDCOMPAT", "SO_CNX_ADVICE", "SO_BUSY_POLL_BUDGET", "TCP_THIN_DUPACK"}
 CAPABILITIES = ["CAP_NET_ADMIN", "CAP_NET_RAW"]
 SERVER, PUBLISHED = 7000, 8000
@@ -99,13 +99,14 @@ def option(name):
 @functools.cache
 def documented():
     """{name: CARRIED, INERT or the reason for its refusal}"""
-    page = (harness.SOURCE / "docs/compatibility.md").read_text()
-    sections = page.partition("\n## Socket options\n")[2].partition("\n## ")[0]
+    page = (harness.SOURCE / "man/b4ns-sockopts.7.scd").read_text()
     treatments = {}
-    for section in sections.split("\n### ")[1:]:
-        for line in re.findall(r"^[-| ] .*", section, re.MULTILINE):
-            treatment = line.split("|")[1].strip() if line[0] == "|" else section.partition("\n")[0]
-            treatments |= dict.fromkeys(re.findall(r"`(\w+)`", line), treatment)
+    for section in page.split("\n# "):
+        title = section.partition("\n")[0]
+        for names in re.findall(r"^[- ] (.*)", section, re.MULTILINE):
+            treatments |= dict.fromkeys(re.findall(r"\w+", names), title)
+        for reason, names in re.findall(r"^(\w.*)\n((?:\t.*\n)+)", section, re.MULTILINE):
+            treatments |= dict.fromkeys(re.findall(r"\w+", names), reason)
     return treatments
 
 

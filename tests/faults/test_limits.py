@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The table of limits in docs/compatibility.md, and each limit that no other test reaches."""
+"""The list of limits in b4ns(7), and each limit that no other test reaches."""
 
 import re
 from collections import Counter
@@ -13,7 +13,7 @@ from harness.observe import python
 pytestmark = pytest.mark.usefixtures("room_for_a_crowd")
 
 DEFINITION = re.compile(r"^#define (\w+_MAX|MAX_\w+) (.*?)(?:\s*/\*.*)?$", re.MULTILINE)
-ROW = re.compile(r"^\|.*?\| ([\d,]+)( [KM]iB)? \|.*\| `(\w+)` \|$", re.MULTILINE)
+ROW = re.compile(r"^\t([\d,]+)( [KM]iB)? \((\w+)\)\. Past it: ", re.MULTILINE)
 
 # Sizes of buffers that fit whatever can come, and bounds that follow from a stated one.
 NO_QUOTAS = {
@@ -30,9 +30,9 @@ NO_QUOTAS = {
 
 
 def stated():
-    """(constant, value) for each row of the table."""
+    """(constant, value) for each entry of the list."""
     scale = {"": 1, " KiB": 1 << 10, " MiB": 1 << 20}
-    rows = ROW.findall((SOURCE / "docs/compatibility.md").read_text())
+    rows = ROW.findall((SOURCE / "man/b4ns.7.scd").read_text())
     return [(name, int(number.replace(",", "")) * scale[unit]) for number, unit, name in rows]
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""How far a UDP host socket is confined, and what remains: "UDP" in docs/security.md."""
+"""How far --udp is confined, and what remains: "UDP host sockets" in docs/security.md."""
 
 import functools
 import socket
