@@ -2,7 +2,8 @@ b4ns-network(1)
 
 # NAME
 
-b4ns-network - follow a container's own network, and enforce its egress rules there
+b4ns-network - follow a container's own network, and enforce its egress rules
+there
 
 # SYNOPSIS
 
@@ -24,11 +25,12 @@ need to run it by hand. _CONTAINER_ is a name for the log.
 
 A container is _under an engine_ if *b4ns-oci*(1) runs it, or if its bundle has
 a path that Podman, Buildah or containerd makes. Any other that has no network
-gets the host's, as under *b4ns-run*(1), but an interface only with *--interface*.
+gets the host's, as under *b4ns-run*(1), but an interface only
+with *--interface*.
 
-The interface of *b4ns*(7) does not count as a network for a container that has it
-to itself, since its relay enforces the rules. Once the namespace is shared it
-does, for THE FIREWALL and REFUSALS.
+The interface of *b4ns*(7) does not count as a network for a container that has
+it to itself, since its relay enforces the rules. Once the namespace is shared
+it does, for THE FIREWALL and REFUSALS.
 
 # WHAT IS SWITCHED
 
@@ -43,9 +45,9 @@ A TCP connect gets a host socket if all of these hold:
   10.0.2.0/24, and is on none of the engine's networks. A subnet that pasta has
   copied from the host is the LAN, and is switched.
 . On a bridge, the engine's firewall lets the connection out, masqueraded and
-  not redirected. To learn that, the worker sends a TCP SYN from the
-  container. The nftables table _b4ns-probes_ in the engine's namespace reports it
-  after the engine's last rule, and drops it, so it never leaves the machine.
+  not redirected. To learn that, the worker sends a TCP SYN from the container.
+  The nftables table _b4ns-probes_ in the engine's namespace reports it after
+  the engine's last rule, and drops it, so it never leaves the machine.
 
 Everything else stays on the container's network, as it would without b4ns. A
 change of links, addresses, routes or nftables applies from the next connect. A
@@ -106,8 +108,8 @@ A container whose rules deny something does not run if:
 
 - it has a network, and CAP_NET_ADMIN, which could remove the table. Of the
   engines, only Podman shows beforehand that a container will have no network.
-  Without *b4ns-oci*(1), a first process that has entered a user namespace of its
-  own counts as having that capability;
+  Without *b4ns-oci*(1), a first process that has entered a user namespace of
+  its own counts as having that capability;
 - it shares a network with a container that has CAP_NET_ADMIN. Whichever of the
   two comes later is refused;
 - it shares a network with a container whose own flags have other rules, since
@@ -128,4 +130,5 @@ stays inside must then pass all of them.
 
 # SEE ALSO
 
-*b4ns-oci*(1), *b4ns-policy*(5), *b4ns*(7), *nft*(8), *pasta*(1), *slirp4netns*(1)
+*b4ns-oci*(1), *b4ns-policy*(5), *b4ns*(7), *nft*(8), *pasta*(1),
+*slirp4netns*(1)

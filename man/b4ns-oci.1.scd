@@ -2,7 +2,8 @@ b4ns-oci(1)
 
 # NAME
 
-b4ns-oci, b4ns-oci-crun, b4ns-oci-runc - run Podman's and Docker's containers with b4ns
+b4ns-oci, b4ns-oci-crun, b4ns-oci-runc - run Podman's and Docker's containers
+with b4ns
 
 # SYNOPSIS
 
@@ -15,20 +16,20 @@ b4ns-oci, b4ns-oci-crun, b4ns-oci-runc - run Podman's and Docker's containers wi
 *b4ns-oci* is an OCI runtime that stands in front of *crun*(1) or *runc*(8). For
 *create* and *run*, it first starts the container's b4ns worker, which checks
 the flags and reserves the published ports. It then merges b4ns's rules into the
-engine's seccomp profile, as *b4ns_filter_profile*(3) does, and executes the real
-runtime. Every other command goes to the runtime unchanged, though *start* may
-first take the container's published ports.
+engine's seccomp profile, as *b4ns_filter_profile*(3) does, and executes the
+real runtime. Every other command goes to the runtime unchanged, though *start*
+may first take the container's published ports.
 
 The profile gets SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV if the runtime's
 *features* command lists that among its supported flags.
 
 *b4ns-network*(1) says what the container can reach.
 
-Each container gets a *b4ns-server*(1) of its own. That server ends
-with the container, or when the container is deleted or fails to be created. Inside
-RootlessKit's network namespace, as under rootless Docker, the *b4ns-supervisor*(1)
-on the host is used instead, and *create* fails if there is none. With
-*--detach-netns*, the supervisor is used if it is listening.
+Each container gets a *b4ns-server*(1) of its own. That server ends with the
+container, or when the container is deleted or fails to be created. Inside
+RootlessKit's network namespace, as under rootless Docker, the
+*b4ns-supervisor*(1) on the host is used instead, and *create* fails if there is
+none. With *--detach-netns*, the supervisor is used if it is listening.
 
 A container that shares the engine's network namespace is left untouched, and so
 is a privileged one, which is recognised by having CAP_SYS_ADMIN, CAP_SYS_MODULE
@@ -37,24 +38,25 @@ CAP_SYS_PTRACE and no user namespace of its own, except under the supervisor.
 *b4nsctl status* lists these containers with the reason.
 
 The profile that nerdctl writes for bypass4netns is replaced by b4ns's. If
-*b4nsd*(1) is running, the container keeps the listener that b4nsd starts for it,
-since that has its published ports.
+*b4nsd*(1) is running, the container keeps the listener that b4nsd starts for
+it, since that has its published ports.
 
 # PODMAN'S PORTS
 
-After *b4nsctl enable podman*, *b4ns-ports*(1) offers the TCP ports of Podman's
-*-p*, and *b4ns-oci* gives them to the container's server as *--forward*. It takes
-them at *create*. With *--userns=keep-id* or *auto*, Podman starts its forwarder
-only after that, so they are taken at *start*.
+After *b4nsctl enable podman*, *b4ns-ports*(1) offers the TCP ports of
+Podman's *-p*, and *b4ns-oci* gives them to the container's server
+as *--forward*. It takes them at *create*. With *--userns=keep-id* or *auto*,
+Podman starts its forwarder only after that, so they are taken at *start*.
 
-A seccomp filter cannot be changed later, so *b4ns-oci* sets the *--trap-accept* of
-*b4ns-policy*(5) wherever it may be needed:
+A seccomp filter cannot be changed later, so *b4ns-oci* sets the *--trap-accept*
+of *b4ns-policy*(5) wherever it may be needed:
 
 - The container takes ports from the forwarder, or may do so at *start*.
 - Its flags publish a TCP port, and its network has a veth, as on a bridge, or
   is yet to be made.
 
-A container that *b4ns-supervisor*(1) serves gets neither the ports nor that flag.
+A container that *b4ns-supervisor*(1) serves gets neither the ports nor that
+flag.
 
 # CHOOSING THE RUNTIME
 
@@ -70,9 +72,9 @@ _/usr/sbin_, _/usr/local/bin_, _/usr/local/sbin_, _/bin_ and _/sbin_.
 The sysctl *net.b4ns* takes the flags of *b4ns-policy*(5), *--dns=false* and
 *--verbose*, separated by spaces.
 
-It also takes *--events* and *--learn*, as *b4ns-run*(1) describes, with no symbolic link
-in their paths. A pod cannot have *--learn*. On an engine's own network they see only TCP,
-by address.
+It also takes *--events* and *--learn*, as *b4ns-run*(1) describes, with no
+symbolic link in their paths. A pod cannot have *--learn*. On an engine's own
+network they see only TCP, by address.
 
 Flags can open the host's ports and loopback, so an image must not be able to
 give them. An image can supply annotations, labels, volumes and environment, but
@@ -98,8 +100,8 @@ unless it has no-new-privileges. Otherwise it is there by the first IP socket.
 In these cases *create* fails, and the container does not run without b4ns:
 
 - A flag is bad, or a published port is in use.
-- A UDP port is published without *--udp*, and the container gets no interface of
-  its own. If that shows only later, it is killed, and its log says why.
+- A UDP port is published without *--udp*, and the container gets no interface
+  of its own. If that shows only later, it is killed, and its log says why.
 - There are flags for a container that is left untouched.
 - A pod has flags, and a member has another network, or a container outside the
   pod joins its infra container's.

@@ -2,7 +2,8 @@ b4ns-policy(5)
 
 # NAME
 
-b4ns-policy - the flags and files that say where a container may connect and listen
+b4ns-policy - the flags and files that say where a container may connect and
+listen
 
 # DESCRIPTION
 
@@ -10,15 +11,16 @@ The policy flags mean the same for *b4ns-run*(1), *b4ns-supervisor*(1) and
 *b4ns-oci*(1), in a configuration file, and for *b4ns_policy_set*(3).
 
 With no flags, a TCP connect to an outside address gets a socket of the host,
-and where b4ns is the only network, UDP and ping are relayed: see INTERFACE. Everything else _stays inside_: it runs in the container's own network namespace.
-Under a container engine, a connect is switched only where the engine's network
-would take it to the same place: see *b4ns-network*(1).
+and where b4ns is the only network, UDP and ping are relayed: see INTERFACE.
+Everything else _stays inside_: it runs in the container's own network
+namespace. Under a container engine, a connect is switched only where the
+engine's network would take it to the same place: see *b4ns-network*(1).
 
-In every b4ns program, a value may be written *--flag=v*, *--flag v*, *-pv*,
-*-p v* or *-p=v*, and a flag without a value also takes *=true* and *=false*.
-A policy flag takes a list with commas, and may be repeated. Only egress rules take
-names; other addresses are numeric. An IPv6 address with a port goes in brackets, and an IPv4-mapped
-address means that IPv4 address.
+In every b4ns program, a value may be written *--flag=v*, *--flag v*, *-pv*, *-p
+v* or *-p=v*, and a flag without a value also takes *=true* and *=false*. A
+policy flag takes a list with commas, and may be repeated. Only egress rules
+take names; other addresses are numeric. An IPv6 address with a port goes in
+brackets, and an IPv4-mapped address means that IPv4 address.
 
 # ORDER
 
@@ -30,10 +32,10 @@ A TCP connect is decided by the first of these that applies:
 . It is for loopback or one of the container's own addresses: it stays inside.
   An address that is a copy of the host's counts only if a socket inside listens
   on that port.
-. The first egress rule that matches it, in the order given, is a *--deny*: it is
-  denied.
-. No rule matches it, and there is an *--allow*: it is denied, unless it is for a
-  private network of containers.
+. The first egress rule that matches it, in the order given, is a *--deny*: it
+  is denied.
+. No rule matches it, and there is an *--allow*: it is denied, unless it is for
+  a private network of containers.
 . The supervisor knows a shortcut to another container at that address, and the
   rules allow that address: it takes the shortcut. One to another node is taken
   only if that node's address and port pass the rules too.
@@ -45,21 +47,21 @@ A TCP connect is decided by the first of these that applies:
 
 *--allow* _DEST_[/tcp|/udp], *--deny* _DEST_[/tcp|/udp]
 	These are the _egress rules_. _DEST_ is a subnet, an address, *host*, *any*
-	or a name (see NAMES), and may end in :_PORT_ or :_FIRST_-_LAST_. Further ports
-	may follow after commas: example.org:80,443. An IPv6 address or subnet
+	or a name (see NAMES), and may end in :_PORT_ or :_FIRST_-_LAST_. Further
+	ports may follow after commas: example.org:80,443. An IPv6 address or subnet
 	with a port is written [2001:db8::/32]:443, [2001:db8::]/32:443 or
 	2001:db8::/32:443. A subnet covers one family, and *any* is every address of
 	both.
 
-	The protocol comes last, in any letter case: 10.0.0.0/8:53/udp. Without one, a
-	rule is for every protocol, but one with a port does not match ping. An
-	*--allow* for one protocol implies the denial of all that no rule matches, in
-	the other protocols too.
+	The protocol comes last, in any letter case: 10.0.0.0/8:53/udp. Without one,
+	a rule is for every protocol, but one with a port does not match ping.
+	An *--allow* for one protocol implies the denial of all that no rule
+	matches, in the other protocols too.
 
 	*host* is any address that the host delivers to itself. The host's routing
 	table is asked at each connect, so later addresses and local routes count.
-	So do the addresses that an engine maps to the host. No rule opens the host's
-	loopback; only a route does.
+	So do the addresses that an engine maps to the host. No rule opens the
+	host's loopback; only a route does.
 
 	A denied connect fails at once with *EACCES*. A warning names the address
 	and the rule, at most 10 times in 5 seconds. *--verbose* logs every denial.
@@ -90,7 +92,8 @@ A TCP connect is decided by the first of these that applies:
 	These destinations stay inside. The default is *auto*, which means the
 	container's own subnets, followed as they change. Giving a _CIDR_ replaces
 	the default, so add *auto* to keep both. The subnets of a bridge always stay
-	inside, and one that b4ns or pasta has copied from the host is not the container's.
+	inside, and one that b4ns or pasta has copied from the host is not the
+	container's.
 
 *--outbound-addr* _ADDR_
 	The source address of connections through the host, except those to its
@@ -114,37 +117,40 @@ A TCP connect is decided by the first of these that applies:
 # LISTENING
 
 *-p*, *--publish* [[_HOST_IP_:]_HOST_PORT_:]_PORT_[/tcp|/udp]
-	A program that binds _PORT_ gets a host socket on _HOST_PORT_, which is _PORT_
-	if it is left out. Both may be ranges of the same length, such as 8000-8009. Without _HOST_IP_, the port is
-	published on every IPv4 and IPv6 address of the host. A TCP _PORT_ may be
-	published on several host ports and addresses, with the accept trap below. A bind to a loopback
-	address is published only with *--publish-loopback*.
+	A program that binds _PORT_ gets a host socket on _HOST_PORT_, which is
+	_PORT_ if it is left out. Both may be ranges of the same length, such as
+	8000-8009. Without _HOST_IP_, the port is published on every IPv4 and IPv6
+	address of the host. A TCP _PORT_ may be published on several host ports and
+	addresses, with the accept trap below. A bind to a loopback address is
+	published only with *--publish-loopback*.
 
-	A */udp* port is relayed through the interface, with or without egress rules,
-	also from several host ports, and a range of them counts as one towards the limit of 4096 published ports.
-	With *--udp* each gets a host socket instead. With neither an interface nor
-	*--udp*, the container does not start.
+	A */udp* port is relayed through the interface, with or without egress
+	rules, also from several host ports, and a range of them counts as one
+	towards the limit of 4096 published ports. With *--udp* each gets a host
+	socket instead. With neither an interface nor *--udp*, the container does
+	not start.
 
 	A host port that is in use is an error at start. A TCP port is reserved from
-	then on, and so is a relayed one. Under *--udp*, a UDP port is reserved against other b4ns containers, but against
-	other programs only while the container has it bound.
+	then on, and so is a relayed one. Under *--udp*, a UDP port is reserved
+	against other b4ns containers, but against other programs only while the
+	container has it bound.
 
-	A TCP socket that binds _PORT_ and connects out comes from _HOST_PORT_, under
-	the egress rules. It comes from another port if _HOST_PORT_ is below 1024 or is
-	not published on its source address, and where it goes by a *--route* or over
-	the host's loopback.
+	A TCP socket that binds _PORT_ and connects out comes from _HOST_PORT_,
+	under the egress rules. It comes from another port if _HOST_PORT_ is below
+	1024 or is not published on its source address, and where it goes by
+	a *--route* or over the host's loopback.
 
 	If the program binds _PORT_ on several of its addresses of one family, the
-	first socket gets the host's clients and the others stay inside. A server that
-	has bound only loopback a second later gets one warning.
+	first socket gets the host's clients and the others stay inside. A server
+	that has bound only loopback a second later gets one warning.
 
 *-p*, *--publish* *unix:*_PATH_:_PORT_
 	A program that binds TCP port _PORT_ listens on a Unix socket at _PATH_.
 
 *--publish-loopback*
 	A bind to a loopback address on a published port is published too. It is for
-	servers that listen only on localhost. Whoever can reach the host's port then
-	reaches a server that may expect only local clients, so consider giving
+	servers that listen only on localhost. Whoever can reach the host's port
+	then reaches a server that may expect only local clients, so consider giving
 	127.0.0.1 as _HOST_IP_. A relayed UDP server must be on 127.0.0.1, not ::1.
 
 	Clients show with their real addresses, and *getsockname*(2) still gives
@@ -153,27 +159,28 @@ A TCP connect is decided by the first of these that applies:
 	address of its family. The flag does not apply to a *--forward*.
 
 *--forward* [_HOST_IP_:]_HOST_PORT_:_PORT_[/any]
-	Publish a TCP port with the meaning that an engine's port forwarder gives it,
-	which connects to the container's own address. *b4ns-oci*(1) gives this flag
-	for Podman's *-p*. It implies *--trap-accept*.
+	Publish a TCP port with the meaning that an engine's port forwarder gives
+	it, which connects to the container's own address. *b4ns-oci*(1) gives this
+	flag for Podman's *-p*. It implies *--trap-accept*.
 
-	Clients show with their real addresses, but one from the host's loopback shows
-	with the container's own, so it gets none of the trust that servers give to
-	127.0.0.1. With */any*, an IPv6 client reaches a server that has only IPv4, and
-	shows in the same way.
+	Clients show with their real addresses, but one from the host's loopback
+	shows with the container's own, so it gets none of the trust that servers
+	give to 127.0.0.1. With */any*, an IPv6 client reaches a server that has
+	only IPv4, and shows in the same way.
 
-	A listener gets a host socket if it is bound to the container's first address
-	or to all. Otherwise the worker listens on the host, and *b4ns-probe*(1) relays
-	each connection to that address. So the port also leads to another container
-	in the same network namespace, and to a listener that cannot be switched.
-	Where b4ns is the only network there is no such relay.
+	A listener gets a host socket if it is bound to the container's first
+	address or to all. Otherwise the worker listens on the host, and
+	*b4ns-probe*(1) relays each connection to that address. So the port also
+	leads to another container in the same network namespace, and to a listener
+	that cannot be switched. Where b4ns is the only network there is no such
+	relay.
 
 *--trap-accept*
-	A socket listens in one place. With this flag the worker listens in the others,
-	inside the container and on further host ports, and gives each connection to
-	the program's *accept*(2) as it is. A neighbour on a bridge then arrives from
-	its own address, and no process copies its data. It slows every *accept*(2) of
-	a container that has a published listener.
+	A socket listens in one place. With this flag the worker listens in the
+	others, inside the container and on further host ports, and gives each
+	connection to the program's *accept*(2) as it is. A neighbour on a bridge
+	then arrives from its own address, and no process copies its data. It slows
+	every *accept*(2) of a container that has a published listener.
 
 	It is implied where a _PORT_ is published twice or for IPv6 alone, and
 	*b4ns-oci*(1) says when that program gives it.
@@ -227,10 +234,11 @@ non-blocking connect waits up to 1 second and then fails with *ETIMEDOUT*.
 
 # NAMES
 
-_DEST_ may be a DNS name, or \*._NAME_ for every name below _NAME_ but not _NAME_
-itself. Letter case and a final dot do not matter. Give the whole name, with its
-search domain, and an international one in its xn-- form. Any valid name other
-than *host*, *any* and localhost is taken as one, so a mistyped keyword is too.
+_DEST_ may be a DNS name, or \*._NAME_ for every name below _NAME_ but not
+_NAME_ itself. Letter case and a final dot do not matter. Give the whole name,
+with its search domain, and an international one in its xn-- form. Any valid
+name other than *host*, *any* and localhost is taken as one, so a mistyped
+keyword is too.
 
 Such a rule matches the addresses that the container has got for the name from
 the host's resolvers, through any chain of up to 15 CNAMEs, or that the host's
@@ -244,9 +252,9 @@ unused for an hour are forgotten, and then a lookup of a new one gets SERVFAIL.
 
 Once there is an *--allow* by name, a question about any name that no such rule
 matches gets NXDOMAIN at once, whatever its type and whichever server it is sent
-to. TCP port 53 is then open only to the resolvers. An *--allow* of *any* address
-lifts both limits, unless it is for port 53 alone. A *--deny* of a name, with no
-port or protocol, refuses its questions too. With any rule by name:
+to. TCP port 53 is then open only to the resolvers. An *--allow* of *any*
+address lifts both limits, unless it is for port 53 alone. A *--deny* of a name,
+with no port or protocol, refuses its questions too. With any rule by name:
 
 - A DNS message that is not a plain query gets REFUSED.
 - The container cannot connect to the sockets of nscd, systemd-resolved and the
@@ -254,21 +262,22 @@ port or protocol, refuses its questions too. With any rule by name:
 - Answers from a server that the host's _/etc/resolv.conf_ does not name open
   nothing.
 
-Every lookup must pass b4ns. So rules by name are an error with *--dns=false*, in
-a container that has a network of its own, and in one that shares its network
+Every lookup must pass b4ns. So rules by name are an error with *--dns=false*,
+in a container that has a network of its own, and in one that shares its network
 namespace with another. Under Podman, use *--network=none*.
 
 A name is not an identity. Every site on an allowed address can be reached, and
 whoever controls an allowed name can point it at any other address, on the LAN
-too: put a *--deny* for such subnets first. Data can leave in the questions under
-an allowed wildcard, and through an allowed server that resolves names over TLS
-or HTTPS. A *--deny* by name does not stop a program that knows the address.
+too: put a *--deny* for such subnets first. Data can leave in the questions
+under an allowed wildcard, and through an allowed server that resolves names
+over TLS or HTTPS. A *--deny* by name does not stop a program that knows the
+address.
 
 # INTERFACE
 
-The interface has copies of the host's addresses and default routes. TCP does not
-pass through it, and is switched as without it. Its subnets are the host's LAN,
-so *--ignore auto* does not keep them inside.
+The interface has copies of the host's addresses and default routes. TCP does
+not pass through it, and is switched as without it. Its subnets are the host's
+LAN, so *--ignore auto* does not keep them inside.
 
 A connect to one of its addresses goes to a socket inside that listens there,
 and the egress rules do not apply. If there is none, it goes to that address on
@@ -283,9 +292,9 @@ as the container's. It names none on a published port, with
 *--outbound-addr*, or if the connection goes over the host's loopback interface.
 
 A UDP datagram or a ping that is sent through the interface is relayed if the
-egress rules allow it, from *--outbound-addr* if there is one. Routes are for TCP
-alone. Nothing is relayed to an *--ignore* subnet, or to a loopback, IPv6 link-local,
-multicast or broadcast address, whatever the rules say.
+egress rules allow it, from *--outbound-addr* if there is one. Routes are for
+TCP alone. Nothing is relayed to an *--ignore* subnet, or to a loopback, IPv6
+link-local, multicast or broadcast address, whatever the rules say.
 
 On a network that the engine has closed, such as *--network=none*, *--interface*
 in the container's own flags adds the interface, but opens nothing. As for TCP,
@@ -294,13 +303,14 @@ network. Settings for all containers add no interface there.
 
 # UDP
 
-This section applies only with *--udp*. *UDP is then confined less than TCP*:
-a hostile program can use a UDP socket of the host to reach the host's loopback. _docs/security.md_ in the source lists the
-risks. Egress rules that deny something, in any protocol, are refused together with
-*--udp*.
+This section applies only with *--udp*. *UDP is then confined less than TCP*: a
+hostile program can use a UDP socket of the host to reach the host's loopback.
+_docs/security.md_ in the source lists the risks. Egress rules that deny
+something, in any protocol, are refused together with *--udp*.
 
 A published UDP socket sees each sender's real address. *getsockname*(2) gives
-what the program bound, and a connect on the socket is made on the host as given.
+what the program bound, and a connect on the socket is made on the host as
+given.
 
 *socket*(2) itself returns a host socket, since no other call need
 come before the first send. It stays a host socket if the program sends, binds
@@ -345,8 +355,8 @@ when the container started.
 The old rules stay in force if a file is bad, is not a regular file or is named
 through a descriptor (such as _/dev/stdin_), if the new rules need a trap that
 the container's filter lacks, or if they could not be enforced, as for a
-container that has *--udp*. They also stay if a file that had text is now empty or
-gone, as while an editor saves it. To drop a file's rules, leave a comment in
+container that has *--udp*. They also stay if a file that had text is now empty
+or gone, as while an editor saves it. To drop a file's rules, leave a comment in
 it.
 
 # TRAPS

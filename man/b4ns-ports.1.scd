@@ -25,9 +25,9 @@ the forwarder does, and offers the ports to *b4ns-oci*(1):
 . It starts the forwarder again without them, or with all of them if the server
   could not have them.
 
-This happens when the container is created or, with *--userns=keep-id* or *auto*,
-when it is started. None of the container's code has run by then. Under another
-runtime nobody asks, and the forwarder keeps its ports.
+This happens when the container is created or, with *--userns=keep-id* or
+*auto*, when it is started. None of the container's code has run by then. Under
+another runtime nobody asks, and the forwarder keeps its ports.
 
 If a host port is in use, the forwarder's start is put off for up to a second,
 since the server of a container that is being restarted may still be exiting.
@@ -37,8 +37,8 @@ killed while the forwarder is stopped does the container fail to start.
 
 # WHAT STAYS WITH THE FORWARDER
 
-UDP ports always do. So do all of a container's ports, and *b4nsctl status* gives
-the reason, if:
+UDP ports always do. So do all of a container's ports, and *b4nsctl status*
+gives the reason, if:
 
 - They belong to a pod.
 - The container has CAP_NET_ADMIN or *--ignore-bind*, runs without b4ns, or is
@@ -48,14 +48,15 @@ the reason, if:
   those below.
 - pasta has no option *--host-lo-to-ns-lo*. Such a release sends clients on the
   host's loopback to the container's loopback, which b4ns does not.
-- rootlessport's configuration has a member that Podman 4.3 and 5.8 do not write.
+- rootlessport's configuration has a member that Podman 4.3 and 5.8 do not
+  write.
 
 These options of pasta are known, in full or by their letter: *--config-net*,
 *--dhcp-dns*, *--dhcp-search*, *--dns*, *--dns-forward*, *--dns-host*, *--fqdn*,
 *--hostname*, *--log-file*, *--log-size*, *--mac-addr*, *--map-guest-addr*,
-*--map-host-loopback*, *--mtu*, *--netns*, *--no-dhcp*, *--no-dhcpv6*, *--no-icmp*,
-*--no-map-gw*, *--no-ndp*, *--no-ra*, *--no-udp*, *--ns-mac-addr*, *--quiet*,
-*--search*, *--tcp-ns*, *--tcp-ports*, *--udp-ns* and *--udp-ports*.
+*--map-host-loopback*, *--mtu*, *--netns*, *--no-dhcp*, *--no-dhcpv6*,
+*--no-icmp*, *--no-map-gw*, *--no-ndp*, *--no-ra*, *--no-udp*, *--ns-mac-addr*,
+*--quiet*, *--search*, *--tcp-ns*, *--tcp-ports*, *--udp-ns* and *--udp-ports*.
 
 # DIFFERENCES FROM THE FORWARDER
 
@@ -88,8 +89,8 @@ _~/.config/b4ns/podman/real/pasta_, _rootlessport_
 	Links to the real programs.
 
 _$XDG_RUNTIME_DIR/b4ns/ports-\*.sock_
-	Where the ports are offered. The name has the inode number of the container's
-	network namespace.
+	Where the ports are offered. The name has the inode number of the
+	container's network namespace.
 
 # EXIT STATUS
 
@@ -98,4 +99,5 @@ usage.
 
 # SEE ALSO
 
-*b4nsctl*(1), *b4ns-oci*(1), *b4ns-policy*(5), *pasta*(1), *podman-run*(1), *b4ns*(7)
+*b4nsctl*(1), *b4ns-oci*(1), *b4ns-policy*(5), *pasta*(1), *podman-run*(1),
+*b4ns*(7)

@@ -2,7 +2,8 @@ b4ns-probe(1)
 
 # NAME
 
-b4ns-probe - relay a container's published ports, and find shortcuts to other containers
+b4ns-probe - relay a container's published ports, and find shortcuts to other
+containers
 
 # SYNOPSIS
 
@@ -30,9 +31,9 @@ A published listener is a host socket, and one socket cannot listen in two
 namespaces. So the worker keeps the port open inside the container's network
 too. Without the *--trap-accept* of *b4ns-policy*(5), this helper copies each
 connection that arrives there to the real listener, with half-closes and resets.
-It also copies those of a *--forward* that lead to a listener inside. After the server
-closes its listener, the port stays open inside, and answers probes, until the
-container's next bind or the next connection to a published port.
+It also copies those of a *--forward* that lead to a listener inside. After the
+server closes its listener, the port stays open inside, and answers probes,
+until the container's next bind or the next connection to a published port.
 
 # SHORTCUTS
 
@@ -62,7 +63,8 @@ seconds after the last successful probe, and at once when its container ends.
 
 With *--tracer=false* the helper sends no TCP. The listener's address must
 instead resolve to the announced MAC address, and no other container may
-announce the same pair. An empty IP packet of protocol 59 prompts the resolution.
+announce the same pair. An empty IP packet of protocol 59 prompts the
+resolution.
 
 # LIMITS
 

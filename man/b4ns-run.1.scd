@@ -10,16 +10,18 @@ b4ns-run - run a command in its own network namespace, at the host's speed
 
 # DESCRIPTION
 
-*b4ns-run* runs _COMMAND_ in new user and network namespaces. Its TCP connections
-to the outside, and its published TCP ports, use sockets of the host. UDP and ping
-are relayed through an interface that has the host's addresses: see THE INTERFACE
-in *b4ns*(7). No root, daemon, container runtime or subordinate ids are needed.
+*b4ns-run* runs _COMMAND_ in new user and network namespaces. Its TCP
+connections to the outside, and its published TCP ports, use sockets of the
+host. UDP and ping are relayed through an interface that has the host's
+addresses: see THE INTERFACE in *b4ns*(7). No root, daemon, container runtime or
+subordinate ids are needed.
 
 *b4ns-run* becomes _COMMAND_. Its process id, uid, gid, terminal, environment,
 descriptors, signal settings, limits and exit status are those that it would
-have had without *b4ns-run*, but see THE SUMMARY. A separate worker process, which *b4ns-server*(1)
-starts, serves _COMMAND_ and any daemon that it leaves behind, until the last of them
-has ended. The worker logs to standard error until _COMMAND_ exits.
+have had without *b4ns-run*, but see THE SUMMARY. A separate worker process,
+which *b4ns-server*(1) starts, serves _COMMAND_ and any daemon that it leaves
+behind, until the last of them has ended. The worker logs to standard error
+until _COMMAND_ exits.
 
 Names resolve through the host's _/etc/resolv.conf_, as *b4ns-dns*(1) describes.
 Inside the namespace, any user may bind ports below 1024.
@@ -30,7 +32,8 @@ loopback. Egress rules restrict that, by address or by name: see NAMES in
 
 # FLAGS
 
-*b4ns-policy*(5) has the policy flags and the ways to spell a flag. Flags end at _COMMAND_.
+*b4ns-policy*(5) has the policy flags and the ways to spell a flag. Flags end at
+_COMMAND_.
 
 *--dns*=false
 	Relay no DNS, and deny the host's resolver daemons. A query is then like any
@@ -59,16 +62,17 @@ loopback. Egress rules restrict that, by address or by name: see NAMES in
 *-h*, *--help*, *--version*
 	Show a summary of the flags, or the version.
 
-These files are opened before _COMMAND_ starts, and one that cannot be is an error. So
-is a symbolic link, which an earlier command may have left. _/dev/stdout_,
-_/dev/stderr_ and _/dev/fd/N_ work, and for a FIFO *b4ns-run* waits for a reader.
-_COMMAND_ cannot redirect a write, but it can change a file that it has access to.
+These files are opened before _COMMAND_ starts, and one that cannot be is an
+error. So is a symbolic link, which an earlier command may have left.
+_/dev/stdout_, _/dev/stderr_ and _/dev/fd/N_ work, and for a FIFO *b4ns-run*
+waits for a reader. _COMMAND_ cannot redirect a write, but it can change a file
+that it has access to.
 
 # THE SUMMARY
 
-A denial is logged with the program and the name that was looked up, at a bounded
-rate. When _COMMAND_ ends, *b4ns-run* lists up to ten, each with the flag that would
-allow it:
+A denial is logged with the program and the name that was looked up, at a
+bounded rate. When _COMMAND_ ends, *b4ns-run* lists up to ten, each with the
+flag that would allow it:
 
 ```
 b4ns-run: what was refused, and the flag that would allow it:
@@ -76,26 +80,28 @@ b4ns-run:   connect by git, 2 times: --allow git.example:22/tcp
 b4ns-run:   lookup by pip: --allow files.example
 ```
 
-A lookup shows no port, so add one to its flag. Reverse lookups, the variants that
-search domains make, and what no flag could allow are left out.
+A lookup shows no port, so add one to its flag. Reverse lookups, the variants
+that search domains make, and what no flag could allow are left out.
 
-With rules that deny something, or with *--events* or *--learn*, *b4ns-run* therefore
-stays as the parent of _COMMAND_. It passes on signals, stops with its job, and ends as
-_COMMAND_ did. Killing it kills _COMMAND_. But SIGSTOP stops only the process that
-gets it, and a signal that a process sends to the whole group may arrive twice. With
-*--summary=false* and neither of those flags, there is no parent.
+With rules that deny something, or with *--events* or *--learn*, *b4ns-run*
+therefore stays as the parent of _COMMAND_. It passes on signals, stops with its
+job, and ends as _COMMAND_ did. Killing it kills _COMMAND_. But SIGSTOP stops
+only the process that gets it, and a signal that a process sends to the whole
+group may arrive twice. With *--summary=false* and neither of those flags, there
+is no parent.
 
 # EVENTS
 
-*--events* appends one JSON object a line, in ASCII, with no limit on the rate. A member
-that does not apply is absent.
+*--events* appends one JSON object a line, in ASCII, with no limit on the rate.
+A member that does not apply is absent.
 
 *event*
-	"connect" or "bind"; "flow" for the first relayed UDP packet or ping from one
-	port to one destination; or "lookup" for a refused question.
+	"connect" or "bind"; "flow" for the first relayed UDP packet or ping from
+	one port to one destination; or "lookup" for a refused question.
 
 *time*, *verdict*, *reason*
-	The time in UTC; "allowed", "denied", or "kept" inside; and the rule or cause.
+	The time in UTC; "allowed", "denied", or "kept" inside; and the rule or
+	cause.
 
 *protocol*, *address*, *port*
 	"tcp", "udp" or "icmp", and the address that the program gave.
@@ -104,40 +110,43 @@ that does not apply is absent.
 	The name that was looked up; where a route or a published port leads.
 
 *program*, *pid*, *container*
-	The name that the process gives itself, with U+FFFD for each byte that is not
-	UTF-8; its id on the host; and the container's id. A flow may have no program if
-	its socket was neither connected nor bound.
+	The name that the process gives itself, with U+FFFD for each byte that is
+	not UTF-8; its id on the host; and the container's id. A flow may have no
+	program if its socket was neither connected nor bound.
 
-A confined process named *b4ns-recorder* writes the file, so a worker's crash loses only the flows
-and lookups that the worker had not yet heard of. A reader that stalls delays no
-call: up to 64 MiB wait for it in memory. Later events are dropped, and counted in a
-line {"event":"lost","count":_N_}, as are those that a full disk refuses.
+A confined process named *b4ns-recorder* writes the file, so a worker's crash
+loses only the flows and lookups that the worker had not yet heard of. A reader
+that stalls delays no call: up to 64 MiB wait for it in memory. Later events are
+dropped, and counted in a line {"event":"lost","count":_N_}, as are those that a
+full disk refuses.
 
-When *b4ns-run* returns, the file is complete, apart from what a daemon goes on to
-do. It waits a second for a reader that takes nothing, and ten at most. The reader
-gets the rest later.
+When *b4ns-run* returns, the file is complete, apart from what a daemon goes on
+to do. It waits a second for a reader that takes nothing, and ten at most. The
+reader gets the rest later.
 
 # LEARNING
 
-*--learn* writes one *allow* for each destination, port and protocol that _COMMAND_
-tried and the rules let it try, up to 10,000. It gives every name by which the address
-was looked up, or else the address. A run that reached nothing gives *deny any*.
-Read the file before you enforce it, and give the run's other flags again: routes and
-published ports are not in it. Nor is what a host UDP socket sends without a connect.
+*--learn* writes one *allow* for each destination, port and protocol that
+_COMMAND_ tried and the rules let it try, up to 10,000. It gives every name by
+which the address was looked up, or else the address. A run that reached nothing
+gives *deny any*. Read the file before you enforce it, and give the run's other
+flags again: routes and published ports are not in it. Nor is what a host UDP
+socket sends without a connect.
 
 A name that was only looked up gets a rule for port 9, so that its lookup still
-succeeds. A ping gets an *allow* without a port, after a *deny* for TCP and one for UDP.
+succeeds. A ping gets an *allow* without a port, after a *deny* for TCP and one
+for UDP.
 
-The file is replaced atomically whenever there is more to allow, and is whole when
-*b4ns-run* returns. If _COMMAND_ cannot be started, it is left as it was.
+The file is replaced atomically whenever there is more to allow, and is whole
+when *b4ns-run* returns. If _COMMAND_ cannot be started, it is left as it was.
 
 So that every lookup is seen, *--events* and *--learn* deny the daemons below.
 
 # WITHOUT DNS
 
-The C library also asks daemons of the host for names, over Unix sockets. With
-*--dns=false*, a connect to one of these fails with EACCES, by whichever path and
-whenever the daemon was started:
+The C library also asks daemons of the host for names, over Unix sockets.
+With *--dns=false*, a connect to one of these fails with EACCES, by whichever
+path and whenever the daemon was started:
 
 - nscd, and the replacements that use its socket
 - systemd-resolved
@@ -157,9 +166,9 @@ caller's own Landlock rules for Unix sockets do not apply.
 
 *ssh*(1) accepts _~/.ssh/config_ and included files only from the user or root,
 and root shows as _nobody_ here. So if _/etc/ssh/ssh_config_ or _~/.ssh/config_
-leads to such a file of root's, _COMMAND_ also gets a mount namespace, in which a
-read-only copy covers that file. The host sees no change. Its later mounts appear
-inside wherever its mounts are shared, as they all are under systemd.
+leads to such a file of root's, _COMMAND_ also gets a mount namespace, in which
+a read-only copy covers that file. The host sees no change. Its later mounts
+appear inside wherever its mounts are shared, as they all are under systemd.
 
 The copies are made at the start. *ssh* still refuses a file that root adds or
 replaces later, and one that only *-F*, or an *Include* with a token or a
@@ -185,10 +194,11 @@ not use it: their namespaces are made under the engine's own.
 
 # PROXIES
 
-If _COMMAND_ starts with *http_proxy*, *https_proxy* or *all_proxy*, in any letter
-case, naming a loopback address or _localhost_, the first connect there gets a
-warning with the flag to add. There is none if a route or a listener inside
-serves the address. The egress rules do not cover what the proxy then fetches.
+If _COMMAND_ starts with *http_proxy*, *https_proxy* or *all_proxy*, in any
+letter case, naming a loopback address or _localhost_, the first connect there
+gets a warning with the flag to add. There is none if a route or a listener
+inside serves the address. The egress rules do not cover what the proxy then
+fetches.
 
 # SIGNALS
 
@@ -260,4 +270,5 @@ Watch the denials:
 
 # SEE ALSO
 
-*b4nsctl*(1), *b4ns-dns*(1), *b4ns-relay*(1), *b4ns-policy*(5), *b4ns*(7), *user_namespaces*(7)
+*b4nsctl*(1), *b4ns-dns*(1), *b4ns-relay*(1), *b4ns-policy*(5), *b4ns*(7),
+*user_namespaces*(7)

@@ -11,23 +11,23 @@ b4ns-server - serve one container of a runtime that links libb4ns
 # DESCRIPTION
 
 *b4ns_server_start*(3) starts this program, and gives it the policy on standard
-input. There is no need to run it by hand. It reserves the published ports, waits
-for the container's first process, and then is the container's keeper, as *b4ns*(7)
-describes. It ends when the container has no process left. *b4ns-run*(1) and
-*b4ns-oci*(1) start it in the same way.
+input. There is no need to run it by hand. It reserves the published ports,
+waits for the container's first process, and then is the container's keeper, as
+*b4ns*(7) describes. It ends when the container has no process left.
+*b4ns-run*(1) and *b4ns-oci*(1) start it in the same way.
 
-It logs to the runtime's standard error until the container's first process exits.
-To reload configuration files, send SIGHUP to the worker that *b4nsctl status*
-shows.
+It logs to the runtime's standard error until the container's first process
+exits. To reload configuration files, send SIGHUP to the worker that *b4nsctl
+status* shows.
 
 ## Where b4ns is the only network
 
 If the container's network namespace has no link but loopback when the first
 process enters, and *--engine* is not given, the server brings loopback up, lets
-any user inside bind ports below 1024, adds the interface of *b4ns*(7), and starts
-the relay of *b4ns-dns*(1). It does not look for links again, so add none later:
-egress rules would not hold on them. It adds no interface to a namespace in which
-it finds another container.
+any user inside bind ports below 1024, adds the interface of *b4ns*(7), and
+starts the relay of *b4ns-dns*(1). It does not look for links again, so add none
+later: egress rules would not hold on them. It adds no interface to a namespace
+in which it finds another container.
 
 ## Where the container has another
 
@@ -52,38 +52,39 @@ A runtime gives these as the _options_ of *b4ns_server_start*(3).
 *--traits* _LIST_
 	What the container's configuration says: *none*, or some of *net-admin* (it
 	will have CAP_NET_ADMIN), *no-network* (its engine gives it none),
-	*pod-infra* (it only holds a pod's namespaces) and *pasta-ports* (it has taken
-	pasta's ports, so none may join it with CAP_NET_ADMIN), between commas. Without
-	this flag, the server goes by the first process's capability bounding set. With
-	it, the checks of capabilities under REFUSALS are the runtime's to make.
+	*pod-infra* (it only holds a pod's namespaces) and *pasta-ports* (it has
+	taken pasta's ports, so none may join it with CAP_NET_ADMIN), between
+	commas. Without this flag, the server goes by the first process's capability
+	bounding set. With it, the checks of capabilities under REFUSALS are the
+	runtime's to make.
 
 *--stderr* _PATH_
 	Append standard error to _PATH_, and close the runtime's at once.
 
 *--events* _FILE_, *--learn* _FILE_, *--log-file* _FILE_
-	As in *b4ns-run*(1), relative to the runtime's directory. Nothing waits for the last
-	write, which follows the container's end. With *--engine*, no part of a path may be
-	a symbolic link.
+	As in *b4ns-run*(1), relative to the runtime's directory. Nothing waits for
+	the last write, which follows the container's end. With *--engine*, no part
+	of a path may be a symbolic link.
 
 *--summary-fd* _FD_, *--summary*=false
-	For *b4ns-run*: the socket on which it waits for those writes and gets its summary,
-	and whether it wants one.
+	For *b4ns-run*: the socket on which it waits for those writes and gets its
+	summary, and whether it wants one.
 
 *--id* _ID_
-	The container's id, by which *b4ns_server_find*(3) finds it. The library gives
-	this flag.
+	The container's id, by which *b4ns_server_find*(3) finds it. The library
+	gives this flag.
 
 *--label* _TEXT_
-	The container's name in the log and in *b4nsctl status*, in place of the id. It
-	need not be unique.
+	The container's name in the log and in *b4nsctl status*, in place of the id.
+	It need not be unique.
 
 *--bundle* _PATH_
-	The container's OCI bundle, as an absolute path. If it is in Podman's storage,
-	*b4nsctl status* finds the container's name there.
+	The container's OCI bundle, as an absolute path. If it is in Podman's
+	storage, *b4nsctl status* finds the container's name there.
 
 *--forwarder-note* _TEXT_
-	One line for *b4nsctl status* that says which of the engine's published ports
-	stay with its forwarder, and why, such as "53/udp: UDP is not taken".
+	One line for *b4nsctl status* that says which of the engine's published
+	ports stay with its forwarder, and why, such as "53/udp: UDP is not taken".
 
 *--program* _NAME_
 	The server's own name, in the log and in *ps*(1).
@@ -134,4 +135,5 @@ bad usage.
 
 # SEE ALSO
 
-*b4ns_server_start*(3), *b4ns-run*(1), *b4ns-supervisor*(1), *b4nsctl*(1), *b4ns*(7)
+*b4ns_server_start*(3), *b4ns-run*(1), *b4ns-supervisor*(1), *b4nsctl*(1),
+*b4ns*(7)

@@ -35,17 +35,17 @@ ways to spell a flag.
 *--print-profile*[=_BASE_]
 	Print the OCI _linux.seccomp_ object for this socket, and exit. With _BASE_,
 	a profile in JSON, merge b4ns's rules into that profile; the result allows
-	nothing that _BASE_ denies. The profile
-	traps what the other flags, and those in _BASE_'s _listenerMetadata_, need:
-	see TRAPS in *b4ns-policy*(5). Published TCP ports work with any profile,
-	unless its policy ignores binds.
+	nothing that _BASE_ denies. The profile traps what the other flags, and
+	those in _BASE_'s _listenerMetadata_, need: see TRAPS in *b4ns-policy*(5).
+	Published TCP ports work with any profile, unless its policy ignores binds.
 
 *--default-config*=false
 	Do not read _supervisor.conf_. See FILES.
 
 *--dns*=false
 	Relay no DNS for containers that have no network. See *b4ns-dns*(1). On a
-	network, an allow rule then leaves no name server open that it does not name.
+	network, an allow rule then leaves no name server open that it does not
+	name.
 
 *-v*, *--verbose*
 	Log where each connection goes and which rule decided that, with no limit on
@@ -58,8 +58,9 @@ ways to spell a flag.
 	Stop, as on SIGTERM, when _FD_ reaches end of file.
 
 *--idle-fd* _FD_
-	Whenever the last container has ended, free the published ports until the next
-	one starts, and write the byte 0x02 to _FD_, which may be that of *--ready-fd*.
+	Whenever the last container has ended, free the published ports until the
+	next one starts, and write the byte 0x02 to _FD_, which may be that
+	of *--ready-fd*.
 
 *--pid-file* _PATH_
 	Keep the process id in _PATH_ while listening.
@@ -69,9 +70,10 @@ ways to spell a flag.
 	*b4ns-probe*(1) and *b4ns-etcd*(1) log to standard error alone.
 
 *--events* _FILE_
-	Append the decisions for every container to _FILE_, as *b4ns-run*(1) describes. A
-	FIFO must have its reader already. In a profile's metadata, flags that name a file to write
-	are ignored with a warning, since an image could supply them.
+	Append the decisions for every container to _FILE_, as *b4ns-run*(1)
+	describes. A FIFO must have its reader already. In a profile's metadata,
+	flags that name a file to write are ignored with a warning, since an image
+	could supply them.
 
 *--handle-c2c-connections*
 	Take _shortcuts_ to this user's other containers on this machine: connect
@@ -119,19 +121,21 @@ already, which records what the profile traps. Paths must be absolute. Settings
 are never taken from annotations, since an image can set those.
 
 The supervisor's egress rules and the container's form one list, with the
-supervisor's first. A container's rules cannot allow what one of the supervisor's
-denies, but can deny what one allows. A container's routes apply whatever the rules
-say. Its published ports are reserved when it starts, and are free when it has
-ended.
+supervisor's first. A container's rules cannot allow what one of the
+supervisor's denies, but can deny what one allows. A container's routes apply
+whatever the rules say. Its published ports are reserved when it starts, and are
+free when it has ended.
 
 The supervisor's settings open nothing on a network that an engine has closed.
-Nor does a file named as *--defaults=*_FILE_ before the container's policy flags.
+Nor does a file named as *--defaults=*_FILE_ before the container's policy
+flags.
 
 # REFUSALS
 
 A refusal logs one message and affects no other container. The refused
 container's trapped calls fail with ENOSYS. If it has a network or runs under an
-engine, it is killed too, since it could still send datagrams. These are refused:
+engine, it is killed too, since it could still send datagrams. These are
+refused:
 
 - A connection from another user.
 - A hand-over that is malformed, is too large, or is not complete 5 seconds
@@ -158,8 +162,8 @@ profile may trap *close*(2), and the runtime would otherwise wait for ever.
 # FILES
 
 _$XDG_CONFIG_HOME/b4ns/supervisor.conf_
-	Policy, in the format of *b4ns-policy*(5), by default under _~/.config_. It is
-	read before the flags, or in their order if a flag names it too. A
+	Policy, in the format of *b4ns-policy*(5), by default under _~/.config_. It
+	is read before the flags, or in their order if a flag names it too. A
 	missing file has no rules, and one that cannot be read is an error. If it is
 	empty and an editor has it open for writing, the start waits for up to 2
 	seconds.
@@ -176,8 +180,8 @@ SIGHUP. Flags other than policy go in _~/.config/b4ns/supervisor.env_, as
 B4NS_FLAGS=_FLAGS_, and apply after a restart.
 
 Socket activation, as in *sd_listen_fds*(3), must pass one listening Unix socket
-with a path. The supervisor leaves that file in place when it stops. A *--socket*
-that names another is bad usage.
+with a path. The supervisor leaves that file in place when it stops.
+A *--socket* that names another is bad usage.
 
 # SIGNALS
 
@@ -195,8 +199,8 @@ container publishes a port.
 
 On SIGHUP the supervisor reads its configuration files again, with relative
 paths as at start. It then has each of its workers reload, as *b4ns-policy*(5)
-describes. If one of the supervisor's files is bad, or a new port is taken, it logs
-the cause and the old rules stay in force for running and new containers.
+describes. If one of the supervisor's files is bad, or a new port is taken, it
+logs the cause and the old rules stay in force for running and new containers.
 
 # EXIT STATUS
 

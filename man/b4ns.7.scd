@@ -50,15 +50,15 @@ otherwise the container's defaults.
 
 # THE INTERFACE
 
-Where b4ns is the only network, the namespace gets a tun device, so that programs
-see an ordinary machine. *b4ns-relay*(1) carries its UDP and ping, and
+Where b4ns is the only network, the namespace gets a tun device, so that
+programs see an ordinary machine. *b4ns-relay*(1) carries its UDP and ping, and
 *b4ns-policy*(5) says what may pass. TCP never enters it: a connect that is not
 switched fails with ENETUNREACH, unless it is for a local address or for a link
 that the container has made itself.
 
 - The device has the name of the host's interface with the default route. It is
-  _eth0_ if there is none, or if that name starts with _tun_, which Chromium takes
-  for being offline. The name does not change later.
+  _eth0_ if there is none, or if that name starts with _tun_, which Chromium
+  takes for being offline. The name does not change later.
 - It has the addresses of all the host's interfaces that are up, other than
   loopback, and one IPv6 link-local address. It has no hardware address.
 - A family has a default route if the host can reach a distant address in it.
@@ -68,16 +68,17 @@ that the container has made itself.
 - Routing rules 53 to 57, tables 53 and 54, and link group 180 are b4ns's.
 - The namespace's groups may open ping sockets.
 
-The worker needs to open _/dev/net/tun_; the container does not. If it cannot, or
-with *--interface=false*, there is only loopback, as *b4ns-dns*(1) describes. TCP and
-DNS work, and other UDP fails with ENETUNREACH. Without *--udp*, a container that
-publishes a UDP port is then refused. *b4nsctl status* says why there is no interface.
+The worker needs to open _/dev/net/tun_; the container does not. If it cannot,
+or with *--interface=false*, there is only loopback, as *b4ns-dns*(1) describes.
+TCP and DNS work, and other UDP fails with ENETUNREACH. Without *--udp*, a
+container that publishes a UDP port is then refused. *b4nsctl status* says why
+there is no interface.
 
 Of the containers that share a network namespace, one has the interface, and its
 rules apply to all that passes there. The others' rules are enforced too, as on
-any shared network: see *b4ns-network*(1). They cannot publish a UDP port without
-*--udp*. When the one ends, another that would have had an interface takes it
-over within about a second.
+any shared network: see *b4ns-network*(1). They cannot publish a UDP port
+without *--udp*. When the one ends, another that would have had an interface
+takes it over within about a second.
 
 The containers of an embedding runtime find each other through their status
 entries. Without $XDG_RUNTIME_DIR, when they start at the same moment, or after
@@ -128,17 +129,19 @@ of the host.
 	Checks a machine, sets up Podman, shows running containers, and tells
 	whether a program suits b4ns.
 
-The library starts *b4ns-server*(1), for the first two of these and for any runtime
-that links it. b4ns also starts the helpers *b4ns-network*(1), *b4ns-dns*(1), *b4ns-relay*(1), *b4ns-probe*(1),
-*b4ns-memopen*(1) and *b4ns-etcd*(1). All are installed in the _b4ns_ directory
-under _libexecdir_, and are found relative to the program that needs them, so an
-installed tree may be moved as a whole. Nothing is set-user-ID.
+The library starts *b4ns-server*(1), for the first two of these and for any
+runtime that links it. b4ns also starts the helpers *b4ns-network*(1),
+*b4ns-dns*(1), *b4ns-relay*(1), *b4ns-probe*(1), *b4ns-memopen*(1) and
+*b4ns-etcd*(1). All are installed in the _b4ns_ directory under _libexecdir_,
+and are found relative to the program that needs them, so an installed tree may
+be moved as a whole. Nothing is set-user-ID.
 
 # WORKERS
 
 Each container has its own worker, so a container that stalls its worker delays
-no other. What a container can make its worker allocate is bounded: see LIMITS. Apart from the output of
-*--verbose* and *--debug*, a worker logs at most 20 messages a minute.
+no other. What a container can make its worker allocate is bounded: see LIMITS.
+Apart from the output of *--verbose* and *--debug*, a worker logs at most 20
+messages a minute.
 
 The worker's parent process is the container's _keeper_. If the worker dies, the
 keeper starts another with the same rules, even if their files have changed
@@ -334,10 +337,10 @@ building blocks must keep the rule itself:
 
 Include _b4ns.h_, and build with *pkg-config --cflags --libs b4ns*.
 
-To link _libb4ns.a_, add *--static*, and put *-l:libb4ns.a* in place of *-lb4ns*.
-A wholly static program also needs archives of libseccomp, libmnl and libcjson.
-Debian 12 has none of the last two, so there build them from source, or leave
-them shared.
+To link _libb4ns.a_, add *--static*, and put *-l:libb4ns.a* in place
+of *-lb4ns*. A wholly static program also needs archives of libseccomp, libmnl
+and libcjson. Debian 12 has none of the last two, so there build them from
+source, or leave them shared.
 
 Failures are negative errno values; _errno_ means nothing afterwards. Where a
 function takes a struct b4ns_error, which may be NULL, a failure leaves a line
@@ -353,8 +356,8 @@ global. b4ns never reads that global, but a race detector may report it, and
 *cJSON_GetErrorPtr*() is unreliable while those functions run.
 
 *b4ns_server_start*(3), *b4ns_server_find*(3), *b4ns_server_attach*(3)
-	Having a container served, and its execs. With a policy, this is all that most
-	runtimes need.
+	Having a container served, and its execs. With a policy, this is all that
+	most runtimes need.
 
 *b4ns_version*(3)
 	The version, and a check of the kernel.

@@ -2,7 +2,8 @@ b4nsctl(1)
 
 # NAME
 
-b4nsctl - check a machine, set up Podman, show its containers, or see whether a program fits
+b4nsctl - check a machine, set up Podman, show its containers, or see whether a
+program fits
 
 # SYNOPSIS
 
@@ -29,8 +30,8 @@ subcommand also takes *--help*, *--version* and *--debug*.
 
 *check* tries each thing that b4ns needs, and prints a line for it: *ok*, *warn*
 or *FAIL*, the name, and what to change. Run it as the user who runs the
-containers, from where they are started. It changes nothing, except that it makes
-$XDG_RUNTIME_DIR/b4ns, and for a moment a directory in $TMPDIR.
+containers, from where they are started. It changes nothing, except that it
+makes $XDG_RUNTIME_DIR/b4ns, and for a moment a directory in $TMPDIR.
 
 ```
 ok    user namespaces
@@ -78,54 +79,56 @@ The rest give *warn*, and the line says what is lost:
 	Each helper is found, and runs.
 
 *crun*, *runc*
-	The one on PATH is built with seccomp, and is at least crun 0.19 or runc 1.1,
-	the first that hand over a listener. This goes by the version that it prints.
-	b4ns is tested with crun 1.8 and runc 1.1.
+	The one on PATH is built with seccomp, and is at least crun 0.19 or runc
+	1.1, the first that hand over a listener. This goes by the version that it
+	prints. b4ns is tested with crun 1.8 and runc 1.1.
 
 *podman*
 	Whether *enable podman* is in force. If so, each of its links must lead to a
 	program. Podman itself is not run.
 
 *container*
-	A container starts through *b4ns-oci*(1), and its *bind* gets a socket on the
-	host's loopback. The runtime is the one that b4ns runs, or would run, for
-	Podman; without Podman, crun and runc from PATH are each tried. The container
-	needs no image, sends nothing, and ignores oci.conf. Its process is *b4nsctl
-	check --in-container*.
+	A container starts through *b4ns-oci*(1), and its *bind* gets a socket on
+	the host's loopback. The runtime is the one that b4ns runs, or would run,
+	for Podman; without Podman, crun and runc from PATH are each tried. The
+	container needs no image, sends nothing, and ignores oci.conf. Its process
+	is *b4nsctl check --in-container*.
 
 # ENABLE AND DISABLE
 
 *enable podman* makes *b4ns-oci*(1) the default runtime of this user's rootless
-Podman, in front of the crun or runc that Podman would run otherwise, and lets it
-take the ports of Podman's *-p*. Any other runtime is refused. Containers that
-exist already keep their runtime. It is safe to repeat, and prints each file that it
-writes. These are all:
+Podman, in front of the crun or runc that Podman would run otherwise, and lets
+it take the ports of Podman's *-p*. Any other runtime is refused. Containers
+that exist already keep their runtime. It is safe to repeat, and prints each
+file that it writes. These are all:
 
 _$XDG_CONFIG_HOME/containers/containers.conf.d/zz-b4ns.conf_
 	Under ~/.config if the variable is not set. It sets *runtime* to
 	*b4ns-oci-crun* or *b4ns-oci-runc*, and defines that name. It repeats
-	*helper_binaries_dir* with b4ns's directory first. Where *runtime_supports_json*,
-	*runtime_supports_nocgroup* or *runtimes_flags* has the real runtime, it gives
-	the new name the same.
+	*helper_binaries_dir* with b4ns's directory first. Where
+	*runtime_supports_json*, *runtime_supports_nocgroup* or *runtimes_flags* has
+	the real runtime, it gives the new name the same.
 
 _~/.config/b4ns/podman/_
-	Symbolic links: to *b4ns-oci* and to the real runtime; in _helpers_, *pasta* and
-	*rootlessport* to *b4ns-ports*; and in _real_, the same names to Podman's own.
+	Symbolic links: to *b4ns-oci* and to the real runtime; in _helpers_, *pasta*
+	and *rootlessport* to *b4ns-ports*; and in _real_, the same names to
+	Podman's own.
 
 The values come from Podman's other files, as *containers.conf*(5) orders them,
-without modules, $CONTAINERS_CONF and $CONTAINERS_CONF_OVERRIDE. If one cannot be
-understood, the error names its line, and nothing is written. The drop-in overrides
-those files, so *run enable again after you change one of these keys*. At the end
-*enable* asks Podman, and fails if something overrides the drop-in.
+without modules, $CONTAINERS_CONF and $CONTAINERS_CONF_OVERRIDE. If one cannot
+be understood, the error names its line, and nothing is written. The drop-in
+overrides those files, so *run enable again after you change one of these keys*.
+At the end *enable* asks Podman, and fails if something overrides the drop-in.
 
 If b4ns is uninstalled, the links dangle. Podman then runs its own runtime and
-forwarders, for existing containers too, and the rules in oci.conf no longer hold.
+forwarders, for existing containers too, and the rules in oci.conf no longer
+hold.
 
-*disable podman* removes these files. Podman remembers each container's runtime by
-name, so while a container has b4ns's, or if Podman cannot be asked, that name's
-definition and its two links stay. Such a container still runs with b4ns, but from
-its next start Podman forwards its ports. Run *disable* again once it is removed.
-Containers in another storage (*podman --root*) are not noticed.
+*disable podman* removes these files. Podman remembers each container's runtime
+by name, so while a container has b4ns's, or if Podman cannot be asked, that
+name's definition and its two links stay. Such a container still runs with b4ns,
+but from its next start Podman forwards its ports. Run *disable* again once it
+is removed. Containers in another storage (*podman --root*) are not noticed.
 
 # STATUS
 
@@ -152,15 +155,17 @@ container web
 ```
 
 The line *outside* says whether the container's connections to the outside are
-switched, as far as its rules allow them, or why not: its network is closed, or is left alone, as
-*b4ns-network*(1) describes. It reflects the container's latest call on an IP
-socket, and may say "no connection yet" before the first.
+switched, as far as its rules allow them, or why not: its network is closed, or
+is left alone, as *b4ns-network*(1) describes. It reflects the container's
+latest call on an IP socket, and may say "no connection yet" before the first.
 
 The line *interface* says whether the container has the interface of *b4ns*(7),
-shares another container's, or why it has none. It is absent until that is known.
+shares another container's, or why it has none. It is absent until that is
+known.
 
 Each port in a line *publishes* is switched, unless the line says why not. The
-line *forwarder* says which of the engine's ports stay with its forwarder, and why.
+line *forwarder* says which of the engine's ports stay with its forwarder, and
+why.
 
 The counts say how the container's connects and binds have ended:
 
@@ -176,19 +181,19 @@ The counts say how the container's connects and binds have ended:
 *failed*
 	Meant for the host, but b4ns could not do it.
 
-The lines *denied* have the ten latest connects, relayed flows and lookups that were
-denied, the newest first, with the program and the name that was looked up.
+The lines *denied* have the ten latest connects, relayed flows and lookups that
+were denied, the newest first, with the program and the name that was looked up.
 
-The table has the host's TCP and UDP sockets that the container's processes hold,
-with one such process each. SENT and RECEIVED are bytes of data, without
-retransmissions; the kernel keeps them for TCP alone. A container with *unix:* in
-its flags also shows its published Unix sockets, and its accepted connections to
-socket files that are served outside it.
+The table has the host's TCP and UDP sockets that the container's processes
+hold, with one such process each. SENT and RECEIVED are bytes of data, without
+retransmissions; the kernel keeps them for TCP alone. A container with *unix:*
+in its flags also shows its published Unix sockets, and its accepted connections
+to socket files that are served outside it.
 
 A container whose worker has died is listed until its first process ends. In
-names, ids, commands and paths, each byte that is not UTF-8 becomes U+FFFD. A backslash
-and each byte outside visible ASCII is then written as \\xNN. A command is cut
-after 200 columns.
+names, ids, commands and paths, each byte that is not UTF-8 becomes U+FFFD. A
+backslash and each byte outside visible ASCII is then written as \\xNN. A
+command is cut after 200 columns.
 
 *--json* prints an object with the array *containers*. A member that does not
 apply is absent. Text is never cut short.
@@ -203,7 +208,8 @@ apply is absent. Text is never cut short.
 	The first process, and the worker or why there is none.
 
 *outside*, *left_alone*
-	"switched", "not switched" or "unknown"; and the reason in the line *outside*.
+	"switched", "not switched" or "unknown"; and the reason in the line
+	*outside*.
 
 *interface*, *no_interface*
 	"own", "shared", "none" or "unknown"; and why it has none.
@@ -214,15 +220,15 @@ apply is absent. Text is never cut short.
 *ports*
 	Each has *protocol*, *port*, and *host* or *path*. [::] is also the host
 	address of a port that was published without one. *reason* says why it is
-	not switched. A range of relayed UDP ports is one item, which has *last_port*
-	too.
+	not switched. A range of relayed UDP ports is one item, which has
+	*last_port* too.
 
 *counts*
 	The four above.
 
 *denials*
-	Each has *time*, *count*, *protocol*, *destination*, *name*, *reason*, *program*
-	and *pid*. A lookup has no protocol or destination.
+	Each has *time*, *count*, *protocol*, *destination*, *name*, *reason*,
+	*program* and *pid*. A lookup has no protocol or destination.
 
 *sockets*
 	Each has *protocol* (*tcp*, *udp* or *unix*), *state*, *local*, *peer*,
@@ -250,8 +256,8 @@ returns.
 *-o*, *--output* _FILE_
 	Where to write the trace. An existing file is replaced.
 
-_COMMAND_ keeps its standard streams and other descriptors. HUP, INT, QUIT, TERM,
-USR1 and USR2 are passed on to it. *trace* ends when _COMMAND_ and all its
+_COMMAND_ keeps its standard streams and other descriptors. HUP, INT, QUIT,
+TERM, USR1 and USR2 are passed on to it. *trace* ends when _COMMAND_ and all its
 descendants have. Once _COMMAND_ has ended, one of those signals ends *trace*,
 and leaves the descendants running.
 
@@ -265,10 +271,10 @@ commonest sequence comes first, with up to four of its addresses. An option that
 b4ns does not know is shown as _LEVEL_:_NUMBER_.
 
 The prediction follows the policy flags of *b4ns-policy*(5), *--config* among
-them. The container is assumed to have no network but b4ns, and to contain all the
-traced processes. For a listener or UDP port that is not published, the report
-gives the *-p* that would publish it. It also names each way in which the program
-would behave differently under b4ns:
+them. The container is assumed to have no network but b4ns, and to contain all
+the traced processes. For a listener or UDP port that is not published, the
+report gives the *-p* that would publish it. It also names each way in which the
+program would behave differently under b4ns:
 
 *unpublished*
 	A listener that only the container can reach, or a UDP port that only its
@@ -290,7 +296,8 @@ would behave differently under b4ns:
 	*--interface=false*, ping and UDP without *--udp*.
 
 *dns*
-	Under these flags, a query that b4ns relays only if it is for a server in /etc/resolv.conf.
+	Under these flags, a query that b4ns relays only if it is for a server in
+	/etc/resolv.conf.
 
 *udp-loopback*
 	With *--udp*, a datagram to loopback from a socket that is neither bound
@@ -318,8 +325,8 @@ would behave differently under b4ns:
 *--json* prints one object, with *sockets* (a count), *truncated*, *notes* and
 *sequences*. A sequence has *count*, *protocol*, *switched*, *reason*,
 *addresses*, *steps* (each a *class* and its *calls*), *differences* and perhaps
-*publish*. *differences* and *notes* map the names above, and those of events, to
-sentences.
+*publish*. *differences* and *notes* map the names above, and those of events,
+to sentences.
 
 # TRACE FORMAT
 
@@ -346,10 +353,10 @@ The first five members are required.
 	*communication* or *close*.
 
 *call*
-	The system call, or *inherit* (_COMMAND_ started with the socket), *fork*
-	(a new process has it), *pass* and *receive* (SCM_RIGHTS), or *exit*.
-	An *accept* is a derivation of the listener and the creation of the new
-	socket. A *dup2*, *dup3*, *close_range* or *execve* of class *close* closed a
+	The system call, or *inherit* (_COMMAND_ started with the socket), *fork* (a
+	new process has it), *pass* and *receive* (SCM_RIGHTS), or *exit*. An
+	*accept* is a derivation of the listener and the creation of the new socket.
+	A *dup2*, *dup3*, *close_range* or *execve* of class *close* closed a
 	descriptor of the socket. There is a line for each descriptor.
 
 *socket*
@@ -400,9 +407,9 @@ A line with the member *event* is about the process *pid* or the whole trace.
 
 Bad usage gives *2*. *check* gives *0* if b4ns can run, warnings or not, and
 otherwise *1*. *status* and *analyze* give *0* if they printed a report, and
-otherwise *1*, as when a _CONTAINER_ is not found. *enable* and *disable* give *0*
-if they have taken effect, and otherwise *1*. *trace* ends as _COMMAND_ did, by the same status or signal, or
-with:
+otherwise *1*, as when a _CONTAINER_ is not found. *enable* and *disable* give
+*0* if they have taken effect, and otherwise *1*. *trace* ends as _COMMAND_ did,
+by the same status or signal, or with:
 
 *125*
 	Tracing could not start, or the trace could not be written in full.
@@ -413,22 +420,22 @@ with:
 # LIMITS
 
 - *status* must run in the workers' pid namespace. It does not show a UDP socket
-  that has no port yet, a TCP socket that has been reset, or one that is held only
-  by a thread with its own descriptor table. A socket that two containers share
-  is shown for one.
-- A container that can write to $XDG_RUNTIME_DIR, as a command of *b4ns-run* can,
-  can falsify the report.
-- A file of Podman's configuration has up to 1 MiB and 32 levels of nesting. Names
-  are not read from a containers.json of more than 64 MiB.
-- A line has up to 4096 bytes and 1000 levels of nesting, a string up to 32 bytes
-  (*address* 45, *abstract* 214), and a trace up to 1,000,000 sockets. More is
-  refused.
+  that has no port yet, a TCP socket that has been reset, or one that is held
+  only by a thread with its own descriptor table. A socket that two containers
+  share is shown for one.
+- A container that can write to $XDG_RUNTIME_DIR, as a command of *b4ns-run*
+  can, can falsify the report.
+- A file of Podman's configuration has up to 1 MiB and 32 levels of nesting.
+  Names are not read from a containers.json of more than 64 MiB.
+- A line has up to 4096 bytes and 1000 levels of nesting, a string up to 32
+  bytes (*address* 45, *abstract* 214), and a trace up to 1,000,000 sockets.
+  More is refused.
 - A socket's first 128 distinct calls are shown, and copies of it in 1024
   processes at a time are followed.
 - A trace shows only what the program did in that run. It does not tell one
   network namespace from another, and leaves out *poll* and *select*.
-- Every system call stops the program twice, which slows it. Set-user-ID programs
-  gain nothing, and _COMMAND_ cannot itself use *ptrace*.
+- Every system call stops the program twice, which slows it. Set-user-ID
+  programs gain nothing, and _COMMAND_ cannot itself use *ptrace*.
 
 # EXAMPLES
 

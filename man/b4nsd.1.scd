@@ -50,15 +50,15 @@ _supervisor.conf_.
 
 *POST /v1/bypass*, with a spec
 	201 and _{id, pid, spec}_, once the supervisor listens and has reserved the
-	ports. A spec that is posted again keeps its supervisor, unless it has changed
-	or its container has ended: the supervisor is then stopped, and another is
-	started. 400 for a bad spec, for an id that is still starting or stopping, or
-	with the supervisor's own message.
+	ports. A spec that is posted again keeps its supervisor, unless it has
+	changed or its container has ended: the supervisor is then stopped, and
+	another is started. 400 for a bad spec, for an id that is still starting or
+	stopping, or with the supervisor's own message.
 
 *DELETE /v1/bypass/*_ID_
-	200 once the supervisor has exited, or if the id is unknown. A container that
-	still runs keeps its worker and its ports until it ends. 400 for an id that is
-	still starting or stopping.
+	200 once the supervisor has exited, or if the id is unknown. A container
+	that still runs keeps its worker and its ports until it ends. 400 for an id
+	that is still starting or stopping.
 
 A container that ends frees its host ports, with or without a DELETE.
 
@@ -88,11 +88,11 @@ _ignoreBind_
 	If true, nothing is published.
 
 _portMapping_
-	A list of _{protos, parentIP, parentPort, childIP, childPort}_, for
-	*--publish*. _protos_ is a list of *tcp* (the default), *tcp4* and *tcp6*;
-	any other is an error, unless _ignoreBind_ is true. _parentIP_ is the host's
-	address: *0.0.0.0* is IPv4 alone and *::* IPv6 alone, while the two together,
-	or an empty one, are both. _childIP_ is not used.
+	A list of _{protos, parentIP, parentPort, childIP, childPort}_,
+	for *--publish*. _protos_ is a list of *tcp* (the default), *tcp4* and
+	*tcp6*; any other is an error, unless _ignoreBind_ is true. _parentIP_ is
+	the host's address: *0.0.0.0* is IPv4 alone and *::* IPv6 alone, while the
+	two together, or an empty one, are both. _childIP_ is not used.
 
 # DIFFERENCES FROM BYPASS4NETNS
 
@@ -115,8 +115,8 @@ for another's supervisor.
 # SYSTEMD
 
 The user unit _b4nsd.socket_ starts *b4nsd* for the first request, by socket
-activation as in *b4ns-supervisor*(1). Flags go in _~/.config/b4ns/b4nsd.env_, as
-B4NS_FLAGS=_FLAGS_.
+activation as in *b4ns-supervisor*(1). Flags go in _~/.config/b4ns/b4nsd.env_,
+as B4NS_FLAGS=_FLAGS_.
 
 Without systemd, run *b4nsd* outside RootlessKit's namespaces.
 

@@ -77,8 +77,8 @@ then fail with ENOSYS.
 	_flags_ has an unknown bit, or the policy needs B4NS_TRAP_UNIX or
 	B4NS_TRAP_UDP and the filter lacks it. Or its egress rules deny something,
 	and could not be enforced: the filter is not b4ns's, or _pid_ is in the
-	host's network namespace. Or it publishes a UDP port, with neither *--udp* nor
-	B4NS_RELAYED. Or it has a rule by name, without B4NS_SEES_LOOKUPS.
+	host's network namespace. Or it publishes a UDP port, with neither *--udp*
+	nor B4NS_RELAYED. Or it has a rule by name, without B4NS_SEES_LOOKUPS.
 
 *-ESRCH*
 	There is no process _pid_.

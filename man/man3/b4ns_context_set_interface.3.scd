@@ -37,8 +37,8 @@ both. These functions are for a runtime that does so itself.
 *b4ns_context_set_interface*() tells the context that the addresses of link
 _ifindex_, in the container's network namespace, are copies of the host's, and
 that the caller relays the UDP that is sent there. Connects are then decided as
-INTERFACE in *b4ns-policy*(5) says. An _ifindex_ of 0 ends that. It may be called
-between any two calls of the container, and must be repeated after
+INTERFACE in *b4ns-policy*(5) says. An _ifindex_ of 0 ends that. It may be
+called between any two calls of the container, and must be repeated after
 *b4ns_context_resume*(3). To publish UDP ports, give B4NS_RELAYED to
 *b4ns_context_new*(3) too.
 

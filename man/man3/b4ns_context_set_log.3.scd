@@ -2,7 +2,8 @@ b4ns_context_set_log(3)
 
 # NAME
 
-b4ns_context_set_log, b4ns_context_set_counters, b4ns_context_set_decisions - watch a context's decisions
+b4ns_context_set_log, b4ns_context_set_counters,
+b4ns_context_set_decisions - watch a context's decisions
 
 # SYNOPSIS
 
@@ -51,23 +52,26 @@ B4NS_COUNTS elements hold them all. The array is not zeroed, and must last until
 it is replaced, NULL ends the counting, or the context is freed. It may be
 shared memory. The increments are not atomic, so give each context its own.
 
-After *b4ns_context_set_decisions*() the context calls _report_ for each connect and
-bind whose verdict is among the bits of _verdicts_, before it acts, and with no limit
-on the rate. Other verdicts cost nothing. _report_ may be NULL, and must not call the
-context.
+After *b4ns_context_set_decisions*() the context calls _report_ for each connect
+and bind whose verdict is among the bits of _verdicts_, before it acts, and with
+no limit on the rate. Other verdicts cost nothing. _report_ may be NULL, and
+must not call the context.
 
 *B4NS_VERDICT_HOST*, *B4NS_VERDICT_KEPT*, *B4NS_VERDICT_DENIED*
-	The call is to use a socket of the host or a Unix socket, stay inside, or fail.
+	The call is to use a socket of the host or a Unix socket, stay inside, or
+	fail.
 
 *B4NS_VERDICT_SENDER*
-	No verdict: a datagram socket inside has been connected or bound, and _address_ is
-	its own. A runtime that relays its packets can thus name the program.
+	No verdict: a datagram socket inside has been connected or bound, and
+	_address_ is its own. A runtime that relays its packets can thus name the
+	program.
 
-_decision_ lasts for the call. It has the _verdict_, _is_bind_, the _protocol_, the
-caller's _pid_, its _program_ name, which may hold any bytes, the _address_ that it gave,
-and the _reason_. _is_egress_ is set for a connect that the egress rules cover. _name_ is
-NULL or one from *b4ns_context_set_names*(3). A route or a published port leads to _path_
-if that is not NULL, and otherwise to _target_, whose port is 0 for other calls.
+_decision_ lasts for the call. It has the _verdict_, _is_bind_, the _protocol_,
+the caller's _pid_, its _program_ name, which may hold any bytes, the _address_
+that it gave, and the _reason_. _is_egress_ is set for a connect that the egress
+rules cover. _name_ is NULL or one from *b4ns_context_set_names*(3). A route or
+a published port leads to _path_ if that is not NULL, and otherwise to _target_,
+whose port is 0 for other calls.
 
 # RETURN VALUE
 

@@ -2,8 +2,9 @@ b4ns_context_set_names(3)
 
 # NAME
 
-b4ns_context_set_names, b4ns_policy_has_names, b4ns_policy_allows_lookup - enforce
-egress rules by name with a resolver of your own
+b4ns_context_set_names, b4ns_policy_has_names,
+b4ns_policy_allows_lookup - enforce egress rules by name with a resolver of your
+own
 
 # SYNOPSIS
 
@@ -22,16 +23,17 @@ int b4ns_policy_allows_lookup(const struct b4ns_policy *policy,
 
 # DESCRIPTION
 
-With *b4ns_server_start*(3), rules by name need none of these. The library itself
-parses no DNS, so a runtime that makes its own context must see every lookup of
-the container, and promise that with B4NS_SEES_LOOKUPS.
+With *b4ns_server_start*(3), rules by name need none of these. The library
+itself parses no DNS, so a runtime that makes its own context must see every
+lookup of the container, and promise that with B4NS_SEES_LOOKUPS.
 
-A name is in lower case, with no final dot, and fits in B4NS_NAME_SIZE bytes with
-its NUL. A dot within a label must be replaced by another character.
+A name is in lower case, with no final dot, and fits in B4NS_NAME_SIZE bytes
+with its NUL. A dot within a label must be replaced by another character.
 
 *b4ns_policy_has_names*() tells whether an egress rule is by name. If so, ask
-*b4ns_policy_allows_lookup*() about each question, and answer one that it refuses
-with NXDOMAIN. Record the addresses of each answer before the container gets it.
+*b4ns_policy_allows_lookup*() about each question, and answer one that it
+refuses with NXDOMAIN. Record the addresses of each answer before the container
+gets it.
 
 *b4ns_context_set_names*() sets the function that gives those records. At each
 connect to the outside, _next_ is called until it returns 0. Each call that

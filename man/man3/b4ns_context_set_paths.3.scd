@@ -64,8 +64,8 @@ struct b4ns_path {
 	not a default matches it.
 
 Under a filter with B4NS_TRAP_SOCKET, _find_ is also asked before a datagram or
-raw socket is made, with _to_ NULL and _type_ SOCK_RAW. The packet filter must be
-in force when it returns. Any kind but B4NS_PATH_NONE then makes the context
+raw socket is made, with _to_ NULL and _type_ SOCK_RAW. The packet filter must
+be in force when it returns. Any kind but B4NS_PATH_NONE then makes the context
 refuse packet and XDP sockets, for as long as the rules deny something.
 
 ## Defaults
@@ -93,13 +93,13 @@ struct b4ns_rule {
 };
 ```
 
-*b4ns_policy_restricts*() tells whether the rules deny something. If they do not,
-no packet filter is needed.
+*b4ns_policy_restricts*() tells whether the rules deny something. If they do
+not, no packet filter is needed.
 
 # RETURN VALUE
 
-*b4ns_policy_rule*() returns 1, or 0 past the last rule. *b4ns_policy_restricts*()
-returns 1 or 0.
+*b4ns_policy_rule*() returns 1, or 0 past the last rule.
+*b4ns_policy_restricts*() returns 1 or 0.
 
 # ERRORS
 

@@ -57,12 +57,12 @@ _dialled_. The connection never arrives from loopback, and with B4NS_TRAP_NAMES
 A context keeps published ports open inside the container's network too. With
 B4NS_TRAP_ACCEPT it gives the connections that arrive there to the program.
 Without, it resets them, unless *b4ns_context_set_relay*() has been called. Call
-it before the first call is served; a NULL _relay_ closes the ports again.
-For each connection that arrives there, _relay_ gets that
-connection as _inside_, and a new connection to the real listener as _host_. It
-must arrange for bytes to be copied between the two without blocking the context.
-It also gets those of a *forward* setting that the program has no listener for,
-with the client as _inside_.
+it before the first call is served; a NULL _relay_ closes the ports again. For
+each connection that arrives there, _relay_ gets that connection as _inside_,
+and a new connection to the real listener as _host_. It must arrange for bytes
+to be copied between the two without blocking the context. It also gets those of
+a *forward* setting that the program has no listener for, with the client as
+_inside_.
 
 _announce_, unless NULL, is told when a published listener begins to serve
 _local_ on _host_. Either may be a wildcard. With _host_ NULL, the listener has

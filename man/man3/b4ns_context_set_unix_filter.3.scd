@@ -24,9 +24,10 @@ its daemons. Call it before the first call is served, and again after
 _check_ is called for each *connect*(2) to the path of a Unix socket. _file_fd_
 is an O_PATH descriptor of the file that the path leads to, as the caller sees
 it; compare the device and inode from *statx*(2) with AT_STATX_DONT_SYNC, since
-*fstat*(2) would wait for a FUSE server in the container. If _check_ returns 0, the
-socket is connected to that very file. A negative errno value fails the call.
-_check_ gets _data_, runs in the serving thread, and must not call the context.
+*fstat*(2) would wait for a FUSE server in the container. If _check_ returns 0,
+the socket is connected to that very file. A negative errno value fails the
+call. _check_ gets _data_, runs in the serving thread, and must not call the
+context.
 
 With a filter, the namespace helper makes every connect on a Unix socket, with
 the caller's ids. So the server's SO_PEERCRED has the helper's process id, and

@@ -41,16 +41,17 @@ life, so include what a later policy may need.
 	Reports *socket*(2) for datagram sockets.
 
 *B4NS_TRAP_SOCKET*
-	Reports *socket*(2) for datagram, raw and packet sockets, so that egress rules
-	can refuse those that would pass a packet filter on the container's own
-	network. Also reports families from 32 on, so that rules can refuse AF_VSOCK,
-	which no network namespace confines.
+	Reports *socket*(2) for datagram, raw and packet sockets, so that egress
+	rules can refuse those that would pass a packet filter on the container's
+	own network. Also reports families from 32 on, so that rules can refuse
+	AF_VSOCK, which no network namespace confines.
 
 *B4NS_TRAP_DUP*
 	Reports *dup2*(2) and *dup3*(2), so that a switch cannot undo one that
-	another thread makes at the same moment. Onto a number below 10, where shells
-	redirect, it reports them only if both numbers are from 3 to 9. The kernel
-	runs a duplication of a file on a FUSE mount, so that one is not protected.
+	another thread makes at the same moment. Onto a number below 10, where
+	shells redirect, it reports them only if both numbers are from 3 to 9. The
+	kernel runs a duplication of a file on a FUSE mount, so that one is not
+	protected.
 
 *B4NS_TRAP_EARLY*
 	Reports *socket*(2) for TCP. A context then gives the early sockets of
@@ -69,11 +70,11 @@ life, so include what a later policy may need.
 	profiles ignore this bit.
 
 *b4ns_filter_install*() sets no_new_privs and confines the calling thread and
-its future children, but no other thread. It clears B4NS_TRAP_KILLABLE in _traps_
-before Linux 5.19; pass the result on to *b4ns_context_new*(3). From then on a reported
-call waits until the descriptor is served. The function allocates memory, so it
-is not async-signal-safe. After a failure the thread may be partly confined, and
-should exit.
+its future children, but no other thread. It clears B4NS_TRAP_KILLABLE in
+_traps_ before Linux 5.19; pass the result on to *b4ns_context_new*(3). From
+then on a reported call waits until the descriptor is served. The function
+allocates memory, so it is not async-signal-safe. After a failure the thread may
+be partly confined, and should exit.
 
 *b4ns_filter_add_rules*() adds the rules to a libseccomp scmp_filter_ctx that
 allows by default, and checks in the compiled filter that each of these calls is
@@ -92,15 +93,15 @@ For a filter that denies by default, as an OCI profile does, use
 *b4ns_filter_profile*() stores an OCI linux.seccomp object in _json_, to be
 freed with *free*(3), or NULL on failure. Its listenerPath is _listener_path_,
 and its listenerMetadata records the traps. _base_ is NULL, or a profile in JSON
-to merge the rules into; nothing that it denies is allowed. Where one of its rules
-allows a reported call and another denies it for certain arguments, the denial
-wins. SECCOMP_FILTER_FLAG_TSYNC is taken out of its flags, since crun cannot load
-it with a listener.
+to merge the rules into; nothing that it denies is allowed. Where one of its
+rules allows a reported call and another denies it for certain arguments, the
+denial wins. SECCOMP_FILTER_FLAG_TSYNC is taken out of its flags, since crun
+cannot load it with a listener.
 
 _listener_path_ may be NULL, for a runtime that loads the profile and passes the
 notify descriptor on itself. The profile then has no listenerPath and no
-listenerMetadata, so keep _traps_ for whoever serves it. A _base_ that has either
-is refused, since its metadata may hold egress rules.
+listenerMetadata, so keep _traps_ for whoever serves it. A _base_ that has
+either is refused, since its metadata may hold egress rules.
 
 # DESCRIPTORS
 

@@ -30,9 +30,9 @@ partly confined, and should exit.
 
 On the host's network, *b4ns_context_receive*() waits for the descriptor, makes
 a context as *b4ns_context_new*(3) does with _policy_ and _pid_, attaches the
-descriptor, and lets the sender go on. _flags_ may have the promises listed there.
-The traps come from the sender, which must not have run the container's code. After
-a failure, close _channel_ to release the sender.
+descriptor, and lets the sender go on. _flags_ may have the promises listed
+there. The traps come from the sender, which must not have run the container's
+code. After a failure, close _channel_ to release the sender.
 
 # DESCRIPTORS
 
@@ -54,8 +54,8 @@ a failure after its receipt closes it.
 	From *b4ns_context_receive*(): the sender left, or sent something else.
 
 *-EINVAL*
-	_flags_ has another bit. From *b4ns_filter_send*(): _channel_ is non-blocking,
-	or not a Unix socket. The thread has not been confined.
+	_flags_ has another bit. From *b4ns_filter_send*(): _channel_ is
+	non-blocking, or not a Unix socket. The thread has not been confined.
 
 *-EBADF*, *-ENOTSOCK*
 	_channel_ is not a socket. The thread has not been confined.

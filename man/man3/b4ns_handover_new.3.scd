@@ -4,7 +4,8 @@ b4ns_handover_new(3)
 
 b4ns_handover_new, b4ns_handover_free, b4ns_handover_read, b4ns_handover_id,
 b4ns_handover_pid, b4ns_handover_traps, b4ns_handover_bundle,
-b4ns_handover_metadata, b4ns_handover_take_fd - receive a container from an OCI runtime
+b4ns_handover_metadata, b4ns_handover_take_fd - receive a container from an OCI
+runtime
 
 # SYNOPSIS
 
@@ -27,9 +28,8 @@ int b4ns_handover_take_fd(struct b4ns_handover *handover);
 
 An OCI runtime connects to the profile's listenerPath, and sends the notify
 descriptor with the container's state in JSON. That message is the _hand-over_.
-The runtime sends another, with the same
-id, for each exec. Make one object with *b4ns_handover_new*() for each accepted
-connection.
+The runtime sends another, with the same id, for each exec. Make one object with
+*b4ns_handover_new*() for each accepted connection.
 
 *b4ns_handover_read*() takes what has arrived on _connection_, and never waits.
 Once it has returned 1 or an error, it returns the same again without reading.
@@ -48,9 +48,9 @@ For a complete hand-over:
   never NULL.
 - *b4ns_handover_take_fd*() gives up the notify descriptor.
 
-Until then, and after an error, the id is NULL and the descriptor cannot be taken.
-After -EPROTO, the pid and the bundle are given if the message had them, so
-that the container can be stopped.
+Until then, and after an error, the id is NULL and the descriptor cannot be
+taken. After -EPROTO, the pid and the bundle are given if the message had them,
+so that the container can be stopped.
 
 The strings are untrusted text, and last until *b4ns_handover_free*(), which
 allows NULL.

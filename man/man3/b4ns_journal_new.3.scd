@@ -21,13 +21,13 @@ int b4ns_context_resume(struct b4ns_context **context,
 
 A journal holds what a context knows of a container's sockets and waiting calls,
 in memory that forked children share. A parent process makes the journal,
-reserves the policy, keeps a copy of each notify descriptor, and forks a child to
-serve. When that child has died, it forks another.
+reserves the policy, keeps a copy of each notify descriptor, and forks a child
+to serve. When that child has died, it forks another.
 
 *b4ns_journal_new*() makes one for the container of _pid_, which is as for
 *b4ns_context_new*(3). It holds three descriptors, and keeps the container's
-network namespace alive. *b4ns_journal_free*() releases the caller's share of it,
-and takes NULL.
+network namespace alive. *b4ns_journal_free*() releases the caller's share of
+it, and takes NULL.
 
 *b4ns_context_resume*() is *b4ns_context_new*(3) on a journal. The journal must
 outlive the context, and serves one context at a time, always with the same

@@ -18,11 +18,11 @@ int b4ns_policy_flags(const struct b4ns_policy *policy,
 
 # DESCRIPTION
 
-Calls _each_ for every flag that the policy has accepted, in order, with its name
-and value as they were given. A file is not read again: the lines that it had
-stand in its place. A flag without a value has "true". _name_ is NULL, and
-_value_ empty, where *b4ns_policy_end_defaults*(3) was called. Both last only for
-the call.
+Calls _each_ for every flag that the policy has accepted, in order, with its
+name and value as they were given. A file is not read again: the lines that it
+had stand in its place. A flag without a value has "true". _name_ is NULL, and
+_value_ empty, where *b4ns_policy_end_defaults*(3) was called. Both last only
+for the call.
 
 Giving the same flags to *b4ns_policy_set*(3) makes an equal policy, also in
 another process, provided that any *unix:* path leads to the same place there.

@@ -25,8 +25,8 @@ int b4ns_policy_port(const struct b4ns_policy *policy,
 hold yet, and checks that the host has every *--outbound-addr*. It works in the
 calling thread's network namespace. *b4ns_context_new*(3) calls it; call it
 earlier to learn of a conflict before the container starts. After a failure, the
-ports already taken stay reserved. Without *--udp* it leaves UDP ports alone, for
-a relay to bind.
+ports already taken stay reserved. Without *--udp* it leaves UDP ports alone,
+for a relay to bind.
 
 *b4ns_policy_unreserve*() closes the policy's reservations, which may be taken
 again later. No context may be using the policy.
@@ -65,7 +65,8 @@ calls exec, and a port is free once the last copy is closed.
 # RETURN VALUE
 
 *b4ns_policy_port*() returns 1, or 0 past the last port, and then leaves _port_
-alone. *b4ns_policy_unreserve*() cannot fail. The others return 0 or a negative errno value.
+alone. *b4ns_policy_unreserve*() cannot fail. The others return 0 or a negative
+errno value.
 
 # ERRORS
 

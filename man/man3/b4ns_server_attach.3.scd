@@ -28,9 +28,9 @@ _server_. Load it with SECCOMP_FILTER_FLAG_NEW_LISTENER.
 *b4ns_server_traps*() returns the bits that it was made from, for
 *b4ns_filter_profile*(3). They include B4NS_TRAP_KILLABLE.
 
-*b4ns_server_attach*() sends the notify descriptor to the server, and waits until
-that has accepted or refused it. It is async-signal-safe. _traps_ are those of the
-filter as it was loaded: clear B4NS_TRAP_KILLABLE unless it has
+*b4ns_server_attach*() sends the notify descriptor to the server, and waits
+until that has accepted or refused it. It is async-signal-safe. _traps_ are
+those of the filter as it was loaded: clear B4NS_TRAP_KILLABLE unless it has
 SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV. Of the other bits, only B4NS_TRAP_EARLY
 may be left out. An exec must have the same as the container.
 
@@ -40,14 +40,14 @@ _pid_ is the process that has the filter, or for an exec 0 if that is not known.
 - Otherwise it is as the server's pid namespace has it. The container's first
   process must not run the container's code until the call has returned, and
   must be dumpable if b4ns is its only network. Egress rules on a network of its
-  own are installed at its first trapped call. If it is refused, then or now, and
-  may have a network, it is killed. The capabilities of an exec, and
+  own are installed at its first trapped call. If it is refused, then or now,
+  and may have a network, it is killed. The capabilities of an exec, and
   CAP_SYS_PTRACE, are the caller's to check, as *b4ns-server*(1) lists.
 
 # DESCRIPTORS
 
-_notify_fd_ is borrowed. Close it afterwards: it must never reach the container's
-code, which could answer its own calls.
+_notify_fd_ is borrowed. Close it afterwards: it must never reach the
+container's code, which could answer its own calls.
 
 # RETURN VALUE
 

@@ -22,22 +22,22 @@ int b4ns_server_stop(const struct b4ns_server *server);
 
 *b4ns_server_find*() gives another process of the runtime the server that was
 started with _id_, once that has its container. Call it in the server's network
-namespace, as the same user and with the same XDG_RUNTIME_DIR. For an exec, the child then calls
-*b4ns_server_enter*(3).
+namespace, as the same user and with the same XDG_RUNTIME_DIR. For an exec, the
+child then calls *b4ns_server_enter*(3).
 
 *b4ns_server_fd*() returns the descriptor that _server_ consists of. It becomes
 readable when the server has ended, and its ports and its id are free. Poll it,
 but do not read it.
 
-*b4ns_server_from_fd*() makes an object from a copy of that descriptor. It is for
-a runtime that cannot run code between fork and exec, and executes itself again
-in the container's namespaces. It allocates, and compiles the filter.
+*b4ns_server_from_fd*() makes an object from a copy of that descriptor. It is
+for a runtime that cannot run code between fork and exec, and executes itself
+again in the container's namespaces. It allocates, and compiles the filter.
 
-*b4ns_server_stop*() ends the server, and returns when it has ended, or at once if
-it had. A worker that is stuck is killed after 2 seconds. The container is not
-killed: its connections stay open, and its trapped calls fail with ENOSYS. A server
-ends by itself with its container, so this is needed only to wait for that, or to
-cut a container off.
+*b4ns_server_stop*() ends the server, and returns when it has ended, or at once
+if it had. A worker that is stuck is killed after 2 seconds. The container is
+not killed: its connections stay open, and its trapped calls fail with ENOSYS. A
+server ends by itself with its container, so this is needed only to wait for
+that, or to cut a container off.
 
 Free each object with *b4ns_server_free*(3).
 
