@@ -69,6 +69,8 @@ These options of pasta are known, in full or by their letter: *--config-net*,
 - The host reaches a server that is bound to the container's own IPv6 address,
   where pasta resets the connection.
 - The error for a host port that is in use comes up to a second later.
+- A container with CAP_NET_ADMIN cannot join one whose ports were taken from
+  pasta. Give that one *--ignore-bind*.
 
 # FLAGS
 
