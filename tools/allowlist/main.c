@@ -45,7 +45,7 @@ static void allow_ip_sockets(scmp_filter_ctx filter)
 
 	for (size_t i = 0; i < sizeof(families) / sizeof(families[0]); i++)
 		check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1,
-				       SCMP_A0(SCMP_CMP_EQ, families[i])),
+				       SCMP_A0(SCMP_CMP_EQ, families[i], 0)),
 		      ALLOWLIST_IP_SOCKETS);
 }
 

@@ -127,9 +127,10 @@ static int confine(struct b4ns_policy *policy, char **command, struct b4ns_error
 	if (r < 0)
 		return error_set(error, r, "cannot start a process: %m");
 
-	cleanup_close int events_fifo = await_reader(flag_events);
-	cleanup_close int learn_fifo = await_reader(flag_learn);
-	cleanup_close int log_fifo = await_reader(log_path);
+	/* Until the server has opened them, or their readers would see the end. */
+	cleanup_close __attribute__((unused)) int events_fifo = await_reader(flag_events);
+	cleanup_close __attribute__((unused)) int learn_fifo = await_reader(flag_learn);
+	cleanup_close __attribute__((unused)) int log_fifo = await_reader(log_path);
 
 	r = log_path ? open_log(error) : 0;
 	if (r < 0)
