@@ -41,7 +41,8 @@ from test_churn import start_with_worker
 HERE = Path(scenario_runner.__file__).parent
 # tests/kernels has time for only some kinds of socket.
 CHOSEN_KINDS = os.environ.get("B4NS_KINDS", "").split() or list(KINDS)
-SCENARIOS = list(dict.fromkeys(c.scenario for c in CASES.values() if c.kind in CHOSEN_KINDS))
+CHOSEN = {name: case for name, case in CASES.items() if case.kind in CHOSEN_KINDS}
+SCENARIOS = list(dict.fromkeys(case.scenario for case in CHOSEN.values()))
 PORT_OFFSET = 5000
 CONTAINER = {"caps": ["CAP_NET_ADMIN", "CAP_NET_BIND_SERVICE"]}
 ADD_ADDRESSES = 'ip addr add 10.0.2.100/32 dev lo && ip addr add fd00::100 dev lo && exec "$@"'
@@ -145,8 +146,8 @@ def notes_of(run, scenarios=tuple(SCENARIOS), forgetful=False, local=False):
 def surprises(run, scenario, notes):
     """The notes that are neither the kernel's nor a listed difference."""
     native, found = notes_of("native"), []
-    for name, case in CASES.items():
-        if case.scenario != scenario or case.kind not in CHOSEN_KINDS:
+    for name, case in CHOSEN.items():
+        if case.scenario != scenario:
             continue
         assert native[name] and "exception" not in native[name], native[name].get("exception")
         as_tcp = native.get(name.replace(f"/{case.kind}/", f"/{KINDS[case.kind].as_tcp}/"), {})
@@ -178,7 +179,7 @@ def test_as_native(run, scenario):
 ABOUT_DESCRIPTORS = tuple(
     dict.fromkeys(
         case.scenario
-        for case in CASES.values()
+        for case in CHOSEN.values()
         if case.function.__module__ in ("scenarios_clients", "scenarios_epoll", "scenarios_tasks")
         and not case.port
     )
@@ -191,8 +192,9 @@ def test_wrong_guess_is_as_native(run, scenario):
     """Each socket is the host's at first, and is then connected to a server inside."""
     native, ours = (notes_of(r, ABOUT_DESCRIPTORS, local=True) for r in ("native", run))
     listed = [row for row in ROWS if row.replaced]
-    listed += DIFFERENCES["Repeated call"] + DIFFERENCES["Refused calls"]
-    for name in (name for name, case in CASES.items() if case.scenario == scenario):
+    for title in "Repeated call", "Refused calls", "Threads before Linux 6.9":
+        listed += DIFFERENCES[title]
+    for name in (name for name, case in CHOSEN.items() if case.scenario == scenario):
         assert native[name] and "exception" not in native[name], native[name].get("exception")
         for label in native[name] | ours[name]:
             allowed = [row.value for row in listed if row.covers("crun", name, label)]

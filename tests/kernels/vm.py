@@ -36,7 +36,7 @@ EMULATORS = {
 # With fixed addresses, QEMU can reuse its translation of a library for the next process.
 COMMAND_LINE = "quiet panic=-1 mitigations=off norandmaps cryptomgr.notests"
 BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p"]
-PROGRAM_FOLDERS = ["harness", "isolation"]
+PROGRAM_FOLDERS = ["harness", "isolation", "engines"]
 TIMEOUT = 3600
 
 
@@ -75,7 +75,8 @@ class VirtualMachine:
 
         shutil.copytree(destdir, self.share / "build/destdir", symlinks=True)
         for folder in "meson-info", *(f"tests/{name}" for name in PROGRAM_FOLDERS):
-            shutil.copytree(build / folder, self.share / "build" / folder, ignore=unwanted)
+            if (build / folder).is_dir():  # a cross build has fewer
+                shutil.copytree(build / folder, self.share / "build" / folder, ignore=unwanted)
         subprocess.run(["chmod", "-R", "a+rX", self.share], check=True)
 
     def _initramfs(self, script):
@@ -111,7 +112,7 @@ class VirtualMachine:
         qemu = self.lab.host.run(argv, stdin=subprocess.DEVNULL, timeout=TIMEOUT)
         output = qemu.stdout
         if not re.search("^status 0$", output, re.M):
-            raise AssertionError(f"failed on Linux {self.kernel.release}:\n{output}")
+            raise AssertionError(re.sub(r"^PASSED .*\n", "", output, flags=re.M))
         assert re.search(f"^{re.escape(self.kernel.release)}", output, re.M), output
         return output
 
@@ -134,5 +135,4 @@ class VirtualMachine:
             export CI=true PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 B4NS_KINDS={shlex.quote(kinds)}
             {shlex.join(pytest)}
         """)
-        print(output)
         return re.findall(r"^PASSED (.*)", output, re.M)
