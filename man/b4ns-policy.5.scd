@@ -236,9 +236,9 @@ non-blocking connect waits up to 1 second and then fails with *ETIMEDOUT*.
 
 _DEST_ may be a DNS name, or \*._NAME_ for every name below _NAME_ but not
 _NAME_ itself. Letter case and a final dot do not matter. Give the whole name,
-with its search domain, and an international one in its xn-- form. Any valid
-name other than *host*, *any* and localhost is taken as one, so a mistyped
-keyword is too.
+with its search domain, and an international one in its xn-- form. A name of
+one part needs the final dot, as in db.:5432, so that a mistyped keyword is an
+error.
 
 Such a rule matches the addresses that the container has got for the name from
 the host's resolvers, through any chain of up to 15 CNAMEs, or that the host's

@@ -23,10 +23,20 @@ static bool is_plain_name(const char *name)
 {
 	const char *dot = strrchr(name, '.');
 
-	if (name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789._-")] ||
-	    !isalpha((unsigned char)(dot ? dot[1] : name[0])))
-		return false;
-	return strcmp(name, "any") != 0 && strcmp(name, "host") != 0 && parses_as_rule(name);
+	return !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789._-")] &&
+	       isalpha((unsigned char)(dot ? dot[1] : name[0])) && strcmp(name, "any") != 0 &&
+	       strcmp(name, "host") != 0;
+}
+
+/* Returns the length, or 0 if no rule can have the name. */
+static int write_name(char *text, const char *name)
+{
+	const int length = sprintf(text, "%s%s", name, strchr(name, '.') ? "" : ".");
+
+	if (is_plain_name(name) && parses_as_rule(text))
+		return length;
+	*text = '\0';
+	return 0;
 }
 
 /* A rule by name never opens the host's own addresses. */
@@ -48,10 +58,12 @@ struct rule_text rule_text_for(const struct event *event)
 	if (!is_lookup && (!ip_is_routable(&event->address.ip) || !event->is_egress ||
 			   (has_port && !event->address.port)))
 		return rule;
-	if (is_plain_name(event->name) && (is_lookup || name_opens(&event->address.ip))) {
-		rule.name_length = strlen(event->name);
-		length = sprintf(rule.text, has_port ? "%s:%u" : "%s", event->name,
-				 event->address.port);
+	if (*event->name && (is_lookup || name_opens(&event->address.ip)))
+		length = write_name(rule.text, event->name);
+	if (length > 0) {
+		rule.name_length = length;
+		if (has_port)
+			length += sprintf(rule.text + length, ":%u", event->address.port);
 	} else if (!is_lookup) {
 		length = sprintf(rule.text, "%s", event_address_text(event).text);
 	}

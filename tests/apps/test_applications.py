@@ -43,8 +43,9 @@ def app(kind, lab):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_confined_side_has_no_link(lab, engine):
+    """But for b4ns's own interface, which carries no TCP."""
     links = lab.way(engine).run(["ip", "-brief", "link", "show", "up"]).stdout
-    assert [line.split()[0] for line in links.splitlines()] == ["lo"]
+    assert [line.split()[0] for line in links.splitlines() if "POINTOPOINT" not in line] == ["lo"]
 
 
 @pytest.mark.parametrize(("kind", "engine"), list(cases("crun")))

@@ -160,7 +160,7 @@ def test_name_in_the_hosts_file(lab, zone):
     hosts = sandbox.ROOT / "etc/hosts"
     lab.cleanup.callback(hosts.write_text, usual := hosts.read_text())
     hosts.write_text(f"{usual}{OTHER}\tfull.lan  DB # a comment\r\n{FAR} web\n")
-    guest = start(lab, "--debug", "--config", lab.write("rules", "allow db"))
+    guest = start(lab, "--debug", "--config", lab.write("rules", "allow db."))
     assert [dial(guest, "db"), dial(guest, "web")] == [OK, DENIED]
     hosts.write_text(f"{usual}{FAR} db\n")
     hang_up(worker_of(guest.process), guest.process, RELOADED)

@@ -54,7 +54,7 @@ TEST(names_are_taken_as_people_type_them)
 		{ "allow [::1]:80,443", "address 80-80/0;address 443-443/0;" },
 		{ "allow 1password.com,_x._tcp.xn--p1ai",
 		  "1password.com 0-65535/0;_x._tcp.xn--p1ai 0-65535/0;" },
-		{ "allow HOST,host.,db", "address 0-65535/0;host 0-65535/0;db 0-65535/0;" },
+		{ "allow HOST,host.,db.", "address 0-65535/0;host 0-65535/0;db 0-65535/0;" },
 	};
 
 	foreach (c, cases) {
@@ -87,6 +87,7 @@ TEST(other_spellings_are_shown_the_right_one)
 		{ "a.test:https", "a port is a number" },
 		{ "a.test:80,443/tcp", "example.org:443/tcp" },
 		{ "a.test,443", "before each port" },
+		{ "hots", "final dot" },
 		{ "LocalHost:80", "route" },
 		{ "10.0.0.256", "IP address" },
 		{ "10.0.0.", "IP address" },
@@ -219,6 +220,7 @@ TEST(index_finds_the_rule_that_a_scan_does)
 
 		for (int i = 0; i < 8; i++) {
 			random_name(name + 2);
+			memcpy(name + strlen(name), ".", 2);
 			b4ns_policy_set(policy, random_bits() % 2 ? "allow" : "deny",
 					name + random_bits() % 2 * 2, NULL);
 		}

@@ -74,6 +74,7 @@ static const char *check_characters(const char *name)
 static const char *add_name(struct b4ns_policy *policy, struct egress_rule rule, char *text)
 {
 	size_t length = strlen(text);
+	const bool has_dot = strchr(text, '.');
 
 	if (length > 1 && text[length - 1] == '.')
 		text[--length] = '\0';
@@ -95,6 +96,10 @@ static const char *add_name(struct b4ns_policy *policy, struct egress_rule rule,
 		return "rules do not cover the container's loopback, and the host's takes a route, "
 		       "as "
 		       "in 127.0.0.1:80=127.0.0.1:80";
+	/* Otherwise a mistyped keyword would deny nothing. */
+	if (!has_dot)
+		return "expected host, any, an address or a name; a name of one part takes a final "
+		       "dot, as in db.:5432";
 	if (rule.allow)
 		policy->settings.allows_names_until = policy->egress.count + 1;
 	rule.subnet.bits = EGRESS_NAME;
