@@ -48,6 +48,25 @@ otherwise the container's defaults.
 
 *--early-sockets=false* turns this off.
 
+## What grows with the process
+
+The connect of an early socket takes the same time in any process. A socket is
+still replaced at a process's first connect, after a wrong guess, and without
+early sockets. That too takes constant time, except in these cases:
+
+- The socket is already in an epoll set. The kernel reports a registration's
+  data only by listing the whole set. This is slower than pasta for an nginx
+  that picks an inside or outside upstream at random: use *keepalive* there.
+- An early socket moves inside. All the process's epoll sets are read, since the
+  quick test for absence would make a host socket listen.
+- Another process holds the socket too, or a duplicate is over 16 numbers away.
+  Only a search of the descriptors shows that no duplicate is left.
+- The process is new, or has made or closed an epoll set. A set may have moved,
+  so the descriptors are searched. With over 256 of them the searches stop after
+  two, unless a set has moved or a worker was replaced. From then on each number
+  that a set has had is checked. For another uid than the worker's, whose links
+  in _/proc_ cannot be read, so are the sets.
+
 # THE INTERFACE
 
 Where b4ns is the only network, the namespace gets a tun device, so that
