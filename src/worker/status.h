@@ -20,7 +20,7 @@
 
 /* Whether the container has an interface of b4ns's, or why not. */
 enum status_interface {
-	STATUS_INTERFACE_UNKNOWN, /* not yet, or the entry is of an earlier release */
+	STATUS_INTERFACE_UNKNOWN, /* not yet */
 	STATUS_INTERFACE_OWN,
 	STATUS_INTERFACE_SHARED, /* another container's worker has it */
 	STATUS_INTERFACE_OFF,

@@ -102,7 +102,7 @@ static int read_entry(struct status_entry *entry, int directory, const char *nam
 
 #define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
 
-/* There is no file before the first denial, nor for a worker of an earlier release. */
+/* There is no file before the first denial. */
 static void read_denials(struct status_entry *entry, int directory, uint64_t token)
 {
 	cleanup_close int fd = openat(directory, token_file(token, DENIALS_SUFFIX).text,
