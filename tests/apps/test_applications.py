@@ -22,7 +22,7 @@ SLOW = [
 ]
 
 HOST_PORT = 20000
-OWN_ADDRESS = "192.0.0.8"  # what b4ns-run gives its loopback interface
+OWN_ADDRESS = "192.0.0.8"  # what b4ns gives loopback in a container without an interface
 
 ENGINES = ["b4ns-run", "crun"]
 
@@ -51,7 +51,8 @@ def test_confined_side_has_no_link(lab, engine):
 @pytest.mark.parametrize(("kind", "engine"), list(cases("crun")))
 def test_server_on_a_published_port(lab, engine, app):
     flags = ["-p", f"{HOST_PORT}:{app.port}"]
-    app.start(lab.way(engine, flags, uid=harness.UID, caps=app.caps), OWN_ADDRESS)
+    own = lab.host.ipv4 if engine == "b4ns-run" else OWN_ADDRESS
+    app.start(lab.way(engine, flags, uid=harness.UID, caps=app.caps), own)
     assert lab.host.listeners() == {HOST_PORT}
     assert app.use(lab.remote, lab.host.ipv4, HOST_PORT) == {lab.remote.ipv4}
 

@@ -99,8 +99,20 @@ class Weight:
         )
 
 
+def is_starting(pid):
+    """A helper that is run from a descriptor has its number for a name at first."""
+    fields = status(pid)
+    name, state = fields.get("Name", ""), fields.get("State", "")
+    return state.startswith(("R", "D")) if name == "b4ns-relay" else name.isdigit()
+
+
+def any_helper_is_starting():
+    return any(is_starting(name) for name in os.listdir("/proc") if name.isdigit())
+
+
 def weigh():
-    """All of b4ns's processes together."""
+    """All of b4ns's processes together. A container does not wait for its relay, so this does."""
+    harness.wait_until(lambda: not any_helper_is_starting(), "the helpers to start", PATIENCE)
     total = Weight()
     for pid, fields in processes().items():
         with contextlib.suppress(FileNotFoundError, ProcessLookupError, KeyError):

@@ -8,7 +8,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import UID
+from harness import UID, wait_until
 from harness.observe import connector, only_message, try_connect, worker_of
 from programs.test_ctl_check import EPERM, check, sandbox
 
@@ -154,6 +154,8 @@ def test_full_runtime_directory(lab, size, used):
         if used:
             first = lab.host.spawn(["b4ns-run", *connector(lab)], env=env).expect("started")
             assert check(lab, env=env)["XDG_RUNTIME_DIR"] == ("ok", "")
+            entries = place / "b4ns/status"
+            wait_until(lambda: len(list(entries.iterdir())) == 1, "check's container to end")
         with contextlib.suppress(OSError):
             for number in range(99):
                 (place / str(number)).write_bytes(bytes(size))
