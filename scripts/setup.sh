@@ -14,7 +14,8 @@ install_packages() {
 		echo "$0: not a Debian system; assuming that the packages are installed" >&2
 		return
 	fi
-	for package in gcc libc6-dev meson ninja-build pkgconf libseccomp-dev libcap-dev \
+	# Without dpkg-dev, Meson chooses a library directory that Debian does not search.
+	for package in gcc libc6-dev meson ninja-build pkgconf dpkg-dev libseccomp-dev libcap-dev \
 		libmnl-dev libcjson-dev python3 iproute2 mount uidmap "$@"; do
 		dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
 			missing+=("$package")

@@ -5,6 +5,7 @@ Most are put together from three parts: a socket to start from (environment.py),
 on it (goals.py), and a way to make that call (abis.py).
 """
 
+import contextlib
 import errno
 import fcntl
 import os
@@ -155,7 +156,8 @@ def second_listener(env, abi, orphaned):
         pids = processes_of(env.lab)
         for number in signal.SIGSTOP, signal.SIGKILL:  # so that none replaces another
             for pid in pids:
-                os.kill(pid, number)
+                with contextlib.suppress(ProcessLookupError):  # a relay ends with its worker
+                    os.kill(pid, number)
         harness.wait_until(lambda: agent.call("listen", sock, 1) == -errno.ENOSYS, "b4ns's end")
     allow_all = agent.put(struct.pack("HBBI", 0x06, 0, 0, 0x7FFF0000))
     set_filter, new_listener = 1, 8

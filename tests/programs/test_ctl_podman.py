@@ -9,6 +9,8 @@ import tomllib
 import pytest
 from harness import sandbox
 
+pytestmark = pytest.mark.slow  # they need Podman
+
 VERSIONS = ["4.3", pytest.param("5.8", marks=pytest.mark.full)]
 
 

@@ -146,8 +146,8 @@ def test_command_runs_with_a_warning_where_mount_namespaces_are_forbidden(lab):
     write(DROP_IN, "Port 2222\n")
     holder = lab.host.spawn(["unshare", "--user", "sh", "-c", "echo unshared; exec cat"])
     holder.expect("unshared")
-    for name in "uid_map", "gid_map":
-        Path(f"/proc/{holder.pid}/{name}").write_text(f"0 0 {harness.UID + 1}")
+    for name, own in ("uid_map", harness.UID), ("gid_map", harness.GID):
+        Path(f"/proc/{holder.pid}/{name}").write_text(f"0 0 1\n{own} {own} 1")
     script = f"""echo 0 > /proc/sys/user/max_mnt_namespaces
         exec unshare --net setpriv --reuid={harness.UID} --regid={harness.GID} --clear-groups \
             b4ns-run echo ran"""
