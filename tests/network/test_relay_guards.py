@@ -471,6 +471,7 @@ def test_port_that_is_taken_during_a_crash_stops_nothing_else(lab):
     served(guest, far_server(lab, 4), (lab.host.ipv4, 6001))
 
 
+@pytest.mark.uninstrumented("these builds have no allowlists")
 def test_relay_is_confined(lab):
     guest, worker, relay = watched(lab)
     round_trip(guest.do("s = udp()"), far_server(lab, 4))

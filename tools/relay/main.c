@@ -174,7 +174,7 @@ static _Noreturn void fail(int code, const struct b4ns_error *error)
 	if (!*error->message)
 		error_set(&report.text, code, RELAY_PROGRAM " cannot go on: %m");
 	report_send(&report);
-	exit(EXIT_FAILURE);
+	_exit(EXIT_FAILURE);
 }
 
 /* Returns whether there was one. */
@@ -189,7 +189,7 @@ static bool take_request(struct service *service)
 	if (r == -EAGAIN)
 		return false;
 	if (r == 0 || r == -ECONNRESET)
-		exit(EXIT_SUCCESS);
+		_exit(EXIT_SUCCESS);
 	if (r > 0)
 		r = r == sizeof(request) ? carry_out(service, &request, fds, &error) : -EPROTO;
 	if (r < 0)
