@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/events.h"
 #include "base/policy_flags.h"
+#include "base/routing.h"
 #include "changes.h"
 #include "cli/log.h"
 #include "cli/privileges.h"
@@ -22,6 +23,8 @@
 /* From an event to our response. Later events are left unread, so churn costs no more than this. */
 #define SETTLE_MS 200
 #define READ_ATTEMPTS 4
+
+#define ADDRESS_TIMEOUT_MS 100
 
 struct interface {
 	const struct b4ns_policy *policy;
@@ -85,6 +88,21 @@ static int read_host(struct host_network *host)
 	return r;
 }
 
+/* Even without DAD, a work queue makes an IPv6 address local. Until then, answers are dropped. */
+static void await_ipv6_address(const struct interface *interface)
+{
+	const struct in6_addr *ip = &interface->host.primary[false];
+	int netlink = interface->device.fds[DEVICE_FD_ROUTES];
+	bool is_local = ip_is_any(ip);
+
+	for (int waited_ms = 0; !is_local && waited_ms < ADDRESS_TIMEOUT_MS; waited_ms++) {
+		if (routing_is_local(&netlink, ip, &is_local) < 0)
+			return;
+		if (!is_local)
+			poll(NULL, 0, 1);
+	}
+}
+
 /*
  * The kernel wants CAP_NET_ADMIN of both the socket's opener and us. We have it over a user
  * namespace that our user made. In an engine's own, it is permitted but must be raised.
@@ -98,6 +116,8 @@ static void mirror(struct interface *interface)
 
 	privileges_set_effective(CAPABILITY(NET_ADMIN), false);
 	interface->is_mirrored = r == 0;
+	if (r == 0)
+		await_ipv6_address(interface);
 	if (r < 0)
 		log_warning("its interface lacks some of the host's addresses or routes: %s",
 			    strerror(-r));

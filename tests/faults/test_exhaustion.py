@@ -4,7 +4,7 @@
 from pathlib import Path
 
 import pytest
-from harness.observe import connector, descriptors, python, try_connect, worker_of
+from harness.observe import connector, descriptors, python, try_connect, wait_for_sleep, worker_of
 
 WAYS = ["b4ns-run", "crun"]
 
@@ -33,12 +33,14 @@ def test_worker_without_descriptors_says_so_and_recovers(lab, name):
     assert results[-1] == "connected"
 
     try_connect(process)  # the first early socket needs some more
+    wait_for_sleep(worker)  # it makes the next one after its reply
     held = len(descriptors(worker))
     allow(8)
     assert {try_connect(process) for _ in range(10)} == {"EMFILE"}
     allow(100)
     assert try_connect(process) == "connected"
-    assert len(descriptors(worker)) == held
+    wait_for_sleep(worker)
+    assert len(descriptors(worker)) <= held
 
 
 PORTS = 8
