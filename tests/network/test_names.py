@@ -34,9 +34,9 @@ HELPERS = f"""
 def dial(host, port={PORT}, family=0):
     create_connection(getaddrinfo(host, port, family)[0][4][:2], 20).close()
 
-def ask(message, server='{STUB}'):
+def ask(message, server='{STUB}', patience=20):
     with udp(server) as s:
-        s.settimeout(20)
+        s.settimeout(patience)
         s.sendto(message, (server, 53))
         return s.recv(65535)[3] & 15
 
@@ -312,7 +312,8 @@ def test_grant_survives_crashes_and_a_reload_that_keeps_its_rule(lab, zone):
         wait_for_end(victim)
         assert [dial(guest, FAR), dial(guest, OTHER)] == [OK, DENIED]
         zone.asked.clear()
-        wait_until(lambda: ask(guest, query("a.test")) == NOERROR, "a new relay")
+        # A query that arrives during the crash is lost.
+        wait_until(lambda: ask(guest, query("a.test"), patience=1) == NOERROR, "a new relay")
         assert is_unknown(dial(guest, "b.test"))
         assert set(zone.asked) == {"a.test"}
 
