@@ -40,7 +40,7 @@ def test_worker_without_descriptors_says_so_and_recovers(lab, name):
     allow(100)
     assert try_connect(process) == "connected"
     wait_for_sleep(worker)
-    assert len(descriptors(worker)) <= held
+    assert len(descriptors(worker)) == held
 
 
 PORTS = 8

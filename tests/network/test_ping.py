@@ -42,7 +42,7 @@ def forbid_ping(lab):
 def test_far_own_and_loopback_addresses_answer(lab, name, version):
     way = way_of(lab, name)
     for address in lab.remote.address(version), lab.host.address(version), LOOPBACK[version]:
-        assert "icmp_seq=" in replies(way, address)[0]
+        assert "icmp_seq=1 " in replies(way, address)[0]
 
 
 def test_raw_socket_gets_replies(lab, version):
