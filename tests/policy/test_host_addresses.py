@@ -100,6 +100,15 @@ def test_host_udp_socket_comes_from_the_address_that_was_bound(lab, name, versio
         assert server.recvfrom(9)[1][0] == SECOND[version]
 
 
+@pytest.mark.parametrize("name", ["native", "b4ns-run", "b4ns-run without an interface", BRIDGE])
+def test_address_that_was_bound_with_freebind_is_not_taken_for_the_hosts(lab, name):
+    foreign = "203.0.113.9"
+    guest = guests.start(lab, name, ["--publish=8080:8000"])
+    guest.must(f"s = socket(); s.setsockopt(IPPROTO_IP, 15, 1); s.bind(({foreign!r}, 8000))")
+    assert guest("s.getsockname()") == (foreign, 8000)
+    assert guest(f"bound({foreign!r}, 4000)") == "EADDRNOTAVAIL"
+
+
 @pytest.mark.parametrize("name", ["b4ns-run without an interface", "embed", BRIDGE])
 def test_address_that_was_never_given_cannot_be_bound(lab, name, version):
     add_second_address(lab, version)

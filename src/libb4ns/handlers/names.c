@@ -92,7 +92,7 @@ static bool find_local_address(const struct call *call, struct address *address)
 
 	if (differs && state && state->host_bind.type)
 		address->ip = state->host_bind.address.ip;
-	host_address_note(call->container, differs ? &address->ip : &call->local.ip);
+	host_address_note_shown(call, differs ? &address->ip : &call->local.ip);
 	return differs;
 }
 

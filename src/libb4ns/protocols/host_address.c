@@ -18,12 +18,21 @@ static bool is_noted(const struct journal_header *journal, const struct in6_addr
 	return false;
 }
 
-void host_address_note(const struct container *container, const struct in6_addr *ip)
+static void note(const struct container *container, const struct in6_addr *ip)
 {
 	struct journal_header *journal = container->journal;
 
 	if (ip_is_routable(ip) && !is_noted(journal, ip))
 		journal->reported[journal->reported_count++ % REPORTED_MAX] = *ip;
+}
+
+void host_address_note_shown(const struct call *call, const struct in6_addr *ip)
+{
+	const struct in6_addr made_up = ip_far(ip_is_v4(ip)); /* see forwarding_translate */
+
+	/* Any other is one that the program has bound, and under IP_FREEBIND that can be any. */
+	if (ip_equal(ip, &call->local.ip) || ip_equal(ip, &made_up))
+		note(call->container, ip);
 }
 
 void host_address_note_source(const struct call *call)
@@ -32,7 +41,7 @@ void host_address_note_source(const struct call *call)
 
 	if (call->netns == NETNS_HOST && call_has_ip_socket(call) &&
 	    sock_local(call->sock, &local) == 0)
-		host_address_note(call->container, &local.ip);
+		note(call->container, &local.ip);
 }
 
 static int was_reported(const struct container *container, const struct in6_addr *ip,

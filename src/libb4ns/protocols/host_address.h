@@ -10,9 +10,9 @@
 
 #include "decision/decision.h"
 
-/* Notes an address that the program can learn from getsockname on a host socket. */
-void host_address_note(const struct container *container, const struct in6_addr *ip);
-/* The same for the call's socket, after a connect. */
+/* Notes the address that getsockname gives for the call's host socket, if it is the host's. */
+void host_address_note_shown(const struct call *call, const struct in6_addr *ip);
+/* Notes the source of the call's socket after a connect, for a filter without that trap. */
 void host_address_note_source(const struct call *call);
 
 /* Runs `bind` so that it accepts a noted address, and records one of the host's. */
