@@ -269,9 +269,9 @@ namespace with another. Under Podman, use *--network=none*.
 A name is not an identity. Every site on an allowed address can be reached, and
 whoever controls an allowed name can point it at any other address, on the LAN
 too: put a *--deny* for such subnets first. Data can leave in the questions
-under an allowed wildcard, and through an allowed server that resolves names
-over TLS or HTTPS. A *--deny* by name does not stop a program that knows the
-address.
+under an allowed wildcard, in the EDNS options of any allowed question, and
+through an allowed server that resolves names over TLS or HTTPS. A *--deny* by
+name does not stop a program that knows the address.
 
 # INTERFACE
 

@@ -20,7 +20,7 @@ static void read_line(char *line, void (*each)(void *data, const struct hosts_en
 
 	const char *word = strtok_r(line, BLANKS, &rest);
 
-	if (!word || !ip_parse(&entry.ip, word) || !ip_is_routable(&entry.ip))
+	if (!word || !ip_parse(&entry.ip, word) || ip_is_scoped(&entry.ip))
 		return;
 	while ((word = strtok_r(NULL, BLANKS, &rest))) {
 		const size_t length = strlen(word);

@@ -9,5 +9,5 @@ struct hosts_entry {
 	char name[B4NS_NAME_SIZE]; /* in lower case */
 };
 
-/* Calls back for each name of each address that a rule by name could open. */
+/* Calls back for each name of each address that a rule by name could match. */
 void hosts_read(void (*each)(void *data, const struct hosts_entry *entry), void *data);

@@ -46,11 +46,16 @@ static void send_hosts_entry(void *data, const struct hosts_entry *entry)
 
 static void send_rules(struct relay *relay)
 {
-	relay_process_send_rules(&relay->process, relay->rules);
-	if (!b4ns_policy_has_names(relay->rules))
-		return;
-	hosts_read(send_hosts_entry, &relay->process);
-	relay_process_confirm(&relay->process);
+	struct relay_process *process = &relay->process;
+	const bool has_names = b4ns_policy_has_names(relay->rules);
+
+	relay_process_send_rules(process, relay->rules);
+	if (has_names)
+		hosts_read(send_hosts_entry, process);
+	relay_process_send(process, &(struct relay_request){ .kind = RELAY_HOSTS_END }, NULL, 0);
+	/* The worker reads the entries from the table of lookups too. */
+	if (has_names)
+		relay_process_confirm(process);
 }
 
 static void send_resolvers(struct relay *relay)

@@ -16,20 +16,24 @@
 enum relay_request_kind {
 	/* A part of a policy: for each flag its name and value, each with a NUL. */
 	RELAY_FLAGS,
-	/* The parts so far are the rules from now on. The first policy also gives the ports. */
+	/*
+	 * The parts so far are the rules from now on. The first policy also gives the ports. No
+	 * packet is judged until RELAY_HOSTS_END, since a rule by name may need an entry.
+	 */
 	RELAY_RULES,
-	RELAY_LOOKUPS,	   /* with the table of lookups.h, before any rules */
 	RELAY_HOSTS_ENTRY, /* entry, which lasts until the next rules */
-	RELAY_LOCK,	   /* with a descriptor, only to be held */
-	RELAY_RESOLVERS,   /* resolvers */
-	RELAY_DNS_LISTEN,  /* slot, with a socket */
-	RELAY_DNS_CLOSE,   /* slot */
-	RELAY_ADDRESSES,   /* addresses */
-	RELAY_DEVICE,	   /* device, with the tun device and a sock_diag socket */
-	RELAY_REPORTS,	   /* reports */
-	RELAY_DRAIN,	   /* take the packets that are queued in the device */
-	RELAY_CONFIRM,	   /* asks for RELAY_CONFIRMED */
-	RELAY_RESUME,	   /* the answer to RELAY_PAUSED */
+	RELAY_HOSTS_END,
+	RELAY_LOOKUPS,	  /* with the table of lookups.h, before any rules */
+	RELAY_LOCK,	  /* with a descriptor, only to be held */
+	RELAY_RESOLVERS,  /* resolvers */
+	RELAY_DNS_LISTEN, /* slot, with a socket */
+	RELAY_DNS_CLOSE,  /* slot */
+	RELAY_ADDRESSES,  /* addresses */
+	RELAY_DEVICE,	  /* device, with the tun device and a sock_diag socket */
+	RELAY_REPORTS,	  /* reports */
+	RELAY_DRAIN,	  /* take the packets that are queued in the device */
+	RELAY_CONFIRM,	  /* asks for RELAY_CONFIRMED */
+	RELAY_RESUME,	  /* the answer to RELAY_PAUSED */
 };
 
 /* Which decisions to report. With none of these, only denials, at a bounded rate. */

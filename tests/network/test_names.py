@@ -156,13 +156,19 @@ def test_search_domains(lab, zone):
     assert set(zone.asked) == {"a.test"}
 
 
-def test_name_in_the_hosts_file(lab, zone):
+@pytest.fixture
+def set_hosts(lab):
+    """Sets the lines that the host's /etc/hosts has beyond its usual ones."""
     hosts = sandbox.ROOT / "etc/hosts"
     lab.cleanup.callback(hosts.write_text, usual := hosts.read_text())
-    hosts.write_text(f"{usual}{OTHER}\tfull.lan  DB # a comment\r\n{FAR} web\n")
+    return lambda lines: hosts.write_text(usual + lines)
+
+
+def test_name_in_the_hosts_file(lab, zone, set_hosts):
+    set_hosts(f"{OTHER}\tfull.lan  DB # a comment\r\n{FAR} web\n")
     guest = start(lab, "--debug", "--config", lab.write("rules", "allow db."))
     assert [dial(guest, "db"), dial(guest, "web")] == [OK, DENIED]
-    hosts.write_text(f"{usual}{FAR} db\n")
+    set_hosts(f"{FAR} db\n")
     hang_up(worker_of(guest.process), guest.process, RELOADED)
     assert [dial(guest, "db"), dial(guest, OTHER)] == [OK, DENIED]
     assert zone.asked == []
@@ -177,6 +183,40 @@ def test_deny_by_name(lab, zone):
 
 
 with_control = pytest.mark.parametrize("guarded", [False, True], ids=["control", "guarded"])
+
+
+@with_control
+@pytest.mark.parametrize("name", ["looked-up.test", "listed.test"])
+def test_deny_by_name_covers_a_link_local_address(lab, zone, set_hosts, name, guarded):
+    link_local = "169.254.7.7"
+    lab.remote.ip(f"address add {link_local}/32 dev eth0")
+    zone.set("looked-up.test", link_local)
+    set_hosts(f"{link_local} listed.test\n")
+    server = udp(lab.remote, link_local, PORT)
+    guest = start(lab, f"--deny={name if guarded else 'b.test'}:{PORT}")
+    assert dial(guest, name) == (DENIED if guarded else OK)
+    guest.do(f"udp().sendto(b'x', ('{name}', {PORT}))")
+    # The relay reads its device in order, so it has seen that when it answers this.
+    assert ask(guest, b"not a plain query", server=OTHER) == REFUSED
+    assert arrivals(lab.remote, server) == [b"x"] * (not guarded)
+
+
+@pytest.mark.parametrize("rule", ["allow", "deny"])
+def test_reload_judges_open_flows_by_the_hosts_file(lab, zone, set_hosts, rule):
+    """One that stays allowed keeps its host socket, so the server's datagram still gets in."""
+    set_hosts(f"{FAR} db.test\n")
+    server = udp(lab.remote, FAR, PORT)
+    guest = start(lab, "--debug", "--config", lab.write("rules", "allow db.test"))
+    guest.do(f"s = udp(); s.settimeout(20); s.sendto(b'first', ('db.test', {PORT}))")
+    client = server.recvfrom(9)[1]
+    lab.write("rules", f"{rule} db.test")
+    hang_up(worker_of(guest.process), guest.process, RELOADED)
+    if rule == "allow":
+        server.sendto(b"in", client)
+        assert guest("s.recv(9)") == b"in"
+    guest.do(f"s.sendto(b'out', ('db.test', {PORT}))")
+    assert ask(guest, b"not a plain query", server=OTHER) == REFUSED
+    assert arrivals(lab.remote, server) == [b"out"] * (rule == "allow")
 
 
 @with_control

@@ -61,7 +61,7 @@ bool filter_answer(const struct filter *filter, const uint8_t *message, size_t l
 		return true;
 	report_resolved_name(answer.chain[0]);
 	while (answer_next_address(&answer, &ip)) {
-		if (!ip_is_routable(&ip) || record_address(filter, &answer, &ip))
+		if (ip_is_scoped(&ip) || record_address(filter, &answer, &ip))
 			continue;
 		report_log(LOG_WARNING,
 			   "the lookup of %s fails: within an hour, too many addresses have been "

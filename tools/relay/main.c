@@ -45,7 +45,7 @@ extern const struct sock_fprog relay_allowlist; /* from relay.syscalls */
 /* An event's data is the address of one of these members, or else a struct port. */
 struct service {
 	int events;
-	bool paused;
+	bool paused, awaits_hosts; /* with either, only the worker's requests are handled */
 	rlim_t descriptor_limit;
 	struct flag_buffer flags;
 	struct b4ns_policy *first, *rules; /* the first has the ports */
@@ -70,7 +70,7 @@ static int set_rules(struct service *service, struct b4ns_error *error)
 	service->filter.rules = fresh;
 	if (service->filter.lookups)
 		grants_drop_permanent(service->filter.lookups);
-	datagrams_review(&service->datagrams);
+	service->awaits_hosts = true;
 	return 0;
 }
 
@@ -136,6 +136,10 @@ static int carry_out(struct service *service, const struct relay_request *reques
 	case RELAY_HOSTS_ENTRY:
 		add_hosts_entry(&service->filter, &request->entry);
 		return 0;
+	case RELAY_HOSTS_END:
+		service->awaits_hosts = false;
+		datagrams_review(&service->datagrams);
+		return 0;
 	case RELAY_LOCK:
 		return 0;
 	case RELAY_RESOLVERS:
@@ -197,18 +201,27 @@ static bool take_request(struct service *service)
 	return true;
 }
 
-/* We can see that the host's resolv.conf has changed, but only the worker can read it. */
-static void follow_resolv_conf(struct service *service)
+static void take_requests(struct service *service)
 {
 	struct pollfd link = for_reading(WORKER_LINK);
 
+	for (;;) {
+		if (take_request(service))
+			continue;
+		if (!service->paused && !service->awaits_hosts)
+			return;
+		poll(&link, 1, -1);
+	}
+}
+
+/* We can see that the host's resolv.conf has changed, but only the worker can read it. */
+static void follow_resolv_conf(struct service *service)
+{
 	if (!resolvers_changed(&service->host_resolv_conf))
 		return;
 	report_send(&(struct relay_report){ .kind = RELAY_PAUSED });
 	service->paused = true;
-	while (service->paused)
-		if (!take_request(service))
-			poll(&link, 1, -1);
+	take_requests(service);
 }
 
 static void handle(struct service *service, const struct epoll_event *event)
@@ -224,8 +237,7 @@ static void handle(struct service *service, const struct epoll_event *event)
 		follow_resolv_conf(service);
 		queries_dispatch(&service->queries);
 	} else if (source == &service->flags) {
-		while (take_request(service))
-			continue;
+		take_requests(service);
 	} else {
 		datagrams_on_port(datagrams, source, event->events);
 	}
