@@ -15,6 +15,7 @@
 
 #define DNS_PORT 53
 #define IPV4_PREFIX_BITS 96 /* of ::ffff:0:0/96 */
+#define LOOPBACK_INDEX 1    /* the interface's, in every network namespace */
 
 struct address {
 	struct in6_addr ip;

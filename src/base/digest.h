@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15) /* for Fibonacci hashing */
+
 /* Start with 0. */
 static inline uint64_t digest_add(uint64_t digest, const void *data, size_t length)
 {

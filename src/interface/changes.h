@@ -10,8 +10,6 @@
 
 #include "base/netlink.h"
 
-#define LOOPBACK_INDEX 1 /* in every network namespace */
-
 /* The priorities of our routing rules. The kernel's rule for the main table follows them. */
 enum {
 	PRIORITY_DNS = 53,

@@ -38,11 +38,11 @@ uint32_t lookups_now(void)
 	return LOOKUP_SECONDS + (uint32_t)(now_ms() / 1000);
 }
 
-size_t lookups_probe(const struct in6_addr *ip, size_t place)
+size_t lookups_first_slot(const struct in6_addr *ip)
 {
 	const uint64_t digest = digest_add(0, ip, sizeof(*ip));
 
-	return ((digest ^ digest >> 32) + place) % LOOKUPS_MAX;
+	return (digest ^ digest >> 32) % LOOKUPS_MAX;
 }
 
 bool lookup_is_live(const struct lookup_slot *slot, uint32_t now)
@@ -65,7 +65,7 @@ int lookups_next(void *data, const struct b4ns_endpoint *to, size_t *cursor,
 		 char name[B4NS_NAME_SIZE])
 {
 	const struct in6_addr ip = address_from_endpoint(to).ip;
-	const size_t first = lookups_probe(&ip, 0);
+	const size_t first = lookups_first_slot(&ip);
 	struct lookups *table = data;
 
 	while (*cursor < LOOKUPS_PROBES) {

@@ -19,8 +19,7 @@
 struct lookups {
 	uint32_t has_permanent; /* otherwise a search for those need not touch every page */
 	struct lookup_slot {
-		uint32_t version; /* 0 until it is first written, and odd while it is being written
-				   */
+		uint32_t version; /* 0 until its first write, and odd during each */
 		uint32_t used;	  /* see lookups_now; 0 once it is given up */
 		struct in6_addr ip;
 	} slots[LOOKUPS_MAX];
@@ -35,8 +34,8 @@ void lookups_unmap(struct lookups *table);
 
 /* In seconds, and never less than LOOKUP_SECONDS. */
 uint32_t lookups_now(void);
-/* The index of the slot that comes at this place in the search for an address. */
-size_t lookups_probe(const struct in6_addr *ip, size_t place);
+/* The index at which the search for an address begins. */
+size_t lookups_first_slot(const struct in6_addr *ip);
 bool lookup_is_live(const struct lookup_slot *slot, uint32_t now);
 
 /* For b4ns_context_set_names, with the table as its data. It counts as a use of each name. */

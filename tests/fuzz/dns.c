@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A DNS message, as a query and as an answer, under a rule for *.allowed.test. A query that may
- * leave spells that name on the wire, and only an address that names one machine is recorded.
+ * leave spells that name on the wire, and no loopback or multicast address is recorded.
  */
 #include <ctype.h>
 
@@ -65,7 +65,7 @@ static void check_answer(const char *input, size_t size)
 
 		assert(memmem(input, size, ip_bytes(&address.ip), ip_size(&address.ip)));
 		if (lookups_next(filter.lookups, &endpoint, &(size_t){ 0 }, name))
-			assert(ip_is_routable(&address.ip));
+			assert(!ip_is_scoped(&address.ip));
 	}
 }
 

@@ -268,7 +268,7 @@ TEST(grant_lasts_a_day_from_its_last_use)
 	add(table, rules, 2, "a.test", LOOKUP_SECONDS - 600);
 	assert_int_equal(count(table, 1, "a.test"), 0);
 	assert_int_equal(count(table, 2, "a.test"), 1);
-	assert_true(table->slots[lookups_probe(&ip, 0)].used > lookups_now() - 600);
+	assert_true(table->slots[lookups_first_slot(&ip)].used > lookups_now() - 600);
 }
 
 TEST(flood_of_addresses_displaces_only_what_is_no_recent_grant)
@@ -312,7 +312,7 @@ TEST(slot_that_a_killed_writer_has_left_is_skipped_and_used_again)
 
 	add(table, rules, 1, "torn.test", 0);
 	add(table, rules, 1, "whole.test", 0);
-	table->slots[lookups_probe(&ip, 0)].version++;
+	table->slots[lookups_first_slot(&ip)].version++;
 	assert_int_equal(count(table, 1, "torn"), 0);
 	assert_int_equal(count(table, 1, "whole"), 1);
 	add(table, rules, 1, "torn.test", 0);

@@ -31,7 +31,6 @@
 #define HOOK_CHAIN "output"
 #define RULES_CHAIN "egress"
 #define OWN_CHAIN "own"
-#define LOOPBACK_INDEX 1
 #define MLD2_REPORT 143
 
 struct ports {

@@ -79,8 +79,8 @@ static void refuse(const struct datagrams *relay, struct packet *packet, bool pr
 {
 	struct icmp_error error = { .sender = *primary(relay, &packet->source.ip) };
 
-	/* The kernel fails a connected socket for these codes, and ignores the more exact ones. */
 	if (ip_is_v4(&packet->source.ip)) {
+		/* These codes fail a connected socket, and the more exact ones would be ignored. */
 		error.type = ICMP_DEST_UNREACH;
 		error.code = prohibited ? ICMP_PKT_FILTERED : ICMP_NET_UNKNOWN;
 	} else {

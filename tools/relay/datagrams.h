@@ -20,8 +20,7 @@ struct datagrams {
 	int events; /* the relay's epoll set, to which each socket is added with its struct port */
 	int tun, diag;
 	int routes;	     /* a netlink socket of the host's */
-	bool is_replacement; /* the container is running, so a port that is lost stops nothing else
-			      */
+	bool is_replacement; /* the container is running, so a lost port stops nothing else */
 	bool closed;	     /* an engine has closed the network */
 	const struct filter *filter;
 	struct connect_facts facts; /* of the last verdict, which points into them */

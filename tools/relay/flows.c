@@ -3,8 +3,7 @@
 #include "flows.h"
 
 #include "base/cleanup.h"
-
-#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+#include "base/digest.h"
 
 /* The container and its peers choose the keys, but do not know the seed. */
 static size_t bucket_of(const struct flows *all, const struct flow_key *key)

@@ -27,7 +27,7 @@ static struct search search(const struct lookups *table, const struct b4ns_polic
 {
 	struct search found = { .same = NO_SLOT, .unused = NO_SLOT, .alike = NO_SLOT };
 	const char *pattern = policy_pattern_for(rules, name);
-	const size_t first = lookups_probe(ip, 0);
+	const size_t first = lookups_first_slot(ip);
 
 	for (size_t place = 0; place < LOOKUPS_PROBES; place++) {
 		const size_t index = (first + place) % LOOKUPS_MAX;
@@ -59,7 +59,7 @@ static struct search search(const struct lookups *table, const struct b4ns_polic
 static size_t find_spare(const struct lookups *table, const struct b4ns_policy *rules,
 			 const struct in6_addr *ip, uint32_t now)
 {
-	const size_t first = lookups_probe(ip, 0);
+	const size_t first = lookups_first_slot(ip);
 	size_t spare = NO_SLOT;
 
 	for (size_t place = 0; place < LOOKUPS_PROBES; place++) {

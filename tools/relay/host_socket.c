@@ -11,7 +11,6 @@
 #include "base/cleanup.h"
 #include "base/sock.h"
 
-#define FIRST_UNPRIVILEGED_PORT 1024
 #define BUFFER_BYTES (1 << 20) /* the kernel grants no more than rmem_max or wmem_max */
 
 union control {
@@ -75,7 +74,7 @@ int host_socket_open(int protocol, bool v4, uint16_t port, const struct in6_addr
 	if (sock < 0)
 		return sock;
 	/* If this fails, the first send takes an ephemeral port. */
-	if (protocol == IPPROTO_UDP && port >= FIRST_UNPRIVILEGED_PORT)
+	if (protocol == IPPROTO_UDP && port >= IPPORT_RESERVED)
 		sock_bind(sock, &same_port, domain);
 
 	int r = ip_is_any(source) ? 0 : sock_bind(sock, &(struct address){ .ip = *source }, domain);

@@ -4,8 +4,6 @@
 
 #include "outbound.h"
 
-#define LOOPBACK_INTERFACE 1
-
 static bool may_reach_service(const struct call *call)
 {
 	return call->container->outbound->service_takes && call_has_ip_socket(call) &&
@@ -27,7 +25,7 @@ bool runtime_service_takes(struct call *call)
 		return false;
 	/* The program's scope id names an interface of the host, or is 0 if it found none. */
 	if (IN6_IS_ADDR_LINKLOCAL(&to.ip))
-		call->address.in6.sin6_scope_id = LOOPBACK_INTERFACE;
+		call->address.in6.sin6_scope_id = LOOPBACK_INDEX;
 	return true;
 }
 

@@ -9,7 +9,6 @@
 #include "base/digest.h"
 
 #define BUCKET_BITS 14
-#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15) /* for Fibonacci hashing */
 
 /* Hashes the prefix length, that many bits of the address, and the port (0 for a range). */
 static size_t bucket_of(const struct in6_addr *ip, unsigned bits, uint16_t port)

@@ -12,9 +12,6 @@
 #include "request/tied_socket.h"
 #include "tcp.h"
 
-/* Below it, a source port tells the peer that root is calling. */
-#define FIRST_UNPRIVILEGED_PORT 1024
-
 /*
  * A multicast address, which TCP refuses with ENETUNREACH before it does anything. On a socket
  * that has a connection, or has just lost one, connect never looks at its address. So a connect
@@ -150,8 +147,9 @@ static int bind_source(const struct call *call, int host, const struct decision 
 	if (v4 && !ip_is_v4(&decision->requested.ip))
 		sock_set(host, IPPROTO_IPV6, IPV6_V6ONLY, 0);
 
+	/* A reserved source port would tell the peer that root is calling. */
 	const struct address source = { .ip = ip ? *ip : ip_any(v4),
-					.port = port >= FIRST_UNPRIVILEGED_PORT ? port : 0 };
+					.port = port >= IPPORT_RESERVED ? port : 0 };
 	return source_bind(host, host_domain(call, verdict), &source);
 }
 
@@ -254,7 +252,7 @@ static bool suits_published_port(const struct binding *binding, const struct ver
 	const struct in6_addr *host = &rule->host.ip;
 
 	if (!publish_has_family(rule, ip_is_v4(&verdict->to.ip)) ||
-	    rule->host.port < FIRST_UNPRIVILEGED_PORT)
+	    rule->host.port < IPPORT_RESERVED)
 		return false;
 	/* We hold the port on that address alone. */
 	return ip_is_any(host) || (ip_is_routable(host) && (!source || ip_equal(source, host)));

@@ -145,12 +145,12 @@ static int connect_inside(struct call *call)
 	return r < 0 ? r : udp_connect_unswitched(call);
 }
 
-/* The interface is LOOPBACK_INTERFACE only for the container's own published port. */
+/* The interface is LOOPBACK_INDEX only for the container's own published port. */
 static int confine_for(const struct call *call, int sock, const struct verdict *verdict,
 		       int interface)
 {
 	/* That port's socket is on the host's loopback itself, so this one reaches no more. */
-	int r = interface == LOOPBACK_INTERFACE
+	int r = interface == LOOPBACK_INDEX
 			? sock_set(sock, SOL_SOCKET, SO_BINDTOIFINDEX, interface)
 			: udp_confine(sock, interface);
 
@@ -185,7 +185,7 @@ static int switch_to_host(struct call *call, const struct decision *decision, in
 static bool may_reuse_host_socket(const struct call *call, const struct verdict *verdict,
 				  int interface)
 {
-	if (call->netns != NETNS_HOST || interface <= LOOPBACK_INTERFACE)
+	if (call->netns != NETNS_HOST || interface <= LOOPBACK_INDEX)
 		return false;
 	if (verdict->source && !ip_equal(verdict->source, &call->local.ip))
 		return false;
@@ -202,11 +202,11 @@ static int connect_on_host(struct call *call, const struct decision *decided)
 		return r;
 	call->destination = address_to_raw(&verdict->to, call->domain);
 	if (ip_is_loopback(&verdict->to.ip))
-		return switch_to_host(call, &decision, LOOPBACK_INTERFACE);
+		return switch_to_host(call, &decision, LOOPBACK_INDEX);
 
 	int interface = routing_interface(&call->container->outbound->routing, &verdict->to.ip);
 	/* An address that the host keeps on its loopback interface is out of reach. */
-	if (interface == LOOPBACK_INTERFACE)
+	if (interface == LOOPBACK_INDEX)
 		return connect_inside(call);
 	if (!may_reuse_host_socket(call, verdict, interface))
 		return switch_to_host(call, &decision, interface);

@@ -60,7 +60,7 @@ int udp_confine(int sock, int interface)
 
 	if (interface < 0)
 		return interface;
-	if (interface <= LOOPBACK_INTERFACE)
+	if (interface <= LOOPBACK_INDEX)
 		return -ENETUNREACH;
 	if (setsockopt(sock, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)) < 0)
 		return -errno;
@@ -90,7 +90,7 @@ int udp_default_interface(struct outbound *outbound, int domain)
 
 	if (!interface)
 		interface = interface_for_family(outbound, true);
-	return interface == LOOPBACK_INTERFACE ? 0 : interface;
+	return interface == LOOPBACK_INDEX ? 0 : interface;
 }
 
 int udp_confine_published(struct outbound *outbound, int sock, int domain,
@@ -101,7 +101,7 @@ int udp_confine_published(struct outbound *outbound, int sock, int domain,
 
 	int interface = routing_interface(&outbound->routing, &rule->host.ip);
 	/* Datagrams for a service address that the host keeps on loopback come in elsewhere. */
-	if (interface == LOOPBACK_INTERFACE)
+	if (interface == LOOPBACK_INDEX)
 		interface = udp_default_interface(outbound, domain);
 	return udp_confine(sock, interface);
 }

@@ -12,8 +12,6 @@
 
 #include "decision/outbound.h"
 
-#define LOOPBACK_INTERFACE 1
-
 /* `interface` may be 0 or a negative errno from looking for one, which makes this fail. */
 int udp_confine(int sock, int interface);
 /* For a socket that is to be published. On all addresses or on loopback, it cannot be confined. */

@@ -12,7 +12,6 @@
 #include "base/routing.h"
 
 #define DUMP_ATTEMPTS 8
-#define LOOPBACK_INDEX 1 /* in every network namespace */
 #define ROUTE_WAIT_MS 200
 
 /* The metric of what addresses_mirror adds, by which every worker of the namespace knows it. */

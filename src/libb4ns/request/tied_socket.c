@@ -5,8 +5,6 @@
 #include "base/routing.h"
 #include "base/sock.h"
 
-#define LOOPBACK_INTERFACE 1
-
 static int interface_of(const struct call *call)
 {
 	return (int)call->container->netns.addresses.mirror;
@@ -27,7 +25,7 @@ int tied_socket_tie_host(const struct call *call, int host, const struct in6_add
 
 	if (link < 0)
 		return link;
-	return link > LOOPBACK_INTERFACE ? sock_set(host, SOL_SOCKET, SO_BINDTOIFINDEX, link) : 0;
+	return link > LOOPBACK_INDEX ? sock_set(host, SOL_SOCKET, SO_BINDTOIFINDEX, link) : 0;
 }
 
 int tied_socket_restore(const struct call *call, int inside)
