@@ -2,7 +2,10 @@
 # does not export. It parses the flags itself, so no structure passes between two builds.
 relay_sources = files(
   'batch.c',
-  'datagrams.c',
+  'datagrams_in.c',
+  'datagrams_out.c',
+  'datagrams_publish.c',
+  'datagrams_shared.c',
   'filter.c',
   'flows.c',
   'grants.c',
@@ -10,6 +13,9 @@ relay_sources = files(
   'message.c',
   'packet.c',
   'queries.c',
+  'query.c',
+  'query_tcp.c',
+  'query_udp.c',
   'reports.c',
   'rules.c',
 )
