@@ -69,6 +69,22 @@ static int transport_error(int error)
 	return -EIO;
 }
 
+/*
+ * libmnl ignores the error with which a dump ends. So do we for ENOENT and EINVAL, by which a
+ * protocol says that it has no such table, or that the request's filter means nothing to it.
+ */
+static int dump_error(const struct nlmsghdr *message, int length)
+{
+	for (; mnl_nlmsg_ok(message, length); message = mnl_nlmsg_next(message, &length)) {
+		const int *error = mnl_nlmsg_get_payload(message);
+
+		if (message->nlmsg_type == NLMSG_DONE &&
+		    mnl_nlmsg_get_payload_len(message) >= sizeof(*error))
+			return *error >= 0 || *error == -ENOENT || *error == -EINVAL ? 0 : *error;
+	}
+	return 0;
+}
+
 static int transact(int sock, const void *messages, size_t length, mnl_cb_t each, void *data)
 {
 	union {
@@ -96,7 +112,7 @@ static int transact(int sock, const void *messages, size_t length, mnl_cb_t each
 		if (r == MNL_CB_ERROR)
 			return -errno;
 		if (r == MNL_CB_STOP || !(answer.first.nlmsg_flags & NLM_F_MULTI))
-			return 0;
+			return dump_error(&answer.first, received);
 	}
 }
 

@@ -12,6 +12,7 @@
 #include "base/netlink.h"
 #include "base/procfs.h"
 #include "base/routing.h"
+#include "base/sock.h"
 #include "unit.h"
 
 static int file_with(const char *data, size_t length)
@@ -204,6 +205,23 @@ TEST(abandoned_dump_does_not_reach_the_next_request)
 	assert_int_equal(second, first);
 }
 
+/* The kernel puts the error of a dump in its last message, NLMSG_DONE. */
+TEST(failed_dump_is_not_an_empty_table)
+{
+	cleanup_close int sock = netlink_open(NETLINK_ROUTE, 0);
+	union netlink_request request;
+	struct ifaddrmsg *filter =
+		netlink_begin(&request, RTM_GETADDR, NLM_F_DUMP, sizeof(*filter));
+	int count = 0;
+
+	assert_int_equal(sock_set(sock, SOL_NETLINK, NETLINK_GET_STRICT_CHK, 1), 0);
+	filter->ifa_family = AF_INET;
+	filter->ifa_index = INT32_MAX;
+	assert_int_equal(netlink_ask(sock, &request, count_message, &count), -ENODEV);
+	filter->ifa_index = LOOPBACK_INDEX;
+	assert_int_equal(netlink_ask(sock, &request, count_message, &count), 0);
+}
+
 TEST(failed_system_call_is_not_an_unreachable_route)
 {
 	cleanup_close int not_a_socket = file_with("", 0);
@@ -242,6 +260,7 @@ int main(void)
 		cmocka_unit_test(stat_is_parsed_past_any_command_name),
 		cmocka_unit_test(routable_address_names_one_machine),
 		cmocka_unit_test(abandoned_dump_does_not_reach_the_next_request),
+		cmocka_unit_test(failed_dump_is_not_an_empty_table),
 		cmocka_unit_test(failed_system_call_is_not_an_unreachable_route),
 		cmocka_unit_test(answer_from_a_process_is_ignored),
 	};
