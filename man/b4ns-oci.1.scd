@@ -55,8 +55,7 @@ of *b4ns-policy*(5) wherever it may be needed:
 - Its flags publish a TCP port, and its network has a veth, as on a bridge, or
   is yet to be made.
 
-A container that *b4ns-supervisor*(1) serves gets neither the ports nor that
-flag.
+A container that *b4ns-supervisor*(1) serves takes no ports from the forwarder.
 
 # CHOOSING THE RUNTIME
 

@@ -2,6 +2,8 @@
 /* Admission and the choice of traps, ahead of a container. */
 #include "reserving.h"
 
+#include <netinet/in.h>
+
 #include "admission.h"
 #include "cli/settings.h"
 #include "inspect.h"
@@ -32,6 +34,16 @@ int reservation_admit(const struct reservation *reservation, const struct b4ns_p
 		return r;
 	request.has_network |= request.others.any_pid && asks_for_interface;
 	return admission_check(&request, error);
+}
+
+bool reservation_publishes_tcp(const struct b4ns_policy *policy)
+{
+	struct b4ns_port port;
+
+	for (size_t i = 0; b4ns_policy_port(policy, i, &port) > 0; i++)
+		if (port.protocol == IPPROTO_TCP && !port.path)
+			return true;
+	return false;
 }
 
 /*

@@ -37,6 +37,11 @@ static int reserve(const struct keeper_args *args, struct b4ns_policy *policy,
 	r = reservation_admit(args->reservation, policy, error);
 	if (r < 0 || args->reservation->dry_run)
 		return r;
+	if (args->reservation->may_have_neighbours && reservation_publishes_tcp(policy)) {
+		r = b4ns_policy_set(policy, "trap-accept", "true", error);
+		if (r < 0)
+			return r;
+	}
 
 	const struct recording_options options = {
 		.events = flag_events,

@@ -11,7 +11,7 @@
 
 #include "b4ns.h"
 
-#define RESERVATION_MAGIC "b4ns reserve 2" /* the number changes with the layout */
+#define RESERVATION_MAGIC "b4ns reserve 3" /* the number changes with the layout */
 #define RESERVATION_SYSCTL "net.b4ns"	   /* where the user gives the flags */
 
 struct reservation {
@@ -22,7 +22,8 @@ struct reservation {
 	bool dry_run;	    /* no hand-over will come here: only check the flags */
 	bool no_network;    /* it will have loopback alone, for certain */
 	bool net_admin, pod_infra;
-	uint64_t netns; /* the inode of the network namespace that it joins, or 0 */
+	bool may_have_neighbours; /* on a bridge */
+	uint64_t netns;		  /* the inode of the network namespace that it joins, or 0 */
 };
 
 struct reservation_answer {

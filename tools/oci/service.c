@@ -4,7 +4,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <netinet/in.h>
 #include <string.h>
 #include <sys/random.h>
 
@@ -142,24 +141,11 @@ static int read_policy(struct b4ns_policy **policy, const struct reservation *re
 	return r;
 }
 
-static bool publishes_tcp(const struct b4ns_policy *policy)
-{
-	struct b4ns_port port;
-
-	for (size_t i = 0; b4ns_policy_port(policy, i, &port) > 0; i++)
-		if (port.protocol == IPPROTO_TCP && !port.path)
-			return true;
-	return false;
-}
-
 /* A filter cannot be changed later, so this goes by what may come. */
-static bool needs_accept_trapped(const struct service *service)
+static bool may_have_neighbours(const struct service *service)
 {
-	if (service->ports_at_start)
-		return true;
-	if (!publishes_tcp(service->policy) || service->reservation->no_network)
-		return false;
-	return !*service->netns || bridge_may_reach(service->netns);
+	return !service->reservation->no_network &&
+	       (!*service->netns || bridge_may_reach(service->netns));
 }
 
 static int prepare_for_ports(struct service *service, struct b4ns_error *error)
@@ -175,9 +161,10 @@ static int prepare_for_ports(struct service *service, struct b4ns_error *error)
 		if (r < 0)
 			return r;
 	}
-	if (!needs_accept_trapped(service))
-		return 0;
-	return b4ns_policy_set(service->policy, "trap-accept", "true", error);
+	if (service->ports_at_start ||
+	    (reservation_publishes_tcp(service->policy) && may_have_neighbours(service)))
+		return b4ns_policy_set(service->policy, "trap-accept", "true", error);
+	return 0;
 }
 
 static int reserve_here(struct service *service, const char *bundle, struct b4ns_error *error)
@@ -224,9 +211,10 @@ int service_reserve(struct service *service, const char *bundle, const char *id,
 	service->reservation = reservation;
 	if (service->by_supervisor || reservation->dry_run)
 		service->ports_at_start = false;
-	if (service->by_supervisor)
-		return supervisor_reserve(&service->connection, reservation, error);
-	return reserve_here(service, bundle, error);
+	if (!service->by_supervisor)
+		return reserve_here(service, bundle, error);
+	reservation->may_have_neighbours = may_have_neighbours(service);
+	return supervisor_reserve(&service->connection, reservation, error);
 }
 
 int service_take_ports(struct service *service, pid_t pid, struct b4ns_error *error)

@@ -4,9 +4,11 @@
 Only a client from outside may show differently: with its real address.
 """
 
+import prober
 import pytest
-from inbound import Mappings, Site, compare
-from world import DOCKER, NETWORKS, PODMAN_4, PODMAN_5, PODMANS, table
+from harness.process import TIMEOUT
+from inbound import FIRST_PORT, Mappings, Site, compare
+from world import DOCKER, ENGINES, NETWORKS, PODMAN_4, PODMAN_5, PODMANS, table
 
 INSIDE = "wildcard self-address 4 *, dual-stack self-loopback 4 *, loopback self-loopback 4 *"
 ON_HOST = f"{INSIDE}, wildcard host-loopback 4 tcp, dual-stack host-loopback 4 tcp"
@@ -164,3 +166,18 @@ def test_another_runtime_stays_with_the_forwarder(both, options, reaches):
 @table("", {"bridge": ([DOCKER],)})
 def test_docker_stays_with_the_forwarder(both):
     compare(both(publishing(["--network=ipv4"])), f"{FORWARDED}, {NEIGHBOURS}")
+
+
+@pytest.mark.slow
+@table("", {"bridge": (ENGINES,)})
+def test_neighbour_of_a_port_in_b4ns_flags_arrives_from_its_own_address(lab, sides):
+    side, network, port = sides[1], "--network=ipv4", sides[1].free_port()
+    server = side.start([network, *side.flags(f"-p {port}:{FIRST_PORT}")])
+    server.call("describe", "0.0.0.0", FIRST_PORT, False)
+    (own,) = server.addresses()
+    (inside,) = side.start([network]).call("visit", TIMEOUT, [(own, FIRST_PORT, "tcp")])
+    with lab.remote.entered():
+        (outside,) = prober.visit(TIMEOUT, [(lab.host.ipv4, port, "tcp")])
+
+    assert outside["namespace"] == side.world.host_namespace != inside["namespace"]
+    assert inside["peer"] == inside["source"]
