@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The Internet checksum. RFC 1071: it may be summed in any byte order, in words of any even size.
+/*
+ * The Internet checksum. RFC 1071: it may be summed in any byte order, in words of any even size.
  */
 #pragma once
 

@@ -36,6 +36,8 @@ void dns_follow_host(struct dns *dns);
 int dns_fd(const struct dns *dns);
 bool dns_dispatch(void *data);
 
-/* Call it once the context is out of use and the relay is freed, even if dns_new failed. dns may be
- * NULL. */
+/*
+ * Call it once the context is out of use and the relay is freed, even if dns_new failed. dns may be
+ * NULL.
+ */
 void dns_free(struct dns *dns);

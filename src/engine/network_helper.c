@@ -31,8 +31,10 @@ static int write_rules(const struct b4ns_policy *rules)
 	if (!rules || !b4ns_policy_restricts(rules))
 		return take_fd(&file);
 	for (size_t i = 0; b4ns_policy_rule(rules, i, &rule) > 0; i++) {
-		/* Such a container is refused if it has a network. Until then, let it match only
-		 * ::. */
+		/*
+		 * Such a container is refused if it has a network. Until then, let it match only
+		 * ::.
+		 */
 		if (rule.name)
 			rule = (struct b4ns_rule){ .bits = 128,
 						   .allow = rule.allow,

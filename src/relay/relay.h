@@ -23,7 +23,8 @@ int relay_new(struct relay **result, const struct b4ns_policy *policy,
 /* Ends it, and so frees its ports. relay may be NULL. */
 void relay_free(struct relay *relay);
 
-/* Returns once all that the container has sent so far is decided, and reported. relay may be NULL.
+/*
+ * Returns once all that the container has sent so far is decided, and reported. relay may be NULL.
  */
 void relay_flush(struct relay *relay);
 

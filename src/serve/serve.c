@@ -449,7 +449,8 @@ int serve_container(const struct serve_args *args)
 	if (r == 0)
 		interface_remove(service.worker->interface);
 	release(&service);
-	/* After a failure or a stop the container is still running, and still needs its firewall.
+	/*
+	 * After a failure or a stop the container is still running, and still needs its firewall.
 	 */
 	if (r == 0)
 		engine_remove_firewall(service.engine);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* What a supervisor's keeper does before it serves: it reads its flags, and may await its
- * container. */
+/*
+ * What a supervisor's keeper does before it serves: it reads its flags, and may await its
+ * container.
+ */
 #include "start.h"
 
 #include <sys/syscall.h>

@@ -62,7 +62,8 @@ struct status_head {
 	char left_alone[64]; /* why its connections to the outside are not switched, or empty */
 };
 
-/* In place of a protocol: the record is the last port of the relayed range that the previous began.
+/*
+ * In place of a protocol: the record is the last port of the relayed range that the previous began.
  */
 #define STATUS_RANGE_END 0
 

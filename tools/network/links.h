@@ -13,8 +13,8 @@ struct link {
 struct links {
 	bool any_up;   /* other than loopback and b4ns's interface */
 	int interface; /* the index of that, or 0 */
-	int tap; /* the oldest tap's index, or 0: a forwarder makes its own before the container
-		    runs */
+	/* The oldest tap's index, or 0: a forwarder makes its own before the container runs. */
+	int tap;
 	int peer_netnsid;	  /* where the first veth to another namespace leads, or -1 */
 	struct link ethernet[32]; /* which leaves out tunnels */
 	size_t count;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* b4ns-ports: Podman runs it as pasta or rootlessport, and it offers their TCP ports to b4ns-oci.
+/*
+ * b4ns-ports: Podman runs it as pasta or rootlessport, and it offers their TCP ports to b4ns-oci.
  */
 #include <limits.h>
 #include <stdio.h>

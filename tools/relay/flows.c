@@ -101,7 +101,8 @@ void flows_end(struct flows *all, struct flow *flow)
 	end_in(all, queue_of(all, flow), flow);
 }
 
-/* There is at least one. Some new flows can await their answers, however many old ones there are.
+/*
+ * There is at least one. Some new flows can await their answers, however many old ones there are.
  */
 static void end_least_wanted(struct flows *all)
 {

@@ -54,7 +54,8 @@ static char name_character(uint8_t byte)
 	return '?';
 }
 
-/* A pointer must lead to before the labels that it follows, and past the header, so it cannot loop.
+/*
+ * A pointer must lead to before the labels that it follows, and past the header, so it cannot loop.
  */
 static bool read_name(struct reader *reader, char *name)
 {

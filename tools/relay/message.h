@@ -16,7 +16,8 @@ struct question {
 	size_t end; /* its offset in the message */
 };
 
-/* The addresses of an answer are those of the last name in the chain of CNAMEs from its question.
+/*
+ * The addresses of an answer are those of the last name in the chain of CNAMEs from its question.
  */
 struct answer {
 	char chain[DNS_CHAIN_MAX][B4NS_NAME_SIZE];

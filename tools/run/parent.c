@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The parent is outside the namespaces, in the command's process group, with all signals blocked.
+/*
+ * The parent is outside the namespaces, in the command's process group, with all signals blocked.
  */
 #include "parent.h"
 
@@ -80,7 +81,8 @@ static int forward_signals(pid_t command)
 				continue;
 			if (!WIFSTOPPED(status))
 				return status;
-			/* For job control. Whoever stops the command alone would not continue us.
+			/*
+			 * For job control. Whoever stops the command alone would not continue us.
 			 */
 			if ((WSTOPSIG(status) != SIGSTOP || was_asked_to_stop) &&
 			    !is_pending(SIGCONT))

@@ -280,7 +280,8 @@ int only_network_serve(struct serve_args *args, int root)
 	close_fd(&inside.root);
 	close_fd(&inside.link);
 	close_fd(&args->netns);
-	/* A replacement serves with the descriptors that it has: the container is running already.
+	/*
+	 * A replacement serves with the descriptors that it has: the container is running already.
 	 */
 	if (r == 0 && !args->worker.keeper.replaces)
 		r = check_descriptors(&error);

@@ -23,8 +23,8 @@ struct b4ns_context {
 
 	struct b4ns_journal *journal;
 	bool owns_journal; /* then no other context will use it */
-	bool has_started;  /* it has opened its listeners, and answered what an earlier worker left
-			    */
+	/* It has opened its listeners, and answered what an earlier worker left. */
+	bool has_started;
 	bool restores_rules; /* the next b4ns_context_set_rules repeats an earlier worker's */
 	struct syscall_map syscalls;
 

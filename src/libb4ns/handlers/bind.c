@@ -115,7 +115,8 @@ static int bind_published_port(struct call *call, const struct address *local)
 
 	stats_log_bind(call, local, &verdict);
 	r = binding.rule ? bind_on_host(call, &binding, &verdict) : 0;
-	/* It has an option that a host socket cannot have, but a forwarder would reach it inside.
+	/*
+	 * It has an option that a host socket cannot have, but a forwarder would reach it inside.
 	 */
 	if (r == -EOPNOTSUPP && binding.rule->forwards)
 		binding.rule = NULL;

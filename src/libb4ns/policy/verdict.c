@@ -376,7 +376,8 @@ struct verdict policy_bind(const struct b4ns_policy *policy, const struct addres
 						 .reason = "its published port is relayed" };
 		if (!rule->forwards)
 			return use_published(rule, &host, "--publish");
-		/* A --forward may not reach this socket, and must not hide a --publish that does.
+		/*
+		 * A --forward may not reach this socket, and must not hide a --publish that does.
 		 */
 		if (!otherwise.publish)
 			otherwise = use_published(rule, &host, "--publish");

@@ -20,7 +20,8 @@ static int adapt(const struct call *call, int dummy, int sock)
 	const struct socket_state *listener = call_socket_state(call);
 	struct socket_state *state;
 
-	/* IPV6_V6ONLY cannot be set by now. An option that fails is no reason to lose the client.
+	/*
+	 * IPV6_V6ONLY cannot be set by now. An option that fails is no reason to lose the client.
 	 */
 	sockopts_replay(listener ? &listener->options : NULL, AF_INET, dummy, sock, NULL);
 	if (sock_get(sock, SOL_SOCKET, SO_DOMAIN) == call->program_domain)

@@ -258,7 +258,8 @@ static bool suits_published_port(const struct binding *binding, const struct ver
 	return ip_is_any(host) || (ip_is_routable(host) && (!source || ip_equal(source, host)));
 }
 
-/* A socket that is bound to every address of the host cannot be given a source, so it is replaced.
+/*
+ * A socket that is bound to every address of the host cannot be given a source, so it is replaced.
  */
 static int narrow_published_socket(struct call *call, struct binding binding,
 				   const struct in6_addr *source)

@@ -42,7 +42,8 @@ static struct connection remove_entry(struct waiting_connections *waiting,
 	return entry->connection;
 }
 
-/* What can fail comes before the connect, or the program would accept a dummy that we had closed.
+/*
+ * What can fail comes before the connect, or the program would accept a dummy that we had closed.
  */
 static int connect_dummy(int events, struct waiting_connection *entry)
 {

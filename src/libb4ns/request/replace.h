@@ -11,8 +11,8 @@
 typedef int connect_step(const struct call *call, const struct raw_address *to, bool blocking);
 
 struct replacement {
-	int sock; /* consumed. It is non-blocking if it is for NETNS_HOST, and otherwise blocking.
-		   */
+	/* Consumed. It is non-blocking if it is for NETNS_HOST, and otherwise blocking. */
+	int sock;
 	enum socket_kind kind;
 	enum netns_kind netns;
 	int domain;

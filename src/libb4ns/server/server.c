@@ -175,7 +175,8 @@ static unsigned choose_traps(const struct b4ns_policy *policy)
 {
 	unsigned traps = b4ns_policy_traps(policy) | B4NS_TRAP_DUP | B4NS_TRAP_KILLABLE;
 
-	/* This filter is apart from any of the runtime's, so their rules for socket cannot clash.
+	/*
+	 * This filter is apart from any of the runtime's, so their rules for socket cannot clash.
 	 */
 	if (policy->settings.early_sockets != EARLY_SOCKETS_OFF)
 		traps |= B4NS_TRAP_EARLY;

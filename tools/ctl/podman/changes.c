@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Writes beside the file and renames, so that a Podman that runs meanwhile sees the old or the new.
+/*
+ * Writes beside the file and renames, so that a Podman that runs meanwhile sees the old or the new.
  */
 #include "changes.h"
 

@@ -50,7 +50,8 @@ static void put_engine(FILE *file, const struct drop_in *drop_in)
 			put_list(file, config, abilities[i], name.text);
 }
 
-/* The runtime behind our name for one of runtime_kinds. Its path is "" if we define no such name.
+/*
+ * The runtime behind our name for one of runtime_kinds. Its path is "" if we define no such name.
  */
 static struct runtime runtime_of(const struct drop_in *drop_in, size_t index)
 {

@@ -9,8 +9,8 @@ struct drop_in {
 	const struct config *config;   /* without us */
 	const struct runtime *runtime; /* to put b4ns in front of, or NULL */
 	bool takes_ports;
-	unsigned kept; /* a bit for each of runtime_kinds whose name stays defined, if it has links
-			*/
+	/* A bit for each of runtime_kinds whose name stays defined, if it has links. */
+	unsigned kept;
 };
 
 /* Sets *text, to be freed. Fails for a path that TOML cannot hold. */

@@ -8,7 +8,8 @@
 
 #define RUNTIME_PREFIX "b4ns-oci-"
 
-/* A path in a value, so that it needs no freeing. One that is too long is "", which no call takes.
+/*
+ * A path in a value, so that it needs no freeing. One that is too long is "", which no call takes.
  */
 struct path {
 	char text[PATH_MAX];
