@@ -57,7 +57,8 @@ def build(source, *packages):
         env = {}
         compiler, *flags = sandbox.compiler()
         argv = ["/usr/bin/rustc", "-Dwarnings", f"-Clinker={compiler}", "-o", output, source]
-        argv += [f"-Clink-arg={flag}" for flag in flags]
+        # clang links the sanitizers' runtime only with its default libraries.
+        argv += ["-Cdefault-linker-libraries", *(f"-Clink-arg={flag}" for flag in flags)]
         argv += [flag for flag in pkg_config("b4ns") if flag.startswith(("-L", "-l"))]
     else:
         env = {}
