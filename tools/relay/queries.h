@@ -14,10 +14,13 @@
 #define QUERIES_MAX 256
 
 struct queries;
+struct event_source;
+
+typedef void event_handler(struct queries *all, struct event_source *source);
 
 /* What an epoll event points to: the first member of whatever owns the descriptor. */
 struct event_source {
-	void (*ready)(struct queries *all, struct event_source *source);
+	event_handler *ready;
 };
 
 /* A socket in the container's network namespace, on which queries arrive. */

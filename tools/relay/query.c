@@ -65,17 +65,19 @@ static void choose_servers(const struct queries *all, struct query *query)
 }
 
 struct query *query_new(struct queries *all, struct dns_listen_socket *listener,
-			size_t request_size)
+			const struct raw_address *sender, event_handler *ready, size_t request_size)
 {
 	struct query *query = malloc(sizeof(*query) + request_size);
 
 	if (!query)
 		return NULL;
 	*query = (struct query){
+		.source.ready = ready,
 		.slot = claim_slot(all),
 		.last_active_ms = now_ms(),
 		.listener = listener,
 		.upstream = -1,
+		.sender = *sender,
 		.client = -1,
 	};
 	choose_servers(all, query);

@@ -33,6 +33,7 @@ struct query {
 };
 
 struct query *query_new(struct queries *all, struct dns_listen_socket *listener,
+			const struct raw_address *sender, event_handler *ready,
 			size_t request_size);
 void query_end(struct queries *all, struct query *query);
 bool query_is_tcp(const struct query *query);

@@ -251,12 +251,10 @@ void query_tcp_begin(struct queries *all, struct event_source *source)
 	if (client < 0)
 		return;
 
-	struct query *query = query_new(all, listener, QUERY_BYTES_MAX);
+	struct query *query = query_new(all, listener, &sender, on_tcp_ready, QUERY_BYTES_MAX);
 
 	if (!query)
 		return;
-	query->source.ready = on_tcp_ready;
-	query->sender = sender;
 	query->client = take_fd(&client);
 	if (query_ask(all, query) < 0 ||
 	    events_add(all->events, query->client, STREAM_EVENTS, &query->source) < 0)

@@ -78,12 +78,10 @@ void query_udp_begin(struct queries *all, struct event_source *source)
 		return;
 	}
 
-	struct query *query = query_new(all, listener, length);
+	struct query *query = query_new(all, listener, &sender, on_udp_answer, length);
 
 	if (!query)
 		return;
-	query->source.ready = on_udp_answer;
-	query->sender = sender;
 	query->request_length = length;
 	memcpy(query->request, request, length);
 
