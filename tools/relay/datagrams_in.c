@@ -14,7 +14,7 @@ static struct flow_key key_for(const struct datagrams *relay, const struct port 
 	struct flow_key key = { .protocol = port->protocol, .port = port->number, .peer = *peer };
 
 	if (ip_is_loopback(&peer->ip))
-		key.peer.ip = *relay_primary(relay, &peer->ip);
+		key.peer.ip = *datagrams_primary(relay, &peer->ip);
 	if (port->protocol == IPPROTO_ICMP)
 		key.peer.port = 0;
 	return key;
@@ -32,14 +32,14 @@ static struct flow *find_flow(const struct datagrams *relay, const struct port *
 /* The address at which a server inside gets a client's packets. */
 static struct in6_addr server_address(const struct datagrams *relay, const struct flow *flow)
 {
-	const struct in6_addr *own = relay_primary(relay, &flow->peer);
-	const struct address outer = { .ip = relay_mirrors(relay, &flow->local) ? flow->local
-										: *own,
+	const struct in6_addr *own = datagrams_primary(relay, &flow->peer);
+	const struct address outer = { .ip = datagrams_mirrors(relay, &flow->local) ? flow->local
+										    : *own,
 				       .port = flow->key.port };
 
 	/* IPv6 has no route_localnet: it drops a packet for ::1 that comes from a device. */
 	if (relay->filter->rules->settings.publish_loopback && ip_is_v4(&outer.ip) &&
-	    !relay_has_socket_inside(relay, &flow->key.peer, &outer))
+	    !datagrams_has_socket_inside(relay, &flow->key.peer, &outer))
 		return ip_loopback(true);
 	return outer.ip;
 }
@@ -52,7 +52,7 @@ static void remember_client(struct datagrams *relay, const struct flow *flow)
 	};
 
 	client.key.port = ANY_PORT;
-	relay_replace_flow(relay, &client);
+	datagrams_replace_flow(relay, &client);
 }
 
 static struct flow *admit_client(struct datagrams *relay, struct port *port,
@@ -72,7 +72,7 @@ static struct flow *admit_client(struct datagrams *relay, struct port *port,
 		return NULL;
 	flow.inside = server_address(relay, &flow);
 	remember_client(relay, &flow);
-	return relay_replace_flow(relay, &flow);
+	return datagrams_replace_flow(relay, &flow);
 }
 
 /* The container's last peer may answer from a new port too, if the rules allow that one. */
@@ -89,9 +89,9 @@ static struct flow *admit_new_port(struct datagrams *relay, struct port *port,
 	flow.is_answered = false;
 	flow.key.peer.port = packet->source.port;
 	if (flows_find(&relay->flows, &flow.key) ||
-	    relay_ask_policy(relay, &flow.key).kind != VERDICT_HOST)
+	    datagrams_ask_policy(relay, &flow.key).kind != VERDICT_HOST)
 		return NULL;
-	return relay_add_flow(relay, &flow);
+	return datagrams_add_flow(relay, &flow);
 }
 
 static void from_host(struct datagrams *relay, struct port *port, struct packet *packet)
@@ -110,7 +110,7 @@ static void from_host(struct datagrams *relay, struct port *port, struct packet 
 	packet->destination = (struct address){ .ip = flow->inside, .port = port->number };
 	if (port->protocol == IPPROTO_ICMP)
 		packet_set_echo_id(packet, port->number);
-	relay_deliver(relay, packet);
+	datagrams_deliver(relay, packet);
 }
 
 static bool is_port_unreachable(const struct icmp_error *error)
@@ -145,11 +145,11 @@ static void pass_error(struct datagrams *relay, const struct port *port, struct 
 		packet_set_echo_id(packet, port->number);
 	}
 	if (ip_is_loopback(&error->sender))
-		error->sender = *relay_primary(relay, &error->sender);
+		error->sender = *datagrams_primary(relay, &error->sender);
 	packet->source = (struct address){ .ip = flow->inside, .port = port->number };
 	packet->destination = flow->key.peer;
 	packet_make_error(packet, error);
-	relay_deliver(relay, packet);
+	datagrams_deliver(relay, packet);
 	if (flow->is_inbound && is_port_unreachable(error))
 		forget_client(relay, flow);
 }

@@ -13,7 +13,7 @@
 /* The error that a router would give. packet is one from the container. */
 static void refuse(const struct datagrams *relay, struct packet *packet, bool prohibited)
 {
-	struct icmp_error error = { .sender = *relay_primary(relay, &packet->source.ip) };
+	struct icmp_error error = { .sender = *datagrams_primary(relay, &packet->source.ip) };
 
 	if (ip_is_v4(&packet->source.ip)) {
 		/* These codes fail a connected socket, and the more exact ones would be ignored. */
@@ -24,7 +24,7 @@ static void refuse(const struct datagrams *relay, struct packet *packet, bool pr
 		error.code = prohibited ? ICMP6_DST_UNREACH_ADMIN : ICMP6_DST_UNREACH_NOROUTE;
 	}
 	packet_make_error(packet, &error);
-	relay_deliver(relay, packet);
+	datagrams_deliver(relay, packet);
 }
 
 /* Sets flow->port, to which the caller gets a reference. */
@@ -58,7 +58,7 @@ static int open_port(struct datagrams *relay, struct flow *flow)
 		relay->warned_of_ping = true;
 	}
 	model.reaches[v4] = true;
-	return model.sock < 0 ? model.sock : relay_add_port(relay, &model, port);
+	return model.sock < 0 ? model.sock : datagrams_add_port(relay, &model, port);
 }
 
 /* The container has only the default routes, so the host's choose, unless the program has. */
@@ -67,7 +67,7 @@ static struct in6_addr source_for(const struct datagrams *relay, const struct in
 {
 	if (verdict->source)
 		return *verdict->source;
-	if (relay_mirrors(relay, inside) && !ip_equal(inside, relay_primary(relay, inside)))
+	if (datagrams_mirrors(relay, inside) && !ip_equal(inside, datagrams_primary(relay, inside)))
 		return *inside;
 	return ip_any(ip_is_v4(inside));
 }
@@ -89,7 +89,7 @@ static bool decide(struct datagrams *relay, struct flow *flow)
 		return true;
 	}
 
-	const struct verdict verdict = relay_ask_policy(relay, &flow->key);
+	const struct verdict verdict = datagrams_ask_policy(relay, &flow->key);
 	const struct address from = { .ip = flow->inside, .port = flow->key.port };
 
 	if (verdict.kind == VERDICT_HOST) {
@@ -101,7 +101,7 @@ static bool decide(struct datagrams *relay, struct flow *flow)
 	/* A flow without a port records that the denial is reported. */
 	if (!flows_find(&relay->flows, &flow->key)) {
 		report_flow(flow->key.protocol, &from, &flow->key.peer, &verdict);
-		relay_add_flow(relay, flow);
+		datagrams_add_flow(relay, flow);
 	}
 	return false;
 }
@@ -115,7 +115,7 @@ static int begin_flow(struct datagrams *relay, struct flow *model, struct flow *
 
 	if (r < 0)
 		return r;
-	*flow = relay_replace_flow(relay, model);
+	*flow = datagrams_replace_flow(relay, model);
 	model->port->last_flow = *flow;
 	port_release(&relay->flows, model->port);
 	return *flow ? 0 : -ENOMEM;
@@ -137,8 +137,9 @@ static int send_on(struct datagrams *relay, const struct flow *flow, struct pack
 /* The host's addresses are the container's too. A socket inside comes first. */
 static bool stays_inside(const struct datagrams *relay, const struct packet *packet)
 {
-	return packet->protocol == IPPROTO_UDP && relay_mirrors(relay, &packet->destination.ip) &&
-	       relay_has_socket_inside(relay, &packet->source, &packet->destination);
+	return packet->protocol == IPPROTO_UDP &&
+	       datagrams_mirrors(relay, &packet->destination.ip) &&
+	       datagrams_has_socket_inside(relay, &packet->source, &packet->destination);
 }
 
 /* Rules by name hold for a question to any server. Only the resolvers' answers open anything. */
@@ -162,7 +163,7 @@ static bool refuses_question(const struct datagrams *relay, struct packet *packe
 	packet->source = packet->destination;
 	packet->destination = client;
 	packet->length = length;
-	relay_deliver(relay, packet);
+	datagrams_deliver(relay, packet);
 	return true;
 }
 
@@ -170,7 +171,7 @@ static bool refuses_question(const struct datagrams *relay, struct packet *packe
 static bool is_kept_by_container(const struct datagrams *relay, const struct flow *flow)
 {
 	return !flow->is_inbound || !flow->is_answered ||
-	       !(ip_is_loopback(&flow->peer) || relay_mirrors(relay, &flow->peer));
+	       !(ip_is_loopback(&flow->peer) || datagrams_mirrors(relay, &flow->peer));
 }
 
 static void from_container(struct datagrams *relay, struct packet *packet, bool in_burst)
@@ -183,7 +184,7 @@ static void from_container(struct datagrams *relay, struct packet *packet, bool 
 	int r = 0;
 
 	if (!is_for_client && stays_inside(relay, packet)) {
-		relay_deliver(relay, packet);
+		datagrams_deliver(relay, packet);
 		return;
 	}
 	if (refuses_question(relay, packet, is_for_client))
@@ -233,7 +234,7 @@ static bool is_outdated(void *data, const struct flow *flow)
 	if (!flow->port)
 		return true;
 
-	const struct verdict verdict = relay_ask_policy(relay, &flow->key);
+	const struct verdict verdict = datagrams_ask_policy(relay, &flow->key);
 	const struct in6_addr source = source_for(relay, &flow->inside, &verdict);
 
 	return verdict.kind != VERDICT_HOST || !ip_equal(&source, &flow->local);

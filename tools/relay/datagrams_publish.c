@@ -18,7 +18,7 @@ static int publish(struct datagrams *relay, const struct publish *rule)
 		model.reaches[true] = publish_has_family(rule, true);
 		model.reaches[false] = model.domain == AF_INET6;
 	}
-	return relay_add_port(relay, &model, &port);
+	return datagrams_add_port(relay, &model, &port);
 }
 
 static const char *advice_for(int code)

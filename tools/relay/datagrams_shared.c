@@ -7,12 +7,12 @@
 #include "base/routing.h"
 #include "base/sock_diag.h"
 
-const struct in6_addr *relay_primary(const struct datagrams *relay, const struct in6_addr *like)
+const struct in6_addr *datagrams_primary(const struct datagrams *relay, const struct in6_addr *like)
 {
 	return &relay->addresses.primary[ip_is_v4(like)];
 }
 
-bool relay_mirrors(const struct datagrams *relay, const struct in6_addr *ip)
+bool datagrams_mirrors(const struct datagrams *relay, const struct in6_addr *ip)
 {
 	for (size_t i = 0; i < relay->addresses.count; i++)
 		if (ip_equal(&relay->addresses.list[i], ip))
@@ -20,13 +20,13 @@ bool relay_mirrors(const struct datagrams *relay, const struct in6_addr *ip)
 	return false;
 }
 
-bool relay_has_socket_inside(const struct datagrams *relay, const struct address *from,
-			     const struct address *to)
+bool datagrams_has_socket_inside(const struct datagrams *relay, const struct address *from,
+				 const struct address *to)
 {
 	return sock_diag_has_server(relay->diag, IPPROTO_UDP, from, to, relay->addresses.link) > 0;
 }
 
-struct verdict relay_ask_policy(struct datagrams *relay, const struct flow_key *key)
+struct verdict datagrams_ask_policy(struct datagrams *relay, const struct flow_key *key)
 {
 	const struct b4ns_policy *rules = relay->filter->rules;
 	const struct b4ns_endpoint peer = address_to_endpoint(&key->peer);
@@ -44,7 +44,7 @@ struct verdict relay_ask_policy(struct datagrams *relay, const struct flow_key *
 	return policy_relay(rules, facts, &key->peer);
 }
 
-struct flow *relay_add_flow(struct datagrams *relay, const struct flow *model)
+struct flow *datagrams_add_flow(struct datagrams *relay, const struct flow *model)
 {
 	if (!relay->tick.running)
 		relay->flows.now = now_ms() / 1000;
@@ -52,16 +52,16 @@ struct flow *relay_add_flow(struct datagrams *relay, const struct flow *model)
 	return flows_add(&relay->flows, model);
 }
 
-struct flow *relay_replace_flow(struct datagrams *relay, const struct flow *model)
+struct flow *datagrams_replace_flow(struct datagrams *relay, const struct flow *model)
 {
 	struct flow *old = flows_find(&relay->flows, &model->key);
 
 	if (old)
 		flows_end(&relay->flows, old);
-	return relay_add_flow(relay, model);
+	return datagrams_add_flow(relay, model);
 }
 
-int relay_add_port(struct datagrams *relay, const struct port *model, struct port **result)
+int datagrams_add_port(struct datagrams *relay, const struct port *model, struct port **result)
 {
 	*result = ports_add(&relay->flows, model);
 	if (!*result)
@@ -74,7 +74,7 @@ int relay_add_port(struct datagrams *relay, const struct port *model, struct por
 	return r;
 }
 
-void relay_deliver(const struct datagrams *relay, const struct packet *packet)
+void datagrams_deliver(const struct datagrams *relay, const struct packet *packet)
 {
 	uint8_t *start;
 	size_t length = packet_build(packet, &start);
