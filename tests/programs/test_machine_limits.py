@@ -8,7 +8,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import UID, wait_until
+from harness import UID
 from harness.observe import connector, only_message, try_connect, worker_of
 from programs.test_ctl_check import EPERM, check, sandbox
 
@@ -153,12 +153,9 @@ def test_full_runtime_directory(lab, size, used):
         env = {"XDG_RUNTIME_DIR": str(place)}
         if used:
             first = lab.host.spawn(["b4ns-run", *connector(lab)], env=env).expect("started")
-            assert check(lab, env=env)["XDG_RUNTIME_DIR"] == ("ok", "")
-            entries = place / "b4ns/status"
-            wait_until(lambda: len(list(entries.iterdir())) == 1, "check's container to end")
         with contextlib.suppress(OSError):
             for number in range(99):
-                (place / str(number)).write_bytes(bytes(size))
+                (place / f"filler-{number}").write_bytes(bytes(size))
 
         assert "No space left on device" in attempt(lab, env=env)
         verdict, note = check(lab, env=env)["XDG_RUNTIME_DIR"]
@@ -168,3 +165,8 @@ def test_full_runtime_directory(lab, size, used):
             report = json.loads(lab.host.run(["b4nsctl", "status", "--json"], env=env).stdout)
             assert [container["pid"] for container in report["containers"]] == [first.pid]
             assert try_connect(first) == "connected"
+
+        # The control comes last: the server of check's container frees its room only as it exits.
+        for filler in place.glob("filler-*"):
+            filler.unlink()
+        assert check(lab, env=env)["XDG_RUNTIME_DIR"] == ("ok", "")
