@@ -1,13 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A DNS message, as a query and as an answer, under a rule for *.allowed.test. A query that may
- * leave spells that name on the wire, and no loopback or multicast address is recorded.
+ * leave spells that name on the wire and has no EDNS options. No loopback or multicast address is
+ * recorded.
  */
 #include <ctype.h>
 
 #include "filter.h"
 #include "fuzz.h"
 #include "message.h"
+
+#define EMPTY_OPT_SIZE_MAX 12 /* with a pointer for its owner */
 
 static const char wire_suffix[] = "\7allowed\4test";
 static struct filter filter;
@@ -31,15 +34,18 @@ static void check_name(const char *name)
 static void check_query(const char *input, size_t size)
 {
 	cleanup_free uint8_t *message = memcpy(malloc(size), input, size);
-	size_t refusal = filter_query(&filter, message, size, IPPROTO_UDP, &(struct address){ 0 });
+	size_t length = size;
+	bool may_leave =
+		filter_query(&filter, message, &length, IPPROTO_UDP, &(struct address){ 0 });
 	struct question question;
 
-	if (refusal > 0) {
-		assert(refusal >= DNS_HEADER_SIZE && refusal <= size);
+	assert(length >= DNS_HEADER_SIZE && length <= size);
+	if (!may_leave) {
 		assert(!memcmp(message, input, 2) && (message[2] & 0x80) && (message[3] & 0x0f));
 		return;
 	}
-	assert(!memcmp(message, input, size) && query_parse(&question, message, size));
+	assert(query_parse(&question, message, length) && !memcmp(message, input, question.end));
+	assert(length - question.end <= EMPTY_OPT_SIZE_MAX);
 	check_name(question.name);
 
 	const char *suffix = input + question.end - 4 - sizeof(wire_suffix);

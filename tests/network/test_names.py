@@ -262,8 +262,28 @@ def test_other_name_cannot_ride_on_an_allowed_question(lab, zone, guarded):
     ]
     assert [ask(guest, rider) for rider in riders] == [REFUSED if guarded else NOERROR] * 4
     assert len(zone.asked) == (0 if guarded else 4)
-    with_edns = query("a.test", additional=[bytes.fromhex("00 0029 04d0 00000000 0000")])
-    assert ask(guest, with_edns) == NOERROR
+
+
+def with_edns(name, options=b""):
+    """With a size of 1232, and the flag that asks for DNSSEC records."""
+    opt = bytes.fromhex("00 0029 04d0 00008000") + len(options).to_bytes(2) + options
+    return query(name, additional=[opt])
+
+
+@with_control
+def test_allowed_question_leaves_without_its_edns_options(lab, zone, guarded):
+    far = Zone(lab, lab.remote, FAR)
+    guest = start(lab, f"--allow={FAR}", *["--allow=a.test"] * guarded)
+    plain, laden = with_edns("a.test"), with_edns("a.test", b"\xfd\xe9\0\6secret")
+    arriving = plain if guarded else laden
+
+    assert [ask(guest, laden), ask(guest, plain)] == [NOERROR, NOERROR]
+    stream = [laden, query("c.test"), laden, plain]
+    assert ask(guest, stream, "ask_over_tcp") == [NOERROR] * 3 + [NXDOMAIN]
+    arrived = [message for message in zone.queries if message != query("c.test")]
+    assert arrived == [arriving, plain, arriving, arriving, plain]
+    ask(guest, laden, server=FAR)
+    assert far.queries == [arriving]
 
 
 def test_forged_answers_open_nothing(lab, zone):

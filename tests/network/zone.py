@@ -49,12 +49,12 @@ def question_of(message):
 class Zone:
     """zone.set(name, VALUE...), or zone.replies[name] = a whole response.
 
-    zone.default may be a function from any other name to a response. zone.asked has each name that
-    has arrived.
+    zone.default may be a function from any other name to a response. zone.queries has each
+    message that has arrived, and zone.asked its name.
     """
 
     def __init__(self, lab, machine, address):
-        self.replies, self.asked, self.default = {}, [], None
+        self.replies, self.queries, self.asked, self.default = {}, [], [], None
         self.udp = machine.socket(type=socket.SOCK_DGRAM)
         self.tcp = machine.socket()
         for sock in self.udp, self.tcp:
@@ -71,6 +71,7 @@ class Zone:
 
     def _reply(self, message):
         name, kind = question_of(message)
+        self.queries.append(message)
         self.asked.append(name.lower())
         reply = self.replies.get(name.lower()) or (self.default and self.default(name))
         reply = reply or response(name, [], rcode=NXDOMAIN)

@@ -154,15 +154,10 @@ static bool refuses_question(const struct datagrams *relay, struct packet *packe
 	/* A name server whose answer comes after its flow has ended passes for a client too. */
 	if (is_for_client && message_is_response(packet->payload))
 		return false;
-
-	size_t length =
-		filter_query(relay->filter, packet->payload, packet->length, IPPROTO_UDP, &client);
-
-	if (length == 0)
+	if (filter_query(relay->filter, packet->payload, &packet->length, IPPROTO_UDP, &client))
 		return false;
 	packet->source = packet->destination;
 	packet->destination = client;
-	packet->length = length;
 	datagrams_deliver(relay, packet);
 	return true;
 }

@@ -10,24 +10,30 @@
 #include "policy/policy.h"
 #include "reports.h"
 
-size_t filter_query(const struct filter *filter, uint8_t *message, size_t length, int protocol,
-		    const struct address *client)
+bool filter_query(const struct filter *filter, uint8_t *message, size_t *length, int protocol,
+		  const struct address *client)
 {
 	struct question question;
 
 	if (!b4ns_policy_has_names(filter->rules))
-		return 0;
+		return true;
 	/* Anything more, such as an update or a signature, could hold other names. */
-	if (!query_parse(&question, message, length)) {
+	if (!query_parse(&question, message, *length)) {
 		report_log(LOG_WARNING, "a DNS message is denied: with rules by name, only a plain "
 					"query may leave");
-		return query_turn_down(message, length, REFUSED);
+		*length = query_turn_down(message, *length, REFUSED);
+		return false;
 	}
-	if (b4ns_policy_allows_lookup(filter->rules, question.name))
-		return 0;
+	if (b4ns_policy_allows_lookup(filter->rules, question.name)) {
+		/* So could an EDNS option, and some resolvers pass those on. A server needs none.
+		 */
+		*length = query_drop_options(&question, message, *length);
+		return true;
+	}
 	report_refused_name(filter->rules, question.name, protocol, client);
 	/* After any other code, a resolver library would not go on to its next search domain. */
-	return query_turn_down(message, length, NXDOMAIN);
+	*length = query_turn_down(message, *length, NXDOMAIN);
+	return false;
 }
 
 static bool record_address(const struct filter *filter, const struct answer *answer,

@@ -10,11 +10,11 @@ struct filter {
 };
 
 /*
- * Returns 0 if the message, of at least DNS_HEADER_SIZE bytes, may leave. Otherwise it becomes the
- * refusal, whose length is returned. client is the socket that has sent it, for the report.
+ * Whether the message, of at least DNS_HEADER_SIZE bytes, may leave. If not, it becomes the
+ * refusal. Either way *length may shrink. client is the socket that has sent it, for the report.
  */
-size_t filter_query(const struct filter *filter, uint8_t *message, size_t length, int protocol,
-		    const struct address *client);
+bool filter_query(const struct filter *filter, uint8_t *message, size_t *length, int protocol,
+		  const struct address *client);
 
 /*
  * Records the addresses in an answer of one of the host's resolvers. `query` is NULL, or what that

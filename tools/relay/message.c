@@ -133,7 +133,7 @@ bool message_is_response(const uint8_t *message)
 bool query_parse(struct question *question, const uint8_t *message, size_t length)
 {
 	struct reader reader = { .message = message, .length = length };
-	struct record option;
+	struct record option = { 0 };
 
 	if (!read_question(&reader, question->name) || message_is_response(message) ||
 	    read_16(message + ANSWERS) || read_16(message + AUTHORITIES))
@@ -145,7 +145,18 @@ bool query_parse(struct question *question, const uint8_t *message, size_t lengt
 	if (additionals == 1 &&
 	    !(read_record(&reader, &option) && option.type == TYPE_OPT && !*option.owner))
 		return false;
+	question->options_length = option.data_length;
 	return additionals <= 1 && reader.offset == length;
+}
+
+size_t query_drop_options(const struct question *question, uint8_t *message, size_t length)
+{
+	if (question->options_length == 0)
+		return length;
+	length -= question->options_length;
+	/* The OPT record now ends with its RDLENGTH. */
+	memset(message + length - INT16SZ, 0, INT16SZ);
+	return length;
 }
 
 size_t query_turn_down(uint8_t *message, size_t length, int rcode)

@@ -13,7 +13,8 @@
  */
 struct question {
 	char name[B4NS_NAME_SIZE];
-	size_t end; /* its offset in the message */
+	size_t end;	       /* its offset in the message */
+	size_t options_length; /* of the EDNS options, with which the message ends */
 };
 
 /*
@@ -33,6 +34,9 @@ bool message_is_response(const uint8_t *message);
 
 /* Whether it is a standard query with one question, and nothing more but an OPT record. */
 bool query_parse(struct question *question, const uint8_t *message, size_t length);
+
+/* Cuts the EDNS options off a query that query_parse has accepted, and returns the new length. */
+size_t query_drop_options(const struct question *question, uint8_t *message, size_t length);
 
 /* Makes a query of at least DNS_HEADER_SIZE bytes its own answer, and returns the new length. */
 size_t query_turn_down(uint8_t *message, size_t length, int rcode);

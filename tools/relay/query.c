@@ -174,8 +174,8 @@ bool answer_is_rejection(const unsigned char *message)
 	return header.rcode == SERVFAIL || header.rcode == NOTIMP || header.rcode == REFUSED;
 }
 
-size_t query_filter(const struct queries *all, unsigned char *message, size_t length, int protocol,
-		    const struct raw_address *sender)
+bool query_filter(const struct queries *all, unsigned char *message, size_t *length, int protocol,
+		  const struct raw_address *sender)
 {
 	struct address client = { 0 };
 

@@ -48,8 +48,8 @@ void query_note_answer(struct queries *all, const struct query *query);
 bool answer_is_rejection(const unsigned char *message);
 
 /* As filter_query, for a message that came from `sender`. */
-size_t query_filter(const struct queries *all, unsigned char *message, size_t length, int protocol,
-		    const struct raw_address *sender);
+bool query_filter(const struct queries *all, unsigned char *message, size_t *length, int protocol,
+		  const struct raw_address *sender);
 
 /* The handlers of a struct dns_listen_socket. */
 void query_udp_begin(struct queries *all, struct event_source *source);

@@ -82,42 +82,53 @@ static void remove_from_request(struct query *query, size_t start, size_t count)
 }
 
 /* A client that has stopped reading within an answer, or has no room, loses its connection. */
-static int tcp_refuse(const struct query *query, unsigned char *prefix, size_t length)
+static int tcp_refuse(const struct query *query, const unsigned char *refusal, size_t size)
 {
-	const ssize_t size = (ssize_t)(TCP_PREFIX_SIZE + length);
-
-	prefix[0] = length >> 8;
-	prefix[1] = length;
-	if (query->answer_left > 0 || send(query->client, prefix, size, MSG_NOSIGNAL) != size)
+	if (query->answer_left > 0 ||
+	    send(query->client, refusal, size, MSG_NOSIGNAL) != (ssize_t)size)
 		return -ENOBUFS;
 	return 0;
 }
 
-/* Passes or refuses each whole message in the request. */
+/* Passes or refuses the next message in the request, which is whole. */
+static int tcp_check_message(const struct queries *all, struct query *query)
+{
+	unsigned char *prefix = query->request + query->checked;
+	const size_t received = tcp_message_length(prefix);
+	size_t length = received;
+	const bool may_leave =
+		query_filter(all, prefix + TCP_PREFIX_SIZE, &length, IPPROTO_TCP, &query->sender);
+	const size_t size = TCP_PREFIX_SIZE + length;
+
+	prefix[0] = length >> 8;
+	prefix[1] = length;
+	remove_from_request(query, query->checked + size, received - length);
+	if (may_leave) {
+		query->checked += size;
+		return 0;
+	}
+
+	int r = tcp_refuse(query, prefix, size);
+
+	remove_from_request(query, query->checked, size);
+	return r;
+}
+
 static int tcp_check_request(const struct queries *all, struct query *query)
 {
 	if (!all->filter->lookups)
 		query->checked = query->request_length;
 	while (query->checked + TCP_PREFIX_SIZE <= query->request_length) {
-		unsigned char *prefix = query->request + query->checked;
-		const size_t length = tcp_message_length(prefix), size = TCP_PREFIX_SIZE + length;
+		const size_t length = tcp_message_length(query->request + query->checked);
+		const size_t size = TCP_PREFIX_SIZE + length;
 
 		if (length < DNS_HEADER_SIZE || size > QUERY_BYTES_MAX)
 			return -EMSGSIZE;
 		if (query->checked + size > query->request_length)
 			break;
 
-		size_t refusal = query_filter(all, prefix + TCP_PREFIX_SIZE, length, IPPROTO_TCP,
-					      &query->sender);
+		int r = tcp_check_message(all, query);
 
-		if (refusal == 0) {
-			query->checked += size;
-			continue;
-		}
-
-		int r = tcp_refuse(query, prefix, refusal);
-
-		remove_from_request(query, query->checked, size);
 		if (r < 0)
 			return r;
 	}

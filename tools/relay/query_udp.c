@@ -62,19 +62,19 @@ void query_udp_begin(struct queries *all, struct event_source *source)
 	struct dns_listen_socket *listener = (struct dns_listen_socket *)source;
 	unsigned char request[QUERY_BYTES_MAX];
 	struct raw_address sender = { .length = sizeof(sender.storage) };
-	ssize_t length = recvfrom(listener->sock, request, sizeof(request), MSG_TRUNC, &sender.any,
-				  &sender.length);
+	ssize_t received = recvfrom(listener->sock, request, sizeof(request), MSG_TRUNC,
+				    &sender.any, &sender.length);
 
-	if (length < DNS_HEADER_SIZE || length > QUERY_BYTES_MAX)
+	if (received < DNS_HEADER_SIZE || received > QUERY_BYTES_MAX)
 		return;
 	/* A response could be one of our own, sent back to us, and would loop for ever. */
 	if (message_is_response(request))
 		return;
 
-	size_t refusal = query_filter(all, request, length, IPPROTO_UDP, &sender);
+	size_t length = received;
 
-	if (refusal > 0) {
-		sendto(listener->sock, request, refusal, 0, &sender.any, sender.length);
+	if (!query_filter(all, request, &length, IPPROTO_UDP, &sender)) {
+		sendto(listener->sock, request, length, 0, &sender.any, sender.length);
 		return;
 	}
 
