@@ -49,9 +49,9 @@ life, so include what a later policy may need.
 *B4NS_TRAP_DUP*
 	Reports *dup2*(2) and *dup3*(2), so that a switch cannot undo one that
 	another thread makes at the same moment. Onto a number below 10, where
-	shells redirect, it reports them only if both numbers are from 3 to 9. The
-	kernel runs a duplication of a file on a FUSE mount, so that one is not
-	protected.
+	shells redirect, it reports them only if both numbers are from 3 to 9, the
+	old one modulo 256. The kernel runs a duplication of a file on a FUSE mount,
+	so that one is not protected.
 
 *B4NS_TRAP_EARLY*
 	Reports *socket*(2) for TCP. A context then gives the early sockets of
@@ -95,8 +95,10 @@ freed with *free*(3), or NULL on failure. Its listenerPath is _listener_path_,
 and its listenerMetadata records the traps. _base_ is NULL, or a profile in JSON
 to merge the rules into; nothing that it denies is allowed. Where one of its
 rules allows a reported call and another denies it for certain arguments, the
-denial wins. SECCOMP_FILTER_FLAG_TSYNC is taken out of its flags, since crun
-cannot load it with a listener.
+denial wins. If it denies some families of *socket*(2), a number that names no
+family may be denied too, instead of failing with EAFNOSUPPORT.
+SECCOMP_FILTER_FLAG_TSYNC is taken out of its flags, since crun cannot load it
+with a listener.
 
 _listener_path_ may be NULL, for a runtime that loads the profile and passes the
 notify descriptor on itself. The profile then has no listenerPath and no

@@ -135,7 +135,8 @@ static void visit_sockets(struct call *call, void (*visit)(const struct call *ca
 {
 	static const int protocols[] = { 0, NETLINK_AUDIT };
 
-	for (uint64_t i = 0; i < 2ULL * AF_MAX; i++) {
+	/* Also past the numbers whose low six bits are a family's. */
+	for (uint64_t i = 0; i < 2ULL * (64 + AF_MAX); i++) {
 		for (uint64_t type = 0; type <= SOCK_PACKET; type++) {
 			call->data.args[0] = (i % 2 ? random_bits() << 32 : 0) | i / 2;
 			call->data.args[1] =
@@ -193,7 +194,7 @@ static bool unix_is_trapped(const char *name, uint8_t level, uint8_t option)
 	return level == IPPROTO_IP || level == IPPROTO_IPV6 || level == IPPROTO_TCP;
 }
 
-static bool dup_is_trapped(uint16_t from, uint16_t to)
+static bool dup_is_trapped(uint8_t from, uint16_t to)
 {
 	return to >= 10 || (to >= 3 && from >= 3 && from < 10);
 }

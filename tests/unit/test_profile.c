@@ -24,7 +24,7 @@
 #define NO_VSOCK RULE("ERRNO", "'socket'", ",'errnoRet':13" IF(ARG(0, "EQ", 40, 0)))
 
 static struct program base, merged;
-static uint32_t socketcall_action;
+static uint32_t base_default, socketcall_action;
 static unsigned merged_traps;
 
 #define get cJSON_GetObjectItemCaseSensitive
@@ -81,6 +81,8 @@ static void load(struct program *program, const char *json, bool capable)
 	uint32_t default_action = action_of(profile, "defaultAction", "defaultErrnoRet");
 	scmp_filter_ctx ctx = bpf_context(default_action);
 
+	if (program == &base)
+		base_default = default_action;
 	for (const cJSON *rule = cJSON_GetArrayItem(get(profile, "syscalls"), 0); rule;
 	     rule = rule->next) {
 		uint32_t action = action_of(rule, "action", "errnoRet");
@@ -103,7 +105,7 @@ static bool runs(uint32_t action)
 	return action == SCMP_ACT_ALLOW || action == SCMP_ACT_LOG;
 }
 
-/* The kernel refuses such a call, so it need not be trapped. */
+/* The kernel refuses such a call, so a rule that allows it may be narrowed. */
 static bool names_no_family(const struct call *call)
 {
 	return is_one_of(call->name, "socket") && (uint32_t)call->data.args[0] >= 64;
@@ -118,7 +120,7 @@ static void check_call(const struct call *call)
 	if (is_one_of(call->name, "socket") && call->data.args[0] >> 32 && !runs(after) &&
 	    after != SCMP_ACT_NOTIFY)
 		return;
-	if (names_no_family(call) && runs(before) && after == before)
+	if (names_no_family(call) && runs(before) && after == base_default)
 		return;
 	if (is_one_of(call->name, "socketcall")) {
 		expect_action(call, after, socketcall_action);
@@ -249,11 +251,11 @@ static void check_socket(const struct call *call)
 	else if (denies_audit && args[0] == AF_NETLINK && args[2] == NETLINK_AUDIT)
 		expect_action(call, after, SCMP_ACT_ERRNO(EINVAL));
 	else if (!runs(after) && after != SCMP_ACT_NOTIFY)
-		assert_true(args[0] >> 32 &&
-			    ((int)args[0] == AF_VSOCK || (int)args[0] == AF_NETLINK));
+		assert_true(args[0] >= 64 &&
+			    (args[0] % 64 == AF_VSOCK || args[0] % 64 == AF_NETLINK));
 	else if ((int)args[0] == AF_VSOCK)
 		fail_msg("family %#llx is allowed", args[0]);
-	else if (!names_no_family(call))
+	else
 		expect_action(call, after, expected_action(call, merged_traps));
 }
 
@@ -286,6 +288,25 @@ TEST(denial_of_a_family_wins_over_rules_that_allow_it)
 			load(&merged, result, capable);
 			for_each_call(check_socket);
 		}
+	}
+}
+
+/* runc compiles the profile for every start and exec, in a time that soars with its rules. */
+TEST(leaving_out_a_family_takes_fewer_rules_than_an_int_has_bits)
+{
+	static const char *const profiles[] = {
+		DENYING(RULE("ALLOW", "'socket'", IF(ARG(0, "NE", 40, 0)))),
+		DENYING(RULE("ALLOW", "'socket'", IF(ARG(0, "GT", 40, 0)))),
+		DENYING(RULE("ALLOW", "'socket'", "") "," NO_VSOCK),
+	};
+
+	foreach (profile, profiles) {
+		cleanup_free char *json = requote(strdup(*profile));
+		cleanup_free char *result = merge(json, ALL_TRAPS);
+		cJSON *merged_profile = cJSON_Parse(result);
+
+		assert_in_range(cJSON_GetArraySize(get(merged_profile, "syscalls")), 2, 20);
+		cJSON_Delete(merged_profile);
 	}
 }
 
@@ -466,6 +487,7 @@ int main(void)
 		cmocka_unit_test(
 			merged_profile_traps_the_calls_for_unix_and_udp_where_they_are_allowed),
 		cmocka_unit_test(denial_of_a_family_wins_over_rules_that_allow_it),
+		cmocka_unit_test(leaving_out_a_family_takes_fewer_rules_than_an_int_has_bits),
 		cmocka_unit_test(random_masks_merge_exactly),
 		cmocka_unit_test(what_cannot_be_merged_exactly_is_refused_with_the_reason),
 		cmocka_unit_test(metadata_records_the_traps_and_other_members_survive),

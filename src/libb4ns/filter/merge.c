@@ -6,7 +6,12 @@
 
 #include "base/cleanup.h"
 
-#define FAMILY_LIMIT 64 /* above AF_MAX */
+/*
+ * The bits that tell the kernel's socket families apart. To test the other 26 would take a rule for
+ * each, and libseccomp's time grows faster than the square of the rules. So where a base denies a
+ * family, we may deny with it the larger numbers with the same low bits, which name no family.
+ */
+#define FAMILY_BITS 63U
 
 /* How a rule tests one argument. */
 enum condition {
@@ -242,12 +247,13 @@ enum side {
 };
 
 /*
- * Adds the values of argument 0 on one side of the bound. Each cube has those that agree with the
- * bound down to one bit, and differ in that bit.
+ * Adds the values of argument 0 whose low `bits` are on one side of the bound. Each cube has those
+ * that agree with the bound down to one bit, and differ in that bit.
  */
-static void add_range(struct cubes *pieces, struct cube cube, uint32_t bound, enum side side)
+static void add_range(struct cubes *pieces, struct cube cube, uint32_t bits, uint32_t bound,
+		      enum side side)
 {
-	for (uint32_t bit = 1U << 31; bit; bit >>= 1) {
+	for (uint32_t bit = bits / 2 + 1; bit; bit >>= 1) {
 		enum side flipped = bound & bit ? BELOW : ABOVE;
 
 		cube.mask[0] |= bit;
@@ -260,7 +266,7 @@ static void add_range(struct cubes *pieces, struct cube cube, uint32_t bound, en
 /*
  * Engines' profiles test socket's family with inequalities. The trap tests the family too, and a
  * rule can have only one condition for each argument. So an inequality is rewritten as at most 33
- * masked comparisons of the 32 bits that the kernel reads.
+ * masked comparisons, which never match more than it does of the 32 bits that the kernel reads.
  */
 static void expand_family(const cJSON *rule, struct region *region, struct cubes *pieces)
 {
@@ -281,12 +287,17 @@ static void expand_family(const cJSON *rule, struct region *region, struct cubes
 	for (size_t i = 0; i < ARRAY_SIZE(inequalities) && bound <= UINT32_MAX; i++) {
 		if (strcmp(json_text(condition, "op"), inequalities[i].op) != 0)
 			continue;
+
+		/* If it holds above the bound, it holds whatever the higher bits are. */
+		const uint32_t bits =
+			inequalities[i].above && bound <= FAMILY_BITS ? FAMILY_BITS : UINT32_MAX;
+
 		region->kinds[0] = ARG_MASKED;
 		pieces->count = 0;
 		if (inequalities[i].below)
-			add_range(pieces, cube, (uint32_t)bound, BELOW);
+			add_range(pieces, cube, bits, (uint32_t)bound, BELOW);
 		if (inequalities[i].above)
-			add_range(pieces, cube, (uint32_t)bound, ABOVE);
+			add_range(pieces, cube, bits, (uint32_t)bound, ABOVE);
 		cube.mask[0] = UINT32_MAX;
 		cube.value[0] = (uint32_t)bound;
 		if (inequalities[i].equal)
@@ -328,9 +339,11 @@ static bool cut_out(struct region *allowed, struct cubes *pieces, const struct r
  * changes. So we remove the overlap in favour of the denial: `pieces` is cut down to what the
  * denying rules leave of the region.
  */
-static int yield_to_denials(const struct merge *merge, const cJSON *allowing, const char *name,
-			    struct region *region, struct cubes *pieces)
+static int yield_to_denials(const struct merge *merge, const cJSON *allowing,
+			    const struct trap *trap, struct region *region, struct cubes *pieces)
 {
+	const char *name = trap->name;
+
 	for (const cJSON *rule = merge->rules->child; rule; rule = rule->next) {
 		struct region denied;
 
@@ -342,6 +355,8 @@ static int yield_to_denials(const struct merge *merge, const cJSON *allowing, co
 		if (is_disjoint_by_ne(region, &denied) || is_disjoint_by_ne(&denied, region) ||
 		    !cubes_overlap(pieces, &denied.cube))
 			continue;
+		if (trap->kind == SYSCALL_SOCKET && denied.cube.value[0] <= FAMILY_BITS)
+			denied.cube.mask[0] &= FAMILY_BITS;
 		if (!implies(allowing, rule) || !cut_out(region, pieces, &denied))
 			return merge_refuse(
 				merge, name,
@@ -355,7 +370,6 @@ static int divide_rule(struct merge *merge, const cJSON *rule, struct region *re
 		       const struct trap *trap, const struct cubes *caught,
 		       const struct cubes *passed)
 {
-	const struct cubes everything = { .count = 1 };
 	struct cubes pieces = { .count = 1, .items[0] = region->cube };
 	int r;
 
@@ -365,21 +379,13 @@ static int divide_rule(struct merge *merge, const cJSON *rule, struct region *re
 	/* A call that the trap always fails is denied whichever rule wins. */
 	bool always_fails = trap->fail_with && passed->count == 0;
 	if (!always_fails) {
-		r = yield_to_denials(merge, rule, trap->name, region, &pieces);
+		r = yield_to_denials(merge, rule, trap, region, &pieces);
 		if (r < 0)
 			return r;
 	}
 
 	for (size_t i = 0; i < pieces.count; i++) {
 		region->cube = pieces.items[i];
-
-		/* Most pieces hold no real family. Leaving them whole keeps the filter short. */
-		if (trap->kind == SYSCALL_SOCKET && region->cube.value[0] >= FAMILY_LIMIT) {
-			r = add_rules(merge, rule, region, trap, &everything, KEEP_ACTION);
-			if (r < 0)
-				return r;
-			continue;
-		}
 		r = add_rules(merge, rule, region, trap, caught, TRAP_ACTION);
 		if (r < 0)
 			return r;

@@ -133,7 +133,8 @@ static int divide_options(const struct trap *trap, unsigned traps, struct cubes 
  * A trapped call can fail with EINTR, and dash does not retry a redirection's dup2. Shells
  * redirect descriptors below 10, so a dup2 onto one of those is caught only if both descriptors
  * are from 3 to 9. That passes the standard streams, and restoring the copies that a shell saves
- * from 10 up. To keep the rules few, only the low 16 bits of a descriptor are tested.
+ * from 10 up. To keep the rules few, only the low 8 bits of the old descriptor are tested, and
+ * the low 16 of the new one.
  */
 static int divide_dup(struct cubes *caught, struct cubes *passed)
 {
@@ -154,7 +155,7 @@ static int divide_dup(struct cubes *caught, struct cubes *passed)
 	for (size_t from = 0; from < ARRAY_SIZE(three_to_nine); from++) {
 		for (size_t to = 0; to < ARRAY_SIZE(three_to_nine); to++) {
 			const struct cube both = {
-				.mask[0] = (uint16_t) ~(three_to_nine[from].count - 1),
+				.mask[0] = (uint8_t) ~(three_to_nine[from].count - 1),
 				.mask[1] = (uint16_t) ~(three_to_nine[to].count - 1),
 				.value[0] = three_to_nine[from].first,
 				.value[1] = three_to_nine[to].first,
