@@ -291,7 +291,7 @@ TEST(denial_of_a_family_wins_over_rules_that_allow_it)
 	}
 }
 
-/* runc compiles the profile for every start and exec, in a time that soars with its rules. */
+/* runc compiles the profile for every start and exec, and each such rule delays that. */
 TEST(leaving_out_a_family_takes_fewer_rules_than_an_int_has_bits)
 {
 	static const char *const profiles[] = {

@@ -8,7 +8,7 @@
 
 /*
  * The bits that tell the kernel's socket families apart. To test the other 26 would take a rule for
- * each, and libseccomp's time grows faster than the square of the rules. So where a base denies a
+ * each, and libseccomp takes milliseconds for such a rule. So where a base denies a
  * family, we may deny with it the larger numbers with the same low bits, which name no family.
  */
 #define FAMILY_BITS 63U
