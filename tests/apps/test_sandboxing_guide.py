@@ -172,8 +172,11 @@ def test_bubblewrap_keeps_the_rules_and_records_from_the_program(lab, shell, bub
     assert "forged" in (lab.dir / "app.conf").read_text()
 
 
-def test_podman_without_a_network(lab, shell):
-    podman = lab.podman(None)
+@pytest.mark.parametrize(("version", "runtime"), [("4.3", "b4ns-oci"), ("5.8", "b4ns-oci-runc")])
+def test_podman_without_a_network(lab, shell, version, runtime):
+    """Debian's crun is too old for Podman 5.8."""
+    recipe = RECIPES["podman"].replace("b4ns-oci", runtime)
+    podman = lab.podman(None, version)
     *_, image = podman.image(
         Env=[f"{name}={value}" for name, value in shell.env.items()] + ["PATH=/usr/bin"],
         WorkingDir=str(shell.project),
@@ -184,9 +187,9 @@ def test_podman_without_a_network(lab, shell):
     (additions / "70-volumes.conf").write_text(f"[containers]\nvolumes = {volumes}\n")
     shell.env |= podman.env
 
-    shell.run(RECIPES["podman"])
+    shell.run(recipe)
     assert shell.has_fetched("deps/idna.py")
-    shell.check_refuses_other(RECIPES["podman"], "pip install", allowing_other("--allow"))
+    shell.check_refuses_other(recipe, "pip install", allowing_other("--allow"))
 
 
 def test_proxy_is_the_only_way_out(lab, shell):
