@@ -256,8 +256,8 @@ to. TCP port 53 is then open only to the resolvers. An *--allow* of *any*
 address lifts both limits, unless it is for port 53 alone. A *--deny* of a name,
 with no port or protocol, refuses its questions too. With any rule by name:
 
-- A DNS message that is not a plain query gets REFUSED, and a query loses its
-  EDNS options.
+- A DNS message over UDP, or over TCP to the resolvers, gets REFUSED unless it
+  is a plain query, and loses its EDNS options.
 - The container cannot connect to the sockets of nscd, systemd-resolved and the
   other daemons that look up names, nor to the system's D-Bus.
 - Answers from a server that the host's _/etc/resolv.conf_ does not name open
@@ -271,9 +271,9 @@ A name is not an identity. Every site on an allowed address can be reached, and
 whoever controls an allowed name can point it at any other address, on the LAN
 too: put a *--deny* for such subnets first. Data can leave in the questions
 under an allowed wildcard, and through an allowed server that resolves names
-over TLS or HTTPS. The resolvers also see the id, flags, type and letter case
-that the container gives an allowed question. A *--deny* by name does not stop a
-program that knows the address.
+over TLS or HTTPS. The resolvers also see an allowed question's letter case and
+fixed fields, such as its id, type and class, as the container has set them. A
+*--deny* by name does not stop a program that knows the address.
 
 # INTERFACE
 

@@ -298,6 +298,7 @@ TEST(leaving_out_a_family_takes_fewer_rules_than_an_int_has_bits)
 		DENYING(RULE("ALLOW", "'socket'", IF(ARG(0, "NE", 40, 0)))),
 		DENYING(RULE("ALLOW", "'socket'", IF(ARG(0, "GT", 40, 0)))),
 		DENYING(RULE("ALLOW", "'socket'", "") "," NO_VSOCK),
+		DENYING(RULE("ALLOW", "'socket'", IF(ARG(0, "NE", 64, 0)))),
 	};
 
 	foreach (profile, profiles) {
@@ -307,6 +308,26 @@ TEST(leaving_out_a_family_takes_fewer_rules_than_an_int_has_bits)
 
 		assert_in_range(cJSON_GetArraySize(get(merged_profile, "syscalls")), 2, 20);
 		cJSON_Delete(merged_profile);
+	}
+}
+
+TEST(base_with_numbers_that_name_no_family_merges)
+{
+	/* clang-format off */
+	static const char *const profiles[] = {
+		DENYING(RULE("ALLOW", "'read','socketcall','socket'", "") ","
+			RULE("ERRNO", "'socket'", ",'errnoRet':13" IF(ARG(0, "EQ", 100, 0))) ","
+			RULE("ERRNO", "'socket'", ",'errnoRet':22" IF(ARG(0, "EQ", 16, 0) "," ARG(2, "EQ", 9, 0)))),
+		DENYING(RULE("ALLOW", "'read','socketcall'", "") ","
+			RULE("ALLOW", "'socket'", IF(ARG(0, "GE", 64, 0) "," ARG(1, "NE", 3, 0)))),
+	};
+	/* clang-format on */
+
+	foreach (profile, profiles) {
+		cleanup_free char *json = requote(strdup(*profile));
+		cleanup_free char *result = merge(json, ALL_TRAPS);
+
+		assert_non_null(strstr(result, "socketcall"));
 	}
 }
 
@@ -488,6 +509,7 @@ int main(void)
 			merged_profile_traps_the_calls_for_unix_and_udp_where_they_are_allowed),
 		cmocka_unit_test(denial_of_a_family_wins_over_rules_that_allow_it),
 		cmocka_unit_test(leaving_out_a_family_takes_fewer_rules_than_an_int_has_bits),
+		cmocka_unit_test(base_with_numbers_that_name_no_family_merges),
 		cmocka_unit_test(random_masks_merge_exactly),
 		cmocka_unit_test(what_cannot_be_merged_exactly_is_refused_with_the_reason),
 		cmocka_unit_test(metadata_records_the_traps_and_other_members_survive),

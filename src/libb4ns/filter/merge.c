@@ -8,8 +8,8 @@
 
 /*
  * The bits that tell the kernel's socket families apart. To test the other 26 would take a rule for
- * each, and libseccomp takes milliseconds for such a rule. So where a base denies a
- * family, we may deny with it the larger numbers with the same low bits, which name no family.
+ * each, and libseccomp takes milliseconds for such a rule. So where a base denies a family, we
+ * may deny larger numbers too, which name no family.
  */
 #define FAMILY_BITS 63U
 
@@ -263,6 +263,13 @@ static void add_range(struct cubes *pieces, struct cube cube, uint32_t bits, uin
 	}
 }
 
+static void drop_pieces_without_family(struct cubes *pieces)
+{
+	for (size_t i = pieces->count; i-- > 0;)
+		if (pieces->items[i].value[0] > FAMILY_BITS)
+			pieces->items[i] = pieces->items[--pieces->count];
+}
+
 /*
  * Engines' profiles test socket's family with inequalities. The trap tests the family too, and a
  * rule can have only one condition for each argument. So an inequality is rewritten as at most 33
@@ -303,6 +310,7 @@ static void expand_family(const cJSON *rule, struct region *region, struct cubes
 		if (inequalities[i].equal)
 			pieces->items[pieces->count++] = cube;
 	}
+	drop_pieces_without_family(pieces);
 }
 
 /*
@@ -361,6 +369,8 @@ static int yield_to_denials(const struct merge *merge, const cJSON *allowing,
 			return merge_refuse(
 				merge, name,
 				"is allowed and denied by rules that overlap: remove one");
+		if (trap->kind == SYSCALL_SOCKET)
+			drop_pieces_without_family(pieces);
 	}
 	return 0;
 }
