@@ -2,7 +2,8 @@
 """parallel.py [PYTEST ARGUMENTS]: runs the tests in several pytest processes at once.
 
 A job is one folder, or one of the files in LONGEST_FIRST. Each has a sandbox of its own (see
-harness/sandbox.py), so jobs share only the processors. $B4NS_JOBS says how many run at a time.
+harness/sandbox.py) and a user id of its own, as the kernel counts such things as descriptors in
+flight by user. So jobs share only the processors. $B4NS_JOBS says how many run at a time.
 An argument that is a path under tests/ selects tests; all others go to every job. To leave a
 path out, give --deselect: a job names its files, and pytest's --ignore does not apply to those.
 """
@@ -19,6 +20,7 @@ from pytest import ExitCode
 
 TESTS = Path("tests")
 PYTEST = [sys.executable, "-m", "pytest"]
+FIRST_UID = 1000
 
 # These start in this order, so that no long job is left to run by itself at the end.
 LONGEST_FIRST = [
@@ -75,7 +77,10 @@ def run(jobs, options, at_once):
         while waiting and len(running) < at_once:
             name, output = waiting.pop(0), tempfile.TemporaryFile()  # noqa: SIM115
             argv = [*PYTEST, *options, *jobs[name]]
-            process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+            env = os.environ | {"B4NS_LAB_UID": str(FIRST_UID + list(jobs).index(name))}
+            process = subprocess.Popen(
+                argv, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
             running[process.pid] = name, process, output
         ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
         name, process, output = running.pop(ended.si_pid)

@@ -41,7 +41,7 @@ ENGINES = Path("/var/opt")
 TUN = Path("/dev/net/tun")
 
 # All within the 65,536 subordinate ids that an ordinary user has to give.
-UID = GID = 1000
+UID = GID = int(os.environ.get("B4NS_LAB_UID", "1000"))  # see tests/parallel.py
 SUBID_START, SUBID_COUNT = 10000, 50000
 
 ETC = {
