@@ -65,6 +65,9 @@ value.
 *-EPIPE*
 	From *b4ns_server_from_fd*(): the server has ended.
 
+*-ETOOMANYREFS*
+	The user's processes have more descriptors in flight than RLIMIT_NOFILE.
+
 *-EPROTO*
 	The server is of another version than the library.
 

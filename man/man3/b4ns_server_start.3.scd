@@ -99,6 +99,9 @@ From *b4ns_server_start*():
 *-EINVAL*
 	An option is bad, or there is an id and no usable XDG_RUNTIME_DIR.
 
+*-ETOOMANYREFS*
+	The user's processes have more descriptors in flight than RLIMIT_NOFILE.
+
 *-EPROTO*
 	The server is of another version than the library.
 

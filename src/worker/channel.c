@@ -55,14 +55,18 @@ int request_send(int sock, struct server_request message, int notify)
 	return fdpass_send(sock, &message, sizeof(message), &notify, notify < 0 ? 0 : 1);
 }
 
-/* The shutdown reaches every copy of the socket, so no later answer can follow. */
+/*
+ * The shutdown reaches every copy of the socket, so no later answer can follow. If the kernel
+ * refuses to pass the descriptor, an answer that says so still can.
+ */
 static int send_answer(int sock, struct server_answer *answer, int fd)
 {
 	answer->protocol = SERVER_PROTOCOL;
 
 	int r = fdpass_send(sock, answer, sizeof(*answer), &fd, fd < 0 ? 0 : 1);
 
-	shutdown(sock, SHUT_WR);
+	if (r >= 0 || fd < 0)
+		shutdown(sock, SHUT_WR);
 	return r;
 }
 
@@ -166,9 +170,15 @@ bool channel_accept(const struct channel *channel)
 		return false;
 	}
 	/* The socket is of the client's network namespace. A container may see our file too. */
-	if (sock >= 0 && channel->runtime_end >= 0 && peer_of(sock).uid == geteuid() &&
-	    sock_netns(sock) == sock_netns(channel->listener))
-		channel_offer(channel, sock, channel->runtime_end);
+	if (sock < 0 || channel->runtime_end < 0 || peer_of(sock).uid != geteuid() ||
+	    sock_netns(sock) != sock_netns(channel->listener))
+		return true;
+
+	struct b4ns_error error;
+	int r = channel_offer(channel, sock, channel->runtime_end);
+
+	if (r < 0)
+		answer_send(sock, error_set(&error, r, "cannot answer the runtime: %m"), &error);
 	return true;
 }
 

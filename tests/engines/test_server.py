@@ -11,7 +11,14 @@ import socket
 import harness
 import pytest
 from harness import wait_until
-from harness.observe import connector, keeper_of, port_is_free, try_connect, wait_for_end
+from harness.observe import (
+    connector,
+    hold_descriptors_in_flight,
+    keeper_of,
+    port_is_free,
+    try_connect,
+    wait_for_end,
+)
 
 NO_NEW_PRIVS = "0x400"
 TRAP_DUP = "0x80"
@@ -153,6 +160,15 @@ def test_server_is_not_found_from_another_network(lab):
     container(lab)
     assert output(lab, "unshare", "user", "find", "web") == []
     assert refusal(lab, "unshare", "user,net", "find", "web")[1] == "ESRCH"
+
+
+def test_server_that_cannot_pass_a_descriptor_says_so(lab):
+    limited = {"prefix": ["prlimit", "--nofile=100"]}
+    container(lab, **limited)
+    assert output(lab, "find", "web") == []
+    hold_descriptors_in_flight(lab, 200)
+    assert refusal(lab, "find", "web")[1] == "ETOOMANYREFS"
+    assert refusal(lab, "start", "db", **limited)[1] == "ETOOMANYREFS"
 
 
 def test_another_users_socket_is_not_taken_for_a_server(lab):

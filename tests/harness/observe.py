@@ -159,3 +159,12 @@ def out_of_descriptors(lab, pid):
     yield
     if status(pid):
         lab.host.run(["prlimit", f"--pid={pid}", "--nofile=1000:"])
+
+
+def hold_descriptors_in_flight(lab, count):
+    """In a process of the user's, until the test ends. One message takes up to 253."""
+    code = f"""pair = socket.socketpair()
+socket.send_fds(pair[0], [b"x"], [0] * {count})
+print("sent")
+sys.stdin.read()"""
+    lab.host.spawn(python(code)).expect("sent")

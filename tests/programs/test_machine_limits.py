@@ -9,7 +9,13 @@ import subprocess
 
 import pytest
 from harness import UID
-from harness.observe import connector, only_message, try_connect, worker_of
+from harness.observe import (
+    connector,
+    hold_descriptors_in_flight,
+    only_message,
+    try_connect,
+    worker_of,
+)
 from programs.test_ctl_check import EPERM, check, sandbox
 
 ANOTHER_PID_NAMESPACE = ["unshare", "--map-current-user", "--pid", "--fork"]
@@ -42,6 +48,16 @@ def test_descriptors(lab, flags):
     assert all("Too many open files" in message for message in seen.values() if message)
     assert not seen[76 if flags else 64]
     assert not attempt(lab, "prlimit", "--nofile=16:1024", flags=flags)
+
+
+@pytest.mark.parametrize("limit", ["100", "100:1024"], ids=["server", "b4ns-run"])
+def test_descriptors_in_flight(lab, limit):
+    """The kernel holds those of all the user's processes against a sender's soft limit."""
+    assert not attempt(lab, "prlimit", f"--nofile={limit}")
+    hold_descriptors_in_flight(lab, 200)
+    message = attempt(lab, "prlimit", f"--nofile={limit}")
+    assert "Too many references" in message
+    assert "ulimit -n" in message
 
 
 @pytest.mark.uninstrumented  # LeakSanitizer needs a process

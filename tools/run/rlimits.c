@@ -50,6 +50,9 @@ const char *limits_advice(int code)
 	switch (code) {
 	case -EMFILE:
 		return " (raise ulimit -n)";
+	case -ETOOMANYREFS:
+		return " (raise ulimit -n, which also limits the descriptors that all your "
+		       "processes have in flight)";
 	case -EAGAIN:
 		return " (raise ulimit -u, or the cgroup's pids.max)";
 	default:
