@@ -25,8 +25,7 @@ bool filter_query(const struct filter *filter, uint8_t *message, size_t *length,
 		return false;
 	}
 	if (b4ns_policy_allows_lookup(filter->rules, question.name)) {
-		/* So could an EDNS option, and some resolvers pass those on. A server needs none.
-		 */
+		/* An EDNS option can hold any bytes, and some resolvers pass options on. */
 		*length = query_drop_options(&question, message, *length);
 		return true;
 	}
