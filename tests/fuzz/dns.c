@@ -44,7 +44,9 @@ static void check_query(const char *input, size_t size)
 		assert(!memcmp(message, input, 2) && (message[2] & 0x80) && (message[3] & 0x0f));
 		return;
 	}
-	assert(query_parse(&question, message, length) && !memcmp(message, input, question.end));
+	/* Of what is left, only the length of the options may have changed. */
+	assert(!memcmp(message, input, length == size ? size : length - sizeof(uint16_t)));
+	assert(query_parse(&question, message, length));
 	assert(length - question.end <= EMPTY_OPT_SIZE_MAX);
 	check_name(question.name);
 
